@@ -1,0 +1,52 @@
+"""tanh and ReLU over a block, written so that LLVM vectorises them."""
+
+import numpy as np
+
+from pgterm.kernels.arrays import ONE, ZERO, Floats, Single
+from pgterm.kernels.jit import inline
+
+# A minimax fit of x·P(x²)/Q(x²) to tanh on [0, 7.9], with the slope at zero held at 1.
+_EDGE = np.float32(7.9)
+_P1, _P2, _P3 = np.array([0.129336934, 2.95969085e-3, 1.15236774e-5], np.float32)
+_Q1, _Q2, _Q3, _Q4 = np.array([0.462669325, 2.38508756e-2, 2.39902858e-4, 2.49001773e-7], "f")
+
+
+@inline
+def clamp(x: Single, low: Single, high: Single) -> Single:
+    """x within its bounds. Unlike `min(max(...))`, it lets NaN through."""
+    x = low if low > x else x
+    return high if high < x else x
+
+
+@inline
+def tanh(x: Single) -> Single:
+    """tanh to within 1e-6. The library's is a scalar call, about fifty times slower."""
+    x = clamp(x, -_EDGE, _EDGE)
+    u = x * x
+    above = ((_P3 * u + _P2) * u + _P1) * u + ONE
+    below = (((_Q4 * u + _Q3) * u + _Q2) * u + _Q1) * u + ONE
+    return x * above / below
+
+
+@inline
+def activate(block: Floats, relu: bool) -> None:
+    """Apply the activation in place."""
+    flat = block.flat
+    if relu:
+        for i in range(block.size):
+            flat[i] = ZERO if flat[i] < ZERO else flat[i]
+    else:
+        for i in range(block.size):
+            flat[i] = tanh(flat[i])
+
+
+@inline
+def scale_by_slope(deltas: Floats, activated: Floats, relu: bool) -> None:
+    """The chain rule through the activation, whose slope follows from its output."""
+    flat, outputs = deltas.flat, activated.flat
+    if relu:
+        for i in range(deltas.size):
+            flat[i] = flat[i] if outputs[i] > ZERO else ZERO
+    else:
+        for i in range(deltas.size):
+            flat[i] *= ONE - outputs[i] * outputs[i]

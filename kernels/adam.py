@@ -1,0 +1,58 @@
+"""Adam (Kingma and Ba, 2015), with PyTorch's placement of ε."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pgterm.kernels.arrays import ZERO, Doubles, Floats, Ints, aligned_zeros
+from pgterm.kernels.jit import helper
+
+BETA_1, BETA_2 = 0.9, 0.999
+
+# A moment that decays below this is dropped: on some CPUs, denormals are a hundred times slower.
+_TINY = np.float32(1e-34)
+
+
+class Adam(NamedTuple):
+    mean: Floats
+    square: Floats
+    steps: Ints  # one count, in an array so that kernels can advance it
+    epsilon: float
+
+
+def new_adam(weights: Floats, epsilon: float) -> Adam:
+    shape = weights.shape
+    return Adam(aligned_zeros(*shape), aligned_zeros(*shape), np.zeros(1, np.int64), epsilon)
+
+
+@helper
+def norm(gradient: Floats, columns: Doubles) -> float:
+    """The Euclidean norm. Summing down `columns` first vectorises without reordering."""
+    for j in range(len(columns)):
+        columns[j] = 0.0
+    for i in range(len(gradient)):
+        for j in range(len(columns)):
+            columns[j] += np.float64(gradient[i, j]) * gradient[i, j]
+    total = 0.0
+    for j in range(len(columns)):
+        total += columns[j]
+    return math.sqrt(total)
+
+
+@helper
+def step(adam: Adam, weights: Floats, gradient: Floats, scale: float, rate: float) -> None:
+    """Move the weights against `scale * gradient`."""
+    adam.steps[0] += 1
+    count = float(adam.steps[0])
+    unbias = math.sqrt(1 - math.pow(BETA_2, count))
+    size = np.float32(rate * unbias / (1 - math.pow(BETA_1, count)))
+    epsilon = np.float32(adam.epsilon * unbias)
+    means, squares, slopes, flat = adam.mean.flat, adam.square.flat, gradient.flat, weights.flat
+    for i in range(weights.size):
+        slope = np.float32(scale) * slopes[i]
+        mean = np.float32(BETA_1) * means[i] + np.float32(1 - BETA_1) * slope
+        square = np.float32(BETA_2) * squares[i] + np.float32(1 - BETA_2) * slope * slope
+        means[i] = ZERO if abs(mean) < _TINY else mean
+        squares[i] = ZERO if square < _TINY else square
+        flat[i] -= size * mean / (np.sqrt(square) + epsilon)

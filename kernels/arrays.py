@@ -1,0 +1,28 @@
+"""The array types that kernels exchange, and how to allocate them."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bytes = NDArray[np.uint8]
+
+# Inside a kernel `float32 * 0.5` is float64, so single-precision scalars are spelt out.
+Single = Any
+ZERO = np.float32(0)
+HALF = np.float32(0.5)
+ONE = np.float32(1)
+
+CACHE_LINE = 64
+
+
+def aligned_zeros(*shape: int) -> Floats:
+    """Zeros that start on a cache line and share none with another array."""
+    size = 4 * math.prod(shape)
+    raw = np.zeros(size + 2 * CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
+    return raw[start : start + size].view(np.float32).reshape(shape)

@@ -1,0 +1,36 @@
+"""Reaching a C library's functions and memory by address, from inside a kernel.
+
+Addresses arrive as arguments, never as constants, so the compiled code can be cached.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from pgterm.kernels.jit import instruction
+
+_POINTER = ir.IntType(8).as_pointer()
+
+
+@instruction
+def pointer(_: Any, address: Any, dtype: Any) -> Any:
+    """The C array of `dtype` at an address. Nothing checks its bounds."""
+    kind = types.CPointer(dtype.instance_type)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], context.get_value_type(kind))
+
+    return kind(types.int64, dtype), emit
+
+
+@instruction
+def call(_: Any, function: Any, first: Any, second: Any) -> Any:
+    """Call the `void function(void *, void *)` at an address."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [_POINTER, _POINTER])
+        target = builder.inttoptr(args[0], kind.as_pointer())
+        builder.call(target, [builder.inttoptr(address, _POINTER) for address in args[1:]])
+
+    return types.none(types.int64, types.int64, types.int64), emit

@@ -1,0 +1,74 @@
+"""The decorators behind every compiled function, and a clock that leaves compiling out."""
+
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+from numba.extending import intrinsic, register_jitable
+
+from pgterm.kernels.cache import KernelCache
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+OPTIONS = {
+    "error_model": "numpy",  # no zero check before each division
+    "fastmath": {"contract"},  # fuse multiply-adds, but never reorder a sum or assume away NaN
+    "_nrt": False,  # no reference counting; allocating becomes a compile error
+}
+
+
+def kernel(function: F) -> F:
+    """A compiled entry point: cached on disk, and run without the GIL."""
+    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+    dispatcher._cache = KernelCache(function)
+    return cast(F, dispatcher)
+
+
+def helper(function: F) -> F:
+    """Compiled into the kernels that call it, and plain Python to everyone else."""
+    return cast(F, register_jitable(**OPTIONS)(function))
+
+
+def inline(function: F) -> F:
+    """A helper that is too small to be worth a call."""
+    return cast(F, register_jitable(forceinline=True, **OPTIONS)(function))
+
+
+def instruction(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """An operation written in LLVM's terms, for kernels only."""
+    return cast(Callable[..., Any], intrinsic(prefer_literal=True)(definition))
+
+
+def interpreted(function: F) -> F:
+    """A kernel's source as plain Python, for arguments that Numba cannot type."""
+    return cast(F, cast(Any, function).py_func)
+
+
+class _CompileTimer(event.Listener):  # type: ignore[misc]
+    """Adds up the time during which any thread compiles or loads a kernel."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._depth = 0
+        self._since = 0.0
+
+    def on_start(self, _: Any) -> None:
+        self._depth += 1
+        if self._depth == 1:
+            self._since = time.perf_counter()
+
+    def on_end(self, _: Any) -> None:
+        self._depth -= 1
+        if self._depth == 0:
+            self.seconds += time.perf_counter() - self._since
+
+
+_compiling = _CompileTimer()
+event.register("numba:compiler_lock", _compiling)
+
+
+def clock() -> float:
+    """Seconds on a clock that stands still while kernels compile or load."""
+    return time.perf_counter() - _compiling.seconds

@@ -1,0 +1,146 @@
+"""What each network minimises, and its slope at the network's outputs."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pgterm.kernels import gaussian, softmax
+from pgterm.kernels.activations import clamp
+from pgterm.kernels.arrays import Doubles, Floats, Ints
+from pgterm.kernels.jit import helper, inline, kernel
+from pgterm.kernels.network import Network
+
+# The loss of one sample, where r = π(a|s) / old π(a|s).
+SQUARED_ERROR = 0  # (V − target)²
+POLICY_GRADIENT = 1  # −A log π(a|s)
+CLIPPED = 2  # −min(r A, clip(r, 1 − ε, 1 + ε) A)
+KL_PENALTY = 3  # −r A + β KL(old ‖ new)
+
+# What is summed over the samples of a step, beside the gradient.
+LOSS, ENTROPY, APPROX_KL, CLIP_FRACTION, SURROGATE, CLIPPED_SURROGATE = range(6)
+MEASURES = 6
+
+# An action that became this much likelier has left any trust region; more would overflow.
+_LOG_RATIO_LIMIT = 20.0
+
+
+class Loss(NamedTuple):
+    kind: int
+    clip: float = 0.0
+    kl_penalty: float = 0.0
+    entropy_bonus: float = 0.0
+
+
+class Samples(NamedTuple):
+    """A batch, as the policy that collected it saw it."""
+
+    observations: Floats
+    actions: Floats
+    outputs: Floats
+    log_probabilities: Floats
+    spread: Floats
+    choices: Ints
+    targets: Doubles  # advantages for the actor, returns for the critic
+
+
+@helper
+def value_slopes(
+    samples: Samples, rows: Ints, share: float, outputs: Floats, slopes: Floats, sums: Doubles
+) -> None:
+    """The critic's loss on a block; `share` is one sample's weight in the step's mean."""
+    loss = 0.0
+    for i in range(len(rows)):
+        error = outputs[i, 0] - samples.targets[rows[i]]
+        loss += error * error
+        slopes[i, 0] = 2 * share * error
+    sums[LOSS] += loss
+
+
+@inline
+def _surrogate(
+    loss: Loss, log_ratio: float, advantage: float, sums: Doubles
+) -> tuple[float, float]:
+    """PPO's objective for one sample, and its slope with respect to log π(a|s)."""
+    ratio = math.exp(min(log_ratio, _LOG_RATIO_LIMIT))
+    bounded = clamp(ratio, 1 - loss.clip, 1 + loss.clip)
+    unclipped = ratio * advantage
+    clipped = min(unclipped, bounded * advantage)
+    sums[APPROX_KL] += ratio - 1 - log_ratio
+    sums[CLIP_FRACTION] += bounded != ratio
+    sums[SURROGATE] += unclipped
+    sums[CLIPPED_SURROGATE] += clipped
+    if loss.kind == KL_PENALTY:
+        return unclipped, unclipped
+    return clipped, 0.0 if clipped < unclipped else unclipped
+
+
+@helper
+def policy_slopes(
+    network: Network,
+    loss: Loss,
+    samples: Samples,
+    rows: Ints,
+    share: float,
+    outputs: Floats,
+    slopes: Floats,
+    log_std_slopes: Floats,
+    sums: Doubles,
+) -> None:
+    """The actor's loss on a block; `share` is one sample's weight in the step's mean."""
+    choices, spread, continuous = samples.choices, network.spread, network.shape.gaussian
+    if not continuous:
+        for i in range(len(rows)):
+            softmax.normalise(choices, outputs[i], slopes[i])
+    for i in range(len(rows)):
+        row = rows[i]
+        new, old, action = outputs[i], samples.outputs[row], samples.actions[row]
+        if continuous:
+            log_probability = gaussian.log_probability(new, spread, action)
+            entropy = gaussian.entropy(spread)
+        else:
+            log_probability = softmax.log_probability(choices, new, action)
+            entropy = softmax.entropy(new, slopes[i])
+
+        advantage = samples.targets[row]
+        if loss.kind == POLICY_GRADIENT:
+            gain, push = log_probability * advantage, advantage
+        else:
+            log_ratio = float(log_probability) - samples.log_probabilities[row]
+            gain, push = _surrogate(loss, log_ratio, advantage, sums)
+        if loss.kind == KL_PENALTY:
+            gain -= loss.kl_penalty * _divergence(network, samples, row, new)
+        sums[LOSS] -= gain + loss.entropy_bonus * entropy
+        sums[ENTROPY] += entropy
+
+        weights = (
+            np.float32(-share * push),
+            np.float32(-share * loss.entropy_bonus),
+            np.float32(share * loss.kl_penalty),
+        )
+        if continuous:
+            gaussian.slopes(
+                new, spread, old, samples.spread, action, weights, slopes[i], log_std_slopes
+            )
+        else:
+            softmax.slopes(choices, new, old, action, weights, slopes[i])
+
+
+@helper
+def _divergence(network: Network, samples: Samples, row: int, new: Floats) -> float:
+    if network.shape.gaussian:
+        return float(gaussian.divergence(samples.outputs[row], samples.spread, new, network.spread))
+    return float(softmax.divergence(samples.outputs[row], new))
+
+
+@kernel
+def mean_divergence(
+    network: Network, samples: Samples, rows: Ints, outputs: Floats, scratch: Floats
+) -> float:
+    """Mean KL(the collecting policy ‖ this one), given this one's raw outputs at `rows`."""
+    total = 0.0
+    for i in range(len(rows)):
+        if not network.shape.gaussian:
+            softmax.normalise(samples.choices, outputs[i], scratch)
+        total += _divergence(network, samples, rows[i], outputs[i])
+    return total / len(rows)

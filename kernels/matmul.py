@@ -1,0 +1,57 @@
+"""Matrix products on register tiles."""
+
+from typing import Any
+
+from pgterm.kernels import tiles
+from pgterm.kernels.arrays import Floats, Single
+from pgterm.kernels.cpu import TILING, VECTOR
+from pgterm.kernels.jit import helper, inline
+
+_, ROWS, VECTORS, SINGLE_ROW_VECTORS = TILING
+
+
+@inline
+def _fill_tile(
+    shape: Any, a: Floats, b: Floats, start: Floats, out: Floats, i: int, j: int
+) -> None:
+    tile = tiles.load(shape, start, i, j)
+    for k in range(len(b)):
+        tile = tiles.add_outer(tile, a, i, k, tiles.row_of(tile, b, k, j))
+    tiles.store(tile, out, i, j)
+
+
+@helper
+def multiply_add(a: Floats, b: Floats, start: Floats, out: Floats) -> None:
+    """out = start + a @ b, for out [m, n] and b [k, n], with n in whole vectors.
+
+    `a` is at least [m, k] and may be transposed. `start` is `out` itself, to accumulate, or a
+    single row, such as a bias. Each element is summed in order of k, whatever the tile.
+    """
+    rows, columns = out.shape
+    wide = columns - columns % (VECTORS * VECTOR)
+    for j in range(0, wide, VECTORS * VECTOR):
+        for i in range(0, rows, ROWS):
+            _fill_tile(tiles.zeros(ROWS, VECTORS), a, b, start, out, i, j)
+    for j in range(wide, columns, VECTOR):
+        for i in range(0, rows, ROWS):
+            _fill_tile(tiles.zeros(ROWS, 1), a, b, start, out, i, j)
+
+
+@inline
+def multiply_add_row(a: Floats, b: Floats, start: Floats, out: Floats) -> None:
+    """`multiply_add` for one row, to the same bits, on a tile that is wide instead of tall."""
+    columns = out.shape[1]
+    wide = columns - columns % (SINGLE_ROW_VECTORS * VECTOR)
+    for j in range(0, wide, SINGLE_ROW_VECTORS * VECTOR):
+        _fill_tile(tiles.zeros(1, SINGLE_ROW_VECTORS), a, b, start, out, 0, j)
+    for j in range(wide, columns, VECTOR):
+        _fill_tile(tiles.zeros(1, 1), a, b, start, out, 0, j)
+
+
+@inline
+def dot(a: Floats, i: int, b: Floats, j: int) -> Single:
+    """a[i] · b[j], over the width of `b`."""
+    sums = tiles.zeros(1, 1)
+    for k in range(0, b.shape[1], VECTOR):
+        sums = tiles.add_product(sums, tiles.row_of(sums, a, i, k), tiles.row_of(sums, b, j, k))
+    return tiles.total(sums)

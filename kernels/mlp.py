@@ -1,0 +1,147 @@
+"""The forward and backward passes of a multilayer perceptron, a block of rows at a time."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pgterm.kernels.activations import activate, clamp, scale_by_slope
+from pgterm.kernels.arrays import Floats, Ints, aligned_zeros
+from pgterm.kernels.jit import helper, inline, kernel
+from pgterm.kernels.matmul import dot, multiply_add, multiply_add_row
+from pgterm.kernels.network import BIAS_ROW, LOG_STD_ROW, Network, fan_in, first_row, padded
+
+# Rows that go through every layer together. Their activations stay in cache for the backward
+# pass, and every tiling's height divides it.
+BLOCK = 96
+
+# Beyond this, a standard deviation's square leaves float32's range.
+LOG_STD_LIMIT = np.float32(20)
+
+
+class Activations(NamedTuple):
+    """What one thread's forward pass leaves behind, for each row of a block."""
+
+    inputs: Floats
+    hidden: Floats  # [depth, rows, columns]
+    outputs: Floats
+
+
+class Deltas(NamedTuple):
+    """The loss's slopes in one thread's backward pass."""
+
+    outputs: Floats
+    hidden: Floats  # [2, rows, columns]: this layer's and the next one down, in turn
+    zero: Floats  # one row, to start sums from
+
+
+def new_activations(network: Network, rows: int = BLOCK) -> Activations:
+    shape, columns = network.shape, network.weights.shape[1]
+    return Activations(
+        aligned_zeros(rows, padded(shape.inputs) if shape.depth else columns),
+        aligned_zeros(shape.depth, rows, columns),
+        aligned_zeros(rows, shape.outputs),
+    )
+
+
+def new_deltas(network: Network) -> Deltas:
+    columns = network.weights.shape[1]
+    return Deltas(
+        aligned_zeros(BLOCK, network.shape.outputs),
+        aligned_zeros(2, BLOCK, columns),
+        aligned_zeros(1, columns),
+    )
+
+
+@kernel
+def refresh(network: Network) -> None:
+    """Bring the copies that follow from the weights up to date."""
+    shape, weights = network.shape, network.weights
+    for layer in range(1, shape.depth):
+        matrix, transposed = weights[first_row(shape, layer) :], network.transposed[layer - 1]
+        for j in range(shape.width):
+            for i in range(shape.width):
+                transposed[j, i] = matrix[i, j]
+    for j in range(shape.outputs):
+        log_std = clamp(weights[LOG_STD_ROW, j], -LOG_STD_LIMIT, LOG_STD_LIMIT)
+        network.spread[0, j] = log_std
+        network.spread[1, j] = math.exp(log_std)
+
+
+@inline
+def set_input(network: Network, observation: Floats, inputs: Floats) -> None:
+    scaler = network.scaler
+    for j in range(network.shape.inputs):
+        scaled = (observation[j] - scaler[0, j]) * scaler[1, j]
+        inputs[j] = clamp(scaled, -scaler[2, j], scaler[2, j])
+
+
+@helper
+def forward(network: Network, activations: Activations, rows: int) -> None:
+    """Take the first `rows` inputs through the network."""
+    shape, weights = network.shape, network.weights
+    below = activations.inputs
+    for layer in range(shape.depth):
+        top = first_row(shape, layer)
+        biases = top + fan_in(shape, layer)
+        above = activations.hidden[layer][:rows]
+        if rows == 1:
+            multiply_add_row(below, weights[top:biases], weights[biases : biases + 1], above)
+        else:
+            multiply_add(below, weights[top:biases], weights[biases : biases + 1], above)
+        activate(above, shape.relu)
+        below = above
+    top = first_row(shape, shape.depth)
+    for j in range(shape.outputs):
+        bias = weights[BIAS_ROW, j]
+        for i in range(rows):
+            activations.outputs[i, j] = dot(below, i, weights, top + j) + bias
+
+
+@inline
+def _add_column_sums(block: Floats, sums: Floats) -> None:
+    for i in range(block.shape[0]):
+        for j in range(block.shape[1]):
+            sums[j] += block[i, j]
+
+
+@helper
+def backward(
+    network: Network, activations: Activations, deltas: Deltas, rows: int, gradient: Floats
+) -> None:
+    """Add to `gradient`, which is laid out like the weights, what `deltas.outputs` implies."""
+    shape, weights = network.shape, network.weights
+    top = first_row(shape, shape.depth)
+    below = activations.hidden[shape.depth - 1] if shape.depth else activations.inputs
+    delta, slopes = deltas.outputs[:rows], gradient[top:BIAS_ROW]
+    multiply_add(delta.T, below[:rows], slopes, slopes)
+    _add_column_sums(delta, gradient[BIAS_ROW])
+
+    onward = weights[top:BIAS_ROW]
+    for layer in range(shape.depth - 1, -1, -1):
+        above, delta = delta, deltas.hidden[layer % 2][:rows]
+        multiply_add(above, onward, deltas.zero, delta)
+        scale_by_slope(delta, activations.hidden[layer], shape.relu)
+
+        top = first_row(shape, layer)
+        biases = top + fan_in(shape, layer)
+        below = activations.hidden[layer - 1] if layer else activations.inputs
+        multiply_add(below.T, delta, gradient[top:biases], gradient[top:biases])
+        _add_column_sums(delta, gradient[biases])
+        if layer:
+            onward = network.transposed[layer - 1]
+
+
+@kernel
+def predict(
+    network: Network, activations: Activations, observations: Floats, rows: Ints, out: Floats
+) -> None:
+    """out[i] = the network's outputs for observations[rows[i]]."""
+    for start in range(0, len(rows), BLOCK):
+        count = min(BLOCK, len(rows) - start)
+        for i in range(count):
+            set_input(network, observations[rows[start + i]], activations.inputs[i])
+        forward(network, activations, count)
+        for i in range(count):
+            for j in range(network.shape.outputs):
+                out[start + i, j] = activations.outputs[i, j]

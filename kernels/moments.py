@@ -1,0 +1,38 @@
+"""Means and spreads, in float64, for normalising and for the log."""
+
+import math
+
+from pgterm.kernels.arrays import Doubles, Floats
+from pgterm.kernels.jit import kernel
+
+
+@kernel
+def summarise(values: Doubles) -> tuple[float, float, float, float]:
+    """Mean, standard deviation, least and greatest. Equal values give exactly 0 for the second."""
+    first = least = greatest = values[0]
+    offset = squares = 0.0
+    for i in range(len(values)):
+        offset += values[i] - first
+        least, greatest = min(least, values[i]), max(greatest, values[i])
+    mean = first + offset / len(values)
+    for i in range(len(values)):
+        squares += (values[i] - mean) * (values[i] - mean)
+    return mean, math.sqrt(squares / len(values)), least, greatest
+
+
+@kernel
+def standardise(values: Doubles, mean: float, deviation: float, out: Doubles) -> None:
+    """Centre and rescale, given `summarise`'s figures. Equal values become zeros."""
+    for i in range(len(values)):
+        out[i] = (values[i] - mean) / (deviation + 1e-8)
+
+
+@kernel
+def absorb(rows: Floats | Doubles, seen: int, means: Doubles, squares: Doubles) -> None:
+    """Update each column's mean and summed squared deviation over `seen` rows (Welford, 1962)."""
+    for i in range(len(rows)):
+        weight = 1 / (seen + i + 1)
+        for j in range(len(means)):
+            surprise = rows[i, j] - means[j]
+            means[j] += weight * surprise
+            squares[j] += surprise * (rows[i, j] - means[j])

@@ -1,0 +1,90 @@
+"""How a network lies in memory.
+
+All its parameters are rows of one padded matrix, so that Adam, clipping and the sum over
+threads are each a single loop:
+
+    each hidden layer    a row for each input, then a row of biases
+    the output layer     a row for each *output*: there are too few to fill a vector
+    two more rows        the output biases, and a Gaussian policy's log standard deviations
+
+The padding is zero and gets no gradient, so it stays zero.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pgterm.kernels.arrays import Floats, Ints, aligned_zeros
+from pgterm.kernels.cpu import VECTOR
+from pgterm.kernels.jit import inline
+
+BIAS_ROW = -2
+LOG_STD_ROW = -1
+
+
+class Shape(NamedTuple):
+    inputs: int
+    width: int
+    depth: int
+    outputs: int
+    relu: bool = False
+    gaussian: bool = False
+
+
+class Network(NamedTuple):
+    shape: Shape
+    weights: Floats
+    transposed: Floats  # each hidden layer but the first, for the backward pass
+    spread: Floats  # [2, outputs]: a Gaussian policy's log standard deviations, and their exp
+    scaler: Floats  # [3, inputs]: an input is clamp((x - scaler[0]) * scaler[1], ±scaler[2])
+
+
+@inline
+def fan_in(shape: Shape, layer: int) -> int:
+    """How many inputs a layer has. Layer `depth` is the output layer."""
+    return shape.width if layer else shape.inputs
+
+
+@inline
+def first_row(shape: Shape, layer: int) -> int:
+    return shape.inputs + 1 + (layer - 1) * (shape.width + 1) if layer else 0
+
+
+def padded(size: int) -> int:
+    return -(-size // VECTOR) * VECTOR
+
+
+def matrix_shape(shape: Shape) -> tuple[int, int]:
+    columns = padded(max(fan_in(shape, shape.depth), shape.outputs))
+    return first_row(shape, shape.depth) + shape.outputs + 2, columns
+
+
+def new_network(shape: Shape) -> Network:
+    """A network of zeros, which takes its inputs as they are."""
+    rows, columns = matrix_shape(shape)
+    return Network(
+        shape,
+        weights=aligned_zeros(rows, columns),
+        transposed=aligned_zeros(max(shape.depth - 1, 0), shape.width, columns),
+        spread=aligned_zeros(2, shape.outputs),
+        scaler=np.repeat(np.array([[0], [1], [np.inf]], np.float32), shape.inputs, axis=1),
+    )
+
+
+def positions(network: Network) -> Ints:
+    """Where each parameter lies in the flattened matrix, in the order that checkpoints use.
+
+    That order is each layer's weights as [outputs, inputs] and its biases, then any log-stds.
+    """
+    shape = network.shape
+    grid = np.arange(network.weights.size).reshape(network.weights.shape)
+    parts = []
+    for layer in range(shape.depth):
+        top = first_row(shape, layer)
+        biases = top + fan_in(shape, layer)
+        parts += [grid[top:biases, : shape.width].T, grid[biases, : shape.width]]
+    parts.append(grid[first_row(shape, shape.depth) : BIAS_ROW, : fan_in(shape, shape.depth)])
+    parts.append(grid[BIAS_ROW, : shape.outputs])
+    if shape.gaussian:
+        parts.append(grid[LOG_STD_ROW, : shape.outputs])
+    return np.concatenate([part.ravel() for part in parts])

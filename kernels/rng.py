@@ -1,0 +1,81 @@
+"""Counter-based random numbers.
+
+A stream is a 64-bit key, and its n-th number is a pure function of (key, n): the SplitMix64
+output at that position. Nothing is consumed, so threads, evaluation and the order of work
+cannot shift one another's draws.
+"""
+
+import math
+from enum import IntEnum
+
+import numpy as np
+
+from pgterm.kernels.arrays import Doubles, Ints
+from pgterm.kernels.jit import inline, kernel
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_MIX_1 = np.uint64(0xBF58476D1CE4E5B9)
+_MIX_2 = np.uint64(0x94D049BB133111EB)
+_BRANCH = 0x5851F42D4C957F2D  # keeps a stream's children apart from its own numbers
+
+
+class Purpose(IntEnum):
+    ACTOR_WEIGHTS = 0
+    CRITIC_WEIGHTS = 1
+    TRAINING = 2
+    EVALUATION = 3
+    LANES = 4
+    SHUFFLING = 5
+
+
+@inline
+def _bits(key: int, counter: int) -> np.uint64:
+    z = np.uint64(key) + np.uint64(counter + 1) * _GOLDEN
+    z = (z ^ (z >> np.uint64(30))) * _MIX_1
+    z = (z ^ (z >> np.uint64(27))) * _MIX_2
+    return z ^ (z >> np.uint64(31))
+
+
+@kernel
+def substream(key: int, index: int) -> int:
+    """The key of a stream's `index`-th child. It is never negative, so it can seed Gymnasium."""
+    return np.int64(_bits(key ^ _BRANCH, index) >> np.uint64(1))  # type: ignore[return-value]
+
+
+def stream(seed: int, purpose: Purpose, index: int = 0) -> int:
+    """The key for one purpose in one iteration or lane of a run."""
+    return substream(substream(substream(0, seed), int(purpose)), index)
+
+
+@inline
+def uniform(key: int, counter: int, low: float, high: float) -> float:
+    """Uniform in [low, high)."""
+    fraction = np.int64(_bits(key, counter) >> np.uint64(11)) * 2.0**-53
+    return float(low + (high - low) * fraction)
+
+
+@inline
+def normal(key: int, counter: int) -> float:
+    """Standard normal, by Box and Muller, from the two halves of one draw."""
+    bits = _bits(key, counter)
+    radius = (np.int64(bits >> np.uint64(24)) + 0.5) * 2.0**-40
+    turn = np.int64(bits & np.uint64(0xFFFFFF)) * 2.0**-24
+    return math.sqrt(-2 * math.log(radius)) * math.cos(2 * math.pi * turn)
+
+
+@kernel
+def fill(key: int, gaussian: bool, out: Doubles) -> None:
+    """A stream's first numbers: standard normal, or uniform in ±1."""
+    for i in range(len(out)):
+        out[i] = normal(key, i) if gaussian else uniform(key, i, -1.0, 1.0)
+
+
+@kernel
+def fill_permutations(key: int, out: Ints) -> None:
+    """Make each row an independent random ordering of 0, 1, 2, ..."""
+    for row in range(out.shape[0]):
+        order, row_key = out[row], substream(key, row)
+        for i in range(len(order)):
+            j = int(uniform(row_key, i, 0.0, 1.0) * (i + 1))
+            order[i] = order[j]
+            order[j] = i

@@ -1,0 +1,103 @@
+"""The softmax policy head.
+
+An action is one index for each entry of `choices`, which gives the number of alternatives: a
+Discrete space has one entry, a MultiDiscrete space several. Their scores lie end to end.
+"""
+
+import math
+
+import numpy as np
+
+from pgterm.kernels import rng
+from pgterm.kernels.arrays import ONE, ZERO, Floats, Ints, Single
+from pgterm.kernels.jit import inline
+
+
+@inline
+def normalise(choices: Ints, scores: Floats, probabilities: Floats) -> None:
+    """Turn scores into log-probabilities in place, and write the probabilities."""
+    start = 0
+    for choice in range(len(choices)):
+        stop = start + choices[choice]
+        highest, total = scores[start], ZERO
+        for j in range(start + 1, stop):
+            highest = max(highest, scores[j])
+        for j in range(start, stop):
+            scores[j] -= highest
+            probabilities[j] = math.exp(scores[j])
+            total += probabilities[j]
+        log_total = math.log(total)
+        for j in range(start, stop):
+            scores[j] -= log_total
+            probabilities[j] /= total
+        start = stop
+
+
+@inline
+def sample(choices: Ints, probabilities: Floats, key: int, step: int, action: Floats) -> None:
+    """Draw the action of an episode's `step`."""
+    start = 0
+    for choice in range(len(choices)):
+        draw = rng.uniform(key, step * len(choices) + choice, 0.0, 1.0)
+        below, index = 0.0, 0
+        for j in range(start, start + choices[choice] - 1):
+            below += probabilities[j]
+            index += draw >= below  # counted, as a branch here could not be predicted
+        action[choice] = index
+        start += choices[choice]
+
+
+@inline
+def log_probability(choices: Ints, log_probabilities: Floats, action: Floats) -> Single:
+    start, total = 0, ZERO
+    for choice in range(len(choices)):
+        total += log_probabilities[start + int(action[choice])]
+        start += choices[choice]
+    return total
+
+
+@inline
+def entropy(log_probabilities: Floats, probabilities: Floats) -> Single:
+    total = ZERO
+    for j in range(len(probabilities)):
+        total -= probabilities[j] * log_probabilities[j]
+    return total
+
+
+@inline
+def divergence(old: Floats, new: Floats) -> Single:
+    """KL(old ‖ new), from log-probabilities."""
+    total = ZERO
+    for j in range(len(old)):
+        total += np.exp(old[j]) * (old[j] - new[j])
+    return total
+
+
+@inline
+def slopes(
+    choices: Ints,
+    new: Floats,
+    old: Floats,
+    action: Floats,
+    weights: tuple[Single, Single, Single],
+    probabilities: Floats,
+) -> None:
+    """Replace `probabilities` by the scores' slopes of a weighted sum of three terms.
+
+    log π(a)        1[j = a] − p_j
+    entropy         −p_j (log p_j + H)
+    KL(old ‖ new)   p_j − old p_j
+    """
+    of_log_probability, of_entropy, of_divergence = weights
+    start = 0
+    for choice in range(len(choices)):
+        stop, taken = start + choices[choice], start + int(action[choice])
+        spread = entropy(new[start:stop], probabilities[start:stop]) if of_entropy else ZERO
+        for j in range(start, stop):
+            p = probabilities[j]
+            slope = of_log_probability * ((ONE if j == taken else ZERO) - p)
+            slope -= of_entropy * p * (new[j] + spread)
+            if of_divergence:
+                slope += of_divergence * (p - np.exp(old[j]))
+            probabilities[j] = slope
+        start = stop

@@ -1,0 +1,50 @@
+"""The tape: what happened at each step, with episodes lying end to end."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pgterm.kernels.arrays import Bytes, Doubles, Floats, Ints
+
+# How a step ends its episode.
+GOING = 0
+TERMINATED = 1
+TIME_LIMIT = 2
+CUT = 3  # the batch is full; the episode goes on in the next one
+# Each of these ends the run.
+BAD_OBSERVATION = 4
+BAD_ACTION = 5
+BAD_REWARD = 6
+UNSTABLE = 7
+
+
+class Tape(NamedTuple):
+    observations: Floats
+    outputs: Floats  # the policy's log-probabilities, or its means
+    actions: Floats  # as sampled, before any clipping
+    log_probabilities: Floats
+    rewards: Doubles
+    endings: Bytes
+    # These three are written only at a step that has an ending.
+    final_observations: Floats
+    returns: Doubles
+    lengths: Ints
+
+
+def new_tape(steps: int, inputs: int, outputs: int, action_size: int) -> Tape:
+    return Tape(
+        observations=np.empty((steps, inputs), np.float32),
+        outputs=np.empty((steps, outputs), np.float32),
+        actions=np.empty((steps, action_size), np.float32),
+        log_probabilities=np.empty(steps, np.float32),
+        rewards=np.empty(steps),
+        endings=np.empty(steps, np.uint8),
+        final_observations=np.empty((steps, inputs), np.float32),
+        returns=np.empty(steps),
+        lengths=np.empty(steps, np.int64),
+    )
+
+
+def section(tape: Tape, start: int, stop: int) -> Tape:
+    """A view of some steps."""
+    return Tape(*[column[start:stop] for column in tape])  # type: ignore[arg-type]

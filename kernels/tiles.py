@@ -1,0 +1,145 @@
+"""Tiles: small blocks of a matrix that live in vector registers.
+
+LLVM will not keep a block of sums in registers for plain loops, so these few operations say it
+outright. A tile that hangs over a matrix's last row repeats that row, which lets one tile shape
+cover any number of rows. Columns are always padded to whole vectors.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import models, register_model
+
+from pgterm.kernels.cpu import VECTOR
+from pgterm.kernels.jit import instruction
+
+_LANE = ir.IntType(32)
+
+
+class Tile(types.Type):  # type: ignore[misc]
+    def __init__(self, rows: int, vectors: int) -> None:
+        self.rows = rows
+        self.columns = vectors * VECTOR
+        self.row_type = ir.VectorType(ir.FloatType(), self.columns)
+        super().__init__(f"Tile({rows}x{self.columns})")
+
+
+@register_model(Tile)
+class _TileModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, tile: Tile) -> None:
+        super().__init__(manager, tile, ir.ArrayType(tile.row_type, tile.rows))
+
+
+def _addresses(context: Any, builder: Any, kind: Any, matrix: Any, i: Any, j: Any, n: int) -> Any:
+    """Pointers to matrix[i:i+n, j], none past the last row."""
+    view = context.make_array(kind)(context, builder, matrix)
+    last = builder.sub(builder.extract_value(view.shape, 0), i.type(1))
+    rows = [builder.add(i, i.type(offset)) for offset in range(n)]
+    rows = [builder.select(builder.icmp_signed("<", row, last), row, last) for row in rows]
+    return [cgutils.get_item_pointer(context, builder, kind, view, [row, j]) for row in rows]
+
+
+def _load_row(builder: Any, tile: Tile, address: Any) -> Any:
+    return builder.load(builder.bitcast(address, tile.row_type.as_pointer()), align=4)
+
+
+def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_LANE, len(lanes))(lanes))
+
+
+def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    name = f"llvm.fmuladd.v{c.type.count}f32"
+    kind = ir.FunctionType(c.type, [c.type] * 3)
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [a, b, c])
+
+
+@instruction
+def zeros(_: Any, rows: Any, vectors: Any) -> Any:
+    """A tile of zeros; both sizes are compile-time constants."""
+    tile = Tile(rows.literal_value, vectors.literal_value)
+    return tile(rows, vectors), lambda context, *_: context.get_constant_null(tile)
+
+
+@instruction
+def load(_: Any, tile: Tile, matrix: Any, i: Any, j: Any) -> Any:
+    """The tile of this shape whose corner is matrix[i, j]."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        addresses = _addresses(context, builder, matrix, args[1], args[2], args[3], tile.rows)
+        return cgutils.pack_array(builder, [_load_row(builder, tile, at) for at in addresses])
+
+    return tile(tile, matrix, types.intp, types.intp), emit
+
+
+@instruction
+def store(_: Any, tile: Tile, matrix: Any, i: Any, j: Any) -> Any:
+    """Write the tile with its corner at matrix[i, j]."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        addresses = _addresses(context, builder, matrix, args[1], args[2], args[3], tile.rows)
+        # Last row first, so that a real row overwrites the repeats that share its address.
+        for row in reversed(range(tile.rows)):
+            target = builder.bitcast(addresses[row], tile.row_type.as_pointer())
+            builder.store(builder.extract_value(args[0], row), target, align=4)
+
+    return types.none(tile, matrix, types.intp, types.intp), emit
+
+
+@instruction
+def add_outer(_: Any, tile: Tile, a: Any, i: Any, k: Any, right: Tile) -> Any:
+    """tile + a[i:i+rows, k] ⊗ right, where `right` is a tile of one row."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        addresses = _addresses(context, builder, a, args[1], args[2], args[3], tile.rows)
+        factor, sums = builder.extract_value(args[4], 0), cgutils.unpack_tuple(builder, args[0])
+        for row, address in enumerate(addresses):
+            scalar = builder.insert_element(tile.row_type(None), builder.load(address), _LANE(0))
+            spread = _shuffle(builder, scalar, [0] * tile.columns)
+            sums[row] = _multiply_add(builder, spread, factor, sums[row])
+        return cgutils.pack_array(builder, sums)
+
+    return tile(tile, a, types.intp, types.intp, right), emit
+
+
+@instruction
+def row_of(_: Any, tile: Tile, matrix: Any, i: Any, j: Any) -> Any:
+    """matrix[i, j:], as a tile of one row that is as wide as `tile`."""
+    row = Tile(1, tile.columns // VECTOR)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        view = context.make_array(matrix)(context, builder, args[1])
+        address = cgutils.get_item_pointer(context, builder, matrix, view, args[2:])
+        return cgutils.pack_array(builder, [_load_row(builder, row, address)])
+
+    return row(tile, matrix, types.intp, types.intp), emit
+
+
+@instruction
+def add_product(_: Any, tile: Tile, a: Tile, b: Tile) -> Any:
+    """tile + a * b, element by element."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        rows = zip(*(cgutils.unpack_tuple(builder, value) for value in args), strict=True)
+        return cgutils.pack_array(builder, [_multiply_add(builder, x, y, c) for c, x, y in rows])
+
+    return tile(tile, a, b), emit
+
+
+@instruction
+def total(_: Any, tile: Tile) -> Any:
+    """The sum of a tile's elements, by halves, in an order that no CPU changes."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        partial, *others = cgutils.unpack_tuple(builder, args[0])
+        for row in others:
+            partial = builder.fadd(partial, row)
+        while half := partial.type.count // 2:
+            low, high = list(range(half)), list(range(half, 2 * half))
+            partial = builder.fadd(
+                _shuffle(builder, partial, low), _shuffle(builder, partial, high)
+            )
+        return builder.extract_element(partial, _LANE(0))
+
+    return types.float32(tile), emit

@@ -1,0 +1,5 @@
+import sys
+
+from pgterm.cli.main import main
+
+sys.exit(main())

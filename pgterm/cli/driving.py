@@ -1,0 +1,105 @@
+"""Seeing a run through, for `train` and `resume`."""
+
+import argparse
+import contextlib
+import os
+import sys
+import threading
+from collections.abc import Callable
+from typing import TextIO
+
+from pgterm.cli import output
+from pgterm.cli.reporters import JsonLines, PlainLines, Reporter
+from pgterm.cli.signals import stop_on_signals
+from pgterm.errors import RunError
+from pgterm.kernels.cache import compile_listeners
+from pgterm.learn.run import Run
+from pgterm.store.records import End, Record
+from pgterm.views.words import session_command
+
+
+def drive(open_run: Callable[[], Run], arguments: argparse.Namespace) -> int:
+    """Train until the run ends or is stopped, and return the exit status."""
+    driver = _Driver(_reporter_for(arguments), sys.stdout)
+    compile_listeners[:] = [driver.explain_wait]
+    # An environment that prints must not corrupt the results.
+    with stop_on_signals(driver.abandon) as stopping, contextlib.redirect_stdout(sys.stderr):
+        return driver.see_through(open_run(), stopping)
+
+
+def _reporter_for(arguments: argparse.Namespace) -> Reporter:
+    if arguments.json:
+        return JsonLines()
+    if sys.stdout.isatty() and sys.stderr.isatty():
+        from pgterm.cli.live import LiveCurve
+
+        return LiveCurve(output.ascii_only(arguments.ascii))
+    return PlainLines()
+
+
+class _Driver:
+    def __init__(self, reporter: Reporter, results: TextIO) -> None:
+        self._reporter, self._results = reporter, results
+        self._run: Run | None = None
+        self._output_error: OSError | None = None
+        self._compiling = False
+
+    def see_through(self, run: Run, stopping: threading.Event) -> int:
+        self._run = run
+        output.say(f"Session: {run.folder}")
+        self._reporter.begin(run.folder)
+        try:
+            for record in run.records(stopping.is_set):
+                self._show(record)
+                if self._output_error:
+                    stopping.set()
+        except RunError as error:
+            self._show(End("failed", str(error)))
+            output.say(f"What was saved is in {run.folder}.")
+            raise
+        finally:
+            self._reporter.close()
+
+        if isinstance(self._output_error, BrokenPipeError):
+            return 0
+        if record == End("finished") and not self._output_error:
+            output.say(f"Replay it with: {session_command('replay', run.folder)}")
+            return 0
+        self._say_how_to_resume()
+        if self._output_error and not self._reporter.in_terminal:
+            raise RunError(f"cannot write the output: {self._output_error.strerror}")
+        return 130
+
+    def _show(self, record: Record) -> None:
+        try:
+            self._reporter.show(record)
+        except OSError as error:
+            self._output_error = error
+            output.discard(self._results)
+
+    def explain_wait(self, kernel: str) -> None:
+        if not self._compiling:
+            output.say("Compiling kernels for this CPU. It takes about 20 s, and is done once.")
+        self._compiling = True
+        self._reporter.compiling(kernel)
+
+    def abandon(self) -> None:
+        """Leave without waiting for the iteration in progress. It runs on the signals' thread."""
+        try:
+            if self._run:
+                self._run.abandon()
+                # Output may be stuck behind a reader that has stalled, so it gets only a moment.
+                parting = threading.Thread(target=self._part, daemon=True)
+                parting.start()
+                parting.join(0.3)
+        finally:
+            os._exit(130)
+
+    def _part(self) -> None:
+        self._show(End("stopped"))
+        self._say_how_to_resume()
+
+    def _say_how_to_resume(self) -> None:
+        assert self._run
+        command = session_command("resume", self._run.folder, self._run.config.env)
+        output.say(f"Stopped and saved. Continue with: {command}")

@@ -1,0 +1,52 @@
+"""Results go to stdout, and messages to stderr."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any, TextIO
+
+
+def say(message: str) -> None:
+    """A line on stderr. It may quote a stranger's log, so control characters are shown, not sent."""
+    from pgterm.views.words import printable
+
+    try:
+        print(printable(message), file=sys.stderr, flush=True)
+    except OSError:  # the terminal is gone
+        discard(sys.stderr)
+
+
+class Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
+def discard(stream: TextIO) -> None:
+    """Send a dead stream nowhere, so that flushing it at exit does not fail again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def interactive() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def ascii_only(asked: bool) -> bool:
+    return asked or not (sys.stdout.encoding or "").lower().startswith("utf")
+
+
+def print_json(value: Any) -> None:
+    import json
+
+    print(json.dumps(value, allow_nan=False))
+
+
+def print_table(heading: Sequence[str], rows: Sequence[Sequence[str]], right: str = "") -> None:
+    """Plain columns, which grep and awk can read. `right` names those to right-align."""
+    widths = [max(len(row[i]) for row in (heading, *rows)) for i in range(len(heading))]
+    for row in (heading, *rows):
+        cells = (
+            cell.rjust(width) if name in right.split(",") else cell.ljust(width)
+            for name, cell, width in zip(heading, row, widths, strict=True)
+        )
+        print("  ".join(cells).rstrip())

@@ -1,0 +1,61 @@
+"""Play a session back from its log, or follow one that is still being written."""
+
+import argparse
+import shutil
+import time
+from collections.abc import Iterator
+
+from pgterm.cli import output
+from pgterm.cli.parser import Parser
+from pgterm.cli.reporters import JsonLines, PlainLines
+from pgterm.store.log import SessionLog
+from pgterm.store.records import Record
+from pgterm.views import table
+
+
+def add_arguments(parser: Parser) -> None:
+    parser.add_session()
+    parser.add_argument("--plain", action="store_true", help="print it, as when piped")
+    parser.add_json("the log's records")
+    parser.add_ascii()
+
+
+def _follow(log: SessionLog) -> Iterator[Record]:
+    """The header and every iteration, waiting for more while the run has a writer."""
+    yield log.header
+    shown = 0
+    while True:
+        running = log.status() == "running"
+        yield from log.iterations[shown:]
+        shown = len(log.iterations)
+        if not running:
+            return
+        time.sleep(0.1)
+        log.refresh()
+
+
+def run(arguments: argparse.Namespace) -> int:
+    log = SessionLog(arguments.session)
+    if output.interactive() and not (arguments.plain or arguments.json):
+        from pgterm.tui.app import PgtermApp
+
+        app = PgtermApp(output.ascii_only(arguments.ascii), replaying=log)
+        app.run()
+        return app.return_code or 0
+
+    reporter = JsonLines() if arguments.json else PlainLines()
+    for record in _follow(log):
+        reporter.show(record)
+    if arguments.json:
+        if log.end:
+            reporter.show(log.end)
+        return 0
+
+    from pgterm.views.curves import learning_curve
+
+    if log.iterations:
+        # With no colour to tell the series apart, they need ASCII's different markers.
+        chart = learning_curve(log, min(shutil.get_terminal_size().columns, 140), 20, True)
+        print("", *(line.rstrip() for line in chart.plain.splitlines()), "", sep="\n")
+    print(table.outcome(log))
+    return 0

@@ -1,0 +1,48 @@
+"""Showing a run's records as they come: as JSON or as plain lines."""
+
+import json
+import sys
+from pathlib import Path
+
+from pgterm.store.log import SessionLog
+from pgterm.store.records import End, Header, Iteration, Record, encode
+from pgterm.views import table, words
+
+
+class Reporter:
+    in_terminal = False
+
+    def __init__(self) -> None:
+        self._stream = sys.stdout
+
+    def begin(self, folder: Path) -> None:
+        self._folder = folder
+
+    def show(self, record: Record) -> None:
+        raise NotImplementedError
+
+    def compiling(self, kernel: str) -> None:
+        """A kernel has started to compile."""
+
+    def close(self) -> None:
+        """Give the terminal back."""
+
+
+class JsonLines(Reporter):
+    def show(self, record: Record) -> None:
+        line = encode(record).decode()
+        if not line.isascii() or "\x7f" in line:
+            # Escape the rest too: terminals act on some characters that JSON lets through.
+            line = json.dumps(json.loads(line), separators=(",", ":")) + "\n"
+        print(line, end="", file=self._stream, flush=True)
+
+
+class PlainLines(Reporter):
+    def show(self, record: Record) -> None:
+        if isinstance(record, Header):
+            line = f"{words.title(record.config)}\n{table.HEADING}"
+        elif isinstance(record, Iteration):
+            line = table.row(record)
+        else:
+            line = table.outcome(SessionLog(self._folder))
+        print(line, file=self._stream, flush=True)

@@ -1,0 +1,62 @@
+"""List the sessions under $PGTERM_SESSIONS, or ./sessions, with their status and last return."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from pgterm.cli import output
+from pgterm.cli.parser import Parser
+from pgterm.errors import UsageError
+from pgterm.store import folders
+from pgterm.store.log import SessionLog
+from pgterm.views.table import latest
+from pgterm.views.words import count, number, printable
+
+
+def add_arguments(parser: Parser) -> None:
+    parser.add_json("the list")
+
+
+def _summary(folder: Path) -> dict[str, Any]:
+    where = {"name": str(folder.relative_to(folders.root())), "path": str(folder.absolute())}
+    try:
+        log = SessionLog(folder)
+        status = log.status()
+    except UsageError as error:
+        return where | {"status": "unreadable", "score": None, "error": str(error)}
+    config, iterations = log.header.config, log.iterations
+    return where | {
+        "status": status,
+        "score": latest(iterations, "eval_return" if config.eval_batch_size else "train_return"),
+        "error": log.end.error if log.end else None,
+        "env": config.env,
+        "estimator": config.estimator,
+        "seed": config.seed,
+        "exp_name": config.exp_name,
+        "iterations": len(iterations),
+        "env_steps": iterations[-1].env_steps if iterations else 0,
+    }
+
+
+def run(arguments: argparse.Namespace) -> int:
+    listing = [_summary(folder) for folder in folders.all_sessions()]
+    if arguments.json:
+        output.print_json(listing)
+        return 0
+    if not listing:
+        output.say(f"No sessions in {folders.root()} yet; `pgterm train` makes one.")
+        return 0
+    rows = [
+        [
+            printable(row["name"]),
+            row["status"],
+            count(row.get("env_steps", 0)),
+            number(row["score"]),
+        ]
+        for row in listing
+    ]
+    output.print_table(("session", "status", "steps", "score"), rows, right="steps,score")
+    for row in listing:
+        if row["status"] == "unreadable":
+            output.say(row["error"])
+    return 0

@@ -1,0 +1,138 @@
+"""From the options a person gave to a whole RunConfig: defaults, presets and the course's flags."""
+
+import difflib
+import logging
+import numbers
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from pgterm.config.checks import check, check_value, named
+from pgterm.config.run import OPTIONS, RunConfig
+from pgterm.errors import UsageError
+from pgterm.estimators import ESTIMATORS
+
+PPO_DEFAULTS: dict[str, Any] = {
+    "batch_size": 2048,
+    "discount": 0.99,
+    "learning_rate": 3e-4,
+    "max_grad_norm": 0.5,
+    "init": "orthogonal",
+    "normalize_advantages": True,
+    "normalize_observations": True,
+    "normalize_rewards": True,
+}
+DEFAULT_TARGET_KL = 0.01  # for ppo-kl; plain ppo has none unless asked
+
+_REPLACED_ENVS = {
+    "LunarLander-v2": "LunarLander-v3",
+    "LunarLanderContinuous-v2": "LunarLanderContinuous-v3",
+}
+
+
+def tuned_settings() -> dict[str, dict[str, Any]]:
+    """The measured settings for each environment that has some."""
+    import tomllib  # slow to import, and seldom needed
+
+    return tomllib.loads(Path(__file__).with_name("tuned.toml").read_text(encoding="utf-8"))
+
+
+def users_of(option: str) -> list[str]:
+    """The estimators that use an option."""
+    particular = [name for name, row in ESTIMATORS.items() if option in row.options]
+    return particular or list(ESTIMATORS)
+
+
+def configure(
+    *,
+    use_reward_to_go: bool = False,
+    use_baseline: bool = False,
+    tuned: bool = False,
+    **options: Any,
+) -> RunConfig:
+    """The run that `pgterm train` would make of these options, named as in RunConfig."""
+    given = {name: _typed(name, value) for name, value in options.items() if value is not None}
+    if use_reward_to_go or use_baseline:
+        given["estimator"] = _coursework_estimator(use_reward_to_go, use_baseline, given)
+    env = given.get("env", RunConfig().env)
+    if env in _REPLACED_ENVS:
+        given["env"] = _REPLACED_ENVS[env]
+        logging.getLogger("pgterm").warning("Gymnasium removed %s; running %s.", env, given["env"])
+
+    settings = _preset(given.get("env", env)) if tuned else {}
+    estimator = given.get("estimator") or settings.get("estimator", RunConfig().estimator)
+    settings = {name: value for name, value in settings.items() if estimator in users_of(name)}
+    if "n_iter" in given or "total_steps" in given:
+        settings |= {"n_iter": None, "total_steps": None}
+    config = RunConfig(**_with_defaults(estimator, settings | given))
+    _refuse_ignored(config, given)
+    check(config)
+    return config
+
+
+def _typed(name: str, value: Any) -> Any:
+    if name not in OPTIONS:
+        close = difflib.get_close_matches(name, OPTIONS, 1)
+        raise UsageError(f"no option {name!r}" + (f"; did you mean {close[0]!r}?" if close else ""))
+    kind = OPTIONS[name].kind
+    accepted = {int: numbers.Integral, float: numbers.Real}.get(kind, kind)
+    if not isinstance(value, accepted) or (isinstance(value, bool) and kind is not bool):
+        raise UsageError(f"{named(name)} must be of type {kind.__name__}, not {value!r}")
+    check_value(name, value)
+    return _as_logged(value) if kind is dict else kind(value)
+
+
+def _as_logged(arguments: dict[str, Any]) -> Any:
+    """The arguments as they come back from the log, which is how a resumed run gets them."""
+    try:
+        logged = msgspec.json.decode(msgspec.json.encode(arguments))
+    except (TypeError, ValueError, RecursionError):
+        logged = None
+    if logged != arguments:
+        raise UsageError(
+            "--env-arg takes what JSON can hold: text, finite numbers, true, false, null and lists"
+        )
+    return logged
+
+
+def _coursework_estimator(reward_to_go: bool, baseline: bool, given: dict[str, Any]) -> str:
+    if "estimator" in given:
+        raise UsageError("choose with --estimator, or with -rtg and --use_baseline, but not both")
+    if not baseline:
+        return "reward-to-go"
+    if "gae_lambda" in given:
+        return "gae"
+    return "baseline" if reward_to_go else "reinforce-baseline"
+
+
+def _preset(env: str) -> dict[str, Any]:
+    presets = tuned_settings()
+    if env not in presets:
+        raise UsageError(f"--tuned has no settings for {env}, only for {', '.join(presets)}")
+    return presets[env]
+
+
+def _with_defaults(estimator: str, settings: dict[str, Any]) -> dict[str, Any]:
+    method = ESTIMATORS[estimator]
+    if method.is_ppo:
+        settings = PPO_DEFAULTS | settings
+        settings.setdefault("baseline_learning_rate", settings["learning_rate"])
+    if method.update == "kl-penalty":
+        settings.setdefault("target_kl", DEFAULT_TARGET_KL)
+    if settings.get("total_steps"):
+        settings.setdefault("n_iter", None)
+    if settings.get("anneal_lr"):
+        settings.setdefault("anneal_horizon", RunConfig(**settings).length)
+    return settings
+
+
+def _refuse_ignored(config: RunConfig, given: dict[str, Any]) -> None:
+    for name in given:
+        if config.estimator not in users_of(name):
+            course = name != "n_step" and "gae" in users_of(name)
+            raise UsageError(
+                f"{config.estimator} would ignore {named(name)}: drop it, or use --estimator "
+                f"{', '.join(users_of(name))}"
+                + (" (or --use_baseline)" if course and not config.method.is_ppo else "")
+            )

@@ -1,0 +1,1 @@
+"""Environments: what can be trained, and how batches are collected from it."""

@@ -1,0 +1,66 @@
+"""One description for every kind of environment."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from pgterm.config import RunConfig
+from pgterm.envs.catalogue import Discrete, Entry, Stepper
+from pgterm.kernels.arrays import Floats, Ints
+
+if TYPE_CHECKING:
+    from pgterm.kernels.envs import Dynamics
+
+
+class Spaces(NamedTuple):
+    """Observations and actions, flattened into vectors."""
+
+    inputs: int
+    choices: Ints  # the alternatives for each discrete part of an action; empty if continuous
+    bounds: Floats  # [2, action size]
+
+    @property
+    def gaussian(self) -> bool:
+        return not len(self.choices)
+
+    @property
+    def action_size(self) -> int:
+        return int(self.bounds.shape[1])
+
+    @property
+    def outputs(self) -> int:
+        return self.action_size if self.gaussian else int(self.choices.sum())
+
+
+def discrete_spaces(inputs: int, choices: Any) -> Spaces:
+    counts = np.array(choices, np.int64).ravel()
+    return Spaces(inputs, counts, np.array([np.zeros_like(counts), counts - 1], np.float32))
+
+
+def continuous_spaces(inputs: int, low: Any, high: Any) -> Spaces:
+    return Spaces(inputs, np.zeros(0, np.int64), np.array([low, high], np.float32).reshape(2, -1))
+
+
+@dataclass(frozen=True)
+class Environment:
+    stepper: Stepper
+    spaces: Spaces
+    time_limit: int
+    solved: float | None
+    dynamics: "Dynamics"
+    new_states: Callable[[int], Any]  # that many independent copies, indexable by lane
+    step_seconds: float = 0.0  # roughly, to judge whether threads would pay
+    close: Callable[[], None] = lambda: None
+
+
+def catalogued(entry: Entry, config: RunConfig, **parts: Any) -> Environment:
+    """An environment that the catalogue describes, given the parts that step it."""
+    if isinstance(entry.actions, Discrete):
+        spaces = discrete_spaces(entry.inputs, entry.actions.count)
+    else:
+        high = np.full(entry.actions.size, entry.actions.bound)
+        spaces = continuous_spaces(entry.inputs, -high, high)
+    limit = config.ep_len or entry.time_limit
+    return Environment(entry.stepper, spaces, limit, entry.solved, **parts)

@@ -1,0 +1,16 @@
+"""Failures that are told to the user as a message, not a traceback."""
+
+
+class UsageError(ValueError):
+    """Bad options or input. The message names the cause and the mend; the exit status is 2."""
+
+
+class RunError(RuntimeError):
+    """A run cannot go on. The exit status is 1."""
+
+
+class EnvironmentCrash(RunError):
+    """An environment's own code raised; `__cause__` holds what."""
+
+    def __init__(self, env: str, doing: str, cause: BaseException) -> None:
+        super().__init__(f"{env} raised {type(cause).__name__} in {doing}: {cause}")

@@ -1,0 +1,1 @@
+"""Hand-sized exercises. They load no Numba."""

@@ -1,0 +1,1 @@
+"""Training: collect, assign credit, update, evaluate. It yields records and draws nothing."""

@@ -1,0 +1,70 @@
+"""The narrow protocol between the training loop and the device that holds the networks."""
+
+from typing import NamedTuple, Protocol
+
+from pgterm.estimators import Credit, Trajectories
+from pgterm.kernels.arrays import Doubles, Floats, Ints
+from pgterm.kernels.losses import Loss
+from pgterm.kernels.network import Network
+from pgterm.kernels.tape import Tape
+from pgterm.store.checkpoints import Arrays
+
+
+class Plan(NamedTuple):
+    """How one batch becomes an update."""
+
+    policy_loss: Loss
+    normalize_advantages: bool
+    policy_epochs: int
+    critic_epochs: int
+    minibatches: int
+    shuffle_key: int
+    policy_rate: float
+    critic_rate: float
+    max_norm: float
+    max_kl: float
+
+
+class PolicyReport(NamedTuple):
+    """Means over the policy's steps, each measured before its step, and what they led to."""
+
+    loss: float
+    entropy: float
+    approx_kl: float
+    clip_fraction: float
+    surrogate: float
+    clipped_surrogate: float
+    gradient_norm: float
+    steps: int
+    kl: float  # from the policy that collected the batch to the updated one
+    advantage_std: float  # before normalising
+
+
+class CriticReport(NamedTuple):
+    loss: float  # over the last epoch
+    gradient_norm: float
+    value_mean: float  # these two are from before the update
+    explained_variance: float | None
+
+
+class Learner(Protocol):
+    @property
+    def policy(self) -> Network:
+        """The current policy in host memory, for steppers to act with."""
+
+    def load(self, tape: Tape, rewards: Doubles, discount: float, bootstrap: Ints) -> Trajectories:
+        """Take a batch, valuing the final observations at the rows in `bootstrap`."""
+
+    def update(self, credit: Credit, plan: Plan) -> tuple[PolicyReport, CriticReport | None]:
+        """Train both networks on the batch last loaded."""
+
+    def set_scaler(self, scaler: Floats) -> None:
+        """Change how both networks scale their inputs."""
+
+    def parameters(self) -> dict[str, Floats]:
+        """The policy's and any critic's, in the order of `network.positions`."""
+
+    def state(self) -> Arrays:
+        """The weights and the optimisers, in a form that every device shares."""
+
+    def restore(self, saved: Arrays) -> None: ...

@@ -1,0 +1,49 @@
+"""From a config to each iteration's plan, with the two schedules that change it."""
+
+import math
+
+from pgterm.config import RunConfig
+from pgterm.kernels import losses, rng
+from pgterm.kernels.losses import Loss
+from pgterm.learn.learner import Plan
+
+# Past its horizon, an annealed run goes on at this share of its first learning rate.
+RATE_PAST_HORIZON = 0.1
+
+_LOSSES = {
+    "step": losses.POLICY_GRADIENT,
+    "clipped": losses.CLIPPED,
+    "kl-penalty": losses.KL_PENALTY,
+}
+
+
+def rate_factor(config: RunConfig, position: int) -> float:
+    """The share of the first learning rates that applies at this position in the run."""
+    if config.anneal_horizon is None:
+        return 1.0
+    left = 1 - position / config.anneal_horizon
+    return left if left > 0 else RATE_PAST_HORIZON
+
+
+def adapted_penalty(penalty: float, kl: float, target: float) -> float:
+    """Double or halve the KL penalty when the step missed its target (Schulman et al., 2017)."""
+    factor = 2.0 if kl > 1.5 * target else 0.5 if kl < target / 1.5 else 1.0
+    return min(max(penalty * factor, 1e-6), 1e6)
+
+
+def plan_for(config: RunConfig, iteration: int, env_steps: int, kl_penalty: float) -> Plan:
+    update, ppo = config.method.update, config.method.is_ppo
+    factor = rate_factor(config, config.position(iteration, env_steps))
+    penalty = kl_penalty if update == "kl-penalty" else 0.0
+    return Plan(
+        policy_loss=Loss(_LOSSES[update], config.clip, penalty, config.entropy_bonus),
+        normalize_advantages=config.normalize_advantages,
+        policy_epochs=config.epochs if ppo else 1,
+        critic_epochs=config.epochs if ppo else config.baseline_gradient_steps,
+        minibatches=config.minibatches if ppo else 1,
+        shuffle_key=rng.stream(config.seed, rng.Purpose.SHUFFLING, iteration),
+        policy_rate=factor * config.learning_rate,
+        critic_rate=factor * config.baseline_learning_rate,
+        max_norm=config.max_grad_norm or math.inf,
+        max_kl=(config.target_kl if update == "clipped" else None) or math.inf,
+    )

@@ -1,0 +1,133 @@
+"""Continuing a session, to the bits that an unbroken run would have reached."""
+
+import logging
+from collections.abc import Generator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from pgterm.config import RunConfig, flag
+from pgterm.config.checks import check_value
+from pgterm.envs.environment import Environment
+from pgterm.errors import UsageError
+from pgterm.learn.planning import RATE_PAST_HORIZON
+from pgterm.learn.run import Run, Stop, checked_environment, reached_target
+from pgterm.learn.saved import newest_usable, permitted_config
+from pgterm.learn.trainer import Trainer
+from pgterm.store import folders
+from pgterm.store.checkpoints import Arrays
+from pgterm.store.log import SessionLog
+from pgterm.store.records import Header, Record
+from pgterm.store.writer import SessionWriter
+
+_say = logging.getLogger("pgterm").warning
+
+
+class ResumedRun(Run):
+    def __init__(
+        self,
+        header: Header,
+        env: Environment,
+        writer: SessionWriter,
+        threads: int | None,
+        log: SessionLog,
+    ) -> None:
+        super().__init__(header, env, writer, threads)
+        self._log = log
+
+    def _restored(self, saved: Arrays | None) -> Trainer:
+        trainer = Trainer(self.config, self._env, self._team)
+        if saved is not None:
+            trainer.restore(saved)
+        return trainer
+
+    def _begin(self, should_stop: Stop) -> Generator[Record, None, Trainer | None]:
+        """The log may be ahead of its checkpoints. Nothing is changed until that is made up."""
+        logged = self._log.iterations
+        trainer = newest_usable(self._log, self._restored) or self._restored(None)
+        kept = logged[: trainer.iteration]
+        self._last = kept[-1] if kept else None
+        trainer.set_clock(kept[-1].wall_s if kept else 0.0)
+        if len(kept) < len(logged):
+            _say(
+                "Recomputing iterations %d to %d, which no checkpoint holds.",
+                len(kept),
+                len(logged) - 1,
+            )
+
+        for old in logged[len(kept) :]:
+            if should_stop():
+                return None
+            new = trainer.iterate()
+            if (new.policy_digest, new.env_steps) != (old.policy_digest, old.env_steps):
+                _say(
+                    "Iteration %d came out differently: the environment ignores its seed, or the "
+                    "CPU or a library changed. The run goes on from there; the old log is in %s.",
+                    new.iteration,
+                    self._writer.keep_copy_of_log(),
+                )
+                kept.append(replace(new, wall_s=old.wall_s))
+                break
+            kept.append(old)
+
+        self._last = kept[-1] if kept else None
+        self._writer.reopen(self.header, kept)
+        self._writer.checkpoint(trainer.iteration, trainer.state())
+        if self._done():
+            _say("This run is complete; a larger -n or --total-steps extends it.")
+        yield self.header
+        return trainer
+
+
+def resume(
+    session: str | Path,
+    n_iter: int | None = None,
+    total_steps: int | None = None,
+    env: str | None = None,
+    threads: int | None = None,
+) -> Run:
+    path = folders.find_log(session)
+    if path.name != folders.LOG:
+        raise UsageError(f"only a folder's {folders.LOG} can be resumed, not {path}")
+    writer = SessionWriter(path.parent)
+    try:
+        log = SessionLog(path)
+        config = _extended(permitted_config(log, env), log, n_iter, total_steps)
+        header = replace(log.header, config=config)
+        return ResumedRun(header, checked_environment(config), writer, threads, log)
+    except BaseException:
+        writer.close()
+        raise
+
+
+def _extended(
+    config: RunConfig, log: SessionLog, n_iter: int | None, total_steps: int | None
+) -> RunConfig:
+    if n_iter is None and total_steps is None:
+        return config
+    check_value("n_iter", n_iter)
+    check_value("total_steps", total_steps)
+    longer = replace(config, n_iter=n_iter, total_steps=total_steps)
+    unit = flag("total_steps" if config.total_steps else "n_iter")
+    if config.anneal_horizon and bool(total_steps) != bool(config.total_steps):
+        raise UsageError(f"this run's learning rate follows its {unit}, so extend it with that")
+
+    last = log.iterations[-1] if log.iterations else None
+    reached = longer.position(len(log.iterations), last.env_steps if last else 0)
+    if longer.length < reached and longer != config:
+        raise UsageError(
+            f"{flag('total_steps' if total_steps else 'n_iter')} is the run's whole length, and "
+            f"it is already at {reached:,}: give more than that"
+        )
+    if config.anneal_horizon and longer.length > config.anneal_horizon:
+        _say(
+            "The learning rate anneals towards 0 at %s %d. From there on it stays at %g, "
+            "a tenth of where it began.",
+            unit,
+            config.anneal_horizon,
+            config.learning_rate * RATE_PAST_HORIZON,
+        )
+    if reached_target(config, last) and longer.length > reached:
+        _say("This run stopped at its --target of %g, and now goes on without one.", config.target)
+        return replace(longer, target=None)
+    return longer

@@ -1,0 +1,165 @@
+"""A run: a trainer, and the session that it writes."""
+
+import contextlib
+import platform
+import sys
+import time
+from collections.abc import Callable, Generator
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pgterm
+from pgterm.config import RunConfig, check
+from pgterm.envs.environment import Environment
+from pgterm.envs.opening import open_environment
+from pgterm.errors import RunError, UsageError
+from pgterm.kernels import cpu
+from pgterm.kernels.team import Team
+from pgterm.learn.memory import check_fits
+from pgterm.learn.trainer import Trainer
+from pgterm.machine import usable_cores
+from pgterm.store import folders
+from pgterm.store.records import End, EnvironmentFacts, Header, Iteration, Record
+from pgterm.store.writer import SessionWriter
+
+CHECKPOINT_SECONDS = 3.0
+_LONGEST_ERROR = 2000
+
+Stop = Callable[[], bool]
+
+
+def _never() -> bool:
+    return False
+
+
+class Run:
+    """Holds a session open. `records` does the training, and closes it however that ends."""
+
+    def __init__(
+        self, header: Header, env: Environment, writer: SessionWriter, threads: int | None
+    ) -> None:
+        self.header, self.config, self.folder = header, header.config, writer.folder
+        self._env, self._writer = env, writer
+        self._team = team_of(threads)
+        self._last: Iteration | None = None
+
+    def records(self, should_stop: Stop = _never) -> Generator[Record, None, None]:
+        """Train, yielding each record once it is in the log. A failure raises after its End."""
+        try:
+            trainer = yield from self._begin(should_stop)
+            end = End("stopped")
+            if trainer:
+                yield from self._train(trainer, should_stop)
+                end = End("finished") if self._done() else end
+            self._env.close()
+            self._writer.append(end)
+            self._writer.close()
+        except (KeyboardInterrupt, GeneratorExit):
+            self.abandon()
+            raise
+        except BaseException as error:
+            self._fail(error)
+        else:
+            yield end
+        finally:
+            self._team.close()
+            with contextlib.suppress(RunError):
+                self._env.close()
+
+    def abandon(self) -> None:
+        """End the log now, from any thread. Resuming recomputes from the last checkpoint."""
+        self._writer.close(End("stopped"))
+
+    def _fail(self, error: BaseException) -> None:
+        iteration = self._last.iteration + 1 if self._last else 0
+        reason = str(error) if isinstance(error, RunError | UsageError) else repr(error)
+        message = f"iteration {iteration}: {reason}"[:_LONGEST_ERROR]
+        self._writer.close(End("failed", message.encode(errors="replace").decode()))
+        if isinstance(error, RunError):
+            error.args = (message,)
+        elif isinstance(error, MemoryError):
+            raise RunError(f"iteration {iteration}: out of memory; lower -b or -s") from None
+        raise error
+
+    def _begin(self, should_stop: Stop) -> Generator[Record, None, Trainer | None]:
+        """Yield the header, and return a trainer that stands where the log ends."""
+        yield self.header
+        trainer = Trainer(self.config, self._env, self._team)
+        self._writer.checkpoint(0, trainer.state())
+        return trainer
+
+    def _position(self) -> int:
+        last = self._last
+        return self.config.position(last.iteration + 1, last.env_steps) if last else 0
+
+    def _done(self) -> bool:
+        return self._position() >= self.config.length or reached_target(self.config, self._last)
+
+    def _train(self, trainer: Trainer, should_stop: Stop) -> Generator[Record, None, None]:
+        trainer.set_clock(self._last.wall_s if self._last else 0.0)
+        saved_at = time.monotonic()
+        saved_iteration, saved_tenth = trainer.iteration, self._tenth()
+
+        def save() -> None:
+            nonlocal saved_at, saved_iteration, saved_tenth
+            if trainer.iteration != saved_iteration:
+                self._writer.checkpoint(trainer.iteration, trainer.state())
+            saved_at, saved_iteration, saved_tenth = (
+                time.monotonic(),
+                trainer.iteration,
+                self._tenth(),
+            )
+
+        while not self._done() and not should_stop():
+            self._last = trainer.iterate()
+            self._writer.append(self._last)
+            if self._tenth() > saved_tenth or time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+                save()
+            try:
+                yield self._last
+            except GeneratorExit:
+                save()
+                raise
+        save()
+
+    def _tenth(self) -> int:
+        return 10 * self._position() // self.config.length
+
+
+def reached_target(config: RunConfig, last: Iteration | None) -> bool:
+    score = last.eval_return if last else None
+    return config.target is not None and score is not None and score >= config.target
+
+
+def team_of(threads: int | None) -> Team:
+    """More threads than cores would only take turns."""
+    return Team(max(min(threads or sys.maxsize, usable_cores()), 1))
+
+
+def checked_environment(config: RunConfig) -> Environment:
+    check(config)
+    env = open_environment(config)
+    check_fits(config, env)
+    return env
+
+
+def start(config: RunConfig, out: Path | None = None, threads: int | None = None) -> Run:
+    """Check everything, and only then make the session's folder."""
+    env = checked_environment(config)
+    spaces = env.spaces
+    libraries = ("numpy", "numba", "gymnasium", "mujoco")
+    header = Header(
+        config=config,
+        versions={
+            "pgterm": pgterm.__version__,
+            "python": platform.python_version(),
+            **{name: sys.modules[name].__version__ for name in libraries if name in sys.modules},
+            "cpu": f"{platform.machine()} {cpu.NAME} {cpu.TILING.name}",
+        },
+        environment=EnvironmentFacts(
+            env.stepper, spaces.inputs, spaces.outputs, env.time_limit, env.solved
+        ),
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+    )
+    writer = SessionWriter.create(out or folders.new_folder(config), header)
+    return Run(header, env, writer, threads)

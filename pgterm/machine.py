@@ -1,0 +1,28 @@
+"""What this machine lets a run use."""
+
+import contextlib
+import math
+import os
+import sys
+from pathlib import Path
+
+_CONTAINER = Path("/sys/fs/cgroup")
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on, within any container's quota."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    with contextlib.suppress(OSError, ValueError):
+        quota, period = (_CONTAINER / "cpu.max").read_text().split()
+        cores = min(cores, max(int(quota) // int(period), 1))
+    return cores
+
+
+def memory_bytes() -> float:
+    """Physical memory, within any container's limit."""
+    total = math.inf
+    if sys.platform != "win32":
+        total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    with contextlib.suppress(OSError, ValueError):
+        total = min(total, int((_CONTAINER / "memory.max").read_text()))
+    return total

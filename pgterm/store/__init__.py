@@ -1,0 +1,1 @@
+"""Session folders: the log, the checkpoints, and who may write them."""

@@ -1,0 +1,90 @@
+"""Where sessions live, and the lock that gives each one writer."""
+
+import itertools
+import os
+import re
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pgterm.config import RunConfig
+from pgterm.errors import UsageError
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+LOG = "log.jsonl"
+_LOCK = ".lock"
+
+
+def root() -> Path:
+    return Path(os.environ.get("PGTERM_SESSIONS") or "sessions").expanduser()
+
+
+def all_sessions() -> list[Path]:
+    """Every session folder under the root, in order of name, and so of age."""
+    return sorted(log.parent for log in root().rglob(LOG))
+
+
+def find_log(session: str | Path) -> Path:
+    """The log that a folder, a log's own path, or a name under the root refers to."""
+    for path in (Path(session, LOG), Path(session), root() / session / LOG):
+        if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
+            return path
+    raise UsageError(f"no session at {session}: it has no {LOG}; `pgterm sessions` lists them")
+
+
+def new_folder(config: RunConfig) -> Path:
+    """Make an empty folder under the root that no other run can have."""
+    words = f"{config.env.rpartition(':')[2]}_{config.exp_name or config.estimator}"
+    safe = re.sub(r"[^\w.-]+", "-", words).encode()[:120].decode(errors="ignore")
+    name = f"{time.strftime('%Y%m%d-%H%M%S')}_{safe}"
+    try:
+        root().mkdir(parents=True, exist_ok=True)
+        for attempt in itertools.count(1):
+            folder = root() / (name if attempt == 1 else f"{name}_{attempt}")
+            try:
+                folder.mkdir()
+            except FileExistsError:
+                continue
+            break
+    except OSError as error:
+        raise unwritable(root(), error) from error
+    return folder
+
+
+def unwritable(folder: Path, error: OSError) -> UsageError:
+    return UsageError(
+        f"cannot write to {folder}: {error.strerror}; mend that, or save elsewhere "
+        "with --out or PGTERM_SESSIONS"
+    )
+
+
+def _lock(folder: Path) -> "BaseFileLock":
+    from filelock import FileLock  # slow to import, and a finished session needs none
+
+    return FileLock(folder / _LOCK, thread_local=False)
+
+
+def take_lock(folder: Path) -> "BaseFileLock":
+    """The system drops the lock when its holder dies, so a kill never leaves one stale."""
+    lock = _lock(folder)
+    try:
+        lock.acquire(timeout=0.3)  # a reader may be holding it for an instant, to ask
+    except TimeoutError as error:
+        raise UsageError(
+            f"another process is training {folder}: stop it first, or follow it with pgterm replay"
+        ) from error
+    except OSError as error:
+        raise unwritable(folder, error) from error
+    return lock
+
+
+def is_being_written(folder: Path) -> bool:
+    if not (folder / _LOCK).is_file():
+        return False
+    try:
+        with _lock(folder).acquire(timeout=0.02, poll_interval=0.005):
+            return False
+    except OSError as error:
+        return isinstance(error, TimeoutError)

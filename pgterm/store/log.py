@@ -1,0 +1,111 @@
+"""Reading a session's log, whether it is finished, growing, or damaged."""
+
+import codecs
+import os
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from pgterm.errors import UsageError
+from pgterm.store import folders
+from pgterm.store.records import FORMAT, End, Header, Iteration, Record
+
+LONGEST_LINE = 2**20
+
+Status = Literal["running", "finished", "stopped", "failed", "cut off"]
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+_decode = msgspec.json.Decoder(Record).decode
+_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+class SessionLog:
+    """The records so far. `refresh` reads whatever has been written since."""
+
+    header: Header
+
+    def __init__(self, session: str | Path) -> None:
+        self.path = folders.find_log(session)
+        self.folder = self.path.parent
+        self._forget(None)
+        self.refresh()
+
+    def _forget(self, identity: int | None) -> None:
+        self.iterations: list[Iteration] = []
+        self.end: End | None = None
+        self._identity, self._has_header = identity, False
+        self._offset = self._lines = 0
+
+    @property
+    def records(self) -> list[Record]:
+        return [self.header, *self.iterations, *([self.end] if self.end else [])]
+
+    def status(self) -> Status:
+        if not self.end:
+            if folders.is_being_written(self.folder):
+                return "running"
+            self.refresh()  # the writer may have finished since the last read
+        return self.end.status if self.end else "cut off"
+
+    def refresh(self) -> None:
+        try:
+            with self.path.open("rb") as file:
+                facts = os.fstat(file.fileno())
+                if facts.st_ino != self._identity or facts.st_size < self._offset:
+                    self._forget(facts.st_ino)  # a resumed run replaces its log
+                file.seek(self._offset)
+                while line := file.readline(LONGEST_LINE + 1):
+                    if len(line) > LONGEST_LINE:
+                        raise self._damage(f"is longer than the limit of {LONGEST_LINE:,} bytes")
+                    try:
+                        self._take(line.removeprefix(codecs.BOM_UTF8).strip())
+                    except _UNREADABLE as error:
+                        # A last line that is not JSON is torn, or still being written.
+                        whole = isinstance(error, msgspec.ValidationError) or not self._has_header
+                        if whole or (line.endswith(b"\n") and file.read(LONGEST_LINE).strip()):
+                            raise self._damage(f"is not a pgterm record ({error})") from error
+                        break
+                    self._offset += len(line)
+                    self._lines += line.endswith(b"\n")
+        except OSError as error:
+            raise UsageError(f"cannot read {self.path}: {error.strerror}") from error
+        if not self._has_header:
+            raise UsageError(f"{self.path} is empty, so there is no session to read")
+
+    def _damage(self, what: str) -> UsageError:
+        mend = "restore it, or delete from that line on to keep what came before"
+        if not self._has_header:
+            mend = "a log is UTF-8 JSON lines, and starts with a header"
+        return UsageError(f"{self.path}, line {self._lines + 1}, {what}: {mend}")
+
+    def _take(self, line: bytes) -> None:
+        if not line:
+            return
+        if not self._has_header:
+            self._check_format(line)
+        record = _decode(line)
+        if isinstance(record, Header) == self._has_header or self.end:
+            raise self._damage("is out of place")
+        if isinstance(record, Header):
+            self.header, self._has_header = record, True
+        elif isinstance(record, End):
+            self.end = record
+        elif record.iteration == len(self.iterations):
+            self.iterations.append(record)
+        else:
+            raise self._damage(f"holds iteration {record.iteration}, not {len(self.iterations)}")
+
+    def _check_format(self, line: bytes) -> None:
+        version = msgspec.json.decode(line, type=_Version).format
+        if version > FORMAT:
+            raise UsageError(
+                f"{self.path} is in format {version}, and this pgterm reads up to {FORMAT}: "
+                "install a newer pgterm"
+            )
+        if version < 1:
+            raise self._damage(f"names format {version}, which never existed")

@@ -1,0 +1,88 @@
+"""The lines of a session's log. docs/sessions.md says what each field means."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from pgterm.config import RunConfig
+
+FORMAT = 1
+
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+
+
+class EnvironmentFacts(msgspec.Struct, frozen=True):
+    stepper: str
+    inputs: Count
+    outputs: Count
+    time_limit: Count
+    solved: float | None
+
+
+class Header(msgspec.Struct, frozen=True, kw_only=True, tag="header"):
+    format: int = FORMAT
+    config: RunConfig
+    versions: dict[str, str]
+    environment: EnvironmentFacts | None = None
+    created: str | None = None
+
+
+class Iteration(msgspec.Struct, frozen=True, kw_only=True, tag="iteration", gc=False):
+    iteration: Count
+    env_steps: Count
+    eval_steps: Count
+    wall_s: Annotated[float, msgspec.Meta(ge=0, le=1e12)]
+
+    train_return: float | None = None
+    train_return_std: float | None = None
+    train_return_min: float | None = None
+    train_return_max: float | None = None
+    train_episodes: Count = 0
+    train_length: float | None = None
+
+    eval_return: float | None = None
+    eval_return_std: float | None = None
+    eval_return_min: float | None = None
+    eval_return_max: float | None = None
+    eval_episodes: Count = 0
+    eval_length: float | None = None
+
+    learning_rate: float | None = None
+    policy_loss: float | None = None
+    entropy: float | None = None
+    kl: float | None = None
+    grad_norm: float | None = None
+    advantage_std: float | None = None
+
+    value_mean: float | None = None
+    baseline_loss: float | None = None
+    explained_variance: float | None = None
+
+    approx_kl: float | None = None
+    clip_fraction: float | None = None
+    surrogate: float | None = None
+    clipped_surrogate: float | None = None
+    policy_steps: Count | None = None
+    kl_penalty: float | None = None
+
+    collect_s: float | None = None
+    advantage_s: float | None = None
+    update_s: float | None = None
+    evaluate_s: float | None = None
+
+    policy_digest: str
+
+
+class End(msgspec.Struct, frozen=True, tag="end", omit_defaults=True):
+    status: Literal["finished", "stopped", "failed"]
+    error: str | None = None
+
+
+Record = Header | Iteration | End
+
+_encode = msgspec.json.Encoder().encode
+
+
+def encode(record: Record) -> bytes:
+    """One line of strict JSON. A number that is not finite becomes null."""
+    return _encode(record) + b"\n"

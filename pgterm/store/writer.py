@@ -1,0 +1,107 @@
+"""The one writer of a session."""
+
+import contextlib
+import hashlib
+import io
+import threading
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from pgterm.errors import RunError, UsageError
+from pgterm.store import folders
+from pgterm.store.checkpoints import Arrays, CheckpointWriter
+from pgterm.store.files import write_atomically
+from pgterm.store.records import End, Header, Iteration, Record, encode
+
+
+class SessionWriter:
+    """Holds the session's lock until `close`, which any thread may call at any time."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._lock = folders.take_lock(folder)
+        self._checkpoints = CheckpointWriter(folder)
+        self._log: io.FileIO | None = None
+        self._turn = threading.RLock()
+        self._closed = False
+
+    @classmethod
+    def create(cls, folder: Path, header: Header) -> "SessionWriter":
+        """Start a session in a folder that holds none."""
+        writer = None
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            _refuse_existing(folder)
+            writer = cls(folder)
+            _refuse_existing(folder)  # a whole run may have come and gone before the lock
+            writer._replace_log([header], durable=False)
+        except (OSError, UsageError) as error:
+            if writer:
+                writer.close()
+            if isinstance(error, UsageError):
+                raise
+            raise folders.unwritable(folder, error) from error
+        return writer
+
+    def reopen(self, header: Header, iterations: Sequence[Iteration]) -> None:
+        """Go on from these records, without the log's end or anything torn."""
+        with self._writing():
+            self._checkpoints.discard_after(len(iterations))
+            self._replace_log([header, *iterations], durable=True)
+
+    def keep_copy_of_log(self) -> Path:
+        content = (self.folder / folders.LOG).read_bytes()
+        copy = self.folder / f"log-{hashlib.sha256(content).hexdigest()[:8]}.jsonl"
+        with self._writing():
+            write_atomically(copy, content, durable=True)
+        return copy
+
+    def _replace_log(self, records: Sequence[Record], durable: bool) -> None:
+        path = self.folder / folders.LOG
+        write_atomically(path, b"".join(map(encode, records)), durable)
+        self._log = io.FileIO(path, "a")
+
+    def append(self, record: Record) -> None:
+        with self._writing():
+            if not self._log:
+                return  # a resume that ends before it reopens the log leaves it as it was
+            line, size = encode(record), self._log.tell()
+            try:
+                while line:
+                    line = line[self._log.write(line) :]
+            except OSError:
+                self._log.seek(self._log.truncate(size))  # no half line under a later record
+                raise
+
+    def checkpoint(self, iteration: int, arrays: Arrays) -> None:
+        with self._writing():
+            self._checkpoints.save(iteration, arrays)
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        with self._turn:
+            if self._closed:
+                raise RunError(f"{self.folder} is closed")
+            try:
+                yield
+            except OSError as error:
+                raise RunError(
+                    f"cannot write to {self.folder}: {error.strerror}; what was saved is intact"
+                ) from error
+
+    def close(self, end: End | None = None) -> None:
+        """Only the first call counts. An end that cannot be written leaves the log cut off."""
+        with self._turn:
+            if self._log and not self._closed:
+                with contextlib.suppress(RunError), self._log:
+                    if end:
+                        self.append(end)
+            self._closed = True
+            self._lock.release()
+
+
+def _refuse_existing(folder: Path) -> None:
+    if (folder / folders.LOG).exists() or any(folder.glob("checkpoints/*")):
+        raise UsageError(
+            f"{folder} already holds a session: choose another --out, or use pgterm resume"
+        )

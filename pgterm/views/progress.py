@@ -1,0 +1,54 @@
+"""How far a run has come, and its newest figures."""
+
+from rich.text import Text
+
+from pgterm.config import RunConfig
+from pgterm.store.log import SessionLog
+from pgterm.store.records import Iteration
+from pgterm.views.table import latest
+from pgterm.views.words import count, duration, number
+
+
+def fraction_done(config: RunConfig, last: Iteration) -> float:
+    length = max(config.length, 1)
+    return min(config.position(last.iteration + 1, last.env_steps), length) / length
+
+
+def progress_line(
+    log: SessionLog, width: int, ascii_only: bool, shown: int | None = None, live: bool = True
+) -> Text:
+    """A bar, then the position, the rate, and for a live run the time left."""
+    config, iterations = log.header.config, log.iterations[:shown]
+    words, done = "starting", 0.0
+    if iterations:
+        last = iterations[-1]
+        done = fraction_done(config, last)
+        words = f"{len(iterations)}" + ("" if config.total_steps else f"/{config.length}")
+        words += f" iterations  {count(last.env_steps)} steps"
+        if last.wall_s > 1e-9:
+            words += f"  {count(last.env_steps / last.wall_s)}/s"
+        if live and 0 < done < 1:
+            words += f"  {duration(last.wall_s * (1 - done) / done)} left"
+    size = max(min(width - 60, 60), 8)
+    full, empty = "#." if ascii_only else "━─"
+    filled = round(done * size)
+    parts = (full * filled, "green"), (empty * (size - filled), "dim"), f" {done:4.0%}  {words}"
+    return Text.assemble(*parts, no_wrap=True, overflow="crop")
+
+
+def readings(log: SessionLog, shown: int | None = None) -> Text:
+    """The newest value of each figure that this run has."""
+    recent = log.iterations[:shown][-100:]
+    labels = {
+        "train_return": "train",
+        "eval_return": "eval",
+        "entropy": "entropy",
+        "kl": "KL",
+        "explained_variance": "explained var.",
+    }
+    known = [(label, latest(recent, name)) for name, label in labels.items()]
+    line = Text(no_wrap=True, overflow="crop")
+    for label, value in known:
+        if value is not None:
+            line.append(f"{label} ", "dim").append(f"{number(value):<9}")
+    return line

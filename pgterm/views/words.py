@@ -1,0 +1,44 @@
+"""Numbers and users' text, made fit to show."""
+
+import shlex
+from pathlib import Path
+
+from pgterm.config import RunConfig
+
+
+def printable(text: object) -> str:
+    """Text with nothing that a terminal would act on."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.1f}" if 10 <= abs(value) < 1e6 else f"{value:.3g}"
+
+
+def count(value: float) -> str:
+    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if value >= size * 0.9995:
+            return f"{value / size:.3g}{suffix}"
+    return f"{value:.0f}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 10:
+        return f"{seconds:.2f} s" if seconds < 1 else f"{seconds:.1f} s"
+    minutes, whole = divmod(round(seconds), 60)
+    if minutes < 60:
+        return f"{minutes} min {whole:02d} s" if minutes else f"{whole} s"
+    return f"{minutes // 60} h {minutes % 60:02d} min"
+
+
+def title(config: RunConfig) -> str:
+    name = f"{config.exp_name}: " if config.exp_name else ""
+    return printable(f"{name}{config.env}, {config.estimator}, seed {config.seed}"[:300])
+
+
+def session_command(command: str, folder: Path, env: str = "") -> str:
+    """A command on a session, ready to paste. `env` matters only if it names a module."""
+    path = f"./{folder}" if str(folder).startswith("-") else str(folder)
+    return printable(shlex.join(["pgterm", command, path, *(["--env", env] if ":" in env else [])]))
