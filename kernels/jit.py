@@ -4,11 +4,11 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-import numba
 from numba.core import event
 from numba.extending import intrinsic, register_jitable
 
 from pgterm.kernels.cache import KernelCache
+from pgterm.kernels.linking import HelperCompiler, Kernel
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -17,23 +17,25 @@ OPTIONS = {
     "fastmath": {"contract"},  # fuse multiply-adds, but never reorder a sum or assume away NaN
     "_nrt": False,  # no reference counting; allocating becomes a compile error
 }
+HELPER_OPTIONS = OPTIONS | {"pipeline_class": HelperCompiler, "no_cfunc_wrapper": True}
 
 
 def kernel(function: F) -> F:
     """A compiled entry point: cached on disk, and run without the GIL."""
-    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+    options = OPTIONS | {"nopython": True, "nogil": True, "no_cfunc_wrapper": True}
+    dispatcher = Kernel(inline(function), targetoptions=options)
     dispatcher._cache = KernelCache(function)
     return cast(F, dispatcher)
 
 
 def helper(function: F) -> F:
     """Compiled into the kernels that call it, and plain Python to everyone else."""
-    return cast(F, register_jitable(**OPTIONS)(function))
+    return cast(F, register_jitable(**HELPER_OPTIONS)(function))
 
 
 def inline(function: F) -> F:
     """A helper that is too small to be worth a call."""
-    return cast(F, register_jitable(forceinline=True, **OPTIONS)(function))
+    return cast(F, register_jitable(forceinline=True, **HELPER_OPTIONS)(function))
 
 
 def instruction(definition: Callable[..., Any]) -> Callable[..., Any]:

@@ -11,9 +11,7 @@ _, ROWS, VECTORS, SINGLE_ROW_VECTORS = TILING
 
 
 @inline
-def _fill_tile(
-    shape: Any, a: Floats, b: Floats, start: Floats, out: Floats, i: int, j: int
-) -> None:
+def _fill_tile(shape: Any, a: Floats, b: Floats, start: Floats, out: Floats, i: int, j: int) -> None:
     tile = tiles.load(shape, start, i, j)
     for k in range(len(b)):
         tile = tiles.add_outer(tile, a, i, k, tiles.row_of(tile, b, k, j))
@@ -25,27 +23,24 @@ def multiply_add(a: Floats, b: Floats, start: Floats, out: Floats) -> None:
     """out = start + a @ b, for out [m, n] and b [k, n], with n in whole vectors.
 
     `a` is at least [m, k] and may be transposed. `start` is `out` itself, to accumulate, or a
-    single row, such as a bias. Each element is summed in order of k, whatever the tile.
+    single row, such as a bias. Each element is summed in order of k whatever tile covers it, so
+    a row gives the same bits alone as in a block.
     """
     rows, columns = out.shape
+    tall = rows - rows % ROWS
     wide = columns - columns % (VECTORS * VECTOR)
-    for j in range(0, wide, VECTORS * VECTOR):
-        for i in range(0, rows, ROWS):
+    for i in range(0, tall, ROWS):
+        for j in range(0, wide, VECTORS * VECTOR):
             _fill_tile(tiles.zeros(ROWS, VECTORS), a, b, start, out, i, j)
-    for j in range(wide, columns, VECTOR):
-        for i in range(0, rows, ROWS):
+        for j in range(wide, columns, VECTOR):
             _fill_tile(tiles.zeros(ROWS, 1), a, b, start, out, i, j)
 
-
-@inline
-def multiply_add_row(a: Floats, b: Floats, start: Floats, out: Floats) -> None:
-    """`multiply_add` for one row, to the same bits, on a tile that is wide instead of tall."""
-    columns = out.shape[1]
     wide = columns - columns % (SINGLE_ROW_VECTORS * VECTOR)
-    for j in range(0, wide, SINGLE_ROW_VECTORS * VECTOR):
-        _fill_tile(tiles.zeros(1, SINGLE_ROW_VECTORS), a, b, start, out, 0, j)
-    for j in range(wide, columns, VECTOR):
-        _fill_tile(tiles.zeros(1, 1), a, b, start, out, 0, j)
+    for i in range(tall, rows):
+        for j in range(0, wide, SINGLE_ROW_VECTORS * VECTOR):
+            _fill_tile(tiles.zeros(1, SINGLE_ROW_VECTORS), a, b, start, out, i, j)
+        for j in range(wide, columns, VECTOR):
+            _fill_tile(tiles.zeros(1, 1), a, b, start, out, i, j)
 
 
 @inline

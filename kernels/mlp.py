@@ -8,7 +8,7 @@ import numpy as np
 from pgterm.kernels.activations import activate, clamp, scale_by_slope
 from pgterm.kernels.arrays import Floats, Ints, aligned_zeros
 from pgterm.kernels.jit import helper, inline, kernel
-from pgterm.kernels.matmul import dot, multiply_add, multiply_add_row
+from pgterm.kernels.matmul import dot, multiply_add
 from pgterm.kernels.network import BIAS_ROW, LOG_STD_ROW, Network, fan_in, first_row, padded
 
 # Rows that go through every layer together. Their activations stay in cache for the backward
@@ -33,6 +33,7 @@ class Deltas(NamedTuple):
     outputs: Floats
     hidden: Floats  # [2, rows, columns]: this layer's and the next one down, in turn
     zero: Floats  # one row, to start sums from
+    ones: Floats  # a bias's input, for each row of a block
 
 
 def new_activations(network: Network, rows: int = BLOCK) -> Activations:
@@ -50,6 +51,7 @@ def new_deltas(network: Network) -> Deltas:
         aligned_zeros(BLOCK, network.shape.outputs),
         aligned_zeros(2, BLOCK, columns),
         aligned_zeros(1, columns),
+        np.ones((1, BLOCK), np.float32),
     )
 
 
@@ -76,7 +78,7 @@ def set_input(network: Network, observation: Floats, inputs: Floats) -> None:
         inputs[j] = clamp(scaled, -scaler[2, j], scaler[2, j])
 
 
-@helper
+@inline
 def forward(network: Network, activations: Activations, rows: int) -> None:
     """Take the first `rows` inputs through the network."""
     shape, weights = network.shape, network.weights
@@ -85,10 +87,7 @@ def forward(network: Network, activations: Activations, rows: int) -> None:
         top = first_row(shape, layer)
         biases = top + fan_in(shape, layer)
         above = activations.hidden[layer][:rows]
-        if rows == 1:
-            multiply_add_row(below, weights[top:biases], weights[biases : biases + 1], above)
-        else:
-            multiply_add(below, weights[top:biases], weights[biases : biases + 1], above)
+        multiply_add(below, weights[top:biases], weights[biases : biases + 1], above)
         activate(above, shape.relu)
         below = above
     top = first_row(shape, shape.depth)
@@ -96,13 +95,6 @@ def forward(network: Network, activations: Activations, rows: int) -> None:
         bias = weights[BIAS_ROW, j]
         for i in range(rows):
             activations.outputs[i, j] = dot(below, i, weights, top + j) + bias
-
-
-@inline
-def _add_column_sums(block: Floats, sums: Floats) -> None:
-    for i in range(block.shape[0]):
-        for j in range(block.shape[1]):
-            sums[j] += block[i, j]
 
 
 @helper
@@ -115,7 +107,11 @@ def backward(
     below = activations.hidden[shape.depth - 1] if shape.depth else activations.inputs
     delta, slopes = deltas.outputs[:rows], gradient[top:BIAS_ROW]
     multiply_add(delta.T, below[:rows], slopes, slopes)
-    _add_column_sums(delta, gradient[BIAS_ROW])
+    for j in range(shape.outputs):
+        total = gradient[BIAS_ROW, j]
+        for i in range(rows):
+            total += delta[i, j]
+        gradient[BIAS_ROW, j] = total
 
     onward = weights[top:BIAS_ROW]
     for layer in range(shape.depth - 1, -1, -1):
@@ -126,8 +122,9 @@ def backward(
         top = first_row(shape, layer)
         biases = top + fan_in(shape, layer)
         below = activations.hidden[layer - 1] if layer else activations.inputs
-        multiply_add(below.T, delta, gradient[top:biases], gradient[top:biases])
-        _add_column_sums(delta, gradient[biases])
+        slopes, bias_slopes = gradient[top:biases], gradient[biases : biases + 1]
+        multiply_add(below.T, delta, slopes, slopes)
+        multiply_add(deltas.ones, delta, bias_slopes, bias_slopes)
         if layer:
             onward = network.transposed[layer - 1]
 

@@ -1,8 +1,7 @@
 """Tiles: small blocks of a matrix that live in vector registers.
 
 LLVM will not keep a block of sums in registers for plain loops, so these few operations say it
-outright. A tile that hangs over a matrix's last row repeats that row, which lets one tile shape
-cover any number of rows. Columns are always padded to whole vectors.
+outright. Nothing here checks bounds, and columns are always padded to whole vectors.
 """
 
 from typing import Any
@@ -32,13 +31,13 @@ class _TileModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, tile, ir.ArrayType(tile.row_type, tile.rows))
 
 
-def _addresses(context: Any, builder: Any, kind: Any, matrix: Any, i: Any, j: Any, n: int) -> Any:
-    """Pointers to matrix[i:i+n, j], none past the last row."""
+def _address(context: Any, builder: Any, kind: Any, matrix: Any, i: Any, j: Any) -> Any:
     view = context.make_array(kind)(context, builder, matrix)
-    last = builder.sub(builder.extract_value(view.shape, 0), i.type(1))
-    rows = [builder.add(i, i.type(offset)) for offset in range(n)]
-    rows = [builder.select(builder.icmp_signed("<", row, last), row, last) for row in rows]
-    return [cgutils.get_item_pointer(context, builder, kind, view, [row, j]) for row in rows]
+    return cgutils.get_item_pointer(context, builder, kind, view, [i, j])
+
+
+def _rows(builder: Any, tile: Tile, first: Any) -> list[Any]:
+    return [builder.add(first, first.type(offset)) for offset in range(tile.rows)]
 
 
 def _load_row(builder: Any, tile: Tile, address: Any) -> Any:
@@ -64,10 +63,13 @@ def zeros(_: Any, rows: Any, vectors: Any) -> Any:
 
 @instruction
 def load(_: Any, tile: Tile, matrix: Any, i: Any, j: Any) -> Any:
-    """The tile of this shape whose corner is matrix[i, j]."""
+    """The tile of this shape whose corner is matrix[i, j]. A matrix of one row repeats."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        addresses = _addresses(context, builder, matrix, args[1], args[2], args[3], tile.rows)
+        height = builder.extract_value(context.make_array(matrix)(context, builder, args[1]).shape, 0)
+        single = builder.icmp_signed("==", height, height.type(1))
+        rows = [builder.select(single, row.type(0), row) for row in _rows(builder, tile, args[2])]
+        addresses = [_address(context, builder, matrix, args[1], row, args[3]) for row in rows]
         return cgutils.pack_array(builder, [_load_row(builder, tile, at) for at in addresses])
 
     return tile(tile, matrix, types.intp, types.intp), emit
@@ -78,11 +80,10 @@ def store(_: Any, tile: Tile, matrix: Any, i: Any, j: Any) -> Any:
     """Write the tile with its corner at matrix[i, j]."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        addresses = _addresses(context, builder, matrix, args[1], args[2], args[3], tile.rows)
-        # Last row first, so that a real row overwrites the repeats that share its address.
-        for row in reversed(range(tile.rows)):
-            target = builder.bitcast(addresses[row], tile.row_type.as_pointer())
-            builder.store(builder.extract_value(args[0], row), target, align=4)
+        for offset, row in enumerate(_rows(builder, tile, args[2])):
+            address = _address(context, builder, matrix, args[1], row, args[3])
+            target = builder.bitcast(address, tile.row_type.as_pointer())
+            builder.store(builder.extract_value(args[0], offset), target, align=4)
 
     return types.none(tile, matrix, types.intp, types.intp), emit
 
@@ -92,12 +93,12 @@ def add_outer(_: Any, tile: Tile, a: Any, i: Any, k: Any, right: Tile) -> Any:
     """tile + a[i:i+rows, k] ⊗ right, where `right` is a tile of one row."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        addresses = _addresses(context, builder, a, args[1], args[2], args[3], tile.rows)
         factor, sums = builder.extract_value(args[4], 0), cgutils.unpack_tuple(builder, args[0])
-        for row, address in enumerate(addresses):
-            scalar = builder.insert_element(tile.row_type(None), builder.load(address), _LANE(0))
-            spread = _shuffle(builder, scalar, [0] * tile.columns)
-            sums[row] = _multiply_add(builder, spread, factor, sums[row])
+        for offset, row in enumerate(_rows(builder, tile, args[2])):
+            scalar = builder.load(_address(context, builder, a, args[1], row, args[3]))
+            first = builder.insert_element(tile.row_type(None), scalar, _LANE(0))
+            spread = _shuffle(builder, first, [0] * tile.columns)
+            sums[offset] = _multiply_add(builder, spread, factor, sums[offset])
         return cgutils.pack_array(builder, sums)
 
     return tile(tile, a, types.intp, types.intp, right), emit
@@ -109,8 +110,7 @@ def row_of(_: Any, tile: Tile, matrix: Any, i: Any, j: Any) -> Any:
     row = Tile(1, tile.columns // VECTOR)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        view = context.make_array(matrix)(context, builder, args[1])
-        address = cgutils.get_item_pointer(context, builder, matrix, view, args[2:])
+        address = _address(context, builder, matrix, *args[1:])
         return cgutils.pack_array(builder, [_load_row(builder, row, address)])
 
     return row(tile, matrix, types.intp, types.intp), emit

@@ -10,7 +10,7 @@ from numba import types
 from numba.extending import overload_method
 
 from pgterm.kernels.arrays import Floats
-from pgterm.kernels.jit import OPTIONS
+from pgterm.kernels.jit import HELPER_OPTIONS
 
 # The doubles of state that a classic-control environment may use. Rows this long never share
 # a cache line between threads.
@@ -34,7 +34,8 @@ def _compile_method(name: str) -> None:
     def source(env: Any, state: Any, argument: Any) -> Any:
         return getattr(env.instance_class, name)
 
-    overload_method(types.BaseNamedTuple, name, strict=False, jit_options=OPTIONS)(source)
+    options = HELPER_OPTIONS | {"forceinline": True}
+    overload_method(types.BaseNamedTuple, name, strict=False, jit_options=options)(source)
 
 
 for _name in ("reset", "observe", "step"):

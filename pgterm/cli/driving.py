@@ -9,10 +9,10 @@ from collections.abc import Callable
 from typing import TextIO
 
 from pgterm.cli import output
+from pgterm.cli.compiling import explain_compiling
 from pgterm.cli.reporters import JsonLines, PlainLines, Reporter
 from pgterm.cli.signals import stop_on_signals
 from pgterm.errors import RunError
-from pgterm.kernels.cache import compile_listeners
 from pgterm.learn.run import Run
 from pgterm.store.records import End, Record
 from pgterm.views.words import session_command
@@ -20,8 +20,9 @@ from pgterm.views.words import session_command
 
 def drive(open_run: Callable[[], Run], arguments: argparse.Namespace) -> int:
     """Train until the run ends or is stopped, and return the exit status."""
-    driver = _Driver(_reporter_for(arguments), sys.stdout)
-    compile_listeners[:] = [driver.explain_wait]
+    reporter = _reporter_for(arguments)
+    driver = _Driver(reporter, sys.stdout)
+    explain_compiling(reporter.compiling)
     # An environment that prints must not corrupt the results.
     with stop_on_signals(driver.abandon) as stopping, contextlib.redirect_stdout(sys.stderr):
         return driver.see_through(open_run(), stopping)
@@ -42,7 +43,6 @@ class _Driver:
         self._reporter, self._results = reporter, results
         self._run: Run | None = None
         self._output_error: OSError | None = None
-        self._compiling = False
 
     def see_through(self, run: Run, stopping: threading.Event) -> int:
         self._run = run
@@ -76,12 +76,6 @@ class _Driver:
         except OSError as error:
             self._output_error = error
             output.discard(self._results)
-
-    def explain_wait(self, kernel: str) -> None:
-        if not self._compiling:
-            output.say("Compiling kernels for this CPU. It takes about 20 s, and is done once.")
-        self._compiling = True
-        self._reporter.compiling(kernel)
 
     def abandon(self) -> None:
         """Leave without waiting for the iteration in progress. It runs on the signals' thread."""

@@ -1,0 +1,41 @@
+"""Compiling helpers only as far as their callers need.
+
+Numba optimises every function and generates its machine code, then does both again inside each
+caller, all the way up. A helper is never called from Python, so here it stays as LLVM IR until a
+kernel links it in. That halves the first compile.
+"""
+
+from types import SimpleNamespace
+from typing import Any
+
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.registry import CPUDispatcher
+
+
+class _LinkOnlyLibrary(JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    @property
+    def codegen(self) -> Any:
+        """Numba would store the helper's Python globals in its machine code, and it has none."""
+        return SimpleNamespace(set_env=lambda *_: None) if self._finalized else self._codegen
+
+
+class HelperCompiler(Compiler):  # type: ignore[misc]
+    def define_pipelines(self) -> Any:
+        state = self.state
+        state.library = _LinkOnlyLibrary(state.targetctx.codegen(), state.func_id.func_qualname)
+        return super().define_pipelines()
+
+
+class Kernel(CPUDispatcher):  # type: ignore[misc]
+    """To Python it is a compiled function. To other kernels it is the helper of the same source."""
+
+    @property
+    def _numba_type_(self) -> Any:
+        return self.typingctx.resolve_value_type(self.py_func)
