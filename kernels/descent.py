@@ -137,7 +137,7 @@ def descend(
                 set_input(network, samples.observations[block[i]], activations.inputs[i])
             forward(network, activations, len(block))
             if loss.kind == losses.SQUARED_ERROR:
-                losses.value_slopes(samples, block, share, outputs, deltas.outputs, sums)
+                losses.value_slopes(loss, samples, block, share, outputs, deltas.outputs, sums)
             else:
                 log_stds = gradient[LOG_STD_ROW]
                 losses.policy_slopes(

@@ -12,7 +12,7 @@ from pgterm.kernels.jit import helper, inline, kernel
 from pgterm.kernels.network import Network
 
 # The loss of one sample, where r = π(a|s) / old π(a|s).
-SQUARED_ERROR = 0  # (V − target)²
+SQUARED_ERROR = 0  # (V − target)², or with a clip ε, no less than if V had moved only ε
 POLICY_GRADIENT = 1  # −A log π(a|s)
 CLIPPED = 2  # −min(r A, clip(r, 1 − ε, 1 + ε) A)
 KL_PENALTY = 3  # −r A + β KL(old ‖ new)
@@ -33,7 +33,7 @@ class Loss(NamedTuple):
 
 
 class Samples(NamedTuple):
-    """A batch, as the policy that collected it saw it."""
+    """A batch, as the network saw it before the update."""
 
     observations: Floats
     actions: Floats
@@ -46,15 +46,27 @@ class Samples(NamedTuple):
 
 @helper
 def value_slopes(
-    samples: Samples, rows: Ints, share: float, outputs: Floats, slopes: Floats, sums: Doubles
+    loss: Loss,
+    samples: Samples,
+    rows: Ints,
+    share: float,
+    outputs: Floats,
+    slopes: Floats,
+    sums: Doubles,
 ) -> None:
     """The critic's loss on a block; `share` is one sample's weight in the step's mean."""
-    loss = 0.0
+    total = 0.0
     for i in range(len(rows)):
-        error = outputs[i, 0] - samples.targets[rows[i]]
-        loss += error * error
-        slopes[i, 0] = 2 * share * error
-    sums[LOSS] += loss
+        value, target = np.float64(outputs[i, 0]), samples.targets[rows[i]]
+        error = push = value - target
+        if loss.clip:
+            old = samples.outputs[rows[i], 0]
+            held = clamp(value, old - loss.clip, old + loss.clip) - target
+            if abs(held) > abs(error):
+                error, push = held, 0.0
+        total += error * error
+        slopes[i, 0] = 2 * share * push
+    sums[LOSS] += total
 
 
 @inline

@@ -94,7 +94,8 @@ class Estimator:
 
 
 _CRITIC = ("baseline_learning_rate", "baseline_gradient_steps")
-_PPO = ("baseline_learning_rate", "gae_lambda", "num_envs", "epochs", "minibatches", "target_kl")
+_EPOCHS = ("num_envs", "epochs", "minibatches", "value_clip", "target_kl")
+_PPO = ("baseline_learning_rate", "gae_lambda", *_EPOCHS)
 
 ESTIMATORS = {
     estimator.name: estimator

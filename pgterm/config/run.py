@@ -83,6 +83,9 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
     epochs: Annotated[int, _within(1, 1000, "passes over each batch")] = 10
     minibatches: Annotated[int, _within(1, 65536, "steps in each pass")] = 8
     clip: Annotated[float, _within(1e-6, 100, "how far the ratio may move from 1")] = 0.2
+    value_clip: Annotated[
+        float, _within(0, 1e30, "the same for the critic's values, as in CleanRL; 0 for none")
+    ] = 0.0
     target_kl: Annotated[
         float | None, _within(1e-9, 1e6, "the KL that ppo stops past, or ppo-kl aims at")
     ] = None

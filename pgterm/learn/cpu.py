@@ -73,8 +73,10 @@ class CpuLearner:
         jobs = [(self._actor, plan.policy_loss, samples, steps)]
         if self._critic:
             steps = Schedule(order, plan.critic_epochs, batches, plan.critic_rate, max_norm)
-            targets = samples._replace(targets=credit.critic_targets)  # type: ignore[arg-type]
-            jobs.append((self._critic, Loss(losses.SQUARED_ERROR), targets, steps))
+            assert credit.critic_targets is not None
+            values = self._values.astype(np.float32).reshape(-1, 1)
+            targets = samples._replace(outputs=values, targets=credit.critic_targets)
+            jobs.append((self._critic, plan.critic_loss, targets, steps))
         steps_before = self._actor.steps
         reports = self._descend_together(jobs)
 

@@ -14,6 +14,7 @@ class Plan(NamedTuple):
     """How one batch becomes an update."""
 
     policy_loss: Loss
+    critic_loss: Loss
     normalize_advantages: bool
     policy_epochs: int
     critic_epochs: int

@@ -37,6 +37,7 @@ def plan_for(config: RunConfig, iteration: int, env_steps: int, kl_penalty: floa
     penalty = kl_penalty if update == "kl-penalty" else 0.0
     return Plan(
         policy_loss=Loss(_LOSSES[update], config.clip, penalty, config.entropy_bonus),
+        critic_loss=Loss(losses.SQUARED_ERROR, config.value_clip),
         normalize_advantages=config.normalize_advantages,
         policy_epochs=config.epochs if ppo else 1,
         critic_epochs=config.epochs if ppo else config.baseline_gradient_steps,
