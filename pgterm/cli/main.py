@@ -82,7 +82,7 @@ def _open_tui(words: Sequence[str]) -> int:
 
     app = PgtermApp(output.ascii_only(arguments.ascii))
     app.run()
-    for line in app.parting_words:
+    for line in app.parting_words():
         output.say(line)
     return app.return_code or 0
 
