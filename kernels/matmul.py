@@ -11,7 +11,9 @@ _, ROWS, VECTORS, SINGLE_ROW_VECTORS = TILING
 
 
 @inline
-def _fill_tile(shape: Any, a: Floats, b: Floats, start: Floats, out: Floats, i: int, j: int) -> None:
+def _fill_tile(
+    shape: Any, a: Floats, b: Floats, start: Floats, out: Floats, i: int, j: int
+) -> None:
     tile = tiles.load(shape, start, i, j)
     for k in range(len(b)):
         tile = tiles.add_outer(tile, a, i, k, tiles.row_of(tile, b, k, j))

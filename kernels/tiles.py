@@ -66,7 +66,9 @@ def load(_: Any, tile: Tile, matrix: Any, i: Any, j: Any) -> Any:
     """The tile of this shape whose corner is matrix[i, j]. A matrix of one row repeats."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        height = builder.extract_value(context.make_array(matrix)(context, builder, args[1]).shape, 0)
+        height = builder.extract_value(
+            context.make_array(matrix)(context, builder, args[1]).shape, 0
+        )
         single = builder.icmp_signed("==", height, height.type(1))
         rows = [builder.select(single, row.type(0), row) for row in _rows(builder, tile, args[2])]
         addresses = [_address(context, builder, matrix, args[1], row, args[3]) for row in rows]

@@ -9,8 +9,8 @@ from rich.text import Text
 
 from pgterm.cli.reporters import Reporter
 from pgterm.errors import UsageError
-from pgterm.store.log import SessionLog
 from pgterm.store.records import End, Header, Record
+from pgterm.store.thinned import ThinnedLog
 from pgterm.views import progress, table, words
 from pgterm.views.curves import learning_curve
 
@@ -24,13 +24,13 @@ class LiveCurve(Reporter):
         super().__init__()
         self._ascii_only = ascii_only
         self._console = Console(file=self._stream, highlight=False)
-        self._log: SessionLog | None = None
+        self._log: ThinnedLog | None = None
         self._live: Live | None = None
         self._compiling, self._compiling_since = "", 0.0
 
     def show(self, record: Record) -> None:
         if isinstance(record, Header):
-            self._log = SessionLog(self._folder)
+            self._log = ThinnedLog(self._folder)
             self._live = Live(
                 console=self._console,
                 get_renderable=self._frame,
@@ -40,7 +40,7 @@ class LiveCurve(Reporter):
             self._live.start(refresh=True)
         elif isinstance(record, End):
             self.close()
-            log = SessionLog(self._folder)
+            log = ThinnedLog(self._folder)
             if log.iterations:
                 self._console.print(self._curve(log))
             if not record.error:  # that is told once, on stderr
@@ -58,7 +58,7 @@ class LiveCurve(Reporter):
             if self._live:
                 self._live.stop()
 
-    def _curve(self, log: SessionLog) -> RenderableType:
+    def _curve(self, log: ThinnedLog) -> RenderableType:
         width, height = self._console.size
         chart = learning_curve(log, min(width, 140), min(height - 7, 24), self._ascii_only)
         return Group(Text(words.title(log.header.config), "bold", no_wrap=True), chart)

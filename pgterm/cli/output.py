@@ -8,7 +8,7 @@ from typing import Any, TextIO
 
 
 def say(message: str) -> None:
-    """A line on stderr. It may quote a stranger's log, so control characters are shown, not sent."""
+    """A line on stderr. It may quote a stranger's log, so control characters are escaped."""
     from pgterm.views.words import printable
 
     try:

@@ -4,8 +4,8 @@ import json
 import sys
 from pathlib import Path
 
-from pgterm.store.log import SessionLog
-from pgterm.store.records import End, Header, Iteration, Record, encode
+from pgterm.store.records import Header, Iteration, Record, encode
+from pgterm.store.thinned import ThinnedLog
 from pgterm.views import table, words
 
 
@@ -44,5 +44,5 @@ class PlainLines(Reporter):
         elif isinstance(record, Iteration):
             line = table.row(record)
         else:
-            line = table.outcome(SessionLog(self._folder))
+            line = table.outcome(ThinnedLog(self._folder))
         print(line, file=self._stream, flush=True)

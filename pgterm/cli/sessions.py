@@ -8,7 +8,7 @@ from pgterm.cli import output
 from pgterm.cli.parser import Parser
 from pgterm.errors import UsageError
 from pgterm.store import folders
-from pgterm.store.log import SessionLog
+from pgterm.store.thinned import ThinnedLog
 from pgterm.views.table import latest
 from pgterm.views.words import count, number, printable
 
@@ -20,7 +20,7 @@ def add_arguments(parser: Parser) -> None:
 def _summary(folder: Path) -> dict[str, Any]:
     where = {"name": str(folder.relative_to(folders.root())), "path": str(folder.absolute())}
     try:
-        log = SessionLog(folder)
+        log = ThinnedLog(folder)
         status = log.status()
     except UsageError as error:
         return where | {"status": "unreadable", "score": None, "error": str(error)}
@@ -33,7 +33,7 @@ def _summary(folder: Path) -> dict[str, Any]:
         "estimator": config.estimator,
         "seed": config.seed,
         "exp_name": config.exp_name,
-        "iterations": len(iterations),
+        "iterations": log.length,
         "env_steps": iterations[-1].env_steps if iterations else 0,
     }
 

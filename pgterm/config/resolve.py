@@ -83,7 +83,7 @@ def _typed(name: str, value: Any) -> Any:
     return _as_logged(value) if kind is dict else kind(value)
 
 
-def _as_logged(arguments: dict[str, Any]) -> Any:
+def _as_logged(arguments: object) -> Any:
     """The arguments as they come back from the log, which is how a resumed run gets them."""
     try:
         logged = msgspec.json.decode(msgspec.json.encode(arguments))

@@ -63,4 +63,5 @@ def catalogued(entry: Entry, config: RunConfig, **parts: Any) -> Environment:
         high = np.full(entry.actions.size, entry.actions.bound)
         spaces = continuous_spaces(entry.inputs, -high, high)
     limit = config.ep_len or entry.time_limit
-    return Environment(entry.stepper, spaces, limit, entry.solved, **parts)
+    solved = None if entry.solved is None else float(entry.solved)
+    return Environment(entry.stepper, spaces, limit, solved, **parts)

@@ -116,8 +116,8 @@ class Trainer:
         endings = batch.tape.endings[batch.ends]
         # Undiscounted, a task that could go on for ever has no finite value to bootstrap from.
         if config.time_limit == "bootstrap" and config.discount < 1:
-            return batch.ends[endings != tape.TERMINATED]
-        return batch.ends[endings == tape.CUT]
+            return batch.ends.compress(endings != tape.TERMINATED)
+        return batch.ends.compress(endings == tape.CUT)
 
     def _rescale_inputs(self) -> None:
         if self._observations:

@@ -42,6 +42,11 @@ class SessionLog:
         self._offset = self._lines = 0
 
     @property
+    def length(self) -> int:
+        """How many iterations the log holds."""
+        return self.iterations[-1].iteration + 1 if self.iterations else 0
+
+    @property
     def records(self) -> list[Record]:
         return [self.header, *self.iterations, *([self.end] if self.end else [])]
 
@@ -95,10 +100,13 @@ class SessionLog:
             self.header, self._has_header = record, True
         elif isinstance(record, End):
             self.end = record
-        elif record.iteration == len(self.iterations):
-            self.iterations.append(record)
+        elif record.iteration == self.length:
+            self._keep(record)
         else:
-            raise self._damage(f"holds iteration {record.iteration}, not {len(self.iterations)}")
+            raise self._damage(f"holds iteration {record.iteration}, not {self.length}")
+
+    def _keep(self, record: Iteration) -> None:
+        self.iterations.append(record)
 
     def _check_format(self, line: bytes) -> None:
         version = msgspec.json.decode(line, type=_Version).format

@@ -119,7 +119,9 @@ class WatchScreen(Screen[None]):
         width, height = chart.content_size
         live = self._writing and shown == len(log.iterations)
         bar = progress.progress_line(log, width, self._ascii_only, shown, live)
-        self.query_one("#name", Static).update(Text(words.title(log.header.config), "bold"), layout=False)
+        self.query_one("#name", Static).update(
+            Text(words.title(log.header.config), "bold"), layout=False
+        )
         self.query_one("#figures", Static).update(
             Text("\n").join([progress.readings(log, shown), bar]), layout=False
         )

@@ -16,7 +16,7 @@ def _column(iterations: Sequence[Iteration], name: str) -> np.ndarray:
 
 def _expected_steps(log: SessionLog) -> float:
     """Where the run will end, so that the curve grows across an axis that stays put."""
-    config, done = log.header.config, len(log.iterations)
+    config, done = log.header.config, log.length
     steps = log.iterations[-1].env_steps if done else 0
     if log.end and steps:
         return steps

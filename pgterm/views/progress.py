@@ -23,13 +23,13 @@ def progress_line(
     if iterations:
         last = iterations[-1]
         done = fraction_done(config, last)
-        words = f"{len(iterations)}" + ("" if config.total_steps else f"/{config.length}")
+        words = f"{last.iteration + 1}" + ("" if config.total_steps else f"/{config.length}")
         words += f" iterations  {count(last.env_steps)} steps"
         if last.wall_s > 1e-9:
             words += f"  {count(last.env_steps / last.wall_s)}/s"
         if live and 0 < done < 1:
             words += f"  {duration(last.wall_s * (1 - done) / done)} left"
-    size = max(min(width - 60, 60), 8)
+    size = max(min(width - max(len(words) + 7, 64), 60), 0)
     full, empty = "#." if ascii_only else "━─"
     filled = round(done * size)
     parts = (full * filled, "green"), (empty * (size - filled), "dim"), f" {done:4.0%}  {words}"

@@ -27,7 +27,7 @@ def outcome(log: SessionLog) -> str:
     """One line on how the run stands."""
     status = log.status().capitalize()
     if log.iterations:
-        last, done = log.iterations[-1], len(log.iterations)
+        last, done = log.iterations[-1], log.length
         status += (
             f" after {done} iteration{'s' * (done != 1)}, {last.env_steps:,} steps and "
             f"{duration(last.wall_s)}"

@@ -1,6 +1,6 @@
 """How well pgterm learns: each check trains over fixed seeds and prints what it reached.
 
-    python tests/benchmarks/scores.py [CHECK or CHECK:ENV ...]
+python tests/benchmarks/scores.py [CHECK or CHECK:ENV ...]
 """
 
 import statistics

@@ -1,0 +1,47 @@
+import logging
+import shlex
+
+import pytest
+from hypothesis import HealthCheck, settings
+from running import Outcome, launched
+
+from pgterm.cli.main import main
+from pgterm.kernels.cache import compile_listeners
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    """Each test runs in an empty folder, with its sessions under ./sessions."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PGTERM_SESSIONS", raising=False)
+    yield
+    while launched:
+        launched.pop().kill()
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command line in this process."""
+
+    def run(line, *more):
+        capsys.readouterr()
+        try:
+            status = main([*shlex.split(line), *map(str, more)])
+        except SystemExit as leaving:
+            status = leaving.code
+        return Outcome(status, *capsys.readouterr())
+
+    yield run
+    compile_listeners.clear()
+    logger = logging.getLogger("pgterm")
+    logger.handlers, logger.propagate = [], True

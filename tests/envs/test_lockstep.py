@@ -1,0 +1,144 @@
+"""pgterm's own environments beside Gymnasium's, from the same states with the same actions."""
+
+import gymnasium
+import numpy as np
+import pytest
+
+import pgterm
+from pgterm.envs.catalogue import CATALOGUE
+from pgterm.envs.episodes import EpisodeCollector, Request
+from pgterm.envs.gym_spaces import Translator
+from pgterm.envs.opening import open_environment
+from pgterm.envs.players import Players
+from pgterm.kernels import rng, rollout
+from pgterm.kernels.tape import TERMINATED, TIME_LIMIT
+from pgterm.kernels.team import Team
+from pgterm.learn.cpu import CpuLearner
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+
+OURS = [entry.id for entry in CATALOGUE.values() if entry.stepper != "gymnasium"]
+NEVER_TERMINATE = ("Pendulum-v1", "HalfCheetah-v4", "HalfCheetah-v5")
+
+
+def opened(id, **options):
+    config = pgterm.configure(env=id, n_layers=0, **options)
+    return config, open_environment(config)
+
+
+def pumping(id, policy):
+    """Linear policies that reach the goals which a random one would not."""
+    if id.startswith("MountainCar"):  # push the way it is moving
+        slopes = [-1e4, 0, 1e4] if id == "MountainCar-v0" else [1e3]
+        policy.weights[: len(slopes), 1] = slopes
+    if id == "Acrobot-v1":  # torque the way the elbow is turning
+        policy.weights[:3, 5] = [-5, 0, 5]
+
+
+def play(id, steps, **options):
+    """A tape from the rollout kernel, and the state that began each of its episodes."""
+    config, env = opened(id, **options)
+    policy = CpuLearner(config, env.spaces, Team(1)).policy
+    if "ep_len" not in options:
+        pumping(id, policy)
+    players = Players(env, policy, config.raw_actions, Team(1))
+    batch = EpisodeCollector(players).collect(Request("training", 7, steps))
+    return batch, first_states(env, 7, len(batch.ends))
+
+
+def first_states(env, stream, count):
+    lanes = rollout.new_lanes(1, 1, env.spaces.action_size)
+    lanes.streams[0], states, found = stream, env.new_states(1), []
+    for episode in range(count):
+        lanes.episodes[0] = episode
+        rollout.retrace(env.dynamics, states, lanes)
+        found.append(
+            state_of(env.new_states.owned[-1]) if env.stepper == "mujoco" else states[0].copy()
+        )
+    return np.array(found)
+
+
+def state_of(data):
+    return np.concatenate([data.qpos, data.qvel])
+
+
+def start_from(theirs, state):
+    theirs.reset(seed=0)
+    inner = theirs.unwrapped
+    if hasattr(inner, "model"):
+        import mujoco
+
+        mujoco.mj_resetData(inner.model, inner.data)
+        inner.set_state(state[: inner.model.nq], state[inner.model.nq :])
+    else:
+        inner.state = state[: len(inner.state)].copy()
+
+
+def follow(id, batch, starts, raw_actions=False, ep_len=None):
+    """Repeat the tape's actions in Gymnasium, checking each step. Returns the endings seen."""
+    theirs, tape = gymnasium.make(id, max_episode_steps=ep_len), batch.tape
+    space = theirs.action_space
+    # Gymnasium rounds these two to float32 as it goes; they are kept in float64 here.
+    tolerance = 1e-4 if id == "MountainCarContinuous-v0" else 1e-5
+    for first, last, state in zip([0, *batch.ends[:-1] + 1], batch.ends, starts, strict=True):
+        start_from(theirs, state)
+        total = 0.0
+        for row in range(first, last + 1):
+            action = tape.actions[row].astype(np.float64)
+            if isinstance(space, gymnasium.spaces.Discrete):
+                action = int(action[0])
+            elif not raw_actions:
+                action = action.clip(space.low, space.high)
+            observation, reward, terminated, truncated, _ = theirs.step(action)
+            ours = tape.final_observations[row] if row == last else tape.observations[row + 1]
+            np.testing.assert_allclose(ours, observation, rtol=1e-6, atol=tolerance)
+            assert tape.rewards[row] == pytest.approx(reward, rel=1e-6, abs=1e-6)
+            assert tape.endings[row] == (TERMINATED if terminated else TIME_LIMIT * truncated)
+            total += reward
+        assert tape.returns[last] == pytest.approx(total, rel=1e-6, abs=1e-6)
+    return set(tape.endings[batch.ends])
+
+
+@pytest.mark.parametrize("id", OURS)
+def test_through_whole_episodes(id):
+    endings = follow(id, *play(id, 1001))
+    assert (TIME_LIMIT if id in NEVER_TERMINATE else TERMINATED) in endings
+
+
+@pytest.mark.parametrize("id", OURS)
+def test_through_a_short_time_limit_with_raw_actions(id):
+    options = {"ep_len": 3, "raw_actions": True}
+    assert TIME_LIMIT in follow(id, *play(id, 60, **options), **options)
+
+
+@pytest.mark.parametrize("id", OURS)
+def test_first_observations_are_distributed_as_gymnasiums(id):
+    count, theirs = 1000, gymnasium.make(id)
+    expected = np.sort([theirs.reset(seed=seed)[0] for seed in range(count)], axis=0)
+    config, env = opened(id, ep_len=1)
+    players = Players(env, CpuLearner(config, env.spaces, Team(1)).policy, False, Team(1))
+    request = Request("training", rng.stream(1, rng.Purpose.TRAINING), count)
+    found = np.sort(EpisodeCollector(players).collect(request).tape.observations, axis=0)
+    for ours, reference in zip(found.T, expected.T.astype(np.float32), strict=True):
+        if np.ptp(reference) < 1e-9:
+            np.testing.assert_allclose(ours, reference, atol=1e-9)
+            continue
+        both = np.concatenate([ours, reference])
+        gap = np.abs(ours.searchsorted(both, "right") - reference.searchsorted(both, "right")).max()
+        # Kolmogorov and Smirnov at 1e-5 each, so about 0.5% over all the columns of all the tasks.
+        assert gap / count < 2.47 * np.sqrt(2 / count)
+
+
+@pytest.mark.parametrize("entry", CATALOGUE.values(), ids=CATALOGUE)
+def test_the_catalogue_agrees_with_gymnasium(entry):
+    if "Lunar" in entry.id:
+        pytest.importorskip("Box2D")
+    from pgterm.envs.environment import catalogued
+
+    theirs = gymnasium.make(entry.id)
+    expected = Translator(entry.id, theirs.observation_space, theirs.action_space).spaces
+    ours = catalogued(entry, pgterm.configure(), dynamics=None, new_states=None).spaces
+    for mine, reference in zip(ours, expected, strict=True):
+        np.testing.assert_array_equal(mine, reference)
+    assert entry.time_limit == (theirs.spec.max_episode_steps or 1000)
+    assert entry.solved == theirs.spec.reward_threshold

@@ -1,0 +1,133 @@
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+from probes import SPACES
+from running import iterate_and_keep_tape, train, trainer_for
+
+import pgterm
+from pgterm.envs.robot_tasks import TASKS
+from pgterm.kernels.tape import TERMINATED
+
+TINY = {"n_iter": 2, "batch_size": 16, "eval_batch_size": 4}
+ACTIONS = "box scalar doubles unbounded integers discrete only multidiscrete multibinary"
+INPUTS = {"scalar": 1, "pixels": 48, "discrete": 3, "multidiscrete": 11, "multibinary": 4}
+INPUTS |= {"tuple": 3, "dict": 3, "oneof": 3, "text": 4}
+
+
+@pytest.mark.parametrize("actions", ACTIONS.split())
+def test_every_action_lies_in_its_space(actions):
+    """The environment asserts that, and the saved policy is held to it too."""
+    records = train(
+        "run", env="probes:Spaced-v0", env_args={"actions": actions}, estimator="ppo", **TINY
+    )
+    assert [record.env_steps for record in records] == [16, 32]
+    policy = pgterm.load("run").policy("probes:Spaced-v0", seed=0)
+    for greedy in (False, True):
+        assert SPACES[actions].contains(policy(np.zeros((2, 3)), greedy))
+
+
+@pytest.mark.parametrize(("space", "inputs"), INPUTS.items())
+def test_every_observation_that_flattens_trains(space, inputs):
+    assert len(train("run", env="probes:Spaced-v0", env_args={"observations": space}, **TINY)) == 2
+    assert pgterm.load("run").header.environment.inputs == inputs
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--env probes:Spaced-v0 --env-arg observations=sequence", "do not flatten"),
+        ("--env probes:Spaced-v0 --env-arg observations=graph", "do not flatten"),
+        ("--env probes:Spaced-v0 --env-arg actions=tuple", "are not Discrete"),
+        ("--env probes:Spaced-v0 --env-arg colour=red", "check --env-arg"),
+        ("--env CartPole-v1 --env-arg colour=red", "check --env-arg"),
+        ("--env cartpole-v1", "Did you mean: `CartPole`"),
+        ("--env CartPole-v7", "CartPole"),
+        ("--env Pendulum-v0", "Pendulum-v1"),
+        ("--env HalfCheetah-v3", "cannot be made here"),
+        ("--env phys2d/CartPole-v1", "jax"),
+        ("--env nowhere:Thing-v0", "no module nowhere"),
+        ("--env ./mine.py:Thing-v0", "write my_env:Id-v0"),
+        ("--env probes:Missing-v0", "Missing"),
+    ],
+)
+def test_what_cannot_train_is_refused_with_the_mend(cli, options, words):
+    outcome = cli(f"train {options}")
+    assert (outcome.status, outcome.out) == (2, "")
+    assert words in outcome.err
+    assert not Path("sessions").exists()
+
+
+def test_a_module_in_the_current_folder_gets_typed_arguments(cli, monkeypatch):
+    monkeypatch.setattr("sys.path", list(sys.path))
+    Path("my_own_env.py").write_text(
+        "import gymnasium, probes\n"
+        "def make(**arguments):\n"
+        "    print(arguments)\n"
+        "    return probes.Constant()\n"
+        "gymnasium.register('Own-v0', make, max_episode_steps=5)\n"
+    )
+    arguments = "--env-arg a=1 --env-arg b=.5 --env-arg c=False --env-arg d=4x4 --env-arg e=[1,2]"
+    outcome = cli(f"train --env my_own_env:Own-v0 {arguments} -n 1 -b 10 --json")
+    assert "{'a': 1, 'b': 0.5, 'c': False, 'd': '4x4', 'e': [1, 2]}" in outcome.err
+    assert outcome.records[1]["train_return"] == 5
+
+
+def test_all_that_the_api_allows_an_environment_to_do(cli):
+    _, tape = iterate_and_keep_tape(trainer_for(env="probes:Quirky-v0", batch_size=6))
+    np.testing.assert_allclose(tape.observations[:, 0], [0, 0.1, 0.2] * 2)
+    assert np.isfinite(tape.actions).all()
+    assert tape.endings.tolist() == [0, 0, TERMINATED] * 2
+    printed = cli("train --env probes:Quirky-v0 -n 1 -b 6 --json").records
+    assert [record["type"] for record in printed] == ["header", "iteration", "end"]
+
+
+@pytest.mark.parametrize("estimator", ["reinforce", "ppo --num-envs 1"])
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ("nan", "episode 2, the environment gave an observation that is not a finite"),
+        ("huge", "not a finite float32"),
+        ("reward", "at step 2 of training episode 2, the environment gave a reward"),
+        ("shape", "does not fit its observation_space"),
+        ("raise", "raised ZeroDivisionError in step()"),
+    ],
+)
+def test_a_fault_ends_the_run_and_keeps_the_session(cli, fault, words, estimator):
+    options = f"--env-arg fault={fault} --env-arg after=21 --ep-len 4 -b 8 -eb 0 --out run --json"
+    outcome = cli(f"train --env probes:Faulty-v0 --estimator {estimator} {options}")
+    assert outcome.status == 1
+    assert words in outcome.err
+    assert ("probes.py" in outcome.err) == (fault == "raise"), "only their own traceback shows"
+    assert "\x1b" not in outcome.err + outcome.out
+    session = pgterm.load("run")
+    assert (session.status(), len(session.iterations)) == ("failed", 2)
+    assert session.end.error.startswith("iteration 2: ")
+    assert outcome.records[-1]["error"] == session.end.error
+
+
+@pytest.mark.parametrize("stepper", ["mujoco", "gymnasium"])
+def test_an_unstable_simulation_is_never_trained_on(stepper, monkeypatch, capfd):
+    """A time step of 10 s makes the cheetah blow up."""
+    model = Path(gymnasium.__file__).parent / "envs/mujoco/assets/half_cheetah.xml"
+    coarse = Path("coarse.xml").absolute()
+    coarse.write_text(model.read_text().replace('timestep="0.01"', 'timestep="10"'))
+    monkeypatch.setitem(
+        TASKS, "HalfCheetah-v5", replace(TASKS["HalfCheetah-v5"], model_file=coarse)
+    )
+    arguments = {"xml_file": str(coarse)} if stepper == "gymnasium" else {}
+    with pytest.raises(pgterm.RunError, match=r"iteration 0: .* became unstable"):
+        train("run", env="HalfCheetah-v5", env_args=arguments, ep_len=50, batch_size=50)
+    assert pgterm.load("run").header.environment.stepper == stepper
+    assert sorted(path.name for path in Path().iterdir()) == ["coarse.xml", "run"]
+    assert capfd.readouterr() == ("", "")
+
+
+def test_the_removed_lunar_lander_runs_as_its_successor(cli):
+    pytest.importorskip("Box2D")
+    outcome = cli("train --env_name LunarLander-v2 -n 1 -b 50 -eb 50 --json")
+    assert outcome.records[0]["config"]["env"] == "LunarLander-v3"
+    assert "running LunarLander-v3" in outcome.err

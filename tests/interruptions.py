@@ -1,0 +1,41 @@
+"""Killing a run at a random moment. benchmarks/robustness.py does it a hundred times."""
+
+import functools
+import time
+
+from running import finish, launch, lines_in, results, wait_until
+
+import pgterm
+
+# Each takes a second or so, and PPO's lanes stop in mid-episode.
+RUNS = {
+    "compiled": "--env Pendulum-v1 --estimator ppo -b 512 -n 150 --anneal-lr",
+    "mujoco": "--env Hopper-v5 --estimator ppo-kl -b 128 -eb 40 -n 60",
+    "gymnasium": "--env Acrobot-v1 --env-arg render_mode=null --estimator gae "
+    "-b 90 -eb 0 --ep-len 45 -n 120",
+}
+
+
+@functools.cache
+def unbroken(stepper):
+    assert finish(launch(f"train {RUNS[stepper]} --out unbroken-{stepper}")).status == 0
+    return pgterm.load(f"unbroken-{stepper}").iterations
+
+
+def kill_and_resume(stepper, folder, random):
+    """Returns the status that the kill left, once the session has replayed and resumed."""
+    whole = unbroken(stepper)
+    trainer, lines = (
+        launch(f"train {RUNS[stepper]} --out {folder}"),
+        random.randint(1, len(whole) - 3),
+    )
+    wait_until(lambda: lines_in(folder) >= lines)
+    time.sleep(random.uniform(0, whole[-1].wall_s / len(whole)))
+    trainer.kill()
+    finish(trainer)
+
+    status = pgterm.load(folder).status()
+    assert finish(launch(f"replay {folder}")).status == 0
+    assert finish(launch(f"resume {folder}")).status == 0
+    assert results(pgterm.load(folder).iterations) == results(whole)
+    return status

@@ -1,0 +1,56 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pgterm
+import pgterm.kernels
+
+# Prints a draw that depends on a constant in a helper, and how many kernels it had to compile.
+PROGRAM = """
+from pgterm.kernels import cache, rng
+compiled = []
+cache.compile_listeners.append(compiled.append)
+print(rng.substream(1, 2), len(compiled))
+"""
+
+
+def run(cache, **variables):
+    variables = os.environ | {"PGTERM_CACHE": str(cache)} | variables
+    draw, compiled = subprocess.check_output([sys.executable, "-c", PROGRAM], env=variables).split()
+    return int(draw), int(compiled)
+
+
+def test_a_damaged_file_is_compiled_again_and_mended(tmp_path):
+    draw, compiled = run(tmp_path)
+    assert compiled == 1
+    (path,) = tmp_path.glob("*/*")
+    sound = path.read_bytes()
+    for damaged in (b"", sound[:-100], sound[:2000] + bytes([sound[2000] ^ 1]) + sound[2001:]):
+        path.write_bytes(damaged)
+        assert run(tmp_path) == (draw, 1)
+    assert run(tmp_path) == (draw, 0)
+
+
+def test_other_source_or_compiler_settings_never_reuse_code(tmp_path):
+    shutil.copytree(Path(pgterm.__file__).parent, "pgterm")
+    shutil.copytree(Path(pgterm.kernels.__file__).parent, "pgterm/kernels", dirs_exist_ok=True)
+    draw, _ = run(tmp_path / "cache")
+    assert run(tmp_path / "cache", NUMBA_BOUNDSCHECK="1") == (draw, 1)
+    with Path("pgterm/kernels/arrays.py").open("a") as another_file:
+        another_file.write("# changed\n")
+    assert run(tmp_path / "cache") == (draw, 1)
+
+
+def test_kernels_run_where_no_cache_can_be_written(tmp_path):
+    (tmp_path / "file").touch()
+    assert run(tmp_path / "file" / "cache")[1] == 1
+
+
+def test_the_folder_refuses_a_second_name():
+    beside = Path(pgterm.kernels.__file__).parent.parent
+    tried = subprocess.run(
+        [sys.executable, "-c", "import kernels"], cwd=beside, capture_output=True
+    )
+    assert b"import this folder as pgterm.kernels" in tried.stderr

@@ -1,0 +1,159 @@
+"""Small environments whose right answers are known, and some that misbehave.
+
+They are given to pgterm as a user's would be: --env probes:Name-v0.
+"""
+
+import time
+from typing import ClassVar
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+VECTOR = spaces.Box(-1, 1, (1,))
+
+
+class Constant(gymnasium.Env):
+    """A reward of 1 for ever, whatever is done."""
+
+    observation_space = VECTOR
+    received: ClassVar[list] = []
+
+    def __init__(self, continuous=False):
+        self.action_space = VECTOR if continuous else spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.age = 0
+        return self.observe(), {}
+
+    def observe(self):
+        return np.zeros(1, np.float32)
+
+    def step(self, action):
+        self.age += 1
+        return self.observe(), *self.judge(action), False, {}
+
+    def judge(self, action):
+        return 1.0, False
+
+
+class Recorder(Constant):
+    def judge(self, action):
+        self.received.append(action)
+        return 1.0, True
+
+
+class Delayed(Constant):
+    """Two steps. The first shows a sign, and the second pays for having matched it."""
+
+    observation_space = spaces.Box(-1e4, 1e4, (2,))
+
+    def __init__(self, continuous=False, offset=0.0):
+        super().__init__(continuous)
+        self.continuous, self.offset = continuous, offset
+        if continuous:  # past a bound the reward would be flat, and could hold the mean there
+            self.action_space = spaces.Box(-np.inf, np.inf, (1,))
+
+    def observe(self):
+        if self.age == 0:
+            self.sign, self.earned = self.np_random.choice([-1, 1]), 0.0
+        shown = [self.sign, 0] if self.age == 0 else [0, 1 + self.earned]
+        return np.array(shown, np.float32) + self.offset
+
+    def step(self, action):
+        if self.age == 0 and self.continuous:
+            self.earned = 1 - float(action[0] - self.sign / 2) ** 2
+        elif self.age == 0:
+            self.earned = float(2 * action - 1 == self.sign)
+        return super().step(action)
+
+    def judge(self, action):
+        return (self.earned, True) if self.age == 2 else (0.0, False)
+
+
+SPACES = {
+    "box": spaces.Box(-1, 1, (2, 3)),
+    "scalar": spaces.Box(-1, 1, ()),
+    "doubles": spaces.Box(-0.1, 0.1, (2,), np.float64),
+    "unbounded": spaces.Box(-np.inf, np.inf, (2,)),
+    "integers": spaces.Box(-2, 3, (2,), np.int64),
+    "pixels": spaces.Box(0, 255, (4, 4, 3), np.uint8),
+    "discrete": spaces.Discrete(3, start=-1),
+    "only": spaces.Discrete(1),
+    "multidiscrete": spaces.MultiDiscrete([[2, 3], [4, 2]], start=[[0, 1], [-2, 0]]),
+    "multibinary": spaces.MultiBinary([2, 2]),
+    "tuple": spaces.Tuple((spaces.Discrete(2), VECTOR)),
+    "dict": spaces.Dict(a=spaces.Discrete(2), b=spaces.Dict(c=VECTOR)),
+    "oneof": spaces.OneOf((spaces.Discrete(2), VECTOR)),
+    "text": spaces.Text(4),
+    "sequence": spaces.Sequence(VECTOR),
+    "graph": spaces.Graph(VECTOR, None),
+}
+
+
+class Spaced(Constant):
+    """Random observations from any space. It insists on actions that lie in theirs."""
+
+    def __init__(self, observations="box", actions="discrete"):
+        self.observation_space, self.action_space = SPACES[observations], SPACES[actions]
+
+    def observe(self):
+        self.observation_space.seed(int(self.np_random.integers(1000)))
+        return self.observation_space.sample()
+
+    def judge(self, action):
+        assert self.action_space.contains(action), action
+        return float(np.sum(action)), self.age == 5
+
+
+class Quirky(Constant):
+    """It reuses its observation's buffer, spoils the action, prints, and ends in both ways."""
+
+    def __init__(self):
+        super().__init__(continuous=True)
+        self.buffer = np.zeros(1, np.float32)
+
+    def observe(self):
+        self.buffer[0] = self.age / 10
+        return self.buffer
+
+    def step(self, action):
+        print("chatter")
+        action[:] = np.nan
+        self.age += 1
+        return self.observe(), np.array([1], np.int8), np.bool_(self.age == 3), self.age == 3, {}
+
+
+class Truncating(Constant):
+    def step(self, action):
+        return *super().step(action)[:3], self.age == 8, {}
+
+
+class Faulty(Constant):
+    """Sound for its first `after` steps."""
+
+    def __init__(self, fault, after=25):
+        super().__init__()
+        self.fault, self.left = fault, after
+
+    def step(self, action):
+        self.left -= 1
+        observation, reward, *rest = super().step(action)
+        if self.left >= 0:
+            return observation, reward, *rest
+        if self.fault == "raise":
+            raise ZeroDivisionError("[red]the gearbox\x1b[2J broke")
+        if self.fault == "hang":
+            time.sleep(1000)
+        spoilt = {"nan": [np.nan], "huge": [1e300], "shape": [0.0, 0.0]}.get(self.fault, [0.0])
+        return np.array(spoilt), np.inf if self.fault == "reward" else reward, *rest
+
+
+class Unseeded(Constant):
+    def judge(self, action):
+        return np.random.default_rng().random(), self.age == 3
+
+
+for kind in (Constant, Recorder, Delayed, Spaced, Quirky, Truncating, Faulty, Unseeded):
+    gymnasium.register(f"{kind.__name__}-v0", kind)

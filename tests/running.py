@@ -1,0 +1,91 @@
+"""Ways for tests to run pgterm."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import pgterm
+from pgterm.kernels.team import Team
+from pgterm.learn.run import checked_environment
+from pgterm.learn.trainer import Trainer
+
+TESTS = Path(__file__).parent
+SHARED = TESTS.parent.parent / "shared"
+FORMAT_1 = TESTS / "fixtures" / "format-1"
+
+launched = []  # so that a failed test leaves no process behind
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def records(self):
+        return [json.loads(line, parse_constant=_not_json) for line in self.out.splitlines()]
+
+
+def _not_json(word):
+    raise ValueError(f"{word} is not strict JSON")
+
+
+def launch(line, variables=None, **options):
+    """pgterm in a process of its own, which can import the probe environments."""
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    process = subprocess.Popen(
+        [sys.executable, "-m", "pgterm", *shlex.split(line)],
+        env=os.environ | {"PYTHONPATH": str(TESTS)} | (variables or {}),
+        text=True,
+        **streams | options,
+    )
+    launched.append(process)
+    return process
+
+
+def finish(process):
+    out, err = process.communicate(timeout=300)
+    return Outcome(process.returncode, out, err)
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited too long"
+        time.sleep(0.005)
+
+
+def lines_in(folder):
+    log = Path(folder, "log.jsonl")
+    return log.read_bytes().count(b"\n") if log.exists() else 0
+
+
+def train(out=None, threads=1, **options):
+    return list(pgterm.train(pgterm.configure(**options), out, threads))
+
+
+def results(records):
+    """Every field that a config and seed determine, which is all but the timings."""
+    return [
+        {name: getattr(each, name) for name in each.__struct_fields__ if not name.endswith("_s")}
+        for each in records
+    ]
+
+
+def trainer_for(threads=1, **options):
+    config = pgterm.configure(**options)
+    return Trainer(config, checked_environment(config), Team(threads))
+
+
+def iterate_and_keep_tape(trainer):
+    """One iteration's record, and the batch that it trained on."""
+    load, tapes = trainer.learner.load, []
+    trainer.learner.load = lambda tape, *rest: tapes.append(tape) or load(tape, *rest)
+    record = trainer.iterate()
+    del trainer.learner.load
+    return record, tapes[0]

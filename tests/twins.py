@@ -1,0 +1,125 @@
+"""Slow, plain float64 versions of what the kernels compute, written from the definitions."""
+
+import itertools
+
+import numpy as np
+
+
+def layers(shape, parameters):
+    """Each layer's weights and biases, then the log-stds, from a checkpoint's flat order."""
+    sizes, found, at = [shape.inputs, *[shape.width] * shape.depth, shape.outputs], [], 0
+    for inputs, outputs in itertools.pairwise(sizes):
+        weights = parameters[at : at + inputs * outputs].reshape(outputs, inputs)
+        at += (inputs + 1) * outputs
+        found.append((weights, parameters[at - outputs : at]))
+    return found, parameters[at:]
+
+
+def activations(shape, parameters, inputs):
+    """The inputs, each hidden layer, and the outputs."""
+    seen = [np.asarray(inputs, np.float64)]
+    for depth, (weights, biases) in enumerate(layers(shape, parameters)[0]):
+        total = seen[-1] @ weights.T + biases
+        hidden = np.maximum(total, 0) if shape.relu else np.tanh(total)
+        seen.append(hidden if depth < shape.depth else total)
+    return seen
+
+
+def outputs(shape, parameters, inputs):
+    return activations(shape, parameters, inputs)[-1]
+
+
+def backpropagate(shape, parameters, inputs, delta):
+    seen, parts = activations(shape, parameters, inputs)[:-1], []
+    for (weights, _), below in zip(layers(shape, parameters)[0][::-1], seen[::-1], strict=True):
+        parts = [(delta.T @ below).ravel(), delta.sum(axis=0), *parts]
+        delta = delta @ weights * (below > 0 if shape.relu else 1 - below**2)
+    return np.concatenate(parts)
+
+
+def finite_differences(loss, parameters, step=1e-6):
+    nudges = step * np.eye(len(parameters))
+    return np.array([loss(parameters + nudge) - loss(parameters - nudge) for nudge in nudges]) / (
+        2 * step
+    )
+
+
+class Softmax:
+    def __init__(self, scores, choices):
+        parts = np.split(scores, np.cumsum(choices)[:-1], axis=1)
+        self.logs = [part - np.log(np.exp(part).sum(axis=1, keepdims=True)) for part in parts]
+
+    def log_probability(self, actions):
+        rows = np.arange(len(actions))
+        return sum(log[rows, actions[:, i].astype(int)] for i, log in enumerate(self.logs))
+
+    def entropy(self):
+        return -sum((np.exp(log) * log).sum(axis=1) for log in self.logs)
+
+    def divergence_to(self, other):
+        pairs = zip(self.logs, other.logs, strict=True)
+        return sum((np.exp(mine) * (mine - theirs)).sum(axis=1) for mine, theirs in pairs)
+
+
+class Gaussian:
+    def __init__(self, means, log_stds):
+        self.means, self.variance = means, np.exp(2 * log_stds)
+
+    def log_probability(self, actions):
+        terms = (actions - self.means) ** 2 / self.variance + np.log(2 * np.pi * self.variance)
+        return -terms.sum(axis=1) / 2
+
+    def entropy(self):
+        return np.full(len(self.means), np.log(2 * np.pi * np.e * self.variance).sum() / 2)
+
+    def divergence_to(self, other):
+        spread = (self.variance + (self.means - other.means) ** 2) / other.variance
+        return (np.log(other.variance / self.variance) + spread - 1).sum(axis=1) / 2
+
+
+def policy(shape, parameters, inputs, choices):
+    head = outputs(shape, parameters, inputs)
+    return (
+        Gaussian(head, layers(shape, parameters)[1]) if shape.gaussian else Softmax(head, choices)
+    )
+
+
+class Adam:
+    def __init__(self, epsilon):
+        self.epsilon, self.mean, self.square, self.steps = epsilon, 0.0, 0.0, 0
+
+    def step(self, parameters, gradient, rate):
+        self.steps += 1
+        self.mean = 0.9 * self.mean + 0.1 * gradient
+        self.square = 0.999 * self.square + 0.001 * gradient**2
+        mean, square = self.mean / (1 - 0.9**self.steps), self.square / (1 - 0.999**self.steps)
+        return parameters - rate * mean / (np.sqrt(square) + self.epsilon)
+
+
+def _episodes(endings):
+    stops = np.flatnonzero(endings) + 1
+    return zip([0, *stops[:-1]], stops, strict=True)
+
+
+def n_step_return(rewards, values, endings, tails, discount, n):
+    out = np.zeros(len(rewards))
+    for start, stop in _episodes(endings):
+        for t in range(start, stop):
+            end = min(t + n, stop)
+            out[t] = sum(discount ** (u - t) * rewards[u] for u in range(t, end))
+            out[t] += discount ** (end - t) * (values[end] if end < stop else tails[stop - 1])
+    return out
+
+
+def reward_to_go(rewards, endings, tails, discount):
+    return n_step_return(rewards, None, endings, tails, discount, len(rewards))
+
+
+def whole_return(rewards, endings, tails, discount):
+    returns = reward_to_go(rewards, endings, tails, discount)
+    return np.concatenate([np.full(b - a, returns[a]) for a, b in _episodes(endings)])
+
+
+def gae(rewards, values, endings, tails, discount, trace_decay):
+    errors = n_step_return(rewards, values, endings, tails, discount, 1) - values
+    return reward_to_go(errors, endings, np.zeros(len(rewards)), discount * trace_decay)
