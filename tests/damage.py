@@ -1,6 +1,7 @@
 """Damaged logs, for the property tests and for the longer fuzzing run in benchmarks/."""
 
 import json
+from pathlib import Path
 
 from hypothesis import strategies as st
 from running import FORMAT_1
@@ -38,3 +39,14 @@ def _edited(draw):
 def logs():
     reordered = st.lists(st.sampled_from(SOUND.splitlines(True)), max_size=8).map(b"".join)
     return st.one_of(_spliced(), _edited(), _edited(), reordered)
+
+
+def shows_or_refuses(cli, content):
+    Path("sessions/run").mkdir(parents=True, exist_ok=True)
+    Path("sessions/run/log.jsonl").write_bytes(content)
+    for line in ("replay run", "replay run --json", "sessions", "sessions --json"):
+        outcome = cli(line)
+        assert outcome.status == 0 or (outcome.status == 2 and "log.jsonl" in outcome.err)
+        assert (outcome.out + outcome.err).replace("\n", "").isprintable()
+        if "--json" in line and outcome.status == 0:
+            assert outcome.records

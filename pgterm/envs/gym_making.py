@@ -28,7 +28,8 @@ def make(config: RunConfig) -> gymnasium.Env[Any, Any]:
             f"--env {config.env}: {error} `pgterm envs` lists some; your own is module:Id."
         ) from error
     except (gymnasium.error.Error, ImportError) as error:
-        raise UsageError(f"--env {config.env} cannot be made here: {_reason(error)}") from error
+        reason = _reason(error, gymnasium.registry.get(name))
+        raise UsageError(f"--env {config.env} cannot be made here: {reason}") from error
     except Exception as error:
         # A TypeError or KeyError from the arguments is bad usage, not a fault in its code.
         if (config.env_args and not module) or "argument" in str(error):
@@ -38,9 +39,12 @@ def make(config: RunConfig) -> gymnasium.Env[Any, Any]:
         raise EnvironmentCrash(config.env, "its constructor", error) from error
 
 
-def _reason(error: Exception) -> str:
+def _reason(error: Exception, spec: registration.EnvSpec | None) -> str:
     if isinstance(error, ModuleNotFoundError):
         return f"it needs the module {error.name}, so install that beside pgterm"
+    newest = spec and registration.find_highest_version(spec.namespace, spec.name)
+    if spec and newest != spec.version and isinstance(error, ImportError):
+        return f"use {spec.name}-v{newest} in its place. {error}"
     return str(error)
 
 

@@ -47,7 +47,7 @@ def test_every_observation_that_flattens_trains(space, inputs):
         ("--env cartpole-v1", "Did you mean: `CartPole`"),
         ("--env CartPole-v7", "CartPole"),
         ("--env Pendulum-v0", "Pendulum-v1"),
-        ("--env HalfCheetah-v3", "cannot be made here"),
+        ("--env HalfCheetah-v3", "use HalfCheetah-v5"),
         ("--env phys2d/CartPole-v1", "jax"),
         ("--env nowhere:Thing-v0", "no module nowhere"),
         ("--env ./mine.py:Thing-v0", "write my_env:Id-v0"),

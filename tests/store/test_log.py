@@ -83,18 +83,7 @@ def test_a_thinned_log_is_bounded_and_keeps_a_collapse_and_the_newest_records():
     assert thinned.iterations[-100:] == whole.iterations[-100:]
 
 
-def shows_or_refuses(cli, content):
-    Path("sessions/run").mkdir(parents=True, exist_ok=True)
-    Path("sessions/run/log.jsonl").write_bytes(content)
-    for line in ("replay run", "replay run --json", "sessions", "sessions --json"):
-        outcome = cli(line)
-        assert outcome.status == 0 or (outcome.status == 2 and "log.jsonl" in outcome.err)
-        assert (outcome.out + outcome.err).replace("\n", "").isprintable()
-        if "--json" in line and outcome.status == 0:
-            assert outcome.records
-
-
 @settings(max_examples=200)
 @given(content=damage.logs())
 def test_any_damage_is_shown_safely_or_refused_clearly(cli, content):
-    shows_or_refuses(cli, content)
+    damage.shows_or_refuses(cli, content)

@@ -1,0 +1,38 @@
+"""The long versions of three tests. Run them by name: pytest -s tests/benchmarks/robustness.py"""
+
+import collections
+import random
+
+import damage
+import gymnasium
+import interruptions
+from hypothesis import given, settings
+from running import finish, launch
+
+
+def test_a_hundred_kills():
+    moments, left = random.Random(0), collections.Counter()
+    for kill in range(100):
+        stepper = list(interruptions.RUNS)[kill % 3]
+        left[stepper, interruptions.kill_and_resume(stepper, f"run-{kill}", moments)] += 1
+    print(left)
+
+
+@settings(max_examples=15_000)
+@given(content=damage.logs())
+def test_minutes_of_fuzzing(cli, content):
+    damage.shows_or_refuses(cli, content)
+
+
+def test_every_registered_environment_trains_or_is_refused():
+    ids, trained = list(gymnasium.registry), []
+    for id in ids:
+        outcome = finish(launch(f"train --env {id} -n 2 -b 100 -eb 0 --ep-len 100 --json"))
+        assert "Traceback" not in outcome.err
+        if outcome.status == 0:
+            assert len(outcome.records) == 4
+            trained.append(id)
+        else:
+            assert outcome.status == 2
+            print(outcome.err.strip())
+    print(f"{len(trained)} of {len(ids)} train: {' '.join(trained)}")

@@ -1,0 +1,199 @@
+"""pgterm's speed and memory, beside its peers. It needs Linux, two cores and nothing else running.
+
+Each line gives both medians, then the median ratio of the turns and their range.
+"""
+
+import argparse
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+from measuring import compare, pgterm, run
+
+HERE = Path(__file__).resolve().parent
+
+EXERCISE = "--env_name CartPole-v0 -n 100 -b 1000 -rtg -na"
+# The peers normalise neither observations nor rewards, and are timed without evaluation.
+PPO = "train --estimator ppo -eb 0 --no-normalize-observations --no-normalize-rewards"
+WIDE = f"{PPO} --num-envs 64 -b 8192 --epochs 4 --minibatches 4 --total-steps 524288"
+WIDE_CARTPOLE, WIDE_PENDULUM = f"{WIDE} -lr 1e-3", f"{WIDE} --env Pendulum-v1"
+NARROW = "--env HalfCheetah-v5 --num-envs 1 --epochs 10 --minibatches 32 --total-steps 20480"
+CHEETAH = (
+    "train --env_name HalfCheetah-v4 -n 15 -b 5000 -eb 3000 -rtg --discount 0.95 -lr 0.01 "
+    "--use_baseline -blr 0.01 -bgs 5"
+)
+THEIR_SOLVE = (
+    "--total-steps 100000 --num-envs 8 --rollout 32 --epochs 20 --minibatches 1 --gamma 0.98 "
+    "--gae-lambda 0.8 --anneal --target 475 --eval-every 2048"
+)
+# As many episodes to an evaluation as the peer has, once they are long.
+OUR_SOLVE = "train --tuned -b 2048 --minibatches 8 --target 475 -eb 10000"
+
+
+def peer(python, driver, options):
+    return run([python, str(ARGUMENTS.drivers / driver), *options.split()])
+
+
+def exercise(turns):
+    compare(
+        "exercise, steps/s, against PyTorch",
+        turns,
+        lambda seed: pgterm(f"train {EXERCISE} --seed {seed}").rate,
+        lambda seed: peer(ARGUMENTS.torch, "torch_pg.py", f"{EXERCISE} --seed {seed}").rate,
+    )
+
+
+def wide(turns):
+    for env, line in (("CartPole-v1", WIDE_CARTPOLE), ("Pendulum-v1", WIDE_PENDULUM)):
+        compare(
+            f"wide PPO, {env}, steps/s, against rejax",
+            turns,
+            lambda _, line=line: pgterm(line).rate,
+            lambda _, env=env: peer(ARGUMENTS.rejax, "rejax_ppo.py", f"--env {env}").rate,
+        )
+
+
+def narrow(turns):
+    theirs = f"{NARROW} --rollout 2048 --eval-episodes 1"
+    compare(
+        "narrow PPO, HalfCheetah, steps/s, against Stable-Baselines3",
+        turns,
+        lambda _: pgterm(f"{PPO} {NARROW}").rate,
+        lambda _: peer(ARGUMENTS.torch, "sb3_ppo.py", theirs).rate,
+    )
+
+
+def solve(turns):
+    def solves_a_second(finished, key):
+        assert finished.last[key] >= 475, "it did not solve the task"
+        return 1 / finished.seconds
+
+    compare(
+        "launch to solved, per second, against Stable-Baselines3",
+        turns,
+        lambda seed: solves_a_second(pgterm(f"{OUR_SOLVE} --seed {seed}"), "eval_return"),
+        lambda seed: solves_a_second(
+            peer(ARGUMENTS.torch, "sb3_ppo.py", f"{THEIR_SOLVE} --seed {seed}"), "final_return"
+        ),
+    )
+
+
+def physics(turns):
+    def all_steps_a_second(_):
+        last = pgterm(CHEETAH).last
+        return (last["env_steps"] + last["eval_steps"]) / last["wall_s"]
+
+    compare(
+        "HalfCheetah experiment, steps/s, against bare Batch",
+        turns,
+        all_steps_a_second,
+        lambda _: run([sys.executable, str(HERE / "bare_batch.py")]).rate,
+    )
+
+
+def cores(turns):
+    for name, line in (
+        ("wide PPO, CartPole", WIDE_CARTPOLE),
+        ("wide PPO, Pendulum", WIDE_PENDULUM),
+        ("HalfCheetah experiment", CHEETAH),
+        ("exercise, 1,000 iterations", f"train {EXERCISE} -n 1000"),
+        ("PPO's defaults", "train --estimator ppo -n 100"),
+        ("narrow PPO", f"{PPO} {NARROW}"),
+    ):
+        compare(
+            f"{name}, steps/s, two cores against one",
+            turns,
+            lambda _, line=line: pgterm(line, cores=2).rate,
+            lambda _, line=line: pgterm(line).rate,
+        )
+
+
+def tiles(turns):
+    """Only on a CPU that has AVX-512."""
+    program = (
+        "import json, itertools; from pgterm.studies.speed import rates;"
+        "print(json.dumps([*itertools.islice(rates(), 2)][1]._asdict()))"
+    )
+    shares = []
+
+    def passes(**variables):
+        return run([sys.executable, "-c", program], **variables).records[0]
+
+    def native(_):
+        shares.append(measured := passes())
+        return measured["gflops"]
+
+    avx2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
+    label = "2x64 forward and backward, GFLOP/s, AVX2 against this CPU's own"
+    compare(label, turns, lambda _: passes(**avx2)["gflops"], native)
+    print(f"  share of peak: {statistics.median(each['share_of_peak'] for each in shares):.0%}")
+
+
+def launch(turns):
+    def first_run():
+        with tempfile.TemporaryDirectory() as empty:
+            return pgterm("train", PGTERM_CACHE=empty)
+
+    pgterm("train")
+    for name, start in (("an empty cache", first_run), ("a warm cache", lambda: pgterm("train"))):
+        runs = [start() for _ in range(turns)]
+        seconds = statistics.median(each.arrivals[1] for each in runs)
+        megabytes = max(each.megabytes for each in runs)
+        print(f"launch to first iteration, {name}: {seconds:.2f} s, {megabytes:.0f} MB")
+
+
+def scaling(turns):
+    for line, size in (("train -rtg -eb 0 -n 30", 10_000), (f"{PPO} -n 10", 8192)):
+        compare(
+            f"seconds, -b {10 * size} against -b {size}, {line[:21]}",
+            turns,
+            lambda _, run=f"{line} -b {10 * size}": pgterm(run).last["wall_s"],
+            lambda _, run=f"{line} -b {size}": pgterm(run).last["wall_s"],
+        )
+    compare(
+        "MB, 20,000 iterations against 2,000",
+        1,
+        lambda _: pgterm("train -rtg -n 20000").megabytes,
+        lambda _: pgterm("train -rtg -n 2000").megabytes,
+    )
+    humanoid = "train --env Humanoid-v5 --estimator gae -l 3 -s 256 -b 50000 -n 3"
+    print(f"Humanoid, -l 3 -s 256 -b 50000, two cores: {pgterm(humanoid, 2).megabytes:.0f} MB")
+
+
+def checkpoints(turns):
+    program = """
+import json, sys, time
+from pgterm.cli.main import main
+from pgterm.learn.trainer import Trainer
+from pgterm.store.writer import SessionWriter
+spent = []
+def timed(function):
+    def call(*arguments):
+        started, result = time.perf_counter(), function(*arguments)
+        spent.append(time.perf_counter() - started)
+        return result
+    return call
+Trainer.state, SessionWriter.checkpoint = timed(Trainer.state), timed(SessionWriter.checkpoint)
+main([*sys.argv[1:], "--json"])
+print(json.dumps({"saving_s": sum(spent)}))
+"""
+    for name, line in (("exercise", f"train {EXERCISE}"), ("wide PPO", WIDE_CARTPOLE)):
+        runs = [run([sys.executable, "-c", program, *line.split()]) for _ in range(turns)]
+        share = statistics.median(r.records[-1]["saving_s"] / r.last["wall_s"] for r in runs)
+        print(f"checkpoints' share of training time, {name}: {share:.1%}")
+
+
+ALL = (exercise, wide, narrow, solve, physics, cores, tiles, launch, scaling, checkpoints)
+CHECKS = {check.__name__: check for check in ALL}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checks", nargs="*", help=f"any of {', '.join(CHECKS)} (default: all)")
+    parser.add_argument("--torch", help="a Python that has PyTorch and Stable-Baselines3")
+    parser.add_argument("--rejax", help="a Python that has rejax")
+    parser.add_argument("--drivers", type=Path, default=HERE.parents[2] / "shared" / "peers")
+    parser.add_argument("--turns", type=int, default=5)
+    ARGUMENTS = parser.parse_args()
+    for name in ARGUMENTS.checks or CHECKS:
+        CHECKS[name](ARGUMENTS.turns)
