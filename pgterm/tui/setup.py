@@ -40,8 +40,8 @@ class Choices(OptionList):
 class SetupScreen(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "go_on", "Choose", key_display="enter", priority=True),
-        Binding("left,h", "app.focus('envs')", show=False),
-        Binding("right,l", "app.focus('estimators')", show=False),
+        Binding("left,h", "app.focus('envs')", show=False, priority=True),
+        Binding("right,l", "app.focus('estimators')", show=False, priority=True),
         Binding("s", "start", "Start"),
     ]
 

@@ -80,9 +80,13 @@ def cleanrl(only):
         ("Walker2d-v5", robots, "2288 ± 572"),
     ):
         if only in ("", env):
-            options = {"estimator": "ppo", "anneal_lr": True, "eval_batch_size": 0, **settings}
-            options |= {"value_clip": 0.2, "time_limit": "terminal"}
-            runs = [train(env=env, seed=seed, **options) for seed in (1, 2, 3)]
+            options = {
+                "estimator": "ppo",
+                "anneal_lr": True,
+                "eval_batch_size": 0,
+                "value_clip": 0.2,
+            }
+            runs = [train(env=env, seed=seed, **options, **settings) for seed in (1, 2, 3)]
             show(env, [final_return(run) for run in runs], f"published {published}")
 
 
