@@ -184,9 +184,18 @@ def play_lanes(
 
 @kernel
 def retrace(env: Dynamics, states: Any, lanes: Lanes) -> None:
-    """Bring the environments back to where `lanes` says they are, by repeating their actions."""
+    """Bring the environments back to where `lanes` says they are, by repeating their actions.
+
+    The returns so far are recomputed. If an episode now ends sooner, its lane starts the next.
+    """
     for lane in range(len(lanes.ages)):
         episode = rng.substream(lanes.streams[lane], lanes.episodes[lane])
         env.reset(states[lane], rng.substream(episode, _RESET))
+        lanes.returns[lane] = 0.0
         for age in range(lanes.ages[lane]):
-            env.step(states[lane], lanes.actions[lane, age])
+            reward, ending = env.step(states[lane], lanes.actions[lane, age])
+            lanes.returns[lane] += reward
+            if ending != GOING:
+                lanes.ages[lane], lanes.returns[lane] = 0, 0.0
+                lanes.episodes[lane] += 1
+                break

@@ -3,6 +3,9 @@
 They are given to pgterm as a user's would be: --env probes:Name-v0.
 """
 
+import multiprocessing
+import os
+import sys
 import time
 from typing import ClassVar
 
@@ -144,10 +147,44 @@ class Faulty(Constant):
             return observation, reward, *rest
         if self.fault == "raise":
             raise ZeroDivisionError("[red]the gearbox\x1b[2J broke")
+        if self.fault == "exit":
+            sys.exit(0)
         if self.fault == "hang":
             time.sleep(1000)
         spoilt = {"nan": [np.nan], "huge": [1e300], "shape": [0.0, 0.0]}.get(self.fault, [0.0])
         return np.array(spoilt), np.inf if self.fault == "reward" else reward, *rest
+
+
+class Untidy(Constant):
+    """It does to its process what simulators do."""
+
+    def __init__(self):
+        super().__init__()
+        os.chdir(os.sep)
+        os.write(1, b"a banner from C\n")
+        worker = multiprocessing.get_context("fork").Process(target=time.sleep, args=(100,))
+        worker.start()
+        time.sleep(0.2)
+        worker.terminate()
+        worker.join()
+
+    def reset(self, *, seed=None, options=None):
+        np.random.seed(seed)
+        return super().reset(seed=seed)
+
+    def close(self):
+        raise OSError("the window is gone")
+
+
+class Unbuildable(Constant):
+    def __init__(self):
+        len(1, 2)
+
+
+class OffByOne(Constant):
+    def __init__(self, space, value):
+        super().__init__()
+        self.observation_space, self.observe = SPACES[space], lambda: value
 
 
 class Unseeded(Constant):
@@ -155,5 +192,5 @@ class Unseeded(Constant):
         return np.random.default_rng().random(), self.age == 3
 
 
-for kind in (Constant, Recorder, Delayed, Spaced, Quirky, Truncating, Faulty, Unseeded):
+for kind in (Constant, *Constant.__subclasses__()):
     gymnasium.register(f"{kind.__name__}-v0", kind)

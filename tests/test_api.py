@@ -55,6 +55,16 @@ def test_numpy_numbers_are_options_too():
     assert config == pgterm.configure(seed=3, discount=0.5)
 
 
+def test_a_new_length_is_typed_as_any_option_is():
+    train("run", n_iter=1, batch_size=10)
+    for length in ({"n_iter": np.int64(2)}, {"total_steps": 5e2}):
+        assert list(pgterm.resume("run", **length))
+    assert pgterm.load("run").header.config.total_steps == 500
+    for bad in ({"n_iter": 99.5}, {"threads": -2}):
+        with pytest.raises(pgterm.UsageError):
+            pgterm.resume("run", **bad)
+
+
 def test_a_run_that_is_never_iterated_gives_its_folder_back():
     pgterm.train(pgterm.configure(n_iter=2), Path("run"))
     assert len(list(pgterm.resume("run"))) == 2

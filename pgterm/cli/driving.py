@@ -1,11 +1,11 @@
 """Seeing a run through, for `train` and `resume`."""
 
 import argparse
-import contextlib
 import os
 import sys
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import TextIO
 
 from pgterm.cli import output
@@ -20,33 +20,34 @@ from pgterm.views.words import session_command
 
 def drive(open_run: Callable[[], Run], arguments: argparse.Namespace) -> int:
     """Train until the run ends or is stopped, and return the exit status."""
-    reporter = _reporter_for(arguments)
-    driver = _Driver(reporter, sys.stdout)
-    explain_compiling(reporter.compiling)
-    # An environment that prints must not corrupt the results.
-    with stop_on_signals(driver.abandon) as stopping, contextlib.redirect_stdout(sys.stderr):
-        return driver.see_through(open_run(), stopping)
+    with output.results_only() as results:
+        reporter = _reporter_for(arguments, results)
+        driver = _Driver(reporter, results)
+        explain_compiling(reporter.compiling)
+        with stop_on_signals(driver.abandon) as stopping:
+            return driver.see_through(open_run(), stopping)
 
 
-def _reporter_for(arguments: argparse.Namespace) -> Reporter:
+def _reporter_for(arguments: argparse.Namespace, results: TextIO) -> Reporter:
     if arguments.json:
-        return JsonLines()
-    if sys.stdout.isatty() and sys.stderr.isatty():
+        return JsonLines(results)
+    if results.isatty() and sys.stderr.isatty():
         from pgterm.cli.live import LiveCurve
 
-        return LiveCurve(output.ascii_only(arguments.ascii))
-    return PlainLines()
+        return LiveCurve(results, output.ascii_only(arguments.ascii))
+    return PlainLines(results)
 
 
 class _Driver:
     def __init__(self, reporter: Reporter, results: TextIO) -> None:
         self._reporter, self._results = reporter, results
         self._run: Run | None = None
+        self._started_in = Path.cwd()
         self._output_error: OSError | None = None
 
     def see_through(self, run: Run, stopping: threading.Event) -> int:
         self._run = run
-        output.say(f"Session: {run.folder}")
+        output.say(f"Session: {self._folder()}")
         self._reporter.begin(run.folder)
         try:
             for record in run.records(stopping.is_set):
@@ -55,7 +56,7 @@ class _Driver:
                     stopping.set()
         except RunError as error:
             self._show(End("failed", str(error)))
-            output.say(f"What was saved is in {run.folder}.")
+            output.say(f"What was saved is in {self._folder()}.")
             raise
         finally:
             self._reporter.close()
@@ -63,12 +64,18 @@ class _Driver:
         if isinstance(self._output_error, BrokenPipeError):
             return 0
         if record == End("finished") and not self._output_error:
-            output.say(f"Replay it with: {session_command('replay', run.folder)}")
+            output.say(f"Replay it with: {session_command('replay', self._folder())}")
             return 0
         self._say_how_to_resume()
         if self._output_error and not self._reporter.in_terminal:
             raise RunError(f"cannot write the output: {self._output_error.strerror}")
         return 130
+
+    def _folder(self) -> Path:
+        """The session, as the user would type it."""
+        assert self._run
+        folder, here = self._run.folder, self._started_in
+        return folder.relative_to(here) if folder.is_relative_to(here) else folder
 
     def _show(self, record: Record) -> None:
         try:
@@ -95,5 +102,5 @@ class _Driver:
 
     def _say_how_to_resume(self) -> None:
         assert self._run
-        command = session_command("resume", self._run.folder, self._run.config.env)
+        command = session_command("resume", self._folder(), self._run.config.env)
         output.say(f"Stopped and saved. Continue with: {command}")

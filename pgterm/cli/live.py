@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from typing import TextIO
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -20,8 +21,8 @@ class LiveCurve(Reporter):
 
     in_terminal = True
 
-    def __init__(self, ascii_only: bool) -> None:
-        super().__init__()
+    def __init__(self, stream: TextIO, ascii_only: bool) -> None:
+        super().__init__(stream)
         self._ascii_only = ascii_only
         self._console = Console(file=self._stream, highlight=False)
         self._log: ThinnedLog | None = None

@@ -1,9 +1,10 @@
 """Results go to stdout, and messages to stderr."""
 
+import contextlib
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
 
 
@@ -25,6 +26,17 @@ class Notices(logging.Handler):
 def discard(stream: TextIO) -> None:
     """Send a dead stream nowhere, so that flushing it at exit does not fail again."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+@contextlib.contextmanager
+def results_only() -> Iterator[TextIO]:
+    """Stdout, for results. Whatever an environment prints, from C too, goes to stderr instead."""
+    results = sys.stdout
+    if sys.__stdout__ and results is sys.__stdout__:
+        results = os.fdopen(os.dup(1), "w", encoding=results.encoding, errors=results.errors)
+        os.dup2(2, 1)  # for good: C flushes its own buffer only at exit
+    with contextlib.redirect_stdout(sys.stderr):
+        yield results
 
 
 def interactive() -> bool:

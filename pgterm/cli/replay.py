@@ -2,6 +2,7 @@
 
 import argparse
 import shutil
+import sys
 import time
 from collections.abc import Iterator
 
@@ -43,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
         app.run()
         return app.return_code or 0
 
-    reporter = JsonLines() if arguments.json else PlainLines()
+    reporter = (JsonLines if arguments.json else PlainLines)(sys.stdout)
     for record in _follow(log):
         reporter.show(record)
     if arguments.json:

@@ -1,8 +1,8 @@
 """Showing a run's records as they come: as JSON or as plain lines."""
 
 import json
-import sys
 from pathlib import Path
+from typing import TextIO
 
 from pgterm.store.records import Header, Iteration, Record, encode
 from pgterm.store.thinned import ThinnedLog
@@ -12,8 +12,8 @@ from pgterm.views import table, words
 class Reporter:
     in_terminal = False
 
-    def __init__(self) -> None:
-        self._stream = sys.stdout
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
 
     def begin(self, folder: Path) -> None:
         self._folder = folder

@@ -1,8 +1,10 @@
 """Stopping promptly on Ctrl-C, SIGTERM or a closed terminal."""
 
 import contextlib
+import os
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Callable, Iterator
 
@@ -34,11 +36,18 @@ def stop_on_signals(overdue: Callable[[], None]) -> Iterator[threading.Event]:
     threading.Thread(target=watch, name="pgterm-signals", daemon=True).start()
     previous_socket = signal.set_wakeup_fd(sender.fileno(), warn_on_full_buffer=False)
     previous = {number: signal.signal(number, lambda *_: None) for number in numbers}
+
+    def restore() -> None:
+        if not ended.is_set():
+            ended.set()
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+            signal.set_wakeup_fd(previous_socket)
+
+    if sys.platform != "win32":  # an environment's own workers must not take signals for the run
+        os.register_at_fork(after_in_child=restore)
     try:
         yield stopping
     finally:
-        ended.set()
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-        signal.set_wakeup_fd(previous_socket)
+        restore()
         sender.close()

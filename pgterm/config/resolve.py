@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from pgterm.config.checks import check, check_value, named
-from pgterm.config.run import OPTIONS, RunConfig
+from pgterm.config.run import OPTIONS, RATE_PAST_HORIZON, RunConfig
 from pgterm.errors import UsageError
 from pgterm.estimators import ESTIMATORS
 
@@ -24,6 +24,8 @@ PPO_DEFAULTS: dict[str, Any] = {
     "normalize_rewards": True,
 }
 DEFAULT_TARGET_KL = 0.01  # for ppo-kl; plain ppo has none unless asked
+
+_say = logging.getLogger("pgterm").warning
 
 _REPLACED_ENVS = {
     "LunarLander-v2": "LunarLander-v3",
@@ -52,13 +54,13 @@ def configure(
     **options: Any,
 ) -> RunConfig:
     """The run that `pgterm train` would make of these options, named as in RunConfig."""
-    given = {name: _typed(name, value) for name, value in options.items() if value is not None}
+    given = {name: typed(name, value) for name, value in options.items() if value is not None}
     if use_reward_to_go or use_baseline:
         given["estimator"] = _coursework_estimator(use_reward_to_go, use_baseline, given)
     env = given.get("env", RunConfig().env)
     if env in _REPLACED_ENVS:
         given["env"] = _REPLACED_ENVS[env]
-        logging.getLogger("pgterm").warning("Gymnasium removed %s; running %s.", env, given["env"])
+        _say("Gymnasium removed %s; running %s.", env, given["env"])
 
     settings = _preset(given.get("env", env)) if tuned else {}
     estimator = given.get("estimator") or settings.get("estimator", RunConfig().estimator)
@@ -68,14 +70,31 @@ def configure(
     config = RunConfig(**_with_defaults(estimator, settings | given))
     _refuse_ignored(config, given)
     check(config)
+    if tuned and estimator != (measured := _preset(config.env)["estimator"]):
+        _say("--tuned's settings were measured for %s, and may not suit %s.", measured, estimator)
+    say_rate_past_horizon(config)
     return config
 
 
-def _typed(name: str, value: Any) -> Any:
+def say_rate_past_horizon(config: RunConfig) -> None:
+    if config.anneal_horizon and config.length > config.anneal_horizon:
+        _say(
+            "The learning rate anneals towards 0 at %s %d. From there on it stays at %g, "
+            "a tenth of where it began.",
+            config.length_flag,
+            config.anneal_horizon,
+            config.learning_rate * RATE_PAST_HORIZON,
+        )
+
+
+def typed(name: str, value: Any) -> Any:
+    """An option's value, checked, as the plain Python type that the log holds."""
     if name not in OPTIONS:
         close = difflib.get_close_matches(name, OPTIONS, 1)
         raise UsageError(f"no option {name!r}" + (f"; did you mean {close[0]!r}?" if close else ""))
     kind = OPTIONS[name].kind
+    if kind is int and isinstance(value, float) and value.is_integer():
+        value = int(value)  # as in total_steps=1e6
     accepted = {int: numbers.Integral, float: numbers.Real}.get(kind, kind)
     if not isinstance(value, accepted) or (isinstance(value, bool) and kind is not bool):
         raise UsageError(f"{named(name)} must be of type {kind.__name__}, not {value!r}")

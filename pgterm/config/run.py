@@ -10,6 +10,9 @@ from pgterm.estimators import ESTIMATORS, Estimator
 MOST_STEPS = 10**15
 LARGEST_BATCH = 10**8
 
+# Past its horizon, an annealed run goes on at this share of its first learning rate.
+RATE_PAST_HORIZON = 0.1
+
 
 @dataclass(frozen=True)
 class Option:
@@ -101,6 +104,10 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
     def length(self) -> int:
         """How long the run is, in the unit of `position`."""
         return self.total_steps or self.n_iter or 1
+
+    @property
+    def length_flag(self) -> str:
+        return flag("total_steps" if self.total_steps else "n_iter")
 
     def position(self, iterations: int, env_steps: int) -> int:
         """How far a run has come: in steps under --total-steps, otherwise in iterations."""

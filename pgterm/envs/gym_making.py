@@ -24,19 +24,41 @@ def make(config: RunConfig) -> gymnasium.Env[Any, Any]:
             warnings.simplefilter("ignore", DeprecationWarning)
             return _make(name, config)
     except (gymnasium.error.UnregisteredEnv, gymnasium.error.DeprecatedEnv) as error:
+        if module:
+            raise UsageError(f"--env: {_not_registered(module, name)}") from error
         raise UsageError(
             f"--env {config.env}: {error} `pgterm envs` lists some; your own is module:Id."
         ) from error
     except (gymnasium.error.Error, ImportError) as error:
         reason = _reason(error, gymnasium.registry.get(name))
         raise UsageError(f"--env {config.env} cannot be made here: {reason}") from error
-    except Exception as error:
-        # A TypeError or KeyError from the arguments is bad usage, not a fault in its code.
-        if (config.env_args and not module) or "argument" in str(error):
+    except (Exception, SystemExit) as error:
+        if (config.env_args and not module) or _never_entered(error):
             raise UsageError(
                 f"{config.env} refused its arguments; check --env-arg: {error!r}"
             ) from error
         raise EnvironmentCrash(config.env, "its constructor", error) from error
+
+
+def _never_entered(error: BaseException) -> bool:
+    """Whether the constructor's signature refused the call. Gymnasium raises that a second time."""
+    first = error.__context__
+    return isinstance(first, TypeError) and not (
+        first.__traceback__ and first.__traceback__.tb_next
+    )
+
+
+def _not_registered(module: str, name: str) -> str:
+    theirs = [
+        spec.id
+        for spec in gymnasium.registry.values()
+        if not str(getattr(spec.entry_point, "__module__", spec.entry_point)).startswith(
+            "gymnasium."
+        )
+    ]
+    return f"{getattr(sys.modules[module], '__file__', module)} does not register {name}; " + (
+        f"there are {', '.join(theirs)}" if theirs else "call gymnasium.register there"
+    )
 
 
 def _reason(error: Exception, spec: registration.EnvSpec | None) -> str:
@@ -69,7 +91,7 @@ def _import_users_module(module: str) -> None:
         sys.path.append(str(Path.cwd()))
     try:
         importlib.import_module(module)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
             raise UsageError(
                 f"--env: no module {module}; run from the folder that holds it, or install it"

@@ -20,6 +20,7 @@ class Translator:
         """Discrete parts become one-hot."""
         if self._is_box:
             return np.asarray(observation).ravel()
+        _refuse_wrapping(self._observations, observation)
         return spaces.flatten(self._observations, observation)
 
     def unflatten(self, action: Floats) -> Any:
@@ -32,6 +33,18 @@ class Translator:
             return action.reshape(space.shape).astype(space.dtype) + space.start
         whole = space.dtype.kind != "f"
         return (np.rint(action) if whole else action).reshape(space.shape).astype(space.dtype)
+
+
+def _refuse_wrapping(space: Space[Any], value: Any) -> None:
+    """Gymnasium would flatten a discrete value that is out of range as some other one."""
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        for key in range(len(space)) if isinstance(space, spaces.Tuple) else space:
+            _refuse_wrapping(space[key], value[key])  # type: ignore[index]
+    elif isinstance(space, spaces.Discrete):
+        if not 0 <= value - space.start < space.n:
+            raise ValueError(f"{value} is out of range")
+    elif isinstance(space, spaces.MultiDiscrete) and np.any((value - space.start) // space.nvec):
+        raise ValueError(f"{value} is out of range")
 
 
 def _input_count(env: str, space: Space[Any]) -> int:

@@ -18,6 +18,10 @@ from pgterm.errors import EnvironmentCrash, RunError
 from pgterm.kernels.arrays import Floats
 from pgterm.kernels.tape import GOING, TERMINATED, TIME_LIMIT, UNSTABLE
 
+_SEEDS = 2**31  # environments pass theirs on to np.random.seed, or to C
+
+_say = logging.getLogger("pgterm").warning
+
 
 @dataclass
 class Instance:
@@ -47,13 +51,13 @@ class GymnasiumDynamics:
         while self._made:
             try:
                 self._made.pop().close()
-            except Exception as error:
-                raise EnvironmentCrash(self._config.env, "close()", error) from error
+            except (Exception, SystemExit) as error:  # the run is over, and none the worse
+                _say("%s", EnvironmentCrash(self._config.env, "close()", error))
 
     def reset(self, state: Instance, key: int) -> None:
         try:
-            state.observation, _ = state.env.reset(seed=key)
-        except Exception as error:
+            state.observation, _ = state.env.reset(seed=key % _SEEDS)
+        except (Exception, SystemExit) as error:
             raise EnvironmentCrash(self._config.env, "reset()", error) from error
 
     def observe(self, state: Instance, observation: Floats) -> None:
@@ -71,7 +75,7 @@ class GymnasiumDynamics:
             state.observation, reward, terminated, truncated, _ = outcome
             reward = float(np.asarray(reward).item())
             ending = TERMINATED if terminated else TIME_LIMIT if truncated else GOING
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise EnvironmentCrash(self._config.env, "step()", error) from error
         return reward, UNSTABLE if state.unstable() else ending
 
@@ -83,7 +87,7 @@ def open_gymnasium(config: RunConfig) -> Environment:
     limit, solved = config.ep_len or env.spec.max_episode_steps, env.spec.reward_threshold
     if not limit:
         limit = DEFAULT_TIME_LIMIT
-        logging.getLogger("pgterm").warning(
+        _say(
             "%s has no time limit, so episodes end at %d steps; --ep-len changes that.",
             config.env,
             limit,

@@ -1,5 +1,7 @@
 """PPO's batches: lanes of equal length, whose episodes carry on from one batch to the next."""
 
+import logging
+
 import numpy as np
 
 from pgterm.envs.players import Batch, Players, sound_batch
@@ -44,8 +46,13 @@ class LaneCollector:
         # The kernels index by these without checking.
         require(ages.min() >= 0 and ages.max() < env.time_limit, "lane_ages")
         require(actions.shape == (ages.sum(), env.spaces.action_size), "lane_actions")
-        lanes.episodes[:], lanes.returns[:] = saved["lane_episodes"], saved["lane_returns"]
-        lanes.ages[:] = ages
+        lanes.episodes[:], lanes.ages[:] = saved["lane_episodes"], ages
         for lane, taken in enumerate(np.split(actions, ages.cumsum()[:-1])):
             lanes.actions[lane, : len(taken)] = taken
         self._players.runnable(rollout.retrace)(env.dynamics, self._states, lanes)
+        if (lanes.ages != ages).any() or (lanes.returns != saved["lane_returns"]).any():
+            logging.getLogger("pgterm").warning(
+                "The episodes in progress came out differently when replayed, so this run will "
+                "differ from an unbroken one: the environment depends on more than its seed, or "
+                "the CPU or a library changed."
+            )

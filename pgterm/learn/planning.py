@@ -2,13 +2,10 @@
 
 import math
 
-from pgterm.config import RunConfig
+from pgterm.config.run import RATE_PAST_HORIZON, RunConfig
 from pgterm.kernels import losses, rng
 from pgterm.kernels.losses import Loss
 from pgterm.learn.learner import Plan
-
-# Past its horizon, an annealed run goes on at this share of its first learning rate.
-RATE_PAST_HORIZON = 0.1
 
 _LOSSES = {
     "step": losses.POLICY_GRADIENT,

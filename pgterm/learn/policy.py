@@ -1,5 +1,6 @@
 """A saved policy, to call on observations."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,12 @@ class Policy:
         if iterations is None:
             raise UsageError(f"{log.folder} has no usable checkpoint; pgterm resume remakes one")
         self.iterations: int = iterations
+        if iterations < log.length:
+            logging.getLogger("pgterm").warning(
+                "This policy has had %d of the log's %d iterations; no later one is saved.",
+                iterations,
+                log.length,
+            )
 
     def _restore(self, saved: Arrays) -> int:
         require_like(saved, self._model.state("policy"))

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from pgterm.config import RunConfig, flag
-from pgterm.config.checks import check_value
+from pgterm.config import RunConfig
+from pgterm.config.resolve import say_rate_past_horizon, typed
 from pgterm.envs.environment import Environment
 from pgterm.errors import UsageError
-from pgterm.learn.planning import RATE_PAST_HORIZON
-from pgterm.learn.run import Run, Stop, checked_environment, reached_target
+from pgterm.kernels.team import Team
+from pgterm.learn.run import Run, Stop, checked_environment, reached_target, team_of
 from pgterm.learn.saved import newest_usable, permitted_config
 from pgterm.learn.trainer import Trainer
 from pgterm.store import folders
@@ -29,10 +29,10 @@ class ResumedRun(Run):
         header: Header,
         env: Environment,
         writer: SessionWriter,
-        threads: int | None,
+        team: Team,
         log: SessionLog,
     ) -> None:
-        super().__init__(header, env, writer, threads)
+        super().__init__(header, env, writer, team)
         self._log = log
 
     def _restored(self, saved: Arrays | None) -> Trainer:
@@ -71,7 +71,8 @@ class ResumedRun(Run):
             kept.append(old)
 
         self._last = kept[-1] if kept else None
-        self._writer.reopen(self.header, kept)
+        if aside := self._writer.reopen(self.header, kept):
+            _say("The checkpoints from past the log's end are kept in %s.", aside)
         self._writer.checkpoint(trainer.iteration, trainer.state())
         if self._done():
             _say("This run is complete; a larger -n or --total-steps extends it.")
@@ -86,7 +87,7 @@ def resume(
     env: str | None = None,
     threads: int | None = None,
 ) -> Run:
-    path = folders.find_log(session)
+    path, team = folders.find_log(session), team_of(threads)
     if path.name != folders.LOG:
         raise UsageError(f"only a folder's {folders.LOG} can be resumed, not {path}")
     writer = SessionWriter(path.parent)
@@ -94,7 +95,7 @@ def resume(
         log = SessionLog(path)
         config = _extended(permitted_config(log, env), log, n_iter, total_steps)
         header = replace(log.header, config=config)
-        return ResumedRun(header, checked_environment(config), writer, threads, log)
+        return ResumedRun(header, checked_environment(config), writer, team, log)
     except BaseException:
         writer.close()
         raise
@@ -105,10 +106,9 @@ def _extended(
 ) -> RunConfig:
     if n_iter is None and total_steps is None:
         return config
-    check_value("n_iter", n_iter)
-    check_value("total_steps", total_steps)
-    longer = replace(config, n_iter=n_iter, total_steps=total_steps)
-    unit = flag("total_steps" if config.total_steps else "n_iter")
+    length = {"n_iter": n_iter, "total_steps": total_steps}
+    longer = replace(config, **{k: v if v is None else typed(k, v) for k, v in length.items()})
+    unit = config.length_flag
     if config.anneal_horizon and bool(total_steps) != bool(config.total_steps):
         raise UsageError(f"this run's learning rate follows its {unit}, so extend it with that")
 
@@ -116,17 +116,10 @@ def _extended(
     reached = longer.position(len(log.iterations), last.env_steps if last else 0)
     if longer.length < reached and longer != config:
         raise UsageError(
-            f"{flag('total_steps' if total_steps else 'n_iter')} is the run's whole length, and "
-            f"it is already at {reached:,}: give more than that"
+            f"{longer.length_flag} is the run's whole length, and it is already at {reached:,}: "
+            "give more than that"
         )
-    if config.anneal_horizon and longer.length > config.anneal_horizon:
-        _say(
-            "The learning rate anneals towards 0 at %s %d. From there on it stays at %g, "
-            "a tenth of where it began.",
-            unit,
-            config.anneal_horizon,
-            config.learning_rate * RATE_PAST_HORIZON,
-        )
+    say_rate_past_horizon(longer)
     if reached_target(config, last) and longer.length > reached:
         _say("This run stopped at its --target of %g, and now goes on without one.", config.target)
         return replace(longer, target=None)

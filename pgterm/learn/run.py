@@ -1,6 +1,7 @@
 """A run: a trainer, and the session that it writes."""
 
 import contextlib
+import numbers
 import platform
 import sys
 import time
@@ -19,6 +20,7 @@ from pgterm.learn.memory import check_fits
 from pgterm.learn.trainer import Trainer
 from pgterm.machine import usable_cores
 from pgterm.store import folders
+from pgterm.store.checkpoints import Arrays
 from pgterm.store.records import End, EnvironmentFacts, Header, Iteration, Record
 from pgterm.store.writer import SessionWriter
 
@@ -35,13 +37,12 @@ def _never() -> bool:
 class Run:
     """Holds a session open. `records` does the training, and closes it however that ends."""
 
-    def __init__(
-        self, header: Header, env: Environment, writer: SessionWriter, threads: int | None
-    ) -> None:
+    def __init__(self, header: Header, env: Environment, writer: SessionWriter, team: Team) -> None:
         self.header, self.config, self.folder = header, header.config, writer.folder
         self._env, self._writer = env, writer
-        self._team = team_of(threads)
+        self._team = team
         self._last: Iteration | None = None
+        self._unsaved: tuple[int, Arrays] | None = None
 
     def records(self, should_stop: Stop = _never) -> Generator[Record, None, None]:
         """Train, yielding each record once it is in the log. A failure raises after its End."""
@@ -51,7 +52,6 @@ class Run:
             if trainer:
                 yield from self._train(trainer, should_stop)
                 end = End("finished") if self._done() else end
-            self._env.close()
             self._writer.append(end)
             self._writer.close()
         except (KeyboardInterrupt, GeneratorExit):
@@ -63,18 +63,22 @@ class Run:
             yield end
         finally:
             self._team.close()
-            with contextlib.suppress(RunError):
-                self._env.close()
+            self._env.close()
 
     def abandon(self) -> None:
-        """End the log now, from any thread. Resuming recomputes from the last checkpoint."""
-        self._writer.close(End("stopped"))
+        """End the session at its last whole iteration, now, from any thread."""
+        self._end_early(End("stopped"))
+
+    def _end_early(self, end: End) -> None:
+        with contextlib.suppress(RunError):  # the disk may be why
+            self._save()
+        self._writer.close(end)
 
     def _fail(self, error: BaseException) -> None:
         iteration = self._last.iteration + 1 if self._last else 0
         reason = str(error) if isinstance(error, RunError | UsageError) else repr(error)
         message = f"iteration {iteration}: {reason}"[:_LONGEST_ERROR]
-        self._writer.close(End("failed", message.encode(errors="replace").decode()))
+        self._end_early(End("failed", message.encode(errors="replace").decode()))
         if isinstance(error, RunError):
             error.args = (message,)
         elif isinstance(error, MemoryError):
@@ -97,30 +101,22 @@ class Run:
 
     def _train(self, trainer: Trainer, should_stop: Stop) -> Generator[Record, None, None]:
         trainer.set_clock(self._last.wall_s if self._last else 0.0)
-        saved_at = time.monotonic()
-        saved_iteration, saved_tenth = trainer.iteration, self._tenth()
-
-        def save() -> None:
-            nonlocal saved_at, saved_iteration, saved_tenth
-            if trainer.iteration != saved_iteration:
-                self._writer.checkpoint(trainer.iteration, trainer.state())
-            saved_at, saved_iteration, saved_tenth = (
-                time.monotonic(),
-                trainer.iteration,
-                self._tenth(),
-            )
-
+        saved_at, saved_tenth = time.monotonic(), self._tenth()
         while not self._done() and not should_stop():
             self._last = trainer.iterate()
             self._writer.append(self._last)
+            # A copy, as a failure in the next iteration would leave the trainer half-way.
+            self._unsaved = trainer.iteration, trainer.state()
             if self._tenth() > saved_tenth or time.monotonic() - saved_at > CHECKPOINT_SECONDS:
-                save()
-            try:
-                yield self._last
-            except GeneratorExit:
-                save()
-                raise
-        save()
+                self._save()
+                saved_at, saved_tenth = time.monotonic(), self._tenth()
+            yield self._last
+        self._save()
+
+    def _save(self) -> None:
+        if unsaved := self._unsaved:
+            self._writer.checkpoint(*unsaved)
+            self._unsaved = None
 
     def _tenth(self) -> int:
         return 10 * self._position() // self.config.length
@@ -133,7 +129,9 @@ def reached_target(config: RunConfig, last: Iteration | None) -> bool:
 
 def team_of(threads: int | None) -> Team:
     """More threads than cores would only take turns."""
-    return Team(max(min(threads or sys.maxsize, usable_cores()), 1))
+    if threads is not None and not (isinstance(threads, numbers.Integral) and threads >= 1):
+        raise UsageError(f"--threads must be a whole number from 1 up, not {threads!r}")
+    return Team(min(threads or sys.maxsize, usable_cores()))
 
 
 def checked_environment(config: RunConfig) -> Environment:
@@ -145,7 +143,9 @@ def checked_environment(config: RunConfig) -> Environment:
 
 def start(config: RunConfig, out: Path | None = None, threads: int | None = None) -> Run:
     """Check everything, and only then make the session's folder."""
-    env = checked_environment(config)
+    # Made absolute first, as an environment may change the current folder.
+    out, root = out and out.expanduser().absolute(), folders.root().absolute()
+    team, env = team_of(threads), checked_environment(config)
     spaces = env.spaces
     libraries = ("numpy", "numba", "gymnasium", "mujoco")
     header = Header(
@@ -161,5 +161,5 @@ def start(config: RunConfig, out: Path | None = None, threads: int | None = None
         ),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
     )
-    writer = SessionWriter.create(out or folders.new_folder(config), header)
-    return Run(header, env, writer, threads)
+    writer = SessionWriter.create(out or folders.new_folder(config, root), header)
+    return Run(header, env, writer, team)

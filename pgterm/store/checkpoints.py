@@ -2,6 +2,7 @@
 
 import io
 import re
+import tempfile
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -72,9 +73,15 @@ class CheckpointWriter:
         while len(self._kept) > MOST_KEPT:
             self._kept.pop(least_missed(sorted(self._kept))).unlink(missing_ok=True)
 
-    def discard_after(self, iteration: int) -> None:
-        for later in [kept for kept in self._kept if kept > iteration]:
-            self._kept.pop(later).unlink(missing_ok=True)
+    def set_aside_after(self, iteration: int) -> Path | None:
+        """Move later checkpoints to a new folder: they may be the only copy of their weights."""
+        later = [kept for kept in self._kept if kept > iteration]
+        if not later:
+            return None
+        aside = Path(tempfile.mkdtemp(prefix=f"{FOLDER}-", dir=self._folder.parent))
+        for path in map(self._kept.pop, later):
+            path.rename(aside / path.name)
+        return aside
 
 
 def least_missed(iterations: list[int]) -> int:

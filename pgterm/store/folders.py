@@ -28,28 +28,29 @@ def all_sessions() -> list[Path]:
 
 def find_log(session: str | Path) -> Path:
     """The log that a folder, a log's own path, or a name under the root refers to."""
-    for path in (Path(session, LOG), Path(session), root() / session / LOG):
+    given = Path(os.path.expanduser(session))  # noqa: PTH111 (Path's raises on an unknown user)
+    for path in (given / LOG, given, root() / session / LOG):
         if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
-            return path
+            return path.absolute()
     raise UsageError(f"no session at {session}: it has no {LOG}; `pgterm sessions` lists them")
 
 
-def new_folder(config: RunConfig) -> Path:
+def new_folder(config: RunConfig, root: Path) -> Path:
     """Make an empty folder under the root that no other run can have."""
     words = f"{config.env.rpartition(':')[2]}_{config.exp_name or config.estimator}"
     safe = re.sub(r"[^\w.-]+", "-", words).encode()[:120].decode(errors="ignore")
     name = f"{time.strftime('%Y%m%d-%H%M%S')}_{safe}"
     try:
-        root().mkdir(parents=True, exist_ok=True)
+        root.mkdir(parents=True, exist_ok=True)
         for attempt in itertools.count(1):
-            folder = root() / (name if attempt == 1 else f"{name}_{attempt}")
+            folder = root / (name if attempt == 1 else f"{name}_{attempt}")
             try:
                 folder.mkdir()
             except FileExistsError:
                 continue
             break
     except OSError as error:
-        raise unwritable(root(), error) from error
+        raise unwritable(root, error) from error
     return folder
 
 

@@ -46,10 +46,6 @@ class SessionLog:
         """How many iterations the log holds."""
         return self.iterations[-1].iteration + 1 if self.iterations else 0
 
-    @property
-    def records(self) -> list[Record]:
-        return [self.header, *self.iterations, *([self.end] if self.end else [])]
-
     def status(self) -> Status:
         if not self.end:
             if folders.is_being_written(self.folder):

@@ -43,11 +43,12 @@ class SessionWriter:
             raise folders.unwritable(folder, error) from error
         return writer
 
-    def reopen(self, header: Header, iterations: Sequence[Iteration]) -> None:
-        """Go on from these records, without the log's end or anything torn."""
+    def reopen(self, header: Header, iterations: Sequence[Iteration]) -> Path | None:
+        """Go on from these records. Returns where any checkpoints from past them were moved."""
         with self._writing():
-            self._checkpoints.discard_after(len(iterations))
+            aside = self._checkpoints.set_aside_after(len(iterations))
             self._replace_log([header, *iterations], durable=True)
+        return aside
 
     def keep_copy_of_log(self) -> Path:
         content = (self.folder / folders.LOG).read_bytes()
@@ -103,5 +104,5 @@ class SessionWriter:
 def _refuse_existing(folder: Path) -> None:
     if (folder / folders.LOG).exists() or any(folder.glob("checkpoints/*")):
         raise UsageError(
-            f"{folder} already holds a session: choose another --out, or use pgterm resume"
+            f"{folder} already holds a session: resume it, delete it, or choose another --out"
         )

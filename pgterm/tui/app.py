@@ -50,7 +50,7 @@ class PgtermApp(App[None]):
     @on(SetupScreen.Started)
     def _start(self, started: SetupScreen.Started) -> None:
         try:
-            folder = folders.new_folder(started.config)
+            folder = folders.new_folder(started.config, folders.root())
         except UsageError as error:
             self.notify(printable(error), severity="error", markup=False)
             return

@@ -80,7 +80,7 @@ def test_a_full_disk_gets_a_message_and_leaves_the_session_readable(options, lim
     )
     outcome = finish(trainer)
     assert outcome.status == 1
-    assert "cannot write to run" in outcome.err
+    assert f"cannot write to {Path.cwd()}/run" in outcome.err
     assert "Traceback" not in outcome.err
     assert resumes_to_the_unbroken_bits("run")
 

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 import pytest
 from probes import SPACES
-from running import iterate_and_keep_tape, train, trainer_for
+from running import finish, iterate_and_keep_tape, launch, train, trainer_for
 
 import pgterm
 from pgterm.envs.robot_tasks import TASKS
@@ -51,7 +51,10 @@ def test_every_observation_that_flattens_trains(space, inputs):
         ("--env phys2d/CartPole-v1", "jax"),
         ("--env nowhere:Thing-v0", "no module nowhere"),
         ("--env ./mine.py:Thing-v0", "write my_env:Id-v0"),
-        ("--env probes:Missing-v0", "Missing"),
+        (
+            "--env probes:Missing-v0",
+            "probes.py does not register Missing-v0; there are Constant-v0",
+        ),
     ],
 )
 def test_what_cannot_train_is_refused_with_the_mend(cli, options, words):
@@ -94,6 +97,7 @@ def test_all_that_the_api_allows_an_environment_to_do(cli):
         ("reward", "at step 2 of training episode 2, the environment gave a reward"),
         ("shape", "does not fit its observation_space"),
         ("raise", "raised ZeroDivisionError in step()"),
+        ("exit", "raised SystemExit in step()"),
     ],
 )
 def test_a_fault_ends_the_run_and_keeps_the_session(cli, fault, words, estimator):
@@ -101,12 +105,42 @@ def test_a_fault_ends_the_run_and_keeps_the_session(cli, fault, words, estimator
     outcome = cli(f"train --env probes:Faulty-v0 --estimator {estimator} {options}")
     assert outcome.status == 1
     assert words in outcome.err
-    assert ("probes.py" in outcome.err) == (fault == "raise"), "only their own traceback shows"
+    assert ("probes.py" in outcome.err) == (fault in ("raise", "exit")), (
+        "only their own traceback shows"
+    )
     assert "\x1b" not in outcome.err + outcome.out
     session = pgterm.load("run")
     assert (session.status(), len(session.iterations)) == ("failed", 2)
     assert session.end.error.startswith("iteration 2: ")
     assert outcome.records[-1]["error"] == session.end.error
+    assert session.policy("probes:Faulty-v0").iterations == 2
+
+
+def test_a_fault_in_the_constructor_shows_its_traceback(cli):
+    outcome = cli("train --env probes:Unbuildable-v0")
+    assert outcome.status == 1
+    assert "len(1, 2)" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("space", "value"),
+    [
+        ("discrete", -2),
+        ("multidiscrete", [[2, 1], [-2, 0]]),
+        ("dict", {"a": -1, "b": {"c": [0.0]}}),
+    ],
+)
+def test_a_discrete_observation_out_of_range_is_not_taken_for_another(space, value):
+    with pytest.raises(pgterm.RunError, match="out of range"):
+        train(env="probes:OffByOne-v0", env_args={"space": space, "value": value})
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the environment forks")
+def test_an_environment_may_move_print_fork_seed_numpy_and_fail_to_close():
+    outcome = finish(launch("train --env probes:Untidy-v0 --ep-len 5 -b 10 -n 3 --json"))
+    assert (outcome.status, len(outcome.records)) == (0, 5)
+    assert "the window is gone" in outcome.err
+    assert pgterm.load(*Path("sessions").iterdir()).status() == "finished"
 
 
 @pytest.mark.parametrize("stepper", ["mujoco", "gymnasium"])

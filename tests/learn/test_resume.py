@@ -124,6 +124,26 @@ def test_an_environment_that_ignores_its_seed_loses_no_log(cli):
     assert len(pgterm.load("run").iterations) == 4
 
 
+def test_lanes_that_do_not_replay_are_told(cli):
+    cli("train --env probes:Unseeded-v0 --estimator ppo -n 1 -b 16 -eb 0 --out run")
+    assert "differ from an unbroken one" in cli("resume run -n 2 --env probes:Unseeded-v0").err
+
+
+def test_checkpoints_past_a_shortened_log_are_kept(cli):
+    cli("train -n 4 -b 10 --out run")
+    last, log = Path("run/checkpoints/000000004.npz").read_bytes(), Path("run/log.jsonl")
+    log.write_text("".join(log.read_text().splitlines(True)[:2]))
+    assert "are kept in" in cli("resume run -n 2").err
+    assert max(Path("run").glob("checkpoints-*/*")).read_bytes() == last
+
+
+def test_a_policy_that_is_behind_the_log_says_so(caplog):
+    train("run", n_iter=2)
+    Path("run/checkpoints/000000002.npz").unlink()
+    assert pgterm.load("run").policy().iterations == 1
+    assert "1 of the log's 2 iterations" in caplog.text
+
+
 def test_a_module_is_imported_only_if_the_user_names_it(cli):
     Path("planted.py").write_text("open('imported', 'w')")
     cli("train -n 1 --out run")

@@ -16,6 +16,10 @@ from pgterm.store.thinned import ThinnedLog
 LINES = damage.SOUND.splitlines(True)
 
 
+def records(log):
+    return [log.header, *log.iterations, *filter(None, [log.end])]
+
+
 def read(content):
     Path("log.jsonl").write_bytes(content)
     return SessionLog(".")
@@ -33,12 +37,12 @@ def read(content):
     ids=["CRLF", "BOM", "blank lines", "no last newline", "more keys"],
 )
 def test_a_log_saved_another_way_reads_the_same(content):
-    assert read(content).records == SessionLog(FORMAT_1).records
+    assert records(read(content)) == records(SessionLog(FORMAT_1))
 
 
 @given(st.integers(len(LINES[0]), len(damage.SOUND)), st.sampled_from([b"", b"\0" * 50]))
 def test_a_torn_last_line_is_harmless(length, zeros):
-    found, whole = read(damage.SOUND[:length] + zeros).records, SessionLog(FORMAT_1).records
+    found, whole = records(read(damage.SOUND[:length] + zeros)), records(SessionLog(FORMAT_1))
     assert found == whole[: len(found)]
     assert len(found) >= damage.SOUND[:length].count(b"\n")
 
@@ -50,7 +54,7 @@ def test_a_growing_log_is_followed_wherever_its_writes_fall(stops):
         with log.path.open("ab") as file:
             written += file.write(damage.SOUND[written:stop])
         log.refresh()
-    assert log.records == SessionLog(FORMAT_1).records
+    assert records(log) == records(SessionLog(FORMAT_1))
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def test_two_writers_cannot_share_a_session():
 @pytest.mark.parametrize("name", ["a", "../../up", "-rf *", "é" * 200])
 def test_runs_in_the_same_second_get_their_own_safe_folders(name, monkeypatch):
     monkeypatch.setattr(folders.time, "strftime", lambda _: "20270101-000000")
-    made = {folders.new_folder(pgterm.configure(exp_name=name)) for _ in range(3)}
+    made = {folders.new_folder(pgterm.configure(exp_name=name), folders.root()) for _ in range(3)}
     assert made == set(Path("sessions").iterdir())
     assert len(made) == 3
 
@@ -41,7 +41,7 @@ def test_an_unwritable_folder_is_refused_before_training(cli, monkeypatch):
     for line in ("train", "train --out file/run"):
         outcome = cli(line)
         assert outcome.status == 2
-        assert "cannot write to file" in outcome.err
+        assert f"cannot write to {Path.cwd()}/file" in outcome.err
 
 
 def test_checkpoints_fall_at_the_start_and_at_each_tenth(monkeypatch):
