@@ -15,10 +15,11 @@ from pgterm.kernels import adam, losses
 from pgterm.kernels.adam import Adam
 from pgterm.kernels.arrays import ZERO, Doubles, Floats, Ints
 from pgterm.kernels.atomics import fetch_add, yield_core
-from pgterm.kernels.jit import helper, kernel
+from pgterm.kernels.jit import helper, inline, kernel
 from pgterm.kernels.losses import Loss, Samples
 from pgterm.kernels.mlp import BLOCK, Activations, Deltas, backward, forward, refresh, set_input
 from pgterm.kernels.network import LOG_STD_ROW, Network
+from pgterm.kernels.prefetch import prefetch
 
 _CHUNK_ROWS = 256
 _MOST_CHUNKS = 32
@@ -70,6 +71,17 @@ def reports_made(shared: Shared) -> Doubles:
 @helper
 def _part(count: int, index: int, parts: int) -> slice:
     return slice(count * index // parts, count * (index + 1) // parts)
+
+
+@inline
+def _prefetch_samples(samples: Samples, loss: Loss, rows: Ints) -> None:
+    for i in range(len(rows)):
+        prefetch(samples.observations, rows[i])
+    for i in range(len(rows)):
+        prefetch(samples.targets, rows[i])
+        if loss.kind != losses.SQUARED_ERROR:
+            prefetch(samples.actions, rows[i])
+            prefetch(samples.log_probabilities, rows[i])
 
 
 @helper
@@ -133,6 +145,7 @@ def descend(
 
         for start in range(0, len(rows), BLOCK):
             block, outputs = rows[start : start + BLOCK], activations.outputs
+            _prefetch_samples(samples, loss, block)
             for i in range(len(block)):
                 set_input(network, samples.observations[block[i]], activations.inputs[i])
             forward(network, activations, len(block))

@@ -97,15 +97,24 @@ def cores(turns):
         ("wide PPO, CartPole", WIDE_CARTPOLE),
         ("wide PPO, Pendulum", WIDE_PENDULUM),
         ("HalfCheetah experiment", CHEETAH),
-        ("exercise, 1,000 iterations", f"train {EXERCISE} -n 1000"),
-        ("PPO's defaults", "train --estimator ppo -n 100"),
-        ("narrow PPO", f"{PPO} {NARROW}"),
     ):
         compare(
             f"{name}, steps/s, two cores against one",
             turns,
             lambda _, line=line: pgterm(line, cores=2).rate,
             lambda _, line=line: pgterm(line).rate,
+        )
+
+
+def threads(turns):
+    """Small jobs, around the size at which a second thread starts to be used."""
+    lines = [f"train -rtg -na -b {size} --total-steps 1e6" for size in (1000, 2500, 4000, 8000)]
+    for line in (*lines, "train --estimator ppo -n 60", f"{PPO} {NARROW}"):
+        compare(
+            f"{line[:24]}, steps/s, two threads against one",
+            turns,
+            lambda _, line=line: pgterm(line, cores=2).rate,
+            lambda _, line=line: pgterm(f"{line} --threads 1", cores=2).rate,
         )
 
 
@@ -163,11 +172,11 @@ def scaling(turns):
 
 def checkpoints(turns):
     program = """
-import json, sys, time
+import json, os, sys, time
 from pgterm.cli.main import main
 from pgterm.learn.trainer import Trainer
 from pgterm.store.writer import SessionWriter
-spent = []
+spent, results = [], os.fdopen(os.dup(1), "w")
 def timed(function):
     def call(*arguments):
         started, result = time.perf_counter(), function(*arguments)
@@ -176,7 +185,7 @@ def timed(function):
     return call
 Trainer.state, SessionWriter.checkpoint = timed(Trainer.state), timed(SessionWriter.checkpoint)
 main([*sys.argv[1:], "--json"])
-print(json.dumps({"saving_s": sum(spent)}))
+print(json.dumps({"saving_s": sum(spent)}), file=results, flush=True)
 """
     for name, line in (("exercise", f"train {EXERCISE}"), ("wide PPO", WIDE_CARTPOLE)):
         runs = [run([sys.executable, "-c", program, *line.split()]) for _ in range(turns)]
@@ -184,7 +193,7 @@ print(json.dumps({"saving_s": sum(spent)}))
         print(f"checkpoints' share of training time, {name}: {share:.1%}")
 
 
-ALL = (exercise, wide, narrow, solve, physics, cores, tiles, launch, scaling, checkpoints)
+ALL = (exercise, wide, narrow, solve, physics, cores, threads, tiles, launch, scaling, checkpoints)
 CHECKS = {check.__name__: check for check in ALL}
 
 if __name__ == "__main__":

@@ -1,0 +1,26 @@
+"""Asking for memory ahead of its use. A shuffled batch defeats the CPU's own guesses."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from pgterm.kernels.jit import instruction
+
+
+@instruction
+def prefetch(_: Any, array: Any, row: Any) -> Any:
+    """Load the first byte of array[row], and drop it.
+
+    The CPU skips most of a burst of prefetch hints, but overlaps real loads. This one is atomic
+    only so that LLVM keeps it.
+    """
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        view = context.make_array(array)(context, builder, args[0])
+        index = [args[1], *[args[1].type(0)] * (array.ndim - 1)]
+        address = cgutils.get_item_pointer(context, builder, array, view, index)
+        builder.load_atomic(builder.bitcast(address, ir.IntType(8).as_pointer()), "monotonic", 1)
+
+    return types.none(array, types.intp), emit
