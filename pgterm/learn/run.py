@@ -103,14 +103,15 @@ class Run:
         trainer.set_clock(self._last.wall_s if self._last else 0.0)
         saved_at, saved_tenth = time.monotonic(), self._tenth()
         while not self._done() and not should_stop():
-            self._last = trainer.iterate()
-            self._writer.append(self._last)
+            record = trainer.iterate()
+            self._writer.append(record)
+            self._last = record
             # A copy, as a failure in the next iteration would leave the trainer half-way.
             self._unsaved = trainer.iteration, trainer.state()
             if self._tenth() > saved_tenth or time.monotonic() - saved_at > CHECKPOINT_SECONDS:
                 self._save()
                 saved_at, saved_tenth = time.monotonic(), self._tenth()
-            yield self._last
+            yield record
         self._save()
 
     def _save(self) -> None:

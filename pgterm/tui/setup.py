@@ -40,8 +40,8 @@ class Choices(OptionList):
 class SetupScreen(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "go_on", "Choose", key_display="enter", priority=True),
-        Binding("left,h", "app.focus('envs')", show=False, priority=True),
-        Binding("right,l", "app.focus('estimators')", show=False, priority=True),
+        Binding("left,h", "enter_list('envs')", show=False, priority=True),
+        Binding("right,l", "enter_list('estimators')", show=False, priority=True),
         Binding("s", "start", "Start"),
     ]
 
@@ -77,12 +77,12 @@ class SetupScreen(Screen[None]):
     @on(OptionList.OptionHighlighted)
     def _describe(self) -> None:
         entry, estimators = CATALOGUE[self._envs.chosen], self._estimators
-        if entry.id in self._tuned:
-            estimators.enable_option(_TUNED)
-        else:
+        if entry.id not in self._tuned:
             if estimators.chosen == _TUNED:
                 estimators.action_cursor_up()
             estimators.disable_option(_TUNED)
+        elif estimators.get_option(_TUNED).disabled:  # enabling moves the highlight off it
+            estimators.enable_option(_TUNED)
 
         config, options = self._selection()
         formula, summary = f"advantage: {config.method.formula}", config.method.summary
@@ -103,6 +103,9 @@ class SetupScreen(Screen[None]):
                 (f"$ pgterm train {' '.join(options)}", "italic"),
             )
         )
+
+    def action_enter_list(self, id: str) -> None:
+        self.set_focus(self.get_widget_by_id(id))
 
     def action_go_on(self) -> None:
         if self.focused is self._estimators:
