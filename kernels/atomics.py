@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 
 from pgterm.kernels.arrays import Ints
-from pgterm.kernels.jit import instruction, kernel
+from pgterm.kernels.jit import element_address, instruction, kernel
 
 _YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
 
@@ -27,8 +27,7 @@ def yield_core(_: Any) -> Any:
 @instruction
 def _fetch_add(_: Any, counters: Any, index: Any, amount: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        view = context.make_array(counters)(context, builder, args[0])
-        address = cgutils.get_item_pointer(context, builder, counters, view, [args[1]])
+        address = element_address(context, builder, counters, args[0], args[1])
         return builder.atomic_rmw("add", address, args[2], "seq_cst")
 
     return types.int64(counters, types.int64, types.int64), emit

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from numba.core import event
+from numba.core import cgutils, event
 from numba.extending import intrinsic, register_jitable
 
 from pgterm.kernels.cache import KernelCache
@@ -41,6 +41,12 @@ def inline(function: F) -> F:
 def instruction(definition: Callable[..., Any]) -> Callable[..., Any]:
     """An operation written in LLVM's terms, for kernels only."""
     return cast(Callable[..., Any], intrinsic(prefer_literal=True)(definition))
+
+
+def element_address(context: Any, builder: Any, kind: Any, array: Any, *index: Any) -> Any:
+    """For instructions: a pointer to array[index], unchecked."""
+    view = context.make_array(kind)(context, builder, array)
+    return cgutils.get_item_pointer(context, builder, kind, view, list(index))
 
 
 def interpreted(function: F) -> F:

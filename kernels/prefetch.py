@@ -4,9 +4,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 
-from pgterm.kernels.jit import instruction
+from pgterm.kernels.jit import element_address, instruction
 
 
 @instruction
@@ -18,9 +17,8 @@ def prefetch(_: Any, array: Any, row: Any) -> Any:
     """
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        view = context.make_array(array)(context, builder, args[0])
         index = [args[1], *[args[1].type(0)] * (array.ndim - 1)]
-        address = cgutils.get_item_pointer(context, builder, array, view, index)
+        address = element_address(context, builder, array, args[0], *index)
         builder.load_atomic(builder.bitcast(address, ir.IntType(8).as_pointer()), "monotonic", 1)
 
     return types.none(array, types.intp), emit

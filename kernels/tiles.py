@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.extending import models, register_model
 
 from pgterm.kernels.cpu import VECTOR
-from pgterm.kernels.jit import instruction
+from pgterm.kernels.jit import element_address, instruction
 
 _LANE = ir.IntType(32)
 
@@ -29,11 +29,6 @@ class Tile(types.Type):  # type: ignore[misc]
 class _TileModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, tile: Tile) -> None:
         super().__init__(manager, tile, ir.ArrayType(tile.row_type, tile.rows))
-
-
-def _address(context: Any, builder: Any, kind: Any, matrix: Any, i: Any, j: Any) -> Any:
-    view = context.make_array(kind)(context, builder, matrix)
-    return cgutils.get_item_pointer(context, builder, kind, view, [i, j])
 
 
 def _rows(builder: Any, tile: Tile, first: Any) -> list[Any]:
@@ -71,7 +66,9 @@ def load(_: Any, tile: Tile, matrix: Any, i: Any, j: Any) -> Any:
         )
         single = builder.icmp_signed("==", height, height.type(1))
         rows = [builder.select(single, row.type(0), row) for row in _rows(builder, tile, args[2])]
-        addresses = [_address(context, builder, matrix, args[1], row, args[3]) for row in rows]
+        addresses = [
+            element_address(context, builder, matrix, args[1], row, args[3]) for row in rows
+        ]
         return cgutils.pack_array(builder, [_load_row(builder, tile, at) for at in addresses])
 
     return tile(tile, matrix, types.intp, types.intp), emit
@@ -83,7 +80,7 @@ def store(_: Any, tile: Tile, matrix: Any, i: Any, j: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
         for offset, row in enumerate(_rows(builder, tile, args[2])):
-            address = _address(context, builder, matrix, args[1], row, args[3])
+            address = element_address(context, builder, matrix, args[1], row, args[3])
             target = builder.bitcast(address, tile.row_type.as_pointer())
             builder.store(builder.extract_value(args[0], offset), target, align=4)
 
@@ -97,7 +94,7 @@ def add_outer(_: Any, tile: Tile, a: Any, i: Any, k: Any, right: Tile) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         factor, sums = builder.extract_value(args[4], 0), cgutils.unpack_tuple(builder, args[0])
         for offset, row in enumerate(_rows(builder, tile, args[2])):
-            scalar = builder.load(_address(context, builder, a, args[1], row, args[3]))
+            scalar = builder.load(element_address(context, builder, a, args[1], row, args[3]))
             first = builder.insert_element(tile.row_type(None), scalar, _LANE(0))
             spread = _shuffle(builder, first, [0] * tile.columns)
             sums[offset] = _multiply_add(builder, spread, factor, sums[offset])
@@ -112,7 +109,7 @@ def row_of(_: Any, tile: Tile, matrix: Any, i: Any, j: Any) -> Any:
     row = Tile(1, tile.columns // VECTOR)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        address = _address(context, builder, matrix, *args[1:])
+        address = element_address(context, builder, matrix, *args[1:])
         return cgutils.pack_array(builder, [_load_row(builder, row, address)])
 
     return row(tile, matrix, types.intp, types.intp), emit

@@ -1,4 +1,9 @@
-"""Failures that are told to the user as a message, not a traceback."""
+"""What is told to the user as a message, not a traceback: failures, and notices."""
+
+import logging
+
+# For what the user should know though the run goes on. The command line prints it on stderr.
+notice = logging.getLogger("pgterm").warning
 
 
 class UsageError(ValueError):

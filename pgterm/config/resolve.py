@@ -1,7 +1,6 @@
 """From the options a person gave to a whole RunConfig: defaults, presets and the course's flags."""
 
 import difflib
-import logging
 import numbers
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ import msgspec
 
 from pgterm.config.checks import check, check_value, named
 from pgterm.config.run import OPTIONS, RATE_PAST_HORIZON, RunConfig
-from pgterm.errors import UsageError
+from pgterm.errors import UsageError, notice
 from pgterm.estimators import ESTIMATORS
 
 PPO_DEFAULTS: dict[str, Any] = {
@@ -25,7 +24,6 @@ PPO_DEFAULTS: dict[str, Any] = {
 }
 DEFAULT_TARGET_KL = 0.01  # for ppo-kl; plain ppo has none unless asked
 
-_say = logging.getLogger("pgterm").warning
 
 _REPLACED_ENVS = {
     "LunarLander-v2": "LunarLander-v3",
@@ -60,25 +58,25 @@ def configure(
     env = given.get("env", RunConfig().env)
     if env in _REPLACED_ENVS:
         given["env"] = _REPLACED_ENVS[env]
-        _say("Gymnasium removed %s; running %s.", env, given["env"])
+        notice("Gymnasium removed %s; running %s.", env, given["env"])
 
-    settings = _preset(given.get("env", env)) if tuned else {}
-    estimator = given.get("estimator") or settings.get("estimator", RunConfig().estimator)
-    settings = {name: value for name, value in settings.items() if estimator in users_of(name)}
+    preset = _preset(given.get("env", env)) if tuned else {}
+    estimator = given.get("estimator") or preset.get("estimator", RunConfig().estimator)
+    settings = {name: value for name, value in preset.items() if estimator in users_of(name)}
     if "n_iter" in given or "total_steps" in given:
         settings |= {"n_iter": None, "total_steps": None}
     config = RunConfig(**_with_defaults(estimator, settings | given))
     _refuse_ignored(config, given)
     check(config)
-    if tuned and estimator != (measured := _preset(config.env)["estimator"]):
-        _say("--tuned's settings were measured for %s, and may not suit %s.", measured, estimator)
+    if tuned and estimator != (measured := preset["estimator"]):
+        notice("--tuned's settings were measured for %s, and may not suit %s.", measured, estimator)
     say_rate_past_horizon(config)
     return config
 
 
 def say_rate_past_horizon(config: RunConfig) -> None:
     if config.anneal_horizon and config.length > config.anneal_horizon:
-        _say(
+        notice(
             "The learning rate anneals towards 0 at %s %d. From there on it stays at %g, "
             "a tenth of where it began.",
             config.length_flag,

@@ -1,6 +1,5 @@
 """The stepper for any Gymnasium environment: the same three methods, in Python."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -14,13 +13,11 @@ from pgterm.envs.environment import Environment
 from pgterm.envs.gym_making import make
 from pgterm.envs.gym_spaces import Translator
 from pgterm.envs.mujoco_warnings import instability_check
-from pgterm.errors import EnvironmentCrash, RunError
+from pgterm.errors import EnvironmentCrash, RunError, notice
 from pgterm.kernels.arrays import Floats
 from pgterm.kernels.tape import GOING, TERMINATED, TIME_LIMIT, UNSTABLE
 
 _SEEDS = 2**31  # environments pass theirs on to np.random.seed, or to C
-
-_say = logging.getLogger("pgterm").warning
 
 
 @dataclass
@@ -52,7 +49,7 @@ class GymnasiumDynamics:
             try:
                 self._made.pop().close()
             except (Exception, SystemExit) as error:  # the run is over, and none the worse
-                _say("%s", EnvironmentCrash(self._config.env, "close()", error))
+                notice("%s", EnvironmentCrash(self._config.env, "close()", error))
 
     def reset(self, state: Instance, key: int) -> None:
         try:
@@ -87,7 +84,7 @@ def open_gymnasium(config: RunConfig) -> Environment:
     limit, solved = config.ep_len or env.spec.max_episode_steps, env.spec.reward_threshold
     if not limit:
         limit = DEFAULT_TIME_LIMIT
-        _say(
+        notice(
             "%s has no time limit, so episodes end at %d steps; --ep-len changes that.",
             config.env,
             limit,

@@ -1,10 +1,9 @@
 """PPO's batches: lanes of equal length, whose episodes carry on from one batch to the next."""
 
-import logging
-
 import numpy as np
 
 from pgterm.envs.players import Batch, Players, sound_batch
+from pgterm.errors import notice
 from pgterm.kernels import rng, rollout
 from pgterm.kernels.jit import clock
 from pgterm.store.checkpoints import Arrays, require
@@ -51,7 +50,7 @@ class LaneCollector:
             lanes.actions[lane, : len(taken)] = taken
         self._players.runnable(rollout.retrace)(env.dynamics, self._states, lanes)
         if (lanes.ages != ages).any() or (lanes.returns != saved["lane_returns"]).any():
-            logging.getLogger("pgterm").warning(
+            notice(
                 "The episodes in progress came out differently when replayed, so this run will "
                 "differ from an unbroken one: the environment depends on more than its seed, or "
                 "the CPU or a library changed."

@@ -1,13 +1,12 @@
 """A saved policy, to call on observations."""
 
-import logging
 from typing import Any
 
 import numpy as np
 
 from pgterm.envs.gym_making import make
 from pgterm.envs.gym_spaces import Translator
-from pgterm.errors import UsageError
+from pgterm.errors import UsageError, notice
 from pgterm.kernels.arrays import Doubles, Floats
 from pgterm.kernels.team import Team
 from pgterm.learn.cpu_model import CpuModel
@@ -35,7 +34,7 @@ class Policy:
             raise UsageError(f"{log.folder} has no usable checkpoint; pgterm resume remakes one")
         self.iterations: int = iterations
         if iterations < log.length:
-            logging.getLogger("pgterm").warning(
+            notice(
                 "This policy has had %d of the log's %d iterations; no later one is saved.",
                 iterations,
                 log.length,

@@ -1,6 +1,5 @@
 """Continuing a session, to the bits that an unbroken run would have reached."""
 
-import logging
 from collections.abc import Generator
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from msgspec.structs import replace
 from pgterm.config import RunConfig
 from pgterm.config.resolve import say_rate_past_horizon, typed
 from pgterm.envs.environment import Environment
-from pgterm.errors import UsageError
+from pgterm.errors import UsageError, notice
 from pgterm.kernels.team import Team
 from pgterm.learn.run import Run, Stop, checked_environment, reached_target, team_of
 from pgterm.learn.saved import newest_usable, permitted_config
@@ -19,8 +18,6 @@ from pgterm.store.checkpoints import Arrays
 from pgterm.store.log import SessionLog
 from pgterm.store.records import Header, Record
 from pgterm.store.writer import SessionWriter
-
-_say = logging.getLogger("pgterm").warning
 
 
 class ResumedRun(Run):
@@ -49,7 +46,7 @@ class ResumedRun(Run):
         self._last = kept[-1] if kept else None
         trainer.set_clock(kept[-1].wall_s if kept else 0.0)
         if len(kept) < len(logged):
-            _say(
+            notice(
                 "Recomputing iterations %d to %d, which no checkpoint holds.",
                 len(kept),
                 len(logged) - 1,
@@ -60,7 +57,7 @@ class ResumedRun(Run):
                 return None
             new = trainer.iterate()
             if (new.policy_digest, new.env_steps) != (old.policy_digest, old.env_steps):
-                _say(
+                notice(
                     "Iteration %d came out differently: the environment ignores its seed, or the "
                     "CPU or a library changed. The run goes on from there; the old log is in %s.",
                     new.iteration,
@@ -72,10 +69,10 @@ class ResumedRun(Run):
 
         self._last = kept[-1] if kept else None
         if aside := self._writer.reopen(self.header, kept):
-            _say("The checkpoints from past the log's end are kept in %s.", aside)
+            notice("The checkpoints from past the log's end are kept in %s.", aside)
         self._writer.checkpoint(trainer.iteration, trainer.state())
         if self._done():
-            _say("This run is complete; a larger -n or --total-steps extends it.")
+            notice("This run is complete; a larger -n or --total-steps extends it.")
         yield self.header
         return trainer
 
@@ -121,6 +118,8 @@ def _extended(
         )
     say_rate_past_horizon(longer)
     if reached_target(config, last) and longer.length > reached:
-        _say("This run stopped at its --target of %g, and now goes on without one.", config.target)
+        notice(
+            "This run stopped at its --target of %g, and now goes on without one.", config.target
+        )
         return replace(longer, target=None)
     return longer

@@ -1,11 +1,10 @@
 """Trusting a saved session just enough to run it."""
 
-import logging
 from collections.abc import Callable
 from typing import TypeVar
 
 from pgterm.config import RunConfig, check
-from pgterm.errors import UsageError
+from pgterm.errors import UsageError, notice
 from pgterm.learn.reporting import digest
 from pgterm.store import checkpoints
 from pgterm.store.checkpoints import Arrays, DamagedCheckpoint, require
@@ -46,5 +45,5 @@ def newest_usable(log: SessionLog, use: Callable[[Arrays], T]) -> T | None:
                 require("policy" in saved and digest(saved["policy"]) == logged, "policy")
             return use(saved)
         except DamagedCheckpoint as error:
-            logging.getLogger("pgterm").warning("Skipping the damaged %s: %s.", path, error)
+            notice("Skipping the damaged %s: %s.", path, error)
     return None
