@@ -1,9 +1,28 @@
 """What is told to the user as a message, not a traceback: failures, and notices."""
 
+import contextlib
 import logging
+from collections.abc import Callable, Iterator
+
+_logger = logging.getLogger("pgterm")
 
 # For what the user should know though the run goes on. The command line prints it on stderr.
-notice = logging.getLogger("pgterm").warning
+notice = _logger.warning
+
+
+@contextlib.contextmanager
+def notices_to(hear: Callable[[str], object]) -> Iterator[None]:
+    """Within the block, notices go to `hear` and nowhere else."""
+
+    def divert(record: logging.LogRecord) -> bool:
+        hear(record.getMessage())
+        return False
+
+    before, _logger.filters = _logger.filters, [divert]
+    try:
+        yield
+    finally:
+        _logger.filters = before
 
 
 class UsageError(ValueError):

@@ -76,6 +76,8 @@ class Estimator:
     name: str
     formula: str
     summary: str
+    bias: str
+    variance: str
     credit: Callable[[Trajectories, Settings], Credit]
     # The options that only some estimators use, by their names in RunConfig.
     options: tuple[str, ...] = ()
@@ -103,33 +105,43 @@ ESTIMATORS = {
         Estimator(
             "reinforce",
             "G, the episode's whole return",
-            "Unbiased and noisiest: each action is also credited with the rewards before it.",
+            "Each action is credited with every reward, even those that came before it.",
+            "none",
+            "highest",
             _reinforce,
         ),
         Estimator(
             "reward-to-go",
             "Q_t = Σ_{u≥t} γ^(u−t) r_u",
             "Drops the rewards that came before the action, and their noise.",
+            "none at γ=1",
+            "high",
             _reward_to_go,
         ),
         Estimator(
             "reinforce-baseline",
             "G − V(s_t)",
-            "The whole return, less a learnt baseline: the coursework's baseline without -rtg.",
+            "The whole return, less what the critic expected: --use_baseline without -rtg.",
+            "none",
+            "high",
             _reinforce_baseline,
             _CRITIC,
         ),
         Estimator(
             "baseline",
             "Q_t − V(s_t)",
-            "Reward-to-go, less what the critic expected: the same mean, usually less noise.",
+            "Reward-to-go, less what the critic expected. The mean stays; the noise falls.",
+            "none at γ=1",
+            "moderate",
             _baseline,
             _CRITIC,
         ),
         Estimator(
             "n-step",
             "n rewards + γⁿ V(s_{t+n}) − V(s_t)",
-            "Trusts the critic after n steps: less noise, and bias where the critic is wrong.",
+            "Takes n real rewards, then trusts the critic for the rest.",
+            "the critic's error, fading as n grows",
+            "low",
             _n_step,
             (*_CRITIC, "n_step"),
             bootstraps=True,
@@ -138,6 +150,8 @@ ESTIMATORS = {
             "gae",
             "Σ_l (γλ)^l δ_{t+l}",
             "Blends every n-step estimate: λ=0 is actor-critic, and λ=1 is baseline.",
+            "the critic's error, fading as λ nears 1",
+            "grows with λ",
             _gae,
             (*_CRITIC, "gae_lambda"),
             bootstraps=True,
@@ -146,6 +160,8 @@ ESTIMATORS = {
             "actor-critic",
             "δ_t = r_t + γ V(s_{t+1}) − V(s_t)",
             "One reward, then the critic: the least noise and the most bias.",
+            "all of the critic's error",
+            "lowest",
             _actor_critic,
             _CRITIC,
             bootstraps=True,
@@ -154,6 +170,8 @@ ESTIMATORS = {
             "ppo",
             "GAE, under a clipped ratio",
             "Reuses each batch for several epochs; clipping discourages a long step.",
+            "as gae, and from reusing the batch",
+            "low",
             _lambda_return,
             (*_PPO, "clip"),
             bootstraps=True,
@@ -162,7 +180,9 @@ ESTIMATORS = {
         Estimator(
             "ppo-kl",
             "GAE, under a KL penalty",
-            "Reuses each batch for several epochs; an adaptive penalty keeps the step short.",
+            "Reuses each batch for several epochs; an adaptive penalty shortens the step.",
+            "as gae, and from reusing the batch",
+            "low",
             _lambda_return,
             (*_PPO, "kl_penalty"),
             bootstraps=True,

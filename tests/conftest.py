@@ -1,4 +1,3 @@
-import logging
 import shlex
 
 import pytest
@@ -43,5 +42,3 @@ def cli(capsys):
 
     yield run
     compile_listeners.clear()
-    logger = logging.getLogger("pgterm")
-    logger.handlers, logger.propagate = [], True

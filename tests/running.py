@@ -13,10 +13,12 @@ import pgterm
 from pgterm.kernels.team import Team
 from pgterm.learn.run import checked_environment
 from pgterm.learn.trainer import Trainer
+from pgterm.store.records import End, EnvironmentFacts, Header, Iteration, encode
 
 TESTS = Path(__file__).parent
 SHARED = TESTS.parent.parent / "shared"
 FORMAT_1 = TESTS / "fixtures" / "format-1"
+PATIENCE = float(os.environ.get("PGTERM_TEST_PATIENCE", 120))  # seconds
 
 launched = []  # so that a failed test leaves no process behind
 
@@ -53,8 +55,8 @@ def finish(process):
     return Outcome(process.returncode, out, err)
 
 
-def wait_until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
     while not condition():
         assert time.monotonic() < deadline, "waited too long"
         time.sleep(0.005)
@@ -89,3 +91,18 @@ def iterate_and_keep_tape(trainer):
     record = trainer.iterate()
     del trainer.learner.load
     return record, tapes[0]
+
+
+def write_log(folder, length=None, solved=None, options=None, **columns):
+    """A session whose figures are made up."""
+    config = pgterm.configure(**options or {})
+    length = length or len(next(iter(columns.values())))
+    facts = EnvironmentFacts("compiled", 4, 2, 500, solved)
+    records = [Header(config=config, versions={}, environment=facts)]
+    for i in range(length):
+        figures = {name: float(values[i]) for name, values in columns.items()}
+        totals = {"env_steps": 1000 * (i + 1), "eval_steps": 0, "wall_s": (i + 1) / 100}
+        records.append(Iteration(iteration=i, policy_digest="0" * 16, **totals, **figures))
+    Path(folder).mkdir(parents=True)
+    Path(folder, "log.jsonl").write_bytes(b"".join(map(encode, [*records, End("finished")])))
+    return folder

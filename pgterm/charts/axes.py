@@ -15,6 +15,12 @@ class Axis(NamedTuple):
     cells: int
     ticks: dict[int, str]  # by cell
 
+    def cell_of(self, value: float) -> int:
+        return round((value - self.low) / (self.high - self.low) * (self.cells - 1))
+
+    def value_at(self, cell: int) -> float:
+        return self.low + (self.high - self.low) * min(max(cell / (self.cells - 1), 0), 1)
+
 
 def _round_steps(least: float) -> Iterator[float]:
     """Round numbers from `least` upwards."""

@@ -1,5 +1,6 @@
 """The text chart behind every curve that pgterm draws."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,25 +11,26 @@ from rich.text import Text
 
 from pgterm.charts import axes, raster
 from pgterm.charts.axes import Axis
+from pgterm.charts.canvas import Canvas
+from pgterm.charts.looks import Rgb, hex_of, look, mixed
 from pgterm.charts.raster import Numbers
 
 SMALLEST = (24, 7)
 _LARGEST_VALUE = 1e100  # so that differences of values stay finite
-
-# Okabe and Ito's colours, which stay apart under colour blindness, on dark or light.
-COLOURS = ("#56b4e9", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#0072b2", "#b8ad1e", "#999999")
-_MARKERS = "*o+x#@%&"
+_MARKER_SPACING = 14
 
 
 @dataclass(frozen=True)
 class Series:
     """A line through (x, y) in order of x, over an optional band. NaN and None are skipped."""
 
-    label: str
+    label: str  # with none, it stays out of the legend
     x: ArrayLike
     y: ArrayLike
     band: tuple[ArrayLike, ArrayLike] | None = None
     band_label: str = ""
+    look: int | None = None  # by default, its place among the series
+    kind: str = "line"  # or "faint", to lie behind the lines, or "points"
 
 
 class Level(NamedTuple):
@@ -36,6 +38,23 @@ class Level(NamedTuple):
 
     label: str
     value: float
+
+
+class Mark(NamedTuple):
+    """One character on the x axis."""
+
+    x: float
+    character: str
+    style: str
+
+
+class Chart(NamedTuple):
+    text: Text
+    left: int = 0  # the column at which the x axis starts
+    x: Axis | None = None
+
+    def x_at(self, column: int) -> float | None:
+        return self.x.value_at(column - self.left) if self.x else None
 
 
 class _Glyphs(NamedTuple):
@@ -51,47 +70,34 @@ class _Glyphs(NamedTuple):
 _UNICODE, _ASCII = _Glyphs(*"│┤└─┬░╌"), _Glyphs(*"|++-+.-")
 
 
-class _Canvas:
-    """A character and a style for each cell, bottom row first."""
-
+class _Plot(Canvas):
     def __init__(self, x: Axis, y: Axis, ascii_only: bool) -> None:
-        self.x, self.y, self.ascii_only = x, y, ascii_only
-        self.characters = np.full((y.cells, x.cells), ord(" "), "<u4")
-        self.styles = np.zeros((y.cells, x.cells), np.intp)
-        self.palette = [""]
-        self._braille = np.zeros((y.cells, x.cells), np.uint32)
+        super().__init__(x.cells, y.cells, ascii_only)
+        self.x, self.y = x, y
 
-    def paint(self, cells: raster.Dots, characters: ArrayLike, style: str) -> None:
-        self.characters[cells] = characters
-        self.styles[cells] = len(self.palette)
-        self.palette.append(style)
+    def between(self, points: Numbers, across: int = 1, up: int = 1) -> raster.Dots:
+        """What a line (x, y) passes through, or a band (x, low, high) covers."""
+        x, columns = raster.in_dots(points[0], self.x, across), self.x.cells * across
+        edges = [
+            raster.column_ranges(x, raster.in_dots(y, self.y, up), columns) for y in points[1:]
+        ]
+        return raster.fill_between(edges[0][0], edges[-1][1], self.y.cells * up)
 
-    def between(
-        self, x: Numbers, low: Numbers, high: Numbers, dots: tuple[int, int]
-    ) -> raster.Dots:
-        across, columns = raster.in_dots(x, self.x, dots[0]), self.x.cells * dots[0]
-        lowest, highest = raster.column_ranges(
-            across, raster.in_dots(low, self.y, dots[1]), columns
-        )
-        if high is not low:
-            _, highest = raster.column_ranges(
-                across, raster.in_dots(high, self.y, dots[1]), columns
-            )
-        return raster.fill_between(lowest, highest, self.y.cells * dots[1])
+    def line(self, points: Numbers, marker: str, style: str, behind: bool) -> None:
+        dots = self.between(points, self.dots_across, self.dots_up)
+        self.paint_dots(dots, ord("." if behind else marker), style, behind)
 
-    def line(self, x: Numbers, y: Numbers, marker: str, style: str) -> None:
-        if self.ascii_only:
-            self.paint(self.between(x, y, y, (1, 1)), ord(marker), style)
-            return
-        bits = raster.braille_bits(self.between(x, y, y, (2, 4)))
-        self._braille |= bits  # where lines share a cell, the dots of both show
-        self.paint(bits > 0, raster.BRAILLE_BLANK + self._braille[bits > 0], style)
+    def markers(self, points: Numbers, marker: str, style: str) -> None:
+        columns = raster.in_dots(points[0], self.x, 1).astype(np.intp)
+        rows = raster.in_dots(points[1], self.y, 1).astype(np.intp)
+        self.paint((rows, columns), ord(marker), style)
 
-    def append_row(self, text: Text, row: int) -> None:
-        line, styles = self.characters[row].tobytes().decode("utf-32-le"), self.styles[row]
-        starts = [0, *(np.flatnonzero(np.diff(styles)) + 1).tolist()]
-        for start, stop in zip(starts, [*starts[1:], len(line)], strict=True):
-            text.append(line[start:stop], self.palette[styles[start]] or None)
+    def spaced(self, points: Numbers, turn: int) -> Numbers:
+        """A point of the line every few columns, staggered so that lines take turns."""
+        columns = np.arange((3 + 5 * turn) % _MARKER_SPACING, self.x.cells, _MARKER_SPACING)
+        x = self.x.low + (self.x.high - self.x.low) * columns / (self.x.cells - 1)
+        x = x[(x >= points[0, 0]) & (x <= points[0, -1])]
+        return np.array([x, np.interp(x, *points)])
 
 
 def _known(*columns: ArrayLike) -> Numbers:
@@ -100,9 +106,23 @@ def _known(*columns: ArrayLike) -> Numbers:
     return table[:, ~np.isnan(table).any(axis=0)].clip(-_LARGEST_VALUE, _LARGEST_VALUE)
 
 
+def _cut(points: Numbers, low: float, high: float) -> Numbers:
+    """The part of a line or band from x = low to high."""
+    x = points[0]
+    if not len(x) or (low <= x[0] and x[-1] <= high):
+        return points
+    low, high = max(low, x[0]), min(high, x[-1])
+    if low > high:
+        return points[:, :0]
+    first, last = ([[np.interp(end, x, row)] for row in points] for end in (low, high))
+    return np.hstack([first, points[:, x.searchsorted(low) : x.searchsorted(high)], last])
+
+
 def _extent(values: list[Numbers]) -> tuple[float, float]:
-    every = np.concatenate([np.empty(0), *(each.ravel() for each in values)])
-    return (float(every.min()), float(every.max())) if len(every) else (0.0, 1.0)
+    some = [each for each in values if each.size]
+    if not some:
+        return 0.0, 1.0
+    return float(min(each.min() for each in some)), float(max(each.max() for each in some))
 
 
 def line_chart(
@@ -113,17 +133,28 @@ def line_chart(
     x_label: str = "",
     y_label: str = "",
     x_range: tuple[float, float] | None = None,
+    y_range: tuple[float, float] | None = None,
+    drawn_to: float = math.inf,
     level: Level | None = None,
+    cursor: float | None = None,
+    marks: Sequence[Mark] = (),
     ascii_only: bool = False,
-) -> Text:
-    """Exactly `height` lines of at most `width` cells, legend and axes included."""
+    paper: Rgb | None = None,
+) -> Chart:
+    """Exactly `height` lines of at most `width` cells, legend and axes included.
+
+    What lies past x = `drawn_to` is left out, but the axes leave room for it. Given the colour
+    of the `paper`, bands are tints of it, which hide no line; otherwise they are characters.
+    """
     if width < SMALLEST[0] or height < SMALLEST[1]:
-        return Text("(no room for the chart)"[:width] + "\n" * (height - 1))
+        return Chart(Text("(no room for the chart)"[:width] + "\n" * (height - 1)))
     glyphs = _ASCII if ascii_only else _UNICODE
     lines = [_known(each.x, each.y) for each in series]
     bands = [_known(each.x, *each.band) if each.band else np.empty((3, 0)) for each in series]
+    x_range = x_range or _extent([points[0] for points in lines + bands])
+    lines, bands = ([_cut(points, *x_range) for points in each] for each in (lines, bands))
 
-    low, high = _extent([points[1:] for points in lines + bands])
+    low, high = y_range or _extent([points[1:] for points in lines + bands])
     # A level far from the data would flatten the curves, so it waits until they come near.
     if level and low - 2 * (high - low) <= level.value <= high + 2 * (high - low):
         low, high = min(low, level.value), max(high, level.value)
@@ -131,46 +162,72 @@ def line_chart(
         level = None
     y = axes.vertical(low, high, height - 3)
     margin = max(map(len, y.ticks.values()), default=0)
-    x_extent = x_range or _extent([points[0] for points in lines + bands])
-    canvas = _Canvas(axes.horizontal(*x_extent, width - margin - 1), y, ascii_only)
+    plot = _Plot(axes.horizontal(*x_range, width - margin - 1), y, ascii_only)
+    lines, bands = ([_cut(each, -math.inf, drawn_to) for each in all_] for all_ in (lines, bands))
 
-    legend = Text(y_label, no_wrap=True)
-    legend.stylize("bold")
-    colours = [COLOURS[index % len(COLOURS)] for index in range(len(series))]
-    for points, colour in zip(bands, colours, strict=True):
-        if points.size:
-            cells = canvas.between(points[0], points[1], points[2], (1, 1))
-            canvas.paint(cells, ord(glyphs.band), f"dim {colour}")
+    looks = [
+        look(i if each.look is None else each.look, ascii_only) for i, each in enumerate(series)
+    ]
+    for points, (colour, _) in zip(bands, looks, strict=True):
+        if points.size and paper:
+            plot.tint(plot.between(points), colour, paper)
+        elif points.size:
+            plot.paint(plot.between(points), ord(glyphs.band), f"dim {colour}")
     if level:
-        ends, flat = np.array([canvas.x.low, canvas.x.high]), np.full(2, level.value)
-        canvas.paint(canvas.between(ends, flat, flat, (1, 1)), ord(glyphs.level), "dim")
-    for index, (each, points, colour) in enumerate(zip(series, lines, colours, strict=True)):
-        marker = _MARKERS[index % len(_MARKERS)]
-        if points.size:
-            canvas.line(points[0], points[1], marker, colour)
-        _add_key(legend, marker if ascii_only else "⠒⠒", colour, each.label)
-        if each.band_label and bands[index].size:
-            _add_key(legend, glyphs.band, f"dim {colour}", each.band_label)
+        flat = np.array([[plot.x.low, plot.x.high], [level.value] * 2])
+        plot.paint(plot.between(flat), ord(glyphs.level), "dim")
+    if cursor is not None and plot.x.low <= cursor <= plot.x.high:
+        plot.paint((slice(None), plot.x.cell_of(cursor)), ord(glyphs.side), "")
+    several = sum(each.kind == "line" for each in series) > 1
+    drawn = [each for each in zip(series, lines, looks, strict=True) if each[1].size]
+    for each, points, (colour, marker) in sorted(drawn, key=lambda it: it[0].kind != "faint"):
+        if each.kind == "faint":
+            faint = hex_of(mixed(paper, colour, 0.4)) if paper else f"dim {colour}"
+            plot.line(points, marker, faint, behind=True)
+        elif each.kind == "line":
+            plot.line(points, marker, colour, behind=False)
+    for turn, (each, points, (colour, marker)) in enumerate(drawn):
+        if each.kind == "points":
+            plot.markers(points, marker, f"bold {colour}")
+        elif each.kind == "line" and several and not ascii_only:
+            plot.markers(plot.spaced(points, turn), marker, colour)
+
+    legend = Text.assemble((y_label, "bold"), no_wrap=True)
+    for each, (colour, marker) in zip(series, looks, strict=True):
+        if each.label:
+            plain_line = each.kind != "points" and not several and not ascii_only
+            _add_key(legend, "⠒⠒" if plain_line else marker, colour, each.label)
+    for label in dict.fromkeys(each.band_label for each in series if each.band_label):
+        swatch = paper and ("  ", f"on {hex_of(mixed(paper, '#8c8c8c', 0.4))}")
+        _add_key(legend, *swatch or (glyphs.band, "dim"), label)
     if level:
         _add_key(legend, glyphs.level * 2, "dim", level.label)
     legend.truncate(width, overflow="crop")
-    return _framed(canvas, legend, margin, x_label, glyphs)
+    return Chart(_framed(plot, legend, margin, x_label, marks, glyphs), margin + 1, plot.x)
 
 
 def _add_key(legend: Text, sample: str, style: str, label: str) -> None:
     legend.append("   " if legend else "").append(sample, style).append(f" {label}")
 
 
-def _framed(canvas: _Canvas, legend: Text, margin: int, x_label: str, glyphs: _Glyphs) -> Text:
-    x, y = canvas.x, canvas.y
+def _framed(
+    plot: _Plot, legend: Text, margin: int, x_label: str, marks: Sequence[Mark], glyphs: _Glyphs
+) -> Text:
+    x, y = plot.x, plot.y
     chart = Text(no_wrap=True, overflow="crop").append(legend).append("\n")
     for row in reversed(range(y.cells)):
         side = glyphs.side_tick if row in y.ticks else glyphs.side
         chart.append(f"{y.ticks.get(row, ''):>{margin}}{side}", "dim")
-        canvas.append_row(chart, row)
+        plot.append_row(chart, row)
         chart.append("\n")
-    base = "".join(glyphs.base_tick if cell in x.ticks else glyphs.base for cell in range(x.cells))
-    chart.append(f"{' ' * margin}{glyphs.corner}{base}\n", "dim")
+
+    base = Canvas(x.cells, 1, plot.ascii_only)
+    base.paint((0, slice(None)), ord(glyphs.base), "dim")
+    base.paint((0, np.array([*x.ticks], np.intp)), ord(glyphs.base_tick), "dim")
+    for mark in marks:
+        if x.low <= mark.x <= x.high:
+            base.paint((0, x.cell_of(mark.x)), ord(mark.character), mark.style)
+    base.append_row(chart.append(f"{' ' * margin}{glyphs.corner}", "dim"), 0)
 
     labels, width = "", margin + 1 + x.cells
     x_label = x_label[:width]
@@ -178,4 +235,4 @@ def _framed(canvas: _Canvas, legend: Text, margin: int, x_label: str, glyphs: _G
         start = max(margin + 1 + cell - len(label) // 2, 0)
         if start > len(labels) and start + len(label) + bool(x_label) <= width - len(x_label):
             labels = labels.ljust(start) + label
-    return chart.append(labels.ljust(width - len(x_label)), "dim").append(x_label, "bold")
+    return chart.append("\n" + labels.ljust(width - len(x_label)), "dim").append(x_label, "bold")

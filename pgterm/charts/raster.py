@@ -1,5 +1,7 @@
 """Curves onto a grid of dots."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,6 +9,7 @@ from pgterm.charts.axes import Axis
 
 Numbers = NDArray[np.float64]
 Dots = NDArray[np.bool_]
+Cells = Dots | tuple[Any, Any]  # a mask, or rows and columns
 
 # Each dot's bit in a braille character, from the bottom row up.
 _BRAILLE_BITS = np.array([[0x40, 0x80], [0x04, 0x20], [0x02, 0x10], [0x01, 0x08]], np.uint32)
@@ -40,6 +43,7 @@ def fill_between(lowest: Numbers, highest: Numbers, rows: int) -> Dots:
 
 def braille_bits(dots: Dots) -> NDArray[np.uint32]:
     """Each cell of 4 by 2 dots as its offset from the blank braille character."""
-    cells = dots.reshape(dots.shape[0] // 4, 4, dots.shape[1] // 2, 2)
-    bits: NDArray[np.uint32] = (cells * _BRAILLE_BITS[:, np.newaxis]).sum((1, 3), np.uint32)
+    bits = np.zeros((len(dots) // 4, dots.shape[1] // 2), np.uint32)
+    for (row, column), bit in np.ndenumerate(_BRAILLE_BITS):
+        bits += bit * dots[row::4, column::2]
     return bits

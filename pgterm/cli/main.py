@@ -4,7 +4,6 @@ import argparse
 import difflib
 import importlib
 import io
-import logging
 import sys
 import traceback
 from collections.abc import Sequence
@@ -12,13 +11,14 @@ from collections.abc import Sequence
 import pgterm
 from pgterm.cli import output
 from pgterm.cli.parser import Parser
-from pgterm.errors import EnvironmentCrash, RunError, UsageError
+from pgterm.errors import EnvironmentCrash, RunError, UsageError, notices_to
 
 # Each is a module of this package, with `add_arguments(parser)` and `run(arguments)`.
 COMMANDS = {
     "train": "train without the TUI, and save a session",
     "resume": "continue or extend a session",
     "replay": "play a session back, or follow a live one",
+    "play": "watch a saved policy act, or score it",
     "sessions": "list the saved sessions",
     "envs": "list what can be trained",
     "step": "work through one REINFORCE update",
@@ -29,10 +29,9 @@ COMMANDS = {
 def main(words: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    logger = logging.getLogger("pgterm")
-    logger.handlers, logger.propagate = [output.Notices()], False
     try:
-        status = _dispatch(sys.argv[1:] if words is None else words)
+        with notices_to(output.say):
+            status = _dispatch(sys.argv[1:] if words is None else words)
         sys.stdout.flush()
     except (UsageError, RunError) as error:
         if isinstance(error, EnvironmentCrash) and error.__cause__:
@@ -78,13 +77,9 @@ def _open_tui(words: Sequence[str]) -> int:
     arguments = parser.parse(words)
     if not output.interactive():
         raise UsageError("the TUI needs a terminal; without one, try `pgterm train`, or --help")
-    from pgterm.tui.app import PgtermApp
+    from pgterm.cli.screens import open_tui
 
-    app = PgtermApp(output.ascii_only(arguments.ascii))
-    app.run()
-    for line in app.parting_words():
-        output.say(line)
-    return app.return_code or 0
+    return open_tui(arguments)
 
 
 def _show_their_traceback(error: BaseException) -> None:

@@ -1,11 +1,14 @@
 """Results go to stdout, and messages to stderr."""
 
 import contextlib
-import logging
+import json
 import os
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
+
+import msgspec
 
 
 def say(message: str) -> None:
@@ -16,11 +19,6 @@ def say(message: str) -> None:
         print(printable(message), file=sys.stderr, flush=True)
     except OSError:  # the terminal is gone
         discard(sys.stderr)
-
-
-class Notices(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        say(record.getMessage())
 
 
 def discard(stream: TextIO) -> None:
@@ -47,10 +45,42 @@ def ascii_only(asked: bool) -> bool:
     return asked or not (sys.stdout.encoding or "").lower().startswith("utf")
 
 
-def print_json(value: Any) -> None:
-    import json
+def json_line(value: Any) -> str:
+    """Strict JSON, in ASCII: terminals act on some characters that JSON lets through."""
+    line = msgspec.json.encode(value).decode()
+    if line.isascii() and "\x7f" not in line:
+        return line
+    return json.dumps(json.loads(line), separators=(",", ":"))
 
+
+def print_json(value: Any) -> None:
     print(json.dumps(value, allow_nan=False))
+
+
+class ProgressLine(contextlib.AbstractContextManager["ProgressLine"]):
+    """On a terminal's stderr, one line that rewrites itself. Elsewhere, a line now and then."""
+
+    def __init__(self) -> None:
+        self._rewrites, self._showing = sys.stderr.isatty(), False
+        self._shown_at = time.monotonic()
+
+    def show(self, doing: str, done: int = 0, of: int = 0) -> None:
+        if time.monotonic() - self._shown_at < (0.1 if self._rewrites else 5):
+            return
+        self._shown_at, line = time.monotonic(), f"{doing}: {done:,} of {of:,}" if of else doing
+        if self._rewrites:
+            self._showing = True
+            print(f"\r\x1b[K{line[:79]}\r", end="", file=sys.stderr, flush=True)
+        else:
+            say(line)
+
+    def clear(self) -> None:
+        if self._showing:
+            self._showing = False
+            print("\x1b[K", end="", file=sys.stderr, flush=True)
+
+    def __exit__(self, *_: object) -> None:
+        self.clear()
 
 
 def print_table(heading: Sequence[str], rows: Sequence[Sequence[str]], right: str = "") -> None:

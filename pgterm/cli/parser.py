@@ -3,10 +3,13 @@
 import argparse
 import difflib
 import re
-from collections.abc import Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn, TypeVar
 
+from pgterm.config import spelling
 from pgterm.errors import UsageError
+
+T = TypeVar("T")
 
 _NEGATIVE_NUMBER = re.compile(r"-(\.?\d|inf|nan)", re.IGNORECASE)
 
@@ -48,33 +51,43 @@ class Parser(argparse.ArgumentParser):
     def add_session(self) -> None:
         self.add_argument("session", help="a session's folder, or its name under the sessions root")
 
+    def add_permitted_env(self) -> None:
+        self.add_argument(
+            "--env", "--env-name", metavar="module:Id", help="permit the import that the log names"
+        )
+
     def add_threads(self) -> None:
         self.add_argument(
             "--threads",
-            type=_thread_count,
+            type=within(1),
             metavar="N",
             help="the most to use; results do not depend on it (default: all usable cores)",
         )
 
 
-def whole_number(text: str) -> int:
-    """Also as 1e6 or 1_000_000."""
-    try:
-        return int(text)
-    except ValueError:
-        if re.fullmatch(r"[0-9.]{1,12}[eE]\+?[0-9]{1,2}", text) and number(text).is_integer():
-            return int(number(text))
-    raise argparse.ArgumentTypeError(f"needs a whole number, not {text[:40]!r}")
+def for_argparse(read: Callable[[str], T]) -> Callable[[str], T]:
+    """argparse shows the message of its own kind of error only."""
+
+    def reading(text: str) -> T:
+        try:
+            return read(text)
+        except UsageError as error:
+            raise argparse.ArgumentTypeError(str(error)) from error
+
+    return reading
 
 
-def number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"needs a number such as 0.5, not {text[:40]!r}") from None
+whole_number, number = for_argparse(spelling.whole_number), for_argparse(spelling.number)
 
 
-def _thread_count(text: str) -> int:
-    if whole_number(text) < 1:
-        raise argparse.ArgumentTypeError(f"must be at least 1, not {text}")
-    return whole_number(text)
+def within(least: int, most: int | None = None) -> Callable[[str], int]:
+    """A reader of whole numbers in this range."""
+
+    def reading(text: str) -> int:
+        value = whole_number(text)
+        if value < least or (most is not None and value > most):
+            allowed = f"at least {least}" if most is None else f"from {least} to {most:,}"
+            raise argparse.ArgumentTypeError(f"must be {allowed}, not {text}")
+        return value
+
+    return reading

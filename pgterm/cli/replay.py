@@ -35,15 +35,20 @@ def _follow(log: SessionLog) -> Iterator[Record]:
         log.refresh()
 
 
+def _open_in_tui(arguments: argparse.Namespace) -> int:
+    from pgterm.cli.screens import open_tui
+    from pgterm.store.columns import ColumnLog
+    from pgterm.tui.runs import Run
+
+    log = ColumnLog(arguments.session)
+    return open_tui(arguments, lambda app: app.replay([Run(log.header.config, log)]))
+
+
 def run(arguments: argparse.Namespace) -> int:
-    log = SessionLog(arguments.session)
     if output.interactive() and not (arguments.plain or arguments.json):
-        from pgterm.tui.app import PgtermApp
+        return _open_in_tui(arguments)
 
-        app = PgtermApp(output.ascii_only(arguments.ascii), replaying=log)
-        app.run()
-        return app.return_code or 0
-
+    log = SessionLog(arguments.session)
     reporter = (JsonLines if arguments.json else PlainLines)(sys.stdout)
     for record in _follow(log):
         reporter.show(record)
@@ -52,11 +57,15 @@ def run(arguments: argparse.Namespace) -> int:
             reporter.show(log.end)
         return 0
 
+    from pgterm.store.columns import ColumnLog
     from pgterm.views.curves import learning_curve
+    from pgterm.views.notes import notes_on
 
     if log.iterations:
         # With no colour to tell the series apart, they need ASCII's different markers.
         chart = learning_curve(log, min(shutil.get_terminal_size().columns, 140), 20, True)
         print("", *(line.rstrip() for line in chart.plain.splitlines()), "", sep="\n")
+    for note in notes_on(ColumnLog(log.path)):
+        print(f"Iteration {note.iteration}. {note.text}")
     print(table.outcome(log))
     return 0

@@ -1,10 +1,10 @@
 """Showing a run's records as they come: as JSON or as plain lines."""
 
-import json
 from pathlib import Path
 from typing import TextIO
 
-from pgterm.store.records import Header, Iteration, Record, encode
+from pgterm.cli.output import json_line
+from pgterm.store.records import Header, Iteration, Record
 from pgterm.store.thinned import ThinnedLog
 from pgterm.views import table, words
 
@@ -30,11 +30,7 @@ class Reporter:
 
 class JsonLines(Reporter):
     def show(self, record: Record) -> None:
-        line = encode(record).decode()
-        if not line.isascii() or "\x7f" in line:
-            # Escape the rest too: terminals act on some characters that JSON lets through.
-            line = json.dumps(json.loads(line), separators=(",", ":")) + "\n"
-        print(line, end="", file=self._stream, flush=True)
+        print(json_line(record), file=self._stream, flush=True)
 
 
 class PlainLines(Reporter):

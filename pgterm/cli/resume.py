@@ -14,9 +14,7 @@ def add_arguments(parser: Parser) -> None:
     length.add_argument(
         "--total-steps", type=whole_number, metavar="TOTAL", help="a new length, in steps"
     )
-    parser.add_argument(
-        "--env", "--env-name", metavar="module:Id", help="permit the import that the log names"
-    )
+    parser.add_permitted_env()
     parser.add_threads()
     parser.add_json("the header, then the log's new lines as they are written")
     parser.add_ascii()

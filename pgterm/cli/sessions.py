@@ -1,4 +1,4 @@
-"""List the sessions under $PGTERM_SESSIONS, or ./sessions, with their status and last return."""
+"""List the examples, and the sessions under $PGTERM_SESSIONS or ./sessions."""
 
 import argparse
 from pathlib import Path
@@ -9,7 +9,7 @@ from pgterm.cli.parser import Parser
 from pgterm.errors import UsageError
 from pgterm.store import folders
 from pgterm.store.thinned import ThinnedLog
-from pgterm.views.table import latest
+from pgterm.views.table import score
 from pgterm.views.words import count, number, printable
 
 
@@ -18,7 +18,7 @@ def add_arguments(parser: Parser) -> None:
 
 
 def _summary(folder: Path) -> dict[str, Any]:
-    where = {"name": str(folder.relative_to(folders.root())), "path": str(folder.absolute())}
+    where = {"name": folders.name_of(folder), "path": str(folder.absolute())}
     try:
         log = ThinnedLog(folder)
         status = log.status()
@@ -27,7 +27,7 @@ def _summary(folder: Path) -> dict[str, Any]:
     config, iterations = log.header.config, log.iterations
     return where | {
         "status": status,
-        "score": latest(iterations, "eval_return" if config.eval_batch_size else "train_return"),
+        "score": score(log),
         "error": log.end.error if log.end else None,
         "env": config.env,
         "estimator": config.estimator,
@@ -42,9 +42,6 @@ def run(arguments: argparse.Namespace) -> int:
     listing = [_summary(folder) for folder in folders.all_sessions()]
     if arguments.json:
         output.print_json(listing)
-        return 0
-    if not listing:
-        output.say(f"No sessions in {folders.root()} yet; `pgterm train` makes one.")
         return 0
     rows = [
         [

@@ -1,14 +1,14 @@
 """Train a policy and save the session. Long options take - or _."""
 
 import argparse
-import json
 from pathlib import Path
 from typing import Any
 
 from pgterm.cli import output
-from pgterm.cli.parser import Parser, number, whole_number
+from pgterm.cli.parser import Parser, for_argparse, number, whole_number
 from pgterm.config import OPTIONS, RunConfig, configure, flag
 from pgterm.config.resolve import DEFAULT_TARGET_KL, PPO_DEFAULTS, users_of
+from pgterm.config.spelling import key_value, spell
 from pgterm.estimators import ESTIMATORS
 
 # RunConfig's fields come in groups; these are the first of each.
@@ -65,7 +65,8 @@ def add_arguments(parser: Parser) -> None:
 def _argument(name: str) -> dict[str, Any]:
     option = OPTIONS[name]
     if option.kind is dict:
-        return {"help": option.help, "type": _key_value, "action": "append", "metavar": "KEY=VALUE"}
+        pair = for_argparse(key_value)
+        return {"help": option.help, "type": pair, "action": "append", "metavar": "KEY=VALUE"}
     if option.kind is bool:
         switch = argparse.BooleanOptionalAction
         return {"help": _help(name), "action": switch, "default": None}
@@ -75,32 +76,14 @@ def _argument(name: str) -> dict[str, Any]:
 
 
 def _help(name: str) -> str:
-    def shown(value: Any) -> str:
-        return {True: "on", False: "off"}[value] if isinstance(value, bool) else str(value)
-
     default, users = getattr(RunConfig(), name), users_of(name)
-    notes = [] if default is None else [f"default {shown(default)}"]
+    notes = [] if default is None else [f"default {spell(default)}"]
     ppo = PPO_DEFAULTS | {"baseline_learning_rate": "as -lr"}
-    notes += [f"with PPO, {shown(ppo[name])}"] if name in ppo else []
+    notes += [f"with PPO, {spell(ppo[name])}"] if name in ppo else []
     notes += [f"with ppo-kl, default {DEFAULT_TARGET_KL}"] if name == "target_kl" else []
     notes += [f"only for {', '.join(users)}"] if len(users) <= 3 else []
     listing = f": {', '.join(ESTIMATORS)}" if name == "estimator" else ""
     return OPTIONS[name].help + listing + (f" ({'; '.join(notes)})" if notes else "")
-
-
-def _key_value(text: str) -> tuple[str, Any]:
-    key, equals, value = text.partition("=")
-    if not equals or not key.isidentifier():
-        raise argparse.ArgumentTypeError(f"needs KEY=VALUE, as in is_slippery=false, not {text!r}")
-    python_words = {"true": True, "false": False, "none": None}
-    try:
-        return key, json.loads(value)
-    except (ValueError, RecursionError):
-        pass
-    try:
-        return key, float(value) if any(map(str.isdigit, value)) else python_words[value.lower()]
-    except (ValueError, KeyError):
-        return key, value
 
 
 def config_from(arguments: argparse.Namespace) -> RunConfig:

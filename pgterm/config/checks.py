@@ -15,6 +15,11 @@ def named(name: str) -> str:
     return "/".join([*short, flag(name)])
 
 
+def limits_of(name: str) -> str:
+    limits = OPTIONS[name].limits or ()
+    return " to ".join(f"{x:,}" if isinstance(x, int) else f"{x:g}" for x in limits)
+
+
 def check_value(name: str, value: Any) -> None:
     option = OPTIONS[name]
     if value is None:
@@ -22,8 +27,7 @@ def check_value(name: str, value: Any) -> None:
     if option.choices and value not in option.choices:
         raise UsageError(f"{named(name)} must be one of {', '.join(option.choices)}, not {value!r}")
     if option.limits and not option.limits[0] <= value <= option.limits[1]:
-        least, most = (f"{x:,}" if isinstance(x, int) else f"{x:g}" for x in option.limits)
-        raise UsageError(f"{named(name)} must be from {least} to {most}, not {value}")
+        raise UsageError(f"{named(name)} must be from {limits_of(name)}, not {value}")
     if option.kind is str and not (0 < len(value) <= LONGEST_TEXT and value.isprintable()):
         raise UsageError(f"{named(name)} must be 1 to {LONGEST_TEXT} printable characters")
 

@@ -1,6 +1,7 @@
 """From the options a person gave to a whole RunConfig: defaults, presets and the course's flags."""
 
 import difflib
+import functools
 import numbers
 from pathlib import Path
 from typing import Any
@@ -31,9 +32,10 @@ _REPLACED_ENVS = {
 }
 
 
+@functools.cache
 def tuned_settings() -> dict[str, dict[str, Any]]:
     """The measured settings for each environment that has some."""
-    import tomllib  # slow to import, and seldom needed
+    import tomllib  # slow to import, and most commands never need it
 
     return tomllib.loads(Path(__file__).with_name("tuned.toml").read_text(encoding="utf-8"))
 
@@ -55,23 +57,28 @@ def configure(
     given = {name: typed(name, value) for name, value in options.items() if value is not None}
     if use_reward_to_go or use_baseline:
         given["estimator"] = _coursework_estimator(use_reward_to_go, use_baseline, given)
-    env = given.get("env", RunConfig().env)
-    if env in _REPLACED_ENVS:
+    if (env := given.get("env")) in _REPLACED_ENVS:
         given["env"] = _REPLACED_ENVS[env]
         notice("Gymnasium removed %s; running %s.", env, given["env"])
 
-    preset = _preset(given.get("env", env)) if tuned else {}
+    config = settled(given, tuned)
+    _refuse_ignored(config, given)
+    check(config)
+    estimator = config.estimator
+    if tuned and estimator != (measured := _preset(config.env)["estimator"]):
+        notice("--tuned's settings were measured for %s, and may not suit %s.", measured, estimator)
+    say_rate_past_horizon(config)
+    return config
+
+
+def settled(given: dict[str, Any], tuned: bool) -> RunConfig:
+    """These options over the defaults, or over the environment's preset. Nothing is checked."""
+    preset = _preset(given.get("env", RunConfig().env)) if tuned else {}
     estimator = given.get("estimator") or preset.get("estimator", RunConfig().estimator)
     settings = {name: value for name, value in preset.items() if estimator in users_of(name)}
     if "n_iter" in given or "total_steps" in given:
         settings |= {"n_iter": None, "total_steps": None}
-    config = RunConfig(**_with_defaults(estimator, settings | given))
-    _refuse_ignored(config, given)
-    check(config)
-    if tuned and estimator != (measured := preset["estimator"]):
-        notice("--tuned's settings were measured for %s, and may not suit %s.", measured, estimator)
-    say_rate_past_horizon(config)
-    return config
+    return RunConfig(**_with_defaults(estimator, settings | given))
 
 
 def say_rate_past_horizon(config: RunConfig) -> None:

@@ -1,5 +1,6 @@
 """One description for every kind of environment."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -32,6 +33,11 @@ class Spaces(NamedTuple):
     @property
     def outputs(self) -> int:
         return self.action_size if self.gaussian else int(self.choices.sum())
+
+    def by_choice(self, outputs: Any) -> list[Any]:
+        """A view of the outputs for each discrete part of an action."""
+        stops = self.choices.cumsum().tolist()
+        return [outputs[..., start:stop] for start, stop in itertools.pairwise([0, *stops])]
 
 
 def discrete_spaces(inputs: int, choices: Any) -> Spaces:

@@ -18,7 +18,7 @@ from pgterm.kernels.team import SECONDS_PER_WEIGHT, Team
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_FAULTS = {
+FAULTS = {
     tapes.BAD_OBSERVATION: "the environment gave an observation that is not a finite float32",
     tapes.BAD_REWARD: "the environment gave a reward that is not finite",
     tapes.BAD_ACTION: "the policy's output overflowed; try a lower -lr or --normalize-observations",
@@ -38,12 +38,12 @@ def sound_batch(tape: Tape, seconds: float, purpose: str) -> Batch:
     """The batch on this tape. Raises RunError if any step of it must not be trained on."""
     ends = tape.endings.nonzero()[0]
     finished, worst = ends, tape.endings[ends].max()
-    if worst in _FAULTS:
+    if worst in FAULTS:
         episode = int((tape.endings[ends] > tapes.CUT).argmax())
         row = ends[episode]
         raise RunError(
             f"at step {tape.lengths[row]} of {purpose} episode {episode + 1}, "
-            f"{_FAULTS[tape.endings[row]]}"
+            f"{FAULTS[tape.endings[row]]}"
         )
     if worst == tapes.CUT:
         finished = ends[tape.endings[ends] != tapes.CUT]

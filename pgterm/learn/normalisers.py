@@ -63,6 +63,11 @@ class RewardNormaliser(_RunningMoments):
         returns = np.empty_like(tape.rewards)
         scans.return_so_far(tape.rewards, tape.endings, CUT, self._discount, self._carried, returns)
         self.absorb(returns.reshape(-1, 1))
+        return self.scale()
+
+    def scale(self) -> float:
+        if not self.count:
+            return 1.0
         mean, variance = self.mean_and_variance()
         # Returns that never vary would otherwise be scaled up without limit.
         return max(math.sqrt(variance[0]), abs(float(mean[0])) / 10) or 1.0

@@ -15,6 +15,7 @@ from pgterm.learn.saved import newest_usable, permitted_config
 from pgterm.learn.trainer import Trainer
 from pgterm.store import folders
 from pgterm.store.checkpoints import Arrays
+from pgterm.store.housekeeping import own_copy
 from pgterm.store.log import SessionLog
 from pgterm.store.records import Header, Record
 from pgterm.store.writer import SessionWriter
@@ -87,6 +88,9 @@ def resume(
     path, team = folders.find_log(session), team_of(threads)
     if path.name != folders.LOG:
         raise UsageError(f"only a folder's {folders.LOG} can be resumed, not {path}")
+    if folders.is_example(path.parent):
+        path = own_copy(path.parent, SessionLog(path).header.config) / folders.LOG
+        notice("The example stays as it is, and a copy goes on.")
     writer = SessionWriter(path.parent)
     try:
         log = SessionLog(path)

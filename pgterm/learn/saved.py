@@ -14,26 +14,22 @@ T = TypeVar("T")
 
 
 def permitted_config(log: SessionLog, env: str | None) -> RunConfig:
-    """The log's config. A module that it names is imported only if the user names it too."""
+    """The log's config, if it can run and `env` permits any import that it names."""
     config = log.header.config
     try:
         check(config)
     except UsageError as error:
         raise UsageError(f"{log.path}, line 1, holds a config that cannot run: {error}") from error
-    if env is None and ":" in config.env:
-        raise UsageError(
-            f"this session trained on {config.env}, and running it imports that module: "
-            "if you trust it, pass the same module:Id again with --env"
-        )
-    if env not in (None, config.env):
-        raise UsageError(f"--env {env} is not this session's environment, {config.env}")
+    log.permit(env)
     return config
 
 
-def newest_usable(log: SessionLog, use: Callable[[Arrays], T]) -> T | None:
+def newest_usable(
+    log: SessionLog, use: Callable[[Arrays], T], at_most: int | None = None
+) -> T | None:
     """What `use` makes of the newest checkpoint that it accepts and the log vouches for."""
     for iteration, path in reversed(checkpoints.saved_in(log.folder).items()):
-        if iteration > len(log.iterations):
+        if iteration > len(log.iterations) or (at_most is not None and iteration > at_most):
             continue
         try:
             saved = checkpoints.load(path)

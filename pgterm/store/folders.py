@@ -1,5 +1,7 @@
 """Where sessions live, and the lock that gives each one writer."""
 
+import functools
+import importlib.util
 import itertools
 import os
 import re
@@ -14,22 +16,52 @@ if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 LOG = "log.jsonl"
-_LOCK = ".lock"
+LOCK = ".lock"
+_EXAMPLES = "examples/"
 
 
 def root() -> Path:
     return Path(os.environ.get("PGTERM_SESSIONS") or "sessions").expanduser()
 
 
+@functools.cache
+def examples() -> Path:
+    """The sessions that ship with pgterm. Nothing ever writes there."""
+    package = importlib.util.find_spec("pgterm.examples")
+    assert package and package.origin
+    return Path(package.origin).parent.resolve()
+
+
+def is_example(folder: Path) -> bool:
+    return folder.resolve().parent == examples()
+
+
 def all_sessions() -> list[Path]:
-    """Every session folder under the root, in order of name, and so of age."""
-    return sorted(log.parent for log in root().rglob(LOG))
+    """The examples, then every session under the root, in order of name and so of age."""
+    own = [log.parent for log in root().rglob(LOG) if not is_example(log.parent)]
+    return sorted(log.parent for log in examples().glob(f"*/{LOG}")) + sorted(own)
+
+
+def name_of(folder: Path) -> str:
+    """What `find_log` would find it by."""
+    if is_example(folder):
+        return f"{_EXAMPLES}{folder.name}"
+    whole, top = folder.absolute(), root().absolute()
+    return str(whole.relative_to(top) if whole.is_relative_to(top) else folder)
+
+
+def as_typed(folder: Path) -> Path:
+    """From the current folder, if it lies within that."""
+    return folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
 
 
 def find_log(session: str | Path) -> Path:
     """The log that a folder, a log's own path, or a name under the root refers to."""
     given = Path(os.path.expanduser(session))  # noqa: PTH111 (Path's raises on an unknown user)
-    for path in (given / LOG, given, root() / session / LOG):
+    places = [given / LOG, given, root() / session / LOG]
+    if str(session).startswith(_EXAMPLES):
+        places.append(examples() / str(session).removeprefix(_EXAMPLES) / LOG)
+    for path in places:
         if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
             return path.absolute()
     raise UsageError(f"no session at {session}: it has no {LOG}; `pgterm sessions` lists them")
@@ -64,7 +96,7 @@ def unwritable(folder: Path, error: OSError) -> UsageError:
 def _lock(folder: Path) -> "BaseFileLock":
     from filelock import FileLock  # slow to import, and a finished session needs none
 
-    return FileLock(folder / _LOCK, thread_local=False)
+    return FileLock(folder / LOCK, thread_local=False)
 
 
 def take_lock(folder: Path) -> "BaseFileLock":
@@ -82,7 +114,7 @@ def take_lock(folder: Path) -> "BaseFileLock":
 
 
 def is_being_written(folder: Path) -> bool:
-    if not (folder / _LOCK).is_file():
+    if not (folder / LOCK).is_file():
         return False
     try:
         with _lock(folder).acquire(timeout=0.02, poll_interval=0.005):

@@ -53,6 +53,17 @@ class SessionLog:
             self.refresh()  # the writer may have finished since the last read
         return self.end.status if self.end else "cut off"
 
+    def permit(self, env: str | None) -> None:
+        """A module that the log names is imported only if the user names it too, as `env`."""
+        config = self.header.config
+        if env is None and ":" in config.env:
+            raise UsageError(
+                f"this session trained on {config.env}, and running it imports that module: "
+                "if you trust it, pass the same module:Id again with --env"
+            )
+        if env not in (None, config.env):
+            raise UsageError(f"--env {env} is not this session's environment, {config.env}")
+
     def refresh(self) -> None:
         try:
             with self.path.open("rb") as file:

@@ -1,20 +1,23 @@
-"""Pure ASCII, for terminals and projectors that show nothing else."""
+"""Pure ASCII for what Textual draws on its own: borders, scroll bars and key names."""
 
 from rich.segment import Segment
 from textual.color import Color
 from textual.filter import LineFilter
 
-_SPELT = str.maketrans(
-    {"Σ": "sum", "γ": "gamma ", "λ": "lambda", "δ": "delta", "ⁿ": "^n", "≥": ">=", "−": "-"}
-)
-
-
-def spelt_out(formula: str) -> str:
-    return formula.translate(_SPELT).replace("  ", " ").replace(" ^", "^")
+_LOOK_ALIKES = {
+    "╭╮╰╯┌┐└┘├┤┬┴┼": "+",
+    "─━▔": "-",
+    "│┃▏▕": "|",
+    "▁": "_",
+    "…": ".",
+    "←": "<",
+    "→": ">",
+}
+_BORDERS = str.maketrans({each: plain for group, plain in _LOOK_ALIKES.items() for each in group})
 
 
 class AsciiFilter(LineFilter):
-    """Catches what Textual draws on its own, such as scroll bars, keeping each cell's place."""
+    """Each cell keeps its place."""
 
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
         return [
@@ -25,5 +28,6 @@ class AsciiFilter(LineFilter):
 
 def _blanked(text: str) -> str:
     return "".join(
-        c if c.isascii() else ("?" if c.isalnum() else " ") * Segment(c).cell_length for c in text
+        c if c.isascii() else ("?" if c.isalnum() else " ") * Segment(c).cell_length
+        for c in text.translate(_BORDERS)
     )

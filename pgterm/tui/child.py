@@ -1,56 +1,58 @@
-"""`pgterm train` in a process of its own, so that no failure of it takes the screen down."""
+"""A process of pgterm's own, so that no failure of it takes the screen down."""
 
+import contextlib
+import os
 import subprocess
 import sys
-from collections import deque
+import tempfile
 from collections.abc import Sequence
-from pathlib import Path
-from threading import Thread
 
 from pgterm.views.words import printable
 
+_MOST_STDERR_BYTES = 2**20
+_BELOW_THE_SCREEN = 10  # in scheduling priority, so that keys are answered while it works
 
-class ChildTrainer:
-    def __init__(self, options: Sequence[str], folder: Path) -> None:
-        self.folder = folder
-        # -P keeps a stray numpy.py in the current folder from being imported.
-        command = [sys.executable, "-P", "-m", "pgterm", "train", *options, f"--out={folder}"]
-        self._process = subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            errors="replace",
+
+def command_for(module: str, arguments: Sequence[str] = ()) -> list[str]:
+    # -P keeps a stray numpy.py in the current folder from being imported.
+    return [sys.executable, "-P", "-m", module, *arguments]
+
+
+class Child:
+    """It has no terminal and its stderr is a file, so it can outlive the TUI."""
+
+    def __init__(self, command: Sequence[str], piped: bool = False) -> None:
+        stream = subprocess.PIPE if piped else subprocess.DEVNULL
+        self._stderr = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        self._said = ""
+        self.process = subprocess.Popen(
+            command, stdin=stream, stdout=stream, stderr=self._stderr, start_new_session=True
         )
-        self._said: deque[str] = deque([""], maxlen=1)
-        self._listener = Thread(target=self._listen, daemon=True)
-        self._listener.start()
-
-    def _listen(self) -> None:
-        assert self._process.stderr
-        with self._process.stderr as lines:
-            self._said.extend(lines)
+        if sys.platform != "win32":
+            with contextlib.suppress(OSError):
+                os.setpriority(os.PRIO_PROCESS, self.process.pid, _BELOW_THE_SCREEN)
 
     @property
     def alive(self) -> bool:
-        return self._process.poll() is None
+        return self.process.poll() is None
 
-    @property
     def last_message(self) -> str:
-        return printable(self._said[0].strip().removeprefix("pgterm: "))
+        if not self._stderr.closed:
+            size = self._stderr.seek(0, os.SEEK_END)
+            self._stderr.seek(max(size - 4096, 0))
+            if said := self._stderr.read().decode(errors="replace").strip():
+                self._said = printable(said.splitlines()[-1].removeprefix("pgterm: "))
+            if size > _MOST_STDERR_BYTES:  # an environment may print at every step
+                self._stderr.truncate(0)
+        return self._said
 
-    @property
-    def failure(self) -> str | None:
-        """Why it died, unless it is alive, finished or was asked to stop."""
-        status = self._process.poll()
-        if status is None or status in (0, 130):
-            return None
-        self._listener.join(0.2)
-        return f"The trainer was ended by signal {-status}." if status < 0 else self.last_message
-
-    def stop(self) -> None:
-        """Ask it to save and leave, which takes under a second."""
-        self._process.terminate()
-
-    def wait(self) -> None:
-        self._process.wait()
+    def reap(self) -> str:
+        """Wait for it to end. Returns why it did, unless it finished or was asked to stop."""
+        status, said = self.process.wait(), self.last_message()
+        self._stderr.close()
+        if status in (0, 130, -15):  # −15: stopped before it could take the signal
+            return ""
+        if status < 0:
+            hint = ", as happens when memory runs out" * (status == -9)
+            return f"Its process was ended by signal {-status}{hint}."
+        return said or f"Its process ended with status {status}."

@@ -24,11 +24,9 @@ def _expected_steps(log: SessionLog) -> float:
     return max(steps, min(ahead, 10**18), 1)
 
 
-def learning_curve(
-    log: SessionLog, width: int, height: int, ascii_only: bool, shown: int | None = None
-) -> Text:
-    """Returns against training steps, for the first `shown` iterations or all of them."""
-    iterations = log.iterations[:shown]
+def learning_curve(log: SessionLog, width: int, height: int, ascii_only: bool) -> Text:
+    """Returns against training steps."""
+    iterations = log.iterations
     steps = _column(iterations, "env_steps")
     series = [Series("training", steps, _column(iterations, "train_return"))]
     if log.header.config.eval_batch_size:
@@ -43,4 +41,4 @@ def learning_curve(
         x_range=(0, _expected_steps(log)),
         level=None if solved is None else Level(f"solved ({solved:g})", solved),
         ascii_only=ascii_only,
-    )
+    ).text

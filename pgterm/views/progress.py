@@ -14,11 +14,14 @@ def fraction_done(config: RunConfig, last: Iteration) -> float:
     return min(config.position(last.iteration + 1, last.env_steps), length) / length
 
 
-def progress_line(
-    log: SessionLog, width: int, ascii_only: bool, shown: int | None = None, live: bool = True
-) -> Text:
-    """A bar, then the position, the rate, and for a live run the time left."""
-    config, iterations = log.header.config, log.iterations[:shown]
+def seconds_left(config: RunConfig, last: Iteration) -> float:
+    done = fraction_done(config, last)
+    return last.wall_s * (1 - done) / max(done, 1e-12)
+
+
+def progress_line(log: SessionLog, width: int, ascii_only: bool) -> Text:
+    """A bar, then the position, the rate, and the time left."""
+    config, iterations = log.header.config, log.iterations
     words, done = "starting", 0.0
     if iterations:
         last = iterations[-1]
@@ -27,8 +30,8 @@ def progress_line(
         words += f" iterations  {count(last.env_steps)} steps"
         if last.wall_s > 1e-9:
             words += f"  {count(last.env_steps / last.wall_s)}/s"
-        if live and 0 < done < 1:
-            words += f"  {duration(last.wall_s * (1 - done) / done)} left"
+        if 0 < done < 1:
+            words += f"  {duration(seconds_left(config, last))} left"
     size = max(min(width - max(len(words) + 7, 64), 60), 0)
     full, empty = "#." if ascii_only else "━─"
     filled = round(done * size)
@@ -36,9 +39,9 @@ def progress_line(
     return Text.assemble(*parts, no_wrap=True, overflow="crop")
 
 
-def readings(log: SessionLog, shown: int | None = None) -> Text:
+def readings(log: SessionLog) -> Text:
     """The newest value of each figure that this run has."""
-    recent = log.iterations[:shown][-100:]
+    recent = log.iterations[-100:]
     labels = {
         "train_return": "train",
         "eval_return": "eval",

@@ -2,7 +2,7 @@
 
 from pgterm.store.log import SessionLog
 from pgterm.store.records import Iteration
-from pgterm.views.words import duration, number, printable
+from pgterm.views.words import counted, duration, number, printable
 
 _COLUMNS = "{:>9} {:>11} {:>9} {:>9} {:>9} {:>9} {:>9} {:>8}"
 HEADING = _COLUMNS.format(
@@ -23,18 +23,24 @@ def latest(iterations: list[Iteration], name: str) -> float | None:
     return next(known, None)
 
 
+def score(log: SessionLog) -> float | None:
+    """The last evaluation return, or the last training return of a run that evaluates nothing."""
+    evaluates = log.header.config.eval_batch_size
+    return latest(log.iterations, "eval_return" if evaluates else "train_return")
+
+
 def outcome(log: SessionLog) -> str:
     """One line on how the run stands."""
     status = log.status().capitalize()
     if log.iterations:
         last, done = log.iterations[-1], log.length
         status += (
-            f" after {done} iteration{'s' * (done != 1)}, {last.env_steps:,} steps and "
+            f" after {counted(done, 'iteration')}, {last.env_steps:,} steps and "
             f"{duration(last.wall_s)}"
         )
     if log.end and log.end.error:
         return f"{status}. In {printable(log.end.error)}"
     for name, kind in (("eval_return", "evaluation"), ("train_return", "training")):
-        if (score := latest(log.iterations, name)) is not None:
-            return f"{status}; last {kind} return {number(score)}."
+        if (value := latest(log.iterations, name)) is not None:
+            return f"{status}; last {kind} return {number(value)}."
     return f"{status}."

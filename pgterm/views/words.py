@@ -5,6 +5,8 @@ from pathlib import Path
 
 from pgterm.config import RunConfig
 
+STATUS_STYLES = {"running": "green", "failed": "red", "cut off": "yellow", "paused": "yellow"}
+
 
 def printable(text: object) -> str:
     """Text with nothing that a terminal would act on."""
@@ -22,6 +24,10 @@ def count(value: float) -> str:
         if value >= size * 0.9995:
             return f"{value / size:.3g}{suffix}"
     return f"{value:.0f}"
+
+
+def counted(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'s' * (amount != 1)}"
 
 
 def duration(seconds: float) -> str:

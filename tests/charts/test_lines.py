@@ -16,7 +16,7 @@ def test_a_small_chart_in_full():
         Series("flat", x, [1, 1, 1], band=([0, 0, 0], [1, 1, 1]), band_label="range"),
     ]
     chart = line_chart(series, 44, 8, x_label="t", level=Level("goal", 3), ascii_only=True)
-    assert [line.rstrip() for line in chart.plain.splitlines()] == EXPECTED.splitlines()
+    assert [line.rstrip() for line in chart.text.plain.splitlines()] == EXPECTED.splitlines()
 
 
 EXPECTED = """\
@@ -37,7 +37,7 @@ def test_one_bad_iteration_in_a_million_still_shows(ascii_only):
     y[654_321] = 0
     chart = line_chart([Series("", np.arange(len(y)), y)], 60, 14, ascii_only=ascii_only)
     (bottom,) = [
-        line for line in chart.plain.splitlines() if line.lstrip().startswith(("0┤", "0+"))
+        line for line in chart.text.plain.splitlines() if line.lstrip().startswith(("0┤", "0+"))
     ]
     assert len(bottom[4:].strip()) == 1
     assert len(bottom[4:].rstrip()) / 56 == pytest.approx(0.654, abs=0.03)
@@ -51,7 +51,7 @@ def test_one_bad_iteration_in_a_million_still_shows(ascii_only):
 )
 def test_any_data_fits_the_space_given(curves, width, height, ascii_only):
     series = [Series("[b]x", range(len(y)), y, band=(y, y[::-1])) for y in curves]
-    text = line_chart(series, width, height, x_label="steps", ascii_only=ascii_only).plain
+    text = line_chart(series, width, height, x_label="steps", ascii_only=ascii_only).text.plain
     assert len(text.split("\n")) == height
     assert max(map(len, text.split("\n"))) <= width
     assert text.isascii() or not ascii_only

@@ -1,44 +1,16 @@
-"""The real program on a pseudo-terminal."""
-
-import contextlib
 import os
+import re
 import signal
-import threading
+import subprocess
+from pathlib import Path
 
 import pytest
 from running import FORMAT_1, launch, lines_in, wait_until
+from terminal import Terminal
 
 import pgterm
+from pgterm.machine import usable_cores
 from pgterm.store.folders import all_sessions
-
-termios = pytest.importorskip("termios")
-
-
-class Terminal:
-    def __init__(self, line):
-        self.keyboard, device = os.openpty()
-        termios.tcsetwinsize(device, (24, 80))
-        variables = {"TERM": "xterm-256color", "PYTHONUTF8": "1", "COLUMNS": "80", "LINES": "24"}
-        self.process = launch(line, variables, stdin=device, stdout=device, stderr=device)
-        os.close(device)
-        self.shown = b""
-        self._reader = threading.Thread(target=self._read, daemon=True)
-        self._reader.start()
-
-    def _read(self):
-        with contextlib.suppress(OSError):
-            while more := os.read(self.keyboard, 65536):
-                self.shown += more
-
-    def answer(self, prompt, keys):
-        wait_until(lambda: prompt.encode() in self.shown)
-        os.write(self.keyboard, keys.encode())
-
-    def status(self):
-        status = self.process.wait(120)
-        self._reader.join()
-        os.close(self.keyboard)
-        return status
 
 
 def has_braille(shown):
@@ -69,11 +41,11 @@ def test_a_terminal_that_is_gone_stops_and_saves_the_run():
 def test_two_keys_train_in_the_tui_and_quitting_restores_the_screen():
     terminal = Terminal("")
     terminal.answer("Balance a pole", "\r\r")
-    terminal.answer("The log holds 200 iterations.", "G")
+    terminal.answer("finished", "G")
     terminal.answer("Finished after 200", "q")
     assert terminal.status() == 0
     assert has_braille(terminal.shown)
-    (folder,) = all_sessions()
+    folder = all_sessions()[-1]
     assert f"pgterm replay {folder}".encode() in terminal.shown.split(b"\x1b[?1049l")[1]
 
 
@@ -83,11 +55,72 @@ def test_two_keys_train_in_the_tui_and_quitting_restores_the_screen():
         ("--ascii", "gamma"),
         (f"replay '{FORMAT_1}' --ascii", "Finished"),
         ("train --ascii", "Finished"),
+        ("play examples/cheetah-ppo --ascii", "bthigh"),
     ],
-    ids=["tui", "replay", "train"],
+    ids=["tui", "replay", "train", "play"],
 )
 def test_ascii_is_pure(line, prompt):
     terminal = Terminal(line)
     terminal.answer(prompt, "q")
     assert terminal.status() == 0
     assert terminal.shown.isascii()
+
+
+def test_no_color_sends_no_colour():
+    terminal = Terminal("replay examples/pendulum-collapse", NO_COLOR="1")
+    terminal.answer("playing", "G")
+    terminal.answer("Finished", "q")
+    assert terminal.status() == 0
+    codes = {
+        code
+        for each in re.findall(rb"\x1b\[([\d;]*)m", terminal.shown)
+        for code in each.split(b";")
+    }
+    assert codes <= {b"", b"0", b"1", b"2", b"3", b"4", b"7", b"39", b"49"}
+
+
+def training_three_slow_seeds():
+    terminal = Terminal("")
+    terminal.answer("Balance a pole", "ll3j900000s")
+    terminal.answer("0/3 done", "")
+    return terminal
+
+
+def statuses():
+    return sorted(pgterm.load(log).status() for log in Path("sessions").glob("*/log.jsonl"))
+
+
+def test_runs_left_to_train_outlive_the_tui_and_stop_by_the_command_shown():
+    terminal = training_three_slow_seeds()
+    terminal.answer("0/3 done", "q")
+    terminal.answer("eep training", "k")
+    assert terminal.status() == 0
+    *others, last = map(int, re.search(rb"kill ([\d ]+)", terminal.shown)[1].split())
+    try:
+        wait_until(lambda: "running" in statuses())
+        os.kill(last, signal.SIGTERM)
+        wait_until(
+            lambda: "stopped" in statuses() and len(statuses()) >= min(usable_cores() + 1, 3)
+        )
+    finally:
+        for pid in others:
+            os.kill(pid, signal.SIGTERM)
+    wait_until(lambda: set(statuses()) == {"stopped"})
+
+
+def test_closing_the_terminal_stops_and_saves_the_runs():
+    terminal = training_three_slow_seeds()
+    terminal.process.send_signal(signal.SIGHUP)
+    terminal.status()
+    assert set(statuses()) == {"stopped"}
+
+
+def test_replay_follows_a_run_that_another_process_writes():
+    trainer = launch("train -n 1000000 --out run", stdout=subprocess.DEVNULL)
+    wait_until(lambda: lines_in("run") > 3)
+    terminal = Terminal("replay run")
+    terminal.answer("running", "G")
+    terminal.answer("live", "")
+    trainer.terminate()
+    terminal.answer("Stopped after", "q")
+    assert terminal.status() == 0

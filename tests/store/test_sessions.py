@@ -8,7 +8,7 @@ from running import train
 
 import pgterm
 from pgterm.learn import run
-from pgterm.store import checkpoints, folders
+from pgterm.store import checkpoints, folders, housekeeping
 
 
 def test_a_session_is_never_overwritten(cli):
@@ -85,6 +85,46 @@ def test_the_listing_gives_each_status_and_score(cli):
     for _ in pgterm.train(pgterm.configure(n_iter=1), "sessions/running"):
         (listing,), table = cli("sessions --json").records, cli("sessions").out
 
-    assert len(listing) == len(table.splitlines()) - 1 == 6
+    assert len(listing) == len(table.splitlines()) - 1
+    listing = [row for row in listing if not row["name"].startswith("examples/")]
+    assert len(listing) == 6
     assert all(row["status"] == row["name"] == Path(row["path"]).name for row in listing)
     assert next(row["score"] for row in listing if row["name"] == "finished") == last.eval_return
+
+
+def test_the_examples_are_small_whole_and_found_from_anywhere(cli):
+    (listing,) = cli("sessions --json").records
+    assert len(listing) >= 4
+    assert {row["status"] for row in listing} == {"finished"}
+    assert sum(file.stat().st_size for file in folders.examples().glob("[!_]*/**/*.*")) < 2e6
+    for row in listing:
+        assert pgterm.load(row["name"]).folder == Path(row["path"])
+
+
+def test_resuming_an_example_continues_a_copy(cli):
+    example = folders.examples() / "cartpole-reinforce-1"
+    before = {file: file.read_bytes() for file in example.rglob("*.*")}
+    assert cli("resume examples/cartpole-reinforce-1 -n 102").status == 0
+    assert pgterm.load(folders.all_sessions()[-1]).length == 102
+    assert {file: file.read_bytes() for file in example.rglob("*.*")} == before
+
+
+def test_deleting_takes_only_what_pgterm_wrote():
+    for name in ("alone", "shared", "linked"):
+        train(name, n_iter=2)
+    Path("shared/thesis.tex").touch()
+    Path("linked/checkpoints").rename("elsewhere")
+    Path("linked/checkpoints").symlink_to(Path("elsewhere").absolute())
+    for name in ("alone", "shared", "linked"):
+        housekeeping.delete(Path(name))
+    assert not Path("alone").exists()
+    assert [file.name for file in Path("shared").iterdir()] == ["thesis.tex"]
+    assert len(list(Path("elsewhere").iterdir())) == 3
+
+
+def test_a_running_session_or_an_example_is_not_deleted():
+    for _ in pgterm.train(pgterm.configure(n_iter=1), "run"):
+        with pytest.raises(pgterm.UsageError, match="another process is training"):
+            housekeeping.delete(Path("run"))
+    with pytest.raises(pgterm.UsageError, match="examples"):
+        housekeeping.delete(folders.all_sessions()[0])

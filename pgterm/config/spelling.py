@@ -1,0 +1,115 @@
+"""Options as people type them, and a config as the command that would make it."""
+
+import json
+import re
+import shlex
+from typing import Any
+
+from pgterm.config.checks import named
+from pgterm.config.resolve import settled, tuned_settings, typed, users_of
+from pgterm.config.run import OPTIONS, RunConfig, flag
+from pgterm.errors import UsageError
+from pgterm.estimators import ESTIMATORS
+
+_SWITCHES = {"on": True, "true": True, "off": False, "false": False}
+
+
+def whole_number(text: str) -> int:
+    """Also as 1e6 or 1_000_000."""
+    try:
+        return int(text)
+    except ValueError:
+        if re.fullmatch(r"[0-9.]{1,12}[eE]\+?[0-9]{1,2}", text) and number(text).is_integer():
+            return int(number(text))
+    raise UsageError(f"needs a whole number, not {text[:40]!r}")
+
+
+def number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise UsageError(f"needs a number such as 0.5, not {text[:40]!r}") from None
+
+
+def key_value(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals or not key.isidentifier():
+        raise UsageError(f"needs KEY=VALUE, as in is_slippery=false, not {text!r}")
+    python_words = {"true": True, "false": False, "none": None}
+    try:
+        return key, json.loads(value)
+    except (ValueError, RecursionError):
+        pass
+    try:
+        return key, float(value) if any(map(str.isdigit, value)) else python_words[value.lower()]
+    except (ValueError, KeyError):
+        return key, value
+
+
+def _key_values(text: str) -> dict[str, Any]:
+    return dict(map(key_value, shlex.split(text)))
+
+
+def _switch(text: str) -> bool:
+    if text.lower() not in _SWITCHES:
+        raise UsageError(f"needs on or off, not {text[:40]!r}")
+    return _SWITCHES[text.lower()]
+
+
+def read_option(name: str, text: str) -> Any:
+    """One option's checked value, from text such as `spell` writes."""
+    readers = {int: whole_number, float: number, bool: _switch, dict: _key_values, str: str}
+    try:
+        value = readers[OPTIONS[name].kind](text.strip())  # type: ignore[operator]
+    except ValueError as error:
+        raise UsageError(f"{named(name)} {str(error).replace('No ', 'has no ')}") from error
+    return typed(name, value)
+
+
+def spell(value: Any) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, dict):
+        return shlex.join(_pairs(value))
+    return "" if value is None else str(value).removesuffix(".0" * isinstance(value, float))
+
+
+def _pairs(arguments: dict[str, Any]) -> list[str]:
+    def pair(key: str, value: Any) -> str:
+        bare = isinstance(value, str) and key_value(f"k={value}")[1] == value
+        return f"{key}={value if bare else json.dumps(value, separators=(',', ':'))}"
+
+    return [pair(*each) for each in arguments.items()]
+
+
+def fewest_options(config: RunConfig) -> dict[str, Any]:
+    """What to give `configure` to get this config, starting from --tuned where that is shorter."""
+    chosen = {"env": config.env, "estimator": config.estimator}
+    if config.estimator not in ESTIMATORS:  # a later pgterm's, which still has curves to show
+        return chosen
+    ways = [_departures(config, chosen, tuned=False)]
+    if tuned_settings().get(config.env, {}).get("estimator") == config.estimator:
+        ways.append({"env": config.env, "tuned": True} | _departures(config, {}, tuned=True))
+    return min(ways, key=len)
+
+
+def _departures(config: RunConfig, given: dict[str, Any], tuned: bool) -> dict[str, Any]:
+    so_far = settled({"env": config.env} | given, tuned)
+    for name in OPTIONS:  # in this order, a default that follows another option comes after it
+        value = getattr(config, name)
+        if value not in (None, getattr(so_far, name)) and config.estimator in users_of(name):
+            given[name] = value
+            so_far = settled({"env": config.env} | given, tuned)
+    return given
+
+
+def as_flags(options: dict[str, Any]) -> list[str]:
+    """The words after `pgterm train`."""
+    words = []
+    for name, value in options.items():
+        if isinstance(value, bool):
+            words.append(flag(name) if value else flag(f"no_{name}"))
+            continue
+        for text in _pairs(value) if isinstance(value, dict) else [spell(value)]:
+            words += [f"{flag(name)}={text}"] if text.startswith("-") else [flag(name), text]
+    return words

@@ -1,0 +1,43 @@
+"""Telling runs apart: which are seeds of one variant, and what to call each variant."""
+
+from collections.abc import Collection, Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from pgterm.config.run import OPTIONS, RunConfig, flag
+from pgterm.config.spelling import fewest_options, spell
+
+
+def variant_of(config: RunConfig) -> bytes:
+    """Equal for runs that differ only in their seed, or in the device that they ran on."""
+    return msgspec.json.encode(replace(config, seed=0, device="cpu"), order="sorted")
+
+
+def labels(configs: Sequence[RunConfig]) -> list[str]:
+    """A name for each variant, from the options that were given and are not the same in all."""
+    given = [fewest_options(config) for config in configs]
+    shared = {
+        name
+        for name in ("tuned", *OPTIONS)
+        if all(g.get(name) == given[0].get(name) for g in given)
+    }
+    return [
+        ("" if "env" in shared else f"{config.env} ") + settings_in_brief(config, shared)
+        for config in configs
+    ]
+
+
+def settings_in_brief(config: RunConfig, without: Collection[str] = ()) -> str:
+    """Its name and estimator, then what departs from the defaults, by the shortest flags."""
+    left_out = {"env", "estimator", "exp_name", "seed", "device", *without}
+    settings = [_brief(*each) for each in fewest_options(config).items() if each[0] not in left_out]
+    return " ".join([*[f"{config.exp_name}:"] * bool(config.exp_name), config.estimator, *settings])
+
+
+def _brief(name: str, value: object) -> str:
+    short = [alias for alias in OPTIONS[name].aliases if alias[1] != "-"] if name in OPTIONS else []
+    word = (*short, flag(name))[0].lstrip("-")
+    if isinstance(value, bool):
+        return word if value else f"no-{word}"
+    return spell(value) if isinstance(value, dict) else f"{word}={spell(value)}"

@@ -1,0 +1,119 @@
+"""What Gymnasium's environments look like from the side, as a few strokes."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pgterm.envs.robot_scenery import is_robot, motor_names, robot_scene
+from pgterm.reports.play import Point, Scene, Stroke
+
+
+class Scenery(NamedTuple):
+    draw: Callable[[Any, float], Scene] | None = None  # from the env and the action's first number
+    choices: tuple[str, ...] = ()
+    controls: tuple[str, ...] = ()  # for the version with continuous actions
+
+
+def _towards(start: Point, angle: float, length: float) -> Point:
+    """The angle is clockwise from straight up."""
+    return start[0] + length * math.sin(angle), start[1] + length * math.cos(angle)
+
+
+def _cart_pole(env: Any, action: float) -> Scene:
+    x, _, angle, _ = map(float, env.state)
+    edge, side = env.x_threshold, 1 if action else -1
+    strokes = [
+        Stroke([(-edge, 0.15), (-edge, -0.05), (edge, -0.05), (edge, 0.15)], "ground"),
+        Stroke([(x, 0.2), _towards((x, 0.2), angle, 1.2)], "limb", 0.03),
+        Stroke([(x - 0.18, 0.12), (x + 0.18, 0.12)], "body", 0.11),
+        Stroke([(x - side * 0.45, 0.12), (x - side * 0.7, 0.12)], "force"),
+    ]
+    return Scene(0, 0.65, 2 * edge + 0.3, 1.7, strokes)
+
+
+def _pendulum(env: Any, torque: float) -> Scene:
+    angle = -float(env.state[0])
+    sweep = np.linspace(angle, angle - 0.6 * torque, 6)
+    strokes = [
+        Stroke([_towards((0, 0), each, 1.15) for each in sweep], "force"),
+        Stroke([(0, 0), _towards((0, 0), angle, 1)], "limb", 0.06),
+        Stroke([(0, 0), (0, 0)], "body", 0.09),
+    ]
+    return Scene(0, 0, 2.5, 2.5, strokes)
+
+
+def _acrobot(env: Any, _: float) -> Scene:
+    first, second = math.pi - float(env.state[0]), -float(env.state[1])
+    elbow = _towards((0, 0), first, 1)
+    strokes = [
+        Stroke([(-2.2, 1), (2.2, 1)], "goal"),
+        Stroke([(0, 0), elbow], "body", 0.08),
+        Stroke([elbow, _towards(elbow, first + second, 1)], "limb", 0.08),
+    ]
+    return Scene(0, 0, 4.4, 4.4, strokes)
+
+
+def _mountain_car(env: Any, _: float) -> Scene:
+    def road(x: float, above: float = 0) -> Point:
+        return x, 0.3 * math.sin(3 * x) + above
+
+    x, goal = float(env.state[0]), env.goal_position
+    flag = [road(goal), road(goal, 0.2), (goal + 0.08, road(goal, 0.16)[1]), road(goal, 0.12)]
+    strokes = [
+        Stroke([road(each) for each in np.linspace(-1.2, 0.6, 25).tolist()], "ground"),
+        Stroke(flag, "goal"),
+        Stroke([road(x - 0.04, 0.06), road(x + 0.04, 0.06)], "body", 0.035),
+    ]
+    return Scene(-0.3, 0.1, 1.9, 0.9, strokes)
+
+
+def _lunar_lander(env: Any, action: float) -> Scene:
+    def outline(body: Any) -> list[Point]:
+        corners = [tuple(body.transform * each) for each in body.fixtures[0].shape.vertices]
+        return [*corners, corners[0]]
+
+    def on_lander(*points: Point) -> list[Point]:
+        return [tuple(env.lander.transform * point) for point in points]
+
+    ground = [*(part[0] for part in env.sky_polys), env.sky_polys[-1][1]]
+    pad = env.helipad_y
+    strokes = [
+        Stroke([(float(x), float(y)) for x, y in ground], "ground"),
+        *(Stroke([(x, pad), (x, pad + 1.4)], "goal") for x in (env.helipad_x1, env.helipad_x2)),
+        *(Stroke(outline(leg), "limb") for leg in env.legs),
+        Stroke(outline(env.lander), "body"),
+    ]
+    engine = 2 * (action > 0) if env.continuous else action
+    if engine == 2:
+        strokes.append(Stroke(on_lander((0, -0.6), (0, -1.3)), "force", 0.12))
+    elif engine:
+        strokes.append(
+            Stroke(on_lander(((2 - engine) * 0.8, 0.4), ((2 - engine) * 1.4, 0.4)), "force")
+        )
+    # The view closes in as the lander comes down towards the pad.
+    middle, (x, y) = (env.helipad_x1 + env.helipad_x2) / 2, env.lander.position
+    tall = max(y - pad, 2) + 3
+    return Scene((x + middle) / 2, pad - 1.5 + tall / 2, abs(x - middle) + 7, tall, strokes)
+
+
+# By class, so that a version or an --env-arg changes nothing.
+_SCENERY = {
+    "CartPoleEnv": Scenery(_cart_pole, ("left", "right")),
+    "PendulumEnv": Scenery(_pendulum, controls=("torque",)),
+    "AcrobotEnv": Scenery(_acrobot, ("torque -1", "none", "torque +1")),
+    "MountainCarEnv": Scenery(_mountain_car, ("left", "coast", "right")),
+    "Continuous_MountainCarEnv": Scenery(_mountain_car, controls=("throttle",)),
+    "LunarLander": Scenery(_lunar_lander, ("coast", "left", "main", "right"), ("main", "side")),
+    "FrozenLakeEnv": Scenery(None, ("left", "down", "right", "up")),
+    "CliffWalkingEnv": Scenery(None, ("up", "right", "down", "left")),
+}
+
+
+def scenery_of(env: Any) -> Scenery:
+    """For an unwrapped environment. One that is not known has no picture and no names."""
+    if is_robot(env):
+        return Scenery(robot_scene(env), controls=motor_names(env))
+    theirs = type(env).__module__.startswith("gymnasium.")
+    return _SCENERY.get(type(env).__name__, Scenery()) if theirs else Scenery()

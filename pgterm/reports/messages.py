@@ -1,0 +1,25 @@
+"""Every kind of request, and every line of an answer, as the worker process exchanges them."""
+
+import msgspec
+
+from pgterm.reports.play import PlayRecord, PlayRequest
+
+
+class Progress(msgspec.Struct, frozen=True, tag="progress"):
+    """For a person who is waiting. The command line shows it on stderr."""
+
+    doing: str
+    done: int = 0
+    of: int = 0
+
+
+class Notice(msgspec.Struct, frozen=True, tag="notice"):
+    text: str
+
+
+class Done(msgspec.Struct, frozen=True, tag="done"):
+    error: str | None = None
+
+
+Request = PlayRequest
+Answer = PlayRecord | Progress | Notice | Done

@@ -1,0 +1,85 @@
+"""What can be done to saved runs from any screen that lists them."""
+
+from typing import ClassVar
+
+from pgterm.config import check
+from pgterm.errors import UsageError
+from pgterm.reports.play import PlayRequest
+from pgterm.store import folders
+from pgterm.tui.keys import Keys, key
+from pgterm.tui.page import Page
+from pgterm.tui.runs import Run
+
+
+def play_request(run: Run, at: int | None = None) -> PlayRequest | None:
+    """Only for a run whose environment the user has trusted."""
+    return PlayRequest(str(run.log.path), run.config.env, at) if run.log else None
+
+
+class RunsPage(Page):
+    BINDINGS: ClassVar[Keys] = [
+        key("r", "resume", "Resume the run"),
+        key("p", "pause", "Pause its training, or let it go on"),
+        key("x", "stop", "Stop the run; it is saved, and can be resumed"),
+        key("c", "clone", "Clone the run, to change its settings"),
+    ]
+
+    def chosen_runs(self) -> list[Run]:
+        raise NotImplementedError
+
+    def _ours(self) -> list[Run]:
+        chosen, trainers = self.chosen_runs(), self.app.trainers
+        ours = [run for run in chosen if run in trainers.busy or run.held]
+        if chosen and not ours:
+            elsewhere = any(run.growing for run in chosen)
+            self.app.say(
+                "Another process trains it: stop it there." if elsewhere else "It is not training."
+            )
+        return ours
+
+    def action_stop(self) -> None:
+        for run in self._ours():
+            self.app.trainers.stop(run)
+        self.runs_changed()
+
+    def action_pause(self) -> None:
+        ours = self._ours()
+        if ours and all(run.held == "paused" for run in ours):
+            self.app.train(ours)
+            return
+        for run in ours:
+            self.app.trainers.stop(run, paused=True)
+        self.runs_changed()
+
+    def action_resume(self) -> None:
+        chosen = self.chosen_runs()
+        runs = [run for run in chosen if not run.growing and run.status != "finished"]
+        if runs:
+            self._when_all_trusted(runs, runs)
+        elif any(run.growing for run in chosen):
+            self.app.say("It is already training.")
+        elif chosen:
+            self.app.say("It has finished. c clones it, and `pgterm resume -n` extends it.")
+
+    def _when_all_trusted(self, runs: list[Run], to_ask: list[Run]) -> None:
+        if to_ask:
+            self.app.if_trusted(to_ask[0].config, lambda: self._when_all_trusted(runs, to_ask[1:]))
+        elif any(run.folder and folders.is_example(run.folder) for run in runs):
+            self.app.say("The examples stay as they are; c clones one.")
+        else:
+            self.app.train(runs)
+
+    def action_clone(self) -> None:
+        if not (runs := self.chosen_runs()):
+            return
+        try:
+            check(runs[0].config)
+        except UsageError as error:
+            self.app.say(f"Its settings cannot run: {error}", error=True)
+            return
+
+        def clone() -> None:
+            self.app.draft.copy([run.config for run in runs])
+            self.app.action_tab("train")
+
+        self.app.if_trusted(runs[0].config, clone)

@@ -1,0 +1,206 @@
+"""The saved sessions: browse, filter, replay, compare, resume and delete."""
+
+import asyncio
+from pathlib import Path
+from typing import ClassVar
+
+from rich.text import Text
+from textual import on
+from textual.app import ComposeResult
+from textual.containers import Vertical
+from textual.widgets import Input, OptionList
+
+from pgterm.errors import UsageError
+from pgterm.store import folders, housekeeping
+from pgterm.store.columns import ColumnLog
+from pgterm.tui.dialogs import Question
+from pgterm.tui.keys import Keys, key
+from pgterm.tui.run_actions import RunsPage, play_request
+from pgterm.tui.runs import Run
+from pgterm.tui.widgets.choices import Choices, Search
+from pgterm.tui.widgets.drawing import Drawing
+from pgterm.views import listing
+from pgterm.views.layout import table_heading
+from pgterm.views.words import counted, printable
+
+_RESCAN_SECONDS = 3
+_MOST_NAMED = 6
+
+
+class SessionsScreen(RunsPage):
+    ABOUT = (
+        "Every run is saved under $PGTERM_SESSIONS or ./sessions, newest first here, with the "
+        "examples last. Mark several and press enter to compare them. The filter matches every "
+        "word against a session's name, status and command."
+    )
+    AUTO_FOCUS = "#sessions"
+    BINDINGS: ClassVar[Keys] = [
+        key("enter", "replay", "Replay the session, or compare the marked ones", "Replay"),
+        key("space", "mark", "Mark the session, or unmark it", "Mark"),
+        key("a", "mark_all", "Mark all that are listed, or none"),
+        key("slash", "search", "Filter the sessions", "Filter", first=True),
+        key("v", "stage", "See the agent", "Agent"),
+        key("d,delete", "delete", "Delete the session, after asking", "Delete"),
+        key("escape", "clear", "Clear the filter and the marks"),
+    ]
+
+    def body(self) -> ComposeResult:
+        self._list = Choices("sessions")
+        self._search = Search("filter", "/ filter by any words, as in: cartpole ppo", self._list)
+        self._found: dict[str, Run | str] = {}  # by path: the run, or why it cannot be read
+        self._marked: set[str] = set()
+        self._scanning, self._moved = False, False
+        with Vertical(id="shelf", classes="pane") as pane:
+            pane.border_title = "Sessions"
+            yield self._search
+            yield Drawing(lambda width, _: table_heading(listing.columns(width - 1)), id="heading")
+            yield self._list
+        yield Drawing(self._preview, id="preview")
+
+    def caption(self) -> str:
+        marked = f"{len(self._marked)} marked, " * bool(self._marked)
+        return marked + ("reading..." if self._scanning else counted(len(self._found), "session"))
+
+    def on_mount(self) -> None:
+        self.set_interval(_RESCAN_SECONDS, self._rescan)
+
+    def on_screen_resume(self) -> None:
+        self._rescan()
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self._relist)
+
+    def runs_changed(self) -> None:
+        """The list keeps its own, slower pace."""
+
+    def _rescan(self) -> None:
+        if self.is_active and not self._scanning:
+            self._scanning = True
+            self.run_worker(self._scan())
+
+    async def _scan(self) -> None:
+        paths = [path.absolute() for path in await asyncio.to_thread(folders.all_sessions)]
+        library = self.app.library
+        found: dict[str, Run | str] = {}
+        for path in paths:
+            library |= {run.folder: run for run in self.app.trainers.runs if run.folder == path}
+            try:
+                if path in library:
+                    library[path].refresh()
+                else:
+                    log = await asyncio.to_thread(ColumnLog, path)
+                    library[path] = Run(log.header.config, log)
+                found[str(path)] = library[path]
+            except UsageError as error:
+                found[str(path)] = printable(error)
+        self._found = dict(sorted(found.items(), key=_age, reverse=True))
+        self._marked &= found.keys()
+        self._scanning = False
+        self._relist()
+
+    @on(Input.Changed)
+    def _relist(self) -> None:
+        columns, rows = listing.columns(self._list.size.width - 1), []
+        for path, run in self._found.items():
+            log, status = (None, "unreadable") if isinstance(run, str) else (run.log, run.status)
+            if not self._search.value or self._search.matches(
+                listing.words_of(Path(path), log, status)
+            ):
+                rows.append(
+                    (path, listing.row(columns, Path(path), log, status, path in self._marked))
+                )
+        self._list.show(rows)
+        self.redraw()
+
+    @on(OptionList.OptionHighlighted)
+    def _highlighted(self) -> None:
+        self.redraw()
+
+    def _preview(self, width: int, height: int) -> Text:
+        run = self._found.get(self._list.chosen or "")
+        if run is None:
+            return Text("No session matches." * bool(self._found), "dim")
+        if isinstance(run, str) or not run.log:
+            return Text(run if isinstance(run, str) else run.trouble, "red")
+        return listing.preview(run.log, width, height, self.app.ascii_only)
+
+    def _chosen_paths(self) -> list[str]:
+        marked = [path for path in reversed(self._found) if path in self._marked]
+        return marked or [path for path in [self._list.chosen] if path]
+
+    def chosen_runs(self) -> list[Run]:
+        return [run for path in self._chosen_paths() if isinstance(run := self._found[path], Run)]
+
+    def action_search(self) -> None:
+        self.set_focus(self._search)
+
+    @on(Input.Submitted)
+    def _to_list(self) -> None:
+        self.set_focus(self._list)
+
+    def action_clear(self) -> None:
+        self._marked.clear()
+        self._search.clear()
+        self._relist()
+
+    def action_mark(self) -> None:
+        if path := self._list.chosen:
+            self._marked ^= {path}
+            self._relist()
+            self._list.highlighted = min(
+                (self._list.highlighted or 0) + 1, self._list.option_count - 1
+            )
+
+    def action_mark_all(self) -> None:
+        listed = {str(option.id) for option in self._list.options}
+        self._marked = self._marked - listed if self._marked >= listed else self._marked | listed
+        self._relist()
+
+    def action_replay(self) -> None:
+        if runs := self.chosen_runs():
+            self._marked.clear()
+            self.app.replay(runs)
+
+    def action_stage(self) -> None:
+        for run in self.chosen_runs()[:1]:
+            if request := play_request(run):
+                self.app.if_trusted(run.config, lambda: self.app.play(run.config, request))  # noqa: B023
+
+    def action_delete(self) -> None:
+        chosen = [Path(path) for path in self._chosen_paths()]
+        paths = [path for path in chosen if not folders.is_example(path)]
+        if not paths:
+            if chosen:
+                self.app.say("The examples are part of pgterm, so they stay.")
+            return
+        names = [printable(folders.name_of(path)) for path in paths[:_MOST_NAMED]]
+        names += [f"and {len(paths) - _MOST_NAMED} more"] * (len(paths) > _MOST_NAMED)
+        text = "\n".join([*names, "", "Logs and checkpoints go for good."])
+        question = Question(f"Delete {counted(len(paths), 'session')}?", text, "No", "Yes, delete")
+        self.app.push_screen(
+            question, lambda answer: self._delete(paths * (answer == "Yes, delete"))
+        )
+
+    def _delete(self, paths: list[Path]) -> None:
+        for path in paths:
+            run = self.app.library.get(path)
+            try:
+                if run in self.app.trainers.busy:
+                    raise UsageError(f"{folders.name_of(path)} is training; x stops it")
+                housekeeping.delete(path)
+            except UsageError as error:
+                self.app.say(error, error=True)
+            else:
+                self.app.forget(path)
+                self._found.pop(str(path), None)
+                self._marked.discard(str(path))
+        self._relist()
+
+
+def _age(found: tuple[str, Run | str]) -> tuple[bool, str, str]:
+    path, run = found
+    created = run.log.header.created if isinstance(run, Run) and run.log else None
+    return not folders.is_example(Path(path)), created or "", path
+
+
+SCREEN = SessionsScreen

@@ -1,0 +1,1 @@
+"""The first screen: choosing what to train."""

@@ -1,0 +1,65 @@
+"""Putting blocks of text beside and under each other."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from rich.cells import cell_len, set_cell_size
+from rich.text import Text
+
+
+def lines(parts: Iterable[Text | str]) -> Text:
+    """One under the other, cropped and not wrapped."""
+    block = Text(no_wrap=True, overflow="crop")
+    for index, part in enumerate(parts):
+        block.append("\n" * (index > 0)).append(part)
+    return block
+
+
+def beside(*blocks: tuple[Text, int]) -> Text:
+    """Each block in a column of its width."""
+    columns = [block.split(allow_blank=True) for block, _ in blocks]
+    rows = [Text() for _ in range(max(map(len, columns)))]
+    for column, (_, width) in zip(columns, blocks, strict=True):
+        for index, row in enumerate(rows):
+            part = column[index] if index < len(column) else Text()
+            part.truncate(width, overflow="crop", pad=True)
+            row.append(part)
+    return lines(rows)
+
+
+def fitted(text: str, width: int) -> str:
+    """Exactly this wide. What is too long loses its middle, as names differ at their ends."""
+    if cell_len(text) > width >= 8:
+        tail = (width - 2) // 3
+        text = f"{set_cell_size(text, width - 2 - tail)}..{text[-tail:]}"
+    return set_cell_size(text, max(width, 0))
+
+
+class Column(NamedTuple):
+    heading: str
+    width: int
+    right: bool = False
+
+
+def table_row(columns: Sequence[Column], cells: Sequence[str | tuple[str, str]]) -> Text:
+    """Each cell is text, or text and its style. Those past the last column are left out."""
+    row = Text(no_wrap=True, overflow="crop")
+    for index, (column, cell) in enumerate(zip(columns, cells, strict=False)):
+        text, style = (cell, "") if isinstance(cell, str) else cell
+        padded = text.rjust(column.width) if column.right else fitted(text, column.width)
+        row.append(" " * (index > 0)).append(padded, style)
+    return row
+
+
+def table_heading(columns: Sequence[Column]) -> Text:
+    return table_row(columns, [(column.heading, "dim") for column in columns])
+
+
+def that_fit(columns: Sequence[Column], width: int) -> list[Column]:
+    """The first ones, as far as there is room."""
+    kept: list[Column] = []
+    for column in columns:
+        if (width := width - column.width - bool(kept)) < 0:
+            break
+        kept.append(column)
+    return kept

@@ -1,0 +1,80 @@
+"""Several runs on one chart, with the seeds of each variant drawn as a line and a band."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pgterm.charts.lines import Level, Series
+from pgterm.stats.curve import smoothed
+from pgterm.stats.seeds import Numbers, aligned, band_name, spread
+from pgterm.store.columns import ColumnLog
+
+_MOST_GRID_POINTS = 400
+
+
+class Figure(NamedTuple):
+    column: str
+    label: str
+    brief: str
+
+
+METRICS = (
+    Figure("train_return", "return", "return"),
+    Figure("eval_return", "evaluation return", "eval"),
+    Figure("baseline_loss", "value loss", "v. loss"),
+    Figure("entropy", "entropy", "entropy"),
+    Figure("kl", "KL moved", "KL"),
+    Figure("grad_norm", "gradient norm", "gradient"),
+    Figure("advantage_std", "advantage spread", "adv. sd"),
+    Figure("explained_variance", "explained variance", "expl."),
+)
+AXES = (
+    Figure("env_steps", "steps", "steps"),
+    Figure("iteration", "iterations", "iteration"),
+    Figure("wall_s", "seconds", "seconds"),
+)
+
+
+def solved_level(logs: Sequence[ColumnLog], metric: Figure) -> Level | None:
+    """Only where all the runs agree on it."""
+    bars = {log.header.environment and log.header.environment.solved for log in logs}
+    bar = bars.pop() if len(bars) == 1 and metric.column.endswith("return") else None
+    return Level(f"solved ({bar:g})", bar) if isinstance(bar, float) else None
+
+
+def variant_series(
+    logs: Sequence[ColumnLog],
+    look: int,
+    axis: Figure,
+    metric: Figure,
+    window: int = 1,
+    x_range: tuple[float, float] = (-np.inf, np.inf),
+    label: str = "",
+) -> list[Series]:
+    """One run, smoothed over its raw curve, or the seeds of one variant."""
+    curves = [(log[axis.column], smoothed(log[metric.column], window)) for log in logs]
+    if len(logs) == 1:
+        (x, y), raw = curves[0], logs[0][metric.column]
+        behind = [Series("", x, raw, look=look, kind="faint")] * (window > 1)
+        return [*behind, Series(label, x, y, look=look)]
+
+    grid = _grid(logs, axis, x_range)
+    centre, low, high, seeds = spread(aligned(curves, grid))
+    counts = seeds[seeds > 0]
+    name = f"IQM, {band_name(counts.min(), counts.max())}" if len(counts) else ""
+    return [Series(label, grid, centre, (low, high), name, look)]
+
+
+def _grid(logs: Sequence[ColumnLog], axis: Figure, x_range: tuple[float, float]) -> Numbers:
+    """Finished seeds end a little apart, and the line would jump as each dropped out."""
+    spans = [log[axis.column] for log in logs]
+    whole = [
+        x[-1]
+        for x, log in zip(spans, logs, strict=True)
+        if log.end and log.end.status == "finished" and log.header.config.target is None
+    ]
+    first = max(*(x[0] for x in spans), x_range[0])
+    last = min(min(whole, default=max(x[-1] for x in spans)), x_range[1])
+    points = min(2 * max(map(len, spans)), _MOST_GRID_POINTS)
+    return np.linspace(first, last, points if last >= first else 0)

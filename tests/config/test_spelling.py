@@ -1,0 +1,44 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+import pgterm
+from pgterm.cli import train
+from pgterm.cli.parser import Parser
+from pgterm.config.spelling import as_flags, fewest_options, read_option, spell
+from pgterm.config.variants import labels
+from pgterm.estimators import ESTIMATORS
+
+words = st.text("ab -=1'\"é", min_size=1).filter(lambda text: text == text.strip())
+options = st.fixed_dictionaries(
+    {"estimator": st.sampled_from([*ESTIMATORS]), "tuned": st.booleans()},
+    optional={
+        "exp_name": words,
+        "total_steps": st.integers(1, 10**9),
+        "target": st.floats(-1e9, 1e9),
+        "learning_rate": st.floats(0, 1),
+        "normalize_advantages": st.booleans(),
+        "anneal_lr": st.booleans(),
+        "env_args": st.dictionaries(
+            st.sampled_from("xy"), words | st.none() | st.lists(st.integers(0, 9))
+        ),
+    },
+)
+
+
+@given(options)
+def test_a_config_comes_back_from_its_command_and_from_its_form(given):
+    config = pgterm.configure(**given)
+    fewest = fewest_options(config)
+    parser = Parser("train", None)
+    train.add_arguments(parser)
+    assert train.config_from(parser.parse(as_flags(fewest))) == config
+    fewest.pop("tuned", None)
+    assert {name: read_option(name, spell(value)) for name, value in fewest.items()} == fewest
+
+
+def test_labels_name_only_what_differs():
+    shared = {"estimator": "gae", "n_iter": 5}
+    configs = [
+        pgterm.configure(**shared, **more) for more in ({}, {"gae_lambda": 0}, {"batch_size": 9})
+    ]
+    assert labels(configs) == ["gae", "gae gae-lambda=0", "gae b=9"]

@@ -1,0 +1,88 @@
+import shlex
+from pathlib import Path
+
+from piloting import piloted, tui
+from running import TESTS, train
+
+import pgterm
+
+
+@piloted
+async def test_the_command_shown_trains_the_same_bits(cli):
+    async with tui() as t:
+        await t.press("down", "enter", "j", "j", "l", "j", *"12", "j", "j", *"5e2", "y")
+        command = "pgterm train --env CartPole-v0 --estimator baseline --n-iter 12 --batch-size 500"
+        await t.sees(command, "Q_t − V(s_t)", "bias none at γ=1")
+        assert t.app.clipboard == command
+        await t.press("s", "G")
+        await t.sees("Finished after 12 iterations")
+        (run,) = t.app.trainers.runs
+    typed = cli(shlex.join([*command.split()[1:], "--json"])).records
+    assert pgterm.load(run.folder).iterations[-1].policy_digest == typed[-2]["policy_digest"]
+
+
+@piloted
+async def test_only_the_settings_that_apply_are_listed():
+    async with tui(size=(120, 50)) as t:
+        for name in ("gae-lambda", "clip", "log-std-init", "baseline-learning-rate"):
+            assert name not in t.text
+        await t.press("/", *"swing pend", "enter", "G", "k", "k")
+        await t.sees("--env Pendulum-v1 --estimator ppo", "gae-lambda", "clip", "log-std-init")
+        assert "baseline-gradient-steps" not in t.text
+
+
+@piloted
+async def test_a_setting_is_checked_as_it_is_typed_and_nothing_starts():
+    async with tui() as t:
+        await t.press("l", "l", *"jjjjj", "1")
+        await t.sees("--discount 1")
+        await t.press("5")
+        await t.sees("--discount must be from 0 to 1, not 15")
+        await t.press("s")
+        assert not t.app.trainers.runs
+        await t.press("backspace")
+        await t.sees("$ pgterm train --env CartPole-v1 --estimator reward-to-go")
+        await t.press("k", "k", *"1001", "h", "G", "k", "k")
+        await t.sees("does not divide into 8 equal lanes: use -b 1008")
+
+
+@piloted
+async def test_a_tuned_preset_is_offered_only_where_there_is_one():
+    async with tui() as t:
+        await t.press("right", "end")
+        await t.sees("--env CartPole-v1 --tuned", "total-steps 80000")
+        await t.press("left", "end")
+        await t.sees("--env CliffWalking-v1 --estimator ppo")
+        assert "tuned" not in t.text
+
+
+@piloted
+async def test_any_id_can_be_typed_and_a_wrong_one_is_explained(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(TESTS))
+    async with tui() as t:
+        await t.press("/", *"No/Such-v0", "enter", "enter")
+        await t.sees("--env No/Such-v0:", "It did not start.")
+        assert not list(Path("sessions").iterdir())
+        await t.press("escape", "/", *"probes:Faulty-v0", "enter", "l", "G", "enter")
+        await t.press(*"fault=raise", "enter", "s")
+        await t.sees("failed", "probes:Faulty-v0 raised")
+
+
+@piloted
+async def test_a_run_is_cloned_and_tweaked():
+    options = {"estimator": "gae", "gae_lambda": 0.5, "n_iter": 3, "normalize_advantages": True}
+    train("run", **options)
+    async with tui("run") as t:
+        await t.press("c")
+        await t.sees("--estimator gae --n-iter 3 --gae-lambda 0.5 --normalize-advantages")
+        await t.press("j", "7", "s")
+        await t.sees("gae n=3, seed 1", "gae n=7, seed 1")
+        assert t.app.trainers.runs[0].config == pgterm.configure(**options | {"n_iter": 7})
+
+
+@piloted
+async def test_an_unwritable_root_is_told_and_the_tui_lives_on():
+    Path("sessions").touch()
+    async with tui() as t:
+        await t.press("s")
+        await t.sees("cannot write to")

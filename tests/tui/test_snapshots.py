@@ -1,0 +1,38 @@
+"""Each screen as text, at two sizes."""
+
+import pytest
+from piloting import piloted, tui
+
+SEEDS = [f"examples/cartpole-{name}-{n}" for name in ("reinforce", "reward-to-go") for n in "123"]
+
+pytestmark = pytest.mark.parametrize("size", [(80, 24), (120, 36)], ids=str)
+
+
+@piloted
+async def test_choosing(size):
+    async with tui(size=size) as t:
+        await t.matches_snapshot("train")
+        await t.press("3")
+        await t.matches_snapshot("sessions")
+
+
+@piloted
+async def test_watching(size):
+    async with tui("examples/pendulum-collapse", size=size) as t:
+        await t.press("G", "[")
+        await t.matches_snapshot("collapse")
+        await t.press("d")
+        await t.matches_snapshot("metrics")
+        await t.press("?")
+        await t.matches_snapshot("help")
+
+
+@piloted
+async def test_comparing_and_playing_in_ascii(size):
+    async with tui(*SEEDS, size=size, ascii_only=True) as t:
+        await t.press("G")
+        await t.matches_snapshot("seeds-ascii")
+        await t.press("V", "space")
+        await t.sees("probability")
+        await t.press("h")
+        await t.matches_snapshot("agent-ascii")
