@@ -1,6 +1,7 @@
 """Opening the TUI, for the commands that lead into it."""
 
 import argparse
+import gc
 from collections.abc import Callable
 
 from pgterm.cli import output
@@ -12,6 +13,8 @@ def open_tui(
 ) -> int:
     """`first` goes to the screen that the command asked for."""
     app = PgtermApp(output.ascii_only(arguments.ascii), first)
+    gc.freeze()  # or each full collection walks all of Textual, and stalls a frame
+    gc.set_threshold(20_000)
     try:
         app.run()
     finally:

@@ -19,14 +19,14 @@ def command_for(module: str, arguments: Sequence[str] = ()) -> list[str]:
 
 
 class Child:
-    """It has no terminal and its stderr is a file, so it can outlive the TUI."""
+    """It is outside the terminal's job, and its stderr is a file, so it can outlive the TUI."""
 
     def __init__(self, command: Sequence[str], piped: bool = False) -> None:
         stream = subprocess.PIPE if piped else subprocess.DEVNULL
         self._stderr = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         self._said = ""
         self.process = subprocess.Popen(
-            command, stdin=stream, stdout=stream, stderr=self._stderr, start_new_session=True
+            command, stdin=stream, stdout=stream, stderr=self._stderr, process_group=0
         )
         if sys.platform != "win32":
             with contextlib.suppress(OSError):

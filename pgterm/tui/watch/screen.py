@@ -105,7 +105,8 @@ class WatchScreen(RunsPage):
             return False
         self._timeline.advance(seconds)
         self._show()
-        return self._timeline.playhead.playing and not self._timeline.at_end
+        unfolding = self._timeline.playhead.playing and not self._timeline.at_end
+        return unfolding or any(run.status == "running" for run in self._board.shown_runs)
 
     def redraw(self) -> None:
         self._show()
