@@ -50,7 +50,7 @@ def vertical(low: float, high: float, cells: int) -> Axis:
     """Ticks a whole number of rows apart, on the tightest range that holds the data."""
     low, high = _widened(low, high)
     options = []
-    for apart in range(2 if cells > 4 else 1, min(cells, 9)):
+    for apart in range(2 if cells > 4 else 1, min(max(cells // 2, 2) + 1, 9)):
         for step in _round_steps((high - low) * apart / (cells - 1) * (1 - 1e-9)):
             # Each row is step/apart. Try the bottom on a tick first, then on any row.
             bottom = math.floor(low / step * apart + 1e-9)

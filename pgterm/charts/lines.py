@@ -30,7 +30,7 @@ class Series:
     band: tuple[ArrayLike, ArrayLike] | None = None
     band_label: str = ""
     look: int | None = None  # by default, its place among the series
-    kind: str = "line"  # or "faint", to lie behind the lines, or "points"
+    kind: str = "line"  # or "faint", to lie behind the lines; or "points", or smaller "dots"
 
 
 class Level(NamedTuple):
@@ -91,6 +91,12 @@ class _Plot(Canvas):
         columns = raster.in_dots(points[0], self.x, 1).astype(np.intp)
         rows = raster.in_dots(points[1], self.y, 1).astype(np.intp)
         self.paint((rows, columns), ord(marker), style)
+
+    def dots(self, points: Numbers, style: str) -> None:
+        dots = np.zeros((self.y.cells * self.dots_up, self.x.cells * self.dots_across), bool)
+        columns = raster.in_dots(points[0], self.x, self.dots_across).astype(np.intp)
+        dots[raster.in_dots(points[1], self.y, self.dots_up).astype(np.intp), columns] = True
+        self.paint_dots(dots, ord("."), style, behind=True)
 
     def spaced(self, points: Numbers, turn: int) -> Numbers:
         """A point of the line every few columns, staggered so that lines take turns."""
@@ -178,25 +184,30 @@ def line_chart(
         plot.paint(plot.between(flat), ord(glyphs.level), "dim")
     if cursor is not None and plot.x.low <= cursor <= plot.x.high:
         plot.paint((slice(None), plot.x.cell_of(cursor)), ord(glyphs.side), "")
-    several = sum(each.kind == "line" for each in series) > 1
+    several = len({it for each, it in zip(series, looks, strict=True) if each.kind == "line"}) > 1
     drawn = [each for each in zip(series, lines, looks, strict=True) if each[1].size]
     for each, points, (colour, marker) in sorted(drawn, key=lambda it: it[0].kind != "faint"):
         if each.kind == "faint":
             faint = hex_of(mixed(paper, colour, 0.4)) if paper else f"dim {colour}"
             plot.line(points, marker, faint, behind=True)
+        elif each.kind == "dots":
+            plot.dots(points, colour)
         elif each.kind == "line":
             plot.line(points, marker, colour, behind=False)
+    marked = set()
     for turn, (each, points, (colour, marker)) in enumerate(drawn):
         if each.kind == "points":
             plot.markers(points, marker, f"bold {colour}")
-        elif each.kind == "line" and several and not ascii_only:
+        elif each.kind == "line" and several and not ascii_only and marker not in marked:
+            marked.add(marker)
             plot.markers(plot.spaced(points, turn), marker, colour)
 
     legend = Text.assemble((y_label, "bold"), no_wrap=True)
     for each, (colour, marker) in zip(series, looks, strict=True):
         if each.label:
             plain_line = each.kind != "points" and not several and not ascii_only
-            _add_key(legend, "⠒⠒" if plain_line else marker, colour, each.label)
+            sample = "." if each.kind == "dots" else "⠒⠒" if plain_line else marker
+            _add_key(legend, sample, colour, each.label)
     for label in dict.fromkeys(each.band_label for each in series if each.band_label):
         swatch = paper and ("  ", f"on {hex_of(mixed(paper, '#8c8c8c', 0.4))}")
         _add_key(legend, *swatch or (glyphs.band, "dim"), label)

@@ -11,11 +11,15 @@ from pgterm.cli import output
 from pgterm.cli.compiling import explain_compiling
 from pgterm.errors import RunError, UsageError, notices_to
 from pgterm.kernels.cache import compile_listeners
+from pgterm.reports.inspection import InspectRequest
 from pgterm.reports.messages import Answer, Done, Notice, Progress, Request
 from pgterm.reports.play import PlayRequest
 
 # Each module has `answer(request)`, and is imported only when asked.
-_ANSWERED_BY = {PlayRequest: "pgterm.learn.playing"}
+_ANSWERED_BY = {
+    PlayRequest: "pgterm.learn.playing",
+    InspectRequest: "pgterm.studies.inspector.answer",
+}
 
 
 def _answer(request: Request) -> Iterator[Answer]:

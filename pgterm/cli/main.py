@@ -22,6 +22,8 @@ COMMANDS = {
     "sessions": "list the saved sessions",
     "envs": "list what can be trained",
     "step": "work through one REINFORCE update",
+    "learn": "take a lesson, or open the stepper",
+    "inspect": "take one update of a session apart",
     "bench": "measure how fast pgterm runs here",
 }
 

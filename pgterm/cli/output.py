@@ -6,9 +6,12 @@ import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 import msgspec
+
+if TYPE_CHECKING:
+    from rich.text import Text
 
 
 def say(message: str) -> None:
@@ -51,6 +54,10 @@ def json_line(value: Any) -> str:
     if line.isascii() and "\x7f" not in line:
         return line
     return json.dumps(json.loads(line), separators=(",", ":"))
+
+
+def plain(block: "Text") -> str:
+    return "\n".join(line.rstrip() for line in block.plain.split("\n"))
 
 
 def print_json(value: Any) -> None:

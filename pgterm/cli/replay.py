@@ -64,7 +64,7 @@ def run(arguments: argparse.Namespace) -> int:
     if log.iterations:
         # With no colour to tell the series apart, they need ASCII's different markers.
         chart = learning_curve(log, min(shutil.get_terminal_size().columns, 140), 20, True)
-        print("", *(line.rstrip() for line in chart.plain.splitlines()), "", sep="\n")
+        print(f"\n{output.plain(chart)}\n")
     for note in notes_on(ColumnLog(log.path)):
         print(f"Iteration {note.iteration}. {note.text}")
     print(table.outcome(log))

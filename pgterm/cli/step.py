@@ -1,75 +1,55 @@
-"""Work through one REINFORCE update on two actions. The defaults are the 0.25 exercise."""
+"""Work through one REINFORCE update. The defaults are the 0.25 exercise."""
 
 import argparse
 
 from pgterm.cli import output
-from pgterm.cli.parser import Parser, number
-from pgterm.lab.reinforce_step import Step, reinforce_step
+from pgterm.cli.parser import Parser, for_argparse, within
+from pgterm.lab.dials import read_number
+from pgterm.lab.reinforce_step import MOST_ACTIONS, Update, reinforce_step, scores_for
+
+_MOST_UPDATES = 10_000
+_WIDTH = 78
 
 
 def add_arguments(parser: Parser) -> None:
-    for flag, name, symbol, default, meaning in (
-        ("--prob", "prob", "P", 0.25, "the probability of the action that was taken"),
-        ("--return", "episode_return", "G", 4.0, "the return that followed"),
-        ("--alpha", "alpha", "A", 0.1, "the step size"),
-        ("--baseline", "baseline", "B", 0.0, "subtracted from the return"),
+    number = for_argparse(read_number)
+    for flag, name, symbol, kind, default, meaning in (
+        ("--prob", "prob", "P", number, 0.25, "the probability of the action that was taken"),
+        ("--return", "episode_return", "G", number, 4.0, "the return that followed"),
+        ("--alpha", "alpha", "A", number, 0.1, "the step size"),
+        ("--baseline", "baseline", "B", number, 0.0, "subtracted from the return"),
+        ("--actions", "actions", "N", within(2, MOST_ACTIONS), 2, "the others are equally likely"),
+        ("--updates", "updates", "K", within(1, _MOST_UPDATES), 1, "repeat it, each from the last"),
     ):
         about = f"{meaning} (default {default:g})"
-        parser.add_argument(
-            flag, dest=name, metavar=symbol, type=number, default=default, help=about
-        )
-    parser.add_json("the numbers")
+        parser.add_argument(flag, dest=name, metavar=symbol, type=kind, default=default, help=about)
+    parser.add_json("the numbers, on a line for each update")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    step = reinforce_step(
-        arguments.prob, arguments.episode_return, arguments.alpha, arguments.baseline
-    )
-    if arguments.json:
-        output.print_json(step._asdict())
-    else:
-        print(_worked(step))
+    scores = scores_for(arguments.prob, arguments.actions)
+    for index in range(arguments.updates):
+        update = reinforce_step(
+            scores, 0, arguments.episode_return, arguments.alpha, arguments.baseline
+        )
+        scores, figures = update.new_scores, update.figures()
+        if arguments.json:
+            # Rounded, as the way to p and back through its score leaves 0.30000000000000004.
+            tidy = {name: float(f"{value:.15g}") for name, value in figures.items()}
+            output.print_json(tidy | {"new_probs": update.new_probabilities})
+        elif index:
+            delta, prob = figures["chosen_delta"], figures["new_prob"]
+            print(
+                f"Update {index + 1}: A's score moves by {delta:+.4g}, and p(A) becomes {prob:.4g}."
+            )
+        else:
+            print(_worked(update), end="\n\n" if arguments.updates > 1 else "\n")
     return 0
 
 
-def _term(value: float) -> str:
-    return f"({value:.4g})" if value < 0 else f"{value:.4g}"
+def _worked(update: Update) -> str:
+    from pgterm.views.stepper import STAGES, draw_bars, draw_table, draw_working
 
-
-def _worked(step: Step) -> str:
-    p, slope, score = step.prob, step.chosen_slope, step.chosen_score
-    chosen, other = score + step.chosen_delta, step.other_delta
-    weight = f"{step.alpha:.6g} * ({step.episode_return:.6g} - {_term(step.baseline)})"
-    if step.chosen_delta:
-        side, change = ("above", "more") if step.chosen_delta > 0 else ("below", "less")
-        moral = f"The return was {side} the baseline, so the action became {change} likely."
-    else:
-        moral = "alpha * (G - b) is 0, so nothing moves."
-    return f"""\
-Two actions, one score each, under a softmax. One was taken, with p = {p:.6g},
-and the return was G = {step.episode_return:.6g}. The step size is alpha = {step.alpha:.6g}, \
-the baseline b = {step.baseline:.6g}.
-
-1. Scores that give this p (only their difference matters)
-     chosen   ln(p / (1 - p)) = {score:.4g}
-     other    0
-
-2. The slope of ln p along each score
-     chosen     1 - p  = {slope:+.4g}
-     other    -(1 - p) = {-slope:+.4g}
-
-3. Each score moves by alpha * (G - b) * slope
-     chosen   {weight} * {_term(slope)} = {step.chosen_delta:+.4g}
-     other    {weight} * {_term(-slope)} = {step.other_delta:+.4g}
-
-4. The softmax of the new scores, {chosen:.4g} and {other:.4g}
-     p = exp({chosen:.4g}) / (exp({chosen:.4g}) + exp({other:.4g})) = {step.new_prob:.4g}
-
-     before   {_bar(p)} {p:.4f}
-     after    {_bar(step.new_prob)} {step.new_prob:.4f}
-
-{moral}"""
-
-
-def _bar(probability: float) -> str:
-    return ("#" * round(40 * probability)).ljust(40, ".")
+    parts = [draw_working(update, stage, ascii_only=True) for stage in range(1, STAGES + 1)]
+    parts += [draw_table(update, STAGES), draw_bars(update, STAGES, _WIDTH, ascii_only=True)]
+    return "\n\n".join(map(output.plain, parts))

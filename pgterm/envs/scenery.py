@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pgterm.envs.environment import Spaces
 from pgterm.envs.robot_scenery import is_robot, motor_names, robot_scene
 from pgterm.reports.play import Point, Scene, Stroke
 
@@ -14,6 +15,16 @@ class Scenery(NamedTuple):
     draw: Callable[[Any, float], Scene] | None = None  # from the env and the action's first number
     choices: tuple[str, ...] = ()
     controls: tuple[str, ...] = ()  # for the version with continuous actions
+
+    def output_names(self, spaces: Spaces) -> list[str]:
+        given = self.controls if spaces.gaussian else self.choices
+        if len(given) == spaces.outputs and all(given):
+            return list(given)
+        if len(spaces.choices) > 1:
+            return [
+                f"a{part}={i}" for part, count in enumerate(spaces.choices) for i in range(count)
+            ]
+        return [f"action {index}" for index in range(spaces.outputs)]
 
 
 def _towards(start: Point, angle: float, length: float) -> Point:

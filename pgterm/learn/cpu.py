@@ -1,6 +1,7 @@
 """The learner on the CPU."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,15 @@ from pgterm.store.checkpoints import Arrays
 
 # The KL moved is a mean over states, so evenly spaced ones estimate it for a fraction of a pass.
 KL_STATES = 256
+
+
+class Job(NamedTuple):
+    """One network's share of an update."""
+
+    model: CpuModel
+    loss: Loss
+    samples: Samples
+    schedule: Schedule
 
 
 class CpuLearner:
@@ -70,13 +80,13 @@ class CpuLearner:
         steps = Schedule(
             order, plan.policy_epochs, batches, plan.policy_rate, max_norm, plan.max_kl
         )
-        jobs = [(self._actor, plan.policy_loss, samples, steps)]
+        jobs = [Job(self._actor, plan.policy_loss, samples, steps)]
         if self._critic:
             steps = Schedule(order, plan.critic_epochs, batches, plan.critic_rate, max_norm)
             assert credit.critic_targets is not None
             values = self._values.astype(np.float32).reshape(-1, 1)
             targets = samples._replace(outputs=values, targets=credit.critic_targets)
-            jobs.append((self._critic, plan.critic_loss, targets, steps))
+            jobs.append(Job(self._critic, plan.critic_loss, targets, steps))
         steps_before = self._actor.steps
         reports = self._descend_together(jobs)
 
@@ -91,9 +101,7 @@ class CpuLearner:
         rng.fill_permutations(plan.shuffle_key, order)
         return order
 
-    def _descend_together(
-        self, jobs: list[tuple[CpuModel, Loss, Samples, Schedule]]
-    ) -> list[Doubles]:
+    def _descend_together(self, jobs: list[Job]) -> list[Doubles]:
         """The networks are independent, so threads start on different ones, then help out."""
         shared = [model.prepare(schedule) for model, _, _, schedule in jobs]
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from pgterm.kernels import descent, mlp
 from pgterm.kernels.adam import new_adam
-from pgterm.kernels.arrays import Floats, Ints, aligned_zeros
+from pgterm.kernels.arrays import Doubles, Floats, Ints, aligned_zeros
 from pgterm.kernels.descent import Schedule, Shared
 from pgterm.kernels.losses import Loss, Samples
 from pgterm.kernels.network import Shape, new_network, positions
@@ -68,6 +68,25 @@ class CpuModel:
         descent.descend(
             self.network, self._adam, loss, samples, schedule, shared, *self._scratch[rank]
         )
+
+    def descend_alone(self, loss: Loss, samples: Samples, schedule: Schedule) -> Doubles:
+        """A whole descent on this model's own threads. Returns each step's report."""
+        shared = self.prepare(schedule)
+        threads = self._team.worth(self.seconds_for(3 * schedule.order.size), len(shared.gradients))
+        self._team.run(threads, lambda rank: self.descend(rank, loss, samples, schedule, shared))
+        return descent.reports_made(shared)
+
+    def gradient(self, loss: Loss, samples: Samples) -> Floats:
+        """Of the mean loss, in the order of `parameters`. No weight moves, but Adam does."""
+        rows = np.arange(len(samples.targets))
+        self.descend_alone(loss, samples, Schedule(rows[np.newaxis], 1, 1, 0.0))
+        return np.asarray(self._gradients[0].take(self._positions))
+
+    def copy(self) -> "CpuModel":
+        twin = CpuModel(self.network.shape, self._team, self._adam.epsilon)
+        twin.restore("", self.state(""))
+        twin.network.scaler[:] = self.network.scaler
+        return twin
 
     def state(self, role: str) -> Arrays:
         moments = self._adam.mean.take(self._positions), self._adam.square.take(self._positions)

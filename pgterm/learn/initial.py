@@ -20,13 +20,17 @@ def shapes(config: RunConfig, spaces: Spaces) -> dict[str, Shape]:
     return policy | ({"critic": Shape(*body, 1, relu)} if config.method.has_critic else {})
 
 
+def layer_sizes(shape: Shape) -> list[tuple[int, int]]:
+    """Each layer's inputs and outputs."""
+    return [*itertools.pairwise([shape.inputs, *[shape.width] * shape.depth, shape.outputs])]
+
+
 def first_parameters(config: RunConfig, role: str, shape: Shape) -> Floats:
     """In the order of `network.positions`."""
     is_policy = role == "policy"
     purpose = rng.Purpose.ACTOR_WEIGHTS if is_policy else rng.Purpose.CRITIC_WEIGHTS
-    sizes = [shape.inputs, *[shape.width] * shape.depth, shape.outputs]
     parts = []
-    for layer, (inputs, outputs) in enumerate(itertools.pairwise(sizes)):
+    for layer, (inputs, outputs) in enumerate(layer_sizes(shape)):
         key = rng.stream(config.seed, purpose, layer)
         if config.init == "uniform":  # PyTorch's default, for weights and biases alike
             parts.append(_draw(key, outputs * (inputs + 1), gaussian=False) / math.sqrt(inputs))

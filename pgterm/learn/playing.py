@@ -5,10 +5,10 @@ from collections.abc import Generator, Iterator
 
 import numpy as np
 
-from pgterm.envs.environment import Environment, Spaces
+from pgterm.envs.environment import Environment
 from pgterm.envs.gym_stepper import open_gymnasium
 from pgterm.envs.players import FAULTS
-from pgterm.envs.scenery import Scenery, scenery_of
+from pgterm.envs.scenery import scenery_of
 from pgterm.errors import RunError
 from pgterm.kernels import tape
 from pgterm.learn.saved import permitted_config
@@ -38,15 +38,6 @@ def answer(request: PlayRequest) -> Iterator[PlayRecord]:
         env.close()
 
 
-def output_names(spaces: Spaces, scenery: Scenery) -> list[str]:
-    given = scenery.controls if spaces.gaussian else scenery.choices
-    if len(given) == spaces.outputs and all(given):
-        return list(given)
-    if len(spaces.choices) > 1:
-        return [f"a{part}={i}" for part, count in enumerate(spaces.choices) for i in range(count)]
-    return [f"action {index}" for index in range(spaces.outputs)]
-
-
 class _Player:
     def __init__(self, env: Environment, networks: SavedNetworks, request: PlayRequest) -> None:
         self._env, self._networks, self._request = env, networks, request
@@ -61,7 +52,7 @@ class _Player:
         return Player(
             networks.iterations,
             self._request.greedy,
-            output_names(spaces, self._scenery),
+            self._scenery.output_names(spaces),
             bounds=[(low, high) for low, high in bounds] if spaces.gaussian else None,
             std=networks.std.tolist() if spaces.gaussian else None,
         )

@@ -29,15 +29,17 @@ class _Stateful(Protocol):
 
 
 class Trainer:
-    def __init__(self, config: RunConfig, env: Environment, team: Team) -> None:
+    def __init__(
+        self, config: RunConfig, env: Environment, team: Team, learner: Learner | None = None
+    ) -> None:
         self.config = config
-        self.learner: Learner = CpuLearner(config, env.spaces, team)
+        self.learner = learner or CpuLearner(config, env.spaces, team)
         self.iteration = self.env_steps = self.eval_steps = 0
         self._kl_penalty = config.kl_penalty
 
         players = Players(env, self.learner.policy, config.raw_actions, team)
         lanes = config.num_envs if config.method.is_ppo else 1
-        self._episodes = EpisodeCollector(players)
+        self.episodes = EpisodeCollector(players)
         self._lanes = LaneCollector(players, lanes, config.seed) if config.method.is_ppo else None
         self._observations = (
             ObservationNormaliser(env.spaces.inputs) if config.normalize_observations else None
@@ -49,14 +51,29 @@ class Trainer:
         self._began = clock()
 
     def iterate(self) -> Iteration:
-        """Collect a batch, assign credit, update, and evaluate."""
-        config, learner = self.config, self.learner
-        batch = self._collect()
+        """Collect a batch, learn from it, and evaluate."""
+        batch = self.collect()
+        figures = self.learn(batch)
+        evaluation = self._evaluate()
+        self.eval_steps += len(evaluation.tape.rewards) if evaluation else 0
+        return Iteration(
+            iteration=self.iteration - 1,
+            env_steps=self.env_steps,
+            eval_steps=self.eval_steps,
+            wall_s=round(clock() - self._began, 6),
+            **episode_figures("train", batch),
+            **episode_figures("eval", evaluation),
+            **figures,
+            collect_s=round(batch.seconds, 6),
+            evaluate_s=round(evaluation.seconds, 6) if evaluation else 0.0,
+        )
 
-        collected = clock()
+    def learn(self, batch: Batch) -> dict[str, Any]:
+        """Assign credit and update the networks. Returns the update's figures for the log."""
+        config, learner, began = self.config, self.learner, clock()
         scale = self._rewards.scale_after(batch.tape) if self._rewards else 1.0
         rewards = batch.tape.rewards / scale
-        trajectories = learner.load(batch.tape, rewards, config.discount, self._bootstrapped(batch))
+        trajectories = learner.load(batch.tape, rewards, config.discount, self.bootstrapped(batch))
         credit = config.method.credit(trajectories, config)
 
         credited = clock()
@@ -68,47 +85,37 @@ class Trainer:
         if self._observations:
             self._observations.absorb(batch.tape.observations)
             self._rescale_inputs()
-        self.env_steps += len(rewards)
+        self.iteration, self.env_steps = self.iteration + 1, self.env_steps + len(rewards)
+        return update_figures(plan, policy, critic, scale) | {
+            "advantage_s": round(credited - began, 6),
+            "update_s": round(clock() - credited, 6),
+            "policy_digest": digest,
+        }
 
-        updated = clock()
-        evaluation = self._evaluate()
-        self.eval_steps += len(evaluation.tape.rewards) if evaluation else 0
-
-        self.iteration += 1
-        return Iteration(
-            iteration=self.iteration - 1,
-            env_steps=self.env_steps,
-            eval_steps=self.eval_steps,
-            wall_s=round(clock() - self._began, 6),
-            **episode_figures("train", batch),
-            **episode_figures("eval", evaluation),
-            **update_figures(plan, policy, critic, scale),
-            collect_s=round(batch.seconds, 6),
-            advantage_s=round(credited - collected, 6),
-            update_s=round(updated - credited, 6),
-            evaluate_s=round(evaluation.seconds, 6) if evaluation else 0.0,
-            policy_digest=digest,
-        )
+    @property
+    def reward_scale(self) -> float:
+        """What rewards are divided by, and so the unit of the critic's values."""
+        return self._rewards.scale() if self._rewards else 1.0
 
     def _training_request(self, iteration: int) -> Request:
         key = stream(self.config.seed, Purpose.TRAINING, iteration)
         return Request("training", key, self.config.batch_size)
 
-    def _collect(self) -> Batch:
+    def collect(self) -> Batch:
         if self._lanes:
             return self._lanes.collect(self.config.batch_size)
-        return self._episodes.collect(self._training_request(self.iteration))
+        return self.episodes.collect(self._training_request(self.iteration))
 
     def _evaluate(self) -> Batch | None:
-        config, following = self.config, self.iteration + 1
+        config, following = self.config, self.iteration
         if not config.eval_batch_size:
             return None
-        key = stream(config.seed, Purpose.EVALUATION, self.iteration)
+        key = stream(config.seed, Purpose.EVALUATION, following - 1)
         more = not self._lanes and config.position(following, self.env_steps) < config.length
         upcoming = self._training_request(following) if more else None
-        return self._episodes.collect(Request("evaluation", key, config.eval_batch_size), upcoming)
+        return self.episodes.collect(Request("evaluation", key, config.eval_batch_size), upcoming)
 
-    def _bootstrapped(self, batch: Batch) -> Ints:
+    def bootstrapped(self, batch: Batch) -> Ints:
         """The rows after which the critic's estimate stands in for the rewards to come."""
         config = self.config
         if not config.method.bootstraps:

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from pgterm.reports.inspection import Inspection, InspectRequest
 from pgterm.reports.play import PlayRecord, PlayRequest
 
 
@@ -21,5 +22,5 @@ class Done(msgspec.Struct, frozen=True, tag="done"):
     error: str | None = None
 
 
-Request = PlayRequest
-Answer = PlayRecord | Progress | Notice | Done
+Request = PlayRequest | InspectRequest
+Answer = PlayRecord | Inspection | Progress | Notice | Done

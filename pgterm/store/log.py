@@ -64,6 +64,11 @@ class SessionLog:
         if env not in (None, config.env):
             raise UsageError(f"--env {env} is not this session's environment, {config.env}")
 
+    def require_update(self, update: int) -> None:
+        if not 0 <= update < self.length:
+            known = f"0 to {self.length - 1}" if self.length else "none"
+            raise UsageError(f"there is no update {max(update, 0)}: this session has {known}")
+
     def refresh(self) -> None:
         try:
             with self.path.open("rb") as file:

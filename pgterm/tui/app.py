@@ -28,10 +28,16 @@ from pgterm.tui.worker import Worker
 from pgterm.views.words import counted, printable
 
 if TYPE_CHECKING:
+    from pgterm.lessons.files import Lesson
     from pgterm.tui.watch.board import Board
 
 _PULSE_SECONDS = 0.1
-_SCREENS = {"train": "setup.screen", "watch": "watch.screen", "sessions": "sessions"}
+_SCREENS = {
+    "train": "setup.screen",
+    "watch": "watch.screen",
+    "sessions": "sessions",
+    "learn": "learn.contents",
+}
 
 
 def _open(tab: str) -> Screen[Any]:
@@ -169,7 +175,24 @@ class PgtermApp(App[None]):
     def play(self, config: RunConfig, request: PlayRequest) -> None:
         from pgterm.tui.play import PlayScreen
 
+        if self.current_mode not in TABS:  # straight from the command line
+            self.action_tab("sessions")
         self.push_screen(PlayScreen(config, request))
+
+    def inspect(self, run: Run, update: int) -> None:
+        from pgterm.tui.inspector.screen import InspectorScreen
+
+        assert run.log
+        if run not in self.board.runs:
+            self.replay([run])
+        self.push_screen(InspectorScreen(run.log, update))
+
+    def study(self, lesson: "Lesson | None") -> None:
+        from pgterm.tui.learn.lesson import LessonScreen
+
+        self.action_tab("learn")
+        if lesson:
+            self.push_screen(LessonScreen(lesson))
 
     def forget(self, folder: Path) -> None:
         """A session has been deleted."""

@@ -1,5 +1,7 @@
 """What every screen has: the tabs above, the keys below, and a way to redraw."""
 
+import itertools
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rich.text import Text
@@ -13,8 +15,20 @@ from pgterm.views.layout import fitted
 if TYPE_CHECKING:
     from pgterm.tui.app import PgtermApp
 
-TABS = ("train", "watch", "sessions")
-_BRAND = " pgterm  "
+TABS = ("train", "watch", "sessions", "learn")
+_LABELS = [f"{number} {name.title()}" for number, name in enumerate(TABS, 1)]
+_BRAND = " pgterm "
+
+
+def tab_strip(labels: Sequence[str], here: str) -> Text:
+    return Text.assemble(
+        *((f" {each} ", "bold reverse" if each == here else "") for each in labels), no_wrap=True
+    )
+
+
+def tab_at(labels: Sequence[str], column: int) -> int | None:
+    stops = itertools.accumulate(len(each) + 2 for each in labels)
+    return next((index for index, stop in enumerate(stops) if 0 <= column < stop), None)
 
 
 class Page(Screen[None]):
@@ -44,25 +58,13 @@ class Page(Screen[None]):
             drawing.redraw()
 
     def _tabs(self, width: int, _: int) -> Text:
-        bar = Text.assemble((_BRAND, "bold"), no_wrap=True)
-        for number, name in enumerate(TABS, 1):
-            here = name == self.app.current_mode
-            bar.append(f" {number} {name.title()} ", "bold reverse" if here else "")
+        here = _LABELS[TABS.index(mode)] if (mode := self.app.current_mode) in TABS else ""
+        bar = Text.assemble((_BRAND, "bold"), tab_strip(_LABELS, here), no_wrap=True)
         busy = len(self.app.trainers.busy)
         room = width - len(bar) - 2
         right = self.caption() or f"{busy} training" * bool(busy)
         return bar.append(" " + fitted(right, room).rstrip().rjust(room), "dim")
 
     def _click_tab(self, column: int, _: int) -> None:
-        column -= len(_BRAND)
-        for name in TABS:
-            if 0 <= column < len(name) + 4:
-                self.app.action_tab(name)
-            column -= len(name) + 4
-
-    def leave(self) -> None:
-        """Close a screen that was opened over a tab, or straight from the command line."""
-        if self.app.current_mode in TABS:
-            self.app.pop_screen()
-        else:
-            self.app.action_tab("sessions")
+        if (index := tab_at(_LABELS, column - len(_BRAND))) is not None:
+            self.app.action_tab(TABS[index])

@@ -31,7 +31,7 @@ class PlayScreen(Page):
         key("m", "mode", "Switch between sampled and greedy actions", "Greedy"),
         key("left_square_bracket", "policy(-1)", "An earlier saved policy", "Policy", "[ ]"),
         key("right_square_bracket", "policy(1)", "A later saved policy"),
-        key("escape", "back", "Go back", "Back"),
+        key("escape", "app.pop_screen", "Go back", "Back"),
     ]
 
     def __init__(self, config: RunConfig, request: PlayRequest) -> None:
@@ -71,6 +71,3 @@ class PlayScreen(Page):
             saved = sorted({0, *saved_in(Path(request.session).parent)})
             now = sum(request.at is None or each <= request.at for each in saved) - 1
             self._agent.show(replace(request, at=saved[min(max(now + by, 0), len(saved) - 1)]))
-
-    def action_back(self) -> None:
-        self.leave()

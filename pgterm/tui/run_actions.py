@@ -1,5 +1,6 @@
 """What can be done to saved runs from any screen that lists them."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
 from pgterm.config import check
@@ -69,17 +70,18 @@ class RunsPage(Page):
         else:
             self.app.train(runs)
 
-    def action_clone(self) -> None:
-        if not (runs := self.chosen_runs()):
-            return
+    def if_runnable(self, run: Run, then: Callable[[], object]) -> None:
         try:
-            check(runs[0].config)
+            check(run.config)
         except UsageError as error:
             self.app.say(f"Its settings cannot run: {error}", error=True)
-            return
+        else:
+            self.app.if_trusted(run.config, then)
 
+    def action_clone(self) -> None:
         def clone() -> None:
             self.app.draft.copy([run.config for run in runs])
             self.app.action_tab("train")
 
-        self.app.if_trusted(runs[0].config, clone)
+        if runs := self.chosen_runs():
+            self.if_runnable(runs[0], clone)

@@ -1,7 +1,7 @@
 """Putting blocks of text beside and under each other."""
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
@@ -55,6 +55,17 @@ def table_heading(columns: Sequence[Column]) -> Text:
     return table_row(columns, [(column.heading, "dim") for column in columns])
 
 
+class Table(NamedTuple):
+    """Rows are made when they are shown, as an episode may have thousands."""
+
+    heading: Text
+    items: Sequence[Any]
+    row: Callable[[Any], Text]
+
+    def whole(self) -> Text:
+        return lines([self.heading, *map(self.row, self.items)])
+
+
 def that_fit(columns: Sequence[Column], width: int) -> list[Column]:
     """The first ones, as far as there is room."""
     kept: list[Column] = []
@@ -63,3 +74,17 @@ def that_fit(columns: Sequence[Column], width: int) -> list[Column]:
             break
         kept.append(column)
     return kept
+
+
+def figures_table(
+    headings: Sequence[str], rows: Sequence[tuple[str, Sequence[float]]], least_width: int = 8
+) -> Text:
+    """Each row is a name and its numbers."""
+    name_width = max(len(name) for name in (headings[0], *(name for name, _ in rows)))
+    columns = [Column(headings[0], name_width + 1)]
+    columns += [
+        Column(heading, max(len(heading) + 1, least_width), True) for heading in headings[1:]
+    ]
+    digits = 4 if least_width >= 8 else 3
+    cells = [[name, *(f"{round(each, 9) + 0.0:.{digits}g}" for each in row)] for name, row in rows]
+    return lines([table_heading(columns), *(table_row(columns, each) for each in cells)])

@@ -82,7 +82,7 @@ def test_no_color_sends_no_colour():
 def training_three_slow_seeds():
     terminal = Terminal("")
     terminal.answer("Balance a pole", "ll3j900000s")
-    terminal.answer("0/3 done", "")
+    wait_until(lambda: "running" in statuses())
     return terminal
 
 

@@ -4,7 +4,7 @@ import twins
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pgterm.lab.reinforce_step import reinforce_step
+from pgterm.lab.reinforce_step import reinforce_step, scores_for
 
 
 @pytest.mark.parametrize(
@@ -23,13 +23,28 @@ def test_the_hand_sized_cases(cli, options, delta, new_prob):
     assert f"{new_prob:.4f}" in cli(f"step {options}").out
 
 
-@given(st.floats(0.01, 0.99), st.floats(-10, 10), st.floats(0, 1), st.floats(-10, 10))
-def test_it_is_gradient_ascent_on_the_softmaxs_log_probability(prob, earned, alpha, baseline):
+@given(
+    st.floats(0.01, 0.99),
+    st.integers(2, 6),
+    st.floats(-10, 10),
+    st.floats(0, 1),
+    st.floats(-10, 10),
+)
+def test_it_is_gradient_ascent_on_the_log_probability(prob, actions, earned, alpha, baseline):
     def log_probability(scores):
-        return twins.Softmax(scores[np.newaxis], [2]).logs[0][0, 0]
+        return twins.Softmax(scores[np.newaxis], [actions]).logs[0][0, 1]
 
-    scores = np.log([prob, 1 - prob])
+    scores = np.array(scores_for(prob, actions, action=1))
     deltas = alpha * (earned - baseline) * twins.finite_differences(log_probability, scores)
-    step = reinforce_step(prob, earned, alpha, baseline)
-    assert [step.chosen_delta, step.other_delta] == pytest.approx(deltas.tolist(), abs=1e-7)
-    assert step.new_prob == pytest.approx(np.exp(log_probability(scores + deltas)), abs=1e-7)
+    step = reinforce_step(scores, 1, earned, alpha, baseline)
+    assert step.probabilities[1] == pytest.approx(prob)
+    assert step.deltas == pytest.approx(deltas.tolist(), abs=1e-7)
+    assert step.figures()["new_prob"] == pytest.approx(
+        np.exp(log_probability(scores + deltas)), abs=1e-7
+    )
+
+
+def test_chained_updates_start_from_each_other(cli):
+    first, second = cli("step --prob 1/4 --actions 3 --updates 2 --json").records
+    assert (first["prob"], second["prob"]) == (0.25, first["new_prob"])
+    assert first["other_delta"] == pytest.approx(-0.15)

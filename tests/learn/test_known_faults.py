@@ -41,7 +41,7 @@ def test_a_time_limit_bootstraps_and_a_terminal_state_does_not(stepper, ending, 
     options = {"estimator": "gae", "gae_lambda": 1, "discount": 0.9, "n_layers": 0}
     trainer = trainer_for(ep_len=2, batch_size=2, **options, **POLES[stepper])
     set_weights(trainer, "critic", lambda weights: np.copyto(weights, [1, 0, 0, 0, 0]))
-    collect, update, credits = trainer._collect, trainer.learner.update, []
+    collect, update, credits = trainer.collect, trainer.learner.update, []
 
     def staged():
         batch = collect()
@@ -49,7 +49,7 @@ def test_a_time_limit_bootstraps_and_a_terminal_state_does_not(stepper, ending, 
         batch.tape.endings[1] = ending
         return batch
 
-    trainer._collect = staged
+    trainer.collect = staged
     trainer.learner.update = lambda credit, plan: credits.append(credit) or update(credit, plan)
     trainer.iterate()
     assert credits[0].advantages.tolist() == pytest.approx(expected)
@@ -125,7 +125,7 @@ def test_the_action_is_clipped_but_its_log_probability_is_the_samples(stepper, r
     elif stepper == "compiled":
         np.testing.assert_allclose(tape.rewards, -0.1 * applied[:, 0] ** 2, rtol=1e-6)
     else:
-        assert np.array_equal(trainer._episodes._seats[0][1].actions[0, 0], applied[-1])
+        assert np.array_equal(trainer.episodes._seats[0][1].actions[0, 0], applied[-1])
 
 
 @on_every_stepper

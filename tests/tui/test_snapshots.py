@@ -2,6 +2,7 @@
 
 import pytest
 from piloting import piloted, tui
+from running import train
 
 SEEDS = [f"examples/cartpole-{name}-{n}" for name in ("reinforce", "reward-to-go") for n in "123"]
 
@@ -36,3 +37,28 @@ async def test_comparing_and_playing_in_ascii(size):
         await t.sees("probability")
         await t.press("h")
         await t.matches_snapshot("agent-ascii")
+
+
+@piloted
+async def test_learning(size):
+    async with tui(size=size) as t:
+        await t.press("4")
+        await t.matches_snapshot("learn")
+        await t.press("enter", *["space"] * 6)
+        await t.matches_snapshot("stepper")
+        await t.press("escape", "G", "enter")
+        await t.matches_snapshot("question")
+        await t.press(*"1.2", "enter")
+        await t.matches_snapshot("answered")
+
+
+@piloted
+async def test_inspecting(size):
+    """A linear policy's first update, whose figures other CPUs share to the digits shown."""
+    train("run", estimator="baseline", n_iter=1, n_layers=0, batch_size=100)
+    async with tui("run", size=size) as t:
+        await t.press("i")
+        await t.sees("matches the log")
+        await t.matches_snapshot("inspector")
+        await t.press("tab", "tab")
+        await t.matches_snapshot("inspector-steps")

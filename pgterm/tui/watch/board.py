@@ -90,6 +90,12 @@ class Board:
         if self.rows:
             self.chosen = self.rows[min(max(index, 0), len(self.rows) - 1)].runs[0]
 
+    def point_at(self, x: float) -> None:
+        """Stop there, with the whole curve in view."""
+        head = self.timeline.playhead
+        head.seek(x)
+        head.revealed = self.timeline.logged
+
     def is_shown(self, row: Row) -> bool:
         return not self.hidden.issuperset(row.runs)
 

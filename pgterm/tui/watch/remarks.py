@@ -40,8 +40,7 @@ def go_to_note(board: Board, by: int) -> bool:
     onward = (place for place in places if (place > here if by > 0 else place < here))
     x, index = next(onward, places[0])
     board.chosen = board.runs[index]
-    head.seek(x)
-    head.revealed = board.timeline.logged  # a note speaks of what comes after it
+    board.point_at(x)
     return True
 
 

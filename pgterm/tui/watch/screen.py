@@ -35,7 +35,7 @@ class WatchScreen(RunsPage):
         key("H,shift+left,pageup", "leap(-1)", "A tenth of the chart back"),
         key("L,shift+right,pagedown", "leap(1)", "A tenth of the chart on"),
         key("g,home", "rewind", "Play from the start"),
-        key("G,end", "catch_up", "Jump to the end, and follow it", "End"),
+        key("G,end", "catch_up", "Jump to the end, and follow it"),
         key("minus", "speed(0.5)", "Halve the speed"),
         key("plus,equals_sign", "speed(2)", "Double the speed"),
         key("left_square_bracket", "note(-1)", "Go to the note before"),
@@ -49,6 +49,7 @@ class WatchScreen(RunsPage):
         key("Z", "zoom(0.5)", "Zoom out"),
         key("v", "agent", "See the agent beside the curve, as it was at the playhead", "Agent"),
         key("V", "stage", "See the agent on the whole screen"),
+        key("i", "inspect", "Take apart the update at the playhead", "Inspect"),
         key("down,j", "choose(1)", "Choose the next run"),
         key("up,k", "choose(-1)", "Choose the run before"),
         key("b", "grouping", "Show each seed, or group them into a band"),
@@ -219,6 +220,12 @@ class WatchScreen(RunsPage):
             and (request := play_request(run, self._timeline.iteration_in(run.log) + 1))
         ):
             self.app.if_trusted(run.config, lambda: self.app.play(run.config, request))
+
+    def action_inspect(self) -> None:
+        run = self._board.chosen
+        if run and run.log and run.length:
+            update = max(self._timeline.iteration_in(run.log), 0)
+            self.if_runnable(run, lambda: self.app.inspect(run, update))
 
     def action_choose(self, by: int) -> None:
         self._board.choose((self._board.row.look if self._board.row else 0) + by)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from rich.segment import Segment
 from rich.text import Text
 from textual import events
+from textual.geometry import Size
 from textual.strip import Strip
 from textual.widget import Widget
 
@@ -73,3 +74,17 @@ class Drawing(Widget):
             self._point(*offset)
 
     on_mouse_move = on_mouse_down
+
+
+class Prose(Drawing):
+    """Text that wraps, and is as tall as it needs to be."""
+
+    def __init__(self, words: Callable[[], Text], id: str) -> None:
+        super().__init__(lambda *_: words(), id=id)
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return len(self._rendered(width, 0))
+
+    def redraw(self) -> None:
+        super().redraw()
+        self.refresh(layout=True)

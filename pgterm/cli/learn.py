@@ -1,0 +1,78 @@
+"""Take a lesson, or open the stepper. Piped, a lesson is printed whole, with its answers."""
+
+import argparse
+import textwrap
+from typing import Any
+
+from pgterm.cli import output
+from pgterm.cli.parser import Parser
+from pgterm.lessons.files import checked_lesson, find_lesson, lesson_files, read_lesson
+from pgterm.lessons.pages import Sitting
+from pgterm.views.ascii import spelt_out
+from pgterm.views.words import printable_lines
+
+_WIDTH, _HEIGHT = 78, 16
+
+
+def add_arguments(parser: Parser) -> None:
+    parser.add_argument("lesson", nargs="?", help="its number, a word of its name, or a TOML file")
+    parser.add_argument("--plain", action="store_true", help="print it, as when piped")
+    parser.add_json("the list, or a lesson's pages with their answers and figures")
+    parser.add_ascii()
+
+
+def run(arguments: argparse.Namespace) -> int:
+    lesson = checked_lesson(find_lesson(arguments.lesson)) if arguments.lesson else None
+    if output.interactive() and not (arguments.plain or arguments.json):
+        from pgterm.cli.screens import open_tui
+
+        return open_tui(arguments, lambda app: app.study(lesson))
+    if not lesson:
+        lessons = enumerate(map(read_lesson, lesson_files()), 1)
+        listing = [
+            {"number": n, "title": each.title, "summary": each.summary} for n, each in lessons
+        ]
+        if arguments.json:
+            output.print_json(listing)
+        else:
+            print(
+                printable_lines(
+                    "\n".join("{number}. {title}: {summary}".format(**e) for e in listing)
+                )
+            )
+        return 0
+    sittings = [lesson.sitting(index) for index in range(len(lesson.pages))]
+    if arguments.json:
+        output.print_json({"title": lesson.title, "pages": [*map(_as_json, sittings)]})
+    else:
+        print(
+            "\n\n\n".join(_as_text(each, output.ascii_only(arguments.ascii)) for each in sittings)
+        )
+    return 0
+
+
+def _as_json(sitting: Sitting) -> dict[str, Any]:
+    return {
+        "title": sitting.page.title,
+        "text": sitting.text,
+        "question": sitting.question or None,
+        "choices": sitting.choices,
+        "answer": sitting.solution if sitting.question else None,
+        "after": sitting.after,
+        "facts": sitting.facts,
+    }
+
+
+def _as_text(sitting: Sitting, ascii_only: bool) -> str:
+    if sitting.open:
+        sitting.answer("")
+    spelt = spelt_out if ascii_only else str
+    asked = "\n".join([sitting.question, *sitting.choices])
+    parts = [f"== {sitting.page.title} ==", sitting.text, asked, sitting.verdict, sitting.after]
+    wrapped = [
+        "\n".join(textwrap.fill(line, _WIDTH) for line in spelt(printable_lines(part)).split("\n"))
+        for part in parts
+        if part
+    ]
+    figure = spelt(output.plain(sitting.exhibit.draw(_WIDTH, _HEIGHT, ascii_only)))
+    return "\n\n".join([*wrapped, figure])

@@ -1,0 +1,163 @@
+"""A policy as a dial: three made-up points, then the short corridor."""
+
+import itertools
+import math
+import random
+from typing import ClassVar
+
+import numpy as np
+from rich.text import Text
+
+from pgterm.charts.lines import Level, Series, line_chart
+from pgterm.exhibits.exhibit import Exhibit, readout
+from pgterm.lab import corridor
+from pgterm.lab.dials import Dial, choice
+from pgterm.stats.curve import smoothed
+from pgterm.views.layout import lines
+
+_SEEN = {0.5: 2.0, 0.7: 2.1, 0.9: 1.0}
+_EPSILON = 0.1
+_LOWEST_SHOWN = -100
+
+
+class ThreePoints(Exhibit):
+    DIALS = (Dial("curves", "curves that fit", 0, 0, 3, 1, whole=True),)
+
+    def facts(self) -> dict[str, float]:
+        early, late = ((b - a) / (q - p) for (p, a), (q, b) in itertools.pairwise(_SEEN.items()))
+        return {"early_slope": early, "late_slope": late}
+
+    def draw(self, width: int, height: int, ascii_only: bool) -> Text:
+        seen, p = np.array([*_SEEN.items()]).T, np.linspace(0.4, 0.95, 100)
+        parabola = np.polyval(np.polyfit(seen[0], seen[1], 2), p)
+        wave = np.sin(np.pi * (p - 0.5) / 0.2)  # zero at each of the points
+        fits = [parabola, parabola + 0.8 * wave, parabola - 0.8 * wave][: int(self["curves"])]
+        series = [Series("mean return seen", seen[0], seen[1], kind="points")]
+        series += [Series(f"guess {n}", p, y) for n, y in enumerate(fits, 1)]
+        return line_chart(
+            series,
+            width,
+            height,
+            x_label="p",
+            x_range=(0.4, 1),
+            y_range=(0, 3),
+            ascii_only=ascii_only,
+        ).text
+
+
+class Corridor(Exhibit):
+    DIALS = (
+        Dial("prob", "p(right)", corridor.FIRST_PROB, 0.01, 0.99, 0.05),
+        choice("revealed", "true curve", "hidden", "shown"),
+        choice("with_baseline", "baseline", "off", "on"),
+    )
+    ACTIONS: ClassVar = {"space": "Episode", "m": "100 more"}
+
+    def __init__(self, **settings: float) -> None:
+        self._dice, self._seen = random.Random(0), list[tuple[float, int]]()
+        self._last: tuple[float, list[bool]] | None = None
+        super().__init__(**settings)
+
+    def restart(self) -> None:
+        rates = (corridor.BASELINE_ALPHA, corridor.BASELINE_RATE) if self["with_baseline"] else ()
+        self._walker = corridor.Walker(*rates)
+        prob = min(max(self["prob"], 1e-9), 1 - 1e-9)
+        self._walker.gap = math.log(prob / (1 - prob))
+
+    def turn(self, name: str, value: float) -> None:
+        self.values[name] = value
+        if name != "revealed":
+            self.restart()
+
+    def act(self, key: str) -> None:
+        for _ in range(100 if key == "m" else 1):
+            self._last = self._walker.prob, corridor.play(self._walker.prob, self._dice)
+            self._seen.append((self._last[0], -len(self._last[1])))
+            self._walker.learn_from(self._last[1])
+        self.values["prob"] = self._walker.prob
+
+    def facts(self) -> dict[str, float]:
+        return {
+            "best_prob": corridor.BEST_PROB,
+            "best_return": corridor.true_return(corridor.BEST_PROB),
+            "greedy_right": corridor.true_return(1 - _EPSILON / 2),
+            "greedy_left": corridor.true_return(_EPSILON / 2),
+        }
+
+    def draw(self, width: int, height: int, ascii_only: bool) -> Text:
+        series = []
+        if self["revealed"]:
+            p = np.linspace(0.041, 0.979, 300)
+            series.append(Series("true mean", p, [*map(corridor.true_return, p)], look=0))
+        if self._seen:
+            probs, returns = np.array(sorted(self._seen[-300:])).T
+            label = f"episodes (cut at {_LOWEST_SHOWN})"
+            series.insert(0, Series(label, probs, returns.clip(_LOWEST_SHOWN), look=1, kind="dots"))
+        chart = line_chart(
+            series,
+            width,
+            height - 1,
+            x_label="p(right)",
+            y_label="return",
+            x_range=(0, 1),
+            y_range=(_LOWEST_SHOWN, 0),
+            cursor=self["prob"],
+            ascii_only=ascii_only,
+        )
+        said = Text("Press space to play an episode and learn from it.", "dim")
+        if self._last:
+            before, actions = self._last
+            moves = "".join("LR"[each] for each in actions[:14]) + "…" * (len(actions) > 14)
+            moved = f"{before:.4f} → {self._walker.prob:.4f}"
+            said = readout(
+                (f"episode {len(self._seen)}", moves), ("return", -len(actions)), ("p", moved)
+            )
+        return lines([chart.text, said])
+
+
+class CorridorRuns(Exhibit):
+    """The mean learning curves of the book's Figures 13.1 and 13.2."""
+
+    DIALS = (Dial("runs", "runs", 20, 10, 100, 10, whole=True),)
+    _curves: ClassVar[list[list[list[int]]]] = []  # by run; they are seeded, so they are kept
+
+    def _means(self) -> tuple[list[np.ndarray], int]:
+        """Each kind's curve, and how many runs it leaves out: one at −1000 would swamp the rest."""
+        for run in range(len(self._curves), int(self["runs"])):
+            self._curves.append(
+                [corridor.learning_curve(run, with_it) for with_it in (False, True)]
+            )
+        kinds = np.array(self._curves[: int(self["runs"])]).swapaxes(0, 1)
+        free = ~np.array([[*map(corridor.is_trapped, runs)] for runs in kinds])
+        return [runs[kept].mean(axis=0) for runs, kept in zip(kinds, free, strict=True)], int(
+            (~free).sum()
+        )
+
+    def facts(self) -> dict[str, float]:
+        (plain, helped), trapped = self._means()
+        return {
+            "plain_at_100": plain[90:110].mean(),
+            "baseline_at_100": helped[90:110].mean(),
+            "plain_at_end": plain[-50:].mean(),
+            "trapped": trapped,
+        }
+
+    def draw(self, width: int, height: int, ascii_only: bool) -> Text:
+        means, trapped = self._means()
+        names, best = ("REINFORCE", "with a baseline"), corridor.true_return(corridor.BEST_PROB)
+        series = [
+            Series(name, 1 + np.arange(len(y)), smoothed(y, 10))
+            for name, y in zip(names, means, strict=True)
+        ]
+        chart = line_chart(
+            series,
+            width,
+            height - 1,
+            x_label="episodes",
+            y_label="return, mean of 10",
+            level=Level("best", best),
+            ascii_only=ascii_only,
+        )
+        return lines(
+            [chart.text, readout(("runs trapped at the step cap, and left out:", trapped))]
+        )

@@ -1,0 +1,1 @@
+"""One real update, taken apart."""

@@ -1,0 +1,213 @@
+"""The inspector's sections, and the keys that move between updates."""
+
+from typing import ClassVar, Literal
+
+from rich.text import Text
+from textual import events
+from textual.app import ComposeResult
+
+from pgterm.charts.lines import SMALLEST, line_chart
+from pgterm.reports.inspection import Episode, Inspection, InspectRequest, Step
+from pgterm.store.columns import ColumnLog
+from pgterm.tui.inspector.what_if import WhatIfDials
+from pgterm.tui.keys import Keys, key
+from pgterm.tui.page import Page, tab_at, tab_strip
+from pgterm.tui.widgets import dials
+from pgterm.tui.widgets.asking import Asking
+from pgterm.tui.widgets.drawing import Drawing, Prose
+from pgterm.tui.widgets.rows import Rows
+from pgterm.views import inspection
+from pgterm.views import inspection_tables as tables
+from pgterm.views.layout import Table, lines
+from pgterm.views.notes import worst_collapse
+from pgterm.views.overlay import AXES, METRICS, variant_series
+from pgterm.views.words import title
+
+_PUSH = (
+    "Push is a share of the gradient: they add up to 100%, and a negative one pulled against it."
+)
+_SECTIONS = {
+    "Overview": "",
+    "Episodes": f"{_PUSH} Enter opens an episode's steps.",
+    "Steps": "",
+    "Pushes": "",
+    "Epochs": "The ratios of new to old probability, over the whole batch. Outside is past the "
+    "clip; silenced is the part of that which then gives no gradient.",
+    "What if": "The same batch, networks and Adam state, under other settings.",
+}
+_AROUND = 25  # iterations of the curve on each side
+
+
+class InspectorScreen(Page):
+    ABOUT = (
+        "The update is computed again from the nearest checkpoint, and nothing is written. In the "
+        "steps, p is the action's probability (or density), and after is the same once updated. "
+        f"Weight is the advantage as used, after any normalising. {_PUSH} In What if: {dials.HOW}"
+    )
+    AUTO_FOCUS = ""
+    BINDINGS: ClassVar[Keys] = [
+        key("tab", "section(1)", "Go to the next section", "Section", first=True),
+        key("shift+tab", "section(-1)", "Go to the section before", first=True),
+        key("left_square_bracket,left,h", "update(-1)", "The update before", "Update", "[ ]"),
+        key("right_square_bracket,right,l", "update(1)", "The next update"),
+        key("w", "worst", "Jump to the worst collapse", "Worst collapse"),
+        key("down,j", "move(1)", "The next row"),
+        key("up,k", "move(-1)", "The row before"),
+        key("pagedown", "move(15)", "A page down"),
+        key("pageup", "move(-15)", "A page up"),
+        key("G,end", "move(100000000)", "The last row"),
+        key("g,home", "move(-100000000)", "The first row"),
+        key("enter", "open", "Open the steps of this episode"),
+        key("escape", "back", "Go back to the curve", "Back"),
+    ]
+
+    def __init__(self, log: ColumnLog, update: int) -> None:
+        super().__init__()
+        self._log, self._update = log, update
+        self._what_if = WhatIfDials(log.header.config)
+        self._sections = [
+            name for name in _SECTIONS if name != "Epochs" or log.header.config.method.is_ppo
+        ]
+        self._section = self._sections[0]
+        self._steps_of: int | Literal["hardest"] = "hardest"
+        self._wanted_step: int | None = None
+        self._asking = Asking(self, Inspection, self._heard)
+
+    def body(self) -> ComposeResult:
+        self._rows, self._dials = Rows(self._table, self.redraw), dials.Dials(self._turn)
+        yield Prose(self._verdict, "verdict")
+        yield Drawing(lambda *_: tab_strip(self._sections, self._section), self._click, "sections")
+        yield self._dials
+        yield Prose(self._findings, "findings")
+        yield Drawing(self._figure, id="figure")
+        yield self._rows
+        yield Drawing(self._footnote, id="footnote")
+
+    def caption(self) -> str:
+        return title(self._log.header.config)
+
+    def on_mount(self) -> None:
+        self._ask()
+
+    def _ask(self) -> None:
+        log, trying = self._log, self._section == "What if"
+        change = self._what_if.change() if trying else None
+        self._asking.want(
+            InspectRequest(
+                str(log.path), self._update, log.header.config.env, self._steps_of, change
+            )
+        )
+        self._dials.show(self._what_if.dials() if trying else (), self._what_if.values.__getitem__)
+        self.set_class(trying, "trying")
+        self.set_class(self._section == "Overview", "overview")
+        self.set_class(self._section not in ("Overview", "What if"), "tabular")
+        self.redraw()
+
+    @property
+    def _seen(self) -> Inspection | None:
+        seen = self._asking.answer
+        return seen if seen and seen.update == self._update else None
+
+    def _heard(self) -> None:
+        if (seen := self._seen) and self._wanted_step is not None and not self._asking.waiting:
+            self._rows.at, self._wanted_step = max(self._wanted_step - seen.steps[0].t, 0), None
+        self.redraw()
+
+    def _verdict(self) -> Text:
+        status, seen = self._asking.status(), self._seen
+        if seen and not (status and seen.matches_log):
+            return inspection.verdict(seen)
+        return Text.assemble((f"Update {self._update}. ", "bold"), status or "")
+
+    def _findings(self) -> Text:
+        return (
+            inspection.findings(self._seen)
+            if self._seen and self._section == "Overview"
+            else Text()
+        )
+
+    def _figure(self, width: int, height: int) -> Text:
+        seen, ascii_only = self._seen, self.app.ascii_only
+        if self._section == "What if":
+            if self._asking.error or not (seen and seen.what_if):
+                return self._asking.status() or Text()
+            return inspection.what_if_table(seen)
+        layers = inspection.layers_table(seen, width, ascii_only) if seen else Text()
+        room = min(height - len(layers.split()) - 1, 24)
+        if not seen or room < SMALLEST[1]:
+            return layers
+        series = variant_series([self._log], 0, AXES[1], METRICS[0])
+        near = max(self._update - _AROUND, 0), min(self._update + _AROUND, self._log.length - 1)
+        chart = line_chart(
+            series,
+            width,
+            room,
+            x_label="iteration",
+            y_label="logged return",
+            x_range=near,
+            cursor=self._update,
+            ascii_only=ascii_only,
+        )
+        return lines([layers, "", chart.text])
+
+    def _table(self, width: int) -> Table | None:
+        seen, ascii_only = self._seen, self.app.ascii_only
+        if not seen:
+            return None
+        if self._section == "Episodes":
+            return tables.episodes_table(seen.episodes, width, ascii_only)
+        if self._section in ("Steps", "Pushes"):
+            steps = seen.steps if self._section == "Steps" else seen.hardest_steps
+            return tables.steps_table(seen, steps, width, ascii_only)
+        return tables.epochs_table(seen.epochs) if self._section == "Epochs" else None
+
+    def _footnote(self, *_: int) -> Text:
+        if self._seen and isinstance(step := self._rows.chosen, Step):
+            where = f"episode {step.episode}, step {step.t}   ", "bold"
+            return Text.assemble(where, tables.step_in_full(step, self._seen.continuous))
+        return Text(_SECTIONS[self._section], "dim")
+
+    def _turn(self, name: str, value: float) -> None:
+        self._what_if.values[name] = value
+        self._ask()
+
+    def on_key(self, event: events.Key) -> None:
+        if self._dials.take(event.key, event.character):
+            event.stop()
+            event.prevent_default()
+
+    def _click(self, column: int, _: int) -> None:
+        if (index := tab_at(self._sections, column)) is not None:
+            self.action_section(index - self._sections.index(self._section))
+
+    def action_section(self, by: int) -> None:
+        self._section = self._sections[
+            (self._sections.index(self._section) + by) % len(self._sections)
+        ]
+        self._rows.at = 0
+        self._ask()
+
+    def action_update(self, by: int) -> None:
+        self._update = min(max(self._update + by, 0), self._log.length - 1)
+        self._steps_of = "hardest"
+        self._ask()
+
+    def action_worst(self) -> None:
+        if worst := worst_collapse(self._log):
+            self.action_update(worst.iteration - self._update)
+        else:
+            self.app.say("This run has no collapse.")
+
+    def action_move(self, by: int) -> None:
+        self._rows.move(by)
+
+    def action_open(self) -> None:
+        if isinstance(chosen := self._rows.chosen, Episode | Step):
+            self._steps_of, self._section = chosen.episode, "Steps"
+            self._wanted_step = chosen.t if isinstance(chosen, Step) else 0
+            self._ask()
+            self._heard()
+
+    def action_back(self) -> None:
+        self.app.board.point_at(self.app.board.timeline.x_of(self._log, self._update))
+        self.app.pop_screen()
