@@ -21,6 +21,10 @@ COMMANDS = {
     "play": "watch a saved policy act, or score it",
     "sessions": "list the saved sessions",
     "envs": "list what can be trained",
+    "sweep": "train many seeds and settings, on every core",
+    "compare": "compare runs over their seeds, or with your own CSV",
+    "export": "write runs as CSV, TensorBoard events or a figure",
+    "reproduce": "run one of the four experiments, and judge its claims",
     "step": "work through one REINFORCE update",
     "learn": "take a lesson, or open the stepper",
     "inspect": "take one update of a session apart",
@@ -66,7 +70,7 @@ def _dispatch(words: Sequence[str]) -> int:
 
 
 def _open_tui(words: Sequence[str]) -> int:
-    listing = "\n".join(f"  {name:<10}{summary}" for name, summary in COMMANDS.items())
+    listing = "\n".join(f"  {name:<11}{summary}" for name, summary in COMMANDS.items())
     parser = Parser(
         "pgterm",
         "A terminal laboratory for policy gradients. With no command, it opens the TUI.",

@@ -6,7 +6,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any, Self, TextIO
 
 import msgspec
 
@@ -64,7 +64,7 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, allow_nan=False))
 
 
-class ProgressLine(contextlib.AbstractContextManager["ProgressLine"]):
+class ProgressLine:
     """On a terminal's stderr, one line that rewrites itself. Elsewhere, a line now and then."""
 
     def __init__(self) -> None:
@@ -85,6 +85,9 @@ class ProgressLine(contextlib.AbstractContextManager["ProgressLine"]):
         if self._showing:
             self._showing = False
             print("\x1b[K", end="", file=sys.stderr, flush=True)
+
+    def __enter__(self) -> Self:
+        return self
 
     def __exit__(self, *_: object) -> None:
         self.clear()

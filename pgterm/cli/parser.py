@@ -30,7 +30,9 @@ class Parser(argparse.ArgumentParser):
             if _NEGATIVE_NUMBER.match(word) and spelt and spelt[-1] in self._option_string_actions:
                 spelt[-1] += f"={word}"  # argparse alone takes -1e3 for a flag
             else:
-                spelt.append(self._known_flag(word) if re.match(r"--?[a-zA-Z]", word) else word)
+                spelt.append(
+                    self._known_flag(word) if re.match(r"--?[a-zA-Z][^ =]*(=|$)", word) else word
+                )
         return self.parse_args(spelt)
 
     def _known_flag(self, word: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from pgterm.cli import output
 from pgterm.cli.parser import Parser, for_argparse, number, whole_number
 from pgterm.config import OPTIONS, RunConfig, configure, flag
-from pgterm.config.resolve import DEFAULT_TARGET_KL, PPO_DEFAULTS, users_of
+from pgterm.config.resolve import DEFAULT_TARGET_KL, PPO_DEFAULTS, SWITCHES, users_of
 from pgterm.config.spelling import key_value, spell
 from pgterm.estimators import ESTIMATORS
 
@@ -34,6 +34,14 @@ _IDLE_FLAGS = {
 
 def add_arguments(parser: Parser) -> None:
     parser.usage = "pgterm train [options]"
+    add_run_options(parser)
+    parser.add_argument("--out", type=Path, metavar="DIR", help="the session's folder")
+    parser.add_threads()
+    parser.add_json("the log's lines as they are written")
+    parser.add_ascii()
+
+
+def add_run_options(parser: Parser) -> None:
     for name in OPTIONS:
         if name in _HEADINGS:
             group = parser.add_argument_group(_HEADINGS[name])
@@ -44,10 +52,6 @@ def add_arguments(parser: Parser) -> None:
                 action="store_true",
                 help="measured settings for this environment; other options override them",
             )
-    group.add_argument("--out", type=Path, metavar="DIR", help="the session's folder")
-    parser.add_threads()
-    parser.add_json("the log's lines as they are written")
-    parser.add_ascii()
 
     group = parser.add_argument_group("the coursework's flags")
     group.add_argument(
@@ -86,18 +90,16 @@ def _help(name: str) -> str:
     return OPTIONS[name].help + listing + (f" ({'; '.join(notes)})" if notes else "")
 
 
-def config_from(arguments: argparse.Namespace) -> RunConfig:
+def options_from(arguments: argparse.Namespace) -> dict[str, Any]:
+    """What was given, as `configure` takes it."""
     options = {name: getattr(arguments, name) for name in OPTIONS}
-    return configure(
-        use_reward_to_go=arguments.use_reward_to_go,
-        use_baseline=arguments.use_baseline,
-        tuned=arguments.tuned,
-        **options | {"env_args": dict(options["env_args"] or ())},
-    )
+    options["env_args"] = dict(options["env_args"] or ()) or None
+    switches = {name: True for name in SWITCHES if getattr(arguments, name)}
+    return {name: value for name, value in options.items() if value is not None} | switches
 
 
 def run(arguments: argparse.Namespace) -> int:
-    config = config_from(arguments)
+    config = configure(**options_from(arguments))
     for flags, reason in _IDLE_FLAGS.items():
         if getattr(arguments, flags[0]) is not None:
             output.say(f"--{flags[0][2:].replace('-', '_')} has no effect: {reason}.")

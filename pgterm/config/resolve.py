@@ -23,6 +23,7 @@ PPO_DEFAULTS: dict[str, Any] = {
     "normalize_observations": True,
     "normalize_rewards": True,
 }
+SWITCHES = ("use_reward_to_go", "use_baseline", "tuned")  # what `configure` takes beside options
 DEFAULT_TARGET_KL = 0.01  # for ppo-kl; plain ppo has none unless asked
 
 

@@ -50,7 +50,7 @@ def _key_values(text: str) -> dict[str, Any]:
     return dict(map(key_value, shlex.split(text)))
 
 
-def _switch(text: str) -> bool:
+def switch(text: str) -> bool:
     if text.lower() not in _SWITCHES:
         raise UsageError(f"needs on or off, not {text[:40]!r}")
     return _SWITCHES[text.lower()]
@@ -58,7 +58,7 @@ def _switch(text: str) -> bool:
 
 def read_option(name: str, text: str) -> Any:
     """One option's checked value, from text such as `spell` writes."""
-    readers = {int: whole_number, float: number, bool: _switch, dict: _key_values, str: str}
+    readers = {int: whole_number, float: number, bool: switch, dict: _key_values, str: str}
     try:
         value = readers[OPTIONS[name].kind](text.strip())  # type: ignore[operator]
     except ValueError as error:

@@ -1,5 +1,6 @@
 """What one run's curve shows: its trend, and where it collapsed."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -59,3 +60,20 @@ def collapses(returns: Numbers) -> list[Collapse]:
         steepest = top + 1 + np.diff(raw[top : bottom + 1]).argmin()
         found.append(Collapse(*at[[top, steepest, bottom + rising.argmax()]].tolist()))
     return found
+
+
+def mean_height(x: Numbers, y: Numbers, start: float, stop: float) -> float:
+    """The area under the curve over that span, divided by the span. Its ends are held level."""
+    known = ~np.isnan(y)
+    if not known.any():
+        return math.nan
+    x, y = x[known], y[known]
+    at = np.concatenate([[start], x[(x > start) & (x < stop)], [stop]])
+    heights = np.interp(at, x, y)
+    return float(np.trapezoid(heights, at) / (stop - start) if stop > start else heights[0])
+
+
+def first_reaching(x: Numbers, y: Numbers, target: float) -> float:
+    """Infinite if it never does."""
+    reached = y >= target
+    return float(x[reached.argmax()]) if reached.any() else math.inf

@@ -75,3 +75,17 @@ def aligned(curves: Sequence[tuple[Numbers, Numbers]], grid: Numbers) -> Numbers
         if known.any():
             row[:] = np.interp(grid, x[known], y[known], left=np.nan, right=np.nan)
     return values
+
+
+class Estimate(NamedTuple):
+    """`spread`, for one figure of each seed."""
+
+    iqm: float
+    low: float
+    high: float
+    seeds: int
+
+
+def estimate(values: Sequence[float]) -> Estimate:
+    centre, low, high, seeds = spread(np.array(values, np.float64).reshape(-1, 1))
+    return Estimate(float(centre[0]), float(low[0]), float(high[0]), int(seeds[0]))

@@ -1,5 +1,7 @@
 """Where sessions live, and the lock that gives each one writer."""
 
+import contextlib
+import fnmatch
 import functools
 import importlib.util
 import itertools
@@ -67,11 +69,29 @@ def find_log(session: str | Path) -> Path:
     raise UsageError(f"no session at {session}: it has no {LOG}; `pgterm sessions` lists them")
 
 
+def find_sessions(name: str) -> list[Path]:
+    """One session, every session within a folder, or those whose names fit a pattern."""
+    with contextlib.suppress(UsageError):
+        return [find_log(name)]
+    for folder in (os.path.expanduser(name), root() / name):  # noqa: PTH111
+        if os.path.isdir(folder) and (logs := sorted(Path(folder).absolute().rglob(LOG))):  # noqa: PTH112
+            return logs
+    patterns = name, f"{name.rstrip('/')}/*"
+    named = [
+        each for each in all_sessions() if any(fnmatch.fnmatch(name_of(each), p) for p in patterns)
+    ]
+    return [folder.absolute() / LOG for folder in named] or [find_log(name)]
+
+
+def safe_name(words: str) -> str:
+    """For a file or a folder."""
+    return re.sub(r"[^\w.=-]+", "-", words).encode()[:120].decode(errors="ignore")
+
+
 def new_folder(config: RunConfig, root: Path) -> Path:
     """Make an empty folder under the root that no other run can have."""
     words = f"{config.env.rpartition(':')[2]}_{config.exp_name or config.estimator}"
-    safe = re.sub(r"[^\w.-]+", "-", words).encode()[:120].decode(errors="ignore")
-    name = f"{time.strftime('%Y%m%d-%H%M%S')}_{safe}"
+    name = f"{time.strftime('%Y%m%d-%H%M%S')}_{safe_name(words)}"
     try:
         root.mkdir(parents=True, exist_ok=True)
         for attempt in itertools.count(1):

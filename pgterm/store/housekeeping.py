@@ -1,28 +1,46 @@
-"""Copying an example to work on, and deleting a session."""
+"""Copying a session, and deleting one."""
 
 import contextlib
-import shutil
+import re
 from pathlib import Path
 
 from pgterm.config import RunConfig
 from pgterm.errors import UsageError
 from pgterm.store import folders
+from pgterm.store.files import write_atomically
 
 # A session may have been saved with --out into a folder that holds other things.
 _OUR_FILES = ("checkpoints/*.npz", "checkpoints-????????/*.npz", "log-????????.jsonl", folders.LOG)
+_OUR_NAMES = re.compile(r"checkpoints(-\w{8})?/[\w-]+\.npz|log(-\w{8})?\.jsonl")
 _OUR_LEFTOVERS = (".draft", "checkpoints/.draft")
+
+
+def packed(folder: Path) -> dict[str, bytes]:
+    """A session's files by their places in it, with the log last."""
+    return {
+        file.relative_to(folder).as_posix(): file.read_bytes()
+        for file in _files(folder, _OUR_FILES)
+    }
+
+
+def unpack(files: dict[str, bytes], folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with contextlib.ExitStack() as done:
+            done.callback(folders.take_lock(folder).release)
+            for name, content in files.items():
+                if not _OUR_NAMES.fullmatch(name):
+                    raise UsageError(f"{name!r} is no part of a session")
+                (folder / name).parent.mkdir(exist_ok=True)
+                write_atomically(folder / name, content)
+    except OSError as error:
+        raise folders.unwritable(folder, error) from error
 
 
 def own_copy(example: Path, config: RunConfig) -> Path:
     """A new session under the root, with the example's log and checkpoints."""
     copy = folders.new_folder(config, folders.root().absolute())
-    try:
-        for file in _files(example, _OUR_FILES):
-            target = copy / file.relative_to(example)
-            target.parent.mkdir(exist_ok=True)
-            shutil.copyfile(file, target)
-    except OSError as error:
-        raise folders.unwritable(copy, error) from error
+    unpack(packed(example), copy)
     return copy
 
 

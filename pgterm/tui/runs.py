@@ -5,10 +5,10 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pgterm.child import Child
 from pgterm.config import RunConfig
 from pgterm.errors import UsageError
 from pgterm.store import folders
-from pgterm.tui.child import Child
 from pgterm.views.words import printable
 
 if TYPE_CHECKING:  # the first screen need not wait for NumPy
@@ -72,7 +72,7 @@ class Run:
 
     def _part_with_child(self, died_of: str) -> None:
         self.child, end = None, self.log and self.log.end
-        self.trouble = "" if end and end.status == "failed" else died_of
+        self.trouble = "" if end and end.status == "failed" else printable(died_of)
         if died_of or (end and end.status == "finished"):
             self.held = ""
         if self.folder and not self.log:  # it never started, so it leaves nothing behind

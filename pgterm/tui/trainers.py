@@ -2,11 +2,11 @@
 
 import json
 
+from pgterm.child import Child, command_for
 from pgterm.config.spelling import as_flags, fewest_options
 from pgterm.errors import UsageError
 from pgterm.machine import usable_cores
 from pgterm.store import folders
-from pgterm.tui.child import Child, command_for
 from pgterm.tui.runs import Run
 from pgterm.views.words import counted, printable, session_command
 

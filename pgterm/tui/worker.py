@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator
 
 import msgspec
 
+from pgterm.child import Child, command_for
 from pgterm.reports.messages import Answer, Done, Request
-from pgterm.tui.child import Child, command_for
 
 _decode = msgspec.json.Decoder(Answer).decode
 

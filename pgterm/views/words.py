@@ -43,6 +43,12 @@ def duration(seconds: float) -> str:
     return f"{minutes // 60} h {minutes % 60:02d} min"
 
 
+def roughly(seconds: float) -> str:
+    if seconds < 90:
+        return f"about {max(round(seconds), 1)} s"
+    return f"about {round(seconds / 60)} min" if seconds < 5400 else f"about {seconds / 3600:.1f} h"
+
+
 def title(config: RunConfig) -> str:
     name = f"{config.exp_name}: " if config.exp_name else ""
     return printable(f"{name}{config.env}, {config.estimator}, seed {config.seed}"[:300])

@@ -17,7 +17,7 @@ train.add_arguments(PARSER)
 
 
 def parsed(line):
-    return train.config_from(PARSER.parse(shlex.split(line)))
+    return pgterm.configure(**train.options_from(PARSER.parse(shlex.split(line))))
 
 
 def test_the_defaults_are_the_courseworks():
@@ -130,7 +130,9 @@ WORDS = (
 @given(st.lists(WORDS, max_size=4))
 def test_any_command_line_is_a_sound_config_or_a_usage_error(pairs):
     try:
-        config = train.config_from(PARSER.parse([word for pair in pairs for word in pair]))
+        config = pgterm.configure(
+            **train.options_from(PARSER.parse([word for pair in pairs for word in pair]))
+        )
     except pgterm.UsageError as error:
         assert "-" in str(error), "it must name an option"
     else:

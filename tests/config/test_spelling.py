@@ -31,7 +31,7 @@ def test_a_config_comes_back_from_its_command_and_from_its_form(given):
     fewest = fewest_options(config)
     parser = Parser("train", None)
     train.add_arguments(parser)
-    assert train.config_from(parser.parse(as_flags(fewest))) == config
+    assert pgterm.configure(**train.options_from(parser.parse(as_flags(fewest)))) == config
     fewest.pop("tuned", None)
     assert {name: read_option(name, spell(value)) for name, value in fewest.items()} == fewest
 

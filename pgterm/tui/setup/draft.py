@@ -115,8 +115,5 @@ class Draft:
 
     def command(self) -> str:
         options, seeds = self._options(), self._seeds()
-        if seeds == 1:
-            return shlex.join(["pgterm", "train", *as_flags(options)])
-        first = options.pop("seed", RunConfig().seed)
-        train = shlex.join(["pgterm", "train", *as_flags(options)])
-        return f"for s in $(seq {first} {first + seeds - 1}); do {train} --seed $s; done"
+        words = ["train"] if seeds == 1 else ["sweep", "--seeds", str(seeds)]
+        return shlex.join(["pgterm", *words, *as_flags(options)])

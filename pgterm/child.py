@@ -1,4 +1,4 @@
-"""A process of pgterm's own, so that no failure of it takes the screen down."""
+"""A process of pgterm's own, so that no failure of it takes its parent down."""
 
 import contextlib
 import os
@@ -6,8 +6,6 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
-
-from pgterm.views.words import printable
 
 _MOST_STDERR_BYTES = 2**20
 _BELOW_THE_SCREEN = 10  # in scheduling priority, so that keys are answered while it works
@@ -19,16 +17,16 @@ def command_for(module: str, arguments: Sequence[str] = ()) -> list[str]:
 
 
 class Child:
-    """It is outside the terminal's job, and its stderr is a file, so it can outlive the TUI."""
+    """It is outside the terminal's job, and its stderr is a file, so it can outlive its parent."""
 
-    def __init__(self, command: Sequence[str], piped: bool = False) -> None:
+    def __init__(self, command: Sequence[str], piped: bool = False, yielding: bool = True) -> None:
         stream = subprocess.PIPE if piped else subprocess.DEVNULL
         self._stderr = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         self._said = ""
         self.process = subprocess.Popen(
             command, stdin=stream, stdout=stream, stderr=self._stderr, process_group=0
         )
-        if sys.platform != "win32":
+        if yielding and sys.platform != "win32":
             with contextlib.suppress(OSError):
                 os.setpriority(os.PRIO_PROCESS, self.process.pid, _BELOW_THE_SCREEN)
 
@@ -41,7 +39,7 @@ class Child:
             size = self._stderr.seek(0, os.SEEK_END)
             self._stderr.seek(max(size - 4096, 0))
             if said := self._stderr.read().decode(errors="replace").strip():
-                self._said = printable(said.splitlines()[-1].removeprefix("pgterm: "))
+                self._said = said.splitlines()[-1].removeprefix("pgterm: ")
             if size > _MOST_STDERR_BYTES:  # an environment may print at every step
                 self._stderr.truncate(0)
         return self._said

@@ -1,0 +1,1 @@
+"""Experiments as data: each TOML file holds its runs, figures, claims and rules."""

@@ -1,0 +1,134 @@
+"""From --vary and --seeds to runs, each with a folder that the same command finds again."""
+
+import difflib
+import hashlib
+import itertools
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from pgterm.config import OPTIONS, RunConfig, configure, flag
+from pgterm.config.checks import check_value
+from pgterm.config.resolve import SWITCHES, users_of
+from pgterm.config.spelling import read_option, spell, switch
+from pgterm.errors import UsageError, notices_to
+from pgterm.estimators import ESTIMATORS
+from pgterm.store import folders
+
+MOST_RUNS = 10_000
+
+_NAMES = {
+    **{word.lstrip("-"): name for name in OPTIONS for word in (*OPTIONS[name].aliases, flag(name))},
+    **{flag(name)[2:]: name for name in SWITCHES},
+    "rtg": "use_reward_to_go",
+}
+_PARTICULAR = {name for each in ESTIMATORS.values() for name in each.options}
+
+
+class Job(NamedTuple):
+    config: RunConfig
+    folder: Path
+    cost: float = 1.0  # beside the other jobs, to judge the time left
+
+
+def read_varied(text: str) -> tuple[str, list[Any]]:
+    word, _, values = text.partition("=")
+    word = word.strip().lstrip("-").replace("_", "-").lower()
+    if word not in _NAMES:
+        close = difflib.get_close_matches(word, _NAMES, 1)
+        raise UsageError(
+            f"--vary: no option {word!r}" + (f"; did you mean {close[0]}?" if close else "")
+        )
+    texts = [
+        each.strip() for each in re.split(r",(?![^\[]*\])", values) if each.strip()
+    ]  # not in [1,2]
+    if not texts:
+        raise UsageError(f"--vary needs values, as in {word}=a,b,c")
+    name = _NAMES[word]
+    return name, [switch(each) if name in SWITCHES else read_option(name, each) for each in texts]
+
+
+def grid(
+    given: dict[str, Any], varied: Sequence[tuple[str, list[Any]]], seeds: int, out: Path | None
+) -> list[Job]:
+    """Seed by seed, so that an interrupted sweep has as many of each variant."""
+    names = [name for name, _ in varied]
+    for name in names:
+        if names.count(name) > 1 or (name in given and name != "env_args"):
+            raise UsageError(f"{flag(name)} is given twice: put all its values in one --vary")
+    if "seed" in names and seeds > 1:
+        raise UsageError("give the seeds with --seeds or with --vary seed=, but not both")
+    if (count := seeds * math.prod(len(values) for _, values in varied)) > MOST_RUNS:
+        raise UsageError(f"that is {count:,} runs, past the limit of {MOST_RUNS:,}: vary less")
+
+    variants = _variants(
+        given,
+        [
+            dict(zip(names, values, strict=True))
+            for values in itertools.product(*(v for _, v in varied))
+        ],
+    )
+    folder = (out.expanduser() if out else folders.root() / _sweep_name(given)).absolute()
+    check_value("seed", max(config.seed for config in variants.values()) + seeds - 1)
+    return [
+        Job(
+            replace(config, seed=config.seed + offset),
+            folder / f"{name}seed={config.seed + offset}",
+            _rough_cost(config),
+        )
+        for offset in range(seeds)
+        for (name, _), config in variants.items()
+    ]
+
+
+def _variants(
+    given: dict[str, Any], points: list[dict[str, Any]]
+) -> dict[tuple[str, int], RunConfig]:
+    """An option applies to the variants whose estimator uses it, and must apply to some."""
+    variants, unused = {}, _PARTICULAR & {*given, *points[0]}
+    for point in points:
+        options = given | point
+        if "env_args" in point:
+            options["env_args"] = given.get("env_args", {}) | point["env_args"]
+        estimator = _estimator_of(options)
+        used = {name: value for name, value in options.items() if estimator in users_of(name)}
+        unused -= used.keys()
+        config = configure(**used)
+        named = {name: value for name, value in point.items() if name in used and name != "seed"}
+        variants[_variant_name(named), config.seed] = config
+    if unused:
+        configure(**options)  # which says what would be ignored
+    return variants
+
+
+def _estimator_of(options: dict[str, Any]) -> str:
+    deciding = {"env", "estimator", *SWITCHES, *["gae_lambda"] * bool(options.get("use_baseline"))}
+    with notices_to(lambda _: None):
+        return configure(**{name: options[name] for name in deciding & options.keys()}).estimator
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:6]
+
+
+def _sweep_name(given: dict[str, Any]) -> str:
+    """What is varied stays out of it, so that more values or seeds join the same sweep."""
+    fixed = {name: value for name, value in given.items() if name != "seed"}
+    words = given.get("exp_name") or given.get("env", "").rpartition(":")[2]
+    return f"sweep_{folders.safe_name(words)}_{_digest(fixed)}".replace("__", "_")
+
+
+def _variant_name(point: dict[str, Any]) -> str:
+    words = "".join(f"{flag(name)[2:]}={spell(point[name])}_" for name in sorted(point))
+    safe = folders.safe_name(words)
+    return safe if safe == words else f"{safe}{_digest(point)}_"
+
+
+def _rough_cost(config: RunConfig) -> float:
+    iterations = config.n_iter or math.ceil(config.length / config.batch_size)
+    return iterations * (config.batch_size + config.eval_batch_size)
