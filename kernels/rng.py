@@ -26,6 +26,7 @@ class Purpose(IntEnum):
     EVALUATION = 3
     LANES = 4
     SHUFFLING = 5
+    MEASURING = 6
 
 
 @inline

@@ -22,11 +22,12 @@ class Axis(NamedTuple):
         return self.low + (self.high - self.low) * min(max(cell / (self.cells - 1), 0), 1)
 
 
-def _round_steps(least: float) -> Iterator[float]:
+def _round_steps(least: float, whole: bool) -> Iterator[float]:
     """Round numbers from `least` upwards."""
     power = math.floor(math.log10(least))
     while True:
-        yield from (step for digit in (1, 2, 2.5, 5) if (step := digit * 10.0**power) >= least)
+        steps = (digit * 10.0**power for digit in (1, 2, 2.5, 5))
+        yield from (step for step in steps if step >= least and (step.is_integer() or not whole))
         power += 1
 
 
@@ -46,19 +47,21 @@ def _widened(low: float, high: float) -> tuple[float, float]:
     return low - room, high + room
 
 
-def vertical(low: float, high: float, cells: int) -> Axis:
+def vertical(low: float, high: float, cells: int, whole: bool = False) -> Axis:
     """Ticks a whole number of rows apart, on the tightest range that holds the data."""
     low, high = _widened(low, high)
     options = []
     for apart in range(2 if cells > 4 else 1, min(max(cells // 2, 2) + 1, 9)):
-        for step in _round_steps((high - low) * apart / (cells - 1) * (1 - 1e-9)):
+        for step in _round_steps((high - low) * apart / (cells - 1) * (1 - 1e-9), whole):
             # Each row is step/apart. Try the bottom on a tick first, then on any row.
             bottom = math.floor(low / step * apart + 1e-9)
             rows = math.ceil(high / step * apart - 1e-9) - bottom
             if rows < cells:
                 spare = cells - 1 - rows
                 bottom -= bottom % apart if bottom % apart <= spare else 0
-                options.append((step / apart * (1.1 if apart < 3 else 1), step, apart, bottom))
+                options.append(
+                    (step / apart * (1 if 3 <= apart <= 5 else 1.15), step, apart, bottom)
+                )
                 break
     _, step, apart, bottom = min(options)
     row = step / apart
@@ -70,12 +73,18 @@ def vertical(low: float, high: float, cells: int) -> Axis:
     return Axis(bottom * row, (bottom + cells - 1) * row, cells, ticks)
 
 
-def horizontal(low: float, high: float, cells: int) -> Axis:
+def horizontal(low: float, high: float, cells: int, whole: bool = False) -> Axis:
     """Ticks about ten columns apart or more, over exactly this range."""
     low, high = _widened(low, high)
-    step = next(_round_steps((high - low) * 9 / cells))
+    step = next(_round_steps((high - low) * 9 / cells, whole))
     ticks = {
         round((count * step - low) / (high - low) * (cells - 1)): _label(count * step, step)
         for count in range(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1)
     }
     return Axis(low, high, cells, ticks)
+
+
+def as_powers(axis: Axis) -> Axis:
+    """The same axis of logarithms, labelled with what they are the logarithms of."""
+    powers = {cell: 10 ** float(label) for cell, label in axis.ticks.items()}
+    return axis._replace(ticks={cell: f"{float(f'{each:.2g}'):g}" for cell, each in powers.items()})

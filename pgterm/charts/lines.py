@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +19,7 @@ _LARGEST_VALUE = 1e100  # so that differences of values stay finite
 _MARKER_SPACING = 14
 
 
-@dataclass(frozen=True)
-class Series:
+class Series(NamedTuple):
     """A line through (x, y) in order of x, over an optional band. NaN and None are skipped."""
 
     label: str  # with none, it stays out of the legend
@@ -144,6 +142,7 @@ def line_chart(
     level: Level | None = None,
     cursor: float | None = None,
     marks: Sequence[Mark] = (),
+    logarithmic: bool = False,
     ascii_only: bool = False,
     paper: Rgb | None = None,
 ) -> Chart:
@@ -156,6 +155,8 @@ def line_chart(
         return Chart(Text("(no room for the chart)"[:width] + "\n" * (height - 1)))
     glyphs = _ASCII if ascii_only else _UNICODE
     lines = [_known(each.x, each.y) for each in series]
+    if logarithmic:  # on both axes, for lines alone
+        lines = [np.log10(points[:, (points > 0).all(axis=0)]) for points in lines]
     bands = [_known(each.x, *each.band) if each.band else np.empty((3, 0)) for each in series]
     x_range = x_range or _extent([points[0] for points in lines + bands])
     lines, bands = ([_cut(points, *x_range) for points in each] for each in (lines, bands))
@@ -166,9 +167,13 @@ def line_chart(
         low, high = min(low, level.value), max(high, level.value)
     else:
         level = None
-    y = axes.vertical(low, high, height - 3)
+    y = axes.vertical(low, high, height - 3, whole=logarithmic and high - low > 2)
+    y = axes.as_powers(y) if logarithmic else y
     margin = max(map(len, y.ticks.values()), default=0)
-    plot = _Plot(axes.horizontal(*x_range, width - margin - 1), y, ascii_only)
+    x = axes.horizontal(
+        *x_range, width - margin - 1, whole=logarithmic and x_range[1] - x_range[0] > 2
+    )
+    plot = _Plot(axes.as_powers(x) if logarithmic else x, y, ascii_only)
     lines, bands = ([_cut(each, -math.inf, drawn_to) for each in all_] for all_ in (lines, bands))
 
     looks = [

@@ -1,6 +1,9 @@
 """How series are told apart: by colour, and by a marker for when there is none."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
+
+from rich.text import Text
 
 # Okabe and Ito's colours, which stay apart under colour blindness. The paler ones are darkened
 # enough to read on white as well as on black.
@@ -32,3 +35,14 @@ class Look(NamedTuple):
 def look(index: int, ascii_only: bool) -> Look:
     markers = _ASCII_MARKERS if ascii_only else _MARKERS
     return Look(COLOURS[index % len(COLOURS)], markers[index % len(markers)])
+
+
+def legend(names: Iterable[tuple[int, str]], width: int, ascii_only: bool) -> list[Text]:
+    """Each look's marker and name, on as many lines as they need."""
+    lines = [Text()]
+    for index, name in names:
+        colour, marker = look(index, ascii_only)
+        if lines[-1] and len(lines[-1]) + len(name) + 2 > width:
+            lines.append(Text())
+        lines[-1].append(marker, colour).append(f" {name}  ")
+    return lines

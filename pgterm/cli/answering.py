@@ -11,19 +11,21 @@ from pgterm.cli import output
 from pgterm.cli.compiling import explain_compiling
 from pgterm.errors import RunError, UsageError, notices_to
 from pgterm.kernels.cache import compile_listeners
-from pgterm.reports.inspection import InspectRequest
 from pgterm.reports.messages import Answer, Done, Notice, Progress, Request
-from pgterm.reports.play import PlayRequest
 
-# Each module has `answer(request)`, and is imported only when asked.
+# By each request's tag. Each module has `answer(request)`, and is imported only when asked.
 _ANSWERED_BY = {
-    PlayRequest: "pgterm.learn.playing",
-    InspectRequest: "pgterm.studies.inspector.answer",
+    "play": "pgterm.learn.playing",
+    "inspect": "pgterm.studies.inspector.answer",
+    "exact": "pgterm.studies.variance.exact",
+    "measure": "pgterm.studies.variance.measured",
+    "continuing": "pgterm.studies.variance.continuing",
 }
 
 
 def _answer(request: Request) -> Iterator[Answer]:
-    return importlib.import_module(_ANSWERED_BY[type(request)]).answer(request)  # type: ignore[no-any-return]
+    module = importlib.import_module(_ANSWERED_BY[str(request.__struct_config__.tag)])
+    yield from module.answer(request)
 
 
 def print_answer(request: Request, in_words: Callable[[Any], str] | None) -> None:

@@ -49,7 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
     asked = change != Change() or arguments.episode is not None
 
     if output.interactive() and not (arguments.plain or arguments.json or asked):
-        from pgterm.cli.screens import open_tui
+        from pgterm.cli.opening import open_tui
         from pgterm.tui.runs import Run
 
         return open_tui(arguments, lambda app: app.inspect(Run(log.header.config, log), update))

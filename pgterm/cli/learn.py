@@ -24,7 +24,7 @@ def add_arguments(parser: Parser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     lesson = checked_lesson(find_lesson(arguments.lesson)) if arguments.lesson else None
     if output.interactive() and not (arguments.plain or arguments.json):
-        from pgterm.cli.screens import open_tui
+        from pgterm.cli.opening import open_tui
 
         return open_tui(arguments, lambda app: app.study(lesson))
     if not lesson:

@@ -28,6 +28,7 @@ COMMANDS = {
     "step": "work through one REINFORCE update",
     "learn": "take a lesson, or open the stepper",
     "inspect": "take one update of a session apart",
+    "variance": "each estimator's bias and variance, exact or measured",
     "bench": "measure how fast pgterm runs here",
 }
 
@@ -83,7 +84,7 @@ def _open_tui(words: Sequence[str]) -> int:
     arguments = parser.parse(words)
     if not output.interactive():
         raise UsageError("the TUI needs a terminal; without one, try `pgterm train`, or --help")
-    from pgterm.cli.screens import open_tui
+    from pgterm.cli.opening import open_tui
 
     return open_tui(arguments)
 

@@ -72,7 +72,7 @@ class ProgressLine:
         self._shown_at = time.monotonic()
 
     def show(self, doing: str, done: int = 0, of: int = 0) -> None:
-        if time.monotonic() - self._shown_at < (0.1 if self._rewrites else 5):
+        if time.monotonic() - self._shown_at < (0.1 if self._rewrites else 15):
             return
         self._shown_at, line = time.monotonic(), f"{doing}: {done:,} of {of:,}" if of else doing
         if self._rewrites:

@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
         episodes=arguments.episodes or _USUAL_EPISODES,
     )
     if output.interactive() and not (arguments.json or arguments.episodes):
-        from pgterm.cli.screens import open_tui
+        from pgterm.cli.opening import open_tui
 
         return open_tui(arguments, lambda app: app.play(log.header.config, request))
 

@@ -36,7 +36,7 @@ def _follow(log: SessionLog) -> Iterator[Record]:
 
 
 def _open_in_tui(arguments: argparse.Namespace) -> int:
-    from pgterm.cli.screens import open_tui
+    from pgterm.cli.opening import open_tui
     from pgterm.store.columns import ColumnLog
     from pgterm.tui.runs import Run
 

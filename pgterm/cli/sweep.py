@@ -1,6 +1,7 @@
 """Train a grid of settings over several seeds. Run again, it does only what is missing."""
 
 import argparse
+import sys
 from pathlib import Path
 
 from pgterm.cli import output, sweeping, train
@@ -48,11 +49,13 @@ def run(arguments: argparse.Namespace) -> int:
         output.say(line)
     width = max(len(job.folder.name) for job in jobs)
 
+    results = sys.stdout
+
     def show(ended: Ended) -> None:
         result = sweeping.result_of(ended)
         name, status = printable(ended.job.folder.name), result["status"]
         line = f"{name:<{width}}  {status:<8} {number(result['score']):>8}"
-        print(output.json_line(result) if arguments.json else line, flush=True)
+        print(output.json_line(result) if arguments.json else line, file=results, flush=True)
 
     failed = sweeping.train_all(jobs, crew, show)
     if failed:

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import sys
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -99,7 +100,8 @@ def train_all(
         notices_to(progress.say_once),
         stop_on_signals(lambda: None) as stopping,
     ):
-        with contextlib.closing(crew(missing, progress.advanced, stopping)) as endings:
+        endings = crew(missing, progress.advanced, stopping)
+        with contextlib.closing(endings), contextlib.redirect_stdout(sys.stderr):  # Ray prints
             for ended in endings:
                 progress.clear()
                 if ended.error:

@@ -66,15 +66,7 @@ class CpuLearner:
         if plan.normalize_advantages:
             advantages = np.empty_like(advantages)
             standardise(credit.advantages, mean, deviation, advantages)
-        samples = Samples(
-            tape.observations,
-            tape.actions,
-            tape.outputs,
-            tape.log_probabilities,
-            self.policy.spread.copy(),
-            self._choices,
-            advantages,
-        )
+        samples = self.samples(tape, advantages)
 
         order, batches, max_norm = self._order(plan), plan.minibatches, plan.max_norm
         steps = Schedule(
@@ -93,6 +85,10 @@ class CpuLearner:
         outcome = self._actor.steps - steps_before, self._kl_moved(samples), deviation
         policy = PolicyReport._make([*_means(reports[0]), *outcome])
         return policy, self._critic_report(credit, reports[1][-batches:]) if self._critic else None
+
+    def samples(self, tape: Tape, advantages: Doubles) -> Samples:
+        played = tape.observations, tape.actions, tape.outputs, tape.log_probabilities
+        return Samples(*played, self.policy.spread.copy(), self._choices, advantages)
 
     def _order(self, plan: Plan) -> Ints:
         if plan.minibatches == 1:

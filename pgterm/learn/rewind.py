@@ -47,12 +47,15 @@ class Witness(CpuLearner):
         self.credit = credit
         return super().update(credit, plan)
 
+    def policy_copy(self) -> CpuModel:
+        return self._actor.copy()
+
     def _descend_together(self, jobs: list[Job]) -> list[Doubles]:
         if not self.watching:
             return super()._descend_together(jobs)
-        self.job = jobs[0]._replace(model=self._actor.copy())
+        self.job = jobs[0]._replace(model=self.policy_copy())
         reports = super()._descend_together(jobs)
-        self.policy_after = self._actor.copy()  # now, before its inputs are rescaled
+        self.policy_after = self.policy_copy()  # now, before its inputs are rescaled
         return reports
 
 

@@ -4,6 +4,14 @@ import msgspec
 
 from pgterm.reports.inspection import Inspection, InspectRequest
 from pgterm.reports.play import PlayRecord, PlayRequest
+from pgterm.reports.variance import (
+    ContinuingRequest,
+    Exact,
+    ExactRequest,
+    Measurement,
+    MeasureRequest,
+    RewardRates,
+)
 
 
 class Progress(msgspec.Struct, frozen=True, tag="progress"):
@@ -22,5 +30,5 @@ class Done(msgspec.Struct, frozen=True, tag="done"):
     error: str | None = None
 
 
-Request = PlayRequest | InspectRequest
-Answer = PlayRecord | Inspection | Progress | Notice | Done
+Request = PlayRequest | InspectRequest | ExactRequest | MeasureRequest | ContinuingRequest
+Answer = PlayRecord | Inspection | Exact | Measurement | RewardRates | Progress | Notice | Done

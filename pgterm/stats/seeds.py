@@ -4,11 +4,13 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 Numbers = NDArray[np.float64]
 
+Z_95 = 1.96
 RESAMPLES = 2000
 # Resampling fewer seeds than this only ever finds the few that were seen.
 FEWEST_FOR_INTERVAL = 5
@@ -64,7 +66,7 @@ def band_name(fewest: int, most: int) -> str:
         return "range of seeds"
     if fewest < FEWEST_FOR_INTERVAL:
         return f"95% interval, or range under {FEWEST_FOR_INTERVAL} seeds"
-    return "95% interval"
+    return "95% bootstrap interval"
 
 
 def aligned(curves: Sequence[tuple[Numbers, Numbers]], grid: Numbers) -> Numbers:
@@ -77,7 +79,7 @@ def aligned(curves: Sequence[tuple[Numbers, Numbers]], grid: Numbers) -> Numbers
     return values
 
 
-class Estimate(NamedTuple):
+class Estimate(msgspec.Struct, frozen=True):
     """`spread`, for one figure of each seed."""
 
     iqm: float

@@ -16,6 +16,7 @@ from textual.screen import Screen
 
 from pgterm.config import RunConfig
 from pgterm.reports.play import PlayRequest
+from pgterm.reports.variance import ExactRequest
 from pgterm.tui.ascii import AsciiFilter
 from pgterm.tui.dialogs import Help, Question
 from pgterm.tui.keys import Keys, key, key_names, keys_of
@@ -37,6 +38,7 @@ _SCREENS = {
     "watch": "watch.screen",
     "sessions": "sessions",
     "learn": "learn.contents",
+    "lab": "lab.contents",
 }
 
 
@@ -193,6 +195,12 @@ class PgtermApp(App[None]):
         self.action_tab("learn")
         if lesson:
             self.push_screen(LessonScreen(lesson))
+
+    def weigh(self, request: ExactRequest) -> None:
+        from pgterm.tui.lab.exact import ExactScreen
+
+        self.action_tab("lab")
+        self.push_screen(ExactScreen(request))
 
     def forget(self, folder: Path) -> None:
         """A session has been deleted."""

@@ -1,7 +1,8 @@
 """One table of keys for each screen drives its footer, its help and the command palette."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+from rich.text import Text
 from textual.binding import Binding, BindingType
 from textual.dom import DOMNode
 from textual.keys import key_to_character
@@ -33,6 +34,14 @@ def key_names(keys: str) -> str:
         return _NAMES.get(word) or (character if character and character.isprintable() else word)
 
     return " ".join(map(name, keys.split(",")))
+
+
+def key_hints(keys: Mapping[str, str]) -> Text:
+    """For keys that a widget takes, which the footer does not know."""
+    hints = (
+        Text.assemble((name, "bold"), (f" {does.lower()}", "dim")) for name, does in keys.items()
+    )
+    return Text("  ", no_wrap=True).join(hints)
 
 
 def keys_of(node: DOMNode) -> Iterator[Binding]:

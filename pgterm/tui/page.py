@@ -15,7 +15,7 @@ from pgterm.views.layout import fitted
 if TYPE_CHECKING:
     from pgterm.tui.app import PgtermApp
 
-TABS = ("train", "watch", "sessions", "learn")
+TABS = ("train", "watch", "sessions", "learn", "lab")
 _LABELS = [f"{number} {name.title()}" for number, name in enumerate(TABS, 1)]
 _BRAND = " pgterm "
 

@@ -19,9 +19,12 @@ _NOTES_EVERY_SECONDS = 1.0
 
 
 class Run:
-    def __init__(self, config: RunConfig, log: "ColumnLog | None" = None) -> None:
+    def __init__(
+        self, config: RunConfig, log: "ColumnLog | None" = None, folder: Path | None = None
+    ) -> None:
         self.config, self.log = config, log
-        self.folder: Path | None = log.folder if log else None
+        self.folder: Path | None = log.folder if log else folder
+        self.label = ""  # for its variant, if an experiment has named that
         self.child: Child | None = None
         self.held: str = ""  # "queued" or "paused", which the log cannot know
         self.trouble = ""

@@ -20,7 +20,7 @@ class Worker:
         self._answering = False
 
     async def ask(self, request: Request) -> AsyncIterator[Answer]:
-        """The last record is always Done. A new request abandons one that is unfinished."""
+        """The last record is Done, unless a newer request has cut the answer short."""
         if self._answering or not (self._child and self._child.alive):
             self.close()
             self._child = Child(command_for("pgterm.cli.answering"), piped=True)
@@ -41,7 +41,8 @@ class Worker:
                 yield record
                 return
             yield record
-        yield Done(child.reap() or "Its process was stopped.")
+        if child is self._child:
+            yield Done(child.reap() or "Its process was stopped.")
 
     def close(self) -> None:
         if self._child:

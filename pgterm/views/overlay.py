@@ -20,7 +20,7 @@ class Figure(NamedTuple):
 
 
 METRICS = (
-    Figure("train_return", "return", "return"),
+    Figure("train_return", "training return", "train"),
     Figure("eval_return", "evaluation return", "eval"),
     Figure("baseline_loss", "value loss", "v. loss"),
     Figure("entropy", "entropy", "entropy"),
@@ -51,6 +51,7 @@ def variant_series(
     window: int = 1,
     x_range: tuple[float, float] = (-np.inf, np.inf),
     label: str = "",
+    whole_range: bool = False,
 ) -> list[Series]:
     """One run, smoothed over its raw curve, or the seeds of one variant."""
     curves = [(log[axis.column], smoothed(log[metric.column], window)) for log in logs]
@@ -60,8 +61,11 @@ def variant_series(
         return [*behind, Series(label, x, y, look=look)]
 
     grid = _grid(logs, axis, x_range)
-    centre, low, high, seeds = spread(aligned(curves, grid))
+    values = aligned(curves, grid)
+    centre, low, high, seeds = spread(values)
     counts = seeds[seeds > 0]
+    if whole_range:
+        low, high, counts = np.fmin.reduce(values), np.fmax.reduce(values), counts.clip(max=1)
     name = f"IQM, {band_name(counts.min(), counts.max())}" if len(counts) else ""
     return [Series(label, grid, centre, (low, high), name, look)]
 

@@ -1,6 +1,7 @@
 """Numbers and users' text, made fit to show."""
 
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 from pgterm.config import RunConfig
@@ -21,6 +22,22 @@ def number(value: float | None) -> str:
     if value is None:
         return "-"
     return f"{value:.1f}" if 10 <= abs(value) < 1e6 else f"{value:.3g}"
+
+
+def figure(value: float) -> str:
+    """Three figures in at most eight cells, at any scale."""
+    if 1000 <= abs(value) < 1e5:
+        return f"{float(f'{value:.3g}'):.0f}"
+    return (
+        f"{value:.3g}"
+        if not value or 0.001 <= abs(value) < 1000
+        else f"{value:.2e}".replace("e-0", "e-").replace("e+0", "e")
+    )
+
+
+def listed(names: Sequence[str]) -> str:
+    comma = "; " if any("," in name for name in names) else ", "
+    return " and ".join(filter(None, [comma.join(names[:-1]), names[-1]]))
 
 
 def count(value: float) -> str:

@@ -62,3 +62,13 @@ async def test_inspecting(size):
         await t.matches_snapshot("inspector")
         await t.press("tab", "tab")
         await t.matches_snapshot("inspector-steps")
+
+
+@piloted
+async def test_the_lab(size):
+    async with tui(size=size) as t:
+        await t.press("5", "j", "j")
+        await t.matches_snapshot("lab")
+        await t.press("g", "enter")
+        await t.sees("Measured:", "choose a dial")
+        await t.matches_snapshot("variance")

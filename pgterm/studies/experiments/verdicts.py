@@ -16,6 +16,7 @@ Runs = Mapping[str, Sequence[ColumnLog]]
 
 _MOST_STEPS = 500_000  # a run that never gets there counts as taking this many
 _CAUGHT_UP = 1.25
+_BY_CONTEST: dict[str, Verdict] = {"better": "held", "worse": "not held"}
 
 
 def _late(log: ColumnLog) -> Numbers:
@@ -102,15 +103,15 @@ def _finding(test: Test, runs: Runs) -> Finding:
             float(MEASURES[test.measure].of(log, test, runs)) for log in runs[variant] if usable
         ]
 
-    values, verdict = measured(test.of), "undecided"
+    values = measured(test.of)
     ours = estimate(values)
     if test.above:
         others = measured(test.above)
         if not (values and others):
             return Finding(test, "undecided", values, ours, estimate(others))
         result = contest(np.array(values), np.array(others))
-        verdict = {"better": "held", "worse": "not held"}.get(result.verdict, verdict)
-        return Finding(test, verdict, values, ours, estimate(others), result)  # type: ignore[arg-type]
+        verdict = _BY_CONTEST.get(result.verdict, "undecided")
+        return Finding(test, verdict, values, ours, estimate(others), result)
     least, most = test.within
     if ours.seeds < FEWEST_FOR_INTERVAL:
         return Finding(test, "undecided", values, ours)

@@ -8,9 +8,11 @@ from textual.app import ComposeResult
 
 from pgterm.charts.lines import SMALLEST, line_chart
 from pgterm.reports.inspection import Episode, Inspection, InspectRequest, Step
+from pgterm.reports.variance import MeasureRequest
 from pgterm.store.columns import ColumnLog
 from pgterm.tui.inspector.what_if import WhatIfDials
 from pgterm.tui.keys import Keys, key
+from pgterm.tui.lab.measured import MeasuredScreen
 from pgterm.tui.page import Page, tab_at, tab_strip
 from pgterm.tui.widgets import dials
 from pgterm.tui.widgets.asking import Asking
@@ -50,7 +52,8 @@ class InspectorScreen(Page):
         key("shift+tab", "section(-1)", "Go to the section before", first=True),
         key("left_square_bracket,left,h", "update(-1)", "The update before", "Update", "[ ]"),
         key("right_square_bracket,right,l", "update(1)", "The next update"),
-        key("w", "worst", "Jump to the worst collapse", "Worst collapse"),
+        key("w", "worst", "Jump to the worst collapse", "Worst"),
+        key("v", "variance", "Measure each estimator's variance here", "Variance"),
         key("down,j", "move(1)", "The next row"),
         key("up,k", "move(-1)", "The row before"),
         key("pagedown", "move(15)", "A page down"),
@@ -86,7 +89,7 @@ class InspectorScreen(Page):
     def caption(self) -> str:
         return title(self._log.header.config)
 
-    def on_mount(self) -> None:
+    def on_screen_resume(self) -> None:
         self._ask()
 
     def _ask(self) -> None:
@@ -172,9 +175,7 @@ class InspectorScreen(Page):
         self._ask()
 
     def on_key(self, event: events.Key) -> None:
-        if self._dials.take(event.key, event.character):
-            event.stop()
-            event.prevent_default()
+        self._dials.offer(event)
 
     def _click(self, column: int, _: int) -> None:
         if (index := tab_at(self._sections, column)) is not None:
@@ -197,6 +198,10 @@ class InspectorScreen(Page):
             self.action_update(worst.iteration - self._update)
         else:
             self.app.say("This run has no collapse.")
+
+    def action_variance(self) -> None:
+        request = MeasureRequest(str(self._log.path), self._update, self._log.header.config.env)
+        self.app.push_screen(MeasuredScreen(request))
 
     def action_move(self, by: int) -> None:
         self._rows.move(by)

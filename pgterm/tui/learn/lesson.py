@@ -7,7 +7,7 @@ from textual import events
 from textual.app import ComposeResult
 
 from pgterm.lessons.files import Lesson
-from pgterm.tui.keys import Keys, key
+from pgterm.tui.keys import Keys, key, key_hints
 from pgterm.tui.page import Page
 from pgterm.tui.widgets import dials
 from pgterm.tui.widgets.drawing import Drawing, Prose
@@ -99,13 +99,9 @@ class LessonScreen(Page):
         return self._sitting.exhibit.draw(*size, self.app.ascii_only)
 
     def _hints(self, *_: int) -> Text:
-        keys = {"enter": "checks your answer; with none, it shows it"}
-        if not self._sitting.open:
-            keys = {"j k": "choose a dial", "h l": "turn it"} | self._sitting.exhibit.ACTIONS
-        return Text("  ", no_wrap=True).join(
-            Text.assemble((name, "bold"), (f" {does.lower()}", "dim"))
-            for name, does in keys.items()
-        )
+        if self._sitting.open:
+            return key_hints({"enter": "checks your answer; with none, it shows it"})
+        return self._dials.hint(self._sitting.exhibit.ACTIONS)
 
     def _turn(self, name: str, value: float) -> None:
         self._sitting.exhibit.turn(name, value)
@@ -115,7 +111,7 @@ class LessonScreen(Page):
         sitting = self._sitting
         if sitting.open:
             taken = self._type(event.key, event.character or "")
-        elif not (taken := self._dials.take(event.key, event.character)):
+        elif not (taken := self._dials.offer(event)):
             taken = event.key in sitting.exhibit.ACTIONS
             if taken:
                 sitting.exhibit.act(event.key)

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from pgterm.config.variants import labels, variant_of
 from pgterm.store.columns import ColumnLog
+from pgterm.studies.gathering import one_for_each_seed
 from pgterm.tui.runs import Run
 from pgterm.tui.watch.timeline import Timeline
+from pgterm.views.ascii import spelt_out
 from pgterm.views.overlay import METRICS, Figure
 from pgterm.views.words import printable
 
@@ -20,13 +22,7 @@ class Row(NamedTuple):
 
     @property
     def logs(self) -> list[ColumnLog]:
-        """A run that was trained twice counts once, or its seed would narrow the band."""
-        logs = [run.log for run in self.runs if run.log and run.length]
-        return [
-            *{
-                log.header.config.seed: log for log in sorted(logs, key=lambda it: it.length)
-            }.values()
-        ]
+        return one_for_each_seed(run.log for run in self.runs if run.log and run.length)
 
 
 class Board:
@@ -80,7 +76,9 @@ class Board:
             for part in [runs] if self.grouped else [[run] for run in runs]:
                 seeds = {run.config.seed for run in part}
                 which = f"{len(seeds)} seeds" if len(seeds) > 1 else f"seed {min(seeds)}"
-                self.rows.append(Row(f"{name}, {which}", part, len(self.rows)))
+                self.rows.append(
+                    Row(f"{spelt_out(part[0].label) or name}, {which}", part, len(self.rows))
+                )
 
     @property
     def row(self) -> Row | None:

@@ -1,7 +1,6 @@
 """The board's charts: one metric, or every metric at once."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from rich.text import Text
 from textual import events
@@ -82,7 +81,7 @@ class Charts(Drawing):
         ]
         smoothing = f", mean of {board.smoothing}" * (board.smoothing > 1 and main)
         return line_chart(
-            series if main else [replace(each, band_label="") for each in series],
+            series if main else [each._replace(band_label="") for each in series],
             width,
             height,
             x_label=timeline.axis.label * main,

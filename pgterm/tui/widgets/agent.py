@@ -80,6 +80,7 @@ class Agent(Drawing):
 
     async def _film(self, request: PlayRequest) -> None:
         frames: list[Frame] = []
+        record = None
         async for record in self.app.worker.ask(request):
             if isinstance(record, Player):
                 player = record
@@ -96,6 +97,8 @@ class Agent(Drawing):
             elif isinstance(record, Done) and record.error:
                 self._said, self._failed, self._episode = printable(record.error), True, None
             self.redraw()
+        if not isinstance(record, Done):  # another screen took the worker
+            self._asked = None
         self._filming = False
         self.wake()
 

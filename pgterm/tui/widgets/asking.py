@@ -44,6 +44,7 @@ class Asking(Generic[T]):
         asked = None
         while (request := self._wanted) and request != asked:
             asked, self.error, self._asked_at = request, "", time.monotonic()
+            record = None
             async for record in self._page.app.worker.ask(request):
                 if isinstance(record, self._kind):
                     self.answer = record
@@ -54,6 +55,8 @@ class Asking(Generic[T]):
                 elif isinstance(record, Done):
                     self.error = printable(record.error or "")
                 self._heard()
+            if not isinstance(record, Done):  # another screen took the worker
+                self._wanted = None
         self._progress = None
         self._heard()
 

@@ -1,6 +1,6 @@
 """A row of dials: up and down choose one, left and right turn it, and a number can be typed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from rich.text import Text
 from textual import events
@@ -8,6 +8,7 @@ from textual.geometry import Size
 
 from pgterm.errors import UsageError
 from pgterm.lab.dials import Dial, read_number
+from pgterm.tui.keys import key_hints
 from pgterm.tui.widgets.drawing import Drawing
 from pgterm.views.ascii import spelt_out
 from pgterm.views.layout import lines
@@ -71,18 +72,27 @@ class Dials(Drawing):
             if 0 <= column < len(cell):
                 self._commit()
                 self._at = index
-                self.take({"<": "left", ">": "right"}.get(cell.plain[column], ""), None)
+                self._take({"<": "left", ">": "right"}.get(cell.plain[column], ""), None)
                 self._changed()
             column -= len(cell)
 
     def on_mouse_scroll_up(self) -> None:
-        self.take("right", None)
+        self._take("right", None)
 
     def on_mouse_scroll_down(self) -> None:
-        self.take("left", None)
+        self._take("left", None)
 
-    def take(self, key: str, character: str | None) -> bool:
-        """Whether the key was for the dials. The screen offers each, in the order typed."""
+    def hint(self, more: Mapping[str, str] | None = None) -> Text:
+        return key_hints({"j k": "choose a dial", "h l": "turn it"} | dict(more or {}))
+
+    def offer(self, event: events.Key) -> bool:
+        """The screen offers each key, in the order typed. One for the dials stops here."""
+        if taken := self._take(event.key, event.character):
+            event.stop()
+            event.prevent_default()
+        return taken
+
+    def _take(self, key: str, character: str | None) -> bool:
         if not self._dials:
             return False
         dial, typing = self._dials[self._at], bool(self._typed)

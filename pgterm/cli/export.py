@@ -1,0 +1,125 @@
+"""Write runs as a tidy CSV, the coursework's log.csv, TensorBoard's events, or a figure."""
+
+import argparse
+import importlib.util
+import os
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from pgterm.cli import output, plotting
+from pgterm.cli.parser import Parser
+from pgterm.errors import UsageError
+from pgterm.exports import tables
+from pgterm.store import folders
+from pgterm.store.files import export_to
+from pgterm.store.log import SessionLog
+from pgterm.studies import gathering
+from pgterm.views.comparison import picture
+from pgterm.views.words import printable
+
+_FIGURES = ("png", "svg", "pdf")
+_FORMATS = ("csv", "course", "tensorboard", *_FIGURES)
+
+Planned = dict[Path, Callable[[], Iterable[bytes]]]
+
+
+def add_arguments(parser: Parser) -> None:
+    plotting.add_curve_options(parser)
+    parser.add_argument(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="PATH",
+        help="a file; for tensorboard, or several course logs, a folder",
+    )
+    parser.add_argument(
+        "--format",
+        type=str.lower,
+        choices=_FORMATS,
+        help="default: by the ending of --out, and course for log.csv",
+    )
+    parser.add_argument("--title", help="for a figure")
+    parser.add_argument("--force", action="store_true", help="replace files that exist")
+    parser.add_json("the files written")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    out = Path(os.path.expanduser(arguments.out))  # noqa: PTH111
+    ending = out.suffix.lower().lstrip(".")
+    format = arguments.format or ("course" if out.name == "log.csv" else ending)
+    if format not in _FORMATS:
+        raise UsageError("end --out with .csv, .png, .svg or .pdf, or give a --format")
+    if ending in _FIGURES and ending != format:
+        raise UsageError(f"--out ends with .{ending}, but --format is {format}: change one")
+    planned = (
+        _figure(arguments, out, format) if format in _FIGURES else _data(arguments, out, format)
+    )
+    for path in planned:
+        if os.path.lexists(path) and not arguments.force:
+            raise UsageError(f"{path} exists: choose another --out, or replace it with --force")
+    for path, content in planned.items():
+        export_to(path, content())
+    print(
+        output.json_line([*map(str, planned)])
+        if arguments.json
+        else "\n".join(map(printable, planned))
+    )
+    return 0
+
+
+def _figure(arguments: argparse.Namespace, out: Path, format: str) -> Planned:
+    by_env, files, axis, metric = plotting.gather(arguments)
+    if len(by_env) > 1:
+        raise UsageError(f"a figure shows one environment, not {' and '.join(by_env)}: export each")
+    from pgterm.exports.figures import figure_bytes
+
+    ((env, variants),) = by_env.items()
+    shown = picture(arguments.title or env, variants, files, axis, metric, arguments.smooth)
+    return {out: lambda: [figure_bytes(shown, format)]}
+
+
+def _data(arguments: argparse.Namespace, out: Path, format: str) -> Planned:
+    drawing = [
+        name
+        for name in ("axis", "metric", "x", "y", "decimal", "title")
+        if getattr(arguments, name)
+    ]
+    if drawing or arguments.smooth > 1 or any(map(gathering.table_in, arguments.runs)):
+        culprit = (
+            f"--{drawing[0]}" if drawing else "--smooth" if arguments.smooth > 1 else "a CSV file"
+        )
+        raise UsageError(f"{culprit} is for figures; {format} holds all of a session's log")
+    logs = gathering.read_logs(gathering.log_paths(arguments.runs))
+    paths, configs = [log.path for log in logs], [log.header.config for log in logs]
+    if not paths:
+        raise UsageError("none of those sessions has an iteration")
+    if format == "csv":
+        return {out: lambda: tables.tidy(paths, configs)}
+    if format == "course":
+        if out.suffix.lower() != ".csv":
+            return _each(paths, out, "log.csv", tables.course)
+        if len(paths) > 1:
+            raise UsageError(
+                f"a course log holds one run, and there are {len(paths)}: make --out a folder"
+            )
+        return {out: lambda: [tables.course(SessionLog(paths[0]))]}
+    if not importlib.util.find_spec("tensorboard"):
+        raise UsageError("that format needs TensorBoard: pip install 'pgterm[tensorboard]'")
+    from pgterm.exports import events
+
+    return _each(paths, out, events.FILE_NAME, events.events)
+
+
+def _each(
+    paths: Sequence[Path], out: Path, file: str, write: Callable[[SessionLog], bytes]
+) -> Planned:
+    """A folder for each session, named by as much of its path as tells it from the rest."""
+    common = Path(os.path.commonpath([path.resolve().parent.parent for path in paths]))
+    return {
+        out
+        / (path.resolve().parent.relative_to(common) if path.name == folders.LOG else path.stem)
+        / file: (
+            lambda path=path: [write(SessionLog(path))]  # type: ignore[misc]
+        )
+        for path in paths
+    }

@@ -1,0 +1,93 @@
+"""From the names that a person gives to variants, each with its seeds."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from pgterm.config.variants import labels, variant_of
+from pgterm.errors import UsageError, notice
+from pgterm.store import folders
+from pgterm.store.columns import ColumnLog
+from pgterm.store.course import COURSE_COLUMNS
+from pgterm.store.spreadsheets import Columns, read_columns
+
+MOST_SESSIONS = 10_000
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+
+
+class Variant(NamedTuple):
+    label: str
+    logs: list[ColumnLog]
+
+
+class Table(NamedTuple):
+    """A curve from a CSV file."""
+
+    label: str
+    columns: Columns
+
+
+def table_in(name: str) -> Path | None:
+    """The file that this names, or the coursework's log.csv in the folder that it names."""
+    path = Path(os.path.expanduser(name))  # noqa: PTH111
+    if path.suffix.lower() in _TABLE_SUFFIXES:
+        return path
+    holds = [os.path.isfile(path / each) for each in ("log.csv", folders.LOG)]  # noqa: PTH113
+    return path / "log.csv" if holds == [True, False] else None
+
+
+def read_table(
+    path: Path, axis: str, metric: str, x: str | None, y: str | None, decimal: str | None
+) -> Table:
+    """Unless `x` and `y` name them, the columns are the coursework's or those of `export`."""
+    x_names, y_names = [
+        [given] if given else [COURSE_COLUMNS.get(field, field), field]
+        for given, field in ((x, axis), (y, metric))
+    ]
+    return Table("/".join(path.parts[-2:]), read_columns(path, x_names, y_names, decimal))
+
+
+def log_paths(names: Iterable[str]) -> list[Path]:
+    paths = [
+        *{path.resolve(): path for name in names for path in folders.find_sessions(name)}.values()
+    ]
+    if len(paths) > MOST_SESSIONS:
+        raise UsageError(f"that is {len(paths):,} sessions, past the limit of {MOST_SESSIONS:,}")
+    return paths
+
+
+def read_logs(paths: Sequence[Path]) -> list[ColumnLog]:
+    """Among many, one that is damaged or empty is passed over, with a notice."""
+    logs = []
+    for path in paths:
+        try:
+            if not (log := ColumnLog(path)).length:
+                raise UsageError(f"{path} holds no iteration")
+            logs.append(log)
+        except UsageError as error:
+            if len(paths) == 1:
+                raise
+            notice("Left out: %s.", error)
+    return logs
+
+
+def one_for_each_seed(logs: Iterable[ColumnLog]) -> list[ColumnLog]:
+    """A run that was trained twice counts once, or its seed would narrow the band."""
+    by_seed = {log.header.config.seed: log for log in sorted(logs, key=lambda log: log.length)}
+    return [by_seed[seed] for seed in sorted(by_seed)]
+
+
+def by_environment(logs: Sequence[ColumnLog]) -> dict[str, list[Variant]]:
+    """Returns on different environments do not compare, so each has its own variants."""
+    grouped: dict[str, dict[bytes, list[ColumnLog]]] = {}
+    for log in logs:
+        config = log.header.config
+        grouped.setdefault(config.env, {}).setdefault(variant_of(config), []).append(log)
+    found = {}
+    for env, variants in grouped.items():
+        names = labels([seeds[0].header.config for seeds in variants.values()])
+        found[env] = [*map(Variant, names, map(one_for_each_seed, variants.values()))]
+    if twice := len(logs) - sum(len(each.logs) for variants in found.values() for each in variants):
+        notice("%d of the sessions repeat another's settings and seed, and count once.", twice)
+    return found

@@ -1,0 +1,170 @@
+"""A comparison as a picture and in words."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from rich.text import Text
+
+from pgterm.charts.lines import Level, Series, line_chart
+from pgterm.charts.looks import legend
+from pgterm.stats.curve import smoothed
+from pgterm.stats.seeds import FEWEST_FOR_INTERVAL, Estimate
+from pgterm.studies.comparison import FINAL_SHARE, Comparison, Homework, Pair
+from pgterm.studies.gathering import Table, Variant
+from pgterm.views.layout import Column, lines, table_heading, table_row
+from pgterm.views.overlay import Figure, solved_level, variant_series
+from pgterm.views.words import count, counted, number, printable
+
+
+class Picture(NamedTuple):
+    """What both the terminal and an image file draw."""
+
+    title: str
+    series: list[Series]
+    x_label: str
+    y_label: str
+    level: Level | None
+
+
+def picture(
+    title: str,
+    variants: Sequence[Variant],
+    tables: Sequence[Table],
+    axis: Figure,
+    metric: Figure,
+    window: int = 1,
+) -> Picture:
+    series = []
+    for index, (label, logs) in enumerate(variants):
+        name = f"{printable(label)} ({counted(len(logs), 'seed')})"
+        # One curve belongs within the seeds' range, not within the interval of their mean.
+        series += variant_series(
+            logs, index, axis, metric, window, label=name, whole_range=bool(tables)
+        )
+    for index, (label, columns) in enumerate(tables, len(variants)):
+        series.append(Series(printable(label), columns.x, smoothed(columns.y, window), look=index))
+    x_label, y_label = (
+        (axis.label, metric.label) if variants else map(printable, tables[0].columns.names)
+    )
+    level = solved_level([log for each in variants for log in each.logs], metric)
+    return Picture(
+        printable(title),
+        series,
+        x_label,
+        y_label + (f", mean of {window}" if window > 1 else ""),
+        level,
+    )
+
+
+def draw(shown: Picture, width: int, height: int, ascii_only: bool) -> Text:
+    """The legend goes underneath, where it has room for every name."""
+    unnamed = [each._replace(label="") for each in shown.series]
+    chart = line_chart(
+        unnamed,
+        width,
+        height,
+        x_label=shown.x_label,
+        y_label=shown.y_label,
+        level=shown.level,
+        ascii_only=ascii_only,
+    )
+    names = [(each.look or 0, each.label) for each in shown.series if each.label]
+    return lines([Text(shown.title, "bold"), chart.text, *legend(names, width, ascii_only)])
+
+
+def with_interval(found: Estimate) -> str:
+    if not found.seeds:
+        return "-"
+    show = count if 1e4 <= found.iqm < 1e12 else number
+    return show(found.iqm) + (
+        f" [{show(found.low)}, {show(found.high)}]" if found.seeds > 1 else ""
+    )
+
+
+def score_tables(comparison: Comparison, width: int) -> list[Text]:
+    """One if it fits, and otherwise two."""
+    rows = [
+        [
+            printable(each.label),
+            str(each.seeds),
+            with_interval(each.final),
+            with_interval(each.area),
+            f"{each.collapsed} of {each.seeds}",
+            "-" if each.reached is None else f"{each.reached} of {each.seeds}",
+            "-" if each.to_target is None else _amount(each.to_target),
+        ]
+        for each in sorted(
+            comparison.variants, key=lambda each: -each.area.iqm if each.seeds else math.inf
+        )
+    ]
+    headings = ["variant", "seeds", "final", "area", "collapsed", "reached", "by"]
+    returns = comparison.metric.endswith("return")
+    kept = [0, 1, 2, 3, *[4] * returns, *[5, 6] * (comparison.target is not None)]
+    widths = [max(len(row[i]) for row in (headings, *rows)) + bool(i) for i in range(len(headings))]
+    made = []
+    for part in (
+        [kept]
+        if sum(widths[i] + 1 for i in kept) <= width or len(kept) == 4
+        else [kept[:4], [0, *kept[4:]]]
+    ):
+        columns = [Column(headings[i], widths[i], bool(i)) for i in part]
+        cells = (table_row(columns, [row[i] for i in part]) for row in rows)
+        made.append(lines([table_heading(columns), *cells]))
+    return made
+
+
+def _amount(value: float) -> str:
+    return count(value) if value >= 100 else number(value)
+
+
+def remarks(comparison: Comparison, unit: str) -> Iterator[str]:
+    yield (
+        f"Over the first {_amount(comparison.horizon)} {unit}, which all "
+        "reached. Final is the mean "
+        f"over the last {FINAL_SHARE:.0%} of them, and area the mean over all. Each is the seeds' "
+        "interquartile mean [95% bootstrap interval; with under "
+        f"{FEWEST_FOR_INTERVAL} seeds, their range]."
+        + (
+            ""
+            if comparison.target is None
+            else f" By is the median {unit} to reach {comparison.target:g}."
+        )
+    )
+    for each in comparison.variants:
+        if each.left_out:
+            yield (
+                f"{each.label}: {counted(each.left_out, 'seed')} failed or stopped "
+                "short, and so is not counted."
+            )
+    best = [pair for pair in comparison.pairs if pair.first == comparison.pairs[0].first]
+    yield from map(_of_pair, comparison.pairs if len(comparison.pairs) <= 6 else best)
+    yield from map(_of_homework, comparison.homework)
+
+
+def _of_pair(pair: Pair) -> str:
+    verdict = {
+        "too few seeds": f"too few seeds to tell; use {FEWEST_FOR_INTERVAL} or more",
+        "cannot tell": f"these seeds cannot tell them apart (p = {pair.p_value:.2g})",
+    }.get(pair.verdict, f"unlikely to be chance (p = {pair.p_value:.2g})")
+    return f"P({pair.first} > {pair.second}, by area) = {pair.probability:.2f}: {verdict}."
+
+
+def _of_homework(work: Homework) -> str:
+    said = (
+        f"{work.label} lies within the range of {work.variant}'s seeds for "
+        f"{work.inside:.0%} of the way"
+    )
+    if work.seeds_inside:
+        said += "; each seed lies within the others' for {:.0%} to {:.0%}".format(
+            *work.seeds_inside
+        )
+    said += f". By area it beats {work.seeds_below} of {work.seeds}."
+    if work.seeds < FEWEST_FOR_INTERVAL:
+        return f"{said} That is too few seeds to judge it."
+    if work.seeds_below in (0, work.seeds):
+        return (
+            f"{said} One right run in {(work.seeds + 1) / 2:g} is that far "
+            "out; try another seed of yours."
+        )
+    return f"{said} It looks like one more seed."

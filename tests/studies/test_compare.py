@@ -1,0 +1,138 @@
+import csv
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from running import train, write_log
+from scipy import stats
+
+import pgterm
+
+
+def variants(levels, seeds=5, length=10):
+    for estimator, level in levels.items():
+        for seed in range(seeds):
+            rising = np.linspace(0, level + seed, length)
+            write_log(
+                f"runs/{estimator}-{seed}",
+                solved=50.0,
+                options={"estimator": estimator, "seed": seed},
+                train_return=rising,
+            )
+
+
+def test_variants_are_grouped_scored_and_set_against_each_other(cli):
+    variants({"reinforce": 48, "gae": 90, "ppo": 91})
+    (found,) = cli("compare runs --json").records
+    by_label = {each["label"]: each for each in found["variants"]}
+    plain = by_label["reinforce"]
+    assert (found["horizon"], found["target"]) == (10_000, 50)
+    assert plain["finals"] == pytest.approx((48 + np.arange(5)) * 17 / 18)
+    assert plain["area"]["iqm"] == pytest.approx(stats.trim_mean(plain["areas"], 0.25))
+    assert (plain["reached"], plain["to_target"], by_label["gae"]["to_target"]) == (3, 10_000, 6000)
+    verdicts = {(pair["first"], pair["second"]): pair["verdict"] for pair in found["pairs"]}
+    assert verdicts == {
+        ("ppo", "gae"): "cannot tell",
+        ("ppo", "reinforce"): "better",
+        ("gae", "reinforce"): "better",
+    }
+    assert "IQM, 95% bootstrap interval" in cli("compare runs").out
+
+
+def test_what_would_mislead_is_said(cli):
+    variants({"reinforce": 48, "gae": 90}, seeds=3)
+    shutil.copytree("runs/gae-0", "runs/again")
+    cut = Path("runs/gae-1/log.jsonl")
+    cut.write_text("".join(cut.read_text().splitlines(True)[:3]))
+    Path("runs/reinforce-2/log.jsonl").write_text("broken\n")
+    outcome = cli("compare runs")
+    words = " ".join((outcome.out + outcome.err).split())
+    for said in (
+        "too few seeds to tell",
+        "gae: 1 seed failed or stopped short",
+        "count once",
+        "Left out: ",
+    ):
+        assert said in words
+
+
+def test_the_examples_compare_by_pattern_and_by_environment(cli):
+    (one,) = cli("compare 'examples/cartpole*' --json").records
+    assert [each["seeds"] for each in one["variants"]] == [3, 3]
+    assert len(cli("compare examples --json").records) == 4
+
+
+def test_homework_is_laid_over_runs_with_the_courseworks_conventions(cli):
+    train("mine", n_iter=8, seed=99, estimator="reward-to-go")
+    cli("export mine --out hw/log.csv")
+    outcome = cli("compare hw --seeds 5 --json --against 'python run_hw2.py -n 8 -rtg --no_gpu'")
+    (work,) = outcome.records[0]["homework"]
+    assert (work["label"], work["seeds"]) == ("hw/log.csv", 5)
+    assert 0 <= work["inside"] <= 1
+    assert (
+        pgterm.load(next(Path("sessions").glob("*/seed=1"))).header.config.time_limit == "terminal"
+    )
+    (both,) = cli("compare hw mine --y eval_averagereturn --json").records
+    assert both["metric"] == "eval_return"
+    assert both["variants"][0]["areas"] == both["variants"][1]["areas"]
+
+
+def test_a_tidy_csv_holds_every_record_and_no_formula(cli):
+    records = train("=cmd", n_iter=2, exp_name="=1+1", learning_rate=0.1)
+    train("other", n_iter=1, exp_name="-x", env="Pendulum-v1")
+    assert cli("export =cmd other --out out/all.csv").status == 0
+    with Path("out/all.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert [row["exp_name"] for row in rows] == ["'=1+1", "'=1+1", "'-x"]
+    assert [float(row["eval_return"]) for row in rows[:2]] == [each.eval_return for each in records]
+    assert rows[0]["config_learning_rate"] == "0.1"
+    assert float(rows[2]["train_return"]) < 0
+
+
+def test_tensorboards_own_reader_opens_the_events(cli):
+    reading = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    records = train("runs/a/x", n_iter=3)
+    train("runs/b/x", n_iter=1)
+    assert len(cli("export runs --format tensorboard --out tb --json").records[0]) == 2
+    scalars = reading.EventAccumulator("tb/a/x").Reload().Scalars("eval/return")
+    assert [(each.step, each.value) for each in scalars] == [
+        (each.env_steps, pytest.approx(each.eval_return)) for each in records
+    ]
+
+
+@pytest.mark.parametrize(
+    ("ending", "start"), [("png", b"\x89PNG"), ("svg", b"<?xml"), ("pdf", b"%PDF")]
+)
+def test_a_figure_keeps_names_as_text(cli, ending, start):
+    train("run", n_iter=3, exp_name=r"_$\bad{$")
+    assert cli(f"export run --out figure.{ending} --smooth 2").status == 0
+    content = Path(f"figure.{ending}").read_bytes()
+    assert content.startswith(start)
+    assert ending != "svg" or rb"_$\bad{$" in content
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("export run --out mine.csv", "exists: choose another --out"),
+        ("export run --out figure", "or give a --format"),
+        ("export examples --out a.png", "one environment"),
+        ("export examples --out log.csv", "make --out a folder"),
+        ("export run --out a.csv --metric kl", "--metric is for figures"),
+        ("export run --out mine.csv/a.csv", "cannot write"),
+        ("compare run --metric baseline_loss", "none of those sessions logs"),
+        ("compare run --metric score", "must be one of"),
+        ("compare nothing*", "no session at"),
+        ("compare absent.csv", "cannot read absent.csv"),
+        ("compare mine.csv --against '-n 1'", "choose --x and --y from precious"),
+    ],
+)
+def test_bad_input_is_explained_and_nothing_is_lost(cli, line, words):
+    train("run", n_iter=1)
+    Path("mine.csv").write_text("precious")
+    outcome = cli(line)
+    assert outcome.status == 2
+    assert words in outcome.err
+    assert sorted(each.name for each in Path().iterdir()) == ["mine.csv", "run"]
+    assert Path("mine.csv").read_text() == "precious"

@@ -1,0 +1,142 @@
+import os
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+from running import finish, launch, lines_in, results, train, wait_until
+
+import pgterm
+
+GRID = "sweep --vary estimator=reinforce,gae --vary gae_lambda=0,1 -n 4 -b 100 --json"
+
+# Each process that steps it leaves its id, and waits for as long as the file `hold` exists.
+HELD = """
+import os, pathlib, time, gymnasium
+from gymnasium.envs.classic_control import CartPoleEnv
+class Held(CartPoleEnv):
+    def __init__(self, home):
+        super().__init__()
+        self.home = pathlib.Path(home)
+    def reset(self, **options):
+        (self.home / f"pid-{os.getpid()}").touch()
+        while (self.home / "hold").exists():
+            time.sleep(0.01)
+        return super().reset(**options)
+gymnasium.register("Held-v0", Held, max_episode_steps=50)
+"""
+
+
+def digests(records):
+    return {Path(each["path"]).name: each["policy_digest"] for each in records}
+
+
+def test_each_run_is_the_one_that_train_gives_and_a_second_go_adds_only_what_is_missing(cli):
+    first = cli(f"{GRID} --seeds 2").records
+    assert len(first) == 6  # reinforce has no λ, so it is trained once
+    (path,) = [each["path"] for each in first if each["path"].endswith("gae-lambda=1_seed=2")]
+    alone = train(estimator="gae", gae_lambda=1, n_iter=4, batch_size=100, seed=2)
+    assert results(pgterm.load(path).iterations) == results(alone)
+
+    written = {log: log.stat().st_mtime_ns for log in Path().glob("sessions/sweep*/*/log.jsonl")}
+    again = cli(f"{GRID} --seeds 3")
+    assert "6 of 9 runs were already finished" in again.err
+    assert digests(first).items() < digests(again.records).items()
+    assert all(log.stat().st_mtime_ns == when for log, when in written.items())
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_sweep_saves_and_is_finished_to_the_same_bits(cli, ending):
+    line = "sweep -n 1500 -b 200 -eb 0 --seeds 2 --out sweep --json"
+    sweep = launch(line)
+    wait_until(lambda: lines_in("sweep/seed=1") > 3)
+    sweep.send_signal(ending)
+    assert finish(sweep).status == (130 if ending == signal.SIGINT else -9)
+    wait_until(
+        lambda: all(
+            pgterm.load(log).status() != "running" for log in Path().glob("sweep/*/log.jsonl")
+        )
+    )
+    assert pgterm.load("sweep/seed=1").status() == "stopped"
+    assert (
+        digests(cli(line).records)["seed=1"]
+        == train(n_iter=1500, batch_size=200, eval_batch_size=0)[-1].policy_digest
+    )
+
+
+def test_one_failed_run_does_not_stop_the_rest(cli):
+    outcome = cli("sweep --vary env=Nope-v0,CartPole-v1 -n 2 --seeds 2 --json")
+    assert outcome.status == 1
+    assert sorted(each["status"] for each in outcome.records) == ["failed"] * 2 + ["finished"] * 2
+    assert "2 of 4 runs failed" in outcome.err
+
+
+def sweep_and_kill_a_worker(more):
+    Path("held.py").write_text(HELD)
+    Path("hold").touch()
+    line = f"sweep --env held:Held-v0 --env-arg home={Path.cwd()} -n 3 -b 100 --seeds 3 --json"
+    sweep = launch(f"{line} --threads 1 {more}")
+    wait_until(lambda: any(Path().glob("pid-*")))
+    pid = int(next(Path().glob("pid-*")).name[4:])
+    listening = listening_addresses(pid)
+    os.kill(pid, signal.SIGKILL)
+    Path("hold").unlink()
+    return line, finish(sweep), listening
+
+
+def listening_addresses(pid):
+    """Of that process and its ancestors below this one, in /proc's hexadecimal."""
+    sockets = set()
+    while pid not in (0, 1, os.getpid()):
+        sockets |= {
+            os.path.realpath(each).rpartition("[")[2][:-1]
+            for each in Path(f"/proc/{pid}/fd").iterdir()
+        }
+        pid = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+    rows = [
+        row.split()
+        for table in Path("/proc/net").glob("tcp*")
+        for row in table.read_text().splitlines()[1:]
+    ]
+    return {row[1].split(":")[0] for row in rows if row[3] == "0A" and row[9] in sockets}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_a_killed_worker_is_replaced_and_its_run_is_done_next_time(cli):
+    line, outcome, _ = sweep_and_kill_a_worker("")
+    assert [each["status"] for each in outcome.records] == ["failed", "finished", "finished"]
+    assert "ended by signal 9" in outcome.err
+    assert cli(line).status == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_ray_retries_a_lost_workers_run_and_gives_the_local_bits(cli):
+    pytest.importorskip("ray")
+    line, outcome, listening = sweep_and_kill_a_worker("--ray --out far")
+    assert outcome.status == 0, outcome.err
+    assert listening and all(address.endswith("0100007F") for address in listening)
+    assert digests(outcome.records) == digests(cli(f"{line} --out near").records)
+    assert (
+        cli("resume far/seed=1 --env held:Held-v0 -n 4 --json").records[-1]["status"] == "finished"
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("--vary lamda=0,1", "no option 'lamda'"),
+        ("--vary lr", "needs values"),
+        ("--vary lr=0.1,x", "needs a number"),
+        ("--vary gae-lambda=0,1", "reinforce would ignore --gae-lambda"),
+        ("--vary lr=1,2 -lr 3", "given twice"),
+        ("--vary seed=1,2 --seeds 2", "not both"),
+        ("--vary b=1,2 --seeds 9000", "past the limit of 10,000"),
+        ("--out taken -n 2", "holds a run with another --n-iter"),
+    ],
+)
+def test_bad_input_is_explained_before_anything_trains(cli, line, words):
+    train("taken/seed=1", n_iter=1)
+    outcome = cli(f"sweep {line}")
+    assert outcome.status == 2
+    assert words in outcome.err
+    assert not Path("sessions").exists()
