@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgterm.kernels.arrays import ZERO, Doubles, Floats, Ints, aligned_zeros
+from pgterm.kernels.arrays import ZERO, Doubles, Floats, Ints, Single, aligned_zeros
 from pgterm.kernels.jit import helper
 
 BETA_1, BETA_2 = 0.9, 0.999
@@ -41,13 +41,18 @@ def norm(gradient: Floats, columns: Doubles) -> float:
 
 
 @helper
+def unbiased(steps: int, rate: float, epsilon: float) -> tuple[Single, Single]:
+    """The step size and ε that make up for both moments having started at zero."""
+    unbias = math.sqrt(1 - math.pow(BETA_2, float(steps)))
+    size = rate * unbias / (1 - math.pow(BETA_1, float(steps)))
+    return np.float32(size), np.float32(epsilon * unbias)
+
+
+@helper
 def step(adam: Adam, weights: Floats, gradient: Floats, scale: float, rate: float) -> None:
     """Move the weights against `scale * gradient`."""
     adam.steps[0] += 1
-    count = float(adam.steps[0])
-    unbias = math.sqrt(1 - math.pow(BETA_2, count))
-    size = np.float32(rate * unbias / (1 - math.pow(BETA_1, count)))
-    epsilon = np.float32(adam.epsilon * unbias)
+    size, epsilon = unbiased(adam.steps[0], rate, adam.epsilon)
     means, squares, slopes, flat = adam.mean.flat, adam.square.flat, gradient.flat, weights.flat
     for i in range(weights.size):
         slope = np.float32(scale) * slopes[i]

@@ -10,6 +10,7 @@ import functools
 import hashlib
 import os
 import pickle
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -34,7 +35,7 @@ compile_listeners: list[Callable[[str], None]] = []
 def folder() -> Path:
     """Where this exact source, compiler and CPU keep their kernels."""
     versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
-    settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
+    settings = sorted(item for item in os.environ.items() if re.match("NUMBA_(?!.*CUDA)", item[0]))
     digest = hashlib.sha256(repr((versions, settings, cpu.NAME, cpu.FEATURES, cpu.TILING)).encode())
     for source in sorted(Path(__file__).parent.rglob("*.py")):
         digest.update(source.read_bytes())

@@ -22,7 +22,7 @@ LOSS, ENTROPY, APPROX_KL, CLIP_FRACTION, SURROGATE, CLIPPED_SURROGATE = range(6)
 MEASURES = 6
 
 # An action that became this much likelier has left any trust region; more would overflow.
-_LOG_RATIO_LIMIT = 20.0
+LOG_RATIO_LIMIT = 20.0
 
 
 class Loss(NamedTuple):
@@ -74,7 +74,7 @@ def _surrogate(
     loss: Loss, log_ratio: float, advantage: float, sums: Doubles
 ) -> tuple[float, float]:
     """PPO's objective for one sample, and its slope with respect to log π(a|s)."""
-    ratio = math.exp(min(log_ratio, _LOG_RATIO_LIMIT))
+    ratio = math.exp(min(log_ratio, LOG_RATIO_LIMIT))
     bounded = clamp(ratio, 1 - loss.clip, 1 + loss.clip)
     unclipped = ratio * advantage
     clipped = min(unclipped, bounded * advantage)

@@ -5,6 +5,8 @@ import math
 from pgterm.kernels.arrays import Doubles, Floats
 from pgterm.kernels.jit import kernel
 
+SPREAD_FLOOR = 1e-8
+
 
 @kernel
 def summarise(values: Doubles) -> tuple[float, float, float, float]:
@@ -24,7 +26,7 @@ def summarise(values: Doubles) -> tuple[float, float, float, float]:
 def standardise(values: Doubles, mean: float, deviation: float, out: Doubles) -> None:
     """Centre and rescale, given `summarise`'s figures. Equal values become zeros."""
     for i in range(len(values)):
-        out[i] = (values[i] - mean) / (deviation + 1e-8)
+        out[i] = (values[i] - mean) / (deviation + SPREAD_FLOOR)
 
 
 @kernel

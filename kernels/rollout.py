@@ -15,7 +15,7 @@ from pgterm.kernels.activations import clamp
 from pgterm.kernels.arrays import Doubles, Floats, Ints
 from pgterm.kernels.atomics import fetch_add
 from pgterm.kernels.envs import Dynamics
-from pgterm.kernels.jit import helper, kernel
+from pgterm.kernels.jit import helper, inline, kernel
 from pgterm.kernels.mlp import Activations, forward, set_input
 from pgterm.kernels.network import Network
 from pgterm.kernels.tape import (
@@ -66,33 +66,51 @@ def all_finite(values: Floats) -> bool:
     return finite
 
 
+@inline
+def choose(
+    head: tuple[bool, Floats, Ints, Floats],
+    outputs: Floats,
+    room: Floats,
+    tape: Tape,
+    row: int,
+    key: int,
+    step: int,
+    applied: Floats,
+) -> int:
+    """Sample and record an action from the network's outputs. Returns GOING, or a fault."""
+    (continuous, spread, choices, bounds), action = head, tape.actions[row]
+    if not all_finite(outputs):
+        return BAD_ACTION
+    if continuous:
+        gaussian.sample(outputs, spread, key, step, action)
+        tape.log_probabilities[row] = gaussian.log_probability(outputs, spread, action)
+    else:
+        softmax.normalise(choices, outputs, room)
+        softmax.sample(choices, room, key, step, action)
+        tape.log_probabilities[row] = softmax.log_probability(choices, outputs, action)
+    for j in range(len(outputs)):
+        tape.outputs[row, j] = outputs[j]
+    for j in range(len(action)):
+        applied[j] = clamp(action[j], bounds[0, j], bounds[1, j])
+    return GOING
+
+
 @kernel
 def act(actor: Actor, tape: Tape, row: int, key: int, step: int, applied: Floats) -> int:
-    """Sample and record an action for the observation at `row`. Returns GOING, or a fault."""
-    network, action = actor.network, tape.actions[row]
+    """Act on the observation at `row`."""
+    network = actor.network
     if not all_finite(tape.observations[row]):
         return BAD_OBSERVATION
     set_input(network, tape.observations[row], actor.activations.inputs[0])
     forward(network, actor.activations, 1)
-    outputs = actor.activations.outputs[0]
-    if not all_finite(outputs):
-        return BAD_ACTION
-    if network.shape.gaussian:
-        gaussian.sample(outputs, network.spread, key, step, action)
-        tape.log_probabilities[row] = gaussian.log_probability(outputs, network.spread, action)
-    else:
-        softmax.normalise(actor.choices, outputs, actor.probabilities)
-        softmax.sample(actor.choices, actor.probabilities, key, step, action)
-        tape.log_probabilities[row] = softmax.log_probability(actor.choices, outputs, action)
-    for j in range(len(outputs)):
-        tape.outputs[row, j] = outputs[j]
-    for j in range(len(action)):
-        applied[j] = clamp(action[j], actor.bounds[0, j], actor.bounds[1, j])
-    return GOING
+    head = network.shape.gaussian, network.spread, actor.choices, actor.bounds
+    return choose(
+        head, actor.activations.outputs[0], actor.probabilities, tape, row, key, step, applied
+    )
 
 
 @helper
-def _play(
+def play(
     env: Dynamics,
     state: Any,
     actor: Actor,
@@ -161,7 +179,7 @@ def play_episodes(
     while fetch_add(counters, STEPS_EXPECTED, 0) < wanted:
         fetch_add(counters, STEPS_EXPECTED, typical)
         lane.episodes[0] = played[count, 0] = fetch_add(counters, EPISODES_CLAIMED, 1)
-        stop = played[count, 1] = _play(env, state, actor, lane, 0, tape, row, len(tape.rewards))
+        stop = played[count, 1] = play(env, state, actor, lane, 0, tape, row, len(tape.rewards))
         fetch_add(counters, STEPS_EXPECTED, stop - row - typical)
         row, count = stop, count + 1
     return count
@@ -179,23 +197,28 @@ def play_lanes(
             return
         row, stop = lane * length, (lane + 1) * length
         while row < stop:
-            row = _play(env, states[lane], actor, lanes, lane, tape, row, stop)
+            row = play(env, states[lane], actor, lanes, lane, tape, row, stop)
+
+
+@helper
+def retrace_lane(env: Dynamics, state: Any, lanes: Lanes, lane: int) -> None:
+    """Bring an environment back to where `lanes` says it is, by repeating its actions.
+
+    The return so far is recomputed. If the episode now ends sooner, its lane starts the next.
+    """
+    episode = rng.substream(lanes.streams[lane], lanes.episodes[lane])
+    env.reset(state, rng.substream(episode, _RESET))
+    lanes.returns[lane] = 0.0
+    for age in range(lanes.ages[lane]):
+        reward, ending = env.step(state, lanes.actions[lane, age])
+        lanes.returns[lane] += reward
+        if ending != GOING:
+            lanes.ages[lane], lanes.returns[lane] = 0, 0.0
+            lanes.episodes[lane] += 1
+            break
 
 
 @kernel
 def retrace(env: Dynamics, states: Any, lanes: Lanes) -> None:
-    """Bring the environments back to where `lanes` says they are, by repeating their actions.
-
-    The returns so far are recomputed. If an episode now ends sooner, its lane starts the next.
-    """
     for lane in range(len(lanes.ages)):
-        episode = rng.substream(lanes.streams[lane], lanes.episodes[lane])
-        env.reset(states[lane], rng.substream(episode, _RESET))
-        lanes.returns[lane] = 0.0
-        for age in range(lanes.ages[lane]):
-            reward, ending = env.step(states[lane], lanes.actions[lane, age])
-            lanes.returns[lane] += reward
-            if ending != GOING:
-                lanes.ages[lane], lanes.returns[lane] = 0, 0.0
-                lanes.episodes[lane] += 1
-                break
+        retrace_lane(env, states[lane], lanes, lane)

@@ -6,8 +6,6 @@ Discrete space has one entry, a MultiDiscrete space several. Their scores lie en
 
 import math
 
-import numpy as np
-
 from pgterm.kernels import rng
 from pgterm.kernels.arrays import ONE, ZERO, Floats, Ints, Single
 from pgterm.kernels.jit import inline
@@ -69,7 +67,7 @@ def divergence(old: Floats, new: Floats) -> Single:
     """KL(old ‖ new), from log-probabilities."""
     total = ZERO
     for j in range(len(old)):
-        total += np.exp(old[j]) * (old[j] - new[j])
+        total += math.exp(old[j]) * (old[j] - new[j])
     return total
 
 
@@ -98,6 +96,6 @@ def slopes(
             slope = of_log_probability * ((ONE if j == taken else ZERO) - p)
             slope -= of_entropy * p * (new[j] + spread)
             if of_divergence:
-                slope += of_divergence * (p - np.exp(old[j]))
+                slope += of_divergence * (p - math.exp(old[j]))
             probabilities[j] = slope
         start = stop

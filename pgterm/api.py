@@ -59,11 +59,12 @@ def resume(
     total_steps: int | None = None,
     env: str | None = None,
     threads: int | None = None,
+    device: str | None = None,
 ) -> Training:
     """Continue a session, as `pgterm resume` does."""
     from pgterm.learn import resume as resuming
 
-    return Training(resuming.resume(session, n_iter, total_steps, env, threads))
+    return Training(resuming.resume(session, n_iter, total_steps, env, threads, device))
 
 
 def load(session: str | Path) -> Session:

@@ -4,14 +4,16 @@ import argparse
 
 from pgterm.cli import output
 from pgterm.cli.parser import Parser
+from pgterm.config import OPTIONS
 from pgterm.views.words import count
 
 _COLUMNS = "{:<26} {:>7} {:>16} {:>8} {:>8}"
 
 
 def add_arguments(parser: Parser) -> None:
+    parser.add_argument("--device", choices=OPTIONS["device"].choices, default="cpu")
     parser.add_threads()
-    parser.add_json("the CPU and its rates")
+    parser.add_json("the device and its rates")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -20,6 +22,8 @@ def run(arguments: argparse.Namespace) -> int:
     from pgterm.studies.speed import rates
 
     explain_compiling()
+    if arguments.device == "cuda":
+        return _on_gpu(arguments)
     if arguments.json:
         measured = [rate._asdict() for rate in rates(arguments.threads)]
         output.print_json({"cpu": cpu.NAME, "tiling": cpu.TILING.name, "rates": measured})
@@ -31,4 +35,24 @@ def run(arguments: argparse.Namespace) -> int:
         share = f"{rate.share_of_peak:.0%}"
         print(_COLUMNS.format(rate.name, rate.threads, *figures, share), flush=True)
     output.say("GFLOP/s counts the networks' multiply-adds, not the environment's arithmetic.")
+    return 0
+
+
+def _on_gpu(arguments: argparse.Namespace) -> int:
+    from pgterm.learn.devices import require_cuda
+
+    require_cuda()
+    from pgterm.kernels.cuda import device
+    from pgterm.studies.speed_cuda import rates
+
+    if arguments.json:
+        measured = [rate._asdict() for rate in rates(arguments.threads)]
+        output.print_json({"gpu": device.name(), "rates": measured})
+        return 0
+    print(device.name())
+    for name, unit, per_second, beside, ratio in rates(arguments.threads):
+        print(
+            f"{name:<28}{count(per_second):>6} {unit + '/s':<10} {ratio:.3g} times {beside}",
+            flush=True,
+        )
     return 0

@@ -3,6 +3,7 @@
 import argparse
 
 from pgterm.cli.parser import Parser, whole_number
+from pgterm.config import OPTIONS
 
 
 def add_arguments(parser: Parser) -> None:
@@ -15,6 +16,9 @@ def add_arguments(parser: Parser) -> None:
         "--total-steps", type=whole_number, metavar="TOTAL", help="a new length, in steps"
     )
     parser.add_permitted_env()
+    parser.add_argument(
+        "--device", choices=OPTIONS["device"].choices, help="default: the run's own"
+    )
     parser.add_threads()
     parser.add_json("the header, then the log's new lines as they are written")
     parser.add_ascii()
@@ -25,4 +29,4 @@ def run(arguments: argparse.Namespace) -> int:
     from pgterm.learn.resume import resume
 
     options = arguments.n_iter, arguments.total_steps, arguments.env, arguments.threads
-    return drive(lambda: resume(arguments.session, *options), arguments)
+    return drive(lambda: resume(arguments.session, *options, arguments.device), arguments)

@@ -44,8 +44,6 @@ def check(config: RunConfig) -> None:
         raise UsageError("--target needs evaluation: raise -eb/--eval-batch-size above 0")
     if config.anneal_lr != (config.anneal_horizon is not None):
         raise UsageError("--anneal-horizon has no effect without --anneal-lr: add that, or drop it")
-    if config.device == "cuda":
-        raise UsageError("this pgterm has no CUDA back end: use --device cpu")
     if config.method.is_ppo:
         _check_ppo(config)
 

@@ -6,6 +6,7 @@ from pgterm.envs.players import Batch, Players, sound_batch
 from pgterm.errors import notice
 from pgterm.kernels import rng, rollout
 from pgterm.kernels.jit import clock
+from pgterm.kernels.tape import Tape
 from pgterm.store.checkpoints import Arrays, require
 
 
@@ -18,7 +19,11 @@ class LaneCollector:
         self._lanes.streams[:] = [rng.stream(seed, rng.Purpose.LANES, i) for i in range(count)]
 
     def collect(self, steps: int) -> Batch:
-        players, started = self._players, clock()
+        started, tape = clock(), self._play(steps)
+        return sound_batch(tape, clock() - started, "training")
+
+    def _play(self, steps: int) -> Tape:
+        players = self._players
         play, dynamics = players.runnable(rollout.play_lanes), players.env.dynamics
         tape, claimed = players.new_tape(steps), np.zeros(1, np.int64)
 
@@ -26,7 +31,11 @@ class LaneCollector:
             play(dynamics, self._states, players.actors[rank], self._lanes, tape, claimed)
 
         players.team.run(players.threads_for(steps, len(self._states)), work)
-        return sound_batch(tape, clock() - started, "training")
+        return tape
+
+    def _retrace(self) -> None:
+        players = self._players
+        players.runnable(rollout.retrace)(players.env.dynamics, self._states, self._lanes)
 
     def state(self) -> Arrays:
         """An environment cannot be saved, but its episode's key and actions bring it back."""
@@ -48,10 +57,10 @@ class LaneCollector:
         lanes.episodes[:], lanes.ages[:] = saved["lane_episodes"], ages
         for lane, taken in enumerate(np.split(actions, ages.cumsum()[:-1])):
             lanes.actions[lane, : len(taken)] = taken
-        self._players.runnable(rollout.retrace)(env.dynamics, self._states, lanes)
+        self._retrace()
         if (lanes.ages != ages).any() or (lanes.returns != saved["lane_returns"]).any():
             notice(
                 "The episodes in progress came out differently when replayed, so this run will "
                 "differ from an unbroken one: the environment depends on more than its seed, or "
-                "the CPU or a library changed."
+                "the device or a library changed."
             )

@@ -15,7 +15,7 @@ from pgterm.store.checkpoints import Arrays
 class CpuModel:
     def __init__(self, shape: Shape, team: Team, epsilon: float = 1e-8) -> None:
         self.network = new_network(shape)
-        self._team = team
+        self._team, self.epsilon = team, epsilon
         self._positions = positions(self.network)
         self._adam = new_adam(self.network.weights, epsilon)
         self._scratch = [
@@ -83,7 +83,7 @@ class CpuModel:
         return np.asarray(self._gradients[0].take(self._positions))
 
     def copy(self) -> "CpuModel":
-        twin = CpuModel(self.network.shape, self._team, self._adam.epsilon)
+        twin = CpuModel(self.network.shape, self._team, self.epsilon)
         twin.restore("", self.state(""))
         twin.network.scaler[:] = self.network.scaler
         return twin

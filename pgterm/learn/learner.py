@@ -2,9 +2,13 @@
 
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from pgterm.estimators import Credit, Trajectories
+from pgterm.kernels import rng
 from pgterm.kernels.arrays import Doubles, Floats, Ints
-from pgterm.kernels.losses import Loss
+from pgterm.kernels.descent import GRADIENT_NORM, Schedule
+from pgterm.kernels.losses import LOSS, Loss
 from pgterm.kernels.network import Network
 from pgterm.kernels.tape import Tape
 from pgterm.store.checkpoints import Arrays
@@ -24,6 +28,22 @@ class Plan(NamedTuple):
     critic_rate: float
     max_norm: float
     max_kl: float
+
+    def order(self, count: int) -> Ints:
+        """The order of the samples in each epoch."""
+        if self.minibatches == 1:
+            return np.arange(count)[np.newaxis]
+        order = np.empty((self.policy_epochs, count), np.int64)
+        rng.fill_permutations(self.shuffle_key, order)
+        return order
+
+    def schedules(self, order: Ints) -> tuple[Schedule, Schedule]:
+        """The policy's and the critic's."""
+        batches, max_norm = self.minibatches, self.max_norm
+        return (
+            Schedule(order, self.policy_epochs, batches, self.policy_rate, max_norm, self.max_kl),
+            Schedule(order, self.critic_epochs, batches, self.critic_rate, max_norm),
+        )
 
 
 class PolicyReport(NamedTuple):
@@ -46,6 +66,26 @@ class CriticReport(NamedTuple):
     gradient_norm: float
     value_mean: float  # these two are from before the update
     explained_variance: float | None
+
+
+def _means(reports: Doubles) -> list[float]:
+    return [total / len(reports) for total in reports.sum(axis=0).tolist()]
+
+
+def policy_report(steps: Doubles, taken: int, kl: float, advantage_std: float) -> PolicyReport:
+    """From each step's report of a descent."""
+    return PolicyReport._make([*_means(steps), taken, kl, advantage_std])
+
+
+def critic_report(
+    last_epoch: Doubles, value_mean: float, spread: float, missed: float
+) -> CriticReport:
+    """`spread` is that of the targets, and `missed` that of their errors before the update."""
+    means, explained = (
+        _means(last_epoch),
+        1 - (missed / spread) * (missed / spread) if spread else None,
+    )
+    return CriticReport(means[LOSS], means[GRADIENT_NORM], value_mean, explained)
 
 
 class Learner(Protocol):

@@ -60,7 +60,8 @@ class ResumedRun(Run):
             if (new.policy_digest, new.env_steps) != (old.policy_digest, old.env_steps):
                 notice(
                     "Iteration %d came out differently: the environment ignores its seed, or the "
-                    "CPU or a library changed. The run goes on from there; the old log is in %s.",
+                    "device or a library changed. The run goes on from "
+                    "there; the old log is in %s.",
                     new.iteration,
                     self._writer.keep_copy_of_log(),
                 )
@@ -84,6 +85,7 @@ def resume(
     total_steps: int | None = None,
     env: str | None = None,
     threads: int | None = None,
+    device: str | None = None,
 ) -> Run:
     path, team = folders.find_log(session), team_of(threads)
     if path.name != folders.LOG:
@@ -95,6 +97,7 @@ def resume(
     try:
         log = SessionLog(path)
         config = _extended(permitted_config(log, env), log, n_iter, total_steps)
+        config = replace(config, device=typed("device", device or config.device))
         header = replace(log.header, config=config)
         return ResumedRun(header, checked_environment(config), writer, team, log)
     except BaseException:

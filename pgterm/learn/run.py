@@ -14,8 +14,8 @@ from pgterm.config import RunConfig, check
 from pgterm.envs.environment import Environment
 from pgterm.envs.opening import open_environment
 from pgterm.errors import RunError, UsageError
-from pgterm.kernels import cpu
 from pgterm.kernels.team import Team
+from pgterm.learn.devices import describe, require_cuda
 from pgterm.learn.memory import check_fits
 from pgterm.learn.trainer import Trainer
 from pgterm.machine import usable_cores
@@ -81,7 +81,9 @@ class Run:
         self._end_early(End("failed", message.encode(errors="replace").decode()))
         if isinstance(error, RunError):
             error.args = (message,)
-        elif isinstance(error, MemoryError):
+        elif isinstance(error, MemoryError) or "OUT_OF_MEMORY" in str(
+            error
+        ):  # the second is CUDA's
             raise RunError(f"iteration {iteration}: out of memory; lower -b or -s") from None
         raise error
 
@@ -137,8 +139,15 @@ def team_of(threads: int | None) -> Team:
 
 def checked_environment(config: RunConfig) -> Environment:
     check(config)
+    if config.device == "cuda":
+        require_cuda()
     env = open_environment(config)
     check_fits(config, env)
+    if config.device == "cuda":
+        from pgterm.learn.cuda import readiness
+
+        readiness.check_fits(config, env)
+        readiness.check_kernels(config, env)
     return env
 
 
@@ -155,7 +164,7 @@ def start(config: RunConfig, out: Path | None = None, threads: int | None = None
             "pgterm": pgterm.__version__,
             "python": platform.python_version(),
             **{name: sys.modules[name].__version__ for name in libraries if name in sys.modules},
-            "cpu": f"{platform.machine()} {cpu.NAME} {cpu.TILING.name}",
+            **describe(config),
         },
         environment=EnvironmentFacts(
             env.stepper, spaces.inputs, spaces.outputs, env.time_limit, env.solved

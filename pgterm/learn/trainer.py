@@ -6,15 +6,14 @@ import numpy as np
 
 from pgterm.config import RunConfig
 from pgterm.envs.environment import Environment
-from pgterm.envs.episodes import EpisodeCollector, Request
-from pgterm.envs.lanes import LaneCollector
-from pgterm.envs.players import Batch, Players
+from pgterm.envs.episodes import Request
+from pgterm.envs.players import Batch
 from pgterm.kernels import tape
 from pgterm.kernels.arrays import Ints
 from pgterm.kernels.jit import clock
 from pgterm.kernels.rng import Purpose, stream
 from pgterm.kernels.team import Team
-from pgterm.learn.cpu import CpuLearner
+from pgterm.learn.devices import equip
 from pgterm.learn.learner import Learner
 from pgterm.learn.normalisers import ObservationNormaliser, RewardNormaliser
 from pgterm.learn.planning import adapted_penalty, plan_for
@@ -33,14 +32,10 @@ class Trainer:
         self, config: RunConfig, env: Environment, team: Team, learner: Learner | None = None
     ) -> None:
         self.config = config
-        self.learner = learner or CpuLearner(config, env.spaces, team)
+        self.learner, self.episodes, self._lanes = equip(config, env, team, learner)
         self.iteration = self.env_steps = self.eval_steps = 0
         self._kl_penalty = config.kl_penalty
-
-        players = Players(env, self.learner.policy, config.raw_actions, team)
         lanes = config.num_envs if config.method.is_ppo else 1
-        self.episodes = EpisodeCollector(players)
-        self._lanes = LaneCollector(players, lanes, config.seed) if config.method.is_ppo else None
         self._observations = (
             ObservationNormaliser(env.spaces.inputs) if config.normalize_observations else None
         )

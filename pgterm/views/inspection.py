@@ -25,7 +25,7 @@ def verdict(seen: Inspection) -> Text:
         (f"This is NOT the recorded update {seen.update}.", "bold red"),
         f" Recomputing gives digest {seen.policy_digest[:8]} where the log has "
         f"{printable(seen.logged_digest[:8])}, and differs from update {seen.first_difference} on. "
-        "The CPU or a library differs, or the environment ignores its seed.",
+        "The device or a library differs, or the environment ignores its seed.",
     )
 
 

@@ -104,7 +104,6 @@ def test_every_own_environment_has_tuned_settings_that_flags_override():
         ("--env Taxi-v4 --tuned", "no settings for Taxi-v4"),
         ("-s 8192 -l 64", "--layer-size"),
         ("--env Humanoid-v5 -b 1e8 -eb 1e8", "GB of memory"),
-        ("--device cuda", "--device cpu"),
     ],
 )
 def test_bad_options_are_named_before_anything_is_written(cli, line, words):

@@ -24,7 +24,7 @@ _USUAL_TOO = ("n_step", "clip", "normalize_advantages", "baseline_learning_rate"
 _ORDER = [
     name
     for name in dict.fromkeys([*_USUAL, *_USUAL_TOO, *OPTIONS])
-    if name not in ("env", "estimator", "device", "env_args")
+    if name not in ("env", "estimator", "env_args")
 ] + ["env_args"]
 _INSTEAD_OF = {"n_iter": "total_steps", "total_steps": "n_iter"}
 

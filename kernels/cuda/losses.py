@@ -1,0 +1,163 @@
+"""Each sample's loss, and its slope at the network's outputs: one thread to a sample, in float32.
+
+The policy heads are the CPU's own source. `Loss` and `Samples` hold float32 here.
+"""
+
+import math
+
+import numpy as np
+from numba import cuda
+
+from pgterm.kernels import gaussian, softmax
+from pgterm.kernels.arrays import ONE, ZERO, Single
+from pgterm.kernels.cuda.device import DeviceArray, inline, kernel
+from pgterm.kernels.cuda.mlp import clamp
+from pgterm.kernels.cuda.twins import twin
+from pgterm.kernels.losses import (
+    APPROX_KL,
+    CLIP_FRACTION,
+    CLIPPED_SURROGATE,
+    ENTROPY,
+    KL_PENALTY,
+    LOG_RATIO_LIMIT,
+    LOSS,
+    MEASURES,
+    POLICY_GRADIENT,
+    SURROGATE,
+    Loss,
+    Samples,
+)
+
+_LOG_RATIO_LIMIT = np.float32(LOG_RATIO_LIMIT)
+
+_normalise = twin(softmax.normalise)
+_softmax_log_probability, _gaussian_log_probability = (
+    twin(softmax.log_probability),
+    twin(gaussian.log_probability),
+)
+_softmax_entropy, _gaussian_entropy = twin(softmax.entropy), twin(gaussian.entropy)
+_softmax_divergence, _gaussian_divergence = twin(softmax.divergence), twin(gaussian.divergence)
+_softmax_slopes, _gaussian_slopes = twin(softmax.slopes), twin(gaussian.slopes)
+
+
+@inline
+def _objective(
+    loss: Loss,
+    log_probability: Single,
+    old: Single,
+    advantage: Single,
+    entropy: Single,
+    divergence: Single,
+    measures: DeviceArray,
+) -> Single:
+    """Write the sample's measures, and return its objective's slope along log π(a|s)."""
+    for measure in range(MEASURES):
+        measures[measure] = ZERO
+    gain, push = log_probability * advantage, advantage
+    if loss.kind != POLICY_GRADIENT:
+        log_ratio = log_probability - old
+        ratio = math.exp(min(log_ratio, _LOG_RATIO_LIMIT))
+        bounded = clamp(ratio, ONE - loss.clip, ONE + loss.clip)
+        unclipped = ratio * advantage
+        clipped = min(unclipped, bounded * advantage)
+        # Near 1, r − 1 − log r would lose all its digits in float32.
+        measures[APPROX_KL] = math.expm1(min(log_ratio, _LOG_RATIO_LIMIT)) - log_ratio
+        measures[CLIP_FRACTION] = ONE if bounded != ratio else ZERO
+        measures[SURROGATE], measures[CLIPPED_SURROGATE] = unclipped, clipped
+        if loss.kind == KL_PENALTY:
+            gain, push = unclipped - loss.kl_penalty * divergence, unclipped
+        else:
+            gain, push = clipped, ZERO if clipped < unclipped else unclipped
+    measures[LOSS], measures[ENTROPY] = -(gain + loss.entropy_bonus * entropy), entropy
+    return push
+
+
+@inline
+def _weights(loss: Loss, share: Single, push: Single) -> tuple[Single, Single, Single]:
+    return -share * push, -share * loss.entropy_bonus, share * loss.kl_penalty
+
+
+@kernel
+def softmax_slopes(
+    loss: Loss,
+    samples: Samples,
+    rows: DeviceArray,
+    share: Single,
+    outputs: DeviceArray,
+    slopes: DeviceArray,
+    measures: DeviceArray,
+) -> None:
+    i = cuda.grid(1)
+    if i < len(rows):
+        row, choices = rows[i], samples.choices
+        new, old, action = outputs[i], samples.outputs[row], samples.actions[row]
+        _normalise(choices, new, slopes[i])
+        push = _objective(
+            loss,
+            _softmax_log_probability(choices, new, action),
+            samples.log_probabilities[row],
+            samples.targets[row],
+            _softmax_entropy(new, slopes[i]),
+            _softmax_divergence(old, new) if loss.kind == KL_PENALTY else ZERO,
+            measures[i],
+        )
+        _softmax_slopes(choices, new, old, action, _weights(loss, share, push), slopes[i])
+
+
+@kernel
+def gaussian_slopes(
+    loss: Loss,
+    samples: Samples,
+    rows: DeviceArray,
+    share: Single,
+    outputs: DeviceArray,
+    slopes: DeviceArray,
+    measures: DeviceArray,
+    spread: DeviceArray,
+    log_std_slopes: DeviceArray,
+) -> None:
+    i = cuda.grid(1)
+    if i < len(rows):
+        row = rows[i]
+        new, old, action = outputs[i], samples.outputs[row], samples.actions[row]
+        push = _objective(
+            loss,
+            _gaussian_log_probability(new, spread, action),
+            samples.log_probabilities[row],
+            samples.targets[row],
+            _gaussian_entropy(spread),
+            _gaussian_divergence(old, samples.spread, new, spread)
+            if loss.kind == KL_PENALTY
+            else ZERO,
+            measures[i],
+        )
+        for j in range(len(new)):
+            log_std_slopes[i, j] = ZERO
+        weights = _weights(loss, share, push)
+        _gaussian_slopes(
+            new, spread, old, samples.spread, action, weights, slopes[i], log_std_slopes[i]
+        )
+
+
+@kernel
+def value_slopes(
+    loss: Loss,
+    samples: Samples,
+    rows: DeviceArray,
+    share: Single,
+    outputs: DeviceArray,
+    slopes: DeviceArray,
+    measures: DeviceArray,
+) -> None:
+    i = cuda.grid(1)
+    if i < len(rows):
+        value, target = outputs[i, 0], samples.targets[rows[i]]
+        error = push = value - target
+        if loss.clip > ZERO:
+            old = samples.outputs[rows[i], 0]
+            held = clamp(value, old - loss.clip, old + loss.clip) - target
+            if abs(held) > abs(error):
+                error, push = held, ZERO
+        for measure in range(MEASURES):
+            measures[i, measure] = error * error if measure == LOSS else ZERO
+        slopes[i, 0] = (share + share) * push

@@ -1,0 +1,121 @@
+"""A layer's forward and backward passes over a batch, all in float32.
+
+Weights are [outputs, inputs], as in a checkpoint. A gradient is summed over chunks of rows, each
+into its own row of `partials`, which is laid out like the parameters.
+"""
+
+from numba import cuda, float32
+
+from pgterm.kernels import activations
+from pgterm.kernels.arrays import ONE, ZERO
+from pgterm.kernels.cuda.device import DeviceArray, inline, kernel
+from pgterm.kernels.cuda.tiles import PATCH, SIDE, corner, multiply
+from pgterm.kernels.cuda.twins import twin
+
+LINEAR, TANH, RELU = range(3)
+
+clamp, _tanh = twin(activations.clamp), twin(activations.tanh)
+
+
+@inline
+def activated(total: float, activation: int) -> float:
+    if activation == TANH:
+        total = _tanh(total)
+    elif activation == RELU and total < ZERO:
+        total = ZERO  # type: ignore[assignment]
+    return total
+
+
+@inline
+def scaled(value: float, scaler: DeviceArray, j: int) -> float:
+    return clamp((value - scaler[0, j]) * scaler[1, j], -scaler[2, j], scaler[2, j])  # type: ignore[no-any-return]
+
+
+@kernel
+def gather_inputs(
+    observations: DeviceArray, rows: DeviceArray, scaler: DeviceArray, inputs: DeviceArray
+) -> None:
+    entry, width = cuda.grid(1), inputs.shape[1]
+    if entry < len(rows) * width:
+        i, j = entry // width, entry % width
+        inputs[i, j] = scaled(observations[rows[i], j], scaler, j)
+
+
+@kernel
+def forward(
+    below: DeviceArray,
+    rows: int,
+    weights: DeviceArray,
+    biases: DeviceArray,
+    activation: int,
+    above: DeviceArray,
+) -> None:
+    sums = cuda.local.array((PATCH, PATCH), float32)
+    outputs, inputs = weights.shape
+    multiply(sums, below, True, rows, weights, True, outputs, 0, inputs)
+    top, left = corner()
+    for i in range(PATCH):
+        for j in range(PATCH):
+            row, column = top + SIDE * i, left + SIDE * j
+            if row < rows and column < outputs:
+                above[row, column] = activated(sums[i, j] + biases[column], activation)
+
+
+@kernel
+def backward(
+    deltas: DeviceArray,
+    rows: int,
+    weights: DeviceArray,
+    below: DeviceArray,
+    activation: int,
+    onward: DeviceArray,
+) -> None:
+    """From the slopes at a layer's sums to those at the sums of the layer below."""
+    sums = cuda.local.array((PATCH, PATCH), float32)
+    outputs, inputs = weights.shape
+    multiply(sums, deltas, True, rows, weights, False, inputs, 0, outputs)
+    top, left = corner()
+    for i in range(PATCH):
+        for j in range(PATCH):
+            row, column = top + SIDE * i, left + SIDE * j
+            if row < rows and column < inputs:
+                seen = below[row, column]
+                slope = ONE - seen * seen if activation == TANH else ONE if seen > ZERO else ZERO
+                onward[row, column] = sums[i, j] * slope
+
+
+@kernel
+def weight_slopes(
+    deltas: DeviceArray, below: DeviceArray, rows: int, partials: DeviceArray, offset: int
+) -> None:
+    sums = cuda.local.array((PATCH, PATCH), float32)
+    outputs, inputs = deltas.shape[1], below.shape[1]
+    chunk, chunks = cuda.blockIdx.z, len(partials)
+    multiply(
+        sums,
+        deltas,
+        False,
+        outputs,
+        below,
+        False,
+        inputs,
+        rows * chunk // chunks,
+        rows * (chunk + 1) // chunks,
+    )
+    top, left = corner()
+    for i in range(PATCH):
+        for j in range(PATCH):
+            row, column = top + SIDE * i, left + SIDE * j
+            if row < outputs and column < inputs:
+                partials[chunk, offset + row * inputs + column] = sums[i, j]
+
+
+@kernel
+def column_sums(values: DeviceArray, rows: int, partials: DeviceArray, offset: int) -> None:
+    """For whatever each row simply adds to: biases, log standard deviations and measures."""
+    entry, width, chunks = cuda.grid(1), values.shape[1], len(partials)
+    if entry < chunks * width:
+        chunk, column, total = entry // width, entry % width, ZERO
+        for row in range(rows * chunk // chunks, rows * (chunk + 1) // chunks):
+            total += values[row, column]
+        partials[chunk, offset + column] = total

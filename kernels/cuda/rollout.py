@@ -1,0 +1,128 @@
+"""The compiled environments on the device, with a thread for each lane or episode.
+
+The loop, the physics, the policy heads and the random streams are the CPU's own source. Only the
+network's forward pass is written here.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+from numba import cuda
+
+from pgterm.kernels import rollout
+from pgterm.kernels.arrays import ZERO
+from pgterm.kernels.cuda.device import DeviceArray, inline, kernel
+from pgterm.kernels.cuda.mlp import activated, scaled
+from pgterm.kernels.cuda.twins import twin, with_methods
+from pgterm.kernels.rollout import Lanes
+from pgterm.kernels.tape import BAD_OBSERVATION, Tape
+
+LANES_IN_A_BLOCK = 64  # few, so that a few thousand lanes still spread over every multiprocessor
+
+
+class Policy(NamedTuple):
+    weights: DeviceArray  # in a checkpoint's order
+    sizes: DeviceArray  # the inputs, then each layer's outputs
+    activation: int
+    gaussian: bool
+    spread: DeviceArray
+    scaler: DeviceArray
+    choices: DeviceArray
+    bounds: DeviceArray
+    scratch: DeviceArray  # [2, the widest layer, threads], so that threads' reads lie together
+
+
+@inline
+def _outputs(
+    policy: Policy, observation: DeviceArray, thread: int
+) -> tuple[DeviceArray, DeviceArray]:
+    """The network's outputs, and as much room beside them."""
+    scratch, sizes, weights = policy.scratch, policy.sizes, policy.weights
+    for j in range(sizes[0]):
+        scratch[0, j, thread] = scaled(observation[j], policy.scaler, j)
+    layers, first = len(sizes) - 1, 0
+    for layer in range(layers):
+        inputs, outputs = sizes[layer], sizes[layer + 1]
+        for j in range(outputs):
+            total = ZERO
+            for i in range(inputs):
+                total += weights[first + j * inputs + i] * scratch[layer % 2, i, thread]
+            total += weights[first + outputs * inputs + j]
+            scratch[1 - layer % 2, j, thread] = (
+                activated(total, policy.activation) if layer + 1 < layers else total
+            )
+        first += outputs * (inputs + 1)
+    last, outputs = layers % 2, sizes[layers]
+    return scratch[last, :outputs, thread], scratch[1 - last, :outputs, thread]
+
+
+_all_finite, _choose = twin(rollout.all_finite), twin(rollout.choose)
+
+
+@inline
+def _act(policy: Policy, tape: Tape, row: int, key: int, step: int, applied: DeviceArray) -> int:
+    if not _all_finite(tape.observations[row]):
+        return BAD_OBSERVATION
+    outputs, room = _outputs(policy, tape.observations[row], cuda.grid(1))
+    head = policy.gaussian, policy.spread, policy.choices, policy.bounds
+    return _choose(head, outputs, room, tape, row, key, step, applied)
+
+
+_play: Any = twin(rollout.play, act=_act)
+_retrace_lane = twin(rollout.retrace_lane)
+
+
+class Rollouts(NamedTuple):
+    play: Any
+    retrace: Any
+
+
+def rollouts_for(env: Any) -> Rollouts:
+    """Each environment gets its own kernels, with its constants compiled in."""
+    return _rollouts(type(env), *env)  # type: ignore[arg-type]
+
+
+@functools.cache
+def _rollouts(kind: Any, *constants: Any) -> Rollouts:
+    env = with_methods(kind(*constants), "reset", "observe", "step")
+
+    @kernel
+    def play(
+        states: DeviceArray, policy: Policy, lanes: Lanes, tape: Tape, lengths: DeviceArray
+    ) -> None:
+        """Fill each lane's equal share of the tape, or with `lengths` play one episode in it."""
+        lane, share = cuda.grid(1), len(tape.rewards) // len(lanes.ages)
+        if lane < len(lanes.ages):
+            row, stop = lane * share, (lane + 1) * share
+            while row < stop:
+                row = _play(env, states[lane], policy, lanes, lane, tape, row, stop)
+                if len(lengths):
+                    lengths[lane] = row - lane * share
+                    break
+
+    @kernel
+    def retrace(states: DeviceArray, lanes: Lanes) -> None:
+        lane = cuda.grid(1)
+        if lane < len(lanes.ages):
+            _retrace_lane(env, states[lane], lanes, lane)
+
+    return Rollouts(play, retrace)
+
+
+@kernel
+def take_rows(source: Tape, rows: DeviceArray, target: Tape) -> None:
+    i = cuda.grid(1)
+    if i < len(rows):
+        row = rows[i]
+        for j in range(source.observations.shape[1]):
+            target.observations[i, j] = source.observations[row, j]
+        for j in range(source.outputs.shape[1]):
+            target.outputs[i, j] = source.outputs[row, j]
+        for j in range(source.actions.shape[1]):
+            target.actions[i, j] = source.actions[row, j]
+        target.log_probabilities[i] = source.log_probabilities[row]
+        target.rewards[i], target.endings[i] = source.rewards[row], source.endings[row]
+        if source.endings[row]:
+            target.returns[i], target.lengths[i] = source.returns[row], source.lengths[row]
+            for j in range(source.observations.shape[1]):
+                target.final_observations[i, j] = source.final_observations[row, j]

@@ -1,0 +1,1 @@
+"""The learner on a GPU, behind the same protocol as the CPU's."""

@@ -1,0 +1,111 @@
+"""Whole runs on the device follow the CPU's."""
+
+import numpy as np
+import pytest
+from running import results, train, trainer_for
+
+import pgterm
+from pgterm.envs.catalogue import CATALOGUE
+from pgterm.estimators import ESTIMATORS
+from pgterm.kernels.cuda import device, scans
+from pgterm.learn.cuda import readiness
+
+pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered in scalar")
+
+TINY = {
+    "n_iter": 2,
+    "batch_size": 12,
+    "eval_batch_size": 4,
+    "ep_len": 5,
+    "n_layers": 1,
+    "layer_size": 4,
+}
+LANES = {"num_envs": 2, "epochs": 2, "minibatches": 2}
+COMPILED = [name for name, entry in CATALOGUE.items() if entry.stepper == "compiled"]
+
+
+@pytest.fixture
+def unchecked(monkeypatch):
+    """The check before each run has tests of its own, and is slow to simulate."""
+    monkeypatch.setattr(readiness, "check_kernels", lambda *_: None)
+
+
+def tiny(estimator, **more):
+    method = ESTIMATORS[estimator]
+    own = LANES if method.is_ppo else {"baseline_gradient_steps": 2} if method.has_critic else {}
+    return TINY | own | {"estimator": estimator, "discount": 0.9} | more
+
+
+def assert_close(records, others):
+    for ours, theirs in zip(results(records), results(others), strict=True):
+        numbers = {name: value for name, value in theirs.items() if isinstance(value, int | float)}
+        assert {name: ours[name] for name in numbers} == pytest.approx(numbers, rel=2e-3, abs=2e-5)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *(
+            tiny(name, env=("CartPole-v1", "Pendulum-v1")[i % 2])
+            for i, name in enumerate(ESTIMATORS)
+        ),
+        tiny("ppo", env="InvertedPendulum-v4", target_kl=1e-9),
+        tiny("gae", env="FrozenLake-v1", normalize_advantages=True, activation="relu", n_layers=2),
+    ],
+    ids=lambda options: f"{options['estimator']}-{options['env']}",
+)
+def test_a_run_follows_the_cpus(unchecked, options):
+    assert_close(train(device="cuda", **options), train(**options))
+
+
+@pytest.mark.parametrize("env", COMPILED)
+@pytest.mark.parametrize("estimator", ["reinforce", "ppo"])
+def test_the_device_plays_the_cpus_episodes(unchecked, env, estimator):
+    options = tiny(estimator, env=env, batch_size=70, ep_len=30)
+    gpu, cpu = (trainer_for(device=where, **options) for where in ("cuda", "cpu"))
+    for _ in range(2):
+        found, expected = gpu.collect(), cpu.collect()
+        assert found.tape.endings.tolist() == expected.tape.endings.tolist()
+        for name in ("observations", "outputs", "actions", "log_probabilities", "rewards"):
+            np.testing.assert_allclose(
+                getattr(found.tape, name), getattr(expected.tape, name), atol=2e-4
+            )
+        assert found.returns == pytest.approx(expected.returns, abs=1e-3)
+        gpu.restore(gpu.state())
+
+
+def test_a_run_repeats_and_resumes_on_either_device(unchecked, cli):
+    options = tiny("ppo", env="Pendulum-v1", epochs=1, minibatches=1, eval_batch_size=0)
+    whole = train(device="cuda", **options | {"n_iter": 3})
+    train("run", device="cuda", **options | {"n_iter": 1})
+    assert results(pgterm.resume("run", 2)) == results(whole[1:2])
+    assert cli("resume run -n 3 --device cpu").status == cli("replay run").status == 0
+    assert_close(pgterm.load("run").iterations, whole)
+
+    train("other", **options)
+    assert_close(list(pgterm.resume("other", 3, device="cuda")), whole[2:])
+
+
+def test_the_command_checks_the_kernels_first_and_refuses_wrong_ones(cli, monkeypatch):
+    line = "train --device cuda --estimator gae -n 1 -b 10 -eb 0 -s 4 -bgs 1 --json"
+    outcome = cli(line)
+    assert outcome.records[0]["versions"]["gpu"] == device.name()
+    assert outcome.records[-1]["status"] == "finished"
+
+    monkeypatch.setattr(scans, "solve", lambda a, b: b)
+    outcome = cli(line)
+    assert (outcome.status, outcome.out) == (2, "")
+    assert "disagrees with the CPU's" in outcome.err
+
+
+def test_too_little_memory_is_told_with_the_option_to_lower(cli, monkeypatch):
+    monkeypatch.setattr(device, "free_bytes", lambda: 1e9)
+    outcome = cli("train --device cuda --estimator ppo -b 2048000")
+    assert outcome.status == 2
+    assert "1.0 GB is free: lower -b/--batch-size" in outcome.err
+
+
+def test_bench_measures_it(unchecked, cli):
+    (found,) = cli("bench --device cuda --json").records
+    assert len(found["rates"]) >= 3
+    assert all(rate["per_second"] > 0 and rate["ratio"] > 0 for rate in found["rates"])
