@@ -12,6 +12,7 @@ from pathlib import Path
 from measuring import compare, pgterm, run
 
 HERE = Path(__file__).resolve().parent
+DRIVERS = HERE.parents[2] / "shared" / "peers"
 
 EXERCISE = "--env_name CartPole-v0 -n 100 -b 1000 -rtg -na"
 # The peers normalise neither observations nor rewards, and are timed without evaluation.
@@ -201,7 +202,7 @@ if __name__ == "__main__":
     parser.add_argument("checks", nargs="*", help=f"any of {', '.join(CHECKS)} (default: all)")
     parser.add_argument("--torch", help="a Python that has PyTorch and Stable-Baselines3")
     parser.add_argument("--rejax", help="a Python that has rejax")
-    parser.add_argument("--drivers", type=Path, default=HERE.parents[2] / "shared" / "peers")
+    parser.add_argument("--drivers", type=Path, default=DRIVERS)
     parser.add_argument("--turns", type=int, default=5)
     ARGUMENTS = parser.parse_args()
     for name in ARGUMENTS.checks or CHECKS:
