@@ -1,6 +1,7 @@
 """What is told to the user as a message, not a traceback: failures, and notices."""
 
 import contextlib
+import importlib.util
 import logging
 from collections.abc import Callable, Iterator
 
@@ -38,3 +39,10 @@ class EnvironmentCrash(RunError):
 
     def __init__(self, env: str, doing: str, cause: BaseException) -> None:
         super().__init__(f"{env} raised {type(cause).__name__} in {doing}: {cause}")
+
+
+def require_extra(extra: str, module: str, wanted_by: str) -> None:
+    if not importlib.util.find_spec(module):
+        raise UsageError(
+            f"{wanted_by} needs the {extra} extra: in pgterm's checkout, pip install '.[{extra}]'"
+        )

@@ -106,5 +106,5 @@ def test_the_command_follows_the_cpu_under_the_simulator_as_it_comes():
 def test_with_no_gpu_it_says_so_and_writes_nothing():
     outcome = finish(launch("train --device cuda", {"CUDA_VISIBLE_DEVICES": ""}))
     assert outcome.status == 2
-    assert "use --device cpu" in outcome.err
+    assert re.search("use --device cpu|needs the cuda extra", outcome.err)
     assert not Path("sessions").exists()

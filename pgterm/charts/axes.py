@@ -22,12 +22,12 @@ class Axis(NamedTuple):
         return self.low + (self.high - self.low) * min(max(cell / (self.cells - 1), 0), 1)
 
 
-def _round_steps(least: float, whole: bool) -> Iterator[float]:
+def _round_steps(least: float) -> Iterator[float]:
     """Round numbers from `least` upwards."""
     power = math.floor(math.log10(least))
     while True:
         steps = (digit * 10.0**power for digit in (1, 2, 2.5, 5))
-        yield from (step for step in steps if step >= least and (step.is_integer() or not whole))
+        yield from (step for step in steps if step >= least)
         power += 1
 
 
@@ -47,12 +47,12 @@ def _widened(low: float, high: float) -> tuple[float, float]:
     return low - room, high + room
 
 
-def vertical(low: float, high: float, cells: int, whole: bool = False) -> Axis:
+def vertical(low: float, high: float, cells: int) -> Axis:
     """Ticks a whole number of rows apart, on the tightest range that holds the data."""
     low, high = _widened(low, high)
     options = []
     for apart in range(2 if cells > 4 else 1, min(max(cells // 2, 2) + 1, 9)):
-        for step in _round_steps((high - low) * apart / (cells - 1) * (1 - 1e-9), whole):
+        for step in _round_steps((high - low) * apart / (cells - 1) * (1 - 1e-9)):
             # Each row is step/apart. Try the bottom on a tick first, then on any row.
             bottom = math.floor(low / step * apart + 1e-9)
             rows = math.ceil(high / step * apart - 1e-9) - bottom
@@ -73,10 +73,10 @@ def vertical(low: float, high: float, cells: int, whole: bool = False) -> Axis:
     return Axis(bottom * row, (bottom + cells - 1) * row, cells, ticks)
 
 
-def horizontal(low: float, high: float, cells: int, whole: bool = False) -> Axis:
+def horizontal(low: float, high: float, cells: int) -> Axis:
     """Ticks about ten columns apart or more, over exactly this range."""
     low, high = _widened(low, high)
-    step = next(_round_steps((high - low) * 9 / cells, whole))
+    step = next(_round_steps((high - low) * 9 / cells))
     ticks = {
         round((count * step - low) / (high - low) * (cells - 1)): _label(count * step, step)
         for count in range(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1)
@@ -85,6 +85,14 @@ def horizontal(low: float, high: float, cells: int, whole: bool = False) -> Axis
 
 
 def as_powers(axis: Axis) -> Axis:
-    """The same axis of logarithms, labelled with what they are the logarithms of."""
-    powers = {cell: 10 ** float(label) for cell, label in axis.ticks.items()}
-    return axis._replace(ticks={cell: f"{float(f'{each:.2g}'):g}" for cell, each in powers.items()})
+    """The same axis of logarithms, with round ticks of what they are the logarithms of."""
+    powers = range(math.floor(axis.low), math.ceil(axis.high) + 1)
+    for digits in ((1,), (1, 3), (1, 2, 5), range(1, 10)):
+        values = [digit * 10.0**power for power in powers for digit in digits]
+        values = [
+            each for each in values if axis.low - 1e-9 <= math.log10(each) <= axis.high + 1e-9
+        ]
+        if len(values) >= 3:
+            break
+    kept = values[:: max(math.ceil(len(values) / max(len(axis.ticks), 2)), 1)]
+    return axis._replace(ticks={axis.cell_of(math.log10(each)): f"{each:g}" for each in kept})

@@ -167,12 +167,10 @@ def line_chart(
         low, high = min(low, level.value), max(high, level.value)
     else:
         level = None
-    y = axes.vertical(low, high, height - 3, whole=logarithmic and high - low > 2)
+    y = axes.vertical(low, high, height - 3)
     y = axes.as_powers(y) if logarithmic else y
     margin = max(map(len, y.ticks.values()), default=0)
-    x = axes.horizontal(
-        *x_range, width - margin - 1, whole=logarithmic and x_range[1] - x_range[0] > 2
-    )
+    x = axes.horizontal(*x_range, width - margin - 1)
     plot = _Plot(axes.as_powers(x) if logarithmic else x, y, ascii_only)
     lines, bands = ([_cut(each, -math.inf, drawn_to) for each in all_] for all_ in (lines, bands))
 

@@ -1,14 +1,13 @@
 """Write runs as a tidy CSV, the coursework's log.csv, TensorBoard's events, or a figure."""
 
 import argparse
-import importlib.util
 import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from pgterm.cli import output, plotting
 from pgterm.cli.parser import Parser
-from pgterm.errors import UsageError
+from pgterm.errors import UsageError, require_extra
 from pgterm.exports import tables
 from pgterm.store import folders
 from pgterm.store.files import export_to
@@ -103,8 +102,7 @@ def _data(arguments: argparse.Namespace, out: Path, format: str) -> Planned:
                 f"a course log holds one run, and there are {len(paths)}: make --out a folder"
             )
         return {out: lambda: [tables.course(SessionLog(paths[0]))]}
-    if not importlib.util.find_spec("tensorboard"):
-        raise UsageError("that format needs TensorBoard: pip install 'pgterm[tensorboard]'")
+    require_extra("tensorboard", "tensorboard", "--format tensorboard")
     from pgterm.exports import events
 
     return _each(paths, out, events.FILE_NAME, events.events)

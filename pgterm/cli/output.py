@@ -71,10 +71,10 @@ class ProgressLine:
         self._rewrites, self._showing = sys.stderr.isatty(), False
         self._shown_at = time.monotonic()
 
-    def show(self, doing: str, done: int = 0, of: int = 0) -> None:
+    def show(self, line: str) -> None:
         if time.monotonic() - self._shown_at < (0.1 if self._rewrites else 15):
             return
-        self._shown_at, line = time.monotonic(), f"{doing}: {done:,} of {of:,}" if of else doing
+        self._shown_at = time.monotonic()
         if self._rewrites:
             self._showing = True
             print(f"\r\x1b[K{line[:79]}\r", end="", file=sys.stderr, flush=True)

@@ -18,7 +18,11 @@ def add_arguments(parser: Parser) -> None:
 
 
 def _summary(folder: Path) -> dict[str, Any]:
-    where = {"name": folders.name_of(folder), "path": str(folder.absolute())}
+    where = {
+        "name": folders.name_of(folder),
+        "path": str(folder.absolute()),
+        "example": folders.is_example(folder),
+    }
     try:
         log = ThinnedLog(folder)
         status = log.status()

@@ -58,11 +58,8 @@ def result_of(ended: Ended) -> dict[str, Any]:
 class _Progress(output.ProgressLine):
     def __init__(self, jobs: Sequence[Job]) -> None:
         super().__init__()
-        self._jobs, self._whole, self._began = (
-            len(jobs),
-            sum(job.cost for job in jobs),
-            time.monotonic(),
-        )
+        self._jobs, self._whole = len(jobs), sum(job.cost for job in jobs)
+        self._began = time.monotonic()
         self._done: dict[object, float] = {}
         self._said: set[str] = set()
         self.ended = 0

@@ -1,5 +1,6 @@
 """The stepper for any Gymnasium environment: the same three methods, in Python."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,9 @@ from pgterm.kernels.arrays import Floats
 from pgterm.kernels.tape import GOING, TERMINATED, TIME_LIMIT, UNSTABLE
 
 _SEEDS = 2**31  # environments pass theirs on to np.random.seed, or to C
+
+# An observation too large for float32 gets a message of its own.
+warnings.filterwarnings("ignore", "overflow encountered in cast", module=__name__)
 
 
 @dataclass

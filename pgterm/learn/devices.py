@@ -1,6 +1,6 @@
 """The learner and the collectors for a run's device. CUDA is imported only if asked for."""
 
-import importlib.util
+import importlib
 import platform
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from pgterm.envs.environment import Environment
 from pgterm.envs.episodes import EpisodeCollector
 from pgterm.envs.lanes import LaneCollector
 from pgterm.envs.players import Players
-from pgterm.errors import UsageError
+from pgterm.errors import UsageError, require_extra
 from pgterm.kernels import cpu
 from pgterm.kernels.team import Team
 from pgterm.learn.cpu import CpuLearner
@@ -23,10 +23,7 @@ class Equipment(NamedTuple):
 
 
 def require_cuda() -> None:
-    if not importlib.util.find_spec("numba_cuda"):
-        raise UsageError(
-            "--device cuda needs its extra: pip install 'pgterm[cuda]', or use --device cpu"
-        )
+    require_extra("cuda", "numba_cuda", "--device cuda")
     from numba import cuda
 
     if not cuda.is_available():

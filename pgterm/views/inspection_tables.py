@@ -106,11 +106,12 @@ def step_in_full(step: Step, continuous: bool) -> Text:
 
 def epochs_table(epochs: Sequence[Epoch]) -> Table:
     headings = "epoch", "steps", "least", "5%", "median", "95%", "most", "outside", "silenced", "KL"
-    columns = [Column(heading, max(len(heading), 5) + 1, True) for heading in headings]
+    columns = [Column(heading, max(len(heading) + 1, 6), True) for heading in headings[:-1]]
+    columns.append(Column(headings[-1], 7, True))
 
     def row(numbered: tuple[int, Epoch]) -> Text:
         index, epoch = numbered
-        shares = f"{epoch.outside_clip:.1%}", f"{epoch.silenced:.1%}", f" {epoch.kl:.4f}"
+        shares = f"{epoch.outside_clip:.1%}", f"{epoch.silenced:.1%}", f"{epoch.kl:.4f}"
         return table_row(columns, [str(index), str(epoch.steps), *map(_n, epoch.ratios), *shares])
 
     return Table(table_heading(columns), [*enumerate(epochs, 1)], row)

@@ -1,6 +1,7 @@
 """How long sweeps, comparisons, the inspector and the variance lab take, from launch to exit."""
 
 import argparse
+import itertools
 import json
 import shlex
 import statistics
@@ -51,13 +52,11 @@ def exact(turns):
 
 def inspecting(_):
     """In each variant's first seed, the update that is the most steps past a checkpoint."""
-    for log in sorted(ARGUMENTS.runs.glob("*/*seed-1/log.jsonl")):
+    for log in sorted(ARGUMENTS.runs.glob("*/*seed=1/log.jsonl")):
         records = [*map(json.loads, log.read_text("utf-8").splitlines())][1:-1]
         steps = [0, *(record["env_steps"] for record in records)]
         saved = sorted(int(each.stem) for each in log.parent.glob("checkpoints/*.npz"))
-        first, stop = max(
-            zip(saved, saved[1:], strict=False), key=lambda gap: steps[gap[1]] - steps[gap[0]]
-        )
+        first, stop = max(itertools.pairwise(saved), key=lambda gap: steps[gap[1]] - steps[gap[0]])
         opened = pgterm(f"inspect {shlex.quote(str(log.parent))} --update {stop - 1}", cores=2)
         assert opened.records[0]["policy_digest"] == records[stop - 1]["policy_digest"]
         name = log.parent.relative_to(ARGUMENTS.runs)

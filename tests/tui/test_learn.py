@@ -59,8 +59,10 @@ async def test_from_a_curve_to_an_update_and_back():
     async with tui("run") as t:
         await t.press("G", "h", "i")
         await t.sees("Update 2, recomputed", "matches the log", "hidden 2")
-        await t.press("[", "tab", "j", "enter")
-        await t.sees("Update 1, recomputed", "episode 1, step 0", "value TD adv. weight")
+        await t.press("[")
+        await t.sees("Update 1, recomputed")
+        await t.press("tab", "j", "enter")
+        await t.sees("episode 1, step 0", "value TD adv. weight")
         await t.press("tab", "tab")
         await t.sees("outside silenced")
         await t.press("tab", "h", "h", "j", "j", "0", "enter")

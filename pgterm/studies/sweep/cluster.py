@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import importlib.util
 import logging
 import os
 import sys
@@ -17,7 +16,7 @@ import msgspec
 
 import pgterm
 from pgterm.config import RunConfig
-from pgterm.errors import RunError, UsageError
+from pgterm.errors import RunError, UsageError, require_extra
 from pgterm.machine import usable_cores
 from pgterm.store import housekeeping
 from pgterm.studies.sweep.grid import Job
@@ -62,8 +61,7 @@ def _own_module(config: RunConfig) -> Files:
 
 class RayCrew:
     def __init__(self, address: str, threads: int | None) -> None:
-        if not importlib.util.find_spec("ray"):
-            raise UsageError("--ray needs Ray: pip install 'pgterm[ray]', here and on the cluster")
+        require_extra("ray", "ray", "--ray")
         self._address, self._threads = address, threads
 
     def _connect(self) -> Any:

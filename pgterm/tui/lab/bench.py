@@ -48,8 +48,10 @@ class Bench(Page, Generic[T]):
 
     def _picture(self, width: int, height: int) -> Text:
         answer, error = self._asking.answer, self._asking.error
-        if error or not answer:
+        if error:
             return Text(error, "red")
+        if not answer:
+            return Text(f"\n{self.ABOUT}", "dim")
         return self.picture(answer, width, height)
 
     def _remark(self, *_: int) -> Text:

@@ -77,9 +77,10 @@ class LabScreen(Page):
 
     @on(OptionList.OptionHighlighted)
     def _highlighted(self) -> None:
-        self.run_worker(self._describe(self._list.chosen or "variance"), exclusive=True)
+        self.run_worker(self._describe, exclusive=True)
 
-    async def _describe(self, name: str) -> None:
+    async def _describe(self) -> None:
+        name = self._list.chosen or "variance"
         if name in _BENCHES:
             self._about = Text(_BENCHES[name][1])
         else:
@@ -176,6 +177,8 @@ def _standing(experiment: Experiment) -> Text:
     if missing:
         size += f" {counted(len(missing), 'run')} still to train, in {_time_for(missing)}."
     verdicts = verdict_lines([judge(claim, runs) for claim in experiment.claims])
+    if not any(runs.values()):
+        verdicts = [Text(f"Claim: {claim.says}") for claim in experiment.claims]
     command = Text(f"$ pgterm reproduce {experiment.name}", "dim")
     return Text("\n").join([Text(size), Text(), *verdicts, Text(), command])
 

@@ -57,7 +57,7 @@ class ExactScreen(Bench[Exact]):
             [
                 choice("task", "task", *self._tasks, default=[*self._tasks.values()].index(task)),
                 Dial("episodes", "episodes", first.episodes, 1, reports.MOST_EPISODES, whole=True),
-                choice("zero", "critic", "learnt", "zero", default=first.critic_error is None),
+                choice("zero", "critic", "exact", "zero", default=first.critic_error is None),
                 Dial("critic_error", "wrong by", first.critic_error or 0, 0, 10, 0.1),
                 Dial("gae_lambda", "λ", first.gae_lambdas[0], 0, 1, 0.1),
                 Dial("horizon", "horizon", first.horizon, 1, reports.MOST_HORIZON, whole=True),

@@ -10,6 +10,7 @@ from pgterm.charts.bars import bar
 from pgterm.charts.looks import BLUE
 from pgterm.reports.messages import Done, Notice, Progress, Request
 from pgterm.tui.page import Page
+from pgterm.views.pace import Pace
 from pgterm.views.words import printable
 
 T = TypeVar("T")
@@ -26,7 +27,7 @@ class Asking(Generic[T]):
         self.error = ""
         self._wanted: Request | None = None
         self._progress: Progress | None = None
-        self._asked_at = 0.0
+        self._asked_at, self._pace = 0.0, Pace()
 
     @property
     def waiting(self) -> bool:
@@ -67,5 +68,5 @@ class Asking(Generic[T]):
         text = Text(f"{progress.doing}... ")
         if progress.of:
             text.append(bar(progress.done / progress.of, 20, BLUE, self._page.app.ascii_only))
-            text.append(f" {progress.done:,} of {progress.of:,}")
+            text.append(f" {self._pace.words(progress.doing, progress.done, progress.of)}")
         return text
