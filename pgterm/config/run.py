@@ -1,7 +1,8 @@
 """RunConfig. The command line's flags, the checks and the log's header all derive from it."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, get_args, get_type_hints
+from types import UnionType
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import msgspec
 
@@ -116,8 +117,8 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
 
 def _option(hint: Any) -> Option:
     annotation, option = get_args(hint)
-    kind = getattr(annotation, "__origin__", None) or (get_args(annotation) or [annotation])[0]
-    return replace(option, kind=kind)  # type: ignore[no-any-return]
+    kind = get_args(annotation)[0] if isinstance(annotation, UnionType) else annotation
+    return replace(option, kind=get_origin(kind) or kind)  # type: ignore[no-any-return]
 
 
 OPTIONS = {

@@ -4,7 +4,7 @@ import asyncio
 from typing import ClassVar
 
 from rich.text import Text
-from textual import on
+from textual import on, work
 from textual.app import ComposeResult
 from textual.widgets import OptionList
 
@@ -77,8 +77,9 @@ class LabScreen(Page):
 
     @on(OptionList.OptionHighlighted)
     def _highlighted(self) -> None:
-        self.run_worker(self._describe, exclusive=True)
+        self._describe()
 
+    @work(exclusive=True)
     async def _describe(self) -> None:
         name = self._list.chosen or "variance"
         if name in _BENCHES:
