@@ -97,10 +97,8 @@ def learn_continuing(mdp: Tables, learner: Continuing, key: int, first: int, ste
             chances[a] /= total
         action = _pick(chances, key, 2 * step)
         outcome = _pick(mdp.chances[state, action], key, 2 * step + 1)
-        reward, following = (
-            mdp.rewards[state, action, outcome],
-            mdp.following[state, action, outcome],
-        )
+        reward = mdp.rewards[state, action, outcome]
+        following = mdp.following[state, action, outcome]
 
         error = reward - learner.rate[0] + values[following] - values[state]
         learner.rate[0] += learner.rate_step * error

@@ -51,6 +51,6 @@ class Child:
         if status in (0, 130, -15):  # −15: stopped before it could take the signal
             return ""
         if status < 0:
-            hint = ", as happens when memory runs out" * (status == -9)
+            hint = ", as happens when memory runs out" if status == -9 else ""
             return f"Its process was ended by signal {-status}{hint}."
         return said or f"Its process ended with status {status}."

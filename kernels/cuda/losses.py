@@ -31,10 +31,8 @@ from pgterm.kernels.losses import (
 _LOG_RATIO_LIMIT = np.float32(LOG_RATIO_LIMIT)
 
 _normalise = twin(softmax.normalise)
-_softmax_log_probability, _gaussian_log_probability = (
-    twin(softmax.log_probability),
-    twin(gaussian.log_probability),
-)
+_softmax_log_probability = twin(softmax.log_probability)
+_gaussian_log_probability = twin(gaussian.log_probability)
 _softmax_entropy, _gaussian_entropy = twin(softmax.entropy), twin(gaussian.entropy)
 _softmax_divergence, _gaussian_divergence = twin(softmax.divergence), twin(gaussian.divergence)
 _softmax_slopes, _gaussian_slopes = twin(softmax.slopes), twin(gaussian.slopes)

@@ -1,6 +1,7 @@
 """Write runs as a tidy CSV, the coursework's log.csv, TensorBoard's events, or a figure."""
 
 import argparse
+import functools
 import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -113,11 +114,12 @@ def _each(
 ) -> Planned:
     """A folder for each session, named by as much of its path as tells it from the rest."""
     common = Path(os.path.commonpath([path.resolve().parent.parent for path in paths]))
-    return {
-        out
-        / (path.resolve().parent.relative_to(common) if path.name == folders.LOG else path.stem)
-        / file: (
-            lambda path=path: [write(SessionLog(path))]  # type: ignore[misc]
-        )
-        for path in paths
-    }
+
+    def place(path: Path) -> Path:
+        name = path.resolve().parent.relative_to(common) if path.name == folders.LOG else path.stem
+        return out / name / file
+
+    def content(path: Path) -> list[bytes]:
+        return [write(SessionLog(path))]
+
+    return {place(path): functools.partial(content, path) for path in paths}

@@ -71,7 +71,9 @@ def spell(value: Any) -> str:
         return "on" if value else "off"
     if isinstance(value, dict):
         return shlex.join(_pairs(value))
-    return "" if value is None else str(value).removesuffix(".0" * isinstance(value, float))
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")
+    return "" if value is None else str(value)
 
 
 def _pairs(arguments: dict[str, Any]) -> list[str]:

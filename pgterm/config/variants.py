@@ -32,7 +32,8 @@ def settings_in_brief(config: RunConfig, without: Collection[str] = ()) -> str:
     """Its name and estimator, then what departs from the defaults, by the shortest flags."""
     left_out = {"env", "estimator", "exp_name", "seed", "device", *without}
     settings = [_brief(*each) for each in fewest_options(config).items() if each[0] not in left_out]
-    return " ".join([*[f"{config.exp_name}:"] * bool(config.exp_name), config.estimator, *settings])
+    words = " ".join([config.estimator, *settings])
+    return f"{config.exp_name}: {words}" if config.exp_name else words
 
 
 def _brief(name: str, value: object) -> str:

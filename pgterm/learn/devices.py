@@ -28,9 +28,8 @@ def require_cuda() -> None:
 
     if not cuda.is_available():
         raise UsageError(
-            "--device cuda found no usable NVIDIA GPU: check that "
-            "nvidia-smi shows one, with a driver "
-            "for CUDA 13, or use --device cpu"
+            "--device cuda found no usable NVIDIA GPU: check that nvidia-smi shows one, with a "
+            "driver for CUDA 13, or use --device cpu"
         )
 
 

@@ -81,10 +81,8 @@ def critic_report(
     last_epoch: Doubles, value_mean: float, spread: float, missed: float
 ) -> CriticReport:
     """`spread` is that of the targets, and `missed` that of their errors before the update."""
-    means, explained = (
-        _means(last_epoch),
-        1 - (missed / spread) * (missed / spread) if spread else None,
-    )
+    means = _means(last_epoch)
+    explained = 1 - (missed / spread) * (missed / spread) if spread else None
     return CriticReport(means[LOSS], means[GRADIENT_NORM], value_mean, explained)
 
 

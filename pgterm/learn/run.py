@@ -81,9 +81,7 @@ class Run:
         self._end_early(End("failed", message.encode(errors="replace").decode()))
         if isinstance(error, RunError):
             error.args = (message,)
-        elif isinstance(error, MemoryError) or "OUT_OF_MEMORY" in str(
-            error
-        ):  # the second is CUDA's
+        elif isinstance(error, MemoryError) or "CUDA_ERROR_OUT_OF_MEMORY" in str(error):
             raise RunError(f"iteration {iteration}: out of memory; lower -b or -s") from None
         raise error
 

@@ -37,11 +37,9 @@ class Jackknifed(NamedTuple):
 
 def _own_products(samples: Numbers) -> tuple[Numbers, Numbers]:
     """E‖g‖² and ‖E g‖²: from all the samples, and then without each."""
-    count, squares, total = (
-        len(samples),
-        np.einsum("ij,ij->i", samples, samples),
-        samples.sum(axis=0),
-    )
+    count = len(samples)
+    squares = np.einsum("ij,ij->i", samples, samples)
+    total = samples.sum(axis=0)
     with_others, all_pairs = samples @ total - squares, total @ total - squares.sum()
     mean_square = np.append(squares.mean(), (squares.sum() - squares) / (count - 1))
     pairs = np.append(all_pairs / count, (all_pairs - 2 * with_others) / (count - 2)) / (count - 1)

@@ -96,9 +96,10 @@ def compare(
     ranked = sorted(
         (each for each in summaries[: len(ours)] if each.areas), key=lambda each: -each.area.iqm
     )
-    pairs = [*itertools.combinations(ranked, 2)][
-        : None if len(ranked) <= MOST_VARIANTS_PAIRED else len(ranked) - 1
-    ]
+    if len(ranked) <= MOST_VARIANTS_PAIRED:
+        pairs = [*itertools.combinations(ranked, 2)]
+    else:
+        pairs = [(ranked[0], each) for each in ranked[1:]]
     homework = [
         _homework(mine, curves[0], summary, seeds, horizon)
         for mine, (_, curves) in zip(summaries[len(ours) :], theirs, strict=True)

@@ -87,9 +87,8 @@ class PgtermApp(App[None]):
     def on_mount(self) -> None:
         if self.no_color:
             self.theme = "ansi-dark"
-        with contextlib.suppress(
-            AttributeError, NotImplementedError, RuntimeError
-        ):  # not on Windows
+        # Windows has neither these signals nor their handlers.
+        with contextlib.suppress(AttributeError, NotImplementedError, RuntimeError):
             for number in (signal.SIGHUP, signal.SIGTERM):  # the trainers do not hear these
                 asyncio.get_running_loop().add_signal_handler(number, self.exit)
         if self._first:

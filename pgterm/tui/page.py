@@ -62,7 +62,7 @@ class Page(Screen[None]):
         bar = Text.assemble((_BRAND, "bold"), tab_strip(_LABELS, here), no_wrap=True)
         busy = len(self.app.trainers.busy)
         room = width - len(bar) - 2
-        right = self.caption() or f"{busy} training" * bool(busy)
+        right = self.caption() or (f"{busy} training" if busy else "")
         return bar.append(" " + fitted(right, room).rstrip().rjust(room), "dim")
 
     def _click_tab(self, column: int, _: int) -> None:

@@ -58,7 +58,7 @@ class SessionsScreen(RunsPage):
         yield Drawing(self._preview, id="preview")
 
     def caption(self) -> str:
-        marked = f"{len(self._marked)} marked, " * bool(self._marked)
+        marked = f"{len(self._marked)} marked, " if self._marked else ""
         return marked + ("reading..." if self._scanning else counted(len(self._found), "session"))
 
     def on_mount(self) -> None:
@@ -119,7 +119,7 @@ class SessionsScreen(RunsPage):
     def _preview(self, width: int, height: int) -> Text:
         run = self._found.get(self._list.chosen or "")
         if run is None:
-            return Text("No session matches." * bool(self._found), "dim")
+            return Text("No session matches." if self._found else "", "dim")
         if isinstance(run, str) or not run.log:
             return Text(run if isinstance(run, str) else run.trouble, "red")
         return listing.preview(run.log, width, height, self.app.ascii_only)

@@ -32,7 +32,7 @@ class Trainers:
 
     def stop(self, run: Run, paused: bool = False) -> None:
         """A paused run has saved and given up its core too: resuming it changes no bit."""
-        run.held = "paused" * paused
+        run.held = "paused" if paused else ""
         if run.child:
             run.child.process.terminate()
         run.refresh()

@@ -30,9 +30,9 @@ def _pieces(text: str) -> list[str]:
     pieces = []
     for before, character, after in zip(f" {text}", text, f"{text} "[1:], strict=False):
         if character in _LETTERS:
-            lead = " " * (before.isascii() and before.isalnum())
+            lead = " " if before.isascii() and before.isalnum() else ""
             joined = (after.isalnum() or after in _LETTERS) and after not in _SIGNS
-            pieces.append(lead + _LETTERS[character] + " " * joined)
+            pieces.append(lead + _LETTERS[character] + (" " if joined else ""))
         else:
             pieces.append(_SIGNS.get(character, character))
     return pieces

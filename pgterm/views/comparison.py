@@ -10,7 +10,7 @@ from pgterm.charts.lines import Level, Series, line_chart
 from pgterm.charts.looks import legend
 from pgterm.stats.curve import smoothed
 from pgterm.stats.seeds import FEWEST_FOR_INTERVAL, Estimate
-from pgterm.studies.comparison import FINAL_SHARE, Comparison, Homework, Pair
+from pgterm.studies.comparison import FINAL_SHARE, Comparison, Homework, Pair, Summary
 from pgterm.studies.gathering import Table, Variant
 from pgterm.views.layout import Column, lines, table_heading, table_row
 from pgterm.views.overlay import Figure, solved_level, variant_series
@@ -82,36 +82,43 @@ def with_interval(found: Estimate) -> str:
     )
 
 
+def _scores(summary: Summary, comparison: Comparison) -> dict[str, str]:
+    """By heading."""
+    cells = {
+        "variant": printable(summary.label),
+        "seeds": str(summary.seeds),
+        "final": with_interval(summary.final),
+        "area": with_interval(summary.area),
+    }
+    if comparison.metric.endswith("return"):
+        cells["collapsed"] = f"{summary.collapsed} of {summary.seeds}"
+    if comparison.target is not None:
+        cells["reached"] = (
+            "-" if summary.reached is None else f"{summary.reached} of {summary.seeds}"
+        )
+        cells["by"] = "-" if summary.to_target is None else _amount(summary.to_target)
+    return cells
+
+
 def score_tables(comparison: Comparison, width: int) -> list[Text]:
     """One if it fits, and otherwise two."""
-    rows = [
-        [
-            printable(each.label),
-            str(each.seeds),
-            with_interval(each.final),
-            with_interval(each.area),
-            f"{each.collapsed} of {each.seeds}",
-            "-" if each.reached is None else f"{each.reached} of {each.seeds}",
-            "-" if each.to_target is None else _amount(each.to_target),
-        ]
-        for each in sorted(
-            comparison.variants, key=lambda each: -each.area.iqm if each.seeds else math.inf
-        )
-    ]
-    headings = ["variant", "seeds", "final", "area", "collapsed", "reached", "by"]
-    returns = comparison.metric.endswith("return")
-    kept = [0, 1, 2, 3, *[4] * returns, *[5, 6] * (comparison.target is not None)]
-    widths = [max(len(row[i]) for row in (headings, *rows)) + bool(i) for i in range(len(headings))]
-    made = []
-    for part in (
-        [kept]
-        if sum(widths[i] + 1 for i in kept) <= width or len(kept) == 4
-        else [kept[:4], [0, *kept[4:]]]
-    ):
-        columns = [Column(headings[i], widths[i], bool(i)) for i in part]
-        cells = (table_row(columns, [row[i] for i in part]) for row in rows)
-        made.append(lines([table_heading(columns), *cells]))
-    return made
+    ranked = sorted(
+        comparison.variants, key=lambda each: -each.area.iqm if each.seeds else math.inf
+    )
+    rows = [_scores(each, comparison) for each in ranked]
+    name, *figures = (
+        Column(heading, max(len(heading), *(len(row[heading]) for row in rows)))
+        for heading in rows[0]
+    )
+    figures = [Column(each.heading, each.width + 1, right=True) for each in figures]
+
+    def table(columns: list[Column]) -> Text:
+        cells = (table_row(columns, [row[each.heading] for each in columns]) for row in rows)
+        return lines([table_heading(columns), *cells])
+
+    fits = sum(each.width + 1 for each in (name, *figures)) <= width
+    parts = [figures] if fits else [figures[:3], figures[3:]]
+    return [table([name, *part]) for part in parts if part]
 
 
 def _amount(value: float) -> str:
@@ -120,11 +127,10 @@ def _amount(value: float) -> str:
 
 def remarks(comparison: Comparison, unit: str) -> Iterator[str]:
     yield (
-        f"Over the first {_amount(comparison.horizon)} {unit}, which all "
-        "reached. Final is the mean "
-        f"over the last {FINAL_SHARE:.0%} of them, and area the mean over all. Each is the seeds' "
-        "interquartile mean [95% bootstrap interval; with under "
-        f"{FEWEST_FOR_INTERVAL} seeds, their range]."
+        f"Over the first {_amount(comparison.horizon)} {unit}, which all reached. Final is the "
+        f"mean over the last {FINAL_SHARE:.0%} of them, and area the mean over all. Each is the "
+        f"seeds' interquartile mean [95% bootstrap interval; with under {FEWEST_FOR_INTERVAL} "
+        "seeds, their range]."
         + (
             ""
             if comparison.target is None

@@ -34,7 +34,7 @@ def columns(width: int) -> list[Column]:
 def row(
     columns: list[Column], folder: Path, log: ColumnLog | None, status: str, marked: bool
 ) -> Text:
-    mark = "*" * marked, "bold"
+    mark = "*" if marked else "", "bold"
     if not log:
         name = printable(folders.name_of(folder))
         return table_row(columns, [mark, "", "", name, "", "", "", ("damaged", "red")])

@@ -13,9 +13,9 @@ _MOST_TIED_NAMED = 3
 
 def about(found: Measurement) -> Text:
     said = Text(
-        f"The networks before update {found.update}, on {found.batches} "
-        f"batches of {found.batch_size:,} "
-        f"steps. The reference is {found.reference} on {found.reference_batches} more. ± is 95%."
+        f"The networks before update {found.update}, on {found.batches} batches of "
+        f"{found.batch_size:,} steps. The reference is {found.reference} on "
+        f"{found.reference_batches} more. ± is 95%."
     )
     if not found.matches_log:
         said.append(

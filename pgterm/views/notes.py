@@ -56,9 +56,8 @@ def _collapses(log: ColumnLog) -> Iterator[Note]:
     for top, steepest, bottom in falls[:MOST_COLLAPSES]:
         update = steepest - 1  # a batch is played before its update
         text = (
-            f"Collapse: the training return fell from "
-            f"{number(returns[top])} to {number(returns[bottom])} in "
-            f"{counted(bottom - top, 'iteration')}."
+            f"Collapse: the training return fell from {number(returns[top])} to "
+            f"{number(returns[bottom])} in {counted(bottom - top, 'iteration')}."
         )
         if np.isfinite(kl[update] / usual):
             text += (

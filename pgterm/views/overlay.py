@@ -57,7 +57,7 @@ def variant_series(
     curves = [(log[axis.column], smoothed(log[metric.column], window)) for log in logs]
     if len(logs) == 1:
         (x, y), raw = curves[0], logs[0][metric.column]
-        behind = [Series("", x, raw, look=look, kind="faint")] * (window > 1)
+        behind = [Series("", x, raw, look=look, kind="faint")] if window > 1 else []
         return [*behind, Series(label, x, y, look=look)]
 
     grid = _grid(logs, axis, x_range)

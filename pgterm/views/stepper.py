@@ -128,7 +128,7 @@ def draw_table(update: Update, stage: int) -> Text:
         table_row(
             columns,
             [
-                NAMES[action] + " taken" * (action == update.action and stage >= 3),
+                NAMES[action] + (" taken" if action == update.action and stage >= 3 else ""),
                 *(
                     (f"{values[action]:{sign}.4g}", f"bold {looks.ORANGE}" if at == stage else "")
                     for at, _, values, sign in figures

@@ -139,8 +139,7 @@ def draw_rates(rates: RewardRates, width: int, height: int, ascii_only: bool) ->
 
 def about_rates(rates: RewardRates) -> str:
     return (
-        f"After {count(rates.steps[-1])} steps the policy's exact rate is "
-        f"{rates.exact[-1]:.3f}, and "
-        f"the learner's estimate of it {rates.estimated[-1]:.3f}. The best "
-        f"possible is {rates.optimum:.3f}."
+        f"After {count(rates.steps[-1])} steps the policy's exact rate is {rates.exact[-1]:.3f}, "
+        f"and the learner's estimate of it {rates.estimated[-1]:.3f}. The best possible is "
+        f"{rates.optimum:.3f}."
     )

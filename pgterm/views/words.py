@@ -28,11 +28,9 @@ def figure(value: float) -> str:
     """Three figures in at most eight cells, at any scale."""
     if 1000 <= abs(value) < 1e5:
         return f"{float(f'{value:.3g}'):.0f}"
-    return (
-        f"{value:.3g}"
-        if not value or 0.001 <= abs(value) < 1000
-        else f"{value:.2e}".replace("e-0", "e-").replace("e+0", "e")
-    )
+    if not value or 0.001 <= abs(value) < 1000:
+        return f"{value:.3g}"
+    return f"{value:.2e}".replace("e-0", "e-").replace("e+0", "e")
 
 
 def listed(names: Sequence[str]) -> str:

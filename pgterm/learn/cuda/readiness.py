@@ -37,9 +37,8 @@ def check_fits(config: RunConfig, env: Environment) -> None:
         needs["--ep-len"] = tape_row * max(min(MOST_WAVE_ROWS, 2 * longest), env.time_limit)
     if (needed := sum(needs.values())) > (free := device.free_bytes()):
         raise UsageError(
-            f"this run needs about {needed / 1e9:,.1f} GB on the GPU, and "
-            f"{free / 1e9:.1f} GB is free: "
-            f"lower {max(needs, key=needs.__getitem__)}, or use --device cpu"
+            f"this run needs about {needed / 1e9:,.1f} GB on the GPU, and {free / 1e9:.1f} GB is "
+            f"free: lower {max(needs, key=needs.__getitem__)}, or use --device cpu"
         )
 
 
@@ -93,7 +92,6 @@ def check_kernels(config: RunConfig, env: Environment) -> None:
 
 def _disagreement(how: str) -> UsageError:
     return UsageError(
-        f"on this GPU ({device.name()}) a trial update disagrees with "
-        f"the CPU's ({how}), so nothing "
-        "is trained: use --device cpu, and please report it"
+        f"on this GPU ({device.name()}) a trial update disagrees with the CPU's ({how}), so "
+        "nothing is trained: use --device cpu, and please report it"
     )

@@ -48,10 +48,8 @@ class Dissection:
         self.digest: str = figures["policy_digest"]
         self._job, self._after = seen.job, seen.policy_after
         self._trajectories, self._advantages = seen.trajectories, seen.credit.advantages
-        self._scale, self._has_critic = (
-            run.trainer.reward_scale,
-            run.trainer.config.method.has_critic,
-        )
+        self._scale = run.trainer.reward_scale
+        self._has_critic = run.trainer.config.method.has_critic
 
         before, samples = self._job.model, self._job.samples
         # At the policy that played the batch every ratio is 1, so PPO's gradient is this one too.
@@ -148,12 +146,10 @@ class Dissection:
         return np.arange(ends[episode - 1] + 1 if episode else 0, ends[episode] + 1)
 
     def steps(self, rows: Ints) -> list[Step]:
-        recorded, ends, scans, samples = (
-            self._batch.tape,
-            self._batch.ends,
-            self._trajectories,
-            self._job.samples,
-        )
+        recorded = self._batch.tape
+        ends = self._batch.ends
+        scans = self._trajectories
+        samples = self._job.samples
         episodes = ends.searchsorted(rows)
         chosen = samples._replace(
             observations=samples.observations[rows], actions=samples.actions[rows]

@@ -22,6 +22,7 @@ from pgterm.store import folders
 
 MOST_RUNS = 10_000
 
+_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[]*\])")
 _NAMES = {
     **{word.lstrip("-"): name for name in OPTIONS for word in (*OPTIONS[name].aliases, flag(name))},
     **{flag(name)[2:]: name for name in SWITCHES},
@@ -44,9 +45,7 @@ def read_varied(text: str) -> tuple[str, list[Any]]:
         raise UsageError(
             f"--vary: no option {word!r}" + (f"; did you mean {close[0]}?" if close else "")
         )
-    texts = [
-        each.strip() for each in re.split(r",(?![^\[]*\])", values) if each.strip()
-    ]  # not in [1,2]
+    texts = [each.strip() for each in _COMMA_OUTSIDE_BRACKETS.split(values) if each.strip()]
     if not texts:
         raise UsageError(f"--vary needs values, as in {word}=a,b,c")
     name = _NAMES[word]
@@ -66,13 +65,8 @@ def grid(
     if (count := seeds * math.prod(len(values) for _, values in varied)) > MOST_RUNS:
         raise UsageError(f"that is {count:,} runs, past the limit of {MOST_RUNS:,}: vary less")
 
-    variants = _variants(
-        given,
-        [
-            dict(zip(names, values, strict=True))
-            for values in itertools.product(*(v for _, v in varied))
-        ],
-    )
+    points = itertools.product(*(values for _, values in varied))
+    variants = _variants(given, [dict(zip(names, point, strict=True)) for point in points])
     folder = (out.expanduser() if out else folders.root() / _sweep_name(given)).absolute()
     check_value("seed", max(config.seed for config in variants.values()) + seeds - 1)
     return [
@@ -107,7 +101,9 @@ def _variants(
 
 
 def _estimator_of(options: dict[str, Any]) -> str:
-    deciding = {"env", "estimator", *SWITCHES, *["gae_lambda"] * bool(options.get("use_baseline"))}
+    deciding = {"env", "estimator", *SWITCHES}
+    if options.get("use_baseline"):
+        deciding.add("gae_lambda")
     with notices_to(lambda _: None):
         return configure(**{name: options[name] for name in deciding & options.keys()}).estimator
 

@@ -39,10 +39,8 @@ def answer(request: ExactRequest) -> Iterator[Progress | Exact]:
     all_recipes = recipes(request.gae_lambdas, request.n_step, request.discount)
     for done, recipe in enumerate(all_recipes):
         yield Progress("Computing the exact errors", done, len(all_recipes))
-        error, bound = (
-            error_of(problem, recipe, request.critic_error),
-            error_bound(problem, recipe, critic),
-        )
+        error = error_of(problem, recipe, request.critic_error)
+        bound = error_bound(problem, recipe, critic)
         rows.append(
             Row(recipe.name, *error, error.mse(request.episodes), bound.mse(request.episodes))
         )

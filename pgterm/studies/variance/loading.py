@@ -32,9 +32,9 @@ def _task(env: str, arguments: dict[str, object]) -> Mdp:
         bare = made.unwrapped
     if not (hasattr(bare, "P") and hasattr(bare, "initial_state_distrib")):
         raise UsageError(
-            f"{env} has no P and initial_state_distrib, so nothing exact can "
-            "be said of it. Try chain, "
-            "corridor or FrozenLake-v1; or train on it, and give `pgterm variance` the session"
+            f"{env} has no P and initial_state_distrib, so nothing exact can be said of it. Try "
+            "chain, corridor or FrozenLake-v1; or train on it, and give `pgterm variance` the "
+            "session"
         )
     try:
         return tasks.from_outcomes(bare.P, bare.initial_state_distrib)

@@ -88,9 +88,7 @@ def answer(request: MeasureRequest) -> Iterator[Progress | Measurement]:
         name: Figures(samples, reference) for name, samples in zip(rivals, ours, strict=True)
     }
     gradient_sq = reference.gradient_sq(batches)
-    aimable = (
-        gradient_sq.value > gradient_sq.margin
-    )  # or there is no direction to take a cosine with
+    aimable = gradient_sq.value > gradient_sq.margin  # a cosine needs a direction
     cosines = {
         name: each.cosine for name, each in figures.items() if aimable and _is_known(each.cosine)
     }

@@ -45,10 +45,9 @@ _BENCHES = {
 
 class LabScreen(Page):
     ABOUT = (
-        "An experiment trains its variants over several seeds, and "
-        "judges each claim by a rule that "
-        "was fixed beforehand. Its runs are those of `pgterm reproduce`, so either can finish what "
-        "the other began."
+        "An experiment trains its variants over several seeds, and judges each claim by a rule "
+        "that was fixed beforehand. Its runs are those of `pgterm reproduce`, so either can "
+        "finish what the other began."
     )
     BINDINGS: ClassVar[Keys] = [
         key("enter", "open", "Open it; for an experiment, train what is missing", "Open"),
@@ -127,8 +126,8 @@ class LabScreen(Page):
 
         if idle:
             text = (
-                f"{counted(len(idle), 'run')} to train, in "
-                f"{_time_for(missing)}. What finishes is kept."
+                f"{counted(len(idle), 'run')} to train, in {_time_for(missing)}. What finishes is "
+                "kept."
             )
             self.app.push_screen(Question(experiment.name, text, "Start", "Cancel"), answered)
         else:

@@ -12,9 +12,9 @@ from pgterm.views import measurement as views
 class MeasuredScreen(Bench[Measurement]):
     ABOUT = (
         "The policy and critic are frozen, and each estimator's gradient is taken on many new "
-        "batches. The reference is an unbiased estimator on four times as "
-        "many, and its own noise is "
-        "subtracted, so a bias may come out below zero. The cosine is that of one batch's gradient."
+        "batches. The reference is an unbiased estimator on four times as many, and its own noise "
+        "is subtracted, so a bias may come out below zero. The cosine is that of one batch's "
+        "gradient."
     )
 
     def __init__(self, first: MeasureRequest) -> None:

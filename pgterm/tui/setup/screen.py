@@ -106,7 +106,9 @@ class SetupScreen(Page):
         draft, has_preset = self._draft, self._draft.env in tuned_settings()
         if draft.choice == TUNED and not has_preset:
             draft.choice = "ppo"
-        rows = [*((name, name) for name in ESTIMATORS), *[(TUNED, "tuned preset")] * has_preset]
+        rows = [(name, name) for name in ESTIMATORS]
+        if has_preset:
+            rows.append((TUNED, "tuned preset"))
         self._estimators.show(rows, draft.choice)
         self._settings.update()
         self.redraw()

@@ -79,7 +79,7 @@ class Charts(Drawing):
             for x, _, note in (noted(board) if main else ())
             if x <= head.revealed
         ]
-        smoothing = f", mean of {board.smoothing}" * (board.smoothing > 1 and main)
+        smoothing = f", mean of {board.smoothing}" if board.smoothing > 1 and main else ""
         return line_chart(
             series if main else [each._replace(band_label="") for each in series],
             width,

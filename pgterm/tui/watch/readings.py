@@ -124,7 +124,7 @@ def transport(timeline: Timeline, growing: bool, width: int, ascii_only: bool) -
         (ahead * (logged - at) + unlogged * (size - 1 - max(logged, at)), "dim"),
     )
     iteration = max(timeline.iteration_in(log), 0)
-    zoom = f"  zoom {timeline.zoom}x" * (timeline.zoom > 1)
+    zoom = f"  zoom {timeline.zoom}x" if timeline.zoom > 1 else ""
     place = f"iteration {iteration}  {count(log['env_steps'][iteration])} steps"
     if zoom:
         place = f"iteration {iteration}{zoom}"

@@ -45,7 +45,7 @@ def go_to_note(board: Board, by: int) -> bool:
 
 
 def _worded(board: Board, run: Run, note: Note, ascii_only: bool) -> Text:
-    seed = f"seed {run.config.seed}, " * bool(board.row and len(board.row.runs) > 1)
+    seed = f"seed {run.config.seed}, " if board.row and len(board.row.runs) > 1 else ""
     where = f"{NOTE_SIGNS[note.kind][ascii_only]} {seed}iteration {note.iteration}  "
     return Text.assemble((where, "bold"), note.text)
 
@@ -83,7 +83,7 @@ def remark(board: Board, ascii_only: bool, with_notes: bool) -> Text:
         return Text(_before_any_record(board.chosen))
 
     here = [each for each in notes if each[0] == head.position and each[1] is board.chosen]
-    passed = [each for each in notes if each[0] <= head.position][-1:] * (not timeline.at_end)
+    passed = [] if timeline.at_end else [each for each in notes if each[0] <= head.position][-1:]
     if with_notes and (worth := here or passed * head.playing):
         return Text(" ").join(_worded(board, run, note, ascii_only) for _, run, note in worth)
     outcome = Text()

@@ -29,10 +29,8 @@ class Dials(Drawing):
 
     def show(self, dials: Sequence[Dial], values: Callable[[str], float]) -> None:
         """The choice stays on its dial, if that is still there."""
-        names, chosen = (
-            [dial.name for dial in dials],
-            self._dials[self._at].name if self._dials else "",
-        )
+        names = [dial.name for dial in dials]
+        chosen = self._dials[self._at].name if self._dials else ""
         self._at = names.index(chosen) if chosen in names else 0
         self._dials, self._values, self._typed = dials, values, ""
         self._changed()
