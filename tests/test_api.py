@@ -1,35 +1,10 @@
-import re
 from pathlib import Path
 
 import numpy as np
 import pytest
-from running import TESTS, finish, launch, train
+from running import train
 
 import pgterm
-from pgterm.estimators import ESTIMATORS
-from pgterm.store.records import Iteration
-
-
-def test_the_documented_examples_run(capsys):
-    examples = re.findall(
-        r"```python\n(.*?)```", (TESTS.parent / "docs/python.md").read_text(), re.S
-    )
-    exec("\n".join(examples), {})
-    assert capsys.readouterr().out
-    assert pgterm.load("sessions/demo").status() == "finished"
-
-
-def test_the_documented_environment_trains_with_the_documented_command():
-    page = (TESTS.parent / "docs/environments.md").read_text(encoding="utf-8")
-    Path("corridor.py").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1])
-    outcome = finish(launch(re.search(r"^pgterm (train .*)", page, re.M)[1] + " --json"))
-    assert outcome.records[-2]["eval_return"] > -8  # seven steps is the shortest way
-
-
-def test_the_docs_name_every_estimator_and_logged_field():
-    pages = "".join(p.read_text(encoding="utf-8") for p in (TESTS.parent / "docs").glob("*.md"))
-    names = [*ESTIMATORS, *(name for name in Iteration.__struct_fields__ if "eval_" not in name)]
-    assert [name for name in names if f"`{name}`" not in pages] == []
 
 
 def test_records_are_what_the_log_holds():

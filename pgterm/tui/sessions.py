@@ -174,11 +174,12 @@ class SessionsScreen(RunsPage):
                 self.app.say("The examples are part of pgterm, so they stay.")
             return
         names = [printable(folders.name_of(path)) for path in paths[:_MOST_NAMED]]
-        names += [f"and {len(paths) - _MOST_NAMED} more"] * (len(paths) > _MOST_NAMED)
+        if len(paths) > _MOST_NAMED:
+            names.append(f"and {len(paths) - _MOST_NAMED} more")
         text = "\n".join([*names, "", "Logs and checkpoints go for good."])
         question = Question(f"Delete {counted(len(paths), 'session')}?", text, "No", "Yes, delete")
         self.app.push_screen(
-            question, lambda answer: self._delete(paths * (answer == "Yes, delete"))
+            question, lambda answer: self._delete(paths if answer == "Yes, delete" else [])
         )
 
     def _delete(self, paths: list[Path]) -> None:
