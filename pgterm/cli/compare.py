@@ -7,11 +7,13 @@ from pgterm.cli import output, plotting
 from pgterm.cli.parser import Parser, number, within
 from pgterm.cli.printer import Printer
 from pgterm.errors import UsageError
+from pgterm.store import folders
 from pgterm.store.course import COURSE_COLUMNS
 from pgterm.studies.comparison import compare
-from pgterm.studies.gathering import Table
+from pgterm.studies.gathering import Table, shared_target
 from pgterm.studies.sweep.grid import MOST_RUNS
 from pgterm.views import comparison as views
+from pgterm.views.words import printable
 
 _USUAL_SEEDS = 10
 _COURSE_CONVENTIONS = {"time_limit": "terminal", "raw_actions": True}
@@ -20,7 +22,10 @@ _COURSE_CONVENTIONS = {"time_limit": "terminal", "raw_actions": True}
 def add_arguments(parser: Parser) -> None:
     plotting.add_curve_options(parser)
     parser.add_argument(
-        "--target", type=number, metavar="R", help="count who reaches it (default: the solved line)"
+        "--target",
+        type=number,
+        metavar="R",
+        help="count who reaches it (default: the runs' own, or the solved line)",
     )
     parser.add_argument(
         "--against",
@@ -34,7 +39,6 @@ def add_arguments(parser: Parser) -> None:
         help=f"for --against (default {_USUAL_SEEDS})",
     )
     parser.add_json("the statistics, on a line for each environment")
-    parser.add_ascii()
 
 
 def _train_against(options: str, seeds: int, tables: list[Table]) -> list[str]:
@@ -61,6 +65,8 @@ def _train_against(options: str, seeds: int, tables: list[Table]) -> list[str]:
     jobs = grid(given, [], seeds, None)
     if sweeping.train_all(jobs, LocalCrew(None)) == len(jobs):
         raise UsageError("no run of --against succeeded")
+    folder = printable(shlex.quote(str(folders.as_typed(jobs[0].folder.parent))))
+    output.say(f"For a figure, give your file and {folder} to `pgterm export`.")
     return [str(job.folder) for job in jobs if job.folder.exists()]
 
 
@@ -74,7 +80,11 @@ def run(arguments: argparse.Namespace) -> int:
     printer = Printer(arguments.ascii)
     for env, variants in by_env.items():
         shown = views.picture(env, variants, tables, axis, metric, arguments.smooth)
-        target = shown.level.value if shown.level and arguments.target is None else arguments.target
+        target = arguments.target
+        if target is None and metric.column == "eval_return":
+            target = shared_target(log for each in variants for log in each.logs)
+        if target is None and shown.level:
+            target = shown.level.value
         comparison = compare(variants, tables, axis.column, metric.column, target)
         if arguments.json:
             print(output.json_line(comparison))

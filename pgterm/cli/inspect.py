@@ -28,7 +28,6 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument("--plain", action="store_true", help="print it, as when piped")
     parser.add_permitted_env()
     parser.add_json("it as one object, with every step unless --episode is given")
-    parser.add_ascii()
     what_if = parser.add_argument_group("what if: the same batch, with other settings")
     what_if.add_argument("--estimator", metavar="NAME")
     what_if.add_argument("--gae-lambda", type=number, metavar="X")

@@ -8,8 +8,8 @@ from pgterm.cli import output
 from pgterm.cli.parser import Parser
 from pgterm.lessons.files import checked_lesson, find_lesson, lesson_files, read_lesson
 from pgterm.lessons.pages import Sitting
-from pgterm.views.ascii import spelt_out
-from pgterm.views.words import printable_lines
+from pgterm.views.ascii import pure
+from pgterm.views.words import printable, printable_lines
 
 _WIDTH, _HEIGHT = 78, 16
 
@@ -18,7 +18,6 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument("lesson", nargs="?", help="its number, a word of its name, or a TOML file")
     parser.add_argument("--plain", action="store_true", help="print it, as when piped")
     parser.add_json("the list, or a lesson's pages with their answers and figures")
-    parser.add_ascii()
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -27,6 +26,7 @@ def run(arguments: argparse.Namespace) -> int:
         from pgterm.cli.opening import open_tui
 
         return open_tui(arguments, lambda app: app.study(lesson))
+    ascii_only = output.ascii_only(arguments.ascii)
     if not lesson:
         lessons = enumerate(map(read_lesson, lesson_files()), 1)
         listing = [
@@ -35,19 +35,16 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.json:
             output.print_json(listing)
         else:
-            print(
-                printable_lines(
-                    "\n".join("{number}. {title}: {summary}".format(**e) for e in listing)
-                )
-            )
+            for each in listing:
+                line = printable("{number}. {title}: {summary}".format(**each))
+                print(pure(line) if ascii_only else line)
         return 0
     sittings = [lesson.sitting(index) for index in range(len(lesson.pages))]
     if arguments.json:
         output.print_json({"title": lesson.title, "pages": [*map(_as_json, sittings)]})
     else:
-        print(
-            "\n\n\n".join(_as_text(each, output.ascii_only(arguments.ascii)) for each in sittings)
-        )
+        print("\n\n\n".join(_as_text(each, ascii_only) for each in sittings))
+        output.say("The keys and dials that it mentions work when it is opened in a terminal.")
     return 0
 
 
@@ -66,7 +63,7 @@ def _as_json(sitting: Sitting) -> dict[str, Any]:
 def _as_text(sitting: Sitting, ascii_only: bool) -> str:
     if sitting.open:
         sitting.answer("")
-    spelt = spelt_out if ascii_only else str
+    spelt = pure if ascii_only else str
     asked = "\n".join([sitting.question, *sitting.choices])
     parts = [f"== {sitting.page.title} ==", sitting.text, asked, sitting.verdict, sitting.after]
     wrapped = [

@@ -57,6 +57,8 @@ def main(words: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(words: Sequence[str]) -> int:
+    if len(words) > 1 and words[0] == "--ascii" and words[1] in COMMANDS:
+        words = [words[1], words[0], *words[2:]]
     if not words or words[0].startswith("-"):
         return _open_tui(words)
     name = words[0]
@@ -67,6 +69,7 @@ def _dispatch(words: Sequence[str]) -> int:
     command = importlib.import_module(f"pgterm.cli.{name}")
     parser = Parser(f"pgterm {name}", command.__doc__)
     command.add_arguments(parser)
+    parser.add_ascii()
     return int(command.run(parser.parse(words[1:])))
 
 

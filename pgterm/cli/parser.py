@@ -13,6 +13,15 @@ T = TypeVar("T")
 
 _NEGATIVE_NUMBER = re.compile(r"-(\.?\d|inf|nan)", re.IGNORECASE)
 
+_ELSEWHERE = {
+    "--seeds": "; `pgterm sweep` trains many",
+    "--vary": "; `pgterm sweep` has it",
+    "--out": "; `pgterm export` writes files",
+    "--against": "; `pgterm compare` has it, and names the folder to export",
+    "--jobs": "; --threads limits the cores",
+    "--workers": "; --threads limits the cores",
+}
+
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, prog: str, description: str | None, **options: Any) -> None:
@@ -41,7 +50,8 @@ class Parser(argparse.ArgumentParser):
         flags = self._option_string_actions
         if name not in flags and not re.fullmatch(r"-[a-z]\d+", name):  # as in -n100
             close = difflib.get_close_matches(name.lower(), flags, 1)
-            self.error(f"no option {name}" + (f"; did you mean {close[0]}?" if close else ""))
+            hint = f"; did you mean {close[0]}?" if close else ""
+            self.error(f"no option {name}{_ELSEWHERE.get(name, hint)}")
         return name + equals + value
 
     def add_json(self, what: str) -> None:

@@ -28,7 +28,6 @@ def add_arguments(parser: Parser) -> None:
     )
     parser.add_permitted_env()
     parser.add_json("a line for the policy, one for each episode, and one for their statistics")
-    parser.add_ascii()
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -1,11 +1,15 @@
 """What `compare` and `export` share: which runs and CSV files, and which of their curves."""
 
 import argparse
+import glob
+import os
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from pgterm.cli.parser import Parser, within
-from pgterm.errors import UsageError
+from pgterm.errors import UsageError, notice
 from pgterm.store.course import COURSE_COLUMNS
 from pgterm.store.spreadsheets import plain_name
 from pgterm.studies import gathering
@@ -20,10 +24,21 @@ class Gathered(NamedTuple):
     metric: Figure
 
 
+class _Expanded(argparse.Action):
+    """A quoted pattern of paths is expanded as a shell would. One of sessions' names is left."""
+
+    def __call__(self, _: object, arguments: argparse.Namespace, names: Any, *__: object) -> None:
+        found = ([name] if os.path.lexists(name) else sorted(glob.glob(name)) for name in names)  # noqa: PTH207
+        arguments.runs = [
+            each for name, paths in zip(names, found, strict=True) for each in paths or [name]
+        ]
+
+
 def add_curve_options(parser: Parser) -> None:
     parser.add_argument(
         "runs",
         nargs="+",
+        action=_Expanded,
         metavar="RUN",
         help="a session, a folder of them, a pattern such as 'examples/cartpole*', or a CSV file",
     )
@@ -82,14 +97,30 @@ def gather(arguments: argparse.Namespace) -> Gathered:
         gathering.log_paths(name for name in arguments.runs if not gathering.table_in(name))
     )
     variants = gathering.by_environment(logs)
+    if not (arguments.metric or tables) and gathering.shared_target(logs) is not None:
+        metric = _figure(METRICS, "--metric", "eval_return", None)
     if not (variants or tables):
         raise UsageError("none of those sessions has a curve")
     if tables and len(variants) > 1:
         raise UsageError(
             f"a CSV file can lie over only one environment, not {' and '.join(variants)}"
         )
-    if logs and all(
-        getattr(each, metric.column) is None for log in logs for each in log.iterations
-    ):
-        raise UsageError(f"none of those sessions logs {metric.column}: choose another --metric")
+    if logs:
+        variants = _that_log(metric, variants)
     return Gathered(variants or {"": []}, tables, axis, metric)
+
+
+def _that_log(metric: Figure, by_env: dict[str, list[Variant]]) -> dict[str, list[Variant]]:
+    kept: dict[str, list[Variant]] = {}
+    lacking = []
+    for env, variants in by_env.items():
+        for variant in variants:
+            if all(np.isnan(log[metric.column]).all() for log in variant.logs):
+                lacking.append(variant.label)
+            else:
+                kept.setdefault(env, []).append(variant)
+    if not kept:
+        raise UsageError(f"none of those sessions logs {metric.column}: choose another --metric")
+    for label in lacking:
+        notice("Left out: %s, which logs no %s.", label, metric.label)
+    return kept

@@ -1,4 +1,4 @@
-"""Play a session back from its log, or follow one that is still being written."""
+"""Play a session back from its log, or follow a live one. The TUI takes a folder of them too."""
 
 import argparse
 import shutil
@@ -18,7 +18,6 @@ def add_arguments(parser: Parser) -> None:
     parser.add_session()
     parser.add_argument("--plain", action="store_true", help="print it, as when piped")
     parser.add_json("the log's records")
-    parser.add_ascii()
 
 
 def _follow(log: SessionLog) -> Iterator[Record]:
@@ -38,10 +37,11 @@ def _follow(log: SessionLog) -> Iterator[Record]:
 def _open_in_tui(arguments: argparse.Namespace) -> int:
     from pgterm.cli.opening import open_tui
     from pgterm.store.columns import ColumnLog
+    from pgterm.studies.gathering import log_paths
     from pgterm.tui.runs import Run
 
-    log = ColumnLog(arguments.session)
-    return open_tui(arguments, lambda app: app.replay([Run(log.header.config, log)]))
+    runs = [Run(log.header.config, log) for log in map(ColumnLog, log_paths([arguments.session]))]
+    return open_tui(arguments, lambda app: app.replay(runs))
 
 
 def run(arguments: argparse.Namespace) -> int:

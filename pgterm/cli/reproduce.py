@@ -30,14 +30,13 @@ def add_arguments(parser: Parser) -> None:
         "--seeds",
         type=within(1, MOST_SEEDS),
         metavar="N",
-        help="default 10 for cartpole and pendulum, and 5 for the others",
+        help="default 10 for cartpole and pendulum, and 5 for the others; under 5 decide nothing",
     )
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="where to make a folder for each experiment"
     )
     sweeping.add_crew_options(parser)
     parser.add_json("the verdicts, on a line for each experiment")
-    parser.add_ascii()
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -82,11 +81,15 @@ def _conclude(
         for plot in experiment.plots
         if any(runs[name] for name in plot.variants)
     }
+    # A look at the first few seeds must not replace the report on all of them.
+    more = any(is_finished(each[-1]) for each in experiment.jobs(seeds + 1, arguments.out).values())
+    suffix = f"-{seeds}-seeds" if more else ""
     files = {
-        f"{experiment.name}-{name}.png": figure_bytes(each, "png")
+        views.figure_name(experiment, name, suffix): figure_bytes(each, "png")
         for name, each in pictures.items()
     }
-    files["report.md"] = views.report(experiment, seeds, judgements, missing).encode()
+    report = views.report(experiment, seeds, judgements, missing, suffix)
+    files[f"report{suffix}.md"] = report.encode()
     for name, content in files.items():
         export_to(folder / name, [content])
 
@@ -104,9 +107,10 @@ def _conclude(
             printer.block(comparison.draw(each, printer.width, 16, printer.ascii_only)), end="\n\n"
         )
     for line, judgement in zip(views.verdict_lines(judgements), judgements, strict=True):
-        evidence = (views.evidence(experiment, each) for each in judgement.findings)
+        evidence = views.evidence(experiment, judgement)
         print(printer.prose(line), printer.prose(*evidence, indent=11), sep="\n", flush=True)
-    output.say(f"The report and figures are in {folders.as_typed(folder)}.")
+    print("", printer.prose(views.RULES), sep="\n", flush=True)
+    output.say(f"The figures and report{suffix}.md are in {folders.as_typed(folder)}.")
 
 
 def _as_json(judgement: Judgement) -> dict[str, Any]:

@@ -21,7 +21,6 @@ def add_arguments(parser: Parser) -> None:
     )
     parser.add_threads()
     parser.add_json("the header, then the log's new lines as they are written")
-    parser.add_ascii()
 
 
 def run(arguments: argparse.Namespace) -> int:

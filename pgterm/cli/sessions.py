@@ -14,6 +14,7 @@ from pgterm.views.words import count, number, printable
 
 
 def add_arguments(parser: Parser) -> None:
+    parser.add_argument("within", nargs="?", metavar="FOLDER", help="list those in here instead")
     parser.add_json("the list")
 
 
@@ -43,7 +44,11 @@ def _summary(folder: Path) -> dict[str, Any]:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    listing = [_summary(folder) for folder in folders.all_sessions()]
+    if arguments.within:
+        found = [log.parent for log in folders.find_sessions(arguments.within)]
+    else:
+        found = folders.all_sessions()
+    listing = [*map(_summary, found)]
     if arguments.json:
         output.print_json(listing)
         return 0

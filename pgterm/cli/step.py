@@ -22,7 +22,10 @@ def add_arguments(parser: Parser) -> None:
         ("--updates", "updates", "K", within(1, _MOST_UPDATES), 1, "repeat it, each from the last"),
     ):
         about = f"{meaning} (default {default:g})"
-        parser.add_argument(flag, dest=name, metavar=symbol, type=kind, default=default, help=about)
+        flags = (flag, "-lr", "--learning-rate") if name == "alpha" else (flag,)
+        parser.add_argument(
+            *flags, dest=name, metavar=symbol, type=kind, default=default, help=about
+        )
     parser.add_json("the numbers, on a line for each update")
 
 

@@ -20,7 +20,7 @@ def add_arguments(parser: Parser) -> None:
         action="append",
         default=[],
         metavar="OPTION=A,B,C",
-        help="as in lr=0.01,0.001 or na=on,off; repeat it for a grid",
+        help="as in lr=0.01,0.001 or na=on,off or env-arg=size=4,8; repeat it for a grid",
     )
     parser.add_argument(
         "--seeds",
@@ -45,7 +45,11 @@ def run(arguments: argparse.Namespace) -> int:
             arguments.out,
         )
     crew, folder = sweeping.crew_for(arguments), folders.as_typed(jobs[0].folder.parent)
-    for line in (*heard, f"{counted(len(jobs), 'run')}, in {folder}"):
+    scored = "evaluation" if jobs[0].config.eval_batch_size else "training"
+    for line in (
+        *heard,
+        f"{counted(len(jobs), 'run')}, in {folder}. Each row ends with its last {scored} return.",
+    ):
         output.say(line)
     width = max(len(job.folder.name) for job in jobs)
 

@@ -38,7 +38,6 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument("--out", type=Path, metavar="DIR", help="the session's folder")
     parser.add_threads()
     parser.add_json("the log's lines as they are written")
-    parser.add_ascii()
 
 
 def add_run_options(parser: Parser) -> None:

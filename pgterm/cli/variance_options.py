@@ -57,7 +57,6 @@ def add_arguments(parser: Parser) -> None:
     )
     parser.add_argument("--plain", action="store_true", help="print it, as when piped")
     parser.add_json("it as one object")
-    parser.add_ascii()
 
     group = parser.add_argument_group("exact, on a finite task")
     group.add_argument(

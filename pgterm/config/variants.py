@@ -14,18 +14,24 @@ def variant_of(config: RunConfig) -> bytes:
     return msgspec.json.encode(replace(config, seed=0, device="cpu"), order="sorted")
 
 
-def labels(configs: Sequence[RunConfig]) -> list[str]:
-    """A name for each variant, from the options that were given and are not the same in all."""
+def labels(configs: Sequence[RunConfig], sources: Sequence[str]) -> list[str]:
+    """A name for each variant, from the options that were given and are not the same in all.
+
+    `sources` tell the versions of a user's environment apart.
+    """
     given = [fewest_options(config) for config in configs]
     shared = {
         name
         for name in ("tuned", *OPTIONS)
         if all(g.get(name) == given[0].get(name) for g in given)
     }
-    return [
-        ("" if "env" in shared else f"{config.env} ") + settings_in_brief(config, shared)
-        for config in configs
-    ]
+    names = [settings_in_brief(config, shared) for config in configs]
+    if "env" not in shared:
+        names = [f"{config.env} {name}" for config, name in zip(configs, names, strict=True)]
+    versions = {(config.env, source) for config, source in zip(configs, sources, strict=True)}
+    if len(versions) > len({env for env, _ in versions}):
+        names = [f"{name} source={each or '?'}" for name, each in zip(names, sources, strict=True)]
+    return names
 
 
 def settings_in_brief(config: RunConfig, without: Collection[str] = ()) -> str:

@@ -52,9 +52,11 @@ class Baseline(Exhibit):
         chart = line_chart(
             series, width, height - 1, x_label="b", cursor=self["baseline"], ascii_only=ascii_only
         )
-        after = [(f"after {arm.actions}", self._update(arm, self["baseline"])) for arm in _ARMS]
+        after = [(f"update if {arm.actions}", self._update(arm, self["baseline"])) for arm in _ARMS]
         figures = [
-            (name.replace("_", " "), facts[name]) for name in ("mean", "spread", "true_slope")
+            ("mean", facts["mean"]),
+            ("spread", facts["spread"]),
+            ("true", facts["true_slope"]),
         ]
         return lines([chart.text, readout(*after, *figures)])
 
@@ -83,7 +85,11 @@ class Trap(Exhibit):
 
     def draw(self, width: int, height: int, ascii_only: bool) -> Text:
         runs = _bandit_runs(self["alpha"], self["baseline"])
-        series = [Series("", range(len(p)), p, look=int(p[-1] < 0.5)) for p in runs[:_RUNS_DRAWN]]
+        names = {0: "ends on A", 1: "ends on B"}  # each is in the legend once
+        series = [
+            Series(names.pop(look := int(p[-1] < 0.5), ""), range(len(p)), p, look=look)
+            for p in runs[:_RUNS_DRAWN]
+        ]
         chart = line_chart(
             series,
             width,

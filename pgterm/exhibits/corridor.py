@@ -154,7 +154,7 @@ class CorridorRuns(Exhibit):
             width,
             height - 1,
             x_label="episodes",
-            y_label="return, mean of 10",
+            y_label="mean return, smoothed",
             level=Level("best", best),
             ascii_only=ascii_only,
         )

@@ -39,7 +39,7 @@ class Exhibit:
         return {}
 
     def draw(self, width: int, height: int, ascii_only: bool) -> Text:
-        raise NotImplementedError
+        return Text()
 
 
 def readout(*pairs: tuple[str, float | str]) -> Text:

@@ -71,6 +71,7 @@ class Stepper(Exhibit):
             "without_alpha": gain * (1 - p),
             "without_slope": alpha * gain,
             "without_baseline": alpha * update.episode_return * (1 - p),
+            "gap": delta - figures["other_delta"],
             "added_to_p": p + delta,
             "one_score_moved": softmax(alone)[update.action],
         }

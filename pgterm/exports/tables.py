@@ -43,11 +43,19 @@ def tidy(paths: Sequence[Path], configs: Sequence[RunConfig]) -> Iterator[bytes]
     settings = [*dict.fromkeys([*_ALWAYS, *differing])]
     fields = Iteration.__struct_fields__
     yield _csv(
-        [["session", *(f"config_{name}" if name in fields else name for name in settings), *fields]]
+        [
+            [
+                "session",
+                "status",
+                *(f"config_{name}" if name in fields else name for name in settings),
+                *fields,
+            ]
+        ]
     )
     for log in map(SessionLog, paths):
         about = [
             folders.name_of(log.folder),
+            log.status(),
             *(getattr(log.header.config, name) for name in settings),
         ]
         yield _csv([*about, *astuple(record)] for record in log.iterations)

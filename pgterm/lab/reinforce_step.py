@@ -53,7 +53,7 @@ def scores_for(prob: float, actions: int = 2, action: int = 0) -> list[float]:
     """Only differences between scores matter, so the other actions, equally likely, have 0."""
     if not 0 < prob < 1:
         raise UsageError(f"--prob must be above 0 and below 1, as a softmax's is, not {prob:g}")
-    score = math.log(prob) - math.log1p(-prob) + math.log(actions - 1)
+    score = math.log(prob * (actions - 1) / (1 - prob))
     return [score if each == action else 0.0 for each in range(actions)]
 
 

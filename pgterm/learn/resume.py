@@ -8,10 +8,11 @@ from msgspec.structs import replace
 from pgterm.config import RunConfig
 from pgterm.config.resolve import say_rate_past_horizon, typed
 from pgterm.envs.environment import Environment
+from pgterm.envs.source import source_digest
 from pgterm.errors import UsageError, notice
 from pgterm.kernels.team import Team
 from pgterm.learn.run import Run, Stop, checked_environment, reached_target, team_of
-from pgterm.learn.saved import newest_usable, permitted_config
+from pgterm.learn.saved import newest_usable, permitted_config, require_same_spaces
 from pgterm.learn.trainer import Trainer
 from pgterm.store import folders
 from pgterm.store.checkpoints import Arrays
@@ -47,11 +48,7 @@ class ResumedRun(Run):
         self._last = kept[-1] if kept else None
         trainer.set_clock(kept[-1].wall_s if kept else 0.0)
         if len(kept) < len(logged):
-            notice(
-                "Recomputing iterations %d to %d, which no checkpoint holds.",
-                len(kept),
-                len(logged) - 1,
-            )
+            notice("Recomputing from iteration %d, where the last checkpoint is.", len(kept))
 
         for old in logged[len(kept) :]:
             if should_stop():
@@ -59,9 +56,9 @@ class ResumedRun(Run):
             new = trainer.iterate()
             if (new.policy_digest, new.env_steps) != (old.policy_digest, old.env_steps):
                 notice(
-                    "Iteration %d came out differently: the environment ignores its seed, or the "
-                    "device or a library changed. The run goes on from "
-                    "there; the old log is in %s.",
+                    "Iteration %d came out differently: the environment was edited or ignores "
+                    "its seed, or the device or a library changed. The run goes on from there; "
+                    "the old log is in %s.",
                     new.iteration,
                     self._writer.keep_copy_of_log(),
                 )
@@ -98,11 +95,22 @@ def resume(
         log = SessionLog(path)
         config = _extended(permitted_config(log, env), log, n_iter, total_steps)
         config = replace(config, device=typed("device", device or config.device))
-        header = replace(log.header, config=config)
-        return ResumedRun(header, checked_environment(config), writer, team, log)
+        environment = checked_environment(config)
+        require_same_spaces(log, environment.spaces)
+        header = _noting_edits(replace(log.header, config=config))
+        return ResumedRun(header, environment, writer, team, log)
     except BaseException:
         writer.close()
         raise
+
+
+def _noting_edits(header: Header) -> Header:
+    """So that a run on two versions of an environment is never pooled with runs on one."""
+    facts, now = header.environment, source_digest(header.config.env)
+    if not (facts and facts.source and now) or facts.source.endswith(now):
+        return header
+    notice("%s has been edited since this run began, and goes on as it is now.", header.config.env)
+    return replace(header, environment=replace(facts, source=f"{facts.source[:6]}+{now}"))
 
 
 def _extended(

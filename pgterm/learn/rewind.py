@@ -16,7 +16,7 @@ from pgterm.learn.cpu_model import CpuModel
 from pgterm.learn.cpu_trajectories import CpuTrajectories
 from pgterm.learn.learner import CriticReport, Plan, PolicyReport
 from pgterm.learn.run import checked_environment, team_of
-from pgterm.learn.saved import newest_usable, permitted_config
+from pgterm.learn.saved import newest_usable, permitted_config, require_same_spaces
 from pgterm.learn.trainer import Trainer
 from pgterm.reports.messages import Progress
 from pgterm.store.checkpoints import Arrays, saved_in
@@ -72,6 +72,7 @@ class Rewinder:
         self.log, self.header = log, log.header
         self.config = replace(permitted_config(log, env), device="cpu")
         self.team, self.env = team_of(None), checked_environment(self.config)
+        require_same_spaces(log, self.env.spaces)
         self.witness = Witness(self.config, self.env.spaces, self.team)
         self.trainer = Trainer(self.config, self.env, self.team, self.witness)
         self._start = Standing(self.trainer.state(), 0, None)

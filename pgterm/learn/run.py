@@ -13,6 +13,7 @@ import pgterm
 from pgterm.config import RunConfig, check
 from pgterm.envs.environment import Environment
 from pgterm.envs.opening import open_environment
+from pgterm.envs.source import source_digest
 from pgterm.errors import RunError, UsageError
 from pgterm.kernels.team import Team
 from pgterm.learn.devices import describe, require_cuda
@@ -154,7 +155,7 @@ def start(config: RunConfig, out: Path | None = None, threads: int | None = None
     # Made absolute first, as an environment may change the current folder.
     out, root = out and out.expanduser().absolute(), folders.root().absolute()
     team, env = team_of(threads), checked_environment(config)
-    spaces = env.spaces
+    spaces, source = env.spaces, source_digest(config.env)
     libraries = ("numpy", "numba", "gymnasium", "mujoco")
     header = Header(
         config=config,
@@ -165,7 +166,7 @@ def start(config: RunConfig, out: Path | None = None, threads: int | None = None
             **describe(config),
         },
         environment=EnvironmentFacts(
-            env.stepper, spaces.inputs, spaces.outputs, env.time_limit, env.solved
+            env.stepper, spaces.inputs, spaces.outputs, env.time_limit, env.solved, source
         ),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
     )

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from pgterm.config import RunConfig, check
+from pgterm.envs.environment import Spaces
 from pgterm.errors import UsageError, notice
 from pgterm.learn.reporting import digest
 from pgterm.store import checkpoints
@@ -22,6 +23,16 @@ def permitted_config(log: SessionLog, env: str | None) -> RunConfig:
         raise UsageError(f"{log.path}, line 1, holds a config that cannot run: {error}") from error
     log.permit(env)
     return config
+
+
+def require_same_spaces(log: SessionLog, spaces: Spaces) -> None:
+    facts = log.header.environment
+    if facts and (facts.inputs, facts.outputs) != (spaces.inputs, spaces.outputs):
+        raise UsageError(
+            f"{log.header.config.env} now needs a network of {spaces.inputs} inputs and "
+            f"{spaces.outputs} outputs, and this session's has {facts.inputs} and {facts.outputs}: "
+            "undo that edit, or train a new run"
+        )
 
 
 def newest_usable(

@@ -10,7 +10,7 @@ from pgterm.learn.cpu_model import CpuModel
 from pgterm.learn.initial import first_parameters, shapes
 from pgterm.learn.memory import check_size
 from pgterm.learn.normalisers import ObservationNormaliser, RewardNormaliser
-from pgterm.learn.saved import newest_usable
+from pgterm.learn.saved import newest_usable, require_same_spaces
 from pgterm.store.checkpoints import Arrays, require_like
 from pgterm.store.log import SessionLog
 
@@ -22,6 +22,7 @@ class SavedNetworks:
 
     def __init__(self, log: SessionLog, spaces: Spaces, at_most: int | None = None) -> None:
         self._config, self._spaces = log.header.config, spaces
+        require_same_spaces(log, spaces)
         check_size(self._config, spaces)
         self._models = {
             role: CpuModel(shape, Team(1)) for role, shape in shapes(self._config, spaces).items()

@@ -1,6 +1,7 @@
 """Finding lessons and reading them, with every name in them checked."""
 
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated
@@ -53,7 +54,12 @@ def read_lesson(file: Path) -> Lesson:
     except UnicodeDecodeError as error:
         raise UsageError(f"{file} is not UTF-8: save it as that") from error
     except (OSError, ValueError, RecursionError) as error:
-        raise UsageError(f"{file} is not a usable lesson: {error}") from error
+        said = re.sub(r"`\$\.page\[(\d+)\](.*?)`", _counted_from_one, str(error))
+        raise UsageError(f"{file} is not a usable lesson: {said}") from error
+
+
+def _counted_from_one(place: re.Match[str]) -> str:
+    return f"page {int(place[1]) + 1}{place[2].replace('.', ', ', 1)}"
 
 
 def checked_lesson(file: Path) -> Lesson:

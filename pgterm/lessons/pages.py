@@ -8,6 +8,7 @@ import msgspec
 
 from pgterm.errors import UsageError
 from pgterm.exhibits import EXHIBITS
+from pgterm.exhibits.exhibit import Exhibit
 from pgterm.lab.dials import read_number
 
 _LETTERS = string.ascii_lowercase
@@ -16,7 +17,7 @@ _LETTERS = string.ascii_lowercase
 class Page(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     title: str
     text: str
-    exhibit: str
+    exhibit: str = ""
     dials: dict[str, float] = {}
     ask: str = ""
     choices: list[str] = []
@@ -33,9 +34,9 @@ def _agrees(given: float, exact: float) -> bool:
 
 class Sitting:
     def __init__(self, page: Page, slips: dict[str, str]) -> None:
-        if page.exhibit not in EXHIBITS:
+        if page.exhibit and page.exhibit not in EXHIBITS:
             raise UsageError(f"no exhibit {page.exhibit!r}; there are {', '.join(EXHIBITS)}")
-        self.page, self.exhibit = page, EXHIBITS[page.exhibit](**page.dials)
+        self.page, self.exhibit = page, EXHIBITS.get(page.exhibit, Exhibit)(**page.dials)
         type(self.exhibit)(**page.dials_after)  # only to check them
         self.facts = self.exhibit.values | self.exhibit.facts()
         self.text, self.question, self.after = map(self._filled, (page.text, page.ask, page.after))
@@ -61,7 +62,8 @@ class Sitting:
     def _fact(self, name: str) -> float:
         if name not in self.facts:
             raise UsageError(
-                f"{self.page.exhibit} has no fact {name!r}, only {', '.join(self.facts)}"
+                f"{self.page.exhibit or 'a page with no exhibit'} has no fact {name!r}"
+                + (f", only {', '.join(self.facts)}" if self.facts else "")
             )
         return round(self.facts[name], 8) + 0.0
 
@@ -102,9 +104,8 @@ class Sitting:
         for slip, said in self._slips:
             if _agrees(abs(given), abs(slip)):
                 return said
-        near = math.isclose(given, exact, rel_tol=0.1)
-        return (
-            f"Close, but not {typed[:20]}: give two or three figures."
-            if near
-            else f"Not {typed[:20]}."
-        )
+        if _agrees(given / 100, exact):
+            return "If that is a percentage, write its % sign."
+        if math.isclose(given, exact, rel_tol=0.1):
+            return f"Close, but not {typed[:20]}: keep more digits until the end."
+        return f"Not {typed[:20]}."

@@ -1,6 +1,6 @@
 """The variance lab's three kinds of question, and their answers. docs/variance.md defines them."""
 
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
@@ -99,7 +99,7 @@ class Measurement(msgspec.Struct, frozen=True, kw_only=True, tag="measurement"):
     matches_log: bool
     batch_size: int
     batches: int
-    reference: Literal["baseline", "reward-to-go"]
+    reference: str
     reference_batches: int
     gradient_sq: Measured
     reference_noise: float  # its own mean squared error

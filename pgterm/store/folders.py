@@ -49,7 +49,7 @@ def name_of(folder: Path) -> str:
     if is_example(folder):
         return f"{_EXAMPLES}{folder.name}"
     whole, top = folder.absolute(), root().absolute()
-    return str(whole.relative_to(top) if whole.is_relative_to(top) else folder)
+    return str(whole.relative_to(top) if whole.is_relative_to(top) else as_typed(folder))
 
 
 def as_typed(folder: Path) -> Path:
@@ -66,6 +66,12 @@ def find_log(session: str | Path) -> Path:
     for path in places:
         if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
             return path.absolute()
+    for folder in (given, root() / session):
+        if os.path.isdir(folder) and (first := min(folder.glob(f"*/{LOG}"), default=None)):  # noqa: PTH112
+            raise UsageError(
+                f"{session} is a folder of sessions: name one, such as {name_of(first.parent)}, or "
+                "give the folder to `pgterm compare` or `pgterm sweep --out`"
+            )
     raise UsageError(f"no session at {session}: it has no {LOG}; `pgterm sessions` lists them")
 
 
@@ -80,6 +86,8 @@ def find_sessions(name: str) -> list[Path]:
     named = [
         each for each in all_sessions() if any(fnmatch.fnmatch(name_of(each), p) for p in patterns)
     ]
+    if not named and set(name) & set("*?"):
+        raise UsageError(f"no session or file fits {name}; `pgterm sessions` lists their names")
     return [folder.absolute() / LOG for folder in named] or [find_log(name)]
 
 

@@ -17,6 +17,7 @@ class EnvironmentFacts(msgspec.Struct, frozen=True):
     outputs: Count
     time_limit: Count
     solved: float | None
+    source: str | None = None
 
 
 class Header(msgspec.Struct, frozen=True, kw_only=True, tag="header"):

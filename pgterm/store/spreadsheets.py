@@ -110,7 +110,8 @@ def _below_header(
         raise UsageError("it is empty")
     listed = ", ".join(name.strip() for name in widest)[:400]
     raise UsageError(
-        f"no row names both {wanted[0][0]} and {wanted[1][0]}: choose --x and --y from {listed}"
+        f"no row names both {wanted[0][0]} and {wanted[1][0]}: choose another --metric, or --x and "
+        f"--y from {listed}"
     )
 
 
@@ -164,5 +165,6 @@ def _number(cell: str, mark: str, line: int) -> float:
     except ValueError:
         pass
     raise UsageError(
-        f"line {line} has {cell[:30]!r} where a finite number should be: mend or delete it"
+        f"line {line} has {cell[:30].upper() if cell[0] == '#' else cell[:30]!r} where a finite "
+        "number should be: mend or delete it"
     )

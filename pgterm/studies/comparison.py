@@ -28,6 +28,8 @@ class Summary(msgspec.Struct):
     to_target: float | None  # the median, if at least half of the seeds got there
     collapsed: int
     collapses: int
+    stopped_at_target: int
+    seed_numbers: list[int | None]  # of the next two
     finals: list[float]
     areas: list[float]
 
@@ -49,6 +51,7 @@ class Homework(msgspec.Struct):
     inside: float  # the share of its points within the seeds' range
     seeds_inside: tuple[float, float] | None  # the least and most that a seed has, among the rest
     seeds_below: int  # by area under the curve
+    deviations: float | None  # of that area from the seeds' mean, in their standard deviations
 
 
 class Comparison(msgspec.Struct, tag="comparison"):
@@ -56,6 +59,7 @@ class Comparison(msgspec.Struct, tag="comparison"):
     axis: str
     metric: str
     horizon: float
+    longest: float  # how far the longest run got
     target: float | None
     variants: list[Summary]
     pairs: list[Pair]
@@ -65,20 +69,25 @@ class Comparison(msgspec.Struct, tag="comparison"):
 class _Curve(NamedTuple):
     x: Numbers
     y: Numbers
+    seed: int | None = None
     finished: bool = True
     stops_early: bool = False  # by its --target, so its last value stands for the rest
 
 
 def _curve(log: ColumnLog, axis: str, metric: str) -> _Curve:
-    finished = bool(log.end and log.end.status == "finished")
-    return _Curve(
-        log[axis], log[metric], finished, finished and log.header.config.target is not None
-    )
+    config, finished = log.header.config, bool(log.end and log.end.status == "finished")
+    short = config.position(log.length, log.iterations[-1].env_steps) < config.length
+    return _Curve(log[axis], log[metric], config.seed, finished, finished and short)
 
 
-def _reach(curves: Sequence[_Curve]) -> float:
-    whole = [curve.x[-1] for curve in curves if curve.finished and not curve.stops_early]
-    return float(min(whole, default=max(curve.x[-1] for curve in curves)))
+def _horizon(variants: Sequence[Sequence[_Curve]]) -> float:
+    """How far all got. A run that stopped at its target does not hold the others back."""
+    reaches = []
+    for curves in variants:
+        whole = [curve.x[-1] for curve in curves if curve.finished and not curve.stops_early]
+        if whole or not any(curve.stops_early for curve in curves):
+            reaches.append(min(whole, default=max(curve.x[-1] for curve in curves)))
+    return float(min(reaches, default=max(curve.x[-1] for each in variants for curve in each)))
 
 
 def compare(
@@ -90,7 +99,7 @@ def compare(
 ) -> Comparison:
     ours = [(label, [_curve(log, axis, metric) for log in logs]) for label, logs in variants]
     theirs = [(label, [_Curve(columns.x, columns.y)]) for label, columns in tables]
-    horizon = min(_reach(curves) for _, curves in ours + theirs)
+    horizon = _horizon([curves for _, curves in ours + theirs])
     summaries = [_summary(label, curves, horizon, target) for label, curves in ours + theirs]
 
     ranked = sorted(
@@ -111,6 +120,7 @@ def compare(
         axis,
         metric,
         horizon,
+        float(max(curve.x[-1] for _, curves in ours + theirs for curve in curves)),
         target,
         summaries,
         [Pair(a.label, b.label, *contest(np.array(a.areas), np.array(b.areas))) for a, b in pairs],
@@ -120,7 +130,8 @@ def compare(
 
 def _summary(label: str, curves: list[_Curve], horizon: float, target: float | None) -> Summary:
     lasting = [each for each in curves if each.stops_early or each.x[-1] >= horizon]
-    kept = [(each.x, each.y) for each in lasting if not np.isnan(each.y).all()]
+    counted = [each for each in lasting if not np.isnan(each.y).all()]
+    kept = [(each.x, each.y) for each in counted]
     finals = [mean_height(x, y, (1 - FINAL_SHARE) * horizon, horizon) for x, y in kept]
     areas = [mean_height(x, y, 0, horizon) for x, y in kept]
     falls = [len(collapses(y[: x.searchsorted(horizon) + 1])) for x, y in kept]
@@ -138,6 +149,8 @@ def _summary(label: str, curves: list[_Curve], horizon: float, target: float | N
         median if math.isfinite(median) else None,
         sum(map(bool, falls)),
         sum(falls),
+        sum(each.stops_early for each in counted),
+        [each.seed for each in counted],
         finals,
         areas,
     )
@@ -157,6 +170,7 @@ def _homework(
         _share_inside(each, seeds[:i] + seeds[i + 1 :], horizon)
         for i, each in enumerate(seeds[:50])
     ]
+    spread = float(np.std(variant.areas, ddof=1))
     return Homework(
         mine.label,
         variant.label,
@@ -164,4 +178,5 @@ def _homework(
         _share_inside(curve, seeds, horizon),
         (min(own), max(own)) if len(seeds) > 2 else None,
         sum(area < mine.area.iqm for area in variant.areas),
+        (mine.area.iqm - float(np.mean(variant.areas))) / spread if spread else None,
     )

@@ -10,10 +10,13 @@ from pgterm.errors import UsageError, notice
 from pgterm.store import folders
 from pgterm.store.columns import ColumnLog
 from pgterm.store.course import COURSE_COLUMNS
+from pgterm.store.log import SessionLog
 from pgterm.store.spreadsheets import Columns, read_columns
+from pgterm.studies.experiments.files import NAMES, read_experiment
 
 MOST_SESSIONS = 10_000
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+_WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 
 
 class Variant(NamedTuple):
@@ -31,6 +34,8 @@ class Table(NamedTuple):
 def table_in(name: str) -> Path | None:
     """The file that this names, or the coursework's log.csv in the folder that it names."""
     path = Path(os.path.expanduser(name))  # noqa: PTH111
+    if path.suffix.lower() in _WORKBOOK_SUFFIXES:
+        raise UsageError(f"{name} is a workbook: save its sheet as CSV UTF-8")
     if path.suffix.lower() in _TABLE_SUFFIXES:
         return path
     holds = [os.path.isfile(path / each) for each in ("log.csv", folders.LOG)]  # noqa: PTH113
@@ -72,22 +77,53 @@ def read_logs(paths: Sequence[Path]) -> list[ColumnLog]:
     return logs
 
 
+def source_of(log: SessionLog) -> str:
+    facts = log.header.environment
+    return (facts and facts.source) or ""
+
+
+def shared_target(logs: Iterable[SessionLog]) -> float | None:
+    """The evaluation return at which all of these runs were to stop."""
+    targets = {log.header.config.target for log in logs}
+    return targets.pop() if len(targets) == 1 else None
+
+
 def one_for_each_seed(logs: Iterable[ColumnLog]) -> list[ColumnLog]:
     """A run that was trained twice counts once, or its seed would narrow the band."""
     by_seed = {log.header.config.seed: log for log in sorted(logs, key=lambda log: log.length)}
     return [by_seed[seed] for seed in sorted(by_seed)]
 
 
+def _as_in_experiment(variants: list[Variant]) -> list[Variant]:
+    """Runs from an experiment's folder keep its labels, and its order and so its colours."""
+    homes = {each.logs[0].folder.parent.name.removeprefix("reproduce-") for each in variants}
+    if len(homes) > 1 or (name := homes.pop()) not in NAMES:
+        return variants
+    experiment = read_experiment(name)
+    by_settings = {variant_of(each.logs[0].header.config): each.logs for each in variants}
+    known = [
+        Variant(experiment.variants[variant].label, logs)
+        for variant, (job,) in experiment.jobs(seeds=1).items()
+        if (logs := by_settings.get(variant_of(job.config)))
+    ]
+    return known if len(known) == len(variants) else variants
+
+
 def by_environment(logs: Sequence[ColumnLog]) -> dict[str, list[Variant]]:
     """Returns on different environments do not compare, so each has its own variants."""
-    grouped: dict[str, dict[bytes, list[ColumnLog]]] = {}
+    grouped: dict[str, dict[tuple[bytes, str], list[ColumnLog]]] = {}
     for log in logs:
         config = log.header.config
-        grouped.setdefault(config.env, {}).setdefault(variant_of(config), []).append(log)
+        grouped.setdefault(config.env, {}).setdefault(
+            (variant_of(config), source_of(log)), []
+        ).append(log)
     found = {}
     for env, variants in grouped.items():
-        names = labels([seeds[0].header.config for seeds in variants.values()])
-        found[env] = [*map(Variant, names, map(one_for_each_seed, variants.values()))]
+        configs = [seeds[0].header.config for seeds in variants.values()]
+        names = labels(configs, [source for _, source in variants])
+        found[env] = _as_in_experiment(
+            [*map(Variant, names, map(one_for_each_seed, variants.values()))]
+        )
     if twice := len(logs) - sum(len(each.logs) for variants in found.values() for each in variants):
         notice("%d of the sessions repeat another's settings and seed, and count once.", twice)
     return found

@@ -26,6 +26,7 @@ from pgterm.tui.setup.draft import Draft
 from pgterm.tui.trainers import Trainers
 from pgterm.tui.widgets.ticker import Ticker
 from pgterm.tui.worker import Worker
+from pgterm.views.ascii import spelt_out
 from pgterm.views.words import counted, printable
 
 if TYPE_CHECKING:
@@ -119,7 +120,8 @@ class PgtermApp(App[None]):
 
     def action_help(self) -> None:
         if isinstance(page := self.screen, Page):
-            self.push_screen(Help(page.ABOUT, keys_of(page), keys_of(self)))
+            about = spelt_out(page.ABOUT) if self.ascii_only else page.ABOUT
+            self.push_screen(Help(about, keys_of(page), keys_of(self)))
 
     def action_toggle_dark(self) -> None:
         if not self.no_color:

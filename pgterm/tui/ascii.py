@@ -4,6 +4,8 @@ from rich.segment import Segment
 from textual.color import Color
 from textual.filter import LineFilter
 
+from pgterm.views.ascii import pure
+
 _LOOK_ALIKES = {
     "╭╮╰╯┌┐└┘├┤┬┴┼": "+",
     "─━▔": "-",
@@ -27,7 +29,11 @@ class AsciiFilter(LineFilter):
 
 
 def _blanked(text: str) -> str:
-    return "".join(
-        c if c.isascii() else ("?" if c.isalnum() else " ") * Segment(c).cell_length
-        for c in text.translate(_BORDERS)
-    )
+    return "".join(c if c.isascii() else _stand_in(c) for c in text.translate(_BORDERS))
+
+
+def _stand_in(character: str) -> str:
+    cells = Segment(character).cell_length
+    if "─" <= character <= "▟":  # the other lines and blocks
+        return " " * cells
+    return pure(character)[:cells].ljust(cells, "?")

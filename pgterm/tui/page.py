@@ -60,9 +60,8 @@ class Page(Screen[None]):
     def _tabs(self, width: int, _: int) -> Text:
         here = _LABELS[TABS.index(mode)] if (mode := self.app.current_mode) in TABS else ""
         bar = Text.assemble((_BRAND, "bold"), tab_strip(_LABELS, here), no_wrap=True)
-        busy = len(self.app.trainers.busy)
         room = width - len(bar) - 2
-        right = self.caption() or (f"{busy} training" if busy else "")
+        right = self.caption() or self.app.trainers.standing()
         return bar.append(" " + fitted(right, room).rstrip().rjust(room), "dim")
 
     def _click_tab(self, column: int, _: int) -> None:

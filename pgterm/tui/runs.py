@@ -24,7 +24,7 @@ class Run:
     ) -> None:
         self.config, self.log = config, log
         self.folder: Path | None = log.folder if log else folder
-        self.label = ""  # for its variant, if an experiment has named that
+        self.experiment, self.label = "", ""  # if it is part of one, and its variant there
         self.child: Child | None = None
         self.held: str = ""  # "queued" or "paused", which the log cannot know
         self.trouble = ""

@@ -23,6 +23,11 @@ class Trainers:
     def busy(self) -> list[Run]:
         return [run for run in self.runs if run.child or run.held == "queued"]
 
+    def standing(self) -> str:
+        live = sum(bool(run.child) for run in self.busy)
+        counts = {"training": live, "queued": len(self.busy) - live}
+        return ", ".join(f"{count} {word}" for word, count in counts.items() if count)
+
     def queue(self, run: Run) -> None:
         """Start it or resume it, when a core is free."""
         if run not in self.runs:
@@ -63,7 +68,10 @@ class Trainers:
     def close(self) -> list[str]:
         """Stop the runs or leave them, and return what to say once the screen is gone."""
         said = self._leave() if self.leave_running else self._stop_all()
-        for run in [run for run in self.runs if run.log and run not in self.busy][-_MOST_LISTED:]:
+        idle = [run for run in self.runs if run not in self.busy]
+        for experiment in {run.experiment for run in idle if run.status != "finished"} - {""}:
+            said.append(f"Unfinished: pgterm reproduce {experiment}")
+        for run in [run for run in idle if run.log and not run.experiment][-_MOST_LISTED:]:
             assert run.folder
             done = run.status == "finished"
             name, env = folders.as_typed(run.folder), "" if done else run.config.env

@@ -1,25 +1,20 @@
 """Formulas spelt out, for terminals and projectors that show only ASCII."""
 
 import itertools
+import unicodedata
 
 from rich.text import Span, Text
 
-_LETTERS = {
-    "α": "alpha",
-    "β": "beta",
-    "γ": "gamma",
-    "δ": "delta",
-    "ε": "epsilon",
-    "θ": "theta",
-    "λ": "lambda",
-    "π": "pi",
-    "σ": "sigma",
-    "Σ": "sum",
-    "∇": "grad",
-    "√": "sqrt",
-}
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi omicron pi rho sigma "
+    "tau upsilon phi chi psi omega"
+)
+_LETTERS = dict(zip("αβγδεζηθικλμνξοπρστυφχψω", _GREEK.split(), strict=True))
+_LETTERS |= {letter.upper(): name.title() for letter, name in _LETTERS.items()}
+_LETTERS |= {"Σ": "sum", "∑": "sum", "∇": "grad", "√": "sqrt"}
 _SIGNS = {
-    **dict(zip("−–×·Â…", "--**A.", strict=True)),
+    **dict(zip("−–—×·Â‘’“”⁄", "---**A''\"\"/", strict=True)),
+    **{"…": "...", "∞": "inf", "∈": "in", "≠": "!=", "ₜ": "_t"},
     **{"ⁿ": "^n", "ᵗ": "^t", "²": "^2", "≥": ">=", "≤": "<=", "≈": "~", "±": "+-", "°": " deg"},
     **{"→": "->", "←": "<-", "‖": "||"},
 }
@@ -40,6 +35,13 @@ def _pieces(text: str) -> list[str]:
 
 def spelt_out(text: str) -> str:
     return text if text.isascii() else "".join(_pieces(text))
+
+
+def pure(text: str) -> str:
+    """Spelt out and without accents, and with ? for whatever is left."""
+    split = unicodedata.normalize("NFKD", spelt_out(text))
+    bare = "".join(each for each in split if not unicodedata.combining(each))
+    return spelt_out(bare).encode("ascii", "replace").decode()
 
 
 def spelt_out_styled(text: Text) -> Text:

@@ -13,8 +13,10 @@ from pgterm.stats.seeds import FEWEST_FOR_INTERVAL, Estimate
 from pgterm.studies.comparison import FINAL_SHARE, Comparison, Homework, Pair, Summary
 from pgterm.studies.gathering import Table, Variant
 from pgterm.views.layout import Column, lines, table_heading, table_row
-from pgterm.views.overlay import Figure, solved_level, variant_series
+from pgterm.views.overlay import Figure, solved_level, under_one_band_name, variant_series
 from pgterm.views.words import count, counted, number, printable
+
+_FAR_DEVIATIONS = 4
 
 
 class Picture(NamedTuple):
@@ -37,7 +39,9 @@ def picture(
 ) -> Picture:
     series = []
     for index, (label, logs) in enumerate(variants):
-        name = f"{printable(label)} ({counted(len(logs), 'seed')})"
+        unfinished = sum(not (log.end and log.end.status == "finished") for log in logs)
+        seeds = counted(len(logs), "seed") + (f", {unfinished} unfinished" if unfinished else "")
+        name = f"{printable(label)} ({seeds})"
         # One curve belongs within the seeds' range, not within the interval of their mean.
         series += variant_series(
             logs, index, axis, metric, window, label=name, whole_range=bool(tables)
@@ -50,9 +54,9 @@ def picture(
     level = solved_level([log for each in variants for log in each.logs], metric)
     return Picture(
         printable(title),
-        series,
+        under_one_band_name(series),
         x_label,
-        y_label + (f", mean of {window}" if window > 1 else ""),
+        y_label + (f", mean of {window} iterations" if window > 1 else ""),
         level,
     )
 
@@ -122,26 +126,35 @@ def score_tables(comparison: Comparison, width: int) -> list[Text]:
 
 
 def _amount(value: float) -> str:
-    return count(value) if value >= 100 else number(value)
+    return count(value) if value >= 100 or value.is_integer() else number(value)
 
 
 def remarks(comparison: Comparison, unit: str) -> Iterator[str]:
     yield (
-        f"Over the first {_amount(comparison.horizon)} {unit}, which all reached. Final is the "
-        f"mean over the last {FINAL_SHARE:.0%} of them, and area the mean over all. Each is the "
-        f"seeds' interquartile mean [95% bootstrap interval; with under {FEWEST_FOR_INTERVAL} "
-        "seeds, their range]."
+        f"Over the first {_amount(comparison.horizon)} {unit}. Final is the mean over the last "
+        f"{FINAL_SHARE:.0%} of them, and area the mean over all. Each is the seeds' interquartile "
+        f"mean [95% bootstrap interval; with under {FEWEST_FOR_INTERVAL} seeds, their range]."
         + (
             ""
             if comparison.target is None
             else f" By is the median {unit} to reach {comparison.target:g}."
         )
     )
+    if comparison.longest > 1.2 * comparison.horizon:
+        yield (
+            f"Some runs go on to {_amount(comparison.longest)} {unit}. To count that part, "
+            "compare them without the shorter ones."
+        )
     for each in comparison.variants:
+        if each.stopped_at_target:
+            yield (
+                f"{each.label}: {counted(each.stopped_at_target, 'seed')} stopped at --target. "
+                "The last value of each stands for the rest of the way."
+            )
         if each.left_out:
             yield (
-                f"{each.label}: {counted(each.left_out, 'seed')} failed or stopped "
-                "short, and so is not counted."
+                f"{each.label}: the table leaves out {counted(each.left_out, 'seed')} that failed "
+                "or stopped short."
             )
     best = [pair for pair in comparison.pairs if pair.first == comparison.pairs[0].first]
     yield from map(_of_pair, comparison.pairs if len(comparison.pairs) <= 6 else best)
@@ -151,8 +164,8 @@ def remarks(comparison: Comparison, unit: str) -> Iterator[str]:
 def _of_pair(pair: Pair) -> str:
     verdict = {
         "too few seeds": f"too few seeds to tell; use {FEWEST_FOR_INTERVAL} or more",
-        "cannot tell": f"these seeds cannot tell them apart (p = {pair.p_value:.2g})",
-    }.get(pair.verdict, f"unlikely to be chance (p = {pair.p_value:.2g})")
+        "cannot tell": f"these seeds cannot tell them apart (p={pair.p_value:.2g})",
+    }.get(pair.verdict, f"unlikely to be chance (p={pair.p_value:.2g})")
     return f"P({pair.first} > {pair.second}, by area) = {pair.probability:.2f}: {verdict}."
 
 
@@ -168,9 +181,10 @@ def _of_homework(work: Homework) -> str:
     said += f". By area it beats {work.seeds_below} of {work.seeds}."
     if work.seeds < FEWEST_FOR_INTERVAL:
         return f"{said} That is too few seeds to judge it."
-    if work.seeds_below in (0, work.seeds):
-        return (
-            f"{said} One right run in {(work.seeds + 1) / 2:g} is that far "
-            "out; try another seed of yours."
-        )
-    return f"{said} It looks like one more seed."
+    if work.seeds_below not in (0, work.seeds):
+        return f"{said} It looks like one more seed."
+    if work.deviations is None and work.inside:  # every seed is the same, and it meets them
+        return said
+    if work.deviations is None or abs(work.deviations) > _FAR_DEVIATIONS:
+        return f"{said} That is far outside: look for a bug, or for a setting that differs."
+    return f"{said} But 2 in {work.seeds + 1} right runs come first or last; try another seed."

@@ -20,7 +20,7 @@ RULES = (
     "Each figure is the interquartile mean over seeds of a measure of training, with its 95% "
     "bootstrap interval. A test against a range holds if the interval lies within it, and fails if "
     "they do not meet. A test between two variants is decided by a two-sided Mann-Whitney test at "
-    f"p < {SIGNIFICANCE}. Anything else is undecided, which is any test with under "
+    f"p < {SIGNIFICANCE}. Anything else is undecided, as is any test with under "
     f"{FEWEST_FOR_INTERVAL} seeds. A claim held if all its tests did, and did not if one failed."
 )
 
@@ -39,7 +39,20 @@ def _bounds(least: float, most: float) -> str:
     return f"at least {least:,g}" if math.isinf(most) else f"{least:,g} to {most:,g}"
 
 
-def evidence(experiment: Experiment, finding: Finding) -> str:
+def evidence(experiment: Experiment, judgement: Judgement) -> list[str]:
+    """A sentence for each test, with its own verdict if there are several."""
+    several = len(judgement.findings) > 1
+    return [
+        _of_finding(experiment, each) + (f" ({each.verdict})" if several else "")
+        for each in judgement.findings
+    ]
+
+
+def figure_name(experiment: Experiment, plot: str, suffix: str) -> str:
+    return f"{experiment.name}-{plot}{suffix}.png"
+
+
+def _of_finding(experiment: Experiment, finding: Finding) -> str:
     test, variants = finding.test, experiment.variants
     measure = MEASURES[test.measure].words.format(level=test.level, beside=test.beside)
     ours = (
@@ -47,12 +60,12 @@ def evidence(experiment: Experiment, finding: Finding) -> str:
         f"{with_interval(finding.estimate)}"
     )
     if test.above and finding.other:
-        odds = f", p = {finding.contest.p_value:.2g}" if finding.contest else ""
+        odds = f", p={finding.contest.p_value:.2g}" if finding.contest else ""
         return f"{ours}; {variants[test.above].label}: {with_interval(finding.other)}{odds}."
     inside = sum(test.within[0] <= value <= test.within[1] for value in finding.values)
     return (
-        f"{ours}. The claim needs {_bounds(*test.within)}, which {inside} of "
-        f"{len(finding.values)} seeds met."
+        f"{ours}. The whole interval must be {_bounds(*test.within)}; {inside} of "
+        f"{len(finding.values)} seeds were."
     )
 
 
@@ -64,19 +77,19 @@ def verdict_lines(judgements: Sequence[Judgement]) -> list[Text]:
 
 
 def report(
-    experiment: Experiment, seeds: int, judgements: Sequence[Judgement], missing: int
+    experiment: Experiment, seeds: int, judgements: Sequence[Judgement], missing: int, suffix: str
 ) -> str:
     parts = [f"# {experiment.title}", f"`pgterm reproduce {experiment.name} --seeds {seeds}`"]
     if missing:
         parts.append(f"**{missing} of its runs failed, and are left out.**")
-    parts += [f"![{plot.title}]({experiment.name}-{plot.name}.png)" for plot in experiment.plots]
+    parts += [
+        f"![{plot.title}]({figure_name(experiment, plot.name, suffix)})"
+        for plot in experiment.plots
+    ]
     rows = ["| Claim | Verdict | Evidence |", "|---|---|---|"]
-    for claim, verdict, findings in judgements:
-        marks = [f" *{each.verdict}*" if len(findings) > 1 else "" for each in findings]
-        said = [
-            evidence(experiment, each) + mark for each, mark in zip(findings, marks, strict=True)
-        ]
-        rows.append(f"| {claim.says} | **{verdict}** | {'<br>'.join(said)} |")
+    for each in judgements:
+        said = "<br>".join(evidence(experiment, each))
+        rows.append(f"| {each.claim.says} | **{each.verdict}** | {said} |")
     commands = []
     for name, variant in experiment.variants.items():
         command = shlex.join(["pgterm", "train", *as_flags(experiment.options_of(name))])

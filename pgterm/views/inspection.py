@@ -16,16 +16,17 @@ _LONG_STEP_KL = 0.1
 
 def verdict(seen: Inspection) -> Text:
     if seen.matches_log:
+        source = f"checkpoint {seen.recomputed_from}" if seen.recomputed_from else "the start"
         return Text.assemble(
             (f"Update {seen.update}", "bold"),
-            f", recomputed from iteration {seen.recomputed_from}. ",
+            f", recomputed from {source}. ",
             ("Its digest matches the log.", "green"),
         )
     return Text.assemble(
         (f"This is NOT the recorded update {seen.update}.", "bold red"),
         f" Recomputing gives digest {seen.policy_digest[:8]} where the log has "
         f"{printable(seen.logged_digest[:8])}, and differs from update {seen.first_difference} on. "
-        "The device or a library differs, or the environment ignores its seed.",
+        "The device or a library differs, or the environment was edited or ignores its seed.",
     )
 
 
@@ -51,7 +52,7 @@ def _of_the_batch(seen: Inspection) -> Iterator[str]:
     if not seen.outcome.grad_norm:
         yield "Its gradient is zero, so any movement is Adam's momentum from earlier batches."
     elif unvaried and steps[0].value is None:
-        yield "Every step paid the same, so nothing tells good actions from bad."
+        yield "No episode did better than another, so nothing tells good actions from bad."
     elif len(episodes) > 1:
         most = max(episodes, key=lambda each: abs(each.push))
         yield f"Episode {most.episode} gives {most.push:.0%} of the gradient."

@@ -38,7 +38,7 @@ def _with_margin(measured: Measured | None, unit: float = 1) -> str:
 
 def _unit(found: Measurement) -> tuple[float, str]:
     """Errors mean most beside the gradient's own size, where that could be measured."""
-    if found.gradient_sq.low > 0:
+    if found.best_aimed:
         return found.gradient_sq.value, "‖gradient‖²"
     return min(
         (each.variance.value for each in found.estimators if each.variance.value > 0), default=1
@@ -84,12 +84,13 @@ def _by_batch(advice: list[Advice]) -> Iterator[str]:
 
 def advice(found: Measurement) -> Iterator[str]:
     unit, name = _unit(found)
-    yield f"Variance, bias and error are in units of {name}, which is {figure(unit)}."
+    within = f" ± {(found.gradient_sq.high - unit) / unit:.0%}" if found.best_aimed else ""
+    yield f"Variance, bias and error are in units of {name}, which is {figure(unit)}{within}."
     yield f"Least error: {'; '.join(_by_batch(found.advice))}."
     if not found.best_aimed:
         yield (
-            "The reference is lost in its own noise, so the data cannot tell directions or "
-            "a batch size. More --batches may."
+            "The true gradient cannot be told from zero here, so a low error may only mean a small "
+            "estimate, and there is no direction or batch size to advise. More --batches may help."
         )
         return
     best = next(each for each in found.estimators if each.name == found.best_aimed[0])
@@ -101,4 +102,4 @@ def advice(found: Measurement) -> Iterator[str]:
         least, most = (count(found.batch_size / snr) for snr in (best.snr.high, best.snr.low))
         yield f"With {best.name}, signal passes noise at a batch of {least} to {most} steps."
     else:
-        yield "The data cannot tell what batch would lift its signal above its noise."
+        yield f"The data cannot tell what batch would lift {best.name}'s signal above its noise."

@@ -117,5 +117,5 @@ def _blind_critic(log: ColumnLog) -> Iterator[Note]:
             "blind critic",
             f"The critic explains nothing: in updates {first} to {last} it accounted for "
             f"{f'{share:.0%}' if share >= 0.005 else 'none'} of the variance in its targets, "
-            "so a constant would do about as well.",
+            "so a constant would do about as well. A --discount below 1, or more -bgs, may help.",
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from pgterm.charts.lines import Level, Series
 from pgterm.stats.curve import smoothed
-from pgterm.stats.seeds import Numbers, aligned, band_name, spread
+from pgterm.stats.seeds import FEWEST_FOR_INTERVAL, Numbers, aligned, band_name, spread
 from pgterm.store.columns import ColumnLog
 
 _MOST_GRID_POINTS = 400
@@ -68,6 +68,14 @@ def variant_series(
         low, high, counts = np.fmin.reduce(values), np.fmax.reduce(values), counts.clip(max=1)
     name = f"IQM, {band_name(counts.min(), counts.max())}" if len(counts) else ""
     return [Series(label, grid, centre, (low, high), name, look)]
+
+
+def under_one_band_name(series: Sequence[Series]) -> list[Series]:
+    """The legend has one swatch for all the bands."""
+    if len({each.band_label for each in series if each.band_label}) < 2:
+        return [*series]
+    name = f"IQM, {band_name(1, FEWEST_FOR_INTERVAL)}"
+    return [each._replace(band_label=name) if each.band_label else each for each in series]
 
 
 def _grid(logs: Sequence[ColumnLog], axis: Figure, x_range: tuple[float, float]) -> Numbers:

@@ -41,4 +41,4 @@ def test_labels_name_only_what_differs():
     configs = [
         pgterm.configure(**shared, **more) for more in ({}, {"gae_lambda": 0}, {"batch_size": 9})
     ]
-    assert labels(configs) == ["gae", "gae gae-lambda=0", "gae b=9"]
+    assert labels(configs, [""] * 3) == ["gae", "gae gae-lambda=0", "gae b=9"]

@@ -98,7 +98,7 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(damage, caplog):
     damage(max(Path("run/checkpoints").iterdir()))
     list(pgterm.resume("run", n_iter=8))
     assert "Skipping the damaged" in caplog.text
-    assert "Recomputing iterations 5 to 5" in caplog.text
+    assert "Recomputing from iteration 5" in caplog.text
     assert results(pgterm.load("run").iterations) == results(
         train(estimator="ppo", n_iter=8, **SMALL)
     )

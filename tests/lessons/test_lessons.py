@@ -138,3 +138,15 @@ def test_a_teachers_mistake_is_named(cli, page, words):
     outcome = cli("learn mine.toml")
     assert outcome.status == 2
     assert words in outcome.err
+
+
+def test_a_teachers_page_needs_no_exhibit_and_prints_in_pure_ascii(cli):
+    page = '[[page]]\ntitle = "Où"\ntext = "η ≈ ½, “∞” 中"\n'
+    Path("mine.toml").write_text(f'title = "T"\n{page}', encoding="utf-8")
+    assert cli("--ascii learn mine.toml").out.split("\n")[:3] == [
+        "== Ou ==",
+        "",
+        'eta ~ 1/2, "inf" ?',
+    ]
+    Path("mine.toml").write_text(f'title = "T"\n{page}[[page]]\ntitle = "x"', encoding="utf-8")
+    assert "`text` - at page 2" in cli("learn mine.toml").err

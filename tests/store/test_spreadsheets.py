@@ -40,7 +40,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(content):
         ("env_steps,return\n1,inf\n", "line 2 has 'inf'"),
         ("env_steps,return\n1,2\n1,3\n", "env_steps is 1 on several rows"),
         ("env_steps,return,Return\n1,2,3\n", "two columns are called return"),
-        ("a;b\n1;2\n", "choose --x and --y from a, b"),
+        ("a;b\n1;2\n", "--x and --y from a, b"),
         ("env_steps,return\n1,\n", "no row has both"),
         ("env_steps,return\n".encode("utf-16"), "save it as CSV UTF-8"),
         ("", "it is empty"),

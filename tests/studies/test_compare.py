@@ -50,7 +50,7 @@ def test_what_would_mislead_is_said(cli):
     words = " ".join((outcome.out + outcome.err).split())
     for said in (
         "too few seeds to tell",
-        "gae: 1 seed failed or stopped short",
+        "gae: the table leaves out 1 seed that failed",
         "count once",
         "Left out: ",
     ):
@@ -76,6 +76,31 @@ def test_homework_is_laid_over_runs_with_the_courseworks_conventions(cli):
     (both,) = cli("compare hw mine --y eval_averagereturn --json").records
     assert both["metric"] == "eval_return"
     assert both["variants"][0]["areas"] == both["variants"][1]["areas"]
+
+
+def test_a_broken_run_is_called_far_outside_and_a_right_one_is_not(cli):
+    for seed in range(1, 7):
+        write_log(f"runs/{seed}", options={"seed": seed}, train_return=[100 + seed] * 5)
+    for level, words in ((9, "far outside"), (107, "come first or last"), (103.5, "one more seed")):
+        Path("mine.csv").write_text(f"steps,score\n1000,{level}\n5000,{level}\n")
+        assert words in " ".join(cli("compare runs 'mi*.csv' --x steps --y score").out.split())
+
+
+def test_runs_that_stop_at_a_target_are_judged_by_it(cli):
+    cli("sweep -rtg -b 300 -n 50 --target 60 --vary lr=0.01,0.02 --seeds 2 --out study")
+    (found,) = cli("compare study --json").records
+    assert (found["metric"], found["target"]) == ("eval_return", 60)
+    assert [(each["reached"], each["stopped_at_target"]) for each in found["variants"]] == [
+        (2, 2)
+    ] * 2
+
+
+def test_a_variant_without_the_metric_is_left_out_and_named(cli):
+    train("runs/a", n_iter=2)
+    train("runs/b", n_iter=2, estimator="gae")
+    outcome = cli("compare runs --metric baseline_loss --json")
+    assert [each["label"] for each in outcome.records[0]["variants"]] == ["gae"]
+    assert "Left out: reinforce, which logs no value loss" in outcome.err
 
 
 def test_a_tidy_csv_holds_every_record_and_no_formula(cli):
@@ -123,9 +148,9 @@ def test_a_figure_keeps_names_as_text(cli, ending, start):
         ("export run --out mine.csv/a.csv", "cannot write"),
         ("compare run --metric baseline_loss", "none of those sessions logs"),
         ("compare run --metric score", "must be one of"),
-        ("compare nothing*", "no session at"),
+        ("compare nothing*", "no session or file fits"),
         ("compare absent.csv", "cannot read absent.csv"),
-        ("compare mine.csv --against '-n 1'", "choose --x and --y from precious"),
+        ("compare mine.csv --against '-n 1'", "--x and --y from precious"),
     ],
 )
 def test_bad_input_is_explained_and_nothing_is_lost(cli, line, words):

@@ -65,9 +65,20 @@ def test_every_experiment_is_whole(name):
     assert len({job.folder for job in jobs}) == 2 * len(experiment.variants)
     assert all(job.config.time_limit == "terminal" and job.config.raw_actions for job in jobs)
     runs = dict.fromkeys(experiment.variants, runs_at("run", [1, 2, 3, 4, 5]))
-    written = report(experiment, 5, [judge(claim, runs) for claim in experiment.claims], 0)
+    written = report(experiment, 5, [judge(claim, runs) for claim in experiment.claims], 0, "")
     assert all(claim.says in written for claim in experiment.claims)
     assert all(
         len(picture_of(experiment, plot, runs).series) == len(plot.variants)
         for plot in experiment.plots
     )
+
+
+def test_fewer_seeds_leave_the_fuller_report_and_its_labels_carry_over(cli):
+    cli("reproduce cartpole --seeds 2")
+    report = Path("sessions/reproduce-cartpole/report.md")
+    fuller = report.read_bytes()
+    cli("reproduce cartpole --seeds 1")
+    assert report.read_bytes() == fuller
+    assert "-1-seeds.png" in report.with_name("report-1-seeds.md").read_text("utf-8")
+    (found,) = cli("compare 'sessions/reproduce-cartpole/large*' --json").records
+    assert found["variants"][0]["label"] == "whole return, -b 4000"

@@ -40,7 +40,7 @@ def test_each_run_is_the_one_that_train_gives_and_a_second_go_adds_only_what_is_
 
     written = {log: log.stat().st_mtime_ns for log in Path().glob("sessions/sweep*/*/log.jsonl")}
     again = cli(f"{GRID} --seeds 3")
-    assert "6 of 9 runs were already finished" in again.err
+    assert "Already finished: 6 of 9 runs" in again.err
     assert digests(first).items() < digests(again.records).items()
     assert all(log.stat().st_mtime_ns == when for log, when in written.items())
 
@@ -62,6 +62,39 @@ def test_an_interrupted_sweep_saves_and_is_finished_to_the_same_bits(cli, ending
         digests(cli(line).records)["seed=1"]
         == train(n_iter=1500, batch_size=200, eval_batch_size=0)[-1].policy_digest
     )
+
+
+def test_a_longer_sweep_extends_its_runs(cli):
+    cli("sweep -n 2 -b 100 --out study")
+    (longer,) = cli("sweep -n 4 -b 100 --out study --json").records
+    assert longer["policy_digest"] == train(n_iter=4, batch_size=100)[-1].policy_digest
+
+
+def test_two_arguments_of_the_environment_make_a_grid(cli):
+    sides = "--vary env-arg=is_slippery=true,false --vary env-arg=map_name=4x4,8x8"
+    records = cli(f"sweep --env FrozenLake-v1 -n 1 -b 20 -eb 0 {sides} --json").records
+    found = {tuple(each["options"]["env_args"].values()) for each in records}
+    assert found == {(True, "4x4"), (True, "8x8"), (False, "4x4"), (False, "8x8")}
+
+
+def test_runs_on_two_versions_of_an_environment_are_never_pooled(cli):
+    line = f"sweep --env held:Held-v0 --env-arg home={Path.cwd()} -n 1 -b 20 --out study"
+    Path("held.py").write_text(HELD)
+    cli(f"{line} --seeds 2")
+    Path("held.py").write_text(HELD.replace("=50", "=5"))
+    assert "edited since 2 of those" in cli(f"{line} --seeds 3").err
+    (compared,) = cli("compare study --json").records
+    assert [each["seed_numbers"] for each in compared["variants"]] == [[1, 2], [3]]
+    assert all("source=" in each["label"] for each in compared["variants"])
+
+    Path("held.py").write_text(HELD.replace("(self.home /", "(self.lost /"))
+    assert "(held.py, line" in cli(f"{line} --seeds 4").err
+    Path("held.py").write_text(
+        'import gymnasium as g\ng.register("Held-v0", lambda home: g.make("Acrobot-v1"))'
+    )
+    refused = finish(launch("resume study/seed=1 --env held:Held-v0 -n 2"))
+    assert refused.status == 2
+    assert "now needs a network of 6 inputs" in refused.err
 
 
 def test_one_failed_run_does_not_stop_the_rest(cli):
@@ -128,10 +161,13 @@ def test_ray_retries_a_lost_workers_run_and_gives_the_local_bits(cli):
         ("--vary lr", "needs values"),
         ("--vary lr=0.1,x", "needs a number"),
         ("--vary gae-lambda=0,1", "reinforce would ignore --gae-lambda"),
-        ("--vary lr=1,2 -lr 3", "given twice"),
+        ("--vary lr=1,2 -lr 3", "both set and varied"),
         ("--vary seed=1,2 --seeds 2", "not both"),
         ("--vary b=1,2 --seeds 9000", "past the limit of 10,000"),
-        ("--out taken -n 2", "holds a run with another --n-iter"),
+        ("--out taken -n 1 -b 9", "holds a run with another --batch-size"),
+        ("--env Nope-v0 --seeds 3", "`pgterm envs` lists some"),
+        ("--vary env-arg=a=1,2 --vary env-arg=a=3", "--env-arg a is varied twice"),
+        ("--vary slip=1,2", "env-arg=slip=a,b"),
     ],
 )
 def test_bad_input_is_explained_before_anything_trains(cli, line, words):

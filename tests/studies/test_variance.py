@@ -105,7 +105,7 @@ def test_on_a_real_run_the_unbiased_agree_and_an_untrained_critic_shows_as_bias(
 
 def test_with_no_signal_it_says_that_the_data_cannot_tell(cli):
     train("run", env="MountainCar-v0", n_iter=1, batch_size=200)
-    assert "the data cannot tell" in " ".join(cli("variance run --batches 10").out.split())
+    assert "cannot be told from zero" in " ".join(cli("variance run --batches 10").out.split())
 
 
 @pytest.mark.parametrize(

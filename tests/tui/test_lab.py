@@ -15,7 +15,7 @@ async def test_the_winner_and_the_pictures_follow_the_dials():
         await t.sees("Least error with 10 episodes. Predicted: gae", "Measured:")
         await t.press("j", "j", "j", "0", "enter")
         await t.sees("Predicted: actor-critic")
-        for words in ("its variance", "on log scales", " horizon ● reinforce", "the best λ"):
+        for words in ("variance / episodes", "on log scales", " horizon ● reinforce", "the best λ"):
             await t.press("tab")
             await t.sees(words)
         await t.press("escape", "j", "enter")

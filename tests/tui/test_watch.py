@@ -105,7 +105,7 @@ async def test_no_keys_or_sizes_break_it_and_text_stays_text(ascii_only):
     write_log("wild", train_return=[1e308, -1e308, float("nan")] * 9, kl=[0] * 27)
     dice, keys = random.Random(0), [*"hlHLgG-+[]mMdaszZjkb", "space", "enter"]
     async with tui(".", "wild", COLLAPSE, size=(200, 60), ascii_only=ascii_only) as t:
-        await t.sees(r"[red]?[/b]\x1b" if ascii_only else r"[red]é[/b]\x1b")
+        await t.sees(r"[red]e[/b]\x1b" if ascii_only else r"[red]é[/b]\x1b")
         for size in ((200, 60), (10, 4), (40, 12), (80, 24), (130, 20)):
             await t.resize(*size)
             for key in dice.choices(keys, k=8):

@@ -53,12 +53,12 @@ MEASURES = {
         "mean change between iterations in the second half",
         lambda log, *_: abs(np.diff(_late(log))).mean(),
     ),
-    "collapses": Measure("collapses", lambda log, *_: len(collapses(log["train_return"]))),
+    "collapses": Measure("collapses in a run", lambda log, *_: len(collapses(log["train_return"]))),
     "share_under": Measure(
         "share of iterations under {level:g}",
         lambda log, test, _: (log["train_return"] < test.level).mean(),
     ),
-    "steps_to": Measure(f"steps to {{level:g}} (never counts as {_MOST_STEPS:,})", _steps_to),
+    "steps_to": Measure(f"steps to {{level:g}} ({_MOST_STEPS:,} if it is not reached)", _steps_to),
     "peak_loss": Measure("peak value loss", lambda log, *_: log["baseline_loss"].max()),
     "peak_loss_at": Measure(
         "steps to the peak value loss",

@@ -31,7 +31,7 @@ def train_remotely(
     config_json: bytes, session: Files, modules: Files, version: str
 ) -> tuple[Files, str]:
     """On a worker: the session as it ends, and why it failed if it did."""
-    from pgterm.studies.sweep.worker import open_run
+    from pgterm.studies.sweep.worker import open_run, reason_for
 
     if version != pgterm.__version__:
         return {}, f"a worker has pgterm {pgterm.__version__}: install {version} there"
@@ -47,7 +47,7 @@ def train_remotely(
                 open_run(msgspec.json.decode(config_json, type=RunConfig), folder, 1).records(), 0
             )
         except (UsageError, RunError) as failure:
-            error = str(failure)
+            error = reason_for(failure)
         finally:
             sys.path.remove(scratch)
         return housekeeping.packed(folder), error

@@ -43,12 +43,16 @@ def read_varied(text: str) -> tuple[str, list[Any]]:
     if word not in _NAMES:
         close = difflib.get_close_matches(word, _NAMES, 1)
         raise UsageError(
-            f"--vary: no option {word!r}" + (f"; did you mean {close[0]}?" if close else "")
+            f"--vary: no option {word!r}{f'; did you mean {close[0]}?' if close else '.'} "
+            f"An environment's own argument is varied as env-arg={word}=a,b"
         )
     texts = [each.strip() for each in _COMMA_OUTSIDE_BRACKETS.split(values) if each.strip()]
     if not texts:
         raise UsageError(f"--vary needs values, as in {word}=a,b,c")
     name = _NAMES[word]
+    if name == "env_args":  # a bare value belongs to the first key
+        key = texts[0].partition("=")[0]
+        texts = texts[:1] + [each if "=" in each else f"{key}={each}" for each in texts[1:]]
     return name, [switch(each) if name in SWITCHES else read_option(name, each) for each in texts]
 
 
@@ -57,16 +61,14 @@ def grid(
 ) -> list[Job]:
     """Seed by seed, so that an interrupted sweep has as many of each variant."""
     names = [name for name, _ in varied]
-    for name in names:
-        if names.count(name) > 1 or (name in given and name != "env_args"):
-            raise UsageError(f"{flag(name)} is given twice: put all its values in one --vary")
+    _check_varied_once(given, varied)
     if "seed" in names and seeds > 1:
         raise UsageError("give the seeds with --seeds or with --vary seed=, but not both")
     if (count := seeds * math.prod(len(values) for _, values in varied)) > MOST_RUNS:
         raise UsageError(f"that is {count:,} runs, past the limit of {MOST_RUNS:,}: vary less")
 
     points = itertools.product(*(values for _, values in varied))
-    variants = _variants(given, [dict(zip(names, point, strict=True)) for point in points])
+    variants = _variants(given, [_point(names, values) for values in points])
     folder = (out.expanduser() if out else folders.root() / _sweep_name(given)).absolute()
     check_value("seed", max(config.seed for config in variants.values()) + seeds - 1)
     return [
@@ -78,6 +80,27 @@ def grid(
         for offset in range(seeds)
         for (name, _), config in variants.items()
     ]
+
+
+def _check_varied_once(given: dict[str, Any], varied: Sequence[tuple[str, list[Any]]]) -> None:
+    seen: set[str] = set()
+    for name, values in varied:
+        if name == "env_args":
+            words = {f"{flag(name)} {key}" for each in values for key in each}
+        elif name in given:
+            raise UsageError(f"{flag(name)} is both set and varied: drop {flag(name)}")
+        else:
+            words = {flag(name)}
+        if twice := words & seen:
+            raise UsageError(f"{min(twice)} is varied twice: put all its values in one --vary")
+        seen |= words
+
+
+def _point(names: list[str], values: tuple[Any, ...]) -> dict[str, Any]:
+    point: dict[str, Any] = {}
+    for name, value in zip(names, values, strict=True):
+        point[name] = point.get(name, {}) | value if name == "env_args" else value
+    return point
 
 
 def _variants(

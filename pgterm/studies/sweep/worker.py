@@ -5,13 +5,14 @@ import queue
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
 
 from pgterm.config import RunConfig
-from pgterm.errors import RunError, UsageError, notices_to
+from pgterm.errors import EnvironmentCrash, RunError, UsageError, notices_to
 from pgterm.kernels.cache import compile_listeners
 from pgterm.learn.resume import resume
 from pgterm.learn.run import Run, start
@@ -24,8 +25,17 @@ _TELL_EVERY_SECONDS = 0.25
 
 def open_run(config: RunConfig, folder: Path, threads: int) -> Run:
     if (folder / folders.LOG).exists():
-        return resume(folder, env=config.env, threads=threads)
+        return resume(folder, config.n_iter, config.total_steps, config.env, threads)
     return start(config, folder, threads)
+
+
+def reason_for(error: UsageError | RunError) -> str:
+    """A sweep has no room for tracebacks, so this names the line where an environment raised."""
+    reason, cause = str(error), error.__cause__
+    if isinstance(error, EnvironmentCrash) and cause and cause.__traceback__:
+        *_, frame = traceback.extract_tb(cause.__traceback__)
+        reason += f" ({Path(frame.filename).name}, line {frame.lineno})"
+    return reason.encode(errors="replace").decode()
 
 
 def _train(run: Run, stopping: threading.Event, tell: Callable[[str, object], None]) -> None:
@@ -74,7 +84,7 @@ def main() -> None:
                 _train(running[0], stopping, tell)
             tell("ended", "")
         except (UsageError, RunError) as error:
-            tell("ended", str(error).encode(errors="replace").decode())
+            tell("ended", reason_for(error))
     sys.stderr.flush()
     os._exit(0)  # every log is closed, and unloading Numba would take longer than a short run
 

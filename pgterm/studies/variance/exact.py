@@ -104,12 +104,11 @@ def _with_pictures(
     family = [Recipe("", "gae", each, weighted=drawn[-1].weighted) for each in _LAMBDAS]
     if "lambda" in request.pictures:
         errors = [error_of(problem, each, wrong) for each in family]
+        whole = "error, weighted" if family[0].weighted else "error"
         lines = {
-            "error" + (", weighted" if family[0].weighted else ""): [
-                each.mse(episodes) for each in errors
-            ],
-            "its bias²": [each.bias_sq for each in errors],
-            "its variance": [each.variance / episodes for each in errors],
+            "bias²": [each.bias_sq for each in errors],
+            "variance / episodes": [each.variance / episodes for each in errors],
+            whole: [each.mse(episodes) for each in errors],  # last, so that it is drawn on top
         }
         curves.append(Curves("lambda", [*_LAMBDAS], lines))
     if "samples" in request.pictures:

@@ -88,7 +88,8 @@ def answer(request: MeasureRequest) -> Iterator[Progress | Measurement]:
         name: Figures(samples, reference) for name, samples in zip(rivals, ours, strict=True)
     }
     gradient_sq = reference.gradient_sq(batches)
-    aimable = gradient_sq.value > gradient_sq.margin  # a cosine needs a direction
+    # A cosine needs a direction: one well clear of the noise, which the other batches bear out.
+    aimable = gradient_sq.value > 1.5 * gradient_sq.margin and figures[unbiased].cosine.value > 0
     cosines = {
         name: each.cosine for name, each in figures.items() if aimable and _is_known(each.cosine)
     }
@@ -97,7 +98,7 @@ def answer(request: MeasureRequest) -> Iterator[Progress | Measurement]:
         matches_log=standing.first_difference is None,
         batch_size=run.config.batch_size,
         batches=batches,
-        reference="baseline" if "baseline" in rivals else "reward-to-go",
+        reference=unbiased,
         reference_batches=more,
         gradient_sq=_measured(gradient_sq),
         reference_noise=reference.noise,

@@ -136,7 +136,8 @@ class InspectorScreen(Page):
                 return self._asking.status() or Text()
             return inspection.what_if_table(seen)
         layers = inspection.layers_table(seen, width, ascii_only) if seen else Text()
-        room = min(height - len(layers.split()) - 1, 24)
+        room = min(height - len(layers.split()), 25)
+        gap = [""] if room > SMALLEST[1] + 3 else []
         if not seen or room < SMALLEST[1]:
             return layers
         series = variant_series([self._log], 0, AXES[1], METRICS[0])
@@ -144,14 +145,14 @@ class InspectorScreen(Page):
         chart = line_chart(
             series,
             width,
-            room,
+            room - len(gap),
             x_label="iteration",
             y_label="logged return",
             x_range=near,
             cursor=self._update,
             ascii_only=ascii_only,
         )
-        return lines([layers, "", chart.text])
+        return lines([layers, *gap, chart.text])
 
     def _table(self, width: int) -> Table | None:
         seen, ascii_only = self._seen, self.app.ascii_only

@@ -102,6 +102,7 @@ class LabScreen(Page):
         library = self.app.library
         if job.folder not in library:
             library[job.folder] = Run(job.config, folder=job.folder)
+        library[job.folder].experiment = experiment.name
         library[job.folder].label = experiment.variants[variant].label
         library[job.folder].refresh()
         return library[job.folder]
@@ -119,10 +120,15 @@ class LabScreen(Page):
             key=lambda run: run.config.seed,
         )
 
+        # The chart starts as the first figure. The other variants are listed, and hidden.
+        first = {job.folder for name in experiment.plots[0].variants for job in jobs.get(name, ())}
+        later = {run for run in runs if run.folder not in first}
+
         def answered(answer: str | None) -> None:
             if answer == "Start":
                 self.app.replay(runs)
                 self.app.train(idle)
+                self.app.board.hidden |= later
 
         if idle:
             text = (
@@ -132,6 +138,7 @@ class LabScreen(Page):
             self.app.push_screen(Question(experiment.name, text, "Start", "Cancel"), answered)
         else:
             self.app.replay(runs)
+            self.app.board.hidden |= later
 
     def action_write(self) -> None:
         if experiment := self._experiments.get(self._list.chosen or ""):

@@ -78,8 +78,7 @@ class LessonScreen(Page):
                     "> ",
                     (self._typed, "bold"),
                     (" ", "reverse"),
-                    "  ",
-                    (printable(sitting.verdict), "bold red"),
+                    ("\n" + printable(sitting.verdict), "bold red"),
                 )
             )
         elif sitting.question:
@@ -101,6 +100,8 @@ class LessonScreen(Page):
     def _hints(self, *_: int) -> Text:
         if self._sitting.open:
             return key_hints({"enter": "checks your answer; with none, it shows it"})
+        if not self._sitting.exhibit.DIALS:
+            return Text()
         return self._dials.hint(self._sitting.exhibit.ACTIONS)
 
     def _turn(self, name: str, value: float) -> None:

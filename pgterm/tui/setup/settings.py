@@ -40,11 +40,12 @@ class Settings(Choices):
 
     def _row(self, name: str, text: str, width: int) -> Text:
         label, typed = flag(name)[2:], name in self._draft.typed
-        room = max(width - len(label) - 2, 4)
+        room = max(width - len(label) - 2, 7)
         if name == self._editing:
             value = (printable(self._draft.typed.get(name, "")) + "_")[-room:]
         else:
             value = fitted(printable(text or "-"), room).rstrip()
+        label = fitted(label, width - len(value) - 2).rstrip()
         wrong = bool(self._draft.mistake_in(name))
         sign = "!" if wrong else "*" if typed else " "
         style = "bold reverse" if wrong else "bold" if typed else ""

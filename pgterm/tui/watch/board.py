@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pgterm.config.variants import labels, variant_of
+from pgterm.envs.source import source_digest
 from pgterm.store.columns import ColumnLog
-from pgterm.studies.gathering import one_for_each_seed
+from pgterm.studies.gathering import one_for_each_seed, source_of
 from pgterm.tui.runs import Run
 from pgterm.tui.watch.timeline import Timeline
 from pgterm.views.ascii import spelt_out
@@ -67,10 +68,12 @@ class Board:
         self._regroup()
 
     def _regroup(self) -> None:
-        variants: dict[bytes, list[Run]] = {}
+        variants: dict[tuple[bytes, str], list[Run]] = {}
         for run in self.runs:
-            variants.setdefault(variant_of(run.config), []).append(run)
-        names = labels([runs[0].config for runs in variants.values()])
+            source = source_of(run.log) if run.log else source_digest(run.config.env) or ""
+            variants.setdefault((variant_of(run.config), source), []).append(run)
+        configs = [runs[0].config for runs in variants.values()]
+        names = labels(configs, [source for _, source in variants])
         self.rows = []
         for name, runs in zip(map(printable, names), variants.values(), strict=True):
             for part in [runs] if self.grouped else [[run] for run in runs]:

@@ -11,7 +11,7 @@ from pgterm.tui.watch.board import Board, Row
 from pgterm.tui.watch.remarks import NOTE_SIGNS, noted
 from pgterm.tui.widgets.drawing import Drawing
 from pgterm.views.layout import beside, lines
-from pgterm.views.overlay import METRICS, Figure, solved_level, variant_series
+from pgterm.views.overlay import METRICS, Figure, solved_level, under_one_band_name, variant_series
 
 _GAP = 2
 _MOST_WITH_RAW = 3  # with more runs than this, only the chosen one shows its raw curve
@@ -81,7 +81,9 @@ class Charts(Drawing):
         ]
         smoothing = f", mean of {board.smoothing}" if board.smoothing > 1 and main else ""
         return line_chart(
-            series if main else [each._replace(band_label="") for each in series],
+            under_one_band_name(series)
+            if main
+            else [each._replace(band_label="") for each in series],
             width,
             height,
             x_label=timeline.axis.label * main,

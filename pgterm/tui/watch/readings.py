@@ -46,13 +46,19 @@ def runs_table(board: Board, width: int, height: int, ascii_only: bool) -> Text:
         pointer = ">" if chosen and len(board.rows) > 1 else " "
         cells: list[str | tuple[str, str]] = [
             (f"{pointer} {marker if shown else ' '}", colour),
-            (row.label, "dim" if not shown else "bold" if chosen else ""),
+            (_label(row, fixed[1].width), "dim" if not shown else "bold" if chosen else ""),
             _status(row) if shown else ("hidden", "dim"),
             *(_reading(board, row, metric) for metric in metrics[: len(figures)]),
             *_pace(row, pace[1].width),
         ]
         table.append(table_row(columns, cells))
     return lines(table)
+
+
+def _label(row: Row, width: int) -> str:
+    """Short of room, the settings tell rows apart better than their number of seeds."""
+    crowded = len(row.label) > width and len(row.runs) > 1
+    return row.label.rpartition(", ")[0] if crowded else row.label
 
 
 def _status(row: Row) -> tuple[str, str]:

@@ -14,7 +14,7 @@ NOTE_SIGNS = {
     "collapse": "▼V",
     "zero advantages": "00",
     "no entropy": "!!",
-    "blind critic": "??",
+    "blind critic": "CC",
 }
 
 
@@ -84,7 +84,7 @@ def remark(board: Board, ascii_only: bool, with_notes: bool) -> Text:
 
     here = [each for each in notes if each[0] == head.position and each[1] is board.chosen]
     passed = [] if timeline.at_end else [each for each in notes if each[0] <= head.position][-1:]
-    if with_notes and (worth := here or passed * head.playing):
+    if with_notes and (worth := here or (passed if head.playing else [])):
         return Text(" ").join(_worded(board, run, note, ascii_only) for _, run, note in worth)
     outcome = Text()
     if board.chosen.held == "paused":
