@@ -73,10 +73,11 @@ def vertical(low: float, high: float, cells: int) -> Axis:
     return Axis(bottom * row, (bottom + cells - 1) * row, cells, ticks)
 
 
-def horizontal(low: float, high: float, cells: int) -> Axis:
+def horizontal(low: float, high: float, cells: int, whole: bool = False) -> Axis:
     """Ticks about ten columns apart or more, over exactly this range."""
     low, high = _widened(low, high)
-    step = next(_round_steps((high - low) * 9 / cells))
+    steps = _round_steps((high - low) * 9 / cells)
+    step = next(each for each in steps if each.is_integer() or not whole)
     ticks = {
         round((count * step - low) / (high - low) * (cells - 1)): _label(count * step, step)
         for count in range(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1)

@@ -170,7 +170,7 @@ def line_chart(
     y = axes.vertical(low, high, height - 3)
     y = axes.as_powers(y) if logarithmic else y
     margin = max(map(len, y.ticks.values()), default=0)
-    x = axes.horizontal(*x_range, width - margin - 1)
+    x = axes.horizontal(*x_range, width - margin - 1, whole=x_label.startswith("iteration"))
     plot = _Plot(axes.as_powers(x) if logarithmic else x, y, ascii_only)
     lines, bands = ([_cut(each, -math.inf, drawn_to) for each in all_] for all_ in (lines, bands))
 
