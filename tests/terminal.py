@@ -2,10 +2,12 @@
 
 import contextlib
 import os
+import signal
 import threading
+import time
 
 import pytest
-from running import launch, wait_until
+from running import PATIENCE, launch, wait_until
 
 termios = pytest.importorskip("termios")
 
@@ -22,14 +24,23 @@ class Terminal:
         }
         self.process = launch(line, variables, stdin=device, stdout=device, stderr=device)
         os.close(device)
-        self.shown = b""
+        self.shown, self._closing = b"", False
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
     def _read(self):
         with contextlib.suppress(OSError):
-            while more := os.read(self.keyboard, 65536):
+            while not self._closing and (more := os.read(self.keyboard, 65536)):
                 self.shown += more
+
+    def close(self, hang_up_after_seconds=0):
+        """As closing its window does, while it is still drawing."""
+        self._closing = True
+        self._reader.join()
+        os.close(self.keyboard)
+        time.sleep(hang_up_after_seconds)  # long enough for its queue of writes to fill
+        self.process.send_signal(signal.SIGHUP)
+        self.process.wait(PATIENCE)
 
     def answer(self, prompt, keys):
         wait_until(lambda: prompt.encode() in self.shown)

@@ -110,9 +110,15 @@ def test_runs_left_to_train_outlive_the_tui_and_stop_by_the_command_shown():
 
 def test_closing_the_terminal_stops_and_saves_the_runs():
     terminal = training_three_slow_seeds()
-    terminal.process.send_signal(signal.SIGHUP)
-    terminal.status()
+    terminal.close()
     assert set(statuses()) == {"stopped"}
+
+
+def test_closing_the_terminal_in_an_animation_leaves_no_process():
+    terminal = Terminal("play examples/cartpole-reinforce-3")
+    terminal.answer("probability", "")
+    terminal.close(hang_up_after_seconds=2)
+    assert terminal.process.returncode is not None
 
 
 def test_replay_follows_a_run_that_another_process_writes():
