@@ -91,7 +91,7 @@ def run(arguments: argparse.Namespace) -> int:
             continue
         blocks = (
             views.draw(shown, printer.width, 18, printer.ascii_only),
-            *views.score_tables(comparison, printer.width),
+            *views.score_tables(comparison, printer.width, printer.ascii_only),
         )
         print(
             *map(printer.block, blocks),

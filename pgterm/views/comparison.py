@@ -12,6 +12,7 @@ from pgterm.stats.curve import smoothed
 from pgterm.stats.seeds import FEWEST_FOR_INTERVAL, Estimate
 from pgterm.studies.comparison import FINAL_SHARE, Comparison, Homework, Pair, Summary
 from pgterm.studies.gathering import Table, Variant
+from pgterm.views.ascii import spelt_out
 from pgterm.views.layout import Column, lines, table_heading, table_row
 from pgterm.views.overlay import Figure, solved_level, under_one_band_name, variant_series
 from pgterm.views.words import count, counted, number, printable
@@ -36,9 +37,10 @@ def picture(
     axis: Figure,
     metric: Figure,
     window: int = 1,
+    looks: Sequence[int] = (),
 ) -> Picture:
     series = []
-    for index, (label, logs) in enumerate(variants):
+    for index, (label, logs) in zip(looks or range(len(variants)), variants, strict=True):
         unfinished = sum(not (log.end and log.end.status == "finished") for log in logs)
         seeds = counted(len(logs), "seed") + (f", {unfinished} unfinished" if unfinished else "")
         name = f"{printable(label)} ({seeds})"
@@ -73,7 +75,8 @@ def draw(shown: Picture, width: int, height: int, ascii_only: bool) -> Text:
         level=shown.level,
         ascii_only=ascii_only,
     )
-    names = [(each.look or 0, each.label) for each in shown.series if each.label]
+    spelt = spelt_out if ascii_only else str
+    names = [(each.look or 0, spelt(each.label)) for each in shown.series if each.label]
     return lines([Text(shown.title, "bold"), chart.text, *legend(names, width, ascii_only)])
 
 
@@ -104,12 +107,14 @@ def _scores(summary: Summary, comparison: Comparison) -> dict[str, str]:
     return cells
 
 
-def score_tables(comparison: Comparison, width: int) -> list[Text]:
+def score_tables(comparison: Comparison, width: int, ascii_only: bool) -> list[Text]:
     """One if it fits, and otherwise two."""
     ranked = sorted(
         comparison.variants, key=lambda each: -each.area.iqm if each.seeds else math.inf
     )
     rows = [_scores(each, comparison) for each in ranked]
+    if ascii_only:
+        rows = [row | {"variant": spelt_out(row["variant"])} for row in rows]
     name, *figures = (
         Column(heading, max(len(heading), *(len(row[heading]) for row in rows)))
         for heading in rows[0]

@@ -26,13 +26,11 @@ RULES = (
 
 
 def picture_of(experiment: Experiment, plot: Plot, runs: Runs) -> Picture:
-    variants = [
-        Variant(experiment.variants[name].label, [*runs[name]])
-        for name in plot.variants
-        if runs[name]
-    ]
+    drawn = [name for name in plot.variants if runs[name]]
+    variants = [Variant(experiment.variants[name].label, [*runs[name]]) for name in drawn]
+    looks = [[*experiment.variants].index(name) for name in drawn]  # the same in every figure
     metric = next(each for each in METRICS if each.column == plot.metric)
-    return picture(plot.title, variants, [], AXES[0], metric, plot.smoothing)
+    return picture(plot.title, variants, [], AXES[0], metric, plot.smoothing, looks)
 
 
 def _bounds(least: float, most: float) -> str:
