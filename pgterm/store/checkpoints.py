@@ -15,7 +15,7 @@ from pgterm.store.files import write_atomically
 Arrays = dict[str, NDArray[Any]]
 
 FOLDER = "checkpoints"
-MOST_KEPT = 32
+MOST_KEPT = 64  # with fewer, the inspector would wait on recomputing a slow environment
 LARGEST_BYTES = 2 * 2**30  # all of one checkpoint's arrays, unpacked
 
 
