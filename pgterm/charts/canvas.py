@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 from numpy.typing import ArrayLike
-from rich.text import Text
+from rich.text import Span, Text
 
 from pgterm.charts import raster
 from pgterm.charts.looks import Rgb, hex_of, mixed
@@ -57,9 +57,11 @@ class Canvas:
         changes = (styles[1:] != styles[:-1]) | (tints[1:] != tints[:-1])
         starts = [0, *(np.flatnonzero(changes) + 1).tolist()]
         styles, tints = styles.tolist(), tints.tolist()
+        offset, spans = len(text), text.append(line).spans
         for start, stop in itertools.pairwise([*starts, len(line)]):
             style, tint = self._palette[styles[start]], self._tint_colours[tints[start]]
-            text.append(line[start:stop], f"{style} on {hex_of(tint)}" if tint else style or None)
+            if style := f"{style} on {hex_of(tint)}" if tint else style:
+                spans.append(Span(offset + start, offset + stop, style))
 
     def text(self) -> Text:
         text = Text(no_wrap=True, overflow="crop")

@@ -42,7 +42,7 @@ class Run:
     def refresh(self) -> None:
         # Its end is looked for before the log is read, so that no last record is missed.
         died_of = self.child.reap() if self.child and not self.child.alive else None
-        logged = self._read()
+        logged = self._read(alive=bool(self.child) and died_of is None)
         if died_of is not None:
             self._part_with_child(died_of)
         if self.child:
@@ -55,7 +55,7 @@ class Run:
         else:
             self.status = "failed" if self.trouble and logged != "running" else logged
 
-    def _read(self) -> str:
+    def _read(self, alive: bool) -> str:
         from pgterm.store.columns import ColumnLog
 
         try:
@@ -68,6 +68,8 @@ class Run:
             self.config = self.log.header.config
             if self.log.end and not self.child:
                 self.trouble = self.trouble if self.log.end.status == "stopped" else ""
+            if alive and not self.log.end:  # asking its lock would stall the screen
+                return "running"
             return self.log.status()
         except UsageError as error:
             self.trouble = printable(error)

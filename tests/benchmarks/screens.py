@@ -106,7 +106,8 @@ def keys_under_load():
         terminal.status()
         print(
             f"key to screen while two seeds train, {size}: "
-            f"median {np.median(waits):.0f} ms, worst {max(waits):.0f} ms"
+            f"median {np.median(waits):.0f} ms, worst {max(waits):.0f} ms, "
+            f"{np.mean(np.array(waits) < 100):.0%} within 100 ms"
         )
 
 
