@@ -97,7 +97,7 @@ def test_runs_left_to_train_outlive_the_tui_and_stop_by_the_command_shown():
     assert terminal.status() == 0
     *others, last = map(int, re.search(rb"kill ([\d ]+)", terminal.shown)[1].split())
     try:
-        wait_until(lambda: "running" in statuses())
+        wait_until(lambda: statuses().count("running") == min(usable_cores(), 3))
         os.kill(last, signal.SIGTERM)
         wait_until(
             lambda: "stopped" in statuses() and len(statuses()) >= min(usable_cores() + 1, 3)
