@@ -1,3 +1,4 @@
+import importlib.util
 import shlex
 
 import pytest
@@ -16,6 +17,11 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if "LunarLander" in item.name and not importlib.util.find_spec("Box2D"):
+        pytest.skip("Box2D has no wheel here")
 
 
 @pytest.fixture(autouse=True)
