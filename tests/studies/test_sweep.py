@@ -70,6 +70,13 @@ def test_a_longer_sweep_extends_its_runs(cli):
     assert longer["policy_digest"] == train(n_iter=4, batch_size=100)[-1].policy_digest
 
 
+def test_a_run_killed_just_after_reaching_its_target_goes_no_further(cli):
+    line = "sweep -n 5 -b 100 --target 1 --out study --json"
+    whole, log = cli(line).records, Path("study/seed=1/log.jsonl")
+    log.write_bytes(b"".join(log.read_bytes().splitlines(keepends=True)[:-1]))
+    assert cli(line).records == whole
+
+
 def test_two_arguments_of_the_environment_make_a_grid(cli):
     sides = "--vary env-arg=is_slippery=true,false --vary env-arg=map_name=4x4,8x8"
     records = cli(f"sweep --env FrozenLake-v1 -n 1 -b 20 -eb 0 {sides} --json").records
