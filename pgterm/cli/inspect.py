@@ -25,7 +25,7 @@ def add_arguments(parser: Parser) -> None:
         help="its iteration in the log (default: the worst collapse, or the last)",
     )
     parser.add_argument("--episode", type=within(0), metavar="N", help="give this episode's steps")
-    parser.add_argument("--plain", action="store_true", help="print it, as when piped")
+    parser.add_plain()
     parser.add_permitted_env()
     parser.add_json("it as one object, with every step unless --episode is given")
     what_if = parser.add_argument_group("what if: the same batch, with other settings")

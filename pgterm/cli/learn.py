@@ -16,7 +16,7 @@ _WIDTH, _HEIGHT = 78, 16
 
 def add_arguments(parser: Parser) -> None:
     parser.add_argument("lesson", nargs="?", help="its number, a word of its name, or a TOML file")
-    parser.add_argument("--plain", action="store_true", help="print it, as when piped")
+    parser.add_plain()
     parser.add_json("the list, or a lesson's pages with their answers and figures")
 
 

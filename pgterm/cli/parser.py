@@ -57,6 +57,9 @@ class Parser(argparse.ArgumentParser):
     def add_json(self, what: str) -> None:
         self.add_argument("--json", action="store_true", help=f"print {what}")
 
+    def add_plain(self) -> None:
+        self.add_argument("--plain", action="store_true", help="print it, as when piped")
+
     def add_ascii(self) -> None:
         self.add_argument("--ascii", action="store_true", help="draw with ASCII characters only")
 

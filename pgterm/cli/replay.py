@@ -16,7 +16,7 @@ from pgterm.views import table
 
 def add_arguments(parser: Parser) -> None:
     parser.add_session()
-    parser.add_argument("--plain", action="store_true", help="print it, as when piped")
+    parser.add_plain()
     parser.add_json("the log's records")
 
 

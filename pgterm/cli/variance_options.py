@@ -55,7 +55,7 @@ def add_arguments(parser: Parser) -> None:
         metavar="N",
         help="for the sampling (default 1)",
     )
-    parser.add_argument("--plain", action="store_true", help="print it, as when piped")
+    parser.add_plain()
     parser.add_json("it as one object")
 
     group = parser.add_argument_group("exact, on a finite task")

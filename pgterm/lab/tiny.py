@@ -6,6 +6,7 @@ import random
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from pgterm.lab.advantages import weighted_sums
 from pgterm.lab.reinforce_step import reinforce_step
 
 
@@ -23,8 +24,7 @@ class Path(NamedTuple):
         return [(action == "A") - prob for action in self.actions]
 
     def to_go(self, discount: float = 1) -> list[float]:
-        sums = itertools.accumulate(reversed(self.rewards), lambda on, r: r + discount * on)
-        return [*sums][::-1]
+        return weighted_sums(self.rewards, discount)
 
     def estimate(self, prob: float, credits: Sequence[float]) -> float:
         return sum(slope * credit for slope, credit in zip(self.slopes(prob), credits, strict=True))

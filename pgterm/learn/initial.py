@@ -20,9 +20,14 @@ def shapes(config: RunConfig, spaces: Spaces) -> dict[str, Shape]:
     return policy | ({"critic": Shape(*body, 1, relu)} if config.method.has_critic else {})
 
 
+def layer_widths(shape: Shape) -> list[int]:
+    """The inputs, then each layer's outputs."""
+    return [shape.inputs, *[shape.width] * shape.depth, shape.outputs]
+
+
 def layer_sizes(shape: Shape) -> list[tuple[int, int]]:
     """Each layer's inputs and outputs."""
-    return [*itertools.pairwise([shape.inputs, *[shape.width] * shape.depth, shape.outputs])]
+    return [*itertools.pairwise(layer_widths(shape))]
 
 
 def first_parameters(config: RunConfig, role: str, shape: Shape) -> Floats:

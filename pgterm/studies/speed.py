@@ -13,7 +13,7 @@ from pgterm.kernels.jit import clock
 from pgterm.kernels.network import Shape
 from pgterm.kernels.team import Team
 from pgterm.learn.cpu_model import CpuModel
-from pgterm.learn.initial import first_parameters, shapes
+from pgterm.learn.initial import first_parameters, layer_widths, shapes
 from pgterm.learn.run import checked_environment, team_of
 from pgterm.learn.trainer import Trainer
 
@@ -85,7 +85,7 @@ def _peak_work() -> Work:
 
 def _pass_flops(shape: Shape) -> tuple[int, int]:
     """For one sample: forward, and backward, which needs no slopes for the inputs."""
-    sizes = np.array([shape.inputs, *[shape.width] * shape.depth, shape.outputs])
+    sizes = np.array(layer_widths(shape))
     layers = 2 * sizes[:-1] * sizes[1:]
     return int(layers.sum()), int(layers.sum() + layers[1:].sum())
 

@@ -28,9 +28,8 @@ def errors_table(found: Exact) -> Text:
     def measured(row: Row) -> tuple[str, str]:
         if row.measured_mse is None or not row.measured_interval:
             return "", ""
-        return figure(
-            row.measured_mse
-        ), f"{(row.measured_interval[1] / row.measured_mse - 1) if row.measured_mse else 0:.0%}"
+        margin = row.measured_interval[1] / row.measured_mse - 1 if row.measured_mse else 0
+        return figure(row.measured_mse), f"{margin:.0%}"
 
     def marked(value: str, wins: bool) -> tuple[str, str]:
         return value + ("*" if wins else " "), f"bold {looks.GREEN}" if wins else ""
@@ -48,12 +47,14 @@ def errors_table(found: Exact) -> Text:
                 figure(row.bias_sq),
                 figure(row.variance),
                 marked(figure(row.mse), row.name in found.predicted),
-                marked(measured(row)[0], row.name in found.measured),
-                (measured(row)[1], "dim"),
+                marked(value, row.name in found.measured),
+                (margin, "dim"),
                 (figure(row.bound), "dim"),
             ],
         )
-        for row in found.estimators
+        for row, (value, margin) in zip(
+            found.estimators, map(measured, found.estimators), strict=True
+        )
     ]
     return lines([table_heading(columns), *rows])
 
@@ -99,11 +100,11 @@ def draw_map(best: LambdaMap) -> Text:
         Column("critic error", 12, True),
         *(Column(count(n), 6, True) for n in best.episodes),
     ]
-    low, high = (tuple(bytes.fromhex(each[1:])) for each in (looks.BLUE, looks.ORANGE))
+    blue = looks.mixed((0, 0, 0), looks.BLUE, 1)
 
     def cell(value: float) -> tuple[str, str]:
-        shade = bytes(round(a + value**2 * (b - a)) for a, b in zip(low, high, strict=True))
-        return f"{value:g} ", f"#000000 on #{shade.hex()}"
+        shade = looks.hex_of(looks.mixed(blue, looks.ORANGE, value**2))
+        return f"{value:g} ", f"#000000 on {shade}"
 
     rows = [
         table_row(columns, [f"{wrong:.0%}", *map(cell, row)])

@@ -14,7 +14,7 @@ from pgterm.kernels.rollout import new_lanes
 from pgterm.kernels.tape import Tape
 from pgterm.learn.cuda.learner import CudaLearner
 from pgterm.learn.cuda.trajectories import fetched
-from pgterm.learn.initial import layer_sizes
+from pgterm.learn.initial import layer_widths
 
 MOST_WAVE_ROWS = 2**22
 _SPARE = 1.25  # episodes played beyond the number expected to suffice
@@ -22,7 +22,7 @@ _SPARE = 1.25  # episodes played beyond the number expected to suffice
 
 def _policy(learner: CudaLearner, players: Players, threads: int) -> Policy:
     actor = learner.actor
-    sizes = np.array([actor.shape.inputs, *(outputs for _, outputs in layer_sizes(actor.shape))])
+    sizes = np.array(layer_widths(actor.shape))
     return Policy(
         actor.weights,
         device.upload(sizes),

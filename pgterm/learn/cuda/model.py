@@ -15,7 +15,7 @@ from pgterm.kernels.cuda.tiles import TILE
 from pgterm.kernels.descent import Schedule
 from pgterm.kernels.losses import MEASURES, Loss, Samples
 from pgterm.learn.cpu_model import CpuModel
-from pgterm.learn.initial import layer_sizes
+from pgterm.learn.initial import layer_sizes, layer_widths
 
 _CHUNK_ROWS, _MOST_CHUNKS, _MOST_PARTIALS = 256, 1024, 2**26
 
@@ -69,8 +69,7 @@ class CudaModel:
     def _make_room(self, rows: int) -> None:
         if rows > self._capacity:
             shape, self._capacity = self.shape, rows + rows // 8  # whole episodes vary in number
-            widths = [shape.inputs, *[shape.width] * shape.depth, shape.outputs]
-            self._values = [device.empty(self._capacity, width) for width in widths]
+            self._values = [device.empty(self._capacity, width) for width in layer_widths(shape)]
             self._deltas = [
                 device.empty(self._capacity, shape.width) for _ in range(min(shape.depth, 2))
             ]
