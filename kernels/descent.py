@@ -18,7 +18,7 @@ from pgterm.kernels.atomics import fetch_add, yield_core
 from pgterm.kernels.jit import helper, inline, kernel
 from pgterm.kernels.losses import Loss, Samples
 from pgterm.kernels.mlp import BLOCK, Activations, Deltas, backward, forward, refresh, set_input
-from pgterm.kernels.network import LOG_STD_ROW, Network
+from pgterm.kernels.network import Network, log_std_row
 from pgterm.kernels.prefetch import prefetch
 
 _CHUNK_ROWS = 256
@@ -152,7 +152,7 @@ def descend(
             if loss.kind == losses.SQUARED_ERROR:
                 losses.value_slopes(loss, samples, block, share, outputs, deltas.outputs, sums)
             else:
-                log_stds = gradient[LOG_STD_ROW]
+                log_stds = gradient[log_std_row(network.shape, gradient) :].reshape(-1)
                 losses.policy_slopes(
                     network, loss, samples, block, share, outputs, deltas.outputs, log_stds, sums
                 )

@@ -9,7 +9,7 @@ from pgterm.kernels.activations import activate, clamp, scale_by_slope
 from pgterm.kernels.arrays import Floats, Ints, aligned_zeros
 from pgterm.kernels.jit import helper, inline, kernel
 from pgterm.kernels.matmul import dot, multiply_add
-from pgterm.kernels.network import BIAS_ROW, LOG_STD_ROW, Network, fan_in, first_row, padded
+from pgterm.kernels.network import Network, bias_row, fan_in, first_row, log_std_row, padded
 
 # Rows that go through every layer together. Their activations stay in cache for the backward
 # pass, and every tiling's height divides it.
@@ -64,8 +64,9 @@ def refresh(network: Network) -> None:
         for j in range(shape.width):
             for i in range(shape.width):
                 transposed[j, i] = matrix[i, j]
+    log_stds = weights[log_std_row(shape, weights) :].flat
     for j in range(shape.outputs):
-        log_std = clamp(weights[LOG_STD_ROW, j], -LOG_STD_LIMIT, LOG_STD_LIMIT)
+        log_std = clamp(log_stds[j], -LOG_STD_LIMIT, LOG_STD_LIMIT)
         network.spread[0, j] = log_std
         network.spread[1, j] = math.exp(log_std)
 
@@ -90,9 +91,9 @@ def forward(network: Network, activations: Activations, rows: int) -> None:
         multiply_add(below, weights[top:biases], weights[biases : biases + 1], above)
         activate(above, shape.relu)
         below = above
-    top = first_row(shape, shape.depth)
+    top, output_biases = first_row(shape, shape.depth), weights[bias_row(shape) :].flat
     for j in range(shape.outputs):
-        bias = weights[BIAS_ROW, j]
+        bias = output_biases[j]
         for i in range(rows):
             activations.outputs[i, j] = dot(below, i, weights, top + j) + bias
 
@@ -103,17 +104,18 @@ def backward(
 ) -> None:
     """Add to `gradient`, which is laid out like the weights, what `deltas.outputs` implies."""
     shape, weights = network.shape, network.weights
-    top = first_row(shape, shape.depth)
+    top, biases = first_row(shape, shape.depth), bias_row(shape)
     below = activations.hidden[shape.depth - 1] if shape.depth else activations.inputs
-    delta, slopes = deltas.outputs[:rows], gradient[top:BIAS_ROW]
+    delta, slopes = deltas.outputs[:rows], gradient[top:biases]
     multiply_add(delta.T, below[:rows], slopes, slopes)
+    output_biases = gradient[biases:].flat
     for j in range(shape.outputs):
-        total = gradient[BIAS_ROW, j]
+        total = output_biases[j]
         for i in range(rows):
             total += delta[i, j]
-        gradient[BIAS_ROW, j] = total
+        output_biases[j] = total
 
-    onward = weights[top:BIAS_ROW]
+    onward = weights[top:biases]
     for layer in range(shape.depth - 1, -1, -1):
         above, delta = delta, deltas.hidden[layer % 2][:rows]
         multiply_add(above, onward, deltas.zero, delta)

@@ -5,7 +5,8 @@ threads are each a single loop:
 
     each hidden layer    a row for each input, then a row of biases
     the output layer     a row for each *output*: there are too few to fill a vector
-    two more rows        the output biases, and a Gaussian policy's log standard deviations
+    the output biases    in as many rows as they need, so that many outputs widen no row
+    as many rows again   a Gaussian policy's log standard deviations
 
 The padding is zero and gets no gradient, so it stays zero.
 """
@@ -17,9 +18,6 @@ import numpy as np
 from pgterm.kernels.arrays import Floats, Ints, aligned_zeros
 from pgterm.kernels.cpu import VECTOR
 from pgterm.kernels.jit import inline
-
-BIAS_ROW = -2
-LOG_STD_ROW = -1
 
 
 class Shape(NamedTuple):
@@ -50,13 +48,24 @@ def first_row(shape: Shape, layer: int) -> int:
     return shape.inputs + 1 + (layer - 1) * (shape.width + 1) if layer else 0
 
 
+@inline
+def bias_row(shape: Shape) -> int:
+    """Where the output layer's weights end, and its biases begin."""
+    return first_row(shape, shape.depth) + shape.outputs
+
+
+@inline
+def log_std_row(shape: Shape, weights: Floats) -> int:
+    return (bias_row(shape) + len(weights)) // 2
+
+
 def padded(size: int) -> int:
     return -(-size // VECTOR) * VECTOR
 
 
 def matrix_shape(shape: Shape) -> tuple[int, int]:
-    columns = padded(max(fan_in(shape, shape.depth), shape.outputs))
-    return first_row(shape, shape.depth) + shape.outputs + 2, columns
+    columns = padded(fan_in(shape, shape.depth))
+    return bias_row(shape) + 2 * -(-shape.outputs // columns), columns
 
 
 def new_network(shape: Shape) -> Network:
@@ -83,8 +92,10 @@ def positions(network: Network) -> Ints:
         top = first_row(shape, layer)
         biases = top + fan_in(shape, layer)
         parts += [grid[top:biases, : shape.width].T, grid[biases, : shape.width]]
-    parts.append(grid[first_row(shape, shape.depth) : BIAS_ROW, : fan_in(shape, shape.depth)])
-    parts.append(grid[BIAS_ROW, : shape.outputs])
+    parts.append(
+        grid[first_row(shape, shape.depth) : bias_row(shape), : fan_in(shape, shape.depth)]
+    )
+    parts.append(grid[bias_row(shape) :].ravel()[: shape.outputs])
     if shape.gaussian:
-        parts.append(grid[LOG_STD_ROW, : shape.outputs])
+        parts.append(grid[log_std_row(shape, network.weights) :].ravel()[: shape.outputs])
     return np.concatenate([part.ravel() for part in parts])

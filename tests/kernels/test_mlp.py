@@ -11,7 +11,7 @@ from running import TESTS
 
 from pgterm.kernels import cpu, mlp, peak
 from pgterm.kernels.arrays import aligned_zeros
-from pgterm.kernels.network import Shape, positions
+from pgterm.kernels.network import Shape, matrix_shape, positions
 from pgterm.kernels.team import Team
 from pgterm.learn.cpu_model import CpuModel
 
@@ -40,6 +40,7 @@ def padded_gradient(model, inputs):
 @example(Shape(4, 64, 2, 2), 2 * mlp.BLOCK)
 @example(Shape(1, 1, 0, 1), 1)
 @example(Shape(3, 2, 3, 70), 7)
+@example(Shape(3, 20, 1, 1000, True), 7)
 def test_both_passes_match_the_twin(shape, rows):
     model, inputs = random_case(shape, rows)
     parameters = model.parameters().astype(np.float64)
@@ -105,3 +106,8 @@ def test_every_tiling_gives_the_same_bits(tiling):
     theirs = subprocess.check_output([sys.executable, "-c", program], env=variables, text=True)
     same = theirs.strip() == fingerprint()
     assert same
+
+
+def test_the_weights_grow_in_line_with_the_outputs():
+    few, many = (np.prod(matrix_shape(Shape(4, 64, 2, outputs))) for outputs in (1000, 10_000))
+    assert many < 10 * few
