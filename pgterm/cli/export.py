@@ -12,6 +12,7 @@ from pgterm.errors import UsageError, require_extra
 from pgterm.exports import tables
 from pgterm.store import folders
 from pgterm.store.files import export_to
+from pgterm.store.housekeeping import session_holding
 from pgterm.store.log import SessionLog
 from pgterm.studies import gathering
 from pgterm.views.comparison import picture
@@ -55,6 +56,8 @@ def run(arguments: argparse.Namespace) -> int:
         _figure(arguments, out, format) if format in _FIGURES else _data(arguments, out, format)
     )
     for path in planned:
+        if session := session_holding(path):
+            raise UsageError(f"{path} is part of the session {session}: choose another --out")
         if os.path.lexists(path) and not arguments.force:
             raise UsageError(f"{path} exists: choose another --out, or replace it with --force")
     for path, content in planned.items():

@@ -1,6 +1,7 @@
 """Run an experiment over many seeds, draw its figures, and judge each of its claims."""
 
 import argparse
+import itertools
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from pgterm.cli.printer import Printer
 from pgterm.machine import usable_cores
 from pgterm.store import folders
 from pgterm.store.columns import ColumnLog
-from pgterm.store.files import export_to
+from pgterm.store.files import ReportFolder
 from pgterm.studies.experiments.files import NAMES, Experiment, read_experiment
 from pgterm.studies.experiments.verdicts import Judgement, judge
 from pgterm.studies.sweep.grid import Job
@@ -83,7 +84,12 @@ def _conclude(
     }
     # A look at the first few seeds must not replace the report on all of them.
     more = any(is_finished(each[-1]) for each in experiment.jobs(seeds + 1, arguments.out).values())
-    suffix = f"-{seeds}-seeds" if more else ""
+    usual, destination = f"-{seeds}-seeds" if more else "", ReportFolder(folder)
+    for attempt in itertools.count(1):
+        suffix = usual if attempt == 1 else f"{usual}-{attempt}"
+        figures = (views.figure_name(experiment, name, suffix) for name in pictures)
+        if all(map(destination.is_free, [*figures, f"report{suffix}.md"])):
+            break
     files = {
         views.figure_name(experiment, name, suffix): figure_bytes(each, "png")
         for name, each in pictures.items()
@@ -91,7 +97,7 @@ def _conclude(
     report = views.report(experiment, seeds, judgements, missing, suffix)
     files[f"report{suffix}.md"] = report.encode()
     for name, content in files.items():
-        export_to(folder / name, [content])
+        destination.write(name, content)
 
     if arguments.json:
         about = {"experiment": experiment.name, "seeds": seeds, "failed_runs": missing}

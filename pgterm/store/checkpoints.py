@@ -15,6 +15,8 @@ from pgterm.store.files import write_atomically
 Arrays = dict[str, NDArray[Any]]
 
 FOLDER = "checkpoints"
+ASIDE = "checkpoints-pgterm-"  # then random letters
+NAME = r"[0-9]{9}\.npz"
 MOST_KEPT = 64  # with fewer, the inspector would wait on recomputing a slow environment
 LARGEST_BYTES = 2 * 2**30  # all of one checkpoint's arrays, unpacked
 
@@ -40,7 +42,7 @@ def require_like(saved: Arrays, expected: Arrays, any_length: tuple[str, ...] = 
 def saved_in(session: Path) -> dict[int, Path]:
     """The checkpoints by iteration, oldest first."""
     paths = (session / FOLDER).glob("*.npz")
-    return dict(sorted((int(p.stem), p) for p in paths if re.fullmatch(r"[0-9]{1,18}", p.stem)))
+    return dict(sorted((int(path.stem), path) for path in paths if re.fullmatch(NAME, path.name)))
 
 
 def load(path: Path) -> Arrays:
@@ -78,7 +80,7 @@ class CheckpointWriter:
         later = [kept for kept in self._kept if kept > iteration]
         if not later:
             return None
-        aside = Path(tempfile.mkdtemp(prefix=f"{FOLDER}-", dir=self._folder.parent))
+        aside = Path(tempfile.mkdtemp(prefix=ASIDE, dir=self._folder.parent))
         for path in map(self._kept.pop, later):
             path.rename(aside / path.name)
         return aside

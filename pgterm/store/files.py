@@ -1,16 +1,20 @@
-"""Replacing a file so that a reader, or a crash, finds the old one or the new one."""
+"""Replacing files: a reader or a crash finds the old one or the new, and a user's are safe."""
 
 import contextlib
+import hashlib
 import os
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
 from pgterm.errors import UsageError
 
+DRAFT = ".pgterm-draft"
+
 
 def write_atomically(path: Path, content: bytes | memoryview, durable: bool = False) -> None:
     """With `durable`, the content reaches the disk before it replaces anything."""
-    draft = path.with_name(".draft")
+    draft = path.with_name(DRAFT)
     draft.unlink(missing_ok=True)
     try:
         with draft.open("xb") as file:
@@ -25,15 +29,53 @@ def write_atomically(path: Path, content: bytes | memoryview, durable: bool = Fa
 
 
 def export_to(path: Path, content: Iterable[bytes]) -> None:
-    """A file for the user, in a folder of theirs: it appears whole, or not at all."""
-    draft = path.with_name(f".{path.name[:100]}.{os.getpid()}.draft")
+    """A file for the user, in a folder of theirs: it appears whole, or not at all.
+
+    A link stays a link and its target is replaced. A pipe or a device is written to.
+    """
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("wb") as file:
-            file.writelines(content)
-        draft.replace(path)
+        if path.exists() and not path.is_file():
+            with path.open("wb") as stream:
+                stream.writelines(content)
+        else:
+            _replace_whole(Path(os.path.realpath(path)), content)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from error
+
+
+def _replace_whole(path: Path, content: Iterable[bytes]) -> None:
+    draft = path.with_name(f".{path.name[:100]}.{os.getpid()}.draft")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with draft.open("wb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
+            file.writelines(content)
+        draft.replace(path)
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
+
+
+def short_digest(content: bytes) -> str:
+    """Eight hex digits. A file that is named or listed by them is known to be pgterm's own."""
+    return hashlib.sha256(content).hexdigest()[:8]
+
+
+class ReportFolder:
+    """A folder where pgterm chooses the names. It replaces only its own files, while unedited."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._list = folder, folder / ".pgterm-written"
+        self._digests = self._list.read_bytes().split() if self._list.is_file() else []
+
+    def is_free(self, name: str) -> bool:
+        path = self._folder / name
+        if path.is_file() and not path.is_symlink():
+            return short_digest(path.read_bytes()).encode() in self._digests
+        return not os.path.lexists(path)
+
+    def write(self, name: str, content: bytes) -> None:
+        self._digests.append(short_digest(content).encode())
+        export_to(self._list, [b"\n".join(dict.fromkeys(self._digests))])
+        export_to(self._folder / name, [content])

@@ -1,6 +1,7 @@
 """Where sessions live, and the lock that gives each one writer."""
 
 import contextlib
+import errno
 import fnmatch
 import functools
 import importlib.util
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 LOG = "log.jsonl"
 LOCK = ".lock"
+_HOLDER = ".pgterm-holder"
 _EXAMPLES = "examples/"
 
 
@@ -38,9 +40,23 @@ def is_example(folder: Path) -> bool:
     return folder.resolve().parent == examples()
 
 
+def _logs_within(top: Path) -> list[Path]:
+    """Links are followed. A folder with several names is found once, by its own if it can be."""
+    logs, seen, waiting = [], set(), [top]
+    for start in waiting:
+        for folder, inner, files in os.walk(start):
+            if (real := os.path.realpath(folder)) in seen:
+                inner.clear()
+                continue
+            seen.add(real)
+            logs += [Path(folder, LOG)] if LOG in files else []
+            waiting += [link for name in sorted(inner) if (link := Path(folder, name)).is_symlink()]
+    return sorted(logs)
+
+
 def all_sessions() -> list[Path]:
     """The examples, then every session under the root, in order of name and so of age."""
-    own = [log.parent for log in root().rglob(LOG) if not is_example(log.parent)]
+    own = [log.parent for log in _logs_within(root()) if not is_example(log.parent)]
     return sorted(log.parent for log in examples().glob(f"*/{LOG}")) + sorted(own)
 
 
@@ -80,7 +96,7 @@ def find_sessions(name: str) -> list[Path]:
     with contextlib.suppress(UsageError):
         return [find_log(name)]
     for folder in (os.path.expanduser(name), root() / name):  # noqa: PTH111
-        if os.path.isdir(folder) and (logs := sorted(Path(folder).absolute().rglob(LOG))):  # noqa: PTH112
+        if os.path.isdir(folder) and (logs := _logs_within(Path(folder).absolute())):  # noqa: PTH112
             return logs
     patterns = name, f"{name.rstrip('/')}/*"
     named = [
@@ -121,31 +137,41 @@ def unwritable(folder: Path, error: OSError) -> UsageError:
     )
 
 
-def _lock(folder: Path) -> "BaseFileLock":
-    from filelock import FileLock  # slow to import, and a finished session needs none
+def _acquired(folder: Path, timeout: float) -> "BaseFileLock":
+    """Raises TimeoutError if another process holds it."""
+    from filelock import FileLock, SoftFileLock  # slow to import, and a finished session needs none
 
-    return FileLock(folder / LOCK, thread_local=False)
-
-
-def take_lock(folder: Path) -> "BaseFileLock":
-    """The system drops the lock when its holder dies, so a kill never leaves one stale."""
-    lock = _lock(folder)
     try:
-        lock.acquire(timeout=0.3)  # a reader may be holding it for an instant, to ask
-    except TimeoutError as error:
-        raise UsageError(
-            f"another process is training {folder}: stop it first, or follow it with pgterm replay"
-        ) from error
+        lock: BaseFileLock = FileLock(folder / LOCK, thread_local=False)
+        lock.acquire(timeout, poll_interval=0.005)
     except OSError as error:
-        raise unwritable(folder, error) from error
+        if error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+        # Some network disks have no locks, so a file there names its holder's process instead.
+        lock = SoftFileLock(folder / _HOLDER, thread_local=False)
+        lock.acquire(timeout, poll_interval=0.005)
     return lock
 
 
+def take_lock(folder: Path) -> "BaseFileLock":
+    """A lock ends with its holder, so a kill never leaves one stale."""
+    try:
+        return _acquired(folder, 0.3)  # a reader may be holding it for an instant, to ask
+    except TimeoutError as error:
+        marker = folder / _HOLDER
+        raise UsageError(
+            f"another process is training {folder}: stop it first, or follow it with pgterm replay"
+            + (f"; if it died on another machine, delete {marker}" if marker.exists() else "")
+        ) from error
+    except OSError as error:
+        raise unwritable(folder, error) from error
+
+
 def is_being_written(folder: Path) -> bool:
-    if not (folder / LOCK).is_file():
+    if not any((folder / name).is_file() for name in (LOCK, _HOLDER)):
         return False
     try:
-        with _lock(folder).acquire(timeout=0.02, poll_interval=0.005):
-            return False
+        _acquired(folder, 0.02).release()
     except OSError as error:
         return isinstance(error, TimeoutError)
+    return False

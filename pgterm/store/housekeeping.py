@@ -1,26 +1,56 @@
 """Copying a session, and deleting one."""
 
 import contextlib
+import os
 import re
 from pathlib import Path
 
 from pgterm.config import RunConfig
 from pgterm.errors import UsageError
-from pgterm.store import folders
-from pgterm.store.files import write_atomically
+from pgterm.store import checkpoints, folders
+from pgterm.store.files import DRAFT, short_digest, write_atomically
+from pgterm.store.log import LONGEST_LINE
 
-# A session may have been saved with --out into a folder that holds other things.
-_OUR_FILES = ("checkpoints/*.npz", "checkpoints-????????/*.npz", "log-????????.jsonl", folders.LOG)
-_OUR_NAMES = re.compile(r"checkpoints(-\w{8})?/[\w-]+\.npz|log(-\w{8})?\.jsonl")
-_OUR_LEFTOVERS = (".draft", "checkpoints/.draft")
+_OUR_NAMES = re.compile(
+    rf"({checkpoints.FOLDER}|{checkpoints.ASIDE}\w{{8}})/{checkpoints.NAME}|log(-\w{{8}})?\.jsonl"
+)
+_HEADER = re.compile(rb'"type": ?"header", ?"format"')
+
+
+def own_files(folder: Path) -> list[Path]:
+    """The files that pgterm wrote in a folder which may hold others, with the log last.
+
+    None is reached through a link: a stranger's session could point anywhere.
+    """
+    saved = [
+        file
+        for file in folder.glob(f"{checkpoints.FOLDER}*/*")
+        if _OUR_NAMES.fullmatch(file.relative_to(folder).as_posix())
+        and not file.parent.is_symlink()
+    ]
+    copies = [
+        file
+        for file in folder.glob("log-????????.jsonl")
+        if file.is_file() and file.stem == f"log-{short_digest(file.read_bytes())}"
+    ]
+    log = folder / folders.LOG
+    return [*saved, *copies, *([log] if log.is_file() and (saved or _has_header(log)) else [])]
+
+
+def _has_header(log: Path) -> bool:
+    with log.open("rb") as file:
+        return bool(_HEADER.search(file.readline(LONGEST_LINE)))
+
+
+def session_holding(path: Path) -> Path | None:
+    """The session that this file is part of, under any of its names."""
+    real = Path(os.path.realpath(path))
+    return next((each for each in real.parents[:2] if real in own_files(each)), None)
 
 
 def packed(folder: Path) -> dict[str, bytes]:
     """A session's files by their places in it, with the log last."""
-    return {
-        file.relative_to(folder).as_posix(): file.read_bytes()
-        for file in _files(folder, _OUR_FILES)
-    }
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in own_files(folder)}
 
 
 def unpack(files: dict[str, bytes], folder: Path) -> None:
@@ -48,22 +78,22 @@ def delete(folder: Path) -> None:
     """Remove what pgterm wrote there, and the folder too if that leaves it empty."""
     if folders.is_example(folder):
         raise UsageError("the examples are part of pgterm, so they stay")
+    if folder.is_symlink():
+        raise UsageError(f"{folder} is a link to {folder.resolve()}: delete either one yourself")
+    if not own_files(folder):
+        raise UsageError(f"{folder / folders.LOG} does not look like pgterm's, so it stays")
     lock = folders.take_lock(folder)
     try:
-        files = _files(folder, _OUR_LEFTOVERS + _OUR_FILES)
-        for file in files:
-            file.unlink()
+        files = own_files(folder)
+        for file in [*(each.with_name(DRAFT) for each in files), *files]:
+            file.unlink(missing_ok=True)
     except OSError as error:
         raise UsageError(f"cannot delete {error.filename}: {error.strerror}") from error
     finally:
         lock.release()
-    (folder / folders.LOCK).unlink(missing_ok=True)
+    with contextlib.suppress(OSError):
+        if not (folder / folders.LOCK).stat().st_size:  # pgterm's own is empty
+            (folder / folders.LOCK).unlink()
     for emptied in [*{file.parent for file in files} - {folder}, folder]:
         with contextlib.suppress(OSError):
             emptied.rmdir()
-
-
-def _files(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
-    """Not through a link: a stranger's session could point anywhere."""
-    found = (file for pattern in patterns for file in folder.glob(pattern))
-    return [file for file in found if file.parent == folder or not file.parent.is_symlink()]

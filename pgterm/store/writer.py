@@ -1,16 +1,16 @@
 """The one writer of a session."""
 
 import contextlib
-import hashlib
 import io
+import os
 import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pgterm.errors import RunError, UsageError
 from pgterm.store import folders
-from pgterm.store.checkpoints import Arrays, CheckpointWriter
-from pgterm.store.files import write_atomically
+from pgterm.store.checkpoints import Arrays, CheckpointWriter, saved_in
+from pgterm.store.files import short_digest, write_atomically
 from pgterm.store.records import End, Header, Iteration, Record, encode
 
 
@@ -52,7 +52,7 @@ class SessionWriter:
 
     def keep_copy_of_log(self) -> Path:
         content = (self.folder / folders.LOG).read_bytes()
-        copy = self.folder / f"log-{hashlib.sha256(content).hexdigest()[:8]}.jsonl"
+        copy = self.folder / f"log-{short_digest(content)}.jsonl"
         with self._writing():
             write_atomically(copy, content, durable=True)
         return copy
@@ -102,7 +102,7 @@ class SessionWriter:
 
 
 def _refuse_existing(folder: Path) -> None:
-    if (folder / folders.LOG).exists() or any(folder.glob("checkpoints/*")):
+    if os.path.lexists(folder / folders.LOG) or saved_in(folder):
         raise UsageError(
             f"{folder} already holds a session: resume it, delete it, or choose another --out"
         )

@@ -1,3 +1,4 @@
+import errno
 import itertools
 import zipfile
 from pathlib import Path
@@ -128,3 +129,62 @@ def test_a_running_session_or_an_example_is_not_deleted():
             housekeeping.delete(Path("run"))
     with pytest.raises(pgterm.UsageError, match="examples"):
         housekeeping.delete(folders.all_sessions()[0])
+
+
+def test_deleting_spares_files_that_are_named_like_pgterms(cli):
+    cli("train --env probes:Unseeded-v0 -n 4 -b 9 -eb 0 --out run")
+    log = Path("run/log.jsonl")
+    log.write_text("".join(log.read_text().splitlines(True)[:3]))
+    Path("run/checkpoints/000000001.npz").unlink()
+    Path("run/checkpoints/000000002.npz").unlink()
+    theirs = [
+        "log-20261230.jsonl",
+        "checkpoints-baseline/model.npz",
+        "checkpoints-baseline/000000004.npz",
+        "checkpoints/best.npz",
+        "checkpoints/100.npz",
+        ".draft",
+    ]
+    for name in theirs:
+        Path("run", name).parent.mkdir(exist_ok=True)
+        Path("run", name).write_text("precious")
+    said = cli("resume run --env probes:Unseeded-v0").err
+    assert "the old log is in" in said and "are kept in" in said
+    housekeeping.delete(Path("run"))
+    left = {path: path.read_text() for path in Path("run").rglob("*") if path.is_file()}
+    assert left == {Path("run", name): "precious" for name in theirs}
+
+
+def test_another_programs_log_and_a_link_to_a_session_are_not_deleted():
+    train("run", n_iter=1)
+    Path("link").symlink_to("run")
+    Path("theirs").mkdir()
+    Path("theirs/log.jsonl").write_text('{"loss": 1}')
+    for name, words in (("link", "is a link"), ("theirs", "does not look like")):
+        with pytest.raises(pgterm.UsageError, match=words):
+            housekeeping.delete(Path(name))
+        assert Path(name, "log.jsonl").exists()
+
+
+def test_linked_sessions_are_found_and_each_once(cli):
+    train("elsewhere/far", n_iter=1)
+    train("study/near", n_iter=1, seed=2)
+    Path("study/far").symlink_to("../elsewhere/far")
+    Path("study/again").symlink_to("near")
+    Path("study/loop").symlink_to(".")
+    assert [log.parent.name for log in folders.find_sessions("study")] == ["far", "near"]
+    assert cli("compare study --json").records[0]["variants"][0]["seeds"] == 2
+
+
+def test_a_disk_without_locks_still_has_one_writer(monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
+    for _ in pgterm.train(pgterm.configure(n_iter=1), "run"):
+        assert pgterm.load("run").status() == "running"
+        with pytest.raises(pgterm.UsageError, match="another process is training"):
+            pgterm.resume("run")
+    assert len(list(pgterm.resume("run", n_iter=2))) == 1
+    housekeeping.delete(Path("run"))
+    assert not Path("run").exists()

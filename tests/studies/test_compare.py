@@ -1,4 +1,5 @@
 import csv
+import os
 import shutil
 from pathlib import Path
 
@@ -161,3 +162,31 @@ def test_bad_input_is_explained_and_nothing_is_lost(cli, line, words):
     assert words in outcome.err
     assert sorted(each.name for each in Path().iterdir()) == ["mine.csv", "run"]
     assert Path("mine.csv").read_text() == "precious"
+
+
+@pytest.mark.parametrize(
+    "out", ["one/log.jsonl", "one/checkpoints/000000001.npz", "other/log.jsonl", "link.csv"]
+)
+def test_no_export_replaces_part_of_a_session(cli, out):
+    train("one", n_iter=1)
+    train("other", n_iter=1)
+    Path("link.csv").symlink_to("one/log.jsonl")
+    before = Path(out).read_bytes()
+    outcome = cli(f"export one --out {out} --format csv --force")
+    assert outcome.status == 2
+    assert "is part of the session" in outcome.err
+    assert Path(out).read_bytes() == before
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="it needs a named pipe")
+def test_an_export_goes_through_a_link_or_a_pipe(cli):
+    train("one", n_iter=1)
+    Path("real.csv").touch(0o600)
+    Path("link.csv").symlink_to("real.csv")
+    os.mkfifo("pipe.csv")
+    with os.fdopen(os.open("pipe.csv", os.O_RDONLY | os.O_NONBLOCK)) as pipe:
+        for name in ("link.csv", "pipe.csv"):
+            assert cli(f"export one --out {name} --force").status == 0
+        assert pipe.read() == Path("real.csv").read_text() != ""
+    assert Path("link.csv").is_symlink() and Path("pipe.csv").is_fifo()
+    assert Path("real.csv").stat().st_mode & 0o777 == 0o600

@@ -82,3 +82,17 @@ def test_fewer_seeds_leave_the_fuller_report_and_its_labels_carry_over(cli):
     assert "-1-seeds.png" in report.with_name("report-1-seeds.md").read_text("utf-8")
     (found,) = cli("compare 'sessions/reproduce-cartpole/large*' --json").records
     assert found["variants"][0]["label"] == "whole return, -b 4000"
+
+
+def test_only_its_own_unedited_report_is_replaced(cli):
+    def report():
+        (printed,) = cli("reproduce cartpole --seeds 1 --out r --json").records
+        return Path(printed["files"][-1])
+
+    Path("r/cartpole").mkdir(parents=True)
+    Path("r/cartpole/report.md").write_text("my homework")
+    assert report().name == report().name == "report-2.md"
+    Path("r/cartpole/report-2.md").write_text("with my remarks")
+    assert "cartpole-small-batches-3.png" in report().read_text()
+    assert Path("r/cartpole/report.md").read_text() == "my homework"
+    assert Path("r/cartpole/report-2.md").read_text() == "with my remarks"
