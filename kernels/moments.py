@@ -5,8 +5,6 @@ import math
 from pgterm.kernels.arrays import Doubles, Floats
 from pgterm.kernels.jit import kernel
 
-SPREAD_FLOOR = 1e-8
-
 
 @kernel
 def summarise(values: Doubles) -> tuple[float, float, float, float]:
@@ -22,11 +20,21 @@ def summarise(values: Doubles) -> tuple[float, float, float, float]:
     return mean, math.sqrt(squares / len(values)), least, greatest
 
 
+def divisor(mean: float, deviation: float, unit_free: bool) -> float:
+    """What to standardise by, given `summarise`'s figures. Equal values become zeros.
+
+    The usual floor of 1e-8 swamps values in small units. Without it, a deviation that is only
+    the mean's rounding error must be told from a real one.
+    """
+    if not unit_free:
+        return deviation + 1e-8
+    return deviation if deviation > 1e-12 * abs(mean) else math.inf
+
+
 @kernel
-def standardise(values: Doubles, mean: float, deviation: float, out: Doubles) -> None:
-    """Centre and rescale, given `summarise`'s figures. Equal values become zeros."""
+def standardise(values: Doubles, mean: float, scale: float, out: Doubles) -> None:
     for i in range(len(values)):
-        out[i] = (values[i] - mean) / (deviation + SPREAD_FLOOR)
+        out[i] = (values[i] - mean) / scale
 
 
 @kernel

@@ -27,6 +27,9 @@ class Purpose(IntEnum):
     LANES = 4
     SHUFFLING = 5
     MEASURING = 6
+    CONSTRUCTION = 7
+    TESTING = 8
+    RANKING = 9
 
 
 @inline

@@ -29,6 +29,7 @@ from pgterm.kernels.tape import (
 )
 
 _RESET, _ACTIONS = range(2)  # an episode's two streams
+_FIRST_NOISE = 2**48  # in the actions' stream, beyond any of the policy's draws
 STEPS_EXPECTED, EPISODES_CLAIMED = range(2)
 
 
@@ -38,6 +39,7 @@ class Actor(NamedTuple):
     network: Network
     choices: Ints
     bounds: Floats  # [2, action size]: what the environment gets is clipped to these
+    noise: float  # the standard deviation of what is added to a continuous action before that
     activations: Activations
     probabilities: Floats
 
@@ -68,7 +70,7 @@ def all_finite(values: Floats) -> bool:
 
 @inline
 def choose(
-    head: tuple[bool, Floats, Ints, Floats],
+    head: tuple[bool, Floats, Ints, Floats, float],
     outputs: Floats,
     room: Floats,
     tape: Tape,
@@ -78,7 +80,7 @@ def choose(
     applied: Floats,
 ) -> int:
     """Sample and record an action from the network's outputs. Returns GOING, or a fault."""
-    (continuous, spread, choices, bounds), action = head, tape.actions[row]
+    (continuous, spread, choices, bounds, noise), action = head, tape.actions[row]
     if not all_finite(outputs):
         return BAD_ACTION
     if continuous:
@@ -91,7 +93,10 @@ def choose(
     for j in range(len(outputs)):
         tape.outputs[row, j] = outputs[j]
     for j in range(len(action)):
-        applied[j] = clamp(action[j], bounds[0, j], bounds[1, j])
+        applied[j] = action[j]
+        if noise:
+            applied[j] += noise * rng.normal(key, _FIRST_NOISE + step * len(action) + j)
+        applied[j] = clamp(applied[j], bounds[0, j], bounds[1, j])
     return GOING
 
 
@@ -103,7 +108,7 @@ def act(actor: Actor, tape: Tape, row: int, key: int, step: int, applied: Floats
         return BAD_OBSERVATION
     set_input(network, tape.observations[row], actor.activations.inputs[0])
     forward(network, actor.activations, 1)
-    head = network.shape.gaussian, network.spread, actor.choices, actor.bounds
+    head = network.shape.gaussian, network.spread, actor.choices, actor.bounds, actor.noise
     return choose(
         head, actor.activations.outputs[0], actor.probabilities, tape, row, key, step, applied
     )

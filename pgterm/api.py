@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Generator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from pgterm.config import RunConfig, configure
 from pgterm.store.log import SessionLog
@@ -39,11 +39,19 @@ class Training:
 class Session(SessionLog):
     """A saved session: its `header`, `iterations` and `end`, and its policy."""
 
-    def policy(self, env: str | None = None, seed: int | None = None) -> "Policy":
-        """`env` permits a `module:Id` that the log names; `seed` fixes the sampled actions."""
+    def policy(
+        self,
+        env: str | None = None,
+        seed: int | None = None,
+        at: int | Literal["best"] | None = None,
+    ) -> "Policy":
+        """The newest policy, the one after exactly `at` updates, or the run's best.
+
+        `env` permits a `module:Id` that the log names; `seed` fixes the sampled actions.
+        """
         from pgterm.learn.policy import Policy
 
-        return Policy(self, env, seed)
+        return Policy(self, env, seed, at)
 
 
 def train(config: RunConfig, out: str | Path | None = None, threads: int | None = None) -> Training:

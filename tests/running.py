@@ -101,6 +101,7 @@ def write_log(folder, length=None, solved=None, options=None, **columns):
     records = [Header(config=config, versions={}, environment=facts)]
     for i in range(length):
         figures = {name: float(values[i]) for name, values in columns.items()}
+        figures |= {name: int(figures[name]) for name in figures if name.endswith("_episodes")}
         totals = {"env_steps": 1000 * (i + 1), "eval_steps": 0, "wall_s": (i + 1) / 100}
         records.append(Iteration(iteration=i, policy_digest="0" * 16, **totals, **figures))
     Path(folder).mkdir(parents=True)

@@ -29,6 +29,7 @@ class Policy(NamedTuple):
     scaler: DeviceArray
     choices: DeviceArray
     bounds: DeviceArray
+    noise: float
     scratch: DeviceArray  # [2, the widest layer, threads], so that threads' reads lie together
 
 
@@ -64,7 +65,7 @@ def _act(policy: Policy, tape: Tape, row: int, key: int, step: int, applied: Dev
     if not _all_finite(tape.observations[row]):
         return BAD_OBSERVATION
     outputs, room = _outputs(policy, tape.observations[row], cuda.grid(1))
-    head = policy.gaussian, policy.spread, policy.choices, policy.bounds
+    head = policy.gaussian, policy.spread, policy.choices, policy.bounds, policy.noise
     return _choose(head, outputs, room, tape, row, key, step, applied)
 
 

@@ -12,7 +12,6 @@ from pgterm.cli.compiling import explain_compiling
 from pgterm.errors import RunError, UsageError, notices_to
 from pgterm.kernels.cache import compile_listeners
 from pgterm.reports.messages import Answer, Done, Notice, Progress, Request
-from pgterm.views.pace import Pace
 
 # By each request's tag. Each module has `answer(request)`, and is imported only when asked.
 _ANSWERED_BY = {
@@ -32,14 +31,10 @@ def _answer(request: Request) -> Iterator[Answer]:
 def print_answer(request: Request, in_words: Callable[[Any], str] | None) -> None:
     """Each record as `in_words` puts it, or as a line of JSON."""
     explain_compiling()
-    pace = Pace()
     with output.results_only() as results, output.ProgressLine() as progress:
         for record in _answer(request):
             if isinstance(record, Progress):
-                how_far = (
-                    f": {pace.words(record.doing, record.done, record.of)}" if record.of else ""
-                )
-                progress.show(record.doing + how_far)
+                progress.show_progress(record)
                 continue
             progress.clear()
             print((in_words or output.json_line)(record), file=results, flush=True)

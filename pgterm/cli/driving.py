@@ -15,6 +15,7 @@ from pgterm.cli.signals import stop_on_signals
 from pgterm.errors import RunError
 from pgterm.learn.run import Run
 from pgterm.store.records import End, Record
+from pgterm.views.table import best_against_last
 from pgterm.views.words import session_command
 
 
@@ -49,13 +50,17 @@ class _Driver:
         self._run = run
         output.say(f"Session: {self._folder()}")
         self._reporter.begin(run.folder)
+        waiting = output.ProgressLine()
+        run.on_progress = waiting.show_progress
         try:
             for record in run.records(stopping.is_set):
+                waiting.clear()
                 self._show(record)
                 if self._output_error:
                     stopping.set()
         except RunError as error:
-            self._show(End("failed", str(error)))
+            waiting.clear()
+            self._show(run.end or End("failed", str(error)))
             output.say(f"What was saved is in {self._folder()}.")
             raise
         finally:
@@ -63,13 +68,22 @@ class _Driver:
 
         if isinstance(self._output_error, BrokenPipeError):
             return 0
-        if record == End("finished") and not self._output_error:
+        assert isinstance(record, End)
+        if record.status == "finished" and not self._output_error:
             output.say(f"Replay it with: {session_command('replay', self._folder())}")
+            self._name_the_best(record)
             return 0
+        self._name_the_best(record)
         self._say_how_to_resume()
         if self._output_error and not self._reporter.in_terminal:
             raise RunError(f"cannot write the output: {self._output_error.strerror}")
         return 130
+
+    def _name_the_best(self, end: End) -> None:
+        assert self._run
+        if end.best and end.best.last_is_much_worse:
+            command = session_command("play", self._folder(), self._run.config.env)
+            output.say(f"{best_against_last(end.best)} Play it with: {command} --at best")
 
     def _folder(self) -> Path:
         """The session, as the user would type it."""
@@ -97,7 +111,7 @@ class _Driver:
             os._exit(130)
 
     def _part(self) -> None:
-        self._show(End("stopped"))
+        self._show((self._run and self._run.end) or End("stopped"))
         self._say_how_to_resume()
 
     def _say_how_to_resume(self) -> None:

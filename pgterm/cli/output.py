@@ -13,6 +13,8 @@ import msgspec
 if TYPE_CHECKING:
     from rich.text import Text
 
+    from pgterm.reports.messages import Progress
+
 
 def say(message: str) -> None:
     """A line on stderr. It may quote a stranger's log, so control characters are escaped."""
@@ -64,12 +66,17 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, allow_nan=False))
 
 
+_BAR = 16
+
+
 class ProgressLine:
     """On a terminal's stderr, one line that rewrites itself. Elsewhere, a line now and then."""
 
     def __init__(self) -> None:
+        from pgterm.views.pace import Pace
+
         self._rewrites, self._showing = sys.stderr.isatty(), False
-        self._shown_at = time.monotonic()
+        self._shown_at, self._pace = time.monotonic(), Pace()
 
     def show(self, line: str) -> None:
         if time.monotonic() - self._shown_at < (0.1 if self._rewrites else 15):
@@ -80,6 +87,12 @@ class ProgressLine:
             print(f"\r\x1b[K{line[:79]}\r", end="", file=sys.stderr, flush=True)
         else:
             say(line)
+
+    def show_progress(self, progress: "Progress") -> None:
+        doing, done, of = progress.doing, progress.done, progress.of
+        filled = _BAR * done // max(of, 1)
+        bar = f"[{'#' * filled}{'.' * (_BAR - filled)}]"
+        self.show(f"{doing}: {bar} {self._pace.words(doing, done, of)}" if of else doing)
 
     def clear(self) -> None:
         if self._showing:

@@ -3,7 +3,9 @@
 import argparse
 
 from pgterm.cli import output
-from pgterm.cli.parser import Parser, within
+from pgterm.cli.parser import Parser, for_argparse, within
+from pgterm.config.spelling import whole_number
+from pgterm.errors import UsageError
 from pgterm.reports.play import MOST_EPISODES, Episode, Evaluation, Player, PlayRecord, PlayRequest
 from pgterm.store.log import SessionLog
 from pgterm.views.words import counted, number
@@ -21,7 +23,10 @@ def add_arguments(parser: Parser) -> None:
     )
     parser.add_argument("--greedy", action="store_true", help="take the likeliest action")
     parser.add_argument(
-        "--at", type=within(0), metavar="K", help="the newest saved policy with at most K updates"
+        "--at",
+        type=for_argparse(_updates_or_best),
+        metavar="K|best",
+        help="the policy after exactly K updates, or the run's best (default: its newest)",
     )
     parser.add_argument(
         "--seed", type=within(0, 2**63 - 1), default=0, metavar="N", help="default 0"
@@ -30,9 +35,17 @@ def add_arguments(parser: Parser) -> None:
     parser.add_json("a line for the policy, one for each episode, and one for their statistics")
 
 
+def _updates_or_best(text: str) -> int | str:
+    try:
+        return "best" if text.lower() == "best" else whole_number(text)
+    except UsageError:
+        raise UsageError(f"needs a number of updates, or best, not {text[:40]!r}") from None
+
+
 def run(arguments: argparse.Namespace) -> int:
     log = SessionLog(arguments.session)
     log.permit(arguments.env)
+    log.require_policy(arguments.at)
     request = PlayRequest(
         str(log.path),
         arguments.env,
@@ -56,7 +69,8 @@ def _in_words(record: PlayRecord) -> str:
     if isinstance(record, Player):
         how = "greedy" if record.greedy else "sampled"
         heading = f"{'episode':>7} {'return':>10} {'steps':>7}  ending"
-        return f"The policy after {counted(record.updates, 'update')}, {how}\n{heading}"
+        which = "best policy," if record.best else "policy"
+        return f"The {which} after {counted(record.updates, 'update')}, {how}\n{heading}"
     if isinstance(record, Episode):
         figures = record.episode, number(record.episode_return), record.length, record.ending
         return "{:>7} {:>10} {:>7}  {}".format(*figures)

@@ -9,7 +9,7 @@ from pgterm.cli.parser import Parser, within
 from pgterm.errors import notices_to
 from pgterm.store import folders
 from pgterm.studies.sweep.grid import MOST_RUNS, grid, read_varied
-from pgterm.studies.sweep.outcomes import Ended
+from pgterm.studies.sweep.outcomes import Ended, on_saved_schedules
 from pgterm.views.words import counted, number, printable, session_command
 
 
@@ -38,12 +38,8 @@ def add_arguments(parser: Parser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     heard: dict[str, None] = {}
     with notices_to(heard.setdefault):
-        jobs = grid(
-            train.options_from(arguments),
-            [*map(read_varied, arguments.vary)],
-            arguments.seeds,
-            arguments.out,
-        )
+        given, varied = train.options_from(arguments), [*map(read_varied, arguments.vary)]
+        jobs = on_saved_schedules(grid(given, varied, arguments.seeds, arguments.out))
     crew, folder = sweeping.crew_for(arguments), folders.as_typed(jobs[0].folder.parent)
     scored = "evaluation" if jobs[0].config.eval_batch_size else "training"
     for line in (

@@ -46,7 +46,7 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
     n_iter: Annotated[int | None, _within(1, 10**9, "iterations to train for", "-n")] = 200
     total_steps: Annotated[int | None, _within(1, MOST_STEPS, "steps to train for, not -n")] = None
     target: Annotated[
-        float | None, _within(-1e30, 1e30, "stop once the evaluation return reaches this")
+        float | None, _within(-1e30, 1e30, "stop once fresh episodes confirm this mean return")
     ] = None
     batch_size: Annotated[int, _within(1, LARGEST_BATCH, "steps per iteration", "-b")] = 1000
     eval_batch_size: Annotated[
@@ -56,7 +56,10 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
     time_limit: Annotated[
         str, _about("what a time limit means to the critic", choices=("bootstrap", "terminal"))
     ] = "bootstrap"
-    raw_actions: Annotated[bool, _about("do not clip actions to their bounds")] = False
+    raw_actions: Annotated[bool, _about("neither scale nor clip actions to their bounds")] = False
+    action_noise_std: Annotated[
+        float, _within(0, 1e6, "Gaussian noise added to each continuous action")
+    ] = 0.0
 
     discount: Annotated[float, _within(0, 1, "gamma")] = 1.0
     gae_lambda: Annotated[float, _within(0, 1, "GAE's lambda")] = 0.95
@@ -100,6 +103,11 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def method(self) -> Estimator:
         return ESTIMATORS[self.estimator]
+
+    @property
+    def bootstraps_at_time_limit(self) -> bool:
+        """Undiscounted, a task that could go on for ever has no finite value to bootstrap from."""
+        return self.method.bootstraps and self.time_limit == "bootstrap" and self.discount < 1
 
     @property
     def length(self) -> int:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 Stepper = Literal["compiled", "mujoco", "gymnasium"]
 
 # Episodes must end, so an environment with no time limit of its own gets this one.
-DEFAULT_TIME_LIMIT = 1000
+STEP_CAP = 100_000
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,13 @@ _ENTRIES = (
     Entry("LunarLanderContinuous-v3", f"{_LANDER}, with throttles", 8, Box(2), 1000, 200),
     Entry("FrozenLake-v1", "Cross slippery ice without falling in", 16, Discrete(4), 100, 0.7),
     Entry("CliffWalking-v1", "Walk along a cliff to the goal", 48, Discrete(4),
-          DEFAULT_TIME_LIMIT, None),
+          STEP_CAP, None),
 )
 # fmt: on
 
 CATALOGUE = {entry.id: entry for entry in _ENTRIES}
+
+
+def solved_within(threshold: float | None, ep_len: int | None, usual: int | None) -> float | None:
+    """The return that counts as solved holds only for episodes of the usual length."""
+    return float(threshold) if threshold is not None and ep_len in (None, usual) else None

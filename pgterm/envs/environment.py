@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from pgterm.config import RunConfig
-from pgterm.envs.catalogue import Discrete, Entry, Stepper
-from pgterm.kernels.arrays import Floats, Ints
+from pgterm.envs.catalogue import Discrete, Entry, Stepper, solved_within
+from pgterm.kernels.arrays import Doubles, Floats, Ints
+from pgterm.store.records import Task
 
 if TYPE_CHECKING:
     from pgterm.kernels.envs import Dynamics
@@ -20,7 +21,10 @@ class Spaces(NamedTuple):
 
     inputs: int
     choices: Ints  # the alternatives for each discrete part of an action; empty if continuous
-    bounds: Floats  # [2, action size]
+    bounds: Floats  # [2, action size], in the policy's units
+    # The environment gets centre + unit × action.
+    centre: Doubles | float = 0.0
+    unit: Doubles | float = 1.0
 
     @property
     def gaussian(self) -> bool:
@@ -33,6 +37,9 @@ class Spaces(NamedTuple):
     @property
     def outputs(self) -> int:
         return self.action_size if self.gaussian else int(self.choices.sum())
+
+    def in_env_units(self, actions: Any) -> Doubles:
+        return self.centre + self.unit * np.asarray(actions, np.float64)
 
     def by_choice(self, outputs: Any) -> list[Any]:
         """A view of the outputs for each discrete part of an action."""
@@ -59,6 +66,16 @@ class Environment:
     new_states: Callable[[int], Any]  # that many independent copies, indexable by lane
     step_seconds: float = 0.0  # roughly, to judge whether threads would pay
     close: Callable[[], None] = lambda: None
+    task: Task | None = None  # of a user's own environment
+    # What its first look saw, less `origin`. The stepper takes that off every observation, as
+    # float32 would lose small changes in a large number.
+    sample: Doubles | None = None
+    origin: Doubles | None = None
+
+    @property
+    def unit_free(self) -> bool:
+        """Whether training is the same in any units. The built-in tasks keep the field's floors."""
+        return self.task is not None
 
 
 def catalogued(entry: Entry, config: RunConfig, **parts: Any) -> Environment:
@@ -69,5 +86,5 @@ def catalogued(entry: Entry, config: RunConfig, **parts: Any) -> Environment:
         high = np.full(entry.actions.size, entry.actions.bound)
         spaces = continuous_spaces(entry.inputs, -high, high)
     limit = config.ep_len or entry.time_limit
-    solved = None if entry.solved is None else float(entry.solved)
+    solved = solved_within(entry.solved, config.ep_len, entry.time_limit)
     return Environment(entry.stepper, spaces, limit, solved, **parts)

@@ -29,7 +29,6 @@ class _Share(NamedTuple):
 class EpisodeCollector:
     def __init__(self, players: Players) -> None:
         self._players = players
-        self._play = players.runnable(rollout.play_episodes)
         self._seats: list[tuple[Any, rollout.Lanes]] = []
         self._typical_length = players.env.time_limit
         self._played_ahead: dict[Request, tuple[Tape, float]] = {}
@@ -42,7 +41,7 @@ class EpisodeCollector:
         """
         if request not in self._played_ahead:
             together = [request, upcoming] if upcoming else [request]
-            self._played_ahead = self._play_all(
+            self._played_ahead |= self._play_all(
                 together if self._threads_for(together) > 1 else [request]
             )
         batch = sound_batch(*self._played_ahead.pop(request), request.purpose)
@@ -70,7 +69,7 @@ class EpisodeCollector:
                 tape = players.new_tape(steps + env.time_limit)
                 played = np.empty((steps, 2), np.int64)
                 typical = self._typical_length
-                count = self._play(
+                count = rollout.play_episodes(
                     env.dynamics, state, actor, lane, tape, counters, steps, typical, played
                 )
                 if count:

@@ -1,28 +1,109 @@
-"""Making a Gymnasium environment, with a plain message for each way that fails."""
+"""Finding and making a Gymnasium environment, with a plain message for each way that fails."""
 
+import contextlib
+import dataclasses
+import functools
 import importlib
+import inspect
+import runpy
 import sys
+import traceback
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import gymnasium
 from gymnasium.envs import registration
+from gymnasium.envs.registration import EnvSpec
 
 from pgterm.config import RunConfig
+from pgterm.envs.identity import watching
 from pgterm.envs.mujoco_warnings import silence_mujoco
+from pgterm.envs.shared_state import generators_from
 from pgterm.errors import EnvironmentCrash, UsageError
+from pgterm.kernels.rng import Purpose, stream
+from pgterm.store.records import Header
+
+# What each of the user's modules registered, as a later one may take the same id.
+_registered_by: dict[str, dict[str, EnvSpec]] = {}
 
 
-def make(config: RunConfig) -> gymnasium.Env[Any, Any]:
+@functools.cache
+def _gymnasiums_registry() -> dict[str, EnvSpec]:
+    """As it is before anyone adds to it or changes it."""
+    current, registration.registry = registration.registry, {}
+    try:
+        runpy.run_path(gymnasium.envs.__file__)
+        return registration.registry
+    finally:
+        registration.registry = current
+
+
+def is_gymnasiums(spec: EnvSpec | None) -> bool:
+    own = spec and _gymnasiums_registry().get(spec.id)
+    with contextlib.suppress(ValueError):  # an array among its arguments
+        return spec == own
+    return False
+
+
+def find_spec(config: RunConfig, saved: Header | None = None) -> EnvSpec:
+    """The registration that the config names, or that the `saved` session trained on."""
     module, _, name = config.env.rpartition(":")
+    facts = saved.environment if saved and not module else None
+    # Format 1 did not record whose an id was, but only Gymnasium's own ran on another stepper.
+    if saved and facts and not facts.task and (saved.format > 1 or facts.stepper != "gymnasium"):
+        return _gymnasiums_registry().get(name) or find_spec(config)
     if module:
         _import_users_module(module)
+    with _explained(config):
+        namespace, base, version = registration.parse_env_id(name)
+        if version is None and name not in gymnasium.registry:
+            version = registration.find_highest_version(namespace, base)
+        spec = gymnasium.spec(registration.get_env_id(namespace, base, version))
+    if any(each.get(spec.id) is spec for each in _registered_by.values()):
+        spec = _registered_by.get(module, {}).get(spec.id, spec)
+    task = facts and facts.task
+    if task and (task.modules or not task.data) and is_gymnasiums(spec):
+        raise UsageError(
+            f"this session trained on your own {name}, not on Gymnasium's: open it from Python, "
+            "after registering yours again"
+        )
+    return spec
+
+
+def creator_of(config: RunConfig, spec: EnvSpec) -> Any:
+    """The class or function that makes the environment. This imports its module."""
+    entry = spec.entry_point
+    with _explained(config), generators_from(0):
+        return registration.load_env_creator(entry) if isinstance(entry, str) else entry
+
+
+def make(config: RunConfig, spec: EnvSpec | None = None) -> gymnasium.Env[Any, Any]:
+    """What a constructor draws from the global generators depends only on the run's seed."""
+    spec = spec or find_spec(config)
+    creator = creator_of(config, spec)
+    if "max_episode_steps" in config.env_args and not _takes(creator, "max_episode_steps"):
+        raise UsageError("--env-arg max_episode_steps: give the time limit as --ep-len instead")
+    spec = dataclasses.replace(spec, kwargs=spec.kwargs | config.env_args)
+    silence_mujoco()  # before, as loading a model can warn
+    with _explained(config), generators_from(stream(config.seed, Purpose.CONSTRUCTION)):
+        env = gymnasium.make(spec, config.ep_len, disable_env_checker=True)
+    silence_mujoco()
+    return env
+
+
+def _takes(creator: Any, argument: str) -> bool:
+    return callable(creator) and argument in inspect.signature(creator).parameters
+
+
+@contextlib.contextmanager
+def _explained(config: RunConfig) -> Iterator[None]:
+    module, _, name = config.env.rpartition(":")
     try:
-        with warnings.catch_warnings():
-            # Gymnasium urges the newest version, but the coursework names older ones.
-            warnings.simplefilter("ignore", DeprecationWarning)
-            return _make(name, config)
+        # Gymnasium urges the newest version, but the coursework names older ones.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            yield
     except (gymnasium.error.UnregisteredEnv, gymnasium.error.DeprecatedEnv) as error:
         if module:
             raise UsageError(f"--env: {_not_registered(module, name)}") from error
@@ -37,7 +118,15 @@ def make(config: RunConfig) -> gymnasium.Env[Any, Any]:
             raise UsageError(
                 f"{config.env} refused its arguments; check --env-arg: {error!r}"
             ) from error
+        if _raised_by_gymnasium(error):
+            raise UsageError(f"--env {config.env} cannot be made: {error}") from error
         raise EnvironmentCrash(config.env, "its constructor", error) from error
+
+
+def _raised_by_gymnasium(error: BaseException) -> bool:
+    """As for a class that is not a `gymnasium.Env`, or an entry point that does not exist."""
+    *_, frame = traceback.extract_tb(error.__traceback__)
+    return frame.filename == registration.__file__ and not error.__context__
 
 
 def _never_entered(error: BaseException) -> bool:
@@ -61,23 +150,13 @@ def _not_registered(module: str, name: str) -> str:
     )
 
 
-def _reason(error: Exception, spec: registration.EnvSpec | None) -> str:
+def _reason(error: Exception, spec: EnvSpec | None) -> str:
     if isinstance(error, ModuleNotFoundError):
         return f"it needs the module {error.name}, so install that beside pgterm"
     newest = spec and registration.find_highest_version(spec.namespace, spec.name)
     if spec and newest != spec.version and isinstance(error, ImportError):
         return f"use {spec.name}-v{newest} in its place. {error}"
     return str(error)
-
-
-def _make(name: str, config: RunConfig) -> gymnasium.Env[Any, Any]:
-    spec = gymnasium.registry.get(name)
-    if spec and isinstance(spec.entry_point, str):
-        registration.load_env_creator(spec.entry_point)
-    silence_mujoco()  # before, as loading a model can warn
-    env = gymnasium.make(name, config.ep_len, disable_env_checker=True, **config.env_args)
-    silence_mujoco()
-    return env
 
 
 def _import_users_module(module: str) -> None:
@@ -89,11 +168,15 @@ def _import_users_module(module: str) -> None:
     if str(Path.cwd()) not in sys.path:
         # Last, so that a stray random.py in that folder cannot shadow the real one.
         sys.path.append(str(Path.cwd()))
+    before = dict(gymnasium.registry)
     try:
-        importlib.import_module(module)
+        with generators_from(0), watching(module):
+            importlib.import_module(module)
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
             raise UsageError(
                 f"--env: no module {module}; run from the folder that holds it, or install it"
             ) from error
         raise EnvironmentCrash(module, "its import", error) from error
+    new = {id: spec for id, spec in gymnasium.registry.items() if before.get(id) is not spec}
+    _registered_by.setdefault(module, {}).update(new)

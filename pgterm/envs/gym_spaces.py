@@ -9,12 +9,23 @@ from pgterm.envs.environment import Spaces, continuous_spaces, discrete_spaces
 from pgterm.errors import UsageError
 from pgterm.kernels.arrays import Floats
 
+_UNBOUNDED = 1e30  # people write float32's largest number for infinity
+
 
 class Translator:
-    def __init__(self, env: str, observations: Space[Any], actions: Space[Any]) -> None:
-        self._observations, self._actions = observations, actions
+    """With `unit_free`, bounded actions are in units of their bounds, unless they are `raw`."""
+
+    def __init__(
+        self, env: str, observations: Space[Any], actions: Space[Any], unit_free: bool, raw: bool
+    ) -> None:
+        self._observations = _widened(observations) if unit_free else observations
+        self._actions = actions
         self._is_box = isinstance(observations, spaces.Box)
         self.spaces = _flat_spaces(env, _input_count(env, observations), actions)
+        self._limits: Any = None
+        if unit_free and not raw and isinstance(actions, spaces.Box):
+            self._limits = actions.low.ravel(), actions.high.ravel()
+            self.spaces = _in_units_of_bounds(self.spaces, actions)
 
     def flatten(self, observation: Any) -> Any:
         """Discrete parts become one-hot."""
@@ -31,8 +42,37 @@ class Translator:
         assert space.shape is not None and space.dtype is not None
         if isinstance(space, spaces.MultiDiscrete):
             return action.reshape(space.shape).astype(space.dtype) + space.start
+        if self._limits:
+            low, high = self._limits
+            action = np.minimum(np.maximum(self.spaces.in_env_units(action), low), high)
         whole = space.dtype.kind != "f"
         return (np.rint(action) if whole else action).reshape(space.shape).astype(space.dtype)
+
+
+def _widened(space: Space[Any]) -> Space[Any]:
+    """Gymnasium casts each part of an observation to its Box's type, which may cut it."""
+    if isinstance(space, spaces.Box):
+        return spaces.Box(-np.inf, np.inf, space.shape, np.float64)
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict([(key, _widened(part)) for key, part in space.items()])
+    if isinstance(space, spaces.Tuple | spaces.OneOf):
+        return (spaces.Tuple if isinstance(space, spaces.Tuple) else spaces.OneOf)(
+            map(_widened, space.spaces)
+        )
+    return space
+
+
+def _in_units_of_bounds(flat: Spaces, space: spaces.Box) -> Spaces:
+    """Two finite bounds become ±1. An action with one starts at its value nearest to 0."""
+    low, high = (each.ravel().astype(np.float64) for each in (space.low, space.high))
+    wide = space.dtype is not None and space.dtype.kind in "iu" and space.dtype.itemsize > 2
+    largest = np.iinfo(str(space.dtype)).max - 1 if wide else _UNBOUNDED
+    bounded = (low > -largest) & (high < largest)
+    least, most = np.where(bounded, [low, high], [[-1.0], [1.0]])
+    centre = np.where(bounded, least / 2 + most / 2, np.clip(0, low, high))
+    with np.errstate(over="ignore"):
+        bounds = np.where(bounded, [[-1], [1]], [low - centre, high - centre]).astype(np.float32)
+    return flat._replace(bounds=bounds, centre=centre, unit=most / 2 - least / 2)
 
 
 def _refuse_wrapping(space: Space[Any], value: Any) -> None:

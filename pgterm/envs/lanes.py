@@ -24,7 +24,7 @@ class LaneCollector:
 
     def _play(self, steps: int) -> Tape:
         players = self._players
-        play, dynamics = players.runnable(rollout.play_lanes), players.env.dynamics
+        play, dynamics = rollout.play_lanes, players.env.dynamics
         tape, claimed = players.new_tape(steps), np.zeros(1, np.int64)
 
         def work(rank: int) -> None:
@@ -34,8 +34,7 @@ class LaneCollector:
         return tape
 
     def _retrace(self) -> None:
-        players = self._players
-        players.runnable(rollout.retrace)(players.env.dynamics, self._states, self._lanes)
+        rollout.retrace(self._players.env.dynamics, self._states, self._lanes)
 
     def state(self) -> Arrays:
         """An environment cannot be saved, but its episode's key and actions bring it back."""
@@ -48,7 +47,8 @@ class LaneCollector:
             "lane_actions": np.concatenate(taken),
         }
 
-    def restore(self, saved: Arrays) -> None:
+    def restore(self, saved: Arrays, retrace: bool = True) -> None:
+        """Without `retrace`, the environments are already where the lanes say."""
         lanes, env = self._lanes, self._players.env
         ages, actions = saved["lane_ages"], saved["lane_actions"]
         # The kernels index by these without checking.
@@ -57,7 +57,9 @@ class LaneCollector:
         lanes.episodes[:], lanes.ages[:] = saved["lane_episodes"], ages
         for lane, taken in enumerate(np.split(actions, ages.cumsum()[:-1])):
             lanes.actions[lane, : len(taken)] = taken
-        self._retrace()
+        lanes.returns[:] = saved["lane_returns"]
+        if retrace:
+            self._retrace()
         if (lanes.ages != ages).any() or (lanes.returns != saved["lane_returns"]).any():
             notice(
                 "The episodes in progress came out differently when replayed, so this run will "

@@ -1,22 +1,19 @@
 """What both kinds of collector share: each thread's actor, and the finished batch."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
+from pgterm.config import RunConfig
 from pgterm.envs.environment import Environment
 from pgterm.errors import RunError
 from pgterm.kernels import tape as tapes
 from pgterm.kernels.arrays import Doubles, Ints, aligned_zeros
-from pgterm.kernels.jit import interpreted
 from pgterm.kernels.mlp import new_activations
 from pgterm.kernels.network import Network
 from pgterm.kernels.rollout import Actor
 from pgterm.kernels.tape import Tape
 from pgterm.kernels.team import SECONDS_PER_WEIGHT, Team
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 FAULTS = {
     tapes.BAD_OBSERVATION: "the environment gave an observation that is not a finite float32",
@@ -53,17 +50,18 @@ def sound_batch(tape: Tape, seconds: float, purpose: str) -> Batch:
 class Players:
     """A policy, an environment, and the threads that can play one in the other."""
 
-    def __init__(self, env: Environment, policy: Network, raw_actions: bool, team: Team) -> None:
+    def __init__(self, env: Environment, policy: Network, config: RunConfig, team: Team) -> None:
         self.env, self.team = env, team
         spaces = env.spaces
         bounds = spaces.bounds.copy()
-        if raw_actions:
+        if config.raw_actions:
             bounds[0], bounds[1] = -np.inf, np.inf
         self.actors = [
             Actor(
                 policy,
                 spaces.choices,
                 bounds,
+                config.action_noise_std,
                 new_activations(policy, rows=1),
                 aligned_zeros(spaces.outputs),
             )
@@ -71,14 +69,9 @@ class Players:
         ]
         self._sizes = spaces.inputs, spaces.outputs, spaces.action_size
         self._step_seconds = env.step_seconds + policy.weights.size * SECONDS_PER_WEIGHT
-        self._in_python = env.stepper == "gymnasium"
 
     def new_tape(self, steps: int) -> Tape:
         return tapes.new_tape(steps, *self._sizes)
 
     def threads_for(self, steps: int, pieces: int) -> int:
-        # Python code holds the GIL, so a second thread would only wait.
-        return 1 if self._in_python else self.team.worth(steps * self._step_seconds, pieces)
-
-    def runnable(self, rollout: F) -> F:
-        return interpreted(rollout) if self._in_python else rollout
+        return self.team.worth(steps * self._step_seconds, pieces)

@@ -1,18 +1,117 @@
-"""Which version of a user's own environment a run trained on, found without importing it."""
+"""The files of a user's own code, found and digested without importing them."""
 
+import ast
+import functools
 import hashlib
+import importlib.util
+import site
 import sys
-from importlib.machinery import PathFinder
+import sysconfig
+from collections.abc import Iterable, Iterator
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
+from pgterm.store.records import Header
 
-def source_digest(env: str) -> str | None:
-    """Of the module that `module:Id` names, or of all the Python files in its package."""
-    top = env.rpartition(":")[0].partition(".")[0]
-    spec = PathFinder.find_spec(top, [*sys.path, str(Path.cwd())]) if top.isidentifier() else None
-    if not spec:
+DIGITS = 6
+
+
+@functools.cache
+def _library_folders() -> list[Path]:
+    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    return [Path(folder).resolve() for folder in folders]
+
+
+@functools.cache
+def is_installed(file: str) -> bool:
+    """Whether the file belongs to Python or to an installed library."""
+    path = Path(file).resolve()
+    return any(map(path.is_relative_to, _library_folders()))
+
+
+def find_module(name: str) -> ModuleSpec | None:
+    if loaded := sys.modules.get(name):
+        return getattr(loaded, "__spec__", None)
+    parent, _, last = name.rpartition(".")
+    if not parent:
+        return PathFinder.find_spec(name, [*sys.path, str(Path.cwd())])
+    package = find_module(parent)
+    folders = package and package.submodule_search_locations
+    return PathFinder.find_spec(last, [*folders]) if folders else None
+
+
+def users_file(module: str) -> Path | None:
+    """The module's file, if it is one that the user may edit."""
+    if module.partition(".")[0] in ("pgterm", "gymnasium", "__main__"):
+        return None
+    spec = find_module(module)
+    if spec and spec.has_location and spec.origin and not is_installed(spec.origin):
+        return Path(spec.origin) if Path(spec.origin).is_file() else None
+    return None
+
+
+def users_modules(roots: Iterable[str]) -> dict[str, Path]:
+    """Those of these modules that are the user's, and all of the user's that they import."""
+    found, seen, waiting = {}, set(), [*roots]
+    while waiting:
+        if (name := waiting.pop()) in seen or not name:
+            continue
+        seen.add(name)
+        waiting.append(name.rpartition(".")[0])
+        if file := users_file(name):
+            found[name] = file
+            waiting += _imported_by(name, file)
+    return dict(sorted(found.items()))
+
+
+def parsed(file: Path) -> ast.Module:
+    """Empty for a compiled extension, or for a file that is half-way through an edit."""
+    try:
+        return ast.parse(file.read_bytes())
+    except (SyntaxError, ValueError):
+        return ast.Module([], [])
+
+
+def _imported_by(module: str, file: Path) -> Iterator[str]:
+    package = module if file.stem == "__init__" else module.rpartition(".")[0]
+    depth = package.count(".") + 1 if package else 0
+    for node in ast.walk(parsed(file)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.level <= depth:
+            base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{base}.{alias.name}" for alias in node.names)
+
+
+def file_digest(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:DIGITS]
+
+
+def package_digest(module: str) -> str | None:
+    """Of all the Python files in the module's top package."""
+    top = module.partition(".")[0]
+    if not (spec := top.isidentifier() and find_module(top)):
         return None
     packages = spec.submodule_search_locations
     files = [file for each in packages or () for file in sorted(Path(each).rglob("*.py"))]
     texts = (file.read_bytes() for file in files or [Path(spec.origin or "")] if file.is_file())
-    return hashlib.sha256(b"".join(texts)).hexdigest()[:6]
+    return hashlib.sha256(b"".join(texts)).hexdigest()[:DIGITS]
+
+
+def module_digest(module: str) -> str | None:
+    file = users_file(module)
+    return file_digest(file) if file else package_digest(module)
+
+
+def edited_since(header: Header) -> bool:
+    """Whether a file that this session's task was loaded from is now different."""
+    facts = header.environment
+    if not (facts and facts.source):
+        return False
+    if not facts.task:  # format 1 has one digest, of the named module's package
+        return package_digest(header.config.env.rpartition(":")[0]) not in (None, facts.source)
+    data = {Path(name): digest for name, digest in facts.task.data.items()}
+    return any(
+        module_digest(name) not in (None, digest) for name, digest in facts.task.modules.items()
+    ) or any(file.is_file() and file_digest(file) != digest for file, digest in data.items())

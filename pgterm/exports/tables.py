@@ -14,6 +14,7 @@ from pgterm.store import folders
 from pgterm.store.course import COURSE_COLUMNS, FIRST_RETURN
 from pgterm.store.log import SessionLog
 from pgterm.store.records import Iteration
+from pgterm.studies.gathering import source_of
 from pgterm.views.words import printable
 
 _ALWAYS = ("env", "estimator", "seed", "exp_name")
@@ -47,6 +48,7 @@ def tidy(paths: Sequence[Path], configs: Sequence[RunConfig]) -> Iterator[bytes]
             [
                 "session",
                 "status",
+                "source",
                 *(f"config_{name}" if name in fields else name for name in settings),
                 *fields,
             ]
@@ -56,6 +58,7 @@ def tidy(paths: Sequence[Path], configs: Sequence[RunConfig]) -> Iterator[bytes]
         about = [
             folders.name_of(log.folder),
             log.status(),
+            source_of(log),
             *(getattr(log.header.config, name) for name in settings),
         ]
         yield _csv([*about, *astuple(record)] for record in log.iterations)

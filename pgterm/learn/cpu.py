@@ -9,7 +9,7 @@ from pgterm.kernels import descent
 from pgterm.kernels.arrays import Doubles, Ints
 from pgterm.kernels.descent import Schedule
 from pgterm.kernels.losses import Loss, Samples
-from pgterm.kernels.moments import standardise, summarise
+from pgterm.kernels.moments import divisor, standardise, summarise
 from pgterm.kernels.tape import Tape
 from pgterm.learn.cpu_model import CpuModel
 from pgterm.learn.cpu_trajectories import CpuTrajectories
@@ -43,7 +43,8 @@ class CpuLearner(HostNetworks):
         mean, deviation, _, _ = summarise(advantages)
         if plan.normalize_advantages:
             advantages = np.empty_like(advantages)
-            standardise(credit.advantages, mean, deviation, advantages)
+            scale = divisor(mean, deviation, plan.unit_free)
+            standardise(credit.advantages, mean, scale, advantages)
         samples = self.samples(tape, advantages)
 
         for_policy, for_critic = plan.schedules(plan.order(len(values)))

@@ -2,7 +2,7 @@
 
 import importlib
 import platform
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pgterm.config import RunConfig
 from pgterm.envs.environment import Environment
@@ -15,11 +15,16 @@ from pgterm.kernels.team import Team
 from pgterm.learn.cpu import CpuLearner
 from pgterm.learn.learner import Learner
 
+if TYPE_CHECKING:
+    from pgterm.envs.gym_collectors import Copies
+
 
 class Equipment(NamedTuple):
     learner: Learner
     episodes: EpisodeCollector
+    evaluation: EpisodeCollector  # whose episodes never change those of training
     lanes: LaneCollector | None  # for PPO
+    copies: "Copies | None" = None  # for a user's environment
 
 
 def require_cuda() -> None:
@@ -53,13 +58,28 @@ def equip(
 
         learner = on_gpu = CudaLearner(config, env.spaces, team)
     learner = learner or CpuLearner(config, env.spaces, team)
-    players = Players(env, learner.policy, config.raw_actions, team)
+    players = Players(env, learner.policy, config, team)
+    if env.stepper == "gymnasium":
+        return _in_python(learner, players, lanes)
     if config.device == "cuda" and env.stepper == "compiled":
-        return Equipment(
-            learner,
-            CudaEpisodes(players, on_gpu),
-            CudaLanes(players, *lanes, on_gpu) if lanes else None,
-        )
+        waves = CudaEpisodes(players, on_gpu)
+        return Equipment(learner, waves, waves, lanes and CudaLanes(players, *lanes, on_gpu))
+    episodes = EpisodeCollector(players)
+    return Equipment(learner, episodes, episodes, lanes and LaneCollector(players, *lanes))
+
+
+def _in_python(learner: Learner, players: Players, lanes: tuple[int, int] | None) -> Equipment:
+    from pgterm.envs.gym_collectors import Copies, PythonEpisodes, PythonLanes
+    from pgterm.envs.gym_stepper import GymnasiumDynamics
+
+    dynamics = players.env.dynamics
+    assert isinstance(dynamics, GymnasiumDynamics)
+    dynamics.start_afresh()
+    evaluation = PythonEpisodes(players, dynamics, aside=True)
     return Equipment(
-        learner, EpisodeCollector(players), LaneCollector(players, *lanes) if lanes else None
+        learner,
+        evaluation if lanes else PythonEpisodes(players, dynamics, aside=False),
+        evaluation,
+        lanes and PythonLanes(players, *lanes, dynamics),
+        Copies(dynamics) if players.env.task else None,
     )

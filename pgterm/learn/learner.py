@@ -28,6 +28,7 @@ class Plan(NamedTuple):
     critic_rate: float
     max_norm: float
     max_kl: float
+    unit_free: bool = False  # see `moments.divisor`
 
     def order(self, count: int) -> Ints:
         """The order of the samples in each epoch."""

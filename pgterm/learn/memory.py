@@ -1,6 +1,7 @@
 """Refusing, before anything is compiled or written, a run that cannot fit in memory."""
 
 from pgterm.config import RunConfig
+from pgterm.envs.catalogue import STEP_CAP
 from pgterm.envs.environment import Environment, Spaces
 from pgterm.errors import UsageError
 from pgterm.kernels.descent import chunk_count
@@ -23,6 +24,11 @@ def check_size(config: RunConfig, spaces: Spaces) -> int:
     return sum(weights)
 
 
+def longest_expected(config: RunConfig, env: Environment) -> int:
+    """The steps to allow for in an episode. pgterm's own cap says nothing of how long they are."""
+    return 0 if env.time_limit == STEP_CAP and not config.ep_len else env.time_limit
+
+
 def check_fits(config: RunConfig, env: Environment) -> None:
     spaces, ppo = env.spaces, config.method.is_ppo
     # A batch may be held twice, as threads played it and in order, beside the scans' arrays.
@@ -30,11 +36,12 @@ def check_fits(config: RunConfig, env: Environment) -> None:
     lanes, minibatches = (config.num_envs, config.minibatches) if ppo else (1, 1)
     simulator = 0 if env.stepper == "compiled" else 2**20
     copies = 16 + chunk_count(config.batch_size, minibatches)
+    longest = longest_expected(config, env)
     needs = {
         "-b/--batch-size": config.batch_size * (step + 8 * config.epochs * ppo),
         "-eb/--eval-batch-size": config.eval_batch_size * step,
-        "--ep-len": env.time_limit * step,
-        "--num-envs": lanes * (4 * env.time_limit * spaces.action_size + simulator),
+        "--ep-len": longest * step,
+        "--num-envs": lanes * (4 * longest * spaces.action_size + simulator),
         "--minibatches": 2 * 64 * config.epochs * minibatches,
         "-s/--layer-size": 4 * copies * check_size(config, spaces),
     }

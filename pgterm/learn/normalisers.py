@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from pgterm.config import RunConfig
 from pgterm.kernels import moments, scans
 from pgterm.kernels.arrays import Doubles, Floats
 from pgterm.kernels.tape import CUT, Tape
@@ -38,28 +39,50 @@ class _RunningMoments:
 
 
 class ObservationNormaliser(_RunningMoments):
-    """It changes only between iterations, so a batch is trained on as it was acted on."""
+    """It changes only between iterations, so a batch is trained on as it was acted on.
 
-    def __init__(self, inputs: int) -> None:
+    With an `origin`, which the stepper takes off each observation, it has no floor on the
+    variance either, and so works the same in any units.
+    """
+
+    def __init__(self, inputs: int, origin: Doubles | None = None) -> None:
         super().__init__("observation_moments", inputs)
-        self._inputs = inputs
+        self._inputs, self._origin = inputs, origin
 
     def scaler(self) -> Floats:
         scaler = np.empty((3, self._inputs), np.float32)
-        mean, variance = self.mean_and_variance() if self.count else (0.0, 1.0)
-        scaler[0], scaler[1], scaler[2] = mean, 1 / np.sqrt(variance + 1e-8), OBSERVATION_LIMIT
+        mean, variance = self.mean_and_variance() if self.count else (0.0, np.ones(self._inputs))
+        if self._origin is None:
+            gain = 1 / np.sqrt(variance + 1e-8)
+        else:  # an input that has never varied has no unit yet, and is left out
+            gain = np.where(variance > 0, 1 / np.sqrt(variance.clip(min=1e-76)), 0)
+        scaler[0], scaler[1], scaler[2] = mean, gain, OBSERVATION_LIMIT
         return scaler
+
+    def state(self) -> Arrays:
+        origin = {} if self._origin is None else {"observation_origin": self._origin.copy()}
+        return super().state() | origin
+
+    def restore(self, saved: Arrays) -> None:
+        super().restore(saved)
+        if self._origin is not None:
+            self._origin[:] = saved["observation_origin"]
 
 
 class RewardNormaliser(_RunningMoments):
-    """Rewards are divided by the spread of the discounted return so far, and never clipped."""
+    """Rewards are divided by the spread of the discounted return so far, and never clipped.
 
-    def __init__(self, lanes: int, discount: float) -> None:
+    One that is `fixed` keeps the scale of the first batch that has any reward.
+    """
+
+    def __init__(self, lanes: int, discount: float, fixed: bool = False) -> None:
         super().__init__("return_moments", 1)
-        self._carried, self._discount = np.zeros(lanes), discount
+        self._carried, self._discount, self._fixed = np.zeros(lanes), discount, fixed
 
     def scale_after(self, tape: Tape) -> float:
         """Take in a batch, and return what to divide its rewards by."""
+        if self._fixed and (self.count or not tape.rewards.any()):
+            return self.scale()
         returns = np.empty_like(tape.rewards)
         scans.return_so_far(tape.rewards, tape.endings, CUT, self._discount, self._carried, returns)
         self.absorb(returns.reshape(-1, 1))
@@ -78,3 +101,13 @@ class RewardNormaliser(_RunningMoments):
     def restore(self, saved: Arrays) -> None:
         super().restore(saved)
         self._carried[:] = saved["lane_discounted_returns"]
+
+
+def reward_normaliser(config: RunConfig, unit_free: bool) -> RewardNormaliser | None:
+    """Under -na, a critic's first guesses would swamp small rewards, so those get a unit too."""
+    lanes = config.num_envs if config.method.is_ppo else 1
+    if config.normalize_rewards:
+        return RewardNormaliser(lanes, config.discount)
+    if unit_free and config.normalize_advantages and config.method.has_critic:
+        return RewardNormaliser(lanes, config.discount, fixed=True)
+    return None

@@ -28,7 +28,9 @@ def adapted_penalty(penalty: float, kl: float, target: float) -> float:
     return min(max(penalty * factor, 1e-6), 1e6)
 
 
-def plan_for(config: RunConfig, iteration: int, env_steps: int, kl_penalty: float) -> Plan:
+def plan_for(
+    config: RunConfig, iteration: int, env_steps: int, kl_penalty: float, unit_free: bool = False
+) -> Plan:
     update, ppo = config.method.update, config.method.is_ppo
     factor = rate_factor(config, config.position(iteration, env_steps))
     penalty = kl_penalty if update == "kl-penalty" else 0.0
@@ -44,4 +46,5 @@ def plan_for(config: RunConfig, iteration: int, env_steps: int, kl_penalty: floa
         critic_rate=factor * config.baseline_learning_rate,
         max_norm=config.max_grad_norm or math.inf,
         max_kl=(config.target_kl if update == "clipped" else None) or math.inf,
+        unit_free=unit_free,
     )

@@ -6,14 +6,15 @@ from collections.abc import Generator, Iterator
 import numpy as np
 
 from pgterm.envs.environment import Environment
-from pgterm.envs.gym_stepper import open_gymnasium
+from pgterm.envs.gym_opening import open_gymnasium
 from pgterm.envs.players import FAULTS
 from pgterm.envs.scenery import scenery_of
 from pgterm.errors import RunError
 from pgterm.kernels import tape
 from pgterm.learn.saved import permitted_config
-from pgterm.learn.saved_networks import SavedNetworks
+from pgterm.learn.saved_networks import SavedNetworks, networks_at
 from pgterm.reports import play
+from pgterm.reports.messages import Progress
 from pgterm.reports.play import Episode, Evaluation, Film, Frame, Player, PlayRecord, PlayRequest
 from pgterm.store.log import SessionLog
 
@@ -22,12 +23,13 @@ _MOST_SHOWN = 64  # of an observation's numbers
 _UNDRAWN_PER_SECOND = 4  # an environment that names no rate is slow enough to read
 
 
-def answer(request: PlayRequest) -> Iterator[PlayRecord]:
+def answer(request: PlayRequest) -> Iterator[Progress | PlayRecord]:
     log = SessionLog(request.session)
     config = permitted_config(log, request.env)
-    env = open_gymnasium(config)
+    env = open_gymnasium(config, log.header, training=False)
     try:
-        player = _Player(env, SavedNetworks(log, env.spaces, request.at), request)
+        networks = yield from networks_at(log, request.env, env.spaces, request.at)
+        player = _Player(env, networks, request, config.action_noise_std)
         yield player.introduction()
         played = []
         for index in range(request.first_episode, request.first_episode + request.episodes):
@@ -39,8 +41,10 @@ def answer(request: PlayRequest) -> Iterator[PlayRecord]:
 
 
 class _Player:
-    def __init__(self, env: Environment, networks: SavedNetworks, request: PlayRequest) -> None:
-        self._env, self._networks, self._request = env, networks, request
+    def __init__(
+        self, env: Environment, networks: SavedNetworks, request: PlayRequest, noise: float
+    ) -> None:
+        self._env, self._networks, self._request, self._noise = env, networks, request, noise
         (self._state,) = env.new_states(1)
         self._bare = self._state.env.unwrapped
         self._scenery = scenery_of(self._bare)
@@ -48,13 +52,14 @@ class _Player:
 
     def introduction(self) -> Player:
         spaces, networks = self._env.spaces, self._networks
-        bounds = spaces.bounds.T.clip(-1e30, 1e30).tolist()
+        bounds = spaces.in_env_units(spaces.bounds.clip(-1e30, 1e30)).T.clip(-1e30, 1e30).tolist()
         return Player(
             networks.iterations,
             self._request.greedy,
             self._scenery.output_names(spaces),
             bounds=[(low, high) for low, high in bounds] if spaces.gaussian else None,
-            std=networks.std.tolist() if spaces.gaussian else None,
+            std=(networks.std * spaces.unit).tolist() if spaces.gaussian else None,
+            best=self._request.at == "best",
         )
 
     def play(self, index: int) -> Generator[Film, None, Episode]:
@@ -62,25 +67,28 @@ class _Player:
         env, state, networks, request = self._env, self._state, self._networks, self._request
         random = np.random.default_rng([request.seed, index])
         env.dynamics.reset(state, int(random.integers(2**63)))
-        seen, frames = np.empty((1, env.spaces.inputs), np.float32), list[Frame]()
+        spaces, observed, frames = env.spaces, np.empty((1, env.spaces.inputs)), list[Frame]()
         total, steps, ending = 0.0, 0, tape.GOING
         while ending == tape.GOING and steps < env.time_limit:
-            env.dynamics.observe(state, seen[0])
+            env.dynamics.observe(state, observed[0])
+            seen = networks.inputs(observed)
             _require(np.isfinite(seen).all(), tape.BAD_OBSERVATION, index, steps)
             outputs = networks.distribution(seen)[0]
             _require(np.isfinite(outputs).all(), tape.BAD_ACTION, index, steps)
-            action = networks.choose(outputs, None if request.greedy else random)
+            noise = random.normal(0, self._noise, len(outputs)) if self._noise else 0.0
+            action = networks.choose(outputs, None if request.greedy else random, noise)
+            applied = spaces.in_env_units(action)
             filming, draw = request.filmed and steps < play.MOST_FRAMES, self._scenery.draw
-            scene = draw(self._bare, float(action[0])) if filming and draw else None
+            scene = draw(self._bare, float(applied[0])) if filming and draw else None
             reward, ending = env.dynamics.step(state, action)
             total, steps = total + reward, steps + 1
             _require(math.isfinite(total), tape.BAD_REWARD, index, steps - 1)
             _require(ending != tape.UNSTABLE, tape.UNSTABLE, index, steps - 1)
             if filming:
-                choices = env.spaces.choices
-                chosen = action if env.spaces.gaussian else action + choices.cumsum() - choices
-                shown, value = seen[0, :_MOST_SHOWN].tolist(), networks.value(seen)
-                frames.append(Frame(shown, scene, outputs.tolist(), chosen.tolist(), value, reward))
+                choices, means = spaces.choices, spaces.in_env_units(outputs).tolist()
+                chosen = applied if spaces.gaussian else action + choices.cumsum() - choices
+                shown, value = observed[0, :_MOST_SHOWN].tolist(), networks.value(seen)
+                frames.append(Frame(shown, scene, means, chosen.tolist(), value, reward))
             if len(frames) == _FRAMES_AT_ONCE:
                 yield Film(frames, self._per_second)
                 frames = []

@@ -17,7 +17,7 @@ from pgterm.learn.cpu_trajectories import CpuTrajectories
 from pgterm.learn.learner import CriticReport, Plan, PolicyReport
 from pgterm.learn.run import checked_environment, team_of
 from pgterm.learn.saved import newest_usable, permitted_config, require_same_spaces
-from pgterm.learn.trainer import Trainer
+from pgterm.learn.trainer import StateLost, Trainer
 from pgterm.reports.messages import Progress
 from pgterm.store.checkpoints import Arrays, saved_in
 from pgterm.store.log import SessionLog
@@ -71,28 +71,45 @@ class Rewinder:
     def __init__(self, log: SessionLog, env: str | None) -> None:
         self.log, self.header = log, log.header
         self.config = replace(permitted_config(log, env), device="cpu")
-        self.team, self.env = team_of(None), checked_environment(self.config)
+        self.team, self.env = team_of(None), checked_environment(self.config, log.header)
         require_same_spaces(log, self.env.spaces)
+        self._kept: dict[int, Standing] = {}
+        self._repeats = True  # until training it again from the start has come out differently
+        self._from_the_start()
+
+    def _from_the_start(self) -> Standing:
         self.witness = Witness(self.config, self.env.spaces, self.team)
         self.trainer = Trainer(self.config, self.env, self.team, self.witness)
-        self._start = Standing(self.trainer.state(), 0, None)
-        self._kept: dict[int, Standing] = {}
+        return Standing(self.trainer.state(), 0, None)
 
     def close(self) -> None:
         self.team.close()
         self.env.close()
 
     def go_to(self, update: int) -> Generator[Progress, None, Standing]:
-        """Leave the trainer about to collect that update's batch."""
-        self.log.require_update(update)
-        trainer, standing = self.trainer, self._nearest(update)
-        first = trainer.iteration
+        """Leave the trainer as it was after that many updates."""
+        try:
+            return (yield from self._forward(self._nearest(update), update))
+        except StateLost:
+            standing = yield from self._forward(self._from_the_start(), update, stop_astray=True)
+        if standing.first_difference is None:
+            return standing
+        self._repeats = False
+        self._kept.clear()
+        return (yield from self.go_to(update))
+
+    def _forward(
+        self, standing: Standing, update: int, stop_astray: bool = False
+    ) -> Generator[Progress, None, Standing]:
+        trainer, first = self.trainer, self.trainer.iteration
         while trainer.iteration < update:
             yield Progress(
                 f"Recomputing from iteration {first}", trainer.iteration - first, update - first
             )
             # Evaluation is skipped: it has its own random streams, and changes nothing.
             standing = self.after(standing, trainer.learn(trainer.collect())["policy_digest"])
+            if stop_astray and standing.first_difference is not None:
+                break
         return standing
 
     def after(self, before: Standing, digest: str) -> Standing:
@@ -101,7 +118,7 @@ class Rewinder:
         if differs is None and digest != self.log.iterations[update].policy_digest:
             differs = update
         standing = self._kept[update + 1] = Standing(
-            self.trainer.state(), before.recomputed_from, differs
+            self.trainer.state() | self.trainer.environment_state(), before.recomputed_from, differs
         )
         size = sum(array.nbytes for array in standing.state.values())
         while len(self._kept) * size > _MOST_KEPT_BYTES:
@@ -117,10 +134,13 @@ class Rewinder:
             found = newest_usable(self.log, self._restored, update)
             if found and found.recomputed_from >= kept:
                 return found
-        standing = self._kept.get(kept, self._start)
-        self.trainer.restore(standing.state)
-        return standing
+        if not kept:
+            return self._from_the_start()
+        self.trainer.restore(self._kept[kept].state, exactly=self._repeats)
+        return self._kept[kept]
 
-    def _restored(self, saved: Arrays) -> Standing:
-        self.trainer.restore(saved)
+    def _restored(self, saved: Arrays) -> Standing | None:
+        if self.env.task and self._repeats and "copy_keys" not in saved:
+            return None
+        self.trainer.restore(saved, exactly=self._repeats)
         return Standing(saved, self.trainer.iteration, None)

@@ -5,27 +5,35 @@ import numbers
 import platform
 import sys
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Literal
+
+import numpy as np
 
 import pgterm
 from pgterm.config import RunConfig, check
 from pgterm.envs.environment import Environment
 from pgterm.envs.opening import open_environment
-from pgterm.envs.source import source_digest
 from pgterm.errors import RunError, UsageError
+from pgterm.kernels.arrays import Doubles
+from pgterm.kernels.rng import Purpose, stream, substream
 from pgterm.kernels.team import Team
+from pgterm.learn.best import RANKING_SHARE, SHORTLISTED, Candidate, Shortlist, rank
 from pgterm.learn.devices import describe, require_cuda
-from pgterm.learn.memory import check_fits
+from pgterm.learn.memory import check_fits, check_size
+from pgterm.learn.testing import Tester, longest_round, reached_target
 from pgterm.learn.trainer import Trainer
 from pgterm.machine import usable_cores
+from pgterm.reports.messages import Progress
 from pgterm.store import folders
-from pgterm.store.checkpoints import Arrays
+from pgterm.store.checkpoints import Arrays, room_for
 from pgterm.store.records import End, EnvironmentFacts, Header, Iteration, Record
 from pgterm.store.writer import SessionWriter
 
 CHECKPOINT_SECONDS = 3.0
+_SAVING_SHARE = 0.05  # of the time, at most, where a checkpoint is slow to write
 _LONGEST_ERROR = 2000
 
 Stop = Callable[[], bool]
@@ -40,19 +48,36 @@ class Run:
 
     def __init__(self, header: Header, env: Environment, writer: SessionWriter, team: Team) -> None:
         self.header, self.config, self.folder = header, header.config, writer.folder
+        self.on_progress: Callable[[Progress], object] = lambda _: None  # of work that logs nothing
+        self.end: End | None = None  # of a run that failed or was abandoned
         self._env, self._writer = env, writer
         self._team = team
+        self._start_counting([])
+        # Copies of the trainer's state, as a failure in an iteration would leave it half-way.
+        self._states: dict[int, Arrays] = {}  # the newest, and the shortlisted
+        self._unsaved: set[int] = set()
+
+    def _start_counting(self, logged: Sequence[Iteration]) -> None:
+        """Stand where these records end."""
         self._last: Iteration | None = None
-        self._unsaved: tuple[int, Arrays] | None = None
+        self._tester = Tester(self.config, self._env.solved)
+        weights = check_size(self.config, self._env.spaces)
+        self._shortlist = Shortlist(min(SHORTLISTED, room_for(12 * weights) - 1))
+        for record in logged:
+            self._count(record)
+
+    def _count(self, record: Iteration) -> None:
+        self._last = record
+        self._tester.note(record)
+        self._shortlist.note(record)
 
     def records(self, should_stop: Stop = _never) -> Generator[Record, None, None]:
         """Train, yielding each record once it is in the log. A failure raises after its End."""
         try:
             trainer = yield from self._begin(should_stop)
-            end = End("stopped")
             if trainer:
                 yield from self._train(trainer, should_stop)
-                end = End("finished") if self._done() else end
+            end = self._ending(trainer)
             self._writer.append(end)
             self._writer.close()
         except (KeyboardInterrupt, GeneratorExit):
@@ -66,20 +91,45 @@ class Run:
             self._team.close()
             self._env.close()
 
+    def _ending(self, trainer: Trainer | None) -> End:
+        if trainer and self._done():
+            return End("finished", best=self._shortlist.best(self._ranked(trainer)))
+        return End("stopped", best=self._shortlist.best())
+
+    def _ranked(self, trainer: Trainer) -> list[Candidate]:
+        """The last policy and the shortlisted, after fresh episodes. The trainer is spent."""
+        config, last, newest = self.config, self._last, self._shortlist.last
+        if not (last and last.eval_episodes and newest):
+            return []
+
+        def play(updates: int, round: int, steps: int) -> Doubles:
+            trainer.restore_networks(self._states[updates])
+            key, most = stream(config.seed, Purpose.RANKING, round), longest_round(config)
+            parts = enumerate(range(steps, 0, -most))
+            batches = (trainer.play(substream(key, i), min(left, most)) for i, left in parts)
+            return np.concatenate([batch.returns for batch in batches])
+
+        listed = self._shortlist.candidates
+        field = [newest, *(each for each in listed if each.updates in self._states)]
+        ranked = rank(field, play, int(RANKING_SHARE * (last.env_steps + last.eval_steps)))
+        # Those that a kill left unsaved stand on the log's evidence, and can be trained again.
+        return ranked and ranked + [each for each in listed if each.updates not in self._states]
+
     def abandon(self) -> None:
         """End the session at its last whole iteration, now, from any thread."""
-        self._end_early(End("stopped"))
+        self._end_early("stopped")
 
-    def _end_early(self, end: End) -> None:
+    def _end_early(self, status: Literal["stopped", "failed"], error: str | None = None) -> None:
         with contextlib.suppress(RunError):  # the disk may be why
             self._save()
-        self._writer.close(end)
+        self.end = End(status, error, self._shortlist.best())
+        self._writer.close(self.end)
 
     def _fail(self, error: BaseException) -> None:
         iteration = self._last.iteration + 1 if self._last else 0
         reason = str(error) if isinstance(error, RunError | UsageError) else repr(error)
         message = f"iteration {iteration}: {reason}"[:_LONGEST_ERROR]
-        self._end_early(End("failed", message.encode(errors="replace").decode()))
+        self._end_early("failed", message.encode(errors="replace").decode())
         if isinstance(error, RunError):
             error.args = (message,)
         elif isinstance(error, MemoryError) or "CUDA_ERROR_OUT_OF_MEMORY" in str(error):
@@ -90,7 +140,8 @@ class Run:
         """Yield the header, and return a trainer that stands where the log ends."""
         yield self.header
         trainer = Trainer(self.config, self._env, self._team)
-        self._writer.checkpoint(0, trainer.state())
+        self._hold(trainer)
+        self._save(trainer)
         return trainer
 
     def _position(self) -> int:
@@ -100,33 +151,51 @@ class Run:
     def _done(self) -> bool:
         return self._position() >= self.config.length or reached_target(self.config, self._last)
 
-    def _train(self, trainer: Trainer, should_stop: Stop) -> Generator[Record, None, None]:
-        trainer.set_clock(self._last.wall_s if self._last else 0.0)
-        saved_at, saved_tenth = time.monotonic(), self._tenth()
-        while not self._done() and not should_stop():
-            record = trainer.iterate()
-            self._writer.append(record)
-            self._last = record
-            # A copy, as a failure in the next iteration would leave the trainer half-way.
-            self._unsaved = trainer.iteration, trainer.state()
-            if self._tenth() > saved_tenth or time.monotonic() - saved_at > CHECKPOINT_SECONDS:
-                self._save()
-                saved_at, saved_tenth = time.monotonic(), self._tenth()
-            yield record
-        self._save()
+    def _iterate(self, trainer: Trainer) -> Iteration:
+        return self._tester.with_test(trainer.iterate(), trainer)
 
-    def _save(self) -> None:
-        if unsaved := self._unsaved:
-            self._writer.checkpoint(*unsaved)
-            self._unsaved = None
+    def _train(self, trainer: Trainer, should_stop: Stop) -> Generator[Record, None, None]:
+        trainer.wall_s = self._last.wall_s if self._last else 0.0
+        due, tenth = time.monotonic() + CHECKPOINT_SECONDS, self._tenth()
+        while not self._done() and not should_stop():
+            record = self._iterate(trainer)
+            self._writer.append(record)
+            self._count(record)
+            self._hold(trainer)
+            if (now := time.monotonic()) > due:
+                self._save(trainer)
+                pause = max(CHECKPOINT_SECONDS, (time.monotonic() - now) / _SAVING_SHARE)
+                due = time.monotonic() + pause
+            elif self._tenth() > tenth:
+                self._write(trainer.iteration, trainer.environment_state())
+            tenth = self._tenth()
+            yield record
+        self._save(trainer)
+
+    def _hold(self, trainer: Trainer) -> None:
+        """Keep the trainer's state, and let go of those that have left the shortlist."""
+        listed = self._shortlist.in_the_running
+        held = {updates: self._states[updates] for updates in listed if updates in self._states}
+        self._states = held | {trainer.iteration: trainer.state()}
+        self._unsaved = self._unsaved & held.keys() | {trainer.iteration}
+
+    def _save(self, resting: Trainer | None = None) -> None:
+        """Write the newest state, and the shortlisted that are not yet written.
+
+        A user's environment can be described only while the trainer rests between iterations.
+        """
+        wanted = {max(self._states, default=0), *(x.updates for x in self._shortlist.candidates)}
+        for updates in sorted(wanted & self._unsaved & self._states.keys(), reverse=True):
+            rest = resting.environment_state() if resting and updates == resting.iteration else {}
+            self._write(updates, rest)
+
+    def _write(self, updates: int, environment: Arrays) -> None:
+        keeping = [each.updates for each in self._shortlist.candidates]
+        self._writer.checkpoint(updates, self._states[updates] | environment, keeping)
+        self._unsaved.discard(updates)
 
     def _tenth(self) -> int:
         return 10 * self._position() // self.config.length
-
-
-def reached_target(config: RunConfig, last: Iteration | None) -> bool:
-    score = last.eval_return if last else None
-    return config.target is not None and score is not None and score >= config.target
 
 
 def team_of(threads: int | None) -> Team:
@@ -136,11 +205,13 @@ def team_of(threads: int | None) -> Team:
     return Team(min(threads or sys.maxsize, usable_cores()))
 
 
-def checked_environment(config: RunConfig) -> Environment:
+def checked_environment(config: RunConfig, saved: Header | None = None) -> Environment:
     check(config)
     if config.device == "cuda":
         require_cuda()
-    env = open_environment(config)
+    env = open_environment(config, saved)
+    if config.action_noise_std and not env.spaces.gaussian:
+        raise UsageError(f"{config.env}'s actions are discrete, so drop --action-noise-std")
     check_fits(config, env)
     if config.device == "cuda":
         from pgterm.learn.cuda import readiness
@@ -155,7 +226,7 @@ def start(config: RunConfig, out: Path | None = None, threads: int | None = None
     # Made absolute first, as an environment may change the current folder.
     out, root = out and out.expanduser().absolute(), folders.root().absolute()
     team, env = team_of(threads), checked_environment(config)
-    spaces, source = env.spaces, source_digest(config.env)
+    spaces, source = env.spaces, env.task.digest if env.task else None
     libraries = ("numpy", "numba", "gymnasium", "mujoco")
     header = Header(
         config=config,
@@ -166,7 +237,7 @@ def start(config: RunConfig, out: Path | None = None, threads: int | None = None
             **describe(config),
         },
         environment=EnvironmentFacts(
-            env.stepper, spaces.inputs, spaces.outputs, env.time_limit, env.solved, source
+            env.stepper, spaces.inputs, spaces.outputs, env.time_limit, env.solved, source, env.task
         ),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
     )

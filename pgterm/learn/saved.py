@@ -35,22 +35,26 @@ def require_same_spaces(log: SessionLog, spaces: Spaces) -> None:
         )
 
 
+def vouched_for(log: SessionLog, iteration: int) -> Arrays:
+    """That checkpoint, if it holds the policy that the log names. Raises DamagedCheckpoint."""
+    saved = checkpoints.load(checkpoints.path_of(log.folder, iteration))
+    require("counts" in saved and saved["counts"].ravel()[:1].tolist() == [iteration], "name")
+    if iteration:
+        logged = log.iterations[iteration - 1].policy_digest
+        require("policy" in saved and digest(saved["policy"]) == logged, "policy")
+    return saved
+
+
 def newest_usable(
-    log: SessionLog, use: Callable[[Arrays], T], at_most: int | None = None
+    log: SessionLog, use: Callable[[Arrays], T | None], at_most: int | None = None
 ) -> T | None:
     """What `use` makes of the newest checkpoint that it accepts and the log vouches for."""
     for iteration, path in reversed(checkpoints.saved_in(log.folder).items()):
         if iteration > len(log.iterations) or (at_most is not None and iteration > at_most):
             continue
         try:
-            saved = checkpoints.load(path)
-            require(
-                "counts" in saved and saved["counts"].ravel()[:1].tolist() == [iteration], "name"
-            )
-            if iteration:
-                logged = log.iterations[iteration - 1].policy_digest
-                require("policy" in saved and digest(saved["policy"]) == logged, "policy")
-            return use(saved)
+            if (made := use(vouched_for(log, iteration))) is not None:
+                return made
         except DamagedCheckpoint as error:
             notice("Skipping the damaged %s: %s.", path, error)
     return None

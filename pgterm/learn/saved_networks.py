@@ -1,4 +1,8 @@
-"""A checkpoint's policy and critic, to evaluate on flat observations."""
+"""A session's policy and critic after some number of updates, to evaluate on flat observations."""
+
+import contextlib
+from collections.abc import Generator
+from typing import Literal
 
 import numpy as np
 
@@ -6,67 +10,104 @@ from pgterm.envs.environment import Spaces
 from pgterm.errors import UsageError, notice
 from pgterm.kernels.arrays import Doubles, Floats
 from pgterm.kernels.team import Team
+from pgterm.learn.best import Shortlist
 from pgterm.learn.cpu_model import CpuModel
-from pgterm.learn.initial import first_parameters, shapes
+from pgterm.learn.initial import shapes
 from pgterm.learn.memory import check_size
-from pgterm.learn.normalisers import ObservationNormaliser, RewardNormaliser
+from pgterm.learn.normalisers import ObservationNormaliser, reward_normaliser
+from pgterm.learn.rewind import Rewinder
 from pgterm.learn.saved import newest_usable, require_same_spaces
-from pgterm.store.checkpoints import Arrays, require_like
+from pgterm.reports.messages import Progress
+from pgterm.store.checkpoints import Arrays, require_like, saved_in
 from pgterm.store.log import SessionLog
 
 _FIRST_ROW = np.zeros(1, np.int64)
 
 
-class SavedNetworks:
-    """The newest that are saved, or the newest that had `at_most` that many updates."""
+def networks_at(
+    log: SessionLog, env: str | None, spaces: Spaces, at: int | Literal["best"] | None
+) -> Generator[Progress, None, "SavedNetworks"]:
+    """The newest that are saved, the best, or those after exactly `at` updates.
 
-    def __init__(self, log: SessionLog, spaces: Spaces, at_most: int | None = None) -> None:
-        self._config, self._spaces = log.header.config, spaces
-        require_same_spaces(log, spaces)
-        check_size(self._config, spaces)
-        self._models = {
-            role: CpuModel(shape, Team(1)) for role, shape in shapes(self._config, spaces).items()
-        }
-        self._reward_scale = 1.0
-        iterations = newest_usable(log, self._restore, at_most)
-        if iterations is None and at_most is None:
-            raise UsageError(f"{log.folder} has no usable checkpoint; pgterm resume remakes one")
-        if iterations is None:
-            self._start_afresh()
-        self.iterations: int = iterations or 0
-        if at_most is None and self.iterations < log.length:
+    Any that no checkpoint holds are trained again from the one before, and checked against the log.
+    """
+    require_same_spaces(log, spaces)
+    check_size(log.header.config, spaces)
+    log.require_policy(at)
+    updates = min(_best_of(log), log.length) if at == "best" else log.length if at is None else at
+
+    def load(saved: Arrays) -> SavedNetworks:
+        return SavedNetworks(log, spaces, saved)
+
+    nearest = newest_usable(log, load, updates)
+    if nearest and (nearest.iterations == updates or at is None):
+        if nearest.iterations < updates:
             notice(
                 "This policy has had %d of the log's %d iterations; no later one is saved.",
-                self.iterations,
+                nearest.iterations,
                 log.length,
             )
+        return nearest
+    with contextlib.closing(Rewinder(log, env)) as run:
+        standing = yield from run.go_to(updates)
+    if standing.first_difference is None:
+        return load(standing.state)
 
-    def _start_afresh(self) -> None:
-        """The first weights need no checkpoint: the seed gives them."""
-        for role, model in self._models.items():
-            model.set_parameters(first_parameters(self._config, role, model.network.shape))
-            if self._config.normalize_observations:
-                model.network.scaler[:] = ObservationNormaliser(self._spaces.inputs).scaler()
+    saved = sorted(saved_in(log.folder), key=lambda each: abs(each - updates))
+    if at == "best" and saved and (second := newest_usable(log, load, _best_of(log, saved))):
+        notice("The best policy cannot be computed again here, so this is the best that is saved.")
+        return second
+    raise UsageError(
+        f"the policy after {updates} updates is not saved, and training again from a checkpoint "
+        "gives another, as it may on another CPU or after an edit"
+        + (f": try --at {' or '.join(map(str, sorted(saved[:2])))}" if saved else "")
+    )
 
-    def _restore(self, saved: Arrays) -> int:
-        config = self._config
-        observations = ObservationNormaliser(self._spaces.inputs)
-        rewards = RewardNormaliser(config.num_envs if config.method.is_ppo else 1, config.discount)
-        used = (observations, config.normalize_observations), (rewards, config.normalize_rewards)
-        for normaliser in (each for each, wanted in used if wanted):
-            require_like(saved, normaliser.state())
-            normaliser.restore(saved)
+
+def _best_of(log: SessionLog, among: list[int] | None = None) -> int:
+    """The number of updates that the best policy had. A run that did not end is judged here."""
+    if log.end and log.end.best and not among:
+        return log.end.best.updates
+    shortlist = Shortlist(1, among)
+    for record in log.iterations:
+        shortlist.note(record)
+    last = [each for each in [shortlist.last] if each and (not among or each.updates in among)]
+    candidates = shortlist.candidates + last
+    return max(candidates).updates if candidates else log.length
+
+
+class SavedNetworks:
+    """Raises DamagedCheckpoint if `saved` is not a state of the log's run."""
+
+    def __init__(self, log: SessionLog, spaces: Spaces, saved: Arrays) -> None:
+        config, facts = log.header.config, log.header.environment
+        self._config, self._spaces, unit_free = config, spaces, bool(facts and facts.task)
+        self.iterations = int(saved["counts"].flat[0])
+        self._origin = np.zeros(spaces.inputs)
+        observations = ObservationNormaliser(spaces.inputs, self._origin if unit_free else None)
+        rewards = reward_normaliser(config, unit_free)
+        for normaliser in (observations if config.normalize_observations else None, rewards):
+            if normaliser:
+                require_like(saved, normaliser.state())
+                normaliser.restore(saved)
+        self._reward_scale = rewards.scale() if rewards else 1.0
+        self._models = {
+            role: CpuModel(shape, Team(1)) for role, shape in shapes(config, spaces).items()
+        }
         for role, model in self._models.items():
             require_like(saved, model.state(role))
             model.restore(role, saved)
             if config.normalize_observations:
                 model.network.scaler[:] = observations.scaler()
-        self._reward_scale = rewards.scale()
-        return int(saved["counts"].flat[0])
+
+    def inputs(self, observations: Doubles) -> Floats:
+        """Rows of flat observations, as the networks take them. Some may not be finite."""
+        with np.errstate(over="ignore"):
+            return (observations - self._origin).astype(np.float32)
 
     @property
     def std(self) -> Floats:
-        """A Gaussian policy's standard deviations."""
+        """A Gaussian policy's standard deviations, in its own units."""
         return np.array(self._models["policy"].network.spread[1])
 
     def distribution(self, observations: Floats) -> Doubles:
@@ -84,11 +125,14 @@ class SavedNetworks:
             return float(critic.predict(observations, _FIRST_ROW)[0, 0]) * self._reward_scale
         return None
 
-    def choose(self, outputs: Doubles, random: np.random.Generator | None) -> Floats:
+    def choose(
+        self, outputs: Doubles, random: np.random.Generator | None, noise: Doubles | float = 0.0
+    ) -> Floats:
         """An action from one row of `distribution`. With no generator, it is the likeliest."""
         spaces = self._spaces
         if spaces.gaussian:
             action = outputs + (self.std * random.standard_normal(len(outputs)) if random else 0)
+            action += noise
             action = action if self._config.raw_actions else action.clip(*spaces.bounds)
             return action.astype(np.float32)
         picks = [

@@ -15,7 +15,7 @@ from pgterm.kernels.rng import Purpose, stream
 from pgterm.kernels.team import Team
 from pgterm.learn.devices import equip
 from pgterm.learn.learner import Learner
-from pgterm.learn.normalisers import ObservationNormaliser, RewardNormaliser
+from pgterm.learn.normalisers import ObservationNormaliser, reward_normaliser
 from pgterm.learn.planning import adapted_penalty, plan_for
 from pgterm.learn.reporting import digest_if_sound, episode_figures, update_figures
 from pgterm.store.checkpoints import Arrays, require, require_like
@@ -27,21 +27,25 @@ class _Stateful(Protocol):
     def restore(self, saved: Arrays) -> None: ...
 
 
+class StateLost(Exception):
+    """The environment held state that the checkpoint does not bring back."""
+
+
 class Trainer:
     def __init__(
         self, config: RunConfig, env: Environment, team: Team, learner: Learner | None = None
     ) -> None:
-        self.config = config
-        self.learner, self.episodes, self._lanes = equip(config, env, team, learner)
+        self.config, self._unit_free = config, env.unit_free
+        equipment = equip(config, env, team, learner)
+        self.learner, self._episodes, self._evaluation, self._lanes, self._copies = equipment
         self.iteration = self.env_steps = self.eval_steps = 0
         self._kl_penalty = config.kl_penalty
-        lanes = config.num_envs if config.method.is_ppo else 1
-        self._observations = (
-            ObservationNormaliser(env.spaces.inputs) if config.normalize_observations else None
-        )
-        self._rewards = (
-            RewardNormaliser(lanes, config.discount) if config.normalize_rewards else None
-        )
+        self._observations = None
+        if config.normalize_observations:
+            self._observations = ObservationNormaliser(env.spaces.inputs, env.origin)
+            if env.sample is not None:
+                self._observations.absorb(env.sample)
+        self._rewards = reward_normaliser(config, env.unit_free)
         self._rescale_inputs()
         self._began = clock()
 
@@ -55,7 +59,7 @@ class Trainer:
             iteration=self.iteration - 1,
             env_steps=self.env_steps,
             eval_steps=self.eval_steps,
-            wall_s=round(clock() - self._began, 6),
+            wall_s=self.wall_s,
             **episode_figures("train", batch),
             **episode_figures("eval", evaluation),
             **figures,
@@ -72,7 +76,7 @@ class Trainer:
         credit = config.method.credit(trajectories, config)
 
         credited = clock()
-        plan = plan_for(config, self.iteration, self.env_steps, self._kl_penalty)
+        plan = plan_for(config, self.iteration, self.env_steps, self._kl_penalty, self._unit_free)
         policy, critic = learner.update(credit, plan)
         digest = digest_if_sound(learner.parameters(), policy, critic)
         if config.target_kl and config.method.update == "kl-penalty":
@@ -99,7 +103,7 @@ class Trainer:
     def collect(self) -> Batch:
         if self._lanes:
             return self._lanes.collect(self.config.batch_size)
-        return self.episodes.collect(self._training_request(self.iteration))
+        return self._episodes.collect(self._training_request(self.iteration))
 
     def _evaluate(self) -> Batch | None:
         config, following = self.config, self.iteration
@@ -108,7 +112,12 @@ class Trainer:
         key = stream(config.seed, Purpose.EVALUATION, following - 1)
         more = not self._lanes and config.position(following, self.env_steps) < config.length
         upcoming = self._training_request(following) if more else None
-        return self.episodes.collect(Request("evaluation", key, config.eval_batch_size), upcoming)
+        request = Request("evaluation", key, config.eval_batch_size)
+        return self._evaluation.collect(request, upcoming)
+
+    def play(self, key: int, steps: int) -> Batch:
+        """Whole episodes of the policy as it stands. They change nothing in training."""
+        return self._evaluation.collect(Request("evaluation", key, steps))
 
     def bootstrapped(self, batch: Batch) -> Ints:
         """The rows after which the critic's estimate stands in for the rewards to come."""
@@ -116,8 +125,7 @@ class Trainer:
         if not config.method.bootstraps:
             return batch.ends[:0]
         endings = batch.tape.endings[batch.ends]
-        # Undiscounted, a task that could go on for ever has no finite value to bootstrap from.
-        if config.time_limit == "bootstrap" and config.discount < 1:
+        if config.bootstraps_at_time_limit:
             return batch.ends.compress(endings != tape.TERMINATED)
         return batch.ends.compress(endings == tape.CUT)
 
@@ -126,11 +134,10 @@ class Trainer:
             self.learner.set_scaler(self._observations.scaler())
 
     def _parts(self) -> list[_Stateful]:
-        parts = self.learner, self._observations, self._rewards, self._lanes
-        return [part for part in parts if part]
+        return [part for part in (self.learner, self._observations, self._rewards) if part]
 
     def state(self) -> Arrays:
-        """All that the next iteration depends on. Random streams need nothing: they are keyed."""
+        """What the next iteration depends on. Random streams need nothing: they are keyed."""
         state: dict[str, Any] = {
             "counts": np.array([self.iteration, self.env_steps, self.eval_steps], np.int64)
         }
@@ -138,10 +145,27 @@ class Trainer:
             state["kl_penalty"] = np.array([self._kl_penalty])
         for part in self._parts():
             state |= part.state()
-        return state
+        return state | (self._lanes.state() if self._lanes else {})
 
-    def restore(self, saved: Arrays) -> None:
-        """Raises DamagedCheckpoint if `saved` is not a state of this run."""
+    def environment_state(self) -> Arrays:
+        """The rest, for a user's environment. It takes longer to find than `state`."""
+        return self._copies.state() if self._copies else {}
+
+    def restore(self, saved: Arrays, exactly: bool = False) -> None:
+        """Raises DamagedCheckpoint if `saved` is not a state of this run.
+
+        With `exactly`, it raises StateLost unless a user's environment is then as it was.
+        """
+        self.restore_networks(saved)
+        copies = self._copies if "copy_keys" in saved else None
+        in_place = bool(copies and copies.restore(saved))
+        if exactly and self._copies and not in_place:
+            raise StateLost
+        if self._lanes:
+            self._lanes.restore(saved, retrace=not in_place)
+
+    def restore_networks(self, saved: Arrays) -> None:
+        """All but the environments: enough to play, or to learn from a batch in hand."""
         require_like(saved, self.state(), any_length=("lane_actions",))
         require(saved["counts"].min() >= 0, "counts")
         for part in self._parts():
@@ -151,6 +175,11 @@ class Trainer:
             self._kl_penalty = float(saved["kl_penalty"][0])
         self._rescale_inputs()
 
-    def set_clock(self, wall_s: float) -> None:
-        """Say how long the run has trained so far."""
-        self._began = clock() - wall_s
+    @property
+    def wall_s(self) -> float:
+        """How long the run has trained so far."""
+        return round(clock() - self._began, 6)
+
+    @wall_s.setter
+    def wall_s(self, seconds: float) -> None:
+        self._began = clock() - seconds

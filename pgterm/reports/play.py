@@ -13,7 +13,7 @@ Point = tuple[float, float]
 class PlayRequest(msgspec.Struct, frozen=True, tag="play"):
     session: str
     env: str | None = None  # permits the import that the log names
-    at: int | None = None  # the newest policy that had at most this many updates
+    at: int | Literal["best"] | None = None  # a number of updates; by default, the newest saved
     greedy: bool = False
     seed: int = 0
     first_episode: int = 0
@@ -27,6 +27,7 @@ class Player(msgspec.Struct, frozen=True, tag="policy"):
     outputs: list[str]  # a name for each probability, or for each of a Gaussian's means
     bounds: list[Point] | None  # of a continuous action
     std: list[float] | None
+    best: bool = False
 
 
 class Stroke(msgspec.Struct, frozen=True, array_like=True):

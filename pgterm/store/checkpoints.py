@@ -4,6 +4,7 @@ import io
 import re
 import tempfile
 import zipfile
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ FOLDER = "checkpoints"
 ASIDE = "checkpoints-pgterm-"  # then random letters
 NAME = r"[0-9]{9}\.npz"
 MOST_KEPT = 64  # with fewer, the inspector would wait on recomputing a slow environment
+MOST_BYTES_KEPT = 256 * 2**20
 LARGEST_BYTES = 2 * 2**30  # all of one checkpoint's arrays, unpacked
 
 
@@ -45,6 +47,10 @@ def saved_in(session: Path) -> dict[int, Path]:
     return dict(sorted((int(path.stem), path) for path in paths if re.fullmatch(NAME, path.name)))
 
 
+def path_of(session: Path, iteration: int) -> Path:
+    return session / FOLDER / f"{iteration:09d}.npz"
+
+
 def load(path: Path) -> Arrays:
     try:
         with zipfile.ZipFile(path) as archive:
@@ -63,17 +69,21 @@ def load(path: Path) -> Arrays:
 class CheckpointWriter:
     def __init__(self, session: Path) -> None:
         self._folder = session / FOLDER
-        self._kept = saved_in(session)
+        self._kept, self._largest = saved_in(session), 1
 
-    def save(self, iteration: int, arrays: Arrays) -> None:
+    def save(self, iteration: int, arrays: Arrays, keeping: Collection[int] = ()) -> None:
+        """Others go to make room, but never the newest, nor any of `keeping`."""
         buffer = io.BytesIO()
         np.savez(buffer, allow_pickle=False, **arrays)
         self._folder.mkdir(exist_ok=True)
-        path = self._folder / f"{iteration:09d}.npz"
+        path = path_of(self._folder.parent, iteration)
         write_atomically(path, buffer.getbuffer())
         self._kept[iteration] = path
-        while len(self._kept) > MOST_KEPT:
-            self._kept.pop(least_missed(sorted(self._kept))).unlink(missing_ok=True)
+        self._largest = max(self._largest, buffer.getbuffer().nbytes)
+        while len(self._kept) > room_for(self._largest):
+            if (spare := least_missed(sorted(self._kept), keeping)) is None:
+                break
+            self._kept.pop(spare).unlink(missing_ok=True)
 
     def set_aside_after(self, iteration: int) -> Path | None:
         """Move later checkpoints to a new folder: they may be the only copy of their weights."""
@@ -86,7 +96,16 @@ class CheckpointWriter:
         return aside
 
 
-def least_missed(iterations: list[int]) -> int:
-    """The one whose loss leaves the smallest gap. The first and the last two always stay."""
-    inner = range(1, len(iterations) - 2)
-    return iterations[min(inner, key=lambda i: iterations[i + 1] - iterations[i - 1])]
+def room_for(size: int) -> int:
+    """How many checkpoints of this many bytes are kept. The newest and the best always are."""
+    return min(max(MOST_BYTES_KEPT // size, 2), MOST_KEPT)
+
+
+def least_missed(iterations: list[int], keeping: Collection[int] = ()) -> int | None:
+    """The one whose loss leaves the smallest gap. The first and the second newest go last."""
+
+    def loss(i: int) -> tuple[bool, int]:
+        return i in (0, len(iterations) - 2), iterations[i + 1] - iterations[max(i - 1, 0)]
+
+    spare = [i for i, each in enumerate(iterations[:-1]) if each not in keeping]
+    return iterations[min(spare, key=loss)] if spare else None

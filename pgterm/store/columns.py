@@ -20,6 +20,13 @@ COLUMNS = (
     "grad_norm",
     "advantage_std",
     "explained_variance",
+    "train_return_std",
+    "train_episodes",
+    "eval_return_std",
+    "eval_episodes",
+    "test_return",
+    "test_return_std",
+    "test_episodes",
 )
 _figures = attrgetter(*COLUMNS)
 _NEWEST_HELD = 100

@@ -1,5 +1,6 @@
 """Copying a session, and deleting one."""
 
+import codecs
 import contextlib
 import os
 import re
@@ -34,12 +35,14 @@ def own_files(folder: Path) -> list[Path]:
         if file.is_file() and file.stem == f"log-{short_digest(file.read_bytes())}"
     ]
     log = folder / folders.LOG
-    return [*saved, *copies, *([log] if log.is_file() and (saved or _has_header(log)) else [])]
+    return [*saved, *copies, *([log] if log.is_file() and (saved or _is_pgterms(log)) else [])]
 
 
-def _has_header(log: Path) -> bool:
+def _is_pgterms(log: Path) -> bool:
+    """Another program's log starts with JSON of its own. One that is no JSON at all is damaged."""
     with log.open("rb") as file:
-        return bool(_HEADER.search(file.readline(LONGEST_LINE)))
+        line = file.readline(LONGEST_LINE)
+    return bool(_HEADER.search(line)) or not line.lstrip(codecs.BOM_UTF8).startswith((b"{", b"["))
 
 
 def session_holding(path: Path) -> Path | None:

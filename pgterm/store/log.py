@@ -1,6 +1,7 @@
 """Reading a session's log, whether it is finished, growing, or damaged."""
 
 import codecs
+import numbers
 import os
 from pathlib import Path
 from typing import Literal
@@ -68,6 +69,17 @@ class SessionLog:
         if not 0 <= update < self.length:
             known = f"0 to {self.length - 1}" if self.length else "none"
             raise UsageError(f"there is no update {max(update, 0)}: this session has {known}")
+
+    def require_policy(self, at: object) -> None:
+        """`at` is None for the newest policy, "best", or a number of updates that it has made."""
+        if at is None or at == "best":
+            return
+        if isinstance(at, bool) or not isinstance(at, numbers.Integral):
+            raise UsageError(f"--at needs a number of updates, or best, not {at!r}")
+        if not 0 <= int(at) <= self.length:
+            raise UsageError(
+                f"--at {at}: this session's policies have had 0 to {self.length} updates"
+            )
 
     def refresh(self) -> None:
         try:

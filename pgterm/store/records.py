@@ -1,14 +1,30 @@
 """The lines of a session's log. docs/sessions.md says what each field means."""
 
+import hashlib
 from typing import Annotated, Literal
 
 import msgspec
 
 from pgterm.config import RunConfig
 
-FORMAT = 1
+FORMAT = 2
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+
+
+class Task(msgspec.Struct, frozen=True):
+    """A user's environment as it was loaded. Modules and data files map to their digests."""
+
+    modules: dict[str, str]
+    data: dict[str, str]
+    arguments: dict[str, str]
+    wrappers: list[str]
+
+    @property
+    def digest(self) -> str:
+        """Of all of it. Data counts by its content, wherever the file lies."""
+        parts = self.modules, sorted(self.data.values()), self.arguments, self.wrappers
+        return hashlib.sha256(_encode(parts)).hexdigest()[:6]
 
 
 class EnvironmentFacts(msgspec.Struct, frozen=True):
@@ -18,6 +34,7 @@ class EnvironmentFacts(msgspec.Struct, frozen=True):
     time_limit: Count
     solved: float | None
     source: str | None = None
+    task: Task | None = None
 
 
 class Header(msgspec.Struct, frozen=True, kw_only=True, tag="header"):
@@ -48,6 +65,11 @@ class Iteration(msgspec.Struct, frozen=True, kw_only=True, tag="iteration", gc=F
     eval_episodes: Count = 0
     eval_length: float | None = None
 
+    test_return: float | None = None
+    test_return_std: float | None = None
+    test_episodes: Count = 0
+    test_steps: Count = 0
+
     learning_rate: float | None = None
     policy_loss: float | None = None
     entropy: float | None = None
@@ -74,9 +96,20 @@ class Iteration(msgspec.Struct, frozen=True, kw_only=True, tag="iteration", gc=F
     policy_digest: str
 
 
+class Best(msgspec.Struct, frozen=True):
+    """The run's best policy, and how the last one compares with it."""
+
+    updates: Count
+    mean_return: float
+    episodes: Count
+    last_return: float
+    last_is_much_worse: bool
+
+
 class End(msgspec.Struct, frozen=True, tag="end", omit_defaults=True):
     status: Literal["finished", "stopped", "failed"]
     error: str | None = None
+    best: Best | None = None
 
 
 Record = Header | Iteration | End

@@ -4,7 +4,7 @@ import contextlib
 import io
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from pgterm.errors import RunError, UsageError
@@ -74,9 +74,9 @@ class SessionWriter:
                 self._log.seek(self._log.truncate(size))  # no half line under a later record
                 raise
 
-    def checkpoint(self, iteration: int, arrays: Arrays) -> None:
+    def checkpoint(self, iteration: int, arrays: Arrays, keeping: Collection[int] = ()) -> None:
         with self._writing():
-            self._checkpoints.save(iteration, arrays)
+            self._checkpoints.save(iteration, arrays, keeping)
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:

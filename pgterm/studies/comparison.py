@@ -13,6 +13,7 @@ from pgterm.stats.curve import collapses, first_reaching, mean_height
 from pgterm.stats.seeds import Estimate, Numbers, aligned, estimate
 from pgterm.store.columns import ColumnLog
 from pgterm.studies.gathering import Table, Variant
+from pgterm.studies.reaching import reached_at
 
 FINAL_SHARE = 0.1
 MOST_VARIANTS_PAIRED = 40  # with more, each meets only the best
@@ -72,12 +73,15 @@ class _Curve(NamedTuple):
     seed: int | None = None
     finished: bool = True
     stops_early: bool = False  # by its --target, so its last value stands for the rest
+    reached: float | None = None  # where a session's policy reached the target; infinite if never
 
 
-def _curve(log: ColumnLog, axis: str, metric: str) -> _Curve:
+def _curve(log: ColumnLog, axis: str, metric: str, target: float | None) -> _Curve:
     config, finished = log.header.config, bool(log.end and log.end.status == "finished")
     short = config.position(log.length, log.iterations[-1].env_steps) < config.length
-    return _Curve(log[axis], log[metric], config.seed, finished, finished and short)
+    at = None if target is None else reached_at(log, target, metric)
+    reached = math.inf if at is None else float(log[axis][at])
+    return _Curve(log[axis], log[metric], config.seed, finished, finished and short, reached)
 
 
 def _horizon(variants: Sequence[Sequence[_Curve]]) -> float:
@@ -97,7 +101,9 @@ def compare(
     metric: str,
     target: float | None,
 ) -> Comparison:
-    ours = [(label, [_curve(log, axis, metric) for log in logs]) for label, logs in variants]
+    ours = [
+        (label, [_curve(log, axis, metric, target) for log in logs]) for label, logs in variants
+    ]
     theirs = [(label, [_Curve(columns.x, columns.y)]) for label, columns in tables]
     horizon = _horizon([curves for _, curves in ours + theirs])
     summaries = [_summary(label, curves, horizon, target) for label, curves in ours + theirs]
@@ -137,7 +143,11 @@ def _summary(label: str, curves: list[_Curve], horizon: float, target: float | N
     falls = [len(collapses(y[: x.searchsorted(horizon) + 1])) for x, y in kept]
     reached, median = None, math.inf
     if target is not None and kept:
-        times = sorted(first_reaching(x[x <= horizon], y[x <= horizon], target) for x, y in kept)
+        times = [
+            first_reaching(each.x, each.y, target) if each.reached is None else each.reached
+            for each in counted
+        ]
+        times = sorted(time if time <= horizon else math.inf for time in times)
         reached, median = sum(map(math.isfinite, times)), times[(len(times) - 1) // 2]
     return Summary(
         label,

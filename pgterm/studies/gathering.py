@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pgterm.config.variants import labels, variant_of
+from pgterm.envs.catalogue import CATALOGUE, STEP_CAP
 from pgterm.errors import UsageError, notice
 from pgterm.store import folders
 from pgterm.store.columns import ColumnLog
@@ -78,7 +79,11 @@ def read_logs(paths: Sequence[Path]) -> list[ColumnLog]:
 
 
 def source_of(log: SessionLog) -> str:
-    facts = log.header.environment
+    """What tells apart the versions of one environment: a digest, or format 1's lower cap."""
+    facts, config = log.header.environment, log.header.config
+    entry = CATALOGUE.get(config.env)
+    if facts and entry and entry.time_limit == STEP_CAP != facts.time_limit and not config.ep_len:
+        return facts.source or f"cut-at-{facts.time_limit}"
     return (facts and facts.source) or ""
 
 

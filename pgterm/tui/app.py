@@ -155,6 +155,8 @@ class PgtermApp(App[None]):
         seen = [(run.length, run.status, run.child and run.child.last_message()) for run in runs]
         if seen != self._seen:
             self._seen = seen
+            if "board" in vars(self):
+                self.board.logs_changed()
             for page in self.screen_stack:
                 if isinstance(page, Page) and page.is_mounted:
                     page.runs_changed()

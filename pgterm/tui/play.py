@@ -31,6 +31,7 @@ class PlayScreen(Page):
         key("m", "mode", "Switch between sampled and greedy actions", "Greedy"),
         key("left_square_bracket", "policy(-1)", "An earlier saved policy", "Policy", "[ ]"),
         key("right_square_bracket", "policy(1)", "A later saved policy"),
+        key("B", "best", "The run's best policy", "Best"),
         key("escape", "app.pop_screen", "Go back", "Back"),
     ]
 
@@ -69,5 +70,11 @@ class PlayScreen(Page):
     def action_policy(self, by: int) -> None:
         if request := self._agent.request:
             saved = sorted({0, *saved_in(Path(request.session).parent)})
-            now = sum(request.at is None or each <= request.at for each in saved) - 1
-            self._agent.show(replace(request, at=saved[min(max(now + by, 0), len(saved) - 1)]))
+            shown = self._agent.player.updates if self._agent.player else saved[-1]
+            now = request.at if isinstance(request.at, int) else shown
+            onward = [each for each in saved[::by] if (each - now) * by > 0]
+            self._agent.show(replace(request, at=onward[0] if onward else now))
+
+    def action_best(self) -> None:
+        if request := self._agent.request:
+            self._agent.show(replace(request, at="best"))

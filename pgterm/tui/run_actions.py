@@ -1,7 +1,7 @@
 """What can be done to saved runs from any screen that lists them."""
 
 from collections.abc import Callable
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from pgterm.config import check
 from pgterm.errors import UsageError
@@ -12,7 +12,7 @@ from pgterm.tui.page import Page
 from pgterm.tui.runs import Run
 
 
-def play_request(run: Run, at: int | None = None) -> PlayRequest | None:
+def play_request(run: Run, at: int | Literal["best"] | None = None) -> PlayRequest | None:
     """Only for a run whose environment the user has trusted."""
     return PlayRequest(str(run.log.path), run.config.env, at) if run.log else None
 
@@ -23,10 +23,14 @@ class RunsPage(Page):
         key("p", "pause", "Pause its training, or let it go on"),
         key("x", "stop", "Stop the run; it is saved, and can be resumed"),
         key("c", "clone", "Clone the run, to change its settings"),
+        key("B", "best", "See the run's best policy play"),
     ]
 
     def chosen_runs(self) -> list[Run]:
         raise NotImplementedError
+
+    def chosen_run(self) -> Run | None:
+        return next(iter(self.chosen_runs()), None)
 
     def _ours(self) -> list[Run]:
         chosen, trainers = self.chosen_runs(), self.app.trainers
@@ -77,6 +81,11 @@ class RunsPage(Page):
             self.app.say(f"Its settings cannot run: {error}", error=True)
         else:
             self.app.if_trusted(run.config, then)
+
+    def action_best(self) -> None:
+        run = self.chosen_run()
+        if run and (request := play_request(run, "best")):
+            self.app.if_trusted(run.config, lambda: self.app.play(run.config, request))
 
     def action_clone(self) -> None:
         def clone() -> None:

@@ -29,7 +29,7 @@ class Run:
         self.held: str = ""  # "queued" or "paused", which the log cannot know
         self.trouble = ""
         self.status: str = log.status() if log else "queued"
-        self._notes: tuple[int, float, list[Note]] = (0, 0.0, [])
+        self._notes: tuple[tuple[int, bool], float, list[Note]] = ((0, False), 0.0, [])
 
     @property
     def length(self) -> int:
@@ -88,8 +88,9 @@ class Run:
     def notes(self) -> "list[Note]":
         from pgterm.views.notes import notes_on
 
-        length, at, _ = self._notes
+        known, at, _ = self._notes
+        now = self.length, bool(self.log and self.log.end)
         stale = not self.growing or time.monotonic() - at > _NOTES_EVERY_SECONDS
-        if self.log and length != self.length and stale:
-            self._notes = self.length, time.monotonic(), notes_on(self.log)
+        if self.log and known != now and stale:
+            self._notes = now, time.monotonic(), notes_on(self.log)
         return self._notes[2]

@@ -54,10 +54,11 @@ def _readout(player: Player, frame: Frame, width: int, height: int, ascii_only: 
     for index in shown:
         value, taken = frame.outputs[index], not player.bounds and index in frame.chosen
         if player.bounds:
-            reach = max(map(abs, player.bounds[index]))
-            drawn = signed_bar(
-                value / (reach if 0 < reach < 1e29 else 3), length, looks.ORANGE, ascii_only
-            )
+            low, high = player.bounds[index]
+            bounded = 0 < high - low < 1e29
+            centre = (low + high) / 2 if bounded else min(max(0, low), high)
+            share = (value - centre) / (high - centre if bounded else 3)
+            drawn = signed_bar(share, length, looks.ORANGE, ascii_only)
         else:
             drawn = bar(value, length, looks.ORANGE if taken else looks.BLUE, ascii_only)
         name = Text(f"{'>' if taken else ' '}{fitted(names[index], name_width)} ")

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from pgterm.charts.lines import Level, Series, line_chart
 from pgterm.charts.looks import legend
+from pgterm.stats.claims import FEWEST_EPISODES
 from pgterm.stats.curve import smoothed
 from pgterm.stats.seeds import FEWEST_FOR_INTERVAL, Estimate
 from pgterm.studies.comparison import FINAL_SHARE, Comparison, Homework, Pair, Summary
@@ -134,6 +135,9 @@ def _amount(value: float) -> str:
     return count(value) if value >= 100 or value.is_integer() else number(value)
 
 
+_ON_EVIDENCE = f" A seed counts once {FEWEST_EPISODES} or more episodes confirm it."
+
+
 def remarks(comparison: Comparison, unit: str) -> Iterator[str]:
     yield (
         f"Over the first {_amount(comparison.horizon)} {unit}. Final is the mean over the last "
@@ -143,6 +147,7 @@ def remarks(comparison: Comparison, unit: str) -> Iterator[str]:
             ""
             if comparison.target is None
             else f" By is the median {unit} to reach {comparison.target:g}."
+            + _ON_EVIDENCE * bool(comparison.env and comparison.metric.endswith("return"))
         )
     )
     if comparison.longest > 1.2 * comparison.horizon:

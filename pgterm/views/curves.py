@@ -8,6 +8,7 @@ from rich.text import Text
 from pgterm.charts.lines import Level, Series, line_chart
 from pgterm.store.log import SessionLog
 from pgterm.store.records import Iteration
+from pgterm.studies.reaching import solved_line
 
 
 def _column(iterations: Sequence[Iteration], name: str) -> np.ndarray:
@@ -31,7 +32,7 @@ def learning_curve(log: SessionLog, width: int, height: int, ascii_only: bool) -
     series = [Series("training", steps, _column(iterations, "train_return"))]
     if log.header.config.eval_batch_size:
         series.append(Series("evaluation", steps, _column(iterations, "eval_return")))
-    solved = log.header.environment.solved if log.header.environment else None
+    solved = solved_line(log.header)
     return line_chart(
         series,
         width,

@@ -8,6 +8,8 @@ import numpy as np
 
 from pgterm.stats.curve import collapses
 from pgterm.store.columns import ColumnLog
+from pgterm.studies.reaching import reached_at, solved_line, tested_at
+from pgterm.views.table import best_against_last
 from pgterm.views.words import count, counted, number
 
 MOST_COLLAPSES = 12  # of a run's, the deepest
@@ -18,14 +20,14 @@ _LITTLE_LEFT = 0.05  # of a softmax's first entropy, or a Gaussian's first sprea
 
 class Note(NamedTuple):
     iteration: int
-    kind: Literal["solved", "collapse", "zero advantages", "no entropy", "blind critic"]
+    kind: Literal["solved", "best", "collapse", "zero advantages", "no entropy", "blind critic"]
     text: str
     depth: float = 0.0  # the return that a collapse lost
 
 
 def notes_on(log: ColumnLog) -> list[Note]:
     """In order of iteration."""
-    finders = _solved, _collapses, _zero_advantages, _entropy_gone, _blind_critic
+    finders = _solved, _best, _collapses, _zero_advantages, _entropy_gone, _blind_critic
     with np.errstate(all="ignore"):  # a stranger's log may hold any number
         return sorted(note for find in finders if log.length for note in find(log))
 
@@ -35,17 +37,27 @@ def worst_collapse(log: ColumnLog) -> Note | None:
 
 
 def _solved(log: ColumnLog) -> Iterator[Note]:
-    bar = log.header.environment and log.header.environment.solved
-    kind = "evaluation" if log.header.config.eval_batch_size else "training"
-    scores = log["eval_return" if kind == "evaluation" else "train_return"]
-    if isinstance(bar, float) and (scores >= bar).any():
-        at = int((scores >= bar).argmax())
-        yield Note(
-            at,
-            "solved",
-            f"First solved, after {count(log['env_steps'][at])} steps: the {kind} return was "
-            f"{number(scores[at])}, and {bar:g} counts as solved.",
-        )
+    bar = solved_line(log.header)
+    metric = "eval_return" if log.header.config.eval_batch_size else "train_return"
+    if bar is None or (at := reached_at(log, bar, metric)) is None:
+        return
+    if at == tested_at(log, bar):
+        episodes, mean = int(log["test_episodes"][at]), number(log["test_return"][at])
+        evidence = f"the policy scored {mean} over {episodes:,} fresh episodes"
+    else:
+        evidence = "the latest episodes were surely good enough"
+    yield Note(
+        at,
+        "solved",
+        f"First solved, after {count(log['env_steps'][at])} steps: {evidence}, and {bar:g} "
+        "counts as solved.",
+    )
+
+
+def _best(log: ColumnLog) -> Iterator[Note]:
+    best = log.end and log.end.best
+    if best and best.last_is_much_worse and 0 < best.updates <= log.length:
+        yield Note(best.updates - 1, "best", best_against_last(best))
 
 
 def _collapses(log: ColumnLog) -> Iterator[Note]:
@@ -103,7 +115,7 @@ def _entropy_gone(log: ColumnLog) -> Iterator[Note]:
 
 def _blind_critic(log: ColumnLog) -> Iterator[Note]:
     """The first window is left out: every critic starts knowing nothing."""
-    solved = log.header.environment and log.header.environment.solved
+    solved = solved_line(log.header)
     # Once every episode succeeds, the targets hardly vary and there is nothing to explain.
     succeeding = log["train_return"] >= (solved if isinstance(solved, float) else math.inf)
     explained = np.where(succeeding, 1.0, log["explained_variance"])[_CRITIC_WINDOW:]

@@ -9,6 +9,7 @@ from pgterm.charts.lines import Level, Series
 from pgterm.stats.curve import smoothed
 from pgterm.stats.seeds import FEWEST_FOR_INTERVAL, Numbers, aligned, band_name, spread
 from pgterm.store.columns import ColumnLog
+from pgterm.studies.reaching import solved_line
 
 _MOST_GRID_POINTS = 400
 
@@ -38,7 +39,7 @@ AXES = (
 
 def solved_level(logs: Sequence[ColumnLog], metric: Figure) -> Level | None:
     """Only where all the runs agree on it."""
-    bars = {log.header.environment and log.header.environment.solved for log in logs}
+    bars = {solved_line(log.header) for log in logs}
     bar = bars.pop() if len(bars) == 1 and metric.column.endswith("return") else None
     return Level(f"solved ({bar:g})", bar) if isinstance(bar, float) else None
 

@@ -1,7 +1,7 @@
 """A session as plain lines."""
 
 from pgterm.store.log import SessionLog
-from pgterm.store.records import Iteration
+from pgterm.store.records import Best, Iteration
 from pgterm.views.words import counted, duration, number, printable
 
 _COLUMNS = "{:>9} {:>11} {:>9} {:>9} {:>9} {:>9} {:>9} {:>8}"
@@ -44,3 +44,10 @@ def outcome(log: SessionLog) -> str:
         if (value := latest(log.iterations, name)) is not None:
             return f"{status}; last {kind} return {number(value)}."
     return f"{status}."
+
+
+def best_against_last(best: Best) -> str:
+    return (
+        f"The best policy came after {counted(best.updates, 'update')}: it scores about "
+        f"{number(best.mean_return)}, and the last about {number(best.last_return)}."
+    )

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Remakes the examples beside this file. Each keeps only the checkpoints named, to stay small.
+# Remakes the examples beside this file. To stay small, each keeps only its best checkpoint and
+# those named.
 set -euo pipefail
 cd "$(dirname "$0")"
 here=$PWD
@@ -8,11 +9,12 @@ trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 
 keep() {
-    local name=$1
+    local name=$1 best
+    best=$(grep -o '"best":{"updates":[0-9]*' "$name/log.jsonl" | grep -o '[0-9]*$')
     rm -rf "${here:?}/$name"
     mkdir -p "$here/$name/checkpoints"
     cp "$name/log.jsonl" "$here/$name"
-    for updates in "${@:2}"; do
+    for updates in "$best" "${@:2}"; do
         cp "$name/checkpoints/$(printf %09d "$updates").npz" "$here/$name/checkpoints"
     done
 }

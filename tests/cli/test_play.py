@@ -24,7 +24,7 @@ def test_episodes_follow_the_seed_the_mode_and_the_checkpoint(cli):
 
     assert returns("") == returns("") != returns("--seed 1")
     assert returns("--greedy") != returns("")
-    assert min(returns("--at 69 --greedy")) > 10 * max(returns("--at 70 --greedy"))
+    assert min(returns("--at 68 --greedy")) > 10 * max(returns("--at 70 --greedy"))
     assert "Mean return" in cli("play examples/pendulum-collapse --at 0").out
 
 

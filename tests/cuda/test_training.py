@@ -49,6 +49,8 @@ def assert_close(records, others):
             tiny(name, env=("CartPole-v1", "Pendulum-v1")[i % 2])
             for i, name in enumerate(ESTIMATORS)
         ),
+        tiny("ppo", env="Pendulum-v1", action_noise_std=0.5),
+        tiny("gae", env="habits:Signpost-v0", env_args={"wage": 1e-9}, normalize_advantages=True),
         tiny("ppo", env="InvertedPendulum-v4", target_kl=1e-9),
         tiny("gae", env="FrozenLake-v1", normalize_advantages=True, activation="relu", n_layers=2),
     ],

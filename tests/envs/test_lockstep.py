@@ -41,7 +41,7 @@ def play(id, steps, **options):
     policy = CpuLearner(config, env.spaces, Team(1)).policy
     if "ep_len" not in options:
         pumping(id, policy)
-    players = Players(env, policy, config.raw_actions, Team(1))
+    players = Players(env, policy, config, Team(1))
     batch = EpisodeCollector(players).collect(Request("training", 7, steps))
     return batch, first_states(env, 7, len(batch.ends))
 
@@ -116,7 +116,7 @@ def test_first_observations_are_distributed_as_gymnasiums(id):
     count, theirs = 1000, gymnasium.make(id)
     expected = np.sort([theirs.reset(seed=seed)[0] for seed in range(count)], axis=0)
     config, env = opened(id, ep_len=1)
-    players = Players(env, CpuLearner(config, env.spaces, Team(1)).policy, False, Team(1))
+    players = Players(env, CpuLearner(config, env.spaces, Team(1)).policy, config, Team(1))
     request = Request("training", rng.stream(1, rng.Purpose.TRAINING), count)
     found = np.sort(EpisodeCollector(players).collect(request).tape.observations, axis=0)
     for ours, reference in zip(found.T, expected.T.astype(np.float32), strict=True):
@@ -136,9 +136,11 @@ def test_the_catalogue_agrees_with_gymnasium(entry):
     from pgterm.envs.environment import catalogued
 
     theirs = gymnasium.make(entry.id)
-    expected = Translator(entry.id, theirs.observation_space, theirs.action_space).spaces
+    expected = Translator(
+        entry.id, theirs.observation_space, theirs.action_space, False, False
+    ).spaces
     ours = catalogued(entry, pgterm.configure(), dynamics=None, new_states=None).spaces
     for mine, reference in zip(ours, expected, strict=True):
         np.testing.assert_array_equal(mine, reference)
-    assert entry.time_limit == (theirs.spec.max_episode_steps or 1000)
+    assert entry.time_limit == (theirs.spec.max_episode_steps or 100_000)
     assert entry.solved == theirs.spec.reward_threshold

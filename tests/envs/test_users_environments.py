@@ -131,7 +131,7 @@ def test_a_fault_in_the_constructor_shows_its_traceback(cli):
     ],
 )
 def test_a_discrete_observation_out_of_range_is_not_taken_for_another(space, value):
-    with pytest.raises(pgterm.RunError, match="out of range"):
+    with pytest.raises(pgterm.UsageError, match="out of range"):
         train(env="probes:OffByOne-v0", env_args={"space": space, "value": value})
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pgterm.kernels import losses
 from pgterm.kernels.descent import Schedule
 from pgterm.kernels.losses import Loss, Samples
-from pgterm.kernels.moments import standardise, summarise
+from pgterm.kernels.moments import divisor, standardise, summarise
 from pgterm.kernels.network import Shape
 from pgterm.kernels.team import Team
 from pgterm.lab import advantages
@@ -78,5 +78,6 @@ def test_gae_and_reward_to_go_are_the_scans(steps, discount, decay):
 @given(st.lists(st.integers(0, 200), min_size=1, max_size=5))
 def test_normalising_is_the_kernels(returns):
     values, out = np.float64(returns), np.empty(len(returns))
-    standardise(values, *summarise(values)[:2], out)
+    mean, deviation, *_ = summarise(values)
+    standardise(values, mean, divisor(mean, deviation, unit_free=False), out)
     assert advantages.normalised(returns) == pytest.approx(out, abs=1e-6)

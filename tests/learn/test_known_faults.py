@@ -125,7 +125,7 @@ def test_the_action_is_clipped_but_its_log_probability_is_the_samples(stepper, r
     elif stepper == "compiled":
         np.testing.assert_allclose(tape.rewards, -0.1 * applied[:, 0] ** 2, rtol=1e-6)
     else:
-        assert np.array_equal(trainer.episodes._seats[0][1].actions[0, 0], applied[-1])
+        assert np.array_equal(trainer._episodes._seats[0][1].actions[0, 0], applied[-1])
 
 
 @on_every_stepper
@@ -155,9 +155,10 @@ def test_a_saved_policy_acts_as_the_trained_one_on_normalised_observations():
     for _ in range(4):
         _, tape = iterate_and_keep_tape(trainer)
     policy = pgterm.load("run").policy("probes:Delayed-v0")
+    observations = tape.observations + trainer.state()["observation_origin"]
     for _ in range(2):
         np.testing.assert_allclose(
-            policy.distribution(tape.observations), np.exp(tape.outputs), rtol=1e-6
+            policy.distribution(observations), np.exp(tape.outputs), rtol=1e-6
         )
     assert np.ptp(tape.outputs[:, 0]) > 0.01, "the observations must matter to it"
 
@@ -181,9 +182,9 @@ def test_discrete_observations_become_one_hot(env, inputs):
 
 
 def test_episodes_with_no_time_limit_end_at_a_stated_cap(cli):
-    outcome = cli("train --env CliffWalking-v1 -n 1 -b 1 -eb 0 --json")
-    assert outcome.records[1]["train_length"] == 1000
-    assert "episodes end at 1000 steps" in outcome.err
+    outcome = cli("train --env probes:Constant-v0 -n 1 -b 1 -eb 0 -l 0 --json")
+    assert outcome.records[1]["train_length"] == 100_000
+    assert "was cut at 100,000 steps" in outcome.err
 
 
 def test_weights_that_overflow_end_the_run_unsaved():

@@ -65,8 +65,8 @@ def test_annealing_falls_in_a_line():
 def test_a_run_ends_on_its_steps_or_its_target():
     records = train(total_steps=2500)
     assert records[-2].env_steps < 2500 <= records[-1].env_steps
-    scores = [record.eval_return for record in train(target=50, estimator="reward-to-go")]
-    assert max(scores[:-1]) < 50 <= scores[-1]
+    *_, last = records = train(target=50, estimator="reward-to-go")
+    assert len(records) < 200 and min(last.eval_return, last.test_return) >= 50
 
 
 def test_first_weights_are_orthogonal_or_within_pytorchs_bounds():

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from running import FORMAT_1, results, train
+from running import results, train
 
 import pgterm
 from pgterm.estimators import ESTIMATORS
@@ -178,17 +178,3 @@ def test_a_shorter_length_is_refused(cli):
     assert "already at 5" in outcome.err
     assert "is complete" in cli("resume run").err
     assert len(pgterm.load("run").iterations) == 5
-
-
-def test_the_format_1_session_still_opens_whole(cli):
-    shutil.copytree(FORMAT_1, "old")
-    lines = [json.loads(line) for line in Path("old/log.jsonl").read_text().splitlines()]
-    assert lines[0]["format"] == 1
-    for saved, read in zip(lines[1:], cli("replay old --json").records[1:], strict=True):
-        assert saved.items() <= read.items()
-    assert pgterm.load("old").policy().iterations == 4
-
-    outcome = cli("resume old -n 5 --json")
-    assert outcome.status == 0
-    assert "Recomputing" not in outcome.err
-    assert [record.get("iteration") for record in outcome.records] == [None, 4, None]

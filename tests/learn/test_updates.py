@@ -112,7 +112,8 @@ def check_against_twin(**options):
     trainer = trainer_for(**SMALL | options)
     config, before = trainer.config, trainer.learner.parameters()
     record, tape = iterate_and_keep_tape(trainer)
-    twin, state = Twin(config, before, tape), trainer.state()
+    unit = trainer.reward_scale  # 1, but for a user's task under -na
+    twin, state = Twin(config, before, tape._replace(rewards=tape.rewards / unit)), trainer.state()
     np.testing.assert_allclose(
         tape.log_probabilities, twin.old.log_probability(tape.actions), atol=1e-5
     )
@@ -129,13 +130,14 @@ def check_against_twin(**options):
         "policy", twin.policy_terms, "policy_loss", config.learning_rate, for_policy
     )
     expected = {name: np.mean([step[name] for step in steps]) for name in steps[0]}
-    expected["advantage_std"] = twin.advantage_std
+    expected["advantage_std"] = unit * twin.advantage_std
     expected["kl"] = twin.old.divergence_to(twin.policy(weights, slice(None))).mean()
     if config.method.has_critic:
         rate, last_epoch = config.baseline_learning_rate, options.get("minibatches", 1)
         _, steps = check_network("critic", twin.critic_terms, "baseline_loss", rate, for_critic)
-        expected["baseline_loss"] = np.mean([step["baseline_loss"] for step in steps[-last_epoch:]])
-        expected["value_mean"] = twin.values.mean()
+        losses = [step["baseline_loss"] for step in steps[-last_epoch:]]
+        expected["baseline_loss"] = unit**2 * np.mean(losses)
+        expected["value_mean"] = unit * twin.values.mean()
         expected["explained_variance"] = 1 - (twin.targets - twin.values).var() / twin.targets.var()
     logged = {name: getattr(record, name) for name in expected}
     assert logged == pytest.approx(expected, rel=1e-3, abs=2e-6)

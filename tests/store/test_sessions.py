@@ -9,6 +9,7 @@ from running import train
 
 import pgterm
 from pgterm.learn import run
+from pgterm.learn.best import SHORTLISTED
 from pgterm.store import checkpoints, folders, housekeeping
 
 
@@ -48,11 +49,13 @@ def test_an_unwritable_folder_is_refused_before_training(cli, monkeypatch):
 def test_checkpoints_fall_at_the_start_and_at_each_tenth(monkeypatch):
     monkeypatch.setattr(run, "CHECKPOINT_SECONDS", 1e9)
     train("run", n_iter=50, batch_size=10)
-    assert list(checkpoints.saved_in(Path("run"))) == list(range(0, 51, 5))
+    saved, tenths = checkpoints.saved_in(Path("run")).keys(), set(range(0, 51, 5))
+    assert tenths <= saved and len(saved - tenths) <= SHORTLISTED
 
 
 def test_frequent_checkpoints_are_thinned_and_stay_spread(monkeypatch):
     monkeypatch.setattr(run, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(run, "_SAVING_SHARE", float("inf"))
     train("run", n_iter=400, batch_size=10, eval_batch_size=0, n_layers=0)
     kept = list(checkpoints.saved_in(Path("run")))
     assert len(kept) == checkpoints.MOST_KEPT

@@ -70,6 +70,28 @@ def test_a_longer_sweep_extends_its_runs(cli):
     assert longer["policy_digest"] == train(n_iter=4, batch_size=100)[-1].policy_digest
 
 
+def test_a_longer_annealed_sweep_keeps_its_schedule_for_old_seeds_and_new(cli):
+    cli("sweep -n 2 -b 100 --anneal-lr --out study")
+    line = "sweep -n 4 -b 100 --anneal-lr --seeds 2 --out study --json"
+    outcome, options = cli(line), {"batch_size": 100, "anneal_lr": True, "anneal_horizon": 2}
+    assert "a tenth of where it began" in outcome.err
+    for run in outcome.records:
+        assert (
+            run["policy_digest"] == train(n_iter=4, seed=run["seed"], **options)[-1].policy_digest
+        )
+    assert "Already finished: 2 of 2" in cli(line).err
+    assert cli("compare study --json").records[0]["variants"][0]["seeds"] == 2
+
+
+def test_a_longer_sweep_keeps_its_target(cli):
+    line = "sweep -rtg --target 60 --seeds 3 --out study --json"
+    for length in (3, 5, 100):
+        for run in cli(f"{line} -n {length}").records:
+            alone = train(use_reward_to_go=True, target=60, n_iter=length, seed=run["seed"])
+            assert (run["status"], run["policy_digest"]) == ("finished", alone[-1].policy_digest)
+    assert cli("compare study --json").records[0]["variants"][0]["reached"] == 3
+
+
 def test_a_run_killed_just_after_reaching_its_target_goes_no_further(cli):
     line = "sweep -n 5 -b 100 --target 1 --out study --json"
     whole, log = cli(line).records, Path("study/seed=1/log.jsonl")

@@ -67,6 +67,18 @@ async def test_the_agent_is_the_one_saved_before_the_playhead():
 
 
 @piloted
+async def test_the_agent_can_be_the_best_one():
+    best = pgterm.load(COLLAPSE).end.best
+    async with tui(COLLAPSE) as t:
+        await t.press("B")
+        await t.sees(f"the best, after {best.updates} updates")
+        await t.press("]")
+        await t.sees("after 68 updates")
+        await t.press("B")
+        await t.sees("the best")
+
+
+@piloted
 async def test_a_module_named_by_a_log_runs_only_once_trusted():
     Path("trap.py").write_text("open('sprung', 'w')")
     write_log("run", options={"env": "trap:Env-v0"}, train_return=[1, 2])

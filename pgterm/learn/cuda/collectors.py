@@ -32,6 +32,7 @@ def _policy(learner: CudaLearner, players: Players, threads: int) -> Policy:
         actor.scaler,
         learner.choices,
         device.upload(players.actors[0].bounds),
+        players.actors[0].noise,
         device.empty(2, int(sizes.max()), threads),
     )
 

@@ -8,7 +8,7 @@ from pgterm.estimators import Credit
 from pgterm.kernels.arrays import Doubles, Floats, Ints
 from pgterm.kernels.cuda import device, sums
 from pgterm.kernels.losses import Samples
-from pgterm.kernels.moments import SPREAD_FLOOR
+from pgterm.kernels.moments import divisor
 from pgterm.kernels.tape import Tape
 from pgterm.kernels.team import Team
 from pgterm.learn.cuda.model import CudaModel
@@ -53,7 +53,8 @@ class CudaLearner(HostNetworks):
         there, before = self._there, self.samples(self._tape, np.empty(0))
         del self._tape, self._there
         mean, deviation = credit.advantages.summary()
-        scaling = (mean, deviation + SPREAD_FLOOR) if plan.normalize_advantages else ()
+        scale = divisor(mean, deviation, plan.unit_free)
+        scaling = (mean, scale) if plan.normalize_advantages else ()
         played = there.observations, there.actions, there.outputs, there.log_probabilities
         samples = Samples(
             *played, device.upload(before.spread), self.choices, credit.advantages.singles(*scaling)

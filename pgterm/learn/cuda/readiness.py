@@ -14,6 +14,7 @@ from pgterm.kernels.team import Team
 from pgterm.learn.cuda.collectors import MOST_WAVE_ROWS
 from pgterm.learn.cuda.model import chunk_count
 from pgterm.learn.initial import shapes
+from pgterm.learn.memory import longest_expected
 from pgterm.learn.trainer import Trainer
 
 TOLERANCE = 2e-3  # of each array's largest entry
@@ -21,7 +22,7 @@ TOLERANCE = 2e-3  # of each array's largest entry
 
 def check_fits(config: RunConfig, env: Environment) -> None:
     spaces, ppo = env.spaces, config.method.is_ppo
-    rows = config.batch_size + (0 if ppo else env.time_limit)
+    rows = config.batch_size + (0 if ppo else longest_expected(config, env))
     tape_row = 4 * (2 * spaces.inputs + spaces.outputs + spaces.action_size) + 32
     needs = {
         "-b/--batch-size": rows * (2 * tape_row + 96 + 8 * config.epochs * ppo),

@@ -68,7 +68,7 @@ class _OpenUpdate:
     def _what_if(self, change: Change) -> WhatIf:
         run, trainer = self.run, self.run.trainer
         config = varied(run.config, msgspec.to_builtins(change))
-        trainer.restore(self._before.state)
+        trainer.restore_networks(self._before.state)
         trainer.config = config
         try:
             other = Dissection(run, self._batch)
@@ -95,6 +95,7 @@ def _opened(request: InspectRequest) -> Generator[Progress, None, _OpenUpdate]:
         _run, _open = None, None
         _run = Rewinder(log, request.env)
     if not (_open and _open.update == request.update):
+        log.require_update(request.update)
         standing = yield from _run.go_to(request.update)
         yield Progress(f"Taking update {request.update} apart")
         _open = _OpenUpdate(_run, standing)

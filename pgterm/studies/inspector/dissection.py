@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from pgterm.envs.episodes import Request
 from pgterm.envs.players import Batch
 from pgterm.kernels import losses, rng, tape
 from pgterm.kernels.arrays import Doubles, Floats, Ints
@@ -34,7 +33,7 @@ def score(run: Rewinder) -> float:
     """The trainer's policy as it stands, always from the same starts and with the same dice."""
     steps = min(_EPISODES_SCORED * run.env.time_limit, _MOST_STEPS_SCORED)
     key = rng.substream(rng.stream(run.config.seed, rng.Purpose.EVALUATION), -1)
-    return float(run.trainer.episodes.collect(Request("evaluation", key, steps)).returns.mean())
+    return float(run.trainer.play(key, steps).returns.mean())
 
 
 class Dissection:
@@ -42,6 +41,7 @@ class Dissection:
 
     def __init__(self, run: Rewinder, batch: Batch) -> None:
         seen, self._spaces, self._batch = run.witness, run.env.spaces, batch
+        self._origin = 0 if run.env.origin is None else run.env.origin
         seen.watching = True
         figures = run.trainer.learn(batch)
         seen.watching = False
@@ -94,8 +94,8 @@ class Dissection:
             return dict.fromkeys(("std_before", "std_after", "mean_shift"))
         means = slopes.outputs_of(self._after, self._spaces, samples.observations)
         return {
-            "std_before": samples.spread[1].tolist(),
-            "std_after": self._after.network.spread[1].tolist(),
+            "std_before": (samples.spread[1] * self._spaces.unit).tolist(),
+            "std_after": (self._after.network.spread[1] * self._spaces.unit).tolist(),
             "mean_shift": math.sqrt(np.mean(((means - samples.outputs) / samples.spread[1]) ** 2)),
         }
 
@@ -162,8 +162,8 @@ class Dissection:
         columns = (
             episodes.tolist(),
             (recorded.lengths[ends[episodes]] - 1 - (ends[episodes] - rows)).tolist(),
-            chosen.observations.tolist(),
-            chosen.actions.tolist(),
+            (chosen.observations + self._origin).tolist(),
+            self._spaces.in_env_units(chosen.actions).tolist(),
             *(
                 np.exp(logs.clip(max=700), dtype=np.float64).tolist()
                 for logs in (samples.log_probabilities[rows], after)

@@ -89,7 +89,9 @@ class RayCrew:
         self, jobs: Sequence[Job], advanced: Callable[[Job, float], None], stopping: threading.Event
     ) -> Generator[Ended, None, None]:
         ray = self._connect()
-        train = ray.remote(num_cpus=1, max_retries=RETRIES)(train_remotely)
+        # A user's module may keep state, so each such run gets a new process.
+        calls = int(any(":" in job.config.env for job in jobs))
+        train = ray.remote(num_cpus=1, max_retries=RETRIES, max_calls=calls)(train_remotely)
         with contextlib.ExitStack() as leaving:
             leaving.callback(ray.shutdown)
             out: dict[Any, Job] = {}

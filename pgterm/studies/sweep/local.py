@@ -82,7 +82,10 @@ class LocalCrew:
                         if kind == "ended"
                         else worker.child.reap() or "Its process was stopped."
                     )
-                    employ(worker if kind == "ended" else None)
+                    # A user's module may keep state, which the next run must not start from.
+                    if spent := ":" in job.config.env:
+                        worker.dismiss()
+                    employ(worker if kind == "ended" and not spent else None)
                     yield Ended(job, error)
         finally:
             for worker in everyone:

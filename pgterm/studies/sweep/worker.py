@@ -25,9 +25,8 @@ _TELL_EVERY_SECONDS = 0.25
 
 def open_run(config: RunConfig, folder: Path, threads: int) -> Run:
     if (folder / folders.LOG).exists():
-        # Given a length, a run that has reached its target would go on without one.
-        length = (config.n_iter, config.total_steps) if config.target is None else (None, None)
-        return resume(folder, *length, config.env, threads)
+        length = config.n_iter, config.total_steps
+        return resume(folder, *length, config.env, threads, past_target=False)
     return start(config, folder, threads)
 
 

@@ -9,7 +9,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from pgterm.config import RunConfig
-from pgterm.envs.episodes import Request
 from pgterm.errors import UsageError
 from pgterm.kernels import losses, rng
 from pgterm.kernels.arrays import Floats
@@ -46,9 +45,7 @@ class _Frozen:
         """Each one's ascent direction on one new batch of whole episodes, in units of return."""
         run, trainer = self._run, self._run.trainer
         self._drawn += 1
-        batch = trainer.episodes.collect(
-            Request("measuring", rng.substream(self._stream, self._drawn), run.config.batch_size)
-        )
+        batch = trainer.play(rng.substream(self._stream, self._drawn), run.config.batch_size)
         scale, gradients, scans = trainer.reward_scale, [], {}
         for rival in rivals:
             trainer.config, kind = rival, rival.method.bootstraps
@@ -68,6 +65,7 @@ class _Frozen:
 
 def answer(request: MeasureRequest) -> Iterator[Progress | Measurement]:
     with contextlib.closing(Rewinder(SessionLog(request.session), request.env)) as run:
+        run.log.require_update(request.update)
         standing = yield from run.go_to(request.update)
         rivals, frozen = _rivals(run.config, request.gae_lambdas), _Frozen(run, request.seed)
         unbiased = "baseline" if "baseline" in rivals else "reward-to-go"

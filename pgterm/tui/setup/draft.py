@@ -74,6 +74,7 @@ class Draft:
         continuous = not (entry and isinstance(entry.actions, Discrete)) or bool(config.env_args)
         matters = {
             "raw_actions": continuous,
+            "action_noise_std": continuous,
             "log_std_init": continuous,
             "time_limit": config.method.bootstraps,
             "anneal_horizon": config.anneal_lr,

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pgterm.config.variants import labels, variant_of
-from pgterm.envs.source import source_digest
 from pgterm.store.columns import ColumnLog
 from pgterm.studies.gathering import one_for_each_seed, source_of
 from pgterm.tui.runs import Run
@@ -33,6 +32,7 @@ class Board:
         self.hidden: set[Run] = set()
         self.chosen: Run | None = None
         self.grouped = True
+        self._sources: list[str] = []
         self.metric, self.smoothing = METRICS[0], 1
         self.timeline = Timeline(lambda: self.shown_runs, lambda: self.chosen)
 
@@ -67,10 +67,20 @@ class Board:
         self.grouped = not self.grouped
         self._regroup()
 
+    def logs_changed(self) -> None:
+        """Only a run's log says which version of its environment it trains on."""
+        if self._sources_now() != self._sources:
+            self._regroup()
+
+    def _sources_now(self) -> list[str]:
+        """A run that has yet to start stands with the latest of its environment."""
+        latest = {run.config.env: source_of(run.log) for run in self.runs if run.log}
+        return [source_of(x.log) if x.log else latest.get(x.config.env, "") for x in self.runs]
+
     def _regroup(self) -> None:
         variants: dict[tuple[bytes, str], list[Run]] = {}
-        for run in self.runs:
-            source = source_of(run.log) if run.log else source_digest(run.config.env) or ""
+        self._sources = self._sources_now()
+        for run, source in zip(self.runs, self._sources, strict=True):
             variants.setdefault((variant_of(run.config), source), []).append(run)
         configs = [runs[0].config for runs in variants.values()]
         names = labels(configs, [source for _, source in variants])

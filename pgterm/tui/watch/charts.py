@@ -129,4 +129,6 @@ class Charts(Drawing):
 
 
 def _mark_colour(kind: str) -> str:
-    return {"solved": looks.GREEN, "collapse": looks.RED}.get(kind, looks.ORANGE)
+    return {"solved": looks.GREEN, "best": looks.GREEN, "collapse": looks.RED}.get(
+        kind, looks.ORANGE
+    )

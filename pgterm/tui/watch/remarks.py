@@ -2,6 +2,7 @@
 
 from rich.text import Text
 
+from pgterm.studies.reaching import solved_line
 from pgterm.tui.runs import Run
 from pgterm.tui.watch.board import Board, Row
 from pgterm.views import table
@@ -11,6 +12,7 @@ from pgterm.views.words import counted, printable
 # In Unicode, and in ASCII.
 NOTE_SIGNS = {
     "solved": "✓S",
+    "best": "★*",
     "collapse": "▼V",
     "zero advantages": "00",
     "no entropy": "!!",
@@ -102,9 +104,9 @@ def remark(board: Board, ascii_only: bool, with_notes: bool) -> Text:
 def _about_seeds(row: Row) -> str:
     seeds = len(row.logs)
     solved = {run.config.seed for run in row.runs if any(n.kind == "solved" for n in run.notes())}
-    facts = row.logs[0].header.environment
+    line = solved_line(row.logs[0].header)
     reached = f"{len(solved)} of {seeds} seeds reached the solved line"
-    return f"{reached if facts and facts.solved is not None else f'{seeds} seeds'}; b shows each."
+    return f"{reached if line is not None else f'{seeds} seeds'}; b shows each."
 
 
 def _before_any_record(run: Run) -> str:

@@ -7,6 +7,7 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
 from pgterm.store.checkpoints import saved_in
+from pgterm.store.columns import ColumnLog
 from pgterm.tui.keys import Keys, key
 from pgterm.tui.run_actions import RunsPage, play_request
 from pgterm.tui.runs import Run
@@ -88,6 +89,9 @@ class WatchScreen(RunsPage):
     def chosen_runs(self) -> list[Run]:
         return self._board.row.runs if self._board.row else []
 
+    def chosen_run(self) -> Run | None:
+        return self._board.chosen
+
     def _transport(self, width: int, _: int) -> Text:
         growing = any(run.growing for run in self._board.shown_runs)
         return readings.transport(self._timeline, growing, width, self.app.ascii_only)
@@ -126,10 +130,13 @@ class WatchScreen(RunsPage):
         if not (run and run.log and self.app.trusts(run.config)):
             agent.show(None)
             return
-        updates = self._timeline.iteration_in(run.log) + 1
-        saved = max((each for each in saved_in(run.log.folder) if each <= updates), default=0)
         moving = self._timeline.playhead.playing and (run.growing or not self._timeline.at_end)
-        agent.follow(play_request(run, saved), at_once=not moving)
+        agent.follow(play_request(run, self._saved_by_playhead(run.log)), at_once=not moving)
+
+    def _saved_by_playhead(self, log: ColumnLog) -> int:
+        """A checkpoint opens at once, where any other update would be trained again."""
+        updates = self._timeline.iteration_in(log) + 1
+        return max((each for each in saved_in(log.folder) if each <= updates), default=0)
 
     def _slide(self, column: int, _: int) -> None:
         size = readings.slider_width(self.query_one("#transport").size.width)
@@ -214,11 +221,7 @@ class WatchScreen(RunsPage):
 
     def action_stage(self) -> None:
         run = self._board.chosen
-        if (
-            run
-            and run.log
-            and (request := play_request(run, self._timeline.iteration_in(run.log) + 1))
-        ):
+        if run and run.log and (request := play_request(run, self._saved_by_playhead(run.log))):
             self.app.if_trusted(run.config, lambda: self.app.play(run.config, request))
 
     def action_inspect(self) -> None:

@@ -93,7 +93,7 @@ class Agent(Drawing):
             elif isinstance(record, Episode):
                 self._episode = record
             elif isinstance(record, Progress):
-                self._said = record.doing
+                self._said = record.doing + (f", {record.done} of {record.of}" * bool(record.of))
             elif isinstance(record, Done) and record.error:
                 self._said, self._failed, self._episode = printable(record.error), True, None
             self.redraw()
@@ -112,7 +112,9 @@ class Agent(Drawing):
         shown, player, episode = self._shown, self.player, self._episode
         total = sum(frame.reward for frame in self._frames[: shown + 1])
         how = "greedy" if player.greedy else "sampled"
-        top = Text(f"after {counted(player.updates, 'update')}, {how}", "dim")
+        top = Text(
+            f"{'the best, ' * player.best}after {counted(player.updates, 'update')}, {how}", "dim"
+        )
         where = Text.assemble(
             ("step ", "dim"), f"{shown + 1:<5}", ("return ", "dim"), number(total)
         )

@@ -1,0 +1,73 @@
+"""A digest of any Python value, which is equal for equal contents in any process."""
+
+import hashlib
+import types
+import warnings
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+_ATOMS = (type(None), int, float, complex, str, bytes, range)
+# These differ from one copy of an environment to the next, and no episode depends on that.
+_IGNORED = {"Space", "EnvSpec", "MjData", "RecordEpisodeStatistics", "module"}
+
+
+def fingerprint(value: Any, skipping: Iterable[Any] = ()) -> str:
+    """Sixteen hex digits. The objects in `skipping` count only by their type."""
+    digest, waiting = hashlib.sha256(), [value]
+    seen = {id(each): each for each in (*skipping, np.random.get_bit_generator())}  # type: ignore[attr-defined]
+    with warnings.catch_warnings(action="ignore"):
+        while waiting:
+            value = waiting.pop()
+            digest.update(type(value).__name__.encode())
+            if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
+                digest.update(f"{value.dtype}{value.shape}".encode())
+                digest.update(value.tobytes())
+            elif isinstance(value, _ATOMS):
+                digest.update(repr(value).encode())
+            elif isinstance(value, tuple) or id(value) not in seen:
+                seen[id(value)] = value
+                parts = [*_parts(value)]
+                digest.update(b"%d" % len(parts))
+                waiting += parts
+    return digest.hexdigest()[:16]
+
+
+def _parts(value: Any) -> Iterable[Any]:
+    if isinstance(value, dict):
+        return value.items()
+    if isinstance(value, list | tuple | deque):
+        return value
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    if isinstance(value, type):
+        return [value.__qualname__]
+    if isinstance(value, types.FunctionType):
+        cells = [_contents(cell) for cell in value.__closure__ or ()]
+        return value.__qualname__, value.__defaults__, value.__kwdefaults__, cells
+    if isinstance(value, types.CodeType):
+        return value.co_code, value.co_consts, value.co_names
+    if isinstance(value, types.GeneratorType) and value.gi_frame:
+        return value.gi_frame.f_lasti, dict(value.gi_frame.f_locals)
+    kinds = {kind.__name__ for kind in type(value).__mro__}
+    if kinds & _IGNORED:
+        return [value.env] if "Wrapper" in kinds else []
+    # Many environments pickle as their constructor's arguments, without their state.
+    return [vars(value)] if "Env" in kinds else _as_pickled(value)
+
+
+def _contents(cell: types.CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:  # not yet assigned
+        return None
+
+
+def _as_pickled(value: Any) -> list[Any]:
+    try:
+        _, *parts = value.__reduce_ex__(2)
+        return [*parts[:2], *([*each] for each in parts[2:] if isinstance(each, Iterator))]
+    except Exception:  # a file, a lock, or an object that lives in C
+        return [getattr(value, "__dict__", None)]

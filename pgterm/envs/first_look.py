@@ -1,0 +1,224 @@
+"""A few steps in a scratch copy of a user's environment, to learn how it behaves."""
+
+import contextlib
+import inspect
+import re
+import reprlib
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+from gymnasium.utils.passive_env_checker import check_obs
+
+from pgterm.envs import gym_wrappers
+from pgterm.envs.gym_stepper import MISFITS, GymnasiumDynamics, Instance
+from pgterm.envs.gym_wrappers import Env
+from pgterm.errors import EnvironmentCrash, RunError, UsageError
+from pgterm.kernels.arrays import Doubles
+from pgterm.kernels.tape import GOING
+
+_FEWEST_STEPS, _MOST_STEPS = 8, 256
+_REPEATED_STEPS = 8
+_SPACES = ("observation_space", "action_space")
+
+
+def check_interface(dynamics: GymnasiumDynamics, env: Env) -> list[str]:
+    """Raise one UsageError for all that prevents training. Returns Gymnasium's lesser remarks."""
+    name, remarks = dynamics.config.env, list[str]()
+    # Gymnasium's routine wrappers would raise on the very faults that are looked for.
+    outermost = next(x for x in gym_wrappers.layers(env) if not isinstance(x, gym_wrappers.ROUTINE))
+    faults = [
+        f"it has no {each}, so set self.{each} to one of gymnasium.spaces in __init__"
+        for each in _SPACES
+        if not isinstance(getattr(env, each, None), gymnasium.Space)
+    ]
+    if fits := not faults:
+        dynamics.translate_for(env)
+    try:
+        faults.extend(_faults(dynamics, outermost, remarks if fits else None))
+    except EnvironmentCrash:
+        if not faults and outermost is not env.unwrapped:  # so might the user's own wrappers
+            with contextlib.suppress(EnvironmentCrash):
+                faults.extend(_faults(dynamics, env.unwrapped, None))
+        if not faults:
+            raise
+    if faults:
+        listing = ". Also, ".join(dict.fromkeys(faults))
+        raise UsageError(f"--env {name} does not follow Gymnasium's interface: {listing}")
+    return [*dict.fromkeys(remarks)]
+
+
+def _faults(dynamics: GymnasiumDynamics, env: Env, remarks: list[str] | None) -> Iterator[str]:
+    """Of one reset and one step. With `remarks`, the observations are checked too."""
+
+    def call(method: str, *given: Any, **named: Any) -> Any:
+        try:
+            return getattr(env, method)(*given, **named)
+        except (Exception, SystemExit) as error:
+            raise EnvironmentCrash(dynamics.config.env, f"{method}()", error) from error
+
+    def misfit(method: str, observation: Any) -> Iterator[str]:
+        if remarks is None:
+            return
+        if reason := _why_unfit(dynamics, observation):
+            yield (
+                f"{method}() returned the observation {reprlib.repr(observation)}, which does not "
+                f"fit its observation_space, {env.observation_space}: {reason}"
+            )
+        elif not remarks:
+            remarks.extend(_gymnasiums_remarks(observation, env.observation_space, method))
+
+    arguments: dict[str, Any] = {"seed": 0, "options": None}
+    try:
+        inspect.signature(env.reset).bind(**arguments)
+    except TypeError:
+        arguments = {}
+        yield "reset() must take a seed and options: def reset(self, *, seed=None, options=None)"
+    first = call("reset", **arguments)
+    if not _is_sequence(first, 2) or (
+        not isinstance(first[1], Mapping)
+        and remarks is not None
+        and not _why_unfit(dynamics, first)
+    ):
+        yield f"reset() returned {_described(first)}: return two values, as in `observation, {{}}`"
+    else:
+        yield from misfit("reset", first[0])
+
+    if not isinstance(space := getattr(env, "action_space", None), gymnasium.Space):
+        return
+    if remarks is None:
+        outcome = call("step", space.sample())
+    else:
+        middle = np.clip(0, *dynamics.translator.spaces.bounds)
+        outcome = call("step", dynamics.translator.unflatten(middle))
+    if _is_sequence(outcome, 4):
+        yield (
+            "step() returned four values, as in the old gym API: return five, `observation, "
+            "reward, terminated, truncated, info`"
+        )
+        outcome = *outcome[:3], False, None
+    if not _is_sequence(outcome, 5):
+        yield (
+            f"step() returned {_described(outcome)}: return `observation, reward, terminated, "
+            "truncated, info`"
+        )
+        return
+    observation, reward, terminated, truncated, _ = outcome
+    if not _is_one_number(reward):
+        yield (
+            f"step() returned the reward {reprlib.repr(reward)}: return one number, such as a "
+            "weighted sum of several"
+        )
+    if np.size(terminated) != 1 or np.size(truncated) != 1:
+        yield "step() must return one True or False for each of terminated and truncated"
+    elif not (terminated or truncated):
+        yield from misfit("step", observation)
+
+
+def _is_sequence(value: Any, length: int) -> bool:
+    return isinstance(value, tuple | list) and len(value) == length
+
+
+def _described(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"{len(value)} values"
+    return "nothing" if value is None else f"only one value, of type {type(value).__name__}"
+
+
+def _is_one_number(value: Any) -> bool:
+    with contextlib.suppress(ValueError, TypeError):
+        float(np.asarray(value).item())
+        return True
+    return False
+
+
+def _why_unfit(dynamics: GymnasiumDynamics, observation: Any) -> str | None:
+    if observation is None:
+        return "only an episode's last may be None"
+    try:
+        flat, inputs = dynamics.translator.flatten(observation), dynamics.translator.spaces.inputs
+        numbers = flat.astype(np.float64)
+    except MISFITS as error:
+        return str(error)
+    return None if numbers.size == inputs else f"it has {numbers.size} numbers, not {inputs}"
+
+
+def _gymnasiums_remarks(observation: Any, space: gymnasium.Space[Any], method: str) -> list[str]:
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        try:
+            check_obs(observation, space, method)
+        except (AssertionError, AttributeError, *MISFITS) as error:
+            warnings.warn(str(error), stacklevel=1)
+    colours = r"\x1b\[\d+m|WARN: "
+    return [re.sub(colours, "", str(each.message)).rstrip(".") for each in caught]
+
+
+class Behaviour(NamedTuple):
+    sample: Doubles  # observations under random actions, a row each
+    outliving: list[str]  # the attributes that carry over from one episode to the next
+    changing: set[str]  # the variables of modules and classes that it changes
+
+
+class Probe:
+    """Plays with random actions and fixed seeds, so that every run of a task sees the same."""
+
+    def __init__(self, dynamics: GymnasiumDynamics, scratch: Instance) -> None:
+        self._dynamics, self._scratch = dynamics, scratch
+        self._rows: list[Doubles] = []
+
+    def play(self, key: int, most_steps: int = _REPEATED_STEPS) -> int:
+        """Returns the steps taken. A fault ends them, and is left for training to report."""
+        dynamics, spaces = self._dynamics, self._dynamics.translator.spaces
+        random = np.random.default_rng(key)
+        try:
+            dynamics.reset(self._scratch, key)
+            for step in range(1, most_steps + 1):
+                dynamics.observe(self._scratch, row := np.empty(spaces.inputs))
+                self._rows += [row] if np.isfinite(row).all() else []
+                if spaces.gaussian:
+                    action = random.standard_normal(spaces.action_size).clip(*spaces.bounds)
+                else:
+                    action = random.integers(spaces.choices)
+                if dynamics.step(self._scratch, action.astype(np.float32))[1] != GOING:
+                    return step
+        except RunError:
+            return _MOST_STEPS
+        return most_steps
+
+    def behaviour(self, at_first: dict[str, str]) -> Behaviour:
+        """To call after `play(0)`. `at_first` holds the modules' fingerprints from before it."""
+        config, modules = self._dynamics.config, self._dynamics.modules
+        assert modules
+        before, shown = self._scratch.fingerprints(), [*self._rows]
+        lanes = config.num_envs if config.method.is_ppo else 1
+        left, key = min(max(config.batch_size // lanes, _FEWEST_STEPS), _MOST_STEPS), 1
+        left = left if config.normalize_observations else _FEWEST_STEPS
+        while left > 0:
+            left, key = left - self.play(key, left), key + 1
+        sample, self._rows = np.array(self._rows), []
+        self.play(0)
+
+        outliving = _differing(before, self._scratch.fingerprints())
+        outliving = [name for name in outliving if "." in name]
+        if not np.array_equal(shown, self._rows):
+            self._refuse_learning_wrapper(outliving)
+        return Behaviour(sample, outliving, {*_differing(at_first, modules.fingerprints())})
+
+    def _refuse_learning_wrapper(self, outliving: list[str]) -> None:
+        """The same episode looked different: is that down to an observation wrapper's memory?"""
+        *wrappers, bare = gym_wrappers.layers(self._scratch.env)
+        if any(name.startswith(f"{type(bare).__name__}.") for name in outliving):
+            return
+        for wrapper in (
+            each for each in wrappers if isinstance(each, gymnasium.ObservationWrapper)
+        ):
+            kind = type(wrapper).__name__
+            kept = [value for name, value in vars(wrapper).items() if f"{kind}.{name}" in outliving]
+            if kept and not any("random" in type(each).__module__ for each in kept):
+                gym_wrappers.refuse_moving_observations(self._dynamics.config, kind)
+
+
+def _differing(before: dict[str, str], after: dict[str, str]) -> list[str]:
+    return [name for name in before if before[name] != after.get(name)]

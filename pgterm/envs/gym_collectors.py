@@ -1,0 +1,168 @@
+"""Batches from an environment in Python, and what a checkpoint holds of its copies."""
+
+import contextlib
+import itertools
+
+import numpy as np
+
+from pgterm.envs.catalogue import STEP_CAP
+from pgterm.envs.episodes import EpisodeCollector, Request
+from pgterm.envs.fingerprints import fingerprint
+from pgterm.envs.gym_stepper import GymnasiumDynamics, Instance
+from pgterm.envs.gym_wrappers import time_limit_of
+from pgterm.envs.lanes import LaneCollector
+from pgterm.envs.players import Players
+from pgterm.errors import notice
+from pgterm.kernels import rollout
+from pgterm.kernels.jit import clock, interpreted
+from pgterm.kernels.tape import BAD_REWARD, CUT, GOING, TIME_LIMIT, Tape, section
+from pgterm.store.checkpoints import Arrays, require, require_like
+
+_SPARE_ROWS = 1000  # for a batch's last episode; the tape grows if that is too few
+
+
+class PythonEpisodes(EpisodeCollector):
+    """With `aside`, it plays in evaluation's own copy, so that training never notices."""
+
+    def __init__(self, players: Players, dynamics: GymnasiumDynamics, aside: bool) -> None:
+        super().__init__(players)
+        self._dynamics, self._aside = dynamics, aside
+        self._state = None if aside else dynamics.new_states(1)[0]
+
+    def _threads_for(self, requests: list[Request]) -> int:
+        return 1
+
+    def _play_all(self, requests: list[Request]) -> dict[Request, tuple[Tape, float]]:
+        (request,), started = requests, clock()
+        with self._dynamics.playing(self._aside):
+            state = self._state or self._dynamics.evaluation_state()
+            tape = _finished(self._play_whole(state, request), self._players, state)
+        return {request: (tape, clock() - started)}
+
+    def _play_whole(self, state: Instance, request: Request) -> Tape:
+        players, env = self._players, self._players.env
+        lane = rollout.new_lanes(1, env.time_limit, env.spaces.action_size)
+        lane.streams[0], row = request.stream, 0
+        tape = players.new_tape(request.steps + min(env.time_limit, _SPARE_ROWS))
+        while row < request.steps or lane.ages[0]:
+            row = rollout.play(
+                env.dynamics, state, players.actors[0], lane, 0, tape, row, len(tape.rewards)
+            )
+            if tape.endings[row - 1] == CUT:
+                tape.endings[row - 1], shorter, tape = GOING, tape, players.new_tape(2 * row)
+                for source, target in zip(shorter, tape, strict=True):
+                    target[:row] = source  # type: ignore[index]
+        return section(tape, 0, row)
+
+
+class PythonLanes(LaneCollector):
+    def __init__(
+        self, players: Players, count: int, seed: int, dynamics: GymnasiumDynamics
+    ) -> None:
+        super().__init__(players, count, seed)
+        self._dynamics = dynamics
+
+    def _play(self, steps: int) -> Tape:
+        players, tape = self._players, self._players.new_tape(steps)
+        actor, claimed = players.actors[0], np.zeros(1, np.int64)
+        with self._dynamics.playing():
+            play = interpreted(rollout.play_lanes)
+            play(self._dynamics, self._states, actor, self._lanes, tape, claimed)
+            return _finished(tape, players, self._states[0])
+
+    def _retrace(self) -> None:
+        with self._dynamics.playing():
+            interpreted(rollout.retrace)(self._dynamics, self._states, self._lanes)
+
+
+def _finished(tape: Tape, players: Players, state: Instance) -> Tape:
+    """The tape with the rewards to train on, and a word about episodes that ended unexpectedly."""
+    dynamics, limit = players.env.dynamics, players.env.time_limit
+    assert isinstance(dynamics, GymnasiumDynamics)
+    if len(dynamics.wrapped_rewards) == len(tape.rewards):  # fewer after a fault
+        tape.rewards[:] = dynamics.wrapped_rewards
+        for row in np.flatnonzero(~np.isfinite(tape.rewards))[:1]:
+            tape.endings[row + tape.endings[row:].nonzero()[0][0]] = BAD_REWARD
+
+    config, lengths = dynamics.config, tape.lengths[tape.endings == TIME_LIMIT]
+    if dynamics.length_told or not len(lengths):
+        return tape
+    if lengths.max() == limit and not time_limit_of(state.env):
+        dynamics.length_told = True
+        notice(
+            "%s has no time limit, and an episode was cut at %s steps%s.",
+            config.env,
+            f"{limit:,}",
+            "; --ep-len sets a limit" if limit == STEP_CAP else "",
+        )
+    elif config.ep_len and lengths.min() < limit:
+        dynamics.length_told = True
+        notice(
+            "%s truncated an episode itself after %d steps, short of --ep-len %d.",
+            config.env,
+            lengths.min(),
+            limit,
+        )
+    return tape
+
+
+class Copies:
+    """Tells whether a checkpoint brings back every copy of a user's environment.
+
+    An environment cannot be saved. So a checkpoint holds each copy's latest episode, as a key and
+    actions, and a fingerprint of where that left it. If the same episode leaves a new copy with
+    another fingerprint, the environment has state that outlives `reset`.
+    """
+
+    def __init__(self, dynamics: GymnasiumDynamics) -> None:
+        assert dynamics.modules
+        self._dynamics, self._modules = dynamics, dynamics.modules
+        self._action_size = dynamics.translator.spaces.action_size
+
+    def _all(self) -> list[Instance]:
+        return self._dynamics.training + self._dynamics.evaluating
+
+    def _fingerprints(self, instances: list[Instance]) -> list[int]:
+        """The last is of the modules' variables."""
+        parts = [each.fingerprints() if each.key >= 0 else {} for each in instances]
+        return [
+            int(fingerprint(sorted(part.items())), 16)
+            for part in (*parts, self._modules.fingerprints())
+        ]
+
+    def state(self) -> Arrays:
+        copies = self._all()
+        actions = b"".join(itertools.chain.from_iterable(each.actions for each in copies))
+        return {
+            "copy_keys": np.array([each.key for each in copies], np.int64),
+            "copy_steps": np.array([len(each.actions) for each in copies], np.int64),
+            "copy_actions": np.frombuffer(actions, np.float32).reshape(-1, self._action_size),
+            "copy_fingerprints": np.array(self._fingerprints(copies), np.uint64),
+        }
+
+    def restore(self, saved: Arrays) -> bool:
+        """Replay the saved episodes. Returns whether everything is then as it was."""
+        dynamics, model = self._dynamics, self.state()
+        require_like(saved, model, any_length=tuple(model))
+        keys, steps, actions, expected = (saved[name] for name in model)
+        evaluating = len(keys) - len(dynamics.training)
+        require(evaluating in (0, 1) and len(keys) == len(steps) == len(expected) - 1, "copy_keys")
+        require(steps.min() >= 0 and steps.sum() == len(actions), "copy_steps")
+
+        episodes = [*zip(keys.tolist(), np.split(actions, steps.cumsum()[:-1]), strict=True)]
+        in_place = model["copy_fingerprints"][-1] == expected[-1]  # as in the run's own process
+        with dynamics.playing(aside=in_place):
+            for copy, episode in zip(dynamics.training, episodes, strict=False):
+                self._replay(copy, *episode)
+        with dynamics.playing(aside=True) if evaluating else contextlib.nullcontext():
+            for episode in episodes[len(dynamics.training) :]:
+                self._replay(dynamics.evaluation_state(), *episode)
+        return self._fingerprints(self._all()[: len(keys)]) == [*map(int, expected)]
+
+    def _replay(self, copy: Instance, key: int, actions: np.ndarray) -> None:
+        if key < 0:
+            return
+        self._dynamics.reset(copy, key)
+        for action in actions:
+            if self._dynamics.step(copy, action)[1] != GOING:
+                return

@@ -1,0 +1,204 @@
+"""What a user's task was when it was loaded: its code, data, arguments and wrappers."""
+
+import ast
+import contextlib
+import dataclasses
+import os
+import sys
+import traceback
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from gymnasium.envs.registration import EnvSpec
+
+from pgterm.envs import source
+from pgterm.envs.fingerprints import fingerprint
+from pgterm.envs.gym_wrappers import Env, wrapper_names
+from pgterm.envs.source import DIGITS
+from pgterm.envs.user_code import UserCode, nested_code
+from pgterm.store.records import Task
+
+_MOST_LISTED = 200
+_LONGEST_SHOWN = 60
+
+
+@dataclasses.dataclass
+class Loaded:
+    """What was imported and opened while something was being loaded."""
+
+    modules: set[str] = dataclasses.field(default_factory=set)
+    read: dict[str, str] = dataclasses.field(default_factory=dict)  # digests, by absolute path
+    written: set[str] = dataclasses.field(default_factory=set)
+
+
+# Both last as long as the process, as Python imports a module once and it may cache its data.
+loaded_by: defaultdict[str, Loaded] = defaultdict(Loaded)
+_module_digests: dict[str, tuple[object, str | None]] = {}
+
+_opened: list[tuple[str, bool]] | None = None
+_hooked = False
+
+
+def _note_opening(event: str, arguments: tuple[Any, ...]) -> None:
+    if event != "open" or _opened is None or isinstance(arguments[0], int):
+        return
+    for frame, _ in traceback.walk_stack(sys._getframe(1)):
+        file, module = frame.f_code.co_filename, frame.f_globals.get("__name__", "")
+        if module.startswith(("importlib._", "numba", "pgterm.kernels")):
+            return  # a library is reading its own settings, or its cache
+        if not (file.startswith("<frozen") or source.is_installed(file)):
+            break
+    writing = arguments[2] & (os.O_WRONLY | os.O_RDWR)
+    _opened.append((os.path.abspath(os.fsdecode(arguments[0])), bool(writing)))  # noqa: PTH100
+
+
+@contextlib.contextmanager
+def watching(what: str) -> Iterator[None]:
+    """Note under `loaded_by[what]` the modules and files that the block loads."""
+    global _opened, _hooked
+    if not _hooked:
+        sys.addaudithook(_note_opening)
+        _hooked = True
+    before, opened = {*sys.modules}, list[tuple[str, bool]]()
+    _opened = opened
+    try:
+        yield
+    finally:
+        _opened = None
+    loaded = loaded_by[what]
+    loaded.modules |= {name for name in {*sys.modules} - before if source.users_file(name)}
+    loaded.written |= {path for path, writing in opened if writing}
+    loaded.read |= _digests({path for path, _ in opened} - loaded.written)
+
+
+def _digests(paths: Iterable[str]) -> dict[str, str]:
+    """Only of data: not of code, a library's files, or the system's, which have no size."""
+    return {
+        path: source.file_digest(Path(path))
+        for path in paths
+        if os.path.isfile(path)  # noqa: PTH113
+        and Path(path).stat().st_size
+        and os.access(path, os.R_OK)
+        and not (path.endswith((".py", ".pyc")) or source.is_installed(path))
+    }
+
+
+def files_named(arguments: dict[str, Any]) -> dict[str, str]:
+    """Digests of the files that these arguments name. C code opens files unseen."""
+    values = [each for value in arguments.values() for each in _as_list(value)]
+    names = [os.path.expanduser(each) for each in values if isinstance(each, str | Path)]  # noqa: PTH111
+    return _digests(map(os.path.abspath, names))
+
+
+def _as_list(value: Any) -> list[Any]:
+    return [*value] if isinstance(value, list | tuple) else [value]
+
+
+def describe(
+    spec: EnvSpec,
+    given: dict[str, Any],
+    roots: set[str],
+    loads: list[Loaded],
+    code: UserCode,
+    changing: set[str],
+    env: Env,
+) -> Task:
+    """`roots` are the modules that the task names, and `changing` labels its module state."""
+    own = source.users_modules(
+        [*roots, *code.modules, *(m for each in loads for m in each.modules)]
+    )
+    installed = {name.partition(".")[0] for name in roots - own.keys()}
+    modules = {name: _digest_as_loaded(name) for name in [*own, *installed - {*own, "gymnasium"}]}
+    modules["(not in a file)"] = _departures(code, own, changing)
+
+    read = {path: digest for each in loads for path, digest in each.read.items()}
+    read = files_named(spec.kwargs | given) | read
+    outputs = {path for each in loads for path in each.written}
+    arguments = {name: value for name, value in spec.kwargs.items() if name not in given}
+    arguments |= {each.name: each.kwargs for each in spec.additional_wrappers}
+    arguments |= {"entry_point": spec.entry_point, "max_episode_steps": spec.max_episode_steps}
+    arguments["spaces"] = [repr(env.observation_space), repr(env.action_space)]
+    return Task(
+        _abridged({name: digest for name, digest in modules.items() if digest}),
+        _abridged({_short_name(path): read[path] for path in read.keys() - outputs}),
+        _abridged({name: _in_brief(value) for name, value in arguments.items()}),
+        wrapper_names(env),
+    )
+
+
+def _digest_as_loaded(module: str) -> str | None:
+    """An edit counts only once the module is loaded again, which gives it a new spec."""
+    spec = getattr(sys.modules.get(module), "__spec__", None)
+    if not spec or _module_digests.get(module, (None,))[0] is not spec:
+        _module_digests[module] = (
+            spec,
+            None if module == "__main__" else source.module_digest(module),
+        )
+    return _module_digests[module][1]
+
+
+def _departures(code: UserCode, files: dict[str, Path], changing: set[str]) -> str | None:
+    """A digest of the functions and constants that no file holds as they are in memory.
+
+    Those are a script's or a notebook's, and any that were set or edited after their import.
+    """
+    trees = {
+        name: source.parsed(file)
+        for name, file in files.items()
+        if name in code.modules and source.file_digest(file) == _digest_as_loaded(name)
+    }
+    compiled = {
+        fingerprint(each)
+        for tree in trees.values()
+        for each in nested_code(compile(tree, "", "exec", dont_inherit=True))
+    }
+    edited = files.keys() - trees.keys()  # their digests are from before the edit
+    found: list[Any] = sorted(
+        (function.__qualname__, digest, repr(function.__defaults__).partition(" at 0x")[0])
+        for function in code.functions
+        if function.__module__ not in edited
+        and (digest := fingerprint(function.__code__)) not in compiled
+    )
+    literals = {f"{name}.{key}": v for name, tree in trees.items() for key, v in _literals(tree)}
+    for label in sorted(code.variables.keys() - changing - code.assigned):
+        variable = code.variables[label]
+        if variable.module not in files or (
+            label in literals and fingerprint(variable.get()) != fingerprint(literals[label])
+        ):
+            found.append((label, variable.get()))
+    return fingerprint(found)[:DIGITS] if found else None
+
+
+def _literals(tree: ast.Module) -> Iterator[tuple[str, Any]]:
+    """The module's constants: names that it assigns once, to a number or a text."""
+    stores = [n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and type(n.ctx) is ast.Store]
+    for node in tree.body:
+        match node:
+            case ast.Assign([ast.Name(name)], ast.Constant(value)) if stores.count(name) == 1:
+                yield name, value
+
+
+def _short_name(path: str) -> str:
+    """Sessions are shared, so they name no folder above the current one."""
+    file = Path(path)
+    inside = file.is_relative_to(Path.cwd())
+    name = file.relative_to(Path.cwd()).as_posix() if inside else f".../{'/'.join(file.parts[-2:])}"
+    return name.encode(errors="replace").decode()
+
+
+def _in_brief(value: Any) -> str:
+    if isinstance(value, str | Path) and (named := files_named({"": value})):
+        return f"file {named.popitem()[1]}"
+    if isinstance(value, int | float | str | None) and len(repr(value)) <= _LONGEST_SHOWN:
+        return repr(value)
+    return f"{getattr(value, '__name__', type(value).__name__)} {fingerprint(value)[:DIGITS]}"
+
+
+def _abridged(digests: dict[str, str]) -> dict[str, str]:
+    """In order, and short enough for the header's line."""
+    items = sorted(digests.items())
+    rest = items[_MOST_LISTED:]
+    more = {f"({len(rest)} more)": fingerprint(rest)[:DIGITS]} if rest else {}
+    return dict(items[:_MOST_LISTED]) | more

@@ -1,0 +1,84 @@
+"""Testing a policy on fresh episodes, when its evaluation says that it has reached a level."""
+
+from msgspec.structs import replace
+
+from pgterm.config import RunConfig
+from pgterm.kernels.rng import Purpose, stream, substream
+from pgterm.learn.trainer import Trainer
+from pgterm.stats.claims import FEWEST_EPISODES, Returns
+from pgterm.store.log import SessionLog
+from pgterm.store.records import Iteration
+
+_SOLVED_SHARE = 0.02  # a test of the solved line waits while such tests exceed this share of steps
+# A test that is still undecided gives up after both this many episodes and this many batches.
+_PATIENT_EPISODES, _PATIENT_BATCHES = 200, 50
+
+
+def tested(record: Iteration) -> Returns:
+    return Returns(record.test_episodes, record.test_return or 0.0, record.test_return_std or 0.0)
+
+
+def reached_target(config: RunConfig, last: Iteration | None) -> bool:
+    return bool(config.target is not None and last and tested(last).confirm(config.target))
+
+
+def stopped_at_target(log: SessionLog) -> bool:
+    """Release 0.2.0 stopped on an evaluation alone, so a run that ended early counts too."""
+    config, last = log.header.config, log.iterations[-1] if log.iterations else None
+    short = last and config.position(log.length, last.env_steps) < config.length
+    return reached_target(config, last) or bool(short and log.end and log.end.status == "finished")
+
+
+def longest_round(config: RunConfig) -> int:
+    """The most steps to play at once: what the run is known to have memory for, or a few."""
+    return max(config.batch_size, config.eval_batch_size, 4096)
+
+
+class Tester:
+    """Tests for the run's --target, and for the solved line until that is confirmed."""
+
+    def __init__(self, config: RunConfig, solved: float | None) -> None:
+        self._config, self._unsolved = config, solved
+        self._steps = 0
+
+    def note(self, record: Iteration) -> None:
+        if record.test_episodes:
+            self._steps += record.test_steps
+            if self._unsolved is not None and tested(record).confirm(self._unsolved):
+                self._unsolved = None
+
+    def with_test(self, record: Iteration, trainer: Trainer) -> Iteration:
+        """The record of the trainer's latest iteration, with any test that it calls for."""
+        config, score = self._config, record.eval_return
+        affordable = self._steps <= _SOLVED_SHARE * (record.env_steps + record.eval_steps)
+        sought = config.target, self._unsolved if affordable else None
+        levels = [x for x in sought if x is not None and score is not None and score >= x]
+        if not levels:
+            return record
+
+        key = stream(config.seed, Purpose.TESTING, record.iteration)
+        found, steps = Returns(), 0
+        for level in sorted(levels):
+            while not self._is_decided(found, steps, level):
+                # Each round is about as long as all before it, so a poor policy costs little.
+                wanted = max(min(found.episodes, FEWEST_EPISODES - found.episodes), 0)
+                length = steps / found.episodes if steps else record.eval_length or 1
+                wanted_steps = round((wanted if wanted else max(found.episodes // 2, 2)) * length)
+                batch = trainer.play(
+                    substream(key, steps), min(wanted_steps, longest_round(config))
+                )
+                found = found.joined(Returns.of(batch.returns))
+                steps += len(batch.tape.rewards)
+        return replace(
+            record,
+            wall_s=trainer.wall_s,
+            test_return=found.mean,
+            test_return_std=found.std,
+            test_episodes=found.episodes,
+            test_steps=steps,
+        )
+
+    def _is_decided(self, found: Returns, steps: int, level: float) -> bool:
+        patient = _PATIENT_BATCHES * self._config.batch_size
+        hopeless = found.mean < level or (found.episodes >= _PATIENT_EPISODES and steps >= patient)
+        return bool(found.episodes) and (hopeless or found.confirm(level))

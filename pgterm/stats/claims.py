@@ -1,0 +1,63 @@
+"""When some episodes are enough to say that a policy's mean return has reached a level."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pgterm.stats.seeds import Numbers
+
+# With fewer, a policy that fails one episode in ten would too often show no failure.
+FEWEST_EPISODES = 50
+STANDARD_ERRORS = 2.5  # more than the usual 2, as a run makes many attempts
+
+
+class Returns(NamedTuple):
+    """Some episodes' returns, in summary."""
+
+    episodes: int = 0
+    mean: float = 0.0
+    std: float = 0.0
+    highest: float = -math.inf
+
+    @classmethod
+    def of(cls, returns: Numbers) -> "Returns":
+        mean = float(returns[0] + (returns - returns[0]).mean())  # exact if they are all equal
+        return cls(len(returns), mean, float((returns - mean).std()), float(returns.max()))
+
+    def joined(self, other: "Returns") -> "Returns":
+        if not (self.episodes and other.episodes):
+            return self if self.episodes else other
+        episodes = self.episodes + other.episodes
+        share, gap = other.episodes / episodes, other.mean - self.mean
+        within = (1 - share) * self.std * self.std + share * other.std * other.std
+        std = math.sqrt(within + share * (1 - share) * gap * gap)
+        return Returns(episodes, self.mean + share * gap, std, max(self.highest, other.highest))
+
+    def confirm(self, level: float) -> bool:
+        return bool(self.episodes >= FEWEST_EPISODES and confirmed(*self[:3], level))
+
+
+def confirmed(episodes: Any, mean: Any, std: Any, level: float) -> Any:
+    """Whether a policy with these figures is surely worth `level`. They may be arrays."""
+    error = std / np.sqrt(np.maximum(episodes - 1, 1))
+    return (episodes >= FEWEST_EPISODES) & (mean - STANDARD_ERRORS * error >= level)
+
+
+def confirmed_lately(groups: list[tuple[Numbers, Numbers, Numbers]], level: float) -> Any:
+    """For each iteration, whether the latest `FEWEST_EPISODES` or so confirm `level`.
+
+    They come from several policies in a row, so one of those was at least that good. Each group
+    has the count, mean and standard deviation of some episodes in every iteration.
+    """
+    totals = np.zeros((3, len(groups[0][0]) + 1))
+    for count, mean, std in groups:
+        # Sums about the level are exact for returns that equal it, as at a task's maximum.
+        moments = np.nan_to_num(
+            [count, count * (mean - level), count * (std**2 + (mean - level) ** 2)]
+        )
+        totals[:, 1:] += moments.cumsum(axis=1)
+    starts = (totals[0].searchsorted(totals[0, 1:] - FEWEST_EPISODES, "right") - 1).clip(min=0)
+    count, excess, squares = totals[:, 1:] - totals[:, starts]
+    mean = excess / count.clip(min=1)
+    return confirmed(count, mean, np.sqrt((squares / count.clip(min=1) - mean**2).clip(min=0)), 0)

@@ -1,0 +1,101 @@
+"""Whether --target and the best policy are what they claim to be, and what they cost."""
+
+import argparse
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+from measuring import compare, pgterm, run
+from speed import EXERCISE, OUR_SOLVE
+
+# The same command, trusting one evaluation and keeping no best policy.
+WITHOUT = """
+import sys
+from pgterm.cli.main import main
+from pgterm.learn import best, run, testing
+testing.Tester.with_test = lambda _, record, trainer: record
+best.Shortlist.note = lambda *_: None
+run.reached_target = lambda config, last: last and last.eval_return >= (config.target or 1e30)
+main([*sys.argv[1:], "--json"])
+"""
+# Both sides of this ratio come from one run, so the machine's drift cancels.
+TIMED = """
+import json, os, sys
+from pgterm.cli.main import main
+from pgterm.kernels.jit import clock
+from pgterm.learn import run, testing
+spent, results = [], os.fdopen(os.dup(1), "w")
+def timed(owner, name):
+    function = getattr(owner, name)
+    def call(*arguments):
+        started, result = clock(), function(*arguments)
+        spent.append((name, clock() - started))
+        return result
+    setattr(owner, name, call)
+for name in ("_count", "_ending", "_save"):
+    timed(run.Run, name)
+timed(testing.Tester, "with_test")
+main([*sys.argv[1:], "--json"])
+after = sum(seconds for _, seconds in spent[-2:])  # the last save and the ranking
+added = sum(seconds for _, seconds in spent[1:])
+print(json.dumps({"added_s": added, "after_s": after}), file=results, flush=True)
+"""
+
+
+def score(session, at=""):
+    """Over 200 fresh episodes in Gymnasium's own CartPole."""
+    return pgterm(f"play {session} --episodes 200 {at}").records[-1]["mean_return"]
+
+
+def targets(_):
+    """The first twenty seeds that stop."""
+    scores, seed = [], 0
+    with tempfile.TemporaryDirectory() as folder:
+        while len(scores) < 20:
+            session = Path(folder, str(seed := seed + 1))
+            if pgterm(f"train --target 475 --seed {seed} --out {session}").last["iteration"] < 199:
+                scores.append(score(session))
+    good = sum(each >= 465 for each in scores)
+    print(f"{good} of 20 runs that stopped score at least 465; the least, {min(scores):.1f}")
+    print(f"that took {seed} seeds")
+
+
+def best(_):
+    with tempfile.TemporaryDirectory() as folder:
+        pairs = []
+        for seed in range(1, 11):
+            pgterm(f"train --seed {seed} --out {folder}/{seed}")
+            pairs.append([score(f"{folder}/{seed}", at) for at in ("--at best", "")])
+    print("best and last:", ", ".join(f"{best:.0f} and {last:.0f}" for best, last in pairs))
+    print("their means:", *(f"{statistics.mean(each):.0f}" for each in zip(*pairs, strict=True)))
+
+
+def cost(turns):
+    shares = []
+    for seed in range(1, turns + 1):
+        ran = run([sys.executable, "-c", TIMED, *f"train {EXERCISE} --seed {seed}".split()])
+        added, whole = ran.records[-1]["added_s"], ran.last["wall_s"] + ran.records[-1]["after_s"]
+        shares.append(added / (whole - added))
+    span = f"{min(shares):.1%} to {max(shares):.1%}"
+    print(f"added to the exercise's training time: {statistics.median(shares):.1%} ({span})")
+    for name, line in (("exercise", f"train {EXERCISE}"), ("solving", OUR_SOLVE)):
+        compare(
+            f"{name}, seconds from launch to exit, against trusting one evaluation",
+            turns,
+            lambda seed, line=line: pgterm(f"{line} --seed {seed}").seconds,
+            lambda seed, line=line: (
+                run([sys.executable, "-c", WITHOUT, *f"{line} --seed {seed}".split()]).seconds
+            ),
+        )
+
+
+CHECKS = {check.__name__: check for check in (targets, best, cost)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checks", nargs="*", help=f"any of {', '.join(CHECKS)} (default: all)")
+    parser.add_argument("--turns", type=int, default=20)
+    arguments = parser.parse_args()
+    for name in arguments.checks or CHECKS:
+        CHECKS[name](arguments.turns)
