@@ -66,6 +66,7 @@ class Environment:
     new_states: Callable[[int], Any]  # that many independent copies, indexable by lane
     step_seconds: float = 0.0  # roughly, to judge whether threads would pay
     close: Callable[[], None] = lambda: None
+    start_afresh: Callable[[], None] = lambda: None  # undoes what playing in it has changed
     task: Task | None = None  # of a user's own environment
     # What its first look saw, less `origin`. The stepper takes that off every observation, as
     # float32 would lose small changes in a large number.

@@ -1,6 +1,8 @@
 """A digest of any Python value, which is equal for equal contents in any process."""
 
+import contextlib
 import hashlib
+import marshal
 import types
 import warnings
 from collections import deque
@@ -9,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+_FEW = 100
+_MOST_ARRAY_BYTES = 2**25  # an array of twice this is only sampled; it may be a file in memory
 _ATOMS = (type(None), int, float, complex, str, bytes, range)
 # These differ from one copy of an environment to the next, and no episode depends on that.
 _IGNORED = {"Space", "EnvSpec", "MjData", "RecordEpisodeStatistics", "module"}
@@ -24,15 +28,26 @@ def fingerprint(value: Any, skipping: Iterable[Any] = ()) -> str:
             digest.update(type(value).__name__.encode())
             if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
                 digest.update(f"{value.dtype}{value.shape}".encode())
-                digest.update(value.tobytes())
+                step = max(value.nbytes // _MOST_ARRAY_BYTES, 1) ** 2
+                digest.update((value.flat[::step] if step > 1 else value).tobytes())
             elif isinstance(value, _ATOMS):
                 digest.update(repr(value).encode())
+            elif packed := _packed(value):
+                digest.update(packed)
             elif isinstance(value, tuple) or id(value) not in seen:
                 seen[id(value)] = value
                 parts = [*_parts(value)]
                 digest.update(b"%d" % len(parts))
                 waiting += parts
     return digest.hexdigest()[:16]
+
+
+def _packed(value: Any) -> bytes | None:
+    """A long table of plain data, at C's speed. Version 2 does not depend on what is shared."""
+    if type(value) in (list, tuple, dict) and len(value) > _FEW:
+        with contextlib.suppress(ValueError):
+            return marshal.dumps(value, 2)
+    return None
 
 
 def _parts(value: Any) -> Iterable[Any]:

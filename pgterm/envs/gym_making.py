@@ -138,12 +138,12 @@ def _never_entered(error: BaseException) -> bool:
 
 
 def _not_registered(module: str, name: str) -> str:
-    theirs = [
-        spec.id
+    homes = {
+        spec.id: str(getattr(spec.entry_point, "__module__", spec.entry_point)).partition(":")[0]
         for spec in gymnasium.registry.values()
-        if not str(getattr(spec.entry_point, "__module__", spec.entry_point)).startswith(
-            "gymnasium."
-        )
+    }
+    theirs = [id for id, home in homes.items() if home == module] or [
+        id for id, home in homes.items() if not home.startswith("gymnasium.")
     ]
     return f"{getattr(sys.modules[module], '__file__', module)} does not register {name}; " + (
         f"there are {', '.join(theirs)}" if theirs else "call gymnasium.register there"

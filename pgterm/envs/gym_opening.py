@@ -71,6 +71,7 @@ def _described(
         dynamics,
         dynamics.new_states,
         close=dynamics.close,
+        start_afresh=dynamics.start_afresh,
     )
 
 

@@ -4,6 +4,7 @@ import ast
 import contextlib
 import dataclasses
 import os
+import re
 import sys
 import traceback
 from collections import defaultdict
@@ -21,7 +22,7 @@ from pgterm.envs.user_code import UserCode, nested_code
 from pgterm.store.records import Task
 
 _MOST_LISTED = 200
-_LONGEST_SHOWN = 60
+_READING_CALL = re.compile("load|read|open|fromfile|fromtxt")
 
 
 @dataclasses.dataclass
@@ -92,6 +93,23 @@ def files_named(arguments: dict[str, Any]) -> dict[str, str]:
     return _digests(map(os.path.abspath, names))
 
 
+def _read_on_import(module: str, file: Path) -> dict[str, str]:
+    """For a module that was imported unwatched: the files that its top level names to read."""
+    variables, names = getattr(sys.modules.get(module), "__dict__", {}), list[Any]()
+    definitions = ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.If
+    for statement in (
+        each for each in source.parsed(file).body if not isinstance(each, definitions)
+    ):
+        for call in (each for each in ast.walk(statement) if isinstance(each, ast.Call)):
+            if _READING_CALL.search(ast.unparse(call.func)):
+                parts = [*ast.walk(call)]
+                values = [each.value for each in parts if isinstance(each, ast.Constant)]
+                writes = {"w", "a", "wb", "ab"}.intersection(values)
+                values += [variables.get(each.id) for each in parts if isinstance(each, ast.Name)]
+                names += [] if writes else [each for each in values if isinstance(each, str | Path)]
+    return files_named({"": names + [file.parent / each for each in names]})
+
+
 def _as_list(value: Any) -> list[Any]:
     return [*value] if isinstance(value, list | tuple) else [value]
 
@@ -114,6 +132,9 @@ def describe(
     modules["(not in a file)"] = _departures(code, own, changing)
 
     read = {path: digest for each in loads for path, digest in each.read.items()}
+    watched = {name for each in loaded_by.values() for name in each.modules}
+    for name in own.keys() - watched:
+        read = _read_on_import(name, own[name]) | read
     read = files_named(spec.kwargs | given) | read
     outputs = {path for each in loads for path in each.written}
     arguments = {name: value for name, value in spec.kwargs.items() if name not in given}
@@ -156,7 +177,7 @@ def _departures(code: UserCode, files: dict[str, Path], changing: set[str]) -> s
     }
     edited = files.keys() - trees.keys()  # their digests are from before the edit
     found: list[Any] = sorted(
-        (function.__qualname__, digest, repr(function.__defaults__).partition(" at 0x")[0])
+        (function.__qualname__, digest)
         for function in code.functions
         if function.__module__ not in edited
         and (digest := fingerprint(function.__code__)) not in compiled
@@ -189,9 +210,10 @@ def _short_name(path: str) -> str:
 
 
 def _in_brief(value: Any) -> str:
+    """Only a number is shown. Text may be a password or a path, so it is digested like the rest."""
     if isinstance(value, str | Path) and (named := files_named({"": value})):
         return f"file {named.popitem()[1]}"
-    if isinstance(value, int | float | str | None) and len(repr(value)) <= _LONGEST_SHOWN:
+    if isinstance(value, bool | float | None) or (isinstance(value, int) and abs(value) < 10**9):
         return repr(value)
     return f"{getattr(value, '__name__', type(value).__name__)} {fingerprint(value)[:DIGITS]}"
 

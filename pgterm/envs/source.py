@@ -14,6 +14,7 @@ from pathlib import Path
 from pgterm.store.records import Header
 
 DIGITS = 6
+_MOST_BYTES_READ = 2**28
 
 
 @functools.cache
@@ -84,8 +85,16 @@ def _imported_by(module: str, file: Path) -> Iterator[str]:
 
 
 def file_digest(file: Path) -> str:
+    """Of a very large file, only of its size and of evenly spaced parts."""
+    size = file.stat().st_size
     with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()[:DIGITS]
+        if size <= _MOST_BYTES_READ:
+            return hashlib.file_digest(stream, "sha256").hexdigest()[:DIGITS]
+        digest = hashlib.sha256(b"%d" % size)
+        for place in range(0, size, size // 1024):
+            stream.seek(place)
+            digest.update(stream.read(2**16))
+    return digest.hexdigest()[:DIGITS]
 
 
 def package_digest(module: str) -> str | None:

@@ -4,19 +4,23 @@ import dis
 import functools
 import sys
 import types
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from pgterm.envs.source import users_file
 
 UNSET = object()
+_MOST_ITEMS_FOLLOWED = 100  # a longer table holds data, not classes or functions
+
+
+Owner = dict[str, Any] | type | types.CellType
 
 
 class Variable(NamedTuple):
-    """A module's or a class's, so all copies of the environment share it."""
+    """A module's, a class's or a closure's, so all copies of the environment share it."""
 
     module: str
-    owner: dict[str, Any] | type
+    owner: Owner
     name: str
 
     @property
@@ -24,21 +28,22 @@ class Variable(NamedTuple):
         return f"{self.owner.__name__ if isinstance(self.owner, type) else self.module}.{self.name}"
 
     def get(self) -> Any:
-        return _names_in(self.owner).get(self.name, UNSET)
+        if isinstance(self.owner, types.CellType):
+            return _attribute(self.owner, "cell_contents")
+        names = vars(self.owner) if isinstance(self.owner, type) else self.owner
+        return names.get(self.name, UNSET)
 
     def set(self, value: Any) -> None:
         if value is self.get():
             return
-        if isinstance(self.owner, type):
+        if isinstance(self.owner, types.CellType):
+            self.owner.cell_contents = value
+        elif isinstance(self.owner, type):
             setattr(self.owner, self.name, value)
         elif value is UNSET:
             del self.owner[self.name]
         else:
             self.owner[self.name] = value
-
-
-def _names_in(owner: dict[str, Any] | type) -> Mapping[str, Any]:
-    return vars(owner) if isinstance(owner, type) else owner
 
 
 def is_users(module: str | None) -> bool:
@@ -82,10 +87,12 @@ class UserCode:
             generated = value.__code__.co_filename == "<string>" and module != "__main__"
             if is_users(module) and not generated:  # as by dataclass or NamedTuple
                 self._follow_function(value)
+        elif isinstance(value, dict | list | tuple) and len(value) <= _MOST_ITEMS_FOLLOWED:
+            self._waiting += value.values() if isinstance(value, dict) else value
         elif isinstance(value, functools.partial):
             self._waiting += value.func, *value.args, *value.keywords.values()
         else:
-            held = ("__func__", "__wrapped__", "fget", "cell_contents")
+            held = ("__func__", "__wrapped__", "fget")
             self._waiting += type(value), *(_attribute(value, name) for name in held)
 
     def _follow_function(self, function: types.FunctionType) -> None:
@@ -101,9 +108,15 @@ class UserCode:
         self.functions.append(function)
         self.assigned |= {f"{module}.{name}" for name in stored}
         self._look_up(module, function.__globals__, stored + loaded)
-        self._waiting += function.__closure__ or ()
+        for name, cell in zip(
+            function.__code__.co_freevars, function.__closure__ or (), strict=True
+        ):
+            self._look_up(module, cell, [f"{function.__qualname__}.{name}"])
+        own = {f"{function.__qualname__}.defaults": (function.__defaults__, vars(function))}
+        if function.__defaults__ or vars(function):
+            self._look_up(module, own, [*own])
 
-    def _look_up(self, module: str, owner: dict[str, Any] | type, names: list[str]) -> None:
+    def _look_up(self, module: str, owner: Owner, names: list[str]) -> None:
         self.modules.add(module)
         for name in names:
             variable = Variable(module, owner, name)

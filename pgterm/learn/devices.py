@@ -58,6 +58,7 @@ def equip(
 
         learner = on_gpu = CudaLearner(config, env.spaces, team)
     learner = learner or CpuLearner(config, env.spaces, team)
+    env.start_afresh()
     players = Players(env, learner.policy, config, team)
     if env.stepper == "gymnasium":
         return _in_python(learner, players, lanes)
@@ -74,7 +75,6 @@ def _in_python(learner: Learner, players: Players, lanes: tuple[int, int] | None
 
     dynamics = players.env.dynamics
     assert isinstance(dynamics, GymnasiumDynamics)
-    dynamics.start_afresh()
     evaluation = PythonEpisodes(players, dynamics, aside=True)
     return Equipment(
         learner,

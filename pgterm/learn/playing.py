@@ -7,6 +7,7 @@ import numpy as np
 
 from pgterm.envs.environment import Environment
 from pgterm.envs.gym_opening import open_gymnasium
+from pgterm.envs.gym_stepper import GymnasiumDynamics
 from pgterm.envs.players import FAULTS
 from pgterm.envs.scenery import scenery_of
 from pgterm.errors import RunError
@@ -27,13 +28,15 @@ def answer(request: PlayRequest) -> Iterator[Progress | PlayRecord]:
     log = SessionLog(request.session)
     config = permitted_config(log, request.env)
     env = open_gymnasium(config, log.header, training=False)
+    assert isinstance(env.dynamics, GymnasiumDynamics)
     try:
         networks = yield from networks_at(log, request.env, env.spaces, request.at)
         player = _Player(env, networks, request, config.action_noise_std)
         yield player.introduction()
         played = []
         for index in range(request.first_episode, request.first_episode + request.episodes):
-            played.append((yield from player.play(index)))
+            with env.dynamics.playing(aside=True):
+                played.append((yield from player.play(index)))
             yield played[-1]
         yield _evaluation(played, request.greedy)
     finally:

@@ -38,7 +38,7 @@ class ResumedRun(Run):
     ) -> None:
         super().__init__(header, env, writer, team)
         self._log, self._edited = log, _source_now(header, env)
-        self._reopened = False
+        self._complete, self._reopened = self._was_complete(), False
 
     def _restored(self, saved: Arrays | None, exactly: bool = False) -> Trainer:
         trainer = Trainer(self.config, self._env, self._team)
@@ -50,7 +50,7 @@ class ResumedRun(Run):
         """The log may be ahead of its checkpoints. Nothing is changed until that is made up."""
         log = self._log
         self._start_counting(log.iterations)
-        if self._was_complete():
+        if self._complete:
             notice(_COMPLETE)
             yield self.header
             return None
@@ -84,10 +84,12 @@ class ResumedRun(Run):
         """Whether there is nothing to train, and nothing to mend."""
         log = self._log
         finished = log.end and log.end.status == "finished" and self.config == log.header.config
-        return bool(finished) and log.length in saved_in(log.folder)
+        with contextlib.suppress(DamagedCheckpoint):
+            return bool(finished and vouched_for(log, log.length))
+        return False
 
     def _ending(self, trainer: Trainer | None) -> End:
-        return self._log.end if self._log.end and self._was_complete() else super()._ending(trainer)
+        return self._log.end if self._log.end and self._complete else super()._ending(trainer)
 
     def _save(self, resting: Trainer | None = None) -> None:
         if self._reopened:

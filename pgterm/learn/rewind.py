@@ -84,6 +84,7 @@ class Rewinder:
 
     def close(self) -> None:
         self.team.close()
+        self.env.start_afresh()
         self.env.close()
 
     def go_to(self, update: int) -> Generator[Progress, None, Standing]:

@@ -33,7 +33,7 @@ from pgterm.store.records import End, EnvironmentFacts, Header, Iteration, Recor
 from pgterm.store.writer import SessionWriter
 
 CHECKPOINT_SECONDS = 3.0
-_SAVING_SHARE = 0.05  # of the time, at most, where a checkpoint is slow to write
+_DESCRIBING_SHARE = 0.05  # of the time, at most, goes to fingerprints of a user's environment
 _LONGEST_ERROR = 2000
 
 Stop = Callable[[], bool]
@@ -56,6 +56,7 @@ class Run:
         # Copies of the trainer's state, as a failure in an iteration would leave it half-way.
         self._states: dict[int, Arrays] = {}  # the newest, and the shortlisted
         self._unsaved: set[int] = set()
+        self._described, self._may_describe_at = 0, 0.0
 
     def _start_counting(self, logged: Sequence[Iteration]) -> None:
         """Stand where these records end."""
@@ -156,20 +157,23 @@ class Run:
 
     def _train(self, trainer: Trainer, should_stop: Stop) -> Generator[Record, None, None]:
         trainer.wall_s = self._last.wall_s if self._last else 0.0
-        due, tenth = time.monotonic() + CHECKPOINT_SECONDS, self._tenth()
+        saved_at, tenth = time.monotonic(), self._tenth()
         while not self._done() and not should_stop():
             record = self._iterate(trainer)
             self._writer.append(record)
             self._count(record)
             self._hold(trainer)
-            if (now := time.monotonic()) > due:
-                self._save(trainer)
-                pause = max(CHECKPOINT_SECONDS, (time.monotonic() - now) / _SAVING_SHARE)
-                due = time.monotonic() + pause
+            now = time.monotonic()
+            resting = trainer if now > self._may_describe_at else None
+            if now - saved_at > CHECKPOINT_SECONDS:
+                self._save(resting)
+                saved_at = time.monotonic()
             elif self._tenth() > tenth:
-                self._write(trainer.iteration, trainer.environment_state())
+                self._write(trainer.iteration, resting)
             tenth = self._tenth()
             yield record
+        if self._described != trainer.iteration:
+            self._unsaved.add(trainer.iteration)
         self._save(trainer)
 
     def _hold(self, trainer: Trainer) -> None:
@@ -180,18 +184,19 @@ class Run:
         self._unsaved = self._unsaved & held.keys() | {trainer.iteration}
 
     def _save(self, resting: Trainer | None = None) -> None:
-        """Write the newest state, and the shortlisted that are not yet written.
-
-        A user's environment can be described only while the trainer rests between iterations.
-        """
+        """Write the newest state, and the shortlisted that are not yet written."""
         wanted = {max(self._states, default=0), *(x.updates for x in self._shortlist.candidates)}
         for updates in sorted(wanted & self._unsaved & self._states.keys(), reverse=True):
-            rest = resting.environment_state() if resting and updates == resting.iteration else {}
-            self._write(updates, rest)
+            self._write(updates, resting)
 
-    def _write(self, updates: int, environment: Arrays) -> None:
-        keeping = [each.updates for each in self._shortlist.candidates]
-        self._writer.checkpoint(updates, self._states[updates] | environment, keeping)
+    def _write(self, updates: int, resting: Trainer | None) -> None:
+        """A user's environment can be described only while the trainer rests between iterations."""
+        state = self._states[updates]
+        if resting and resting.iteration == updates:
+            started = time.monotonic()
+            state, self._described = state | resting.environment_state(), updates
+            self._may_describe_at = started + (time.monotonic() - started) / _DESCRIBING_SHARE
+        self._writer.checkpoint(updates, state, [x.updates for x in self._shortlist.candidates])
         self._unsaved.discard(updates)
 
     def _tenth(self) -> int:

@@ -1,6 +1,5 @@
 #!/usr/bin/env bash
-# Remakes the examples beside this file. To stay small, each keeps only its best checkpoint and
-# those named.
+# Remakes the examples beside this file. Each keeps only the checkpoints named, to stay small.
 set -euo pipefail
 cd "$(dirname "$0")"
 here=$PWD
@@ -9,12 +8,11 @@ trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 
 keep() {
-    local name=$1 best
-    best=$(grep -o '"best":{"updates":[0-9]*' "$name/log.jsonl" | grep -o '[0-9]*$')
+    local name=$1
     rm -rf "${here:?}/$name"
     mkdir -p "$here/$name/checkpoints"
     cp "$name/log.jsonl" "$here/$name"
-    for updates in "$best" "${@:2}"; do
+    for updates in "${@:2}"; do
         cp "$name/checkpoints/$(printf %09d "$updates").npz" "$here/$name/checkpoints"
     done
 }
@@ -30,7 +28,7 @@ done
 # Update 68 takes the return from 1000 to 3. Stopping just before it leaves a checkpoint there.
 pgterm train --env InvertedPendulum-v4 -n 68 -b 1000 -eb 1000 -rtg -na -lr 0.02 --out pendulum-collapse
 pgterm resume pendulum-collapse -n 100
-keep pendulum-collapse 68 70 100
+keep pendulum-collapse 40 68 70 100 # 40 is its best
 
 pgterm train --env LunarLander-v3 --tuned -b 8192 --minibatches 32 --out lander-ppo
 keep lander-ppo 98

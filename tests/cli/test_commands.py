@@ -15,7 +15,7 @@ def test_train_prints_the_logs_own_lines(cli):
     header, *iterations, end = outcome.records
     assert (header["type"], header["format"], header["config"]["n_iter"]) == ("header", 2, 3)
     assert [record["iteration"] for record in iterations] == [0, 1, 2]
-    assert end == {"type": "end", "status": "finished"}
+    assert end == {"type": "end", "status": "finished", "best": end["best"]}
     ppo_only = {"approx_kl", "clip_fraction", "surrogate", "clipped_surrogate", "policy_steps"}
     assert {k for k, value in iterations[0].items() if value is None} == {*ppo_only, "kl_penalty"}
     assert cli("replay run --json").out == outcome.out

@@ -103,6 +103,25 @@ def test_code_imported_before_an_edit_is_not_taken_for_the_edited_code(shop, old
     assert source() != stale
 
 
+def test_data_that_an_import_reads_counts_whoever_imports_it(shop):
+    Path("rarely.txt").write_text("1")
+    Path("parts/prices.py").write_text("NAME = 'rarely.txt'\nwith open(NAME) as file: WAGE = 1\n")
+    watched, imported_first = source(), []
+    for _ in range(2):
+        shop()
+        importlib.import_module("shop")
+        imported_first.append(source())
+        edit("rarely.txt")
+    assert watched == imported_first[0] != imported_first[1]
+
+
+def test_registered_text_stays_out_of_the_log(monkeypatch):
+    spec = EnvSpec("Own-v0", habits.Careless, max_episode_steps=6, kwargs={"source": "s3cret"})
+    monkeypatch.setitem(gymnasium.registry, "Own-v0", spec)
+    train("run", env="Own-v0", **TINY)
+    assert "s3cret" not in Path("run/log.jsonl").read_text()
+
+
 def test_registered_arguments_and_wrappers_are_part_of_the_task(monkeypatch):
     def registered(**how):
         how = {"max_episode_steps": 6} | how

@@ -126,8 +126,12 @@ def test_every_kind_of_module_variable_is_put_back():
         "class Tally: total = 0\n"
         "ids, counts, own = itertools.count(), collections.Counter(a=1), Tally()\n"
         "nested, grid, dice = types.SimpleNamespace(rows=[{1}]), numpy.zeros(2), random.Random(1)\n"
-        "def step():\n"
+        "def outer(depth=0):\n"
+        "    def inner(): nonlocal depth; depth += 1\n"
+        "    return inner\n"
+        "def step(calls=[], deeper=outer()):\n"
         "    global late\n"
+        "    calls.append(deeper())\n"
         "    late = Tally.total = own.seen = grid[0] = next(ids) + dice.random()\n"
         "    counts['a'] += 1; nested.rows[0].add(2)\n",
         module,

@@ -95,11 +95,14 @@ def test_a_lucky_episode_does_not_make_the_best_policy(episodes):
     assert best.last_is_much_worse
 
 
-@pytest.mark.parametrize("seed", range(1, 11))
-def test_the_best_policy_is_saved_and_is_as_good_as_any_checkpoint(seed):
-    train("run", seed=seed)
-    rivals = [worth("run", at, 40) for at in checkpoints.saved_in(Path("run"))]
-    assert worth("run", "best") >= 0.9 * max(rivals)
+def test_the_best_policy_is_saved_and_on_average_as_good_as_any_checkpoint():
+    """One run's choice rests on about thirty episodes, so it may miss by a tenth or more."""
+    shares = []
+    for run in map(str, range(1, 11)):
+        train(run, seed=int(run))
+        worths = {at: worth(run, at, 40) for at in checkpoints.saved_in(Path(run))}
+        shares.append(worths[pgterm.load(run).end.best.updates] / max(worths.values()))
+    assert np.mean(shares) > 0.95
 
 
 def test_train_names_the_best_only_after_a_collapse(cli):

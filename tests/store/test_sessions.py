@@ -55,7 +55,6 @@ def test_checkpoints_fall_at_the_start_and_at_each_tenth(monkeypatch):
 
 def test_frequent_checkpoints_are_thinned_and_stay_spread(monkeypatch):
     monkeypatch.setattr(run, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(run, "_SAVING_SHARE", float("inf"))
     train("run", n_iter=400, batch_size=10, eval_batch_size=0, n_layers=0)
     kept = list(checkpoints.saved_in(Path("run")))
     assert len(kept) == checkpoints.MOST_KEPT
