@@ -107,6 +107,14 @@ class Promotion(Signpost):
 
 
 @registered
+class Austerity(Promotion):
+    """The wage falls instead, so early policies earned the most."""
+
+    def earned(self, action):
+        return super().earned(action) / self.wage**2
+
+
+@registered
 class Milestone(Signpost):
     """Its state moves only after a perfect episode, which a first look is unlikely to see."""
 

@@ -26,18 +26,23 @@ class Candidate(NamedTuple):
     updates: int
     played: Returns
     length: float  # of its episodes, roughly
+    # Those to compare it by. Training's copy of an environment may be at another stage than
+    # evaluation's, so these are all of one kind: fresh ones if it was ranked, or else evaluations.
+    compared: Returns
 
     def towards(self, mean: float, episodes: int, weight: int) -> "Candidate":
         """Average in a `mean` of some `episodes`, where the estimate is worth `weight` of them."""
         estimate = self.estimate + (mean - self.estimate) * episodes / (episodes + weight)
-        return Candidate(estimate, self.updates, self.played, self.length)
+        return Candidate(estimate, self.updates, self.played, self.length, self.compared)
 
     def after_playing(self, returns: Numbers) -> "Candidate":
         """The highest return counts only as the second highest does."""
         second = np.sort(returns)[-2] if len(returns) > 1 else self.played.highest
         mean, weight = returns.clip(max=second).mean(), self.played.episodes + _BORROWED_EPISODES
-        played = self.played.joined(Returns.of(returns))
-        return self.towards(float(mean), len(returns), weight)._replace(played=played)
+        fresh, moved = Returns.of(returns), self.towards(float(mean), len(returns), weight)
+        return moved._replace(
+            played=self.played.joined(fresh), compared=self.compared.joined(fresh)
+        )
 
 
 def _logged(count: int, mean: float | None, std: float | None, highest: float | None) -> Returns:
@@ -84,7 +89,8 @@ class Shortlist:
 
     def _candidate(self, played: Returns, mean: float) -> Candidate:
         before = self._previous.estimate if self._previous else mean
-        candidate = Candidate(before, self._updates, played, self._length)
+        compared = self._newest if self._newest.episodes else played
+        candidate = Candidate(before, self._updates, played, self._length, compared)
         return candidate.towards(mean, played.episodes, _BORROWED_EPISODES)
 
     def _with(self, new: Candidate | None) -> list[Candidate]:
@@ -118,11 +124,24 @@ class Shortlist:
             return None
         field = {each.updates: each for each in ranked or (*self.candidates, last)}
         best, last = max(field.values()), field[last.updates]
-        # The last one's estimate leans on those before it, which would hide a final collapse.
-        gap, gain = best.estimate - last.played.mean, best.estimate - (self._first or last).estimate
-        noise = math.hypot(*(each.played.std / each.played.episodes**0.5 for each in (best, last)))
-        worse = best is not last and gap > max(_MUCH_WORSE * gain, 2 * noise) and gain > 4 * noise
-        return Best(best.updates, best.played.mean, best.played.episodes, last.played.mean, worse)
+        if ranked and _surely_ahead(last, best, 0):  # as when the task has grown harder since
+            best = last
+        gain = abs(best.estimate - (self._first or last).estimate)
+        worse = _surely_ahead(best, last, _MUCH_WORSE * gain) and gain > 4 * _noise(best, last)
+        count, mean, *_ = best.compared
+        return Best(best.updates, mean, count, last.compared.mean, worse)
+
+
+def _noise(one: Candidate, other: Candidate) -> float:
+    """The standard error of the difference in their compared returns."""
+    # A few episodes may all be equal by chance, so their own deviation is not trusted.
+    pair = (x.compared if x.compared.episodes >= 5 else x.played for x in (one, other))
+    counts = one.compared.episodes, other.compared.episodes
+    return math.hypot(*(each.std / count**0.5 for each, count in zip(pair, counts, strict=True)))
+
+
+def _surely_ahead(one: Candidate, other: Candidate, by: float) -> bool:
+    return one.compared.mean - other.compared.mean > max(by, 2 * _noise(one, other))
 
 
 Play = Callable[[int, int, int], Numbers]  # (updates, round, steps) to that policy's returns
@@ -136,7 +155,7 @@ def rank(field: list[Candidate], play: Play, steps: int) -> list[Candidate]:
     field = field[: int(steps / 2 / max(1, *(each.length for each in field)))]
     if len(field) < 2:
         return []
-    share = steps // 2 // len(field)
+    share, field = steps // 2 // len(field), [x._replace(compared=Returns()) for x in field]
     field = sorted(
         (each.after_playing(play(each.updates, 0, share)) for each in field), reverse=True
     )

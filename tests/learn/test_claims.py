@@ -119,6 +119,16 @@ def test_train_names_the_best_only_after_a_collapse(cli):
     assert "best" not in cli("train --tuned").err
 
 
+@pytest.mark.parametrize("env", ["Promotion", "Austerity"])
+def test_a_task_that_changes_is_not_taken_for_a_policy_that_got_worse(env):
+    options = {"estimator": "ppo", "batch_size": 384, "num_envs": 1, "eval_batch_size": 12}
+    train("run", env=f"habits:{env}-v0", n_iter=30, **options)
+    session = pgterm.load("run")
+    assert not session.end.best.last_is_much_worse
+    policy = session.policy(f"habits:{env}-v0", at="best")
+    assert policy.distribution([[0], [1]]).diagonal().min() > 0.9
+
+
 @pytest.mark.parametrize("ending", ["stopped", "cut off"])
 def test_a_run_that_did_not_finish_has_a_best_too(ending):
     for record in pgterm.train(pgterm.configure(n_iter=1000), "run"):
