@@ -77,6 +77,7 @@ class Careless(Signpost):
     def __init__(self, source):
         super().__init__()
         self.source, self.bias = source, np.random.randint(2)
+        self.wage = self.np_random.random() if source == "constructor" else 1
 
     def reset(self, *, seed=None, options=None):
         if self.source == "reseeded":
@@ -209,6 +210,16 @@ class Centred(gymnasium.ObservationWrapper):
         return observation - self.mean
 
 
+class Remembered(gymnasium.ObservationWrapper):
+    """It keeps state, which changes no observation."""
+
+    seen = 0
+
+    def observation(self, observation):
+        self.seen += 1
+        return observation
+
+
 class Repeated(gymnasium.Wrapper):
     def step(self, action):
         first, (sign, second, *rest) = self.env.step(action)[1], self.env.step(action)
@@ -228,6 +239,9 @@ WRAPPINGS = {
     "weighted": lambda: wrappers.ClipReward(Weighted(Dated(["vector"])), 0, 0.1),
     "standardised": lambda: wrappers.NormalizeObservation(Signpost(zero=50)),
     "centred": lambda: Centred(Signpost(zero=50)),
+    "centred promotion": lambda: Centred(Promotion()),
+    "remembered": lambda: Remembered(Promotion()),
+    "checked": lambda: wrappers.TransformReward(gymnasium.make("FrozenLake-v1"), float),
     "stacked": lambda: wrappers.FrameStackObservation(Signpost(), 3),
     "limited": lambda: wrappers.TimeLimit(Signpost(), 4),
     "dated": lambda: wrappers.TransformReward(Dated(["four"]), float),

@@ -92,8 +92,13 @@ def _open_tui(words: Sequence[str]) -> int:
     return open_tui(arguments)
 
 
+_CALLERS = ("pgterm.", "importlib", "contextlib")
+
+
 def _show_their_traceback(error: BaseException) -> None:
-    """Without pgterm's own frame, where it was caught."""
-    frames = error.__traceback__.tb_next if error.__traceback__ else None
+    """Without the frames through which pgterm called their code."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(_CALLERS):
+        frames = frames.tb_next
     for line in "".join(traceback.format_exception(type(error), error, frames)).splitlines():
         output.say(line)

@@ -67,6 +67,7 @@ class Environment:
     step_seconds: float = 0.0  # roughly, to judge whether threads would pay
     close: Callable[[], None] = lambda: None
     start_afresh: Callable[[], None] = lambda: None  # undoes what playing in it has changed
+    renew_evaluation: Callable[[], None] = lambda: None  # the same, for evaluation's copy alone
     task: Task | None = None  # of a user's own environment
     # What its first look saw, less `origin`. The stepper takes that off every observation, as
     # float32 would lose small changes in a large number.

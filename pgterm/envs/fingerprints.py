@@ -15,7 +15,8 @@ _FEW = 100
 _MOST_ARRAY_BYTES = 2**25  # an array of twice this is only sampled; it may be a file in memory
 _ATOMS = (type(None), int, float, complex, str, bytes, range)
 # These differ from one copy of an environment to the next, and no episode depends on that.
-_IGNORED = {"Space", "EnvSpec", "MjData", "RecordEpisodeStatistics", "module"}
+BOOKKEEPERS = {"RecordEpisodeStatistics", "PassiveEnvChecker", "Monitor"}
+_IGNORED = {"Space", "EnvSpec", "MjData", "module", *BOOKKEEPERS}
 
 
 def fingerprint(value: Any, skipping: Iterable[Any] = ()) -> str:

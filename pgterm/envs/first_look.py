@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import itertools
 import re
 import reprlib
 import warnings
@@ -13,6 +14,7 @@ import numpy as np
 from gymnasium.utils.passive_env_checker import check_obs
 
 from pgterm.envs import gym_wrappers
+from pgterm.envs.fingerprints import fingerprint
 from pgterm.envs.gym_stepper import MISFITS, GymnasiumDynamics, Instance
 from pgterm.envs.gym_wrappers import Env
 from pgterm.errors import EnvironmentCrash, RunError, UsageError
@@ -21,6 +23,7 @@ from pgterm.kernels.tape import GOING
 
 _FEWEST_STEPS, _MOST_STEPS = 8, 256
 _REPEATED_STEPS = 8
+_OUR_ATTRIBUTES = (".observation", ".step")  # the spies and taps
 _SPACES = ("observation_space", "action_space")
 
 
@@ -158,17 +161,47 @@ def _gymnasiums_remarks(observation: Any, space: gymnasium.Space[Any], method: s
 class Behaviour(NamedTuple):
     sample: Doubles  # observations under random actions, a row each
     outliving: list[str]  # the attributes that carry over from one episode to the next
-    changing: set[str]  # the variables of modules and classes that it changes
+
+
+class _ObservationSpy:
+    """Stands in for a wrapper's `observation`, and keeps a fingerprint of each call."""
+
+    def __init__(self, wrapper: gymnasium.ObservationWrapper[Any, Any, Any]) -> None:
+        self._observation, self.calls = wrapper.observation, list[tuple[str, str]]()
+        wrapper.observation = self  # type: ignore[method-assign]
+
+    def __call__(self, observation: Any) -> Any:
+        given, made = fingerprint(observation), self._observation(observation)
+        self.calls.append((given, fingerprint(made)))
+        return made
 
 
 class Probe:
-    """Plays with random actions and fixed seeds, so that every run of a task sees the same."""
+    """Plays with random actions and fixed seeds, so that every run of a task sees the same.
+
+    Making one plays a few steps of a first episode, which `behaviour` plays again at its end.
+    """
 
     def __init__(self, dynamics: GymnasiumDynamics, scratch: Instance) -> None:
+        assert dynamics.modules
         self._dynamics, self._scratch = dynamics, scratch
         self._rows: list[Doubles] = []
+        self._spies = {
+            each: _ObservationSpy(each)
+            for each in gym_wrappers.layers(scratch.env)
+            if isinstance(each, gymnasium.ObservationWrapper)
+        }
+        self._restore_modules = dynamics.modules.save()
+        self._first = self._first_episode()
 
-    def play(self, key: int, most_steps: int = _REPEATED_STEPS) -> int:
+    def _first_episode(self) -> tuple[dict[str, str], list[list[tuple[str, str]]]]:
+        """The attributes after it, and each observation wrapper's calls during it."""
+        for spy in self._spies.values():
+            spy.calls.clear()
+        self._play(0, _REPEATED_STEPS)
+        return self._scratch.fingerprints(), [[*spy.calls] for spy in self._spies.values()]
+
+    def _play(self, key: int, most_steps: int) -> int:
         """Returns the steps taken. A fault ends them, and is left for training to report."""
         dynamics, spaces = self._dynamics, self._dynamics.translator.spaces
         random = np.random.default_rng(key)
@@ -187,38 +220,31 @@ class Probe:
             return _MOST_STEPS
         return most_steps
 
-    def behaviour(self, at_first: dict[str, str]) -> Behaviour:
-        """To call after `play(0)`. `at_first` holds the modules' fingerprints from before it."""
-        config, modules = self._dynamics.config, self._dynamics.modules
-        assert modules
-        before, shown = self._scratch.fingerprints(), [*self._rows]
+    def behaviour(self) -> Behaviour:
+        config = self._dynamics.config
         lanes = config.num_envs if config.method.is_ppo else 1
         left, key = min(max(config.batch_size // lanes, _FEWEST_STEPS), _MOST_STEPS), 1
         left = left if config.normalize_observations else _FEWEST_STEPS
         while left > 0:
-            left, key = left - self.play(key, left), key + 1
-        sample, self._rows = np.array(self._rows), []
-        self.play(0)
+            left, key = left - self._play(key, left), key + 1
+        sample = np.array(self._rows)
 
-        outliving = _differing(before, self._scratch.fingerprints())
-        outliving = [name for name in outliving if "." in name]
-        if not np.array_equal(shown, self._rows):
-            self._refuse_learning_wrapper(outliving)
-        return Behaviour(sample, outliving, {*_differing(at_first, modules.fingerprints())})
-
-    def _refuse_learning_wrapper(self, outliving: list[str]) -> None:
-        """The same episode looked different: is that down to an observation wrapper's memory?"""
-        *wrappers, bare = gym_wrappers.layers(self._scratch.env)
-        if any(name.startswith(f"{type(bare).__name__}.") for name in outliving):
-            return
-        for wrapper in (
-            each for each in wrappers if isinstance(each, gymnasium.ObservationWrapper)
-        ):
-            kind = type(wrapper).__name__
-            kept = [value for name, value in vars(wrapper).items() if f"{kind}.{name}" in outliving]
-            if kept and not any("random" in type(each).__module__ for each in kept):
-                gym_wrappers.refuse_moving_observations(self._dynamics.config, kind)
+        self._restore_modules()  # so that any difference now is down to this copy's own state
+        (before, calls_before), (after, calls_after) = self._first, self._first_episode()
+        moved = [name for name in before if before[name] != after.get(name)]
+        outliving = [name for name in moved if not name.endswith(_OUR_ATTRIBUTES)]
+        for wrapper, *calls in zip(self._spies, calls_before, calls_after, strict=True):
+            if _has_learnt(wrapper, outliving, *calls):
+                gym_wrappers.refuse_moving_observations(config, type(wrapper).__name__)
+        return Behaviour(sample, outliving)
 
 
-def _differing(before: dict[str, str], after: dict[str, str]) -> list[str]:
-    return [name for name in before if before[name] != after.get(name)]
+def _has_learnt(
+    wrapper: Env, outliving: list[str], before: list[tuple[str, str]], after: list[tuple[str, str]]
+) -> bool:
+    """Whether it made something else of the same observations, and not just by adding noise."""
+    alike = itertools.takewhile(lambda x: x[0][0] == x[1][0], zip(before, after, strict=False))
+    kind = type(wrapper).__name__
+    kept = [value for name, value in vars(wrapper).items() if f"{kind}.{name}" in outliving]
+    noisy = any("random" in type(each).__module__ for each in kept)
+    return bool(kept) and not noisy and any(one != other for one, other in alike)

@@ -124,11 +124,12 @@ class Copies:
 
     def _fingerprints(self, instances: list[Instance]) -> list[int]:
         """The last is of the modules' variables."""
-        parts = [each.fingerprints() if each.key >= 0 else {} for each in instances]
-        return [
-            int(fingerprint(sorted(part.items())), 16)
-            for part in (*parts, self._modules.fingerprints())
+        parts = [
+            [sorted(each.fingerprints().items()), each.observation, each.total] * (each.key >= 0)
+            for each in instances
         ]
+        shared = sorted(self._modules.fingerprints().items())
+        return [int(fingerprint(part), 16) for part in (*parts, shared)]
 
     def state(self) -> Arrays:
         copies = self._all()

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import importlib
 import inspect
+import random
 import runpy
 import sys
 import traceback
@@ -16,6 +17,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs import registration
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.utils import seeding
 
 from pgterm.config import RunConfig
 from pgterm.envs.identity import watching
@@ -51,7 +53,8 @@ def find_spec(config: RunConfig, saved: Header | None = None) -> EnvSpec:
     """The registration that the config names, or that the `saved` session trained on."""
     module, _, name = config.env.rpartition(":")
     facts = saved.environment if saved and not module else None
-    # Format 1 did not record whose an id was, but only Gymnasium's own ran on another stepper.
+    # A session with no task trained on Gymnasium's own. Format 1 recorded no task for any, and
+    # there only a stepper other than Gymnasium proves it.
     if saved and facts and not facts.task and (saved.format > 1 or facts.stepper != "gymnasium"):
         return _gymnasiums_registry().get(name) or find_spec(config)
     if module:
@@ -63,6 +66,7 @@ def find_spec(config: RunConfig, saved: Header | None = None) -> EnvSpec:
         spec = gymnasium.spec(registration.get_env_id(namespace, base, version))
     if any(each.get(spec.id) is spec for each in _registered_by.values()):
         spec = _registered_by.get(module, {}).get(spec.id, spec)
+    # A task with data and no module is Gymnasium's own, given a file by an --env-arg.
     task = facts and facts.task
     if task and (task.modules or not task.data) and is_gymnasiums(spec):
         raise UsageError(
@@ -80,17 +84,33 @@ def creator_of(config: RunConfig, spec: EnvSpec) -> Any:
 
 
 def make(config: RunConfig, spec: EnvSpec | None = None) -> gymnasium.Env[Any, Any]:
-    """What a constructor draws from the global generators depends only on the run's seed."""
+    """What its constructor draws at random depends only on the run's seed."""
     spec = spec or find_spec(config)
     creator = creator_of(config, spec)
     if "max_episode_steps" in config.env_args and not _takes(creator, "max_episode_steps"):
         raise UsageError("--env-arg max_episode_steps: give the time limit as --ep-len instead")
     spec = dataclasses.replace(spec, kwargs=spec.kwargs | config.env_args)
     silence_mujoco()  # before, as loading a model can warn
-    with _explained(config), generators_from(stream(config.seed, Purpose.CONSTRUCTION)):
+    key = stream(config.seed, Purpose.CONSTRUCTION)
+    with _explained(config), generators_from(key), _seeding_new_generators():
         env = gymnasium.make(spec, config.ep_len, disable_env_checker=True)
     silence_mujoco()
     return env
+
+
+@contextlib.contextmanager
+def _seeding_new_generators() -> Iterator[None]:
+    """Before its first reset, `self.np_random` and each space would seed itself by the system."""
+    usual = seeding.np_random
+
+    def seeded(seed: int | None = None) -> Any:
+        return usual(random.getrandbits(31) if seed is None else seed)
+
+    seeding.np_random = seeded
+    try:
+        yield
+    finally:
+        seeding.np_random = usual
 
 
 def _takes(creator: Any, argument: str) -> bool:
@@ -116,7 +136,7 @@ def _explained(config: RunConfig) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         if (config.env_args and not module) or _never_entered(error):
             raise UsageError(
-                f"{config.env} refused its arguments; check --env-arg: {error!r}"
+                f"{config.env} refused its arguments; check --env-arg: {error.__cause__ or error!r}"
             ) from error
         if _raised_by_gymnasium(error):
             raise UsageError(f"--env {config.env} cannot be made: {error}") from error

@@ -14,6 +14,7 @@ from pgterm.envs.first_look import Behaviour, Probe, check_interface
 from pgterm.envs.gym_making import creator_of, find_spec, is_gymnasiums
 from pgterm.envs.gym_stepper import GymnasiumDynamics
 from pgterm.envs.gym_wrappers import Env
+from pgterm.envs.settings import Settings
 from pgterm.envs.shared_state import ModuleState, generators_from
 from pgterm.envs.source import users_file, users_modules
 from pgterm.envs.user_code import UserCode
@@ -72,6 +73,7 @@ def _described(
         dynamics.new_states,
         close=dynamics.close,
         start_afresh=dynamics.start_afresh,
+        renew_evaluation=dynamics.renew_evaluation,
     )
 
 
@@ -82,9 +84,8 @@ def _after_first_look(
     roots: set[str],
     code: UserCode,
 ) -> Environment:
-    config, modules = dynamics.config, dynamics.modules
-    assert modules
-    call, at_first = f"{config.env} {config.env_args}", modules.fingerprints()
+    config = dynamics.config
+    call, settings = f"{config.env} {config.env_args}", Settings(code)
     with dynamics.playing(aside=True), contextlib.ExitStack() as after:
         with identity.watching(call), generators_from(0):
             scratch = dynamics.new_instance()
@@ -93,17 +94,24 @@ def _after_first_look(
                 gym_wrappers.refuse_unreachable_length(config, scratch.env)
                 gym_wrappers.refuse_observation_normaliser(config, scratch.env)
             remarks = check_interface(dynamics, scratch.env)
-            (probe := Probe(dynamics, scratch)).play(0)
-        behaviour = probe.behaviour(at_first)
+            probe = Probe(dynamics, scratch)
+        behaviour = probe.behaviour()
         opened = _described(dynamics, spec, facts, scratch.env)
     if not facts:
         _tell(config, remarks, behaviour)
 
     loads = [identity.loaded_by[each] for each in (*roots, call)]
     task = identity.describe(
-        spec, config.env_args, roots, loads, code, behaviour.changing, scratch.env
+        spec, config.env_args, roots, loads, code, settings.digests, scratch.env
     )
-    opened = dataclasses.replace(opened, task=task)
+
+    def close() -> None:
+        dynamics.close()
+        settings.note_changes()
+
+    settings.note_changes()
+    dynamics.keeps_state = bool(behaviour.outliving)
+    opened = dataclasses.replace(opened, task=task, close=close)
     if not config.normalize_observations:
         return opened
     sample = behaviour.sample.reshape(-1, opened.spaces.inputs)

@@ -11,7 +11,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from pgterm.config import RunConfig
 from pgterm.envs import gym_wrappers, shared_state
-from pgterm.envs.fingerprints import fingerprint
+from pgterm.envs.fingerprints import BOOKKEEPERS, fingerprint
 from pgterm.envs.gym_making import make
 from pgterm.envs.gym_spaces import Translator
 from pgterm.envs.gym_wrappers import Env
@@ -40,15 +40,14 @@ class Instance:
         self.restore_generators: Callable[[], object] = lambda: None
 
     def fingerprints(self) -> dict[str, str]:
-        """Of each attribute of the environment and its wrappers, and of what it has returned."""
+        """Of each attribute of the environment and its wrappers, as `Class.name`."""
         layers = gym_wrappers.layers(self.env)
-        found = {
+        return {
             f"{type(layer).__name__}.{name}": fingerprint(value, skipping=layers)
             for layer in layers
-            if type(layer).__name__ != "RecordEpisodeStatistics"
+            if type(layer).__name__ not in BOOKKEEPERS
             for name, value in vars(layer).items()
         }
-        return found | {"observation": fingerprint(self.observation), "return": repr(self.total)}
 
 
 class GymnasiumDynamics:
@@ -61,7 +60,7 @@ class GymnasiumDynamics:
         self.training: list[Instance] = []
         self.evaluating: list[Instance] = []  # one, made when it is first needed
         self.spare: Instance | None = None  # made to read its spaces, and not yet used
-        self.length_told = False
+        self.length_told = self.keeps_state = False
         self.origin: Doubles | None = None
         # `step` returns the task's own rewards. These are what reward wrappers made of them.
         self.wrapped_rewards: list[float] = []
@@ -99,6 +98,11 @@ class GymnasiumDynamics:
         if not self.evaluating:
             self.evaluating.append(self.new_instance())
         return self.evaluating[0]
+
+    def renew_evaluation(self) -> None:
+        """Give evaluation a new copy, if its episodes so far may have moved the old one on."""
+        if self.keeps_state and self.evaluating:
+            self.discard(self.evaluating.pop())
 
     def close(self) -> None:
         self.training += [self.new_instance()] if self.spare else []

@@ -22,6 +22,8 @@ from pgterm.envs.user_code import UserCode, nested_code
 from pgterm.store.records import Task
 
 _MOST_LISTED = 200
+_MOST_SIBLINGS_READ = 1000  # more count only by their sizes
+_FILE_EVENTS = ("open", "os.scandir", "os.listdir")
 _READING_CALL = re.compile("load|read|open|fromfile|fromtxt")
 
 
@@ -32,18 +34,19 @@ class Loaded:
     modules: set[str] = dataclasses.field(default_factory=set)
     read: dict[str, str] = dataclasses.field(default_factory=dict)  # digests, by absolute path
     written: set[str] = dataclasses.field(default_factory=set)
+    listed: set[str] = dataclasses.field(default_factory=set)  # folders
 
 
 # Both last as long as the process, as Python imports a module once and it may cache its data.
 loaded_by: defaultdict[str, Loaded] = defaultdict(Loaded)
 _module_digests: dict[str, tuple[object, str | None]] = {}
 
-_opened: list[tuple[str, bool]] | None = None
+_opened: list[tuple[str, str]] | None = None  # paths, each with read, write or list
 _hooked = False
 
 
 def _note_opening(event: str, arguments: tuple[Any, ...]) -> None:
-    if event != "open" or _opened is None or isinstance(arguments[0], int):
+    if _opened is None or event not in _FILE_EVENTS or isinstance(arguments[0], int):
         return
     for frame, _ in traceback.walk_stack(sys._getframe(1)):
         file, module = frame.f_code.co_filename, frame.f_globals.get("__name__", "")
@@ -51,8 +54,11 @@ def _note_opening(event: str, arguments: tuple[Any, ...]) -> None:
             return  # a library is reading its own settings, or its cache
         if not (file.startswith("<frozen") or source.is_installed(file)):
             break
-    writing = arguments[2] & (os.O_WRONLY | os.O_RDWR)
-    _opened.append((os.path.abspath(os.fsdecode(arguments[0])), bool(writing)))  # noqa: PTH100
+    if event == "open":
+        how = "write" if arguments[2] & (os.O_WRONLY | os.O_RDWR) else "read"
+    else:
+        how = "list"
+    _opened.append((os.path.abspath(os.fsdecode(arguments[0] or ".")), how))  # noqa: PTH100
 
 
 @contextlib.contextmanager
@@ -62,7 +68,7 @@ def watching(what: str) -> Iterator[None]:
     if not _hooked:
         sys.addaudithook(_note_opening)
         _hooked = True
-    before, opened = {*sys.modules}, list[tuple[str, bool]]()
+    before, opened = {*sys.modules}, list[tuple[str, str]]()
     _opened = opened
     try:
         yield
@@ -70,8 +76,21 @@ def watching(what: str) -> Iterator[None]:
         _opened = None
     loaded = loaded_by[what]
     loaded.modules |= {name for name in {*sys.modules} - before if source.users_file(name)}
-    loaded.written |= {path for path, writing in opened if writing}
-    loaded.read |= _digests({path for path, _ in opened} - loaded.written)
+    read, written, listed = (
+        {x for x, how in opened if how == y} for y in ("read", "write", "list")
+    )
+    loaded.written |= written
+    loaded.listed |= listed
+    loaded.read |= _digests(read - loaded.written)
+
+
+def _with_siblings(read: dict[str, str], listed: set[str]) -> dict[str, str]:
+    """A task that lists a folder and reads one file there may read any other of that type."""
+    kinds = {(file.parent, file.suffix) for file in map(Path, read) if str(file.parent) in listed}
+    siblings = [file for folder, suffix in kinds for file in folder.glob(f"*{suffix}")]
+    if len(siblings) > _MOST_SIBLINGS_READ:
+        return read | {str(file): f"{file.lstat().st_size} bytes" for file in siblings}
+    return _digests(map(str, siblings)) | read
 
 
 def _digests(paths: Iterable[str]) -> dict[str, str]:
@@ -120,21 +139,22 @@ def describe(
     roots: set[str],
     loads: list[Loaded],
     code: UserCode,
-    changing: set[str],
+    settings: dict[str, str],
     env: Env,
 ) -> Task:
-    """`roots` are the modules that the task names, and `changing` labels its module state."""
+    """`roots` are the modules that the task names, and `loads` what was seen to be loaded."""
     own = source.users_modules(
         [*roots, *code.modules, *(m for each in loads for m in each.modules)]
     )
     installed = {name.partition(".")[0] for name in roots - own.keys()}
     modules = {name: _digest_as_loaded(name) for name in [*own, *installed - {*own, "gymnasium"}]}
-    modules["(not in a file)"] = _departures(code, own, changing)
+    modules["(not in a file)"] = _code_in_memory(code, own)
 
     read = {path: digest for each in loads for path, digest in each.read.items()}
     watched = {name for each in loaded_by.values() for name in each.modules}
     for name in own.keys() - watched:
         read = _read_on_import(name, own[name]) | read
+    read = _with_siblings(read, {folder for each in loads for folder in each.listed})
     read = files_named(spec.kwargs | given) | read
     outputs = {path for each in loads for path in each.written}
     arguments = {name: value for name, value in spec.kwargs.items() if name not in given}
@@ -146,6 +166,7 @@ def describe(
         _abridged({_short_name(path): read[path] for path in read.keys() - outputs}),
         _abridged({name: _in_brief(value) for name, value in arguments.items()}),
         wrapper_names(env),
+        _abridged(settings),
     )
 
 
@@ -160,45 +181,25 @@ def _digest_as_loaded(module: str) -> str | None:
     return _module_digests[module][1]
 
 
-def _departures(code: UserCode, files: dict[str, Path], changing: set[str]) -> str | None:
-    """A digest of the functions and constants that no file holds as they are in memory.
+def _code_in_memory(code: UserCode, files: dict[str, Path]) -> str | None:
+    """A digest of the functions that no file holds as they were loaded.
 
-    Those are a script's or a notebook's, and any that were set or edited after their import.
+    Those are a script's or a notebook's, and any whose file was edited before pgterm first saw it.
     """
-    trees = {
-        name: source.parsed(file)
-        for name, file in files.items()
-        if name in code.modules and source.file_digest(file) == _digest_as_loaded(name)
-    }
+    current = {x for x, file in files.items() if source.file_digest(file) == _digest_as_loaded(x)}
     compiled = {
         fingerprint(each)
-        for tree in trees.values()
-        for each in nested_code(compile(tree, "", "exec", dont_inherit=True))
+        for name in current & code.modules
+        for each in nested_code(compile(source.parsed(files[name]), "", "exec", dont_inherit=True))
     }
-    edited = files.keys() - trees.keys()  # their digests are from before the edit
-    found: list[Any] = sorted(
+    edited = files.keys() - current  # their digests are from before the edit
+    found = sorted(
         (function.__qualname__, digest)
         for function in code.functions
         if function.__module__ not in edited
         and (digest := fingerprint(function.__code__)) not in compiled
     )
-    literals = {f"{name}.{key}": v for name, tree in trees.items() for key, v in _literals(tree)}
-    for label in sorted(code.variables.keys() - changing - code.assigned):
-        variable = code.variables[label]
-        if variable.module not in files or (
-            label in literals and fingerprint(variable.get()) != fingerprint(literals[label])
-        ):
-            found.append((label, variable.get()))
     return fingerprint(found)[:DIGITS] if found else None
-
-
-def _literals(tree: ast.Module) -> Iterator[tuple[str, Any]]:
-    """The module's constants: names that it assigns once, to a number or a text."""
-    stores = [n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and type(n.ctx) is ast.Store]
-    for node in tree.body:
-        match node:
-            case ast.Assign([ast.Name(name)], ast.Constant(value)) if stores.count(name) == 1:
-                yield name, value
 
 
 def _short_name(path: str) -> str:

@@ -1,7 +1,6 @@
 """What all copies of a Python environment share: global generators and module variables."""
 
 import contextlib
-import copy
 import functools
 import operator
 import random
@@ -13,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from pgterm.envs.fingerprints import fingerprint
-from pgterm.envs.user_code import UserCode, is_users
+from pgterm.envs.user_code import UserCode, attributes_of, is_record
 
 # Larger things are taken to be data that the environment only reads.
 _MOST_ITEMS_ENTERED = 1000
@@ -64,20 +63,22 @@ class ModuleState:
 
     def __init__(self, code: UserCode) -> None:
         self._variables = code.variables
-        self._is_users = functools.cache(is_users)
 
     def fingerprints(self) -> dict[str, str]:
         return {label: fingerprint(each.get()) for label, each in self._variables.items()}
 
     def save(self) -> Undo:
-        """Returns a function that undoes, once, whatever is done to the variables meanwhile."""
-        variables = self._variables.values()
-        undos: list[Undo] = [functools.partial(each.set, each.get()) for each in variables]
-        seen, waiting = set(), [each.get() for each in variables]
-        for each in variables:
-            if isinstance(each.get(), Iterator):  # it cannot be wound back, so a copy stands in
-                with contextlib.suppress(TypeError):
-                    each.set(copy.copy(each.get()))
+        """Returns a function that undoes whatever is done to the variables meanwhile."""
+        undos, seen, waiting = list[Undo](), set[int](), list[Any]()
+
+        def keep(value: Any, put: Callable[[Any], object]) -> None:
+            if isinstance(value, Iterator) and type(value).__module__ in ("builtins", "itertools"):
+                put(value := _Rewindable(value))
+            undos.append(functools.partial(put, value))
+            waiting.append(value)
+
+        for variable in self._variables.values():
+            keep(variable.get(), variable.set)
         while waiting:
             if id(value := waiting.pop()) in seen:
                 continue
@@ -86,10 +87,11 @@ class ModuleState:
                 undos.append(undo)
             if isinstance(value, dict | list | tuple | deque) and len(value) <= _MOST_ITEMS_ENTERED:
                 waiting += value.values() if isinstance(value, dict) else value
-            elif (
-                self._is_users(type(value).__module__) or type(value).__name__ == "SimpleNamespace"
-            ):
-                waiting.append(getattr(value, "__dict__", None))
+            elif is_record(value):
+                for name, each in attributes_of(value).items():
+                    keep(each, functools.partial(_set_attribute, value, name))
+                if hasattr(value, "__dict__"):
+                    undos.append(functools.partial(_drop_new, vars(value), {*vars(value)}))
         return lambda: [undo() for undo in undos]
 
     @contextlib.contextmanager
@@ -99,6 +101,35 @@ class ModuleState:
             yield
         finally:
             undo()
+
+
+class _Rewindable:
+    """Stands in for a generator or the like, which cannot be copied, and keeps what it yields."""
+
+    def __init__(self, generator: Iterator[Any]) -> None:
+        self._generator, self._yielded, self.position = generator, list[Any](), 0
+
+    def __iter__(self) -> "_Rewindable":
+        return self
+
+    def __next__(self) -> Any:
+        if self.position == len(self._yielded):
+            self._yielded.append(next(self._generator))
+        self.position += 1
+        return self._yielded[self.position - 1]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return int, (self.position,)  # for its fingerprint
+
+
+def _set_attribute(record: Any, name: str, value: Any) -> None:
+    if getattr(record, name, None) is not value:
+        object.__setattr__(record, name, value)
+
+
+def _drop_new(attributes: dict[str, Any], old: set[str]) -> None:
+    for name in attributes.keys() - old:
+        del attributes[name]
 
 
 def _undo_for(value: Any) -> Undo | None:
@@ -113,6 +144,8 @@ def _undo_for(value: Any) -> Undo | None:
         and value.nbytes <= _MOST_ARRAY_BYTES
     ):
         return functools.partial(np.copyto, value, value.copy())
+    if isinstance(value, _Rewindable):
+        return functools.partial(setattr, value, "position", value.position)
     if isinstance(value, np.random.Generator):
         return functools.partial(setattr, value.bit_generator, "state", value.bit_generator.state)
     if isinstance(value, np.random.RandomState):

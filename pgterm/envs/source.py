@@ -120,7 +120,7 @@ def edited_since(header: Header) -> bool:
         return False
     if not facts.task:  # format 1 has one digest, of the named module's package
         return package_digest(header.config.env.rpartition(":")[0]) not in (None, facts.source)
-    data = {Path(name): digest for name, digest in facts.task.data.items()}
+    data = {Path(name): x for name, x in facts.task.data.items() if len(x) == DIGITS}
     return any(
         module_digest(name) not in (None, digest) for name, digest in facts.task.modules.items()
     ) or any(file.is_file() and file_digest(file) != digest for file, digest in data.items())

@@ -2,9 +2,10 @@
 
 import dis
 import functools
+import gc
 import sys
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from pgterm.envs.source import users_file
@@ -13,11 +14,12 @@ UNSET = object()
 _MOST_ITEMS_FOLLOWED = 100  # a longer table holds data, not classes or functions
 
 
-Owner = dict[str, Any] | type | types.CellType
+_Cache = type(functools.cache(len))
+Owner = dict[str, Any] | type | types.CellType | Callable[..., Any]
 
 
 class Variable(NamedTuple):
-    """A module's, a class's or a closure's, so all copies of the environment share it."""
+    """One that all copies of an environment share: in a module, class, closure or cache."""
 
     module: str
     owner: Owner
@@ -30,6 +32,8 @@ class Variable(NamedTuple):
     def get(self) -> Any:
         if isinstance(self.owner, types.CellType):
             return _attribute(self.owner, "cell_contents")
+        if not isinstance(self.owner, dict | type):
+            return _cached_by(self.owner)
         names = vars(self.owner) if isinstance(self.owner, type) else self.owner
         return names.get(self.name, UNSET)
 
@@ -40,6 +44,8 @@ class Variable(NamedTuple):
             self.owner.cell_contents = value
         elif isinstance(self.owner, type):
             setattr(self.owner, self.name, value)
+        elif not isinstance(self.owner, dict):
+            pass  # a cache's objects are put back in place
         elif value is UNSET:
             del self.owner[self.name]
         else:
@@ -49,6 +55,32 @@ class Variable(NamedTuple):
 def is_users(module: str | None) -> bool:
     """A script or a notebook counts, though it has no file to import."""
     return module not in sys.modules or module == "__main__" or bool(users_file(module or ""))
+
+
+def is_record(value: Any) -> bool:
+    """Whether it is an object whose attributes are the user's data."""
+    kind = type(value)
+    return kind.__name__ in ("SimpleNamespace", "Namespace") or _is_users_cached(kind.__module__)
+
+
+_is_users_cached = functools.cache(is_users)
+
+
+def attributes_of(value: Any) -> dict[str, Any]:
+    """A copy of an object's `__dict__`, with its slots."""
+    members = (each for kind in type(value).__mro__ for each in vars(kind).items())
+    slots = [name for name, each in members if isinstance(each, types.MemberDescriptorType)]
+    filled = {
+        x: _attribute(value, x) for x in slots if not x.startswith("__") and hasattr(value, x)
+    }
+    return filled | (_attribute(value, "__dict__") or {})
+
+
+def _cached_by(function: Any) -> list[Any]:
+    """The user's objects that a function under `functools.cache` has returned."""
+    held = gc.get_referents(function)
+    held += [each for table in held if isinstance(table, dict) for each in table.values()]
+    return [*filter(is_record, held)]
 
 
 def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
@@ -64,7 +96,6 @@ class UserCode:
     def __init__(self, modules: Iterable[str], roots: Iterable[Any]) -> None:
         self.functions: list[types.FunctionType] = []
         self.variables: dict[str, Variable] = {}
-        self.assigned: set[str] = set()  # the labels of those under a `global` statement
         self.modules: set[str] = set()  # the user's that any of it comes from
         self._waiting = [*roots, *(sys.modules.get(name) for name in modules)]
         seen = {}
@@ -89,6 +120,10 @@ class UserCode:
                 self._follow_function(value)
         elif isinstance(value, dict | list | tuple) and len(value) <= _MOST_ITEMS_FOLLOWED:
             self._waiting += value.values() if isinstance(value, dict) else value
+        elif isinstance(value, _Cache):
+            self._waiting.append(value.__wrapped__)
+            if is_users(value.__module__):
+                self._look_up(value.__module__, value, [f"{value.__wrapped__.__qualname__}()"])
         elif isinstance(value, functools.partial):
             self._waiting += value.func, *value.args, *value.keywords.values()
         else:
@@ -106,7 +141,6 @@ class UserCode:
         stored = [each.argval for each in uses if each.opname == "STORE_GLOBAL"]
         loaded = [each.argval for each in uses if each.argval in function.__globals__]
         self.functions.append(function)
-        self.assigned |= {f"{module}.{name}" for name in stored}
         self._look_up(module, function.__globals__, stored + loaded)
         for name, cell in zip(
             function.__code__.co_freevars, function.__closure__ or (), strict=True

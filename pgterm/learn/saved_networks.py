@@ -59,7 +59,8 @@ def networks_at(
         return second
     raise UsageError(
         f"the policy after {updates} updates is not saved, and training again from a checkpoint "
-        "gives another, as it may on another CPU or after an edit"
+        "gives another, as it may on another CPU, after an edit, or where earlier runs in this "
+        "process have changed the environment's variables"
         + (f": try --at {' or '.join(map(str, sorted(saved[:2])))}" if saved else "")
     )
 

@@ -13,18 +13,19 @@ Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 
 
 class Task(msgspec.Struct, frozen=True):
-    """A user's environment as it was loaded. Modules and data files map to their digests."""
+    """A user's environment as it was loaded. Modules, data and settings map to their digests."""
 
     modules: dict[str, str]
     data: dict[str, str]
     arguments: dict[str, str]
     wrappers: list[str]
+    settings: dict[str, str]
 
     @property
     def digest(self) -> str:
         """Of all of it. Data counts by its content, wherever the file lies."""
-        parts = self.modules, sorted(self.data.values()), self.arguments, self.wrappers
-        return hashlib.sha256(_encode(parts)).hexdigest()[:6]
+        parts = self.modules, sorted(self.data.values()), self.arguments
+        return hashlib.sha256(_encode([parts, self.wrappers, self.settings])).hexdigest()[:6]
 
 
 class EnvironmentFacts(msgspec.Struct, frozen=True):

@@ -28,6 +28,7 @@ QUICK = "--estimator ppo -b 192 -eb 60 -lr 0.003 --out run"
         ("Wrapped-v0 --env-arg how=dated", ["four values"]),
         ("Wrapped-v0 --env-arg how=standardised", ["NormalizeObservation", "--normalize-obs"]),
         ("Wrapped-v0 --env-arg how=centred", ["Centred", "--normalize-observations"]),
+        ("Wrapped-v0 --env-arg 'how=centred promotion'", ["Centred"]),
         ("Wrapped-v0 --env-arg how=limited --ep-len 5", ["limit of 4 steps inside"]),
         ("Signpost-v0 --env-arg max_episode_steps=3", ["--ep-len"]),
     ],
@@ -44,6 +45,10 @@ def test_a_class_that_is_no_gymnasium_env_is_named(cli, monkeypatch):
     monkeypatch.setitem(gymnasium.registry, spec.id, spec)
     outcome = cli("train --env Plain-v0")
     assert outcome.status == 2 and "must inherit from the gymnasium.Env" in outcome.err
+
+
+def test_an_observation_wrapper_that_only_counts_is_no_normaliser():
+    assert train(env="habits:Wrapped-v0", env_args={"how": "remembered"}, n_iter=1)
 
 
 def test_a_tidy_environment_trains_without_a_word(caplog):

@@ -115,6 +115,61 @@ def test_data_that_an_import_reads_counts_whoever_imports_it(shop):
     assert watched == imported_first[0] != imported_first[1]
 
 
+SETTINGS = """
+import argparse, os, pathlib, time, gymnasium, habits
+STARTED = time.time()
+LOG = f"{STARTED}.log"
+WAGE: int = int(os.environ.get("WAGE", 1))
+CONFIG, ARGS, MEMO = {"bonus": 0, "seed": 1}, argparse.Namespace(tax=0, lr=1), {}
+class Shop(habits.Signpost):
+    TIP = 0
+    def earned(self, action):
+        MEMO[self.way] = LOG
+        return WAGE + CONFIG["bonus"] + self.TIP - ARGS.tax
+gymnasium.register("Shop-v0", Shop, max_episode_steps=6)
+"""
+
+
+@pytest.mark.parametrize(
+    ("change", "same"),
+    [
+        *((f"shop.{x} = 2", False) for x in ("WAGE", "CONFIG['bonus']", "Shop.TIP", "ARGS.tax")),
+        *((f"shop.{x} = 2", True) for x in ("CONFIG['seed']", "ARGS.lr", "unread")),
+    ],
+)
+def test_a_setting_that_a_script_changes_counts_if_the_task_reads_it(shop, change, same):
+    Path("shop.py").write_text(SETTINGS)
+    before = source()
+    exec(change, {"shop": sys.modules["shop"]})
+    assert (source() == before) == same
+
+
+def test_an_environment_variable_counts_and_the_time_of_day_does_not(shop, monkeypatch):
+    Path("shop.py").write_text(SETTINGS)
+    sources = []
+    for wage in "112":
+        monkeypatch.setenv("WAGE", wage)
+        shop()
+        sources.append(source())
+    assert sources[0] == sources[1] != sources[2]
+
+
+def test_every_file_that_a_task_may_pick_from_a_folder_counts(shop):
+    picked = "open(random.choice(sorted(glob.glob('days/*.txt'))))"
+    Path("shop.py").write_text(
+        "import glob, random\n" + FILES["shop.py"].replace("open(stock)", picked)
+    )
+    Path("days").mkdir()
+    for day in range(9):
+        Path(f"days/{day}.txt").write_text("abc")
+    sources = {source(seed=seed) for seed in range(3)}
+    for day in range(9):
+        edit(f"days/{day}.txt")
+        shop()
+        sources.add(source())
+    assert len(sources) == 10
+
+
 def test_registered_text_stays_out_of_the_log(monkeypatch):
     spec = EnvSpec("Own-v0", habits.Careless, max_episode_steps=6, kwargs={"source": "s3cret"})
     monkeypatch.setitem(gymnasium.registry, "Own-v0", spec)

@@ -25,10 +25,11 @@ WAYS = {
     "episodes": {"estimator": "reward-to-go", "batch_size": 80, "eval_batch_size": 30},
     "lanes": {"estimator": "ppo", "batch_size": 80, "eval_batch_size": 30, "num_envs": 4},
 }
-SOURCES = ("python", "numpy", "reseeded", "space", "dropped")
+SOURCES = ("python", "numpy", "reseeded", "space", "dropped", "constructor")
 TASKS = {name: {"env": f"habits:{name}-v0"} for name in ("Signpost", "Promotion", "Milestone")}
 TASKS |= {x: {"env": "habits:Careless-v0", "env_args": {"source": x}} for x in SOURCES}
 TASKS["wrapper"] = {"env": "habits:Wrapped-v0", "env_args": {"how": "recorded"}}
+TASKS["checked"] = {"env": "habits:Wrapped-v0", "env_args": {"how": "checked"}}
 STATEFUL = ("Promotion", "Milestone", "wrapper")
 
 
@@ -69,6 +70,17 @@ def test_separate_copies_of_state_are_told(caplog):
     train(n_iter=1, **TASKS["Promotion"], **WAYS["lanes"])
     assert "Promotion.career" in caplog.text
     assert "each of PPO's 4 lanes and for evaluation" in caplog.text
+
+
+def test_shared_state_is_not_called_a_separate_copy(caplog):
+    train(env="habits:Crowded-v0", n_iter=1, **WAYS["lanes"])
+    assert caplog.text == ""
+
+
+def test_the_inspectors_trials_start_from_the_same_stage(cli):
+    train("run", n_iter=2, learning_rate=0, **TASKS["Promotion"], **WAYS["episodes"], ep_len=600)
+    report = cli("inspect run --env habits:Promotion-v0 --json").records[0]
+    assert report["return_before"] == report["outcome"]["return_after"]
 
 
 def test_training_again_shows_progress_and_can_be_stopped_with_nothing_changed():
@@ -122,7 +134,12 @@ def test_module_state_that_is_already_in_place_is_resumed_from(caplog):
 def test_every_kind_of_module_variable_is_put_back():
     module = {"__name__": "__main__"}
     exec(
-        "import collections, itertools, random, types, numpy\n"
+        "import collections, dataclasses, functools, itertools, random, types, numpy\n"
+        "@dataclasses.dataclass(slots=True)\n"
+        "class Stage: turns: object; level: int = 0\n"
+        "@functools.cache\n"
+        "def only(): return Stage(itertools.count())\n"
+        "stage, lazy, _ = Stage(itertools.cycle('ab')), (x for x in 'ab'), only()\n"
         "class Tally: total = 0\n"
         "ids, counts, own = itertools.count(), collections.Counter(a=1), Tally()\n"
         "nested, grid, dice = types.SimpleNamespace(rows=[{1}]), numpy.zeros(2), random.Random(1)\n"
@@ -132,16 +149,20 @@ def test_every_kind_of_module_variable_is_put_back():
         "def step(calls=[], deeper=outer()):\n"
         "    global late\n"
         "    calls.append(deeper())\n"
+        "    stage.level = only().level = next(stage.turns), next(only().turns), next(lazy)\n"
         "    late = Tally.total = own.seen = grid[0] = next(ids) + dice.random()\n"
         "    counts['a'] += 1; nested.rows[0].add(2)\n",
         module,
     )
     state = ModuleState(UserCode([], [module["step"]]))
+    state.save()()
     before = state.fingerprints()
     with state.preserved():
         module["step"]()
-        assert not before.items() & state.fingerprints().items()
+        unchanged = before.items() & state.fingerprints().items()
+        assert [label for label, _ in unchanged] == ["__main__.Stage.__init__.defaults"]
     assert state.fingerprints() == before and module["counts"] == Counter(a=1)
+    assert next(module["lazy"]) == next(module["stage"].turns) == "a"
 
 
 VALUES = st.recursive(

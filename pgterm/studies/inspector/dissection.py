@@ -33,6 +33,7 @@ def score(run: Rewinder) -> float:
     """The trainer's policy as it stands, always from the same starts and with the same dice."""
     steps = min(_EPISODES_SCORED * run.env.time_limit, _MOST_STEPS_SCORED)
     key = rng.substream(rng.stream(run.config.seed, rng.Purpose.EVALUATION), -1)
+    run.env.renew_evaluation()
     return float(run.trainer.play(key, steps).returns.mean())
 
 
