@@ -160,7 +160,7 @@ class GymnasiumDynamics:
                     f"observation_space, {state.env.observation_space}: {error}"
                 ) from error
             observation[:] = 0
-        if not self._is_needed(state):
+        if state.ending != GOING and not self._is_needed(state):
             observation[~np.isfinite(observation)] = 0
 
     def _is_needed(self, state: Instance) -> bool:

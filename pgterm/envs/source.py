@@ -4,7 +4,6 @@ import ast
 import functools
 import hashlib
 import importlib.util
-import site
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
@@ -18,16 +17,11 @@ _MOST_BYTES_READ = 2**28
 
 
 @functools.cache
-def _library_folders() -> list[Path]:
-    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    return [Path(folder).resolve() for folder in folders]
-
-
-@functools.cache
 def is_installed(file: str) -> bool:
     """Whether the file belongs to Python or to an installed library."""
     path = Path(file).resolve()
-    return any(map(path.is_relative_to, _library_folders()))
+    packages = {"site-packages", "dist-packages"}.intersection(path.parts)
+    return bool(packages) or path.is_relative_to(Path(sysconfig.get_path("stdlib")).resolve())
 
 
 def find_module(name: str) -> ModuleSpec | None:

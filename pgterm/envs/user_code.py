@@ -68,7 +68,8 @@ _is_users_cached = functools.cache(is_users)
 
 def attributes_of(value: Any) -> dict[str, Any]:
     """A copy of an object's `__dict__`, with its slots."""
-    members = (each for kind in type(value).__mro__ for each in vars(kind).items())
+    kinds = [kind for kind in type(value).__mro__ if "__slots__" in vars(kind)]
+    members = (each for kind in kinds for each in vars(kind).items())
     slots = [name for name, each in members if isinstance(each, types.MemberDescriptorType)]
     filled = {
         x: _attribute(value, x) for x in slots if not x.startswith("__") and hasattr(value, x)

@@ -170,6 +170,14 @@ def test_every_file_that_a_task_may_pick_from_a_folder_counts(shop):
     assert len(sources) == 10
 
 
+def test_a_library_in_any_site_packages_is_not_the_users_code(shop, monkeypatch):
+    Path("site-packages").mkdir()
+    Path("rarely.py").rename("site-packages/rarely.py")
+    monkeypatch.syspath_prepend("site-packages")
+    train("run", env="shop:Shop-v0", **TINY)
+    assert "rarely" not in pgterm.load("run").header.environment.task.modules
+
+
 def test_registered_text_stays_out_of_the_log(monkeypatch):
     spec = EnvSpec("Own-v0", habits.Careless, max_episode_steps=6, kwargs={"source": "s3cret"})
     monkeypatch.setitem(gymnasium.registry, "Own-v0", spec)
