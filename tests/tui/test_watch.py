@@ -3,10 +3,11 @@ from pathlib import Path
 
 import pytest
 from piloting import piloted, tui
-from running import FORMAT_1, write_log
+from running import FORMAT_1, train, write_log
 
 import pgterm
 from pgterm.tui.keys import keys_of
+from pgterm.tui.runs import Run
 from pgterm.tui.watch.playhead import SECONDS_TO_UNFOLD, Playhead
 
 COLLAPSE = "examples/pendulum-collapse"
@@ -76,6 +77,21 @@ async def test_the_agent_can_be_the_best_one():
         await t.sees("after 68 updates")
         await t.press("B")
         await t.sees("the best")
+
+
+@piloted
+async def test_runs_that_turn_out_to_be_of_two_tasks_are_drawn_apart():
+    options = {"env": "habits:Signpost-v0", "n_iter": 1, "batch_size": 6}
+    train("old", **options)
+    log = Path("old/log.jsonl")
+    log.write_text(log.read_text().replace('"source":"', '"source":"edited'))
+    async with tui("old") as t:
+        t.app.board.add([starting := Run(pgterm.configure(seed=2, **options), folder=Path("new"))])
+        assert len(t.app.board.rows) == 1
+        train("new", seed=2, **options)
+        starting.refresh()
+        t.app.board.logs_changed()
+        assert ["source=" in row.label for row in t.app.board.rows] == [True, True]
 
 
 @piloted
