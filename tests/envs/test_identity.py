@@ -170,10 +170,10 @@ def test_every_file_that_a_task_may_pick_from_a_folder_counts(shop):
     assert len(sources) == 10
 
 
-def test_a_library_in_any_site_packages_is_not_the_users_code(shop, monkeypatch):
+def test_a_library_in_any_site_packages_is_not_the_users_code(shop):
     Path("site-packages").mkdir()
     Path("rarely.py").rename("site-packages/rarely.py")
-    monkeypatch.syspath_prepend("site-packages")
+    sys.path.append(str(Path("site-packages").absolute()))  # the fixture puts sys.path back
     train("run", env="shop:Shop-v0", **TINY)
     assert "rarely" not in pgterm.load("run").header.environment.task.modules
 
