@@ -1,6 +1,5 @@
 """Batches from an environment in Python, and what a checkpoint holds of its copies."""
 
-import contextlib
 import itertools
 
 import numpy as np
@@ -125,7 +124,9 @@ class Copies:
     def _fingerprints(self, instances: list[Instance]) -> list[int]:
         """The last is of the modules' variables."""
         parts = [
-            [sorted(each.fingerprints().items()), each.observation, each.total] * (each.key >= 0)
+            [sorted(each.fingerprints().items()), each.observation, each.total]
+            if each.key >= 0
+            else []
             for each in instances
         ]
         shared = sorted(self._modules.fingerprints().items())
@@ -155,9 +156,9 @@ class Copies:
         with dynamics.playing(aside=in_place):
             for copy, episode in zip(dynamics.training, episodes, strict=False):
                 self._replay(copy, *episode)
-        with dynamics.playing(aside=True) if evaluating else contextlib.nullcontext():
-            for episode in episodes[len(dynamics.training) :]:
-                self._replay(dynamics.evaluation_state(), *episode)
+        if evaluating:
+            with dynamics.playing(aside=True):
+                self._replay(dynamics.evaluation_state(), *episodes[-1])
         return self._fingerprints(self._all()[: len(keys)]) == [*map(int, expected)]
 
     def _replay(self, copy: Instance, key: int, actions: np.ndarray) -> None:

@@ -29,7 +29,7 @@ def open_gymnasium(
     facts, module = saved.environment if saved else None, config.env.rpartition(":")[0]
     spec = find_spec(config, saved)
     built_in = is_gymnasiums(spec) and not (
-        (module and users_file(module)) or identity.files_named(config.env_args)
+        (module and users_file(module)) or identity.files_named(config.env_args.values())
     )
     unit_free = bool(facts and facts.task) if saved else not built_in
     if built_in and not unit_free:

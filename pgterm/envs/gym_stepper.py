@@ -21,7 +21,7 @@ from pgterm.errors import EnvironmentCrash, RunError, notice
 from pgterm.kernels.arrays import Doubles, Floats
 from pgterm.kernels.tape import GOING, TERMINATED, TIME_LIMIT, UNSTABLE
 
-SEEDS = 2**31  # environments pass theirs on to np.random.seed, or to C
+_SEEDS = 2**31  # environments pass theirs on to np.random.seed, or to C
 MISFITS = (ValueError, TypeError, IndexError, KeyError)  # what flattening an observation raises
 
 # An observation too large for float32 gets a message of its own.
@@ -105,7 +105,9 @@ class GymnasiumDynamics:
             self.discard(self.evaluating.pop())
 
     def close(self) -> None:
-        self.training += [self.new_instance()] if self.spare else []
+        if spare := self.spare:
+            self.spare = None
+            self.discard(spare)
         for instances in (self.evaluating, self.training):
             while instances:
                 self.discard(instances.pop())
@@ -143,7 +145,7 @@ class GymnasiumDynamics:
             shared_state.seed_generators(key)
         state.key, state.actions, state.ending, state.total = key, [], GOING, 0.0
         try:
-            state.observation, _ = state.env.reset(seed=key % SEEDS)
+            state.observation, _ = state.env.reset(seed=key % _SEEDS)
         except (Exception, SystemExit) as error:
             raise EnvironmentCrash(self.config.env, "reset()", error) from error
         for tap in state.taps:  # a wrapper may take steps of its own to start an episode

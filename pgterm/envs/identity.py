@@ -90,26 +90,28 @@ def _with_siblings(read: dict[str, str], listed: set[str]) -> dict[str, str]:
     siblings = [file for folder, suffix in kinds for file in folder.glob(f"*{suffix}")]
     if len(siblings) > _MOST_SIBLINGS_READ:
         return read | {str(file): f"{file.lstat().st_size} bytes" for file in siblings}
-    return _digests(map(str, siblings)) | read
+    return read | _digests({*map(str, siblings)} - read.keys())
 
 
-def _digests(paths: Iterable[str]) -> dict[str, str]:
-    """Only of data: not of code, a library's files, or the system's, which have no size."""
-    return {
-        path: source.file_digest(Path(path))
-        for path in paths
-        if os.path.isfile(path)  # noqa: PTH113
+def _is_data(path: str) -> bool:
+    """Not code, a library's file, or one of the system's, which have no size."""
+    return bool(
+        os.path.isfile(path)  # noqa: PTH113
         and Path(path).stat().st_size
         and os.access(path, os.R_OK)
         and not (path.endswith((".py", ".pyc")) or source.is_installed(path))
-    }
+    )
 
 
-def files_named(arguments: dict[str, Any]) -> dict[str, str]:
-    """Digests of the files that these arguments name. C code opens files unseen."""
-    values = [each for value in arguments.values() for each in _as_list(value)]
+def _digests(paths: Iterable[str]) -> dict[str, str]:
+    return {path: source.file_digest(Path(path)) for path in paths if _is_data(path)}
+
+
+def files_named(arguments: Iterable[Any]) -> list[str]:
+    """The data files that these values name. C code opens files unseen."""
+    values = [each for value in arguments for each in _as_list(value)]
     names = [os.path.expanduser(each) for each in values if isinstance(each, str | Path)]  # noqa: PTH111
-    return _digests(map(os.path.abspath, names))
+    return [path for path in map(os.path.abspath, names) if _is_data(path)]
 
 
 def _read_on_import(module: str, file: Path) -> dict[str, str]:
@@ -126,7 +128,7 @@ def _read_on_import(module: str, file: Path) -> dict[str, str]:
                 writes = {"w", "a", "wb", "ab"}.intersection(values)
                 values += [variables.get(each.id) for each in parts if isinstance(each, ast.Name)]
                 names += [] if writes else [each for each in values if isinstance(each, str | Path)]
-    return files_named({"": names + [file.parent / each for each in names]})
+    return _digests(files_named(names + [file.parent / each for each in names]))
 
 
 def _as_list(value: Any) -> list[Any]:
@@ -155,7 +157,8 @@ def describe(
     for name in own.keys() - watched:
         read = _read_on_import(name, own[name]) | read
     read = _with_siblings(read, {folder for each in loads for folder in each.listed})
-    read = files_named(spec.kwargs | given) | read
+    named = files_named((spec.kwargs | given).values())
+    read |= _digests(path for path in named if path not in read)
     outputs = {path for each in loads for path in each.written}
     arguments = {name: value for name, value in spec.kwargs.items() if name not in given}
     arguments |= {each.name: each.kwargs for each in spec.additional_wrappers}
@@ -212,8 +215,8 @@ def _short_name(path: str) -> str:
 
 def _in_brief(value: Any) -> str:
     """Only a number is shown. Text may be a password or a path, so it is digested like the rest."""
-    if isinstance(value, str | Path) and (named := files_named({"": value})):
-        return f"file {named.popitem()[1]}"
+    if isinstance(value, str | Path) and (named := files_named([value])):
+        return f"file {source.file_digest(Path(named[0]))}"
     if isinstance(value, bool | float | None) or (isinstance(value, int) and abs(value) < 10**9):
         return repr(value)
     return f"{getattr(value, '__name__', type(value).__name__)} {fingerprint(value)[:DIGITS]}"

@@ -24,11 +24,13 @@ class LaneCollector:
 
     def _play(self, steps: int) -> Tape:
         players = self._players
-        play, dynamics = rollout.play_lanes, players.env.dynamics
+        dynamics = players.env.dynamics
         tape, claimed = players.new_tape(steps), np.zeros(1, np.int64)
 
         def work(rank: int) -> None:
-            play(dynamics, self._states, players.actors[rank], self._lanes, tape, claimed)
+            rollout.play_lanes(
+                dynamics, self._states, players.actors[rank], self._lanes, tape, claimed
+            )
 
         players.team.run(players.threads_for(steps, len(self._states)), work)
         return tape

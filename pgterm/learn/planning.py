@@ -29,7 +29,7 @@ def adapted_penalty(penalty: float, kl: float, target: float) -> float:
 
 
 def plan_for(
-    config: RunConfig, iteration: int, env_steps: int, kl_penalty: float, unit_free: bool = False
+    config: RunConfig, iteration: int, env_steps: int, kl_penalty: float, unit_free: bool
 ) -> Plan:
     update, ppo = config.method.update, config.method.is_ppo
     factor = rate_factor(config, config.position(iteration, env_steps))

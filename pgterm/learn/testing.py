@@ -24,9 +24,8 @@ def reached_target(config: RunConfig, last: Iteration | None) -> bool:
 
 def stopped_at_target(log: SessionLog) -> bool:
     """Release 0.2.0 stopped on an evaluation alone, so a run that ended early counts too."""
-    config, last = log.header.config, log.iterations[-1] if log.iterations else None
-    short = last and config.position(log.length, last.env_steps) < config.length
-    return reached_target(config, last) or bool(short and log.end and log.end.status == "finished")
+    last = log.iterations[-1] if log.iterations else None
+    return reached_target(log.header.config, last) or log.finished_early
 
 
 def longest_round(config: RunConfig) -> int:

@@ -35,7 +35,7 @@ class Returns(NamedTuple):
         return Returns(episodes, self.mean + share * gap, std, max(self.highest, other.highest))
 
     def confirm(self, level: float) -> bool:
-        return bool(self.episodes >= FEWEST_EPISODES and confirmed(*self[:3], level))
+        return bool(confirmed(self.episodes, self.mean, self.std, level))
 
 
 def confirmed(episodes: Any, mean: Any, std: Any, level: float) -> Any:

@@ -47,6 +47,13 @@ class SessionLog:
         """How many iterations the log holds."""
         return self.iterations[-1].iteration + 1 if self.iterations else 0
 
+    @property
+    def finished_early(self) -> bool:
+        """Whether it finished short of its length, as a run does at its --target."""
+        config, last = self.header.config, self.iterations[-1] if self.iterations else None
+        short = last and config.position(self.length, last.env_steps) < config.length
+        return bool(short and self.end and self.end.status == "finished")
+
     def status(self) -> Status:
         if not self.end:
             if folders.is_being_written(self.folder):

@@ -78,10 +78,9 @@ class _Curve(NamedTuple):
 
 def _curve(log: ColumnLog, axis: str, metric: str, target: float | None) -> _Curve:
     config, finished = log.header.config, bool(log.end and log.end.status == "finished")
-    short = config.position(log.length, log.iterations[-1].env_steps) < config.length
     at = None if target is None else reached_at(log, target, metric)
     reached = math.inf if at is None else float(log[axis][at])
-    return _Curve(log[axis], log[metric], config.seed, finished, finished and short, reached)
+    return _Curve(log[axis], log[metric], config.seed, finished, log.finished_early, reached)
 
 
 def _horizon(variants: Sequence[Sequence[_Curve]]) -> float:
