@@ -15,6 +15,8 @@ _TINY = np.float32(1e-34)
 
 
 class Adam(NamedTuple):
+    """Adam's running means of the gradient and of its square, and its count of steps."""
+
     mean: Floats
     square: Floats
     steps: Ints  # one count, in an array so that kernels can advance it
@@ -22,6 +24,7 @@ class Adam(NamedTuple):
 
 
 def new_adam(weights: Floats, epsilon: float) -> Adam:
+    """Adam's state before any step, for weights of this shape."""
     shape = weights.shape
     return Adam(aligned_zeros(*shape), aligned_zeros(*shape), np.zeros(1, np.int64), epsilon)
 
@@ -53,11 +56,11 @@ def step(adam: Adam, weights: Floats, gradient: Floats, scale: float, rate: floa
     """Move the weights against `scale * gradient`."""
     adam.steps[0] += 1
     size, epsilon = unbiased(adam.steps[0], rate, adam.epsilon)
-    means, squares, slopes, flat = adam.mean.flat, adam.square.flat, gradient.flat, weights.flat
+    means, squares, grads, flat = adam.mean.flat, adam.square.flat, gradient.flat, weights.flat
     for i in range(weights.size):
-        slope = np.float32(scale) * slopes[i]
-        mean = np.float32(BETA_1) * means[i] + np.float32(1 - BETA_1) * slope
-        square = np.float32(BETA_2) * squares[i] + np.float32(1 - BETA_2) * slope * slope
+        grad = np.float32(scale) * grads[i]
+        mean = np.float32(BETA_1) * means[i] + np.float32(1 - BETA_1) * grad
+        square = np.float32(BETA_2) * squares[i] + np.float32(1 - BETA_2) * grad * grad
         means[i] = ZERO if abs(mean) < _TINY else mean
         squares[i] = ZERO if square < _TINY else square
         flat[i] -= size * mean / (np.sqrt(square) + epsilon)

@@ -23,12 +23,9 @@ from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from platformdirs import user_cache_path
 
-from pgterm.kernels import cpu
+from pgterm.kernels import compile_listeners, cpu
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
-
-# Each is told the kernel's name when a compile starts, so that the wait can be explained.
-compile_listeners: list[Callable[[str], None]] = []
 
 
 @functools.cache

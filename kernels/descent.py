@@ -31,6 +31,8 @@ GRADIENT_NORM = losses.MEASURES
 
 
 class Schedule(NamedTuple):
+    """Which samples each step of a descent takes, and how far it may move."""
+
     order: Ints  # [orderings, samples]; epoch e follows row e % orderings
     epochs: int
     minibatches: int
@@ -50,10 +52,12 @@ class Shared(NamedTuple):
 
 
 def chunk_count(samples: int, minibatches: int) -> int:
+    """How many chunks each minibatch is cut into. It never depends on the threads."""
     return min(math.ceil(samples / minibatches / _CHUNK_ROWS), _MOST_CHUNKS)
 
 
 def new_shared(gradients: Floats, schedule: Schedule) -> Shared:
+    """The start of a descent, with a row of `gradients` for each chunk."""
     return Shared(
         gradients,
         sums=np.empty((len(gradients), 16)),  # rows too far apart to share a cache line
@@ -100,7 +104,7 @@ def _take_step(
         for chunk in range(len(shared.sums)):
             report[measure] += share * shared.sums[chunk, measure]
     norm = report[GRADIENT_NORM] = adam.norm(gradient, shared.columns)
-    if report[losses.APPROX_KL] > schedule.max_kl:
+    if not report[losses.APPROX_KL] <= schedule.max_kl:
         return False
     scale = schedule.max_norm / norm if norm > schedule.max_norm else 1.0
     adam.step(optimiser, network.weights, gradient, scale, schedule.learning_rate)
@@ -150,10 +154,10 @@ def descend(
                 set_input(network, samples.observations[block[i]], activations.inputs[i])
             forward(network, activations, len(block))
             if loss.kind == losses.SQUARED_ERROR:
-                losses.value_slopes(loss, samples, block, share, outputs, deltas.outputs, sums)
+                losses.value_grads(loss, samples, block, share, outputs, deltas.outputs, sums)
             else:
                 log_stds = gradient[log_std_row(network.shape, gradient) :].reshape(-1)
-                losses.policy_slopes(
+                losses.policy_grads(
                     network, loss, samples, block, share, outputs, deltas.outputs, log_stds, sums
                 )
             backward(network, activations, deltas, len(block), gradient)

@@ -11,7 +11,7 @@ from pgterm.kernels.jit import inline, kernel
 class Tables(NamedTuple):
     """The first four are [state, action, outcome]."""
 
-    chances: Doubles
+    probabilities: Doubles
     following: Ints
     rewards: Doubles
     going_on: Doubles
@@ -32,11 +32,11 @@ class Walk(NamedTuple):
 
 
 @inline
-def _pick(chances: Doubles, key: int, counter: int) -> int:
+def _pick(probabilities: Doubles, key: int, counter: int) -> int:
     draw, picked = rng.uniform(key, counter, 0.0, 1.0), 0
-    for i in range(len(chances)):
-        if chances[i] > 0 and draw >= 0:  # so that rounding cannot reach an impossible one
-            picked, draw = i, draw - chances[i]
+    for i in range(len(probabilities)):
+        if probabilities[i] > 0 and draw >= 0:  # so that rounding cannot reach an impossible one
+            picked, draw = i, draw - probabilities[i]
     return picked
 
 
@@ -51,7 +51,7 @@ def sample_episodes(
         state = _pick(mdp.starts, key, 0)
         for t in range(horizon):
             action = _pick(policy[state], key, 3 * t + 1)
-            outcome = _pick(mdp.chances[state, action], key, 3 * t + 2)
+            outcome = _pick(mdp.probabilities[state, action], key, 3 * t + 2)
             noise = mdp.noise * rng.normal(key, 3 * t + 3) if mdp.noise else 0.0
             ends = t + 1 == horizon or not mdp.going_on[state, action, outcome]
             walk.episodes[row], walk.times[row] = episode, t
@@ -86,17 +86,17 @@ def learn_continuing(mdp: Tables, learner: Continuing, key: int, first: int, ste
     δ = r − rate + V(s') − V(s) moves the rate, and each table along its trace.
     Returns the reward earned.
     """
-    logits, values, chances = learner.logits, learner.values, learner.probabilities
+    logits, values, probabilities = learner.logits, learner.values, learner.probabilities
     state, earned = learner.state[0], 0.0
     for step in range(first, first + steps):
         total = 0.0
-        for a in range(len(chances)):
-            chances[a] = math.exp(logits[state, a] - logits[state, 0])
-            total += chances[a]
-        for a in range(len(chances)):
-            chances[a] /= total
-        action = _pick(chances, key, 2 * step)
-        outcome = _pick(mdp.chances[state, action], key, 2 * step + 1)
+        for a in range(len(probabilities)):
+            probabilities[a] = math.exp(logits[state, a] - logits[state, 0])
+            total += probabilities[a]
+        for a in range(len(probabilities)):
+            probabilities[a] /= total
+        action = _pick(probabilities, key, 2 * step)
+        outcome = _pick(mdp.probabilities[state, action], key, 2 * step + 1)
         reward = mdp.rewards[state, action, outcome]
         following = mdp.following[state, action, outcome]
 
@@ -106,10 +106,10 @@ def learn_continuing(mdp: Tables, learner: Continuing, key: int, first: int, ste
             here = s == state
             learner.value_traces[s] = learner.trace_decay * learner.value_traces[s] + here
             values[s] += learner.critic_step * error * learner.value_traces[s]
-            for a in range(len(chances)):
-                score = (a == action) - chances[a] if here else 0.0
+            for a in range(len(probabilities)):
+                logit = (a == action) - probabilities[a] if here else 0.0
                 learner.logit_traces[s, a] = (
-                    learner.trace_decay * learner.logit_traces[s, a] + score
+                    learner.trace_decay * learner.logit_traces[s, a] + logit
                 )
                 logits[s, a] += learner.actor_step * error * learner.logit_traces[s, a]
         state, earned = following, earned + reward

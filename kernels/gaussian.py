@@ -1,6 +1,6 @@
 """The diagonal-Gaussian policy head.
 
-The network gives the means. `spread` holds a row of log standard deviations, which do not depend
+The network gives the means. `stds` holds a row of log standard deviations, which do not depend
 on the state, and a row of the standard deviations themselves.
 """
 
@@ -16,51 +16,53 @@ _LOG_ROOT_TWO_PI = np.float32(0.5 * math.log(2 * math.pi))
 
 
 @inline
-def sample(means: Floats, spread: Floats, key: int, step: int, action: Floats) -> None:
+def sample(means: Floats, stds: Floats, key: int, step: int, action: Floats) -> None:
     """Draw the action of an episode's `step`."""
     for j in range(len(means)):
-        action[j] = means[j] + spread[1, j] * rng.normal(key, step * len(means) + j)
+        action[j] = means[j] + stds[1, j] * rng.normal(key, step * len(means) + j)
 
 
 @inline
-def log_probability(means: Floats, spread: Floats, action: Floats) -> Single:
+def log_probability(means: Floats, stds: Floats, action: Floats) -> Single:
+    """The log-density of an action."""
     total = ZERO
     for j in range(len(means)):
-        z = (action[j] - means[j]) / spread[1, j]
-        total -= HALF * z * z + spread[0, j] + _LOG_ROOT_TWO_PI
+        z = (action[j] - means[j]) / stds[1, j]
+        total -= HALF * z * z + stds[0, j] + _LOG_ROOT_TWO_PI
     return total
 
 
 @inline
-def entropy(spread: Floats) -> Single:
+def entropy(stds: Floats) -> Single:
+    """The entropy, in nats. It depends only on the standard deviations."""
     total = ZERO
-    for j in range(spread.shape[1]):
-        total += spread[0, j] + _LOG_ROOT_TWO_PI + HALF
+    for j in range(stds.shape[1]):
+        total += stds[0, j] + _LOG_ROOT_TWO_PI + HALF
     return total
 
 
 @inline
-def divergence(old: Floats, old_spread: Floats, new: Floats, spread: Floats) -> Single:
+def divergence(old: Floats, old_stds: Floats, new: Floats, stds: Floats) -> Single:
     """KL(old ‖ new)."""
     total = ZERO
     for j in range(len(new)):
-        shift, ratio = (new[j] - old[j]) / spread[1, j], old_spread[1, j] / spread[1, j]
-        total += (spread[0, j] - old_spread[0, j]) + HALF * (ratio * ratio - ONE + shift * shift)
+        shift, ratio = (new[j] - old[j]) / stds[1, j], old_stds[1, j] / stds[1, j]
+        total += (stds[0, j] - old_stds[0, j]) + HALF * (ratio * ratio - ONE + shift * shift)
     return total
 
 
 @inline
-def slopes(
+def grads(
     new: Floats,
-    spread: Floats,
+    stds: Floats,
     old: Floats,
-    old_spread: Floats,
+    old_stds: Floats,
     action: Floats,
     weights: tuple[Single, Single, Single],
     of_means: Floats,
     of_log_stds: Floats,
 ) -> None:
-    """Write the means' slopes, and add the log-stds', of a weighted sum of three terms.
+    """Write the means' gradients, and add the log-stds', of a weighted sum of three terms.
 
                     mean            log σ
     log π(a)        z / σ           z² − 1                          z = (a − mean) / σ
@@ -69,11 +71,11 @@ def slopes(
     """
     of_log_probability, of_entropy, of_divergence = weights
     for j in range(len(new)):
-        inverse = ONE / spread[1, j]
+        inverse = ONE / stds[1, j]
         z = (action[j] - new[j]) * inverse
         of_means[j] = of_log_probability * z * inverse
         of_log_stds[j] += of_log_probability * (z * z - ONE) + of_entropy
         if of_divergence:
-            shift, ratio = (new[j] - old[j]) * inverse, old_spread[1, j] * inverse
+            shift, ratio = (new[j] - old[j]) * inverse, old_stds[1, j] * inverse
             of_means[j] += of_divergence * shift * inverse
             of_log_stds[j] += of_divergence * (ONE - ratio * ratio - shift * shift)

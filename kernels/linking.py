@@ -27,6 +27,8 @@ class _LinkOnlyLibrary(JITCodeLibrary):  # type: ignore[misc]
 
 
 class HelperCompiler(Compiler):  # type: ignore[misc]
+    """The compiler for helpers, which keeps them as LLVM IR until a kernel needs them."""
+
     def define_pipelines(self) -> Any:
         state = self.state
         state.library = _LinkOnlyLibrary(state.targetctx.codegen(), state.func_id.func_qualname)

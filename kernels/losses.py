@@ -1,4 +1,4 @@
-"""What each network minimises, and its slope at the network's outputs."""
+"""What each network minimises, and its gradient at the network's outputs."""
 
 import math
 from typing import NamedTuple
@@ -26,6 +26,8 @@ LOG_RATIO_LIMIT = 20.0
 
 
 class Loss(NamedTuple):
+    """One of the kinds of loss above, and its constants."""
+
     kind: int
     clip: float = 0.0
     kl_penalty: float = 0.0
@@ -39,33 +41,33 @@ class Samples(NamedTuple):
     actions: Floats
     outputs: Floats
     log_probabilities: Floats
-    spread: Floats
+    stds: Floats
     choices: Ints
     targets: Doubles  # advantages for the actor, returns for the critic
 
 
 @helper
-def value_slopes(
+def value_grads(
     loss: Loss,
     samples: Samples,
     rows: Ints,
     share: float,
     outputs: Floats,
-    slopes: Floats,
+    grads: Floats,
     sums: Doubles,
 ) -> None:
     """The critic's loss on a block; `share` is one sample's weight in the step's mean."""
     total = 0.0
     for i in range(len(rows)):
         value, target = np.float64(outputs[i, 0]), samples.targets[rows[i]]
-        error = push = value - target
+        error = derivative = value - target
         if loss.clip:
             old = samples.outputs[rows[i], 0]
             held = clamp(value, old - loss.clip, old + loss.clip) - target
             if abs(held) > abs(error):
-                error, push = held, 0.0
+                error, derivative = held, 0.0
         total += error * error
-        slopes[i, 0] = 2 * share * push
+        grads[i, 0] = 2 * share * derivative
     sums[LOSS] += total
 
 
@@ -73,7 +75,7 @@ def value_slopes(
 def _surrogate(
     loss: Loss, log_ratio: float, advantage: float, sums: Doubles
 ) -> tuple[float, float]:
-    """PPO's objective for one sample, and its slope with respect to log π(a|s)."""
+    """PPO's objective for one sample, and its gradient with respect to log π(a|s)."""
     ratio = math.exp(min(log_ratio, LOG_RATIO_LIMIT))
     bounded = clamp(ratio, 1 - loss.clip, 1 + loss.clip)
     unclipped = ratio * advantage
@@ -88,60 +90,58 @@ def _surrogate(
 
 
 @helper
-def policy_slopes(
+def policy_grads(
     network: Network,
     loss: Loss,
     samples: Samples,
     rows: Ints,
     share: float,
     outputs: Floats,
-    slopes: Floats,
-    log_std_slopes: Floats,
+    grads: Floats,
+    log_std_grads: Floats,
     sums: Doubles,
 ) -> None:
     """The actor's loss on a block; `share` is one sample's weight in the step's mean."""
-    choices, spread, continuous = samples.choices, network.spread, network.shape.gaussian
+    choices, stds, continuous = samples.choices, network.stds, network.shape.gaussian
     if not continuous:
         for i in range(len(rows)):
-            softmax.normalise(choices, outputs[i], slopes[i])
+            softmax.normalise(choices, outputs[i], grads[i])
     for i in range(len(rows)):
         row = rows[i]
         new, old, action = outputs[i], samples.outputs[row], samples.actions[row]
         if continuous:
-            log_probability = gaussian.log_probability(new, spread, action)
-            entropy = gaussian.entropy(spread)
+            log_probability = gaussian.log_probability(new, stds, action)
+            entropy = gaussian.entropy(stds)
         else:
             log_probability = softmax.log_probability(choices, new, action)
-            entropy = softmax.entropy(new, slopes[i])
+            entropy = softmax.entropy(new, grads[i])
 
         advantage = samples.targets[row]
         if loss.kind == POLICY_GRADIENT:
-            gain, push = log_probability * advantage, advantage
+            gain, derivative = log_probability * advantage, advantage
         else:
             log_ratio = float(log_probability) - samples.log_probabilities[row]
-            gain, push = _surrogate(loss, log_ratio, advantage, sums)
+            gain, derivative = _surrogate(loss, log_ratio, advantage, sums)
         if loss.kind == KL_PENALTY:
             gain -= loss.kl_penalty * _divergence(network, samples, row, new)
         sums[LOSS] -= gain + loss.entropy_bonus * entropy
         sums[ENTROPY] += entropy
 
         weights = (
-            np.float32(-share * push),
+            np.float32(-share * derivative),
             np.float32(-share * loss.entropy_bonus),
             np.float32(share * loss.kl_penalty),
         )
         if continuous:
-            gaussian.slopes(
-                new, spread, old, samples.spread, action, weights, slopes[i], log_std_slopes
-            )
+            gaussian.grads(new, stds, old, samples.stds, action, weights, grads[i], log_std_grads)
         else:
-            softmax.slopes(choices, new, old, action, weights, slopes[i])
+            softmax.grads(choices, new, old, action, weights, grads[i])
 
 
 @helper
 def _divergence(network: Network, samples: Samples, row: int, new: Floats) -> float:
     if network.shape.gaussian:
-        return float(gaussian.divergence(samples.outputs[row], samples.spread, new, network.spread))
+        return float(gaussian.divergence(samples.outputs[row], samples.stds, new, network.stds))
     return float(softmax.divergence(samples.outputs[row], new))
 
 

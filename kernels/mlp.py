@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgterm.kernels.activations import activate, clamp, scale_by_slope
+from pgterm.kernels.activations import activate, clamp, scale_by_derivative
 from pgterm.kernels.arrays import Floats, Ints, aligned_zeros
 from pgterm.kernels.jit import helper, inline, kernel
 from pgterm.kernels.matmul import dot, multiply_add
@@ -28,7 +28,7 @@ class Activations(NamedTuple):
 
 
 class Deltas(NamedTuple):
-    """The loss's slopes in one thread's backward pass."""
+    """The loss's gradients in one thread's backward pass."""
 
     outputs: Floats
     hidden: Floats  # [2, rows, columns]: this layer's and the next one down, in turn
@@ -37,6 +37,7 @@ class Deltas(NamedTuple):
 
 
 def new_activations(network: Network, rows: int = BLOCK) -> Activations:
+    """One thread's scratch space for a forward pass."""
     shape, columns = network.shape, network.weights.shape[1]
     return Activations(
         aligned_zeros(rows, padded(shape.inputs) if shape.depth else columns),
@@ -46,6 +47,7 @@ def new_activations(network: Network, rows: int = BLOCK) -> Activations:
 
 
 def new_deltas(network: Network) -> Deltas:
+    """One thread's scratch space for a backward pass."""
     columns = network.weights.shape[1]
     return Deltas(
         aligned_zeros(BLOCK, network.shape.outputs),
@@ -67,12 +69,13 @@ def refresh(network: Network) -> None:
     log_stds = weights[log_std_row(shape, weights) :].flat
     for j in range(shape.outputs):
         log_std = clamp(log_stds[j], -LOG_STD_LIMIT, LOG_STD_LIMIT)
-        network.spread[0, j] = log_std
-        network.spread[1, j] = math.exp(log_std)
+        network.stds[0, j] = log_std
+        network.stds[1, j] = math.exp(log_std)
 
 
 @inline
 def set_input(network: Network, observation: Floats, inputs: Floats) -> None:
+    """Centre, scale and clip an observation into a row of the inputs."""
     scaler = network.scaler
     for j in range(network.shape.inputs):
         scaled = (observation[j] - scaler[0, j]) * scaler[1, j]
@@ -106,8 +109,8 @@ def backward(
     shape, weights = network.shape, network.weights
     top, biases = first_row(shape, shape.depth), bias_row(shape)
     below = activations.hidden[shape.depth - 1] if shape.depth else activations.inputs
-    delta, slopes = deltas.outputs[:rows], gradient[top:biases]
-    multiply_add(delta.T, below[:rows], slopes, slopes)
+    delta, grads = deltas.outputs[:rows], gradient[top:biases]
+    multiply_add(delta.T, below[:rows], grads, grads)
     output_biases = gradient[biases:].flat
     for j in range(shape.outputs):
         total = output_biases[j]
@@ -119,14 +122,14 @@ def backward(
     for layer in range(shape.depth - 1, -1, -1):
         above, delta = delta, deltas.hidden[layer % 2][:rows]
         multiply_add(above, onward, deltas.zero, delta)
-        scale_by_slope(delta, activations.hidden[layer], shape.relu)
+        scale_by_derivative(delta, activations.hidden[layer], shape.relu)
 
         top = first_row(shape, layer)
         biases = top + fan_in(shape, layer)
         below = activations.hidden[layer - 1] if layer else activations.inputs
-        slopes, bias_slopes = gradient[top:biases], gradient[biases : biases + 1]
-        multiply_add(below.T, delta, slopes, slopes)
-        multiply_add(deltas.ones, delta, bias_slopes, bias_slopes)
+        grads, bias_grads = gradient[top:biases], gradient[biases : biases + 1]
+        multiply_add(below.T, delta, grads, grads)
+        multiply_add(deltas.ones, delta, bias_grads, bias_grads)
         if layer:
             onward = network.transposed[layer - 1]
 

@@ -1,4 +1,4 @@
-"""Means and spreads, in float64, for normalising and for the log."""
+"""Means and standard deviations, in float64, for normalising and for the log."""
 
 import math
 
@@ -33,6 +33,7 @@ def divisor(mean: float, deviation: float, unit_free: bool) -> float:
 
 @kernel
 def standardise(values: Doubles, mean: float, scale: float, out: Doubles) -> None:
+    """out = (values − mean) / scale."""
     for i in range(len(values)):
         out[i] = (values[i] - mean) / scale
 

@@ -21,6 +21,8 @@ from pgterm.kernels.jit import inline
 
 
 class Shape(NamedTuple):
+    """A network's sizes, with `depth` hidden layers of one width, and its kind."""
+
     inputs: int
     width: int
     depth: int
@@ -30,10 +32,12 @@ class Shape(NamedTuple):
 
 
 class Network(NamedTuple):
+    """A multi-layer perceptron, with all its weights in one padded matrix."""
+
     shape: Shape
     weights: Floats
     transposed: Floats  # each hidden layer but the first, for the backward pass
-    spread: Floats  # [2, outputs]: a Gaussian policy's log standard deviations, and their exp
+    stds: Floats  # [2, outputs]: a Gaussian policy's log standard deviations, and their exp
     scaler: Floats  # [3, inputs]: an input is clamp((x - scaler[0]) * scaler[1], ±scaler[2])
 
 
@@ -45,6 +49,7 @@ def fan_in(shape: Shape, layer: int) -> int:
 
 @inline
 def first_row(shape: Shape, layer: int) -> int:
+    """Where a layer's weights begin in the matrix."""
     return shape.inputs + 1 + (layer - 1) * (shape.width + 1) if layer else 0
 
 
@@ -56,14 +61,17 @@ def bias_row(shape: Shape) -> int:
 
 @inline
 def log_std_row(shape: Shape, weights: Floats) -> int:
+    """Where a Gaussian policy's log standard deviations begin in the matrix."""
     return (bias_row(shape) + len(weights)) // 2
 
 
 def padded(size: int) -> int:
+    """A size, rounded up to whole SIMD vectors."""
     return -(-size // VECTOR) * VECTOR
 
 
 def matrix_shape(shape: Shape) -> tuple[int, int]:
+    """The rows and columns of the matrix that holds a network's weights."""
     columns = padded(fan_in(shape, shape.depth))
     return bias_row(shape) + 2 * -(-shape.outputs // columns), columns
 
@@ -75,7 +83,7 @@ def new_network(shape: Shape) -> Network:
         shape,
         weights=aligned_zeros(rows, columns),
         transposed=aligned_zeros(max(shape.depth - 1, 0), shape.width, columns),
-        spread=aligned_zeros(2, shape.outputs),
+        stds=aligned_zeros(2, shape.outputs),
         scaler=np.repeat(np.array([[0], [1], [np.inf]], np.float32), shape.inputs, axis=1),
     )
 

@@ -20,6 +20,8 @@ _BRANCH = 0x5851F42D4C957F2D  # keeps a stream's children apart from its own num
 
 
 class Purpose(IntEnum):
+    """What a random stream is for. Each has its own, so that none can disturb another."""
+
     ACTOR_WEIGHTS = 0
     CRITIC_WEIGHTS = 1
     TRAINING = 2

@@ -55,6 +55,7 @@ class Lanes(NamedTuple):
 
 
 def new_lanes(count: int, time_limit: int, action_size: int) -> Lanes:
+    """That many lanes, each before its first episode."""
     streams, episodes, ages = np.zeros((3, count), np.int64)
     actions = np.empty((count, time_limit, action_size), np.float32)
     return Lanes(streams, episodes, ages, np.zeros(count), actions)
@@ -62,6 +63,7 @@ def new_lanes(count: int, time_limit: int, action_size: int) -> Lanes:
 
 @kernel
 def all_finite(values: Floats) -> bool:
+    """Whether every number is finite."""
     finite = True
     for i in range(len(values)):
         finite &= math.isfinite(values[i])
@@ -80,12 +82,12 @@ def choose(
     applied: Floats,
 ) -> int:
     """Sample and record an action from the network's outputs. Returns GOING, or a fault."""
-    (continuous, spread, choices, bounds, noise), action = head, tape.actions[row]
+    (continuous, stds, choices, bounds, noise), action = head, tape.actions[row]
     if not all_finite(outputs):
         return BAD_ACTION
     if continuous:
-        gaussian.sample(outputs, spread, key, step, action)
-        tape.log_probabilities[row] = gaussian.log_probability(outputs, spread, action)
+        gaussian.sample(outputs, stds, key, step, action)
+        tape.log_probabilities[row] = gaussian.log_probability(outputs, stds, action)
     else:
         softmax.normalise(choices, outputs, room)
         softmax.sample(choices, room, key, step, action)
@@ -108,7 +110,7 @@ def act(actor: Actor, tape: Tape, row: int, key: int, step: int, applied: Floats
         return BAD_OBSERVATION
     set_input(network, tape.observations[row], actor.activations.inputs[0])
     forward(network, actor.activations, 1)
-    head = network.shape.gaussian, network.spread, actor.choices, actor.bounds, actor.noise
+    head = network.shape.gaussian, network.stds, actor.choices, actor.bounds, actor.noise
     return choose(
         head, actor.activations.outputs[0], actor.probabilities, tape, row, key, step, applied
     )
@@ -225,5 +227,6 @@ def retrace_lane(env: Dynamics, state: Any, lanes: Lanes, lane: int) -> None:
 
 @kernel
 def retrace(env: Dynamics, states: Any, lanes: Lanes) -> None:
+    """Bring each lane's environment to where it was, by its episode's key and actions."""
     for lane in range(len(lanes.ages)):
         retrace_lane(env, states[lane], lanes, lane)

@@ -1,8 +1,8 @@
 """Returns and advantages, scanned over episodes that lie end to end.
 
-Every array has one entry for each step. `endings[t]` is non-zero where an episode, or the part
-of it that was collected, ends. There, `tails[t]` is the value of what would have followed: zero
-after a terminal state, the critic's estimate where the scan should bootstrap.
+Every array has one entry for each step. `endings[t]` is non-zero where an episode, or the part of
+it that was collected, ends. There, `bootstrap_values[t]` is the value of what would have followed:
+zero after a terminal state, the critic's estimate where the scan should bootstrap.
 """
 
 import math
@@ -13,12 +13,12 @@ from pgterm.kernels.jit import kernel
 
 @kernel
 def reward_to_go(
-    rewards: Doubles, endings: Bytes, tails: Doubles, discount: float, out: Doubles
+    rewards: Doubles, endings: Bytes, bootstrap_values: Doubles, discount: float, out: Doubles
 ) -> None:
     """Q_t = r_t + γ Q_{t+1}."""
     onward = 0.0
     for t in range(len(rewards) - 1, -1, -1):
-        onward = rewards[t] + discount * (tails[t] if endings[t] else onward)
+        onward = rewards[t] + discount * (bootstrap_values[t] if endings[t] else onward)
         out[t] = onward
 
 
@@ -51,7 +51,7 @@ def gae(
     rewards: Doubles,
     values: Doubles,
     endings: Bytes,
-    tails: Doubles,
+    bootstrap_values: Doubles,
     discount: float,
     trace_decay: float,
     out: Doubles,
@@ -60,7 +60,7 @@ def gae(
     advantage = next_value = 0.0
     for t in range(len(rewards) - 1, -1, -1):
         if endings[t]:
-            advantage, next_value = 0.0, tails[t]
+            advantage, next_value = 0.0, bootstrap_values[t]
         error = rewards[t] + discount * next_value - values[t]
         advantage = error + discount * trace_decay * advantage
         out[t], next_value = advantage, values[t]
@@ -70,7 +70,7 @@ def gae(
 def return_so_far(
     rewards: Doubles, endings: Bytes, cut: int, discount: float, carried: Doubles, out: Doubles
 ) -> None:
-    """R_t = γ R_{t−1} + r_t, forwards: the quantity whose spread scales the rewards.
+    """R_t = γ R_{t−1} + r_t, forwards: the quantity whose deviation scales the rewards.
 
     The steps are `len(carried)` lanes of equal length. An ending equal to `cut` only interrupts
     its episode, whose sum is carried over to the lane's next batch.

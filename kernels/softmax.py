@@ -1,7 +1,7 @@
 """The softmax policy head.
 
 An action is one index for each entry of `choices`, which gives the number of alternatives: a
-Discrete space has one entry, a MultiDiscrete space several. Their scores lie end to end.
+Discrete space has one entry, a MultiDiscrete space several. Their logits lie end to end.
 """
 
 import math
@@ -12,21 +12,21 @@ from pgterm.kernels.jit import inline
 
 
 @inline
-def normalise(choices: Ints, scores: Floats, probabilities: Floats) -> None:
-    """Turn scores into log-probabilities in place, and write the probabilities."""
+def normalise(choices: Ints, logits: Floats, probabilities: Floats) -> None:
+    """Turn logits into log-probabilities in place, and write the probabilities."""
     start = 0
     for choice in range(len(choices)):
         stop = start + choices[choice]
-        highest, total = scores[start], ZERO
+        highest, total = logits[start], ZERO
         for j in range(start + 1, stop):
-            highest = max(highest, scores[j])
+            highest = max(highest, logits[j])
         for j in range(start, stop):
-            scores[j] -= highest
-            probabilities[j] = math.exp(scores[j])
+            logits[j] -= highest
+            probabilities[j] = math.exp(logits[j])
             total += probabilities[j]
         log_total = math.log(total)
         for j in range(start, stop):
-            scores[j] -= log_total
+            logits[j] -= log_total
             probabilities[j] /= total
         start = stop
 
@@ -47,6 +47,7 @@ def sample(choices: Ints, probabilities: Floats, key: int, step: int, action: Fl
 
 @inline
 def log_probability(choices: Ints, log_probabilities: Floats, action: Floats) -> Single:
+    """log π(a|s), summed over the action's parts."""
     start, total = 0, ZERO
     for choice in range(len(choices)):
         total += log_probabilities[start + int(action[choice])]
@@ -56,6 +57,7 @@ def log_probability(choices: Ints, log_probabilities: Floats, action: Floats) ->
 
 @inline
 def entropy(log_probabilities: Floats, probabilities: Floats) -> Single:
+    """The entropy, in nats, summed over the action's parts."""
     total = ZERO
     for j in range(len(probabilities)):
         total -= probabilities[j] * log_probabilities[j]
@@ -72,7 +74,7 @@ def divergence(old: Floats, new: Floats) -> Single:
 
 
 @inline
-def slopes(
+def grads(
     choices: Ints,
     new: Floats,
     old: Floats,
@@ -80,7 +82,7 @@ def slopes(
     weights: tuple[Single, Single, Single],
     probabilities: Floats,
 ) -> None:
-    """Replace `probabilities` by the scores' slopes of a weighted sum of three terms.
+    """Replace `probabilities` by the logits' gradients of a weighted sum of three terms.
 
     log π(a)        1[j = a] − p_j
     entropy         −p_j (log p_j + H)
@@ -90,12 +92,12 @@ def slopes(
     start = 0
     for choice in range(len(choices)):
         stop, taken = start + choices[choice], start + int(action[choice])
-        spread = entropy(new[start:stop], probabilities[start:stop]) if of_entropy else ZERO
+        stds = entropy(new[start:stop], probabilities[start:stop]) if of_entropy else ZERO
         for j in range(start, stop):
             p = probabilities[j]
-            slope = of_log_probability * ((ONE if j == taken else ZERO) - p)
-            slope -= of_entropy * p * (new[j] + spread)
+            grad = of_log_probability * ((ONE if j == taken else ZERO) - p)
+            grad -= of_entropy * p * (new[j] + stds)
             if of_divergence:
-                slope += of_divergence * (p - math.exp(old[j]))
-            probabilities[j] = slope
+                grad += of_divergence * (p - math.exp(old[j]))
+            probabilities[j] = grad
         start = stop

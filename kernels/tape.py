@@ -19,6 +19,8 @@ UNSTABLE = 7
 
 
 class Tape(NamedTuple):
+    """A batch's arrays, with a row for each step."""
+
     observations: Floats
     outputs: Floats  # the policy's log-probabilities, or its means
     actions: Floats  # as sampled, before any clipping
@@ -32,6 +34,7 @@ class Tape(NamedTuple):
 
 
 def new_tape(steps: int, inputs: int, outputs: int, action_size: int) -> Tape:
+    """A tape with room for this many steps, and nothing written to it."""
     return Tape(
         observations=np.empty((steps, inputs), np.float32),
         outputs=np.empty((steps, outputs), np.float32),

@@ -18,6 +18,8 @@ _LANE = ir.IntType(32)
 
 
 class Tile(types.Type):  # type: ignore[misc]
+    """Numba's type for a block of sums that stays in vector registers."""
+
     def __init__(self, rows: int, vectors: int) -> None:
         self.rows = rows
         self.columns = vectors * VECTOR
@@ -96,8 +98,8 @@ def add_outer(_: Any, tile: Tile, a: Any, i: Any, k: Any, right: Tile) -> Any:
         for offset, row in enumerate(_rows(builder, tile, args[2])):
             scalar = builder.load(element_address(context, builder, a, args[1], row, args[3]))
             first = builder.insert_element(tile.row_type(None), scalar, _LANE(0))
-            spread = _shuffle(builder, first, [0] * tile.columns)
-            sums[offset] = _multiply_add(builder, spread, factor, sums[offset])
+            stds = _shuffle(builder, first, [0] * tile.columns)
+            sums[offset] = _multiply_add(builder, stds, factor, sums[offset])
         return cgutils.pack_array(builder, sums)
 
     return tile(tile, a, types.intp, types.intp, right), emit

@@ -1,5 +1,5 @@
 import sys
 
-from pgterm.cli.main import main
+from pgterm.cli import main
 
 sys.exit(main())

@@ -10,8 +10,8 @@ from pgterm.store.log import SessionLog
 from pgterm.store.records import Iteration
 
 if TYPE_CHECKING:
-    from pgterm.learn.policy import Policy
-    from pgterm.learn.run import Run
+    from pgterm.training.policy import Policy
+    from pgterm.training.run import Run
 
 __all__ = ["Session", "Training", "configure", "load", "resume", "train"]
 
@@ -49,14 +49,14 @@ class Session(SessionLog):
 
         `env` permits a `module:Id` that the log names; `seed` fixes the sampled actions.
         """
-        from pgterm.learn.policy import Policy
+        from pgterm.training.policy import Policy
 
         return Policy(self, env, seed, at)
 
 
 def train(config: RunConfig, out: str | Path | None = None, threads: int | None = None) -> Training:
     """Start a session, as `pgterm train` does."""
-    from pgterm.learn.run import start
+    from pgterm.training.run import start
 
     return Training(start(config, Path(out) if out else None, threads))
 
@@ -70,9 +70,9 @@ def resume(
     device: str | None = None,
 ) -> Training:
     """Continue a session, as `pgterm resume` does."""
-    from pgterm.learn import resume as resuming
+    from pgterm.training.resume import resume
 
-    return Training(resuming.resume(session, n_iter, total_steps, env, threads, device))
+    return Training(resume(session, n_iter, total_steps, env, threads, device))
 
 
 def load(session: str | Path) -> Session:

@@ -1,9 +1,10 @@
-"""What is told to the user as a message, not a traceback: failures, and notices."""
+"""What is told to the user as a message, not a traceback: failures, notices and progress."""
 
 import contextlib
 import importlib.util
 import logging
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 _logger = logging.getLogger("pgterm")
 
@@ -26,6 +27,14 @@ def notices_to(hear: Callable[[str], object]) -> Iterator[None]:
         _logger.filters = before
 
 
+class Progress(NamedTuple):
+    """How far some work has come, for a person who is waiting. `of` is 0 if that is not known."""
+
+    doing: str
+    done: int = 0
+    of: int = 0
+
+
 class UsageError(ValueError):
     """Bad options or input. The message names the cause and the mend; the exit status is 2."""
 
@@ -42,6 +51,7 @@ class EnvironmentCrash(RunError):
 
 
 def require_extra(extra: str, module: str, wanted_by: str) -> None:
+    """Raise UsageError, saying what to install, unless an optional module is there."""
     if not importlib.util.find_spec(module):
         raise UsageError(
             f"{wanted_by} needs the {extra} extra: in pgterm's checkout, pip install '.[{extra}]'"

@@ -1,100 +1,147 @@
 """The gradient estimators. Each estimates ∇J = E[Σ_t ∇log π(a_t|s_t) Â_t], and differs in Â_t.
 
-To add one, write its function and give it a row in `ESTIMATORS`.
+To add one, write its function and give it a row in `ESTIMATORS`. The flags, the TUI's picker, the
+inspector's what-if and both variance labs follow from that row.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Protocol
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
 
 # One number for each step of a batch, on whichever device trains. It supports + and −.
 PerStep = Any
 
 
 class Trajectories(Protocol):
-    """A batch on the device that trains: the critic's values, and scans over the rewards."""
+    """A batch as an estimator sees it: the critic's values, and scans over the rewards."""
 
     @property
-    def values(self) -> PerStep: ...
-    def whole_return(self) -> PerStep: ...
-    def reward_to_go(self) -> PerStep: ...
-    def n_step_return(self, n: int) -> PerStep: ...
-    def gae(self, trace_decay: float) -> PerStep: ...
+    def values(self) -> PerStep:
+        """V(s_t), or zeros if there is no critic."""
+
+    def whole_return(self) -> PerStep:
+        """The episode's discounted return G, at each of its steps."""
+
+    def reward_to_go(self) -> PerStep:
+        """Q_t = Σ_{u≥t} γ^(u−t) r_u."""
+
+    def n_step_return(self, n: int) -> PerStep:
+        """n discounted rewards, and then γⁿ V(s_{t+n})."""
+
+    def gae(self, trace_decay: float) -> PerStep:
+        """Σ_l (γλ)^l δ_{t+l}, with `trace_decay` for λ."""
 
 
 class Settings(Protocol):
+    """The options that an estimator may read. A RunConfig has them."""
+
     @property
-    def gae_lambda(self) -> float: ...
+    def gae_lambda(self) -> float:
+        """GAE's λ."""
+
     @property
-    def n_step(self) -> int: ...
+    def n_step(self) -> int:
+        """How many rewards come before the critic's value."""
 
 
-class Credit(NamedTuple):
+class Estimate(NamedTuple):
+    """What an estimator makes of a batch: Â_t, and what the critic should have said, if any."""
+
     advantages: PerStep
-    critic_targets: PerStep | None = None
+    value_targets: PerStep | None = None
 
 
-def _reinforce(batch: Trajectories, _: Settings) -> Credit:
-    return Credit(batch.whole_return())
+class SameAs(NamedTuple):
+    """A default that is another option's value."""
+
+    option: str
+
+    def __str__(self) -> str:
+        return f"as --{self.option.replace('_', '-')}"
 
 
-def _reward_to_go(batch: Trajectories, _: Settings) -> Credit:
-    return Credit(batch.reward_to_go())
+def _reinforce(batch: Trajectories, _: Settings) -> Estimate:
+    return Estimate(batch.whole_return())
 
 
-def _less_baseline(returns: PerStep, batch: Trajectories) -> Credit:
-    return Credit(returns - batch.values, critic_targets=returns)
+def _reward_to_go(batch: Trajectories, _: Settings) -> Estimate:
+    return Estimate(batch.reward_to_go())
 
 
-def _reinforce_baseline(batch: Trajectories, _: Settings) -> Credit:
+def _less_baseline(returns: PerStep, batch: Trajectories) -> Estimate:
+    return Estimate(returns - batch.values, value_targets=returns)
+
+
+def _reinforce_baseline(batch: Trajectories, _: Settings) -> Estimate:
     return _less_baseline(batch.whole_return(), batch)
 
 
-def _baseline(batch: Trajectories, _: Settings) -> Credit:
+def _baseline(batch: Trajectories, _: Settings) -> Estimate:
     return _less_baseline(batch.reward_to_go(), batch)
 
 
-def _n_step(batch: Trajectories, settings: Settings) -> Credit:
+def _n_step(batch: Trajectories, settings: Settings) -> Estimate:
     return _less_baseline(batch.n_step_return(settings.n_step), batch)
 
 
-def _actor_critic(batch: Trajectories, _: Settings) -> Credit:
+def _actor_critic(batch: Trajectories, _: Settings) -> Estimate:
     return _less_baseline(batch.n_step_return(1), batch)
 
 
-def _gae(batch: Trajectories, settings: Settings) -> Credit:
-    return Credit(batch.gae(settings.gae_lambda), critic_targets=batch.reward_to_go())
+def _gae(batch: Trajectories, settings: Settings) -> Estimate:
+    return Estimate(batch.gae(settings.gae_lambda), value_targets=batch.reward_to_go())
 
 
-def _lambda_return(batch: Trajectories, settings: Settings) -> Credit:
+def _lambda_return(batch: Trajectories, settings: Settings) -> Estimate:
     advantages = batch.gae(settings.gae_lambda)
-    return Credit(advantages, critic_targets=advantages + batch.values)
+    return Estimate(advantages, value_targets=advantages + batch.values)
 
 
 @dataclass(frozen=True)
 class Estimator:
+    """What --estimator names: a pure function from a batch to advantages, and how it is trained."""
+
     name: str
+    # These four are shown in the TUI.
     formula: str
     summary: str
     bias: str
     variance: str
-    credit: Callable[[Trajectories, Settings], Credit]
+    estimate: Callable[[Trajectories, Settings], Estimate]
     # The options that only some estimators use, by their names in RunConfig.
     options: tuple[str, ...] = ()
     # Whether the critic's estimate stands in for rewards not seen, as at a time limit.
     bootstraps: bool = False
-    # One gradient step on whole episodes, or epochs on a surrogate over lanes.
-    update: Literal["step", "clipped", "kl-penalty"] = "step"
+    update_rule: str = "gradient-step"  # a row of `UPDATE_RULES`, in training/updates.py
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # where they differ from RunConfig's
 
     @property
     def has_critic(self) -> bool:
+        """Whether a value network is trained beside the policy."""
         return "baseline_learning_rate" in self.options
 
     @property
-    def is_ppo(self) -> bool:
-        return self.update != "step"
+    def uses_lanes(self) -> bool:
+        """Whether a batch is --num-envs lanes of equal length, and not whole episodes."""
+        return "num_envs" in self.options
+
+    @property
+    def reuses_batch(self) -> bool:
+        """Whether the update makes --epochs passes over each batch."""
+        return "epochs" in self.options
 
 
+PPO_DEFAULTS: dict[str, Any] = {
+    "batch_size": 2048,
+    "discount": 0.99,
+    "learning_rate": 3e-4,
+    "baseline_learning_rate": SameAs("learning_rate"),
+    "max_grad_norm": 0.5,
+    "init": "orthogonal",
+    "normalize_advantages": True,
+    "normalize_observations": True,
+    "normalize_rewards": True,
+}
 _CRITIC = ("baseline_learning_rate", "baseline_gradient_steps")
 _EPOCHS = ("num_envs", "epochs", "minibatches", "value_clip", "target_kl")
 _PPO = ("baseline_learning_rate", "gae_lambda", *_EPOCHS)
@@ -105,7 +152,7 @@ ESTIMATORS = {
         Estimator(
             "reinforce",
             "G, the episode's whole return",
-            "Each action is credited with every reward, even those that came before it.",
+            "Each action's advantage holds every reward, even those that came before it.",
             "none",
             "highest",
             _reinforce,
@@ -113,7 +160,7 @@ ESTIMATORS = {
         Estimator(
             "reward-to-go",
             "Q_t = Σ_{u≥t} γ^(u−t) r_u",
-            "Drops the rewards that came before the action, and their noise.",
+            "Drops the rewards that came before the action, and their variance.",
             "none at γ=1",
             "high",
             _reward_to_go,
@@ -130,7 +177,7 @@ ESTIMATORS = {
         Estimator(
             "baseline",
             "Q_t − V(s_t)",
-            "Reward-to-go, less what the critic expected. The mean stays; the noise falls.",
+            "Reward-to-go, less what the critic expected. Same mean, less variance.",
             "none at γ=1",
             "moderate",
             _baseline,
@@ -159,7 +206,7 @@ ESTIMATORS = {
         Estimator(
             "actor-critic",
             "δ_t = r_t + γ V(s_{t+1}) − V(s_t)",
-            "One reward, then the critic: the least noise and the most bias.",
+            "One reward, then the critic: the least variance and the most bias.",
             "all of the critic's error",
             "lowest",
             _actor_critic,
@@ -175,7 +222,8 @@ ESTIMATORS = {
             _lambda_return,
             (*_PPO, "clip"),
             bootstraps=True,
-            update="clipped",
+            update_rule="clipped-epochs",
+            defaults=PPO_DEFAULTS,
         ),
         Estimator(
             "ppo-kl",
@@ -186,7 +234,8 @@ ESTIMATORS = {
             _lambda_return,
             (*_PPO, "kl_penalty"),
             bootstraps=True,
-            update="kl-penalty",
+            update_rule="penalised-epochs",
+            defaults=PPO_DEFAULTS | {"target_kl": 0.01},
         ),
     )
 }

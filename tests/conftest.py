@@ -5,8 +5,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 from running import Outcome, launched
 
-from pgterm.cli.main import main
-from pgterm.kernels.cache import compile_listeners
+from pgterm.cli import main
+from pgterm.kernels import compile_listeners
 
 settings.register_profile(
     "seeded",

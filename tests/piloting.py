@@ -9,11 +9,11 @@ from pathlib import Path
 
 from running import PATIENCE
 
+from pgterm.app import PgtermApp
 from pgterm.store.columns import ColumnLog
-from pgterm.tui.app import PgtermApp
-from pgterm.tui.runs import Run
+from pgterm.ui.tui.runs import Run
 
-SNAPSHOTS = Path(__file__).parent / "tui" / "snapshots"
+SNAPSHOTS = Path(__file__).parent / "snapshots"
 
 
 def piloted(test):

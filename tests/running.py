@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pgterm
-from pgterm.kernels.team import Team
-from pgterm.learn.run import checked_environment
-from pgterm.learn.trainer import Trainer
+from pgterm.kernels.thread_pool import ThreadPool
 from pgterm.store.records import End, EnvironmentFacts, Header, Iteration, encode
+from pgterm.training.run import checked_environment
+from pgterm.training.trainer import Trainer
 
 TESTS = Path(__file__).parent
 SHARED = TESTS.parent.parent / "shared"
@@ -81,16 +81,18 @@ def results(records):
 
 def trainer_for(threads=1, **options):
     config = pgterm.configure(**options)
-    return Trainer(config, checked_environment(config), Team(threads))
+    return Trainer(config, checked_environment(config), ThreadPool(threads))
 
 
 def iterate_and_keep_tape(trainer):
     """One iteration's record, and the batch that it trained on."""
-    load, tapes = trainer.learner.load, []
-    trainer.learner.load = lambda tape, *rest: tapes.append(tape) or load(tape, *rest)
-    record = trainer.iterate()
-    del trainer.learner.load
-    return record, tapes[0]
+    before, batch = trainer.state(), trainer.collect()
+    trainer.restore(before)
+    return trainer.iterate(), batch.tape
+
+
+def parameters_of(trainer):
+    return {role: model.host.parameters() for role, model in trainer.models.items()}
 
 
 def write_log(folder, length=None, solved=None, options=None, **columns):

@@ -101,25 +101,27 @@ def _episodes(endings):
     return zip([0, *stops[:-1]], stops, strict=True)
 
 
-def n_step_return(rewards, values, endings, tails, discount, n):
+def n_step_return(rewards, values, endings, bootstrap_values, discount, n):
     out = np.zeros(len(rewards))
     for start, stop in _episodes(endings):
         for t in range(start, stop):
             end = min(t + n, stop)
             out[t] = sum(discount ** (u - t) * rewards[u] for u in range(t, end))
-            out[t] += discount ** (end - t) * (values[end] if end < stop else tails[stop - 1])
+            out[t] += discount ** (end - t) * (
+                values[end] if end < stop else bootstrap_values[stop - 1]
+            )
     return out
 
 
-def reward_to_go(rewards, endings, tails, discount):
-    return n_step_return(rewards, None, endings, tails, discount, len(rewards))
+def reward_to_go(rewards, endings, bootstrap_values, discount):
+    return n_step_return(rewards, None, endings, bootstrap_values, discount, len(rewards))
 
 
-def whole_return(rewards, endings, tails, discount):
-    returns = reward_to_go(rewards, endings, tails, discount)
+def whole_return(rewards, endings, bootstrap_values, discount):
+    returns = reward_to_go(rewards, endings, bootstrap_values, discount)
     return np.concatenate([np.full(b - a, returns[a]) for a, b in _episodes(endings)])
 
 
-def gae(rewards, values, endings, tails, discount, trace_decay):
-    errors = n_step_return(rewards, values, endings, tails, discount, 1) - values
+def gae(rewards, values, endings, bootstrap_values, discount, trace_decay):
+    errors = n_step_return(rewards, values, endings, bootstrap_values, discount, 1) - values
     return reward_to_go(errors, endings, np.zeros(len(rewards)), discount * trace_decay)

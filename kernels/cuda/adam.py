@@ -18,6 +18,7 @@ _KEEP_1, _KEEP_2, _TAKE_1, _TAKE_2 = np.array([BETA_1, BETA_2, 1 - BETA_1, 1 - B
 
 @kernel
 def add_chunks(partials: DeviceArray, totals: DeviceArray) -> None:
+    """Sum the chunks' partial gradients, in order."""
     i = cuda.grid(1)
     if i < len(totals):
         total = ZERO
@@ -59,16 +60,16 @@ def step(
     """`size` and `epsilon` already hold the correction for the moments' start at zero."""
     i = cuda.grid(1)
     if i < len(weights):
-        slope = scale[0] * gradient[i]
-        mean = moments[0, i] = _KEEP_1 * moments[0, i] + _TAKE_1 * slope
-        square = moments[1, i] = _KEEP_2 * moments[1, i] + _TAKE_2 * slope * slope
+        grad = scale[0] * gradient[i]
+        mean = moments[0, i] = _KEEP_1 * moments[0, i] + _TAKE_1 * grad
+        square = moments[1, i] = _KEEP_2 * moments[1, i] + _TAKE_2 * grad * grad
         weights[i] -= size * mean / (math.sqrt(square) + epsilon)
 
 
 @kernel
-def refresh_spread(weights: DeviceArray, spread: DeviceArray) -> None:
+def refresh_stds(weights: DeviceArray, stds: DeviceArray) -> None:
     """A Gaussian policy's log standard deviations are its last weights."""
-    j, outputs = cuda.grid(1), spread.shape[1]
+    j, outputs = cuda.grid(1), stds.shape[1]
     if j < outputs:
         log_std = clamp(weights[len(weights) - outputs + j], -LOG_STD_LIMIT, LOG_STD_LIMIT)
-        spread[0, j], spread[1, j] = log_std, math.exp(log_std)
+        stds[0, j], stds[1, j] = log_std, math.exp(log_std)

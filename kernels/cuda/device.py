@@ -22,14 +22,17 @@ if SIMULATED:  # the random streams wrap around on purpose
 
 
 def kernel(function: Callable[..., None]) -> Any:
+    """Compile a function as a CUDA kernel, when it is first launched."""
     return cuda.jit(function)
 
 
 def inline(function: F) -> F:
+    """Make a function callable from CUDA kernels, which inline it."""
     return cast(F, cuda.jit(device=True, inline="always")(function))
 
 
 def launch(entry: Any, blocks: int | tuple[int, ...], threads: int, *arguments: Any) -> None:
+    """Launch a kernel on a grid of blocks."""
     entry[blocks, threads](*arguments)
 
 
@@ -40,10 +43,12 @@ def for_each(entry: Any, count: int, *arguments: Any, threads: int = THREADS) ->
 
 
 def empty(*shape: int, dtype: Any = np.float32) -> DeviceArray:
+    """An array on the device, with nothing written to it."""
     return cuda.device_array(shape, dtype)
 
 
 def upload(array: Any) -> DeviceArray:
+    """A copy on the device of an array on the host."""
     return cuda.to_device(np.ascontiguousarray(array))
 
 
@@ -53,13 +58,16 @@ def upload_all(arrays: Any) -> Any:
 
 
 def download(array: DeviceArray) -> np.ndarray:
+    """A copy on the host of an array on the device."""
     return np.asarray(array.copy_to_host())
 
 
 def name() -> str:
+    """The GPU's name."""
     found = "simulated" if SIMULATED else cuda.get_current_device().name
     return found.decode() if isinstance(found, bytes) else str(found)
 
 
 def free_bytes() -> float:
+    """How much of the GPU's memory is free."""
     return float(cuda.current_context().get_memory_info().free)

@@ -1,4 +1,4 @@
-"""Each sample's loss, and its slope at the network's outputs: one thread to a sample, in float32.
+"""Each sample's loss, and its gradient at the network's outputs: a thread each, in float32.
 
 The policy heads are the CPU's own source. `Loss` and `Samples` hold float32 here.
 """
@@ -35,7 +35,7 @@ _softmax_log_probability = twin(softmax.log_probability)
 _gaussian_log_probability = twin(gaussian.log_probability)
 _softmax_entropy, _gaussian_entropy = twin(softmax.entropy), twin(gaussian.entropy)
 _softmax_divergence, _gaussian_divergence = twin(softmax.divergence), twin(gaussian.divergence)
-_softmax_slopes, _gaussian_slopes = twin(softmax.slopes), twin(gaussian.slopes)
+_softmax_grads, _gaussian_grads = twin(softmax.grads), twin(gaussian.grads)
 
 
 @inline
@@ -48,10 +48,10 @@ def _objective(
     divergence: Single,
     measures: DeviceArray,
 ) -> Single:
-    """Write the sample's measures, and return its objective's slope along log π(a|s)."""
+    """Write the sample's measures, and return its objective's gradient along log π(a|s)."""
     for measure in range(MEASURES):
         measures[measure] = ZERO
-    gain, push = log_probability * advantage, advantage
+    gain, derivative = log_probability * advantage, advantage
     if loss.kind != POLICY_GRADIENT:
         log_ratio = log_probability - old
         ratio = math.exp(min(log_ratio, _LOG_RATIO_LIMIT))
@@ -63,99 +63,98 @@ def _objective(
         measures[CLIP_FRACTION] = ONE if bounded != ratio else ZERO
         measures[SURROGATE], measures[CLIPPED_SURROGATE] = unclipped, clipped
         if loss.kind == KL_PENALTY:
-            gain, push = unclipped - loss.kl_penalty * divergence, unclipped
+            gain, derivative = unclipped - loss.kl_penalty * divergence, unclipped
         else:
-            gain, push = clipped, ZERO if clipped < unclipped else unclipped
+            gain, derivative = clipped, ZERO if clipped < unclipped else unclipped
     measures[LOSS], measures[ENTROPY] = -(gain + loss.entropy_bonus * entropy), entropy
-    return push
+    return derivative
 
 
 @inline
-def _weights(loss: Loss, share: Single, push: Single) -> tuple[Single, Single, Single]:
-    return -share * push, -share * loss.entropy_bonus, share * loss.kl_penalty
+def _weights(loss: Loss, share: Single, derivative: Single) -> tuple[Single, Single, Single]:
+    return -share * derivative, -share * loss.entropy_bonus, share * loss.kl_penalty
 
 
 @kernel
-def softmax_slopes(
+def softmax_grads(
     loss: Loss,
     samples: Samples,
     rows: DeviceArray,
     share: Single,
     outputs: DeviceArray,
-    slopes: DeviceArray,
+    grads: DeviceArray,
     measures: DeviceArray,
 ) -> None:
+    """A softmax policy's loss for each sample, and its gradient at the logits."""
     i = cuda.grid(1)
     if i < len(rows):
         row, choices = rows[i], samples.choices
         new, old, action = outputs[i], samples.outputs[row], samples.actions[row]
-        _normalise(choices, new, slopes[i])
-        push = _objective(
+        _normalise(choices, new, grads[i])
+        derivative = _objective(
             loss,
             _softmax_log_probability(choices, new, action),
             samples.log_probabilities[row],
             samples.targets[row],
-            _softmax_entropy(new, slopes[i]),
+            _softmax_entropy(new, grads[i]),
             _softmax_divergence(old, new) if loss.kind == KL_PENALTY else ZERO,
             measures[i],
         )
-        _softmax_slopes(choices, new, old, action, _weights(loss, share, push), slopes[i])
+        _softmax_grads(choices, new, old, action, _weights(loss, share, derivative), grads[i])
 
 
 @kernel
-def gaussian_slopes(
+def gaussian_grads(
     loss: Loss,
     samples: Samples,
     rows: DeviceArray,
     share: Single,
     outputs: DeviceArray,
-    slopes: DeviceArray,
+    grads: DeviceArray,
     measures: DeviceArray,
-    spread: DeviceArray,
-    log_std_slopes: DeviceArray,
+    stds: DeviceArray,
+    log_std_grads: DeviceArray,
 ) -> None:
+    """A Gaussian policy's loss for each sample, and its gradient at the means and log-stds."""
     i = cuda.grid(1)
     if i < len(rows):
         row = rows[i]
         new, old, action = outputs[i], samples.outputs[row], samples.actions[row]
-        push = _objective(
+        derivative = _objective(
             loss,
-            _gaussian_log_probability(new, spread, action),
+            _gaussian_log_probability(new, stds, action),
             samples.log_probabilities[row],
             samples.targets[row],
-            _gaussian_entropy(spread),
-            _gaussian_divergence(old, samples.spread, new, spread)
-            if loss.kind == KL_PENALTY
-            else ZERO,
+            _gaussian_entropy(stds),
+            _gaussian_divergence(old, samples.stds, new, stds) if loss.kind == KL_PENALTY else ZERO,
             measures[i],
         )
         for j in range(len(new)):
-            log_std_slopes[i, j] = ZERO
-        weights = _weights(loss, share, push)
-        _gaussian_slopes(
-            new, spread, old, samples.spread, action, weights, slopes[i], log_std_slopes[i]
-        )
+            log_std_grads[i, j] = ZERO
+        weights = _weights(loss, share, derivative)
+        _gaussian_grads(new, stds, old, samples.stds, action, weights, grads[i], log_std_grads[i])
 
 
 @kernel
-def value_slopes(
+def value_grads(
     loss: Loss,
     samples: Samples,
     rows: DeviceArray,
     share: Single,
     outputs: DeviceArray,
-    slopes: DeviceArray,
+    grads: DeviceArray,
     measures: DeviceArray,
 ) -> None:
+    """The critic's squared error for each sample, and its gradient at the value."""
     i = cuda.grid(1)
     if i < len(rows):
         value, target = outputs[i, 0], samples.targets[rows[i]]
-        error = push = value - target
+        error = derivative = value - target
         if loss.clip > ZERO:
             old = samples.outputs[rows[i], 0]
             held = clamp(value, old - loss.clip, old + loss.clip) - target
             if abs(held) > abs(error):
-                error, push = held, ZERO
+                error, derivative = held, ZERO
         for measure in range(MEASURES):
             measures[i, measure] = error * error if measure == LOSS else ZERO
-        slopes[i, 0] = (share + share) * push
+        grads[i, 0] = (share + share) * derivative

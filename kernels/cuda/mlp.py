@@ -19,6 +19,7 @@ clamp, _tanh = twin(activations.clamp), twin(activations.tanh)
 
 @inline
 def activated(total: float, activation: int) -> float:
+    """A unit's output, from its weighted sum."""
     if activation == TANH:
         total = _tanh(total)
     elif activation == RELU and total < ZERO:
@@ -28,6 +29,7 @@ def activated(total: float, activation: int) -> float:
 
 @inline
 def scaled(value: float, scaler: DeviceArray, j: int) -> float:
+    """One input, centred, scaled and clipped by the network's scaler."""
     return clamp((value - scaler[0, j]) * scaler[1, j], -scaler[2, j], scaler[2, j])  # type: ignore[no-any-return]
 
 
@@ -35,6 +37,7 @@ def scaled(value: float, scaler: DeviceArray, j: int) -> float:
 def gather_inputs(
     observations: DeviceArray, rows: DeviceArray, scaler: DeviceArray, inputs: DeviceArray
 ) -> None:
+    """Copy some rows of the observations, scaled, to the network's inputs."""
     entry, width = cuda.grid(1), inputs.shape[1]
     if entry < len(rows) * width:
         i, j = entry // width, entry % width
@@ -50,6 +53,7 @@ def forward(
     activation: int,
     above: DeviceArray,
 ) -> None:
+    """One layer's outputs for every row, a tile to a block."""
     sums = cuda.local.array((PATCH, PATCH), float32)
     outputs, inputs = weights.shape
     multiply(sums, below, True, rows, weights, True, outputs, 0, inputs)
@@ -70,7 +74,7 @@ def backward(
     activation: int,
     onward: DeviceArray,
 ) -> None:
-    """From the slopes at a layer's sums to those at the sums of the layer below."""
+    """From the gradients at a layer's sums to those at the sums of the layer below."""
     sums = cuda.local.array((PATCH, PATCH), float32)
     outputs, inputs = weights.shape
     multiply(sums, deltas, True, rows, weights, False, inputs, 0, outputs)
@@ -80,14 +84,15 @@ def backward(
             row, column = top + SIDE * i, left + SIDE * j
             if row < rows and column < inputs:
                 seen = below[row, column]
-                slope = ONE - seen * seen if activation == TANH else ONE if seen > ZERO else ZERO
-                onward[row, column] = sums[i, j] * slope
+                grad = ONE - seen * seen if activation == TANH else ONE if seen > ZERO else ZERO
+                onward[row, column] = sums[i, j] * grad
 
 
 @kernel
-def weight_slopes(
+def weight_grads(
     deltas: DeviceArray, below: DeviceArray, rows: int, partials: DeviceArray, offset: int
 ) -> None:
+    """One layer's gradient in its weights, summed over each chunk of rows."""
     sums = cuda.local.array((PATCH, PATCH), float32)
     outputs, inputs = deltas.shape[1], below.shape[1]
     chunk, chunks = cuda.blockIdx.z, len(partials)

@@ -21,11 +21,13 @@ LANES_IN_A_BLOCK = 64  # few, so that a few thousand lanes still spread over eve
 
 
 class Policy(NamedTuple):
+    """A policy as the rollout kernel takes it, with each thread's scratch space."""
+
     weights: DeviceArray  # in a checkpoint's order
     sizes: DeviceArray  # the inputs, then each layer's outputs
     activation: int
     gaussian: bool
-    spread: DeviceArray
+    stds: DeviceArray
     scaler: DeviceArray
     choices: DeviceArray
     bounds: DeviceArray
@@ -65,7 +67,7 @@ def _act(policy: Policy, tape: Tape, row: int, key: int, step: int, applied: Dev
     if not _all_finite(tape.observations[row]):
         return BAD_OBSERVATION
     outputs, room = _outputs(policy, tape.observations[row], cuda.grid(1))
-    head = policy.gaussian, policy.spread, policy.choices, policy.bounds, policy.noise
+    head = policy.gaussian, policy.stds, policy.choices, policy.bounds, policy.noise
     return _choose(head, outputs, room, tape, row, key, step, applied)
 
 
@@ -74,6 +76,8 @@ _retrace_lane = twin(rollout.retrace_lane)
 
 
 class Rollouts(NamedTuple):
+    """The kernels that are compiled for one environment."""
+
     play: Any
     retrace: Any
 
@@ -112,6 +116,7 @@ def _rollouts(kind: Any, *constants: Any) -> Rollouts:
 
 @kernel
 def take_rows(source: Tape, rows: DeviceArray, target: Tape) -> None:
+    """Copy some rows of one tape to the top of another."""
     i = cuda.grid(1)
     if i < len(rows):
         row = rows[i]

@@ -65,7 +65,7 @@ def _error_terms(
     rewards: DeviceArray,
     values: DeviceArray,
     endings: DeviceArray,
-    tails: DeviceArray,
+    bootstrap_values: DeviceArray,
     trust: float,
     discount: float,
     decay: float,
@@ -75,7 +75,7 @@ def _error_terms(
     """b is the TD error of `trust` times the critic. With none, that is the reward."""
     t = cuda.grid(1)
     if t < len(rewards):
-        following = tails[t] if endings[t] else trust * values[t + 1]
+        following = bootstrap_values[t] if endings[t] else trust * values[t + 1]
         a[t] = 0.0 if endings[t] else discount * decay
         b[t] = rewards[t] + discount * following - trust * values[t]
 
@@ -84,11 +84,12 @@ def gae(
     rewards: DeviceArray,
     values: DeviceArray,
     endings: DeviceArray,
-    tails: DeviceArray,
+    bootstrap_values: DeviceArray,
     discount: float,
     trace_decay: float,
     trust: float = 1.0,
 ) -> DeviceArray:
+    """A_t = δ_t + γλ A_{t+1}, as `kernels/scans.py` gives it."""
     a, b = _doubles(len(rewards)), _doubles(len(rewards))
     device.for_each(
         _error_terms,
@@ -96,7 +97,7 @@ def gae(
         rewards,
         values,
         endings,
-        tails,
+        bootstrap_values,
         trust,
         float(discount),
         float(trace_decay),
@@ -107,9 +108,10 @@ def gae(
 
 
 def reward_to_go(
-    rewards: DeviceArray, endings: DeviceArray, tails: DeviceArray, discount: float
+    rewards: DeviceArray, endings: DeviceArray, bootstrap_values: DeviceArray, discount: float
 ) -> DeviceArray:
-    return gae(rewards, rewards, endings, tails, discount, 1.0, trust=0.0)
+    """Q_t = r_t + γ Q_{t+1}, as `kernels/scans.py` gives it."""
+    return gae(rewards, rewards, endings, bootstrap_values, discount, 1.0, trust=0.0)
 
 
 @kernel
@@ -143,6 +145,7 @@ def _n_step(
 def n_step(
     returns: DeviceArray, values: DeviceArray, endings: DeviceArray, discount: float, n: int
 ) -> DeviceArray:
+    """The n-step returns, from the rewards-to-go, as `kernels/scans.py` gives them."""
     out = _doubles(len(returns))
     device.for_each(
         _n_step, len(out), returns, values, steps_left(endings), math.pow(discount, n), n, out

@@ -59,15 +59,16 @@ def summarise(values: DeviceArray) -> tuple[float, float]:
 
 
 @kernel
-def to_targets(values: DeviceArray, centre: float, spread: float, out: DeviceArray) -> None:
+def to_targets(values: DeviceArray, centre: float, scale: float, out: DeviceArray) -> None:
     """Normalise, and round to the networks' float32."""
     i = cuda.grid(1)
     if i < len(values):
-        out[i] = (values[i] - centre) / spread
+        out[i] = (values[i] - centre) / scale
 
 
 @kernel
 def combine(first: DeviceArray, factor: float, second: DeviceArray, out: DeviceArray) -> None:
+    """out = first + factor × second."""
     i = cuda.grid(1)
     if i < len(first):
         out[i] = first[i] + factor * second[i]

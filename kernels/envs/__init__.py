@@ -18,6 +18,8 @@ STATE_SIZE = 16
 
 
 class Dynamics(Protocol):
+    """An environment as the rollout kernel steps it. Its state is held apart, so it is shared."""
+
     def reset(self, state: Any, key: int) -> None:
         """Start an episode, drawing only from the stream `key`."""
 

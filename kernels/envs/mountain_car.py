@@ -19,12 +19,15 @@ class MountainCar(NamedTuple):
     right_wall: float = 0.6
 
     def reset(self, state: Doubles, key: int) -> None:
+        """Start at rest, near the bottom of the valley."""
         state[0], state[1] = rng.uniform(key, 0, -0.6, -0.4), 0.0
 
     def observe(self, state: Doubles, observation: Floats) -> None:
+        """Write the position and the velocity."""
         observation[0], observation[1] = state[0], state[1]
 
     def step(self, state: Doubles, action: Floats) -> tuple[float, int]:
+        """Drive for one time step. Returns the reward and the ending."""
         if self.continuous:
             push, goal = 0.0015 * clamp(action[0], -1.0, 1.0), 0.45
         else:

@@ -43,6 +43,8 @@ def _weighted_sum(weights: Doubles, address: int) -> float:
 
 
 class Robot(NamedTuple):
+    """A MuJoCo task's constants. A state is the addresses of one simulation's arrays."""
+
     engine: Engine
     frame_skip: int
     rest_pose: Doubles
@@ -61,6 +63,7 @@ class Robot(NamedTuple):
     contact_cost_limit: float
 
     def reset(self, state: Ints, key: int) -> None:
+        """Start at the rest pose, with noise."""
         engine, noise, count = self.engine, self.reset_noise, len(self.rest_pose)
         call(engine.mj_resetData, engine.model, state[_DATA])
         positions, velocities = pointer(state[_QPOS], np.float64), pointer(state[_QVEL], np.float64)
@@ -74,6 +77,7 @@ class Robot(NamedTuple):
         call(engine.mj_forward, engine.model, state[_DATA])
 
     def observe(self, state: Ints, observation: Floats) -> None:
+        """Write the observed parts of the simulation's fields."""
         filled = 0
         for part in range(len(self.observed)):
             values = pointer(state[self.observed[part, 0]], np.float64)
@@ -83,6 +87,7 @@ class Robot(NamedTuple):
                 filled += 1
 
     def step(self, state: Ints, action: Floats) -> tuple[float, int]:
+        """Simulate `frame_skip` steps under an action. Returns the reward and the ending."""
         engine, controls = self.engine, pointer(state[_CTRL], np.float64)
         reward = -_weighted_sum(self.progress_weights, state[self.progress_field])
         for i in range(len(action)):

@@ -1,4 +1,4 @@
-"""From the options a person gave to a whole RunConfig: defaults, presets and the course's flags."""
+"""From the options that a person gave to a checked RunConfig: defaults, presets and limits."""
 
 import difflib
 import functools
@@ -8,29 +8,43 @@ from typing import Any
 
 import msgspec
 
-from pgterm.config.checks import check, check_value, named
 from pgterm.config.run import OPTIONS, RATE_PAST_HORIZON, RunConfig
 from pgterm.errors import UsageError, notice
-from pgterm.estimators import ESTIMATORS
+from pgterm.estimators import ESTIMATORS, SameAs
 
-PPO_DEFAULTS: dict[str, Any] = {
-    "batch_size": 2048,
-    "discount": 0.99,
-    "learning_rate": 3e-4,
-    "max_grad_norm": 0.5,
-    "init": "orthogonal",
-    "normalize_advantages": True,
-    "normalize_observations": True,
-    "normalize_rewards": True,
-}
+MOST_ENV_ARG_CHARACTERS = 100_000
+
 SWITCHES = ("use_reward_to_go", "use_baseline", "tuned")  # what `configure` takes beside options
-DEFAULT_TARGET_KL = 0.01  # for ppo-kl; plain ppo has none unless asked
-
 
 _REPLACED_ENVS = {
     "LunarLander-v2": "LunarLander-v3",
     "LunarLanderContinuous-v2": "LunarLanderContinuous-v3",
 }
+
+
+def check(config: RunConfig) -> None:
+    """Raise UsageError unless every value is in range and they all fit together."""
+    for name in OPTIONS:
+        OPTIONS[name].check(getattr(config, name))
+    if len(repr(config.env_args)) > MOST_ENV_ARG_CHARACTERS:
+        raise UsageError(f"--env-arg holds at most {MOST_ENV_ARG_CHARACTERS:,} characters in all")
+    if (config.n_iter is None) == (config.total_steps is None):
+        raise UsageError("give the run's length with either -n/--n-iter or --total-steps")
+    if config.target is not None and not config.eval_batch_size:
+        raise UsageError("--target needs evaluation: raise -eb/--eval-batch-size above 0")
+    if config.anneal_lr != (config.anneal_horizon is not None):
+        raise UsageError("--anneal-horizon has no effect without --anneal-lr: add that, or drop it")
+    for name in config.method.defaults:
+        if getattr(config, name) is None:
+            raise UsageError(f"{config.estimator} needs a {OPTIONS[name].flag}")
+    size, lanes = config.batch_size, config.lanes
+    if size % lanes:
+        raise UsageError(
+            f"-b/--batch-size {size} does not divide into {lanes} equal lanes: "
+            f"use -b {size + -size % lanes}, or change --num-envs"
+        )
+    if config.method.reuses_batch and config.minibatches > size:
+        raise UsageError(f"--minibatches must be at most the batch size, {size}")
 
 
 @functools.cache
@@ -62,7 +76,7 @@ def configure(
         given["env"] = _REPLACED_ENVS[env]
         notice("Gymnasium removed %s; running %s.", env, given["env"])
 
-    config = settled(given, tuned)
+    config = with_defaults(given, tuned)
     _refuse_ignored(config, given)
     check(config)
     estimator = config.estimator
@@ -72,17 +86,18 @@ def configure(
     return config
 
 
-def settled(given: dict[str, Any], tuned: bool) -> RunConfig:
+def with_defaults(given: dict[str, Any], tuned: bool) -> RunConfig:
     """These options over the defaults, or over the environment's preset. Nothing is checked."""
     preset = _preset(given.get("env", RunConfig().env)) if tuned else {}
     estimator = given.get("estimator") or preset.get("estimator", RunConfig().estimator)
     settings = {name: value for name, value in preset.items() if estimator in users_of(name)}
     if "n_iter" in given or "total_steps" in given:
         settings |= {"n_iter": None, "total_steps": None}
-    return RunConfig(**_with_defaults(estimator, settings | given))
+    return RunConfig(**_with_estimator_defaults(estimator, settings | given))
 
 
 def say_rate_past_horizon(config: RunConfig) -> None:
+    """Give notice if the run is longer than its annealing schedule."""
     if config.anneal_horizon and config.length > config.anneal_horizon:
         notice(
             "The learning rate anneals towards 0 at %s %d. From there on it stays at %g, "
@@ -103,8 +118,8 @@ def typed(name: str, value: Any) -> Any:
         value = int(value)  # as in total_steps=1e6
     accepted = {int: numbers.Integral, float: numbers.Real}.get(kind, kind)
     if not isinstance(value, accepted) or (isinstance(value, bool) and kind is not bool):
-        raise UsageError(f"{named(name)} must be of type {kind.__name__}, not {value!r}")
-    check_value(name, value)
+        raise UsageError(f"{OPTIONS[name].named} must be of type {kind.__name__}, not {value!r}")
+    OPTIONS[name].check(value)
     return _as_logged(value) if kind is dict else kind(value)
 
 
@@ -138,13 +153,11 @@ def _preset(env: str) -> dict[str, Any]:
     return presets[env]
 
 
-def _with_defaults(estimator: str, settings: dict[str, Any]) -> dict[str, Any]:
-    method = ESTIMATORS[estimator]
-    if method.is_ppo:
-        settings = PPO_DEFAULTS | settings
-        settings.setdefault("baseline_learning_rate", settings["learning_rate"])
-    if method.update == "kl-penalty":
-        settings.setdefault("target_kl", DEFAULT_TARGET_KL)
+def _with_estimator_defaults(estimator: str, settings: dict[str, Any]) -> dict[str, Any]:
+    settings = {**ESTIMATORS[estimator].defaults, **settings}
+    for name, value in settings.items():
+        if isinstance(value, SameAs):
+            settings[name] = settings.get(value.option, OPTIONS[value.option].default)
     if settings.get("total_steps"):
         settings.setdefault("n_iter", None)
     if settings.get("anneal_lr"):
@@ -157,7 +170,7 @@ def _refuse_ignored(config: RunConfig, given: dict[str, Any]) -> None:
         if config.estimator not in users_of(name):
             course = name != "n_step" and "gae" in users_of(name)
             raise UsageError(
-                f"{config.estimator} would ignore {named(name)}: drop it, or use --estimator "
-                f"{', '.join(users_of(name))}"
-                + (" (or --use_baseline)" if course and not config.method.is_ppo else "")
+                f"{config.estimator} would ignore {OPTIONS[name].named}: drop it, or use "
+                f"--estimator {', '.join(users_of(name))}"
+                + (" (or --use_baseline)" if course and not config.method.reuses_batch else "")
             )

@@ -1,11 +1,10 @@
 """RunConfig. The command line's flags, the checks and the log's header all derive from it."""
 
-from dataclasses import dataclass, replace
-from types import UnionType
-from typing import Annotated, Any, get_args, get_origin, get_type_hints
+from typing import Annotated, Any
 
 import msgspec
 
+from pgterm.config.options import SEED_LIMITS, Option, options_of
 from pgterm.estimators import ESTIMATORS, Estimator
 
 MOST_STEPS = 10**15
@@ -15,33 +14,28 @@ LARGEST_BATCH = 10**8
 RATE_PAST_HORIZON = 0.1
 
 
-@dataclass(frozen=True)
-class Option:
-    help: str
-    aliases: tuple[str, ...] = ()
-    limits: tuple[float, float] | None = None
-    choices: tuple[str, ...] = ()
-    kind: type = str
+def _about(help: str, *aliases: str, **more: Any) -> Option:
+    return Option(help, aliases=aliases, **more)
 
 
-def _about(help: str, *aliases: str, choices: tuple[str, ...] = ()) -> Option:
-    return Option(help, aliases, choices=choices)
-
-
-def _within(least: float, most: float, help: str, *aliases: str) -> Option:
-    return Option(help, aliases, limits=(least, most))
+def _within(least: float, most: float, help: str, *aliases: str, **more: Any) -> Option:
+    return Option(help, (least, most), aliases=aliases, **more)
 
 
 class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
     """Everything that a run's results depend on. Make one with `configure`."""
 
-    env: Annotated[str, _about("an environment's id, or module:Id", "--env-name")] = "CartPole-v1"
-    env_args: Annotated[dict[str, Any], _about("passed to the environment; repeatable")] = {}
-    estimator: Annotated[str, _about("how credit is assigned", choices=tuple(ESTIMATORS))] = (
-        "reinforce"
+    env: Annotated[str, _about("an environment's id, or module:Id", "--env-name", metavar="ID")] = (
+        "CartPole-v1"
     )
-    seed: Annotated[int, _within(0, 2**63 - 1, "decides every random draw")] = 1
-    exp_name: Annotated[str | None, _about("a name for the session")] = None
+    env_args: Annotated[
+        dict[str, Any], _about("passed to the environment; repeatable", flag="--env-arg")
+    ] = {}
+    estimator: Annotated[
+        str, _about("how advantages are estimated", choices=tuple(ESTIMATORS), metavar="NAME")
+    ] = "reinforce"
+    seed: Annotated[int, _within(*SEED_LIMITS, "decides every random draw")] = 1
+    exp_name: Annotated[str | None, _about("a name for the session", metavar="NAME")] = None
 
     n_iter: Annotated[int | None, _within(1, 10**9, "iterations to train for", "-n")] = 200
     total_steps: Annotated[int | None, _within(1, MOST_STEPS, "steps to train for, not -n")] = None
@@ -61,12 +55,18 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
         float, _within(0, 1e6, "Gaussian noise added to each continuous action")
     ] = 0.0
 
-    discount: Annotated[float, _within(0, 1, "gamma")] = 1.0
-    gae_lambda: Annotated[float, _within(0, 1, "GAE's lambda")] = 0.95
-    n_step: Annotated[int, _within(1, 10**7, "rewards before the critic takes over")] = 5
-    normalize_advantages: Annotated[bool, _about("centre and rescale each batch's", "-na")] = False
-    normalize_observations: Annotated[bool, _about("by their running mean and spread")] = False
-    normalize_rewards: Annotated[bool, _about("by the running spread of returns")] = False
+    discount: Annotated[float, _within(0, 1, "gamma", label="γ", step=0.05)] = 1.0
+    gae_lambda: Annotated[float, _within(0, 1, "GAE's lambda", label="λ", step=0.05)] = 0.95
+    n_step: Annotated[int, _within(1, 10**7, "rewards before the critic takes over", label="n")] = 5
+    normalize_advantages: Annotated[
+        bool, _about("standardise each batch's advantages", "-na", label="normalise")
+    ] = False
+    normalize_observations: Annotated[
+        bool, _about("by their running mean and standard deviation")
+    ] = False
+    normalize_rewards: Annotated[bool, _about("by the running standard deviation of returns")] = (
+        False
+    )
 
     n_layers: Annotated[int, _within(0, 64, "hidden layers; 0 is linear", "-l")] = 2
     layer_size: Annotated[int, _within(1, 8192, "units in each hidden layer", "-s")] = 64
@@ -74,8 +74,12 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
     init: Annotated[str, _about("the first weights", choices=("uniform", "orthogonal"))] = "uniform"
     log_std_init: Annotated[float, _within(-20, 20, "a Gaussian policy's first log-std")] = 0.0
 
-    learning_rate: Annotated[float, _within(0, 1e6, "the policy's step size", "-lr")] = 5e-3
-    baseline_learning_rate: Annotated[float, _within(0, 1e6, "the critic's", "-blr")] = 5e-3
+    learning_rate: Annotated[
+        float, _within(0, 1e6, "the policy's step size", "-lr", label="-lr")
+    ] = 5e-3
+    baseline_learning_rate: Annotated[float, _within(0, 1e6, "the critic's step size", "-blr")] = (
+        5e-3
+    )
     baseline_gradient_steps: Annotated[
         int, _within(1, 10**5, "the critic's steps per iteration", "-bgs")
     ] = 5
@@ -102,11 +106,32 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def method(self) -> Estimator:
+        """The estimator's row in `ESTIMATORS`."""
         return ESTIMATORS[self.estimator]
 
     @property
+    def lanes(self) -> int:
+        """How many copies of the environment share a batch. Whole episodes count as one lane."""
+        return self.num_envs if self.method.uses_lanes else 1
+
+    @property
+    def passes(self) -> int:
+        """How many times the policy's update goes over each batch."""
+        return self.epochs if self.method.reuses_batch else 1
+
+    def annealing(self, iterations: int, env_steps: int) -> float:
+        """The share of the first learning rates that applies once a run has come this far."""
+        if self.anneal_horizon is None:
+            return 1.0
+        left = 1 - self.position(iterations, env_steps) / self.anneal_horizon
+        return left if left > 0 else RATE_PAST_HORIZON
+
+    @property
     def bootstraps_at_time_limit(self) -> bool:
-        """Undiscounted, a task that could go on for ever has no finite value to bootstrap from."""
+        """Whether the critic's value stands in for what a time limit cuts off.
+
+        Undiscounted, a task that could go on for ever has no finite value to bootstrap from.
+        """
         return self.method.bootstraps and self.time_limit == "bootstrap" and self.discount < 1
 
     @property
@@ -116,6 +141,7 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def length_flag(self) -> str:
+        """The flag that gave the run's length."""
         return flag("total_steps" if self.total_steps else "n_iter")
 
     def position(self, iterations: int, env_steps: int) -> int:
@@ -123,17 +149,9 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
         return env_steps if self.total_steps else iterations
 
 
-def _option(hint: Any) -> Option:
-    annotation, option = get_args(hint)
-    kind = get_args(annotation)[0] if isinstance(annotation, UnionType) else annotation
-    return replace(option, kind=get_origin(kind) or kind)  # type: ignore[no-any-return]
-
-
-OPTIONS = {
-    name: _option(hint) for name, hint in get_type_hints(RunConfig, include_extras=True).items()
-}
+OPTIONS = options_of(RunConfig)
 
 
 def flag(name: str) -> str:
-    """An option's long flag."""
-    return "--env-arg" if name == "env_args" else "--" + name.replace("_", "-")
+    """The long flag of one of RunConfig's options, or of a switch such as `tuned`."""
+    return OPTIONS[name].flag if name in OPTIONS else "--" + name.replace("_", "-")

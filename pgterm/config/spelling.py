@@ -5,8 +5,8 @@ import re
 import shlex
 from typing import Any
 
-from pgterm.config.checks import named
-from pgterm.config.resolve import settled, tuned_settings, typed, users_of
+from pgterm.config.options import Option
+from pgterm.config.resolve import tuned_settings, typed, users_of, with_defaults
 from pgterm.config.run import OPTIONS, RunConfig, flag
 from pgterm.errors import UsageError
 from pgterm.estimators import ESTIMATORS
@@ -15,7 +15,7 @@ _SWITCHES = {"on": True, "true": True, "off": False, "false": False}
 
 
 def whole_number(text: str) -> int:
-    """Also as 1e6 or 1_000_000."""
+    """A whole number from text, also as 1e6 or 1_000_000."""
     try:
         return int(text)
     except ValueError:
@@ -25,6 +25,7 @@ def whole_number(text: str) -> int:
 
 
 def number(text: str) -> float:
+    """A real number from text. Raises UsageError if it is none."""
     try:
         return float(text)
     except ValueError:
@@ -32,6 +33,7 @@ def number(text: str) -> float:
 
 
 def key_value(text: str) -> tuple[str, Any]:
+    """The key and value of KEY=VALUE. The value is read as JSON if it can be."""
     key, equals, value = text.partition("=")
     if not equals or not key.isidentifier():
         raise UsageError(f"needs KEY=VALUE, as in is_slippery=false, not {text!r}")
@@ -51,22 +53,30 @@ def _key_values(text: str) -> dict[str, Any]:
 
 
 def switch(text: str) -> bool:
+    """True or False, from on, off, true or false."""
     if text.lower() not in _SWITCHES:
         raise UsageError(f"needs on or off, not {text[:40]!r}")
     return _SWITCHES[text.lower()]
 
 
-def read_option(name: str, text: str) -> Any:
-    """One option's checked value, from text such as `spell` writes."""
-    readers = {int: whole_number, float: number, bool: switch, dict: _key_values, str: str}
+def read_text(option: Option, text: str) -> Any:
+    """An option's checked value, from text such as a person types or `spell` writes."""
+    readers = {int: whole_number, float: number, bool: switch, dict: _key_values}
     try:
-        value = readers[OPTIONS[name].kind](text.strip())  # type: ignore[operator]
+        value = (option.read or readers.get(option.kind, str))(text)
     except ValueError as error:
-        raise UsageError(f"{named(name)} {str(error).replace('No ', 'has no ')}") from error
-    return typed(name, value)
+        raise UsageError(f"{option.named} {str(error).replace('No ', 'has no ')}") from error
+    option.check(value)
+    return value
+
+
+def read_option(name: str, text: str) -> Any:
+    """`read_text` for one of RunConfig's options, as the type that the log holds."""
+    return typed(name, read_text(OPTIONS[name], text.strip()))
 
 
 def spell(value: Any) -> str:
+    """An option's value as a person would type it."""
     if isinstance(value, bool):
         return "on" if value else "off"
     if isinstance(value, dict):
@@ -96,12 +106,12 @@ def fewest_options(config: RunConfig) -> dict[str, Any]:
 
 
 def _departures(config: RunConfig, given: dict[str, Any], tuned: bool) -> dict[str, Any]:
-    so_far = settled({"env": config.env} | given, tuned)
+    so_far = with_defaults({"env": config.env} | given, tuned)
     for name in OPTIONS:  # in this order, a default that follows another option comes after it
         value = getattr(config, name)
         if value not in (None, getattr(so_far, name)) and config.estimator in users_of(name):
             given[name] = value
-            so_far = settled({"env": config.env} | given, tuned)
+            so_far = with_defaults({"env": config.env} | given, tuned)
     return given
 
 

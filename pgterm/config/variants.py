@@ -10,7 +10,7 @@ from pgterm.config.spelling import fewest_options, spell
 
 
 def variant_of(config: RunConfig) -> bytes:
-    """Equal for runs that differ only in their seed, or in the device that they ran on."""
+    """A key that is equal for runs that differ only in their seed or device."""
     return msgspec.json.encode(replace(config, seed=0, device="cpu"), order="sorted")
 
 
@@ -35,7 +35,7 @@ def labels(configs: Sequence[RunConfig], sources: Sequence[str]) -> list[str]:
 
 
 def settings_in_brief(config: RunConfig, without: Collection[str] = ()) -> str:
-    """Its name and estimator, then what departs from the defaults, by the shortest flags."""
+    """A run's name and estimator, then what departs from the defaults, by short flags."""
     left_out = {"env", "estimator", "exp_name", "seed", "device", *without}
     settings = [_brief(*each) for each in fewest_options(config).items() if each[0] not in left_out]
     words = " ".join([config.estimator, *settings])

@@ -11,6 +11,8 @@ STEP_CAP = 100_000
 
 @dataclass(frozen=True)
 class Discrete:
+    """An action space of `count` alternatives."""
+
     count: int
 
     def __str__(self) -> str:
@@ -19,6 +21,8 @@ class Discrete:
 
 @dataclass(frozen=True)
 class Box:
+    """An action space of `size` numbers, each within ±`bound`."""
+
     size: int
     bound: float = 1.0
 
@@ -28,6 +32,8 @@ class Box:
 
 @dataclass(frozen=True)
 class Entry:
+    """What is known of an environment without importing it."""
+
     id: str
     summary: str
     inputs: int

@@ -1,6 +1,8 @@
-"""One description for every kind of environment."""
+"""One description for every kind of environment, and the choice among the three steppers."""
 
+import importlib
 import itertools
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -8,9 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from pgterm.config import RunConfig
-from pgterm.envs.catalogue import Discrete, Entry, Stepper, solved_within
+from pgterm.envs.catalogue import CATALOGUE, Discrete, Entry, Stepper, solved_within
 from pgterm.kernels.arrays import Doubles, Floats, Ints
-from pgterm.store.records import Task
+from pgterm.store.records import Header, Task
 
 if TYPE_CHECKING:
     from pgterm.kernels.envs import Dynamics
@@ -28,6 +30,7 @@ class Spaces(NamedTuple):
 
     @property
     def gaussian(self) -> bool:
+        """Whether actions are continuous, and so the policy a Gaussian."""
         return not len(self.choices)
 
     @property
@@ -36,9 +39,11 @@ class Spaces(NamedTuple):
 
     @property
     def outputs(self) -> int:
+        """The policy network's outputs: a Gaussian's means, or every action's logit."""
         return self.action_size if self.gaussian else int(self.choices.sum())
 
     def in_env_units(self, actions: Any) -> Doubles:
+        """Actions as the environment takes them, from the policy's units."""
         return self.centre + self.unit * np.asarray(actions, np.float64)
 
     def by_choice(self, outputs: Any) -> list[Any]:
@@ -48,16 +53,20 @@ class Spaces(NamedTuple):
 
 
 def discrete_spaces(inputs: int, choices: Any) -> Spaces:
+    """The spaces for actions with this many alternatives in each of their parts."""
     counts = np.array(choices, np.int64).ravel()
     return Spaces(inputs, counts, np.array([np.zeros_like(counts), counts - 1], np.float32))
 
 
 def continuous_spaces(inputs: int, low: Any, high: Any) -> Spaces:
+    """The spaces for continuous actions within these bounds."""
     return Spaces(inputs, np.zeros(0, np.int64), np.array([low, high], np.float32).reshape(2, -1))
 
 
 @dataclass(frozen=True)
 class Environment:
+    """An opened environment: its spaces and limits, and the dynamics that step its copies."""
+
     stepper: Stepper
     spaces: Spaces
     time_limit: int
@@ -90,3 +99,44 @@ def catalogued(entry: Entry, config: RunConfig, **parts: Any) -> Environment:
     limit = config.ep_len or entry.time_limit
     solved = solved_within(entry.solved, config.ep_len, entry.time_limit)
     return Environment(entry.stepper, spaces, limit, solved, **parts)
+
+
+def open_environment(config: RunConfig, saved: Header | None = None) -> Environment:
+    """The fastest stepper that runs this environment exactly. Nothing is compiled yet."""
+    entry = CATALOGUE.get(config.env)
+    # Only Gymnasium's own classes know what their arguments mean.
+    if not entry or entry.stepper == "gymnasium" or config.env_args or _is_users(entry, saved):
+        from pgterm.envs.gym.environment import open_gymnasium
+
+        return open_gymnasium(config, saved)
+    if entry.stepper == "mujoco":
+        from pgterm.envs.mujoco_stepper import open_robot
+
+        return open_robot(entry, config)
+    return _open_compiled(entry, config)
+
+
+def _is_users(entry: Entry, saved: Header | None) -> bool:
+    """Whether the user has registered this id again, or had when the session was saved."""
+    if saved:
+        return bool(saved.environment and saved.environment.stepper == "gymnasium")
+    if "gymnasium" not in sys.modules:  # which is slow to import
+        return False
+    from pgterm.envs.gym.registry import is_gymnasiums
+
+    spec = sys.modules["gymnasium"].registry.get(entry.id)
+    return bool(spec) and not is_gymnasiums(spec)
+
+
+def _open_compiled(entry: Entry, config: RunConfig) -> Environment:
+    from pgterm.kernels.envs import STATE_SIZE
+
+    module, name = entry.dynamics.split(".")
+    kind = getattr(importlib.import_module(f"pgterm.kernels.envs.{module}"), name)
+    return catalogued(
+        entry,
+        config,
+        dynamics=kind(**entry.constants),
+        new_states=lambda count: np.zeros((count, STATE_SIZE)),
+        step_seconds=1e-7,
+    )

@@ -1,11 +1,14 @@
-"""When some episodes are enough to say that a policy's mean return has reached a level."""
+"""When episodes are enough to say that a policy has reached a return, and where a run did so."""
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from pgterm.envs.catalogue import CATALOGUE, solved_within
 from pgterm.stats.seeds import Numbers
+from pgterm.store.columns import ColumnLog
+from pgterm.store.records import Header
 
 # With fewer, a policy that fails one episode in ten would too often show no failure.
 FEWEST_EPISODES = 50
@@ -22,10 +25,12 @@ class Returns(NamedTuple):
 
     @classmethod
     def of(cls, returns: Numbers) -> "Returns":
+        """The summary of these returns."""
         mean = float(returns[0] + (returns - returns[0]).mean())  # exact if they are all equal
         return cls(len(returns), mean, float((returns - mean).std()), float(returns.max()))
 
     def joined(self, other: "Returns") -> "Returns":
+        """The summary of these episodes and some others."""
         if not (self.episodes and other.episodes):
             return self if self.episodes else other
         episodes = self.episodes + other.episodes
@@ -35,6 +40,7 @@ class Returns(NamedTuple):
         return Returns(episodes, self.mean + share * gap, std, max(self.highest, other.highest))
 
     def confirm(self, level: float) -> bool:
+        """Whether they show that the policy's mean return is at least `level`."""
         return bool(confirmed(self.episodes, self.mean, self.std, level))
 
 
@@ -61,3 +67,38 @@ def confirmed_lately(groups: list[tuple[Numbers, Numbers, Numbers]], level: floa
     count, excess, squares = totals[:, 1:] - totals[:, starts]
     mean = excess / count.clip(min=1)
     return confirmed(count, mean, np.sqrt((squares / count.clip(min=1) - mean**2).clip(min=0)), 0)
+
+
+def solved_line(header: Header) -> float | None:
+    """The return at which a session's task counts as solved, if it has one.
+
+    Format 1 recorded it even under an --ep-len that makes it another task's.
+    """
+    facts, entry = header.environment, CATALOGUE.get(header.config.env)
+    if not facts or header.format > 1:
+        return facts.solved if facts else None
+    return solved_within(facts.solved, header.config.ep_len, entry.time_limit if entry else None)
+
+
+def tested_at(log: ColumnLog, level: float) -> int | None:
+    """The first iteration whose policy passed a test, on fresh episodes, at this level."""
+    passed = confirmed(log["test_episodes"], log["test_return"], log["test_return_std"], level)
+    return int(passed.argmax()) if passed.any() else None
+
+
+def reached_at(log: ColumnLog, level: float, metric: str = "eval_return") -> int | None:
+    """The first iteration by which a policy was worth `level`, or another metric had reached it."""
+    groups = [
+        (log[f"{kind}_episodes"], log[f"{kind}_return"], log[f"{kind}_return_std"])
+        for kind in ("train", "eval")
+    ]
+    with np.errstate(all="ignore"):  # a stranger's log may hold any number
+        if not metric.endswith("_return") or not any(count.any() for count, _, _ in groups):
+            there = log[metric] >= level
+        else:
+            there = confirmed_lately(groups, level)
+            tested, config = tested_at(log, level), log.header.config
+            if tested is not None:  # which is evidence about one policy, so it comes first
+                sought = level in (config.target, solved_line(log.header))
+                return tested if sought or not there[:tested].any() else int(there.argmax())
+    return int(there.argmax()) if there.any() else None

@@ -1,8 +1,9 @@
-"""One line and one band for many seeds."""
+"""Statistics over seeds: the interquartile mean, its bootstrap interval, and a rank test."""
 
 import functools
+import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -15,8 +16,11 @@ RESAMPLES = 2000
 # Resampling fewer seeds than this only ever finds the few that were seen.
 FEWEST_FOR_INTERVAL = 5
 
+SIGNIFICANCE = 0.05
+_MOST_FOR_EXACT = 60  # seeds in all
 
-class Spread(NamedTuple):
+
+class IntervalBand(NamedTuple):
     """At each point, the interquartile mean, and a 95% interval or with few seeds their range."""
 
     centre: Numbers
@@ -46,8 +50,11 @@ def _resample_weights(seeds: int) -> Numbers:
     return weights
 
 
-def spread(values: Numbers) -> Spread:
-    """`values` is [seeds, points], with NaN where a seed has none."""
+def interval_band(values: Numbers) -> IntervalBand:
+    """The seeds' interquartile mean and its interval, at each point of a curve.
+
+    `values` is [seeds, points], with NaN where a seed has none.
+    """
     ordered, counts = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)
     centre, low, high = np.full((3, values.shape[1]), np.nan)
     for seeds in set(counts.tolist()) - {0}:
@@ -57,11 +64,11 @@ def spread(values: Numbers) -> Spread:
         if seeds >= FEWEST_FOR_INTERVAL:
             means = np.sort(known.T @ _resample_weights(seeds).T)
             low[at], high[at] = means[:, RESAMPLES // 40], means[:, -1 - RESAMPLES // 40]
-    return Spread(centre, low, high, counts)
+    return IntervalBand(centre, low, high, counts)
 
 
 def band_name(fewest: int, most: int) -> str:
-    """What `spread`'s band is, on a curve that has from `fewest` to `most` seeds at each point."""
+    """What an IntervalBand is, on a curve that has from `fewest` to `most` seeds at each point."""
     if most < FEWEST_FOR_INTERVAL:
         return "range of seeds"
     if fewest < FEWEST_FOR_INTERVAL:
@@ -80,7 +87,7 @@ def aligned(curves: Sequence[tuple[Numbers, Numbers]], grid: Numbers) -> Numbers
 
 
 class Estimate(msgspec.Struct, frozen=True):
-    """`spread`, for one figure of each seed."""
+    """One figure's interquartile mean over seeds, with its interval as in IntervalBand."""
 
     iqm: float
     low: float
@@ -89,5 +96,49 @@ class Estimate(msgspec.Struct, frozen=True):
 
 
 def estimate(values: Sequence[float]) -> Estimate:
-    centre, low, high, seeds = spread(np.array(values, np.float64).reshape(-1, 1))
+    """The Estimate from each seed's value."""
+    centre, low, high, seeds = interval_band(np.array(values, np.float64).reshape(-1, 1))
     return Estimate(float(centre[0]), float(low[0]), float(high[0]), int(seeds[0]))
+
+
+class MannWhitney(NamedTuple):
+    """The result of a Mann-Whitney U test between two variants' seeds."""
+
+    probability: float  # that a seed of the first beats a seed of the second; a tie counts half
+    p_value: float  # two-sided, of Mann and Whitney's test
+    verdict: Literal["better", "worse", "cannot tell", "too few seeds"]
+
+
+def mann_whitney(first: Numbers, second: Numbers) -> MannWhitney:
+    """Test whether the first variant's seeds tend to beat the second's. Ties are allowed."""
+    pooled, n, m = np.concatenate([first, second]), len(first), len(second)
+    ordered = np.sort(pooled)
+    ranks = ordered.searchsorted(pooled) + ordered.searchsorted(pooled, "right") + 1  # doubled
+    total = int(ranks[:n].sum())
+    probability = (total - n * (n + 1)) / (2 * n * m)
+    p_value = (
+        _exact_p_value(ranks, n, total)
+        if n + m <= _MOST_FOR_EXACT
+        else _normal_p_value(ranks, n, total)
+    )
+    if min(n, m) < FEWEST_FOR_INTERVAL:
+        return MannWhitney(probability, p_value, "too few seeds")
+    if p_value >= SIGNIFICANCE:
+        return MannWhitney(probability, p_value, "cannot tell")
+    return MannWhitney(probability, p_value, "better" if probability > 0.5 else "worse")
+
+
+def _exact_p_value(ranks: np.ndarray, n: int, total: int) -> float:
+    """Count the ways to deal n of these ranks to the first variant, by their sum."""
+    ways = np.zeros((n + 1, ranks.sum() + 1))
+    ways[0, 0] = 1
+    for rank in ranks.tolist():
+        ways[1:, rank:] += ways[:-1, :-rank].copy()
+    tail = min(ways[n, : total + 1].sum(), ways[n, total:].sum())
+    return min(2 * float(tail / ways[n].sum()), 1.0)
+
+
+def _normal_p_value(ranks: np.ndarray, n: int, total: int) -> float:
+    std = math.sqrt(ranks.var() * n * (len(ranks) - n) / (len(ranks) - 1))
+    gap = max(abs(total - n * ranks.mean()) - 1, 0)
+    return math.erfc(gap / std / math.sqrt(2)) if std else 1.0

@@ -1,5 +1,6 @@
 """Checkpoints: plain NumPy archives, named by the number of iterations behind them."""
 
+import contextlib
 import io
 import re
 import tempfile
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pgterm.store.files import write_atomically
+from pgterm.store.files import once_closed, write_atomically
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -28,12 +29,13 @@ class DamagedCheckpoint(Exception):
 
 
 def require(condition: Any, name: str) -> None:
+    """Raise DamagedCheckpoint, naming the array, unless the condition holds."""
     if not condition:
         raise DamagedCheckpoint(f"its {name} does not fit this run")
 
 
 def require_like(saved: Arrays, expected: Arrays, any_length: tuple[str, ...] = ()) -> None:
-    """Each expected array is there, finite, and of the right type and shape."""
+    """Raise DamagedCheckpoint unless each expected array is there, finite and alike."""
     for name, model in expected.items():
         require(name in saved, name)
         array, fixed = saved[name], slice(name in any_length, None)
@@ -48,10 +50,12 @@ def saved_in(session: Path) -> dict[int, Path]:
 
 
 def path_of(session: Path, iteration: int) -> Path:
+    """Where the checkpoint after this many iterations belongs."""
     return session / FOLDER / f"{iteration:09d}.npz"
 
 
 def load(path: Path) -> Arrays:
+    """A checkpoint's arrays. Raises DamagedCheckpoint if it cannot be read."""
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > LARGEST_BYTES:
@@ -67,12 +71,14 @@ def load(path: Path) -> Arrays:
 
 
 class CheckpointWriter:
+    """Writes a session's checkpoints, and thins them to stay within the limits."""
+
     def __init__(self, session: Path) -> None:
         self._folder = session / FOLDER
         self._kept, self._largest = saved_in(session), 1
 
     def save(self, iteration: int, arrays: Arrays, keeping: Collection[int] = ()) -> None:
-        """Others go to make room, but never the newest, nor any of `keeping`."""
+        """Write one. Others go to make room, but never the newest, nor any of `keeping`."""
         buffer = io.BytesIO()
         np.savez(buffer, allow_pickle=False, **arrays)
         self._folder.mkdir(exist_ok=True)
@@ -83,7 +89,8 @@ class CheckpointWriter:
         while len(self._kept) > room_for(self._largest):
             if (spare := least_missed(sorted(self._kept), keeping)) is None:
                 break
-            self._kept.pop(spare).unlink(missing_ok=True)
+            with contextlib.suppress(FileNotFoundError):
+                once_closed(self._kept.pop(spare).unlink)
 
     def set_aside_after(self, iteration: int) -> Path | None:
         """Move later checkpoints to a new folder: they may be the only copy of their weights."""
@@ -92,7 +99,7 @@ class CheckpointWriter:
             return None
         aside = Path(tempfile.mkdtemp(prefix=ASIDE, dir=self._folder.parent))
         for path in map(self._kept.pop, later):
-            path.rename(aside / path.name)
+            once_closed(path.rename, aside / path.name)
         return aside
 
 

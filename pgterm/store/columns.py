@@ -34,7 +34,10 @@ _FOLDED_AT_ONCE = 4096
 
 
 class ColumnLog(SessionLog):
-    """`log[name]` is a figure at every iteration, NaN where unknown. `iterations` is the newest."""
+    """A log held as one array for each figure.
+
+    `log[name]` is a figure at every iteration, NaN where unknown. `iterations` is the newest.
+    """
 
     def _forget(self, identity: int | None) -> None:
         super()._forget(identity)

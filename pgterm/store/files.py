@@ -4,16 +4,42 @@ import contextlib
 import hashlib
 import os
 import shutil
-from collections.abc import Iterable
+import sys
+import time
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any, TypeVar
 
 from pgterm.errors import UsageError
 
 DRAFT = ".pgterm-draft"
+_READERS_SECONDS = 3
+
+T = TypeVar("T")
+
+
+def once_closed(action: Callable[..., T], *arguments: Any) -> T:
+    """Call an action on a file. On Windows, wait a little for another program to close that first.
+
+    There a file cannot be replaced, moved or deleted while it is read, nor read during those.
+    """
+    deadline = time.monotonic() + _READERS_SECONDS * (sys.platform == "win32")
+    while True:
+        try:
+            return action(*arguments)
+        except PermissionError as error:
+            if time.monotonic() >= deadline:
+                if sys.platform == "win32":
+                    error.strerror = f"{error.strerror}, as when another program has the file open"
+                raise
+        time.sleep(0.01)
 
 
 def write_atomically(path: Path, content: bytes | memoryview, durable: bool = False) -> None:
-    """With `durable`, the content reaches the disk before it replaces anything."""
+    """Replace a file whole, so that a reader or a crash finds the old one or the new.
+
+    With `durable`, the content reaches the disk before it replaces anything.
+    """
     draft = path.with_name(DRAFT)
     draft.unlink(missing_ok=True)
     try:
@@ -22,7 +48,7 @@ def write_atomically(path: Path, content: bytes | memoryview, durable: bool = Fa
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        draft.replace(path)
+        once_closed(draft.replace, path)
     except OSError:
         draft.unlink(missing_ok=True)
         raise
@@ -70,12 +96,14 @@ class ReportFolder:
         self._digests = self._list.read_bytes().split() if self._list.is_file() else []
 
     def is_free(self, name: str) -> bool:
+        """Whether that name is unused, or holds an unedited file of pgterm's."""
         path = self._folder / name
         if path.is_file() and not path.is_symlink():
             return short_digest(path.read_bytes()).encode() in self._digests
         return not os.path.lexists(path)
 
     def write(self, name: str, content: bytes) -> None:
+        """Write a file, and record it as pgterm's own."""
         self._digests.append(short_digest(content).encode())
         export_to(self._list, [b"\n".join(dict.fromkeys(self._digests))])
         export_to(self._folder / name, [content])

@@ -9,22 +9,28 @@ import itertools
 import os
 import re
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pgterm.config import RunConfig
 from pgterm.errors import UsageError
+from pgterm.store import folders
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
+
 
 LOG = "log.jsonl"
 LOCK = ".lock"
 _HOLDER = ".pgterm-holder"
 _EXAMPLES = "examples/"
 
+MOST_SESSIONS = 10_000
+
 
 def root() -> Path:
+    """Where new sessions go: $PGTERM_SESSIONS, or ./sessions."""
     return Path(os.environ.get("PGTERM_SESSIONS") or "sessions").expanduser()
 
 
@@ -37,6 +43,7 @@ def examples() -> Path:
 
 
 def is_example(folder: Path) -> bool:
+    """Whether a session is one of those that ship with pgterm."""
     return folder.resolve().parent == examples()
 
 
@@ -69,7 +76,7 @@ def name_of(folder: Path) -> str:
 
 
 def as_typed(folder: Path) -> Path:
-    """From the current folder, if it lies within that."""
+    """A path as a person would type it: from the current folder, if it lies within that."""
     return folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
 
 
@@ -91,6 +98,12 @@ def find_log(session: str | Path) -> Path:
     raise UsageError(f"no session at {session}: it has no {LOG}; `pgterm sessions` lists them")
 
 
+def require_resumable(log: Path) -> None:
+    """Refuse a copy of a log: only the log itself goes with the folder's checkpoints."""
+    if log.name != LOG:
+        raise UsageError(f"only a folder's {LOG} can be resumed, not {log}")
+
+
 def find_sessions(name: str) -> list[Path]:
     """One session, every session within a folder, or those whose names fit a pattern."""
     with contextlib.suppress(UsageError):
@@ -108,7 +121,7 @@ def find_sessions(name: str) -> list[Path]:
 
 
 def safe_name(words: str) -> str:
-    """For a file or a folder."""
+    """The words, as a name for a file or a folder."""
     return re.sub(r"[^\w.=-]+", "-", words).encode()[:120].decode(errors="ignore")
 
 
@@ -131,6 +144,7 @@ def new_folder(config: RunConfig, root: Path) -> Path:
 
 
 def unwritable(folder: Path, error: OSError) -> UsageError:
+    """The UsageError for a folder that cannot be written to."""
     return UsageError(
         f"cannot write to {folder}: {error.strerror}; mend that, or save elsewhere "
         "with --out or PGTERM_SESSIONS"
@@ -154,7 +168,7 @@ def _acquired(folder: Path, timeout: float) -> "BaseFileLock":
 
 
 def take_lock(folder: Path) -> "BaseFileLock":
-    """A lock ends with its holder, so a kill never leaves one stale."""
+    """Take a session's lock for writing. It ends with its holder, so a kill leaves none stale."""
     try:
         return _acquired(folder, 0.3)  # a reader may be holding it for an instant, to ask
     except TimeoutError as error:
@@ -168,6 +182,7 @@ def take_lock(folder: Path) -> "BaseFileLock":
 
 
 def is_being_written(folder: Path) -> bool:
+    """Whether some process holds a session's lock."""
     if not any((folder / name).is_file() for name in (LOCK, _HOLDER)):
         return False
     try:
@@ -175,3 +190,13 @@ def is_being_written(folder: Path) -> bool:
     except OSError as error:
         return isinstance(error, TimeoutError)
     return False
+
+
+def log_paths(names: Iterable[str]) -> list[Path]:
+    """The log of every session that these names find, each once."""
+    paths = [
+        *{path.resolve(): path for name in names for path in folders.find_sessions(name)}.values()
+    ]
+    if len(paths) > MOST_SESSIONS:
+        raise UsageError(f"that is {len(paths):,} sessions, past the limit of {MOST_SESSIONS:,}")
+    return paths

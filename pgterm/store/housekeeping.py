@@ -57,6 +57,7 @@ def packed(folder: Path) -> dict[str, bytes]:
 
 
 def unpack(files: dict[str, bytes], folder: Path) -> None:
+    """Write what `packed` gave into a folder. Any other name is refused."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with contextlib.ExitStack() as done:

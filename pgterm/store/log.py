@@ -1,8 +1,10 @@
 """Reading a session's log, whether it is finished, growing, or damaged."""
 
 import codecs
+import itertools
 import numbers
 import os
+from operator import attrgetter
 from pathlib import Path
 from typing import Literal
 
@@ -10,19 +12,23 @@ import msgspec
 
 from pgterm.errors import UsageError
 from pgterm.store import folders
+from pgterm.store.files import once_closed
 from pgterm.store.records import FORMAT, End, Header, Iteration, Record
 
 LONGEST_LINE = 2**20
 
 Status = Literal["running", "finished", "stopped", "failed", "cut off"]
 
+_decode = msgspec.json.Decoder(Record).decode
+_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+_MOST_HELD = 4000
+_NEWEST_HELD = 100
+_SPANS = 512  # more than a chart has columns of dots
+
 
 class _Version(msgspec.Struct):
     format: int
-
-
-_decode = msgspec.json.Decoder(Record).decode
-_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
 class SessionLog:
@@ -55,6 +61,7 @@ class SessionLog:
         return bool(short and self.end and self.end.status == "finished")
 
     def status(self) -> Status:
+        """How the run stands. One with no end record is running if its lock is held."""
         if not self.end:
             if folders.is_being_written(self.folder):
                 return "running"
@@ -73,12 +80,13 @@ class SessionLog:
             raise UsageError(f"--env {env} is not this session's environment, {config.env}")
 
     def require_update(self, update: int) -> None:
+        """Raise UsageError unless the log holds this update."""
         if not 0 <= update < self.length:
             known = f"0 to {self.length - 1}" if self.length else "none"
             raise UsageError(f"there is no update {max(update, 0)}: this session has {known}")
 
     def require_policy(self, at: object) -> None:
-        """`at` is None for the newest policy, "best", or a number of updates that it has made."""
+        """Raise UsageError unless `at` is None, "best", or a number of updates that was reached."""
         if at is None or at == "best":
             return
         if isinstance(at, bool) or not isinstance(at, numbers.Integral):
@@ -89,8 +97,9 @@ class SessionLog:
             )
 
     def refresh(self) -> None:
+        """Read whatever has been written since. Raises UsageError if the log is damaged."""
         try:
-            with self.path.open("rb") as file:
+            with once_closed(lambda: self.path.open("rb")) as file:
                 facts = os.fstat(file.fileno())
                 if facts.st_ino != self._identity or facts.st_size < self._offset:
                     self._forget(facts.st_ino)  # a resumed run replaces its log
@@ -148,3 +157,26 @@ class SessionLog:
             )
         if version < 1:
             raise self._damage(f"names format {version}, which never existed")
+
+
+class ThinnedLog(SessionLog):
+    """A log held in bounded memory, for views that need only its curve and newest records.
+
+    `iterations` keeps the highest and lowest returns of each span, so no collapse is lost.
+    """
+
+    def _keep(self, record: Iteration) -> None:
+        self.iterations.append(record)
+        if len(self.iterations) > _MOST_HELD:
+            older, newest = self.iterations[:-_NEWEST_HELD], self.iterations[-_NEWEST_HELD:]
+            width = 2 ** (record.iteration // _SPANS).bit_length()  # so that spans only merge
+            spans = itertools.groupby(older, lambda each: each.iteration // width)
+            self.iterations = [kept for _, span in spans for kept in _extremes(list(span))] + newest
+
+
+def _extremes(span: list[Iteration]) -> list[Iteration]:
+    kept = []
+    for score in (attrgetter("train_return"), attrgetter("eval_return")):
+        known = sorted((each for each in span if score(each) is not None), key=score)
+        kept += known[:1] + known[-1:]
+    return sorted(set(kept), key=attrgetter("iteration"))

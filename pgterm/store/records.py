@@ -23,12 +23,14 @@ class Task(msgspec.Struct, frozen=True):
 
     @property
     def digest(self) -> str:
-        """Of all of it. Data counts by its content, wherever the file lies."""
+        """A short digest of the whole task. Data counts by its content, wherever the file lies."""
         parts = self.modules, sorted(self.data.values()), self.arguments
         return hashlib.sha256(_encode([parts, self.wrappers, self.settings])).hexdigest()[:6]
 
 
 class EnvironmentFacts(msgspec.Struct, frozen=True):
+    """What a run's environment was, as its header records it."""
+
     stepper: str
     inputs: Count
     outputs: Count
@@ -39,6 +41,8 @@ class EnvironmentFacts(msgspec.Struct, frozen=True):
 
 
 class Header(msgspec.Struct, frozen=True, kw_only=True, tag="header"):
+    """A log's first line: everything that the run depends on."""
+
     format: int = FORMAT
     config: RunConfig
     versions: dict[str, str]
@@ -47,6 +51,8 @@ class Header(msgspec.Struct, frozen=True, kw_only=True, tag="header"):
 
 
 class Iteration(msgspec.Struct, frozen=True, kw_only=True, tag="iteration", gc=False):
+    """One iteration's figures."""
+
     iteration: Count
     env_steps: Count
     eval_steps: Count
@@ -108,6 +114,8 @@ class Best(msgspec.Struct, frozen=True):
 
 
 class End(msgspec.Struct, frozen=True, tag="end", omit_defaults=True):
+    """A log's last line: how the run ended."""
+
     status: Literal["finished", "stopped", "failed"]
     error: str | None = None
     best: Best | None = None

@@ -51,6 +51,7 @@ class SessionWriter:
         return aside
 
     def keep_copy_of_log(self) -> Path:
+        """Copy the log beside itself, under a name from its digest, and return that."""
         content = (self.folder / folders.LOG).read_bytes()
         copy = self.folder / f"log-{short_digest(content)}.jsonl"
         with self._writing():
@@ -63,6 +64,7 @@ class SessionWriter:
         self._log = io.FileIO(path, "a")
 
     def append(self, record: Record) -> None:
+        """Add a record to the log, whole or not at all."""
         with self._writing():
             if not self._log:
                 return  # a resume that ends before it reopens the log leaves it as it was
@@ -75,6 +77,7 @@ class SessionWriter:
                 raise
 
     def checkpoint(self, iteration: int, arrays: Arrays, keeping: Collection[int] = ()) -> None:
+        """Write a checkpoint. Thinning spares those in `keeping`."""
         with self._writing():
             self._checkpoints.save(iteration, arrays, keeping)
 
@@ -91,7 +94,10 @@ class SessionWriter:
                 ) from error
 
     def close(self, end: End | None = None) -> None:
-        """Only the first call counts. An end that cannot be written leaves the log cut off."""
+        """End the log and give up the lock.
+
+        Only the first call counts. An end that cannot be written leaves the log cut off.
+        """
         with self._turn:
             if self._log and not self._closed:
                 with contextlib.suppress(RunError), self._log:

@@ -12,19 +12,19 @@ from speed import EXERCISE, OUR_SOLVE
 # The same command, trusting one evaluation and keeping no best policy.
 WITHOUT = """
 import sys
-from pgterm.cli.main import main
-from pgterm.learn import best, run, testing
-testing.Tester.with_test = lambda _, record, trainer: record
-best.Shortlist.note = lambda *_: None
+from pgterm.cli import main
+from pgterm.training import evaluation, run
+evaluation.Tester.with_test = lambda _, record, trainer: record
+evaluation.Shortlist.note = lambda *_: None
 run.reached_target = lambda config, last: last and last.eval_return >= (config.target or 1e30)
 main([*sys.argv[1:], "--json"])
 """
 # Both sides of this ratio come from one run, so the machine's drift cancels.
 TIMED = """
 import json, os, sys
-from pgterm.cli.main import main
+from pgterm.cli import main
 from pgterm.kernels.jit import clock
-from pgterm.learn import run, testing
+from pgterm.training import evaluation, run
 spent, results = [], os.fdopen(os.dup(1), "w")
 def timed(owner, name):
     function = getattr(owner, name)
@@ -35,7 +35,7 @@ def timed(owner, name):
     setattr(owner, name, call)
 for name in ("_count", "_ending", "_save"):
     timed(run.Run, name)
-timed(testing.Tester, "with_test")
+timed(evaluation.Tester, "with_test")
 main([*sys.argv[1:], "--json"])
 after = sum(seconds for _, seconds in spent[-2:])  # the last save and the ranking
 added = sum(seconds for _, seconds in spent[1:])

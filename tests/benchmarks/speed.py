@@ -122,7 +122,7 @@ def threads(turns):
 def tiles(turns):
     """Only on a CPU that has AVX-512."""
     program = (
-        "import json, itertools; from pgterm.studies.speed import rates;"
+        "import json, itertools; from pgterm.features.bench.cpu import rates;"
         "print(json.dumps([*itertools.islice(rates(), 2)][1]._asdict()))"
     )
     shares = []
@@ -174,8 +174,8 @@ def scaling(turns):
 def checkpoints(turns):
     program = """
 import json, os, sys, time
-from pgterm.cli.main import main
-from pgterm.learn.trainer import Trainer
+from pgterm.cli import main
+from pgterm.training.trainer import Trainer
 from pgterm.store.writer import SessionWriter
 spent, results = [], os.fdopen(os.dup(1), "w")
 def timed(function):

@@ -3,8 +3,8 @@
 import itertools
 from collections import Counter
 
-from pgterm.reports.variance import ExactRequest
-from pgterm.studies.variance.exact import answer
+from pgterm.features.variance.exact import answer
+from pgterm.features.variance.records import ExactRequest
 
 # Fixed before any cell was run. All else is at `pgterm variance`'s defaults.
 TASKS = "chain", "corridor", "FrozenLake-v1", "CliffWalking-v1"

@@ -2,11 +2,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pgterm
-from pgterm.cli import train
-from pgterm.cli.parser import Parser
 from pgterm.config.spelling import as_flags, fewest_options, read_option, spell
 from pgterm.config.variants import labels
 from pgterm.estimators import ESTIMATORS
+from pgterm.features.train.commands import add_train_arguments
+from pgterm.ui.options import Parser, options_from
 
 words = st.text("ab -=1'\"é", min_size=1).filter(lambda text: text == text.strip())
 options = st.fixed_dictionaries(
@@ -30,8 +30,8 @@ def test_a_config_comes_back_from_its_command_and_from_its_form(given):
     config = pgterm.configure(**given)
     fewest = fewest_options(config)
     parser = Parser("train", None)
-    train.add_arguments(parser)
-    assert pgterm.configure(**train.options_from(parser.parse(as_flags(fewest)))) == config
+    add_train_arguments(parser)
+    assert pgterm.configure(**options_from(parser.parse(as_flags(fewest)))) == config
     fewest.pop("tuned", None)
     assert {name: read_option(name, spell(value)) for name, value in fewest.items()} == fewest
 

@@ -11,10 +11,11 @@ from pgterm.kernels.cuda.tiles import DEPTH, TILE
 from pgterm.kernels.descent import Schedule
 from pgterm.kernels.losses import Loss, Samples
 from pgterm.kernels.network import Shape
-from pgterm.kernels.team import Team
-from pgterm.learn.cpu_model import CpuModel
-from pgterm.learn.cuda import model as cuda_model
-from pgterm.learn.cuda.trajectories import CudaTrajectories, PerStep
+from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.training.cuda import model as cuda_model
+from pgterm.training.cuda.device import CudaTrajectories, PerStep
+from pgterm.training.cuda.model import CudaModel
+from pgterm.training.models import CpuModel
 
 dice = np.random.RandomState()
 
@@ -26,7 +27,7 @@ def seeded():
 
 def problem(shape, rows, choices):
     """A model, its parameters, and a batch that a nearby policy played."""
-    host = CpuModel(shape, Team(1))
+    host = CpuModel(shape, ThreadPool(1))
     parameters = dice.normal(0, 0.7 / np.sqrt(shape.width), len(host.parameters())).astype(
         np.float32
     )
@@ -47,7 +48,7 @@ def problem(shape, rows, choices):
         np.array(choices),
         np.float32(dice.normal(size=rows)),
     )
-    return cuda_model.CudaModel(host), np.float64(parameters), samples, old
+    return CudaModel(host), np.float64(parameters), samples, old
 
 
 @pytest.mark.parametrize(
@@ -65,11 +66,11 @@ def test_the_passes_and_the_value_loss(shape, rows, monkeypatch):
     order = dice.permutation(rows + 1)[:rows]
     values = twins.outputs(shape, parameters, samples.observations[order])
     there = device.upload_all(samples)
-    assert download(model.predict(there.observations, upload(order)))[:rows] == pytest.approx(
+    assert download(model.forward(there.observations, upload(order)))[:rows] == pytest.approx(
         values, abs=1e-5
     )
 
-    model.gradient(Loss(losses.SQUARED_ERROR), there, upload(order))
+    model.accumulate_gradient(Loss(losses.SQUARED_ERROR), there, upload(order))
     errors = values - samples.targets[order, np.newaxis]
     expected = twins.backpropagate(
         shape, parameters, samples.observations[order], 2 * errors / rows
@@ -104,7 +105,7 @@ def test_each_head_and_policy_loss_against_finite_differences(loss, gaussian):
         }[loss.kind]
         return -np.mean(gain + loss.entropy_bonus * new.entropy())
 
-    model.gradient(loss, device.upload_all(samples), upload(np.arange(13)))
+    model.accumulate_gradient(loss, device.upload_all(samples), upload(np.arange(13)))
     expected = [*twins.finite_differences(mean_loss, parameters), 13 * mean_loss(parameters)]
     assert download(model.totals)[: model.size + 1] == pytest.approx(expected, rel=1e-3, abs=1e-4)
 
@@ -143,19 +144,19 @@ def test_adam_with_a_clipped_gradient_and_clipped_values():
 def test_the_scans(lengths):
     endings = np.zeros(sum(lengths), np.uint8)
     endings[np.cumsum(lengths) - 1] = 1
-    rewards, values, tails = dice.normal(size=(3, len(endings)))
+    rewards, values, bootstrap_values = dice.normal(size=(3, len(endings)))
     batch = CudaTrajectories(
-        upload(rewards), upload(endings), PerStep(upload(values)), upload(tails), 0.97
+        upload(rewards), upload(endings), PerStep(upload(values)), upload(bootstrap_values), 0.97
     )
     for found, expected in (
-        (batch.whole_return(), twins.whole_return(rewards, endings, tails, 0.97)),
+        (batch.whole_return(), twins.whole_return(rewards, endings, bootstrap_values, 0.97)),
         (
             batch.n_step_return(3) - batch.values,
-            twins.n_step_return(rewards, values, endings, tails, 0.97, 3) - values,
+            twins.n_step_return(rewards, values, endings, bootstrap_values, 0.97, 3) - values,
         ),
         (
             batch.gae(0.9) + batch.values,
-            twins.gae(rewards, values, endings, tails, 0.97, 0.9) + values,
+            twins.gae(rewards, values, endings, bootstrap_values, 0.97, 0.9) + values,
         ),
     ):
         assert download(found.array) == pytest.approx(expected, abs=1e-10)

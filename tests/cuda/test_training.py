@@ -8,7 +8,7 @@ import pgterm
 from pgterm.envs.catalogue import CATALOGUE
 from pgterm.estimators import ESTIMATORS
 from pgterm.kernels.cuda import device, scans
-from pgterm.learn.cuda import readiness
+from pgterm.training.cuda import readiness as readiness
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered in scalar")
 
@@ -32,7 +32,13 @@ def unchecked(monkeypatch):
 
 def tiny(estimator, **more):
     method = ESTIMATORS[estimator]
-    own = LANES if method.is_ppo else {"baseline_gradient_steps": 2} if method.has_critic else {}
+    own = (
+        LANES
+        if method.reuses_batch
+        else {"baseline_gradient_steps": 2}
+        if method.has_critic
+        else {}
+    )
     return TINY | own | {"estimator": estimator, "discount": 0.9} | more
 
 

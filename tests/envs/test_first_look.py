@@ -97,7 +97,7 @@ def test_an_episode_ends_when_its_environment_ends_it(estimator, caplog):
 
 
 def test_a_tape_that_grows_keeps_every_step():
-    _, tape = iterate_and_keep_tape(trainer_for(env="habits:Voyage-v0", batch_size=2))
+    tape = trainer_for(env="habits:Voyage-v0", batch_size=2).collect().tape
     assert np.flatnonzero(tape.endings).tolist() == np.flatnonzero(tape.rewards).tolist() == [2303]
     assert set(tape.observations[:, 0]) == {0, 1}
 

@@ -12,7 +12,7 @@ from gymnasium.envs.registration import EnvSpec
 from running import finish, launch, train
 
 import pgterm
-from pgterm.envs import identity
+from pgterm.envs.gym import identity
 
 TINY = {"n_iter": 1, "batch_size": 6, "eval_batch_size": 0}
 FILES = {

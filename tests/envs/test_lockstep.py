@@ -6,14 +6,13 @@ import pytest
 
 import pgterm
 from pgterm.envs.catalogue import CATALOGUE
-from pgterm.envs.episodes import EpisodeCollector, Request
-from pgterm.envs.gym_spaces import Translator
-from pgterm.envs.opening import open_environment
-from pgterm.envs.players import Players
+from pgterm.envs.environment import open_environment
+from pgterm.envs.gym.spaces import Translator
 from pgterm.kernels import rng, rollout
 from pgterm.kernels.tape import TERMINATED, TIME_LIMIT
-from pgterm.kernels.team import Team
-from pgterm.learn.cpu import CpuLearner
+from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.training.collectors import BatchRequest, EpisodeCollector
+from pgterm.training.models import new_models
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -38,11 +37,11 @@ def pumping(id, policy):
 def play(id, steps, **options):
     """A tape from the rollout kernel, and the state that began each of its episodes."""
     config, env = opened(id, **options)
-    policy = CpuLearner(config, env.spaces, Team(1)).policy
+    policy = new_models(config, env.spaces, ThreadPool(1))["policy"]
     if "ep_len" not in options:
-        pumping(id, policy)
-    players = Players(env, policy, config, Team(1))
-    batch = EpisodeCollector(players).collect(Request("training", 7, steps))
+        pumping(id, policy.network)
+    collector = EpisodeCollector(env, config, ThreadPool(1))
+    batch = collector.collect(policy, BatchRequest("training", 7, steps))
     return batch, first_states(env, 7, len(batch.ends))
 
 
@@ -116,9 +115,12 @@ def test_first_observations_are_distributed_as_gymnasiums(id):
     count, theirs = 1000, gymnasium.make(id)
     expected = np.sort([theirs.reset(seed=seed)[0] for seed in range(count)], axis=0)
     config, env = opened(id, ep_len=1)
-    players = Players(env, CpuLearner(config, env.spaces, Team(1)).policy, config, Team(1))
-    request = Request("training", rng.stream(1, rng.Purpose.TRAINING), count)
-    found = np.sort(EpisodeCollector(players).collect(request).tape.observations, axis=0)
+    policy = new_models(config, env.spaces, ThreadPool(1))["policy"]
+    request = BatchRequest("training", rng.stream(1, rng.Purpose.TRAINING), count)
+    found = np.sort(
+        EpisodeCollector(env, config, ThreadPool(1)).collect(policy, request).tape.observations,
+        axis=0,
+    )
     for ours, reference in zip(found.T, expected.T.astype(np.float32), strict=True):
         if np.ptp(reference) < 1e-9:
             np.testing.assert_allclose(ours, reference, atol=1e-9)

@@ -5,10 +5,10 @@ import pytest
 from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
-from running import iterate_and_keep_tape, train, trainer_for
+from running import train, trainer_for
 
 import pgterm
-from pgterm.envs.gym_spaces import Translator
+from pgterm.envs.gym.spaces import Translator
 
 QUICK = {"estimator": "ppo", "batch_size": 192, "eval_batch_size": 60, "learning_rate": 3e-3}
 
@@ -108,7 +108,7 @@ def test_action_noise_reaches_the_environment_but_not_the_gradient(arguments):
         "init": "orthogonal",
         "log_std_init": -9,
     }
-    _, tape = iterate_and_keep_tape(trainer_for(action_noise_std=0.5, batch_size=2000, **options))
+    tape = trainer_for(action_noise_std=0.5, batch_size=2000, **options).collect().tape
     cos, sin, speed = tape.observations.T.astype(np.float64)
     squares = 1000 * (-tape.rewards - np.arctan2(sin, cos) ** 2 - 0.1 * speed**2)
     assert squares.mean() == pytest.approx(0.25, rel=0.1)

@@ -15,10 +15,9 @@ from hypothesis import strategies as st
 from running import finish, launch, results, train
 
 import pgterm
-from pgterm.envs.fingerprints import fingerprint
-from pgterm.envs.shared_state import ModuleState
-from pgterm.envs.user_code import UserCode
-from pgterm.learn.resume import resume
+from pgterm.envs.gym.fingerprints import fingerprint
+from pgterm.envs.gym.shared_state import ModuleState, UserCode
+from pgterm.training.resume import resume
 
 # Lanes of 20 steps in episodes of 6 leave PPO in mid-episode.
 WAYS = {

@@ -6,10 +6,10 @@ import gymnasium
 import numpy as np
 import pytest
 from probes import SPACES
-from running import finish, iterate_and_keep_tape, launch, train, trainer_for
+from running import finish, launch, train, trainer_for
 
 import pgterm
-from pgterm.envs.robot_tasks import TASKS
+from pgterm.envs.mujoco_stepper import TASKS
 from pgterm.kernels.tape import TERMINATED
 
 TINY = {"n_iter": 2, "batch_size": 16, "eval_batch_size": 4}
@@ -80,7 +80,7 @@ def test_a_module_in_the_current_folder_gets_typed_arguments(cli, monkeypatch):
 
 
 def test_all_that_the_api_allows_an_environment_to_do(cli):
-    _, tape = iterate_and_keep_tape(trainer_for(env="probes:Quirky-v0", batch_size=6))
+    tape = trainer_for(env="probes:Quirky-v0", batch_size=6).collect().tape
     np.testing.assert_allclose(tape.observations[:, 0], [0, 0.1, 0.2] * 2)
     assert np.isfinite(tape.actions).all()
     assert tape.endings.tolist() == [0, 0, TERMINATED] * 2

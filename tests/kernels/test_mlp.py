@@ -12,8 +12,8 @@ from running import TESTS
 from pgterm.kernels import cpu, mlp, peak
 from pgterm.kernels.arrays import aligned_zeros
 from pgterm.kernels.network import Shape, matrix_shape, positions
-from pgterm.kernels.team import Team
-from pgterm.learn.cpu_model import CpuModel
+from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.training.models import CpuModel
 
 SHAPES = st.tuples(
     st.integers(1, 70), st.integers(1, 150), st.integers(0, 3), st.integers(1, 20), st.booleans()
@@ -22,7 +22,7 @@ SHAPES = st.tuples(
 
 def random_case(shape, rows):
     random = np.random.default_rng([*shape, rows])
-    model = CpuModel(shape, Team(1))
+    model = CpuModel(shape, ThreadPool(1))
     scale = 1 / np.sqrt(max(shape.inputs, shape.width))
     model.set_parameters(random.normal(0, scale, len(model.parameters())))
     return model, random.standard_normal((rows, shape.inputs), np.float32)
@@ -45,7 +45,7 @@ def test_both_passes_match_the_twin(shape, rows):
     model, inputs = random_case(shape, rows)
     parameters = model.parameters().astype(np.float64)
     outputs = twins.outputs(shape, parameters, inputs)
-    np.testing.assert_allclose(model.predict(inputs, np.arange(rows)), outputs, atol=2e-5)
+    np.testing.assert_allclose(model.forward(inputs, np.arange(rows)), outputs, atol=2e-5)
 
     expected = twins.backpropagate(shape, parameters, inputs, outputs)
     gradient, where = padded_gradient(model, inputs), positions(model.network)
@@ -67,16 +67,16 @@ def test_gradient_matches_finite_differences(shape):
 @given(SHAPES)
 def test_a_row_gives_the_same_bits_alone_as_in_a_block(shape):
     model, inputs = random_case(shape, 13)
-    alone = [model.predict(inputs, np.array([row]))[0] for row in range(13)]
-    assert np.array_equal(alone, model.predict(inputs, np.arange(13)))
+    alone = [model.forward(inputs, np.array([row]))[0] for row in range(13)]
+    assert np.array_equal(alone, model.forward(inputs, np.arange(13)))
 
 
 def test_tanh_is_within_a_millionth_and_passes_nan_on():
-    model = CpuModel(Shape(1, 1, 1, 1), Team(1))
+    model = CpuModel(Shape(1, 1, 1, 1), ThreadPool(1))
     model.set_parameters(np.array([1, 0, 1, 0]))
     far = np.geomspace(1e-30, 1e30, 2000)
     x = np.concatenate([np.linspace(-10, 10, 400_001), far, -far, [np.nan]]).astype(np.float32)
-    found = model.predict(x[:, np.newaxis].copy(), np.arange(len(x)))[:, 0]
+    found = model.forward(x[:, np.newaxis].copy(), np.arange(len(x)))[:, 0]
     np.testing.assert_allclose(found, np.tanh(x.astype(np.float64)), rtol=0, atol=1e-6)
 
 

@@ -9,24 +9,28 @@ from running import SHARED
 
 from pgterm.kernels import moments, scans
 from pgterm.kernels.tape import CUT, TERMINATED, TIME_LIMIT
-from pgterm.learn.cpu_trajectories import CpuTrajectories
+from pgterm.training.devices import CpuTrajectories
 
 FRACTIONS = st.sampled_from([0.0, 1.0]) | st.floats(0, 1)
 
 
-def batch_of(rewards, endings, values, tails, discount):
-    rewards, values, tails = np.array([rewards, values, tails], np.float64)
-    return CpuTrajectories(rewards, np.array(endings, np.uint8), values, tails, float(discount))
+def batch_of(rewards, endings, values, bootstrap_values, discount):
+    rewards, values, bootstrap_values = np.array([rewards, values, bootstrap_values], np.float64)
+    return CpuTrajectories(
+        rewards, np.array(endings, np.uint8), values, bootstrap_values, float(discount)
+    )
 
 
 @st.composite
 def batches(draw):
     lengths = draw(st.lists(st.integers(1, 12), min_size=1, max_size=5))
     random = np.random.default_rng(draw(st.integers(0, 1000)))
-    rewards, values, tails = random.standard_normal((3, sum(lengths)))
+    rewards, values, bootstrap_values = random.standard_normal((3, sum(lengths)))
     endings = np.zeros(sum(lengths))
     endings[np.cumsum(lengths) - 1] = random.choice([TERMINATED, TIME_LIMIT, CUT], len(lengths))
-    return batch_of(rewards, endings, values, tails * (endings > TERMINATED), draw(FRACTIONS))
+    return batch_of(
+        rewards, endings, values, bootstrap_values * (endings > TERMINATED), draw(FRACTIONS)
+    )
 
 
 def close(found, expected):
@@ -35,11 +39,17 @@ def close(found, expected):
 
 @given(batches(), st.integers(1, 15), FRACTIONS)
 def test_each_scan_matches_its_definition(batch, n, trace_decay):
-    rewards, endings, values, tails, discount = batch
-    close(batch.reward_to_go(), twins.reward_to_go(rewards, endings, tails, discount))
-    close(batch.whole_return(), twins.whole_return(rewards, endings, tails, discount))
-    close(batch.n_step_return(n), twins.n_step_return(rewards, values, endings, tails, discount, n))
-    close(batch.gae(trace_decay), twins.gae(rewards, values, endings, tails, discount, trace_decay))
+    rewards, endings, values, bootstrap_values, discount = batch
+    close(batch.reward_to_go(), twins.reward_to_go(rewards, endings, bootstrap_values, discount))
+    close(batch.whole_return(), twins.whole_return(rewards, endings, bootstrap_values, discount))
+    close(
+        batch.n_step_return(n),
+        twins.n_step_return(rewards, values, endings, bootstrap_values, discount, n),
+    )
+    close(
+        batch.gae(trace_decay),
+        twins.gae(rewards, values, endings, bootstrap_values, discount, trace_decay),
+    )
 
 
 @given(batches())
@@ -63,8 +73,8 @@ def test_gae_matches_the_vectors_that_rlax_publishes():
         rows = zip(data["r_t"], data["values"], data["discount_t"], case["expected"], strict=True)
         for rewards, values, discounts, expected in rows:
             endings = [0 if discount else TERMINATED for discount in discounts[:-1]] + [CUT]
-            tails = [0] * (len(rewards) - 1) + values[-1:]
-            batch = batch_of(rewards, endings, values[:-1], tails, max(discounts))
+            bootstrap_values = [0] * (len(rewards) - 1) + values[-1:]
+            batch = batch_of(rewards, endings, values[:-1], bootstrap_values, max(discounts))
             np.testing.assert_allclose(batch.gae(case["lambda"]), expected, atol=data["atol"])
 
 

@@ -9,9 +9,8 @@ from msgspec.structs import replace
 from running import FORMAT_1
 
 from pgterm.errors import UsageError
-from pgterm.store.log import LONGEST_LINE, SessionLog
+from pgterm.store.log import LONGEST_LINE, SessionLog, ThinnedLog
 from pgterm.store.records import encode
-from pgterm.store.thinned import ThinnedLog
 
 LINES = damage.SOUND.splitlines(True)
 

@@ -1,0 +1,308 @@
+"""The TUI's front door: its table of tabs, the runs that they share, and the ways between them."""
+
+import asyncio
+import contextlib
+import functools
+import gc
+import importlib
+import io
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from rich.segment import Segment
+from textual.app import App, SystemCommand
+from textual.color import Color
+from textual.filter import LineFilter
+from textual.screen import Screen
+
+from pgterm.config import RunConfig
+from pgterm.features.play.records import PlayRequest
+from pgterm.features.train.draft import Draft
+from pgterm.features.variance.records import ExactRequest
+from pgterm.ui import output
+from pgterm.ui.output import Opening
+from pgterm.ui.render import RenderContext, pure
+from pgterm.ui.tui.answers import Answerer
+from pgterm.ui.tui.drawing import Ticker
+from pgterm.ui.tui.page import TABS, Help, Keys, Page, Question, key, key_names, keys_of
+from pgterm.ui.tui.runs import Run, Trainers
+from pgterm.ui.words import counted, printable
+
+if TYPE_CHECKING:
+    from pgterm.features.lessons.lesson import Lesson
+    from pgterm.features.watch.board import Board
+
+
+_LOOK_ALIKES = {
+    "╭╮╰╯┌┐└┘├┤┬┴┼": "+",
+    "─━▔": "-",
+    "│┃▏▕": "|",
+    "▁": "_",
+    "…": ".",
+    "←": "<",
+    "→": ">",
+}
+_BORDERS = str.maketrans({each: plain for group, plain in _LOOK_ALIKES.items() for each in group})
+
+_PULSE_SECONDS = 0.1
+# Each tab's screen: its module in `features/`, and its class.
+_SCREENS = {
+    "train": ("train.screen", "SetupScreen"),
+    "watch": ("watch.screen", "WatchScreen"),
+    "sessions": ("sessions.screen", "SessionsScreen"),
+    "learn": ("lessons.screens", "ContentsScreen"),
+    "lab": ("experiments.screen", "LabScreen"),
+}
+
+
+class AsciiFilter(LineFilter):
+    """Turns what Textual draws on its own into ASCII, with each cell kept in its place."""
+
+    def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
+        return [
+            each if each.text.isascii() else each._replace(text=_blanked(each.text))
+            for each in segments
+        ]
+
+
+def _blanked(text: str) -> str:
+    return "".join(c if c.isascii() else _stand_in(c) for c in text.translate(_BORDERS))
+
+
+def _stand_in(character: str) -> str:
+    cells = Segment(character).cell_length
+    if "─" <= character <= "▟":  # the other lines and blocks
+        return " " * cells
+    return pure(character)[:cells].ljust(cells, "?")
+
+
+def _open(tab: str) -> Screen[Any]:
+    """Each screen is imported when it is first shown, so the first one comes up sooner."""
+    module, name = _SCREENS[tab]
+    screen: Screen[Any] = getattr(importlib.import_module(f"pgterm.features.{module}"), name)()
+    return screen
+
+
+class PgtermApp(App[None]):
+    """The TUI: five tabs, and the runs, draft and worker that they share."""
+
+    TITLE = "pgterm"
+    CSS_PATH = "app.tcss"
+    MODES: ClassVar = {tab: functools.partial(_open, tab) for tab in TABS}
+    BINDINGS: ClassVar[Keys] = [
+        *(key(str(n), f"tab('{tab}')", f"Go to {tab.title()}") for n, tab in enumerate(TABS, 1)),
+        key("question_mark,f1", "help", "Show the keys", "Help"),
+        key("ctrl+p,colon", "command_palette", "Search the commands"),
+        key("t", "toggle_dark", "Switch between light and dark"),
+        key("q", "quit", "Quit", "Quit"),
+        key("ctrl+c", "quit", "", first=True),
+    ]
+
+    def __init__(self, ascii_only: bool = False, first: Opening | None = None) -> None:
+        # Textual answers NO_COLOR with greys, unless it is left to the terminal's own colours.
+        super().__init__(ansi_color=True if os.environ.get("NO_COLOR") else None)
+        self._first = first
+        self.context = RenderContext(0, 0, ascii_only)  # each widget gives it a size
+        self._ascii_filters = [AsciiFilter()] if ascii_only else []
+        self.animation_level = "none"
+        self.draft, self.trainers, self.answerer = Draft(), Trainers(), Answerer()
+        self.library: dict[Path, Run] = {}
+        self._trusted: set[str] = set()
+        self._pulse = Ticker(self, _PULSE_SECONDS, self._follow_runs)
+        self._seen: object = None
+        self.came_from = "sessions"  # where esc leads from the charts
+
+    @functools.cached_property
+    def board(self) -> "Board":
+        """What the Watch tab shows. It is made when first needed, as it loads NumPy."""
+        from pgterm.features.watch.board import Board
+
+        return Board()
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        return [*super().get_line_filters(), *self._ascii_filters]
+
+    def on_mount(self) -> None:
+        if self.no_color:
+            self.theme = "ansi-dark"
+        # Windows has neither these signals nor their handlers.
+        with contextlib.suppress(AttributeError, NotImplementedError, RuntimeError):
+            for number in (signal.SIGHUP, signal.SIGTERM):  # the trainers do not hear these
+                asyncio.get_running_loop().add_signal_handler(number, self.exit)
+        if self._first:
+            self._first(self)
+        else:
+            self.action_tab("train")
+
+    def on_unmount(self) -> None:
+        self.answerer.close()
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        for node in (screen, self):
+            for binding in keys_of(node):
+                act = functools.partial(node.run_action, binding.action)
+                yield SystemCommand(
+                    binding.tooltip, key_names(binding.key).replace("[", r"\["), act
+                )
+        yield SystemCommand("Choose a theme", "", self.action_change_theme)
+
+    def say(self, message: object, error: bool = False) -> None:
+        """Show a passing message. Users' text in it stays text."""
+        self.notify(printable(message), severity="error" if error else "information", markup=False)
+
+    def action_tab(self, tab: str) -> None:
+        if tab != "watch":
+            self.came_from = tab
+        self.switch_mode(tab)
+        self._pulse.wake()
+
+    def action_help(self) -> None:
+        if isinstance(page := self.screen, Page):
+            about = self.context.spelt(page.ABOUT)
+            self.push_screen(Help(about, keys_of(page), keys_of(self)))
+
+    def action_toggle_dark(self) -> None:
+        if not self.no_color:
+            super().action_toggle_dark()
+
+    async def action_quit(self) -> None:
+        busy = len(self.trainers.busy)
+        if not busy or self.screen.id == "quitting":  # a second Ctrl-C means it
+            self.exit()
+            return
+
+        def answered(answer: str | None) -> None:
+            if answer in ("Stop and quit", "Keep training"):
+                self.trainers.leave_running = answer == "Keep training"
+                self.exit()
+
+        text = (
+            f"{counted(busy, 'run')} still training or queued. A stopped run is saved and can be "
+            "resumed. One that keeps training goes on in the background, to its end."
+        )
+        question = Question("Quit", text, "Stop and quit", "Keep training", "Cancel")
+        question.id = "quitting"
+        self.push_screen(question, answered)
+
+    def _follow_runs(self, _: float) -> bool:
+        for text in self.trainers.tend():
+            self.say(text)
+        for run in self.board.runs if "board" in vars(self) else ():
+            if run.growing and run not in self.trainers.busy:  # another process trains it
+                run.refresh()
+        runs = [*self.trainers.runs, *(self.board.runs if "board" in vars(self) else ())]
+        seen = [(run.length, run.status, run.doing) for run in runs]
+        if seen != self._seen:
+            self._seen = seen
+            if "board" in vars(self):
+                self.board.logs_changed()
+            for page in self.screen_stack:
+                if isinstance(page, Page) and page.is_mounted:
+                    page.runs_changed()
+        return any(run.growing for run in runs)
+
+    def train(self, runs: Sequence[Run]) -> None:
+        """Start or resume these, and watch them."""
+        for run in runs:
+            self._trusted.add(run.config.env)
+            self.trainers.queue(run)
+        self.board.add(runs)
+        self.action_tab("watch")
+        self._seen = None
+
+    def replay(self, runs: Sequence[Run]) -> None:
+        """Watch these runs from their start, in place of those on the chart."""
+        self.library |= {run.folder: run for run in runs if run.folder}
+        self.board.replace(runs)
+        self.action_tab("watch")
+
+    def play(self, config: RunConfig, request: PlayRequest) -> None:
+        """Show a saved policy on the whole screen."""
+        from pgterm.features.play.screen import PlayScreen
+
+        if self.current_mode not in TABS:  # straight from the command line
+            self.action_tab("sessions")
+        self.push_screen(PlayScreen(config, request))
+
+    def play_run(self, run: Run, at: int | Literal["best"] | None = None) -> None:
+        """Show one of a run's policies, once the user trusts its environment."""
+        if run.log:
+            request = PlayRequest(str(run.log.path), run.config.env, at)
+            self.if_trusted(run.config, lambda: self.play(run.config, request))
+
+    def inspect(self, run: Run, update: int) -> None:
+        """Open one of a run's updates in the inspector."""
+        from pgterm.features.inspector.screen import InspectorScreen
+
+        assert run.log
+        if run not in self.board.runs:
+            self.replay([run])
+        self.push_screen(InspectorScreen(run.log, update))
+
+    def open_lesson(self, lesson: "Lesson | None") -> None:
+        """Go to the Learn tab, and into the lesson if one is given."""
+        from pgterm.features.lessons.screens import LessonScreen
+
+        self.action_tab("learn")
+        if lesson:
+            self.push_screen(LessonScreen(lesson))
+
+    def open_variance_lab(self, request: ExactRequest) -> None:
+        """Go to the exact variance lab, with its dials set to this request."""
+        from pgterm.features.variance.screens import ExactScreen
+
+        self.action_tab("lab")
+        self.push_screen(ExactScreen(request))
+
+    def forget(self, folder: Path) -> None:
+        """Drop a session that has been deleted from every list."""
+        if run := self.library.pop(folder, None):
+            self.board.remove([run])
+            self.trainers.runs = [each for each in self.trainers.runs if each is not run]
+
+    def trusts(self, config: RunConfig) -> bool:
+        """Whether the run's environment may be opened without asking the user."""
+        return ":" not in config.env or config.env in self._trusted
+
+    def if_trusted(self, config: RunConfig, then: Callable[[], object]) -> None:
+        """Call `then`, after asking the user if the session names a module to import."""
+        if self.trusts(config):
+            then()
+            return
+
+        def answered(answer: str | None) -> None:
+            if answer == "Import it":
+                self._trusted.add(config.env)
+                then()
+
+        text = f"This session trained on {printable(config.env)}. Running it imports that module."
+        self.push_screen(Question("Do you trust it?", text, "Cancel", "Import it"), answered)
+
+
+class _Terminal(io.FileIO):
+    """Once it is gone, writes go nowhere: one that raised would leave Textual waiting for ever."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            return len(data)
+
+
+def open_tui(ascii_asked: bool, first: Opening | None = None) -> int:
+    """Run the TUI, and return its exit status. `first` opens what a command asked for."""
+    app = PgtermApp(output.only_ascii(ascii_asked), first)
+    screen = io.BufferedWriter(_Terminal(2, "w", closefd=False))  # Textual draws on stderr
+    sys.__stderr__ = io.TextIOWrapper(screen, sys.stderr.encoding, sys.stderr.errors)  # type: ignore[misc]
+    gc.freeze()  # or each full collection walks all of Textual, and stalls a frame
+    gc.set_threshold(20_000)
+    try:
+        app.run()
+    finally:
+        for line in app.trainers.close():
+            output.say(line)
+    return app.return_code or 0

@@ -1,1 +1,0 @@
-"""Series in, Rich text out."""

@@ -1,0 +1,114 @@
+"""The command line's front door: a table of commands, and how their failures are told."""
+
+import argparse
+import difflib
+import importlib
+import io
+import sys
+import traceback
+from collections.abc import Sequence
+
+import pgterm
+from pgterm.errors import EnvironmentCrash, RunError, UsageError, notices_to
+from pgterm.ui import output
+from pgterm.ui.options import Parser
+
+# Each command's feature and summary. The feature's `commands.py` has `add_NAME_arguments(parser)`
+# and `run_NAME(arguments)`, which returns an exit status, or else what to open in the TUI.
+COMMANDS = {
+    "train": ("train", "train without the TUI, and save a session"),
+    "resume": ("train", "continue or extend a session"),
+    "replay": ("watch", "play a session back, or follow a live one"),
+    "play": ("play", "watch a saved policy act, or score it"),
+    "sessions": ("sessions", "list the saved sessions"),
+    "envs": ("train", "list what can be trained"),
+    "sweep": ("sweep", "train many seeds and settings, on every core"),
+    "compare": ("compare", "compare runs over their seeds, or with your own CSV"),
+    "export": ("export", "write runs as CSV, TensorBoard events or a figure"),
+    "reproduce": ("experiments", "run one of the four experiments, and judge its claims"),
+    "step": ("lessons", "work through one REINFORCE update"),
+    "learn": ("lessons", "take a lesson, or open the stepper"),
+    "inspect": ("inspector", "take one update of a session apart"),
+    "variance": ("variance", "each estimator's bias and variance, exact or measured"),
+    "bench": ("bench", "measure how fast pgterm runs here"),
+}
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    """Run a command line, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with notices_to(output.say):
+            status = _dispatch(sys.argv[1:] if words is None else words)
+        sys.stdout.flush()
+    except (UsageError, RunError) as error:
+        if isinstance(error, EnvironmentCrash) and error.__cause__:
+            _show_their_traceback(error.__cause__)
+        output.say(f"pgterm: {error}")
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        return 130
+    except OSError as error:
+        output.discard(sys.stdout)
+        if isinstance(error, BrokenPipeError):
+            return 0  # the reader, such as `head`, has all it wants
+        output.say(f"pgterm: {error}")
+        return 1
+    return status
+
+
+def _dispatch(words: Sequence[str]) -> int:
+    if len(words) > 1 and words[0] == "--ascii" and words[1] in COMMANDS:
+        words = [words[1], words[0], *words[2:]]
+    if not words or words[0].startswith("-"):
+        return _open_tui(words)
+    name = words[0]
+    if name not in COMMANDS:
+        close = difflib.get_close_matches(name.lower(), COMMANDS, 1)
+        mend = f"did you mean {close[0]}?" if close else f"there are {', '.join(COMMANDS)}"
+        raise UsageError(f"no command {name!r}; {mend}")
+    feature, _ = COMMANDS[name]
+    commands = importlib.import_module(f"pgterm.features.{feature}.commands")
+    run = getattr(commands, f"run_{name}")
+    parser = Parser(f"pgterm {name}", run.__doc__)
+    getattr(commands, f"add_{name}_arguments")(parser)
+    parser.add_ascii()
+    arguments = parser.parse(words[1:])
+    outcome = run(arguments)
+    if isinstance(outcome, int):
+        return outcome
+    from pgterm.app import open_tui
+
+    return open_tui(arguments.ascii, outcome)
+
+
+def _open_tui(words: Sequence[str]) -> int:
+    listing = "\n".join(f"  {name:<11}{summary}" for name, (_, summary) in COMMANDS.items())
+    parser = Parser(
+        "pgterm",
+        "A terminal laboratory for policy gradients. With no command, it opens the TUI.",
+        usage="pgterm [--ascii] | pgterm COMMAND [options]",
+        epilog=f"commands:\n{listing}\n\nEach has its own --help.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"pgterm {pgterm.__version__}")
+    parser.add_ascii()
+    arguments = parser.parse(words)
+    if not output.interactive():
+        raise UsageError("the TUI needs a terminal; without one, try `pgterm train`, or --help")
+    from pgterm.app import open_tui
+
+    return open_tui(arguments.ascii)
+
+
+_CALLERS = ("pgterm.", "importlib", "contextlib")
+
+
+def _show_their_traceback(error: BaseException) -> None:
+    """Without the frames through which pgterm called their code."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(_CALLERS):
+        frames = frames.tb_next
+    for line in "".join(traceback.format_exception(type(error), error, frames)).splitlines():
+        output.say(line)

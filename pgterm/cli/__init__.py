@@ -1,1 +1,0 @@
-"""The command line: parse, call, show. Each subcommand imports the heavy parts when it runs."""

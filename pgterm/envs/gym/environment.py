@@ -1,0 +1,144 @@
+"""A Gymnasium environment, described: whose it is, what it is, and when its episodes end."""
+
+import contextlib
+import dataclasses
+
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+
+from pgterm.config import RunConfig
+from pgterm.envs.catalogue import STEP_CAP, solved_within
+from pgterm.envs.environment import Environment
+from pgterm.envs.gym import identity, wrappers
+from pgterm.envs.gym.first_look import Behaviour, Probe, check_interface
+from pgterm.envs.gym.identity import Settings
+from pgterm.envs.gym.registry import creator_of, find_spec, is_gymnasiums
+from pgterm.envs.gym.shared_state import ModuleState, UserCode, generators_from
+from pgterm.envs.gym.source import users_file, users_modules
+from pgterm.envs.gym.stepper import GymnasiumDynamics
+from pgterm.envs.gym.wrappers import Env
+from pgterm.errors import notice
+from pgterm.store.records import EnvironmentFacts, Header
+
+
+@dataclasses.dataclass(frozen=True)
+class GymEnvironment(Environment):
+    """An environment that Gymnasium steps, in Python."""
+
+    dynamics: GymnasiumDynamics
+
+
+def open_gymnasium(
+    config: RunConfig, saved: Header | None = None, training: bool = True
+) -> GymEnvironment:
+    """Open an environment on the Gymnasium stepper, with a first look if it is a user's.
+
+    A `saved` session keeps its time limit and units. Without `training`, one copy is made.
+    """
+    facts, module = saved.environment if saved else None, config.env.rpartition(":")[0]
+    spec = find_spec(config, saved)
+    built_in = is_gymnasiums(spec) and not (
+        (module and users_file(module)) or identity.files_named(config.env_args.values())
+    )
+    unit_free = bool(facts and facts.task) if saved else not built_in
+    if built_in and not unit_free:
+        return _with_first_copy(GymnasiumDynamics(config, spec, None, False), spec, facts)
+
+    entry_module = spec.entry_point.partition(":")[0] if isinstance(spec.entry_point, str) else ""
+    with identity.watching(entry_module):
+        creator = creator_of(config, spec)
+    roots = {module, entry_module, getattr(creator, "__module__", None) or ""} - {""}
+    roots |= {each.entry_point.partition(":")[0] for each in spec.additional_wrappers}
+    passed = [spec.kwargs, *(each.kwargs or {} for each in spec.additional_wrappers)]
+    code = UserCode(users_modules(roots), [creator, *(v for each in passed for v in each.values())])
+    dynamics = GymnasiumDynamics(config, spec, ModuleState(code), unit_free)
+    if training and unit_free:
+        return _after_first_look(dynamics, spec, facts, roots, code)
+    opened = _with_first_copy(dynamics, spec, facts)
+    return dataclasses.replace(opened, task=facts.task if facts else None)
+
+
+def _with_first_copy(
+    dynamics: GymnasiumDynamics, spec: EnvSpec, facts: EnvironmentFacts | None
+) -> GymEnvironment:
+    dynamics.spare = dynamics.new_instance()
+    dynamics.translate_for(dynamics.spare.env)
+    return _described(dynamics, spec, facts, dynamics.spare.env)
+
+
+def _described(
+    dynamics: GymnasiumDynamics, spec: EnvSpec, facts: EnvironmentFacts | None, env: Env
+) -> GymEnvironment:
+    config, limit = dynamics.config, wrappers.time_limit_of(env) or STEP_CAP
+    inner = wrappers.time_limit_of(env, apart_from_outermost=bool(config.ep_len))
+    usual = min(filter(None, (spec.max_episode_steps, inner)), default=None)
+    return GymEnvironment(
+        "gymnasium",
+        dynamics.translator.spaces,
+        # Format 1 had a lower cap. Any other limit is in the environment's own wrappers.
+        min(limit, facts.time_limit) if facts and facts.time_limit and limit == STEP_CAP else limit,
+        solved_within(spec.reward_threshold, config.ep_len, usual),
+        dynamics,
+        dynamics.new_states,
+        close=dynamics.close,
+        start_afresh=dynamics.start_afresh,
+        renew_evaluation=dynamics.renew_evaluation,
+    )
+
+
+def _after_first_look(
+    dynamics: GymnasiumDynamics,
+    spec: EnvSpec,
+    facts: EnvironmentFacts | None,
+    roots: set[str],
+    code: UserCode,
+) -> GymEnvironment:
+    config = dynamics.config
+    call, settings = f"{config.env} {config.env_args}", Settings(code)
+    with dynamics.playing(aside=True), contextlib.ExitStack() as after:
+        with identity.watching(call), generators_from(0):
+            scratch = dynamics.new_instance()
+            after.callback(dynamics.discard, scratch)
+            if not facts:
+                wrappers.refuse_unreachable_length(config, scratch.env)
+                wrappers.refuse_observation_normaliser(config, scratch.env)
+            remarks = check_interface(dynamics, scratch.env)
+            probe = Probe(dynamics, scratch)
+        behaviour = probe.behaviour()
+        opened = _described(dynamics, spec, facts, scratch.env)
+    if not facts:
+        _tell(config, remarks, behaviour)
+
+    loads = [identity.loaded_by[each] for each in (*roots, call)]
+    task = identity.describe(
+        spec, config.env_args, roots, loads, code, settings.digests, scratch.env
+    )
+
+    def close() -> None:
+        dynamics.close()
+        settings.note_changes()
+
+    settings.note_changes()
+    dynamics.keeps_state = bool(behaviour.outliving)
+    opened = dataclasses.replace(opened, task=task, close=close)
+    if not config.normalize_observations:
+        return opened
+    sample = behaviour.sample.reshape(-1, opened.spaces.inputs)
+    dynamics.origin = np.median(sample, axis=0) if len(sample) else np.zeros(sample.shape[1])
+    return dataclasses.replace(opened, sample=sample - dynamics.origin, origin=dynamics.origin)
+
+
+def _tell(config: RunConfig, remarks: list[str], behaviour: Behaviour) -> None:
+    if remarks:
+        notice("%s can train, but Gymnasium's checker says: %s.", config.env, ". ".join(remarks))
+    holders = [f"each of PPO's {config.num_envs} lanes"] * (config.lanes > 1) + [
+        "evaluation"
+    ] * bool(config.eval_batch_size)
+    if behaviour.outliving and holders:
+        notice(
+            "%s keeps state from one episode to the next, in %s. There is a separate copy of "
+            "that state for %s, and each copy moves only with the episodes that it plays.",
+            config.env,
+            ", ".join(behaviour.outliving[:5]),
+            " and for ".join(holders),
+        )

@@ -1,0 +1,221 @@
+"""The stepper for any Gymnasium environment: the same three methods, in Python."""
+
+import contextlib
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+from gymnasium.envs.registration import EnvSpec
+
+from pgterm.config import RunConfig
+from pgterm.envs.gym import shared_state, wrappers
+from pgterm.envs.gym.fingerprints import BOOKKEEPERS, fingerprint
+from pgterm.envs.gym.registry import make
+from pgterm.envs.gym.shared_state import ModuleState
+from pgterm.envs.gym.spaces import Translator
+from pgterm.envs.gym.wrappers import Env
+from pgterm.envs.mujoco_warnings import instability_check
+from pgterm.errors import EnvironmentCrash, RunError, notice
+from pgterm.kernels.arrays import Doubles, Floats
+from pgterm.kernels.tape import GOING, TERMINATED, TIME_LIMIT, UNSTABLE
+
+_SEEDS = 2**31  # environments pass theirs on to np.random.seed, or to C
+MISFITS = (ValueError, TypeError, IndexError, KeyError)  # what flattening an observation raises
+
+
+# An observation too large for float32 gets a message of its own.
+warnings.filterwarnings("ignore", "overflow encountered in cast", module=__name__)
+
+
+class Instance:
+    """One copy of the environment, and its latest episode: a key and the actions so far."""
+
+    def __init__(self, env: Env, tapped: bool) -> None:
+        self.env, self.unstable = env, instability_check(env.unwrapped)
+        self.taps = wrappers.tap_own_rewards(env) if tapped else []
+        self.key, self.actions = -1, list[bytes]()
+        self.observation: Any = None
+        self.ending, self.total = GOING, 0.0
+        self.restore_generators: Callable[[], object] = lambda: None
+
+    def fingerprints(self) -> dict[str, str]:
+        """A fingerprint of each attribute of the environment and its wrappers, as `Class.name`."""
+        layers = wrappers.layers(self.env)
+        return {
+            f"{type(layer).__name__}.{name}": fingerprint(value, skipping=layers)
+            for layer in layers
+            if type(layer).__name__ not in BOOKKEEPERS
+            for name, value in vars(layer).items()
+        }
+
+
+class GymnasiumDynamics:
+    """Makes a Gymnasium environment's copies, and steps them as the rollout kernel expects.
+
+    `modules` is None for Gymnasium's own environments, which share nothing between copies.
+    """
+
+    def __init__(
+        self, config: RunConfig, spec: EnvSpec, modules: ModuleState | None, unit_free: bool
+    ) -> None:
+        self.config, self.modules, self._spec, self._unit_free = config, modules, spec, unit_free
+        self.training: list[Instance] = []
+        self.evaluating: list[Instance] = []  # one, made when it is first needed
+        self.spare: Instance | None = None  # made to read its spaces, and not yet used
+        self.length_told = self.keeps_state = False
+        self.origin: Doubles | None = None
+        # `step` returns the task's own rewards. These are what reward wrappers made of them.
+        self.wrapped_rewards: list[float] = []
+        self._playing: Instance | None = None  # whose draws the global generators hold
+        self._restore_modules: Callable[[], object] = lambda: None
+        self.translator: Translator
+
+    def new_instance(self) -> Instance:
+        """A copy of the environment that has played no episode."""
+        if spare := self.spare:
+            self.spare = None
+            return spare
+        env = make(self.config, self._spec)
+        if self.modules:
+            _draw_from_global_generator(env)
+        return Instance(env, tapped=self._unit_free)
+
+    def translate_for(self, env: Env) -> None:
+        """Take the observation and action spaces from this copy."""
+        config, both = self.config, (env.observation_space, env.action_space)
+        self.translator = Translator(config.env, *both, self._unit_free, config.raw_actions)
+
+    def start_afresh(self) -> None:
+        """Be as before any training, with no copies and the modules' variables as they were."""
+        if self.training:
+            self.close()
+        if self.modules:
+            self._restore_modules()
+            self._restore_modules = self.modules.save()
+
+    def new_states(self, count: int) -> list[Instance]:
+        """That many more copies, for training."""
+        for _ in range(count):
+            self.training.append(self.new_instance())
+        return self.training[-count:]
+
+    def evaluation_state(self) -> Instance:
+        """Evaluation's own copy."""
+        if not self.evaluating:
+            self.evaluating.append(self.new_instance())
+        return self.evaluating[0]
+
+    def renew_evaluation(self) -> None:
+        """Give evaluation a new copy, if its episodes so far may have moved the old one on."""
+        if self.keeps_state and self.evaluating:
+            self.discard(self.evaluating.pop())
+
+    def close(self) -> None:
+        """Close every copy."""
+        if spare := self.spare:
+            self.spare = None
+            self.discard(spare)
+        for instances in (self.evaluating, self.training):
+            while instances:
+                self.discard(instances.pop())
+
+    def discard(self, instance: Instance) -> None:
+        """Close one copy. A failure there is only a notice."""
+        try:
+            instance.env.close()
+        except (Exception, SystemExit) as error:  # its work is done, and none the worse
+            notice("%s", EnvironmentCrash(self.config.env, "close()", error))
+
+    @contextlib.contextmanager
+    def playing(self, aside: bool = False) -> Iterator[None]:
+        """Lend the global generators. What is played `aside` leaves modules' variables alone."""
+        with contextlib.ExitStack() as after:
+            after.callback(self.wrapped_rewards.clear)
+            if self.modules:
+                after.callback(shared_state.save_generators())
+                after.callback(self._turn_to, None)
+                if aside:
+                    after.enter_context(self.modules.preserved())
+            yield
+
+    def _turn_to(self, state: Instance | None) -> None:
+        """An episode's draws from the global generators go on from where it left them."""
+        if self._playing and self._playing.ending == GOING:
+            self._playing.restore_generators = shared_state.save_generators()
+        if state and state.ending == GOING:
+            state.restore_generators()
+        self._playing = state
+
+    def reset(self, state: Instance, key: int) -> None:
+        """Start the episode that `key` decides."""
+        if self.modules:
+            if state is not self._playing:
+                self._turn_to(state)
+            shared_state.seed_generators(key)
+        state.key, state.actions, state.ending, state.total = key, [], GOING, 0.0
+        try:
+            state.observation, _ = state.env.reset(seed=key % _SEEDS)
+        except (Exception, SystemExit) as error:
+            raise EnvironmentCrash(self.config.env, "reset()", error) from error
+        for tap in state.taps:  # a wrapper may take steps of its own to start an episode
+            tap.paid.clear()
+
+    def observe(self, state: Instance, observation: Floats | Doubles) -> None:
+        """Write the copy's latest observation, flattened, into `observation`."""
+        try:
+            flat = self.translator.flatten(state.observation).reshape(len(observation))
+            observation[:] = flat if self.origin is None else flat - self.origin
+        except MISFITS as error:
+            if self._is_needed(state):
+                raise RunError(
+                    f"{self.config.env} gave an observation that does not fit its "
+                    f"observation_space, {state.env.observation_space}: {error}"
+                ) from error
+            observation[:] = 0
+        if state.ending != GOING and not self._is_needed(state):
+            observation[~np.isfinite(observation)] = 0
+
+    def _is_needed(self, state: Instance) -> bool:
+        """An episode's last observation is used only to bootstrap from."""
+        return state.ending == GOING or (
+            state.ending == TIME_LIMIT and self.config.bootstraps_at_time_limit
+        )
+
+    def step(self, state: Instance, action: Floats) -> tuple[float, int]:
+        """Take an action. Returns the task's own reward, and one of the tape's endings."""
+        if self.modules:
+            state.actions.append(action.tobytes())
+            if state is not self._playing:
+                self._turn_to(state)
+        try:
+            outcome = state.env.step(self.translator.unflatten(action))
+            state.observation, reward, terminated, truncated, _ = outcome
+            reward = float(np.asarray(reward).item())
+            state.ending = TERMINATED if terminated else TIME_LIMIT if truncated else GOING
+            if state.taps:
+                self.wrapped_rewards.append(reward)
+                reward = wrappers.own_reward(state.taps, reward)
+        except (Exception, SystemExit) as error:
+            raise EnvironmentCrash(self.config.env, "step()", error) from error
+        state.total += reward
+        return reward, UNSTABLE if state.unstable() else state.ending
+
+
+def _draw_from_global_generator(env: Env) -> None:
+    """So that `space.sample()` is seeded with each episode, as is a `reset` that drops its seed."""
+    generator = np.random.Generator(np.random.get_bit_generator())  # type: ignore[attr-defined]
+    layers = wrappers.layers(env)
+    if layers[-1]._np_random is None:
+        layers[-1].np_random = generator
+    waiting = [each for layer in layers for each in (*vars(layer).values(), *_class_values(layer))]
+    while waiting:
+        if isinstance(space := waiting.pop(), Space):
+            space._np_random = generator
+            waiting += space.values() if isinstance(space, spaces.Dict) else []
+            waiting += space.spaces if isinstance(space, spaces.Tuple | spaces.OneOf) else []
+
+
+def _class_values(layer: Env) -> list[Any]:
+    return [value for kind in type(layer).__mro__ for value in vars(kind).values()]

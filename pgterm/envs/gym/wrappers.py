@@ -1,0 +1,95 @@
+"""What an environment's own wrappers mean for its time limit, its returns and its saved policy."""
+
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import wrappers
+
+from pgterm.config import RunConfig
+from pgterm.errors import UsageError
+
+Env = gymnasium.Env[Any, Any]
+
+# `gymnasium.make` adds these by itself.
+ROUTINE = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
+
+
+def layers(env: Env) -> list[Env]:
+    """The wrappers from the outside in, and last the environment itself."""
+    return [env, *layers(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
+
+
+def wrapper_names(env: Env) -> list[str]:
+    """The wrappers from the outside in, without those that `gymnasium.make` always adds."""
+    return [type(each).__name__ for each in layers(env)[:-1] if not isinstance(each, ROUTINE)]
+
+
+def time_limit_of(env: Env, apart_from_outermost: bool = False) -> int | None:
+    """The shortest of its TimeLimit wrappers."""
+    limits = [each for each in layers(env) if isinstance(each, wrappers.TimeLimit)]
+    return min((int(x._max_episode_steps) for x in limits[apart_from_outermost:]), default=None)
+
+
+def refuse_unreachable_length(config: RunConfig, env: Env) -> None:
+    """Raise UsageError if a time limit inside the environment is below --ep-len."""
+    limit = time_limit_of(env)
+    if config.ep_len and limit and limit < config.ep_len:
+        raise UsageError(
+            f"--ep-len {config.ep_len} cannot be reached: {config.env} has a time limit of {limit} "
+            "steps inside it. Pass max_episode_steps=-1 where it calls gymnasium.make, or remove "
+            "its TimeLimit wrapper"
+        )
+
+
+def refuse_moving_observations(config: RunConfig, wrapper: str) -> None:
+    """Raise the UsageError for a wrapper that learns from the observations."""
+    raise UsageError(
+        f"--env {config.env}: its wrapper {wrapper} changes the observations as training goes on, "
+        "and what it learns cannot be saved with the policy. Remove it, and train with "
+        "--normalize-observations"
+    )
+
+
+def refuse_observation_normaliser(config: RunConfig, env: Env) -> None:
+    """Raise UsageError if Gymnasium's NormalizeObservation wraps it."""
+    for each in layers(env):
+        if isinstance(each, wrappers.NormalizeObservation) and each.update_running_mean:
+            refuse_moving_observations(config, type(each).__name__)
+
+
+class RewardTap:
+    """Stands in for a layer's `step`, and adds up the rewards that it pays."""
+
+    def __init__(self, step: Callable[[Any], Any]) -> None:
+        self._step = step
+        self.paid: list[Any] = []
+
+    def __call__(self, action: Any) -> Any:
+        outcome = self._step(action)
+        self.paid.append(outcome[1])
+        return outcome
+
+
+def tap_own_rewards(env: Env) -> list[RewardTap]:
+    """A tap beneath each reward wrapper, innermost first. Without one, no tap is needed.
+
+    RecordEpisodeStatistics counts as one, as it marks where its author takes the returns.
+    """
+    changing = (gymnasium.RewardWrapper, wrappers.NormalizeReward, wrappers.RecordEpisodeStatistics)
+    taps = []
+    for each in reversed(layers(env)):
+        if isinstance(each, changing):
+            taps.append(RewardTap(each.env.step))
+            each.env.step = taps[-1]  # type: ignore[method-assign]
+    return taps
+
+
+def own_reward(taps: list[RewardTap], outermost: float) -> float:
+    """The innermost reward of this step that is one number. A wrapper may take several steps."""
+    scalar = (tap.paid for tap in taps if tap.paid and np.size(tap.paid[0]) == 1)
+    own = sum(float(np.asarray(each).item()) for each in next(scalar, [outermost]))
+    for tap in taps:
+        tap.paid.clear()
+    return own

@@ -1,1 +1,0 @@
-"""Sessions as files for other programs. Each function gives the file's bytes."""

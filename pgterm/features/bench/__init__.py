@@ -1,0 +1,1 @@
+"""How fast pgterm runs on this machine."""

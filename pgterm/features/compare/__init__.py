@@ -1,0 +1,1 @@
+"""Variants compared over their seeds, and with a user's own CSV."""

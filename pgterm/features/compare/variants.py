@@ -1,0 +1,98 @@
+"""From the names that a person gives to variants, each with its seeds."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from pgterm.config.variants import labels, variant_of
+from pgterm.errors import UsageError, notice
+from pgterm.features.compare.spreadsheets import COURSE_COLUMNS, read_columns
+from pgterm.features.experiments.experiment import NAMES, read_experiment
+from pgterm.store import folders
+from pgterm.store.columns import ColumnLog
+from pgterm.store.log import SessionLog
+from pgterm.ui.curves import CsvCurve, Variant, one_for_each_seed, source_of
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+_WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
+
+
+def table_in(name: str) -> Path | None:
+    """The file that this names, or the coursework's log.csv in the folder that it names."""
+    path = Path(os.path.expanduser(name))  # noqa: PTH111
+    if path.suffix.lower() in _WORKBOOK_SUFFIXES:
+        raise UsageError(f"{name} is a workbook: save its sheet as CSV UTF-8")
+    if path.suffix.lower() in _TABLE_SUFFIXES:
+        return path
+    holds = [os.path.isfile(path / each) for each in ("log.csv", folders.LOG)]  # noqa: PTH113
+    return path / "log.csv" if holds == [True, False] else None
+
+
+def read_table(
+    path: Path, axis: str, metric: str, x: str | None, y: str | None, decimal: str | None
+) -> CsvCurve:
+    """One curve from a CSV file.
+
+    Unless `x` and `y` name them, the columns are the coursework's or those of `export`.
+    """
+    x_names, y_names = [
+        [given] if given else [COURSE_COLUMNS.get(field, field), field]
+        for given, field in ((x, axis), (y, metric))
+    ]
+    return CsvCurve("/".join(path.parts[-2:]), read_columns(path, x_names, y_names, decimal))
+
+
+def read_logs(paths: Sequence[Path]) -> list[ColumnLog]:
+    """The logs at these paths. Among many, a damaged or empty one is skipped, with a notice."""
+    logs = []
+    for path in paths:
+        try:
+            if not (log := ColumnLog(path)).length:
+                raise UsageError(f"{path} holds no iteration")
+            logs.append(log)
+        except UsageError as error:
+            if len(paths) == 1:
+                raise
+            notice("Left out: %s.", error)
+    return logs
+
+
+def shared_target(logs: Iterable[SessionLog]) -> float | None:
+    """The evaluation return at which all of these runs were to stop."""
+    targets = {log.header.config.target for log in logs}
+    return targets.pop() if len(targets) == 1 else None
+
+
+def _as_in_experiment(variants: list[Variant]) -> list[Variant]:
+    """Runs from an experiment's folder keep its labels, and its order and so its colours."""
+    homes = {each.logs[0].folder.parent.name.removeprefix("reproduce-") for each in variants}
+    if len(homes) > 1 or (name := homes.pop()) not in NAMES:
+        return variants
+    experiment = read_experiment(name)
+    by_settings = {variant_of(each.logs[0].header.config): each.logs for each in variants}
+    known = [
+        Variant(experiment.variants[variant].label, logs)
+        for variant, (job,) in experiment.jobs(seeds=1).items()
+        if (logs := by_settings.get(variant_of(job.config)))
+    ]
+    return known if len(known) == len(variants) else variants
+
+
+def by_environment(logs: Sequence[ColumnLog]) -> dict[str, list[Variant]]:
+    """The logs as variants, for each environment: returns on different ones do not compare."""
+    grouped: dict[str, dict[tuple[bytes, str], list[ColumnLog]]] = {}
+    for log in logs:
+        config = log.header.config
+        grouped.setdefault(config.env, {}).setdefault(
+            (variant_of(config), source_of(log)), []
+        ).append(log)
+    found = {}
+    for env, variants in grouped.items():
+        configs = [seeds[0].header.config for seeds in variants.values()]
+        names = labels(configs, [source for _, source in variants])
+        found[env] = _as_in_experiment(
+            [*map(Variant, names, map(one_for_each_seed, variants.values()))]
+        )
+    if twice := len(logs) - sum(len(each.logs) for variants in found.values() for each in variants):
+        notice("%d of the sessions repeat another's settings and seed, and count once.", twice)
+    return found

@@ -1,0 +1,127 @@
+"""A comparison as tables and in words."""
+
+import math
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from pgterm.features.compare.comparison import FINAL_SHARE, Comparison, Homework, Pair, Summary
+from pgterm.stats.claims import FEWEST_EPISODES
+from pgterm.stats.seeds import FEWEST_FOR_INTERVAL
+from pgterm.ui.curves import (
+    with_interval,
+)
+from pgterm.ui.layout import Column, lines, table_heading, table_row
+from pgterm.ui.render import RenderContext
+from pgterm.ui.words import count, counted, number, printable
+
+_FAR_DEVIATIONS = 4
+
+_ON_EVIDENCE = f" A seed counts once {FEWEST_EPISODES} or more episodes confirm it."
+
+
+def _scores(summary: Summary, comparison: Comparison) -> dict[str, str]:
+    """By heading."""
+    cells = {
+        "variant": printable(summary.label),
+        "seeds": str(summary.seeds),
+        "final": with_interval(summary.final),
+        "area": with_interval(summary.area),
+    }
+    if comparison.metric.endswith("return"):
+        cells["collapsed"] = f"{summary.collapsed} of {summary.seeds}"
+    if comparison.target is not None:
+        cells["reached"] = (
+            "-" if summary.reached is None else f"{summary.reached} of {summary.seeds}"
+        )
+        cells["by"] = "-" if summary.to_target is None else _amount(summary.to_target)
+    return cells
+
+
+def score_tables(comparison: Comparison, context: RenderContext) -> list[Text]:
+    """The variants' statistics, best first: as one table if it fits, and otherwise as two."""
+    ranked = sorted(
+        comparison.variants, key=lambda each: -each.area.iqm if each.seeds else math.inf
+    )
+    rows = [_scores(each, comparison) for each in ranked]
+    rows = [row | {"variant": context.spelt(row["variant"])} for row in rows]
+    name, *figures = (
+        Column(heading, max(len(heading), *(len(row[heading]) for row in rows)))
+        for heading in rows[0]
+    )
+    figures = [Column(each.heading, each.width + 1, right=True) for each in figures]
+
+    def table(columns: list[Column]) -> Text:
+        cells = (table_row(columns, [row[each.heading] for each in columns]) for row in rows)
+        return lines([table_heading(columns), *cells])
+
+    fits = sum(each.width + 1 for each in (name, *figures)) <= context.width
+    parts = [figures] if fits else [figures[:3], figures[3:]]
+    return [table([name, *part]) for part in parts if part]
+
+
+def _amount(value: float) -> str:
+    return count(value) if value >= 100 or value.is_integer() else number(value)
+
+
+def remarks(comparison: Comparison, unit: str) -> Iterator[str]:
+    """Sentences on how to read the tables, on each pair's test, and on each CSV."""
+    yield (
+        f"Over the first {_amount(comparison.horizon)} {unit}. Final is the mean over the last "
+        f"{FINAL_SHARE:.0%} of them, and area the mean over all. Each is the seeds' interquartile "
+        f"mean [95% bootstrap interval; with under {FEWEST_FOR_INTERVAL} seeds, their range]."
+        + (
+            ""
+            if comparison.target is None
+            else f" By is the median {unit} to reach {comparison.target:g}."
+            + _ON_EVIDENCE * bool(comparison.env and comparison.metric.endswith("return"))
+        )
+    )
+    if comparison.longest > 1.2 * comparison.horizon:
+        yield (
+            f"Some runs go on to {_amount(comparison.longest)} {unit}. To count that part, "
+            "compare them without the shorter ones."
+        )
+    for each in comparison.variants:
+        if each.stopped_at_target:
+            yield (
+                f"{each.label}: {counted(each.stopped_at_target, 'seed')} stopped at --target. "
+                "The last value of each stands for the rest of the way."
+            )
+        if each.left_out:
+            yield (
+                f"{each.label}: the table leaves out {counted(each.left_out, 'seed')} that failed "
+                "or stopped short."
+            )
+    best = [pair for pair in comparison.pairs if pair.first == comparison.pairs[0].first]
+    yield from map(_of_pair, comparison.pairs if len(comparison.pairs) <= 6 else best)
+    yield from map(_of_homework, comparison.homework)
+
+
+def _of_pair(pair: Pair) -> str:
+    verdict = {
+        "too few seeds": f"too few seeds to tell; use {FEWEST_FOR_INTERVAL} or more",
+        "cannot tell": f"these seeds cannot tell them apart (p={pair.p_value:.2g})",
+    }.get(pair.verdict, f"unlikely to be chance (p={pair.p_value:.2g})")
+    return f"P({pair.first} > {pair.second}, by area) = {pair.probability:.2f}: {verdict}."
+
+
+def _of_homework(work: Homework) -> str:
+    said = (
+        f"{work.label} lies within the range of {work.variant}'s seeds for "
+        f"{work.inside:.0%} of the way"
+    )
+    if work.seeds_inside:
+        said += "; each seed lies within the others' for {:.0%} to {:.0%}".format(
+            *work.seeds_inside
+        )
+    said += f". By area it beats {work.seeds_below} of {work.seeds}."
+    if work.seeds < FEWEST_FOR_INTERVAL:
+        return f"{said} That is too few seeds to judge it."
+    if work.seeds_below not in (0, work.seeds):
+        return f"{said} It looks like one more seed."
+    if work.deviations is None and work.inside:  # every seed is the same, and it meets them
+        return said
+    if work.deviations is None or abs(work.deviations) > _FAR_DEVIATIONS:
+        return f"{said} That is far outside: look for a bug, or for a setting that differs."
+    return f"{said} But 2 in {work.seeds + 1} right runs come first or last; try another seed."

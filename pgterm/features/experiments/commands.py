@@ -1,0 +1,110 @@
+"""`pgterm reproduce`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from pgterm.features.experiments.experiment import (
+    NAMES,
+    Experiment,
+    Judgement,
+    read_experiment,
+)
+from pgterm.features.experiments.report import (
+    RULES,
+    evidence_for,
+    verdict_lines,
+    write_report,
+)
+from pgterm.features.sweep.commands import add_scheduler_options, scheduler_for, train_all
+from pgterm.features.sweep.grid import is_finished
+from pgterm.jobs.messages import Job
+from pgterm.machine import usable_cores
+from pgterm.store import folders
+from pgterm.ui import output
+from pgterm.ui.curves import draw_picture
+from pgterm.ui.options import Parser, within
+from pgterm.ui.render import Printer
+from pgterm.ui.words import counted, roughly
+
+MOST_SEEDS = 1000
+
+
+def add_reproduce_arguments(parser: Parser) -> None:
+    """Add the arguments of `pgterm reproduce`."""
+    parser.add_argument("name", type=str.lower, choices=(*NAMES, "all"))
+    parser.add_argument(
+        "--seeds",
+        type=within(1, MOST_SEEDS),
+        metavar="N",
+        help="default 10 for cartpole and pendulum, and 5 for the others; under 5 decide nothing",
+    )
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="where to make a folder for each experiment"
+    )
+    add_scheduler_options(parser)
+    parser.add_json("the verdicts, on a line for each experiment")
+
+
+def run_reproduce(arguments: argparse.Namespace) -> int:
+    """Run an experiment over many seeds, draw its figures, and judge each of its claims."""
+    experiments = [read_experiment(name) for name in NAMES if arguments.name in (name, "all")]
+    planned = [each.jobs(arguments.seeds or each.seeds, arguments.out) for each in experiments]
+    scheduler, failed = scheduler_for(arguments), 0
+    if missing := [job for jobs in planned for job in _in_turn(jobs) if not is_finished(job)]:
+        cores = min(arguments.threads or usable_cores(), usable_cores(), len(missing))
+        seconds = sum(job.cost for job in missing) / cores
+        output.say(
+            f"{counted(len(missing), 'run')} to train: {roughly(seconds)} on "
+            f"{counted(cores, 'core')}. Ctrl-C keeps what is done."
+        )
+    for experiment, jobs in zip(experiments, planned, strict=True):
+        failed += train_all(_in_turn(jobs), scheduler)
+        _conclude(experiment, arguments)
+    return 1 if failed else 0
+
+
+def _in_turn(jobs: dict[str, list[Job]]) -> list[Job]:
+    """Seed by seed, the longest first."""
+    return sorted(
+        (job for each in jobs.values() for job in each),
+        key=lambda job: (job.config.seed, -job.cost),
+    )
+
+
+def _conclude(experiment: Experiment, arguments: argparse.Namespace) -> None:
+    seeds, folder = arguments.seeds or experiment.seeds, experiment.folder(arguments.out)
+    judgements, pictures, missing, files = write_report(experiment, seeds, arguments.out)
+    if arguments.json:
+        about = {"experiment": experiment.name, "seeds": seeds, "failed_runs": missing}
+        paths = [str(folder / name) for name in files]
+        print(
+            output.json_line(about | {"claims": [*map(_as_json, judgements)], "files": paths}),
+            flush=True,
+        )
+        return
+    printer = Printer(arguments.ascii)
+    for each in pictures:
+        print(printer.block(draw_picture(each, printer.context.resized(height=16))), end="\n\n")
+    for line, judgement in zip(verdict_lines(judgements), judgements, strict=True):
+        evidence = evidence_for(experiment, judgement)
+        print(printer.prose(line), printer.prose(*evidence, indent=11), sep="\n", flush=True)
+    print("", printer.prose(RULES), sep="\n", flush=True)
+    output.say(f"The figures and {files[-1]} are in {folders.as_typed(folder)}.")
+
+
+def _as_json(judgement: Judgement) -> dict[str, Any]:
+    tests = [
+        msgspec.structs.asdict(each.test)
+        | {
+            "verdict": each.verdict,
+            "values": each.values,
+            "estimate": each.estimate,
+            "other": each.other,
+            "p_value": each.rank_test and each.rank_test.p_value,
+        }
+        for each in judgement.findings
+    ]
+    return {"claim": judgement.claim.says, "verdict": judgement.verdict, "tests": tests}

@@ -1,0 +1,171 @@
+"""An experiment's verdicts, for the terminal and as a Markdown report."""
+
+import itertools
+import math
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from rich.text import Text
+
+from pgterm.config.spelling import as_flags
+from pgterm.features.experiments.experiment import (
+    MEASURES,
+    Experiment,
+    Finding,
+    Judgement,
+    Plot,
+    Runs,
+    judge,
+    read_experiment,
+)
+from pgterm.features.sweep.grid import is_finished
+from pgterm.jobs.messages import Request
+from pgterm.stats.seeds import FEWEST_FOR_INTERVAL, SIGNIFICANCE
+from pgterm.store.columns import ColumnLog
+from pgterm.store.files import ReportFolder
+from pgterm.ui.curves import AXES, METRICS, Picture, Variant, picture, with_interval
+
+_STYLES = {"held": "bold green", "not held": "bold red", "undecided": "bold yellow"}
+RULES = (
+    "Each figure is the interquartile mean over seeds of a measure of training, with its 95% "
+    "bootstrap interval. A test against a range holds if the interval lies within it, and fails if "
+    "they do not meet. A test between two variants is decided by a two-sided Mann-Whitney test at "
+    f"p < {SIGNIFICANCE}. Anything else is undecided, as is any test with under "
+    f"{FEWEST_FOR_INTERVAL} seeds. A claim held if all its tests did, and did not if one failed."
+)
+
+
+def picture_of(experiment: Experiment, plot: Plot, runs: Runs) -> Picture:
+    """One of the experiment's figures, from the runs that there are."""
+    drawn = [name for name in plot.variants if runs[name]]
+    variants = [Variant(experiment.variants[name].label, [*runs[name]]) for name in drawn]
+    looks = [[*experiment.variants].index(name) for name in drawn]  # the same in every figure
+    metric = next(each for each in METRICS if each.column == plot.metric)
+    return picture(plot.title, variants, [], AXES[0], metric, plot.smoothing, looks)
+
+
+def _bounds(least: float, most: float) -> str:
+    return f"at least {least:,g}" if math.isinf(most) else f"{least:,g} to {most:,g}"
+
+
+def evidence_for(experiment: Experiment, judgement: Judgement) -> list[str]:
+    """A sentence for each test, with its own verdict if there are several."""
+    several = len(judgement.findings) > 1
+    return [
+        _of_finding(experiment, each) + (f" ({each.verdict})" if several else "")
+        for each in judgement.findings
+    ]
+
+
+def figure_name(experiment: Experiment, plot: str, suffix: str) -> str:
+    """The name of a figure's file."""
+    return f"{experiment.name}-{plot}{suffix}.png"
+
+
+def _of_finding(experiment: Experiment, finding: Finding) -> str:
+    test, variants = finding.test, experiment.variants
+    measure = MEASURES[test.measure].words.format(level=test.level, beside=test.beside)
+    ours = (
+        f"{measure[0].upper()}{measure[1:]}: {variants[test.of].label}: "
+        f"{with_interval(finding.estimate)}"
+    )
+    if test.above and finding.other:
+        odds = f", p={finding.rank_test.p_value:.2g}" if finding.rank_test else ""
+        return f"{ours}; {variants[test.above].label}: {with_interval(finding.other)}{odds}."
+    inside = sum(test.within[0] <= value <= test.within[1] for value in finding.values)
+    return (
+        f"{ours}. The whole interval must be {_bounds(*test.within)}; {inside} of "
+        f"{len(finding.values)} seeds were."
+    )
+
+
+def verdict_lines(judgements: Sequence[Judgement]) -> list[Text]:
+    """A line for each claim, with its verdict in colour."""
+    return [
+        Text.assemble((f"{each.verdict:<11}", _STYLES[each.verdict]), each.claim.says)
+        for each in judgements
+    ]
+
+
+def markdown_report(
+    experiment: Experiment, seeds: int, judgements: Sequence[Judgement], missing: int, suffix: str
+) -> str:
+    """The report: figures, verdicts with their evidence, and every run's command."""
+    parts = [f"# {experiment.title}", f"`pgterm reproduce {experiment.name} --seeds {seeds}`"]
+    if missing:
+        parts.append(f"**{missing} of its runs failed, and are left out.**")
+    parts += [
+        f"![{plot.title}]({figure_name(experiment, plot.name, suffix)})"
+        for plot in experiment.plots
+    ]
+    rows = ["| Claim | Verdict | Evidence |", "|---|---|---|"]
+    for each in judgements:
+        said = "<br>".join(evidence_for(experiment, each))
+        rows.append(f"| {each.claim.says} | **{each.verdict}** | {said} |")
+    commands = []
+    for name, variant in experiment.variants.items():
+        command = shlex.join(["pgterm", "train", *as_flags(experiment.options_of(name))])
+        commands.append(f"# {variant.label}\n{command} --seed $SEED")
+    runs = (
+        f"Each of these was run with `SEED` from 1 to {seeds}.\n\n```sh\n"
+        + "\n".join(commands)
+        + "\n```"
+    )
+    return "\n\n".join([*parts, "\n".join(rows), RULES, "## The runs", runs]) + "\n"
+
+
+class Written(NamedTuple):
+    """What went into an experiment's report, and the names of its files, with the report's last."""
+
+    judgements: list[Judgement]
+    pictures: list[Picture]
+    failed_runs: int
+    files: list[str]
+
+
+def write_report(experiment: Experiment, seeds: int, out: Path | None = None) -> Written:
+    """Judge the finished runs, and write the figures and report into the experiment's folder."""
+    from pgterm.ui.image_files import figure_bytes
+
+    runs = {
+        name: [ColumnLog(job.folder) for job in jobs if is_finished(job)]
+        for name, jobs in experiment.jobs(seeds, out).items()
+    }
+    missing = seeds * len(runs) - sum(map(len, runs.values()))
+    judgements = [judge(claim, runs) for claim in experiment.claims]
+    pictures = {
+        plot.name: picture_of(experiment, plot, runs)
+        for plot in experiment.plots
+        if any(runs[name] for name in plot.variants)
+    }
+    # A look at the first few seeds must not replace the report on all of them.
+    more = any(is_finished(each[-1]) for each in experiment.jobs(seeds + 1, out).values())
+    usual, destination = f"-{seeds}-seeds" if more else "", ReportFolder(experiment.folder(out))
+    for attempt in itertools.count(1):
+        suffix = usual if attempt == 1 else f"{usual}-{attempt}"
+        names = [
+            *(figure_name(experiment, name, suffix) for name in pictures),
+            f"report{suffix}.md",
+        ]
+        if all(map(destination.is_free, names)):
+            break
+    contents = [figure_bytes(each, "png") for each in pictures.values()]
+    contents.append(markdown_report(experiment, seeds, judgements, missing, suffix).encode())
+    for name, content in zip(names, contents, strict=True):
+        destination.write(name, content)
+    return Written(judgements, [*pictures.values()], missing, names)
+
+
+class ReportRequest(Request, frozen=True):
+    """Write the report of an experiment whose runs have all finished."""
+
+    ANSWERED_BY = __name__
+    name: str
+
+
+def answer(request: ReportRequest) -> Iterator[list[str]]:
+    """Yields the names of the files written."""
+    experiment = read_experiment(request.name)
+    yield write_report(experiment, experiment.seeds).files

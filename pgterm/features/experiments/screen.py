@@ -1,0 +1,187 @@
+"""The Lab tab: the way into the variance lab, and each experiment with its verdicts so far."""
+
+import asyncio
+import contextlib
+from typing import ClassVar
+
+from rich.text import Text
+from textual import on, work
+from textual.app import ComposeResult
+from textual.widgets import OptionList
+
+from pgterm.errors import UsageError
+from pgterm.features.experiments.experiment import NAMES, Experiment, judge, read_experiment
+from pgterm.features.experiments.report import ReportRequest, verdict_lines
+from pgterm.features.sweep.grid import is_finished
+from pgterm.features.variance.records import ExactRequest
+from pgterm.jobs.messages import Job
+from pgterm.machine import usable_cores
+from pgterm.store import folders
+from pgterm.store.columns import ColumnLog
+from pgterm.ui.tui.answers import Answerer
+from pgterm.ui.tui.controls import Choices
+from pgterm.ui.tui.drawing import Drawing
+from pgterm.ui.tui.page import Keys, Page, Question, key
+from pgterm.ui.tui.runs import Run
+from pgterm.ui.words import counted, roughly
+
+_VARIANCE_SCREENS = {
+    "variance": (
+        "Predict which estimator wins, then measure it",
+        "On a small task, each estimator's bias and variance can be computed exactly. Turn the "
+        "dials and see the winner change. To measure a real run, press i on its curve, then v.",
+    ),
+    "queue": (
+        "A task that never ends",
+        "Customers of four priorities queue for ten servers. An actor and a critic learn whom to "
+        "turn away, for the most reward a step in the long run.",
+    ),
+}
+
+
+class LabScreen(Page):
+    """The list of the variance lab's screens and the experiments, beside what each is about."""
+
+    ABOUT = (
+        "An experiment trains its variants over several seeds, and judges each claim by a rule "
+        "that was fixed beforehand. Its runs are those of `pgterm reproduce`, so either can "
+        "finish what the other began."
+    )
+    BINDINGS: ClassVar[Keys] = [
+        key("enter", "open", "Open it; for an experiment, train what is missing", "Open"),
+        key("w", "write", "Write a finished experiment's report and figures", "Write report"),
+    ]
+
+    def body(self) -> ComposeResult:
+        self._experiments = {name: read_experiment(name) for name in NAMES}
+        self._list, self._about = Choices("benches", "Lab"), Text()
+        yield self._list.add_class("pane")
+        yield Drawing(lambda _: self._about, id="about")
+
+    def on_mount(self) -> None:
+        titles = {name: title for name, (title, _) in _VARIANCE_SCREENS.items()}
+        titles |= {name: each.title for name, each in self._experiments.items()}
+        self._list.show(
+            [
+                (name, Text.assemble((f" {name:<10}", "bold"), self.app.context.spelt(title)))
+                for name, title in titles.items()
+            ]
+        )
+
+    def on_screen_resume(self) -> None:
+        self._highlighted()
+
+    @on(OptionList.OptionHighlighted)
+    def _highlighted(self) -> None:
+        self._describe()
+
+    @work(exclusive=True)
+    async def _describe(self) -> None:
+        name = self._list.chosen or "variance"
+        if name in _VARIANCE_SCREENS:
+            self._about = Text(_VARIANCE_SCREENS[name][1])
+        else:
+            self._about = await asyncio.to_thread(_verdicts_so_far, self._experiments[name])
+        self.redraw()
+
+    def action_open(self) -> None:
+        from pgterm.features.variance.screens import QueueScreen
+
+        name = self._list.chosen or "variance"
+        if name == "variance":
+            self.app.open_variance_lab(ExactRequest(critic_error=0.2))
+        elif name == "queue":
+            self.app.push_screen(QueueScreen())
+        else:
+            self._start(self._experiments[name])
+
+    def _run_of(self, experiment: Experiment, variant: str, job: Job) -> Run:
+        library = self.app.library
+        if job.folder not in library:
+            library[job.folder] = Run(job.config, folder=job.folder)
+        library[job.folder].experiment = experiment.name
+        library[job.folder].label = experiment.variants[variant].label
+        library[job.folder].refresh()
+        return library[job.folder]
+
+    def _start(self, experiment: Experiment) -> None:
+        jobs = experiment.jobs(experiment.seeds)
+        try:
+            missing = _missing(experiment)
+        except UsageError as error:
+            self.app.say(error, error=True)
+            return
+        runs = [self._run_of(experiment, name, job) for name, each in jobs.items() for job in each]
+        idle = sorted(
+            (run for run in runs if run.status != "finished" and not run.growing),
+            key=lambda run: run.config.seed,
+        )
+
+        # The chart starts as the first figure. The other variants are listed, and hidden.
+        first = {job.folder for name in experiment.plots[0].variants for job in jobs.get(name, ())}
+        later = {run for run in runs if run.folder not in first}
+
+        def answered(answer: str | None) -> None:
+            if answer == "Start":
+                self.app.replay(runs)
+                self.app.train(idle)
+                self.app.board.hidden |= later
+
+        if idle:
+            text = (
+                f"{counted(len(idle), 'run')} to train, in {_time_for(missing)}. What finishes is "
+                "kept."
+            )
+            self.app.push_screen(Question(experiment.name, text, "Start", "Cancel"), answered)
+        else:
+            self.app.replay(runs)
+            self.app.board.hidden |= later
+
+    def action_write(self) -> None:
+        if experiment := self._experiments.get(self._list.chosen or ""):
+            self.run_worker(self._write(experiment), group="writing")
+
+    async def _write(self, experiment: Experiment) -> None:
+        try:
+            if _missing(experiment):
+                raise UsageError("Its runs are not all finished; enter trains them.")
+            with contextlib.closing(Answerer()) as writer:  # its own, so no screen cuts it short
+                *_, done = [each async for each in writer.ask(ReportRequest(experiment.name))]
+            trouble = done.error
+        except UsageError as error:
+            trouble = str(error)
+        self.app.say(
+            trouble or f"Written to {folders.as_typed(experiment.folder())}.", error=bool(trouble)
+        )
+
+
+def _missing(experiment: Experiment) -> list[Job]:
+    return [
+        job
+        for jobs in experiment.jobs(experiment.seeds).values()
+        for job in jobs
+        if not is_finished(job)
+    ]
+
+
+def _time_for(jobs: list[Job]) -> str:
+    return roughly(sum(job.cost for job in jobs) / usable_cores())
+
+
+def _verdicts_so_far(experiment: Experiment) -> Text:
+    try:
+        missing, jobs = _missing(experiment), experiment.jobs(experiment.seeds)
+        runs = {
+            name: [ColumnLog(job.folder) for job in each if job not in missing]
+            for name, each in jobs.items()
+        }
+    except UsageError as error:
+        return Text(str(error), "red")
+    size = f"{len(jobs)} variants of {counted(experiment.seeds, 'seed')}."
+    if missing:
+        size += f" {counted(len(missing), 'run')} still to train, in {_time_for(missing)}."
+    verdicts = verdict_lines([judge(claim, runs) for claim in experiment.claims])
+    if not any(runs.values()):
+        verdicts = [Text(f"Claim: {claim.says}") for claim in experiment.claims]
+    command = Text(f"$ pgterm reproduce {experiment.name}", "dim")
+    return Text("\n").join([Text(size), Text(), *verdicts, Text(), command])

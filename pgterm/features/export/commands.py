@@ -1,0 +1,130 @@
+"""`pgterm export`."""
+
+import argparse
+import functools
+import os
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from pgterm.errors import UsageError, require_extra
+from pgterm.features.compare.commands import add_curve_options, chosen_curves
+from pgterm.features.compare.variants import read_logs, table_in
+from pgterm.features.export import formats
+from pgterm.store import folders
+from pgterm.store.files import export_to
+from pgterm.store.folders import log_paths
+from pgterm.store.housekeeping import session_holding
+from pgterm.store.log import SessionLog
+from pgterm.ui import output
+from pgterm.ui.curves import picture
+from pgterm.ui.options import Parser
+from pgterm.ui.words import printable
+
+_FIGURES = ("png", "svg", "pdf")
+_FORMATS = ("csv", "course", "tensorboard", *_FIGURES)
+
+Planned = dict[Path, Callable[[], Iterable[bytes]]]
+
+
+def add_export_arguments(parser: Parser) -> None:
+    """Add the arguments of `pgterm export`."""
+    add_curve_options(parser)
+    parser.add_argument(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="PATH",
+        help="a file; for tensorboard, or several course logs, a folder",
+    )
+    parser.add_argument(
+        "--format",
+        type=str.lower,
+        choices=_FORMATS,
+        help="default: by the ending of --out, and course for log.csv",
+    )
+    parser.add_argument("--title", help="for a figure")
+    parser.add_argument("--force", action="store_true", help="replace files that exist")
+    parser.add_json("the files written")
+
+
+def run_export(arguments: argparse.Namespace) -> int:
+    """Write runs as a tidy CSV, the coursework's log.csv, TensorBoard's events, or a figure."""
+    out = Path(os.path.expanduser(arguments.out))  # noqa: PTH111
+    ending = out.suffix.lower().lstrip(".")
+    format = arguments.format or ("course" if out.name == "log.csv" else ending)
+    if format not in _FORMATS:
+        raise UsageError("end --out with .csv, .png, .svg or .pdf, or give a --format")
+    if ending in _FIGURES and ending != format:
+        raise UsageError(f"--out ends with .{ending}, but --format is {format}: change one")
+    planned = (
+        _figure(arguments, out, format) if format in _FIGURES else _data(arguments, out, format)
+    )
+    for path in planned:
+        if session := session_holding(path):
+            raise UsageError(f"{path} is part of the session {session}: choose another --out")
+        if os.path.lexists(path) and not arguments.force:
+            raise UsageError(f"{path} exists: choose another --out, or replace it with --force")
+    for path, content in planned.items():
+        export_to(path, content())
+    print(
+        output.json_line([*map(str, planned)])
+        if arguments.json
+        else "\n".join(map(printable, planned))
+    )
+    return 0
+
+
+def _figure(arguments: argparse.Namespace, out: Path, format: str) -> Planned:
+    by_env, files, axis, metric = chosen_curves(arguments)
+    if len(by_env) > 1:
+        raise UsageError(f"a figure shows one environment, not {' and '.join(by_env)}: export each")
+    from pgterm.ui.image_files import figure_bytes
+
+    ((env, variants),) = by_env.items()
+    shown = picture(arguments.title or env, variants, files, axis, metric, arguments.smooth)
+    return {out: lambda: [figure_bytes(shown, format)]}
+
+
+def _data(arguments: argparse.Namespace, out: Path, format: str) -> Planned:
+    drawing = [
+        name
+        for name in ("axis", "metric", "x", "y", "decimal", "title")
+        if getattr(arguments, name)
+    ]
+    if drawing or arguments.smooth > 1 or any(map(table_in, arguments.runs)):
+        culprit = (
+            f"--{drawing[0]}" if drawing else "--smooth" if arguments.smooth > 1 else "a CSV file"
+        )
+        raise UsageError(f"{culprit} is for figures; {format} holds all of a session's log")
+    logs = read_logs(log_paths(arguments.runs))
+    paths, configs = [log.path for log in logs], [log.header.config for log in logs]
+    if not paths:
+        raise UsageError("none of those sessions has an iteration")
+    if format == "csv":
+        return {out: lambda: formats.tidy_csv(paths, configs)}
+    if format == "course":
+        if out.suffix.lower() != ".csv":
+            return _each(paths, out, "log.csv", formats.course_csv)
+        if len(paths) > 1:
+            raise UsageError(
+                f"a course log holds one run, and there are {len(paths)}: make --out a folder"
+            )
+        return {out: lambda: [formats.course_csv(SessionLog(paths[0]))]}
+    require_extra("tensorboard", "tensorboard", "--format tensorboard")
+    return _each(paths, out, formats.EVENTS_FILE, formats.tensorboard_events)
+
+
+def _each(
+    paths: Sequence[Path], out: Path, file: str, write: Callable[[SessionLog], bytes]
+) -> Planned:
+    """A folder for each session, named by as much of its path as tells it from the rest."""
+    common = Path(os.path.commonpath([path.resolve().parent.parent for path in paths]))
+
+    def place(path: Path) -> Path:
+        name = path.resolve().parent.relative_to(common) if path.name == folders.LOG else path.stem
+        return out / name / file
+
+    def content(path: Path) -> list[bytes]:
+        return [write(SessionLog(path))]
+
+    return {place(path): functools.partial(content, path) for path in paths}

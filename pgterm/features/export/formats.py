@@ -1,0 +1,126 @@
+"""Sessions as other programs' files: a tidy CSV, the coursework's, or TensorBoard's."""
+
+import contextlib
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import astuple
+
+from pgterm.config import OPTIONS, RunConfig
+from pgterm.config.spelling import spell
+from pgterm.features.compare.spreadsheets import COURSE_COLUMNS, FIRST_RETURN
+from pgterm.store import folders
+from pgterm.store.log import SessionLog
+from pgterm.store.records import Iteration
+from pgterm.ui.curves import source_of
+from pgterm.ui.words import printable
+
+_ALWAYS = ("env", "estimator", "seed", "exp_name")
+
+EVENTS_FILE = "events.out.tfevents.pgterm"
+
+
+def _cell(value: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula; the apostrophe keeps it text."""
+    if not isinstance(value, str | dict):
+        return value
+    text = printable(spell(value))
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _csv(rows: Iterable[Iterable[Any]]) -> bytes:
+    file = io.StringIO()
+    csv.writer(file, lineterminator="\n").writerows(map(_cell, row) for row in rows)
+    return file.getvalue().encode()
+
+
+def tidy_csv(paths: Sequence[Path], configs: Sequence[RunConfig]) -> Iterator[bytes]:
+    """A row for each iteration, with a column for each setting that differs."""
+    differing = [
+        name
+        for name in OPTIONS
+        if any(getattr(each, name) != getattr(configs[0], name) for each in configs)
+    ]
+    settings = [*dict.fromkeys([*_ALWAYS, *differing])]
+    fields = Iteration.__struct_fields__
+    yield _csv(
+        [
+            [
+                "session",
+                "status",
+                "source",
+                *(f"config_{name}" if name in fields else name for name in settings),
+                *fields,
+            ]
+        ]
+    )
+    for log in map(SessionLog, paths):
+        about = [
+            folders.name_of(log.folder),
+            log.status(),
+            source_of(log),
+            *(getattr(log.header.config, name) for name in settings),
+        ]
+        yield _csv([*about, *astuple(record)] for record in log.iterations)
+
+
+def course_csv(log: SessionLog) -> bytes:
+    """A session as the coursework's log.csv."""
+    *figures, step = COURSE_COLUMNS
+    if all(record.baseline_loss is None for record in log.iterations):
+        figures.remove("baseline_loss")
+    rows = (
+        [
+            *(getattr(record, name) for name in figures),
+            None if record.iteration else record.train_return,
+            record.iteration,
+        ]
+        for record in log.iterations
+    )
+    return _csv(
+        [[*(COURSE_COLUMNS[name] for name in figures), FIRST_RETURN, COURSE_COLUMNS[step]], *rows]
+    )
+
+
+def _tag(field: str) -> str:
+    kind, _, rest = field.partition("_")
+    if kind in ("train", "eval"):
+        return f"{kind}/{rest}"
+    return f"seconds/{field.removesuffix('_s')}" if field.endswith("_s") else f"update/{field}"
+
+
+def tensorboard_events(log: SessionLog) -> bytes:
+    """Every logged figure as a scalar, against training steps. It needs the tensorboard extra."""
+    from tensorboard.compat.proto.event_pb2 import Event
+    from tensorboard.compat.proto.summary_pb2 import Summary
+    from tensorboard.summary.writer.record_writer import RecordWriter
+
+    began, file = 0.0, io.BytesIO()
+    with contextlib.suppress(ValueError):
+        began = datetime.fromisoformat(log.header.created or "").timestamp()
+    tags = {
+        name: _tag(name)
+        for name in Iteration.__struct_fields__
+        if name not in ("env_steps", "policy_digest")
+    }
+    writer = RecordWriter(file)
+    writer.write(Event(wall_time=began, file_version="brain.Event:2").SerializeToString())
+    for record in log.iterations:
+        known = (
+            (tag, value)
+            for name, tag in tags.items()
+            if (value := getattr(record, name)) is not None
+        )
+        summary = Summary(
+            value=[Summary.Value(tag=tag, simple_value=value) for tag, value in known]
+        )
+        writer.write(
+            Event(
+                wall_time=began + record.wall_s, step=record.env_steps, summary=summary
+            ).SerializeToString()
+        )
+    return file.getvalue()

@@ -1,0 +1,1 @@
+"""One update of a saved run, recomputed and taken apart. It writes nothing."""

@@ -1,0 +1,247 @@
+"""One update as the trainer made it, and each step's part in it."""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from pgterm.config import RunConfig
+from pgterm.envs.environment import Environment, Spaces
+from pgterm.features.inspector.records import Episode, Epoch, Layer, Outcome, Step
+from pgterm.kernels import losses, rng, tape
+from pgterm.kernels.arrays import Doubles, Floats, Ints
+from pgterm.kernels.losses import Loss, Samples
+from pgterm.training.collectors import Batch
+from pgterm.training.models import CpuModel, by_layer
+from pgterm.training.rewind import Rewinder
+from pgterm.training.trainer import UpdateTrace
+
+R = TypeVar("R")
+_ENDINGS: dict[int, Any] = {
+    tape.TERMINATED: "terminated",
+    tape.TIME_LIMIT: "time limit",
+    tape.CUT: "cut",
+}
+_EPISODES_SCORED, _MOST_STEPS_SCORED = 2, 5000  # that many at the time limit, and more if shorter
+
+
+def outputs_of(model: CpuModel, spaces: Spaces, observations: Floats) -> Doubles:
+    """A Gaussian's means, or each action's log-probability."""
+    outputs = model.forward(observations, np.arange(len(observations))).astype(np.float64)
+    for logits in spaces.by_choice(outputs):
+        logits -= np.logaddexp.reduce(logits, axis=1, keepdims=True)
+    return outputs
+
+
+def _taken(spaces: Spaces, actions: Floats, per_output: Doubles) -> Doubles:
+    """The sum, over an action's discrete parts, of the entries for the alternatives taken."""
+    columns = actions.astype(np.intp) + spaces.choices.cumsum() - spaces.choices
+    total: Doubles = np.take_along_axis(per_output, columns, axis=1).sum(axis=1)
+    return total
+
+
+def log_probabilities(model: CpuModel, spaces: Spaces, samples: Samples) -> Doubles:
+    """log π(a|s) of each sample's action, under this policy."""
+    outputs = outputs_of(model, spaces, samples.observations)
+    if not spaces.gaussian:
+        return _taken(spaces, samples.actions, outputs)
+    log_std, std = model.network.stds.astype(np.float64)
+    z = (samples.actions - outputs) / std
+    total: Doubles = -(z * z / 2 + log_std + math.log(2 * math.pi) / 2).sum(axis=1)
+    return total
+
+
+def directional_derivatives(
+    policy: CpuModel, spaces: Spaces, samples: Samples, direction: Floats
+) -> Doubles:
+    """∇log π(a_t|s_t) · direction for every step, at the policy that collected them.
+
+    One Jacobian-vector product gives them all, in place of a backward pass for each step.
+    """
+    change = policy.jvp(samples.observations, direction)
+    if spaces.gaussian:
+        std, log_std_change = samples.stds[1], by_layer(policy.network.shape, direction)[-1]
+        z = (samples.actions - samples.outputs).astype(np.float64) / std
+        derivatives: Doubles = (z * change / std + (z * z - 1) * log_std_change).sum(axis=1)
+        return derivatives
+    expected: Doubles = (np.exp(samples.outputs) * change).sum(axis=1)
+    return _taken(spaces, samples.actions, change) - expected
+
+
+def angle_between(one: Floats, other: Floats) -> float | None:
+    """The angle between two vectors, in degrees, or None if either is zero."""
+    a, b = one.astype(np.float64), other.astype(np.float64)
+    lengths = float(np.linalg.norm(a) * np.linalg.norm(b))
+    return math.degrees(math.acos(np.clip(a @ b / lengths, -1, 1))) if lengths else None
+
+
+def trial_return(run: Rewinder) -> float:
+    """The mean return of the trainer's policy, always from the same starts and the same draws."""
+    steps = min(_EPISODES_SCORED * run.env.time_limit, _MOST_STEPS_SCORED)
+    key = rng.substream(rng.stream(run.config.seed, rng.Purpose.EVALUATION), -1)
+    run.env.renew_evaluation()
+    return float(run.trainer.play(key, steps).returns.mean())
+
+
+@dataclass(frozen=True)
+class TracedUpdate:
+    """What the trainer computed in one update, with the policy from before it and after it."""
+
+    trace: UpdateTrace
+    before: CpuModel
+    after: CpuModel
+    gradient: Floats  # of the return, at `before`
+    step: Floats  # from `before` to `after`
+    outcome: Outcome
+
+
+def make_update(run: Rewinder, batch: Batch, config: RunConfig) -> TracedUpdate:
+    """Have the rewound trainer learn from the batch under this config, and keep what it did."""
+    policy = run.trainer.policy.host
+    before = policy.copy()
+    trace = run.trainer.learn(batch, config)
+    after = before.copy()  # which scales its inputs as they were when the batch was played
+    after.set_parameters(policy.parameters())
+    # At the policy that played the batch every ratio is 1, so PPO's gradient is this one too.
+    gradient = -before.gradient(Loss(losses.POLICY_GRADIENT), trace.samples)[0]
+    step = after.parameters() - before.parameters()
+    outcome = Outcome(
+        estimator=config.estimator,
+        learning_rate=trace.figures["learning_rate"],
+        grad_norm=float(np.linalg.norm(gradient.astype(np.float64))),
+        step_norm=float(np.linalg.norm(step.astype(np.float64))),
+        step_angle=angle_between(step, gradient),
+        kl=trace.figures["kl"],
+        return_after=trial_return(run),
+    )
+    return TracedUpdate(trace, before, after, gradient, step, outcome)
+
+
+class Dissection:
+    """An update's parts: by layer, by epoch, by episode and by step. It changes nothing."""
+
+    def __init__(
+        self, update: TracedUpdate, batch: Batch, env: Environment, has_critic: bool
+    ) -> None:
+        self.update, self.batch, self._samples = update, batch, update.trace.samples
+        self._spaces, self._has_critic = env.spaces, has_critic
+        self._origin = 0 if env.origin is None else env.origin
+
+    @functools.cached_property
+    def gradient_shares(self) -> Doubles:
+        """Each step's share of the gradient, measured along the gradient. They add up to 1."""
+        update, samples, norm = self.update, self._samples, self.update.outcome.grad_norm
+        if not norm:
+            return np.zeros(len(samples.targets))
+        along = directional_derivatives(
+            update.before, self._spaces, samples, update.gradient / norm
+        )
+        return samples.targets * along / (len(along) * norm)
+
+    def layers(self) -> list[Layer]:
+        """The length of each layer's gradient, and of its step."""
+        update, shape = self.update, self.update.after.network.shape
+        names = [*(f"hidden {n + 1}" for n in range(shape.depth)), "output", "log std"]
+        parts = zip(
+            names, by_layer(shape, update.gradient), by_layer(shape, update.step), strict=False
+        )
+        return [
+            Layer(name, float(np.linalg.norm(gradient)), float(np.linalg.norm(step)))
+            for name, gradient, step in parts
+        ]
+
+    def gaussian_figures(self) -> dict[str, Any]:
+        """How a Gaussian policy moved, under Inspection's names."""
+        samples, after = self._samples, self.update.after
+        if not self._spaces.gaussian:
+            return dict.fromkeys(("std_before", "std_after", "mean_shift"))
+        means = outputs_of(after, self._spaces, samples.observations)
+        return {
+            "std_before": (samples.stds[1] * self._spaces.unit).tolist(),
+            "std_after": (after.network.stds[1] * self._spaces.unit).tolist(),
+            "mean_shift": math.sqrt(np.mean(((means - samples.outputs) / samples.stds[1]) ** 2)),
+        }
+
+    @functools.cached_property
+    def epochs(self) -> list[Epoch]:
+        """The ratios after each pass of an update that made many, from repeating it on a copy."""
+        if not (descent := self.update.trace.report.epochs):
+            return []
+        loss, samples, schedule = descent.loss, descent.samples, descent.schedule
+        model, epochs = self.update.before.copy(), list[Epoch]()
+        for index in range(schedule.epochs):
+            order, steps_before = schedule.order[[index % len(schedule.order)]], model.steps
+            model.descend(loss, samples, schedule._replace(order=order, epochs=1))
+            logs = log_probabilities(model, self._spaces, samples) - samples.log_probabilities
+            ratios = np.exp(logs.clip(max=50))
+            outside = abs(ratios - 1) > loss.clip
+            clipped = outside & ((ratios - 1) * samples.targets > 0) & (loss.kind == losses.CLIPPED)
+            epoch = Epoch(
+                steps=model.steps - steps_before,
+                ratios=np.quantile(ratios, [0, 0.05, 0.5, 0.95, 1]).tolist(),
+                outside_clip=float(outside.mean()),
+                clipped=float(clipped.mean()),
+                kl=float(np.mean(ratios - 1 - logs)),
+            )
+            epochs.append(epoch)
+            if epoch.steps < schedule.minibatches:  # --target-kl ended it
+                break
+        return epochs
+
+    @functools.cached_property
+    def episodes(self) -> list[Episode]:
+        """Each episode of the batch, or the part of it that lies there."""
+        recorded, ends = self.batch.tape, self.batch.ends
+        starts, lengths = np.append(0, ends[:-1] + 1), np.diff(ends, prepend=-1)
+        return _records(
+            Episode,
+            episode=np.arange(len(ends)),
+            length=lengths,
+            episode_return=recorded.returns[ends],
+            ending=np.array([_ENDINGS[each] for each in recorded.endings[ends].tolist()]),
+            mean_advantage=np.add.reduceat(self._samples.targets, starts) / lengths,
+            gradient_share=np.add.reduceat(self.gradient_shares, starts),
+        )
+
+    def rows_of(self, episode: int) -> Ints:
+        """The rows of the batch that hold an episode."""
+        ends = self.batch.ends
+        return np.arange(ends[episode - 1] + 1 if episode else 0, ends[episode] + 1)
+
+    def steps(self, rows: Ints) -> list[Step]:
+        """The steps at these rows of the batch."""
+        recorded, ends, samples = self.batch.tape, self.batch.ends, self._samples
+        trace, episodes = self.update.trace, ends.searchsorted(rows)
+        chosen = samples._replace(
+            observations=samples.observations[rows], actions=samples.actions[rows]
+        )
+        logs_after = log_probabilities(self.update.after, self._spaces, chosen)
+
+        def in_return_units(numbers: Doubles, known: bool = True) -> Any:
+            return numbers[rows] * trace.reward_scale if known else np.full(len(rows), None)
+
+        return _records(
+            Step,
+            episode=episodes,
+            t=recorded.lengths[ends[episodes]] - 1 - (ends[episodes] - rows),
+            observation=chosen.observations + self._origin,
+            action=self._spaces.in_env_units(chosen.actions),
+            probability=np.exp(samples.log_probabilities[rows].clip(max=700), dtype=np.float64),
+            probability_after=np.exp(logs_after.clip(max=700)),
+            reward=recorded.rewards[rows],
+            reward_to_go=in_return_units(trace.trajectories.reward_to_go()),
+            value=in_return_units(trace.trajectories.values, self._has_critic),
+            td_error=in_return_units(trace.trajectories.gae(0.0), self._has_critic),
+            advantage=in_return_units(trace.estimate.advantages),
+            normalised_advantage=samples.targets[rows],
+            gradient_share=self.gradient_shares[rows],
+        )
+
+
+def _records(kind: Callable[..., R], **columns: Any) -> list[R]:
+    """A record for each row of these arrays, which are named as its fields are."""
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    return [kind(**dict(zip(columns, row, strict=True))) for row in rows]

@@ -1,0 +1,118 @@
+"""From a request to an Inspection. The last session and update stay open for the next request."""
+
+from collections.abc import Generator, Iterator
+
+import msgspec
+import numpy as np
+
+from pgterm.errors import Progress, UsageError
+from pgterm.features.inspector.analysis import Dissection, angle_between, make_update, trial_return
+from pgterm.features.inspector.records import Change, Inspection, InspectRequest, WhatIf, varied
+from pgterm.store.log import SessionLog
+from pgterm.training.rewind import Rewinder, RewoundState
+
+LARGEST_STEPS = 20
+MOST_NUMBERS = 10_000_000  # in the steps of one answer
+
+
+class _OpenUpdate:
+    """An update that has been made again, and can be asked about many times."""
+
+    def __init__(
+        self,
+        run: Rewinder,
+        before: RewoundState,
+        after: RewoundState,
+        parts: Dissection,
+        trial: float,
+    ) -> None:
+        self._run, self._before, self._after, self._parts = run, before, after, parts
+        self.update, self._return_before = run.trainer.iteration - 1, trial
+
+    def report(self, request: InspectRequest) -> Inspection:
+        parts, logged = self._parts, self._run.log.iterations[self.update].policy_digest
+        digest = parts.update.trace.figures["policy_digest"]
+        by_share = np.argsort(-abs(parts.gradient_shares), kind="stable")
+        return Inspection(
+            update=self.update,
+            policy_digest=digest,
+            logged_digest=logged,
+            matches_log=digest == logged,
+            first_difference=self._after.first_difference,
+            recomputed_from=self._before.recomputed_from,
+            continuous=self._run.env.spaces.gaussian,
+            batch_steps=len(by_share),
+            return_before=self._return_before,
+            outcome=parts.update.outcome,
+            **parts.gaussian_figures(),
+            layers=parts.layers(),
+            epochs=parts.epochs,
+            episodes=parts.episodes,
+            largest_steps=parts.steps(by_share[:LARGEST_STEPS]),
+            steps=parts.steps(self._rows(request.steps_of)),
+            what_if=self._what_if(request.what_if) if request.what_if else None,
+        )
+
+    def _rows(self, steps_of: int | str) -> np.ndarray:
+        episodes = self._parts.episodes
+        if steps_of == "largest":
+            steps_of = max(episodes, key=lambda each: abs(each.gradient_share)).episode
+        if isinstance(steps_of, str):
+            rows = np.arange(len(self._parts.gradient_shares))
+        elif 0 <= steps_of < len(episodes):
+            rows = self._parts.rows_of(steps_of)
+        else:
+            raise UsageError(
+                f"there is no episode {steps_of}: this batch's are 0 to {len(episodes) - 1}"
+            )
+        if len(rows) * (self._run.env.spaces.inputs + 12) > MOST_NUMBERS:
+            raise UsageError(
+                f"those steps hold over {MOST_NUMBERS:,} numbers: choose one --episode"
+            )
+        return rows
+
+    def _what_if(self, change: Change) -> WhatIf:
+        config = varied(self._run.config, msgspec.to_builtins(change))
+        self._run.trainer.restore_networks(self._before.state)
+        other = make_update(self._run, self._parts.batch, config)
+        return WhatIf(
+            change, angle_between(other.gradient, self._parts.update.gradient), other.outcome
+        )
+
+
+def _remake_update(run: Rewinder, before: RewoundState) -> _OpenUpdate:
+    trial, batch = trial_return(run), run.trainer.collect()
+    update = make_update(run, batch, run.config)
+    after = run.after(before, update.trace.figures["policy_digest"])
+    parts = Dissection(update, batch, run.env, run.config.method.has_critic)
+    return _OpenUpdate(run, before, after, parts, trial)
+
+
+_run: Rewinder | None = None
+_open: _OpenUpdate | None = None
+
+
+def _opened(request: InspectRequest) -> Generator[Progress, None, _OpenUpdate]:
+    global _run, _open
+    if _run and str(_run.log.path) == request.session:
+        _run.log.refresh()
+        log = _run.log
+    else:
+        log = SessionLog(request.session)
+    log.permit(request.env)
+    if not (_run and _run.log is log and _run.header == log.header):
+        if _run:
+            _run.close()
+        _run, _open = None, None
+        _run = Rewinder(log, request.env)
+    if not (_open and _open.update == request.update):
+        log.require_update(request.update)
+        before = yield from _run.go_to(request.update)
+        yield Progress(f"Taking update {request.update} apart")
+        _open = _remake_update(_run, before)
+    return _open
+
+
+def answer(request: InspectRequest) -> Iterator[Progress | Inspection]:
+    """Rewind the run as far as needed, and yield the update's Inspection."""
+    yield (yield from _opened(request)).report(request)

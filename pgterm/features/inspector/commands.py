@@ -1,0 +1,96 @@
+"""`pgterm inspect`."""
+
+import argparse
+import textwrap
+from typing import Literal
+
+from pgterm.config import check
+from pgterm.config.options import options_of
+from pgterm.features.inspector import view
+from pgterm.features.inspector.records import Change, Inspection, InspectRequest
+from pgterm.store.columns import ColumnLog
+from pgterm.ui import output
+from pgterm.ui.notes import worst_collapse
+from pgterm.ui.options import Parser, given, within
+from pgterm.ui.render import RenderContext
+
+_WIDTH, _MOST_LISTED = 79, 8
+_WHAT_IF = options_of(Change).values()
+
+
+def add_inspect_arguments(parser: Parser) -> None:
+    """Add the arguments of `pgterm inspect`."""
+    parser.add_session()
+    parser.add_argument(
+        "--update",
+        type=within(0),
+        metavar="K",
+        help="its iteration in the log (default: the worst collapse, or the last)",
+    )
+    parser.add_argument("--episode", type=within(0), metavar="N", help="give this episode's steps")
+    parser.add_plain()
+    parser.add_permitted_env()
+    parser.add_json("it as one object, with every step unless --episode is given")
+    parser.add_options(_WHAT_IF, "what if: the same batch, with other settings")
+
+
+def run_inspect(arguments: argparse.Namespace) -> int | output.Opening:
+    """Recompute one update of a session, check it against the log, and take it apart."""
+    log = ColumnLog(arguments.session)
+    log.permit(arguments.env)
+    check(log.header.config)
+    update = arguments.update
+    if update is None:
+        update = worst.iteration if (worst := worst_collapse(log)) else log.length - 1
+    log.require_update(update)
+    change = Change(**given(arguments, _WHAT_IF))
+    asked = change != Change() or arguments.episode is not None
+
+    if output.interactive() and not (arguments.plain or arguments.json or asked):
+        from pgterm.ui.tui.runs import Run
+
+        return lambda app: app.inspect(Run(log.header.config, log), update)
+
+    usual: Literal["all", "largest"] = "all" if arguments.json else "largest"
+    steps_of = usual if arguments.episode is None else arguments.episode
+    request = InspectRequest(
+        str(log.path), update, arguments.env, steps_of, change if change != Change() else None
+    )
+    context = RenderContext(_WIDTH, ascii_only=output.only_ascii(arguments.ascii))
+    listed = arguments.episode is not None
+    output.print_answer(
+        request, None if arguments.json else lambda seen: _in_words(seen, listed, context)
+    )
+    return 0
+
+
+def _in_words(seen: Inspection, with_steps: bool, context: RenderContext) -> str:
+    largest = sorted(seen.episodes, key=lambda each: -abs(each.gradient_share))[:_MOST_LISTED]
+    sections = {
+        "The gradient, and Adam's step": view.layers_table(seen, context),
+        "Episodes with the largest share of the gradient": view.episodes_table(
+            largest, context
+        ).whole(),
+        "Steps with the largest share of the gradient": view.steps_table(
+            seen, seen.largest_steps[:_MOST_LISTED], context
+        ).whole(),
+    }
+    if seen.epochs:
+        sections["The ratios after each epoch"] = view.epochs_table(seen.epochs).whole()
+    if with_steps:
+        table = view.steps_table(seen, seen.steps, context.resized(width=0))
+        in_full = table._replace(
+            row=lambda step: (
+                table.row(step).append("  ").append(view.step_in_full(step, seen.continuous))
+            )
+        )
+        sections[f"Episode {seen.steps[0].episode}"] = in_full.whole()
+    if seen.what_if:
+        sections["What if"] = view.what_if_table(seen)
+    parts = [
+        textwrap.fill(context.spelt(each(seen).plain), _WIDTH)
+        for each in (view.verdict, view.findings)
+    ]
+    return "\n\n".join(
+        parts + [f"{name}\n{context.spelt(output.plain(text))}" for name, text in sections.items()]
+    )

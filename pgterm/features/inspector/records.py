@@ -1,0 +1,164 @@
+"""One update, recomputed and taken apart. docs/inspector.md says what each figure means."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from pgterm.config import OPTIONS
+from pgterm.config.resolve import typed, users_of
+from pgterm.config.run import RunConfig
+from pgterm.errors import UsageError
+from pgterm.estimators import ESTIMATORS
+from pgterm.jobs.messages import Request
+
+
+class Change(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What to do differently with the same batch. The names are RunConfig's."""
+
+    estimator: Annotated[str | None, OPTIONS["estimator"]] = None
+    learning_rate: Annotated[float | None, OPTIONS["learning_rate"]] = None
+    gae_lambda: Annotated[float | None, OPTIONS["gae_lambda"]] = None
+    n_step: Annotated[int | None, OPTIONS["n_step"]] = None
+    normalize_advantages: Annotated[bool | None, OPTIONS["normalize_advantages"]] = None
+
+
+class InspectRequest(Request, frozen=True):
+    """Recompute one update of a session, and take it apart."""
+
+    ANSWERED_BY = "pgterm.features.inspector.answer"
+    session: str
+    update: int
+    env: str | None = None  # permits the import that the log names
+    # Whose steps to give: one episode's, those of the one with the largest share, or everyone's.
+    steps_of: int | Literal["largest", "all"] = "largest"
+    what_if: Change | None = None
+
+
+class Step(msgspec.Struct, frozen=True, gc=False):
+    """One step of the batch, and its part in the update."""
+
+    episode: int
+    t: int
+    observation: list[float]
+    action: list[float]
+    probability: float  # a density, for a continuous action
+    probability_after: float
+    reward: float
+    reward_to_go: float
+    value: float | None
+    td_error: float | None
+    advantage: float  # as the estimator gave it, in units of return
+    # As the update used it: the same, in the critic's unit, unless the run has -na.
+    normalised_advantage: float = msgspec.field(name="weight")
+    gradient_share: float = msgspec.field(name="push")
+
+
+class Episode(msgspec.Struct, frozen=True, gc=False):
+    """One episode of the batch, and its part in the update."""
+
+    episode: int
+    length: int  # of the part that lies in this batch
+    episode_return: float = msgspec.field(name="return")
+    ending: Literal["terminated", "time limit", "cut"]
+    mean_advantage: float = msgspec.field(name="mean_weight")  # after any normalising
+    gradient_share: float = msgspec.field(name="push")
+
+
+class Layer(msgspec.Struct, frozen=True):
+    """The lengths of one layer's gradient and step."""
+
+    name: str
+    gradient_norm: float
+    step_norm: float
+
+
+class Epoch(msgspec.Struct, frozen=True):
+    """The probability ratios over the whole batch, after one epoch."""
+
+    steps: int
+    ratios: list[float]  # the least, the 5th, 50th and 95th percentile, and the greatest
+    outside_clip: float
+    # Outside on the side where clipping leaves no gradient.
+    clipped: float = msgspec.field(name="silenced")
+    kl: float
+
+
+class Outcome(msgspec.Struct, frozen=True):
+    """What an update did to the policy as a whole."""
+
+    estimator: str
+    learning_rate: float
+    grad_norm: float
+    step_norm: float
+    step_angle: float | None  # in degrees, between the step and the gradient
+    kl: float
+    return_after: float
+
+
+class WhatIf(msgspec.Struct, frozen=True):
+    """The outcome of the same batch under other settings."""
+
+    change: Change
+    angle: float | None  # in degrees, between this gradient and the update's own
+    outcome: Outcome
+
+
+class Inspection(msgspec.Struct, frozen=True, kw_only=True, tag="inspection"):
+    """One update, taken apart, as --json prints it."""
+
+    update: int
+    policy_digest: str
+    logged_digest: str
+    matches_log: bool
+    first_difference: int | None
+    recomputed_from: int
+    continuous: bool
+    batch_steps: int
+    return_before: float
+    outcome: Outcome
+    std_before: list[float] | None
+    std_after: list[float] | None
+    mean_shift: float | None  # of a Gaussian's means: the root mean square, in old σ
+    layers: list[Layer]
+    epochs: list[Epoch]
+    episodes: list[Episode]
+    largest_steps: list[Step] = msgspec.field(name="hardest_steps")  # by share of the gradient
+    steps: list[Step]
+    what_if: WhatIf | None = None
+
+
+def alternatives(config: RunConfig) -> list[str]:
+    """The estimators that can be tried on this run's batches.
+
+    A run without a critic has none to lend, and PPO's lanes hold no whole episodes.
+    """
+    own = config.method
+    return [
+        name
+        for name, other in ESTIMATORS.items()
+        if (own.has_critic or not other.has_critic) and (other.bootstraps or not own.uses_lanes)
+    ]
+
+
+def varied(config: RunConfig, changes: dict[str, Any]) -> RunConfig:
+    """The config with these changes. Raises UsageError if they cannot be tried on its batches."""
+    other = replace(config, **{name: typed(name, value) for name, value in changes.items()})
+    if other.estimator not in alternatives(config):
+        lack = (
+            "its batches hold parts of episodes"
+            if config.method.uses_lanes
+            else "it trained no critic"
+        )
+        raise UsageError(
+            f"this run cannot try {other.estimator}, as {lack}: "
+            f"use {', '.join(alternatives(config))}"
+        )
+    for name in changes:
+        if other.estimator not in users_of(name):
+            raise UsageError(
+                f"{other.estimator} would ignore {OPTIONS[name].named}: "
+                f"add --estimator {users_of(name)[0]}"
+            )
+    lacking = {k: x for k, x in other.method.defaults.items() if getattr(other, k) is None}
+    return replace(other, minibatches=min(other.minibatches, other.batch_size), **lacking)

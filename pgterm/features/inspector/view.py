@@ -1,0 +1,236 @@
+"""An inspected update as text: its verdict and findings, and tables of its parts."""
+
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from rich.text import Text
+
+from pgterm.features.inspector.records import Episode, Epoch, Inspection, Outcome, Step
+from pgterm.ui.charts import looks
+from pgterm.ui.charts.looks import bar, signed_bar
+from pgterm.ui.layout import Column, Table, beside, lines, table_heading, table_row
+from pgterm.ui.render import RenderContext
+from pgterm.ui.words import counted, number, printable
+
+_LONG_STEP_KL = 0.1
+
+_LONGEST_BAR = 31
+
+
+def verdict(seen: Inspection) -> Text:
+    """Whether the recomputed update is the one that the log recorded, in a sentence."""
+    if seen.matches_log:
+        source = f"checkpoint {seen.recomputed_from}" if seen.recomputed_from else "the start"
+        return Text.assemble(
+            (f"Update {seen.update}", "bold"),
+            f", recomputed from {source}. ",
+            ("Its digest matches the log.", "green"),
+        )
+    return Text.assemble(
+        (f"This is NOT the recorded update {seen.update}.", "bold red"),
+        f" Recomputing gives digest {seen.policy_digest[:8]} where the log has "
+        f"{printable(seen.logged_digest[:8])}, and differs from update {seen.first_difference} on. "
+        "The device or a library differs, or the environment was edited or ignores its seed.",
+    )
+
+
+def _degrees(angle: float | None) -> str:
+    return "-" if angle is None else f"{angle:.0f}°"
+
+
+def findings(seen: Inspection) -> Text:
+    """What the batch held and what the step did, in the sentences that its figures call for."""
+    return Text(" ".join([*_of_the_batch(seen), *_of_the_step(seen)]))
+
+
+def _of_the_batch(seen: Inspection) -> Iterator[str]:
+    episodes = seen.episodes
+    returns = sorted({each.episode_return for each in episodes if each.ending != "cut"})
+    size = f"The batch: {counted(seen.batch_steps, 'step')} in {counted(len(episodes), 'episode')}"
+    if len(returns) > 1:
+        yield f"{size}, with returns from {number(returns[0])} to {number(returns[-1])}."
+    else:
+        yield size + (f", with a return of {number(returns[0])}." if returns else ".")
+    steps = seen.steps + seen.largest_steps
+    unvaried = len(returns) == 1 and len({step.reward for step in steps}) == 1
+    if not seen.outcome.grad_norm:
+        yield "Its gradient is zero, so any movement is Adam's momentum from earlier batches."
+    elif unvaried and steps[0].value is None:
+        yield "No episode did better than another, so nothing tells good actions from bad."
+    elif len(episodes) > 1:
+        most = max(episodes, key=lambda each: abs(each.gradient_share))
+        yield f"Episode {most.episode} gives {most.gradient_share:.0%} of the gradient."
+
+
+def _of_the_step(seen: Inspection) -> Iterator[str]:
+    made = seen.outcome
+    if not seen.epochs and (made.step_angle or 0) > 90:
+        yield "Adam's momentum carried the step against this gradient."
+    long = ", which is a long step" if made.kl > _LONG_STEP_KL else ""
+    yield f"The policy moved by KL {number(made.kl)}{long}."
+    if seen.std_before and seen.mean_shift is not None:
+        shift, std = number(seen.mean_shift), number(statistics.fmean(seen.std_before))
+        yield f"Its mean action shifted by {shift} times its standard deviation, σ = {std}."
+    before, after = number(seen.return_before), number(made.return_after)
+    yield f"In a short trial from the same starts, it scores {before} before and {after} after."
+
+
+def layers_table(seen: Inspection, context: RenderContext) -> Text:
+    """Bars for each layer's gradient norm and step length."""
+    length = max((min(context.width, 110) - 32) // 2, 1)
+    largest = [
+        max(getattr(each, name) for each in seen.layers) or 1
+        for name in ("gradient_norm", "step_norm")
+    ]
+    rows = [Text(f"{'layer':<11}{'gradient norm':<{length + 10}}step's length", "dim")]
+    for layer in seen.layers:
+        rows.append(Text(f"{layer.name:<11}"))
+        for value, most, colour in zip(
+            (layer.gradient_norm, layer.step_norm), largest, (looks.BLUE, looks.ORANGE), strict=True
+        ):
+            rows[-1].append(bar(value / most, length, colour, context)).append(
+                f" {number(value):<9}"
+            )
+    made = seen.outcome
+    whole = f"{'whole':<11}{number(made.grad_norm):<{length + 10}}{number(made.step_norm)}"
+    angle = "" if made.step_angle is None else f", at {_degrees(made.step_angle)} to the gradient"
+    return lines([*rows, whole + angle])
+
+
+def what_if_table(seen: Inspection) -> Text:
+    """The update's outcome beside the what-if's."""
+    assert seen.what_if
+    names = ["estimator", "step size", "gradient norm", "step's length", "KL moved", "return after"]
+
+    def column(heading: str, made: Outcome) -> Text:
+        figures = made.learning_rate, made.grad_norm, made.step_norm, made.kl, made.return_after
+        columns = [Column(heading, 19, True)]
+        cells = [made.estimator, *map(number, figures)]
+        return lines([table_heading(columns), *(table_row(columns, [cell]) for cell in cells)])
+
+    table = beside(
+        (lines(["", *(Text(name, "dim") for name in names)]), 14),
+        (column("as trained" if seen.matches_log else "as recomputed", seen.outcome), 19),
+        (column("what if", seen.what_if.outcome), 19),
+    )
+    angle = seen.what_if.angle
+    between = (
+        "One of the gradients is zero."
+        if angle is None
+        else f"The two gradients lie {angle:.1f}° apart."
+    )
+    return lines(
+        [
+            table,
+            "",
+            Text(between, "bold"),
+            f"Returns are from a short trial. Before the update: {number(seen.return_before)}.",
+        ]
+    )
+
+
+def _n(value: float | None) -> str:
+    """In six cells, where that keeps three figures."""
+    if value is None:
+        return "-"
+    if 100 <= abs(value) < 1e5:
+        return f"{value:.0f}"
+    return (
+        f"{value:.3g}"
+        if abs(value) >= 0.1 or not value
+        else f"{value:.3f}"
+        if abs(value) >= 5e-4
+        else f"{value:.0e}"
+    )
+
+
+def _share(share: float) -> str:
+    return f"{share:+.0%}" if abs(share) >= 0.1 else f"{share:+.1%}"
+
+
+def _with_shares(
+    columns: list[Column],
+    items: Sequence[Any],
+    cells: Callable[[Any], list[str]],
+    context: RenderContext,
+) -> Table:
+    room = min(context.width - sum(column.width + 1 for column in columns), _LONGEST_BAR)
+    largest = max((abs(each.gradient_share) for each in items), default=0) or 1
+
+    def row(item: Any) -> Text:
+        text = table_row(columns, cells(item))
+        if room >= 7:
+            text.append(" ").append(
+                signed_bar(item.gradient_share / largest, room, looks.ORANGE, context)
+            )
+        return text
+
+    return Table(table_heading(columns), items, row)
+
+
+def episodes_table(episodes: Sequence[Episode], context: RenderContext) -> Table:
+    """Each episode's return and share of the gradient."""
+    columns = [Column("episode", 7, True), Column("steps", 6, True), Column("return", 8, True)]
+    columns += [Column(" ending", 11), Column("mean adv.", 11, True), Column("share", 7, True)]
+
+    def cells(each: Episode) -> list[str]:
+        figures = (
+            _n(each.episode_return),
+            f" {each.ending}",
+            _n(each.mean_advantage),
+            _share(each.gradient_share),
+        )
+        return [str(each.episode), str(each.length), *figures]
+
+    return _with_shares(columns, episodes, cells, context)
+
+
+def action_of(step: Step, continuous: bool) -> str:
+    return " ".join(_n(each) if continuous else f"{each:.0f}" for each in step.action)
+
+
+def steps_table(seen: Inspection, steps: Sequence[Step], context: RenderContext) -> Table:
+    """Each step's figures, without the columns that say nothing for this run."""
+    critic = any(step.value is not None for step in steps[:1])
+    one_episode = len({step.episode for step in steps}) == 1 and steps is seen.steps
+    rescaled = any(step.normalised_advantage != step.advantage for step in steps)
+    probability = "dens." if seen.continuous else "prob."
+    shown: list[tuple[str, Callable[[Step], str], bool]] = [
+        ("step", lambda s: str(s.t) if one_episode else f"{s.episode}:{s.t}", True),
+        ("action", lambda s: action_of(s, seen.continuous) if len(s.action) == 1 else "…", True),
+        (probability, lambda s: _n(s.probability), True),
+        ("after", lambda s: _n(s.probability_after), True),
+        ("reward", lambda s: _n(s.reward), True),
+        ("to-go", lambda s: _n(s.reward_to_go), True),
+        ("value", lambda s: _n(s.value), critic),
+        ("TD", lambda s: _n(s.td_error), critic),
+        ("adv.", lambda s: _n(s.advantage), True),
+        ("norm.", lambda s: _n(s.normalised_advantage), rescaled),
+        ("share", lambda s: _share(s.gradient_share), True),
+    ]
+    kept = [(heading, cell) for heading, cell, wanted in shown if wanted]
+    columns = [Column(heading, 6 if context.width < 100 else 8, True) for heading, _ in kept]
+    return _with_shares(columns, steps, lambda step: [cell(step) for _, cell in kept], context)
+
+
+def step_in_full(step: Step, continuous: bool) -> Text:
+    """A step's whole action and observation, on one line."""
+    observation = " ".join(map(_n, step.observation))
+    return Text.assemble(
+        ("action ", "dim"), action_of(step, continuous), ("   observation ", "dim"), observation
+    )
+
+
+def epochs_table(epochs: Sequence[Epoch]) -> Table:
+    """The quantiles of the probability ratios after each epoch."""
+    headings = "epoch", "steps", "least", "5%", "median", "95%", "most", "outside", "clipped", "KL"
+    columns = [Column(heading, max(len(heading) + 1, 6), True) for heading in headings[:-1]]
+    columns.append(Column(headings[-1], 7, True))
+
+    def row(numbered: tuple[int, Epoch]) -> Text:
+        index, epoch = numbered
+        shares = f"{epoch.outside_clip:.1%}", f"{epoch.clipped:.1%}", f"{epoch.kl:.4f}"
+        return table_row(columns, [str(index), str(epoch.steps), *map(_n, epoch.ratios), *shares])
+
+    return Table(table_heading(columns), [*enumerate(epochs, 1)], row)

@@ -1,0 +1,216 @@
+"""TD errors, GAE and PPO's objectives: written out as their formulas read, and then drawn."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+from rich.text import Text
+
+from pgterm.features.lessons.exhibit import Exhibit, readout
+from pgterm.features.lessons.reinforce_step import Update, logits_for, reinforce_step
+from pgterm.ui.charts import looks
+from pgterm.ui.charts.lines import Series, line_chart
+from pgterm.ui.charts.looks import bar, signed_bar
+from pgterm.ui.dials import Dial, choice
+from pgterm.ui.layout import beside, figures_table, lines
+from pgterm.ui.render import RenderContext
+
+_REWARDS = (0.0, 1.0, 0.0, 0.0, 0.0, 8.0)
+_VALUES = (3.0, 4.0, 2.0, 3.0, 5.0, 4.0)  # a critic's guesses
+
+_OLD_PROB = 0.5
+_RATIO = Dial("ratio", "ratio", 1.5, 0.2, 1.8, 0.05)
+
+
+def td_errors(rewards: Sequence[float], values: Sequence[float], discount: float) -> list[float]:
+    """δ_t = r_t + γ V(s_{t+1}) − V(s_t), at each step of an episode that terminates."""
+    steps = zip(rewards, values, [*values[1:], 0.0], strict=True)
+    return [reward + discount * following - value for reward, value, following in steps]
+
+
+def weighted_sums(terms: Sequence[float], decay: float) -> list[float]:
+    """Σ_l decayˡ terms[t + l] at each t: GAE from TD errors, or reward-to-go from rewards."""
+    return [sum(decay**lag * term for lag, term in enumerate(terms[t:])) for t in range(len(terms))]
+
+
+def normalised(values: Sequence[float]) -> list[float]:
+    """The values less their mean, over their standard deviation."""
+    mean, std = statistics.fmean(values), statistics.pstdev(values)
+    return [(value - mean) / std if std else 0.0 for value in values]
+
+
+def clipped_objective(ratio: float, advantage: float, clip: float) -> float:
+    """min(r A, clip(r, 1 − ε, 1 + ε) A), for one action."""
+    return min(ratio * advantage, min(max(ratio, 1 - clip), 1 + clip) * advantage)
+
+
+def penalised_objective(ratio: float, advantage: float, penalty: float, old_prob: float) -> float:
+    """r A − β KL(old ‖ new), for one of two actions.
+
+    With two actions, the ratio of one fixes the whole new policy, and so its KL.
+    """
+    old, new = old_prob, ratio * old_prob
+    divergence = old * math.log(old / new) + (1 - old) * math.log((1 - old) / (1 - new))
+    return ratio * advantage - penalty * divergence
+
+
+class Gae(Exhibit):
+    """GAE's weights (γλ)ˡ, and the advantages that they give on a short episode."""
+
+    DIALS = (Dial("trace_decay", "λ", 0.5, 0, 1, 0.05), Dial("discount", "γ", 1, 0, 1, 0.05))
+
+    def _errors(self) -> list[float]:
+        return td_errors(_REWARDS, _VALUES, self["discount"])
+
+    def _advantages(self) -> list[float]:
+        return weighted_sums(self._errors(), self["discount"] * self["trace_decay"])
+
+    def _monte_carlo(self) -> list[float]:
+        returns = weighted_sums(_REWARDS, self["discount"])
+        return [each - value for each, value in zip(returns, _VALUES, strict=True)]
+
+    def facts(self) -> dict[str, float]:
+        return {
+            "weight_2": (self["discount"] * self["trace_decay"]) ** 2,
+            "without_lambda": self["discount"] ** 2,
+            "without_gamma": self["trace_decay"] ** 2,
+            **{f"error_{t}": each for t, each in enumerate(self._errors())},
+            **{f"advantage_{t}": each for t, each in enumerate(self._advantages())},
+            **{f"monte_carlo_{t}": each for t, each in enumerate(self._monte_carlo())},
+        }
+
+    def draw(self, context: RenderContext) -> Text:
+        half, advantages = min(context.width, 110) // 2, self._advantages()
+        decay, length = self["discount"] * self["trace_decay"], max(half - 14, 3)
+        weights = [Text(context.spelt("weight (γλ)^l, l steps on"), "dim")] + [
+            Text(f"l={lag} ")
+            .append(bar(decay**lag, length, looks.BLUE, context))
+            .append(f" {decay**lag:.3f}")
+            for lag in range(len(_REWARDS))
+        ]
+        drawn = [Text("advantage at each step", "dim")] + [
+            Text(f"t={t} ")
+            .append(signed_bar(each / 6, length, looks.ORANGE, context))
+            .append(f" {each:+.3g}")
+            for t, each in enumerate(advantages)
+        ]
+        rows = [
+            ("reward", _REWARDS),
+            ("critic's V", _VALUES),
+            (context.spelt("TD error δ (λ=0)"), self._errors()),
+            ("advantage", advantages),
+            (context.spelt("to-go − V (λ=1)"), self._monte_carlo()),
+        ]
+        table = figures_table(("t", *map(str, range(len(_REWARDS)))), rows, 7)
+        return lines([beside((lines(weights), half), (lines(drawn), half)), "", table])
+
+
+class ActorCritic(Exhibit):
+    """One TD error, training both an actor and its critic."""
+
+    DIALS = (
+        Dial("reward", "r", 1, -20, 20, 1),
+        Dial("value", "V(s)", 5, -50, 50, 1),
+        Dial("next_value", "V(s')", 2, -50, 50, 1),
+        Dial("discount", "γ", 0.9, 0, 1, 0.1),
+        Dial("prob", "π", 0.5, 0.001, 0.999, 0.05),
+        Dial("alpha", "α", 0.1, 0, 1, 0.05),
+    )
+    ACTIONS: ClassVar = {"space": "Learn"}
+
+    def _update(self) -> Update:
+        """REINFORCE, with the critic's guess at the return, and its value as the baseline."""
+        target = self["reward"] + self["discount"] * self["next_value"]
+        prob = min(max(self["prob"], 1e-12), 1 - 1e-12)
+        return reinforce_step(logits_for(prob), 0, target, self["alpha"], self["value"])
+
+    def facts(self) -> dict[str, float]:
+        figures = self._update().figures()
+        error = figures["episode_return"] - self["value"]
+        return {
+            "error": error,
+            "target": figures["episode_return"],
+            "without_gamma": self["reward"] + self["next_value"] - self["value"],
+            "chosen_delta": figures["chosen_delta"],
+            "new_prob": figures["new_prob"],
+            "new_value": self["value"] + self["alpha"] * error,
+        }
+
+    def act(self, key: str) -> None:
+        facts = self.facts()
+        self.values |= {"prob": facts["new_prob"], "value": facts["new_value"]}
+
+    def draw(self, context: RenderContext) -> Text:
+        n = {name: f"{value:.4g}" for name, value in (self.values | self.facts()).items()}
+        working = [
+            (
+                "surprise",
+                "δ = r + γ V(s') − V(s)",
+                "{reward} + {discount} × {next_value} − {value} = {error}",
+            ),
+            ("actor", "change = α δ (1 − π)", "{alpha} × {error} × (1 − {prob}) = {chosen_delta}"),
+            ("", "new π", "{new_prob}"),
+            ("critic", "new V(s) = V(s) + α δ", "{value} + {alpha} × {error} = {new_value}"),
+        ]
+        return lines(
+            Text.assemble(
+                (who.ljust(10), "bold"),
+                context.spelt(formula).ljust(33),
+                (numbers.format(**n), f"bold {looks.ORANGE}"),
+            )
+            for who, formula, numbers in working
+        )
+
+
+class Objectives(Exhibit):
+    """PPO's objectives against the probability ratio, for each sign of advantage."""
+
+    DIALS = (
+        _RATIO,
+        Dial("clip", "ε", 0.2, 0.05, 0.7, 0.05),
+        choice("penalised", "against", "clipping", "a KL penalty"),
+        Dial("penalty", "β", 3, 0, 20, 1),
+    )
+
+    def _objectives(self, ratio: float, advantage: float) -> dict[str, float]:
+        return {
+            "unclipped": ratio * advantage,
+            "clipped": clipped_objective(ratio, advantage, self["clip"]),
+            "penalised": penalised_objective(ratio, advantage, self["penalty"], _OLD_PROB),
+        }
+
+    def facts(self) -> dict[str, float]:
+        facts = {
+            f"{name}_{sign}": value
+            for sign, advantage in (("good", 1), ("bad", -1))
+            for name, value in self._objectives(self["ratio"], advantage).items()
+        }
+        return facts | {"held_bad": -min(max(self["ratio"], 1 - self["clip"]), 1 + self["clip"])}
+
+    def draw(self, context: RenderContext) -> Text:
+        half = context.width // 2
+        return beside(*((self._side(a, context.resized(width=half - 2)), half) for a in (1, -1)))
+
+    def _side(self, advantage: int, context: RenderContext) -> Text:
+        ratios = np.linspace(_RATIO.low, _RATIO.high, 161)
+        curves = [self._objectives(ratio, advantage) for ratio in ratios]
+        names = (
+            {"unclipped": 0, "penalised": 2}
+            if self["penalised"]
+            else {"unclipped": 0, "clipped": 1}
+        )
+        series = [
+            Series(name, ratios, [at[name] for at in curves], look=look)
+            for name, look in names.items()
+        ]
+        chart = line_chart(
+            series,
+            context.resized(height=context.height - 1),
+            x_label="ratio",
+            y_label=f"A = {advantage:+}",
+            cursor=self["ratio"],
+        )
+        here = self._objectives(self["ratio"], advantage)
+        return lines([chart.text, readout(*((name, here[name]) for name in names))])

@@ -1,0 +1,126 @@
+"""What subtracting something from the return does to the updates."""
+
+import functools
+
+import numpy as np
+from rich.text import Text
+
+from pgterm.features.lessons import theorem
+from pgterm.features.lessons.advantages import normalised
+from pgterm.features.lessons.exhibit import Exhibit, readout
+from pgterm.features.lessons.theorem import Trajectory
+from pgterm.ui.charts.lines import Series, line_chart
+from pgterm.ui.dials import Dial
+from pgterm.ui.layout import figures_table, lines
+from pgterm.ui.render import RenderContext
+
+_RETURNS = (10.0, 8.0)
+_ARMS = [Trajectory(action, (value,)) for action, value in zip("AB", _RETURNS, strict=True)]
+_BASELINE = Dial("baseline", "b", 0, -4, 24, 1)
+_RUNS, _EPISODES, _RUNS_DRAWN = 200, 60, 10
+
+
+class Baseline(Exhibit):
+    """The mean and standard deviation of a two-armed bandit's update, against the baseline."""
+
+    DIALS = (
+        _BASELINE,
+        Dial("after_a", "added to b after A", 0, -6, 6, 1),
+        Dial("prob", "π(A)", 0.5, 0.05, 0.95, 0.05),
+    )
+
+    def _update(self, path: Trajectory, baseline: float) -> float:
+        subtracted = baseline + self["after_a"] * (path.actions == "A")
+        return path.estimate(self["prob"], [path.rewards[0] - subtracted])
+
+    def _moments(self, baseline: float) -> theorem.Moments:
+        return theorem.moments(_ARMS, self["prob"], lambda path: self._update(path, baseline))
+
+    def facts(self) -> dict[str, float]:
+        p, (mean, std) = self["prob"], self._moments(self["baseline"])
+        return {
+            "mean": mean,
+            "spread": std,
+            "true_slope": theorem.true_gradient(_ARMS, p),
+            "best_baseline": (1 - p) * (_RETURNS[0] - self["after_a"]) + p * _RETURNS[1],
+        }
+
+    def draw(self, context: RenderContext) -> Text:
+        b, facts = np.linspace(_BASELINE.low, _BASELINE.high, 113), self.facts()
+        means, stds = np.array([*map(self._moments, b)]).T
+        series = [
+            Series("mean update", b, means),
+            Series("its standard deviation", b, stds),
+        ]
+        chart = line_chart(
+            series, context.resized(height=context.height - 1), x_label="b", cursor=self["baseline"]
+        )
+        after = [(f"update if {arm.actions}", self._update(arm, self["baseline"])) for arm in _ARMS]
+        figures = [
+            ("mean", facts["mean"]),
+            ("std", facts["spread"]),
+            ("true", facts["true_slope"]),
+        ]
+        return lines([chart.text, readout(*after, *figures)])
+
+
+@functools.lru_cache(64)
+def _bandit_runs(alpha: float, baseline: float) -> np.ndarray:
+    return np.array(
+        [theorem.bandit_run(_RETURNS, alpha, baseline, _EPISODES, run) for run in range(_RUNS)]
+    )
+
+
+class Trap(Exhibit):
+    """Runs on a two-armed bandit, some of which one lucky episode traps on the worse arm."""
+
+    DIALS = (_BASELINE, Dial("alpha", "α", 0.5, 0.01, 1))
+
+    def facts(self) -> dict[str, float]:
+        best = _bandit_runs(self["alpha"], sum(_RETURNS) / 2)
+        return {
+            "runs": _RUNS,
+            "trapped": self._trapped(_bandit_runs(self["alpha"], self["baseline"])),
+            "trapped_with_baseline": self._trapped(best),
+        }
+
+    @staticmethod
+    def _trapped(runs: np.ndarray) -> int:
+        return int((runs[:, -1] < 0.05).sum())
+
+    def draw(self, context: RenderContext) -> Text:
+        runs = _bandit_runs(self["alpha"], self["baseline"])
+        names = {0: "ends on A", 1: "ends on B"}  # each is in the legend once
+        series = [
+            Series(names.pop(look := int(p[-1] < 0.5), ""), range(len(p)), p, look=look)
+            for p in runs[:_RUNS_DRAWN]
+        ]
+        chart = line_chart(
+            series,
+            context.resized(height=context.height - 1),
+            x_label="episodes",
+            y_label=f"π(A) in the first {_RUNS_DRAWN} runs",
+            y_range=(0, 1),
+        )
+        stuck = f"{self._trapped(runs)} of {_RUNS}"
+        return lines([chart.text, readout(("runs that end with π(A) under 0.05:", stuck))])
+
+
+class Normalising(Exhibit):
+    """Three returns, as -na standardises them."""
+
+    DIALS = tuple(Dial(f"return_{n}", f"episode {n}", 200, 0, 500, 5) for n in (1, 2, 3))
+
+    def facts(self) -> dict[str, float]:
+        return {
+            f"advantage_{n}": each for n, each in enumerate(normalised([*self.values.values()]), 1)
+        }
+
+    def draw(self, context: RenderContext) -> Text:
+        returns = [*self.values.values()]
+        rows = [
+            ("return", returns),
+            ("less the mean", [each - sum(returns) / len(returns) for each in returns]),
+            ("over the std. dev.", normalised(returns)),
+        ]
+        return figures_table(("", *(dial.label for dial in self.DIALS)), rows)

@@ -1,0 +1,225 @@
+"""The short corridor of Sutton and Barto's Example 13.1.
+
+Three cells lead right to a goal, and each step costs 1. In the middle cell the actions are
+swapped. The agent cannot tell the cells apart, so its policy is p, the probability of "right".
+"""
+
+import itertools
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from rich.text import Text
+
+from pgterm.features.lessons.exhibit import Exhibit, readout
+from pgterm.features.variance.tasks import CORRIDOR_MOVES
+from pgterm.stats.curves import smoothed
+from pgterm.ui.charts.lines import Level, Series, line_chart
+from pgterm.ui.dials import Dial, choice
+from pgterm.ui.layout import lines
+from pgterm.ui.render import RenderContext
+
+STEP_CAP = 1000
+FIRST_PROB = 0.05
+BEST_PROB = 2 - math.sqrt(2)
+PLAIN_ALPHA, BASELINE_ALPHA, BASELINE_RATE = 2**-13, 2**-9, 2**-6  # the book's
+
+_SEEN = {0.5: 2.0, 0.7: 2.1, 0.9: 1.0}
+_EPSILON = 0.1
+_LOWEST_SHOWN = -100
+
+
+def true_return(prob: float) -> float:
+    """The exact mean return, when the probability of going right is `prob`."""
+    return -2 * (2 - prob) / (prob * (1 - prob))
+
+
+def play(prob: float, rng: random.Random) -> list[bool]:
+    """One episode's actions: True for right."""
+    cell, actions = 0, list[bool]()
+    while cell < len(CORRIDOR_MOVES) and len(actions) < STEP_CAP:
+        actions.append(rng.random() < prob)
+        cell = CORRIDOR_MOVES[cell][actions[-1]]
+    return actions
+
+
+@dataclass
+class Walker:
+    """The book's REINFORCE: an update at each step, with the return from that step on."""
+
+    alpha: float = PLAIN_ALPHA
+    baseline_rate: float = 0.0
+    gap: float = math.log(FIRST_PROB / (1 - FIRST_PROB))  # right's logit less left's
+    baseline: float = 0.0
+
+    @property
+    def prob(self) -> float:
+        """The probability of going right."""
+        return (1 + math.tanh(self.gap / 2)) / 2
+
+    def learn_from(self, actions: list[bool]) -> None:
+        """Update the policy, and the baseline, at each step of an episode."""
+        for to_go, went_right in enumerate(actions, -len(actions)):
+            advantage = to_go - self.baseline
+            self.baseline += self.baseline_rate * advantage
+            self.gap += 2 * self.alpha * advantage * (went_right - self.prob)  # both logits move
+
+    def episode(self, rng: random.Random) -> int:
+        """Play one, learn from it, and give its return."""
+        actions = play(self.prob, rng)
+        self.learn_from(actions)
+        return -len(actions)
+
+
+def is_trapped(returns: Sequence[int]) -> bool:
+    """A long early episode can throw p so far that no later one reaches the goal."""
+    return sum(returns[-20:]) / 20 < -STEP_CAP / 2
+
+
+def learning_curve(run: int, with_baseline: bool, episodes: int = 1000) -> list[int]:
+    """Each episode's return in one seeded run."""
+    walker = Walker(BASELINE_ALPHA, BASELINE_RATE) if with_baseline else Walker()
+    rng = random.Random(run)
+    return [walker.episode(rng) for _ in range(episodes)]
+
+
+class ThreePoints(Exhibit):
+    """Three returns, and curves that fit them all but peak in different places."""
+
+    DIALS = (Dial("curves", "curves that fit", 0, 0, 3, 1, whole=True),)
+
+    def facts(self) -> dict[str, float]:
+        early, late = ((b - a) / (q - p) for (p, a), (q, b) in itertools.pairwise(_SEEN.items()))
+        return {"early_slope": early, "late_slope": late}
+
+    def draw(self, context: RenderContext) -> Text:
+        seen, p = np.array([*_SEEN.items()]).T, np.linspace(0.4, 0.95, 100)
+        parabola = np.polyval(np.polyfit(seen[0], seen[1], 2), p)
+        wave = np.sin(np.pi * (p - 0.5) / 0.2)  # zero at each of the points
+        fits = [parabola, parabola + 0.8 * wave, parabola - 0.8 * wave][: int(self["curves"])]
+        series = [Series("mean return seen", seen[0], seen[1], kind="points")]
+        series += [Series(f"guess {n}", p, y) for n, y in enumerate(fits, 1)]
+        return line_chart(
+            series,
+            context,
+            x_label="p",
+            x_range=(0.4, 1),
+            y_range=(0, 3),
+        ).text
+
+
+class Corridor(Exhibit):
+    """The corridor's return against its one probability, with REINFORCE an episode at a time."""
+
+    DIALS = (
+        Dial("prob", "π(right)", FIRST_PROB, 0.01, 0.99, 0.05),
+        choice("revealed", "true curve", "hidden", "shown"),
+        choice("with_baseline", "baseline", "off", "on"),
+    )
+    ACTIONS: ClassVar = {"space": "Episode", "m": "100 more"}
+
+    def __init__(self, **settings: float) -> None:
+        self._rng, self._seen = random.Random(0), list[tuple[float, int]]()
+        self._last: tuple[float, list[bool]] | None = None
+        super().__init__(**settings)
+
+    def restart(self) -> None:
+        rates = (BASELINE_ALPHA, BASELINE_RATE) if self["with_baseline"] else ()
+        self._walker = Walker(*rates)
+        prob = min(max(self["prob"], 1e-9), 1 - 1e-9)
+        self._walker.gap = math.log(prob / (1 - prob))
+
+    def turn(self, name: str, value: float) -> None:
+        self.values[name] = value
+        if name != "revealed":
+            self.restart()
+
+    def act(self, key: str) -> None:
+        for _ in range(100 if key == "m" else 1):
+            self._last = self._walker.prob, play(self._walker.prob, self._rng)
+            self._seen.append((self._last[0], -len(self._last[1])))
+            self._walker.learn_from(self._last[1])
+        self.values["prob"] = self._walker.prob
+
+    def facts(self) -> dict[str, float]:
+        return {
+            "best_prob": BEST_PROB,
+            "best_return": true_return(BEST_PROB),
+            "greedy_right": true_return(1 - _EPSILON / 2),
+            "greedy_left": true_return(_EPSILON / 2),
+        }
+
+    def draw(self, context: RenderContext) -> Text:
+        series = []
+        if self["revealed"]:
+            p = np.linspace(0.041, 0.979, 300)
+            series.append(Series("true mean", p, [*map(true_return, p)], look=0))
+        if self._seen:
+            probs, returns = np.array(sorted(self._seen[-300:])).T
+            label = f"episodes (cut at {_LOWEST_SHOWN})"
+            series.insert(0, Series(label, probs, returns.clip(_LOWEST_SHOWN), look=1, kind="dots"))
+        chart = line_chart(
+            series,
+            context.resized(height=context.height - 1),
+            x_label="π(right)",
+            y_label="return",
+            x_range=(0, 1),
+            y_range=(_LOWEST_SHOWN, 0),
+            cursor=self["prob"],
+        )
+        said = Text("Press space to play an episode and learn from it.", "dim")
+        if self._last:
+            before, actions = self._last
+            moves = "".join("LR"[each] for each in actions[:14]) + "…" * (len(actions) > 14)
+            moved = f"{before:.4f} → {self._walker.prob:.4f}"
+            said = readout(
+                (f"episode {len(self._seen)}", moves), ("return", -len(actions)), ("p", moved)
+            )
+        return lines([chart.text, said])
+
+
+class CorridorRuns(Exhibit):
+    """The mean learning curves of the book's Figures 13.1 and 13.2."""
+
+    DIALS = (Dial("runs", "runs", 20, 10, 100, 10, whole=True),)
+    _curves: ClassVar[list[list[list[int]]]] = []  # by run; they are seeded, so they are kept
+
+    def _means(self) -> tuple[list[np.ndarray], int]:
+        """Each kind's curve, and how many runs it leaves out: one at −1000 would swamp the rest."""
+        for run in range(len(self._curves), int(self["runs"])):
+            self._curves.append([learning_curve(run, with_it) for with_it in (False, True)])
+        kinds = np.array(self._curves[: int(self["runs"])]).swapaxes(0, 1)
+        free = ~np.array([[*map(is_trapped, runs)] for runs in kinds])
+        return [runs[kept].mean(axis=0) for runs, kept in zip(kinds, free, strict=True)], int(
+            (~free).sum()
+        )
+
+    def facts(self) -> dict[str, float]:
+        (plain, helped), trapped = self._means()
+        return {
+            "plain_at_100": plain[90:110].mean(),
+            "baseline_at_100": helped[90:110].mean(),
+            "plain_at_end": plain[-50:].mean(),
+            "trapped": trapped,
+        }
+
+    def draw(self, context: RenderContext) -> Text:
+        means, trapped = self._means()
+        names, best = ("REINFORCE", "with a baseline"), true_return(BEST_PROB)
+        series = [
+            Series(name, 1 + np.arange(len(y)), smoothed(y, 10))
+            for name, y in zip(names, means, strict=True)
+        ]
+        chart = line_chart(
+            series,
+            context.resized(height=context.height - 1),
+            x_label="episodes",
+            y_label="mean return, smoothed",
+            level=Level("best", best),
+        )
+        return lines(
+            [chart.text, readout(("runs trapped at the step cap, and left out:", trapped))]
+        )

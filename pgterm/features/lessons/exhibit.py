@@ -1,0 +1,56 @@
+"""What every exhibit has: dials, keys, numbers for a lesson to quote, and a picture."""
+
+from typing import ClassVar
+
+from rich.text import Text
+
+from pgterm.errors import UsageError
+from pgterm.ui.dials import Dial
+from pgterm.ui.render import RenderContext
+
+
+class Exhibit:
+    """A figure with dials, which a lesson names. A new one needs a row in `lesson.EXHIBITS`."""
+
+    DIALS: ClassVar[tuple[Dial, ...]] = ()
+    ACTIONS: ClassVar[dict[str, str]] = {}  # what each key does, in a word or two
+
+    def __init__(self, **settings: float) -> None:
+        dials = {dial.name: dial for dial in self.DIALS}
+        if unknown := settings.keys() - dials.keys():
+            raise UsageError(f"no dial {min(unknown)!r}; there are {', '.join(dials) or 'none'}")
+        self.values = {
+            name: dial.checked(settings.get(name, dial.default)) for name, dial in dials.items()
+        }
+        self.restart()
+
+    def __getitem__(self, name: str) -> float:
+        return self.values[name]
+
+    def turn(self, name: str, value: float) -> None:
+        """Set a dial."""
+        self.values[name] = value
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget whatever was sampled under other settings."""
+
+    def act(self, key: str) -> None:
+        """One of `ACTIONS` was pressed."""
+
+    def facts(self) -> dict[str, float]:
+        """The numbers that a lesson's text and answers can name, beside the dials."""
+        return {}
+
+    def draw(self, context: RenderContext) -> Text:
+        """The figure, for the dials as they stand."""
+        return Text()
+
+
+def readout(*pairs: tuple[str, float | str]) -> Text:
+    """Labelled figures on one line."""
+    line = Text(no_wrap=True, overflow="crop")
+    for label, value in pairs:
+        shown = value if isinstance(value, str) else f"{round(value, 9) + 0.0:.4g}"
+        line.append(f"{label} ", "dim").append(f"{shown}   ", "bold")
+    return line

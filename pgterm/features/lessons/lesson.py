@@ -1,0 +1,202 @@
+"""A lesson: its TOML file, its pages, and checking a student's answers."""
+
+import math
+import os
+import re
+import string
+import tomllib
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from pgterm.errors import UsageError
+from pgterm.features.lessons import baselines, corridor, stepper, theorem
+from pgterm.features.lessons.advantages import ActorCritic, Gae, Objectives
+from pgterm.features.lessons.exhibit import Exhibit
+from pgterm.ui.dials import read_number
+
+EXHIBITS: dict[str, type[Exhibit]] = {
+    "update": stepper.Stepper,
+    "random-update": stepper.RandomUpdate,
+    "three-points": corridor.ThreePoints,
+    "corridor": corridor.Corridor,
+    "corridor-runs": corridor.CorridorRuns,
+    "fork": theorem.Fork,
+    "delayed-credit": theorem.DelayedCredit,
+    "baseline": baselines.Baseline,
+    "trap": baselines.Trap,
+    "normalising": baselines.Normalising,
+    "gae": Gae,
+    "actor-critic": ActorCritic,
+    "ppo": Objectives,
+}
+
+_LETTERS = string.ascii_lowercase
+
+LARGEST_BYTES = 2**20
+
+
+class LessonPage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """One page of a lesson, as its TOML file gives it."""
+
+    title: str
+    text: str
+    exhibit: str = ""
+    dials: dict[str, float] = {}
+    ask: str = ""
+    choices: list[str] = []
+    answer: str = ""  # a choice's letter, or the name of one of the exhibit's facts
+    after: str = ""
+    shown_first: bool = False  # whether the exhibit is in view while the question is open
+    dials_after: dict[str, float] = {}
+
+
+def _agrees(given: float, exact: float) -> bool:
+    """To two significant figures or better."""
+    return math.isclose(given, exact, rel_tol=0.005, abs_tol=1e-9) or given == float(f"{exact:.2g}")
+
+
+class PageAttempt:
+    """One student's way through a page: asked first, and then shown."""
+
+    def __init__(self, page: LessonPage, slips: dict[str, str]) -> None:
+        if page.exhibit and page.exhibit not in EXHIBITS:
+            raise UsageError(f"no exhibit {page.exhibit!r}; there are {', '.join(EXHIBITS)}")
+        self.page, self.exhibit = page, EXHIBITS.get(page.exhibit, Exhibit)(**page.dials)
+        type(self.exhibit)(**page.dials_after)  # only to check them
+        self.facts = self.exhibit.values | self.exhibit.facts()
+        self.text, self.question, self.after = map(self._filled, (page.text, page.ask, page.after))
+        self.choices = [
+            f"{letter}) {self._filled(each)}"
+            for letter, each in zip(_LETTERS, page.choices, strict=False)
+        ]
+        self._slips = [
+            (self.facts[name], self._filled(said))
+            for name, said in slips.items()
+            if name in self.facts
+        ]
+        self.open, self.right, self.verdict = bool(page.ask), False, ""
+        if page.choices and page.answer not in self._letters:
+            raise UsageError(f"answer must be one of the letters {', '.join(self._letters)}")
+        if page.ask and not page.choices:
+            self._fact(page.answer)
+
+    @property
+    def _letters(self) -> list[str]:
+        return [*_LETTERS[: len(self.choices)]]
+
+    def _fact(self, name: str) -> float:
+        if name not in self.facts:
+            raise UsageError(
+                f"{self.page.exhibit or 'a page with no exhibit'} has no fact {name!r}"
+                + (f", only {', '.join(self.facts)}" if self.facts else "")
+            )
+        return round(self.facts[name], 8) + 0.0
+
+    def _filled(self, text: str) -> str:
+        """Lines run on into paragraphs, and each {name} becomes that fact."""
+        flowed = "\n".join(" ".join(part.split()) for part in re.split(r"\n\s*\n", text.strip()))
+        return re.sub(r"\{(\w+)\}", lambda name: f"{self._fact(name[1]):.4g}", flowed)
+
+    @property
+    def solution(self) -> str:
+        """The right answer, as text."""
+        if self.choices:
+            return self.choices[_LETTERS.index(self.page.answer)]
+        return f"{self._fact(self.page.answer):.4g}"
+
+    def answer(self, typed: str) -> None:
+        """Judge what was typed, and set `verdict`. With nothing typed, the answer is given away."""
+        try:
+            self.verdict = self._mistake(typed.strip()) if typed.strip() else ""
+        except UsageError as error:
+            self.verdict = f"{error}."
+        if not self.verdict:
+            self.open, self.right = False, bool(typed.strip())
+            self.verdict = f"{'Right' if self.right else 'The answer'}: {self.solution}"
+            for name, value in self.page.dials_after.items():
+                self.exhibit.turn(name, value)
+
+    def _mistake(self, typed: str) -> str:
+        if self.choices:
+            letter = typed.lower().rstrip(").")
+            if letter not in self._letters:
+                raise UsageError(f"Answer with a letter: {', '.join(self._letters)}")
+            return "" if letter == self.page.answer else f"Not {letter}."
+        given, exact = read_number(typed), self._fact(self.page.answer)
+        if _agrees(given, exact):
+            return ""
+        if _agrees(-given, exact):
+            return "The size is right, but the sign is not."
+        for slip, said in self._slips:
+            if _agrees(abs(given), abs(slip)):
+                return said
+        if _agrees(given / 100, exact):
+            return "If that is a percentage, write its % sign."
+        if math.isclose(given, exact, rel_tol=0.1):
+            return f"Close, but not {typed[:20]}: keep more digits until the end."
+        return f"Not {typed[:20]}."
+
+
+class Lesson(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A lesson, as its TOML file gives it."""
+
+    title: str
+    pages: Annotated[list[LessonPage], msgspec.Meta(min_length=1, max_length=100)] = msgspec.field(
+        name="page"
+    )
+    summary: str = ""
+    # By the fact that a question asks for, then by the fact that a slip would give.
+    slips: dict[str, dict[str, str]] = {}
+
+    def attempt(self, index: int) -> PageAttempt:
+        """A fresh attempt at one of its pages."""
+        page = self.pages[index]
+        return PageAttempt(page, self.slips.get(str(page.answer), {}))
+
+
+def lesson_files() -> list[Path]:
+    """pgterm's own lessons, and then those in $PGTERM_LESSONS."""
+    theirs = os.environ.get("PGTERM_LESSONS")
+    places = [Path(__file__).with_name("texts"), *([Path(theirs).expanduser()] if theirs else [])]
+    return [file for place in places for file in sorted(place.glob("*.toml"))]
+
+
+def find_lesson(name: str) -> Path:
+    """A lesson's file, by its number, a word of its name, or its path."""
+    files = lesson_files()
+    for number, file in enumerate(files, 1):
+        if name.lower() in (str(number), file.stem.lower(), *file.stem.lower().split("-")[1:]):
+            return file
+    if os.path.isfile(name):  # noqa: PTH113 (Path's raises on a name that is too long)
+        return Path(name)
+    raise UsageError(f"no lesson {name!r}: give a number from 1 to {len(files)}, or a TOML file")
+
+
+def read_lesson(file: Path) -> Lesson:
+    """The lesson in a file. Raises UsageError, naming the place, if it is not one."""
+    try:
+        if file.stat().st_size > LARGEST_BYTES:
+            raise ValueError(f"a lesson holds at most {LARGEST_BYTES:,} bytes")
+        return msgspec.convert(tomllib.loads(file.read_text(encoding="utf-8-sig")), Lesson)
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{file} is not UTF-8: save it as that") from error
+    except (OSError, ValueError, RecursionError) as error:
+        said = re.sub(r"`\$\.page\[(\d+)\](.*?)`", _counted_from_one, str(error))
+        raise UsageError(f"{file} is not a usable lesson: {said}") from error
+
+
+def _counted_from_one(place: re.Match[str]) -> str:
+    return f"page {int(place[1]) + 1}{place[2].replace('.', ', ', 1)}"
+
+
+def checked_lesson(file: Path) -> Lesson:
+    """The lesson in a file, with every page tried, so that a class meets no mistake."""
+    lesson = read_lesson(file)
+    for index in range(len(lesson.pages)):
+        try:
+            lesson.attempt(index)
+        except UsageError as error:
+            raise UsageError(f"{file}, page {index + 1}: {error}") from error
+    return lesson

@@ -1,0 +1,261 @@
+"""Why REINFORCE works, on problems small enough to list every episode.
+
+Each has one weight θ, with π(A) = sigmoid(θ).
+"""
+
+import itertools
+import math
+import random
+from collections.abc import Callable, Sequence
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from rich.text import Text
+
+from pgterm.features.lessons.advantages import weighted_sums
+from pgterm.features.lessons.exhibit import Exhibit, readout
+from pgterm.features.lessons.reinforce_step import reinforce_step
+from pgterm.ui.charts.lines import Level, Series, line_chart
+from pgterm.ui.dials import Dial, choice
+from pgterm.ui.layout import figures_table, lines
+from pgterm.ui.render import RenderContext
+
+_PROB = Dial("prob", "π(A)", 0.5, 0.05, 0.95, 0.05)
+_MOST_SAMPLES = 20_000
+
+
+class Trajectory(NamedTuple):
+    """One possible episode."""
+
+    actions: str
+    rewards: tuple[float, ...]
+
+    def probability(self, prob: float) -> float:
+        """How likely the episode is, when each action is A with probability `prob`."""
+        return math.prod(prob if action == "A" else 1 - prob for action in self.actions)
+
+    def grads(self, prob: float) -> list[float]:
+        """The gradient of each step's log-probability, along θ."""
+        return [(action == "A") - prob for action in self.actions]
+
+    def to_go(self, discount: float = 1) -> list[float]:
+        """The reward-to-go at each step."""
+        return weighted_sums(self.rewards, discount)
+
+    def estimate(self, prob: float, advantages: Sequence[float]) -> float:
+        """Σ_t Â_t ∇log π(a_t), given each step's advantage."""
+        return sum(
+            gradient * advantage
+            for gradient, advantage in zip(self.grads(prob), advantages, strict=True)
+        )
+
+
+class Moments(NamedTuple):
+    """The mean and standard deviation of some number, over all episodes."""
+
+    mean: float
+    std: float
+
+
+def moments(paths: Sequence[Trajectory], prob: float, of: Callable[[Trajectory], float]) -> Moments:
+    """The exact moments of a function of the episode."""
+    mean = sum(path.probability(prob) * of(path) for path in paths)
+    variance = sum(path.probability(prob) * (of(path) - mean) ** 2 for path in paths)
+    return Moments(mean, math.sqrt(variance))
+
+
+def true_gradient(paths: Sequence[Trajectory], prob: float, discount: float = 1) -> float:
+    """dJ/dθ by nudging θ, which owes nothing to the log-derivative trick."""
+    theta, nudge = math.log(prob / (1 - prob)), 1e-5
+    low, high = (
+        moments(paths, 1 / (1 + math.exp(-at)), lambda path: path.to_go(discount)[0]).mean
+        for at in (theta - nudge, theta + nudge)
+    )
+    return (high - low) / (2 * nudge)
+
+
+# B takes 1 and ends it. A leads to a second choice, where A pays 4 and B nothing.
+FORK = (Trajectory("B", (1,)), Trajectory("AB", (0, 0)), Trajectory("AA", (0, 4)))
+
+
+def theorem_terms(
+    paths: Sequence[Trajectory], prob: float
+) -> dict[str, tuple[float, float, float]]:
+    """For each state, named by the actions that led there: its probability, Q(A) and Q(B)."""
+
+    def value(history: str) -> float:
+        onward = [
+            Trajectory(p.actions[len(history) :], p.rewards[len(history) - 1 :])
+            for p in paths
+            if p.actions.startswith(history)
+        ]
+        return moments(onward, prob, lambda path: sum(path.rewards)).mean
+
+    states = dict.fromkeys(path.actions[:t] for path in paths for t in range(len(path.actions)))
+    return {
+        s: (Trajectory(s, ()).probability(prob), value(f"{s}A"), value(f"{s}B")) for s in states
+    }
+
+
+def delayed(steps: int) -> list[Trajectory]:
+    """Every episode of a task whose steps pay 1, and 2 more if the action before was A."""
+    return [
+        Trajectory(
+            "".join(actions), tuple(1 + 2 * (before == "A") for before in ("B", *actions[:-1]))
+        )
+        for actions in itertools.product("AB", repeat=steps)
+    ]
+
+
+def sample_trajectory(paths: Sequence[Trajectory], prob: float, rng: random.Random) -> Trajectory:
+    """One episode, drawn by its probability."""
+    return rng.choices(paths, [path.probability(prob) for path in paths])[0]
+
+
+def bandit_run(
+    returns: tuple[float, float], alpha: float, baseline: float, episodes: int, run: int
+) -> list[float]:
+    """The first action's probability before each episode, and after the last."""
+    rng, logits, probs = random.Random(run), [0.0, 0.0], [0.5]
+    for _ in range(episodes):
+        action = int(rng.random() >= probs[-1])
+        update = reinforce_step(logits, action, returns[action], alpha, baseline)
+        logits = update.new_logits
+        probs.append(update.new_probabilities[0])
+    return probs
+
+
+class Fork(Exhibit):
+    """The policy gradient theorem on a task of three episodes: by episode, by state, or sampled."""
+
+    DIALS = (_PROB, choice("view", "by", "episodes", "states", "samples"))
+    ACTIONS: ClassVar = {"space": "Sample", "m": "100 more"}
+
+    def restart(self) -> None:
+        self._rng, self._samples = random.Random(0), list[float]()
+        self._sample(30)
+
+    def _update(self, path: Trajectory) -> float:
+        return sum(path.rewards) * sum(path.grads(self["prob"]))
+
+    def _sample(self, count: int) -> None:
+        for _ in range(min(count, _MOST_SAMPLES - len(self._samples))):
+            self._samples.append(self._update(sample_trajectory(FORK, self["prob"], self._rng)))
+
+    def act(self, key: str) -> None:
+        self.values["view"] = 2
+        self._sample(100 if key == "m" else 1)
+
+    def facts(self) -> dict[str, float]:
+        return {
+            "true_slope": true_gradient(FORK, self["prob"]),
+            "mean_update": moments(FORK, self["prob"], self._update).mean,
+            **{f"update_{path.actions}": self._update(path) for path in FORK},
+        }
+
+    def draw(self, context: RenderContext) -> Text:
+        p, gradient = self["prob"], true_gradient(FORK, self["prob"])
+        truth = "gradient of J, by nudging θ", gradient
+        if self["view"] == 0:
+            headings = (
+                "episode",
+                "probability P",
+                "return G",
+                "gradient of log P",
+                "update",
+                "P x update",
+            )
+            rows = [
+                (
+                    " then ".join(path.actions),
+                    [
+                        path.probability(p),
+                        sum(path.rewards),
+                        sum(path.grads(p)),
+                        self._update(path),
+                        path.probability(p) * self._update(path),
+                    ],
+                )
+                for path in FORK
+            ]
+        elif self["view"] == 1:
+            headings = "state", "probability", "Q(A)", "Q(B)", "gradient of π(A)", "term"
+            rows = [
+                (
+                    f"after {state}" if state else "start",
+                    [probability, a, b, p * (1 - p), probability * p * (1 - p) * (a - b)],
+                )
+                for state, (probability, a, b) in theorem_terms(FORK, p).items()
+            ]
+        else:
+            count = np.arange(1, len(self._samples) + 1)
+            means = np.cumsum(self._samples) / count
+            series = [Series("mean of the sampled updates", count, means)]
+            chart = line_chart(
+                series,
+                context.resized(height=context.height - 1),
+                x_label="episodes",
+                y_range=(gradient - 1, gradient + 1),
+                level=Level("true gradient", gradient),
+            )
+            return lines([chart.text, readout((f"mean of {len(count)}", means[-1]), truth)])
+        total = sum(figures[-1] for _, figures in rows)
+        return lines(
+            [figures_table(headings, rows), "", readout(("last column's sum", total), truth)]
+        )
+
+
+class DelayedCredit(Exhibit):
+    """The whole return against reward-to-go: the same mean, and less variance."""
+
+    DIALS = (
+        Dial("steps", "steps", 4, 2, 8, 1, whole=True),
+        Dial("discount", "γ", 1, 0, 1, 0.1),
+        _PROB,
+    )
+    ACTIONS: ClassVar = {"space": "Sample"}
+
+    def restart(self) -> None:
+        self._paths, self._rng = delayed(int(self["steps"])), random.Random(1)
+        self.act("space")
+
+    def act(self, key: str) -> None:
+        self._path = sample_trajectory(self._paths, self["prob"], self._rng)
+
+    def _advantages(self) -> dict[str, Callable[[Trajectory], list[float]]]:
+        discount = self["discount"]
+        return {
+            "whole": lambda path: [path.to_go(discount)[0]] * len(path.actions),
+            "to_go": lambda path: path.to_go(discount),
+            "weighted": lambda path: [discount**t * q for t, q in enumerate(path.to_go(discount))],
+        }
+
+    def _moments(self, advantage: Callable[[Trajectory], list[float]]) -> Moments:
+        return moments(
+            self._paths, self["prob"], lambda path: path.estimate(self["prob"], advantage(path))
+        )
+
+    def facts(self) -> dict[str, float]:
+        facts = {"true_slope": true_gradient(self._paths, self["prob"], self["discount"])}
+        for name, advantage in self._advantages().items():
+            facts[f"{name}_mean"], facts[f"{name}_spread"] = self._moments(advantage)
+        return facts
+
+    def draw(self, context: RenderContext) -> Text:
+        path, p = self._path, self["prob"]
+        names = ["whole return", "reward-to-go", "to-go, weighted"][: 2 + (self["discount"] < 1)]
+        advantages = dict(zip(names, self._advantages().values(), strict=False))
+        episode = [("reward", path.rewards), ("gradient of log π", path.grads(p))]
+        episode += [(name, advantage(path)) for name, advantage in advantages.items()][:2]
+        summary = [
+            (name, [path.estimate(p, advantage(path)), *self._moments(advantage)])
+            for name, advantage in advantages.items()
+        ]
+        return lines(
+            [
+                figures_table(("action", *path.actions), episode, 6),
+                "",
+                figures_table(("update from", "this episode", "mean of all", "std"), summary),
+                readout(("true gradient", self.facts()["true_slope"])),
+            ]
+        )

@@ -1,0 +1,1 @@
+"""A saved policy, scored or drawn as it acts."""

@@ -1,0 +1,57 @@
+"""`pgterm play`."""
+
+import argparse
+
+from pgterm.config.options import options_of
+from pgterm.features.play.records import (
+    Episode,
+    Evaluation,
+    Player,
+    PlayRecord,
+    PlayRequest,
+)
+from pgterm.store.log import SessionLog
+from pgterm.ui import output
+from pgterm.ui.options import Parser, given
+from pgterm.ui.words import counted, number
+
+_OPTIONS = options_of(PlayRequest).values()
+
+
+def add_play_arguments(parser: Parser) -> None:
+    """Add the arguments of `pgterm play`."""
+    parser.add_session()
+    parser.add_options(_OPTIONS)
+    parser.add_permitted_env()
+    parser.add_json("a line for the policy, one for each episode, and one for their statistics")
+
+
+def run_play(arguments: argparse.Namespace) -> int | output.Opening:
+    """Watch a saved policy act, drawn in the terminal, or score it over some episodes."""
+    options, log = given(arguments, _OPTIONS), SessionLog(arguments.session)
+    request = PlayRequest(str(log.path), arguments.env, **options)
+    log.permit(request.env)
+    log.require_policy(request.at)
+    if output.interactive() and not (arguments.json or "episodes" in options):
+        return lambda app: app.play(log.header.config, request)
+
+    output.print_answer(request, None if arguments.json else _in_words)
+    return 0
+
+
+def _in_words(record: PlayRecord) -> str:
+    if isinstance(record, Player):
+        how = "greedy" if record.greedy else "sampled"
+        heading = f"{'episode':>7} {'return':>10} {'steps':>7}  ending"
+        which = "best policy," if record.best else "policy"
+        return f"The {which} after {counted(record.updates, 'update')}, {how}\n{heading}"
+    if isinstance(record, Episode):
+        figures = record.episode, number(record.episode_return), record.length, record.ending
+        return "{:>7} {:>10} {:>7}  {}".format(*figures)
+    assert isinstance(record, Evaluation)
+    error = record.standard_error
+    return (
+        f"Mean return {number(record.mean_return)} over {counted(record.episodes, 'episode')}"
+        + ("" if error is None else f", with a standard error of {number(error)}")
+        + f"; from {number(record.min_return)} to {number(record.max_return)}."
+    )

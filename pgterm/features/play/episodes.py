@@ -1,0 +1,127 @@
+"""Running a saved policy in Gymnasium's own environment, to score it or to film it."""
+
+import math
+from collections.abc import Generator, Iterator
+
+import numpy as np
+
+from pgterm.envs.environment import Environment
+from pgterm.envs.gym.environment import open_gymnasium
+from pgterm.errors import Progress, RunError
+from pgterm.features.play import records
+from pgterm.features.play.records import (
+    Episode,
+    Evaluation,
+    Film,
+    Frame,
+    Player,
+    PlayRecord,
+    PlayRequest,
+)
+from pgterm.features.play.scenery import scenery_of
+from pgterm.kernels import tape
+from pgterm.store.log import SessionLog
+from pgterm.training.collectors import FAULTS
+from pgterm.training.policy import SavedNetworks, networks_at
+from pgterm.training.rewind import permitted_config
+
+_FRAMES_AT_ONCE = 50
+_MOST_SHOWN = 64  # of an observation's numbers
+_UNDRAWN_PER_SECOND = 4  # an environment that names no rate is slow enough to read
+
+
+def answer(request: PlayRequest) -> Iterator[Progress | PlayRecord]:
+    """Yield the policy, each episode (after its frames, if filmed), and then their statistics."""
+    log = SessionLog(request.session)
+    config = permitted_config(log, request.env)
+    env = open_gymnasium(config, log.header, training=False)
+    try:
+        networks = yield from networks_at(log, request.env, env.spaces, request.at)
+        player = _Player(env, networks, request, config.action_noise_std)
+        yield player.introduction()
+        played = []
+        for index in range(request.first_episode, request.first_episode + request.episodes):
+            with env.dynamics.playing(aside=True):
+                played.append((yield from player.play(index)))
+            yield played[-1]
+        yield _evaluation(played, request.greedy)
+    finally:
+        env.close()
+
+
+class _Player:
+    def __init__(
+        self, env: Environment, networks: SavedNetworks, request: PlayRequest, noise: float
+    ) -> None:
+        self._env, self._networks, self._request, self._noise = env, networks, request, noise
+        (self._state,) = env.new_states(1)
+        self._bare = self._state.env.unwrapped
+        self._scenery = scenery_of(self._bare)
+        self._per_second = float(self._bare.metadata.get("render_fps") or _UNDRAWN_PER_SECOND)
+
+    def introduction(self) -> Player:
+        spaces, networks = self._env.spaces, self._networks
+        bounds = spaces.in_env_units(spaces.bounds.clip(-1e30, 1e30)).T.clip(-1e30, 1e30).tolist()
+        return Player(
+            networks.iterations,
+            self._request.greedy,
+            self._scenery.output_names(spaces),
+            bounds=[(low, high) for low, high in bounds] if spaces.gaussian else None,
+            std=(networks.std * spaces.unit).tolist() if spaces.gaussian else None,
+            best=self._request.at == "best",
+        )
+
+    def play(self, index: int) -> Generator[Film, None, Episode]:
+        """An episode depends only on the seed and its index, filmed or not."""
+        env, state, networks, request = self._env, self._state, self._networks, self._request
+        random = np.random.default_rng([request.seed, index])
+        env.dynamics.reset(state, int(random.integers(2**63)))
+        spaces, observed, frames = env.spaces, np.empty((1, env.spaces.inputs)), list[Frame]()
+        total, steps, ending = 0.0, 0, tape.GOING
+        while ending == tape.GOING and steps < env.time_limit:
+            env.dynamics.observe(state, observed[0])
+            seen = networks.inputs(observed)
+            _require(np.isfinite(seen).all(), tape.BAD_OBSERVATION, index, steps)
+            outputs = networks.distribution(seen)[0]
+            _require(np.isfinite(outputs).all(), tape.BAD_ACTION, index, steps)
+            noise = random.normal(0, self._noise, len(outputs)) if self._noise else 0.0
+            action = networks.choose(outputs, None if request.greedy else random, noise)
+            applied = spaces.in_env_units(action)
+            filming, draw = request.filmed and steps < records.MOST_FRAMES, self._scenery.draw
+            scene = draw(self._bare, float(applied[0])) if filming and draw else None
+            reward, ending = env.dynamics.step(state, action)
+            total, steps = total + reward, steps + 1
+            _require(math.isfinite(total), tape.BAD_REWARD, index, steps - 1)
+            _require(ending != tape.UNSTABLE, tape.UNSTABLE, index, steps - 1)
+            if filming:
+                choices, means = spaces.choices, spaces.in_env_units(outputs).tolist()
+                chosen = applied if spaces.gaussian else action + choices.cumsum() - choices
+                shown, value = observed[0, :_MOST_SHOWN].tolist(), networks.value(seen)
+                frames.append(Frame(shown, scene, means, chosen.tolist(), value, reward))
+            if len(frames) == _FRAMES_AT_ONCE:
+                yield Film(frames, self._per_second)
+                frames = []
+        if frames:
+            yield Film(frames, self._per_second)
+        return Episode(
+            index, total, steps, "terminated" if ending == tape.TERMINATED else "time limit"
+        )
+
+
+def _require(sound: object, fault: int, episode: int, step: int) -> None:
+    if not sound:
+        raise RunError(f"at step {step + 1} of episode {episode}, {FAULTS[fault]}")
+
+
+def _evaluation(played: list[Episode], greedy: bool) -> Evaluation:
+    returns, count = np.array([each.episode_return for each in played]), len(played)
+    return Evaluation(
+        count,
+        greedy,
+        float(returns.mean()),
+        float(returns.std()),
+        float(returns.std(ddof=1) / math.sqrt(count)) if count > 1 else None,
+        float(returns.min()),
+        float(returns.max()),
+        sum(each.length for each in played) / count,
+    )

@@ -1,0 +1,116 @@
+"""Playing a saved policy: each episode's result, and optionally a picture of every step."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from pgterm.config.options import SEED_LIMITS, Option
+from pgterm.config.spelling import whole_number
+from pgterm.errors import UsageError
+from pgterm.jobs.messages import Request
+
+MOST_EPISODES = 100_000
+MOST_FRAMES = 5000  # of one episode; it is still played to its end
+
+Point = tuple[float, float]
+
+
+def _updates_or_best(text: str) -> int | str:
+    try:
+        return "best" if text.lower() == "best" else whole_number(text)
+    except UsageError:
+        raise UsageError(f"needs a number of updates, or best, not {text[:40]!r}") from None
+
+
+_AT = Option(
+    "the policy after exactly K updates, or the run's best (default: its newest)",
+    metavar="K|best",
+    read=_updates_or_best,
+)
+_EPISODES = Option("score this many and draw nothing, as when piped", (1, MOST_EPISODES))
+
+
+class PlayRequest(Request, frozen=True):
+    """Play some episodes with one of a session's policies."""
+
+    ANSWERED_BY = "pgterm.features.play.episodes"
+    session: str
+    env: str | None = None  # permits the import that the log names
+    at: Annotated[int | Literal["best"] | None, _AT] = None
+    greedy: Annotated[bool, Option("take the likeliest action")] = False
+    seed: Annotated[int, Option("decides the starts and the sampled actions", SEED_LIMITS)] = 0
+    first_episode: int = 0
+    episodes: Annotated[int, _EPISODES] = 10
+    filmed: bool = False
+
+
+class Player(msgspec.Struct, frozen=True, tag="policy"):
+    """Which policy is playing, and what its outputs are called."""
+
+    updates: int
+    greedy: bool
+    outputs: list[str]  # a name for each probability, or for each of a Gaussian's means
+    bounds: list[Point] | None  # of a continuous action
+    std: list[float] | None
+    best: bool = False
+
+
+class Stroke(msgspec.Struct, frozen=True, array_like=True):
+    """A line through some points, as thick as `radius`. Its role picks its colour."""
+
+    points: list[Point]
+    role: Literal["ground", "goal", "body", "limb", "force"]
+    radius: float = 0.0
+
+
+class Scene(msgspec.Struct, frozen=True, array_like=True):
+    """A picture of the environment. The view holds at least `width` by `height` around (x, y)."""
+
+    x: float
+    y: float
+    width: float
+    height: float
+    strokes: list[Stroke]
+
+
+class Frame(msgspec.Struct, frozen=True, gc=False):
+    """One step: what the policy saw, what it made of it, and what came of that."""
+
+    observation: list[float]
+    scene: Scene | None
+    outputs: list[float]
+    chosen: list[float]  # the indices into `outputs`, or a continuous action
+    value: float | None
+    reward: float
+
+
+class Film(msgspec.Struct, frozen=True, tag="frames"):
+    """The next frames of an episode."""
+
+    frames: list[Frame]
+    per_second: float
+
+
+class Episode(msgspec.Struct, frozen=True, tag="episode"):
+    """How one episode ended."""
+
+    episode: int
+    episode_return: float = msgspec.field(name="return")
+    length: int
+    ending: Literal["terminated", "time limit"]
+
+
+class Evaluation(msgspec.Struct, frozen=True, tag="evaluation"):
+    """The statistics of all the episodes' returns."""
+
+    episodes: int
+    greedy: bool
+    mean_return: float
+    std_return: float
+    standard_error: float | None
+    min_return: float
+    max_return: float
+    mean_length: float
+
+
+PlayRecord = Player | Film | Episode | Evaluation

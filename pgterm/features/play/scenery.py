@@ -1,0 +1,205 @@
+"""What Gymnasium's environments look like from the side, as a few strokes."""
+
+import itertools
+import math
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pgterm.envs.environment import Spaces
+from pgterm.features.play.records import Point, Scene, Stroke
+
+_PLANE, _CAPSULE, _CYLINDER, _BOX = 0, 3, 5, 6  # of mjtGeom
+_CORNERS = np.array([*itertools.product((-1, 1), repeat=3)])[[0, 1, 3, 2, 0, 4, 5, 7, 6, 4]]
+
+
+class Scenery(NamedTuple):
+    """How to draw one kind of environment, and what its actions are called."""
+
+    draw: Callable[[Any, float], Scene] | None = None  # from the env and the action's first number
+    choices: tuple[str, ...] = ()
+    controls: tuple[str, ...] = ()  # for the version with continuous actions
+
+    def output_names(self, spaces: Spaces) -> list[str]:
+        """A name for each of the policy's outputs."""
+        given = self.controls if spaces.gaussian else self.choices
+        if len(given) == spaces.outputs and all(given):
+            return list(given)
+        if len(spaces.choices) > 1:
+            return [
+                f"a{part}={i}" for part, count in enumerate(spaces.choices) for i in range(count)
+            ]
+        return [f"action {index}" for index in range(spaces.outputs)]
+
+
+def _towards(start: Point, angle: float, length: float) -> Point:
+    """The angle is clockwise from straight up."""
+    return start[0] + length * math.sin(angle), start[1] + length * math.cos(angle)
+
+
+def _cart_pole(env: Any, action: float) -> Scene:
+    x, _, angle, _ = map(float, env.state)
+    edge, side = env.x_threshold, 1 if action else -1
+    strokes = [
+        Stroke([(-edge, 0.15), (-edge, -0.05), (edge, -0.05), (edge, 0.15)], "ground"),
+        Stroke([(x, 0.2), _towards((x, 0.2), angle, 1.2)], "limb", 0.03),
+        Stroke([(x - 0.18, 0.12), (x + 0.18, 0.12)], "body", 0.11),
+        Stroke([(x - side * 0.45, 0.12), (x - side * 0.7, 0.12)], "force"),
+    ]
+    return Scene(0, 0.65, 2 * edge + 0.3, 1.7, strokes)
+
+
+def _pendulum(env: Any, torque: float) -> Scene:
+    angle = -float(env.state[0])
+    sweep = np.linspace(angle, angle - 0.6 * torque, 6)
+    strokes = [
+        Stroke([_towards((0, 0), each, 1.15) for each in sweep], "force"),
+        Stroke([(0, 0), _towards((0, 0), angle, 1)], "limb", 0.06),
+        Stroke([(0, 0), (0, 0)], "body", 0.09),
+    ]
+    return Scene(0, 0, 2.5, 2.5, strokes)
+
+
+def _acrobot(env: Any, _: float) -> Scene:
+    first, second = math.pi - float(env.state[0]), -float(env.state[1])
+    elbow = _towards((0, 0), first, 1)
+    strokes = [
+        Stroke([(-2.2, 1), (2.2, 1)], "goal"),
+        Stroke([(0, 0), elbow], "body", 0.08),
+        Stroke([elbow, _towards(elbow, first + second, 1)], "limb", 0.08),
+    ]
+    return Scene(0, 0, 4.4, 4.4, strokes)
+
+
+def _mountain_car(env: Any, _: float) -> Scene:
+    def road(x: float, above: float = 0) -> Point:
+        return x, 0.3 * math.sin(3 * x) + above
+
+    x, goal = float(env.state[0]), env.goal_position
+    flag = [road(goal), road(goal, 0.2), (goal + 0.08, road(goal, 0.16)[1]), road(goal, 0.12)]
+    strokes = [
+        Stroke([road(each) for each in np.linspace(-1.2, 0.6, 25).tolist()], "ground"),
+        Stroke(flag, "goal"),
+        Stroke([road(x - 0.04, 0.06), road(x + 0.04, 0.06)], "body", 0.035),
+    ]
+    return Scene(-0.3, 0.1, 1.9, 0.9, strokes)
+
+
+def _lunar_lander(env: Any, action: float) -> Scene:
+    def outline(body: Any) -> list[Point]:
+        corners = [tuple(body.transform * each) for each in body.fixtures[0].shape.vertices]
+        return [*corners, corners[0]]
+
+    def on_lander(*points: Point) -> list[Point]:
+        return [tuple(env.lander.transform * point) for point in points]
+
+    ground = [*(part[0] for part in env.sky_polys), env.sky_polys[-1][1]]
+    pad = env.helipad_y
+    strokes = [
+        Stroke([(float(x), float(y)) for x, y in ground], "ground"),
+        *(Stroke([(x, pad), (x, pad + 1.4)], "goal") for x in (env.helipad_x1, env.helipad_x2)),
+        *(Stroke(outline(leg), "limb") for leg in env.legs),
+        Stroke(outline(env.lander), "body"),
+    ]
+    engine = 2 * (action > 0) if env.continuous else action
+    if engine == 2:
+        strokes.append(Stroke(on_lander((0, -0.6), (0, -1.3)), "force", 0.12))
+    elif engine:
+        strokes.append(
+            Stroke(on_lander(((2 - engine) * 0.8, 0.4), ((2 - engine) * 1.4, 0.4)), "force")
+        )
+    # The view closes in as the lander comes down towards the pad.
+    middle, (x, y) = (env.helipad_x1 + env.helipad_x2) / 2, env.lander.position
+    tall = max(y - pad, 2) + 3
+    return Scene((x + middle) / 2, pad - 1.5 + tall / 2, abs(x - middle) + 7, tall, strokes)
+
+
+# By class, so that a version or an --env-arg changes nothing.
+_SCENERY = {
+    "CartPoleEnv": Scenery(_cart_pole, ("left", "right")),
+    "PendulumEnv": Scenery(_pendulum, controls=("torque",)),
+    "AcrobotEnv": Scenery(_acrobot, ("torque -1", "none", "torque +1")),
+    "MountainCarEnv": Scenery(_mountain_car, ("left", "coast", "right")),
+    "Continuous_MountainCarEnv": Scenery(_mountain_car, controls=("throttle",)),
+    "LunarLander": Scenery(_lunar_lander, ("coast", "left", "main", "right"), ("main", "side")),
+    "FrozenLakeEnv": Scenery(None, ("left", "down", "right", "up")),
+    "CliffWalkingEnv": Scenery(None, ("up", "right", "down", "left")),
+}
+
+
+def scenery_of(env: Any) -> Scenery:
+    """An unwrapped environment's scenery. One that is not known has no picture and no names."""
+    if is_robot(env):
+        return Scenery(robot_scene(env), controls=motor_names(env))
+    theirs = type(env).__module__.startswith("gymnasium.")
+    return _SCENERY.get(type(env).__name__, Scenery()) if theirs else Scenery()
+
+
+def is_robot(env: Any) -> bool:
+    """Whether an unwrapped environment is simulated by MuJoCo."""
+    mujoco = sys.modules.get("mujoco")
+    return bool(mujoco and isinstance(getattr(env, "data", None), mujoco.MjData))
+
+
+def motor_names(env: Any) -> tuple[str, ...]:
+    """Each MuJoCo actuator's name, or its joint's."""
+    model = env.data.model
+
+    def name(motor: Any) -> str:
+        return str(motor.name or (model.joint(motor.trnid[0]).name if not motor.trntype else ""))
+
+    return tuple(name(model.actuator(index)) for index in range(model.nu))
+
+
+def _spine(model: Any, data: Any, geom: int) -> tuple[Any, float]:
+    """A line through space, and the radius around it that the geom fills."""
+    kind, size = model.geom_type[geom], model.geom_size[geom]
+    local, radius = np.zeros((2, 3)), float(size[0])
+    if kind in (_CAPSULE, _CYLINDER):
+        local[:, 2] = -size[1], size[1]
+    elif kind == _BOX:
+        local, radius = _CORNERS * size, 0.0
+    return data.geom_xpos[geom] + local @ data.geom_xmat[geom].reshape(3, 3).T, radius
+
+
+def robot_scene(env: Any) -> Callable[[Any, float], Scene]:
+    """A function that draws a MuJoCo body from the side, in a view sized to it at rest."""
+    model, rest = env.data.model, sys.modules["mujoco"].MjData(env.data.model)
+    sys.modules["mujoco"].mj_kinematics(model, rest)
+    solid = np.flatnonzero(model.geom_type != _PLANE).tolist()
+    floors = rest.geom_xpos[model.geom_type == _PLANE, 2]
+    points = np.vstack([_spine(model, rest, geom)[0] for geom in solid])
+    # A body that lies flat, as a swimmer or a reaching arm does, shows only from above.
+    up = 2 if np.ptp(points[:, 2]) > 0.1 * np.ptp(points[:, :2], axis=0).max() else 1
+    floor = float(floors[0]) if len(floors) and up == 2 else None
+    travels = len(floors) and not (model.geom_bodyid[solid] == 0).any()
+    wide = 1.3 * float(np.ptp(points[:, 0])) + 0.1
+    low, high = float(points[:, up].min() if floor is None else floor), float(points[:, up].max())
+    tall = wide if up == 1 else 1.3 * (high - low) + 0.1
+
+    def draw(env: Any, _: float) -> Scene:
+        data = env.data
+        x, y = float(points[:, 0].min() + points[:, 0].max()) / 2, low + 0.4 * tall
+        if travels:
+            x = float(data.geom_xpos[solid, 0].mean())
+        if up == 1:
+            y = float((data.geom_xpos[solid] if travels else points)[:, 1].mean())
+        strokes = [] if floor is None else _ground(x, floor, tall)
+        for geom in solid:
+            spine, radius = _spine(model, data, geom)
+            role: Any = ("ground", "body", "limb")[min(model.geom_bodyid[geom], 2)]
+            strokes.append(Stroke([*map(tuple, spine[:, [0, up]].tolist())], role, 0.7 * radius))
+        return Scene(x, y, wide, tall, strokes)
+
+    return draw
+
+
+def _ground(x: float, floor: float, tall: float) -> list[Stroke]:
+    """With a tick at each metre, as a camera that follows the body would hide its motion."""
+    ticks = range(math.floor(x) - 3, math.floor(x) + 5)
+    return [
+        Stroke([(x - 9 * tall, floor), (x + 9 * tall, floor)], "ground"),
+        *(Stroke([(at, floor), (at - 0.1 * tall, floor - 0.1 * tall)], "ground") for at in ticks),
+    ]

@@ -1,0 +1,208 @@
+"""A saved policy playing episode after episode, as a widget and on the whole screen."""
+
+from pathlib import Path
+from typing import ClassVar
+
+from msgspec.structs import replace
+from rich.text import Text
+from textual.app import ComposeResult
+
+from pgterm.config import RunConfig
+from pgterm.errors import Progress
+from pgterm.features.play.records import Episode, Film, Frame, Player, PlayRequest
+from pgterm.features.play.view import draw_step
+from pgterm.jobs.messages import Done
+from pgterm.store.checkpoints import saved_in
+from pgterm.ui.layout import lines
+from pgterm.ui.render import RenderContext
+from pgterm.ui.tui.drawing import Drawing, Ticker, changed_speed
+from pgterm.ui.tui.page import Keys, Page, key
+from pgterm.ui.words import counted, number, printable, title
+
+_FRAME_SECONDS = 0.04
+_REST_SECONDS = 1.0  # at the end of an episode
+
+
+class Agent(Drawing):
+    """A saved policy playing, episode after episode. The worker films each, and this shows it."""
+
+    def __init__(self, id: str) -> None:
+        super().__init__(self._picture, id=id)
+        self.request: PlayRequest | None = None
+        self.playing, self.speed = True, 1.0
+        self.player: Player | None = None
+        self._ticker = Ticker(self, _FRAME_SECONDS, self._tick)
+        self._asked: PlayRequest | None = None
+        self._upcoming: PlayRequest | None = None
+        self._filming, self._said, self._failed = False, "", False
+        self._frames: list[Frame] = []
+        self._episode: Episode | None = None
+        self._position, self._per_second = 0.0, 1.0
+
+    def show(self, request: PlayRequest | None) -> None:
+        """Change to another policy or episode now. None shows nothing."""
+        self.request = request and replace(request, filmed=True, episodes=1)
+        self.wake()
+
+    def follow(self, request: PlayRequest | None, at_once: bool) -> None:
+        """Change to another policy, now or when this episode ends."""
+        same_run = request and self.request and request.session == self.request.session
+        self._upcoming = request
+        if not same_run or (at_once and request and self.request and request.at != self.request.at):
+            self.show(request)
+        self._ticker.wake()
+
+    def wake(self) -> None:
+        """Draw again, and let the animation go on."""
+        self._ticker.wake()
+        self.redraw()
+
+    def next_episode(self) -> None:
+        """Go on to the next episode, with any policy that was waiting its turn."""
+        if self.request:
+            following = self.request.first_episode + 1
+            self.show(replace(self._upcoming or self.request, first_episode=following))
+
+    def step(self, frames: int) -> None:
+        """Pause, and move by some frames."""
+        self.playing = False
+        self._position = min(max(self._shown + frames, 0), max(len(self._frames) - 1, 0))
+        self.redraw()
+
+    @property
+    def _shown(self) -> int:
+        return min(int(self._position), len(self._frames) - 1)
+
+    def _tick(self, seconds: float) -> bool:
+        if not (self.request and self.display and self.screen.is_active):
+            return False
+        # An answer takes a moment, but abandoning one would restart the worker.
+        if self.request != self._asked and not self._filming:
+            self._asked, self._filming = self.request, True
+            self.run_worker(self._film(self.request))
+        before = self._shown
+        self._position += seconds * self.speed * self._per_second * self.playing
+        if self._filming:
+            self._position = min(self._position, len(self._frames))
+        elif (
+            self._episode and self._position > len(self._frames) + _REST_SECONDS * self._per_second
+        ):
+            self.next_episode()
+        if self._shown != before:
+            self.redraw()
+        return self._filming or (self.playing and not self._failed)
+
+    async def _film(self, request: PlayRequest) -> None:
+        frames: list[Frame] = []
+        record = None
+        async for record in self.app.answerer.ask(request):
+            if isinstance(record, Player):
+                player = record
+            elif isinstance(record, Film):
+                if not frames:  # the last episode stays on show until now
+                    self.player, self._frames, self._episode = player, frames, None
+                    self._position, self._failed = 0.0, False
+                frames += record.frames
+                self._per_second = record.per_second
+            elif isinstance(record, Episode):
+                self._episode = record
+            elif isinstance(record, Progress):
+                self._said = record.doing + (f", {record.done} of {record.of}" * bool(record.of))
+            elif isinstance(record, Done) and record.error:
+                self._said, self._failed, self._episode = printable(record.error), True, None
+            self.redraw()
+        if not isinstance(record, Done):  # another screen took the worker
+            self._asked = None
+        self._filming = False
+        self.wake()
+
+    def _picture(self, context: RenderContext) -> Text:
+        if not self.request:
+            return Text("No policy is saved yet.", "dim")
+        if self._failed:
+            return Text(self._said, "red")
+        if not (self.player and self._frames):
+            return Text(f"{self._said or 'Loading the policy'}...", "dim")
+        shown, player, episode = self._shown, self.player, self._episode
+        total = sum(frame.reward for frame in self._frames[: shown + 1])
+        how = "greedy" if player.greedy else "sampled"
+        top = Text(
+            f"{'the best, ' * player.best}after {counted(player.updates, 'update')}, {how}", "dim"
+        )
+        where = Text.assemble(
+            ("step ", "dim"), f"{shown + 1:<5}", ("return ", "dim"), number(total)
+        )
+        if episode and shown + 1 == episode.length:
+            where.append(f"  {episode.ending}", "bold")
+        elif not self.playing or self.speed != 1:
+            where.append(f"  {self.speed:g}x" if self.playing else "  paused", "bold")
+        step = draw_step(
+            player, self._frames[shown], context.resized(height=max(context.height - 2, 1))
+        )
+        return lines([top, where, step])
+
+
+class PlayScreen(Page):
+    """A saved policy on the whole screen."""
+
+    ABOUT = (
+        "A saved policy plays new episodes. The bars are what it makes of each observation, and "
+        "the value is the critic's estimate of the discounted return still to come."
+    )
+    BINDINGS: ClassVar[Keys] = [
+        key("space", "pause", "Pause or play", "Pause"),
+        key("left,h", "step(-1)", "One step back", "Step", "h l"),
+        key("right,l", "step(1)", "One step on"),
+        key("minus", "speed(0.5)", "Halve the speed"),
+        key("plus,equals_sign", "speed(2)", "Double the speed"),
+        key("n", "next", "Play the next episode", "Next"),
+        key("m", "mode", "Switch between sampled and greedy actions", "Greedy"),
+        key("left_square_bracket", "policy(-1)", "An earlier saved policy", "Policy", "[ ]"),
+        key("right_square_bracket", "policy(1)", "A later saved policy"),
+        key("B", "best", "The run's best policy", "Best"),
+        key("escape", "app.pop_screen", "Go back", "Back"),
+    ]
+
+    def __init__(self, config: RunConfig, request: PlayRequest) -> None:
+        super().__init__()
+        self._config, self._first = config, request
+        self._agent = Agent("stage")
+
+    def body(self) -> ComposeResult:
+        yield self._agent
+
+    def caption(self) -> str:
+        return title(self._config)
+
+    def on_screen_resume(self) -> None:
+        self._agent.show(self._agent.request or self._first)
+
+    def action_pause(self) -> None:
+        self._agent.playing = not self._agent.playing
+        self._agent.wake()
+
+    def action_step(self, frames: int) -> None:
+        self._agent.step(frames)
+
+    def action_speed(self, factor: float) -> None:
+        self._agent.speed = changed_speed(self._agent.speed, factor)
+        self._agent.wake()
+
+    def action_next(self) -> None:
+        self._agent.next_episode()
+
+    def action_mode(self) -> None:
+        if request := self._agent.request:
+            self._agent.show(replace(request, greedy=not request.greedy))
+
+    def action_policy(self, by: int) -> None:
+        if request := self._agent.request:
+            saved = sorted({0, *saved_in(Path(request.session).parent)})
+            shown = self._agent.player.updates if self._agent.player else saved[-1]
+            now = request.at if isinstance(request.at, int) else shown
+            onward = [each for each in saved[::by] if (each - now) * by > 0]
+            self._agent.show(replace(request, at=onward[0] if onward else now))
+
+    def action_best(self) -> None:
+        if request := self._agent.request:
+            self._agent.show(replace(request, at="best"))

@@ -1,0 +1,70 @@
+"""`pgterm sessions`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from pgterm.errors import UsageError
+from pgterm.store import folders
+from pgterm.store.log import ThinnedLog
+from pgterm.ui import output
+from pgterm.ui.options import Parser
+from pgterm.ui.status import final_return
+from pgterm.ui.words import count, number, printable
+
+
+def add_sessions_arguments(parser: Parser) -> None:
+    """Add the arguments of `pgterm sessions`."""
+    parser.add_argument("within", nargs="?", metavar="FOLDER", help="list those in here instead")
+    parser.add_json("the list")
+
+
+def _summary(folder: Path) -> dict[str, Any]:
+    where = {
+        "name": folders.name_of(folder),
+        "path": str(folder.absolute()),
+        "example": folders.is_example(folder),
+    }
+    try:
+        log = ThinnedLog(folder)
+        status = log.status()
+    except UsageError as error:
+        return where | {"status": "unreadable", "score": None, "error": str(error)}
+    config, iterations = log.header.config, log.iterations
+    return where | {
+        "status": status,
+        "score": final_return(log),
+        "error": log.end.error if log.end else None,
+        "env": config.env,
+        "estimator": config.estimator,
+        "seed": config.seed,
+        "exp_name": config.exp_name,
+        "iterations": log.length,
+        "env_steps": iterations[-1].env_steps if iterations else 0,
+    }
+
+
+def run_sessions(arguments: argparse.Namespace) -> int:
+    """List the examples, and the sessions under $PGTERM_SESSIONS or ./sessions."""
+    if arguments.within:
+        found = [log.parent for log in folders.find_sessions(arguments.within)]
+    else:
+        found = folders.all_sessions()
+    listing = [*map(_summary, found)]
+    if arguments.json:
+        output.print_json(listing)
+        return 0
+    rows = [
+        [
+            printable(row["name"]),
+            row["status"],
+            count(row.get("env_steps", 0)),
+            number(row["score"]),
+        ]
+        for row in listing
+    ]
+    output.print_table(("session", "status", "steps", "score"), rows, right="steps,score")
+    for row in listing:
+        if row["status"] == "unreadable":
+            output.say(row["error"])
+    return 0

@@ -1,0 +1,1 @@
+"""Starting a run: `train`, `resume` and `envs`, and the Train tab."""

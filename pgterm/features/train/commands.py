@@ -1,0 +1,102 @@
+"""`pgterm train`, `resume` and `envs`."""
+
+import argparse
+from pathlib import Path
+
+from pgterm.config import OPTIONS, configure
+from pgterm.config.resolve import (
+    tuned_settings,
+)
+from pgterm.envs.catalogue import CATALOGUE
+from pgterm.ui import output
+from pgterm.ui.options import (
+    IDLE_FLAGS,
+    Parser,
+    add_run_options,
+    options_from,
+    whole_number,
+)
+
+
+def add_train_arguments(parser: Parser) -> None:
+    """Add the arguments of `pgterm train`."""
+    parser.usage = "pgterm train [options]"
+    add_run_options(parser)
+    parser.add_argument("--out", type=Path, metavar="DIR", help="the session's folder")
+    parser.add_threads()
+    parser.add_json("the log's lines as they are written")
+
+
+def run_train(arguments: argparse.Namespace) -> int:
+    """Train a policy and save the session. Long options take - or _."""
+    config = configure(**options_from(arguments))
+    for flags, reason in IDLE_FLAGS.items():
+        if getattr(arguments, flags[0]) is not None:
+            output.say(f"--{flags[0][2:].replace('-', '_')} has no effect: {reason}.")
+
+    from pgterm.features.train.progress import drive
+    from pgterm.training.run import start
+
+    return drive(lambda: start(config, arguments.out, arguments.threads), arguments)
+
+
+def add_resume_arguments(parser: Parser) -> None:
+    """Add the arguments of `pgterm resume`."""
+    parser.add_session()
+    length = parser.add_mutually_exclusive_group()
+    length.add_argument(
+        "-n", "--n-iter", type=whole_number, metavar="TOTAL", help="a new length, in iterations"
+    )
+    length.add_argument(
+        "--total-steps", type=whole_number, metavar="TOTAL", help="a new length, in steps"
+    )
+    parser.add_permitted_env()
+    parser.add_argument(
+        "--device", choices=OPTIONS["device"].choices, help="default: the run's own"
+    )
+    parser.add_threads()
+    parser.add_json("the header, then the log's new lines as they are written")
+
+
+def run_resume(arguments: argparse.Namespace) -> int:
+    """Continue a stopped, killed or finished session, to the same bits as an unbroken run."""
+    from pgterm.features.train.progress import drive
+    from pgterm.training.resume import resume
+
+    options = arguments.n_iter, arguments.total_steps, arguments.env, arguments.threads
+    return drive(lambda: resume(arguments.session, *options, arguments.device), arguments)
+
+
+def add_envs_arguments(parser: Parser) -> None:
+    """Add the arguments of `pgterm envs`."""
+    parser.add_json("the list")
+
+
+def run_envs(arguments: argparse.Namespace) -> int:
+    """List the environments that pgterm knows by name. Any other Gymnasium id trains too."""
+    tuned = tuned_settings()
+    listing = [
+        {
+            "id": entry.id,
+            "stepper": entry.stepper,
+            "inputs": entry.inputs,
+            "actions": str(entry.actions),
+            "time_limit": entry.time_limit,
+            "solved": entry.solved,
+            "tuned": entry.id in tuned,
+            "summary": entry.summary,
+        }
+        for entry in CATALOGUE.values()
+    ]
+    if arguments.json:
+        output.print_json(listing)
+        return 0
+    words = {None: "-", True: "yes", False: "no"}
+    rows = [
+        [words[v] if v is None or isinstance(v, bool) else str(v) for v in row.values()][:-1]
+        for row in listing
+    ]
+    heading = "id", "stepper", "inputs", "actions", "limit", "solved", "tuned"
+    output.print_table(heading, rows, right="inputs,limit,solved")
+    output.say("Any other Gymnasium id works too, and so does your own: --env module:Id.")
+    return 0

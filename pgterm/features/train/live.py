@@ -1,0 +1,124 @@
+"""The live curve and progress bar that `train` shows in a terminal."""
+
+import contextlib
+import time
+from typing import TextIO
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.text import Text
+
+from pgterm.errors import UsageError
+from pgterm.store.log import SessionLog, ThinnedLog
+from pgterm.store.records import End, Header, Record
+from pgterm.ui import status, words
+from pgterm.ui.curves import learning_curve
+from pgterm.ui.render import RenderContext
+from pgterm.ui.status import (
+    Reporter,
+    fraction_done,
+    latest,
+    seconds_left,
+)
+from pgterm.ui.words import count, duration, number
+
+
+class LiveCurve(Reporter):
+    """A run's curve and progress bar. Rich's thread reads the log and draws, not the trainer's."""
+
+    in_terminal = True
+
+    def __init__(self, stream: TextIO, ascii_only: bool) -> None:
+        super().__init__(stream)
+        self._ascii_only = ascii_only
+        self._console = Console(file=self._stream, highlight=False)
+        self._log: ThinnedLog | None = None
+        self._live: Live | None = None
+        self._compiling, self._compiling_since = "", 0.0
+
+    def show(self, record: Record) -> None:
+        if isinstance(record, Header):
+            self._log = ThinnedLog(self._folder)
+            self._live = Live(
+                console=self._console,
+                get_renderable=self._frame,
+                refresh_per_second=5,
+                transient=True,
+            )
+            self._live.start(refresh=True)
+        elif isinstance(record, End):
+            self.close()
+            log = ThinnedLog(self._folder)
+            if log.iterations:
+                self._console.print(self._curve(log))
+            if not record.error:  # that is told once, on stderr
+                self._console.print(Text(status.outcome_line(log)))
+        else:
+            self._compiling = ""
+
+    def compiling(self, kernel: str) -> None:
+        if not self._compiling:
+            self._compiling_since = time.monotonic()
+        self._compiling = kernel
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            if self._live:
+                self._live.stop()
+
+    def _curve(self, log: ThinnedLog) -> RenderableType:
+        context = RenderContext(*self._console.size, self._ascii_only)
+        chart = learning_curve(
+            log, context.resized(min(context.width, 140), min(context.height - 7, 24))
+        )
+        return Group(Text(words.title(log.header.config), "bold", no_wrap=True), chart)
+
+    def _frame(self) -> RenderableType:
+        log = self._log
+        assert log
+        with contextlib.suppress(UsageError):  # the run's own error will say what is wrong
+            log.refresh()
+        if self._compiling:
+            return Text(
+                f"compiling {self._compiling} ({time.monotonic() - self._compiling_since:.0f} s)"
+            )
+        bar = progress_line(log, RenderContext(*self._console.size, self._ascii_only))
+        return Group(self._curve(log), readings(log), bar) if log.iterations else bar
+
+
+def progress_line(log: SessionLog, context: RenderContext) -> Text:
+    """A bar, then the position, the rate, and the time left."""
+    config, iterations = log.header.config, log.iterations
+    words, done = "starting", 0.0
+    if iterations:
+        last = iterations[-1]
+        done = fraction_done(config, last)
+        words = f"{last.iteration + 1}" + ("" if config.total_steps else f"/{config.length}")
+        words += f" iterations  {count(last.env_steps)} steps"
+        if last.wall_s > 1e-9:
+            words += f"  {count(last.env_steps / last.wall_s)}/s"
+        if 0 < done < 1:
+            words += f"  {duration(seconds_left(config, last))} left"
+    size = max(min(context.width - max(len(words) + 7, 64), 60), 0)
+    full, empty = tuple(context.glyphs("━─", "#."))
+    filled = round(done * size)
+    parts = (full * filled, "green"), (empty * (size - filled), "dim"), f" {done:4.0%}  {words}"
+    return Text.assemble(*parts, no_wrap=True, overflow="crop")
+
+
+def readings(log: SessionLog) -> Text:
+    """The newest value of each figure that this run has."""
+    recent = log.iterations[-100:]
+    labels = {
+        "train_return": "train",
+        "eval_return": "eval",
+        "entropy": "entropy",
+        "kl": "KL",
+        "explained_variance": "explained var.",
+    }
+    known = [(label, latest(recent, name)) for name, label in labels.items()]
+    line = Text(no_wrap=True, overflow="crop")
+    for label, value in known:
+        if value is not None:
+            line.append(f"{label} ", "dim").append(f"{number(value):<9}")
+    return line

@@ -1,0 +1,119 @@
+"""One run of `train` or `resume`: showing its records, and stopping it on a signal."""
+
+import argparse
+import os
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import TextIO
+
+from pgterm.errors import RunError
+from pgterm.jobs.signals import stop_on_signals
+from pgterm.store.records import End, Record
+from pgterm.training.run import Run
+from pgterm.ui import output
+from pgterm.ui.output import explain_compiling
+from pgterm.ui.status import JsonLines, PlainLines, Reporter, best_against_last
+from pgterm.ui.words import session_command
+
+
+def drive(open_run: Callable[[], Run], arguments: argparse.Namespace) -> int:
+    """Train until the run ends or is stopped, and return the exit status."""
+    with output.results_only() as results:
+        reporter = _reporter_for(arguments, results)
+        driver = _Driver(reporter, results)
+        explain_compiling(reporter.compiling)
+        with stop_on_signals(driver.abandon) as stopping:
+            return driver.see_through(open_run(), stopping)
+
+
+def _reporter_for(arguments: argparse.Namespace, results: TextIO) -> Reporter:
+    if arguments.json:
+        return JsonLines(results)
+    if results.isatty() and sys.stderr.isatty():
+        from pgterm.features.train.live import LiveCurve
+
+        return LiveCurve(results, output.only_ascii(arguments.ascii))
+    return PlainLines(results)
+
+
+class _Driver:
+    def __init__(self, reporter: Reporter, results: TextIO) -> None:
+        self._reporter, self._results = reporter, results
+        self._run: Run | None = None
+        self._started_in = Path.cwd()
+        self._output_error: OSError | None = None
+
+    def see_through(self, run: Run, stopping: threading.Event) -> int:
+        self._run = run
+        output.say(f"Session: {self._folder()}")
+        self._reporter.begin(run.folder)
+        waiting = output.ProgressLine()
+        run.on_progress = waiting.show_progress
+        try:
+            for record in run.records(stopping.is_set):
+                waiting.clear()
+                self._show(record)
+                if self._output_error:
+                    stopping.set()
+        except RunError as error:
+            waiting.clear()
+            self._show(run.end or End("failed", str(error)))
+            output.say(f"What was saved is in {self._folder()}.")
+            raise
+        finally:
+            self._reporter.close()
+
+        if isinstance(self._output_error, BrokenPipeError):
+            return 0
+        assert isinstance(record, End)
+        if record.status == "finished" and not self._output_error:
+            output.say(f"Replay it with: {session_command('replay', self._folder())}")
+            self._name_the_best(record)
+            return 0
+        self._name_the_best(record)
+        self._say_how_to_resume()
+        if self._output_error and not self._reporter.in_terminal:
+            raise RunError(f"cannot write the output: {self._output_error.strerror}")
+        return 130
+
+    def _name_the_best(self, end: End) -> None:
+        assert self._run
+        if end.best and end.best.last_is_much_worse:
+            command = session_command("play", self._folder(), self._run.config.env)
+            output.say(f"{best_against_last(end.best)} Play it with: {command} --at best")
+
+    def _folder(self) -> Path:
+        """The session, as the user would type it."""
+        assert self._run
+        folder, here = self._run.folder, self._started_in
+        return folder.relative_to(here) if folder.is_relative_to(here) else folder
+
+    def _show(self, record: Record) -> None:
+        try:
+            self._reporter.show(record)
+        except OSError as error:
+            self._output_error = error
+            output.discard(self._results)
+
+    def abandon(self) -> None:
+        """Leave without waiting for the iteration in progress. It runs on the signals' thread."""
+        try:
+            if self._run:
+                self._run.abandon()
+                # Output may be stuck behind a reader that has stalled, so it gets only a moment.
+                parting = threading.Thread(target=self._part, daemon=True)
+                parting.start()
+                parting.join(0.3)
+        finally:
+            os._exit(130)
+
+    def _part(self) -> None:
+        self._show((self._run and self._run.end) or End("stopped"))
+        self._say_how_to_resume()
+
+    def _say_how_to_resume(self) -> None:
+        assert self._run
+        command = session_command("resume", self._folder(), self._run.config.env)
+        output.say(f"Stopped and saved. Continue with: {command}")

@@ -1,0 +1,237 @@
+"""The answer for a real run: freeze its networks at one update, and draw many batches.
+
+The true gradient is itself sampled. ‖mean‖² of noisy vectors is too large by their variance over
+their number, but products of *different* samples have no such excess, so every figure here is built
+from those. Intervals are the jackknife's.
+"""
+
+import contextlib
+import math
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from pgterm.config import RunConfig
+from pgterm.errors import Progress, UsageError
+from pgterm.features.variance.estimators import distinct_estimators
+from pgterm.features.variance.records import Advice, Measured, Measurement, MeasureRequest, Sampled
+from pgterm.kernels import losses, rng
+from pgterm.kernels.arrays import Floats
+from pgterm.kernels.losses import Loss
+from pgterm.machine import memory_bytes
+from pgterm.stats.seeds import Z_95, Numbers
+from pgterm.store.log import SessionLog
+from pgterm.training.rewind import Rewinder
+from pgterm.training.trainer import Trainer
+
+REFERENCE_TIMES = 4  # the reference has this many batches for each that is measured
+_BATCH_FACTORS = (0.25, 1, 4, 16)
+
+
+class Jackknifed(NamedTuple):
+    """A figure from all the samples, then without each batch, and without each reference batch."""
+
+    values: Numbers
+    batches: int
+
+    @property
+    def value(self) -> float:
+        """The figure from all the samples."""
+        return float(self.values[0])
+
+    @property
+    def margin(self) -> float:
+        """Half of its 95% interval."""
+        parts = np.split(self.values[1:], [self.batches])
+        return Z_95 * math.sqrt(sum((len(part) - 1) * part.var() for part in parts))
+
+    def combined(
+        self, other: "Jackknifed", how: Callable[[Numbers, Numbers], Numbers]
+    ) -> "Jackknifed":
+        """A function of this figure and another from the same samples."""
+        return Jackknifed(how(self.values, other.values), self.batches)
+
+
+def _own_products(samples: Numbers) -> tuple[Numbers, Numbers]:
+    """E‖g‖² and ‖E g‖²: from all the samples, and then without each."""
+    count = len(samples)
+    squares = np.einsum("ij,ij->i", samples, samples)
+    total = samples.sum(axis=0)
+    with_others, all_pairs = samples @ total - squares, total @ total - squares.sum()
+    mean_square = np.append(squares.mean(), (squares.sum() - squares) / (count - 1))
+    pairs = np.append(all_pairs / count, (all_pairs - 2 * with_others) / (count - 2)) / (count - 1)
+    return mean_square, pairs
+
+
+class Reference:
+    """Samples of an unbiased gradient, a row each, which stand in for the true one."""
+
+    def __init__(self, samples: Numbers) -> None:
+        self.samples = samples
+        squares, self.signal = _own_products(samples)
+        self.noise = float(squares[0] - self.signal[0]) / len(samples)
+
+    def gradient_sq(self, batches: int) -> Jackknifed:
+        """‖∇J‖², in the form that combines with a figure from that many batches."""
+        return Jackknifed(
+            np.concatenate([np.full(batches + 1, self.signal[0]), self.signal[1:]]), batches
+        )
+
+
+class GradientStatistics:
+    """The statistics of one batch's gradient g, given samples of it and the reference r."""
+
+    def __init__(self, samples: Numbers, reference: Reference) -> None:
+        self._batches, theirs = len(samples), reference.samples
+        self._square, self._signal = (
+            np.append(each, np.full(len(theirs), each[0])) for each in _own_products(samples)
+        )
+        self._truth = reference.gradient_sq(len(samples)).values
+        dots = samples @ theirs.mean(axis=0), theirs @ samples.mean(axis=0)
+        without = ((each.sum() - each) / (len(each) - 1) for each in dots)
+        self._along = np.concatenate([[dots[0].mean()], *without])  # E g · r
+
+    def _figure(self, values: Numbers) -> Jackknifed:
+        return Jackknifed(values, self._batches)
+
+    @property
+    def variance(self) -> Jackknifed:
+        """E‖g‖² − ‖E g‖²."""
+        return self._figure(self._square - self._signal)
+
+    @property
+    def bias_sq(self) -> Jackknifed:
+        """‖E g − r‖²."""
+        return self._figure(self._signal - 2 * self._along + self._truth)
+
+    def mse(self, times_the_batch: float = 1) -> Jackknifed:
+        """The mean squared error, at some multiple of the batch size."""
+        return self._figure(self.bias_sq.values + self.variance.values / times_the_batch)
+
+    @property
+    def snr(self) -> Jackknifed:
+        """The signal-to-noise ratio: ‖E g‖² over the variance."""
+        with np.errstate(all="ignore"):
+            return self._figure(self._signal / self.variance.values)
+
+    @property
+    def cosine(self) -> Jackknifed:
+        """E g · r, over the root mean square lengths of the two."""
+        with np.errstate(all="ignore"):
+            return self._figure(self._along / np.sqrt(self._square * self._truth))
+
+
+def _rows(
+    config: RunConfig, lambdas: Sequence[float]
+) -> tuple[dict[str, RunConfig], dict[str, str]]:
+    """The config of each row of the table, by its name, and why any estimator has no row."""
+    rows, (estimators, left_out) = dict[str, RunConfig](), distinct_estimators()
+    for each in estimators:
+        own = replace(config, estimator=each.name)
+        if each.has_critic and not config.method.has_critic:
+            left_out[each.name] = "this run trained no critic"
+        elif "gae_lambda" in each.options:
+            rows |= {f"{each.name} {x:g}": replace(own, gae_lambda=x) for x in lambdas}
+        else:
+            rows[f"{each.name} {own.n_step}" if "n_step" in each.options else each.name] = own
+    return rows, left_out
+
+
+def _gradients(trainer: Trainer, key: int, configs: Iterable[RunConfig]) -> Iterator[Floats]:
+    """Each config's policy gradient on one new batch of whole episodes, in units of return."""
+    batch, loaded = trainer.play(key, trainer.config.batch_size), {}
+    for config in configs:
+        if (kind := config.method.bootstraps) not in loaded:  # nothing else changes the values
+            loaded[kind] = trainer.load(batch, config)
+        trajectories, samples = loaded[kind]
+        advantages = config.method.estimate(trajectories, config).advantages
+        loss = Loss(losses.POLICY_GRADIENT)
+        gradient, _ = trainer.policy.gradient(loss, samples._replace(targets=advantages))
+        yield -trainer.reward_scale * gradient
+
+
+def answer(request: MeasureRequest) -> Iterator[Progress | Measurement]:
+    """Yield each estimator's measured bias and variance, and the advice that they support."""
+    with contextlib.closing(Rewinder(SessionLog(request.session), request.env)) as run:
+        run.log.require_update(request.update)
+        rewound = yield from run.go_to(request.update)
+        trainer, (rows, left_out) = run.trainer, _rows(run.config, request.gae_lambdas)
+        stream = rng.stream(request.seed, rng.Purpose.MEASURING, trainer.iteration)
+        unbiased = "baseline" if "baseline" in rows else "reward-to-go"
+        batches, more = request.batches, REFERENCE_TIMES * request.batches
+        size = len(trainer.policy.host.parameters())
+        if 8 * size * (len(rows) * batches + 2 * more) > memory_bytes() / 2:
+            raise UsageError("that many gradients would not fit in memory: lower --batches")
+        ours, theirs = np.empty((len(rows), batches, size)), np.empty((more, size))
+        for index in range(batches + more):
+            yield Progress("Drawing batches", index, batches + more)
+            key = rng.substream(stream, index + 1)
+            if index < batches:
+                ours[:, index] = [*_gradients(trainer, key, rows.values())]
+            else:
+                (theirs[index - batches],) = _gradients(trainer, key, [rows[unbiased]])
+
+    reference = Reference(theirs)
+    figures = {
+        name: GradientStatistics(samples, reference)
+        for name, samples in zip(rows, ours, strict=True)
+    }
+    gradient_sq = reference.gradient_sq(batches)
+    # A cosine needs a direction: one well clear of the noise, which the other batches bear out.
+    aimable = gradient_sq.value > 1.5 * gradient_sq.margin and figures[unbiased].cosine.value > 0
+    cosines = {
+        name: each.cosine for name, each in figures.items() if aimable and _is_known(each.cosine)
+    }
+    yield Measurement(
+        update=request.update,
+        matches_log=rewound.first_difference is None,
+        batch_size=run.config.batch_size,
+        batches=batches,
+        reference=unbiased,
+        reference_batches=more,
+        gradient_sq=_measured(gradient_sq),
+        reference_noise=reference.noise,
+        estimators=[
+            Sampled(
+                name=name,
+                gae_lambda=rows[name].gae_lambda
+                if "gae_lambda" in rows[name].method.options
+                else None,
+                variance=_measured(each.variance),
+                bias_sq=_measured(each.bias_sq),
+                mse=_measured(each.mse()),
+                snr=_measured(each.snr) if _is_known(each.snr) else None,
+                cosine=_measured(cosines[name]) if name in cosines else None,
+            )
+            for name, each in figures.items()
+        ],
+        left_out=left_out,
+        advice=[_advice(figures, run.config.batch_size, factor) for factor in _BATCH_FACTORS],
+        best_aimed=_least_and_tied(
+            {name: each._replace(values=-each.values) for name, each in cosines.items()}
+        ),
+    )
+
+
+def _is_known(figure: Jackknifed) -> bool:
+    return bool(np.isfinite(figure.values).all())
+
+
+def _measured(figure: Jackknifed) -> Measured:
+    return Measured(figure.value, figure.value - figure.margin, figure.value + figure.margin)
+
+
+def _least_and_tied(figures: dict[str, Jackknifed]) -> list[str]:
+    """All saw the same batches and reference, so most of the noise cancels in their differences."""
+    order = sorted(figures, key=lambda name: figures[name].value)
+    gaps = {name: figures[name].combined(figures[order[0]], operator.sub) for name in order}
+    return [name for name, gap in gaps.items() if gap.value <= gap.margin]
+
+
+def _advice(figures: dict[str, GradientStatistics], batch_size: int, factor: float) -> Advice:
+    errors = {name: each.mse(factor) for name, each in figures.items()}
+    best, *tied = _least_and_tied(errors)
+    return Advice(math.ceil(batch_size * factor), best, tied, errors[best].value)

@@ -1,0 +1,270 @@
+"""The variance lab's tables, verdicts and charts."""
+
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from pgterm.features.variance.estimators import ACTION_BASELINE
+from pgterm.features.variance.records import (
+    Advice,
+    Curves,
+    Exact,
+    LambdaMap,
+    Measured,
+    Measurement,
+    RewardRates,
+    Row,
+)
+from pgterm.ui.charts import looks
+from pgterm.ui.charts.lines import Level, Series, line_chart
+from pgterm.ui.layout import Column, lines, table_heading, table_row
+from pgterm.ui.render import RenderContext
+from pgterm.ui.words import count, counted, figure, listed, number, printable
+
+_X_LABELS = {"lambda": "lambda", "samples": "episodes", "horizon": "horizon"}
+
+_MOST_TIED_NAMED = 3
+
+
+def about_exact(found: Exact) -> str:
+    """The task, policy and critic, in a sentence."""
+    request = found.request
+    wrong = request.critic_error
+    critic = "zero" if wrong is None else f"{wrong:.0%} wrong" if wrong else "exact"
+    policy = f"after {counted(request.trained, 'update')}" if request.trained else "uniform"
+    return (
+        f"{printable(request.env)}, {counted(found.states, 'state')}, horizon {request.horizon}, "
+        f"γ = {request.discount:g}; the policy is {policy} and the critic {critic}. "
+        f"J = {number(found.objective)}, and ‖∇J‖² = {figure(found.gradient_sq)}."
+    )
+
+
+def errors_table(found: Exact) -> Text:
+    """Each estimator's exact and measured errors, with the least marked."""
+
+    def measured(row: Row) -> tuple[str, str]:
+        if row.measured_mse is None or not row.measured_interval:
+            return "", ""
+        margin = row.measured_interval[1] / row.measured_mse - 1 if row.measured_mse else 0
+        return figure(row.measured_mse), f"{margin:.0%}"
+
+    def marked(value: str, wins: bool) -> tuple[str, str]:
+        return value + ("*" if wins else " "), f"bold {looks.GREEN}" if wins else ""
+
+    headings = {"bias sq.": 8, "variance": 8, "error ": 9, "measured ": 9, "+-": 4, "bound": 8}
+    columns = [
+        Column("estimator", 23),
+        *(Column(name, width, True) for name, width in headings.items()),
+    ]
+    rows = [
+        table_row(
+            columns,
+            [
+                (row.name, "dim" if row.name == ACTION_BASELINE else ""),
+                figure(row.bias_sq),
+                figure(row.variance),
+                marked(figure(row.mse), row.name in found.predicted),
+                marked(value, row.name in found.measured),
+                (margin, "dim"),
+                (figure(row.bound), "dim"),
+            ],
+        )
+        for row, (value, margin) in zip(
+            found.estimators, map(measured, found.estimators), strict=True
+        )
+    ]
+    return lines([table_heading(columns), *rows])
+
+
+def verdict(found: Exact) -> Text:
+    """Which estimator was predicted to have the least error, and which had."""
+    if not found.gradient_sq:
+        return Text("The true gradient is zero: no action matters within this horizon.", "bold")
+    said = Text.assemble(
+        f"Least error with {counted(found.request.episodes, 'episode')}. Predicted: ",
+        (listed(found.predicted), "bold"),
+        " (equal)." if len(found.predicted) > 1 else ".",
+    )
+    if found.measured:
+        said.append(" Measured: " + ("a tie, within noise, of " if len(found.measured) > 1 else ""))
+        said.append(listed(found.measured), "bold").append(".")
+        if not set(found.predicted) & set(found.measured):
+            said.append(" They differ: rare episodes carry much of the error, so try more repeats.")
+    return said
+
+
+def draw_curves(curves: Curves, context: RenderContext) -> Text:
+    """One picture of error as a chart, with its legend."""
+    logarithmic = curves.against != "lambda"
+    series = [
+        Series("", curves.x, values, look=index)
+        for index, values in enumerate(curves.lines.values())
+    ]
+    names = [(index, name) for index, name in enumerate(curves.lines)]
+    key = looks.legend(names, context)
+    chart = line_chart(
+        series,
+        context.resized(height=context.height - len(key)),
+        x_label=_X_LABELS[curves.against],
+        y_label="mean squared error" + (", on log scales" if logarithmic else " of GAE"),
+        logarithmic=logarithmic,
+    )
+    return lines([chart.text, *key])
+
+
+def draw_map(best: LambdaMap) -> Text:
+    """The best λ as a shaded table."""
+    columns = [
+        Column("critic error", 12, True),
+        *(Column(count(n), 6, True) for n in best.episodes),
+    ]
+    blue = looks.mixed((0, 0, 0), looks.BLUE, 1)
+
+    def cell(value: float) -> tuple[str, str]:
+        shade = looks.hex_of(looks.mixed(blue, looks.ORANGE, value**2))
+        return f"{value:g} ", f"#000000 on {shade}"
+
+    rows = [
+        table_row(columns, [f"{wrong:.0%}", *map(cell, row)])
+        for wrong, row in zip(best.critic_errors, best.best, strict=True)
+    ]
+    return lines(
+        [
+            Text.assemble(("the best λ", "bold"), ("     by episodes in an estimate", "dim")),
+            table_heading(columns),
+            *rows,
+        ]
+    )
+
+
+def draw_rates(rates: RewardRates, context: RenderContext) -> Text:
+    """The reward a step on the queue: earned, estimated and exact."""
+    series = [
+        Series("earned", rates.steps, rates.earned),
+        Series("its estimate", rates.steps, rates.estimated),
+        Series("exact", rates.steps, rates.exact),
+    ]
+    floor = min(rates.exact) - 0.15  # the estimate starts at zero, far below the rest
+    return line_chart(
+        series,
+        context,
+        x_label="steps",
+        y_label="reward a step",
+        y_range=(floor, max(rates.optimum, *rates.earned)),
+        level=Level("optimum", rates.optimum),
+    ).text
+
+
+def about_rates(rates: RewardRates) -> str:
+    """Where the queue's learner ended, in a sentence."""
+    return (
+        f"After {count(rates.steps[-1])} steps the policy's exact rate is {rates.exact[-1]:.3f}, "
+        f"and the learner's estimate of it {rates.estimated[-1]:.3f}. The best possible is "
+        f"{rates.optimum:.3f}."
+    )
+
+
+def about_measurement(found: Measurement) -> Text:
+    """What was measured, and whether those are the recorded networks."""
+    said = Text(
+        f"The networks before update {found.update}, on {found.batches} batches of "
+        f"{found.batch_size:,} steps. The reference is {found.reference} on "
+        f"{found.reference_batches} more. ± is 95%."
+    )
+    if not found.matches_log:
+        said.append(
+            " These are NOT the recorded networks: recomputing them gave another digest.",
+            "bold red",
+        )
+    return said
+
+
+def _with_margin(measured: Measured | None, unit: float = 1) -> str:
+    """To the digits that the margin supports."""
+    if measured is None:
+        return "-"
+    value, margin = measured.value / unit, (measured.high - measured.value) / unit
+    if max(abs(value), margin) >= 1000:
+        return f"{value:.1e}±{margin / abs(value or 1):.0%}".replace("e+0", "e")
+    digits = 0 if margin >= 5 else 1 if margin >= 0.5 else 2 if margin >= 0.02 else 3
+    return f"{round(value, digits) + 0.0:.{digits}f}±{margin:.{digits}f}"
+
+
+def _unit(found: Measurement) -> tuple[float, str]:
+    """Errors mean most beside the gradient's own size, where that could be measured."""
+    if found.best_aimed:
+        return found.gradient_sq.value, "‖gradient‖²"
+    return min(
+        (each.variance.value for each in found.estimators if each.variance.value > 0), default=1
+    ), "the least variance"
+
+
+def measurement_table(found: Measurement, context: RenderContext) -> Text:
+    """Each estimator's measured figures, with their margins."""
+    unit, _ = _unit(found)
+    headings = {"variance": 11, "bias sq.": 11, "error": 11, "signal/noise": 12, "cosine": 10}
+    columns = [
+        Column("estimator", max(len(each.name) for each in found.estimators)),
+        *(Column(name, width, True) for name, width in headings.items()),
+    ]
+    rows = []
+    for each in found.estimators:
+        sizes = [_with_margin(size, unit) for size in (each.variance, each.bias_sq, each.mse)]
+        cells = [*sizes, _with_margin(each.snr), _with_margin(each.cosine)]
+        rows.append(
+            table_row(
+                columns,
+                [
+                    each.name,
+                    *map(context.spelt, cells),
+                ],
+            )
+        )
+    return lines([table_heading(columns), *rows])
+
+
+def _choice(best: str, tied: list[str]) -> str:
+    if len(tied) > _MOST_TIED_NAMED:
+        return f"the data cannot tell among {len(tied) + 1} of them"
+    return f"{best} (tied with {listed(tied)})" if tied else best
+
+
+def _by_batch(advice: list[Advice]) -> Iterator[str]:
+    """Neighbouring sizes with the same answer are said together."""
+    choices = [_choice(each.best, each.tied) for each in advice]
+    first = 0
+    for index, choice in enumerate(choices):
+        if choices[index + 1 : index + 2] != [choice]:
+            sizes = dict.fromkeys(count(advice[at].batch_size) for at in (first, index))
+            yield f"at {' to '.join(sizes)} steps, {choice}"
+            first = index + 1
+
+
+def advice(found: Measurement) -> Iterator[str]:
+    """Sentences on which estimator and batch size the measurements favour."""
+    unit, name = _unit(found)
+    within = f" ± {(found.gradient_sq.high - unit) / unit:.0%}" if found.best_aimed else ""
+    yield f"Variance, bias and error are in units of {name}, which is {figure(unit)}{within}."
+    yield f"Least error: {'; '.join(_by_batch(found.advice))}."
+    if not found.best_aimed:
+        yield (
+            "The true gradient cannot be told from zero here, so a low error may only mean a small "
+            "estimate, and there is no direction or batch size to advise. More --batches may help."
+        )
+        return
+    best = next(each for each in found.estimators if each.name == found.best_aimed[0])
+    yield (
+        "Adam ignores scale, so the cosine may matter more: "
+        f"{_choice(best.name, found.best_aimed[1:])}."
+    )
+    if best.snr and best.snr.low > 0:
+        least, most = (count(found.batch_size / snr) for snr in (best.snr.high, best.snr.low))
+        yield f"With {best.name}, signal passes noise at a batch of {least} to {most} steps."
+    else:
+        yield f"The data cannot tell what batch would lift {best.name}'s signal above its noise."
+
+
+def left_out(reasons: dict[str, str]) -> Iterator[str]:
+    """A sentence for each reason that some estimators have no row."""
+    for reason in dict.fromkeys(reasons.values()):
+        yield f"No row for {listed([x for x in reasons if reasons[x] == reason])}: {reason}."

@@ -1,0 +1,255 @@
+"""The text around the chart: the table of runs, the playhead's slider, and the notes."""
+
+import collections
+import math
+
+import numpy as np
+from rich.text import Text
+
+from pgterm.features.watch.board import Board, Row, Timeline
+from pgterm.stats.claims import solved_line
+from pgterm.stats.curves import smoothed
+from pgterm.stats.seeds import interquartile_mean
+from pgterm.ui.charts.looks import BLUE, look
+from pgterm.ui.curves import Metric
+from pgterm.ui.layout import Column, lines, table_heading, table_row, that_fit
+from pgterm.ui.notes import Note
+from pgterm.ui.render import RenderContext
+from pgterm.ui.status import outcome_line, seconds_left
+from pgterm.ui.tui.runs import Run
+from pgterm.ui.words import STATUS_STYLES, count, counted, duration, number
+
+_URGENCY = ("failed", "running", "starting", "queued", "paused", "cut off", "stopped", "finished")
+_LOOK_BACK = 100  # for a return, as a PPO batch may finish no episode
+STATE_WIDTH, _PLACE_WIDTH = 12, 30
+
+# In Unicode, and in ASCII.
+NOTE_SIGNS = {
+    "solved": "✓S",
+    "best": "★*",
+    "collapse": "▼V",
+    "zero advantages": "00",
+    "no entropy": "!!",
+    "blind critic": "CC",
+}
+
+
+def first_in_view(board: Board, height: int) -> int:
+    """The first row of the table that shows, so that the chosen one does too."""
+    at = board.row.look if board.row else 0
+    return min(max(at - (height - 1) // 2, 0), max(len(board.rows) - (height - 1), 0))
+
+
+def runs_table(board: Board, context: RenderContext) -> Text:
+    """The table under the chart, which is also its legend: each row's figures at the playhead."""
+    if not board.rows:
+        return Text()
+    metrics = [board.metric, *(each for each in board.metrics() if each != board.metric)]
+    label = min(
+        max(len(row.label) for row in board.rows), max(context.width - 46, context.width // 3)
+    )
+    first, more = first_in_view(board, context.height), len(board.rows) >= context.height
+    heading = f"run {board.row.look + 1} of {len(board.rows)}" if more and board.row else "run"
+    fixed = [Column("", 3), Column(heading, max(label, 12)), Column("status", 12)]
+    pace = [Column("steps/s", 7, True), Column("left", 11 if context.width > 100 else 7, True)]
+    room = context.width - sum(column.width + 1 for column in fixed + pace)
+    figures = that_fit([Column(each.brief, 8, True) for each in metrics], room)
+    columns = [*fixed, *figures, *pace]
+
+    table = [table_heading(columns)]
+    for row in board.rows[first : first + context.height - 1]:
+        colour, marker = look(row.look, context)
+        chosen, shown = board.chosen in row.runs, board.is_shown(row)
+        pointer = ">" if chosen and len(board.rows) > 1 else " "
+        cells: list[str | tuple[str, str]] = [
+            (f"{pointer} {marker if shown else ' '}", colour),
+            (_label(row, fixed[1].width), "dim" if not shown else "bold" if chosen else ""),
+            _status(row) if shown else ("hidden", "dim"),
+            *(_reading(board, row, metric) for metric in metrics[: len(figures)]),
+            *_pace(row, pace[1].width),
+        ]
+        table.append(table_row(columns, cells))
+    return lines(table)
+
+
+def _label(row: Row, width: int) -> str:
+    """Short of room, the settings tell rows apart better than their number of seeds."""
+    crowded = len(row.label) > width and len(row.runs) > 1
+    return row.label.rpartition(", ")[0] if crowded else row.label
+
+
+def _status(row: Row) -> tuple[str, str]:
+    counts = collections.Counter(run.status for run in row.runs)
+    status = min(counts, key=_URGENCY.index)
+    if len(counts) == 1:
+        words = status
+    elif status in ("running", "starting"):
+        words = f"{counts['finished']}/{len(row.runs)} done"
+    else:
+        words = f"{counts[status]} {status}"
+    return words, STATUS_STYLES.get(status, "")
+
+
+def _reading(board: Board, row: Row, metric: Metric) -> str:
+    """The value on the chart at the playhead, or the last one of a run that ends before it."""
+    values = []
+    for log in row.logs:
+        stop = board.timeline.iteration_in(log) + 1
+        recent = log[metric.column][max(stop - board.smoothing - _LOOK_BACK, 0) : stop]
+        recent = smoothed(recent, board.smoothing)
+        values += recent[~np.isnan(recent)][-1:].tolist()
+    return number(float(interquartile_mean(np.array(values))) if values else None)
+
+
+def _pace(row: Row, width: int) -> tuple[str, str]:
+    """Steps a second for one run, and the time until the row's last has finished."""
+    newest = [log.iterations[-1] for log in row.logs]
+    seconds = sum(record.wall_s for record in newest)
+    if seconds < 1e-9:
+        return "-", ""
+    rate = count(sum(record.env_steps for record in newest) / seconds)
+    live = [
+        (r.config, r.log.iterations[-1])
+        for r in row.runs
+        if r.status == "running" and r.log and r.length
+    ]
+    if not live:
+        return rate, ""
+    lefts = [seconds_left(*each) for each in live]
+    waiting = sum(run.status in ("queued", "starting") for run in row.runs)
+    left = max(lefts) + math.ceil(waiting / len(live)) * (lefts[0] + live[0][1].wall_s)
+    words = duration(left) if left >= 10 else f"{left:.0f} s"
+    return rate, words if len(words) <= width else " ".join(words.split()[:2])
+
+
+def slider_width(width: int) -> int:
+    """The room that the slider has, on a line of this width."""
+    return max(width - STATE_WIDTH - _PLACE_WIDTH, 0)
+
+
+def transport(timeline: Timeline, growing: bool, context: RenderContext) -> Text:
+    """The playhead's line: whether it plays, its slider, and where it is."""
+    head, log = timeline.playhead, timeline.lead()
+    if not log:
+        return Text()
+    if not head.playing:
+        state = "paused", "bold"
+    elif growing and timeline.logged - head.position < timeline.extent / 30:
+        state = "live", "bold green"
+    elif timeline.at_end:
+        state = "end", "bold"
+    else:
+        state = f"playing {head.speed:g}x", "bold"
+    size, extent = slider_width(context.width), timeline.extent
+    at, logged = (min(int(x / extent * size), size - 1) for x in (head.position, timeline.logged))
+    played, knob, ahead, unlogged = tuple(context.glyphs("━●─·", "=O-."))
+    slider = (
+        (played * at, BLUE),
+        knob * (size > 0),
+        (ahead * (logged - at) + unlogged * (size - 1 - max(logged, at)), "dim"),
+    )
+    iteration = max(timeline.iteration_in(log), 0)
+    zoom = f"  zoom {timeline.zoom}x" if timeline.zoom > 1 else ""
+    place = f"iteration {iteration}  {count(log['env_steps'][iteration])} steps"
+    if zoom:
+        place = f"iteration {iteration}{zoom}"
+    return Text.assemble(
+        (state[0].ljust(STATE_WIDTH), state[1]), *slider, place.rjust(_PLACE_WIDTH), no_wrap=True
+    )
+
+
+def noted(board: Board) -> list[tuple[float, Run, Note]]:
+    """The chosen row's notes, in order along the axis."""
+    row = board.row
+    found = [
+        (board.timeline.x_of(run.log, note.iteration), run, note)
+        for run in (row.runs if row and board.is_shown(row) else ())
+        for note in run.notes()
+        if run.log and note.iteration < run.length
+    ]
+    return sorted(found, key=lambda each: each[0])
+
+
+def go_to_note(board: Board, by: int) -> bool:
+    """Move the playhead to the next note, or the one before. Returns whether there was any."""
+    if not (board.chosen and (notes := noted(board))):
+        return False
+    head = board.timeline.playhead
+    here = head.position, board.runs.index(board.chosen)
+    places = sorted({(x, board.runs.index(run)) for x, run, _ in notes}, reverse=by < 0)
+    onward = (place for place in places if (place > here if by > 0 else place < here))
+    x, index = next(onward, places[0])
+    board.chosen = board.runs[index]
+    board.point_at(x)
+    return True
+
+
+def _worded(board: Board, run: Run, note: Note, context: RenderContext) -> Text:
+    seed = f"seed {run.config.seed}, " if board.row and len(board.row.runs) > 1 else ""
+    where = f"{context.glyphs(*NOTE_SIGNS[note.kind])} {seed}iteration {note.iteration}  "
+    return Text.assemble((where, "bold"), note.text)
+
+
+def list_of_notes(board: Board, context: RenderContext) -> Text:
+    """The notes revealed so far, from late enough that the one at the playhead is in view."""
+    head = board.timeline.playhead
+    notes = [each for each in noted(board) if each[0] <= head.revealed]
+    if not notes:
+        return Text("Nothing to note so far.", "dim")
+    worded = [_worded(board, run, note, context) for _, run, note in notes]
+    at = max(sum(x <= head.position for x, _, _ in notes) - 1, 0)
+    for index, text in enumerate(worded):
+        if index != at and not head.playing:
+            text.stylize("dim")
+    first = 0
+    while (
+        first < at
+        and sum(len(t) // max(context.width - 6, 1) + 2 for t in worded[first : at + 1])
+        > context.height
+    ):
+        first += 1
+    return Text("\n\n").join(worded[first:])
+
+
+def remark(board: Board, context: RenderContext, with_notes: bool) -> Text:
+    """The one thing most worth saying about the chosen row just now."""
+    if not (board.chosen and board.row):
+        return Text("Nothing to watch yet. Press 1 to train, or 3 to replay a saved session.")
+    timeline, runs = board.timeline, [board.chosen, *board.row.runs]
+    head, notes = timeline.playhead, noted(board)
+    failed = next((run for run in runs if run.status == "failed"), None)
+    if failed and (head.playing or timeline.at_end):
+        how = outcome_line(failed.log) if failed.log else "It did not start."
+        return Text(f"{failed.trouble} {how}".strip(), "red")
+    if not any(run.length for run in runs):
+        return Text(_before_any_record(board.chosen))
+
+    here = [each for each in notes if each[0] == head.position and each[1] is board.chosen]
+    passed = [] if timeline.at_end else [each for each in notes if each[0] <= head.position][-1:]
+    if with_notes and (worth := here or (passed if head.playing else [])):
+        return Text(" ").join(_worded(board, run, note, context) for _, run, note in worth)
+    outcome = Text()
+    if board.chosen.held == "paused":
+        outcome.append("Paused and saved; p lets it go on. ")
+    elif timeline.at_end and board.chosen.log and not any(run.growing for run in runs):
+        several = len(board.row.logs) > 1
+        outcome.append(f"{_about_seeds(board.row) if several else outcome_line(board.chosen.log)} ")
+    if seen := sum(x <= head.revealed for x, _, _ in notes):
+        outcome.append(f"{counted(seen, 'note')}: press ] or [.", "dim")
+    return outcome
+
+
+def _about_seeds(row: Row) -> str:
+    seeds = len(row.logs)
+    solved = {run.config.seed for run in row.runs if any(n.kind == "solved" for n in run.notes())}
+    line = solved_line(row.logs[0].header)
+    reached = f"{len(solved)} of {seeds} seeds reached the solved line"
+    return f"{reached if line is not None else f'{seeds} seeds'}; b shows each."
+
+
+def _before_any_record(run: Run) -> str:
+    if run.worker:
+        return f"{run.doing or 'Starting the trainer'}."
+    return {"queued": "Waiting for a free core.", "running": "No iteration is logged yet."}.get(
+        run.status, f"It was {run.status} before its first iteration; r starts it."
+    )

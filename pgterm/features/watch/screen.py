@@ -1,0 +1,254 @@
+"""The Watch tab, and its keys."""
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Horizontal, Vertical
+
+from pgterm.features.play.records import PlayRequest
+from pgterm.features.play.screen import Agent
+from pgterm.features.watch import panels
+from pgterm.features.watch.charts import Charts
+from pgterm.store.checkpoints import saved_in
+from pgterm.store.columns import ColumnLog
+from pgterm.ui.render import RenderContext
+from pgterm.ui.tui.drawing import Drawing, Ticker, changed_speed
+from pgterm.ui.tui.page import Keys, key
+from pgterm.ui.tui.runs import Run, RunsPage
+from pgterm.ui.words import printable
+
+FRAME_SECONDS = 0.06
+
+
+class WatchScreen(RunsPage):
+    """The board's charts and panels, and the keys that move the playhead."""
+
+    ABOUT = (
+        "Curves unfold under a playhead, live or from a saved log. The table reads each run at the "
+        "playhead. Seeds of one variant are drawn as their interquartile mean (IQM) and a band. "
+        "Signs on the axis are notes. Click or drag to move the playhead, and scroll to zoom."
+    )
+    AUTO_FOCUS = ""
+    BINDINGS: ClassVar[Keys] = [
+        key("space", "play_or_pause", "Pause or play; at the end, play again", "Pause"),
+        key("left,h", "step(-1)", "One iteration back", "Step", "h l"),
+        key("right,l", "step(1)", "One iteration on"),
+        key("H,shift+left,pageup", "leap(-1)", "A tenth of the chart back"),
+        key("L,shift+right,pagedown", "leap(1)", "A tenth of the chart on"),
+        key("g,home", "rewind", "Play from the start"),
+        key("G,end", "catch_up", "Jump to the end, and follow it"),
+        key("minus", "speed(0.5)", "Halve the speed"),
+        key("plus,equals_sign", "speed(2)", "Double the speed"),
+        key("left_square_bracket", "note(-1)", "Go to the note before"),
+        key("right_square_bracket", "note(1)", "Go to the next note"),
+        key("m", "metric(1)", "Show the next metric", "Metric"),
+        key("M", "metric(-1)", "Show the metric before"),
+        key("d", "all_metrics", "Show every metric at once, or only one"),
+        key("a", "axis", "Plot against steps, iterations or seconds"),
+        key("s", "smooth", "Smooth more, or not at all"),
+        key("z", "zoom(2)", "Zoom in on the playhead"),
+        key("Z", "zoom(0.5)", "Zoom out"),
+        key("v", "agent", "See the agent beside the curve, as it was at the playhead", "Agent"),
+        key("V", "stage", "See the agent on the whole screen"),
+        key("i", "inspect", "Take apart the update at the playhead", "Inspect"),
+        key("down,j", "choose(1)", "Choose the next run"),
+        key("up,k", "choose(-1)", "Choose the run before"),
+        key("b", "grouping", "Show each seed, or group them into a band"),
+        key("enter", "hide", "Hide the run, or show it"),
+        key("backspace,delete", "remove", "Take the run off the list; its session stays saved"),
+        key("escape", "back", "Go back; runs go on training", "Back"),
+    ]
+
+    def body(self) -> ComposeResult:
+        self._board = self.app.board
+        board, self._timeline = self._board, self._board.timeline
+        self._charts, self._agent = Charts(board), Agent("agent")
+        self._notes = Drawing(lambda context: panels.list_of_notes(board, context), id="notes")
+        self._table = Drawing(
+            lambda context: panels.runs_table(board, context), self._choose_line, "runs"
+        )
+        self._ticker = Ticker(self, FRAME_SECONDS, self._tick)
+        self._agent.border_title, self._notes.border_title = "Agent", "Notes"
+        with Horizontal(id="stalls"):
+            yield self._charts
+            with Vertical(id="side"):
+                yield self._agent.add_class("pane")
+                yield self._notes.add_class("pane")
+        yield Drawing(self._transport, self._slide, "transport")
+        yield self._table
+        yield Drawing(
+            lambda context: panels.remark(board, context, not self.has_class("wide")), id="remark"
+        )
+
+    def caption(self) -> str:
+        envs = dict.fromkeys(run.config.env for run in self._board.shown_runs)
+        return printable(", ".join(envs)[:300])
+
+    def chosen_runs(self) -> list[Run]:
+        return self._board.row.runs if self._board.row else []
+
+    def chosen_run(self) -> Run | None:
+        return self._board.chosen
+
+    def _transport(self, context: RenderContext) -> Text:
+        growing = any(run.growing for run in self._board.shown_runs)
+        return panels.transport(self._timeline, growing, context)
+
+    def on_screen_resume(self) -> None:
+        self.redraw()
+
+    def on_resize(self) -> None:
+        self.redraw()
+
+    def runs_changed(self) -> None:
+        self._ticker.wake()
+
+    def _tick(self, seconds: float) -> bool:
+        if not self.is_current:
+            return False
+        self._timeline.advance(seconds)
+        self._show()
+        unfolding = self._timeline.playhead.playing and not self._timeline.at_end
+        return unfolding or any(run.status == "running" for run in self._board.shown_runs)
+
+    def redraw(self) -> None:
+        self._show()
+        if self._timeline.playhead.playing:
+            self._ticker.wake()
+
+    def _show(self) -> None:
+        self._table.styles.height = 1 + min(len(self._board.rows), max(self.size.height // 6, 2))
+        if self.has_class("with-agent"):
+            self._follow_with_agent()
+        super().redraw()
+
+    def _follow_with_agent(self) -> None:
+        """While the curve plays, each policy finishes its episode before a newer one takes over."""
+        run, agent = self._board.chosen, self._agent
+        if not (run and run.log and self.app.trusts(run.config)):
+            agent.show(None)
+            return
+        moving = self._timeline.playhead.playing and (run.growing or not self._timeline.at_end)
+        request = PlayRequest(str(run.log.path), run.config.env, self._saved_by_playhead(run.log))
+        agent.follow(request, at_once=not moving)
+
+    def _saved_by_playhead(self, log: ColumnLog) -> int:
+        """A checkpoint opens at once, where any other update would be trained again."""
+        updates = self._timeline.iteration_in(log) + 1
+        return max((each for each in saved_in(log.folder) if each <= updates), default=0)
+
+    def _slide(self, column: int, _: int) -> None:
+        size = panels.slider_width(self.query_one("#transport").size.width)
+        if column < panels.STATE_WIDTH:
+            self.action_play_or_pause()
+        elif column < panels.STATE_WIDTH + size:
+            self._timeline.seek(
+                (column - panels.STATE_WIDTH) / max(size - 1, 1) * self._timeline.extent
+            )
+        self.redraw()
+
+    def _choose_line(self, _: int, line: int) -> None:
+        if line:
+            self._board.choose(
+                panels.first_in_view(self._board, self._table.size.height) + line - 1
+            )
+            self.redraw()
+
+    def action_play_or_pause(self) -> None:
+        head = self._timeline.playhead
+        if self._timeline.at_end and not any(run.growing for run in self._board.shown_runs):
+            head.rewind()
+        else:
+            head.seek(head.position, not head.playing)
+        self.redraw()
+
+    def action_step(self, iterations: int) -> None:
+        self._timeline.step(iterations)
+        self.redraw()
+
+    def action_leap(self, tenths: int) -> None:
+        self._timeline.leap(tenths)
+        self.redraw()
+
+    def action_rewind(self) -> None:
+        self._timeline.playhead.rewind()
+        self.redraw()
+
+    def action_catch_up(self) -> None:
+        self._timeline.catch_up()
+        self.redraw()
+
+    def action_speed(self, factor: float) -> None:
+        self._timeline.playhead.speed = changed_speed(self._timeline.playhead.speed, factor)
+        self.redraw()
+
+    def action_note(self, by: int) -> None:
+        if not panels.go_to_note(self._board, by):
+            self.app.say("This curve has no notes.")
+        self.redraw()
+
+    def action_metric(self, by: int) -> None:
+        self._board.next_metric(by)
+        self.redraw()
+
+    def action_all_metrics(self) -> None:
+        self._charts.all_metrics = not self._charts.showing_all
+        self.redraw()
+
+    def action_axis(self) -> None:
+        self._timeline.next_axis()
+        self.redraw()
+
+    def action_smooth(self) -> None:
+        self._board.next_smoothing()
+        self.redraw()
+
+    def action_zoom(self, factor: float) -> None:
+        self._timeline.change_zoom(factor)
+        self.redraw()
+
+    def action_agent(self) -> None:
+        def toggle() -> None:
+            self.toggle_class("with-agent")
+            self._agent.show(None)
+            self.redraw()
+
+        if self.has_class("with-agent"):
+            toggle()
+        elif self._board.chosen:
+            self.app.if_trusted(self._board.chosen.config, toggle)
+
+    def action_stage(self) -> None:
+        run = self._board.chosen
+        if run and run.log:
+            self.app.play_run(run, self._saved_by_playhead(run.log))
+
+    def action_inspect(self) -> None:
+        run = self._board.chosen
+        if run and run.log and run.length:
+            update = max(self._timeline.iteration_in(run.log), 0)
+            self.if_runnable(run, lambda: self.app.inspect(run, update))
+
+    def action_choose(self, by: int) -> None:
+        self._board.choose((self._board.row.look if self._board.row else 0) + by)
+        self.redraw()
+
+    def action_grouping(self) -> None:
+        self._board.toggle_grouping()
+        self.redraw()
+
+    def action_hide(self) -> None:
+        board, runs = self._board, set(self.chosen_runs())
+        board.hidden = board.hidden - runs if board.hidden >= runs else board.hidden | runs
+        self.redraw()
+
+    def action_remove(self) -> None:
+        if any(run in self.app.trainers.busy for run in self.chosen_runs()):
+            self.app.say("It is still training; x stops it.")
+        else:
+            self._board.remove(self.chosen_runs())
+            self.redraw()
+
+    def action_back(self) -> None:
+        self.app.action_tab(self.app.came_from)

@@ -1,0 +1,120 @@
+"""The scheduler for a Ray cluster. No disk is shared: a session travels there and back as bytes."""
+
+import collections
+import logging
+import os
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import msgspec
+
+import pgterm
+from pgterm.config import RunConfig
+from pgterm.errors import RunError, UsageError, require_extra
+from pgterm.jobs.messages import Done, Event, Job
+from pgterm.jobs.scheduler import Scheduler
+from pgterm.jobs.worker import open_run, reason_for
+from pgterm.machine import usable_cores
+from pgterm.store import housekeeping
+
+RETRIES = 3  # for a run whose worker is lost
+
+Files = dict[str, bytes]
+
+
+def train_remotely(
+    config_json: bytes, session: Files, modules: Files, version: str
+) -> tuple[Files, str]:
+    """Train on a Ray worker. Returns the session as it ends, and why it failed if it did."""
+    if version != pgterm.__version__:
+        return {}, f"a worker has pgterm {pgterm.__version__}: install {version} there"
+    with tempfile.TemporaryDirectory(prefix="pgterm-") as scratch:
+        job = Job(msgspec.json.decode(config_json, type=RunConfig), Path(scratch, "session"))
+        if session:
+            housekeeping.unpack(session, job.folder)
+        for name, source in modules.items():
+            Path(scratch, name).write_bytes(source)
+        sys.path.append(scratch)
+        error = ""
+        try:
+            collections.deque(open_run(job).records(), 0)
+        except (UsageError, RunError) as failure:
+            error = reason_for(failure)
+        finally:
+            sys.path.remove(scratch)
+        return housekeeping.packed(job.folder), error
+
+
+def _own_module(config: RunConfig) -> Files:
+    """A user's environment in one file goes along. Anything more must be installed there."""
+    file = Path(f"{config.env.rpartition(':')[0]}.py")
+    return {file.name: file.read_bytes()} if ":" in config.env and file.is_file() else {}
+
+
+class RayScheduler(Scheduler):
+    """Each job is a Ray task on one core. With no `address`, it starts a Ray on this machine."""
+
+    def __init__(self, address: str, cores: int | None) -> None:
+        require_extra("ray", "ray", "--ray")
+        self._address, self._cores = address, cores
+        self._ray: Any = None
+        self._waiting: list[Job] = []
+        self._running: dict[Any, Job] = {}  # by Ray's reference to its result
+
+    def _connect(self) -> Any:
+        # Ray reads these as it is imported. The last keeps it from uploading the current folder.
+        os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
+        if not self._address:
+            os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # its name for loopback only
+        import ray
+
+        quiet: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+        try:
+            if self._address:
+                ray.init(self._address, **quiet)
+                return ray
+            # This service asks cloud metadata addresses where it runs, before it looks whether
+            # reporting is off. Ray starts it whatever its public settings say.
+            with mock.patch("ray._private.node.Node.start_api_server"):
+                cores = min(self._cores or sys.maxsize, usable_cores())
+                ray.init("local", num_cpus=cores, include_dashboard=False, **quiet)
+        except (ConnectionError, ValueError, RuntimeError, ImportError) as error:
+            where = self._address or "this machine"
+            raise UsageError(f"cannot use Ray at {where}: {str(error).splitlines()[0]}") from error
+        return ray
+
+    def submit(self, job: Job) -> None:
+        self._waiting.append(job)
+
+    def poll(self, timeout: float = 0) -> list[Event]:
+        ray = self._ray = self._ray or self._connect()
+        if self._waiting:
+            calls = int(any(job.needs_own_process for job in self._waiting))  # 0 is no limit
+            train = ray.remote(num_cpus=1, max_retries=RETRIES, max_calls=calls)(train_remotely)
+            for job in self._waiting:
+                config, session = msgspec.json.encode(job.config), housekeeping.packed(job.folder)
+                task = train.remote(config, session, _own_module(job.config), pgterm.__version__)
+                self._running[task] = job
+            self._waiting.clear()
+        ready, _ = ray.wait([*self._running], timeout=timeout)
+        return [self._brought_back(task) for task in ready]
+
+    def _brought_back(self, task: Any) -> Event:
+        job = self._running.pop(task)
+        try:
+            files, error = self._ray.get(task)
+            if files:
+                housekeeping.unpack(files, job.folder)
+        except self._ray.exceptions.RayError as failure:
+            error = f"Ray could not run it: {str(failure).strip().splitlines()[-1]}"
+        except UsageError as failure:
+            error = str(failure)
+        return Event(job, Done(error))
+
+    def close(self) -> None:
+        if self._ray:
+            self._ray.shutdown()
+        self._ray, self._waiting, self._running = None, [], {}

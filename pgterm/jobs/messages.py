@@ -1,0 +1,98 @@
+"""The one protocol between pgterm and its worker processes.
+
+A worker is given a Job or a Request. It replies with any number of Progress and Notice messages,
+and for a Request its records, and then with Done. Each message is one pickle on a pipe that only
+the two processes hold, so no text encoding or union of types stands between them.
+"""
+
+import contextlib
+import importlib
+import pickle
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any, ClassVar, NamedTuple
+
+import msgspec
+
+from pgterm.config import RunConfig
+from pgterm.errors import Progress
+
+TRAINING = "Training"  # what a Job's Progress is doing, when it counts the run's own length
+
+
+class Job(msgspec.Struct, frozen=True):
+    """A run to train in a folder, or to resume if the folder already holds it."""
+
+    config: RunConfig
+    folder: Path
+    cost: float = 1.0  # beside the other jobs, to judge the time left
+    threads: int = 1
+
+    @property
+    def needs_own_process(self) -> bool:
+        """Whether it imports a user's module, whose state no other run may see or change."""
+        return ":" in self.config.env
+
+
+class Request(msgspec.Struct, frozen=True):
+    """A question that takes heavy work to answer. Each feature subclasses it."""
+
+    # The module whose `answer(request)` yields the records. Only the one who answers imports it.
+    ANSWERED_BY: ClassVar[str]
+
+    def answer(self) -> Iterator[Any]:
+        """Do the work in this process, yielding Progress and then the feature's own records."""
+        yield from importlib.import_module(self.ANSWERED_BY).answer(self)
+
+
+class Stop(msgspec.Struct, frozen=True):
+    """Save the run in hand, and exit. A worker does the same if its parent disappears."""
+
+
+class Detach(msgspec.Struct, frozen=True):
+    """Finish the run in hand without a parent, unless the `marker` file is deleted first."""
+
+    marker: Path
+
+
+class Notice(msgspec.Struct, frozen=True):
+    """Something that the user should know, though the work goes on."""
+
+    text: str
+
+
+class Done(msgspec.Struct, frozen=True):
+    """The last reply to a Job or a Request, with the reason if it failed."""
+
+    error: str = ""
+    stopped: bool = False  # by a Stop or a signal, so the worker is about to exit
+
+
+class Exited(msgspec.Struct, frozen=True):
+    """The worker's process has ended, and its children with it. Nothing follows this."""
+
+    reason: str
+
+
+Order = Job | Request | Stop | Detach
+
+
+class Event(NamedTuple):
+    """News of one of a scheduler's jobs."""
+
+    job: Job
+    message: Progress | Notice | Done
+
+
+def send(pipe: IO[bytes], message: object) -> None:
+    """Write one message. If the other process is gone, whoever reads from it will find that out."""
+    with contextlib.suppress(OSError, ValueError):
+        pipe.write(pickle.dumps(message))
+        pipe.flush()
+
+
+def received(pipe: IO[bytes]) -> Iterator[Any]:
+    """Each message in turn, until the other process closes the pipe or dies."""
+    with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
+        while True:
+            yield pickle.load(pipe)

@@ -1,0 +1,53 @@
+"""Stopping promptly on Ctrl-C, SIGTERM or a closed terminal."""
+
+import contextlib
+import os
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Callable, Iterator
+
+GRACE_SECONDS = 0.5
+
+
+@contextlib.contextmanager
+def stop_on_signals(overdue: Callable[[], None] = lambda: None) -> Iterator[threading.Event]:
+    """Set the event on a signal, and call `overdue` if the block has not ended soon after.
+
+    Python runs a handler only between bytecodes, never during a kernel or a compile. The wake-up
+    socket is written at once, so a second thread can keep the deadline.
+    """
+    stopping, ended = threading.Event(), threading.Event()
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+        numbers.append(signal.SIGHUP)
+    receiver, sender = socket.socketpair()
+    sender.setblocking(False)
+
+    def watch() -> None:
+        with receiver:
+            while received := receiver.recv(1):
+                if received[0] in numbers:
+                    stopping.set()
+                    if not ended.wait(GRACE_SECONDS):
+                        overdue()
+
+    threading.Thread(target=watch, name="pgterm-signals", daemon=True).start()
+    previous_socket = signal.set_wakeup_fd(sender.fileno(), warn_on_full_buffer=False)
+    previous = {number: signal.signal(number, lambda *_: None) for number in numbers}
+
+    def restore() -> None:
+        if not ended.is_set():
+            ended.set()
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+            signal.set_wakeup_fd(previous_socket)
+
+    if sys.platform != "win32":  # an environment's own workers must not take signals for the run
+        os.register_at_fork(after_in_child=restore)
+    try:
+        yield stopping
+    finally:
+        restore()
+        sender.close()

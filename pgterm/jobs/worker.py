@@ -1,0 +1,183 @@
+"""The worker process: it trains jobs and answers requests, in turn, until it is stopped."""
+
+import atexit
+import contextlib
+import ctypes
+import os
+import queue
+import signal
+import struct
+import sys
+import threading
+import time
+import traceback
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pgterm.errors import EnvironmentCrash, Progress, RunError, UsageError, notices_to
+from pgterm.jobs.messages import TRAINING, Detach, Done, Job, Notice, Request, Stop, received, send
+from pgterm.jobs.signals import GRACE_SECONDS, stop_on_signals
+from pgterm.kernels import compile_listeners
+from pgterm.store import folders
+from pgterm.store.records import Iteration
+
+if TYPE_CHECKING:
+    from pgterm.training.run import Run
+
+_PROGRESS_SECONDS = 0.25
+_MOST_STDERR_BYTES = 2**20
+
+
+def open_run(job: Job) -> "Run":
+    """The job's run, resumed if its folder has a log, and otherwise started."""
+    from pgterm.training.resume import resume
+    from pgterm.training.run import start
+
+    config = job.config
+    if not (job.folder / folders.LOG).exists():
+        return start(config, job.folder, job.threads)
+    return resume(
+        job.folder, config.n_iter, config.total_steps, config.env, job.threads, past_target=False
+    )
+
+
+def reason_for(error: UsageError | RunError) -> str:
+    """The error's message. There is no room for a traceback, so it names the environment's line."""
+    reason, cause = str(error), error.__cause__
+    if isinstance(error, EnvironmentCrash) and cause and cause.__traceback__:
+        *_, frame = traceback.extract_tb(cause.__traceback__)
+        reason += f" ({Path(frame.filename).name}, line {frame.lineno})"
+    return reason.encode(errors="replace").decode()
+
+
+class _Server:
+    """The main thread works. One more listens for orders, and another enforces a stop."""
+
+    def __init__(self, stopping: threading.Event) -> None:
+        # An environment may print, or read: neither may touch the pipes to the parent.
+        self._orders, self._replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+        os.dup2(2, 1)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        self._stopping, self._detached = stopping, False
+        self._to_do = queue.SimpleQueue[Job | Request | None]()
+        self._run: Run | None = None
+        self._replying = threading.Lock()
+        self.ran_users_code = False
+
+    def serve(self) -> None:
+        for background in (self._listen, self._enforce_stop):
+            threading.Thread(target=background, daemon=True).start()
+        home = Path.cwd()
+        with notices_to(lambda text: self._reply(Notice(text))):
+            while order := self._to_do.get():
+                os.chdir(home)  # the last environment may have moved
+                self._reply(Done(self._carry_out(order), self._stopping.is_set()))
+        self._stopping.set()
+
+    def _listen(self) -> None:
+        for order in received(self._orders):
+            if isinstance(order, Stop):
+                break
+            if isinstance(order, Detach):
+                self._detached = True
+                self._to_do.put(None)
+                while order.marker.exists():
+                    time.sleep(_PROGRESS_SECONDS)
+                break
+            self._to_do.put(order)
+        self._stopping.set()
+
+    def _enforce_stop(self) -> None:
+        """An iteration may be long, so after a moment the run ends at its last whole one."""
+        self._stopping.wait()
+        self._to_do.put(None)
+        time.sleep(GRACE_SECONDS)
+        if run := self._run:
+            run.abandon()
+        self._reply(Done(stopped=True))
+        _exit_at_once()
+
+    def _reply(self, message: object) -> None:
+        if not self._detached:
+            with self._replying:
+                send(self._replies, message)
+        if os.fstat(2).st_size > _MOST_STDERR_BYTES:  # an environment may print at every step
+            os.ftruncate(2, os.lseek(2, 0, os.SEEK_SET))
+
+    def _carry_out(self, order: Job | Request) -> str:
+        compiling = Progress("Compiling kernels for this CPU")
+        compile_listeners[:] = [lambda _: self._reply(compiling)]
+        try:
+            if isinstance(order, Job):
+                self._train(order)
+            else:
+                for record in order.answer():
+                    self._reply(record)
+        except (UsageError, RunError) as error:
+            return reason_for(error)
+        return ""
+
+    def _train(self, job: Job) -> None:
+        if self._stopping.is_set():
+            return
+        self.ran_users_code |= job.needs_own_process
+        run = self._run = open_run(job)
+        told = time.monotonic()
+
+        def tell(progress: Progress) -> None:
+            nonlocal told
+            if time.monotonic() - told > _PROGRESS_SECONDS:
+                told = time.monotonic()
+                self._reply(progress)
+
+        run.on_progress = tell
+        try:
+            for record in run.records(self._stopping.is_set):
+                if isinstance(record, Iteration):
+                    position = run.config.position(record.iteration + 1, record.env_steps)
+                    tell(Progress(TRAINING, position, run.config.length))
+        finally:
+            self._run = None
+
+
+def _bind_children() -> None:
+    """Make whatever an environment starts end with this process, even if no parent is left."""
+    if sys.platform == "win32":
+        # A job object ends its members when its last handle closes, however this process ends.
+        kernel32, handle = ctypes.WinDLL("kernel32"), ctypes.c_void_p
+        kernel32.CreateJobObjectW.restype = handle
+        job, this_process = handle(kernel32.CreateJobObjectW(None, None)), handle(-1)
+        extended_limits, kill_on_close = 9, 0x2000
+        limits = struct.pack("16xI124x", kill_on_close)
+        kernel32.SetInformationJobObject(job, extended_limits, limits, len(limits))
+        kernel32.AssignProcessToJobObject(job, this_process)
+    else:
+        atexit.register(_end_children)
+
+
+def _end_children() -> None:
+    if sys.platform != "win32" and os.getpgrp() == os.getpid():
+        with contextlib.suppress(OSError, ValueError):  # only the main thread may set a handler
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        os.killpg(0, signal.SIGTERM)
+
+
+def _exit_at_once() -> None:
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+    _end_children()
+    os._exit(0)
+
+
+def main() -> None:
+    """Serve the parent on stdin and stdout."""
+    _bind_children()
+    with stop_on_signals() as stopping:
+        server = _Server(stopping)
+        server.serve()
+    if not server.ran_users_code:  # a user's module may have files to flush
+        _exit_at_once()  # every log is closed, and unloading Numba takes longer than a short run
+
+
+if __name__ == "__main__":
+    main()

@@ -1,1 +1,0 @@
-"""Hand-sized exercises. They load no Numba."""

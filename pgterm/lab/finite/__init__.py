@@ -1,1 +1,0 @@
-"""Finite problems, on which a gradient and its estimators' errors can be computed exactly."""

@@ -1,1 +1,0 @@
-"""Training: collect, assign credit, update, evaluate. It yields records and draws nothing."""

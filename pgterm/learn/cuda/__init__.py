@@ -1,1 +1,0 @@
-"""The learner on a GPU, behind the same protocol as the CPU's."""

@@ -1,1 +1,0 @@
-"""Many runs: which ones, and who trains them."""

@@ -1,1 +1,0 @@
-"""The variance lab: exact on finite tasks, and measured on a real run."""

@@ -1,0 +1,1 @@
+"""Training: collect, estimate advantages, update, evaluate. Start reading at `trainer.py`."""

@@ -1,0 +1,306 @@
+"""Collectors: a policy and a request in, a batch out.
+
+These two run `kernels/rollout.py` on threads. `gym_collectors.py` has their Python versions, and
+`cuda/collectors.py` the GPU's.
+"""
+
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
+
+import numpy as np
+
+from pgterm.config import RunConfig
+from pgterm.envs.environment import Environment
+from pgterm.errors import RunError, notice
+from pgterm.kernels import rng, rollout
+from pgterm.kernels import tape as tapes
+from pgterm.kernels.arrays import Doubles, Ints, aligned_zeros
+from pgterm.kernels.jit import clock
+from pgterm.kernels.mlp import new_activations
+from pgterm.kernels.rollout import Actor
+from pgterm.kernels.tape import Tape, section
+from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.store.checkpoints import Arrays, require
+from pgterm.training.models import Model
+
+if TYPE_CHECKING:
+    from pgterm.envs.gym.environment import GymEnvironment
+    from pgterm.training.gym_collectors import Copies
+
+FAULTS = {
+    tapes.BAD_OBSERVATION: "the environment gave an observation that is not a finite float32",
+    tapes.BAD_REWARD: "the environment gave a reward that is not finite",
+    tapes.BAD_ACTION: "the policy's output overflowed; try a lower -lr or --normalize-observations",
+    tapes.UNSTABLE: "the MuJoCo simulation became unstable; try smaller actions or a shorter dt",
+}
+
+
+class Batch(NamedTuple):
+    """What a collector played: the tape, and where and how its episodes ended."""
+
+    tape: Tape
+    ends: Ints  # the rows that have an ending
+    returns: Doubles  # of the episodes that finished in this batch: raw and undiscounted
+    lengths: Ints
+    seconds: float
+
+
+def checked_batch(tape: Tape, seconds: float, purpose: str) -> Batch:
+    """The batch on this tape. Raises RunError if any step of it must not be trained on."""
+    ends = tape.endings.nonzero()[0]
+    finished, worst = ends, tape.endings[ends].max()
+    if worst in FAULTS:
+        episode = int((tape.endings[ends] > tapes.CUT).argmax())
+        row = ends[episode]
+        raise RunError(
+            f"at step {tape.lengths[row]} of {purpose} episode {episode + 1}, "
+            f"{FAULTS[tape.endings[row]]}"
+        )
+    if worst == tapes.CUT:
+        finished = ends[tape.endings[ends] != tapes.CUT]
+    return Batch(tape, ends, tape.returns[finished], tape.lengths[finished], seconds)
+
+
+class BatchRequest(NamedTuple):
+    """How many steps to play, and from which random stream."""
+
+    purpose: str  # "training" or "evaluation", for messages
+    stream: int
+    steps: int
+
+
+class Collector(Protocol):
+    """Plays a policy in an environment. The batch's bits depend on no count of threads."""
+
+    def collect(
+        self, policy: Model, request: BatchRequest, upcoming: BatchRequest | None = None
+    ) -> Batch:
+        """Play a batch. `upcoming` promises that it is the next request, for the same weights."""
+
+    def state(self) -> Arrays:
+        """The episodes in progress between batches, for a checkpoint."""
+
+    def restore(self, saved: Arrays, retrace: bool = True) -> None:
+        """Go back to what `state` gave. Without `retrace`, the environments are already there."""
+
+
+class RolloutCollector(Collector):
+    """What the collectors here share: an environment, threads, and each thread's scratch space."""
+
+    def __init__(self, env: Environment, config: RunConfig, pool: ThreadPool) -> None:
+        self._env, self._config, self._pool = env, config, pool
+        self._bounds = env.spaces.bounds.copy()
+        if config.raw_actions:
+            self._bounds[0], self._bounds[1] = -np.inf, np.inf
+        self._known_actors: list[Actor] = []
+
+    def state(self) -> Arrays:
+        return {}
+
+    def restore(self, saved: Arrays, retrace: bool = True) -> None:
+        return
+
+    def _actors(self, policy: Model) -> list[Actor]:
+        """The policy as the rollout kernel takes it, once for each thread."""
+        network, spaces = policy.host.network, self._env.spaces
+        if not (self._known_actors and self._known_actors[0].network is network):
+            self._known_actors = [
+                Actor(
+                    network,
+                    spaces.choices,
+                    self._bounds,
+                    self._config.action_noise_std,
+                    new_activations(network, rows=1),
+                    aligned_zeros(spaces.outputs),
+                )
+                for _ in range(self._pool.size)
+            ]
+        return self._known_actors
+
+    def _new_tape(self, steps: int) -> Tape:
+        spaces = self._env.spaces
+        return tapes.new_tape(steps, spaces.inputs, spaces.outputs, spaces.action_size)
+
+    def _threads_worth(self, policy: Model, steps: int, pieces: int) -> int:
+        seconds = steps * self._env.step_seconds + policy.host.seconds_for(steps)
+        return self._pool.worth(seconds, pieces)
+
+
+class _Share(NamedTuple):
+    """The episodes that one thread played, in order."""
+
+    tape: Tape
+    indices: Ints
+    stops: Ints
+
+
+class EpisodeCollector(RolloutCollector):
+    """Whole episodes: a stream's episodes 0, 1, 2, ..., until there are enough steps."""
+
+    def __init__(self, env: Environment, config: RunConfig, pool: ThreadPool) -> None:
+        super().__init__(env, config, pool)
+        self._seats: list[tuple[Any, rollout.Lanes]] = []  # each thread's environment and lane
+        self._typical_length = env.time_limit
+        self._played_ahead: dict[BatchRequest, tuple[Tape, float]] = {}
+
+    def collect(
+        self, policy: Model, request: BatchRequest, upcoming: BatchRequest | None = None
+    ) -> Batch:
+        """Play `upcoming` too if that keeps threads busy, as with a few long episodes."""
+        if request not in self._played_ahead:
+            together = [request, upcoming] if upcoming else [request]
+            shared = self._threads_for(policy, together) > 1
+            self._played_ahead |= self._play_all(policy, together if shared else [request])
+        batch = checked_batch(*self._played_ahead.pop(request), request.purpose)
+        self._typical_length = math.ceil(len(batch.tape.rewards) / len(batch.ends))
+        return batch
+
+    def _threads_for(self, policy: Model, requests: list[BatchRequest]) -> int:
+        episodes = sum(math.ceil(request.steps / self._typical_length) for request in requests)
+        return self._threads_worth(policy, episodes * self._typical_length, episodes)
+
+    def _play_all(
+        self, policy: Model, requests: list[BatchRequest]
+    ) -> dict[BatchRequest, tuple[Tape, float]]:
+        """Each request's tape, and its share of the seconds."""
+        env, actors, started = self._env, self._actors(policy), clock()
+        threads = self._threads_for(policy, requests)
+        while len(self._seats) < threads:
+            lane = rollout.new_lanes(1, env.time_limit, env.spaces.action_size)
+            self._seats.append((env.new_states(1)[0], lane))
+        jobs: list[tuple[BatchRequest, Ints, list[_Share]]] = [
+            (request, np.zeros(2, np.int64), []) for request in requests
+        ]
+
+        def work(rank: int) -> None:
+            (state, lane), actor = self._seats[rank], actors[rank]
+            for (_, stream, steps), counters, shares in jobs:
+                lane.streams[0] = stream
+                tape = self._new_tape(steps + env.time_limit)
+                played = np.empty((steps, 2), np.int64)
+                typical = self._typical_length
+                count = rollout.play_episodes(
+                    env.dynamics, state, actor, lane, tape, counters, steps, typical, played
+                )
+                if count:
+                    shares.append(_Share(tape, played[:count, 0], played[:count, 1]))
+
+        self._pool.run(threads, work)
+        tapes = [self._in_order(shares, request.steps) for request, _, shares in jobs]
+        each_step = (clock() - started) / sum(len(tape.rewards) for tape in tapes)
+        return {
+            request: (tape, each_step * len(tape.rewards))
+            for request, tape in zip(requests, tapes, strict=True)
+        }
+
+    def _in_order(self, shares: list[_Share], wanted: int) -> Tape:
+        """Lay the threads' episodes end to end by index, without the surplus."""
+        if len(shares) == 1:
+            return section(shares[0].tape, 0, shares[0].stops[-1])
+        lengths = np.empty(sum(len(share.indices) for share in shares), np.int64)
+        for share in shares:
+            lengths[share.indices] = share.tape.lengths[share.stops - 1]
+        stops = lengths.cumsum()
+        last = stops.searchsorted(wanted)
+        whole = self._new_tape(stops[last])
+        for share in shares:
+            kept = share.indices[share.indices <= last]
+            shifts = np.repeat(stops[kept] - share.stops[: len(kept)], lengths[kept])
+            rows = shifts + np.arange(len(shifts))
+            for source, target in zip(share.tape, whole, strict=True):
+                _by_row(target)[rows] = _by_row(source)[: len(rows)]
+        return whole
+
+
+def _by_row(column: Any) -> Any:
+    """A view with each row as one opaque item, which NumPy copies several times faster."""
+    return column.reshape(-1).view(f"V{column.strides[0]}")
+
+
+class LaneCollector(RolloutCollector):
+    """--num-envs lanes of equal length, whose episodes carry on from one batch to the next.
+
+    Each lane has a random stream of its own for the whole run, so a request's is not used.
+    """
+
+    def __init__(self, env: Environment, config: RunConfig, pool: ThreadPool) -> None:
+        super().__init__(env, config, pool)
+        count, seed = config.lanes, config.seed
+        self._states = env.new_states(count)
+        self._lanes = rollout.new_lanes(count, env.time_limit, env.spaces.action_size)
+        self._lanes.streams[:] = [rng.stream(seed, rng.Purpose.LANES, i) for i in range(count)]
+
+    def collect(
+        self, policy: Model, request: BatchRequest, upcoming: BatchRequest | None = None
+    ) -> Batch:
+        started, tape = clock(), self._play(policy, request.steps)
+        return checked_batch(tape, clock() - started, request.purpose)
+
+    def _play(self, policy: Model, steps: int) -> Tape:
+        dynamics, actors = self._env.dynamics, self._actors(policy)
+        tape, claimed = self._new_tape(steps), np.zeros(1, np.int64)
+
+        def work(rank: int) -> None:
+            rollout.play_lanes(dynamics, self._states, actors[rank], self._lanes, tape, claimed)
+
+        self._pool.run(self._threads_worth(policy, steps, len(self._states)), work)
+        return tape
+
+    def _retrace(self) -> None:
+        rollout.retrace(self._env.dynamics, self._states, self._lanes)
+
+    def state(self) -> Arrays:
+        """An environment cannot be saved, but its episode's key and actions bring it back."""
+        lanes = self._lanes
+        taken = [actions[:age] for actions, age in zip(lanes.actions, lanes.ages, strict=True)]
+        return {
+            "lane_episodes": lanes.episodes.copy(),
+            "lane_ages": lanes.ages.copy(),
+            "lane_returns": lanes.returns.copy(),
+            "lane_actions": np.concatenate(taken),
+        }
+
+    def restore(self, saved: Arrays, retrace: bool = True) -> None:
+        lanes, env = self._lanes, self._env
+        ages, actions = saved["lane_ages"], saved["lane_actions"]
+        # The kernels index by these without checking.
+        require(ages.min() >= 0 and ages.max() < env.time_limit, "lane_ages")
+        require(actions.shape == (ages.sum(), env.spaces.action_size), "lane_actions")
+        lanes.episodes[:], lanes.ages[:] = saved["lane_episodes"], ages
+        for lane, taken in enumerate(np.split(actions, ages.cumsum()[:-1])):
+            lanes.actions[lane, : len(taken)] = taken
+        lanes.returns[:] = saved["lane_returns"]
+        if retrace:
+            self._retrace()
+        if (lanes.ages != ages).any() or (lanes.returns != saved["lane_returns"]).any():
+            notice(
+                "The episodes in progress came out differently when replayed, so this run will "
+                "differ from an unbroken one: the environment depends on more than its seed, or "
+                "the device or a library changed."
+            )
+
+
+class Collectors(NamedTuple):
+    """A run's collectors. They may be one and the same."""
+
+    training: Collector
+    evaluation: Collector  # whose episodes never change those of training
+    copies: "Copies | None" = None  # a checkpoint's record of a user's environment
+
+
+def open_collectors(env: Environment, config: RunConfig, pool: ThreadPool) -> Collectors:
+    """The fastest collectors for this stepper and device, on an environment that starts afresh."""
+    env.start_afresh()
+    episodes, lanes = EpisodeCollector, LaneCollector
+    if env.stepper == "gymnasium":
+        from pgterm.training.gym_collectors import python_collectors
+
+        return python_collectors(cast("GymEnvironment", env), config, pool)
+    if env.stepper == "compiled" and config.device == "cuda":
+        from pgterm.training.cuda.collectors import CudaEpisodes, CudaLanes
+
+        episodes, lanes = CudaEpisodes, CudaLanes
+    evaluation = episodes(env, config, pool)
+    return Collectors(
+        lanes(env, config, pool) if config.method.uses_lanes else evaluation, evaluation
+    )

@@ -1,0 +1,1 @@
+"""Training on a GPU, behind the same protocols as on the CPU."""

@@ -1,0 +1,53 @@
+"""Refusing, before anything is compiled or written, a run that cannot fit in memory."""
+
+from pgterm.config import RunConfig
+from pgterm.envs.catalogue import STEP_CAP
+from pgterm.envs.environment import Environment, Spaces
+from pgterm.errors import UsageError
+from pgterm.kernels.descent import chunk_count
+from pgterm.kernels.network import matrix_shape
+from pgterm.machine import memory_bytes
+from pgterm.training.models import shapes
+
+MOST_PARAMETERS = 50_000_000  # in one network; its checkpoints then stay within their limit
+
+
+def check_size(config: RunConfig, spaces: Spaces) -> int:
+    """The number of weights in both networks, if it is within the limit."""
+    sizes = [matrix_shape(shape) for shape in shapes(config, spaces).values()]
+    weights = [rows * columns for rows, columns in sizes]
+    if max(weights) > MOST_PARAMETERS:
+        raise UsageError(
+            f"the network would have {max(weights):,} parameters, past the limit of "
+            f"{MOST_PARAMETERS:,}: lower -s/--layer-size or -l/--n-layers"
+        )
+    return sum(weights)
+
+
+def longest_expected(config: RunConfig, env: Environment) -> int:
+    """The steps to allow for in an episode. pgterm's own cap says nothing of how long they are."""
+    return 0 if env.time_limit == STEP_CAP and not config.ep_len else env.time_limit
+
+
+def check_fits(config: RunConfig, env: Environment) -> None:
+    """Raise UsageError, naming the option to lower, if the run cannot fit in memory."""
+    spaces = env.spaces
+    # A batch may be held twice, as threads played it and in order, beside the scans' arrays.
+    step = 2 * 4 * (2 * spaces.inputs + spaces.outputs + spaces.action_size + 12) + 64
+    minibatches = config.minibatches if config.method.reuses_batch else 1
+    simulator = 0 if env.stepper == "compiled" else 2**20
+    copies = 16 + chunk_count(config.batch_size, minibatches)
+    longest = longest_expected(config, env)
+    needs = {
+        "-b/--batch-size": config.batch_size * (step + 8 * config.passes),
+        "-eb/--eval-batch-size": config.eval_batch_size * step,
+        "--ep-len": longest * step,
+        "--num-envs": config.lanes * (4 * longest * spaces.action_size + simulator),
+        "--minibatches": 2 * 64 * config.epochs * minibatches,
+        "-s/--layer-size": 4 * copies * check_size(config, spaces),
+    }
+    if sum(needs.values()) > memory_bytes():
+        raise UsageError(
+            f"this run needs about {sum(needs.values()) / 1e9:,.1f} GB of memory, and there is "
+            f"{memory_bytes() / 1e9:.1f} GB: lower {max(needs, key=lambda option: needs[option])}"
+        )

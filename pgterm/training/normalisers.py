@@ -1,0 +1,118 @@
+"""Running statistics that put observations and rewards on a scale the networks like."""
+
+import math
+
+import numpy as np
+
+from pgterm.config import RunConfig
+from pgterm.kernels import moments, scans
+from pgterm.kernels.arrays import Doubles, Floats
+from pgterm.kernels.tape import CUT, Tape
+from pgterm.store.checkpoints import Arrays, require
+
+OBSERVATION_LIMIT = 10.0  # in standard deviations
+
+
+class _RunningMoments:
+    def __init__(self, name: str, size: int) -> None:
+        self._name = name
+        self._table = np.zeros((3, size))  # each column's count, mean and summed squared deviation
+
+    @property
+    def count(self) -> int:
+        return int(self._table[0, 0])
+
+    def absorb(self, rows: Floats | Doubles) -> None:
+        moments.absorb(rows, self.count, self._table[1], self._table[2])
+        self._table[0] += len(rows)
+
+    def mean_and_variance(self) -> tuple[Doubles, Doubles]:
+        return self._table[1], self._table[2] / self.count
+
+    def state(self) -> Arrays:
+        return {self._name: self._table.copy()}
+
+    def restore(self, saved: Arrays) -> None:
+        table = saved[self._name]
+        require(table[[0, 2]].min() >= 0 and table[0].max() < 2**62, self._name)
+        self._table[:] = table
+
+
+class ObservationNormaliser(_RunningMoments):
+    """Running means and variances that standardise the networks' inputs.
+
+    It changes only between iterations, so a batch is trained on as it was acted on.
+
+    With an `origin`, which the stepper takes off each observation, it has no floor on the variance
+    either, and so works the same in any units.
+    """
+
+    def __init__(self, inputs: int, origin: Doubles | None = None) -> None:
+        super().__init__("observation_moments", inputs)
+        self._inputs, self._origin = inputs, origin
+
+    def scaler(self) -> Floats:
+        """Each input's mean, gain and limit, as `Network.scaler` holds them."""
+        scaler = np.empty((3, self._inputs), np.float32)
+        mean, variance = self.mean_and_variance() if self.count else (0.0, np.ones(self._inputs))
+        if self._origin is None:
+            gain = 1 / np.sqrt(variance + 1e-8)
+        else:  # an input that has never varied has no unit yet, and is left out
+            gain = np.where(variance > 0, 1 / np.sqrt(variance.clip(min=1e-76)), 0)
+        scaler[0], scaler[1], scaler[2] = mean, gain, OBSERVATION_LIMIT
+        return scaler
+
+    def state(self) -> Arrays:
+        origin = {} if self._origin is None else {"observation_origin": self._origin.copy()}
+        return super().state() | origin
+
+    def restore(self, saved: Arrays) -> None:
+        super().restore(saved)
+        if self._origin is not None:
+            self._origin[:] = saved["observation_origin"]
+
+
+class RewardNormaliser(_RunningMoments):
+    """Divides rewards by the standard deviation of the discounted return, and never clips.
+
+    One that is `fixed` keeps the scale of the first batch that has any reward.
+    """
+
+    def __init__(self, lanes: int, discount: float, fixed: bool = False) -> None:
+        super().__init__("return_moments", 1)
+        self._carried, self._discount, self._fixed = np.zeros(lanes), discount, fixed
+
+    def absorb_batch(self, tape: Tape) -> None:
+        """Take in a batch's rewards."""
+        if self._fixed and (self.count or not tape.rewards.any()):
+            return
+        returns = np.empty_like(tape.rewards)
+        scans.return_so_far(tape.rewards, tape.endings, CUT, self._discount, self._carried, returns)
+        self.absorb(returns.reshape(-1, 1))
+
+    def scale(self) -> float:
+        """What to divide rewards by."""
+        if not self.count:
+            return 1.0
+        mean, variance = self.mean_and_variance()
+        # Returns that never vary would otherwise be scaled up without limit.
+        return max(math.sqrt(variance[0]), abs(float(mean[0])) / 10) or 1.0
+
+    def state(self) -> Arrays:
+        return super().state() | {"lane_discounted_returns": self._carried.copy()}
+
+    def restore(self, saved: Arrays) -> None:
+        super().restore(saved)
+        self._carried[:] = saved["lane_discounted_returns"]
+
+
+def reward_normaliser(config: RunConfig, unit_free: bool) -> RewardNormaliser | None:
+    """A run's reward normaliser, if it has one.
+
+    Under -na, a critic's first guesses would swamp small rewards, so those get a unit too.
+    """
+    if config.normalize_rewards:
+        return RewardNormaliser(config.lanes, config.discount)
+    if unit_free and config.normalize_advantages and config.method.has_critic:
+        return RewardNormaliser(config.lanes, config.discount, fixed=True)
+    return None

@@ -1,0 +1,246 @@
+"""Continuing a session, to the bits that an unbroken run would have reached."""
+
+import contextlib
+from collections.abc import Generator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from pgterm.config import RunConfig
+from pgterm.config.resolve import say_rate_past_horizon, typed
+from pgterm.envs.environment import Environment
+from pgterm.envs.gym.source import DIGITS, package_digest
+from pgterm.errors import Progress, UsageError, notice
+from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.store import folders
+from pgterm.store.checkpoints import Arrays, DamagedCheckpoint, require_like, saved_in
+from pgterm.store.housekeeping import own_copy
+from pgterm.store.log import SessionLog
+from pgterm.store.records import End, Header, Iteration, Record
+from pgterm.store.writer import SessionWriter
+from pgterm.training.evaluation import stopped_at_target
+from pgterm.training.rewind import (
+    newest_usable,
+    permitted_config,
+    require_same_spaces,
+    verified_checkpoint,
+)
+from pgterm.training.run import Run, Stop, checked_environment, thread_pool_of
+from pgterm.training.trainer import StateLost, Trainer
+
+_COMPLETE = "This run is complete; a larger -n or --total-steps extends it."
+
+
+class ResumedRun(Run):
+    """A run that goes on from a saved session."""
+
+    def __init__(
+        self,
+        header: Header,
+        env: Environment,
+        writer: SessionWriter,
+        pool: ThreadPool,
+        log: SessionLog,
+    ) -> None:
+        super().__init__(header, env, writer, pool)
+        self._log, self._edited = log, _source_now(header, env)
+        self._complete, self._reopened = self._was_complete(), False
+
+    def _restored(self, saved: Arrays | None, exactly: bool = False) -> Trainer:
+        trainer = Trainer(self.config, self._env, self._pool)
+        if saved is not None:
+            trainer.restore(saved, exactly)
+        return trainer
+
+    def _begin(self, should_stop: Stop) -> Generator[Record, None, Trainer | None]:
+        """The log may be ahead of its checkpoints. Nothing is changed until that is made up."""
+        log = self._log
+        self._start_counting(log.iterations)
+        if self._complete:
+            notice(_COMPLETE)
+            yield self.header
+            return None
+
+        trainer = self._exactly(should_stop) if self._env.task and not self._edited else None
+        kept = log.iterations
+        if not trainer and not should_stop():
+            trainer = newest_usable(log, self._restored) or self._restored(None)
+            kept = self._recomputed(trainer, should_stop)
+        if not trainer or should_stop():
+            return None
+
+        if self._edited and (kept != log.iterations or not self._done()):
+            self._note_edit(self._edited)
+        if aside := self._writer.reopen(self.header, kept):
+            notice("The checkpoints from past the log's end are kept in %s.", aside)
+        for updates in {*self._shortlist.in_the_running} - self._states.keys():
+            with contextlib.suppress(DamagedCheckpoint):
+                saved = verified_checkpoint(log, updates)
+                require_like(saved, trainer.state(), any_length=("lane_actions",))
+                self._states[updates] = saved
+        self._hold(trainer)
+        self._reopened = True
+        self._save(trainer)
+        if self._done():
+            notice(_COMPLETE)
+        yield self.header
+        return trainer
+
+    def _was_complete(self) -> bool:
+        """Whether there is nothing to train, and nothing to mend."""
+        log = self._log
+        finished = log.end and log.end.status == "finished" and self.config == log.header.config
+        with contextlib.suppress(DamagedCheckpoint):
+            return bool(finished and verified_checkpoint(log, log.length))
+        return False
+
+    def _ending(self, trainer: Trainer | None) -> End:
+        return self._log.end if self._log.end and self._complete else super()._ending(trainer)
+
+    def _save(self, resting: Trainer | None = None) -> None:
+        if self._reopened:
+            super()._save(resting)
+
+    def _exactly(self, should_stop: Stop) -> Trainer | None:
+        """A trainer whose environments too stand where the log ends, if they can be brought there.
+
+        A run is a function of its seed, so state that no checkpoint holds can be trained anew.
+        """
+
+        def whole(saved: Arrays) -> Trainer | None:
+            return self._restored(saved, exactly=True) if "copy_keys" in saved else None
+
+        try:
+            trainer = newest_usable(self._log, whole) or self._restored(None)
+        except StateLost:
+            notice(
+                "%s has state that outlives reset, which no checkpoint holds. Training again "
+                "from the start, and checking against the log.",
+                self.config.env,
+            )
+            trainer = self._restored(None)
+        if difference := self._catch_up(trainer, should_stop):
+            if difference.iteration < max(saved_in(self.folder), default=0):
+                notice(
+                    "Iteration %d came out differently, so the run goes on from its last "
+                    "checkpoint and will differ from an unbroken one: the environment depends on "
+                    "more than its seed, or the device or a library changed.",
+                    difference.iteration,
+                )
+            return None
+        return trainer
+
+    def _recomputed(self, trainer: Trainer, should_stop: Stop) -> list[Iteration]:
+        """The records to go on from: the log's, up to the first that now comes out differently."""
+        logged = self._log.iterations
+        if trainer.iteration < len(logged):
+            notice(
+                "Recomputing from iteration %d, where the last checkpoint is.", trainer.iteration
+            )
+        if not (new := self._catch_up(trainer, should_stop)):
+            return logged
+        notice(
+            "Iteration %d came out differently: the environment was edited or ignores its seed, "
+            "or the device or a library changed. The run goes on from there; the old log is in %s.",
+            new.iteration,
+            self._writer.keep_copy_of_log(),
+        )
+        self._count(new)
+        return [*logged[: new.iteration], replace(new, wall_s=logged[new.iteration].wall_s)]
+
+    def _catch_up(self, trainer: Trainer, should_stop: Stop) -> Iteration | None:
+        """Train to the log's end. It stops at a record that differs, and returns that."""
+        logged, first = self._log.iterations, trainer.iteration
+        self._start_counting(logged[:first])
+        self._states, self._unsaved = {first: trainer.state()}, set()
+        for old in logged[first:]:
+            if should_stop():
+                break
+            self.on_progress(Progress("Recomputing", old.iteration - first, len(logged) - first))
+            new = self._iterate(trainer)
+            if (new.policy_digest, new.env_steps) != (old.policy_digest, old.env_steps):
+                return new
+            self._count(old)
+            self._hold(trainer)
+        self._unsaved -= saved_in(self.folder).keys()
+        return None
+
+    def _note_edit(self, source: str) -> None:
+        """So that a run on two versions of an environment is never pooled with runs on one."""
+        facts = self.header.environment
+        assert facts and facts.source
+        notice(
+            "%s has been edited since this run began, and goes on as it is now.", self.config.env
+        )
+        facts = replace(facts, source=f"{facts.source[:DIGITS]}+{source}")
+        self.header = replace(self.header, environment=facts)
+
+
+def _source_now(header: Header, env: Environment) -> str | None:
+    """The task's digest, if it is not the one that the run last trained on."""
+    before = header.environment and header.environment.source
+    now = env.task.digest if env.task else package_digest(header.config.env.rpartition(":")[0])
+    return now if before and now and not before.endswith(now) else None
+
+
+def resume(
+    session: str | Path,
+    n_iter: int | None = None,
+    total_steps: int | None = None,
+    env: str | None = None,
+    threads: int | None = None,
+    device: str | None = None,
+    past_target: bool = True,
+) -> Run:
+    """Open a session to continue it, at its own length or a new one.
+
+    With `past_target`, a longer run that has stopped at its target goes on without one.
+    """
+    path, pool = folders.find_log(session), thread_pool_of(threads)
+    folders.require_resumable(path)
+    if folders.is_example(path.parent):
+        path = own_copy(path.parent, SessionLog(path).header.config) / folders.LOG
+        notice("The example stays as it is, and a copy goes on.")
+    writer = SessionWriter(path.parent)
+    try:
+        log = SessionLog(path)
+        config = _extended(permitted_config(log, env), log, n_iter, total_steps, past_target)
+        config = replace(config, device=typed("device", device or config.device))
+        environment = checked_environment(config, log.header)
+        require_same_spaces(log, environment.spaces)
+        header = replace(log.header, config=config)
+        return ResumedRun(header, environment, writer, pool, log)
+    except BaseException:
+        writer.close()
+        raise
+
+
+def _extended(
+    config: RunConfig,
+    log: SessionLog,
+    n_iter: int | None,
+    total_steps: int | None,
+    past_target: bool,
+) -> RunConfig:
+    if n_iter is None and total_steps is None:
+        return config
+    length = {"n_iter": n_iter, "total_steps": total_steps}
+    longer = replace(config, **{k: v if v is None else typed(k, v) for k, v in length.items()})
+    unit = config.length_flag
+    if config.anneal_horizon and bool(total_steps) != bool(config.total_steps):
+        raise UsageError(f"this run's learning rate follows its {unit}, so extend it with that")
+
+    last = log.iterations[-1] if log.iterations else None
+    reached = longer.position(len(log.iterations), last.env_steps if last else 0)
+    if longer.length < reached and longer != config:
+        raise UsageError(
+            f"{longer.length_flag} is the run's whole length, and it is already at {reached:,}: "
+            "give more than that"
+        )
+    say_rate_past_horizon(longer)
+    if past_target and stopped_at_target(log) and longer.length > reached:
+        notice(
+            "This run stopped at its --target of %g, and now goes on without one.", config.target
+        )
+        return replace(longer, target=None)
+    return longer

@@ -1,0 +1,163 @@
+"""A saved run, checked against its log and brought back to the moment before any update."""
+
+from collections.abc import Callable, Generator
+from typing import NamedTuple, TypeVar
+
+from msgspec.structs import replace
+
+from pgterm.config import RunConfig, check
+from pgterm.envs.environment import Spaces
+from pgterm.errors import Progress, UsageError, notice
+from pgterm.store import checkpoints
+from pgterm.store.checkpoints import Arrays, DamagedCheckpoint, require, saved_in
+from pgterm.store.log import SessionLog
+from pgterm.training.run import checked_environment, thread_pool_of
+from pgterm.training.trainer import StateLost, Trainer, digest
+
+T = TypeVar("T")
+
+_MOST_KEPT_BYTES = 2**28
+
+
+def permitted_config(log: SessionLog, env: str | None) -> RunConfig:
+    """The log's config, if it can run and `env` permits any import that it names."""
+    config = log.header.config
+    try:
+        check(config)
+    except UsageError as error:
+        raise UsageError(f"{log.path}, line 1, holds a config that cannot run: {error}") from error
+    log.permit(env)
+    return config
+
+
+def require_same_spaces(log: SessionLog, spaces: Spaces) -> None:
+    """Raise UsageError if the environment no longer fits the session's networks."""
+    facts = log.header.environment
+    if facts and (facts.inputs, facts.outputs) != (spaces.inputs, spaces.outputs):
+        raise UsageError(
+            f"{log.header.config.env} now needs a network of {spaces.inputs} inputs and "
+            f"{spaces.outputs} outputs, and this session's has {facts.inputs} and {facts.outputs}: "
+            "undo that edit, or train a new run"
+        )
+
+
+def verified_checkpoint(log: SessionLog, iteration: int) -> Arrays:
+    """A checkpoint's arrays. Raises DamagedCheckpoint unless its policy is the log's."""
+    saved = checkpoints.load(checkpoints.path_of(log.folder, iteration))
+    require("counts" in saved and saved["counts"].ravel()[:1].tolist() == [iteration], "name")
+    if iteration:
+        logged = log.iterations[iteration - 1].policy_digest
+        require("policy" in saved and digest(saved["policy"]) == logged, "policy")
+    return saved
+
+
+def newest_usable(
+    log: SessionLog, use: Callable[[Arrays], T | None], at_most: int | None = None
+) -> T | None:
+    """What `use` makes of the newest checkpoint that it accepts and that matches the log."""
+    for iteration, path in reversed(checkpoints.saved_in(log.folder).items()):
+        if iteration > len(log.iterations) or (at_most is not None and iteration > at_most):
+            continue
+        try:
+            if (made := use(verified_checkpoint(log, iteration))) is not None:
+                return made
+        except DamagedCheckpoint as error:
+            notice("Skipping the damaged %s: %s.", path, error)
+    return None
+
+
+class RewoundState(NamedTuple):
+    """A trainer's state after some update, and how it was recomputed."""
+
+    state: Arrays
+    recomputed_from: int
+    first_difference: int | None  # the first update on the way that did not match the log
+
+
+class Rewinder:
+    """Brings a saved run's trainer to any update, from the nearest checkpoint.
+
+    It keeps the states that it passes, so that neighbouring updates open at once.
+    """
+
+    def __init__(self, log: SessionLog, env: str | None) -> None:
+        self.log, self.header = log, log.header
+        self.config = replace(permitted_config(log, env), device="cpu")
+        self.pool, self.env = thread_pool_of(None), checked_environment(self.config, log.header)
+        require_same_spaces(log, self.env.spaces)
+        self._kept: dict[int, RewoundState] = {}
+        self._repeats = True  # until training it again from the start has come out differently
+        self.trainer = Trainer(self.config, self.env, self.pool)
+        self._fresh = True  # until the trainer is first moved
+
+    def _from_the_start(self) -> RewoundState:
+        if not self._fresh:
+            self.trainer = Trainer(self.config, self.env, self.pool)
+        self._fresh = False
+        return RewoundState(self.trainer.state(), 0, None)
+
+    def close(self) -> None:
+        """End its threads, and undo what playing did to the environment's modules."""
+        self.pool.close()
+        self.env.start_afresh()
+        self.env.close()
+
+    def go_to(self, update: int) -> Generator[Progress, None, RewoundState]:
+        """Leave the trainer as it was after that many updates."""
+        try:
+            return (yield from self._forward(self._nearest(update), update))
+        except StateLost:
+            rewound = yield from self._forward(self._from_the_start(), update, stop_astray=True)
+        if rewound.first_difference is None:
+            return rewound
+        self._repeats = False
+        self._kept.clear()
+        return (yield from self.go_to(update))
+
+    def _forward(
+        self, rewound: RewoundState, update: int, stop_astray: bool = False
+    ) -> Generator[Progress, None, RewoundState]:
+        trainer, first = self.trainer, self.trainer.iteration
+        while trainer.iteration < update:
+            yield Progress(
+                f"Recomputing from iteration {first}", trainer.iteration - first, update - first
+            )
+            # Evaluation is skipped: it has its own random streams, and changes nothing.
+            rewound = self.after(rewound, trainer.learn(trainer.collect()).figures["policy_digest"])
+            if stop_astray and rewound.first_difference is not None:
+                break
+        return rewound
+
+    def after(self, before: RewoundState, digest: str) -> RewoundState:
+        """Note the state that the trainer has just reached by an update as the run made it."""
+        update, differs = self.trainer.iteration - 1, before.first_difference
+        if differs is None and digest != self.log.iterations[update].policy_digest:
+            differs = update
+        rewound = self._kept[update + 1] = RewoundState(
+            self.trainer.state() | self.trainer.environment_state(), before.recomputed_from, differs
+        )
+        size = sum(array.nbytes for array in rewound.state.values())
+        while len(self._kept) * size > _MOST_KEPT_BYTES:
+            del self._kept[next(iter(self._kept))]
+        return rewound
+
+    def _nearest(self, update: int) -> RewoundState:
+        kept = max((each for each in self._kept if each <= update), default=0)
+        saved = max((each for each in saved_in(self.log.folder) if each <= update), default=0)
+        if saved and (
+            saved > kept or (saved == kept and self._kept[kept].first_difference is not None)
+        ):
+            found = newest_usable(self.log, self._restored, update)
+            if found and found.recomputed_from >= kept:
+                return found
+        if not kept:
+            return self._from_the_start()
+        self.trainer.restore(self._kept[kept].state, exactly=self._repeats)
+        return self._kept[kept]
+
+    def _restored(self, saved: Arrays) -> RewoundState | None:
+        if self.env.task and self._repeats and "copy_keys" not in saved:
+            return None
+        self._fresh = False
+        self.trainer.restore(saved, exactly=self._repeats)
+        return RewoundState(saved, self.trainer.iteration, None)

@@ -1,0 +1,261 @@
+"""A run: a trainer, and the session that it writes."""
+
+import contextlib
+import numbers
+import platform
+import sys
+import time
+from collections.abc import Callable, Generator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+import pgterm
+from pgterm.config import RunConfig, check
+from pgterm.envs.environment import Environment, open_environment
+from pgterm.errors import Progress, RunError, UsageError
+from pgterm.kernels.arrays import Doubles
+from pgterm.kernels.rng import Purpose, stream, substream
+from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.machine import usable_cores
+from pgterm.store import folders
+from pgterm.store.checkpoints import Arrays, room_for
+from pgterm.store.records import End, EnvironmentFacts, Header, Iteration, Record
+from pgterm.store.writer import SessionWriter
+from pgterm.training.devices import describe, require_cuda
+from pgterm.training.evaluation import (
+    RANKING_SHARE,
+    SHORTLISTED,
+    Candidate,
+    Shortlist,
+    Tester,
+    longest_round,
+    rank,
+    reached_target,
+)
+from pgterm.training.memory import check_fits, check_size
+from pgterm.training.trainer import Trainer
+
+CHECKPOINT_SECONDS = 3.0
+_DESCRIBING_SHARE = 0.05  # of the time, at most, goes to fingerprints of a user's environment
+_LONGEST_ERROR = 2000
+_STEPPERS_LIBRARIES = {"compiled": [], "mujoco": ["mujoco"], "gymnasium": ["gymnasium", "mujoco"]}
+
+Stop = Callable[[], bool]
+
+
+def _never() -> bool:
+    return False
+
+
+class Run:
+    """Holds a session open. `records` does the training, and closes it however that ends."""
+
+    def __init__(
+        self, header: Header, env: Environment, writer: SessionWriter, pool: ThreadPool
+    ) -> None:
+        self.header, self.config, self.folder = header, header.config, writer.folder
+        self.on_progress: Callable[[Progress], object] = lambda _: None  # of work that logs nothing
+        self.end: End | None = None  # of a run that failed or was abandoned
+        self._env, self._writer = env, writer
+        self._pool = pool
+        self._start_counting([])
+        # Copies of the trainer's state, as a failure in an iteration would leave it half-way.
+        self._states: dict[int, Arrays] = {}  # the newest, and the shortlisted
+        self._unsaved: set[int] = set()
+        self._described, self._may_describe_at = 0, 0.0
+
+    def _start_counting(self, logged: Sequence[Iteration]) -> None:
+        """Stand where these records end."""
+        self._last: Iteration | None = None
+        self._tester = Tester(self.config, self._env.solved)
+        weights = check_size(self.config, self._env.spaces)
+        self._shortlist = Shortlist(min(SHORTLISTED, room_for(12 * weights) - 1))
+        for record in logged:
+            self._count(record)
+
+    def _count(self, record: Iteration) -> None:
+        self._last = record
+        self._tester.note(record)
+        self._shortlist.note(record)
+
+    def records(self, should_stop: Stop = _never) -> Generator[Record, None, None]:
+        """Train, yielding each record once it is in the log. A failure raises after its End."""
+        try:
+            trainer = yield from self._begin(should_stop)
+            if trainer:
+                yield from self._train(trainer, should_stop)
+            end = self._ending(trainer)
+            self._writer.append(end)
+            self._writer.close()
+        except (KeyboardInterrupt, GeneratorExit):
+            self.abandon()
+            raise
+        except BaseException as error:
+            self._fail(error)
+        else:
+            yield end
+        finally:
+            self._pool.close()
+            self._env.close()
+
+    def _ending(self, trainer: Trainer | None) -> End:
+        if trainer and self._done():
+            return End("finished", best=self._shortlist.best(self._ranked(trainer)))
+        return End("stopped", best=self._shortlist.best())
+
+    def _ranked(self, trainer: Trainer) -> list[Candidate]:
+        """The last policy and the shortlisted, after fresh episodes. The trainer is spent."""
+        config, last, newest = self.config, self._last, self._shortlist.last
+        if not (last and last.eval_episodes and newest):
+            return []
+
+        def play(updates: int, round: int, steps: int) -> Doubles:
+            trainer.restore_networks(self._states[updates])
+            key, most = stream(config.seed, Purpose.RANKING, round), longest_round(config)
+            parts = enumerate(range(steps, 0, -most))
+            batches = (trainer.play(substream(key, i), min(left, most)) for i, left in parts)
+            return np.concatenate([batch.returns for batch in batches])
+
+        listed = self._shortlist.candidates
+        field = [newest, *(each for each in listed if each.updates in self._states)]
+        ranked = rank(field, play, int(RANKING_SHARE * (last.env_steps + last.eval_steps)))
+        # Those that a kill left unsaved stand on the log's evidence, and can be trained again.
+        return ranked and ranked + [each for each in listed if each.updates not in self._states]
+
+    def abandon(self) -> None:
+        """End the session at its last whole iteration, now, from any thread."""
+        self._end_early("stopped")
+
+    def _end_early(self, status: Literal["stopped", "failed"], error: str | None = None) -> None:
+        with contextlib.suppress(RunError):  # the disk may be why
+            self._save()
+        self.end = End(status, error, self._shortlist.best())
+        self._writer.close(self.end)
+
+    def _fail(self, error: BaseException) -> None:
+        iteration = self._last.iteration + 1 if self._last else 0
+        reason = str(error) if isinstance(error, RunError | UsageError) else repr(error)
+        message = f"iteration {iteration}: {reason}"[:_LONGEST_ERROR]
+        self._end_early("failed", message.encode(errors="replace").decode())
+        if isinstance(error, RunError):
+            error.args = (message,)
+        elif isinstance(error, MemoryError) or "CUDA_ERROR_OUT_OF_MEMORY" in str(error):
+            raise RunError(f"iteration {iteration}: out of memory; lower -b or -s") from None
+        raise error
+
+    def _begin(self, should_stop: Stop) -> Generator[Record, None, Trainer | None]:
+        """Yield the header, and return a trainer that stands where the log ends."""
+        yield self.header
+        trainer = Trainer(self.config, self._env, self._pool)
+        self._hold(trainer)
+        self._save(trainer)
+        return trainer
+
+    def _position(self) -> int:
+        last = self._last
+        return self.config.position(last.iteration + 1, last.env_steps) if last else 0
+
+    def _done(self) -> bool:
+        return self._position() >= self.config.length or reached_target(self.config, self._last)
+
+    def _iterate(self, trainer: Trainer) -> Iteration:
+        return self._tester.with_test(trainer.iterate(), trainer)
+
+    def _train(self, trainer: Trainer, should_stop: Stop) -> Generator[Record, None, None]:
+        trainer.wall_s = self._last.wall_s if self._last else 0.0
+        saved_at, tenth = time.monotonic(), self._tenth()
+        while not self._done() and not should_stop():
+            record = self._iterate(trainer)
+            self._writer.append(record)
+            self._count(record)
+            self._hold(trainer)
+            now = time.monotonic()
+            resting = trainer if now > self._may_describe_at else None
+            if now - saved_at > CHECKPOINT_SECONDS:
+                self._save(resting)
+                saved_at = time.monotonic()
+            elif self._tenth() > tenth:
+                self._write(trainer.iteration, resting)
+            tenth = self._tenth()
+            yield record
+        if self._described != trainer.iteration:
+            self._unsaved.add(trainer.iteration)
+        self._save(trainer)
+
+    def _hold(self, trainer: Trainer) -> None:
+        """Keep the trainer's state, and let go of those that have left the shortlist."""
+        listed = self._shortlist.in_the_running
+        held = {updates: self._states[updates] for updates in listed if updates in self._states}
+        self._states = held | {trainer.iteration: trainer.state()}
+        self._unsaved = self._unsaved & held.keys() | {trainer.iteration}
+
+    def _save(self, resting: Trainer | None = None) -> None:
+        """Write the newest state, and the shortlisted that are not yet written."""
+        wanted = {max(self._states, default=0), *(x.updates for x in self._shortlist.candidates)}
+        for updates in sorted(wanted & self._unsaved & self._states.keys(), reverse=True):
+            self._write(updates, resting)
+
+    def _write(self, updates: int, resting: Trainer | None) -> None:
+        """A user's environment can be described only while the trainer rests between iterations."""
+        state = self._states[updates]
+        if resting and resting.iteration == updates:
+            started = time.monotonic()
+            state, self._described = state | resting.environment_state(), updates
+            self._may_describe_at = started + (time.monotonic() - started) / _DESCRIBING_SHARE
+        self._writer.checkpoint(updates, state, [x.updates for x in self._shortlist.candidates])
+        self._unsaved.discard(updates)
+
+    def _tenth(self) -> int:
+        return 10 * self._position() // self.config.length
+
+
+def thread_pool_of(threads: int | None) -> ThreadPool:
+    """A pool of at most `threads`, and no more than there are cores."""
+    if threads is not None and not (isinstance(threads, numbers.Integral) and threads >= 1):
+        raise UsageError(f"--threads must be a whole number from 1 up, not {threads!r}")
+    return ThreadPool(min(threads or sys.maxsize, usable_cores()))
+
+
+def checked_environment(config: RunConfig, saved: Header | None = None) -> Environment:
+    """Open a run's environment, once its config is known to be valid and to fit."""
+    check(config)
+    if config.device == "cuda":
+        require_cuda()
+    env = open_environment(config, saved)
+    if config.action_noise_std and not env.spaces.gaussian:
+        raise UsageError(f"{config.env}'s actions are discrete, so drop --action-noise-std")
+    check_fits(config, env)
+    if config.device == "cuda":
+        from pgterm.training.cuda import readiness
+
+        readiness.check_fits(config, env)
+        readiness.check_kernels(config, env)
+    return env
+
+
+def start(config: RunConfig, out: Path | None = None, threads: int | None = None) -> Run:
+    """Check everything, and only then make the session's folder."""
+    # Made absolute first, as an environment may change the current folder.
+    out, root = out and out.expanduser().absolute(), folders.root().absolute()
+    pool, env = thread_pool_of(threads), checked_environment(config)
+    spaces, source = env.spaces, env.task.digest if env.task else None
+    # Not simply those that are loaded, which would depend on what this process ran before.
+    libraries = ["numpy", "numba", *_STEPPERS_LIBRARIES[env.stepper]]
+    header = Header(
+        config=config,
+        versions={
+            "pgterm": pgterm.__version__,
+            "python": platform.python_version(),
+            **{name: sys.modules[name].__version__ for name in libraries if name in sys.modules},
+            **describe(config),
+        },
+        environment=EnvironmentFacts(
+            env.stepper, spaces.inputs, spaces.outputs, env.time_limit, env.solved, source, env.task
+        ),
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+    )
+    writer = SessionWriter.create(out or folders.new_folder(config, root), header)
+    return Run(header, env, writer, pool)

@@ -1,0 +1,326 @@
+"""The training loop's body, and everything that it carries from one iteration to the next.
+
+`Trainer.iterate` is the whole algorithm. A Collector plays a batch, an Estimator turns it into
+advantages, and an UpdateRule changes the Models.
+"""
+
+import hashlib
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pgterm.config import RunConfig
+from pgterm.envs.environment import Environment
+from pgterm.errors import RunError
+from pgterm.estimators import Estimate, Trajectories
+from pgterm.kernels import losses
+from pgterm.kernels.arrays import Floats, Ints
+from pgterm.kernels.jit import clock
+from pgterm.kernels.losses import Samples
+from pgterm.kernels.moments import divisor, summarise
+from pgterm.kernels.rng import Purpose, stream
+from pgterm.kernels.tape import CUT, TERMINATED, Tape
+from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.store.checkpoints import Arrays, require, require_like
+from pgterm.store.records import Iteration
+from pgterm.training.collectors import Batch, BatchRequest, open_collectors
+from pgterm.training.devices import open_device
+from pgterm.training.models import new_models
+from pgterm.training.normalisers import ObservationNormaliser, RewardNormaliser, reward_normaliser
+from pgterm.training.updates import UPDATE_RULES, Learner, UpdateReport, UpdateRule
+
+# The KL moved is a mean over states, so evenly spaced ones estimate it for a fraction of a pass.
+KL_STATES = 256
+# Adam squares each entry of the gradient in float32, which overflows a little above this.
+_LARGEST_GRADIENT = 1e18
+
+
+class StateLost(Exception):
+    """The environment held state that the checkpoint does not bring back."""
+
+
+class UpdateTrace(NamedTuple):
+    """What `Trainer.learn` computed. Values and advantages are in `reward_scale`'s unit."""
+
+    trajectories: Trajectories
+    estimate: Estimate  # as the estimator gave it
+    samples: Samples  # the policy's, whose targets are the advantages after any normalising
+    report: UpdateReport
+    reward_scale: float
+    figures: dict[str, Any]  # for the log, under Iteration's names
+
+
+class Trainer:
+    """A run's networks, normalisers and collectors. It writes nothing: `Run` does that."""
+
+    def __init__(self, config: RunConfig, env: Environment, pool: ThreadPool) -> None:
+        self.config, self._env = config, env
+        self.device = open_device(config, pool)
+        self._rule = UPDATE_RULES[config.method.update_rule](config, self.device)
+        on_host = new_models(config, env.spaces, pool, self._rule.adam_epsilon)
+        self.models = {role: self.device.model(each) for role, each in on_host.items()}
+        self.policy, self.critic = self.models["policy"], self.models.get("critic")
+        self._collectors = open_collectors(env, config, pool)
+        self.iteration = self.env_steps = self.eval_steps = 0
+        self._observation_normaliser = None
+        if config.normalize_observations:
+            self._observation_normaliser = ObservationNormaliser(env.spaces.inputs, env.origin)
+            if env.sample is not None:
+                self._observation_normaliser.absorb(env.sample)
+        self._reward_normaliser = reward_normaliser(config, env.unit_free)
+        self._rescale_inputs()
+        self._began = clock()
+
+    def iterate(self) -> Iteration:
+        """Collect a batch, learn from it, and evaluate. Returns the log's record of that."""
+        batch = self.collect()
+        figures = self.learn(batch).figures
+        evaluation = self._evaluate()
+        self.eval_steps += len(evaluation.tape.rewards) if evaluation else 0
+        return Iteration(
+            iteration=self.iteration - 1,
+            env_steps=self.env_steps,
+            eval_steps=self.eval_steps,
+            wall_s=self.wall_s,
+            **_episode_figures("train", batch),
+            **_episode_figures("eval", evaluation),
+            **figures,
+            collect_s=round(batch.seconds, 6),
+            evaluate_s=round(evaluation.seconds, 6) if evaluation else 0.0,
+        )
+
+    def collect(self) -> Batch:
+        """Play this iteration's batch with the current policy."""
+        return self._collectors.training.collect(self.policy, self._training_request())
+
+    def learn(self, batch: Batch, config: RunConfig | None = None) -> UpdateTrace:
+        """Estimate the advantages, and update the networks.
+
+        Another `config` tries its estimator, update rule and step sizes on the same networks.
+        """
+        config, device, began = config or self.config, self.device, clock()
+        if self._reward_normaliser:
+            self._reward_normaliser.absorb_batch(batch.tape)
+        trajectories, played = self.load(batch, config)
+        estimate = config.method.estimate(trajectories, config)
+        estimated = clock()
+
+        mean, std = device.moments(estimate.advantages)
+        normalising = mean, divisor(mean, std, self._env.unit_free)
+        advantages = device.as_targets(
+            estimate.advantages, *(normalising if config.normalize_advantages else ())
+        )
+        annealing = config.annealing(self.iteration, self.env_steps)
+        samples = played._replace(targets=advantages)
+        policy, critic = Learner(self.policy, samples, annealing * config.learning_rate), None
+        if self.critic and estimate.value_targets is not None:
+            valued = played._replace(
+                outputs=device.as_outputs(trajectories.values),
+                targets=device.as_targets(estimate.value_targets),
+            )
+            critic = Learner(self.critic, valued, annealing * config.baseline_learning_rate)
+
+        rule, before = self._rule_for(config), self._samples_on_host(batch.tape)
+        report = rule.update(policy, critic, self.iteration)
+        self._require_finite(report)
+        kl = self._kl_since(before)
+        rule.adapt(kl)
+
+        # The log has values and advantages in units of return, whatever they were learnt in.
+        scale = self.reward_scale
+        figures = {
+            "learning_rate": policy.learning_rate,
+            "policy_loss": report.policy.loss,
+            "entropy": report.policy.entropy,
+            "grad_norm": report.policy.gradient_norm,
+            "kl": kl,
+            "advantage_std": std * scale,
+            "policy_digest": digest(self.policy.host.parameters()),
+            **report.figures,
+        }
+        if report.critic:
+            figures["baseline_loss"] = report.critic.loss * scale * scale
+            figures["value_mean"] = device.moments(trajectories.values)[0] * scale
+            figures["explained_variance"] = self._explained_variance(trajectories, estimate)
+
+        if self._observation_normaliser:
+            self._observation_normaliser.absorb(batch.tape.observations)
+            self._rescale_inputs()
+        self.iteration += 1
+        self.env_steps += len(batch.tape.rewards)
+        figures["advantage_s"] = round(estimated - began, 6)
+        figures["update_s"] = round(clock() - estimated, 6)
+        return UpdateTrace(trajectories, estimate, samples, report, scale, figures)
+
+    def load(self, batch: Batch, config: RunConfig) -> tuple[Trajectories, Samples]:
+        """The batch on the device: for this config's estimator, and as samples with no targets yet.
+
+        It changes nothing.
+        """
+        device, rewards = self.device, batch.tape.rewards / self.reward_scale
+        tape, bootstrapped = device.upload_tape(batch.tape), _bootstrapped_rows(batch, config)
+        trajectories = device.trajectories(
+            tape, rewards, config.discount, self.critic, bootstrapped
+        )
+        samples = self._samples_on_host(tape)
+        stds, choices = device.upload(samples.stds), device.upload(samples.choices)
+        return trajectories, samples._replace(stds=stds, choices=choices)
+
+    def _samples_on_host(self, tape: Tape) -> Samples:
+        return Samples(
+            observations=tape.observations,
+            actions=tape.actions,
+            outputs=tape.outputs,
+            log_probabilities=tape.log_probabilities,
+            stds=self.policy.host.network.stds.copy(),
+            choices=self._env.spaces.choices,
+            targets=np.empty(0),
+        )
+
+    def _rule_for(self, config: RunConfig) -> UpdateRule:
+        if config is self.config:
+            return self._rule
+        other = UPDATE_RULES[config.method.update_rule](config, self.device)
+        other.restore(other.state() | self._rule.state())
+        return other
+
+    def _require_finite(self, report: UpdateReport) -> None:
+        for role, step, flag in (
+            ("policy", report.policy, "-lr"),
+            ("critic", report.critic, "-blr"),
+        ):
+            if step and not (
+                step.gradient_norm < _LARGEST_GRADIENT
+                and np.isfinite(self.models[role].host.parameters()).all()
+            ):
+                raise RunError(
+                    f"the {role}'s gradient or weights are no longer finite in float32; "
+                    f"try a lower {flag}, --normalize-rewards or --normalize-observations"
+                )
+
+    def _kl_since(self, before: Samples) -> float:
+        """The mean KL from the policy that played these samples to the current one."""
+        policy, count = self.policy.host, len(before.observations)
+        rows = np.arange(0, count, math.ceil(count / KL_STATES))
+        outputs = policy.forward(before.observations, rows)
+        scratch = np.empty(outputs.shape[1], np.float32)
+        kl = losses.mean_divergence(policy.network, before, rows, outputs, scratch)
+        return 0.0 if kl < 0 else kl  # rounding can take a tiny one below zero
+
+    def _explained_variance(self, trajectories: Trajectories, estimate: Estimate) -> float | None:
+        """1 − Var(target − V) / Var(target), for the critic from before the update."""
+        _, total = self.device.moments(estimate.value_targets)
+        _, missed = self.device.moments(estimate.value_targets - trajectories.values)
+        return 1 - (missed / total) * (missed / total) if total else None
+
+    @property
+    def reward_scale(self) -> float:
+        """What rewards are divided by, and so the unit of the critic's values."""
+        return self._reward_normaliser.scale() if self._reward_normaliser else 1.0
+
+    def _rescale_inputs(self) -> None:
+        if self._observation_normaliser:
+            scaler = self._observation_normaliser.scaler()
+            for model in self.models.values():
+                model.host.network.scaler[:] = scaler
+                model.follow_host()
+
+    def _training_request(self) -> BatchRequest:
+        key = stream(self.config.seed, Purpose.TRAINING, self.iteration)
+        return BatchRequest("training", key, self.config.batch_size)
+
+    def _evaluate(self) -> Batch | None:
+        config, collectors = self.config, self._collectors
+        if not config.eval_batch_size:
+            return None
+        key = stream(config.seed, Purpose.EVALUATION, self.iteration - 1)
+        request = BatchRequest("evaluation", key, config.eval_batch_size)
+        more = config.position(self.iteration, self.env_steps) < config.length
+        shared = more and collectors.evaluation is collectors.training
+        upcoming = self._training_request() if shared else None
+        return collectors.evaluation.collect(self.policy, request, upcoming)
+
+    def play(self, key: int, steps: int) -> Batch:
+        """Whole episodes of the current policy, from the stream `key`. Training never notices."""
+        request = BatchRequest("evaluation", key, steps)
+        return self._collectors.evaluation.collect(self.policy, request)
+
+    def _parts(self) -> list[UpdateRule | ObservationNormaliser | RewardNormaliser]:
+        parts = self._rule, self._observation_normaliser, self._reward_normaliser
+        return [part for part in parts if part]
+
+    def state(self) -> Arrays:
+        """What the next iteration depends on. Random streams need nothing: they are keyed."""
+        state = {"counts": np.array([self.iteration, self.env_steps, self.eval_steps], np.int64)}
+        for role, model in self.models.items():
+            state |= model.host.state(role)
+        for part in self._parts():
+            state |= part.state()
+        return state | self._collectors.training.state()
+
+    def environment_state(self) -> Arrays:
+        """The rest of the state, for a user's environment. It takes longer to find than `state`."""
+        return self._collectors.copies.state() if self._collectors.copies else {}
+
+    def restore(self, saved: Arrays, exactly: bool = False) -> None:
+        """Go back to a state. Raises DamagedCheckpoint if `saved` is not one of this run's.
+
+        With `exactly`, it raises StateLost unless a user's environment is then as it was.
+        """
+        self.restore_networks(saved)
+        copies = self._collectors.copies
+        in_place = bool(copies and "copy_keys" in saved and copies.restore(saved))
+        if exactly and copies and not in_place:
+            raise StateLost
+        self._collectors.training.restore(saved, retrace=not in_place)
+
+    def restore_networks(self, saved: Arrays) -> None:
+        """Restore all but the environments: enough to play, or to learn from a batch in hand."""
+        require_like(saved, self.state(), any_length=("lane_actions",))
+        require(saved["counts"].min() >= 0, "counts")
+        self.iteration, self.env_steps, self.eval_steps = saved["counts"].tolist()
+        for role, model in self.models.items():
+            model.host.restore(role, saved)
+            model.follow_host()
+        for part in self._parts():
+            part.restore(saved)
+        self._rescale_inputs()
+
+    @property
+    def wall_s(self) -> float:
+        """How long the run has trained so far."""
+        return round(clock() - self._began, 6)
+
+    @wall_s.setter
+    def wall_s(self, seconds: float) -> None:
+        self._began = clock() - seconds
+
+
+def _bootstrapped_rows(batch: Batch, config: RunConfig) -> Ints:
+    """The rows after which the critic's estimate stands in for the rewards to come."""
+    if not config.method.bootstraps:
+        return batch.ends[:0]
+    endings = batch.tape.endings[batch.ends]
+    return batch.ends.compress(
+        endings != TERMINATED if config.bootstraps_at_time_limit else endings == CUT
+    )
+
+
+def _episode_figures(prefix: str, batch: Batch | None) -> dict[str, Any]:
+    if batch is None or not len(batch.returns):
+        return {}
+    mean, deviation, least, greatest = summarise(batch.returns)
+    return {
+        f"{prefix}_return": mean,
+        f"{prefix}_return_std": deviation,
+        f"{prefix}_return_min": least,
+        f"{prefix}_return_max": greatest,
+        f"{prefix}_episodes": len(batch.returns),
+        f"{prefix}_length": int(batch.lengths.sum()) / len(batch.lengths),
+    }
+
+
+def digest(parameters: Floats) -> str:
+    """The sixteen hex digits by which the log names a policy."""
+    return hashlib.sha256(parameters.tobytes()).hexdigest()[:16]

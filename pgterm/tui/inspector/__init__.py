@@ -1,1 +1,0 @@
-"""One real update, taken apart."""

@@ -1,1 +1,0 @@
-"""The variance lab, and the four experiments."""

@@ -1,1 +1,0 @@
-"""The stepper and the lessons."""

@@ -1,1 +1,0 @@
-"""The first screen: choosing what to train."""

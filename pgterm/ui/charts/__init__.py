@@ -1,0 +1,1 @@
+"""Text charts: series in, Rich text out."""

@@ -1,0 +1,248 @@
+"""The text chart behind every curve that pgterm draws."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from rich.text import Text
+
+from pgterm.ui.charts import axes
+from pgterm.ui.charts.axes import Axis
+from pgterm.ui.charts.canvas import Canvas, Dots, Numbers, column_ranges, fill_between, in_dots
+from pgterm.ui.charts.looks import hex_of, look, mixed
+from pgterm.ui.render import RenderContext
+
+SMALLEST = (24, 7)
+_LARGEST_VALUE = 1e100  # so that differences of values stay finite
+_MARKER_SPACING = 14
+
+
+class Series(NamedTuple):
+    """A line through (x, y) in order of x, over an optional band. NaN and None are skipped."""
+
+    label: str  # with none, it stays out of the legend
+    x: ArrayLike
+    y: ArrayLike
+    band: tuple[ArrayLike, ArrayLike] | None = None
+    band_label: str = ""
+    look: int | None = None  # by default, its place among the series
+    kind: str = "line"  # or "faint", to lie behind the lines; or "points", or smaller "dots"
+
+
+class Level(NamedTuple):
+    """A horizontal line to measure against."""
+
+    label: str
+    value: float
+
+
+class Mark(NamedTuple):
+    """One character on the x axis."""
+
+    x: float
+    character: str
+    style: str
+
+
+class Chart(NamedTuple):
+    """A drawn chart, and what is needed to turn a click into an x."""
+
+    text: Text
+    left: int = 0  # the column at which the x axis starts
+    x: Axis | None = None
+
+    def x_at(self, column: int) -> float | None:
+        """The x under a column of the chart."""
+        return self.x.value_at(column - self.left) if self.x else None
+
+
+class _Glyphs(NamedTuple):
+    side: str
+    side_tick: str
+    corner: str
+    base: str
+    base_tick: str
+    band: str
+    level: str
+
+
+_UNICODE, _ASCII = _Glyphs(*"│┤└─┬░╌"), _Glyphs(*"|++-+.-")
+
+
+class _Plot(Canvas):
+    def __init__(self, x: Axis, y: Axis, context: RenderContext) -> None:
+        super().__init__(context.resized(x.cells, y.cells))
+        self.x, self.y = x, y
+
+    def between(self, points: Numbers, across: int = 1, up: int = 1) -> Dots:
+        """What a line (x, y) passes through, or a band (x, low, high) covers."""
+        x, columns = in_dots(points[0], self.x, across), self.x.cells * across
+        edges = [column_ranges(x, in_dots(y, self.y, up), columns) for y in points[1:]]
+        return fill_between(edges[0][0], edges[-1][1], self.y.cells * up)
+
+    def line(self, points: Numbers, marker: str, style: str, behind: bool) -> None:
+        dots = self.between(points, self.dots_across, self.dots_up)
+        self.paint_dots(dots, ord("." if behind else marker), style, behind)
+
+    def markers(self, points: Numbers, marker: str, style: str) -> None:
+        columns = in_dots(points[0], self.x, 1).astype(np.intp)
+        rows = in_dots(points[1], self.y, 1).astype(np.intp)
+        self.paint((rows, columns), ord(marker), style)
+
+    def dots(self, points: Numbers, style: str) -> None:
+        dots = np.zeros((self.y.cells * self.dots_up, self.x.cells * self.dots_across), bool)
+        columns = in_dots(points[0], self.x, self.dots_across).astype(np.intp)
+        dots[in_dots(points[1], self.y, self.dots_up).astype(np.intp), columns] = True
+        self.paint_dots(dots, ord("."), style, behind=True)
+
+    def spaced(self, points: Numbers, turn: int) -> Numbers:
+        """A point of the line every few columns, staggered so that lines take turns."""
+        columns = np.arange((3 + 5 * turn) % _MARKER_SPACING, self.x.cells, _MARKER_SPACING)
+        x = self.x.low + (self.x.high - self.x.low) * columns / (self.x.cells - 1)
+        x = x[(x >= points[0, 0]) & (x <= points[0, -1])]
+        return np.array([x, np.interp(x, *points)])
+
+
+def _known(*columns: ArrayLike) -> Numbers:
+    """The points at which every column is a number."""
+    table = np.array(columns, np.float64)
+    return table[:, ~np.isnan(table).any(axis=0)].clip(-_LARGEST_VALUE, _LARGEST_VALUE)
+
+
+def _cut(points: Numbers, low: float, high: float) -> Numbers:
+    """The part of a line or band from x = low to high."""
+    x = points[0]
+    if not len(x) or (low <= x[0] and x[-1] <= high):
+        return points
+    low, high = max(low, x[0]), min(high, x[-1])
+    if low > high:
+        return points[:, :0]
+    first, last = ([[np.interp(end, x, row)] for row in points] for end in (low, high))
+    return np.hstack([first, points[:, x.searchsorted(low) : x.searchsorted(high)], last])
+
+
+def _extent(values: list[Numbers]) -> tuple[float, float]:
+    some = [each for each in values if each.size]
+    if not some:
+        return 0.0, 1.0
+    return float(min(each.min() for each in some)), float(max(each.max() for each in some))
+
+
+def line_chart(
+    series: Sequence[Series],
+    context: RenderContext,
+    *,
+    x_label: str = "",
+    y_label: str = "",
+    x_range: tuple[float, float] | None = None,
+    y_range: tuple[float, float] | None = None,
+    drawn_to: float = math.inf,
+    level: Level | None = None,
+    cursor: float | None = None,
+    marks: Sequence[Mark] = (),
+    logarithmic: bool = False,
+) -> Chart:
+    """A chart that fills the context exactly, legend and axes included.
+
+    What lies past x = `drawn_to` is left out, but the axes leave room for it. Where the colour of
+    the paper is known, bands are tints of it, which hide no line; otherwise they are characters.
+    """
+    if context.width < SMALLEST[0] or context.height < SMALLEST[1]:
+        return Chart(Text("(no room for the chart)"[: context.width] + "\n" * (context.height - 1)))
+    glyphs = context.glyphs(_UNICODE, _ASCII)
+    lines = [_known(each.x, each.y) for each in series]
+    if logarithmic:  # on both axes, for lines alone
+        lines = [np.log10(points[:, (points > 0).all(axis=0)]) for points in lines]
+    bands = [_known(each.x, *each.band) if each.band else np.empty((3, 0)) for each in series]
+    x_range = x_range or _extent([points[0] for points in lines + bands])
+    lines, bands = ([_cut(points, *x_range) for points in each] for each in (lines, bands))
+
+    low, high = y_range or _extent([points[1:] for points in lines + bands])
+    # A level far from the data would flatten the curves, so it waits until they come near.
+    if level and low - 2 * (high - low) <= level.value <= high + 2 * (high - low):
+        low, high = min(low, level.value), max(high, level.value)
+    else:
+        level = None
+    y = axes.vertical(low, high, context.height - 3)
+    y = axes.as_powers(y) if logarithmic else y
+    margin = max(map(len, y.ticks.values()), default=0)
+    x = axes.horizontal(*x_range, context.width - margin - 1, whole=x_label.startswith("iteration"))
+    plot = _Plot(axes.as_powers(x) if logarithmic else x, y, context)
+    lines, bands = ([_cut(each, -math.inf, drawn_to) for each in all_] for all_ in (lines, bands))
+
+    looks = [look(i if each.look is None else each.look, context) for i, each in enumerate(series)]
+    for points, (colour, _) in zip(bands, looks, strict=True):
+        if points.size and context.paper:
+            plot.tint(plot.between(points), colour, context.paper)
+        elif points.size:
+            plot.paint(plot.between(points), ord(glyphs.band), f"dim {colour}")
+    if level:
+        flat = np.array([[plot.x.low, plot.x.high], [level.value] * 2])
+        plot.paint(plot.between(flat), ord(glyphs.level), "dim")
+    if cursor is not None and plot.x.low <= cursor <= plot.x.high:
+        plot.paint((slice(None), plot.x.cell_of(cursor)), ord(glyphs.side), "")
+    several = len({it for each, it in zip(series, looks, strict=True) if each.kind == "line"}) > 1
+    drawn = [each for each in zip(series, lines, looks, strict=True) if each[1].size]
+    for each, points, (colour, marker) in sorted(drawn, key=lambda it: it[0].kind != "faint"):
+        if each.kind == "faint":
+            faint = hex_of(mixed(context.paper, colour, 0.4)) if context.paper else f"dim {colour}"
+            plot.line(points, marker, faint, behind=True)
+        elif each.kind == "dots":
+            plot.dots(points, colour)
+        elif each.kind == "line":
+            plot.line(points, marker, colour, behind=False)
+    marked = set()
+    for turn, (each, points, (colour, marker)) in enumerate(drawn):
+        if each.kind == "points":
+            plot.markers(points, marker, f"bold {colour}")
+        elif each.kind == "line" and several and not context.ascii_only and marker not in marked:
+            marked.add(marker)
+            plot.markers(plot.spaced(points, turn), marker, colour)
+
+    legend = Text.assemble((y_label, "bold"), no_wrap=True)
+    for each, (colour, marker) in zip(series, looks, strict=True):
+        if each.label:
+            plain_line = each.kind != "points" and not several and not context.ascii_only
+            sample = "." if each.kind == "dots" else "⠒⠒" if plain_line else marker
+            _add_key(legend, sample, colour, each.label)
+    for label in dict.fromkeys(each.band_label for each in series if each.band_label):
+        swatch = context.paper and ("  ", f"on {hex_of(mixed(context.paper, '#8c8c8c', 0.4))}")
+        _add_key(legend, *swatch or (glyphs.band, "dim"), label)
+    if level:
+        _add_key(legend, glyphs.level * 2, "dim", level.label)
+    legend.truncate(context.width, overflow="crop")
+    return Chart(_framed(plot, legend, margin, x_label, marks, glyphs), margin + 1, plot.x)
+
+
+def _add_key(legend: Text, sample: str, style: str, label: str) -> None:
+    legend.append("   " if legend else "").append(sample, style).append(f" {label}")
+
+
+def _framed(
+    plot: _Plot, legend: Text, margin: int, x_label: str, marks: Sequence[Mark], glyphs: _Glyphs
+) -> Text:
+    x, y = plot.x, plot.y
+    chart = Text(no_wrap=True, overflow="crop").append(legend).append("\n")
+    for row in reversed(range(y.cells)):
+        side = glyphs.side_tick if row in y.ticks else glyphs.side
+        chart.append(f"{y.ticks.get(row, ''):>{margin}}{side}", "dim")
+        plot.append_row(chart, row)
+        chart.append("\n")
+
+    base = Canvas(plot.context.resized(x.cells, 1))
+    base.paint((0, slice(None)), ord(glyphs.base), "dim")
+    base.paint((0, np.array([*x.ticks], np.intp)), ord(glyphs.base_tick), "dim")
+    for mark in marks:
+        if x.low <= mark.x <= x.high:
+            base.paint((0, x.cell_of(mark.x)), ord(mark.character), mark.style)
+    base.append_row(chart.append(f"{' ' * margin}{glyphs.corner}", "dim"), 0)
+
+    labels, width = "", margin + 1 + x.cells
+    x_label = x_label[:width]
+    for cell, label in x.ticks.items():
+        start = max(margin + 1 + cell - len(label) // 2, 0)
+        if start > len(labels) and start + len(label) + bool(x_label) <= width - len(x_label):
+            labels = labels.ljust(start) + label
+    return chart.append("\n" + labels.ljust(width - len(x_label)), "dim").append(x_label, "bold")

@@ -1,0 +1,84 @@
+"""Numbers that a person can turn or type."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from pgterm.config.options import Option
+from pgterm.errors import UsageError
+
+_DECIMAL = r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d{1,3})?"
+_ROUND = (1, 2, 5)
+
+
+def read_number(text: str) -> float:
+    """A number as people write one: 0.3, +.3, 0,3, 3/10, 30% or with a true minus sign."""
+    plain = "".join(text.lower().replace("−", "-").replace("–", "-").split())
+    match = re.fullmatch(rf"({_DECIMAL})(?:/({_DECIMAL})|(%))?", plain)
+    if match:
+        top, bottom = (float(part.replace(",", ".")) for part in (match[1], match[2] or "1"))
+        if bottom and math.isfinite(top / bottom):
+            return top / bottom / (100 if match[3] else 1)
+    raise UsageError(f"{text[:20]!r} is not a number; write one such as 0.3, -.3 or 3/10")
+
+
+class Dial(NamedTuple):
+    """A number or a choice that a person can turn or type, and its range."""
+
+    name: str
+    label: str
+    default: float
+    low: float
+    high: float
+    step: float = 0  # with none, it turns through 1, 2, 5, 10, ...
+    names: tuple[str, ...] = ()  # for a choice, whose values are 0, 1, 2, ...
+    whole: bool = False
+
+    def show(self, value: float) -> str:
+        """A value as the dial shows it."""
+        return self.names[int(value)] if self.names else f"{value:.{7 if self.whole else 4}g}"
+
+    def checked(self, value: float) -> float:
+        """The value, or UsageError if the dial cannot stand there."""
+        if not self.low <= value <= self.high or (self.whole and value % 1):
+            kind = "a whole number " if self.whole else ""
+            raise UsageError(f"{self.label} must be {kind}from {self.low:g} to {self.high:g}")
+        return value
+
+    def turned(self, value: float, by: int) -> float:
+        """One notch up or down, onto a round value."""
+        if self.step:
+            notches = value / self.step + by * 1e-6
+            value = (math.ceil(notches) if by > 0 else math.floor(notches)) * self.step
+        else:
+            power = math.floor(math.log10(value or 1e-6))
+            near = [digit * 10.0**p for p in range(power - 1, power + 2) for digit in _ROUND]
+            value = next(
+                each for each in near[::by] if (each - value) * by > 1e-6 * value or not value
+            )
+        return min(max(float(f"{value:.10g}"), self.low), self.high)
+
+
+def choice(name: str, label: str, *names: str, default: int = 0) -> Dial:
+    """A dial that turns through these names."""
+    return Dial(name, label, default, 0, len(names) - 1, 1, names, whole=True)
+
+
+def dial_for(option: Option, value: Any) -> Dial:
+    """The dial of a request's option, set to this value."""
+    label = option.label or option.name
+    if names := ("off", "on") if option.kind is bool else option.choices:
+        at = int(value) if option.kind is bool else names.index(value)
+        return choice(option.name, label, *names, default=at)
+    assert option.limits
+    return Dial(option.name, label, value, *option.limits, option.step, whole=option.kind is int)
+
+
+def option_values(options: Iterable[Option], values: Mapping[str, float]) -> dict[str, Any]:
+    """Where the dials of these options stand, in their fields' own types."""
+    return {
+        each.name: each.choices[int(value)] if each.choices else each.kind(value)
+        for each in options
+        if (value := values.get(each.name)) is not None
+    }

@@ -1,0 +1,97 @@
+"""Putting blocks of text beside and under each other."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from rich.cells import cell_len, set_cell_size
+from rich.text import Text
+
+
+def lines(parts: Iterable[Text | str]) -> Text:
+    """Blocks of text one under the other, cropped and not wrapped."""
+    block = Text(no_wrap=True, overflow="crop")
+    for index, part in enumerate(parts):
+        block.append("\n" * (index > 0)).append(part)
+    return block
+
+
+def beside(*blocks: tuple[Text, int]) -> Text:
+    """Each block in a column of its width."""
+    columns = [block.split(allow_blank=True) for block, _ in blocks]
+    rows = [Text() for _ in range(max(map(len, columns)))]
+    for column, (_, width) in zip(columns, blocks, strict=True):
+        for index, row in enumerate(rows):
+            part = column[index] if index < len(column) else Text()
+            part.truncate(width, overflow="crop", pad=True)
+            row.append(part)
+    return lines(rows)
+
+
+def fitted(text: str, width: int) -> str:
+    """Text of exactly this width. What is too long loses its middle, as names differ last."""
+    if cell_len(text) > width >= 8:
+        tail = (width - 2) // 3
+        text = f"{set_cell_size(text, width - 2 - tail)}..{text[-tail:]}"
+    return set_cell_size(text, max(width, 0))
+
+
+class Column(NamedTuple):
+    """A table's column."""
+
+    heading: str
+    width: int
+    right: bool = False
+
+
+def table_row(columns: Sequence[Column], cells: Sequence[str | tuple[str, str]]) -> Text:
+    """One row of a table.
+
+    Each cell is text, or text and its style. Those past the last column are left out.
+    """
+    row = Text(no_wrap=True, overflow="crop")
+    for index, (column, cell) in enumerate(zip(columns, cells, strict=False)):
+        text, style = (cell, "") if isinstance(cell, str) else cell
+        padded = text.rjust(column.width) if column.right else fitted(text, column.width)
+        row.append(" " * (index > 0)).append(padded, style)
+    return row
+
+
+def table_heading(columns: Sequence[Column]) -> Text:
+    """The row of a table's headings."""
+    return table_row(columns, [(column.heading, "dim") for column in columns])
+
+
+class Table(NamedTuple):
+    """A table whose rows are made when they are shown, as an episode may have thousands."""
+
+    heading: Text
+    items: Sequence[Any]
+    row: Callable[[Any], Text]
+
+    def whole(self) -> Text:
+        """The heading and every row."""
+        return lines([self.heading, *map(self.row, self.items)])
+
+
+def that_fit(columns: Sequence[Column], width: int) -> list[Column]:
+    """The first columns, as far as there is room."""
+    kept: list[Column] = []
+    for column in columns:
+        if (width := width - column.width - bool(kept)) < 0:
+            break
+        kept.append(column)
+    return kept
+
+
+def figures_table(
+    headings: Sequence[str], rows: Sequence[tuple[str, Sequence[float]]], least_width: int = 8
+) -> Text:
+    """A table whose rows are each a name and its numbers."""
+    name_width = max(len(name) for name in (headings[0], *(name for name, _ in rows)))
+    columns = [Column(headings[0], name_width + 1)]
+    columns += [
+        Column(heading, max(len(heading) + 1, least_width), True) for heading in headings[1:]
+    ]
+    digits = 4 if least_width >= 8 else 3
+    cells = [[name, *(f"{round(each, 9) + 0.0:.{digits}g}" for each in row)] for name, row in rows]
+    return lines([table_heading(columns), *(table_row(columns, each) for each in cells)])

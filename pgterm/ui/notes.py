@@ -1,0 +1,137 @@
+"""Notes on a curve: the moments of a run that deserve a sentence, found in its log."""
+
+import math
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from pgterm.stats.claims import reached_at, solved_line, tested_at
+from pgterm.stats.curves import collapses
+from pgterm.store.columns import ColumnLog
+from pgterm.ui.status import best_against_last
+from pgterm.ui.words import count, counted, number
+
+MOST_COLLAPSES = 12  # of a run's, the deepest
+_CRITIC_WINDOW = 20
+_LITTLE_EXPLAINED = 0.05
+_LITTLE_LEFT = 0.05  # of a softmax's first entropy, or a Gaussian's first σ
+
+
+class Note(NamedTuple):
+    """A moment of a run that deserves a sentence."""
+
+    iteration: int
+    kind: Literal["solved", "best", "collapse", "zero advantages", "no entropy", "blind critic"]
+    text: str
+    depth: float = 0.0  # the return that a collapse lost
+
+
+def notes_on(log: ColumnLog) -> list[Note]:
+    """Every note on a run, in order of iteration."""
+    finders = _solved, _best, _collapses, _zero_advantages, _entropy_gone, _blind_critic
+    with np.errstate(all="ignore"):  # a stranger's log may hold any number
+        return sorted(note for find in finders if log.length for note in find(log))
+
+
+def worst_collapse(log: ColumnLog) -> Note | None:
+    """The note on the deepest fall in the training return, if there was one."""
+    return max(_collapses(log), key=lambda note: note.depth, default=None)
+
+
+def _solved(log: ColumnLog) -> Iterator[Note]:
+    bar = solved_line(log.header)
+    metric = "eval_return" if log.header.config.eval_batch_size else "train_return"
+    if bar is None or (at := reached_at(log, bar, metric)) is None:
+        return
+    if at == tested_at(log, bar):
+        episodes, mean = int(log["test_episodes"][at]), number(log["test_return"][at])
+        evidence = f"the policy scored {mean} over {episodes:,} fresh episodes"
+    else:
+        evidence = "the latest episodes were surely good enough"
+    yield Note(
+        at,
+        "solved",
+        f"First solved, after {count(log['env_steps'][at])} steps: {evidence}, and {bar:g} "
+        "counts as solved.",
+    )
+
+
+def _best(log: ColumnLog) -> Iterator[Note]:
+    best = log.end and log.end.best
+    if best and best.last_is_much_worse and 0 < best.updates <= log.length:
+        yield Note(best.updates - 1, "best", best_against_last(best))
+
+
+def _collapses(log: ColumnLog) -> Iterator[Note]:
+    """Each is placed at the update that came before its steepest drop."""
+    returns, kl = log["train_return"], log["kl"]
+    falls = sorted(collapses(returns), key=lambda fall: returns[fall.bottom] - returns[fall.top])
+    usual = np.median(kl[kl > 0]) if (kl > 0).any() else math.nan
+    for top, steepest, bottom in falls[:MOST_COLLAPSES]:
+        update = steepest - 1  # a batch is played before its update
+        text = (
+            f"Collapse: the training return fell from {number(returns[top])} to "
+            f"{number(returns[bottom])} in {counted(bottom - top, 'iteration')}."
+        )
+        if np.isfinite(kl[update] / usual):
+            text += (
+                f" Before the steepest drop, update {update} moved the policy by KL "
+                f"{number(kl[update])}, {float(f'{kl[update] / usual:.2g}'):g} times the median."
+            )
+        yield Note(update, "collapse", text, returns[top] - returns[bottom])
+
+
+def _zero_advantages(log: ColumnLog) -> Iterator[Note]:
+    centred = log.header.config.normalize_advantages
+    zero = (log["advantage_std"] == 0) & (centred | (log["grad_norm"] == 0))
+    if zero.any():
+        cause = "were equal, so normalising made them zero" if centred else "were zero"
+        yield Note(
+            int(zero.argmax()),
+            "zero advantages",
+            f"All advantages {cause}, and this batch taught nothing. That happened in "
+            f"{zero.sum():,} of {len(zero):,} updates.",
+        )
+
+
+def _entropy_gone(log: ColumnLog) -> Iterator[Note]:
+    entropy, facts = log["entropy"], log.header.environment
+    if not facts or not facts.outputs:
+        return
+    # A softmax has under one nat for each output, and a Gaussian of σ = 1 has 1.4.
+    if log.header.config.log_std_init or entropy[0] > facts.outputs:
+        gone = entropy < entropy[0] + facts.outputs * math.log(_LITTLE_LEFT)
+        what = f"the actions' standard deviation is under {_LITTLE_LEFT:.0%} of where it began"
+    else:
+        gone = entropy < _LITTLE_LEFT * entropy[0]
+        what = "the policy nearly always takes one action in each state"
+    if gone.any():
+        at = int(gone.argmax())
+        yield Note(
+            at,
+            "no entropy",
+            f"Entropy is gone, from {number(entropy[0])} to {number(entropy[at])}: {what}, "
+            "so it has stopped exploring.",
+        )
+
+
+def _blind_critic(log: ColumnLog) -> Iterator[Note]:
+    """The first window is left out: every critic starts knowing nothing."""
+    solved = solved_line(log.header)
+    # Once every episode succeeds, the targets hardly vary and there is nothing to explain.
+    succeeding = log["train_return"] >= (solved if isinstance(solved, float) else math.inf)
+    explained = np.where(succeeding, 1.0, log["explained_variance"])[_CRITIC_WINDOW:]
+    windows = explained[: len(explained) // _CRITIC_WINDOW * _CRITIC_WINDOW]
+    medians = np.median(windows.reshape(-1, _CRITIC_WINDOW), axis=1)
+    if (blind := medians < _LITTLE_EXPLAINED).any():
+        first = (1 + int(blind.argmax())) * _CRITIC_WINDOW
+        last, share = first + _CRITIC_WINDOW - 1, medians[blind][0]
+        mend = "--discount below 1" if log.header.config.discount == 1 else "larger -blr"
+        yield Note(
+            last,
+            "blind critic",
+            f"The critic explains nothing: in updates {first} to {last} it accounted for "
+            f"{f'{share:.0%}' if share >= 0.005 else 'none'} of the variance in its targets, "
+            f"so a constant would do about as well. A {mend} may help.",
+        )

@@ -1,0 +1,232 @@
+"""Command-line options: a parser with pgterm's habits, and flags derived from a struct's fields."""
+
+import argparse
+import dataclasses
+import difflib
+import itertools
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NoReturn, TypeVar
+
+from pgterm.config import OPTIONS, spelling
+from pgterm.config.options import Option
+from pgterm.config.resolve import SWITCHES, users_of
+from pgterm.config.spelling import key_value, read_text, spell
+from pgterm.errors import UsageError
+from pgterm.estimators import ESTIMATORS, PPO_DEFAULTS
+
+T = TypeVar("T")
+
+_NEGATIVE_NUMBER = re.compile(r"-(\.?\d|inf|nan)", re.IGNORECASE)
+
+_ELSEWHERE = {
+    "--seeds": "; `pgterm sweep` trains many",
+    "--vary": "; `pgterm sweep` has it",
+    "--out": "; `pgterm export` writes files",
+    "--against": "; `pgterm compare` has it, and names the folder to export",
+    "--jobs": "; --threads limits the cores",
+    "--workers": "; --threads limits the cores",
+}
+
+# RunConfig's fields come in groups; these are the first of each.
+_HEADINGS = {
+    "env": "what to train",
+    "n_iter": "how much",
+    "discount": "advantages",
+    "n_layers": "networks",
+    "learning_rate": "updates",
+    "num_envs": "PPO",
+    "device": "running",
+}
+
+# The coursework's flags that change nothing here, and why.
+IDLE_FLAGS = {
+    ("--no-gpu", "-ngpu"): "pgterm trains on the CPU",
+    ("--which-gpu", "-gpu-id"): "pgterm trains on the CPU",
+    ("--video-log-freq",): "pgterm records no video",
+    ("--scalar-log-freq",): "pgterm logs every iteration",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    """argparse, with pgterm's habits: - or _ in long flags, no abbreviations, one-line errors."""
+
+    def __init__(self, prog: str, description: str | None, **options: Any) -> None:
+        super().__init__(prog=prog, description=description, allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see {self.prog} --help)")
+
+    def parse(self, words: Sequence[str]) -> argparse.Namespace:
+        """Parse a command line. Raises UsageError, with a hint, for a flag that is not known."""
+        spelt: list[str] = []
+        for index, word in enumerate(words):
+            if word == "--":
+                spelt += words[index:]
+                break
+            if _NEGATIVE_NUMBER.match(word) and spelt and spelt[-1] in self._option_string_actions:
+                spelt[-1] += f"={word}"  # argparse alone takes -1e3 for a flag
+            else:
+                spelt.append(
+                    self._known_flag(word) if re.match(r"--?[a-zA-Z][^ =]*(=|$)", word) else word
+                )
+        return self.parse_args(spelt)
+
+    def _known_flag(self, word: str) -> str:
+        name, equals, value = word.partition("=")
+        name = name.replace("_", "-")
+        flags = self._option_string_actions
+        if name not in flags and not re.fullmatch(r"-[a-z]\d+", name):  # as in -n100
+            close = difflib.get_close_matches(name.lower(), flags, 1)
+            hint = f"; did you mean {close[0]}?" if close else ""
+            self.error(f"no option {name}{_ELSEWHERE.get(name, hint)}")
+        return name + equals + value
+
+    def add_options(
+        self,
+        options: Iterable[Option],
+        heading: str = "",
+        about: Callable[[Option], str] | None = None,
+    ) -> None:
+        """Add a flag for each option that has none yet. `given` reads their values."""
+        group = self.add_argument_group(heading) if heading else self
+        for option in options:
+            if option.flag not in self._option_string_actions:
+                text = (about or _help)(option)
+                flags = *option.aliases, option.flag
+                group.add_argument(*flags, dest=option.flag, help=text, **_action_for(option))
+
+    def add_json(self, what: str) -> None:
+        """Add --json, which prints `what`."""
+        self.add_argument("--json", action="store_true", help=f"print {what}")
+
+    def add_plain(self) -> None:
+        """Add --plain, for a command that otherwise opens the TUI."""
+        self.add_argument("--plain", action="store_true", help="print it, as when piped")
+
+    def add_ascii(self) -> None:
+        """Add --ascii."""
+        self.add_argument("--ascii", action="store_true", help="draw with ASCII characters only")
+
+    def add_session(self) -> None:
+        """Add the argument that names a session."""
+        self.add_argument("session", help="a session's folder, or its name under the sessions root")
+
+    def add_permitted_env(self) -> None:
+        """Add the --env by which the user permits the import that a log names."""
+        self.add_argument(
+            "--env", "--env-name", metavar="module:Id", help="permit the import that the log names"
+        )
+
+    def add_threads(self) -> None:
+        """Add --threads."""
+        self.add_argument(
+            "--threads",
+            type=within(1),
+            metavar="N",
+            help="the most to use; results do not depend on it (default: all usable cores)",
+        )
+
+
+def _help(option: Option) -> str:
+    shown = option.default is not None and option.kind in (int, float) and not option.read
+    return option.help + f" (default {spell(option.default)})" * shown
+
+
+def _action_for(option: Option) -> dict[str, Any]:
+    if option.kind is bool and option.read:  # one flag, whose meaning `read` gives
+        return {"action": "store_const", "const": ""}
+    if option.kind is bool:
+        return {"action": argparse.BooleanOptionalAction}
+    if option.kind is dict:
+        return {"action": "append", "metavar": "KEY=VALUE"}
+    metavar = option.metavar or "|".join(option.choices) or ("N" if option.kind is int else "X")
+    return {"action": "append" if option.kind is tuple else "store", "metavar": metavar}
+
+
+def given(arguments: argparse.Namespace, options: Iterable[Option]) -> dict[str, Any]:
+    """The checked value of each of these options that was on the command line, by its name."""
+    values: dict[str, Any] = {}
+    for option in options:
+        typed = getattr(arguments, option.flag)
+        if isinstance(typed, list) and option.kind is dict:
+            pair = dataclasses.replace(option, read=key_value)
+            values[option.name] = dict(read_text(pair, each) for each in typed)
+        elif isinstance(typed, bool):
+            values[option.name] = typed
+        elif typed is not None:  # a list's items may be given with commas, or flag by flag
+            text = ",".join(typed) if isinstance(typed, list) else typed
+            values[option.name] = read_text(option, text)
+    return values
+
+
+def for_argparse(read: Callable[[str], T]) -> Callable[[str], T]:
+    """A reader whose UsageError argparse will show."""
+
+    def reading(text: str) -> T:
+        try:
+            return read(text)
+        except UsageError as error:
+            raise argparse.ArgumentTypeError(str(error)) from error
+
+    return reading
+
+
+whole_number, number = for_argparse(spelling.whole_number), for_argparse(spelling.number)
+
+
+def within(least: int, most: int | None = None) -> Callable[[str], int]:
+    """A reader of whole numbers in this range."""
+
+    def reading(text: str) -> int:
+        value = whole_number(text)
+        if value < least or (most is not None and value > most):
+            allowed = f"at least {least}" if most is None else f"from {least} to {most:,}"
+            raise argparse.ArgumentTypeError(f"must be {allowed}, not {text}")
+        return value
+
+    return reading
+
+
+def add_run_options(parser: Parser) -> None:
+    """Add the flags of `pgterm train` that decide the run: RunConfig's, and the coursework's."""
+    parser.add_argument(
+        "--tuned",
+        action="store_true",
+        help="measured settings for this environment; other options override them",
+    )
+    names = [*OPTIONS]
+    for first, stop in itertools.pairwise([*map(names.index, _HEADINGS), len(names)]):
+        options = (OPTIONS[name] for name in names[first:stop])
+        parser.add_options(options, _HEADINGS[names[first]], _run_option_help)
+    group = parser.add_argument_group("the coursework's flags")
+    group.add_argument(
+        "-rtg", "--use-reward-to-go", action="store_true", help="in place of --estimator"
+    )
+    group.add_argument(
+        "--use-baseline", action="store_true", help="likewise; with --gae-lambda, it means gae"
+    )
+    for flags in IDLE_FLAGS:
+        kind: dict[str, Any] = {"type": whole_number, "metavar": "N"}
+        kind = {"action": "store_const", "const": True} if "--no-gpu" in flags else kind
+        group.add_argument(*flags, dest=flags[0], help="accepted; it has no effect", **kind)
+
+
+def _run_option_help(option: Option) -> str:
+    name, users = option.name, users_of(option.name)
+    notes = [] if option.default is None else [f"default {spell(option.default)}"]
+    notes += [f"with PPO, {spell(PPO_DEFAULTS[name])}"] if name in PPO_DEFAULTS else []
+    notes += [
+        f"with {each.name}, default {spell(each.defaults[name])}"
+        for each in ESTIMATORS.values()
+        if name in each.defaults.keys() - PPO_DEFAULTS.keys()
+    ]
+    notes += [f"only for {', '.join(users)}"] if len(users) <= 3 else []
+    listing = f": {', '.join(ESTIMATORS)}" if name == "estimator" else ""
+    return option.help + listing + (f" ({'; '.join(notes)})" if notes else "")
+
+
+def options_from(arguments: argparse.Namespace) -> dict[str, Any]:
+    """What was given of `add_run_options`'s flags, as `configure` takes it."""
+    switches = {name: True for name in SWITCHES if getattr(arguments, name)}
+    return given(arguments, OPTIONS.values()) | switches

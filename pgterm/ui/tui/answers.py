@@ -1,0 +1,123 @@
+"""A screen's heavy work: a request goes to a worker process, and its answer is kept up to date."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Callable
+from typing import Any, Generic, TypeVar
+
+from rich.text import Text
+
+from pgterm.errors import Progress
+from pgterm.jobs.messages import Done, Exited, Notice, Request
+from pgterm.jobs.process import Worker
+from pgterm.ui.charts.looks import BLUE, bar
+from pgterm.ui.tui.page import Page
+from pgterm.ui.words import Pace, printable
+
+T = TypeVar("T")
+
+_WORTH_FINISHING_SECONDS = 2.0  # abandoning an answer restarts the worker, and loses what it kept
+
+
+class Answerer:
+    """A worker that answers requests. It stays up, so only the first waits for Numba."""
+
+    def __init__(self) -> None:
+        self._worker: Worker | None = None
+        self._inbox = asyncio.Queue[Any]()
+        self._answering = False
+
+    def _start(self) -> Worker:
+        loop, inbox = asyncio.get_running_loop(), asyncio.Queue[Any]()
+
+        def deliver(_: Worker, message: object) -> None:
+            with contextlib.suppress(RuntimeError):  # the app has closed
+                loop.call_soon_threadsafe(inbox.put_nowait, message)
+
+        self._inbox = inbox
+        return Worker(deliver, nice=True)
+
+    async def ask(self, request: Request) -> AsyncIterator[Any]:
+        """Each message of the answer. The last is Done, unless a newer request cuts it short."""
+        if self._answering or not self._inbox.empty():  # busy, or it has exited since
+            self.close()
+        worker = self._worker = self._worker or self._start()
+        inbox, self._answering = self._inbox, True
+        worker.send(request)
+        while True:
+            message = await inbox.get()
+            if worker is not self._worker:
+                return
+            if isinstance(message, Exited):
+                self.close()
+                message = Done(message.reason)
+            self._answering = not isinstance(message, Done)
+            yield message
+            if isinstance(message, Done):
+                return
+
+    def close(self) -> None:
+        """End the worker. It holds nothing that needs saving."""
+        if self._worker:
+            self._worker.kill()
+        self._worker, self._answering = None, False
+
+
+class LatestAnswer(Generic[T]):
+    """Keeps a screen's answer up to date with what it wants to know.
+
+    While one request is being answered, later ones replace each other.
+    """
+
+    def __init__(self, page: Page, kind: type[T], heard: Callable[[], object]) -> None:
+        self._page, self._kind, self._heard = page, kind, heard
+        self.answer: T | None = None
+        self.error = ""
+        self._wanted: Request | None = None
+        self._progress: Progress | None = None
+        self._asked_at, self._pace = 0.0, Pace()
+
+    @property
+    def waiting(self) -> bool:
+        """Whether a request is being answered."""
+        return self._progress is not None
+
+    def want(self, request: Request) -> None:
+        """Ask for this, now or as soon as the request in hand is answered."""
+        if request == self._wanted:
+            return
+        self._wanted = request
+        if not self.waiting or time.monotonic() - self._asked_at > _WORTH_FINISHING_SECONDS:
+            self._progress, self._asked_at = Progress("Working"), time.monotonic()
+            self._page.run_worker(self._ask(), group="asking", exclusive=True)
+
+    async def _ask(self) -> None:
+        asked = None
+        while (request := self._wanted) and request != asked:
+            asked, self.error, self._asked_at = request, "", time.monotonic()
+            record = None
+            async for record in self._page.app.answerer.ask(request):
+                if isinstance(record, self._kind):
+                    self.answer = record
+                elif isinstance(record, Progress):
+                    self._progress = record
+                elif isinstance(record, Notice):
+                    self._page.app.say(record.text)
+                elif isinstance(record, Done):
+                    self.error = printable(record.error)
+                self._heard()
+            if not isinstance(record, Done):  # another screen took the worker
+                self._wanted = None
+        self._progress = None
+        self._heard()
+
+    def status(self) -> Text | None:
+        """What to show in place of an answer, or beside one that is out of date."""
+        if not (progress := self._progress):
+            return Text(self.error, "red") if self.error else None
+        text = Text(f"{progress.doing}... ")
+        if progress.of:
+            text.append(bar(progress.done / progress.of, 20, BLUE, self._page.app.context))
+            text.append(f" {self._pace.words(progress.doing, progress.done, progress.of)}")
+        return text

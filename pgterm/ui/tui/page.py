@@ -1,0 +1,206 @@
+"""What every screen has: the tabs above, one table of keys below, its help, and questions."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, ClassVar
+
+from rich.table import Table
+from rich.text import Text
+from textual import events, on
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.dom import DOMNode
+from textual.keys import key_to_character
+from textual.screen import ModalScreen, Screen
+from textual.widgets import Button, Footer, Static
+
+from pgterm.ui.layout import fitted
+from pgterm.ui.render import RenderContext
+from pgterm.ui.tui.drawing import Drawing
+
+if TYPE_CHECKING:
+    from pgterm.app import PgtermApp
+
+
+Keys = list[BindingType]
+
+_NAMES = {
+    "escape": "esc",
+    "pageup": "pgup",
+    "pagedown": "pgdn",
+    "space": "space",
+    "slash": "/",
+    "minus": "-",
+    "plus": "+",
+}
+
+TABS = ("train", "watch", "sessions", "learn", "lab")
+_LABELS = [f"{number} {name.title()}" for number, name in enumerate(TABS, 1)]
+_BRAND = " pgterm "
+
+
+def key(
+    keys: str, action: str, does: str, footer: str = "", shown: str = "", first: bool = False
+) -> Binding:
+    """One row of a screen's keys, which drives its footer, its help and the command palette.
+
+    With a `footer` word it shows there, under `shown`. A `first` key is taken before widgets.
+    """
+    display = shown or key_names(keys).split()[0]
+    return Binding(keys, action, footer, bool(footer), display, first, does)
+
+
+def key_names(keys: str) -> str:
+    """Textual's names for some keys, as a person knows them."""
+
+    def name(word: str) -> str:
+        character = key_to_character(word)
+        return _NAMES.get(word) or (character if character and character.isprintable() else word)
+
+    return " ".join(map(name, keys.split(",")))
+
+
+def key_hints(keys: Mapping[str, str]) -> Text:
+    """A line of hints, for keys that a widget takes and the footer does not know."""
+    hints = (
+        Text.assemble((name, "bold"), (f" {does.lower()}", "dim")) for name, does in keys.items()
+    )
+    return Text("  ", no_wrap=True).join(hints)
+
+
+def keys_of(node: DOMNode) -> Iterator[Binding]:
+    """The rows made by `key` that apply just now on a screen or the app."""
+    for kind in type(node).__mro__:
+        for each in vars(kind).get("BINDINGS", ()) if kind.__module__.startswith("pgterm") else ():
+            if each.tooltip and node.check_action(each.action.partition("(")[0], ()):
+                yield each
+
+
+def tab_strip(labels: Sequence[str], here: str) -> Text:
+    """A line of tabs, with one highlighted."""
+    return Text.assemble(
+        *((f" {each} ", "bold reverse" if each == here else "") for each in labels), no_wrap=True
+    )
+
+
+def tab_at(labels: Sequence[str], column: int) -> int | None:
+    """The index of the tab at a column of `tab_strip`'s line."""
+    stops = itertools.accumulate(len(each) + 2 for each in labels)
+    return next((index for index, stop in enumerate(stops) if 0 <= column < stop), None)
+
+
+class Page(Screen[None]):
+    """A screen with the tabs above it and its keys below."""
+
+    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (120, "wide")]  # noqa: RUF012
+    VERTICAL_BREAKPOINTS = [(0, "short"), (34, "tall")]  # noqa: RUF012
+    ABOUT = ""  # the first lines of its help
+    app: "PgtermApp"
+
+    def compose(self) -> ComposeResult:
+        yield Drawing(self._tabs, self._click_tab, id="tabs")
+        yield from self.body()
+        yield Footer(compact=True, show_command_palette=False)
+
+    def body(self) -> ComposeResult:
+        """The widgets between the two."""
+        raise NotImplementedError
+
+    def caption(self) -> str:
+        """What stands beside the tabs."""
+        return ""
+
+    def runs_changed(self) -> None:
+        """Hear that a log has grown, or that a run's status has changed."""
+        self.query_one("#tabs", Drawing).redraw()
+
+    def redraw(self) -> None:
+        """Draw every Drawing on the screen again."""
+        for drawing in self.query(Drawing):
+            drawing.redraw()
+
+    def _tabs(self, context: RenderContext) -> Text:
+        here = _LABELS[TABS.index(mode)] if (mode := self.app.current_mode) in TABS else ""
+        bar = Text.assemble((_BRAND, "bold"), tab_strip(_LABELS, here), no_wrap=True)
+        room = context.width - len(bar) - 2
+        right = self.caption() or self.app.trainers.summary()
+        return bar.append(" " + fitted(right, room).rstrip().rjust(room), "dim")
+
+    def _click_tab(self, column: int, _: int) -> None:
+        if (index := tab_at(_LABELS, column - len(_BRAND))) is not None:
+            self.app.action_tab(TABS[index])
+
+
+class Question(ModalScreen[str | None]):
+    """A dialog that asks the user to pick an answer.
+
+    Each answer's first letter is its key. The first has the focus, so put the safe one there.
+    """
+
+    BINDINGS: ClassVar[Keys] = [
+        Binding("escape", "dismiss"),
+        Binding("left,h", "move(-1)"),
+        Binding("right,l", "move(1)"),
+    ]
+
+    def __init__(self, title: str, text: str, *answers: str) -> None:
+        super().__init__()
+        self._title, self._text, self._answers = title, text, answers
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog") as dialog:
+            dialog.border_title = self._title
+            yield Static(Text(self._text))
+            with Horizontal():
+                for answer in self._answers:
+                    label = Text.assemble((answer[0], "underline"), answer[1:])
+                    yield Button(label, name=answer, compact=True)
+
+    def on_key(self, event: events.Key) -> None:
+        for answer in self._answers:
+            if event.key == answer[0].lower():
+                event.stop()
+                self._answer(answer)
+
+    def action_move(self, by: int) -> None:
+        (self.focus_next if by > 0 else self.focus_previous)()
+
+    @on(Button.Pressed)
+    def _pressed(self, pressed: Button.Pressed) -> None:
+        self._answer(pressed.button.name)
+
+    def _answer(self, answer: str | None) -> None:
+        if self.is_active:  # a second key may already be on its way
+            self.dismiss(answer)
+
+
+class Scroller(VerticalScroll):
+    """A scrolling pane that also takes j and k."""
+
+    BINDINGS: ClassVar[Keys] = [
+        Binding("j", "scroll_down", show=False),
+        Binding("k", "scroll_up", show=False),
+    ]
+
+
+class Help(ModalScreen[None]):
+    """A dialog that says what a screen is for, and lists every key."""
+
+    BINDINGS: ClassVar[Keys] = [Binding("escape,question_mark,f1,q,enter", "dismiss")]
+
+    def __init__(self, about: str, here: Iterable[Binding], everywhere: Iterable[Binding]) -> None:
+        super().__init__()
+        self._about, self._sections = about, {"Here": [*here], "Everywhere": [*everywhere]}
+
+    def compose(self) -> ComposeResult:
+        table = Table.grid(padding=(0, 2))
+        for heading, bindings in self._sections.items():
+            table.add_row()
+            table.add_row(Text(heading, "italic"))
+            for binding in bindings:
+                table.add_row(Text(key_names(binding.key), "bold"), Text(binding.tooltip))
+        with Scroller(classes="dialog", id="help") as dialog:
+            dialog.border_title, dialog.border_subtitle = "Help", "arrows scroll, esc closes"
+            yield Static(Text(self._about))
+            yield Static(table)

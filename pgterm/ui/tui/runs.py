@@ -1,0 +1,287 @@
+"""Runs as the TUI knows them: queued, training or saved, and what any list of them can do."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from pgterm.config import RunConfig, check
+from pgterm.errors import Progress, UsageError
+from pgterm.jobs.messages import Done, Job
+from pgterm.jobs.process import Worker
+from pgterm.jobs.scheduler import LocalScheduler
+from pgterm.store import folders
+from pgterm.ui.tui.page import Keys, Page, key
+from pgterm.ui.words import counted, delete_command, printable, session_command
+
+if TYPE_CHECKING:
+    from pgterm.store.columns import ColumnLog
+    from pgterm.ui.notes import Note
+
+
+_NOTES_EVERY_SECONDS = 1.0
+
+_MOST_LISTED = 8
+
+
+class Run:
+    """A run as the TUI knows it: waiting its turn, being trained here or elsewhere, or saved."""
+
+    def __init__(
+        self, config: RunConfig, log: "ColumnLog | None" = None, folder: Path | None = None
+    ) -> None:
+        self.config, self.log = config, log
+        self.folder: Path | None = log.folder if log else folder
+        self.experiment, self.label = "", ""  # if it is part of one, and its variant there
+        self.worker: Worker | None = None
+        self.doing = ""  # what its worker last said
+        self.held: str = ""  # "queued" or "paused", which the log cannot know
+        self.trouble = ""
+        self.status: str = log.status() if log else "queued"
+        self._notes: tuple[tuple[int, bool], float, list[Note]] = ((0, False), 0.0, [])
+
+    @property
+    def length(self) -> int:
+        """How many iterations it has logged."""
+        return self.log.length if self.log else 0
+
+    @property
+    def growing(self) -> bool:
+        """Whether more iterations are on their way."""
+        return self.status in ("queued", "starting", "running")
+
+    def refresh(self) -> None:
+        """Read what is new in its log, and bring `status` up to date."""
+        logged = self._read()
+        if self.worker:
+            training = logged in ("running", "finished") and self.length
+            self.status = "running" if training else "starting"
+        elif self.held:
+            self.status = self.held
+        else:
+            self.status = "failed" if self.trouble and logged != "running" else logged
+
+    def _read(self) -> str:
+        from pgterm.store.columns import ColumnLog
+
+        try:
+            if self.log:
+                self.log.refresh()
+            elif self.folder and (self.folder / folders.LOG).exists():
+                self.log = ColumnLog(self.folder)
+            else:
+                return "stopped"
+            self.config = self.log.header.config
+            if self.log.end and not self.worker:
+                self.trouble = self.trouble if self.log.end.status == "stopped" else ""
+            if self.worker and not self.log.end:  # asking its lock would stall the screen
+                return "running"
+            return self.log.status()
+        except UsageError as error:
+            self.trouble = printable(error)
+            return "failed"
+
+    def part_with_worker(self, error: str = "") -> None:
+        """Take note that nothing trains it any more, and why if that is a failure."""
+        self.worker, self.doing = None, ""
+        logged = self._read()
+        self.trouble = "" if self.log and logged == "failed" else printable(error)
+        if self.held == "paused" and (error or logged == "finished"):
+            self.held = ""
+        if self.folder and not self.log and self.held != "queued":
+            with contextlib.suppress(OSError):  # it never started, so it leaves nothing behind
+                self.folder.rmdir()
+                self.folder = None
+        self.refresh()
+
+    def notes(self) -> "list[Note]":
+        """The notes on its curve. A growing run's are found again once a second at most."""
+        from pgterm.ui.notes import notes_on
+
+        known, at, _ = self._notes
+        now = self.length, bool(self.log and self.log.end)
+        stale = not self.growing or time.monotonic() - at > _NOTES_EVERY_SECONDS
+        if self.log and known != now and stale:
+            self._notes = now, time.monotonic(), notes_on(self.log)
+        return self._notes[2]
+
+
+class Trainers:
+    """The runs that this TUI trains, kept in step with its scheduler."""
+
+    def __init__(self) -> None:
+        self.runs: list[Run] = []
+        self.leave_running = False
+        self._scheduler = LocalScheduler(nice=True)
+        self._noticed: set[str] = set()
+
+    @property
+    def busy(self) -> list[Run]:
+        """The runs that are training or queued."""
+        return [run for run in self.runs if run.worker or run.held == "queued"]
+
+    def summary(self) -> str:
+        """How many are training and queued, in words."""
+        live = sum(bool(run.worker) for run in self.busy)
+        counts = {"training": live, "queued": len(self.busy) - live}
+        return ", ".join(f"{count} {word}" for word, count in counts.items() if count)
+
+    def queue(self, run: Run) -> None:
+        """Start it or resume it, when a core is free."""
+        if run not in self.runs:
+            self.runs.append(run)
+        if run.held == "queued":
+            return
+        try:
+            if run.log:
+                folders.require_resumable(run.log.path)
+            run.folder = run.folder or folders.new_folder(run.config, folders.root().absolute())
+        except UsageError as error:
+            run.trouble, run.status = printable(error), "failed"
+        else:
+            run.trouble, run.held, run.status = "", "queued", "queued"
+            self._scheduler.submit(Job(run.config, run.folder))
+
+    def stop(self, run: Run, paused: bool = False) -> None:
+        """Save it and free its core. A paused run does too: resuming it changes no bit."""
+        run.held = "paused" if paused else ""
+        if run.folder:
+            self._scheduler.stop(run.folder)
+        if not run.worker:
+            run.part_with_worker()
+
+    def tend(self) -> list[str]:
+        """Fill the free cores and read the logs. Returns any notices that are new."""
+        busy, notices = {run.folder: run for run in self.busy}, []
+        for job, message in self._scheduler.poll():
+            if isinstance(message, Done):
+                busy[job.folder].part_with_worker(message.error)
+            elif isinstance(message, Progress):
+                busy[job.folder].doing = message.doing
+            elif message.text not in self._noticed:
+                self._noticed.add(message.text)
+                notices.append(message.text)
+        for run in busy.values():
+            if worker := self._scheduler.worker_of(run.folder):
+                if not run.worker:
+                    run.worker, run.held, run.trouble = worker, "", ""
+                run.refresh()
+        return notices
+
+    def close(self) -> list[str]:
+        """Stop the runs or leave them, and return what to say once the screen is gone."""
+        said = self._leave() if self.leave_running else self._stop_all()
+        idle = [run for run in self.runs if run not in self.busy]
+        for experiment in {run.experiment for run in idle if run.status != "finished"} - {""}:
+            said.append(f"Unfinished: pgterm reproduce {experiment}")
+        for run in [run for run in idle if run.log and not run.experiment][-_MOST_LISTED:]:
+            assert run.folder
+            done = run.status == "finished"
+            name, env = folders.as_typed(run.folder), "" if done else run.config.env
+            command = session_command("replay" if done else "resume", name, env)
+            said.append(f"{'Finished' if done else 'Unfinished'}: {command}")
+        if len(self.runs) > _MOST_LISTED:
+            said.append("`pgterm sessions` lists them all.")
+        self.runs = []
+        return said
+
+    def _stop_all(self) -> list[str]:
+        for run in self.busy:
+            self.stop(run)
+        self._scheduler.close()
+        self.tend()
+        return []
+
+    def _leave(self) -> list[str]:
+        self.tend()
+        if not self.busy:
+            return self._stop_all()
+        marker = folders.as_typed(self._scheduler.hand_over(folders.root().absolute()))
+        return [
+            f"{counted(len(self.busy), 'run')} left to train; `pgterm sessions` shows how far they "
+            f"are. To stop and save them: {delete_command(marker)}"
+        ]
+
+
+class RunsPage(Page):
+    """A screen that lists runs, with the keys that resume, pause, stop and clone them."""
+
+    BINDINGS: ClassVar[Keys] = [
+        key("r", "resume", "Resume the run"),
+        key("p", "pause", "Pause its training, or let it go on"),
+        key("x", "stop", "Stop the run; it is saved, and can be resumed"),
+        key("c", "clone", "Clone the run, to change its settings"),
+        key("B", "best", "See the run's best policy play"),
+    ]
+
+    def chosen_runs(self) -> list[Run]:
+        """The runs that a key acts on."""
+        raise NotImplementedError
+
+    def chosen_run(self) -> Run | None:
+        """The first of those."""
+        return next(iter(self.chosen_runs()), None)
+
+    def _ours(self) -> list[Run]:
+        chosen, trainers = self.chosen_runs(), self.app.trainers
+        ours = [run for run in chosen if run in trainers.busy or run.held]
+        if chosen and not ours:
+            elsewhere = any(run.growing for run in chosen)
+            self.app.say(
+                "Another process trains it: stop it there." if elsewhere else "It is not training."
+            )
+        return ours
+
+    def action_stop(self) -> None:
+        for run in self._ours():
+            self.app.trainers.stop(run)
+        self.runs_changed()
+
+    def action_pause(self) -> None:
+        ours = self._ours()
+        if ours and all(run.held == "paused" for run in ours):
+            self.app.train(ours)
+            return
+        for run in ours:
+            self.app.trainers.stop(run, paused=True)
+        self.runs_changed()
+
+    def action_resume(self) -> None:
+        chosen = self.chosen_runs()
+        runs = [run for run in chosen if not run.growing and run.status != "finished"]
+        if runs:
+            self._when_all_trusted(runs, runs)
+        elif any(run.growing for run in chosen):
+            self.app.say("It is already training.")
+        elif chosen:
+            self.app.say("It has finished. c clones it, and `pgterm resume -n` extends it.")
+
+    def _when_all_trusted(self, runs: list[Run], to_ask: list[Run]) -> None:
+        if to_ask:
+            self.app.if_trusted(to_ask[0].config, lambda: self._when_all_trusted(runs, to_ask[1:]))
+        elif any(run.folder and folders.is_example(run.folder) for run in runs):
+            self.app.say("The examples stay as they are; c clones one.")
+        else:
+            self.app.train(runs)
+
+    def if_runnable(self, run: Run, then: Callable[[], object]) -> None:
+        """Call `then` if the run's settings are valid and its environment is trusted."""
+        try:
+            check(run.config)
+        except UsageError as error:
+            self.app.say(f"Its settings cannot run: {error}", error=True)
+        else:
+            self.app.if_trusted(run.config, then)
+
+    def action_best(self) -> None:
+        if run := self.chosen_run():
+            self.app.play_run(run, "best")
+
+    def action_clone(self) -> None:
+        def clone() -> None:
+            self.app.draft.copy([run.config for run in runs])
+            self.app.action_tab("train")
+
+        if runs := self.chosen_runs():
+            self.if_runnable(runs[0], clone)

@@ -1,0 +1,51 @@
+from pathlib import Path
+
+from msgspec.structs import replace
+from piloting import piloted, tui
+from running import train
+
+from pgterm.features.experiments import screen as contents
+from pgterm.features.experiments.experiment import read_experiment
+
+
+@piloted
+async def test_the_winner_and_the_pictures_follow_the_dials():
+    async with tui() as t:
+        await t.press("5", "enter")
+        await t.sees("Least error with 10 episodes. Predicted: gae", "Measured:")
+        await t.press("j", "j", "j", "0", "enter")
+        await t.sees("Predicted: actor-critic")
+        for words in ("variance / episodes", "on log scales", " horizon ● reinforce", "the best λ"):
+            await t.press("tab")
+            await t.sees(words)
+        await t.press("escape", "j", "enter")
+        await t.sees("The best possible is 2.748")
+
+
+@piloted
+async def test_a_real_update_is_measured_from_the_inspector():
+    train("run", estimator="baseline", n_iter=1, batch_size=200)
+    async with tui("run") as t:
+        await t.press("i", "v")
+        await t.sees("signal/noise", "actor-critic", "Least error")
+        await t.press("escape")
+        await t.sees("matches the log")
+
+
+@piloted
+async def test_an_experiment_starts_from_the_lab_in_the_commands_own_folders(monkeypatch):
+    def small(name):
+        whole = read_experiment(name)
+        return replace(whole, seeds=1, variants=dict([*whole.variants.items()][:2]), claims=[])
+
+    monkeypatch.setattr(contents, "read_experiment", small)
+    async with tui() as t:
+        await t.press("5", "j", "j")
+        await t.sees("2 runs still to train")
+        await t.press("w")
+        await t.sees("not all finished")
+        await t.press("enter", "s")
+        await t.sees("whole return, seed 1 finished", "reward-to-go, seed 1 finished")
+        await t.press("escape")
+        await t.sees("2 variants of 1 seed. $")
+    assert Path("sessions/reproduce-cartpole/rtg_seed=1/log.jsonl").exists()

@@ -1,0 +1,155 @@
+import random
+from pathlib import Path
+
+import pytest
+from piloting import piloted, tui
+from running import FORMAT_1, train, write_log
+
+import pgterm
+from pgterm.features.watch.board import SECONDS_TO_UNFOLD, Playhead
+from pgterm.ui.tui.page import keys_of
+from pgterm.ui.tui.runs import Run
+
+COLLAPSE = "examples/pendulum-collapse"
+
+
+@piloted
+async def test_the_cursor_reads_the_log_on_every_axis():
+    record = pgterm.load(COLLAPSE).iterations[97]
+    async with tui(COLLAPSE) as t:
+        await t.press("G", "h", "h")
+        for axis in ("steps", "iterations", "seconds"):
+            await t.sees("paused", "iteration 97", f"{record.train_return:.1f}", f" {axis} paused")
+            await t.press("a")
+        await t.press("m", "m")
+        await t.sees("entropy", f"{record.entropy:.3g}")
+        await t.press("space")
+        await t.sees("Finished after 100 iterations")
+
+
+@piloted
+async def test_notes_zoom_smoothing_and_the_mouse():
+    async with tui(COLLAPSE) as t:
+        await t.press("G", "[")
+        await t.sees("iteration 68 Collapse", "from 1000.0 to 3.07", "KL 3.37, 27 times")
+        await t.press("z", "z", "s")
+        await t.sees("zoom 4x", "70k", "return, mean of 5")
+        assert "20k" not in t.text
+        await t.press("Z", "Z")
+        await t.click("#charts", (6, 5))
+        await t.sees("iteration 0 ")
+        await t.click("#transport", (30, 0))
+        await t.sees("iteration 5")
+        await t.click("#tabs", (12, 0))
+        await t.sees("Estimator")
+
+
+@piloted
+async def test_stepping_carries_on_past_the_end_of_a_shorter_run():
+    write_log("short", train_return=[1, 2])
+    write_log("long", options={"estimator": "gae"}, train_return=[5, 6, 7, 8])
+    async with tui("short", "long") as t:
+        await t.press("G", *"hhhhll")
+        await t.sees("iteration 2", "finished 2 ", "finished 7 ")
+
+
+@piloted
+async def test_the_agent_is_the_one_saved_before_the_playhead():
+    async with tui(COLLAPSE, size=(120, 36)) as t:
+        await t.press("G", "v")
+        await t.sees("after 100 updates", "slide", "no critic")
+        await t.press("[")
+        await t.sees("after 68 updates")
+        await t.press("V", "]", "m")
+        await t.sees("after 70 updates, greedy")
+        t.app.answerer.close()
+        await t.press("n", "escape")
+        await t.sees("after 68 updates")
+
+
+@piloted
+async def test_the_agent_can_be_the_best_one():
+    best = pgterm.load(COLLAPSE).end.best
+    async with tui(COLLAPSE) as t:
+        await t.press("B")
+        await t.sees(f"the best, after {best.updates} updates")
+        await t.press("]")
+        await t.sees("after 68 updates")
+        await t.press("B")
+        await t.sees("the best")
+
+
+@piloted
+async def test_runs_that_turn_out_to_be_of_two_tasks_are_drawn_apart():
+    options = {"env": "habits:Signpost-v0", "n_iter": 1, "batch_size": 6}
+    train("old", **options)
+    log = Path("old/log.jsonl")
+    log.write_text(log.read_text().replace('"source":"', '"source":"edited'))
+    async with tui("old") as t:
+        t.app.board.add([starting := Run(pgterm.configure(seed=2, **options), folder=Path("new"))])
+        assert len(t.app.board.rows) == 1
+        train("new", seed=2, **options)
+        starting.refresh()
+        t.app.board.logs_changed()
+        assert ["source=" in row.label for row in t.app.board.rows] == [True, True]
+
+
+@piloted
+async def test_a_module_named_by_a_log_runs_only_once_trusted():
+    Path("trap.py").write_text("open('sprung', 'w')")
+    write_log("run", options={"env": "trap:Env-v0"}, train_return=[1, 2])
+    async with tui("run") as t:
+        for key in "vVc":
+            await t.press(key)
+            await t.sees("Do you trust it?")
+            await t.press("enter")
+        assert not Path("sprung").exists()
+        await t.press("V", "i")
+        await t.sees("does not register Env-v0")
+    assert Path("sprung").exists()
+
+
+@piloted
+async def test_help_and_the_palette_come_from_the_keys():
+    async with tui(COLLAPSE, size=(120, 60)) as t:
+        await t.sees("playing")
+        described = [each.tooltip for each in keys_of(t.app.screen)]
+        await t.press("?")
+        await t.sees(*described)
+        await t.press("escape", "ctrl+p", *"every metric")
+        await t.sees("Show every metric at once")
+        await t.pilot.pause(0.3)
+        await t.press("enter")
+        await t.until(lambda: "Train" in t.text and "gradient norm" not in t.text)
+        await t.press("t")
+        assert not t.app.current_theme.dark
+
+
+@pytest.mark.parametrize("ascii_only", [False, True])
+@piloted
+async def test_no_keys_or_sizes_break_it_and_text_stays_text(ascii_only):
+    log = (FORMAT_1 / "log.jsonl").read_text()
+    Path("log.jsonl").write_text(log.replace('"exp_name":null', r'"exp_name":"[red]é[/b]\u001b"'))
+    write_log("wild", train_return=[1e308, -1e308, float("nan")] * 9, kl=[0] * 27)
+    dice, keys = random.Random(0), [*"hlHLgG-+[]mMdaszZjkb", "space", "enter"]
+    async with tui(".", "wild", COLLAPSE, size=(200, 60), ascii_only=ascii_only) as t:
+        await t.sees(r"[red]e[/b]\x1b" if ascii_only else r"[red]é[/b]\x1b")
+        for size in ((200, 60), (10, 4), (40, 12), (80, 24), (130, 20)):
+            await t.resize(*size)
+            for key in dice.choices(keys, k=8):
+                await t.press(key)
+                assert t.text.isascii() or not ascii_only
+
+
+def test_the_playhead_paces_a_run_and_never_passes_the_log():
+    head = Playhead()
+    head.advance(SECONDS_TO_UNFOLD / 2, logged=200, extent=200, iterations=200)
+    assert head.position == 100
+    head.advance(60, logged=150, extent=200, iterations=200)
+    assert head.position == 150
+    head.seek(149)
+    head.advance(60, logged=200, extent=200, iterations=200)
+    assert (head.position, head.revealed) == (149, 150)
+    head.follow(150)
+    head.advance(0, logged=200, extent=200, iterations=200)
+    assert head.position == 200

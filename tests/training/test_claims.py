@@ -1,0 +1,181 @@
+"""Reached, solved and best are true of the policy."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from running import results, train, trainer_for, write_log
+
+import pgterm
+from pgterm.stats.claims import Returns, confirmed_lately
+from pgterm.store import checkpoints
+from pgterm.store.columns import ColumnLog
+from pgterm.store.records import Iteration
+from pgterm.training.evaluation import Shortlist
+from pgterm.ui.notes import notes_on
+
+RETURNS = st.lists(st.floats(-1e3, 1e3), min_size=1, max_size=20).map(np.array)
+
+
+def worth(folder, at, episodes=200):
+    """A CartPole-v1 policy's mean return, on a stream that no run uses."""
+    log = pgterm.load(folder)
+    trainer = trainer_for(seed=log.header.config.seed)
+    updates = log.policy(at=at).iterations
+    trainer.restore(checkpoints.load(checkpoints.path_of(log.folder, updates)))
+    return trainer.play(12345, 500 * episodes).returns.mean()
+
+
+@given(RETURNS, RETURNS)
+def test_joined_returns_are_those_of_all_the_episodes(one, other):
+    both = np.concatenate([one, other])
+    expected = len(both), both.mean(), both.std(), both.max()
+    assert Returns.of(one).joined(Returns.of(other)) == pytest.approx(expected, abs=1e-6)
+
+
+@given(st.lists(RETURNS, min_size=1, max_size=15), st.floats(-1e3, 0))
+def test_the_latest_episodes_are_judged_as_one_test_would_judge_them(batches, level):
+    figures = np.array([Returns.of(each)[:3] for each in batches]).T
+    for stop, found in enumerate(confirmed_lately([tuple(figures)], level), 1):
+        windows = (Returns.of(np.concatenate(batches[start:stop])) for start in range(stop)[::-1])
+        window = next((each for each in windows if each.episodes >= 50), Returns())
+        assert found in (window.confirm(level - 1e-3), window.confirm(level + 1e-3))
+
+
+@pytest.mark.parametrize("seed", range(1, 11))
+def test_a_run_stops_at_its_target_only_when_the_policy_is_worth_it(seed):
+    records = train("run", target=475, seed=seed, estimator="reward-to-go", n_iter=1000)
+    assert len(records) < 1000 and records[-1].test_episodes >= 50
+    assert worth("run", None) >= 465
+    (note,) = (each for each in notes_on(ColumnLog("run")) if each.kind == "solved")
+    assert note.iteration == len(records) - 1 and "fresh episodes" in note.text
+
+
+def test_a_lucky_episode_is_not_a_target_reached(cli):
+    options = {"env": "habits:Lottery-v0", "batch_size": 6, "eval_batch_size": 30}
+    records = train("run", target=15, n_iter=150, learning_rate=0, **options)
+    assert len(records) == 150 and max(each.eval_return for each in records) > 15
+    assert cli("compare run --json").records[0]["variants"][0]["reached"] == 0
+
+
+def test_tests_change_neither_training_nor_evaluation_and_resume_exactly():
+    options = {"env": "CartPole-v0", "estimator": "reward-to-go", "n_iter": 40}
+    plain, tested = train(**options), train(target=200, **options)
+    assert [each.test_steps for each in plain] != [each.test_steps for each in tested]
+    for one, other in zip(plain, tested, strict=False):
+        assert (one.policy_digest, one.eval_return) == (other.policy_digest, other.eval_return)
+    first = next(each.iteration for each in plain if each.test_episodes)
+    train("run", **options | {"n_iter": first + 1})
+    assert results(pgterm.resume("run", n_iter=40)) == results(plain[first + 1 :])
+
+
+def test_compare_counts_a_level_only_where_enough_episodes_confirm_it(cli):
+    returns = [100] * 5 + [500] + [100] * 4 + [480] * 10
+    columns = {"train_return": returns, "train_return_std": [1] * 20, "train_episodes": [10] * 20}
+    write_log("run", solved=475, **columns)
+    assert cli("compare run --json").records[0]["variants"][0]["to_target"] == 15_000
+    assert [each.iteration for each in notes_on(ColumnLog("run")) if each.kind == "solved"] == [14]
+
+
+@pytest.mark.parametrize("episodes", [1, 2, 10])
+def test_a_lucky_episode_does_not_make_the_best_policy(episodes):
+    shortlist = Shortlist()
+    for iteration, usual in enumerate([1] * 20 + [5] * 20 + [1] * 20):
+        found = Returns.of(np.array([usual + 1000 * (iteration == 9), *[usual] * (episodes - 1)]))
+        names = "train_episodes", "train_return", "train_return_std", "train_return_max"
+        totals = {"env_steps": 0, "eval_steps": 0, "wall_s": 0, "policy_digest": ""}
+        shortlist.note(
+            Iteration(iteration=iteration, **totals, **dict(zip(names, found, strict=True)))
+        )
+    best = shortlist.best()
+    assert (best.mean_return, best.last_return) == (5, 1)
+    assert best.last_is_much_worse
+
+
+def test_the_best_policy_is_saved_and_on_average_as_good_as_any_checkpoint():
+    """One run's choice rests on about thirty episodes, so it may miss by a tenth or more."""
+    shares = []
+    for run in map(str, range(1, 11)):
+        train(run, seed=int(run))
+        worths = {at: worth(run, at, 40) for at in checkpoints.saved_in(Path(run))}
+        shares.append(worths[pgterm.load(run).end.best.updates] / max(worths.values()))
+    assert np.mean(shares) > 0.95
+
+
+def test_train_names_the_best_only_after_a_collapse(cli):
+    collapsing = "--env CartPole-v0 -n 150 -rtg -lr 0.02"
+    told = [cli(f"train {collapsing} --seed {seed} --out {seed}").err for seed in range(1, 7)]
+    for seed, said in enumerate(told, 1):
+        last, best = (
+            cli(f"play {seed} --episodes 20 --json {at}").records[-1]["mean_return"]
+            for at in ("", "--at best")
+        )
+        assert best > 0.9 * last
+        assert last > best / 2 or f"pgterm play {seed} --at best" in said
+    assert any("--at best" in each for each in told)
+    assert "best" not in cli("train --tuned").err
+
+
+@pytest.mark.parametrize("env", ["Promotion", "Austerity"])
+def test_a_task_that_changes_is_not_taken_for_a_policy_that_got_worse(env):
+    options = {"estimator": "ppo", "batch_size": 384, "num_envs": 1, "eval_batch_size": 12}
+    train("run", env=f"habits:{env}-v0", n_iter=30, **options)
+    session = pgterm.load("run")
+    assert not session.end.best.last_is_much_worse
+    policy = session.policy(f"habits:{env}-v0", at="best")
+    assert policy.distribution([[0], [1]]).diagonal().min() > 0.9
+
+
+@pytest.mark.parametrize("ending", ["stopped", "cut off"])
+def test_a_run_that_did_not_finish_has_a_best_too(ending):
+    for record in pgterm.train(pgterm.configure(n_iter=1000), "run"):
+        if record.iteration == 90:
+            break
+    log, best = Path("run/log.jsonl"), pgterm.load("run").end.best.updates
+    assert best in checkpoints.saved_in(Path("run"))
+    if ending == "cut off":
+        log.write_text("".join(log.read_text().splitlines(True)[:-1]))
+        shutil.rmtree("run/checkpoints")
+    assert pgterm.load("run").policy(at="best").iterations == best
+
+
+@pytest.mark.parametrize("env", ["CartPole-v1", "habits:Promotion-v0"])
+def test_at_gives_exactly_that_update(env, cli):
+    options = {"env": env, "estimator": "ppo", "batch_size": 64, "eval_batch_size": 6}
+    train("long", n_iter=40, **options)
+    train("short", n_iter=17, **options)
+    shutil.move("long/checkpoints/000000016.npz", "kept.npz")
+    Path("long/checkpoints/000000017.npz").unlink(missing_ok=True)
+    assert (
+        cli(f"play long --env {env} --at 17 --json").out
+        == cli(f"play short --env {env} --json").out
+    )
+    assert pgterm.load("long").policy(env, at=17).iterations == 17
+
+
+@pytest.mark.parametrize("at", ["4", "-1", "worst", "1.5"])
+def test_a_policy_that_the_run_never_had_is_refused(cli, at):
+    train("run", n_iter=3, batch_size=1)
+    outcome = cli(f"play run --at={at}")
+    assert outcome.status == 2 and "--at" in outcome.err
+
+
+def test_an_update_that_cannot_be_made_again_is_not_passed_off(cli):
+    train("run", env="probes:Unseeded-v0", n_iter=3, batch_size=9)
+    Path("run/checkpoints/000000002.npz").unlink()
+    outcome = cli("play run --env probes:Unseeded-v0 --at 2")
+    assert outcome.status == 2 and "try --at 1 or 3" in outcome.err
+
+
+@pytest.mark.parametrize("room", [1, 2, 7])
+def test_checkpoints_keep_to_their_cap_with_the_newest_and_the_best(monkeypatch, room):
+    train("first", n_iter=1)
+    size = Path("first/checkpoints/000000001.npz").stat().st_size
+    monkeypatch.setattr(checkpoints, "MOST_BYTES_KEPT", room * size)
+    train("run")
+    saved = checkpoints.saved_in(Path("run"))
+    assert len(saved) == max(room, 2)
+    assert {200, pgterm.load("run").end.best.updates} <= saved.keys()

@@ -1,0 +1,252 @@
+"""One whole update against a float64 twin that gets its gradients by finite differences."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import twins
+from running import parameters_of, trainer_for
+
+from pgterm.estimators import ESTIMATORS
+from pgterm.kernels import rng
+from pgterm.kernels.tape import CUT, GOING, TIME_LIMIT
+from pgterm.training.models import shapes
+from pgterm.training.run import checked_environment
+
+TASKS = {
+    "softmax": {"env": "CartPole-v1", "ep_len": 15},
+    "gaussian": {"env": "Pendulum-v1", "ep_len": 15, "log_std_init": -0.3},
+    "several softmaxes": {"env": "probes:Spaced-v0", "env_args": {"actions": "multidiscrete"}},
+}
+SMALL = {"layer_size": 5, "discount": 0.9, "eval_batch_size": 0}
+RAW = {"normalize_observations": False, "normalize_rewards": False}
+
+
+class Twin:
+    """The algorithm from its definition, on a batch that the trainer collected."""
+
+    def __init__(self, config, parameters, tape):
+        spaces = checked_environment(config).spaces
+        self.config, self.tape, self.choices = config, tape, spaces.choices
+        self.shapes = shapes(config, spaces)
+        self.start = {role: values.astype(np.float64) for role, values in parameters.items()}
+        self.old = self.policy(self.start["policy"], slice(None))
+        self.advantages, self.targets = self.estimate()
+        self.advantage_std = self.advantages.std()
+        if config.normalize_advantages:
+            self.advantages = (self.advantages - self.advantages.mean()) / self.advantage_std
+
+    def policy(self, parameters, rows):
+        inputs = self.tape.observations[rows]
+        return twins.policy(self.shapes["policy"], parameters, inputs, self.choices)
+
+    def value(self, parameters, inputs):
+        return twins.outputs(self.shapes["critic"], parameters, inputs)[:, 0]
+
+    def estimate(self):
+        config, tape, name = self.config, self.tape, self.config.estimator
+        self.values, bootstrap_values = np.zeros((2, len(tape.rewards)))
+        if "critic" in self.start:
+            self.values = self.value(self.start["critic"], tape.observations)
+        if name in ("n-step", "gae", "actor-critic", "ppo", "ppo-kl"):
+            going_on = np.isin(tape.endings, (TIME_LIMIT, CUT))
+            bootstrap_values[going_on] = self.value(
+                self.start["critic"], tape.final_observations[going_on]
+            )
+        plain = tape.rewards, tape.endings, bootstrap_values, config.discount
+        valued = tape.rewards, self.values, tape.endings, bootstrap_values, config.discount
+        if name in ("gae", "ppo", "ppo-kl"):
+            advantages = twins.gae(*valued, config.gae_lambda)
+            targets = twins.reward_to_go(*plain) if name == "gae" else advantages + self.values
+            return advantages, targets
+        if name in ("n-step", "actor-critic"):
+            targets = twins.n_step_return(*valued, config.n_step if name == "n-step" else 1)
+        else:
+            whole = name.startswith("reinforce")
+            targets = (twins.whole_return if whole else twins.reward_to_go)(*plain)
+        return targets - self.values, targets
+
+    def policy_terms(self, parameters, rows):
+        config, advantages, actions = self.config, self.advantages[rows], self.tape.actions[rows]
+        new, old = self.policy(parameters, rows), self.policy(self.start["policy"], rows)
+        ratio = np.exp(new.log_probability(actions) - old.log_probability(actions))
+        bounded = ratio.clip(1 - config.clip, 1 + config.clip)
+        terms = {"entropy": new.entropy()}
+        gain = new.log_probability(actions) * advantages
+        if config.method.reuses_batch:
+            terms["approx_kl"], terms["clip_fraction"] = ratio - 1 - np.log(ratio), ratio != bounded
+            terms["surrogate"] = ratio * advantages
+            gain = terms["clipped_surrogate"] = np.minimum(ratio * advantages, bounded * advantages)
+        if config.estimator == "ppo-kl":
+            gain = terms["surrogate"] - config.kl_penalty * old.divergence_to(new)
+        terms["policy_loss"] = -gain - config.entropy_bonus * new.entropy()
+        return {name: values.mean() for name, values in terms.items()}
+
+    def critic_terms(self, parameters, rows):
+        values, limit = self.value(parameters, self.tape.observations[rows]), self.config.value_clip
+        held = (
+            values.clip(self.values[rows] - limit, self.values[rows] + limit) if limit else values
+        )
+        squares = (np.array([values, held]) - self.targets[rows]) ** 2
+        return {"baseline_loss": squares.max(axis=0).mean()}
+
+    def descend(self, terms, loss, parameters, rate, minibatches, adam=None):
+        """The weights, Adam, and each step's figures."""
+        adam, steps = adam or twins.Adam(1e-5 if self.config.method.reuses_batch else 1e-8), []
+        for rows in minibatches:
+            gradient = twins.finite_differences(lambda p, r=rows: terms(p, r)[loss], parameters)
+            norm = np.linalg.norm(gradient)
+            steps.append(terms(parameters, rows) | {"grad_norm": norm})
+            if 0 < self.config.max_grad_norm < norm:
+                gradient *= self.config.max_grad_norm / norm
+            parameters = adam.step(parameters, gradient, rate)
+        return parameters, adam, steps
+
+
+def minibatches_of(config, size, iteration=0):
+    if not config.method.reuses_batch:
+        return [np.arange(size)], [np.arange(size)] * config.baseline_gradient_steps
+    orders, count = np.empty((config.epochs, size), np.int64), config.minibatches
+    rng.fill_permutations(rng.stream(config.seed, rng.Purpose.SHUFFLING, iteration), orders)
+    bounds = [size * part // count for part in range(1, count)]
+    return [[rows for order in orders for rows in np.split(order, bounds)]] * 2
+
+
+def check_against_twin(**options):
+    trainer = trainer_for(**SMALL | options)
+    config, before, batch = trainer.config, parameters_of(trainer), trainer.collect()
+    record, tape = SimpleNamespace(**trainer.learn(batch).figures), batch.tape
+    unit = trainer.reward_scale  # 1, but for a user's task under -na
+    twin, state = Twin(config, before, tape._replace(rewards=tape.rewards / unit)), trainer.state()
+    np.testing.assert_allclose(
+        tape.log_probabilities, twin.old.log_probability(tape.actions), atol=1e-5
+    )
+
+    def check_network(role, terms, loss, rate, minibatches):
+        weights, adam, steps = twin.descend(terms, loss, twin.start[role], rate, minibatches)
+        gradients = state[f"{role}_adam"][0]  # after one step, a tenth of the gradient
+        np.testing.assert_allclose(gradients, adam.mean, atol=1e-4 * np.abs(adam.mean).max())
+        np.testing.assert_allclose(state[role], weights, atol=2e-3 * rate)
+        return weights, steps
+
+    for_policy, for_critic = minibatches_of(config, len(tape.rewards))
+    weights, steps = check_network(
+        "policy", twin.policy_terms, "policy_loss", config.learning_rate, for_policy
+    )
+    expected = {name: np.mean([step[name] for step in steps]) for name in steps[0]}
+    expected["advantage_std"] = unit * twin.advantage_std
+    expected["kl"] = twin.old.divergence_to(twin.policy(weights, slice(None))).mean()
+    if config.method.has_critic:
+        rate, last_epoch = config.baseline_learning_rate, options.get("minibatches", 1)
+        _, steps = check_network("critic", twin.critic_terms, "baseline_loss", rate, for_critic)
+        losses = [step["baseline_loss"] for step in steps[-last_epoch:]]
+        expected["baseline_loss"] = unit**2 * np.mean(losses)
+        expected["value_mean"] = unit * twin.values.mean()
+        expected["explained_variance"] = 1 - (twin.targets - twin.values).var() / twin.targets.var()
+    logged = {name: getattr(record, name) for name in expected}
+    assert logged == pytest.approx(expected, rel=1e-3, abs=2e-6)
+    return record
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize(
+    "estimator", [name for name, row in ESTIMATORS.items() if not row.reuses_batch]
+)
+def test_one_step_estimators(estimator, task):
+    check_against_twin(estimator=estimator, batch_size=100, **TASKS[task])
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_normalised_advantages_entropy_bonus_and_clipping(task):
+    options = {"normalize_advantages": True, "entropy_bonus": 0.3, "max_grad_norm": 0.01}
+    check_against_twin(estimator="gae", batch_size=100, activation="relu", **options, **TASKS[task])
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"estimator": "ppo", "clip": 0.03},
+        {"estimator": "ppo", "clip": 0.03, "value_clip": 0.02, "entropy_bonus": 0.1},
+        {"estimator": "ppo-kl", "kl_penalty": 3},
+    ],
+    ids=["clipped", "value-clipped", "penalised"],
+)
+def test_ppo(options, task):
+    shape = {"batch_size": 100, "num_envs": 2, "epochs": 2, "minibatches": 3}
+    record = check_against_twin(learning_rate=0.02, **shape, **options, **RAW, **TASKS[task])
+    assert record.policy_steps == 6
+    assert record.clip_fraction > 0 or "clip" not in options, "the clip must have been exercised"
+
+
+class TwinNormalisers:
+    """Both normalisers from their definitions, keeping every row that they have seen."""
+
+    def __init__(self, config):
+        self.discount, self.carried = config.discount, np.zeros(config.lanes)
+        self.observations, self.returns = [], []
+
+    def normalised(self, tape):
+        """Observations by the batches before this one, and rewards by this one too."""
+        lanes = len(self.carried)
+        columns = tape.rewards.reshape(lanes, -1).T, tape.endings.reshape(lanes, -1).T
+        for rewards, endings in zip(*columns, strict=True):
+            self.returns.append(self.discount * self.carried + rewards)
+            self.carried = np.where(np.isin(endings, (GOING, CUT)), self.returns[-1], 0)
+        unit = max(np.std(self.returns), abs(np.mean(self.returns)) / 10)
+        seen = np.concatenate(self.observations, dtype=np.float64) if self.observations else None
+        mean, variance = (0, 1) if seen is None else (seen.mean(axis=0), seen.var(axis=0))
+        self.observations.append(tape.observations)
+        final = np.where(tape.endings[:, np.newaxis], tape.final_observations, 0)
+        now, final = (
+            ((each - mean) / np.sqrt(variance + 1e-8)).clip(-10, 10)
+            for each in (tape.observations, final)
+        )
+        return tape._replace(
+            observations=now, final_observations=final, rewards=tape.rewards / unit
+        )
+
+
+@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
+def test_default_ppo_with_both_normalisers_over_three_updates(env):
+    """Only the sizes differ from the defaults. The twin never takes up the trainer's weights."""
+    sizes = {"layer_size": 3, "batch_size": 96, "epochs": 2, "minibatches": 2, "ep_len": 20}
+    trainer = trainer_for(env=env, estimator="ppo", **sizes)
+    config, weights = trainer.config, parameters_of(trainer)
+    assert config.normalize_observations and config.normalize_rewards
+    normalisers, adams = TwinNormalisers(config), {role: twins.Adam(1e-5) for role in weights}
+    for iteration in range(3):
+        batch = trainer.collect()
+        trace, twin = (
+            trainer.learn(batch),
+            Twin(config, weights, normalisers.normalised(batch.tape)),
+        )
+        np.testing.assert_allclose(trace.samples.targets, twin.advantages, atol=1e-4)
+        np.testing.assert_allclose(trace.estimate.value_targets, twin.targets, atol=1e-4)
+        minibatches, _ = minibatches_of(config, config.batch_size, iteration)
+        for role, terms, loss in (
+            ("policy", twin.policy_terms, "policy_loss"),
+            ("critic", twin.critic_terms, "baseline_loss"),
+        ):
+            rate = config.learning_rate
+            weights[role], *_ = twin.descend(
+                terms, loss, twin.start[role], rate, minibatches, adams[role]
+            )
+            np.testing.assert_allclose(
+                parameters_of(trainer)[role], weights[role], atol=2e-3 * rate
+            )
+
+
+def test_a_batch_of_several_chunks_adds_up():
+    trainer = trainer_for(batch_size=1500, eval_batch_size=0)
+    before = parameters_of(trainer)
+    trainer.learn(batch := trainer.collect())
+    tape = batch.tape
+    twin = Twin(trainer.config, before, tape)
+    taken = np.eye(2)[tape.actions[:, 0].astype(int)]
+    delta = (np.exp(twin.old.logs[0]) - taken) * twin.advantages[:, np.newaxis] / len(taken)
+    expected = twins.backpropagate(
+        twin.shapes["policy"], twin.start["policy"], tape.observations, delta
+    )
+    gradient = 10 * trainer.state()["policy_adam"][0]
+    np.testing.assert_allclose(gradient, expected, atol=1e-5 * np.abs(expected).max())
