@@ -33,8 +33,8 @@ def main(folder, *arguments):
     done = subprocess.run(
         [*command, *(arguments or ["-v", *TESTS])],
         cwd=CHECKOUT,
-        # Wine 8 aborts in a WMI query of Python's, which does without if there is no WMI.
-        env=os.environ | {"WINEDEBUG": "-all", "WINEDLLOVERRIDES": "wbemprox="},
+        # Wine 8's own WMI and C library lack functions that Python and NumPy call.
+        env=os.environ | {"WINEDEBUG": "-all", "WINEDLLOVERRIDES": "wbemprox=;ucrtbase=n,b"},
         input=b"",
         capture_output=True,
     )

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from piloting import piloted, tui
 from running import results, train
@@ -51,7 +53,7 @@ async def test_a_killed_trainer_says_so_and_can_be_resumed():
         await t.sees("running")
         (run,) = t.app.trainers.runs
         process.kill(run.worker.pid)
-        await t.sees("failed", "ended by signal 9")
+        await t.sees("failed", "ended with status 15" if os.name == "nt" else "ended by signal 9")
         killed_at = run.length
         await t.press("r")
         await t.until(lambda: run.length > killed_at and run.status == "running")
@@ -71,4 +73,4 @@ async def test_quitting_asks_first_and_says_how_to_resume(keys):
         await t.press(*keys)
         await t.until(lambda: t.app._exit)
     assert pgterm.load(run.folder).status() == "stopped"
-    assert t.app.parting_words == [f"Unfinished: pgterm resume sessions/{run.folder.name}"]
+    assert t.app.parting_words == [f"Unfinished: pgterm resume sessions{os.sep}{run.folder.name}"]
