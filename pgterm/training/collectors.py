@@ -106,12 +106,12 @@ class RolloutCollector(Collector):
         if not (self._known_actors and self._known_actors[0].network is network):
             self._known_actors = [
                 Actor(
-                    network,
-                    spaces.choices,
-                    self._bounds,
-                    self._config.action_noise_std,
-                    new_activations(network, rows=1),
-                    aligned_zeros(spaces.outputs),
+                    network=network,
+                    choices=spaces.choices,
+                    bounds=self._bounds,
+                    noise=self._config.action_noise_std,
+                    activations=new_activations(network, rows=1),
+                    probabilities=aligned_zeros(spaces.outputs),
                 )
                 for _ in range(self._pool.size)
             ]

@@ -230,10 +230,11 @@ def new_models(
 
 def shapes(config: RunConfig, spaces: Spaces) -> dict[str, Shape]:
     """Each network's shape, by role: "policy", and "critic" if the estimator has one."""
-    body = spaces.inputs, config.layer_size, config.n_layers
-    relu = config.activation == "relu"
-    policy = {"policy": Shape(*body, spaces.outputs, relu, spaces.gaussian)}
-    return policy | ({"critic": Shape(*body, 1, relu)} if config.method.has_critic else {})
+    critic = Shape(
+        spaces.inputs, config.layer_size, config.n_layers, 1, config.activation == "relu"
+    )
+    policy = critic._replace(outputs=spaces.outputs, gaussian=spaces.gaussian)
+    return {"policy": policy} | ({"critic": critic} if config.method.has_critic else {})
 
 
 def layer_widths(shape: Shape) -> list[int]:

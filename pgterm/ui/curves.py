@@ -7,7 +7,6 @@ import numpy as np
 from rich.text import Text
 
 from pgterm.envs.catalogue import CATALOGUE, STEP_CAP
-from pgterm.features.compare.spreadsheets import Columns
 from pgterm.stats.claims import solved_line
 from pgterm.stats.curves import smoothed
 from pgterm.stats.seeds import (
@@ -154,7 +153,9 @@ class CsvCurve(NamedTuple):
     """A curve from a CSV file."""
 
     label: str
-    columns: Columns
+    x: Numbers
+    y: Numbers
+    names: tuple[str, str]  # of its two columns
 
 
 def source_of(log: SessionLog) -> str:
@@ -201,11 +202,11 @@ def picture(
         series += variant_series(
             logs, index, axis, metric, window, label=name, whole_range=bool(tables)
         )
-    for index, (label, columns) in enumerate(tables, len(variants)):
-        series.append(Series(printable(label), columns.x, smoothed(columns.y, window), look=index))
-    x_label, y_label = (
-        (axis.label, metric.label) if variants else map(printable, tables[0].columns.names)
-    )
+    for index, table in enumerate(tables, len(variants)):
+        series.append(
+            Series(printable(table.label), table.x, smoothed(table.y, window), look=index)
+        )
+    x_label, y_label = (axis.label, metric.label) if variants else map(printable, tables[0].names)
     level = solved_level([log for each in variants for log in each.logs], metric)
     return Picture(
         printable(title),

@@ -32,7 +32,11 @@ class Sizes(NamedTuple):
 
 
 # The simulator is a million times slower, and its figures only show that the measuring runs.
-SIZES = Sizes(64, (2,), 4, 2, 1, 1) if device.SIMULATED else Sizes()
+SIZES = (
+    Sizes(rows=64, lanes=(2,), lane_steps=4, layer_size=2, passes=1, turns=1)
+    if device.SIMULATED
+    else Sizes()
+)
 
 
 class Rate(NamedTuple):
@@ -67,7 +71,13 @@ def rates(threads: int | None) -> Iterator[Rate]:
     actions, outputs, stds = (np.zeros(each, np.float32) for each in ((rows, 1), (rows, 2), (2, 2)))
     seen = np.random.default_rng(0).standard_normal((rows, 4), np.float32)
     samples = Samples(
-        seen, actions, outputs, actions.ravel(), stds, env.spaces.choices, np.ones(rows)
+        observations=seen,
+        actions=actions,
+        outputs=outputs,
+        log_probabilities=actions.ravel(),
+        stds=stds,
+        choices=env.spaces.choices,
+        targets=np.ones(rows),
     )
     there = device.upload_all(samples)._replace(targets=device.upload(np.ones(rows, np.float32)))
     order = device.upload(np.arange(rows))

@@ -70,10 +70,7 @@ def _train_against(options: str, seeds: int, tables: list[CsvCurve]) -> list[str
         raise UsageError(f"--against: {error}") from error
     first = next((index for index, word in enumerate(words) if word.startswith("-")), len(words))
     given = options_from(parser.parse(words[first:]))  # past any `python run_hw2.py`
-    if any(
-        table.columns.names[1].lower() in map(str.lower, COURSE_COLUMNS.values())
-        for table in tables
-    ):
+    if any(table.names[1].lower() in map(str.lower, COURSE_COLUMNS.values()) for table in tables):
         output.say(
             "As that is the coursework's log, pgterm runs with --time-limit terminal --raw-actions."
         )

@@ -85,7 +85,14 @@ def _curve(log: ColumnLog, axis: str, metric: str, target: float | None) -> _Cur
     config, finished = log.header.config, bool(log.end and log.end.status == "finished")
     at = None if target is None else reached_at(log, target, metric)
     reached = math.inf if at is None else float(log[axis][at])
-    return _Curve(log[axis], log[metric], config.seed, finished, log.finished_early, reached)
+    return _Curve(
+        x=log[axis],
+        y=log[metric],
+        seed=config.seed,
+        finished=finished,
+        stops_early=log.finished_early,
+        reached=reached,
+    )
 
 
 def _horizon(variants: Sequence[Sequence[_Curve]]) -> float:
@@ -109,7 +116,7 @@ def compare(
     ours = [
         (label, [_curve(log, axis, metric, target) for log in logs]) for label, logs in variants
     ]
-    theirs = [(label, [_Curve(columns.x, columns.y)]) for label, columns in tables]
+    theirs = [(each.label, [_Curve(each.x, each.y)]) for each in tables]
     horizon = _horizon([curves for _, curves in ours + theirs])
     summaries = [_summary(label, curves, horizon, target) for label, curves in ours + theirs]
 
@@ -127,19 +134,21 @@ def compare(
         if summary.seeds > 1
     ]
     return Comparison(
-        variants[0].logs[0].header.config.env if variants else None,
-        axis,
-        metric,
-        horizon,
-        float(max(curve.x[-1] for _, curves in ours + theirs for curve in curves)),
-        target,
-        summaries,
-        [
-            Pair(a.label, b.label, *mann_whitney(np.array(a.areas), np.array(b.areas)))
-            for a, b in pairs
-        ],
-        homework,
+        env=variants[0].logs[0].header.config.env if variants else None,
+        axis=axis,
+        metric=metric,
+        horizon=horizon,
+        longest=float(max(curve.x[-1] for _, curves in ours + theirs for curve in curves)),
+        target=target,
+        variants=summaries,
+        pairs=[_pair(first, second) for first, second in pairs],
+        homework=homework,
     )
+
+
+def _pair(first: Summary, second: Summary) -> Pair:
+    test = mann_whitney(np.array(first.areas), np.array(second.areas))
+    return Pair(first.label, second.label, **test._asdict())
 
 
 def _summary(label: str, curves: list[_Curve], horizon: float, target: float | None) -> Summary:
@@ -158,19 +167,19 @@ def _summary(label: str, curves: list[_Curve], horizon: float, target: float | N
         times = sorted(time if time <= horizon else math.inf for time in times)
         reached, median = sum(map(math.isfinite, times)), times[(len(times) - 1) // 2]
     return Summary(
-        label,
-        len(kept),
-        len(curves) - len(lasting),
-        estimate(finals),
-        estimate(areas),
-        reached,
-        median if math.isfinite(median) else None,
-        sum(map(bool, falls)),
-        sum(falls),
-        sum(each.stops_early for each in counted),
-        [each.seed for each in counted],
-        finals,
-        areas,
+        label=label,
+        seeds=len(kept),
+        left_out=len(curves) - len(lasting),
+        final=estimate(finals),
+        area=estimate(areas),
+        reached=reached,
+        to_target=median if math.isfinite(median) else None,
+        collapsed=sum(map(bool, falls)),
+        collapses=sum(falls),
+        stopped_at_target=sum(each.stops_early for each in counted),
+        seed_numbers=[each.seed for each in counted],
+        finals=finals,
+        areas=areas,
     )
 
 
@@ -190,11 +199,11 @@ def _homework(
     ]
     std = float(np.std(variant.areas, ddof=1))
     return Homework(
-        mine.label,
-        variant.label,
-        variant.seeds,
-        _share_inside(curve, seeds, horizon),
-        (min(own), max(own)) if len(seeds) > 2 else None,
-        sum(area < mine.area.iqm for area in variant.areas),
-        (mine.area.iqm - float(np.mean(variant.areas))) / std if std else None,
+        label=mine.label,
+        variant=variant.label,
+        seeds=variant.seeds,
+        inside=_share_inside(curve, seeds, horizon),
+        seeds_inside=(min(own), max(own)) if len(seeds) > 2 else None,
+        seeds_below=sum(area < mine.area.iqm for area in variant.areas),
+        deviations=(mine.area.iqm - float(np.mean(variant.areas))) / std if std else None,
     )

@@ -39,7 +39,8 @@ def read_table(
         [given] if given else [COURSE_COLUMNS.get(field, field), field]
         for given, field in ((x, axis), (y, metric))
     ]
-    return CsvCurve("/".join(path.parts[-2:]), read_columns(path, x_names, y_names, decimal))
+    columns = read_columns(path, x_names, y_names, decimal)
+    return CsvCurve("/".join(path.parts[-2:]), columns.x, columns.y, columns.names)
 
 
 def read_logs(paths: Sequence[Path]) -> list[ColumnLog]:

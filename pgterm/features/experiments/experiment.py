@@ -211,7 +211,14 @@ def _finding(test: Test, runs: Runs) -> Finding:
             return Finding(test, "undecided", values, ours, estimate(others))
         result = mann_whitney(np.array(values), np.array(others))
         verdict = _BY_RANK_TEST.get(result.verdict, "undecided")
-        return Finding(test, verdict, values, ours, estimate(others), result)
+        return Finding(
+            test=test,
+            verdict=verdict,
+            values=values,
+            estimate=ours,
+            other=estimate(others),
+            rank_test=result,
+        )
     least, most = test.within
     if ours.seeds < FEWEST_FOR_INTERVAL:
         return Finding(test, "undecided", values, ours)

@@ -74,5 +74,15 @@ def reinforce_step(
     grads[action] = math.fsum(p for each, p in enumerate(probabilities) if each != action)  # 1 − p
     deltas = [alpha * (episode_return - baseline) * grad + 0.0 for grad in grads]  # not −0
     moved = [logit + delta for logit, delta in zip(logits, deltas, strict=True)]
-    given = action, episode_return, alpha, baseline, list(logits)
-    return Update(*given, probabilities, grads, deltas, moved, softmax(moved))
+    return Update(
+        action=action,
+        episode_return=episode_return,
+        alpha=alpha,
+        baseline=baseline,
+        logits=list(logits),
+        probabilities=probabilities,
+        grads=grads,
+        deltas=deltas,
+        new_logits=moved,
+        new_probabilities=softmax(moved),
+    )

@@ -97,7 +97,16 @@ class _Player:
                 choices, means = spaces.choices, spaces.in_env_units(outputs).tolist()
                 chosen = applied if spaces.gaussian else action + choices.cumsum() - choices
                 shown, value = observed[0, :_MOST_SHOWN].tolist(), networks.value(seen)
-                frames.append(Frame(shown, scene, means, chosen.tolist(), value, reward))
+                frames.append(
+                    Frame(
+                        observation=shown,
+                        scene=scene,
+                        outputs=means,
+                        chosen=chosen.tolist(),
+                        value=value,
+                        reward=reward,
+                    )
+                )
             if len(frames) == _FRAMES_AT_ONCE:
                 yield Film(frames, self._per_second)
                 frames = []
@@ -116,12 +125,12 @@ def _require(sound: object, fault: int, episode: int, step: int) -> None:
 def _evaluation(played: list[Episode], greedy: bool) -> Evaluation:
     returns, count = np.array([each.episode_return for each in played]), len(played)
     return Evaluation(
-        count,
-        greedy,
-        float(returns.mean()),
-        float(returns.std()),
-        float(returns.std(ddof=1) / math.sqrt(count)) if count > 1 else None,
-        float(returns.min()),
-        float(returns.max()),
-        sum(each.length for each in played) / count,
+        episodes=count,
+        greedy=greedy,
+        mean_return=float(returns.mean()),
+        std_return=float(returns.std()),
+        standard_error=float(returns.std(ddof=1) / math.sqrt(count)) if count > 1 else None,
+        min_return=float(returns.min()),
+        max_return=float(returns.max()),
+        mean_length=sum(each.length for each in played) / count,
     )

@@ -63,8 +63,9 @@ def run_resume(arguments: argparse.Namespace) -> int:
     from pgterm.features.train.progress import drive
     from pgterm.training.resume import resume
 
-    options = arguments.n_iter, arguments.total_steps, arguments.env, arguments.threads
-    return drive(lambda: resume(arguments.session, *options, arguments.device), arguments)
+    names = "n_iter", "total_steps", "env", "threads", "device"
+    options = {name: getattr(arguments, name) for name in names}
+    return drive(lambda: resume(arguments.session, **options), arguments)
 
 
 def add_envs_arguments(parser: Parser) -> None:

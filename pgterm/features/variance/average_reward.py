@@ -20,10 +20,18 @@ def new_learner(mdp: Mdp, actor_step: float, trace_decay: float) -> Continuing:
     states, actions = mdp.table_shape
     logits, logit_traces = np.zeros((2, states, actions))
     values, value_traces = np.zeros((2, states))
-    scalars = np.zeros(1), np.array([mdp.starts.argmax()])
-    steps = actor_step, CRITIC_STEP, RATE_STEP
     return Continuing(
-        logits, logit_traces, values, value_traces, np.empty(actions), *scalars, *steps, trace_decay
+        logits=logits,
+        logit_traces=logit_traces,
+        values=values,
+        value_traces=value_traces,
+        probabilities=np.empty(actions),
+        rate=np.zeros(1),
+        state=np.array([mdp.starts.argmax()]),
+        actor_step=actor_step,
+        critic_step=CRITIC_STEP,
+        rate_step=RATE_STEP,
+        trace_decay=trace_decay,
     )
 
 

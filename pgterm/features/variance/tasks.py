@@ -71,13 +71,13 @@ def from_outcomes(
     if not (abs(rewards) <= _LARGEST_REWARD).all():
         raise ValueError(f"a reward is not a number within ±{_LARGEST_REWARD:g}")
     return Mdp(
-        probabilities / probabilities.sum(axis=-1, keepdims=True),
-        following.astype(np.int64),
-        np.ascontiguousarray(rewards),
-        np.where(ends, 0.0, 1.0),
-        starts / starts.sum(),
-        np.arange(states) if rows is None else np.array(rows, np.int64),
-        noise,
+        probabilities=probabilities / probabilities.sum(axis=-1, keepdims=True),
+        following=following.astype(np.int64),
+        rewards=np.ascontiguousarray(rewards),
+        going_on=np.where(ends, 0.0, 1.0),
+        starts=starts / starts.sum(),
+        rows=np.arange(states) if rows is None else np.array(rows, np.int64),
+        noise=noise,
     )
 
 

@@ -23,16 +23,16 @@ def _on_device(policy: Model, actor: Actor, threads: int) -> Policy:
     assert isinstance(policy, CudaModel)
     sizes = np.array(layer_widths(policy.shape))
     return Policy(
-        policy.weights,
-        device.upload(sizes),
-        policy.activation,
-        policy.shape.gaussian,
-        policy.stds,
-        policy.scaler,
-        upload_array(actor.choices),
-        device.upload(actor.bounds),
-        actor.noise,
-        device.empty(2, int(sizes.max()), threads),
+        weights=policy.weights,
+        sizes=device.upload(sizes),
+        activation=policy.activation,
+        gaussian=policy.shape.gaussian,
+        stds=policy.stds,
+        scaler=policy.scaler,
+        choices=upload_array(actor.choices),
+        bounds=device.upload(actor.bounds),
+        noise=actor.noise,
+        scratch=device.empty(2, int(sizes.max()), threads),
     )
 
 
