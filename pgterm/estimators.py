@@ -108,7 +108,8 @@ class Estimator:
     bias: str
     variance: str
     estimate: Callable[[Trajectories, Settings], Estimate]
-    # The options that only some estimators use, by their names in RunConfig.
+    # The options that only some estimators use, by their names in RunConfig. Three of them
+    # also switch on what they configure: see `has_critic`, `uses_lanes` and `reuses_batch`.
     options: tuple[str, ...] = ()
     # Whether the critic's estimate stands in for rewards not seen, as at a time limit.
     bootstraps: bool = False

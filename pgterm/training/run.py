@@ -107,7 +107,7 @@ class Run:
         return End("stopped", best=self._shortlist.best())
 
     def _ranked(self, trainer: Trainer) -> list[Candidate]:
-        """The last policy and the shortlisted, after fresh episodes. The trainer is spent."""
+        """The last policy and the shortlisted, after fresh episodes. It overwrites the weights."""
         config, last, newest = self.config, self._last, self._shortlist.last
         if not (last and last.eval_episodes and newest):
             return []

@@ -57,8 +57,9 @@ class Trainer:
     def __init__(self, config: RunConfig, env: Environment, pool: ThreadPool) -> None:
         self.config, self._env = config, env
         self.device = open_device(config, pool)
-        self._rule = UPDATE_RULES[config.method.update_rule](config, self.device)
-        on_host = new_models(config, env.spaces, pool, self._rule.adam_epsilon)
+        rule = UPDATE_RULES[config.method.update_rule]
+        on_host = new_models(config, env.spaces, pool, rule.adam_epsilon)
+        self._rule = rule(config, self.device, len(on_host["policy"].parameters()))
         self.models = {role: self.device.model(each) for role, each in on_host.items()}
         self.policy, self.critic = self.models["policy"], self.models.get("critic")
         self._collectors = open_collectors(env, config, pool)
@@ -121,7 +122,7 @@ class Trainer:
             )
             critic = Learner(self.critic, valued, annealing * config.baseline_learning_rate)
 
-        rule, before = self._rule_for(config), self._samples_on_host(batch.tape)
+        rule, before = self._rule_for(config), self._samples_of(batch.tape)
         report = rule.update(policy, critic, self.iteration)
         self._require_finite(report)
         kl = self._kl_since(before)
@@ -163,11 +164,11 @@ class Trainer:
         trajectories = device.trajectories(
             tape, rewards, config.discount, self.critic, bootstrapped
         )
-        samples = self._samples_on_host(tape)
+        samples = self._samples_of(tape)
         stds, choices = device.upload(samples.stds), device.upload(samples.choices)
         return trajectories, samples._replace(stds=stds, choices=choices)
 
-    def _samples_on_host(self, tape: Tape) -> Samples:
+    def _samples_of(self, tape: Tape) -> Samples:
         return Samples(
             observations=tape.observations,
             actions=tape.actions,
@@ -181,8 +182,8 @@ class Trainer:
     def _rule_for(self, config: RunConfig) -> UpdateRule:
         if config is self.config:
             return self._rule
-        other = UPDATE_RULES[config.method.update_rule](config, self.device)
-        other.restore(other.state() | self._rule.state())
+        other = UPDATE_RULES[config.method.update_rule](config, self.device, self._rule.parameters)
+        other.restore(other.state() | _copied(self._rule.state()))
         return other
 
     def _require_finite(self, report: UpdateReport) -> None:
@@ -256,7 +257,7 @@ class Trainer:
         for role, model in self.models.items():
             state |= model.host.state(role)
         for part in self._parts():
-            state |= part.state()
+            state |= _copied(part.state())
         return state | self._collectors.training.state()
 
     def environment_state(self) -> Arrays:
@@ -284,7 +285,7 @@ class Trainer:
             model.host.restore(role, saved)
             model.follow_host()
         for part in self._parts():
-            part.restore(saved)
+            part.restore(_copied({name: saved[name] for name in part.state()}))
         self._rescale_inputs()
 
     @property
@@ -295,6 +296,11 @@ class Trainer:
     @wall_s.setter
     def wall_s(self, seconds: float) -> None:
         self._began = clock() - seconds
+
+
+def _copied(arrays: Arrays) -> Arrays:
+    """A saved state must not change when its owner later works in place."""
+    return {name: array.copy() for name, array in arrays.items()}
 
 
 def _bootstrapped_rows(batch: Batch, config: RunConfig) -> Ints:

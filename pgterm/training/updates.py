@@ -12,6 +12,7 @@ import numpy as np
 
 from pgterm.config import RunConfig
 from pgterm.kernels import losses, rng
+from pgterm.kernels.arrays import Floats
 from pgterm.kernels.descent import Schedule
 from pgterm.kernels.losses import Loss, Samples
 from pgterm.store.checkpoints import Arrays
@@ -38,17 +39,22 @@ class UpdateReport(NamedTuple):
 
     policy: StepReport  # the mean over its steps
     critic: StepReport | None  # the mean over its last epoch, if there is a critic
-    figures: dict[str, Any] = {}  # noqa: RUF012 (more for the log, under Iteration's names)
+    # More for the log. Each needs a field of that name in `Iteration`, in store/records.py.
+    figures: dict[str, Any] = {}  # noqa: RUF012
     epochs: Descent | None = None  # the policy's descent, if it passed over the batch many times
 
 
 class UpdateRule(ABC):
-    """Changes the policy, and any critic, given one batch. Only `update` has to be written."""
+    """Changes the policy, and any critic, given one batch. Only `update` has to be written.
+
+    It must honour --entropy-bonus and --max-grad-norm, as `policy_gradient` and `full_batch` do.
+    `parameters` is how many the policy has, for a rule that keeps a vector such as a velocity.
+    """
 
     adam_epsilon: float = 1e-8  # as in PyTorch
 
-    def __init__(self, config: RunConfig, device: Device) -> None:
-        self.config, self.device = config, device
+    def __init__(self, config: RunConfig, device: Device, parameters: int) -> None:
+        self.config, self.device, self.parameters = config, device, parameters
 
     @abstractmethod
     def update(self, policy: Learner, critic: Learner | None, iteration: int) -> UpdateReport:
@@ -63,6 +69,15 @@ class UpdateRule(ABC):
 
     def restore(self, saved: Arrays) -> None:  # noqa: B027
         """Go back to what `state` gave."""
+
+
+def policy_gradient(rule: UpdateRule, policy: Learner) -> tuple[Floats, StepReport]:
+    """The gradient of the policy's loss, with any entropy bonus and clipping. It moves nothing."""
+    loss = Loss(losses.POLICY_GRADIENT, entropy_bonus=rule.config.entropy_bonus)
+    gradient, report = policy.model.gradient(loss, policy.samples)
+    if 0 < rule.config.max_grad_norm < report.gradient_norm:
+        gradient *= rule.config.max_grad_norm / report.gradient_norm
+    return gradient, report
 
 
 def full_batch(rule: UpdateRule, learner: Learner, loss: Loss, steps: int) -> Descent:
@@ -139,8 +154,8 @@ class ClippedEpochs(UpdateRule):
 class PenalisedEpochs(ClippedEpochs):
     """PPO with a KL penalty, whose weight β doubles or halves when a step misses --target-kl."""
 
-    def __init__(self, config: RunConfig, device: Device) -> None:
-        super().__init__(config, device)
+    def __init__(self, config: RunConfig, device: Device, parameters: int) -> None:
+        super().__init__(config, device, parameters)
         self._penalty = config.kl_penalty
 
     def surrogate(self) -> Loss:

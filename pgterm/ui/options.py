@@ -21,6 +21,7 @@ _NEGATIVE_NUMBER = re.compile(r"-(\.?\d|inf|nan)", re.IGNORECASE)
 
 _ELSEWHERE = {
     "--seeds": "; `pgterm sweep` trains many",
+    "--resume": "; use `pgterm resume SESSION`",
     "--vary": "; `pgterm sweep` has it",
     "--out": "; `pgterm export` writes files",
     "--against": "; `pgterm compare` has it, and names the folder to export",
@@ -219,7 +220,7 @@ def _run_option_help(option: Option) -> str:
     notes += [
         f"with {each.name}, default {spell(each.defaults[name])}"
         for each in ESTIMATORS.values()
-        if name in each.defaults.keys() - PPO_DEFAULTS.keys()
+        if name in each.defaults and not (each.reuses_batch and name in PPO_DEFAULTS)
     ]
     notes += [f"only for {', '.join(users)}"] if len(users) <= 3 else []
     listing = f": {', '.join(ESTIMATORS)}" if name == "estimator" else ""

@@ -11,7 +11,8 @@ import pgterm
 from pgterm.estimators import ESTIMATORS
 from pgterm.kernels import losses
 from pgterm.kernels.losses import Loss
-from pgterm.training.updates import UPDATE_RULES, UpdateReport, UpdateRule
+from pgterm.training.trainer import digest
+from pgterm.training.updates import UPDATE_RULES, UpdateReport, UpdateRule, policy_gradient
 
 
 def trainer_and_samples(env):
@@ -72,6 +73,41 @@ def test_a_new_update_rule_trains_resumes_and_is_inspected(monkeypatch, cli):
     train("run", n_iter=7, **options)
     assert results(pgterm.resume("run", 20)) == results(whole[7:])
     assert cli("inspect run --update 9 --episode 0 --json").records[0]["matches_log"]
+
+
+class HeavyBall(UpdateRule):
+    """It changes its state in place, and hands out that very array."""
+
+    def __init__(self, *given):
+        super().__init__(*given)
+        self.velocity = np.zeros(self.parameters, np.float32)
+
+    def update(self, policy, critic, iteration):
+        gradient, report = policy_gradient(self, policy)
+        self.velocity *= 0.5
+        self.velocity += gradient
+        policy.model.apply(-policy.learning_rate * self.velocity)
+        return UpdateReport(report, critic=None)
+
+    def state(self):
+        return {"velocity": self.velocity}
+
+    def restore(self, saved):
+        self.velocity = saved["velocity"]
+
+
+def test_a_rules_saved_state_stays_as_it_was_and_shared_options_reach_it(monkeypatch):
+    monkeypatch.setitem(UPDATE_RULES, "gradient-step", HeavyBall)
+    trainer = trainer_for(max_grad_norm=0.001, batch_size=50)
+    trainer.iterate()
+    saved = trainer.state()
+    assert np.linalg.norm(saved["velocity"]) == pytest.approx(0.001, rel=1e-5)
+    second = trainer.iterate().policy_digest
+    for _ in range(2):
+        trainer.restore(saved)
+        assert trainer.iterate().policy_digest == second
+    with_bonus = trainer_for(max_grad_norm=0.001, batch_size=50, entropy_bonus=10.0)
+    assert with_bonus.iterate().policy_digest != digest(saved["policy"])
 
 
 def test_every_estimator_names_an_update_rule():

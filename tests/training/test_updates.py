@@ -150,7 +150,7 @@ def check_against_twin(**options):
 
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize(
-    "estimator", [name for name, row in ESTIMATORS.items() if not row.reuses_batch]
+    "estimator", [name for name, row in ESTIMATORS.items() if row.update_rule == "gradient-step"]
 )
 def test_one_step_estimators(estimator, task):
     check_against_twin(estimator=estimator, batch_size=100, **TASKS[task])

@@ -67,7 +67,7 @@ def run_inspect(arguments: argparse.Namespace) -> int | output.Opening:
 def _in_words(seen: Inspection, with_steps: bool, context: RenderContext) -> str:
     largest = sorted(seen.episodes, key=lambda each: -abs(each.gradient_share))[:_MOST_LISTED]
     sections = {
-        "The gradient, and Adam's step": view.layers_table(seen, context),
+        "The gradient, and the step": view.layers_table(seen, context),
         "Episodes with the largest share of the gradient": view.episodes_table(
             largest, context
         ).whole(),

@@ -55,7 +55,7 @@ def _of_the_batch(seen: Inspection) -> Iterator[str]:
     steps = seen.steps + seen.largest_steps
     unvaried = len(returns) == 1 and len({step.reward for step in steps}) == 1
     if not seen.outcome.grad_norm:
-        yield "Its gradient is zero, so any movement is Adam's momentum from earlier batches."
+        yield "Its gradient is zero, so any movement is momentum from earlier batches."
     elif unvaried and steps[0].value is None:
         yield "No episode did better than another, so nothing tells good actions from bad."
     elif len(episodes) > 1:
@@ -66,7 +66,7 @@ def _of_the_batch(seen: Inspection) -> Iterator[str]:
 def _of_the_step(seen: Inspection) -> Iterator[str]:
     made = seen.outcome
     if not seen.epochs and (made.step_angle or 0) > 90:
-        yield "Adam's momentum carried the step against this gradient."
+        yield "Momentum carried the step against this gradient."
     long = ", which is a long step" if made.kl > _LONG_STEP_KL else ""
     yield f"The policy moved by KL {number(made.kl)}{long}."
     if seen.std_before and seen.mean_shift is not None:

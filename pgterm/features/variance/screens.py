@@ -192,7 +192,8 @@ class ExactScreen(DialScreen[ExactRequest, Exact]):
                 "More episodes shrink the variance, but not the bias that a "
                 "wrong critic adds at low λ."
             )
-        return view.verdict(answer)
+        missing = view.left_out(answer.left_out) if self.has_class("tall") else []
+        return Text(" ").join([view.verdict(answer), *(Text(each, "dim") for each in missing)])
 
     def _click(self, column: int, _: int) -> None:
         if (index := tab_at(_SECTIONS, column)) is not None:
@@ -226,7 +227,9 @@ class MeasuredScreen(DialScreen[MeasureRequest, Measurement]):
     def remark(self, answer: Measurement) -> Text:
         advice = Text(" ".join(view.advice(answer)))
         roomy = self.has_class("tall") or not answer.matches_log
-        return Text("\n").join([view.about_measurement(answer), advice]) if roomy else advice
+        missing = Text(" ".join(view.left_out(answer.left_out)), "dim")
+        parts = [view.about_measurement(answer), advice, missing] if roomy else [advice]
+        return Text("\n").join(filter(None, parts))
 
 
 class QueueScreen(DialScreen[ContinuingRequest, RewardRates]):

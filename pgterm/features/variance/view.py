@@ -23,7 +23,7 @@ from pgterm.ui.words import count, counted, figure, listed, number, printable
 
 _X_LABELS = {"lambda": "lambda", "samples": "episodes", "horizon": "horizon"}
 
-_MOST_TIED_NAMED = 3
+_MOST_TIED_NAMED = 4
 
 
 def about_exact(found: Exact) -> str:
@@ -203,24 +203,16 @@ def measurement_table(found: Measurement, context: RenderContext) -> Text:
     """Each estimator's measured figures, with their margins."""
     unit, _ = _unit(found)
     headings = {"variance": 11, "bias sq.": 11, "error": 11, "signal/noise": 12, "cosine": 10}
-    columns = [
-        Column("estimator", max(len(each.name) for each in found.estimators)),
-        *(Column(name, width, True) for name, width in headings.items()),
-    ]
     rows = []
     for each in found.estimators:
         sizes = [_with_margin(size, unit) for size in (each.variance, each.bias_sq, each.mse)]
         cells = [*sizes, _with_margin(each.snr), _with_margin(each.cosine)]
-        rows.append(
-            table_row(
-                columns,
-                [
-                    each.name,
-                    *map(context.spelt, cells),
-                ],
-            )
-        )
-    return lines([table_heading(columns), *rows])
+        rows.append([each.name, *map(context.spelt, cells)])
+    longest, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    columns = [Column("estimator", longest)]
+    for (name, least), width in zip(headings.items(), widths, strict=True):
+        columns.append(Column(name, max(least, width), True))
+    return lines([table_heading(columns), *(table_row(columns, row) for row in rows)])
 
 
 def _choice(best: str, tied: list[str]) -> str:

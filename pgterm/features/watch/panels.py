@@ -220,7 +220,8 @@ def remark(board: Board, context: RenderContext, with_notes: bool) -> Text:
     failed = next((run for run in runs if run.status == "failed"), None)
     if failed and (head.playing or timeline.at_end):
         how = outcome_line(failed.log) if failed.log else "It did not start."
-        return Text(f"{failed.trouble} {how}".strip(), "red")
+        trouble = f"{failed.trouble.rstrip('.')}. " if failed.trouble else ""
+        return Text(trouble + how, "red")
     if not any(run.length for run in runs):
         return Text(_before_any_record(board.chosen))
 
