@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pgterm.kernels.jit import inline
+
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -26,3 +28,10 @@ def aligned_zeros(*shape: int) -> Floats:
     raw = np.zeros(size + 2 * CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % CACHE_LINE
     return raw[start : start + size].view(np.float32).reshape(shape)
+
+
+@inline
+def copy_row(source: Floats, i: int, target: Floats, j: int) -> None:
+    """target[j] = source[i], without the temporary that Numba would allocate."""
+    for k in range(source.shape[1]):
+        target[j, k] = source[i, k]

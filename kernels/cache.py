@@ -40,31 +40,41 @@ def folder() -> Path:
     return Path(root) / digest.hexdigest()[:16]
 
 
+def name_for(label: str, identity: object) -> str:
+    """The name of a file in the cache."""
+    return f"{label}-{hashlib.sha256(str(identity).encode()).hexdigest()[:16]}"
+
+
+def load(name: str) -> bytes | None:
+    """What was saved under this name, if it is intact. If not, a compile is about to start."""
+    with contextlib.suppress(OSError):
+        stored = (folder() / name).read_bytes()
+        checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+        if hashlib.sha256(payload).digest() == checksum:
+            return payload
+    for listener in compile_listeners:
+        listener(name.partition("-")[0])
+    return None
+
+
+def save(name: str, payload: bytes) -> None:
+    """Keep compiled code. Without a writable cache, every run compiles again; it still trains."""
+    path, draft = folder() / name, folder() / f"{name}.{os.getpid()}"
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+        draft.replace(path)
+
+
 class KernelCache(NullCache):  # type: ignore[misc]
     """The two calls that a Numba dispatcher makes on its cache."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
 
-    def _path(self, signature: Any) -> Path:
-        return folder() / f"{self._name}-{hashlib.sha256(str(signature).encode()).hexdigest()[:16]}"
-
     def load_overload(self, signature: Any, context: Any) -> Any:
-        with contextlib.suppress(OSError):
-            stored = self._path(signature).read_bytes()
-            checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
-            if hashlib.sha256(payload).digest() == checksum:
-                return CompileResult._rebuild(context, *pickle.loads(payload))
-        for listener in compile_listeners:
-            listener(self._name)
-        return None
+        payload = load(name_for(self._name, signature))
+        return payload and CompileResult._rebuild(context, *pickle.loads(payload))
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        payload = numba.core.serialize.dumps(compiled._reduce())
-        path = self._path(signature)
-        draft = path.with_name(f"{path.name}.{os.getpid()}")
-        # Without a writable cache, every run compiles again; it still trains.
-        with contextlib.suppress(OSError):
-            path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-            draft.write_bytes(hashlib.sha256(payload).digest() + payload)
-            draft.replace(path)
+        save(name_for(self._name, signature), numba.core.serialize.dumps(compiled._reduce()))

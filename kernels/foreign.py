@@ -7,6 +7,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from pgterm.kernels.jit import instruction
 
@@ -25,12 +26,14 @@ def pointer(_: Any, address: Any, dtype: Any) -> Any:
 
 
 @instruction
-def call(_: Any, function: Any, first: Any, second: Any) -> Any:
-    """Call the `void function(void *, void *)` at an address."""
+def call(_: Any, function: Any, addresses: Any) -> Any:
+    """Call the `void function(void *, ...)` at an address, with a tuple of addresses."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        kind = ir.FunctionType(ir.VoidType(), [_POINTER, _POINTER])
-        target = builder.inttoptr(args[0], kind.as_pointer())
-        builder.call(target, [builder.inttoptr(address, _POINTER) for address in args[1:]])
+        given = [
+            builder.inttoptr(each, _POINTER) for each in cgutils.unpack_tuple(builder, args[1])
+        ]
+        kind = ir.FunctionType(ir.VoidType(), [_POINTER] * len(given))
+        builder.call(builder.inttoptr(args[0], kind.as_pointer()), given)
 
-    return types.none(types.int64, types.int64, types.int64), emit
+    return types.none(types.int64, addresses), emit

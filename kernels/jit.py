@@ -30,7 +30,8 @@ def kernel(function: F) -> F:
 
 def helper(function: F) -> F:
     """Compiled into the kernels that call it, and plain Python to everyone else."""
-    return cast(F, register_jitable(**HELPER_OPTIONS)(function))
+    # Left unsaid, `forceinline` is inherited from the caller, at a great cost in compiling.
+    return cast(F, register_jitable(forceinline=False, **HELPER_OPTIONS)(function))
 
 
 def inline(function: F) -> F:

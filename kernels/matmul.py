@@ -37,6 +37,16 @@ def multiply_add(a: Floats, b: Floats, start: Floats, out: Floats) -> None:
         for j in range(wide, columns, VECTOR):
             _fill_tile(tiles.zeros(ROWS, 1), a, b, start, out, i, j)
 
+    # The rows left over still share their loads of `b`, in fours and then in twos.
+    if ROWS > 4 and rows - tall >= 4:
+        for j in range(0, columns, VECTOR):
+            _fill_tile(tiles.zeros(4, 1), a, b, start, out, tall, j)
+        tall += 4
+    if ROWS > 2 and rows - tall >= 2 and columns % (2 * VECTOR) == 0:
+        for j in range(0, columns, 2 * VECTOR):
+            _fill_tile(tiles.zeros(2, 2), a, b, start, out, tall, j)
+        tall += 2
+
     wide = columns - columns % (SINGLE_ROW_VECTORS * VECTOR)
     for i in range(tall, rows):
         for j in range(0, wide, SINGLE_ROW_VECTORS * VECTOR):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pgterm.kernels import one_hot
 from pgterm.kernels.activations import activate, clamp, scale_by_derivative
 from pgterm.kernels.arrays import Floats, Ints, aligned_zeros
 from pgterm.kernels.jit import helper, inline, kernel
@@ -71,11 +72,16 @@ def refresh(network: Network) -> None:
         log_std = clamp(log_stds[j], -LOG_STD_LIMIT, LOG_STD_LIMIT)
         network.stds[0, j] = log_std
         network.stds[1, j] = math.exp(log_std)
+    if shape.one_hot:
+        one_hot.refresh(network)
 
 
 @inline
 def set_input(network: Network, observation: Floats, inputs: Floats) -> None:
     """Centre, scale and clip an observation into a row of the inputs."""
+    if network.shape.one_hot:
+        one_hot.set_input(network, observation, inputs)
+        return
     scaler = network.scaler
     for j in range(network.shape.inputs):
         scaled = (observation[j] - scaler[0, j]) * scaler[1, j]
@@ -87,11 +93,17 @@ def forward(network: Network, activations: Activations, rows: int) -> None:
     """Take the first `rows` inputs through the network."""
     shape, weights = network.shape, network.weights
     below = activations.inputs
+    if shape.one_hot:
+        first = activations.hidden[0] if shape.depth else activations.outputs
+        one_hot.forward(network, below, first[:rows])
+        if not shape.depth:
+            return
     for layer in range(shape.depth):
         top = first_row(shape, layer)
         biases = top + fan_in(shape, layer)
         above = activations.hidden[layer][:rows]
-        multiply_add(below, weights[top:biases], weights[biases : biases + 1], above)
+        if layer or not shape.one_hot:
+            multiply_add(below, weights[top:biases], weights[biases : biases + 1], above)
         activate(above, shape.relu)
         below = above
     top, output_biases = first_row(shape, shape.depth), weights[bias_row(shape) :].flat
@@ -110,7 +122,8 @@ def backward(
     top, biases = first_row(shape, shape.depth), bias_row(shape)
     below = activations.hidden[shape.depth - 1] if shape.depth else activations.inputs
     delta, grads = deltas.outputs[:rows], gradient[top:biases]
-    multiply_add(delta.T, below[:rows], grads, grads)
+    if shape.depth or not shape.one_hot:
+        multiply_add(delta.T, below[:rows], grads, grads)
     output_biases = gradient[biases:].flat
     for j in range(shape.outputs):
         total = output_biases[j]
@@ -128,10 +141,13 @@ def backward(
         biases = top + fan_in(shape, layer)
         below = activations.hidden[layer - 1] if layer else activations.inputs
         grads, bias_grads = gradient[top:biases], gradient[biases : biases + 1]
-        multiply_add(below.T, delta, grads, grads)
+        if layer or not shape.one_hot:
+            multiply_add(below.T, delta, grads, grads)
         multiply_add(deltas.ones, delta, bias_grads, bias_grads)
         if layer:
             onward = network.transposed[layer - 1]
+    if shape.one_hot:
+        one_hot.backward(network, activations.inputs, delta, gradient)
 
 
 @kernel

@@ -29,6 +29,7 @@ class Shape(NamedTuple):
     outputs: int
     relu: bool = False
     gaussian: bool = False
+    one_hot: bool = False  # whether every observation is, so that `one_hot.py` applies
 
 
 class Network(NamedTuple):
@@ -39,6 +40,7 @@ class Network(NamedTuple):
     transposed: Floats  # each hidden layer but the first, for the backward pass
     stds: Floats  # [2, outputs]: a Gaussian policy's log standard deviations, and their exp
     scaler: Floats  # [3, inputs]: an input is clamp((x - scaler[0]) * scaler[1], ±scaler[2])
+    when_cold: Floats  # see `one_hot.py`
 
 
 @inline
@@ -85,6 +87,7 @@ def new_network(shape: Shape) -> Network:
         transposed=aligned_zeros(max(shape.depth - 1, 0), shape.width, columns),
         stds=aligned_zeros(2, shape.outputs),
         scaler=np.repeat(np.array([[0], [1], [np.inf]], np.float32), shape.inputs, axis=1),
+        when_cold=aligned_zeros(max(shape.width, shape.outputs)),
     )
 
 

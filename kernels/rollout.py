@@ -1,8 +1,7 @@
-"""Playing episodes: observe, act, step, record.
+"""One step of several episodes at once: act, and record what came of it.
 
-An environment is anything with the three methods of `Dynamics`. For a compiled one, all of this
-runs inside one kernel. For one written in Python, the same source runs interpreted, and only
-`act` is compiled.
+Each episode in play has a seat. `lockstep.py` fills the seats and steps a compiled environment
+between these calls, and `turns.py` lets Python do so for one of Gymnasium's.
 """
 
 import math
@@ -12,8 +11,7 @@ import numpy as np
 
 from pgterm.kernels import gaussian, rng, softmax
 from pgterm.kernels.activations import clamp
-from pgterm.kernels.arrays import Doubles, Floats, Ints
-from pgterm.kernels.atomics import fetch_add
+from pgterm.kernels.arrays import Doubles, Floats, Ints, aligned_zeros, copy_row
 from pgterm.kernels.envs import Dynamics
 from pgterm.kernels.jit import helper, inline, kernel
 from pgterm.kernels.mlp import Activations, forward, set_input
@@ -28,9 +26,17 @@ from pgterm.kernels.tape import (
     Tape,
 )
 
-_RESET, _ACTIONS = range(2)  # an episode's two streams
+MOST_SEATS = 16  # more gain nothing in the forward pass, and play more surplus episodes
+
+RESET, ACTIONS = range(2)  # an episode's two streams
 _FIRST_NOISE = 2**48  # in the actions' stream, beyond any of the policy's draws
-STEPS_EXPECTED, EPISODES_CLAIMED = range(2)
+
+# Where a seat's episode stands. `key` draws its actions, and the tape's row `stop` cuts it short.
+Place = Any
+_PLACE = np.dtype(
+    [(name, np.int64) for name in ("stream", "episode", "key", "age", "row", "stop", "request")]
+    + [("total", np.float64)]
+)
 
 
 class Actor(NamedTuple):
@@ -59,6 +65,31 @@ def new_lanes(count: int, time_limit: int, action_size: int) -> Lanes:
     streams, episodes, ages = np.zeros((3, count), np.int64)
     actions = np.empty((count, time_limit, action_size), np.float32)
     return Lanes(streams, episodes, ages, np.zeros(count), actions)
+
+
+class Seats(NamedTuple):
+    """The episodes that one thread plays in lockstep, a row for each."""
+
+    places: Any
+    lanes: Ints  # whose copy of the environment each plays in
+    observations: Floats
+    actions: Floats  # as the environment gets them
+    rewards: Doubles
+    endings: Ints  # a seat that is not GOING after `act` has a fault, and takes no step
+    time_limit: int
+
+
+def new_seats(count: int, inputs: int, action_size: int, time_limit: int) -> Seats:
+    """That many empty seats."""
+    return Seats(
+        places=np.zeros(count, _PLACE),
+        lanes=np.arange(count),
+        observations=aligned_zeros(count, inputs),
+        actions=aligned_zeros(count, action_size),
+        rewards=np.zeros(count),
+        endings=np.zeros(count, np.int64),
+        time_limit=time_limit,
+    )
 
 
 @kernel
@@ -102,109 +133,94 @@ def choose(
     return GOING
 
 
-@kernel
-def act(actor: Actor, tape: Tape, row: int, key: int, step: int, applied: Floats) -> int:
-    """Act on the observation at `row`."""
-    network = actor.network
-    if not all_finite(tape.observations[row]):
-        return BAD_OBSERVATION
-    set_input(network, tape.observations[row], actor.activations.inputs[0])
-    forward(network, actor.activations, 1)
-    head = network.shape.gaussian, network.stds, actor.choices, actor.bounds, actor.noise
-    return choose(
-        head, actor.activations.outputs[0], actor.probabilities, tape, row, key, step, applied
-    )
+@inline
+def episode_key(stream: int, episode: int, purpose: int) -> int:
+    """The key of an episode's RESET or its ACTIONS."""
+    return rng.substream(rng.substream(stream, episode), purpose)
+
+
+@inline
+def sit(seats: Seats, seat: int, lanes: Lanes, lane: int, row: int, stop: int) -> None:
+    """Seat a lane, to play on the tape from `row` to `stop`."""
+    place, seats.lanes[seat] = seats.places[seat], lane
+    place.stream, place.episode = lanes.streams[lane], lanes.episodes[lane]
+    place.age, place.total, place.row, place.stop = lanes.ages[lane], lanes.returns[lane], row, stop
+    place.key = episode_key(place.stream, place.episode, ACTIONS)
+
+
+@inline
+def stand(seats: Seats, seat: int, lanes: Lanes) -> None:
+    """Leave in its lane how far a seat has come."""
+    place, lane = seats.places[seat], seats.lanes[seat]
+    lanes.episodes[lane], lanes.ages[lane] = place.episode, place.age
+    lanes.returns[lane] = place.total
 
 
 @helper
-def play(
-    env: Dynamics,
-    state: Any,
-    actor: Actor,
-    lanes: Lanes,
-    lane: int,
-    tape: Tape,
-    row: int,
-    stop: int,
-) -> int:
-    """Play a lane's episode onto the tape until it ends or reaches `stop`. Returns the next row."""
-    episode = rng.substream(lanes.streams[lane], lanes.episodes[lane])
-    key, actions = rng.substream(episode, _ACTIONS), lanes.actions[lane]
-    age, total = lanes.ages[lane], lanes.returns[lane]
-    if age == 0:
-        env.reset(state, rng.substream(episode, _RESET))
-
-    while True:
-        env.observe(state, tape.observations[row])
-        reward, ending = 0.0, act(actor, tape, row, key, age, actions[age])
-        if ending == GOING:
-            reward, ending = env.step(state, actions[age])
-        age += 1
-        total += reward
-        if not math.isfinite(total):
-            ending = BAD_REWARD
-        elif ending == GOING and age == len(actions):
-            ending = TIME_LIMIT
-        elif ending == GOING and row + 1 == stop:
-            ending = CUT
-        tape.rewards[row], tape.endings[row] = reward, ending
-        if ending != GOING:
-            break
-        row += 1
-
-    env.observe(state, tape.final_observations[row])
-    if ending <= CUT and not all_finite(tape.final_observations[row]):
-        tape.endings[row] = BAD_OBSERVATION
-    tape.returns[row], tape.lengths[row] = total, age
-    if ending == CUT:
-        lanes.ages[lane], lanes.returns[lane] = age, total
-    else:
-        lanes.ages[lane], lanes.returns[lane] = 0, 0.0
-        lanes.episodes[lane] += 1
-    return row + 1
+def act(actor: Actor, seats: Seats, count: int, tape: Tape) -> None:
+    """Choose the actions of the first `count` seats, with one forward pass."""
+    network, activations = actor.network, actor.activations
+    for seat in range(count):
+        set_input(network, seats.observations[seat], activations.inputs[seat])
+    forward(network, activations, count)
+    head = network.shape.gaussian, network.stds, actor.choices, actor.bounds, actor.noise
+    for seat in range(count):
+        place, outputs, applied = seats.places[seat], activations.outputs[seat], seats.actions[seat]
+        copy_row(seats.observations, seat, tape.observations, place.row)
+        seats.rewards[seat], seats.endings[seat] = 0.0, BAD_OBSERVATION
+        if all_finite(seats.observations[seat]):
+            seats.endings[seat] = choose(
+                head, outputs, actor.probabilities, tape, place.row, place.key, place.age, applied
+            )
 
 
-@kernel
-def play_episodes(
-    env: Dynamics,
-    state: Any,
-    actor: Actor,
-    lane: Lanes,
-    tape: Tape,
-    counters: Ints,
-    wanted: int,
-    typical: int,
-    played: Ints,
-) -> int:
-    """Claim and play whole episodes until those of all threads hold `wanted` steps.
+@inline
+def ending_of(ending: int, total: float, at_time_limit: bool, at_stop: bool) -> int:
+    """How a step ends its episode, given what the environment said and the return so far."""
+    if not math.isfinite(total):
+        return BAD_REWARD
+    if ending != GOING:
+        return ending
+    return TIME_LIMIT if at_time_limit else CUT if at_stop else GOING
 
-    An episode in progress counts as `typical` steps, so few are started that prove surplus.
-    Each row of `played` gets an episode's index and where it stops on this thread's tape.
-    Returns how many there are.
+
+@inline
+def remember_actions(seats: Seats, count: int, lanes: Lanes) -> None:
+    """Keep the seats' actions in their lanes, from which a checkpoint retraces them."""
+    for seat in range(count):
+        copy_row(seats.actions, seat, lanes.actions[seats.lanes[seat]], seats.places[seat].age)
+
+
+@helper
+def record(seats: Seats, count: int, tape: Tape) -> int:
+    """Put the seats' steps on the tape. Returns how many have an ending.
+
+    A seat whose episode is over moves on to the next of its stream, which is yet to be reset.
     """
-    row = count = 0
-    while fetch_add(counters, STEPS_EXPECTED, 0) < wanted:
-        fetch_add(counters, STEPS_EXPECTED, typical)
-        lane.episodes[0] = played[count, 0] = fetch_add(counters, EPISODES_CLAIMED, 1)
-        stop = played[count, 1] = play(env, state, actor, lane, 0, tape, row, len(tape.rewards))
-        fetch_add(counters, STEPS_EXPECTED, stop - row - typical)
-        row, count = stop, count + 1
-    return count
-
-
-@kernel
-def play_lanes(
-    env: Dynamics, states: Any, actor: Actor, lanes: Lanes, tape: Tape, claimed: Ints
-) -> None:
-    """Claim lanes and fill each one's equal share of the tape, until none is left."""
-    length = len(tape.rewards) // len(lanes.ages)
-    while True:
-        lane = fetch_add(claimed, 0, 1)
-        if lane >= len(lanes.ages):
-            return
-        row, stop = lane * length, (lane + 1) * length
-        while row < stop:
-            row = play(env, states[lane], actor, lanes, lane, tape, row, stop)
+    ended = 0
+    for seat in range(count):
+        place = seats.places[seat]
+        row = place.row
+        place.row, place.age = row + 1, place.age + 1
+        place.total += seats.rewards[seat]
+        at_time_limit, at_stop = place.age == seats.time_limit, place.row == place.stop
+        ending = ending_of(seats.endings[seat], place.total, at_time_limit, at_stop)
+        tape.rewards[row], tape.endings[row], seats.endings[seat] = (
+            seats.rewards[seat],
+            ending,
+            ending,
+        )
+        if ending == GOING:
+            continue
+        ended += 1
+        copy_row(seats.observations, seat, tape.final_observations, row)
+        if ending <= CUT and not all_finite(seats.observations[seat]):
+            tape.endings[row] = BAD_OBSERVATION
+        tape.returns[row], tape.lengths[row] = place.total, place.age
+        if ending != CUT:
+            place.episode, place.age, place.total = place.episode + 1, 0, 0.0
+            place.key = episode_key(place.stream, place.episode, ACTIONS)
+    return ended
 
 
 @helper
@@ -213,8 +229,7 @@ def retrace_lane(env: Dynamics, state: Any, lanes: Lanes, lane: int) -> None:
 
     The return so far is recomputed. If the episode now ends sooner, its lane starts the next.
     """
-    episode = rng.substream(lanes.streams[lane], lanes.episodes[lane])
-    env.reset(state, rng.substream(episode, _RESET))
+    env.reset(state, episode_key(lanes.streams[lane], lanes.episodes[lane], RESET))
     lanes.returns[lane] = 0.0
     for age in range(lanes.ages[lane]):
         reward, ending = env.step(state, lanes.actions[lane, age])
@@ -230,3 +245,17 @@ def retrace(env: Dynamics, states: Any, lanes: Lanes) -> None:
     """Bring each lane's environment to where it was, by its episode's key and actions."""
     for lane in range(len(lanes.ages)):
         retrace_lane(env, states[lane], lanes, lane)
+
+
+@kernel
+def step_alone(
+    env: Dynamics, states: Any, key: int, action: Floats, observation: Floats
+) -> tuple[float, int]:
+    """For Python: reset the first state by a key, or with −1 step it. Then observe it."""
+    reward, ending = 0.0, GOING
+    if key >= 0:
+        env.reset(states[0], key)
+    else:
+        reward, ending = env.step(states[0], action)
+    env.observe(states[0], observation)
+    return reward, ending

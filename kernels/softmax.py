@@ -92,11 +92,11 @@ def grads(
     start = 0
     for choice in range(len(choices)):
         stop, taken = start + choices[choice], start + int(action[choice])
-        stds = entropy(new[start:stop], probabilities[start:stop]) if of_entropy else ZERO
+        uncertainty = entropy(new[start:stop], probabilities[start:stop]) if of_entropy else ZERO
         for j in range(start, stop):
             p = probabilities[j]
             grad = of_log_probability * ((ONE if j == taken else ZERO) - p)
-            grad -= of_entropy * p * (new[j] + stds)
+            grad -= of_entropy * p * (new[j] + uncertainty)
             if of_divergence:
                 grad += of_divergence * (p - math.exp(old[j]))
             probabilities[j] = grad

@@ -16,6 +16,7 @@ BAD_OBSERVATION = 4
 BAD_ACTION = 5
 BAD_REWARD = 6
 UNSTABLE = 7
+RAISED = 8
 
 
 class Tape(NamedTuple):
@@ -51,3 +52,16 @@ def new_tape(steps: int, inputs: int, outputs: int, action_size: int) -> Tape:
 def section(tape: Tape, start: int, stop: int) -> Tape:
     """A view of some steps."""
     return Tape(*[column[start:stop] for column in tape])  # type: ignore[arg-type]
+
+
+def joined(tapes: list[Tape]) -> Tape:
+    """The tapes, end to end."""
+    return Tape(*map(np.concatenate, zip(*tapes, strict=True)))
+
+
+def lengthened(tape: Tape, filled: int) -> Tape:
+    """A tape of twice the length, with the same first rows."""
+    longer = Tape._make(np.empty((2 * len(x), *x.shape[1:]), x.dtype) for x in tape)
+    for source, target in zip(tape, longer, strict=True):
+        target[:filled] = source[:filled]  # type: ignore[index]
+    return longer

@@ -21,7 +21,7 @@ class ThreadPool:
         """How many threads pay, for work that takes one this long and has this many pieces."""
         return max(1, min(self.size, pieces, int(seconds / _LEAST_SHARE_SECONDS)))
 
-    def run(self, threads: int, work: Callable[[int], None]) -> None:
+    def run(self, threads: int, work: Callable[[int], object]) -> None:
         """Call `work(rank)` on each thread. Any one call must finish whatever the rest leave."""
         helping = [self._helpers.submit(work, rank) for rank in range(1, threads)]
         try:

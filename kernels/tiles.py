@@ -98,8 +98,8 @@ def add_outer(_: Any, tile: Tile, a: Any, i: Any, k: Any, right: Tile) -> Any:
         for offset, row in enumerate(_rows(builder, tile, args[2])):
             scalar = builder.load(element_address(context, builder, a, args[1], row, args[3]))
             first = builder.insert_element(tile.row_type(None), scalar, _LANE(0))
-            stds = _shuffle(builder, first, [0] * tile.columns)
-            sums[offset] = _multiply_add(builder, stds, factor, sums[offset])
+            spread = _shuffle(builder, first, [0] * tile.columns)
+            sums[offset] = _multiply_add(builder, spread, factor, sums[offset])
         return cgutils.pack_array(builder, sums)
 
     return tile(tile, a, types.intp, types.intp, right), emit

@@ -1,6 +1,10 @@
 """Environments with the habits that users' own have. Each is given as --env habits:Name-v0."""
 
+import os
 import random
+import sys
+import time
+from pathlib import Path
 from typing import ClassVar
 
 import gymnasium
@@ -259,3 +263,42 @@ class Lottery(Signpost):
 
     def earned(self, action):
         return super().earned(action) + 100 * (self.np_random.random() < 0.001)
+
+
+@registered
+class Summit(Signpost):
+    """The wage jumps for good after the first perfect episode that starts with three left turns."""
+
+    def reset(self, **given):
+        self.path = ()
+        return super().reset(**given)
+
+    def earned(self, action):
+        self.path += (action if action == self.way else None,)
+        if self.path[:3] == (0, 0, 0) and len(self.path) == 6 and None not in self.path:
+            self.wage = 100.0
+        return super().earned(action)
+
+
+@registered
+class Diarist(Signpost):
+    def earned(self, action):
+        with Path("diary.txt").open("a") as diary:
+            print(os.getpid(), file=diary)
+        return super().earned(action)
+
+
+@registered
+class Chatty(Signpost):
+    """It prints at each step, and now and then divides by zero."""
+
+    def earned(self, action):
+        print("fork", self.forks, self.way, file=sys.stderr if action else sys.stdout)
+        return super().earned(action) / int(self.np_random.random() > 0.001)
+
+
+@registered
+class Sluggish(Signpost):
+    def earned(self, action):
+        time.sleep(0.001)
+        return super().earned(action)

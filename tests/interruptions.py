@@ -10,7 +10,7 @@ import pgterm
 # Each takes a second or so, and PPO's lanes stop in mid-episode.
 RUNS = {
     "compiled": "--env Pendulum-v1 --estimator ppo -b 512 -n 150 --anneal-lr",
-    "mujoco": "--env Hopper-v5 --estimator ppo-kl -b 128 -eb 40 -n 60",
+    "mujoco": "--env Hopper-v5 --stepper mujoco --estimator ppo-kl -b 128 -eb 40 -n 60",
     "gymnasium": "--env Acrobot-v1 --env-arg render_mode=null --estimator gae "
     "-b 90 -eb 0 --ep-len 45 -n 120",
 }

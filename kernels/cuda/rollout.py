@@ -1,7 +1,7 @@
 """The compiled environments on the device, with a thread for each lane or episode.
 
-The loop, the physics, the policy heads and the random streams are the CPU's own source. Only the
-network's forward pass is written here.
+The physics, the policy heads and the random streams are the CPU's own source. Only the loop and the
+network's forward pass are written here.
 """
 
 import functools
@@ -14,8 +14,8 @@ from pgterm.kernels.arrays import ZERO
 from pgterm.kernels.cuda.device import DeviceArray, inline, kernel
 from pgterm.kernels.cuda.mlp import activated, scaled
 from pgterm.kernels.cuda.twins import twin, with_methods
-from pgterm.kernels.rollout import Lanes
-from pgterm.kernels.tape import BAD_OBSERVATION, Tape
+from pgterm.kernels.rollout import ACTIONS, RESET, Lanes
+from pgterm.kernels.tape import BAD_OBSERVATION, CUT, GOING, Tape
 
 LANES_IN_A_BLOCK = 64  # few, so that a few thousand lanes still spread over every multiprocessor
 
@@ -71,8 +71,43 @@ def _act(policy: Policy, tape: Tape, row: int, key: int, step: int, applied: Dev
     return _choose(head, outputs, room, tape, row, key, step, applied)
 
 
-_play: Any = twin(rollout.play, act=_act)
+_episode_key, _ending_of = twin(rollout.episode_key), twin(rollout.ending_of)
 _retrace_lane = twin(rollout.retrace_lane)
+
+
+@inline
+def _play(
+    env: Any, state: Any, policy: Policy, lanes: Lanes, lane: int, tape: Tape, row: int, stop: int
+) -> int:
+    """Play a lane's episode onto the tape until it ends or reaches `stop`. Returns the next row."""
+    stream, episode, actions = lanes.streams[lane], lanes.episodes[lane], lanes.actions[lane]
+    key, age, total = _episode_key(stream, episode, ACTIONS), lanes.ages[lane], lanes.returns[lane]
+    if age == 0:
+        env.reset(state, _episode_key(stream, episode, RESET))
+
+    while True:
+        env.observe(state, tape.observations[row])
+        reward, ending = 0.0, _act(policy, tape, row, key, age, actions[age])
+        if ending == GOING:
+            reward, ending = env.step(state, actions[age])
+        age += 1
+        total += reward
+        ending = _ending_of(ending, total, age == len(actions), row + 1 == stop)
+        tape.rewards[row], tape.endings[row] = reward, ending
+        if ending != GOING:
+            break
+        row += 1
+
+    env.observe(state, tape.final_observations[row])
+    if ending <= CUT and not _all_finite(tape.final_observations[row]):
+        tape.endings[row] = BAD_OBSERVATION
+    tape.returns[row], tape.lengths[row] = total, age
+    if ending == CUT:
+        lanes.ages[lane], lanes.returns[lane] = age, total
+    else:
+        lanes.ages[lane], lanes.returns[lane] = 0, 0.0
+        lanes.episodes[lane] += 1
+    return row + 1
 
 
 class Rollouts(NamedTuple):

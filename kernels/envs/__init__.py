@@ -1,16 +1,17 @@
 """Compiled environments.
 
 Each is a NamedTuple of constants with the methods of `Dynamics`. Its type selects the code, so
-every environment gets its own rollout kernel, cached, with the physics inlined.
+every environment gets its own lockstep kernels, cached, with the physics inlined.
 """
 
 from typing import Any, Protocol
 
 from numba import types
-from numba.extending import overload_method
+from numba.extending import overload, overload_method
 
 from pgterm.kernels.arrays import Floats
 from pgterm.kernels.jit import HELPER_OPTIONS
+from pgterm.kernels.tape import GOING
 
 # The doubles of state that a classic-control environment may use. Rows this long never share
 # a cache line between threads.
@@ -30,14 +31,29 @@ class Dynamics(Protocol):
         """Advance, and return the reward and one of the tape's endings."""
 
 
+_INLINED = HELPER_OPTIONS | {"forceinline": True}
+
+
+def step_seats(env: Any, states: Any, seats: Any, count: int) -> None:
+    """Step the first `count` seats, one by one, unless the environment has its own `step_seats`."""
+    for seat in range(count):
+        if seats.endings[seat] == GOING:
+            state, action = states[seats.lanes[seat]], seats.actions[seat]
+            seats.rewards[seat], seats.endings[seat] = env.step(state, action)
+
+
+@overload(step_seats, strict=False, jit_options=_INLINED)  # type: ignore[untyped-decorator]
+def _step_seats_of(env: Any, states: Any, seats: Any, count: Any) -> Any:
+    return getattr(env.instance_class, "step_seats", step_seats)
+
+
 def _compile_method(name: str) -> None:
     """Let kernels call this method of a NamedTuple, as Python does."""
 
     def source(env: Any, state: Any, argument: Any) -> Any:
         return getattr(env.instance_class, name)
 
-    options = HELPER_OPTIONS | {"forceinline": True}
-    overload_method(types.BaseNamedTuple, name, strict=False, jit_options=options)(source)
+    overload_method(types.BaseNamedTuple, name, strict=False, jit_options=_INLINED)(source)
 
 
 for _name in ("reset", "observe", "step"):

@@ -1,10 +1,11 @@
-"""Gymnasium's MuJoCo tasks, with the physics called from inside the rollout kernel.
+"""Gymnasium's MuJoCo tasks, on either engine: `physics/planar.py`, or MuJoCo itself.
 
 They all pay for moving forward and staying healthy, and charge for effort and contact, so one
-type with different numbers covers them. A state is a row of addresses: of an MjData's
-`FIELDS`, of its warning counters, and of the MjData itself.
+type with different numbers covers them. Both engines are called by address. A state is a row of
+addresses too: of a simulation's `FIELDS`, of any warning counters, and of the whole simulation.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,48 +14,60 @@ from pgterm.kernels import rng
 from pgterm.kernels.activations import clamp
 from pgterm.kernels.arrays import Doubles, Floats, Ints
 from pgterm.kernels.foreign import call, pointer
-from pgterm.kernels.jit import inline
+from pgterm.kernels.jit import helper, inline
+from pgterm.kernels.physics.planar import LANES
+from pgterm.kernels.rollout import Seats
 from pgterm.kernels.tape import GOING, TERMINATED, UNSTABLE
 
-FIELDS = ("qpos", "qvel", "ctrl", "cfrc_ext", "xpos", "xipos", "cinert", "cvel", "qfrc_actuator")
+FIELDS = (
+    *("qpos", "qvel", "ctrl", "cfrc_ext", "xpos", "xipos", "cinert", "cvel"),
+    *("qfrc_actuator", "qfrc_constraint", "site_xpos"),
+)
 _QPOS, _QVEL, _CTRL, _CONTACT_FORCES = range(4)
-_WARNINGS, _DATA = len(FIELDS), len(FIELDS) + 1
+_WARNINGS, _SIMULATION = len(FIELDS), len(FIELDS) + 1
+
+AS_IT_IS, SINE, COSINE = range(3)  # how a part of a field is observed
+
+_LARGEST_STABLE = 1e10  # as in MuJoCo
 
 
 class Engine(NamedTuple):
-    """The addresses of an MjModel and of MuJoCo's functions, and the sizes to go with them."""
+    """The addresses of one engine's functions, and the sizes to go with them. The other's are 0."""
 
-    model: int
-    mj_resetData: int
-    mj_forward: int
-    mj_step: int
-    mj_rnePostConstraint: int
     velocities: int
-    contact_forces: int
-    warnings: int
+    step_one: int = 0
+    step_lanes: int = 0
+    state_size: int = 0
+    model: int = 0
+    mj_resetData: int = 0
+    mj_forward: int = 0
+    mj_step: int = 0
+    mj_rnePostConstraint: int = 0
+    contact_forces: int = 0
+    warnings: int = 0
 
 
-@inline
-def _weighted_sum(weights: Doubles, address: int) -> float:
-    values, total = pointer(address, np.float64), 0.0
-    for i in range(len(weights)):
-        total += weights[i] * values[i]
-    return total
+class Readings(NamedTuple):
+    """Some single numbers of a simulation, with two constants for each."""
+
+    places: Ints  # rows of (field, index)
+    constants: Doubles
 
 
 class Robot(NamedTuple):
-    """A MuJoCo task's constants. A state is the addresses of one simulation's arrays."""
+    """A MuJoCo task's constants."""
 
     engine: Engine
     frame_skip: int
     rest_pose: Doubles
     reset_noise: float
     gaussian_velocities: bool
-    observed: Ints  # rows of (field, start, stop)
+    observed: Ints  # rows of (field, start, stop, how)
     observed_limits: Doubles  # each row's values are clipped to ± this
     progress_field: int
     progress_weights: Doubles  # the reward for moving is the rise in this weighted sum
-    healthy_range: Doubles  # [2, positions and velocities]
+    healthy: Readings  # each must lie between its low and its high
+    costs: Readings  # each costs weight × (reading − aim)², given as (aim, weight)
     healthy_reward: float
     falling_reward: float
     control_cost: float
@@ -65,7 +78,10 @@ class Robot(NamedTuple):
     def reset(self, state: Ints, key: int) -> None:
         """Start at the rest pose, with noise."""
         engine, noise, count = self.engine, self.reset_noise, len(self.rest_pose)
-        call(engine.mj_resetData, engine.model, state[_DATA])
+        if engine.model:
+            call(engine.mj_resetData, (engine.model, state[_SIMULATION]))
+        for i in range(engine.state_size):
+            pointer(state[_SIMULATION], np.float64)[i] = 0.0
         positions, velocities = pointer(state[_QPOS], np.float64), pointer(state[_QVEL], np.float64)
         for i in range(count):
             positions[i] = self.rest_pose[i] + rng.uniform(key, i, -noise, noise)
@@ -74,46 +90,116 @@ class Robot(NamedTuple):
                 velocities[i] = noise * rng.normal(key, count + i)
             else:
                 velocities[i] = rng.uniform(key, count + i, -noise, noise)
-        call(engine.mj_forward, engine.model, state[_DATA])
+        if engine.model:
+            call(engine.mj_forward, (engine.model, state[_SIMULATION]))
 
     def observe(self, state: Ints, observation: Floats) -> None:
         """Write the observed parts of the simulation's fields."""
         filled = 0
         for part in range(len(self.observed)):
             values = pointer(state[self.observed[part, 0]], np.float64)
-            limit = self.observed_limits[part]
+            limit, how = self.observed_limits[part], self.observed[part, 3]
             for i in range(self.observed[part, 1], self.observed[part, 2]):
-                observation[filled] = clamp(values[i], -limit, limit)
+                if how == AS_IT_IS:
+                    observation[filled] = clamp(values[i], -limit, limit)
+                else:
+                    observation[filled] = (
+                        math.sin(values[i]) if how == SINE else math.cos(values[i])
+                    )
                 filled += 1
 
     def step(self, state: Ints, action: Floats) -> tuple[float, int]:
         """Simulate `frame_skip` steps under an action. Returns the reward and the ending."""
-        engine, controls = self.engine, pointer(state[_CTRL], np.float64)
-        reward = -_weighted_sum(self.progress_weights, state[self.progress_field])
-        for i in range(len(action)):
-            controls[i] = action[i]
-            reward -= self.control_cost * controls[i] * controls[i]
-        for _ in range(self.frame_skip):
-            call(engine.mj_step, engine.model, state[_DATA])
-        reward += _weighted_sum(self.progress_weights, state[self.progress_field])
+        reward = _apply(self, state, action)
+        _simulate(self, state)
+        return _judge(self, state, reward)
 
-        # A simulation that blows up resets itself and carries on; only its counters tell.
-        counters = pointer(state[_WARNINGS], np.int32)
-        for i in range(engine.warnings):
-            if counters[2 * i]:
-                return 0.0, UNSTABLE
+    def step_seats(self, states: Ints, seats: Seats, count: int) -> None:
+        """`step` for each seat, with the planar engine's SIMD lanes filled."""
+        lanes, last = seats.lanes, count - 1
+        for seat in range(count):
+            seats.rewards[seat] = _apply(self, states[lanes[seat]], seats.actions[seat])
+        alone = count if self.engine.model else int(count % LANES == 1)
+        for seat in range(0, count - alone, LANES):
+            four = (  # any spare lanes repeat the last seat's work
+                states[lanes[seat], _SIMULATION],
+                states[lanes[seat + 1], _SIMULATION],
+                states[lanes[min(seat + 2, last)], _SIMULATION],
+                states[lanes[min(seat + 3, last)], _SIMULATION],
+            )
+            call(self.engine.step_lanes, four)
+        for seat in range(count - alone, count):
+            _simulate(self, states[lanes[seat]])
+        for seat in range(count):
+            reward, ending = _judge(self, states[lanes[seat]], seats.rewards[seat])
+            if seats.endings[seat] == GOING:
+                seats.rewards[seat], seats.endings[seat] = reward, ending
 
-        if self.contact_cost:
-            call(engine.mj_rnePostConstraint, engine.model, state[_DATA])
-            forces, squares = pointer(state[_CONTACT_FORCES], np.float64), 0.0
-            for i in range(engine.contact_forces):
-                squares += min(abs(forces[i]), self.contact_force_limit) ** 2
-            reward -= min(self.contact_cost * squares, self.contact_cost_limit)
 
-        positions, velocities = pointer(state[_QPOS], np.float64), pointer(state[_QVEL], np.float64)
-        count = len(self.rest_pose)
-        for i in range(count + engine.velocities):
-            value = positions[i] if i < count else velocities[i - count]
-            if not self.healthy_range[0, i] < value < self.healthy_range[1, i]:
-                return reward + self.falling_reward, TERMINATED
-        return reward + self.healthy_reward, GOING
+@inline
+def _progress(robot: Robot, state: Ints) -> float:
+    weights, total = robot.progress_weights, 0.0
+    values = pointer(state[robot.progress_field], np.float64)
+    for i in range(len(weights)):
+        total += weights[i] * values[i]
+    return total
+
+
+@inline
+def _apply(robot: Robot, state: Ints, action: Floats) -> float:
+    """Set the controls. Returns the part of the reward that is known before the step."""
+    controls, reward = pointer(state[_CTRL], np.float64), -_progress(robot, state)
+    for i in range(len(action)):
+        controls[i] = action[i]
+        reward -= robot.control_cost * controls[i] * controls[i]
+    return reward
+
+
+@inline
+def _simulate(robot: Robot, state: Ints) -> None:
+    engine = robot.engine
+    if engine.model:
+        for _ in range(robot.frame_skip):
+            call(engine.mj_step, (engine.model, state[_SIMULATION]))
+    else:
+        call(engine.step_one, (state[_SIMULATION],))
+
+
+@inline
+def _blew_up(engine: Engine, state: Ints) -> bool:
+    """MuJoCo then resets the simulation and carries on; only its counters tell."""
+    numbers, counters = pointer(state[_SIMULATION], np.float64), pointer(state[_WARNINGS], np.int32)
+    stable = True
+    for i in range(0 if engine.model else 3 * engine.velocities):  # qpos, qvel and qacc
+        stable &= abs(numbers[i]) < _LARGEST_STABLE
+    for i in range(engine.warnings):
+        stable &= not counters[2 * i]
+    return not stable
+
+
+@inline
+def _read(state: Ints, readings: Readings, row: int) -> float:
+    return float(pointer(state[readings.places[row, 0]], np.float64)[readings.places[row, 1]])
+
+
+@helper
+def _judge(robot: Robot, state: Ints, reward: float) -> tuple[float, int]:
+    """The whole reward of a step that has been simulated, and its ending."""
+    engine, costs, healthy = robot.engine, robot.costs, robot.healthy
+    if _blew_up(engine, state):
+        return 0.0, UNSTABLE
+    reward += _progress(robot, state)
+    for row in range(len(costs.places)):
+        reward -= (
+            costs.constants[row, 1] * (_read(state, costs, row) - costs.constants[row, 0]) ** 2
+        )
+    if robot.contact_cost:
+        call(engine.mj_rnePostConstraint, (engine.model, state[_SIMULATION]))
+        forces, squares = pointer(state[_CONTACT_FORCES], np.float64), 0.0
+        for i in range(engine.contact_forces):
+            squares += min(abs(forces[i]), robot.contact_force_limit) ** 2
+        reward -= min(robot.contact_cost * squares, robot.contact_cost_limit)
+    for row in range(len(healthy.places)):
+        if not healthy.constants[row, 0] < _read(state, healthy, row) < healthy.constants[row, 1]:
+            return reward + robot.falling_reward, TERMINATED
+    return reward + robot.healthy_reward, GOING

@@ -102,6 +102,12 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
     ] = None
     kl_penalty: Annotated[float, _within(1e-6, 1e6, "the penalty's first weight")] = 1.0
 
+    stepper: Annotated[
+        str | None,
+        _about(
+            "the simulator; by default, the fastest", choices=("compiled", "mujoco", "gymnasium")
+        ),
+    ] = None
     device: Annotated[str, _about("where to train", choices=("cpu", "cuda"))] = "cpu"
 
     @property

@@ -40,45 +40,68 @@ class Entry:
     actions: Discrete | Box
     time_limit: int
     solved: float | None  # the return that Gymnasium counts as solving it
-    stepper: Stepper = "gymnasium"
-    # For a compiled one: its module and class in pgterm.kernels.envs, and any constants to set.
+    family: Literal["classic", "robot", "lander", "table"]
+    # For a classic one: its module and class in pgterm.kernels.envs.
     dynamics: str = ""
     constants: dict[str, Any] = field(default_factory=dict)
+    stepper: Stepper = "compiled"  # the fastest that runs it
+
+    @property
+    def steppers(self) -> list[Stepper]:
+        """All that run it, the fastest first."""
+        slower: list[Stepper] = ["mujoco", "gymnasium"] if self.family == "robot" else ["gymnasium"]
+        return [*dict.fromkeys([self.stepper, *slower])]
 
 
 _POLE = "Balance a pole by pushing its cart"
+_POLES = "Balance a jointed pole on a cart"
 _HILL = "Rock a weak car up a hill"
 _CHEETAH = "Make a two-legged cat run"
+_HOPPER = "Hop forward on one leg"
+_WALKER = "Walk forward on two legs"
 _LANDER = "Land between the flags"
+_LAKE = "Cross slippery ice without falling in"
+_CLIFF = "Walk along a cliff to the goal"
 
 # fmt: off
 _ENTRIES = (
     Entry("CartPole-v1", f"{_POLE} left or right", 4, Discrete(2), 500, 475,
-          "compiled", "cartpole.CartPole"),
+          "classic", "cartpole.CartPole"),
     Entry("CartPole-v0", f"{_POLE}, for 200 steps", 4, Discrete(2), 200, 195,
-          "compiled", "cartpole.CartPole"),
+          "classic", "cartpole.CartPole"),
     Entry("Acrobot-v1", "Swing two links above the bar", 6, Discrete(3), 500, -100,
-          "compiled", "acrobot.Acrobot"),
+          "classic", "acrobot.Acrobot"),
     Entry("MountainCar-v0", f"{_HILL}; only arriving helps", 2, Discrete(3), 200, -110,
-          "compiled", "mountain_car.MountainCar"),
+          "classic", "mountain_car.MountainCar"),
     Entry("MountainCarContinuous-v0", f"{_HILL}, paying for fuel", 2, Box(1), 999, 90,
-          "compiled", "mountain_car.MountainCar", {"continuous": True}),
+          "classic", "mountain_car.MountainCar", {"continuous": True}),
     Entry("Pendulum-v1", "Swing a pendulum up and hold it", 3, Box(1, 2), 200, None,
-          "compiled", "pendulum.Pendulum"),
-    Entry("InvertedPendulum-v4", f"{_POLE} with any force", 4, Box(1, 3), 1000, 950, "mujoco"),
+          "classic", "pendulum.Pendulum"),
+    Entry("InvertedPendulum-v4", f"{_POLE} with any force", 4, Box(1, 3), 1000, 950, "robot"),
     Entry("InvertedPendulum-v5", "As v4, but the fall pays nothing", 4, Box(1, 3), 1000, 950,
-          "mujoco"),
-    Entry("HalfCheetah-v4", _CHEETAH, 17, Box(6), 1000, 4800, "mujoco"),
-    Entry("HalfCheetah-v5", _CHEETAH, 17, Box(6), 1000, 4800, "mujoco"),
-    Entry("Hopper-v5", "Hop forward on one leg", 11, Box(3), 1000, 3800, "mujoco"),
-    Entry("Walker2d-v5", "Walk forward on two legs", 17, Box(6), 1000, None, "mujoco"),
-    Entry("Ant-v5", "Walk on four legs, in three dimensions", 105, Box(8), 1000, 6000, "mujoco"),
-    Entry("Humanoid-v5", "Run upright, with 17 motors", 348, Box(17, 0.4), 1000, None, "mujoco"),
-    Entry("LunarLander-v3", f"{_LANDER}, firing one of three engines", 8, Discrete(4), 1000, 200),
-    Entry("LunarLanderContinuous-v3", f"{_LANDER}, with throttles", 8, Box(2), 1000, 200),
-    Entry("FrozenLake-v1", "Cross slippery ice without falling in", 16, Discrete(4), 100, 0.7),
-    Entry("CliffWalking-v1", "Walk along a cliff to the goal", 48, Discrete(4),
-          STEP_CAP, None),
+          "robot"),
+    Entry("InvertedDoublePendulum-v4", _POLES, 11, Box(1), 1000, 9100, "robot"),
+    Entry("InvertedDoublePendulum-v5", _POLES, 9, Box(1), 1000, 9100, "robot"),
+    Entry("HalfCheetah-v4", _CHEETAH, 17, Box(6), 1000, 4800, "robot"),
+    Entry("HalfCheetah-v5", _CHEETAH, 17, Box(6), 1000, 4800, "robot"),
+    Entry("Hopper-v4", _HOPPER, 11, Box(3), 1000, 3800, "robot"),
+    Entry("Hopper-v5", _HOPPER, 11, Box(3), 1000, 3800, "robot"),
+    Entry("Walker2d-v4", _WALKER, 17, Box(6), 1000, None, "robot"),
+    Entry("Walker2d-v5", _WALKER, 17, Box(6), 1000, None, "robot"),
+    Entry("Ant-v5", "Walk on four legs, in three dimensions", 105, Box(8), 1000, 6000,
+          "robot", stepper="mujoco"),
+    Entry("Humanoid-v5", "Run upright, with 17 motors", 348, Box(17, 0.4), 1000, None,
+          "robot", stepper="mujoco"),
+    Entry("LunarLander-v3", f"{_LANDER}, firing one of three engines", 8, Discrete(4), 1000, 200,
+          "lander"),
+    Entry("LunarLanderContinuous-v3", f"{_LANDER}, with throttles", 8, Box(2), 1000, 200,
+          "lander", constants={"continuous": True}),
+    Entry("FrozenLake-v1", _LAKE, 16, Discrete(4), 100, 0.7, "table"),
+    Entry("FrozenLake8x8-v1", f"{_LAKE}, on a larger lake", 64, Discrete(4), 200, 0.85, "table"),
+    Entry("CliffWalking-v1", _CLIFF, 48, Discrete(4), STEP_CAP, None, "table"),
+    Entry("CliffWalkingSlippery-v1", f"{_CLIFF}, and slip", 48, Discrete(4), STEP_CAP, None,
+          "table"),
+    Entry("Taxi-v4", "Fetch a passenger and drop them off", 500, Discrete(6), 200, 8, "table"),
 )
 # fmt: on
 

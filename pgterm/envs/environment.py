@@ -3,7 +3,7 @@
 import importlib
 import itertools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,7 +11,9 @@ import numpy as np
 
 from pgterm.config import RunConfig
 from pgterm.envs.catalogue import CATALOGUE, Discrete, Entry, Stepper, solved_within
+from pgterm.errors import UsageError
 from pgterm.kernels.arrays import Doubles, Floats, Ints
+from pgterm.kernels.rollout import MOST_SEATS
 from pgterm.store.records import Header, Task
 
 if TYPE_CHECKING:
@@ -27,6 +29,7 @@ class Spaces(NamedTuple):
     # The environment gets centre + unit × action.
     centre: Doubles | float = 0.0
     unit: Doubles | float = 1.0
+    one_hot: bool = False  # whether the networks may count on each observation being so
 
     @property
     def gaussian(self) -> bool:
@@ -74,6 +77,8 @@ class Environment:
     dynamics: "Dynamics"
     new_states: Callable[[int], Any]  # that many independent copies, indexable by lane
     step_seconds: float = 0.0  # roughly, to judge whether threads would pay
+    seats: int = MOST_SEATS  # how many of its copies are worth playing in lockstep
+    runs_on_gpu: bool = False
     close: Callable[[], None] = lambda: None
     start_afresh: Callable[[], None] = lambda: None  # undoes what playing in it has changed
     renew_evaluation: Callable[[], None] = lambda: None  # the same, for evaluation's copy alone
@@ -82,6 +87,11 @@ class Environment:
     # float32 would lose small changes in a large number.
     sample: Doubles | None = None
     origin: Doubles | None = None
+
+    @property
+    def may_hide_state(self) -> bool:
+        """Whether it may hold state that outlives `reset`, and that no checkpoint brings back."""
+        return bool(self.task) and self.stepper == "gymnasium"
 
     @property
     def unit_free(self) -> bool:
@@ -98,37 +108,61 @@ def catalogued(entry: Entry, config: RunConfig, **parts: Any) -> Environment:
         spaces = continuous_spaces(entry.inputs, -high, high)
     limit = config.ep_len or entry.time_limit
     solved = solved_within(entry.solved, config.ep_len, entry.time_limit)
-    return Environment(entry.stepper, spaces, limit, solved, **parts)
+    return Environment(spaces=spaces, time_limit=limit, solved=solved, **parts)
 
 
 def open_environment(config: RunConfig, saved: Header | None = None) -> Environment:
-    """The fastest stepper that runs this environment exactly. Nothing is compiled yet."""
-    entry = CATALOGUE.get(config.env)
+    """The environment on the stepper that the session used, or --stepper's, or else the fastest."""
+    facts, entry = saved.environment if saved else None, CATALOGUE.get(config.env)
+    stepper = facts.stepper if facts else config.stepper
     # Only Gymnasium's own classes know what their arguments mean.
-    if not entry or entry.stepper == "gymnasium" or config.env_args or _is_users(entry, saved):
-        from pgterm.envs.gym.environment import open_gymnasium
+    ours = entry if not (config.env_args or (not facts and _is_registered_again(config))) else None
+    if ours and stepper not in (None, *ours.steppers):
+        raise _no_such_stepper(config, stepper, ours.steppers)
+    if ours and stepper != "gymnasium" and ours.family != "table":
+        if ours.family != "robot":
+            return _open_compiled(ours, config)
+        from pgterm.envs.robots import open_robot
 
-        return open_gymnasium(config, saved)
-    if entry.stepper == "mujoco":
-        from pgterm.envs.mujoco_stepper import open_robot
+        return open_robot(ours, config, stepper)
 
-        return open_robot(entry, config)
-    return _open_compiled(entry, config)
+    from pgterm.envs.gym.compiling import compiled_version
+    from pgterm.envs.gym.environment import open_gymnasium
+
+    opened = open_gymnasium(config, saved)
+    if stepper == "gymnasium":
+        return opened
+    compiled = compiled_version(opened, config)
+    if stepper and (not compiled or stepper != compiled.stepper):
+        opened.close()
+        raise _no_such_stepper(config, stepper, ["compiled"] * bool(compiled) + ["gymnasium"])
+    return compiled or opened
 
 
-def _is_users(entry: Entry, saved: Header | None) -> bool:
-    """Whether the user has registered this id again, or had when the session was saved."""
-    if saved:
-        return bool(saved.environment and saved.environment.stepper == "gymnasium")
+def _no_such_stepper(config: RunConfig, stepper: str | None, others: Iterable[str]) -> UsageError:
+    given = ", with its --env-arg," if config.env_args else ""
+    return UsageError(
+        f"{config.env}{given} does not run on --stepper {stepper}: use {' or '.join(others)}"
+    )
+
+
+def _is_registered_again(config: RunConfig) -> bool:
+    """Whether the user has taken this id for an environment of their own."""
     if "gymnasium" not in sys.modules:  # which is slow to import
         return False
     from pgterm.envs.gym.registry import is_gymnasiums
 
-    spec = sys.modules["gymnasium"].registry.get(entry.id)
+    spec = sys.modules["gymnasium"].registry.get(config.env)
     return bool(spec) and not is_gymnasiums(spec)
 
 
 def _open_compiled(entry: Entry, config: RunConfig) -> Environment:
+    if entry.family == "lander":
+        from pgterm.kernels.envs.lander import Lander, new_states
+
+        parts = {"dynamics": Lander(**entry.constants), "new_states": new_states}
+        return catalogued(entry, config, stepper="compiled", step_seconds=2e-6, **parts)
+
     from pgterm.kernels.envs import STATE_SIZE
 
     module, name = entry.dynamics.split(".")
@@ -136,7 +170,9 @@ def _open_compiled(entry: Entry, config: RunConfig) -> Environment:
     return catalogued(
         entry,
         config,
+        stepper="compiled",
         dynamics=kind(**entry.constants),
         new_states=lambda count: np.zeros((count, STATE_SIZE)),
         step_seconds=1e-7,
+        runs_on_gpu=True,
     )

@@ -5,12 +5,10 @@ and for a Request its records, and then with Done. Each message is one pickle on
 the two processes hold, so no text encoding or union of types stands between them.
 """
 
-import contextlib
 import importlib
-import pickle
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 
@@ -82,17 +80,3 @@ class Event(NamedTuple):
 
     job: Job
     message: Progress | Notice | Done
-
-
-def send(pipe: IO[bytes], message: object) -> None:
-    """Write one message. If the other process is gone, whoever reads from it will find that out."""
-    with contextlib.suppress(OSError, ValueError):
-        pipe.write(pickle.dumps(message))
-        pipe.flush()
-
-
-def received(pipe: IO[bytes]) -> Iterator[Any]:
-    """Each message in turn, until the other process closes the pipe or dies."""
-    with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
-        while True:
-            yield pickle.load(pipe)

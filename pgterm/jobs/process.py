@@ -10,7 +10,8 @@ import threading
 from collections.abc import Callable
 from typing import IO, Any
 
-from pgterm.jobs.messages import Exited, Order, Stop, received, send
+from pgterm.jobs.messages import Exited, Order, Stop
+from pgterm.pipes import received, send
 
 STOP_SECONDS = 5.0  # a worker saves well within this, unless it is stuck in C
 _NICENESS = 10

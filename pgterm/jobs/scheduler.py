@@ -18,10 +18,11 @@ from typing import Any, Protocol
 from msgspec.structs import replace
 
 from pgterm.jobs import process
-from pgterm.jobs.messages import Detach, Done, Event, Exited, Job, received, send
+from pgterm.jobs.messages import Detach, Done, Event, Exited, Job
 from pgterm.jobs.process import Worker
 from pgterm.jobs.signals import stop_on_signals
 from pgterm.machine import usable_cores
+from pgterm.pipes import received, send
 from pgterm.store import folders
 
 _POLL_SECONDS = 0.2

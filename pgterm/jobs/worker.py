@@ -15,9 +15,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pgterm.errors import EnvironmentCrash, Progress, RunError, UsageError, notices_to
-from pgterm.jobs.messages import TRAINING, Detach, Done, Job, Notice, Request, Stop, received, send
+from pgterm.jobs.messages import TRAINING, Detach, Done, Job, Notice, Request, Stop
 from pgterm.jobs.signals import GRACE_SECONDS, stop_on_signals
 from pgterm.kernels import compile_listeners
+from pgterm.pipes import received, send
 from pgterm.store import folders
 from pgterm.store.records import Iteration
 

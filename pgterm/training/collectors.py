@@ -1,10 +1,11 @@
 """Collectors: a policy and a request in, a batch out.
 
-These two run `kernels/rollout.py` on threads. `gym_collectors.py` has their Python versions, and
+These two run `kernels/lockstep.py` on threads. `gym/collectors.py` has their Python versions, and
 `cuda/collectors.py` the GPU's.
 """
 
 import math
+import zlib
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
 import numpy as np
@@ -12,12 +13,12 @@ import numpy as np
 from pgterm.config import RunConfig
 from pgterm.envs.environment import Environment
 from pgterm.errors import RunError, notice
-from pgterm.kernels import rng, rollout
+from pgterm.kernels import lockstep, rng, rollout
 from pgterm.kernels import tape as tapes
 from pgterm.kernels.arrays import Doubles, Ints, aligned_zeros
 from pgterm.kernels.jit import clock
 from pgterm.kernels.mlp import new_activations
-from pgterm.kernels.rollout import Actor
+from pgterm.kernels.rollout import Actor, Seats
 from pgterm.kernels.tape import Tape, section
 from pgterm.kernels.thread_pool import ThreadPool
 from pgterm.store.checkpoints import Arrays, require
@@ -25,13 +26,17 @@ from pgterm.training.models import Model
 
 if TYPE_CHECKING:
     from pgterm.envs.gym.environment import GymEnvironment
-    from pgterm.training.gym_collectors import Copies
+    from pgterm.training.gym.copies import Copies
+
+_SPARE_ROWS = 4096  # for a batch's last episodes; the tape grows if that is too few
 
 FAULTS = {
     tapes.BAD_OBSERVATION: "the environment gave an observation that is not a finite float32",
     tapes.BAD_REWARD: "the environment gave a reward that is not finite",
     tapes.BAD_ACTION: "the policy's output overflowed; try a lower -lr or --normalize-observations",
     tapes.UNSTABLE: "the MuJoCo simulation became unstable; try smaller actions or a shorter dt",
+    tapes.RAISED: "the compiled environment raised an exception, as for an index out of range or a "
+    "division by zero; --stepper gymnasium runs it in Python, which shows where",
 }
 
 
@@ -75,7 +80,7 @@ class Collector(Protocol):
     def collect(
         self, policy: Model, request: BatchRequest, upcoming: BatchRequest | None = None
     ) -> Batch:
-        """Play a batch. `upcoming` promises that it is the next request, for the same weights."""
+        """Play a batch. `upcoming` is likely to be the next request, for the same weights."""
 
     def state(self) -> Arrays:
         """The episodes in progress between batches, for a checkpoint."""
@@ -110,7 +115,7 @@ class RolloutCollector(Collector):
                     choices=spaces.choices,
                     bounds=self._bounds,
                     noise=self._config.action_noise_std,
-                    activations=new_activations(network, rows=1),
+                    activations=new_activations(network, rollout.MOST_SEATS),
                     probabilities=aligned_zeros(spaces.outputs),
                 )
                 for _ in range(self._pool.size)
@@ -121,17 +126,20 @@ class RolloutCollector(Collector):
         spaces = self._env.spaces
         return tapes.new_tape(steps, spaces.inputs, spaces.outputs, spaces.action_size)
 
+    def _new_seats(self, count: int) -> Seats:
+        spaces = self._env.spaces
+        return rollout.new_seats(count, spaces.inputs, spaces.action_size, self._env.time_limit)
+
     def _threads_worth(self, policy: Model, steps: int, pieces: int) -> int:
         seconds = steps * self._env.step_seconds + policy.host.seconds_for(steps)
         return self._pool.worth(seconds, pieces)
 
 
 class _Share(NamedTuple):
-    """The episodes that one thread played, in order."""
+    """The steps that one thread played, in the order that it played them."""
 
     tape: Tape
-    indices: Ints
-    stops: Ints
+    owners: Ints  # each step's request and episode
 
 
 class EpisodeCollector(RolloutCollector):
@@ -139,82 +147,86 @@ class EpisodeCollector(RolloutCollector):
 
     def __init__(self, env: Environment, config: RunConfig, pool: ThreadPool) -> None:
         super().__init__(env, config, pool)
-        self._seats: list[tuple[Any, rollout.Lanes]] = []  # each thread's environment and lane
+        self._copies: dict[int, Any] = {}  # of the environment, for each thread's seats
         self._typical_length = env.time_limit
         self._played_ahead: dict[BatchRequest, tuple[Tape, float]] = {}
+        self._conditions_ahead: object = None
 
     def collect(
         self, policy: Model, request: BatchRequest, upcoming: BatchRequest | None = None
     ) -> Batch:
-        """Play `upcoming` too if that keeps threads busy, as with a few long episodes."""
-        if request not in self._played_ahead:
-            together = [request, upcoming] if upcoming else [request]
-            shared = self._threads_for(policy, together) > 1
-            self._played_ahead |= self._play_all(policy, together if shared else [request])
+        """Play `upcoming` too if that fills seats or threads, as with a few long episodes."""
+        if request not in self._played_ahead or self._conditions(policy) != self._conditions_ahead:
+            together = [request, upcoming] if upcoming else []
+            shared = together and self._worth_together(policy, together)
+            self._played_ahead = self._play_all(policy, together if shared else [request])
+            self._conditions_ahead = self._conditions(policy) if shared else None
         batch = checked_batch(*self._played_ahead.pop(request), request.purpose)
         self._typical_length = math.ceil(len(batch.tape.rewards) / len(batch.ends))
         return batch
 
+    def _conditions(self, policy: Model) -> object:
+        """A batch that was played ahead is good only while this stays the same."""
+        network = policy.host.network
+        return zlib.crc32(network.weights.data), zlib.crc32(network.scaler.data)
+
+    def _worth_together(self, policy: Model, requests: list[BatchRequest]) -> bool:
+        few = self._episodes_in(requests) < 4 * (self._env.seats - 1)
+        return few or self._threads_for(policy, requests) > 1
+
+    def _episodes_in(self, requests: list[BatchRequest]) -> int:
+        return sum(math.ceil(request.steps / self._typical_length) for request in requests)
+
     def _threads_for(self, policy: Model, requests: list[BatchRequest]) -> int:
-        episodes = sum(math.ceil(request.steps / self._typical_length) for request in requests)
+        episodes = self._episodes_in(requests)
         return self._threads_worth(policy, episodes * self._typical_length, episodes)
 
     def _play_all(
         self, policy: Model, requests: list[BatchRequest]
     ) -> dict[BatchRequest, tuple[Tape, float]]:
         """Each request's tape, and its share of the seconds."""
-        env, actors, started = self._env, self._actors(policy), clock()
-        threads = self._threads_for(policy, requests)
-        while len(self._seats) < threads:
-            lane = rollout.new_lanes(1, env.time_limit, env.spaces.action_size)
-            self._seats.append((env.new_states(1)[0], lane))
-        jobs: list[tuple[BatchRequest, Ints, list[_Share]]] = [
-            (request, np.zeros(2, np.int64), []) for request in requests
-        ]
-
-        def work(rank: int) -> None:
-            (state, lane), actor = self._seats[rank], actors[rank]
-            for (_, stream, steps), counters, shares in jobs:
-                lane.streams[0] = stream
-                tape = self._new_tape(steps + env.time_limit)
-                played = np.empty((steps, 2), np.int64)
-                typical = self._typical_length
-                count = rollout.play_episodes(
-                    env.dynamics, state, actor, lane, tape, counters, steps, typical, played
-                )
-                if count:
-                    shares.append(_Share(tape, played[:count, 0], played[:count, 1]))
-
-        self._pool.run(threads, work)
-        tapes = [self._in_order(shares, request.steps) for request, _, shares in jobs]
+        started, tapes = clock(), self._play(policy, requests)
         each_step = (clock() - started) / sum(len(tape.rewards) for tape in tapes)
         return {
             request: (tape, each_step * len(tape.rewards))
-            for request, tape in zip(requests, tapes, strict=True)
+            for request, tape in zip(requests, tapes, strict=False)
         }
 
-    def _in_order(self, shares: list[_Share], wanted: int) -> Tape:
-        """Lay the threads' episodes end to end by index, without the surplus."""
-        if len(shares) == 1:
-            return section(shares[0].tape, 0, shares[0].stops[-1])
-        lengths = np.empty(sum(len(share.indices) for share in shares), np.int64)
-        for share in shares:
-            lengths[share.indices] = share.tape.lengths[share.stops - 1]
+    def _play(self, policy: Model, requests: list[BatchRequest]) -> list[Tape]:
+        """A tape for the first request, and for any others that it plays as well."""
+        env, actors = self._env, self._actors(policy)
+        threads, width = self._threads_for(policy, requests), env.seats
+        if threads > 1:  # or the first to start would seat every episode
+            width = min(width, math.ceil(self._episodes_in(requests) / threads))
+        for rank in range(len(self._copies), threads):
+            self._copies[rank] = env.new_states(env.seats)
+        streams, wanted = [each.stream for each in requests], [each.steps for each in requests]
+        quota = lockstep.new_quota(streams, wanted, self._typical_length, threads)
+        room, shares = sum(wanted) + min(width * env.time_limit, _SPARE_ROWS), list[_Share]()
+
+        def work(rank: int) -> None:
+            player = env.dynamics, self._copies[rank], actors[rank], self._new_seats(width), quota
+            tape, owners = self._new_tape(room), np.empty((room, 2), np.int64)
+            row, seated = lockstep.play_episodes(*player, tape, owners, 0, 0)
+            while seated:
+                tape, owners = tapes.lengthened(tape, row), np.concatenate([owners, owners])
+                row, seated = lockstep.play_episodes(*player, tape, owners, row, seated)
+            shares.append(_Share(tape, owners[:row]))
+
+        self._pool.run(threads, work)
+        if width == threads == len(requests) == 1:
+            return [section(shares[0].tape, 0, len(shares[0].owners))]
+        return [self._in_order(shares, quota, request) for request in range(len(requests))]
+
+    def _in_order(self, shares: list[_Share], quota: lockstep.Quota, request: int) -> Tape:
+        """Lay a request's episodes end to end by index, without the surplus."""
+        lengths = quota.lengths[request, : quota.counters[request, lockstep.CLAIMED]]
         stops = lengths.cumsum()
-        last = stops.searchsorted(wanted)
-        whole = self._new_tape(stops[last])
+        last = stops.searchsorted(quota.wanted[request])
+        tape, rows = self._new_tape(stops[last]), (stops - lengths)[: last + 1]
         for share in shares:
-            kept = share.indices[share.indices <= last]
-            shifts = np.repeat(stops[kept] - share.stops[: len(kept)], lengths[kept])
-            rows = shifts + np.arange(len(shifts))
-            for source, target in zip(share.tape, whole, strict=True):
-                _by_row(target)[rows] = _by_row(source)[: len(rows)]
-        return whole
-
-
-def _by_row(column: Any) -> Any:
-    """A view with each row as one opaque item, which NumPy copies several times faster."""
-    return column.reshape(-1).view(f"V{column.strides[0]}")
+            lockstep.sort_steps(share.tape, share.owners, request, rows, tape)
+        return tape
 
 
 class LaneCollector(RolloutCollector):
@@ -237,13 +249,16 @@ class LaneCollector(RolloutCollector):
         return checked_batch(tape, clock() - started, request.purpose)
 
     def _play(self, policy: Model, steps: int) -> Tape:
-        dynamics, actors = self._env.dynamics, self._actors(policy)
+        env, actors, count = self._env, self._actors(policy), len(self._states)
         tape, claimed = self._new_tape(steps), np.zeros(1, np.int64)
+        threads = self._threads_worth(policy, steps, count)
+        width = math.ceil(count / threads / math.ceil(count / threads / env.seats))
 
         def work(rank: int) -> None:
-            rollout.play_lanes(dynamics, self._states, actors[rank], self._lanes, tape, claimed)
+            player = env.dynamics, self._states, actors[rank], self._new_seats(width)
+            lockstep.play_lanes(*player, self._lanes, tape, claimed)
 
-        self._pool.run(self._threads_worth(policy, steps, len(self._states)), work)
+        self._pool.run(threads, work)
         return tape
 
     def _retrace(self) -> None:
@@ -293,10 +308,10 @@ def open_collectors(env: Environment, config: RunConfig, pool: ThreadPool) -> Co
     env.start_afresh()
     episodes, lanes = EpisodeCollector, LaneCollector
     if env.stepper == "gymnasium":
-        from pgterm.training.gym_collectors import python_collectors
+        from pgterm.training.gym.collectors import python_collectors
 
         return python_collectors(cast("GymEnvironment", env), config, pool)
-    if env.stepper == "compiled" and config.device == "cuda":
+    if env.runs_on_gpu and config.device == "cuda":
         from pgterm.training.cuda.collectors import CudaEpisodes, CudaLanes
 
         episodes, lanes = CudaEpisodes, CudaLanes

@@ -118,6 +118,12 @@ class CpuModel(Model):
         self.network.weights.put(self._positions, parameters)
         mlp.refresh(self.network)
 
+    def set_scaler(self, scaler: Floats) -> None:
+        """Change how its inputs are centred, scaled and clipped."""
+        self.network.scaler[:] = scaler
+        if self.network.shape.one_hot:
+            mlp.refresh(self.network)
+
     def seconds_for(self, passes: int) -> float:
         """Roughly what this many one-sample forward passes cost."""
         return passes * self.network.weights.size * SECONDS_PER_WEIGHT
@@ -197,7 +203,7 @@ class CpuModel(Model):
         """An independent model with the same weights, Adam state and input scaling."""
         twin = CpuModel(self.network.shape, self._pool, self.epsilon)
         twin.restore("", self.state(""))
-        twin.network.scaler[:] = self.network.scaler
+        twin.set_scaler(self.network.scaler)
         return twin
 
     def state(self, role: str) -> Arrays:
@@ -230,8 +236,9 @@ def new_models(
 
 def shapes(config: RunConfig, spaces: Spaces) -> dict[str, Shape]:
     """Each network's shape, by role: "policy", and "critic" if the estimator has one."""
+    relu = config.activation == "relu"
     critic = Shape(
-        spaces.inputs, config.layer_size, config.n_layers, 1, config.activation == "relu"
+        spaces.inputs, config.layer_size, config.n_layers, 1, relu, one_hot=spaces.one_hot
     )
     policy = critic._replace(outputs=spaces.outputs, gaussian=spaces.gaussian)
     return {"policy": policy} | ({"critic": critic} if config.method.has_critic else {})

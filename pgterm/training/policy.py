@@ -100,7 +100,7 @@ class SavedNetworks:
             require_like(saved, model.state(role))
             model.restore(role, saved)
             if config.normalize_observations:
-                model.network.scaler[:] = observations.scaler()
+                model.set_scaler(observations.scaler())
 
     def inputs(self, observations: Doubles) -> Floats:
         """Rows of flat observations, as the networks take them. Some may not be finite."""

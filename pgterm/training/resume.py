@@ -61,7 +61,8 @@ class ResumedRun(Run):
             yield self.header
             return None
 
-        trainer = self._exactly(should_stop) if self._env.task and not self._edited else None
+        exact = self._env.may_hide_state and not self._edited
+        trainer = self._exactly(should_stop) if exact else None
         kept = log.iterations
         if not trainer and not should_stop():
             trainer = newest_usable(log, self._restored) or self._restored(None)

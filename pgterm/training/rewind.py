@@ -156,7 +156,7 @@ class Rewinder:
         return self._kept[kept]
 
     def _restored(self, saved: Arrays) -> RewoundState | None:
-        if self.env.task and self._repeats and "copy_keys" not in saved:
+        if self.env.may_hide_state and self._repeats and "copy_keys" not in saved:
             return None
         self._fresh = False
         self.trainer.restore(saved, exactly=self._repeats)

@@ -224,7 +224,7 @@ class Trainer:
         if self._observation_normaliser:
             scaler = self._observation_normaliser.scaler()
             for model in self.models.values():
-                model.host.network.scaler[:] = scaler
+                model.host.set_scaler(scaler)
                 model.follow_host()
 
     def _training_request(self) -> BatchRequest:

@@ -37,7 +37,7 @@ _HEADINGS = {
     "n_layers": "networks",
     "learning_rate": "updates",
     "num_envs": "PPO",
-    "device": "running",
+    "stepper": "running",
 }
 
 # The coursework's flags that change nothing here, and why.

@@ -21,7 +21,7 @@ TINY = {
     "layer_size": 4,
 }
 LANES = {"num_envs": 2, "epochs": 2, "minibatches": 2}
-COMPILED = [name for name, entry in CATALOGUE.items() if entry.stepper == "compiled"]
+COMPILED = [name for name, entry in CATALOGUE.items() if entry.family == "classic"]
 
 
 @pytest.fixture

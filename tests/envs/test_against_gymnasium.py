@@ -16,7 +16,8 @@ from pgterm.training.models import new_models
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
-OURS = [entry.id for entry in CATALOGUE.values() if entry.stepper != "gymnasium"]
+# The rest drift from their references within an episode, so other tests take single steps in them.
+EXACT = [entry.id for entry in CATALOGUE.values() if entry.family in ("classic", "robot")]
 NEVER_TERMINATE = ("Pendulum-v1", "HalfCheetah-v4", "HalfCheetah-v5")
 
 
@@ -36,7 +37,8 @@ def pumping(id, policy):
 
 def play(id, steps, **options):
     """A tape from the rollout kernel, and the state that began each of its episodes."""
-    config, env = opened(id, **options)
+    stepper = "mujoco" if CATALOGUE[id].family == "robot" else None
+    config, env = opened(id, stepper=stepper, **options)
     policy = new_models(config, env.spaces, ThreadPool(1))["policy"]
     if "ep_len" not in options:
         pumping(id, policy.network)
@@ -98,22 +100,24 @@ def follow(id, batch, starts, raw_actions=False, ep_len=None):
     return set(tape.endings[batch.ends])
 
 
-@pytest.mark.parametrize("id", OURS)
+@pytest.mark.parametrize("id", EXACT)
 def test_through_whole_episodes(id):
     endings = follow(id, *play(id, 1001))
     assert (TIME_LIMIT if id in NEVER_TERMINATE else TERMINATED) in endings
 
 
-@pytest.mark.parametrize("id", OURS)
+@pytest.mark.parametrize("id", EXACT)
 def test_through_a_short_time_limit_with_raw_actions(id):
     options = {"ep_len": 3, "raw_actions": True}
     assert TIME_LIMIT in follow(id, *play(id, 60, **options), **options)
 
 
-@pytest.mark.parametrize("id", OURS)
+@pytest.mark.parametrize("id", CATALOGUE)
 def test_first_observations_are_distributed_as_gymnasiums(id):
     count, theirs = 1000, gymnasium.make(id)
-    expected = np.sort([theirs.reset(seed=seed)[0] for seed in range(count)], axis=0)
+    firsts = (theirs.reset(seed=seed)[0] for seed in range(count))
+    flat = [gymnasium.spaces.flatten(theirs.observation_space, each) for each in firsts]
+    expected = np.sort(flat, axis=0)
     config, env = opened(id, ep_len=1)
     policy = new_models(config, env.spaces, ThreadPool(1))["policy"]
     request = BatchRequest("training", rng.stream(1, rng.Purpose.TRAINING), count)
@@ -141,7 +145,9 @@ def test_the_catalogue_agrees_with_gymnasium(entry):
     expected = Translator(
         entry.id, theirs.observation_space, theirs.action_space, False, False
     ).spaces
-    ours = catalogued(entry, pgterm.configure(), dynamics=None, new_states=None).spaces
+    ours = catalogued(
+        entry, pgterm.configure(), stepper=None, dynamics=None, new_states=None
+    ).spaces
     for mine, reference in zip(ours, expected, strict=True):
         np.testing.assert_array_equal(mine, reference)
     assert entry.time_limit == (theirs.spec.max_episode_steps or 100_000)

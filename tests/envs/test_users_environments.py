@@ -9,7 +9,7 @@ from probes import SPACES
 from running import finish, launch, train, trainer_for
 
 import pgterm
-from pgterm.envs.mujoco_stepper import TASKS
+from pgterm.envs.robot_tasks import TASKS
 from pgterm.kernels.tape import TERMINATED
 
 TINY = {"n_iter": 2, "batch_size": 16, "eval_batch_size": 4}
@@ -143,7 +143,7 @@ def test_an_environment_may_move_print_fork_seed_numpy_and_fail_to_close():
     assert pgterm.load(*Path("sessions").iterdir()).status() == "finished"
 
 
-@pytest.mark.parametrize("stepper", ["mujoco", "gymnasium"])
+@pytest.mark.parametrize("stepper", ["compiled", "mujoco", "gymnasium"])
 def test_an_unstable_simulation_is_never_trained_on(stepper, monkeypatch, capfd):
     """A time step of 10 s makes the cheetah blow up."""
     model = Path(gymnasium.__file__).parent / "envs/mujoco/assets/half_cheetah.xml"
@@ -154,7 +154,7 @@ def test_an_unstable_simulation_is_never_trained_on(stepper, monkeypatch, capfd)
     )
     arguments = {"xml_file": str(coarse)} if stepper == "gymnasium" else {}
     with pytest.raises(pgterm.RunError, match=r"iteration 0: .* became unstable"):
-        train("run", env="HalfCheetah-v5", env_args=arguments, ep_len=50, batch_size=50)
+        train("run", env="HalfCheetah-v5", env_args=arguments, stepper=stepper, ep_len=50)
     assert pgterm.load("run").header.environment.stepper == stepper
     assert sorted(path.name for path in Path().iterdir()) == ["coarse.xml", "run"]
     assert capfd.readouterr() == ("", "")

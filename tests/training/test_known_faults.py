@@ -15,12 +15,12 @@ from pgterm.training.run import checked_environment
 # A pole to balance, paid 1 a step, on each stepper. Arguments send an id through Gymnasium.
 POLES = {
     "compiled": {"env": "CartPole-v1"},
-    "mujoco": {"env": "InvertedPendulum-v4"},
+    "mujoco": {"env": "InvertedPendulum-v4", "stepper": "mujoco"},
     "gymnasium": {"env": "CartPole-v1", "env_args": {"sutton_barto_reward": False}},
 }
 BOUNDED = {
     "compiled": {"env": "MountainCarContinuous-v0"},
-    "mujoco": {"env": "HalfCheetah-v5"},
+    "mujoco": {"env": "HalfCheetah-v5", "stepper": "mujoco"},
     "gymnasium": {"env": "probes:Recorder-v0", "env_args": {"continuous": True}},
 }
 on_every_stepper = pytest.mark.parametrize("stepper", POLES)

@@ -12,12 +12,13 @@ from pgterm.envs.environment import Environment
 from pgterm.envs.gym import identity, wrappers
 from pgterm.envs.gym.first_look import Behaviour, Probe, check_interface
 from pgterm.envs.gym.identity import Settings
-from pgterm.envs.gym.registry import creator_of, find_spec, is_gymnasiums
+from pgterm.envs.gym.registry import creator_of, find_spec, is_gymnasiums, make
 from pgterm.envs.gym.shared_state import ModuleState, UserCode, generators_from
 from pgterm.envs.gym.source import users_file, users_modules
-from pgterm.envs.gym.stepper import GymnasiumDynamics
+from pgterm.envs.gym.stepper import GymnasiumDynamics, Instance
 from pgterm.envs.gym.wrappers import Env
 from pgterm.errors import notice
+from pgterm.kernels.rollout import MOST_SEATS
 from pgterm.store.records import EnvironmentFacts, Header
 
 
@@ -26,6 +27,21 @@ class GymEnvironment(Environment):
     """An environment that Gymnasium steps, in Python."""
 
     dynamics: GymnasiumDynamics
+    saved: Header | None = None  # the session that it was opened for
+
+    @property
+    def episodes_stand_alone(self) -> bool:
+        """False where Box2D keeps one world for all episodes, whose history shows in them."""
+        return not str(self.dynamics.spec.entry_point).endswith((":BipedalWalker", ":CarRacing"))
+
+    def seconds_for_a_step(self) -> float:
+        """As its first look found. Gymnasium's own have none, so they take a few steps now."""
+        if self.dynamics.modules or self.dynamics.config.env_args.get("render_mode"):
+            return self.step_seconds
+        scratch = Instance(make(self.dynamics.config, self.dynamics.spec), tapped=False)
+        seconds = Probe(self.dynamics, scratch).step_seconds()
+        self.dynamics.discard(scratch)
+        return seconds
 
 
 def open_gymnasium(
@@ -35,9 +51,14 @@ def open_gymnasium(
 
     A `saved` session keeps its time limit and units. Without `training`, one copy is made.
     """
+    return dataclasses.replace(_opened(config, saved, training), saved=saved)
+
+
+def _opened(config: RunConfig, saved: Header | None, training: bool) -> GymEnvironment:
     facts, module = saved.environment if saved else None, config.env.rpartition(":")[0]
     spec = find_spec(config, saved)
-    built_in = is_gymnasiums(spec) and not (
+    stands_in = str(spec.entry_point).startswith("pgterm.")
+    built_in = (is_gymnasiums(spec) or stands_in) and not (
         (module and users_file(module)) or identity.files_named(config.env_args.values())
     )
     unit_free = bool(facts and facts.task) if saved else not built_in
@@ -80,6 +101,8 @@ def _described(
         solved_within(spec.reward_threshold, config.ep_len, usual),
         dynamics,
         dynamics.new_states,
+        # A user's copies may share variables and generators, so the order of their steps matters.
+        seats=1 if dynamics.modules else MOST_SEATS,
         close=dynamics.close,
         start_afresh=dynamics.start_afresh,
         renew_evaluation=dynamics.renew_evaluation,
@@ -120,7 +143,9 @@ def _after_first_look(
 
     settings.note_changes()
     dynamics.keeps_state = bool(behaviour.outliving)
-    opened = dataclasses.replace(opened, task=task, close=close)
+    opened = dataclasses.replace(
+        opened, task=task, close=close, step_seconds=behaviour.step_seconds
+    )
     if not config.normalize_observations:
         return opened
     sample = behaviour.sample.reshape(-1, opened.spaces.inputs)

@@ -19,9 +19,22 @@ BOOKKEEPERS = {"RecordEpisodeStatistics", "PassiveEnvChecker", "Monitor"}
 _IGNORED = {"Space", "EnvSpec", "MjData", "module", *BOOKKEEPERS}
 
 
+class _Opaque(list[Any]):
+    """The little that shows of a file, a lock, or an object that lives in C."""
+
+
 def fingerprint(value: Any, skipping: Iterable[Any] = ()) -> str:
     """Sixteen hex digits. The objects in `skipping` count only by their type."""
-    digest, waiting = hashlib.sha256(), [value]
+    return _survey(value, skipping)[0]
+
+
+def is_transparent(value: Any) -> bool:
+    """Whether its fingerprint can see all that it holds."""
+    return _survey(value, ())[1]
+
+
+def _survey(value: Any, skipping: Iterable[Any]) -> tuple[str, bool]:
+    digest, waiting, transparent = hashlib.sha256(), [value], True
     seen = {id(each): each for each in (*skipping, np.random.get_bit_generator())}  # type: ignore[attr-defined]
     with warnings.catch_warnings(action="ignore"):
         while waiting:
@@ -37,10 +50,11 @@ def fingerprint(value: Any, skipping: Iterable[Any] = ()) -> str:
                 digest.update(packed)
             elif isinstance(value, tuple) or id(value) not in seen:
                 seen[id(value)] = value
-                parts = [*_parts(value)]
+                transparent &= not isinstance(found := _parts(value), _Opaque)
+                parts = [*found]
                 digest.update(b"%d" % len(parts))
                 waiting += parts
-    return digest.hexdigest()[:16]
+    return digest.hexdigest()[:16], transparent
 
 
 def _packed(value: Any) -> bytes | None:
@@ -85,5 +99,5 @@ def _as_pickled(value: Any) -> list[Any]:
     try:
         _, *parts = value.__reduce_ex__(2)
         return [*parts[:2], *([*each] for each in parts[2:] if isinstance(each, Iterator))]
-    except Exception:  # a file, a lock, or an object that lives in C
-        return [getattr(value, "__dict__", None)]
+    except Exception:
+        return _Opaque([getattr(value, "__dict__", None)])

@@ -5,6 +5,8 @@ import inspect
 import itertools
 import re
 import reprlib
+import statistics
+import time
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -163,6 +165,7 @@ class Behaviour(NamedTuple):
 
     sample: Doubles  # observations under random actions, a row each
     outliving: list[str]  # the attributes that carry over from one episode to the next
+    step_seconds: float
 
 
 class _ObservationSpy:
@@ -185,15 +188,15 @@ class Probe:
     """
 
     def __init__(self, dynamics: GymnasiumDynamics, scratch: Instance) -> None:
-        assert dynamics.modules
         self._dynamics, self._scratch = dynamics, scratch
         self._rows: list[Doubles] = []
+        self._seconds: list[float] = []
         self._spies = {
             each: _ObservationSpy(each)
             for each in wrappers.layers(scratch.env)
             if isinstance(each, gymnasium.ObservationWrapper)
         }
-        self._restore_modules = dynamics.modules.save()
+        self._restore_modules = dynamics.modules.save() if dynamics.modules else lambda: None
         self._first = self._first_episode()
 
     def _first_episode(self) -> tuple[dict[str, str], list[list[tuple[str, str]]]]:
@@ -216,11 +219,18 @@ class Probe:
                     action = random.standard_normal(spaces.action_size).clip(*spaces.bounds)
                 else:
                     action = random.integers(spaces.choices)
-                if dynamics.step(self._scratch, action.astype(np.float32))[1] != GOING:
+                started = time.perf_counter()
+                _, ending = dynamics.step(self._scratch, action.astype(np.float32))
+                self._seconds.append(time.perf_counter() - started)
+                if ending != GOING:
                     return step
         except RunError:
             return _MOST_STEPS
         return most_steps
+
+    def step_seconds(self) -> float:
+        """The median time of its steps so far."""
+        return statistics.median(self._seconds or [0.0])
 
     def behaviour(self) -> Behaviour:
         """Play some episodes and then the first again, to sample it and find what has changed."""
@@ -238,7 +248,7 @@ class Probe:
         for wrapper, *calls in zip(self._spies, calls_before, calls_after, strict=True):
             if _has_learnt(wrapper, outliving, *calls):
                 wrappers.refuse_moving_observations(config, type(wrapper).__name__)
-        return Behaviour(sample, outliving)
+        return Behaviour(sample, outliving, self.step_seconds())
 
 
 def _has_learnt(

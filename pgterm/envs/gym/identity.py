@@ -55,15 +55,22 @@ _opened: list[tuple[str, str]] | None = None  # paths, each with read, write or 
 _hooked = False
 
 
+def is_a_librarys_doing() -> bool:
+    """For an audit hook: whether the event comes of a library's loading, or of Numba's."""
+    for frame, _ in traceback.walk_stack(sys._getframe(2)):
+        file, module = frame.f_code.co_filename, frame.f_globals.get("__name__", "")
+        if module.startswith(("importlib._", "numba", "pgterm.kernels")):
+            return True
+        if not (file.startswith("<frozen") or source.is_installed(file)):
+            break
+    return False
+
+
 def _note_opening(event: str, arguments: tuple[Any, ...]) -> None:
     if _opened is None or event not in _FILE_EVENTS or isinstance(arguments[0], int):
         return
-    for frame, _ in traceback.walk_stack(sys._getframe(1)):
-        file, module = frame.f_code.co_filename, frame.f_globals.get("__name__", "")
-        if module.startswith(("importlib._", "numba", "pgterm.kernels")):
-            return  # a library is reading its own settings, or its cache
-        if not (file.startswith("<frozen") or source.is_installed(file)):
-            break
+    if is_a_librarys_doing():
+        return
     if event == "open":
         how = "write" if arguments[2] & (os.O_WRONLY | os.O_RDWR) else "read"
     else:

@@ -11,6 +11,7 @@ import sys
 import traceback
 import warnings
 from collections.abc import Iterator
+from importlib.util import find_spec as find_module
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils import seeding
 
 from pgterm.config import RunConfig
+from pgterm.envs.gym import protocol
 from pgterm.envs.gym.identity import watching
 from pgterm.envs.gym.shared_state import generators_from
 from pgterm.envs.mujoco_warnings import silence_mujoco
@@ -57,9 +59,19 @@ def find_spec(config: RunConfig, saved: Header | None = None) -> EnvSpec:
     # A session with no task trained on Gymnasium's own. Format 1 recorded no task for any, and
     # there only a stepper other than Gymnasium proves it.
     if saved and facts and not facts.task and (saved.format > 1 or facts.stepper != "gymnasium"):
-        return _gymnasiums_registry().get(name) or find_spec(config)
+        spec = _gymnasiums_registry().get(name) or find_spec(config)
+        if facts.stepper == "compiled" and "LunarLander" in name and not find_module("Box2D"):
+            stand_in = "pgterm.envs.gym.lander_stand_in:CompiledLander"
+            return dataclasses.replace(spec, entry_point=stand_in)
+        return spec
     if module:
         _import_users_module(module)
+        kind: Any = getattr(sys.modules[module], name, None)
+        if protocol.follows_protocol(kind):
+            protocol.check_arguments(config.env, kind, config.env_args)
+            with _explained(config), generators_from(0):
+                rules = kind(**config.env_args)
+            return protocol.spec_for(config.env, rules)
     with _explained(config):
         namespace, base, version = registration.parse_env_id(name)
         if version is None and name not in gymnasium.registry:

@@ -228,6 +228,10 @@ class ModuleState:
     def __init__(self, code: UserCode) -> None:
         self._variables = code.variables
 
+    def values(self) -> list[Any]:
+        """What the variables hold now."""
+        return [each.get() for each in self._variables.values()]
+
     def fingerprints(self) -> dict[str, str]:
         """A fingerprint of each variable's value, by its label."""
         return {label: fingerprint(each.get()) for label, each in self._variables.items()}

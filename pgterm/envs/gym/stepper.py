@@ -40,15 +40,24 @@ class Instance:
         self.ending, self.total = GOING, 0.0
         self.restore_generators: Callable[[], object] = lambda: None
 
-    def fingerprints(self) -> dict[str, str]:
-        """A fingerprint of each attribute of the environment and its wrappers, as `Class.name`."""
-        layers = wrappers.layers(self.env)
+    def _attributes(self) -> dict[str, Any]:
         return {
-            f"{type(layer).__name__}.{name}": fingerprint(value, skipping=layers)
-            for layer in layers
+            f"{type(layer).__name__}.{name}": value
+            for layer in wrappers.layers(self.env)
             if type(layer).__name__ not in BOOKKEEPERS
             for name, value in vars(layer).items()
         }
+
+    def fingerprints(self) -> dict[str, str]:
+        """A fingerprint of each attribute of the environment and its wrappers, as `Class.name`."""
+        layers = wrappers.layers(self.env)
+        return {name: fingerprint(value, layers) for name, value in self._attributes().items()}
+
+    def fingerprint(self) -> str:
+        """One for all of them, and for the latest observation. That is quicker."""
+        return fingerprint(
+            [self.observation, *self._attributes().values()], wrappers.layers(self.env)
+        )
 
 
 class GymnasiumDynamics:
@@ -60,7 +69,7 @@ class GymnasiumDynamics:
     def __init__(
         self, config: RunConfig, spec: EnvSpec, modules: ModuleState | None, unit_free: bool
     ) -> None:
-        self.config, self.modules, self._spec, self._unit_free = config, modules, spec, unit_free
+        self.config, self.modules, self.spec, self._unit_free = config, modules, spec, unit_free
         self.training: list[Instance] = []
         self.evaluating: list[Instance] = []  # one, made when it is first needed
         self.spare: Instance | None = None  # made to read its spaces, and not yet used
@@ -70,6 +79,7 @@ class GymnasiumDynamics:
         self.wrapped_rewards: list[float] = []
         self._playing: Instance | None = None  # whose draws the global generators hold
         self._restore_modules: Callable[[], object] = lambda: None
+        self.on_close: list[Callable[[], object]] = []
         self.translator: Translator
 
     def new_instance(self) -> Instance:
@@ -77,7 +87,7 @@ class GymnasiumDynamics:
         if spare := self.spare:
             self.spare = None
             return spare
-        env = make(self.config, self._spec)
+        env = make(self.config, self.spec)
         if self.modules:
             _draw_from_global_generator(env)
         return Instance(env, tapped=self._unit_free)
@@ -114,6 +124,8 @@ class GymnasiumDynamics:
 
     def close(self) -> None:
         """Close every copy."""
+        while self.on_close:
+            self.on_close.pop()()
         if spare := self.spare:
             self.spare = None
             self.discard(spare)
@@ -165,8 +177,10 @@ class GymnasiumDynamics:
     def observe(self, state: Instance, observation: Floats | Doubles) -> None:
         """Write the copy's latest observation, flattened, into `observation`."""
         try:
-            flat = self.translator.flatten(state.observation).reshape(len(observation))
-            observation[:] = flat if self.origin is None else flat - self.origin
+            flat = state.observation
+            if not (type(flat) is np.ndarray and flat.shape == self.translator.flat_shape):
+                flat = self.translator.flatten(flat).reshape(len(observation))
+            observation[...] = flat if self.origin is None else flat - self.origin
         except MISFITS as error:
             if self._is_needed(state):
                 raise RunError(
@@ -192,7 +206,7 @@ class GymnasiumDynamics:
         try:
             outcome = state.env.step(self.translator.unflatten(action))
             state.observation, reward, terminated, truncated, _ = outcome
-            reward = float(np.asarray(reward).item())
+            reward = float(reward if isinstance(reward, float) else np.asarray(reward).item())
             state.ending = TERMINATED if terminated else TIME_LIMIT if truncated else GOING
             if state.taps:
                 self.wrapped_rewards.append(reward)

@@ -1,5 +1,6 @@
 """What Gymnasium's environments look like from the side, as a few strokes."""
 
+import cmath
 import itertools
 import math
 import sys
@@ -10,6 +11,7 @@ import numpy as np
 
 from pgterm.envs.environment import Spaces
 from pgterm.features.play.records import Point, Scene, Stroke
+from pgterm.kernels.envs.lander import PAD_HEIGHT, PAD_POINTS
 
 _PLANE, _CAPSULE, _CYLINDER, _BOX = 0, 3, 5, 6  # of mjtGeom
 _CORNERS = np.array([*itertools.product((-1, 1), repeat=3)])[[0, 1, 3, 2, 0, 4, 5, 7, 6, 4]]
@@ -87,34 +89,66 @@ def _mountain_car(env: Any, _: float) -> Scene:
     return Scene(-0.3, 0.1, 1.9, 0.9, strokes)
 
 
-def _lunar_lander(env: Any, action: float) -> Scene:
-    def outline(body: Any) -> list[Point]:
-        corners = [tuple(body.transform * each) for each in body.fixtures[0].shape.vertices]
-        return [*corners, corners[0]]
+class _Hull(NamedTuple):
+    """Where a lander's own points are measured from, and its rotation, as complex numbers."""
 
-    def on_lander(*points: Point) -> list[Point]:
-        return [tuple(env.lander.transform * point) for point in points]
+    origin: complex
+    turn: complex
 
-    ground = [*(part[0] for part in env.sky_polys), env.sky_polys[-1][1]]
-    pad = env.helipad_y
-    strokes = [
-        Stroke([(float(x), float(y)) for x, y in ground], "ground"),
-        *(Stroke([(x, pad), (x, pad + 1.4)], "goal") for x in (env.helipad_x1, env.helipad_x2)),
-        *(Stroke(outline(leg), "limb") for leg in env.legs),
-        Stroke(outline(env.lander), "body"),
+
+def _box2d_lander(env: Any, action: float) -> Scene:
+    outlines = [
+        [complex(*(body.transform * each)) for each in body.fixtures[0].shape.vertices]
+        for body in (env.lander, *env.legs)
     ]
-    engine = 2 * (action > 0) if env.continuous else action
+    ground = [
+        complex(*each) for each in (*(part[0] for part in env.sky_polys), env.sky_polys[-1][1])
+    ]
+    hull = _Hull(complex(*env.lander.position), cmath.rect(1, env.lander.angle))
+    return _lander(ground, outlines, hull, 2 * (action > 0) if env.continuous else action)
+
+
+def _compiled_lander(env: Any, action: float) -> Scene:
+    bodies, hills = env.states[0]["world"]["bodies"], env.states[0]["world"]["edges"][1:]
+    outlines = [(x["position"] + x["turn"] * x["corners"][: x["sides"]]).tolist() for x in bodies]
+    ground, turn = (
+        [*hills["left"].tolist(), complex(hills["right"][-1])],
+        complex(bodies[0]["turn"]),
+    )
+    hull = _Hull(complex(bodies[0]["position"] + turn * bodies[0]["origin"]), turn)
+    return _lander(ground, outlines, hull, 2 * (action > 0) if env.continuous else action)
+
+
+def _lander(
+    ground: list[complex], outlines: list[list[complex]], hull: _Hull, engine: float
+) -> Scene:
+    def points(places: list[complex]) -> list[Point]:
+        return [(each.real, each.imag) for each in places]
+
+    def on_hull(*places: complex) -> list[Point]:
+        return points([hull.origin + hull.turn * each for each in places])
+
+    (body, *legs), pad = [points([*each, each[0]]) for each in outlines], PAD_HEIGHT
+    flags = [ground[point].real for point in PAD_POINTS]
+    strokes = [
+        Stroke(points(ground), "ground"),
+        *(Stroke([(x, pad), (x, pad + 1.4)], "goal") for x in flags),
+        *(Stroke(leg, "limb") for leg in legs),
+        Stroke(body, "body"),
+    ]
     if engine == 2:
-        strokes.append(Stroke(on_lander((0, -0.6), (0, -1.3)), "force", 0.12))
+        strokes.append(Stroke(on_hull(-0.6j, -1.3j), "force", 0.12))
     elif engine:
         strokes.append(
-            Stroke(on_lander(((2 - engine) * 0.8, 0.4), ((2 - engine) * 1.4, 0.4)), "force")
+            Stroke(on_hull((2 - engine) * 0.8 + 0.4j, (2 - engine) * 1.4 + 0.4j), "force")
         )
     # The view closes in as the lander comes down towards the pad.
-    middle, (x, y) = (env.helipad_x1 + env.helipad_x2) / 2, env.lander.position
+    middle, x, y = sum(flags) / 2, hull.origin.real, hull.origin.imag
     tall = max(y - pad, 2) + 3
     return Scene((x + middle) / 2, pad - 1.5 + tall / 2, abs(x - middle) + 7, tall, strokes)
 
+
+_ENGINES = ("coast", "left", "main", "right"), ("main", "side")
 
 # By class, so that a version or an --env-arg changes nothing.
 _SCENERY = {
@@ -123,9 +157,11 @@ _SCENERY = {
     "AcrobotEnv": Scenery(_acrobot, ("torque -1", "none", "torque +1")),
     "MountainCarEnv": Scenery(_mountain_car, ("left", "coast", "right")),
     "Continuous_MountainCarEnv": Scenery(_mountain_car, controls=("throttle",)),
-    "LunarLander": Scenery(_lunar_lander, ("coast", "left", "main", "right"), ("main", "side")),
+    "LunarLander": Scenery(_box2d_lander, *_ENGINES),
+    "CompiledLander": Scenery(_compiled_lander, *_ENGINES),
     "FrozenLakeEnv": Scenery(None, ("left", "down", "right", "up")),
     "CliffWalkingEnv": Scenery(None, ("up", "right", "down", "left")),
+    "TaxiEnv": Scenery(None, ("south", "north", "east", "west", "pick up", "drop off")),
 }
 
 
@@ -133,7 +169,7 @@ def scenery_of(env: Any) -> Scenery:
     """An unwrapped environment's scenery. One that is not known has no picture and no names."""
     if is_robot(env):
         return Scenery(robot_scene(env), controls=motor_names(env))
-    theirs = type(env).__module__.startswith("gymnasium.")
+    theirs = type(env).__module__.startswith(("gymnasium.", "pgterm."))
     return _SCENERY.get(type(env).__name__, Scenery()) if theirs else Scenery()
 
 

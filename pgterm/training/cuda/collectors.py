@@ -6,9 +6,8 @@ import numpy as np
 
 from pgterm.kernels.cuda import device, rollout
 from pgterm.kernels.cuda.rollout import LANES_IN_A_BLOCK, Policy
-from pgterm.kernels.jit import clock
 from pgterm.kernels.rollout import Actor, new_lanes
-from pgterm.kernels.tape import Tape
+from pgterm.kernels.tape import Tape, joined
 from pgterm.training.collectors import BatchRequest, EpisodeCollector, LaneCollector
 from pgterm.training.cuda.device import fetched, upload_array
 from pgterm.training.cuda.model import CudaModel
@@ -68,13 +67,11 @@ class CudaLanes(LaneCollector):
 class CudaEpisodes(EpisodeCollector):
     """Whole episodes. They are played in waves, and the surplus of the last is dropped."""
 
-    def _threads_for(self, policy: Model, requests: list[BatchRequest]) -> int:
-        return 1
+    def _play(self, policy: Model, requests: list[BatchRequest]) -> list[Tape]:
+        return [self._play_whole(policy, request) for request in requests]
 
-    def _play_all(
-        self, policy: Model, requests: list[BatchRequest]
-    ) -> dict[BatchRequest, tuple[Tape, float]]:
-        (request,), started, limit = requests, clock(), self._env.time_limit
+    def _play_whole(self, policy: Model, request: BatchRequest) -> Tape:
+        limit = self._env.time_limit
         waves, episodes, steps, typical = list[Tape](), 0, 0, self._typical_length
         while steps < request.steps:
             count = min(
@@ -84,8 +81,7 @@ class CudaEpisodes(EpisodeCollector):
             waves.append(self._wave(policy, request.stream, episodes, count, request.steps - steps))
             episodes, steps = episodes + count, steps + len(waves[-1].rewards)
             typical = math.ceil(steps / episodes)
-        tape = waves[0] if len(waves) == 1 else Tape(*map(np.concatenate, zip(*waves, strict=True)))
-        return {request: (tape, clock() - started)}
+        return waves[0] if len(waves) == 1 else joined(waves)
 
     def _wave(self, policy: Model, stream: int, first: int, count: int, wanted: int) -> Tape:
         env = self._env

@@ -33,7 +33,7 @@ def check_fits(config: RunConfig, env: Environment) -> None:
         per_row = shape.inputs + (shape.depth + 2) * shape.width + 3 * shape.outputs + 6
         needs["-b/--batch-size"] += 5 * rows * per_row
         needs["-s/--layer-size"] += 4 * size * (4 + chunk_count(rows, size))
-    if env.stepper == "compiled":
+    if env.runs_on_gpu:
         longest = max(rows, config.eval_batch_size) * env.time_limit
         needs["--ep-len"] = tape_row * max(min(MOST_WAVE_ROWS, 2 * longest), env.time_limit)
     if (needed := sum(needs.values())) > (free := device.free_bytes()):
@@ -48,7 +48,7 @@ def trial_config(config: RunConfig, env: Environment) -> RunConfig:
     stand_in = "Pendulum-v1" if env.spaces.gaussian else "CartPole-v1"
     return replace(
         RunConfig(),
-        env=config.env if env.stepper == "compiled" else stand_in,
+        env=config.env if env.runs_on_gpu else stand_in,
         estimator=config.estimator,
         activation=config.activation,
         n_layers=1 if SIMULATED else 2,

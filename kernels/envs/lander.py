@@ -1,0 +1,181 @@
+"""Gymnasium's LunarLander-v3: a hull on two sprung legs, with three engines, over random hills."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pgterm.kernels import rng
+from pgterm.kernels.activations import clamp
+from pgterm.kernels.arrays import Floats
+from pgterm.kernels.jit import helper, inline
+from pgterm.kernels.physics import collision, world
+from pgterm.kernels.physics.bodies import (
+    BODIES,
+    EDGES,
+    HINGE,
+    WORLD,
+    World,
+    cross,
+    dot,
+    in_world,
+    kick,
+    new_body,
+    place,
+    times,
+)
+from pgterm.kernels.tape import GOING, TERMINATED
+
+PIXEL = 1 / 30  # of a metre. Gymnasium gives the sizes as they are drawn
+WIDTH, HEIGHT = 600 * PIXEL, 400 * PIXEL
+PAD_HEIGHT, PAD_POINTS = HEIGHT / 4, (4, 6)
+DT, GRAVITY = 1 / 50, -10.0
+
+_MAIN_POWER, _SIDE_POWER = 13.0, 0.6
+_THROTTLES = ((0.0, 0.0), (0.0, -1.0), (1.0, 0.0), (0.0, 1.0))  # main and side, by action
+_LEG_OUT, _LEG_DOWN, _LEG_TILT = 20 * PIXEL, 18 * PIXEL, 0.05
+_FIRST_FORCE, _ENGINES = 12, 14  # where their draws start in the episode's stream
+
+_HULL = [17 - 10j, 17, 14 + 17j, -14 + 17j, -17, -17 - 10j]
+_LEG = [-2 - 8j, 2 - 8j, 2 + 8j, -2 + 8j]
+
+State = Any
+_STATE = np.dtype(
+    [("world", WORLD), ("key", "i8"), ("draws", "i8"), ("potential", "f8")], align=True
+)
+
+
+def new_states(count: int) -> Any:
+    """That many landers, each of which is yet to be reset."""
+    states = np.zeros(count, _STATE)
+    bodies, hinges = states["world"]["bodies"], np.zeros(2, HINGE)
+    bodies[:, 0] = new_body([PIXEL * each for each in _HULL], density=5.0, friction=0.1)
+    bodies[:, 1:] = new_body([PIXEL * each for each in _LEG], density=1.0, friction=0.2)
+    sides = np.array([-1, 1])
+    hinges["on_carrier"], hinges["on_body"] = (
+        bodies[0, 0]["origin"],
+        sides * _LEG_OUT + _LEG_DOWN * 1j,
+    )
+    hinges["zero"], hinges["low"], hinges["high"] = sides * _LEG_TILT, (0.4, -0.9), (0.9, -0.4)
+    hinges["motor_speed"], hinges["motor_torque"] = sides * 0.3, 40.0
+    states["world"]["hinges"] = hinges
+    return states
+
+
+@inline
+def _rough_height(key: int, point: int) -> float:
+    if PAD_POINTS[0] - 1 <= point <= PAD_POINTS[1] + 1:
+        return PAD_HEIGHT
+    return rng.uniform(key, point % (EDGES + 1), 0.0, HEIGHT / 2)  # the two ends share a neighbour
+
+
+@inline
+def _lay_ground(scene: World, key: int) -> None:
+    """A floor, and above it hills whose random heights are smoothed in threes."""
+    floor, corner = scene.edges[0], 0j
+    floor.left, floor.right, floor.friction = 0j, complex(WIDTH, 0), 0.2
+    for point in range(EDGES):
+        around = _rough_height(key, point - 1) + _rough_height(key, point)
+        height = 0.33 * (around + _rough_height(key, point + 1))
+        previous, corner = corner, complex(WIDTH * point / (EDGES - 1), height)
+        if point:
+            edge = scene.edges[point]
+            edge.left, edge.right, edge.friction = previous, corner, 0.1
+
+
+@helper
+def launch(scene: World, force: complex) -> None:
+    """Put the lander at the top, with its legs not yet in their places, and give it a shove."""
+    scene.still_for = 0
+    for i in range(BODIES):
+        body, side = scene.bodies[i], (0, -1, 1)[i]
+        place(body, complex(WIDTH / 2 - side * _LEG_OUT, HEIGHT) - body.origin, side * _LEG_TILT)
+        body.start, body.start_turn, body.low, body.high = body.position, body.turn, 0j, 0j
+        body.velocity, body.spin, body.near, body.grounded, body.has_touched = 0j, 0.0, 0, 0, 0
+        collision.find_near_edges(scene, body)
+    for i in range(BODIES - 1):
+        hinge = scene.hinges[i]
+        hinge.stop, hinge.pull, hinge.stop_impulse, hinge.motor_impulse = 0, 0j, 0.0, 0.0
+    kick(scene.bodies[0], times(force, DT), 0.0)
+
+
+@inline
+def _readings(scene: World) -> tuple[complex, complex]:
+    """The hull's place from the pad and its velocity, in the observation's units."""
+    hull = scene.bodies[0]
+    offset = in_world(hull, hull.origin) - complex(WIDTH / 2, PAD_HEIGHT + _LEG_DOWN)
+    return (
+        complex(offset.real / (WIDTH / 2), offset.imag / (HEIGHT / 2)),
+        complex(hull.velocity.real * WIDTH / 2 * DT, hull.velocity.imag * HEIGHT / 2 * DT),
+    )
+
+
+@inline
+def potential(scene: World) -> float:
+    """A step earns its rise in this: near the pad, slow, upright, and on both legs."""
+    offset, velocity = _readings(scene)
+    distance, speed = math.sqrt(dot(offset, offset)), math.sqrt(dot(velocity, velocity))
+    legs = scene.bodies[1].grounded + scene.bodies[2].grounded
+    return float(10 * legs - 100 * (distance + speed + abs(scene.bodies[0].angle)))
+
+
+@helper
+def fly(state: State, main: float, side: float, along: float, across: float) -> tuple[float, int]:
+    """One step, with the engines' throttles, and their random aim along and across the hull.
+
+    The nozzles' places are Gymnasium's own, with the slips in them: they are not fixed to the hull.
+    """
+    scene = state.world
+    hull = scene.bodies[0]
+    origin, cos, sin = hull.turn * hull.origin, hull.turn.real, hull.turn.imag
+    down, sideways = complex(sin, -cos), complex(-cos, -sin)
+    jet = times(down, (4 + 2 * along) * PIXEL) + times(sideways, across * PIXEL)
+    thrust = times(jet, -_MAIN_POWER * main)
+    kick(hull, thrust, cross(origin + jet, thrust))
+    jet = times(down, along * PIXEL) + times(
+        sideways, (3 * across + math.copysign(12, side)) * PIXEL
+    )
+    thrust = times(jet, -_SIDE_POWER * abs(side))
+    kick(hull, thrust, cross(origin + jet + complex(-17 * sin, 14 * cos) * PIXEL, thrust))
+
+    asleep = world.step(scene, GRAVITY, DT)
+    before, state.potential = state.potential, potential(scene)
+    if asleep:
+        return 100.0, TERMINATED
+    if hull.has_touched or abs(_readings(scene)[0].real) >= 1:
+        return -100.0, TERMINATED
+    return state.potential - before - 0.3 * main - 0.03 * abs(side), GOING
+
+
+class Lander(NamedTuple):
+    """It has four actions, or else a throttle for the main engine and one for the sides."""
+
+    continuous: bool = False
+
+    def reset(self, state: State, key: int) -> None:
+        """Make new hills, launch, and coast for one step."""
+        _lay_ground(state.world, key)
+        x = rng.uniform(key, _FIRST_FORCE, -1000.0, 1000.0)
+        launch(state.world, complex(x, rng.uniform(key, _FIRST_FORCE + 1, -1000.0, 1000.0)))
+        state.key, state.draws = key, _ENGINES
+        fly(state, 0.0, 0.0, 0.0, 0.0)
+
+    def observe(self, state: State, observation: Floats) -> None:
+        """Write its place, velocity, angle and spin, and whether each leg is on the ground."""
+        bodies, (offset, velocity) = state.world.bodies, _readings(state.world)
+        observation[0], observation[1] = offset.real, offset.imag
+        observation[2], observation[3] = velocity.real, velocity.imag
+        observation[4], observation[5] = bodies[0].angle, 20 * DT * bodies[0].spin
+        observation[6], observation[7] = bodies[1].grounded, bodies[2].grounded
+
+    def step(self, state: State, action: Floats) -> tuple[float, int]:
+        """Fire the engines for one step. None can run at under half power."""
+        if self.continuous:
+            main = (min(action[0], 1.0) + 1) / 2 if action[0] > 0 else 0.0
+            side = clamp(float(action[1]), -1.0, 1.0) if abs(action[1]) > 0.5 else 0.0
+        else:
+            main, side = _THROTTLES[int(action[0])]
+        along = rng.uniform(state.key, state.draws, -1.0, 1.0)
+        across = rng.uniform(state.key, state.draws + 1, -1.0, 1.0)
+        state.draws += 2
+        return fly(state, main, side, along, across)

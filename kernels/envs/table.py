@@ -1,0 +1,47 @@
+"""A task with finitely many states, from its table of transitions. It is observed one-hot."""
+
+from typing import NamedTuple
+
+from pgterm.kernels import rng
+from pgterm.kernels.arrays import Doubles, Floats, Ints
+from pgterm.kernels.jit import inline
+
+_CELL, _KEY, _DRAWS = range(3)
+
+
+@inline
+def _draw(cumulative: Doubles, state: Ints) -> int:
+    """An index, given the running total of the probabilities."""
+    chance, index = rng.uniform(state[_KEY], state[_DRAWS], 0.0, cumulative[-1]), 0
+    state[_DRAWS] += 1
+    for i in range(len(cumulative) - 1):
+        index += cumulative[i] <= chance
+    return index
+
+
+class Table(NamedTuple):
+    """All but `starts` are [states, actions, outcomes]."""
+
+    starts: Doubles  # cumulative probabilities
+    outcomes: Doubles  # the same
+    successors: Ints
+    rewards: Doubles
+    endings: Ints
+
+    def reset(self, state: Ints, key: int) -> None:
+        """Draw the first state."""
+        state[_KEY], state[_DRAWS] = key, 0
+        state[_CELL] = _draw(self.starts, state)
+
+    def observe(self, state: Ints, observation: Floats) -> None:
+        """Write a one at the state's index, among zeros."""
+        for i in range(len(observation)):
+            observation[i] = 0
+        observation[state[_CELL]] = 1
+
+    def step(self, state: Ints, action: Floats) -> tuple[float, int]:
+        """Draw an outcome of the action."""
+        cell, taken = state[_CELL], int(action[0])
+        outcome = cell, taken, _draw(self.outcomes[cell, taken], state)
+        state[_CELL] = self.successors[outcome]
+        return self.rewards[outcome], self.endings[outcome]

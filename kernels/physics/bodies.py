@@ -1,0 +1,182 @@
+"""The records of a small world: convex polygons, hinged together, over a ground of fixed edges.
+
+Points are complex numbers, so that multiplying by a body's `turn` rotates one. A body's own points
+are measured from its centre of mass. The tolerances are Box2D's, as the task's physics is theirs.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pgterm.kernels.jit import inline
+
+BODIES, EDGES, MOST_CORNERS = 3, 11, 6  # the first body carries the others, each on a hinge
+
+SLOP = 0.005  # an overlap that is left alone, so that resting contacts stay in touch
+ANGLE_SLOP = math.radians(2)
+SKIN = 2 * SLOP  # around every shape
+
+# One record of the types below. Numba reads a field as an attribute.
+World = Any
+Body = Any
+Contact = Any
+Edge = Any
+Hinge = Any
+
+_POINT = np.dtype(
+    [
+        ("at", "c16"),  # on the shape that does not own the contact's face
+        ("feature", "i8"),  # which corner and side made it, by which the next step knows it again
+        ("last_push", "f8"),  # the impulses that the last step ended with
+        ("last_drag", "f8"),
+        # The rest are the solver's.
+        ("push", "f8"),
+        ("drag", "f8"),
+        ("push_lever", "f8"),
+        ("drag_lever", "f8"),
+        ("push_mass", "f8"),
+        ("drag_mass", "f8"),
+    ]
+)
+_CONTACT = np.dtype(
+    [
+        ("edge", "i8"),
+        ("count", "i8"),  # of points; with none, the shapes are only near each other
+        ("points", _POINT, 2),
+        ("on_body", "i8"),  # whether the face is a side of the body, and not the edge
+        ("face_corner", "c16"),
+        ("face_normal", "c16"),
+        ("impacts", "i8"),  # in this step
+        ("missed", "i8"),  # whether an impact that was predicted in this step did not happen
+        ("normal", "c16"),  # out of the ground
+        ("solved", "i8"),  # how many of the points the solver uses
+    ]
+)
+BODY = np.dtype(
+    [
+        ("position", "c16"),
+        ("angle", "f8"),
+        ("turn", "c16"),
+        ("velocity", "c16"),
+        ("spin", "f8"),
+        ("inverse_mass", "f8"),
+        ("inverse_inertia", "f8"),
+        ("friction", "f8"),
+        ("origin", "c16"),  # what Box2D calls its position
+        ("start", "c16"),  # of its path in this step
+        ("start_angle", "f8"),
+        ("start_turn", "c16"),
+        ("low", "c16"),  # a box that it will stay within for a while
+        ("high", "c16"),
+        ("grounded", "i8"),  # whether its last change of contact was a touch
+        ("has_touched", "i8"),
+        ("sides", "i8"),
+        ("corners", "c16", MOST_CORNERS),  # anticlockwise
+        ("normals", "c16", MOST_CORNERS),  # of the side that starts at each corner
+        ("near", "i8"),  # how many contacts it has, oldest first
+        ("touching", "i8"),  # how many of those `order` lists for the solver
+        ("order", "i8", EDGES),
+        ("contacts", _CONTACT, EDGES),
+    ]
+)
+HINGE = np.dtype(
+    [
+        ("on_carrier", "c16"),
+        ("on_body", "c16"),
+        ("zero", "f8"),  # the angle between the two that `low` and `high` are measured from
+        ("low", "f8"),
+        ("high", "f8"),
+        ("motor_speed", "f8"),
+        ("motor_torque", "f8"),
+        ("stop", "i8"),  # the way that a limit can push: 1 at `low`, −1 at `high`, and 0 between
+        ("pull", "c16"),  # impulses, kept from one step to the next
+        ("stop_impulse", "f8"),
+        ("motor_impulse", "f8"),
+    ]
+)
+_EDGE = np.dtype([("left", "c16"), ("right", "c16"), ("friction", "f8")])
+WORLD = np.dtype(
+    [
+        ("bodies", BODY, BODIES),
+        ("hinges", HINGE, BODIES - 1),  # hinge i holds body i + 1
+        ("edges", _EDGE, EDGES),
+        ("still_for", "f4"),  # seconds
+    ]
+)
+
+
+@inline
+def dot(a: complex, b: complex) -> float:
+    """The scalar product."""
+    return a.real * b.real + a.imag * b.imag
+
+
+@inline
+def cross(a: complex, b: complex) -> float:
+    """The torque of a force b on an arm a."""
+    return a.real * b.imag - a.imag * b.real
+
+
+@inline
+def times(vector: complex, factor: float) -> complex:
+    """Half the work of `*`, which would first make the factor complex."""
+    return complex(vector.real * factor, vector.imag * factor)
+
+
+@inline
+def quarter_turn(vector: complex) -> complex:
+    """The vector turned anticlockwise. Times a spin, that is the velocity at the end of an arm."""
+    return complex(-vector.imag, vector.real)
+
+
+@inline
+def unit(vector: complex) -> complex:
+    """Its direction."""
+    return times(vector, 1 / math.sqrt(dot(vector, vector)))
+
+
+@inline
+def turn_of(angle: float) -> complex:
+    """exp(i angle)."""
+    return complex(math.cos(angle), math.sin(angle))
+
+
+@inline
+def place(body: Body, position: complex, angle: float) -> None:
+    """Put a body somewhere."""
+    body.position, body.angle, body.turn = position, angle, turn_of(angle)
+
+
+@inline
+def in_world(body: Body, point: complex) -> complex:
+    """Where one of a body's own points is."""
+    return complex(body.position + body.turn * point)
+
+
+@inline
+def kick(body: Body, impulse: complex, torque: float) -> None:
+    """Change a body's momentum, and its angular momentum."""
+    body.velocity += times(impulse, body.inverse_mass)
+    body.spin += torque * body.inverse_inertia
+
+
+@inline
+def nudge(body: Body, impulse: complex, torque: float) -> None:
+    """Move a body as that kick would in a unit of time, and leave its velocity alone."""
+    position = body.position + times(impulse, body.inverse_mass)
+    place(body, position, body.angle + torque * body.inverse_inertia)
+
+
+def new_body(outline: list[complex], density: float, friction: float) -> Any:
+    """A solid polygon. Its mass, centre and inertia are sums over a fan of triangles."""
+    a = np.array(outline)
+    b, body = np.roll(a, -1), np.zeros((), BODY)
+    masses = density * (a.conj() * b).imag / 2
+    mass, centre = masses.sum(), masses @ (a + b) / 3 / masses.sum()
+    about_origin = masses @ (abs(a) ** 2 + (a.conj() * b).real + abs(b) ** 2) / 6
+    body["inverse_mass"] = 1 / mass
+    body["inverse_inertia"] = 1 / (about_origin - mass * abs(centre) ** 2)
+    body["friction"], body["origin"], body["sides"] = friction, -centre, len(a)
+    body["corners"][: len(a)], body["normals"][: len(a)] = a - centre, -1j * (b - a) / abs(b - a)
+    return body

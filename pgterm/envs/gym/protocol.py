@@ -1,0 +1,117 @@
+"""A user's class with `reset`, `observe` and `step`, run as a Gymnasium environment in Python.
+
+That is how it gets its first look, is played, and is debugged. `compiling.py` makes it fast.
+"""
+
+import contextlib
+import inspect
+import numbers
+import reprlib
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
+
+from pgterm.errors import UsageError
+
+MOST_NUMBERS = 1_000_000  # in a state or an observation
+
+_METHODS = {
+    "reset": ("state", "random"),
+    "observe": ("state", "observation"),
+    "step": ("state", "action", "random"),
+}
+
+
+class Interpreted(gymnasium.Env[Any, Any]):
+    """Each user's class gets a subclass of this, which names it as `kind`."""
+
+    kind: ClassVar[type]
+
+    def __init__(self, **arguments: Any) -> None:
+        self.rules = rules = self.kind(**arguments)
+        self.observation_space = spaces.Box(-np.inf, np.inf, (rules.observation_size,), np.float64)
+        self.action_space = _action_space(rules.actions)
+        self._state = np.zeros(rules.state_size)
+
+    def _observation(self) -> Any:
+        self.rules.observe(self._state, observation := np.zeros(self.rules.observation_size))
+        return observation
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._state[:] = 0
+        self.rules.reset(self._state, self.np_random)
+        return self._observation(), {}
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        outcome = self.rules.step(self._state, action, self.np_random)
+        if not (isinstance(outcome, tuple) and len(outcome) == 2):
+            raise TypeError(f"step must return `reward, terminated`, not {reprlib.repr(outcome)}")
+        return self._observation(), outcome[0], bool(outcome[1]), False, {}
+
+
+def _is_count(value: object, most: int) -> bool:
+    return isinstance(value, numbers.Integral) and 1 <= int(value) <= most
+
+
+def _action_space(actions: Any) -> Any:
+    """None if `actions` is neither a count nor some pairs of bounds."""
+    if _is_count(actions, MOST_NUMBERS):
+        return spaces.Discrete(actions)
+    with contextlib.suppress(TypeError, ValueError):
+        low, high = np.array(actions, np.float64, ndmin=2).T
+        if low.ndim == 1 and len(low) and (low < high).all():
+            return spaces.Box(low, high, dtype=np.float64)
+    return None
+
+
+def _faults(rules: object) -> Iterator[str]:
+    for name, arguments in _METHODS.items():
+        try:
+            inspect.signature(getattr(rules, name, None)).bind(*arguments)  # type: ignore[arg-type]
+        except TypeError:
+            yield f"it needs `def {name}(self, {', '.join(arguments)})`"
+    for name in ("state_size", "observation_size"):
+        if not _is_count(getattr(rules, name, None), MOST_NUMBERS):
+            yield f"set {name} to a whole number from 1 to {MOST_NUMBERS:,}"
+    if _action_space(getattr(rules, "actions", None)) is None:
+        yield "set actions to how many there are, or to a list of (low, high) bounds"
+    if not _is_count(getattr(rules, "time_limit", 1), 10**7):
+        yield "set time_limit to a whole number of steps from 1 to 10,000,000, or leave it out"
+    if not isinstance(getattr(rules, "solved", 0), numbers.Real):
+        yield "set solved to a return, or leave it out"
+
+
+def follows_protocol(kind: object) -> bool:
+    """Whether this is a class that means to be a compiled environment."""
+    is_plain = isinstance(kind, type) and not issubclass(kind, gymnasium.Env)
+    return is_plain and any(hasattr(kind, name) for name in _METHODS)
+
+
+def check_arguments(env: str, kind: type, arguments: dict[str, Any]) -> None:
+    """Raise UsageError unless the class takes these --env-arg."""
+    try:
+        inspect.signature(kind).bind(**arguments)
+    except TypeError as error:
+        raise UsageError(f"{env} refused its arguments; check --env-arg: {error}") from error
+
+
+def spec_for(env: str, rules: object) -> EnvSpec:
+    """A registration for the class of `rules`. Raises one UsageError for all its faults."""
+    if faults := [*_faults(rules)]:
+        raise UsageError(
+            f"--env {env} is neither a gymnasium.Env nor a whole compiled environment: "
+            + "; ".join(faults)
+        )
+    kind = type(rules)
+    maker: Any = type(kind.__name__, (Interpreted,), {"kind": kind, "__module__": kind.__module__})
+    return EnvSpec(
+        kind.__name__,
+        maker,
+        reward_threshold=getattr(rules, "solved", None),
+        max_episode_steps=getattr(rules, "time_limit", None),
+    )

@@ -1,0 +1,151 @@
+"""Opening a MuJoCo task: its simulations on either engine, and its constants for the kernel."""
+
+import ctypes
+import importlib.util
+import itertools
+from pathlib import Path
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from pgterm.config import RunConfig
+from pgterm.envs.catalogue import Entry
+from pgterm.envs.environment import Environment, catalogued
+from pgterm.envs.mujoco_warnings import silence_mujoco
+from pgterm.envs.planar_model import NotPlanar, read_planar
+from pgterm.envs.robot_tasks import TASKS, Pairs, Task
+from pgterm.errors import UsageError
+from pgterm.kernels.arrays import CACHE_LINE, Doubles, Ints
+from pgterm.kernels.envs.robot import FIELDS, Engine, Readings, Robot
+from pgterm.kernels.physics import planar
+from pgterm.kernels.physics.links import Model
+
+
+def load_model(model_file: str) -> Any:
+    """The MjModel of one of Gymnasium's model files."""
+    package = importlib.util.find_spec("gymnasium")  # found, not imported: that takes 0.2 s
+    assert package and package.origin
+    silence_mujoco()
+    path = Path(package.origin).parent / "envs" / "mujoco" / "assets" / model_file
+    return mujoco.MjModel.from_xml_path(str(path))
+
+
+class MujocoSimulations:
+    """Makes MjDatas, and owns them and their model while a kernel holds their addresses."""
+
+    def __init__(self, model: Any) -> None:
+        self.model, self.owned = model, list[Any]()
+
+    def __call__(self, count: int) -> Ints:
+        fresh = [mujoco.MjData(self.model) for _ in range(count)]
+        self.owned += fresh
+        arrays = ([*(getattr(data, x) for x in FIELDS), data.warning.number] for data in fresh)
+        addresses = [[each.ctypes.data for each in row] for row in arrays]
+        return np.column_stack([addresses, [data._address for data in fresh]]).astype(np.int64)
+
+    def engine(self) -> Engine:
+        """The addresses of the model and of MuJoCo's functions."""
+        folder, model = Path(mujoco.__file__).parent, self.model
+        names = ("libmujoco.so.*", "libmujoco.*.dylib", "mujoco.dll")
+        library = ctypes.CDLL(str(next(path for name in names for path in folder.glob(name))))
+        functions: dict[str, Any] = {
+            name: ctypes.cast(getattr(library, name), ctypes.c_void_p).value
+            for name in Engine._fields
+            if name.startswith("mj_")
+        }
+        return Engine(
+            model=model._address,
+            velocities=model.nv,
+            contact_forces=6 * model.nbody,
+            warnings=int(mujoco.mjtWarning.mjNWARNING),
+            **functions,
+        )
+
+
+class PlanarSimulations:
+    """The same for the planar engine, where a simulation is a row of numbers."""
+
+    def __init__(self, model: Model, frame_skip: int) -> None:
+        self._model, self._frame_skip, self._sizes = model, frame_skip, planar.sizes(model)
+        self.owned = list[planar.State]()
+
+    def __call__(self, count: int) -> Ints:
+        stops = [*itertools.accumulate(self._sizes)]
+        rows = np.zeros((count, stops[-1] + CACHE_LINE // 8))  # so that threads share no line
+        self.owned += [planar.State(*np.split(row, stops)[:-1]) for row in rows]
+        starts = dict(zip(planar.State._fields, [0, *stops], strict=False))
+        offsets = 8 * np.array([*(starts.get(name, 0) for name in FIELDS), 0, 0])
+        return np.array([row.ctypes.data + offsets for row in rows], np.int64)
+
+    def engine(self) -> Engine:
+        """The addresses of this model's own code, which is compiled if it is not in the cache."""
+        one, lanes = planar.compile_steps(self._model, self._frame_skip)
+        return Engine(self._sizes.qvel, step_one=one, step_lanes=lanes, state_size=sum(self._sizes))
+
+
+def open_robot(entry: Entry, config: RunConfig, stepper: str | None) -> Environment:
+    """A catalogued MuJoCo task. With no `stepper`, it gets the planar engine if that fits."""
+    task = TASKS[entry.id]
+    model = load_model(task.model_file)
+    simulations: MujocoSimulations | PlanarSimulations = MujocoSimulations(model)
+    # Side by side, MuJoCo's simulations gain nothing and crowd each other out of the cache.
+    parts: dict[str, Any] = {"stepper": "mujoco", "step_seconds": 2e-5, "seats": 1}
+    if entry.stepper == "compiled" and stepper != "mujoco":
+        try:
+            simulations = PlanarSimulations(read_planar(model), task.frame_skip)
+            parts = {"stepper": "compiled", "step_seconds": 1e-7 * model.nv**2 / 4}
+        except NotPlanar as error:
+            if stepper:
+                raise UsageError(f"{entry.id} cannot be compiled here: {error}") from error
+    robot = _robot(task, model, simulations.engine())
+    return catalogued(entry, config, dynamics=robot, new_states=simulations, **parts)
+
+
+def _mover(task: Task, model: Any) -> tuple[str, Doubles]:
+    """The field, and weights on it, whose sum is the mover's x."""
+    if task.mover == "root":
+        return "qpos", np.ones(1)
+    weights = np.zeros((model.nbody, 3))
+    if task.mover == "torso":
+        weights[1, 0] = 1
+        return "xpos", weights.ravel()
+    weights[:, 0] = model.body_mass / model.body_mass.sum()
+    return "xipos", weights.ravel()
+
+
+def _readings(pairs: Pairs) -> Readings:
+    places = np.array([(FIELDS.index(field), index) for field, index in pairs], np.int64)
+    return Readings(places.reshape(-1, 2), np.array([*pairs.values()], np.float64).reshape(-1, 2))
+
+
+def _robot(task: Task, model: Any, engine: Engine) -> Robot:
+    data = mujoco.MjData(model)
+    observed = []
+    for seen in task.observed:
+        values = getattr(data, seen.field)
+        start, stop = values[: seen.first_row].size, values[: seen.stop_row].size
+        observed.append((FIELDS.index(seen.field), start, stop, seen.how))
+
+    limited = [("qpos", i) for i in range(1, model.nq)] + [("qvel", i) for i in range(model.nv)]
+    within = dict.fromkeys(limited, (-task.healthy_limit, task.healthy_limit))
+    field, weights = _mover(task, model)
+    return Robot(
+        engine=engine,
+        frame_skip=task.frame_skip,
+        rest_pose=data.qpos.copy(),
+        reset_noise=task.reset_noise,
+        gaussian_velocities=task.gaussian_velocities,
+        observed=np.array(observed, np.int64),
+        observed_limits=np.array([seen.limit for seen in task.observed], np.float64),
+        progress_field=FIELDS.index(field),
+        progress_weights=weights * task.speed_reward / (task.frame_skip * model.opt.timestep),
+        healthy=_readings((within if task.healthy_limit < np.inf else {}) | task.healthy),
+        costs=_readings(task.costs),
+        healthy_reward=task.healthy_reward,
+        falling_reward=task.falling_reward,
+        control_cost=task.control_cost,
+        contact_cost=task.contact_cost,
+        contact_force_limit=task.contact_force_limit,
+        contact_cost_limit=task.contact_cost_limit,
+    )

@@ -1,0 +1,20 @@
+"""Messages between pgterm's own processes."""
+
+import contextlib
+import pickle
+from collections.abc import Iterator
+from typing import IO, Any
+
+
+def send(pipe: IO[bytes], message: object) -> None:
+    """Write one message. If the other process is gone, whoever reads from it will find that out."""
+    with contextlib.suppress(OSError, ValueError):
+        pipe.write(pickle.dumps(message))
+        pipe.flush()
+
+
+def received(pipe: IO[bytes]) -> Iterator[Any]:
+    """Each message in turn, until the other process closes the pipe or dies."""
+    with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
+        while True:
+            yield pickle.load(pipe)

@@ -1,0 +1,1 @@
+"""Collecting from an environment in Python: in this process, or in several."""

@@ -1,0 +1,122 @@
+"""Batches from an environment in Python. Workers play them where that pays and is safe."""
+
+from collections import deque
+
+from pgterm.config import RunConfig
+from pgterm.envs.catalogue import STEP_CAP
+from pgterm.envs.gym.environment import GymEnvironment
+from pgterm.envs.gym.wrappers import time_limit_of
+from pgterm.errors import notice
+from pgterm.kernels import rollout
+from pgterm.kernels.tape import TIME_LIMIT, Tape, section
+from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.store.checkpoints import Arrays
+from pgterm.training.collectors import BatchRequest, Collectors, EpisodeCollector, LaneCollector
+from pgterm.training.gym.copies import Copies
+from pgterm.training.gym.player import Player
+from pgterm.training.gym.workers import Workers
+from pgterm.training.models import Model
+
+
+class PythonEpisodes(EpisodeCollector):
+    """Whole episodes, one after another. Evaluation has its own copy of the environment."""
+
+    _env: GymEnvironment
+
+    def __init__(
+        self, env: GymEnvironment, config: RunConfig, pool: ThreadPool, workers: Workers
+    ) -> None:
+        super().__init__(env, config, pool)
+        self._player, self._workers = Player(env), workers
+        self._copy = None if config.method.uses_lanes else env.new_states(1)[0]
+
+    def _conditions(self, policy: Model) -> object:
+        return super()._conditions(policy), self._workers.shared_state()
+
+    def _worth_together(self, policy: Model, requests: list[BatchRequest]) -> bool:
+        return self._workers.take_episodes
+
+    def _play(self, policy: Model, requests: list[BatchRequest]) -> list[Tape]:
+        actor = self._actors(policy)[0]
+        tapes = self._workers.episodes(actor, requests, self._typical_length)
+        tapes = tapes or [self._play_here(actor, requests[0])]
+        return [_with_lengths_told(tape, self._env) for tape in tapes]
+
+    def _play_here(self, actor: rollout.Actor, request: BatchRequest) -> Tape:
+        dynamics, own = self._env.dynamics, self._copy if request.purpose == "training" else None
+        with dynamics.playing(aside=not own):
+            copy = own or dynamics.evaluation_state()
+            played = self._player.episodes(actor, copy, request.stream, 0, request.steps)
+            ((tape, filled),) = deque(played, maxlen=1)
+        return section(tape, 0, filled)
+
+
+class PythonLanes(LaneCollector):
+    """Lanes, each in its own copy of the environment."""
+
+    _env: GymEnvironment
+
+    def __init__(
+        self, env: GymEnvironment, config: RunConfig, pool: ThreadPool, workers: Workers
+    ) -> None:
+        super().__init__(env, config, pool)
+        self._player, self._workers = Player(env), workers
+        self._copies_behind = self._workers_behind = False  # of where the lanes stand
+
+    def _play(self, policy: Model, steps: int) -> Tape:
+        actor = self._actors(policy)[0]
+        if tape := self._workers.lanes(actor, self._lanes, steps, self._workers_behind):
+            self._copies_behind, self._workers_behind = True, False
+            return _with_lengths_told(tape, self._env)
+        if self._copies_behind:
+            self._retrace()
+        with self._env.dynamics.playing():
+            tape = self._player.lanes(actor, self._states, self._lanes, steps)
+        return _with_lengths_told(tape, self._env)
+
+    def _retrace(self) -> None:
+        dynamics, lanes = self._env.dynamics, self._lanes
+        with dynamics.playing():
+            for lane, copy in enumerate(self._states):
+                if lanes.ages[lane] or not self._copies_behind:
+                    rollout.retrace_lane(dynamics, copy, lanes, lane)
+        self._copies_behind = False
+
+    def restore(self, saved: Arrays, retrace: bool = True) -> None:
+        self._copies_behind, self._workers_behind = False, True
+        super().restore(saved, retrace)
+        # The checkpoint of a run whose workers played holds no episodes of these copies.
+        self._copies_behind = not retrace and any(copy.key < 0 for copy in self._states)
+
+
+def python_collectors(env: GymEnvironment, config: RunConfig, pool: ThreadPool) -> Collectors:
+    """A run's collectors on the Gymnasium stepper."""
+    workers = Workers(env, pool)
+    lanes = PythonLanes(env, config, pool, workers) if config.method.uses_lanes else None
+    episodes = PythonEpisodes(env, config, pool, workers)
+    return Collectors(lanes or episodes, episodes, Copies(env.dynamics) if env.task else None)
+
+
+def _with_lengths_told(tape: Tape, env: GymEnvironment) -> Tape:
+    """Give notice, once, of episodes that ended at an unexpected length."""
+    dynamics, limit, config = env.dynamics, env.time_limit, env.dynamics.config
+    lengths = tape.lengths[tape.endings == TIME_LIMIT]
+    if dynamics.length_told or not len(lengths):
+        return tape
+    if lengths.max() == limit and not time_limit_of(dynamics.training[0].env):
+        dynamics.length_told = True
+        notice(
+            "%s has no time limit, and an episode was cut at %s steps%s.",
+            config.env,
+            f"{limit:,}",
+            "; --ep-len sets a limit" if limit == STEP_CAP else "",
+        )
+    elif config.ep_len and lengths.min() < limit:
+        dynamics.length_told = True
+        notice(
+            "%s truncated an episode itself after %d steps, short of --ep-len %d.",
+            config.env,
+            lengths.min(),
+            limit,
+        )
+    return tape

@@ -1,0 +1,103 @@
+"""The loop that plays a Python environment: its steps, with one compiled call between them."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from pgterm.envs.gym.environment import GymEnvironment
+from pgterm.envs.gym.stepper import Instance
+from pgterm.kernels import rollout, turns
+from pgterm.kernels.rollout import Actor, Lanes
+from pgterm.kernels.tape import BAD_REWARD, CUT, GOING, Tape, lengthened, new_tape, section
+
+_SPARE_ROWS = 1000  # for a batch's last episode; the tape grows if that is too few
+
+
+class Player:
+    """Plays a policy in some of an environment's copies. Use it within `dynamics.playing`."""
+
+    def __init__(self, env: GymEnvironment) -> None:
+        self._env, spaces = env, env.spaces
+        self._seats = rollout.new_seats(
+            env.seats, spaces.inputs, spaces.action_size, env.time_limit
+        )
+        self._rows = [*zip(self._seats.observations, self._seats.actions, strict=True)]
+        self.after_episode: Callable[[Instance], object] | None = None
+
+    def _new_tape(self, steps: int) -> Tape:
+        spaces = self._env.spaces
+        return new_tape(steps, spaces.inputs, spaces.outputs, spaces.action_size)
+
+    def _play(self, table: turns.Table, copies: list[Instance], rounds: int | None) -> int:
+        """Step the seated copies in lockstep, for that many rounds or else until an ending.
+
+        Returns the rounds that it took.
+        """
+        dynamics, address, count, played = self._env.dynamics, table.address, len(copies), 0
+        step, observe, advance = dynamics.step, dynamics.observe, turns.advance
+        # A memoryview sets one number in half the time that an array does.
+        rewards, endings = self._seats.rewards.data, self._seats.endings.data
+        seated = starting = [(seat, copy, *self._rows[seat]) for seat, copy in enumerate(copies)]
+        while True:
+            for seat, copy, observation, _ in starting:
+                if (key := turns.reset_key(address, seat)) >= 0:
+                    dynamics.reset(copy, key)
+                observe(copy, observation)
+            going = advance(address, count, False)
+            while going:
+                for seat, copy, observation, action in seated:
+                    if not endings[seat]:
+                        rewards[seat], endings[seat] = step(copy, action)  # type: ignore[call-overload]
+                    observe(copy, observation)
+                going, played = advance(address, count, True), played + 1
+            starting = [each for each in seated if endings[each[0]]]
+            for seat, copy, *_ in starting:
+                if self.after_episode and endings[seat] != CUT:
+                    self.after_episode(copy)
+            if rounds in (None, played):
+                return played
+
+    def lanes(self, actor: Actor, copies: list[Instance], lanes: Lanes, steps: int) -> Tape:
+        """A tape of that many steps, with an equal share from each lane."""
+        tape, length, width = self._new_tape(steps), steps // len(copies), self._env.seats
+        table = turns.Table(actor, self._seats, lanes, tape)
+        for first in range(0, len(copies), width):
+            together = copies[first : first + width]
+            for seat, lane in enumerate(range(first, first + len(together))):
+                turns.sit(table.address, seat, lane, lane * length, (lane + 1) * length)
+            self._play(table, together, length)
+        self._take_wrapped_rewards(tape, 0, steps)
+        return tape
+
+    def episodes(
+        self, actor: Actor, copy: Instance, stream: int, first: int, steps: int
+    ) -> Iterator[tuple[Tape, int]]:
+        """Play a stream's episodes from `first` on, until they hold that many steps.
+
+        After each, it yields the tape and how much of that is filled.
+        """
+        env, row = self._env, 0
+        lane = rollout.new_lanes(1, env.time_limit, env.spaces.action_size)
+        lane.streams[0], lane.episodes[0] = stream, first
+        tape = self._new_tape(steps + min(env.time_limit, _SPARE_ROWS))
+        table = turns.Table(actor, self._seats, lane, tape)
+        while (start := row) < steps:
+            while row == start or tape.endings[row - 1] == CUT:
+                if row == len(tape.rewards):
+                    tape.endings[row - 1] = GOING
+                    tape = lengthened(tape, row)
+                    table = turns.Table(actor, self._seats, lane, tape)
+                turns.sit(table.address, 0, 0, row, len(tape.rewards))
+                row += self._play(table, [copy], None)
+            self._take_wrapped_rewards(tape, start, row)
+            yield tape, row
+
+    def _take_wrapped_rewards(self, tape: Tape, start: int, stop: int) -> None:
+        """Returns are the task's own, but the rewards to train on are its wrappers'."""
+        wrapped = self._env.dynamics.wrapped_rewards
+        if len(wrapped) == stop - start:  # fewer after a fault
+            part = section(tape, start, stop)
+            part.rewards[:] = wrapped
+            for row in np.flatnonzero(~np.isfinite(part.rewards))[:1]:
+                part.endings[row + part.endings[row:].nonzero()[0][0]] = BAD_REWARD
+        wrapped.clear()

@@ -1,0 +1,156 @@
+"""A process that plays a Python environment for `workers.py`.
+
+It ends without a word unless it can vouch that its episodes are those that the run's own process
+would have played. For a user's environment, that takes all of these:
+
+- It loads the same code, settings and data.
+- The modules' variables are the same as there, before and after each order.
+- Fingerprints can see all of a copy's attributes, and no episode leaves a mark on the next.
+- It writes no file, and opens no connection or process. Any attempt is refused.
+"""
+
+import io
+import itertools
+import logging
+import os
+import queue
+import sys
+import threading
+from typing import IO, Any, NoReturn
+
+import numpy as np
+
+from pgterm.envs.gym.environment import open_gymnasium
+from pgterm.envs.gym.fingerprints import fingerprint, is_transparent
+from pgterm.envs.gym.identity import is_a_librarys_doing
+from pgterm.envs.gym.stepper import Instance
+from pgterm.envs.gym.wrappers import layers
+from pgterm.kernels import rollout
+from pgterm.kernels.tape import section
+from pgterm.pipes import received, send
+from pgterm.training.gym.player import Player
+from pgterm.training.gym.workers import LaneProgress, Order, Played, PlayEpisodes, PlayLanes, Setup
+
+_OUTWARD_EVENTS = (
+    *("socket.connect", "socket.bind", "socket.sendto", "sqlite3.connect", "subprocess.Popen"),
+    *("os.system", "os.fork", "os.posix_spawn", "os.mkdir", "os.remove", "os.rename"),
+)
+
+
+def _give_up() -> NoReturn:
+    os._exit(0)
+
+
+def _require(holds: object) -> None:
+    if not holds:
+        _give_up()
+
+
+def _watch(event: str, arguments: tuple[Any, ...]) -> None:
+    writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+    if event in _OUTWARD_EVENTS or (writes and arguments[0] != os.devnull):
+        _require(is_a_librarys_doing())
+
+
+class _Printed(io.StringIO):
+    def take(self) -> str:
+        text = self.getvalue()
+        self.seek(0)
+        self.truncate()
+        return text
+
+
+class _Worker:
+    def __init__(self, setup: Setup) -> None:
+        self._printed = sys.stdout, sys.stderr = _Printed(), _Printed()
+        sys.path[:] = setup.path
+        if setup.task:
+            sys.addaudithook(_watch)
+        self._env = open_gymnasium(setup.config, setup.saved)
+        _require(self._env.task == setup.task)
+        self._env.start_afresh()
+        self._dynamics, self._player = self._env.dynamics, Player(self._env)
+        self._lane_copies: list[Instance] = []
+        self._actor: Any = None
+        (self._copy,) = self._env.new_states(1)
+        if self._dynamics.modules:
+            shared = self._dynamics.modules.values()
+            _require(is_transparent([shared, *map(vars, layers(self._copy.env))]))
+            with self._dynamics.playing():
+                self._unmarked = self._first_step(self._copy)
+            self._player.after_episode = self._require_unmarked
+
+    def _first_step(self, copy: Instance) -> object:
+        """How a fixed episode begins in this copy, and what that leaves in its attributes."""
+        dynamics, printed = self._dynamics, [each.tell() for each in self._printed]
+        paid = len(dynamics.wrapped_rewards)
+        dynamics.reset(copy, 0)
+        first = fingerprint(copy.observation)
+        outcome = dynamics.step(copy, np.clip(0, *self._env.spaces.bounds).astype(np.float32))
+        del dynamics.wrapped_rewards[paid:]
+        for stream, length in zip(self._printed, printed, strict=True):
+            stream.seek(stream.truncate(length))
+        return first, outcome, copy.fingerprint()
+
+    def _require_unmarked(self, copy: Instance) -> None:
+        _require(self._first_step(copy) == self._unmarked)
+
+    def _played(self, tape: Any, progress: LaneProgress | None = None) -> Played:
+        stdout, stderr = (each.take() for each in self._printed)
+        return Played(tape, stdout, stderr, progress)
+
+    def _lanes(self, job: PlayLanes) -> list[Played]:
+        env, count = self._env, len(job.progress.streams)
+        lanes = rollout.new_lanes(count, env.time_limit, env.spaces.action_size)
+        job.progress.put(lanes)
+        self._lane_copies = self._lane_copies or env.new_states(count)
+        for lane in np.flatnonzero(lanes.ages).tolist() if job.retrace else ():
+            rollout.retrace_lane(self._dynamics, self._lane_copies[lane], lanes, lane)
+        self._dynamics.wrapped_rewards.clear()
+        self._played(None)
+        tape = self._player.lanes(self._actor, self._lane_copies, lanes, job.steps)
+        return [self._played(tape, LaneProgress.of(lanes))]
+
+    def _episodes(self, job: PlayEpisodes) -> list[Played]:
+        played, start = [], 0
+        episodes = self._player.episodes(self._actor, self._copy, job.stream, job.first, job.steps)
+        for tape, stop in itertools.islice(episodes, job.episodes):
+            played.append(self._played(section(tape, start, stop)))
+            start = stop
+        return played
+
+    def carry_out(self, order: Order) -> list[Played]:
+        job, modules, self._actor = order.job, self._dynamics.modules, order.actor or self._actor
+        _require(not (modules and order.actor) or modules.fingerprints() == order.shared_state)
+        self._played(None)  # what opening it printed, the run's own process has printed too
+        with self._dynamics.playing():
+            played = self._lanes(job) if isinstance(job, PlayLanes) else self._episodes(job)
+        _require(not modules or modules.fingerprints() == order.shared_state)
+        return played
+
+
+def _listen(pipe: IO[bytes], inbox: "queue.SimpleQueue[Any]") -> None:
+    """On its own thread, so that the worker ends with its parent even in the middle of an order."""
+    for message in received(pipe):
+        inbox.put(message)
+    _give_up()
+
+
+def main() -> None:
+    """Carry out orders from stdin, and answer on stdout."""
+    orders, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    logging.getLogger("pgterm").disabled = True
+    inbox = queue.SimpleQueue[Any]()
+    threading.Thread(target=_listen, args=(orders, inbox), daemon=True).start()
+    try:
+        worker = _Worker(inbox.get())
+        while True:
+            send(answers, worker.carry_out(inbox.get()))
+    finally:
+        _give_up()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,282 @@
+"""Worker processes that play a slow Python environment, as the run's own process sees them.
+
+Each gets the policy and plays whole lanes or episodes in copies of its own, so it is heard from
+once a batch and not once a step. Meanwhile this process's copies stay untouched.
+
+Workers only ever save time. On anything that could make their episodes differ from this
+process's, a crash included, they give up (see `worker.py`). This process then plays that batch
+and all later ones itself, and meets the crash where it would have anyway.
+"""
+
+import contextlib
+import itertools
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from pgterm.config import RunConfig
+from pgterm.envs.gym.environment import GymEnvironment
+from pgterm.kernels.arrays import Doubles, Floats, Ints
+from pgterm.kernels.rollout import Actor, Lanes
+from pgterm.kernels.tape import Tape, joined
+from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.machine import memory_bytes
+from pgterm.pipes import received, send
+from pgterm.store.records import Header, Task
+from pgterm.training.collectors import BatchRequest
+
+# What must be spent in the environment to pay for a worker: on its start, and on its messages.
+LEAST_RUN_SECONDS, LEAST_SHARE_SECONDS = 3.0, 0.01
+_BYTES_FOR_EACH = 2**30
+
+
+class Setup(NamedTuple):
+    """A worker's first message: how to open the environment, and what it must turn out to be."""
+
+    config: RunConfig
+    saved: Header | None
+    task: Task | None
+    path: list[str]
+
+
+class LaneProgress(NamedTuple):
+    """Where some lanes stand."""
+
+    streams: Ints
+    episodes: Ints
+    returns: Doubles
+    actions: list[Floats]  # of each one's episode so far
+
+    @classmethod
+    def of(cls, lanes: Lanes) -> "LaneProgress":
+        """Where these lanes stand now."""
+        actions = [each[:age] for each, age in zip(lanes.actions, lanes.ages, strict=True)]
+        return cls(lanes.streams, lanes.episodes, lanes.returns, actions)
+
+    def put(self, lanes: Lanes) -> None:
+        """Make these lanes stand there."""
+        lanes.streams[:], lanes.episodes[:], lanes.returns[:], _ = self
+        for lane, taken in enumerate(self.actions):
+            lanes.ages[lane], lanes.actions[lane, : len(taken)] = len(taken), taken
+
+
+class PlayLanes(NamedTuple):
+    """An order to play on in the worker's own lanes, which `retrace` says are not yet there."""
+
+    progress: LaneProgress
+    steps: int
+    retrace: bool
+
+
+class PlayEpisodes(NamedTuple):
+    """An order for some of a stream's episodes. It ends sooner if they hold `steps`."""
+
+    stream: int
+    first: int
+    episodes: int
+    steps: int
+
+
+class Order(NamedTuple):
+    """What a worker is sent. It answers with a list of `Played`, or else ends."""
+
+    job: PlayLanes | PlayEpisodes
+    actor: Actor | None  # unless it is the same as in the last order
+    shared_state: dict[str, str]  # the fingerprints that its modules' variables must have
+
+
+class Played(NamedTuple):
+    """An episode or some lanes, and what the environment printed meanwhile."""
+
+    tape: Tape
+    stdout: str
+    stderr: str
+    progress: LaneProgress | None = None
+
+
+class _GaveUp(Exception):
+    pass
+
+
+def _launch() -> subprocess.Popen[bytes]:
+    """It stays in this process's group, to be reaped with it, but is deaf to Ctrl-C."""
+    command = [sys.executable, "-P", "-m", "pgterm.training.gym.worker"]
+    options: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    if sys.platform == "win32":
+        flags = subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW
+        return subprocess.Popen(command, creationflags=flags, **options)
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        return subprocess.Popen(command, **options)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+
+
+def _worth(env: GymEnvironment, threads: int) -> int:
+    """How many workers pay for themselves."""
+    config = env.dynamics.config
+    importable = not env.dynamics.modules or ":" in config.env
+    if threads < 2 or not importable or env.dynamics.keeps_state:
+        return 0
+    batch_seconds = config.batch_size * env.seconds_for_a_step()
+    batches = config.length / (config.batch_size if config.total_steps else 1)
+    if (
+        batches * batch_seconds * (1 + config.eval_batch_size / config.batch_size)
+        < LEAST_RUN_SECONDS
+    ):
+        return 0
+    pieces = config.lanes if config.method.uses_lanes else threads * env.episodes_stand_alone
+    count = min(
+        threads, pieces, batch_seconds / LEAST_SHARE_SECONDS, memory_bytes() / _BYTES_FOR_EACH
+    )
+    return int(count) if count >= 2 else 0
+
+
+class Workers:
+    """A run's workers. They start when first asked to play. With none, playing returns None."""
+
+    def __init__(self, env: GymEnvironment, pool: ThreadPool) -> None:
+        self._env, self._pool, self._count = env, pool, _worth(env, pool.size)
+        self._processes: list[subprocess.Popen[bytes]] = []
+        env.dynamics.on_close.append(self.close)
+
+    def close(self) -> None:
+        """End them, for good."""
+        self._count = 0
+        for process in self._processes:
+            process.kill()
+        while self._processes:
+            with contextlib.suppress(OSError), self._processes.pop():
+                pass  # which closes its pipes, and reaps it
+
+    def _are_usable(self) -> bool:
+        """Once a user's copies here have played, they may hold state that the workers' lack."""
+        dynamics = self._env.dynamics
+        if dynamics.modules and any(x.key >= 0 for x in dynamics.training + dynamics.evaluating):
+            self.close()
+        return bool(self._count)
+
+    @property
+    def take_episodes(self) -> bool:
+        """Whether they play whole episodes too."""
+        return self._env.episodes_stand_alone and self._are_usable()
+
+    def shared_state(self) -> dict[str, str]:
+        """The fingerprints of the modules' variables, while there are workers to match them."""
+        modules = self._env.dynamics.modules
+        return modules.fingerprints() if modules and self._count else {}
+
+    def _run(
+        self, actor: Actor, work: Callable[[int, Callable[[Any], list[Played]]], None]
+    ) -> bool:
+        """Call `work(rank, ask)` for every worker at once. Returns whether none gave up."""
+        env, shared, ranks = self._env, self.shared_state(), iter(range(self._count))
+
+        def drive(rank: int) -> None:
+            process, actors = (
+                self._processes[rank],
+                itertools.chain([actor], itertools.repeat(None)),
+            )
+
+            def ask(job: PlayLanes | PlayEpisodes) -> list[Played]:
+                assert process.stdin and process.stdout
+                send(process.stdin, Order(job, next(actors), shared))
+                for answer in received(process.stdout):
+                    return answer  # type: ignore[no-any-return]
+                raise _GaveUp
+
+            try:
+                work(rank, ask)
+            except BaseException:
+                for each in self._processes:
+                    each.kill()
+                raise
+
+        try:
+            while len(self._processes) < self._count:
+                self._processes.append(process := _launch())
+                assert process.stdin
+                send(process.stdin, Setup(env.dynamics.config, env.saved, env.task, sys.path))
+            self._pool.run(self._count, lambda _: [*map(drive, ranks)])
+        except (_GaveUp, OSError):
+            self.close()
+        return bool(self._count)
+
+    def lanes(self, actor: Actor, lanes: Lanes, steps: int, retrace: bool) -> Tape | None:
+        """Play every lane's share of the steps, and move the lanes on."""
+        if not self._are_usable():
+            return None
+        total, answers = len(lanes.ages), dict[int, Played]()
+        bounds = itertools.pairwise(total * rank // self._count for rank in range(self._count + 1))
+        shares = [Lanes._make(each[start:stop] for each in lanes) for start, stop in bounds]
+
+        def work(rank: int, ask: Callable[[Any], list[Played]]) -> None:
+            share = shares[rank]
+            job = PlayLanes(LaneProgress.of(share), steps // total * len(share.ages), retrace)
+            (answers[rank],) = ask(job)
+
+        if not self._run(actor, work):
+            return None
+        for rank, share in enumerate(shares):
+            progress = answers[rank].progress
+            assert progress
+            progress.put(share)
+        return _accepted([answers[rank] for rank in range(len(shares))])
+
+    def episodes(
+        self, actor: Actor, requests: list[BatchRequest], typical: int
+    ) -> list[Tape] | None:
+        """Each request's batch. An episode in progress is expected to take `typical` steps."""
+        if not self.take_episodes:
+            return None
+        batches = [_Batch(request, typical, self._count) for request in requests]
+
+        def work(_: int, ask: Callable[[Any], list[Played]]) -> None:
+            for batch in batches:
+                while job := batch.claim():
+                    batch.add(job, ask(job))
+
+        return [_accepted(each.in_order()) for each in batches] if self._run(actor, work) else None
+
+
+class _Batch:
+    """Shares out a request's episodes, a few at a time and then one by one."""
+
+    def __init__(self, request: BatchRequest, typical: int, workers: int) -> None:
+        self._request, self._typical, self._workers = request, typical, workers
+        self._lock, self._played = threading.Lock(), dict[int, Played]()
+        self._claimed = self._expected = 0
+
+    def claim(self) -> PlayEpisodes | None:
+        with self._lock:
+            if (left := self._request.steps - self._expected) <= 0:
+                return None
+            count = max(left // (2 * self._workers * self._typical), 1)
+            self._claimed += count
+            self._expected += count * self._typical
+            return PlayEpisodes(
+                self._request.stream, self._claimed - count, count, self._request.steps
+            )
+
+    def add(self, job: PlayEpisodes, played: list[Played]) -> None:
+        with self._lock:
+            self._played.update(enumerate(played, job.first))
+            steps = sum(len(each.tape.rewards) for each in played)
+            self._expected += steps - job.episodes * self._typical
+
+    def in_order(self) -> list[Played]:
+        needed, steps = list[Played](), 0
+        while steps < self._request.steps:
+            needed.append(self._played[len(needed)])
+            steps += len(needed[-1].tape.rewards)
+        return needed
+
+
+def _accepted(parts: list[Played]) -> Tape:
+    for part in parts:
+        print(part.stdout, end="")
+        print(part.stderr, end="", file=sys.stderr)
+    return joined([part.tape for part in parts])

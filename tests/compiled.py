@@ -1,0 +1,83 @@
+"""Compiled environments as users write them, rightly and wrongly."""
+
+import math
+
+import numba
+import numpy as np
+
+
+class Dock:
+    """Steer a boat to a buoy that is somewhere on a line, in any units."""
+
+    state_size = observation_size = 2
+    time_limit = 20
+
+    def __init__(self, reach=1.0):
+        self.reach, self.actions, self._marks = reach, [(0, 4 * reach)], [-1.0, 1.0]
+
+    def reset(self, state, random):
+        state[1] = self._marks[random.integers(2)] * random.uniform(1, 2)
+
+    def observe(self, state, observation):
+        observation[:] = 1e9 + self.reach * state
+
+    def step(self, state, action, random):
+        state[0] += (action[0] / self.reach - 2) / 4 + random.normal(scale=0.01)
+        return -self.miss(state), abs(state[0]) > 4
+
+    def miss(self, state):
+        return _length(state[:1] - state[1:])
+
+
+@numba.njit
+def _length(vector):
+    return math.sqrt((vector**2).sum())
+
+
+class Counter:
+    state_size, observation_size, actions, time_limit = 1, 1, 3, 5
+
+    def reset(self, state, random):
+        pass
+
+    def observe(self, state, observation):
+        observation[0] = state[0]
+
+    def step(self, state, action, random):
+        state[0] += action
+        return action, state[0] >= 6
+
+
+class Forgetful(Counter):
+    def step(self, state, action, random):
+        self.last = action
+        return 0.0, False
+
+
+def plain(x):
+    return x
+
+
+class Undecorated(Counter):
+    def step(self, state, action, random):
+        return plain(1.0), False
+
+
+class Unseeded(Counter):
+    def reset(self, state, random):
+        state[0] = np.random.random()
+
+
+class Overrun(Counter):
+    time_limit = 100
+
+    def step(self, state, action, random):
+        state[int(state[0] > 50)] += 1
+        return 0.0, False
+
+
+class Partial:
+    actions = "left"
+
+    def step(self, action):
+        pass

@@ -1,0 +1,68 @@
+"""Toy-text tasks from their tables, and the row lookup for their one-hot observations."""
+
+from collections import Counter
+
+import gymnasium
+import numpy as np
+import pytest
+from running import trainer_for
+
+from pgterm.envs.catalogue import CATALOGUE
+from pgterm.kernels import losses
+from pgterm.kernels.losses import Loss
+from pgterm.kernels.tape import GOING, TERMINATED
+from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.training.models import CpuModel
+
+TABLES = [(entry.id, {}) for entry in CATALOGUE.values() if entry.family == "table"]
+TABLES += [
+    ("FrozenLake-v1", {"desc": ["SFH", "FFG"], "success_rate": 0.7, "reward_schedule": [5, -3, 1]}),
+    ("Taxi-v4", {"is_rainy": True}),
+]
+
+
+@pytest.mark.parametrize(("id", "arguments"), TABLES)
+def test_outcomes_come_as_often_as_the_table_says(id, arguments):
+    trainer = trainer_for(env=id, env_args=arguments, n_layers=0, batch_size=20_000, ep_len=50)
+    assert trainer.policy.host.network.shape.one_hot
+    tape, table = trainer.collect().tape, gymnasium.make(id, **arguments).unwrapped.P
+    assert (tape.observations.sum(axis=1) == 1).all()
+    cells = tape.observations.argmax(axis=1)
+    following = np.where(
+        tape.endings == GOING, np.roll(cells, -1), tape.final_observations.argmax(1)
+    )
+    choices = [*zip(cells.tolist(), tape.actions[:, 0].astype(int).tolist(), strict=True)]
+    outcomes = zip(following.tolist(), tape.rewards, tape.endings == TERMINATED, strict=True)
+    found, expected = Counter(zip(choices, outcomes, strict=True)), Counter()
+    for (cell, action), count in Counter(choices).items():
+        for chance, *outcome in table[cell][action]:
+            expected[(cell, action), tuple(outcome)] += chance * count
+    assert found.keys() <= expected.keys()
+    assert all(abs(found[key] - mean) <= 5 * mean**0.5 + 1 for key, mean in expected.items())
+
+
+@pytest.mark.parametrize("arguments", [{"fickle_passenger": True}, {"render_mode": "ansi"}])
+def test_what_the_table_leaves_out_goes_to_gymnasium(arguments):
+    assert not trainer_for(env="Taxi-v4", env_args=arguments).policy.host.network.shape.one_hot
+
+
+@pytest.mark.parametrize("normalised", [False, True])
+@pytest.mark.parametrize("layers", [0, 1, 2])
+def test_the_row_lookup_gives_the_dense_networks_outputs_and_gradient(layers, normalised):
+    options = {"normalize_observations": normalised, "n_layers": layers, "layer_size": 20}
+    trainer = trainer_for(env="FrozenLake8x8-v1", estimator="gae", batch_size=300, **options)
+    trainer.iterate()
+    _, samples = trainer.load(trainer.collect(), trainer.config)
+    rows = np.arange(len(samples.observations))
+    samples = samples._replace(targets=np.random.default_rng(0).standard_normal(len(rows)))
+    for model, kind in (
+        (trainer.policy, losses.POLICY_GRADIENT),
+        (trainer.critic, losses.SQUARED_ERROR),
+    ):
+        dense = CpuModel(model.network.shape._replace(one_hot=False), ThreadPool(1), 1e-8)
+        dense.set_parameters(model.parameters())
+        dense.set_scaler(model.network.scaler)
+        ours, expected = (x.forward(samples.observations, rows) for x in (model, dense))
+        np.testing.assert_allclose(ours, expected, atol=1e-5)
+        ours, expected = (x.gradient(Loss(kind), samples)[0] for x in (model, dense))
+        np.testing.assert_allclose(ours, expected, atol=1e-5 * abs(expected).max())
