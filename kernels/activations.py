@@ -1,8 +1,12 @@
 """tanh and ReLU over a block, written so that LLVM vectorises them."""
 
+from typing import Any
+
 import numpy as np
 
+from pgterm.kernels import tiles
 from pgterm.kernels.arrays import ONE, ZERO, Floats, Single
+from pgterm.kernels.cpu import VECTOR
 from pgterm.kernels.jit import inline
 
 # A minimax fit of x·P(x²)/Q(x²) to tanh on [0, 7.9], with the gradient at zero held at 1.
@@ -19,9 +23,7 @@ def clamp(x: Single, low: Single, high: Single) -> Single:
 
 
 @inline
-def tanh(x: Single) -> Single:
-    """tanh to within 1e-6. The library's is a scalar call, about fifty times slower."""
-    x = clamp(x, -_EDGE, _EDGE)
+def _fit(x: Any) -> Any:
     u = x * x
     above = ((_P3 * u + _P2) * u + _P1) * u + ONE
     below = (((_Q4 * u + _Q3) * u + _Q2) * u + _Q1) * u + ONE
@@ -29,15 +31,32 @@ def tanh(x: Single) -> Single:
 
 
 @inline
+def tanh(x: Single) -> Single:
+    """tanh to within 1e-6. The library's is a scalar call, about fifty times slower."""
+    return _fit(clamp(x, -_EDGE, _EDGE))
+
+
+@inline
+def _tanh_of_tile(shape: Any, block: Floats, i: int, j: int) -> None:
+    x = tiles.row_of(shape, block, i, j)
+    tiles.store(_fit(tiles.at_most(tiles.at_least(x, -_EDGE), _EDGE)), block, i, j)
+
+
+@inline
 def activate(block: Floats, relu: bool) -> None:
-    """Apply the activation in place."""
-    flat = block.flat
+    """Apply the activation in place, to rows of whole vectors."""
+    flat, (rows, columns) = block.flat, block.shape
     if relu:
         for i in range(block.size):
             flat[i] = ZERO if flat[i] < ZERO else flat[i]
-    else:
-        for i in range(block.size):
-            flat[i] = tanh(flat[i])
+        return
+    # A plain loop would take one register at a time, and load all ten constants again for each.
+    wide = columns - columns % (2 * VECTOR)
+    for i in range(rows):
+        for j in range(0, wide, 2 * VECTOR):
+            _tanh_of_tile(tiles.zeros(1, 2), block, i, j)
+        if wide < columns:
+            _tanh_of_tile(tiles.zeros(1, 1), block, i, wide)
 
 
 @inline

@@ -12,7 +12,7 @@ from pgterm.kernels import rollout
 from pgterm.kernels.arrays import Ints, copy_row
 from pgterm.kernels.atomics import fetch_add
 from pgterm.kernels.envs import Dynamics, step_seats
-from pgterm.kernels.jit import helper, inline, kernel
+from pgterm.kernels.jit import inline, kernel
 from pgterm.kernels.rollout import ACTIONS, RESET, Actor, Lanes, Seats, episode_key
 from pgterm.kernels.tape import GOING, Tape
 
@@ -20,7 +20,7 @@ EXPECTED, PLAYED, CLAIMED = range(3)  # steps, steps and episodes
 _ROUNDS_BETWEEN_COUNTS = 16
 
 
-@helper
+@inline
 def _take_step(
     env: Dynamics, states: Any, actor: Actor, seats: Seats, count: int, tape: Tape
 ) -> None:
@@ -65,16 +65,18 @@ class Quota(NamedTuple):
 
     streams: Ints
     wanted: Ints  # steps
-    typical: int  # an episode in progress is EXPECTED to take this many
+    # An episode in progress is EXPECTED to take this many. Too high is the cheaper mistake: it
+    # leaves seats empty, where too low plays episodes that are then thrown away.
+    allowance: int
     counters: Ints
     lengths: Ints  # of each episode claimed: so far, or in all
 
 
-def new_quota(streams: list[int], wanted: list[int], typical: int, threads: int) -> Quota:
+def new_quota(streams: list[int], wanted: list[int], allowance: int, threads: int) -> Quota:
     """A quota of which nothing has been played."""
     counters = np.zeros((len(wanted), 3), np.int64)
     lengths = np.zeros((len(wanted), max(wanted) + threads), np.int64)
-    return Quota(np.array(streams), np.array(wanted), typical, counters, lengths)
+    return Quota(np.array(streams), np.array(wanted), allowance, counters, lengths)
 
 
 @inline
@@ -84,7 +86,7 @@ def _claim(quota: Quota, request: int, place: rollout.Place) -> bool:
     steps = max(fetch_add(counters, EXPECTED, 0), fetch_add(counters, PLAYED, 0))
     if steps >= quota.wanted[request]:
         return False
-    fetch_add(counters, EXPECTED, quota.typical)
+    fetch_add(counters, EXPECTED, quota.allowance)
     place.request, place.stream = request, quota.streams[request]
     place.episode, place.age, place.total = fetch_add(counters, CLAIMED, 1), 0, 0.0
     place.key, place.stop = episode_key(place.stream, place.episode, ACTIONS), -1
@@ -157,7 +159,7 @@ def play_episodes(
             request, episode, over = owners[last, 0], owners[last, 1], tape.endings[last] != GOING
             if over:
                 _count(quota, request, episode, tape.lengths[last])
-                fetch_add(quota.counters[request], EXPECTED, tape.lengths[last] - quota.typical)
+                fetch_add(quota.counters[request], EXPECTED, tape.lengths[last] - quota.allowance)
             elif counting:
                 _count(quota, request, episode, seats.places[seat].age)
                 over = _is_surplus(quota, request, episode)

@@ -156,7 +156,7 @@ def stand(seats: Seats, seat: int, lanes: Lanes) -> None:
     lanes.returns[lane] = place.total
 
 
-@helper
+@inline
 def act(actor: Actor, seats: Seats, count: int, tape: Tape) -> None:
     """Choose the actions of the first `count` seats, with one forward pass."""
     network, activations = actor.network, actor.activations
@@ -191,7 +191,7 @@ def remember_actions(seats: Seats, count: int, lanes: Lanes) -> None:
         copy_row(seats.actions, seat, lanes.actions[seats.lanes[seat]], seats.places[seat].age)
 
 
-@helper
+@inline
 def record(seats: Seats, count: int, tape: Tape) -> int:
     """Put the seats' steps on the tape. Returns how many have an ending.
 

@@ -4,15 +4,17 @@ LLVM will not keep a block of sums in registers for plain loops, so these few op
 outright. Nothing here checks bounds, and columns are always padded to whole vectors.
 """
 
+import operator
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import models, register_model
+from numba.extending import models, overload, register_model
 
 from pgterm.kernels.cpu import VECTOR
-from pgterm.kernels.jit import element_address, instruction
+from pgterm.kernels.jit import HELPER_OPTIONS, element_address, instruction
 
 _LANE = ir.IntType(32)
 
@@ -43,6 +45,11 @@ def _load_row(builder: Any, tile: Tile, address: Any) -> Any:
 
 def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(_LANE, len(lanes))(lanes))
+
+
+def _spread(builder: Any, tile: Tile, scalar: Any) -> Any:
+    first = builder.insert_element(tile.row_type(None), scalar, _LANE(0))
+    return _shuffle(builder, first, [0] * tile.columns)
 
 
 def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
@@ -97,8 +104,7 @@ def add_outer(_: Any, tile: Tile, a: Any, i: Any, k: Any, right: Tile) -> Any:
         factor, sums = builder.extract_value(args[4], 0), cgutils.unpack_tuple(builder, args[0])
         for offset, row in enumerate(_rows(builder, tile, args[2])):
             scalar = builder.load(element_address(context, builder, a, args[1], row, args[3]))
-            first = builder.insert_element(tile.row_type(None), scalar, _LANE(0))
-            spread = _shuffle(builder, first, [0] * tile.columns)
+            spread = _spread(builder, tile, scalar)
             sums[offset] = _multiply_add(builder, spread, factor, sums[offset])
         return cgutils.pack_array(builder, sums)
 
@@ -144,3 +150,38 @@ def total(_: Any, tile: Tile) -> Any:
         return builder.extract_element(partial, _LANE(0))
 
     return types.float32(tile), emit
+
+
+def _elementwise(operation: Callable[[Any, Any, Any], Any]) -> Any:
+    """An instruction on two tiles of one row, of which either may be a float32 instead."""
+
+    def define(_: Any, left: Any, right: Any) -> Any:
+        tile = left if isinstance(left, Tile) else right
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            rows = (
+                builder.extract_value(value, 0) if kind == tile else _spread(builder, tile, value)
+                for kind, value in zip(signature.args, args, strict=True)
+            )
+            return cgutils.pack_array(builder, [operation(builder, *rows)])
+
+        return tile(left, right), emit
+
+    return instruction(define)
+
+
+def _define_operator(function: Any, name: str) -> None:
+    """So that a formula for one float32 also compiles for a row, to the same bits."""
+    apply = _elementwise(lambda builder, a, b: getattr(builder, name)(a, b, flags=["contract"]))
+
+    def source(a: Any, b: Any) -> Any:
+        return (lambda a, b: apply(a, b)) if Tile in (type(a), type(b)) else None
+
+    overload(function, strict=False, jit_options=HELPER_OPTIONS | {"forceinline": True})(source)
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
+at_least = _elementwise(lambda b, x, low: b.select(b.fcmp_ordered(">", low, x), low, x))
+at_most = _elementwise(lambda b, x, high: b.select(b.fcmp_ordered("<", high, x), high, x))

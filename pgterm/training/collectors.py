@@ -98,6 +98,7 @@ class RolloutCollector(Collector):
         if config.raw_actions:
             self._bounds[0], self._bounds[1] = -np.inf, np.inf
         self._known_actors: list[Actor] = []
+        self._seats: dict[tuple[int, int], Seats] = {}
 
     def state(self) -> Arrays:
         return {}
@@ -126,9 +127,14 @@ class RolloutCollector(Collector):
         spaces = self._env.spaces
         return tapes.new_tape(steps, spaces.inputs, spaces.outputs, spaces.action_size)
 
-    def _new_seats(self, count: int) -> Seats:
-        spaces = self._env.spaces
-        return rollout.new_seats(count, spaces.inputs, spaces.action_size, self._env.time_limit)
+    def _seats_for(self, rank: int, count: int) -> Seats:
+        """A thread's seats. Between batches they hold nothing."""
+        spaces, limit = self._env.spaces, self._env.time_limit
+        if (rank, count) not in self._seats:
+            self._seats[rank, count] = rollout.new_seats(
+                count, spaces.inputs, spaces.action_size, limit
+            )
+        return self._seats[rank, count]
 
     def _threads_worth(self, policy: Model, steps: int, pieces: int) -> int:
         seconds = steps * self._env.step_seconds + policy.host.seconds_for(steps)
@@ -148,7 +154,7 @@ class EpisodeCollector(RolloutCollector):
     def __init__(self, env: Environment, config: RunConfig, pool: ThreadPool) -> None:
         super().__init__(env, config, pool)
         self._copies: dict[int, Any] = {}  # of the environment, for each thread's seats
-        self._typical_length = env.time_limit
+        self._typical_length = self._longest = env.time_limit  # of the last batch's episodes
         self._played_ahead: dict[BatchRequest, tuple[Tape, float]] = {}
         self._conditions_ahead: object = None
 
@@ -163,6 +169,7 @@ class EpisodeCollector(RolloutCollector):
             self._conditions_ahead = self._conditions(policy) if shared else None
         batch = checked_batch(*self._played_ahead.pop(request), request.purpose)
         self._typical_length = math.ceil(len(batch.tape.rewards) / len(batch.ends))
+        self._longest = int(batch.lengths.max())
         return batch
 
     def _conditions(self, policy: Model) -> object:
@@ -201,11 +208,17 @@ class EpisodeCollector(RolloutCollector):
         for rank in range(len(self._copies), threads):
             self._copies[rank] = env.new_states(env.seats)
         streams, wanted = [each.stream for each in requests], [each.steps for each in requests]
-        quota = lockstep.new_quota(streams, wanted, self._typical_length, threads)
+        quota = lockstep.new_quota(streams, wanted, self._longest, threads)
         room, shares = sum(wanted) + min(width * env.time_limit, _SPARE_ROWS), list[_Share]()
 
         def work(rank: int) -> None:
-            player = env.dynamics, self._copies[rank], actors[rank], self._new_seats(width), quota
+            player = (
+                env.dynamics,
+                self._copies[rank],
+                actors[rank],
+                self._seats_for(rank, width),
+                quota,
+            )
             tape, owners = self._new_tape(room), np.empty((room, 2), np.int64)
             row, seated = lockstep.play_episodes(*player, tape, owners, 0, 0)
             while seated:
@@ -255,7 +268,7 @@ class LaneCollector(RolloutCollector):
         width = math.ceil(count / threads / math.ceil(count / threads / env.seats))
 
         def work(rank: int) -> None:
-            player = env.dynamics, self._states, actors[rank], self._new_seats(width)
+            player = env.dynamics, self._states, actors[rank], self._seats_for(rank, width)
             lockstep.play_lanes(*player, self._lanes, tape, claimed)
 
         self._pool.run(threads, work)
