@@ -11,10 +11,10 @@ def silence_mujoco() -> None:
         mujoco.set_mju_user_warning(lambda _: None)
 
 
-def instability_check(env: object) -> Callable[[], Any]:
+def instability_check(env: object) -> Callable[[], Any] | None:
     """A simulation that blows up resets itself and carries on; only its counters tell."""
     if mujoco := sys.modules.get("mujoco"):
         for value in vars(env).values():
             if isinstance(value, mujoco.MjData):
                 return value.warning.number.any  # type: ignore[no-any-return]
-    return lambda: False
+    return None

@@ -54,8 +54,8 @@ def run(command, cores=1, **variables):
     return Finished([*map(json.loads, records)], arrivals, seconds, usage.ru_maxrss * 1024 / 1e6)
 
 
-def pgterm(line, cores=1, **variables):
-    return run([sys.executable, "-m", "pgterm", *shlex.split(line), "--json"], cores, **variables)
+def pgterm(line, cores=1, python=sys.executable, **variables):
+    return run([python, "-m", "pgterm", *shlex.split(line), "--json"], cores, **variables)
 
 
 def compare(label, turns, ours, theirs):

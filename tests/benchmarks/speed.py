@@ -4,15 +4,17 @@ Each line gives both medians, then the median ratio of the turns and their range
 """
 
 import argparse
+import functools
 import statistics
 import sys
 import tempfile
+import timeit
 from pathlib import Path
 
+import busy
 from measuring import compare, pgterm, run
 
 HERE = Path(__file__).resolve().parent
-DRIVERS = HERE.parents[2] / "shared" / "peers"
 
 EXERCISE = "--env_name CartPole-v0 -n 100 -b 1000 -rtg -na"
 # The peers normalise neither observations nor rewards, and are timed without evaluation.
@@ -24,16 +26,18 @@ CHEETAH = (
     "train --env_name HalfCheetah-v4 -n 15 -b 5000 -eb 3000 -rtg --discount 0.95 -lr 0.01 "
     "--use_baseline -blr 0.01 -bgs 5"
 )
-THEIR_SOLVE = (
-    "--total-steps 100000 --num-envs 8 --rollout 32 --epochs 20 --minibatches 1 --gamma 0.98 "
-    "--gae-lambda 0.8 --anneal --target 475 --eval-every 2048"
+PENDULUM = "train --env_name InvertedPendulum-v4 -n 100 -b 1000 -eb 1000 -rtg -na -lr 0.02"
+LANDER = (
+    "train --env LunarLander-v3 --ep-len 1000 --discount 0.99 -b 2000 -eb 2000 -l 3 -s 128 "
+    "-lr 0.001 -rtg --use-baseline --gae-lambda 0.98 --time-limit terminal --raw-actions -n 25"
 )
+HOPPER = "train --env Hopper-v5 --estimator ppo -n 25"
 # As many episodes to an evaluation as the peer has, once they are long.
 OUR_SOLVE = "train --tuned -b 2048 --minibatches 8 --target 475 -eb 10000"
 
 
-def peer(python, driver, options):
-    return run([python, str(ARGUMENTS.drivers / driver), *options.split()])
+def peer(python, driver, options=""):
+    return run([python, str(HERE / "peers" / driver), *options.split()])
 
 
 def exercise(turns):
@@ -41,56 +45,97 @@ def exercise(turns):
         "exercise, steps/s, against PyTorch",
         turns,
         lambda seed: pgterm(f"train {EXERCISE} --seed {seed}").rate,
-        lambda seed: peer(ARGUMENTS.torch, "torch_pg.py", f"{EXERCISE} --seed {seed}").rate,
+        lambda seed: peer(ARGUMENTS.torch, "plain_torch.py", str(seed)).rate,
     )
 
 
 def wide(turns):
-    for env, line in (("CartPole-v1", WIDE_CARTPOLE), ("Pendulum-v1", WIDE_PENDULUM)):
+    for env, line in (("CartPole-v1 1e-3", WIDE_CARTPOLE), ("Pendulum-v1 3e-4", WIDE_PENDULUM)):
         compare(
             f"wide PPO, {env}, steps/s, against rejax",
             turns,
             lambda _, line=line: pgterm(line).rate,
-            lambda _, env=env: peer(ARGUMENTS.rejax, "rejax_ppo.py", f"--env {env}").rate,
+            lambda _, env=env: peer(ARGUMENTS.rejax, "rejax_ppo.py", env).rate,
         )
 
 
 def narrow(turns):
-    theirs = f"{NARROW} --rollout 2048 --eval-episodes 1"
     compare(
         "narrow PPO, HalfCheetah, steps/s, against Stable-Baselines3",
         turns,
         lambda _: pgterm(f"{PPO} {NARROW}").rate,
-        lambda _: peer(ARGUMENTS.torch, "sb3_ppo.py", theirs).rate,
+        lambda seed: peer(ARGUMENTS.torch, "sb3_ppo.py", f"narrow {seed}").rate,
     )
 
 
 def solve(turns):
-    def solves_a_second(finished, key):
-        assert finished.last[key] >= 475, "it did not solve the task"
+    def solves_a_second(finished):
+        assert finished.last["eval_return"] >= 475, "it did not solve the task"
         return 1 / finished.seconds
 
     compare(
         "launch to solved, per second, against Stable-Baselines3",
         turns,
-        lambda seed: solves_a_second(pgterm(f"{OUR_SOLVE} --seed {seed}"), "eval_return"),
-        lambda seed: solves_a_second(
-            peer(ARGUMENTS.torch, "sb3_ppo.py", f"{THEIR_SOLVE} --seed {seed}"), "final_return"
-        ),
+        lambda seed: solves_a_second(pgterm(f"{OUR_SOLVE} --seed {seed}")),
+        lambda seed: solves_a_second(peer(ARGUMENTS.torch, "sb3_ppo.py", f"solve {seed}")),
     )
 
 
-def physics(turns):
-    def all_steps_a_second(_):
-        last = pgterm(CHEETAH).last
-        return (last["env_steps"] + last["eval_steps"]) / last["wall_s"]
+def release(turns):
+    """Evaluation's steps count too."""
+    for line in (PENDULUM, CHEETAH, LANDER, HOPPER):
+        ours, theirs = [], []
 
-    compare(
-        "HalfCheetah experiment, steps/s, against bare Batch",
-        turns,
-        all_steps_a_second,
-        lambda _: run([sys.executable, str(HERE / "bare_batch.py")]).rate,
-    )
+        def rate(runs, seed, line=line, **options):
+            runs.append(pgterm(f"{line} --seed {seed}", **options))
+            return (runs[-1].last["env_steps"] + runs[-1].last["eval_steps"]) / runs[-1].last[
+                "wall_s"
+            ]
+
+        compare(
+            f"{line.split()[2]}, steps/s, against another release",
+            turns,
+            functools.partial(rate, ours),
+            functools.partial(rate, theirs, python=ARGUMENTS.release),
+        )
+        sizes = (statistics.median(x.megabytes for x in runs[-turns:]) for runs in (ours, theirs))
+        print("  peak memory: {:.0f} MB against {:.0f}".format(*sizes))
+
+
+def collecting(finished):
+    """Training steps for each second of collecting them, less a first batch that starts workers."""
+    first, *rest = (record for record in finished.records if "collect_s" in record)
+    return (rest[-1]["env_steps"] - first["env_steps"]) / sum(each["collect_s"] for each in rest)
+
+
+def python(turns):
+    for method in ("-rtg -na -n 100", "--estimator ppo -n 50"):
+        line = f"train --stepper gymnasium -eb 0 {method}"
+        compare(
+            f"collecting from Gymnasium's CartPole, {method}, against a bare loop",
+            turns,
+            lambda seed, line=line: collecting(pgterm(f"{line} --seed {seed}")),
+            lambda _: peer(sys.executable, "bare_steps.py").rate,
+        )
+
+
+def workers(turns):
+    loops = round(190e-6 / (timeit.timeit(lambda: busy.work(4000), number=1000) / 1000) * 4000)
+    for method in ("-rtg -na -b 2000 -n 10", "--estimator ppo -n 10"):
+        line = f"train --env busy:Busy-v0 --env-arg loops={loops} -eb 0 {method}"
+        compare(
+            f"collecting at 200 µs a step, {method}, two cores against one",
+            turns,
+            lambda _, line=line: collecting(pgterm(line, cores=2, PYTHONPATH=str(HERE))),
+            lambda _, line=line: collecting(pgterm(line, PYTHONPATH=str(HERE))),
+        )
+
+
+def compiling(_):
+    for env in ("CartPole-v1", "Hopper-v5", "LunarLander-v3", "Taxi-v4", "Blackjack-v1"):
+        with tempfile.TemporaryDirectory() as empty:
+            first = pgterm(f"train --env {env} --estimator ppo -n 1", PGTERM_CACHE=empty)
+        print(f"first compile of PPO on {env}: {first.seconds:.1f} s, {first.megabytes:.0f} MB")
 
 
 def cores(turns):
@@ -194,7 +239,8 @@ print(json.dumps({"saving_s": sum(spent)}), file=results, flush=True)
         print(f"checkpoints' share of training time, {name}: {share:.1%}")
 
 
-ALL = (exercise, wide, narrow, solve, physics, cores, threads, tiles, launch, scaling, checkpoints)
+ALL = (exercise, wide, narrow, solve, release, python, workers, cores, threads, tiles)
+ALL += (launch, compiling, scaling, checkpoints)
 CHECKS = {check.__name__: check for check in ALL}
 
 if __name__ == "__main__":
@@ -202,7 +248,7 @@ if __name__ == "__main__":
     parser.add_argument("checks", nargs="*", help=f"any of {', '.join(CHECKS)} (default: all)")
     parser.add_argument("--torch", help="a Python that has PyTorch and Stable-Baselines3")
     parser.add_argument("--rejax", help="a Python that has rejax")
-    parser.add_argument("--drivers", type=Path, default=DRIVERS)
+    parser.add_argument("--release", help="a Python that has the release of pgterm to compare with")
     parser.add_argument("--turns", type=int, default=5)
     ARGUMENTS = parser.parse_args()
     for name in ARGUMENTS.checks or CHECKS:

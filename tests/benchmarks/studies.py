@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from measuring import compare, pgterm, run
-from speed import DRIVERS, EXERCISE
+from speed import HERE
 
 
 def seconds(line, turns):
@@ -17,7 +17,7 @@ def seconds(line, turns):
 
 
 def reproduce(turns):
-    theirs = [ARGUMENTS.torch, str(ARGUMENTS.drivers / "torch_pg.py"), *EXERCISE.split()]
+    theirs = [ARGUMENTS.torch, str(HERE / "peers" / "plain_torch.py"), "1"]
     compare(
         "seconds, reproduce cartpole's 80 runs on two cores against one run in PyTorch",
         turns,
@@ -72,7 +72,6 @@ if __name__ == "__main__":
     parser.add_argument("checks", nargs="*", help=f"any of {', '.join(CHECKS)} (default: all)")
     parser.add_argument("--torch", help="a Python that has PyTorch")
     parser.add_argument("--runs", type=Path, help="the folder that `pgterm reproduce all` filled")
-    parser.add_argument("--drivers", type=Path, default=DRIVERS)
     parser.add_argument("--turns", type=int, default=3)
     ARGUMENTS = parser.parse_args()
     for name in ARGUMENTS.checks or CHECKS:

@@ -27,7 +27,7 @@ class Translator:
         self.spaces = _flat_spaces(env, _input_count(env, observations), actions)
         # An array of this shape needs no flattening.
         self.flat_shape = (self.spaces.inputs,) if self._is_box else None
-        self._first_action = int(actions.start) if isinstance(actions, spaces.Discrete) else None
+        self.first_action = int(actions.start) if isinstance(actions, spaces.Discrete) else None
         self._limits: Any = None
         if unit_free and not raw and isinstance(actions, spaces.Box):
             self._limits = actions.low.ravel(), actions.high.ravel()
@@ -42,8 +42,8 @@ class Translator:
 
     def unflatten(self, action: Floats) -> Any:
         """A fresh value of the action space's type, which the environment may keep or change."""
-        if self._first_action is not None:
-            return int(action.item()) + self._first_action
+        if self.first_action is not None:
+            return int(action.item()) + self.first_action
         space = self._actions
         assert space.shape is not None and space.dtype is not None
         if isinstance(space, spaces.MultiDiscrete):

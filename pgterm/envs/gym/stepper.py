@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.wrappers import OrderEnforcing, TimeLimit
 
 from pgterm.config import RunConfig
 from pgterm.envs.gym import shared_state, wrappers
@@ -22,6 +23,7 @@ from pgterm.kernels.arrays import Doubles, Floats
 from pgterm.kernels.tape import GOING, TERMINATED, TIME_LIMIT, UNSTABLE
 
 _SEEDS = 2**31  # environments pass theirs on to np.random.seed, or to C
+_REDUNDANT = (OrderEnforcing, TimeLimit)  # as pgterm resets first, and counts the steps itself
 MISFITS = (ValueError, TypeError, IndexError, KeyError)  # what flattening an observation raises
 
 
@@ -35,6 +37,7 @@ class Instance:
     def __init__(self, env: Env, tapped: bool) -> None:
         self.env, self.unstable = env, instability_check(env.unwrapped)
         self.taps = wrappers.tap_own_rewards(env) if tapped else []
+        self.step = env.step
         self.key, self.actions = -1, list[bytes]()
         self.observation: Any = None
         self.ending, self.total = GOING, 0.0
@@ -90,7 +93,10 @@ class GymnasiumDynamics:
         env = make(self.config, self.spec)
         if self.modules:
             _draw_from_global_generator(env)
-        return Instance(env, tapped=self._unit_free)
+        instance = Instance(env, tapped=self._unit_free)
+        if not self.modules and all(type(x) in _REDUNDANT for x in wrappers.layers(env)[:-1]):
+            instance.step = env.unwrapped.step
+        return instance
 
     def translate_for(self, env: Env) -> None:
         """Take the observation and action spaces from this copy."""
@@ -204,17 +210,21 @@ class GymnasiumDynamics:
             if state is not self._playing:
                 self._turn_to(state)
         try:
-            outcome = state.env.step(self.translator.unflatten(action))
-            state.observation, reward, terminated, truncated, _ = outcome
-            reward = float(reward if isinstance(reward, float) else np.asarray(reward).item())
-            state.ending = TERMINATED if terminated else TIME_LIMIT if truncated else GOING
+            first = self.translator.first_action  # the commonest space is worth saving a call
+            taken = (
+                self.translator.unflatten(action) if first is None else int(action.item()) + first
+            )
+            state.observation, reward, terminated, truncated, _ = state.step(taken)
+            if type(reward) is not float:
+                reward = float(reward if isinstance(reward, float) else np.asarray(reward).item())
+            ending = state.ending = TERMINATED if terminated else TIME_LIMIT if truncated else GOING
             if state.taps:
                 self.wrapped_rewards.append(reward)
                 reward = wrappers.own_reward(state.taps, reward)
         except (Exception, SystemExit) as error:
             raise EnvironmentCrash(self.config.env, "step()", error) from error
         state.total += reward
-        return reward, UNSTABLE if state.unstable() else state.ending
+        return reward, UNSTABLE if state.unstable and state.unstable() else ending
 
 
 def _draw_from_global_generator(env: Env) -> None:
