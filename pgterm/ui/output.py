@@ -136,7 +136,7 @@ def explain_compiling(progress: Callable[[str], None] = lambda _: None) -> None:
     def listen(kernel: str) -> None:
         nonlocal explained
         if not explained:
-            say("Compiling kernels for this CPU, for up to about 15 s. They are kept.")
+            say("Compiling kernels for this CPU, for up to about 30 s. They are kept.")
         explained = True
         progress(kernel)
 

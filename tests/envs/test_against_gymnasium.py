@@ -126,7 +126,9 @@ def test_first_observations_are_distributed_as_gymnasiums(id):
         axis=0,
     )
     for ours, reference in zip(found.T, expected.T.astype(np.float32), strict=True):
-        if np.ptp(reference) < 1e-9:
+        if (
+            np.ptp(reference) < 1e-9 and CATALOGUE[id].family != "table"
+        ):  # a rare start may be unseen
             np.testing.assert_allclose(ours, reference, atol=1e-9)
             continue
         both = np.concatenate([ours, reference])

@@ -66,3 +66,9 @@ def test_the_row_lookup_gives_the_dense_networks_outputs_and_gradient(layers, no
         np.testing.assert_allclose(ours, expected, atol=1e-5)
         ours, expected = (x.gradient(Loss(kind), samples)[0] for x in (model, dense))
         np.testing.assert_allclose(ours, expected, atol=1e-5 * abs(expected).max())
+
+
+def test_episodes_start_only_where_gymnasiums_can():
+    tape = trainer_for(env="Taxi-v4", n_layers=0, batch_size=6000, ep_len=1).collect().tape
+    chances = gymnasium.make("Taxi-v4").unwrapped.initial_state_distrib
+    np.testing.assert_array_equal(tape.observations.any(axis=0), chances > 0)

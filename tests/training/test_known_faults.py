@@ -117,7 +117,7 @@ def test_the_action_is_clipped_but_its_log_probability_is_the_samples(stepper, r
     elif stepper == "compiled":
         np.testing.assert_allclose(tape.rewards, -0.1 * applied[:, 0] ** 2, rtol=1e-6)
     else:
-        assert np.array_equal(trainer._collectors.training._seats[0][1].actions[0, 0], applied[-1])
+        assert np.array_equal(trainer._collectors.training._seats[0, 1].actions[0], applied[-1])
 
 
 @on_every_stepper

@@ -4,6 +4,8 @@ import os
 import signal
 from pathlib import Path
 
+import habits
+import numpy as np
 import pytest
 from running import finish, launch, lines_in, results, train, wait_until
 
@@ -23,6 +25,10 @@ METHODS = {
 def accepted(monkeypatch):
     """Workers always pay. This lists the batches that they played."""
     batches, accept = [], workers._accepted
+    # Other tests' runs may have changed these, and then no worker would match this process.
+    monkeypatch.setattr(habits, "VISITS", 0)
+    monkeypatch.setattr(habits, "NOISE", np.random.default_rng(0))
+    monkeypatch.setattr(habits.Crowded, "ledger", [])
     monkeypatch.setattr(workers, "LEAST_RUN_SECONDS", 0)
     monkeypatch.setattr(workers, "LEAST_SHARE_SECONDS", 1e-12)
     monkeypatch.setattr(workers, "_accepted", lambda parts: batches.append(1) or accept(parts))

@@ -69,8 +69,7 @@ def test_the_courseworks_idle_flags_each_get_a_line(cli):
 
 
 def test_every_own_environment_has_tuned_settings_that_flags_override():
-    own = {entry.id for entry in CATALOGUE.values() if entry.stepper != "gymnasium"}
-    assert own | {"LunarLander-v3"} <= tuned_settings().keys() <= CATALOGUE.keys()
+    assert tuned_settings().keys() == CATALOGUE.keys()
     for env, settings_found in tuned_settings().items():
         assert parsed(f"--env {env} --tuned") == pgterm.configure(env=env, **settings_found)
         config = parsed(f"--env {env} --tuned -n 3 -lr 0.5 --estimator gae --no-anneal-lr")
@@ -102,7 +101,7 @@ def test_every_own_environment_has_tuned_settings_that_flags_override():
         ("--env-arg slippery", "KEY=VALUE"),
         ("--env-arg g=NaN", "--env-arg"),
         ("--exp-name '\x1b[2J'", "--exp-name"),
-        ("--env Taxi-v4 --tuned", "no settings for Taxi-v4"),
+        ("--env Blackjack-v1 --tuned", "no settings for Blackjack-v1"),
         ("-s 8192 -l 64", "--layer-size"),
         ("--env Humanoid-v5 -b 1e8 -eb 1e8", "GB of memory"),
     ],

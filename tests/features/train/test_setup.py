@@ -51,8 +51,8 @@ async def test_a_tuned_preset_is_offered_only_where_there_is_one():
     async with tui() as t:
         await t.press("right", "end")
         await t.sees("--env CartPole-v1 --tuned", "total-steps 80000")
-        await t.press("left", "end")
-        await t.sees("--env CliffWalking-v1 --estimator ppo")
+        await t.press("left", "slash", *"Blackjack-v1", "enter")
+        await t.sees("--env Blackjack-v1 --estimator ppo")
         assert "tuned" not in t.text
 
 
