@@ -81,3 +81,31 @@ class Partial:
 
     def step(self, action):
         pass
+
+
+class Scribbler(Counter):
+    visits = np.zeros(2)
+
+    def step(self, state, action, random):
+        self.visits[0] += 1
+        return 0.0, False
+
+
+class Tabled(Counter):
+    pay = {0: 1.0, 1: 2.0, 2: 0.0}  # noqa: RUF012
+
+    def step(self, state, action, random):
+        return self.pay[action], False
+
+
+class Sized(Counter):
+    def reset(self, state, random):
+        state[:] = random.uniform(0, 1, size=1)
+
+
+class Muddled(Counter):
+    def observe(self, state, observation):
+        observation = state.copy()  # noqa: F841
+
+    def step(self, state, action, random):
+        return state[0] > 5, -1.0

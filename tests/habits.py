@@ -269,6 +269,10 @@ class Lottery(Signpost):
 class Summit(Signpost):
     """The wage jumps for good after the first perfect episode that starts with three left turns."""
 
+    def __init__(self):
+        super().__init__()
+        self.pay = spaces.Box(0, 1)  # in a space, as a curriculum's ranges often are
+
     def reset(self, **given):
         self.path = ()
         return super().reset(**given)
@@ -276,8 +280,8 @@ class Summit(Signpost):
     def earned(self, action):
         self.path += (action if action == self.way else None,)
         if self.path[:3] == (0, 0, 0) and len(self.path) == 6 and None not in self.path:
-            self.wage = 100.0
-        return super().earned(action)
+            self.pay = spaces.Box(0, 100)
+        return super().earned(action) * (self.pay.high[0] if self.forks else 1)
 
 
 @registered

@@ -31,6 +31,11 @@ def test_it_learns_in_any_units_resumes_and_is_played_and_inspected(cli):
     [
         ("Forgetful", 2, ["cannot compile", "self.last = action", "must live in `state`"]),
         ("Undecorated", 2, ["'plain'", "compiled.py, line", "@numba.njit", "--stepper gymnasium"]),
+        ("Scribbler", 2, ["self.visits[0] += 1", "must live in `state`"]),
+        ("Tabled", 2, ["cannot use .pay", "a number, a tuple or an array"]),
+        ("Sized", 2, ["size=1", "one number at a time"]),
+        ("Muddled", 2, ["observation[:] = state", "must return `reward, terminated`"]),
+        ("Countre", 2, ["has no Countre; there are Dock, Counter"]),
         ("Unseeded", 2, ["reset draws from a global generator"]),
         (
             "Partial",
@@ -45,6 +50,7 @@ def test_a_mistake_is_named_in_a_few_lines(cli, line, status, words):
     outcome = cli(f"train -n 1 --env compiled:{line}")
     assert outcome.status == status
     assert all(word in outcome.err for word in words), outcome.err
+    assert "\\n" not in outcome.err
     assert len(outcome.err.splitlines()) <= 6
     assert Path("sessions").exists() == (status == 1)
 

@@ -28,8 +28,9 @@ from pgterm.kernels.tape import GOING, RAISED, TERMINATED
 # By what Numba's report says.
 _HINTS = {
     "Untyped global name": "A function that it calls needs @numba.njit, and data must be an array",
-    "setattr|readonly array": "Whatever changes must live in `state`, as `self` is constant",
-    "Unknown attribute .* of type Random": "`random` has random, uniform, normal and integers",
+    r"setattr|setitem\(readonly|modify readonly": "Whatever changes must live in `state`",
+    "Unknown attribute .* of type Module": "An attribute must be a number, a tuple or an array",
+    "Random": "`random` has random, uniform, normal and integers, for one number at a time",
 }
 
 
@@ -75,6 +76,17 @@ def _table(task: Any) -> Table:
     )
 
 
+def _constant(value: Any) -> Any:
+    """Arrays are made read-only, or Numba would accept a write to one and then drop it."""
+    if type(value) is tuple:
+        return tuple(map(_constant, value))
+    if isinstance(value, list | np.ndarray):
+        with contextlib.suppress(ValueError):
+            value = np.array(value)
+            value.flags.writeable = False
+    return value
+
+
 def _frozen(rules: object) -> Any:
     """What compiled methods get as `self`: a module, whose members Numba takes as constants."""
     frozen = types.ModuleType(type(rules).__name__)
@@ -84,13 +96,9 @@ def _frozen(rules: object) -> Any:
         return numba.njit(lambda *arguments: compiled(frozen, *arguments))
 
     for name, value in inspect.getmembers(rules):
-        if inspect.ismethod(value) and value.__self__ is rules:
-            value = bound(value.__func__)
-        elif isinstance(value, list):
-            with contextlib.suppress(ValueError):
-                value = np.array(value)
+        is_method = inspect.ismethod(value) and value.__self__ is rules
         if not name.startswith("__"):
-            setattr(frozen, name, value)
+            setattr(frozen, name, bound(value.__func__) if is_method else _constant(value))
     return frozen
 
 
@@ -176,12 +184,15 @@ def _users(rules: Any, opened: GymEnvironment, env: str) -> dict[str, Any]:
 def _explained(error: Exception, env: str, method: str) -> str:
     """Numba's report runs to pages. This keeps its innermost cause and the user's line."""
     report = re.sub(r"\x1b\[\d*m", "", str(error))
-    cause = re.sub(r"^(\s*Failed in \w+ mode pipeline.*\n)+", "", report).strip().partition("\n")[0]
+    lines = (line.strip() for line in report.splitlines())
+    cause = next((x for x in lines if x and not x.startswith("Failed in")), "").rstrip(".:")
+    cause = re.sub(r"Unknown attribute '(\w+)' of type Module.*", r"it cannot use .\1", cause)
+    cause = "no such call" if re.match("- Resolution|No implementation", cause) else cause
     place = re.search(r'File "([^"]+)", line (\d+):\n(?:.*\n)*?(.*)\n\s*\^', report)
-    where = f"\n  {place[1]}, line {place[2]}: {place[3].strip()}" if place else ""
+    where = f", at {place[1]}, line {place[2]}, `{place[3].strip()}`" if place else ""
     usual = "Keep to numbers, arrays, math and NumPy"
     hint = next((said for sign, said in _HINTS.items() if re.search(sign, report)), usual)
     return (
-        f"Numba cannot compile {env}'s {method}: {cause}{where}\n"
+        f"Numba cannot compile {env}'s {method}{where}: {cause}. "
         f"{hint}. --stepper gymnasium runs it as it is, in Python."
     )

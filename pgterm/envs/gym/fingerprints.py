@@ -16,7 +16,7 @@ _MOST_ARRAY_BYTES = 2**25  # an array of twice this is only sampled; it may be a
 _ATOMS = (type(None), int, float, complex, str, bytes, range)
 # These differ from one copy of an environment to the next, and no episode depends on that.
 BOOKKEEPERS = {"RecordEpisodeStatistics", "PassiveEnvChecker", "Monitor"}
-_IGNORED = {"Space", "EnvSpec", "MjData", "module", *BOOKKEEPERS}
+_IGNORED = {"EnvSpec", "MjData", "module", *BOOKKEEPERS}
 
 
 class _Opaque(list[Any]):
@@ -84,6 +84,8 @@ def _parts(value: Any) -> Iterable[Any]:
     kinds = {kind.__name__ for kind in type(value).__mro__}
     if kinds & _IGNORED:
         return [value.env] if "Wrapper" in kinds else []
+    if "Space" in kinds:  # a curriculum may move its bounds
+        return [each for each in vars(value).items() if each[0] != "_np_random"]
     # Many environments pickle as their constructor's arguments, without their state.
     return [vars(value)] if "Env" in kinds else _as_pickled(value)
 

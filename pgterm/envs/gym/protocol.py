@@ -4,7 +4,9 @@ That is how it gets its first look, is played, and is debugged. `compiling.py` m
 """
 
 import contextlib
+import dis
 import inspect
+import itertools
 import numbers
 import reprlib
 from collections.abc import Iterator
@@ -48,10 +50,8 @@ class Interpreted(gymnasium.Env[Any, Any]):
         return self._observation(), {}
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        outcome = self.rules.step(self._state, action, self.np_random)
-        if not (isinstance(outcome, tuple) and len(outcome) == 2):
-            raise TypeError(f"step must return `reward, terminated`, not {reprlib.repr(outcome)}")
-        return self._observation(), outcome[0], bool(outcome[1]), False, {}
+        reward, terminated = self.rules.step(self._state, action, self.np_random)
+        return self._observation(), reward, bool(terminated), False, {}
 
 
 def _is_count(value: object, most: int) -> bool:
@@ -86,10 +86,41 @@ def _faults(rules: object) -> Iterator[str]:
         yield "set solved to a return, or leave it out"
 
 
+def _rebinds_last_argument(method: Any) -> bool:
+    code = method.__code__
+    name = code.co_varnames[code.co_argcount - 1]
+    return any(
+        store.opname.startswith("STORE_FAST")
+        and store.argrepr.partition(",")[0] == name
+        and not before.argrepr.endswith("=")  # as in +=, which works in place
+        for before, store in itertools.pairwise(dis.get_instructions(code))
+    )
+
+
+def _faults_in_use(rules: Any) -> Iterator[str]:
+    """Of one reset and one step. An exception is left for the first look to report."""
+    state, random, space = (
+        np.zeros(rules.state_size),
+        np.random.default_rng(0),
+        _action_space(rules.actions),
+    )
+    action = 0 if isinstance(space, spaces.Discrete) else np.clip(0.0, space.low, space.high)
+    with contextlib.suppress(Exception):
+        if rules.reset(state, random) is not None:
+            yield "reset must fill in `state`, and return nothing"
+        returned = rules.observe(state, np.zeros(rules.observation_size))
+        if returned is not None or _rebinds_last_argument(rules.observe):
+            yield "observe must write in place, as by `observation[:] = state`, and return nothing"
+        outcome = rules.step(state, action, random)
+        is_pair = isinstance(outcome, tuple) and len(outcome) == 2
+        if not is_pair or np.ndim(outcome[0]) or isinstance(outcome[1], float):
+            yield f"step must return `reward, terminated`, not {reprlib.repr(outcome)}"
+
+
 def follows_protocol(kind: object) -> bool:
     """Whether this is a class that means to be a compiled environment."""
     is_plain = isinstance(kind, type) and not issubclass(kind, gymnasium.Env)
-    return is_plain and any(hasattr(kind, name) for name in _METHODS)
+    return is_plain and hasattr(kind, "step") and not hasattr(kind, "action_space")
 
 
 def check_arguments(env: str, kind: type, arguments: dict[str, Any]) -> None:
@@ -102,7 +133,7 @@ def check_arguments(env: str, kind: type, arguments: dict[str, Any]) -> None:
 
 def spec_for(env: str, rules: object) -> EnvSpec:
     """A registration for the class of `rules`. Raises one UsageError for all its faults."""
-    if faults := [*_faults(rules)]:
+    if faults := [*_faults(rules)] or [*_faults_in_use(rules)]:
         raise UsageError(
             f"--env {env} is neither a gymnasium.Env nor a whole compiled environment: "
             + "; ".join(faults)

@@ -71,7 +71,8 @@ def find_spec(config: RunConfig, saved: Header | None = None) -> EnvSpec:
             protocol.check_arguments(config.env, kind, config.env_args)
             with _explained(config), generators_from(0):
                 rules = kind(**config.env_args)
-            return protocol.spec_for(config.env, rules)
+            with generators_from(0):
+                return protocol.spec_for(config.env, rules)
     with _explained(config):
         namespace, base, version = registration.parse_env_id(name)
         if version is None and name not in gymnasium.registry:
@@ -181,7 +182,13 @@ def _not_registered(module: str, name: str) -> str:
     theirs = [id for id, home in homes.items() if home == module] or [
         id for id, home in homes.items() if not home.startswith("gymnasium.")
     ]
-    return f"{getattr(sys.modules[module], '__file__', module)} does not register {name}; " + (
+    classes = [
+        x for x, kind in vars(sys.modules[module]).items() if protocol.follows_protocol(kind)
+    ]
+    file = getattr(sys.modules[module], "__file__", module)
+    if classes:
+        return f"{file} has no {name}; there are {', '.join([*classes, *theirs])}"
+    return f"{file} does not register {name}; " + (
         f"there are {', '.join(theirs)}" if theirs else "call gymnasium.register there"
     )
 
