@@ -129,7 +129,10 @@ class Settings(Choices):
         if not (name := self.chosen):
             return
         if values := _alternatives(name):
-            following = values[(values.index(self._draft.settings()[name]) + 1) % len(values)]
+            if OPTIONS[name].default is None:
+                values = ("", *values)
+            now = self._draft.settings()[name]
+            following = values[((values.index(now) if now in values else 0) + 1) % len(values)]
             self._draft.set(name, "")
             self._set(name, "" if following == self._draft.settings().get(name) else following)
         else:

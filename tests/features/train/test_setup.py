@@ -86,3 +86,14 @@ async def test_an_unwritable_root_is_told_and_the_tui_lives_on():
     async with tui() as t:
         await t.press("s")
         await t.sees("cannot write to")
+
+
+@piloted
+async def test_a_choice_with_no_default_goes_round_to_none():
+    async with tui() as t:
+        await t.press("l", "l", "G", "k", "k")
+        for stepper in ("compiled", "mujoco", "gymnasium"):
+            await t.press("enter")
+            await t.sees(f"--stepper {stepper}")
+        await t.press("enter")
+        await t.until(lambda: "--stepper gymnasium" not in t.text)
