@@ -85,6 +85,7 @@ def release(turns):
     """Evaluation's steps count too."""
     for line in (PENDULUM, CHEETAH, LANDER, HOPPER):
         ours, theirs = [], []
+        pgterm(f"{line} -n 1", python=ARGUMENTS.release)  # fills its cache
 
         def rate(runs, seed, line=line, **options):
             runs.append(pgterm(f"{line} --seed {seed}", **options))
