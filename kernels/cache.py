@@ -19,6 +19,7 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
+from llvmlite import binding
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from platformdirs import user_cache_path
@@ -66,6 +67,21 @@ def save(name: str, payload: bytes) -> None:
         draft.replace(path)
 
 
+def _names_only(bitcode: bytes) -> bytes:
+    """Numba keeps a kernel's IR beside its code, for callers to link. It loads as megabytes.
+
+    No caller links a kernel (see `linking.py`), so Numba needs only the names that it defines.
+    """
+    module = binding.parse_bitcode(bitcode)
+    defined = [
+        x.name for x in (*module.functions, *module.global_variables) if not x.is_declaration
+    ]
+    stubs = "".join(
+        f'@"{name}" = global i8 0\n' for name in defined if not name.startswith("llvm.")
+    )
+    return bytes(binding.parse_assembly(stubs).as_bitcode())
+
+
 class KernelCache(NullCache):  # type: ignore[misc]
     """The two calls that a Numba dispatcher makes on its cache."""
 
@@ -77,4 +93,6 @@ class KernelCache(NullCache):  # type: ignore[misc]
         return payload and CompileResult._rebuild(context, *pickle.loads(payload))
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        save(name_for(self._name, signature), numba.core.serialize.dumps(compiled._reduce()))
+        (name, kind, (code, bitcode)), *rest = compiled._reduce()
+        library = name, kind, (code, _names_only(bitcode))
+        save(name_for(self._name, signature), numba.core.serialize.dumps((library, *rest)))

@@ -121,8 +121,8 @@ def python(turns):
 
 
 def workers(turns):
-    loops = round(190e-6 / (timeit.timeit(lambda: busy.work(4000), number=1000) / 1000) * 4000)
-    for method in ("-rtg -na -b 2000 -n 10", "--estimator ppo -n 10"):
+    loops = round(190e-6 / min(timeit.repeat(lambda: busy.work(4000), number=1, repeat=999)) * 4000)
+    for method in ("-rtg -na -b 2000 -n 15", "--estimator ppo -n 15"):
         line = f"train --env busy:Busy-v0 --env-arg loops={loops} -eb 0 {method}"
         compare(
             f"collecting at 200 µs a step, {method}, two cores against one",
