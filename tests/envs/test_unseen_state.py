@@ -10,6 +10,7 @@ from pathlib import Path
 import habits
 import numpy as np
 import pytest
+from gymnasium.spaces import Box
 from hypothesis import given
 from hypothesis import strategies as st
 from running import finish, launch, results, train
@@ -178,6 +179,13 @@ def test_fingerprints_are_equal_just_when_the_contents_are(one, other):
 
     assert of(one) == of(one)
     assert (of(one) == of(other)) == (repr(one) == repr(other))
+
+
+def test_printing_or_sampling_a_space_leaves_its_fingerprint():
+    space = Box(0, 1, (2,))
+    before = fingerprint(space)
+    repr(space), space.sample()
+    assert fingerprint(space) == before != fingerprint(Box(0, 2, (2,)))
 
 
 def test_a_fingerprint_sees_past_cycles_and_what_cannot_be_pickled():

@@ -17,6 +17,7 @@ _ATOMS = (type(None), int, float, complex, str, bytes, range)
 # These differ from one copy of an environment to the next, and no episode depends on that.
 BOOKKEEPERS = {"RecordEpisodeStatistics", "PassiveEnvChecker", "Monitor"}
 _IGNORED = {"EnvSpec", "MjData", "module", *BOOKKEEPERS}
+_SPACES_FILL_IN = {"_np_random", "low_repr", "high_repr"}  # when first sampled or printed
 
 
 class _Opaque(list[Any]):
@@ -85,7 +86,7 @@ def _parts(value: Any) -> Iterable[Any]:
     if kinds & _IGNORED:
         return [value.env] if "Wrapper" in kinds else []
     if "Space" in kinds:  # a curriculum may move its bounds
-        return [each for each in vars(value).items() if each[0] != "_np_random"]
+        return [each for each in vars(value).items() if each[0] not in _SPACES_FILL_IN]
     # Many environments pickle as their constructor's arguments, without their state.
     return [vars(value)] if "Env" in kinds else _as_pickled(value)
 
