@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import shlex
 
@@ -17,6 +18,7 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+gc.set_threshold(50_000)  # a full collection walks all that Numba has ever compiled
 
 
 def pytest_runtest_setup(item):

@@ -39,7 +39,7 @@ def add_reproduce_arguments(parser: Parser) -> None:
         "--seeds",
         type=within(1, MOST_SEEDS),
         metavar="N",
-        help="default 10 for cartpole and pendulum, and 5 for the others; under 5 decide nothing",
+        help="default 10; under 5 decide nothing",
     )
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="where to make a folder for each experiment"
