@@ -26,12 +26,16 @@ for seed in 1 2 3; do
 done
 
 # Update 68 takes the return from 1000 to 3. Stopping just before it leaves a checkpoint there.
-pgterm train --env InvertedPendulum-v4 -n 68 -b 1000 -eb 1000 -rtg -na -lr 0.02 --out pendulum-collapse
+pgterm train --env InvertedPendulum-v4 --stepper mujoco -n 68 -b 1000 -eb 1000 -rtg -na -lr 0.02 \
+    --out pendulum-collapse
 pgterm resume pendulum-collapse -n 100
 keep pendulum-collapse 40 68 70 100 # 40 is its best
 
-pgterm train --env LunarLander-v3 --tuned -b 8192 --minibatches 32 --out lander-ppo
+pgterm train --env LunarLander-v3 --stepper gymnasium --estimator ppo --total-steps 800000 \
+    -lr 0.001 --anneal-lr --discount 0.995 --gae-lambda 0.97 --entropy-bonus 0.003 -b 8192 \
+    --minibatches 32 --out lander-ppo
 keep lander-ppo 98
 
-pgterm train --env HalfCheetah-v5 --tuned -b 8192 --minibatches 32 -eb 0 --out cheetah-ppo
+pgterm train --env HalfCheetah-v5 --stepper mujoco --tuned -b 8192 --minibatches 32 -eb 0 \
+    --out cheetah-ppo
 keep cheetah-ppo 122
