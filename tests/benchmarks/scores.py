@@ -36,9 +36,9 @@ def first_reached(records, score):
 
 
 def show(label, values, note=""):
-    listing = " ".join(f"{value:.0f}" for value in values)
+    listing = " ".join(f"{value:.4g}" for value in values)
     error = statistics.stdev(values) / len(values) ** 0.5
-    print(f"{label}: {np.mean(values):.0f} ± {error:.0f} ({listing}) {note}", flush=True)
+    print(f"{label}: {np.mean(values):.4g} ± {error:.3g} ({listing}) {note}", flush=True)
 
 
 def cartpole(_):
