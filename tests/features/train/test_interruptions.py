@@ -98,7 +98,7 @@ def test_four_first_runs_at_once_and_a_damaged_cache_all_train(tmp_path):
     cache = {"PGTERM_CACHE": str(tmp_path / "cache")}
     outcomes = [finish(run) for run in [launch("train -n 2 --json", cache) for _ in range(4)]]
     assert "Compiling kernels" in outcomes[0].err
-    for path in tmp_path.glob("cache/*/s*"):
+    for path in tmp_path.glob("cache/*/[ms]*"):
         os.truncate(path, path.stat().st_size // 2)
     outcomes += [finish(launch("train -n 2 --json", cache)) for _ in range(2)]
     assert ["Compiling" in outcome.err for outcome in outcomes[4:]] == [True, False]
