@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Sequence
 
 import pgterm
-from pgterm.errors import EnvironmentCrash, RunError, UsageError, notices_to
+from pgterm.errors import RunError, UsageError, UserCodeCrash, notices_to
 from pgterm.ui import output
 from pgterm.ui.options import Parser
 
@@ -43,7 +43,7 @@ def main(words: Sequence[str] | None = None) -> int:
             status = _dispatch(sys.argv[1:] if words is None else words)
         sys.stdout.flush()
     except (UsageError, RunError) as error:
-        if isinstance(error, EnvironmentCrash) and error.__cause__:
+        if isinstance(error, UserCodeCrash) and error.__cause__:
             _show_their_traceback(error.__cause__)
         output.say(f"pgterm: {error}")
         return 2 if isinstance(error, UsageError) else 1

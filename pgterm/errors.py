@@ -43,11 +43,11 @@ class RunError(RuntimeError):
     """A run cannot go on. The exit status is 1."""
 
 
-class EnvironmentCrash(RunError):
-    """An environment's own code raised; `__cause__` holds what."""
+class UserCodeCrash(RunError):
+    """A user's environment, wrapper or estimator raised; `__cause__` holds what."""
 
-    def __init__(self, env: str, doing: str, cause: BaseException) -> None:
-        super().__init__(f"{env} raised {type(cause).__name__} in {doing}: {cause}")
+    def __init__(self, name: str, doing: str, cause: BaseException) -> None:
+        super().__init__(f"{name} raised {type(cause).__name__} in {doing}: {cause}")
 
 
 def require_extra(extra: str, module: str, wanted_by: str) -> None:

@@ -14,7 +14,7 @@ import traceback
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pgterm.errors import EnvironmentCrash, Progress, RunError, UsageError, notices_to
+from pgterm.errors import Progress, RunError, UsageError, UserCodeCrash, notices_to
 from pgterm.jobs.messages import TRAINING, Detach, Done, Job, Notice, Request, Stop
 from pgterm.jobs.signals import GRACE_SECONDS, stop_on_signals
 from pgterm.kernels import compile_listeners
@@ -45,7 +45,7 @@ def open_run(job: Job) -> "Run":
 def reason_for(error: UsageError | RunError) -> str:
     """The error's message. There is no room for a traceback, so it names the environment's line."""
     reason, cause = str(error), error.__cause__
-    if isinstance(error, EnvironmentCrash) and cause and cause.__traceback__:
+    if isinstance(error, UserCodeCrash) and cause and cause.__traceback__:
         *_, frame = traceback.extract_tb(cause.__traceback__)
         reason += f" ({Path(frame.filename).name}, line {frame.lineno})"
     return reason.encode(errors="replace").decode()

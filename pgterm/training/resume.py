@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from pgterm.config import RunConfig
 from pgterm.config.resolve import say_rate_past_horizon, typed
 from pgterm.envs.environment import Environment
-from pgterm.envs.gym.source import DIGITS, package_digest
 from pgterm.errors import Progress, UsageError, notice
 from pgterm.kernels.thread_pool import ThreadPool
 from pgterm.store import folders
@@ -27,6 +26,7 @@ from pgterm.training.rewind import (
 )
 from pgterm.training.run import Run, Stop, checked_environment, thread_pool_of
 from pgterm.training.trainer import StateLost, Trainer
+from pgterm.usercode.source import DIGITS, package_digest
 
 _COMPLETE = "This run is complete; a larger -n or --total-steps extends it."
 

@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 from running import finish, launch, results, train
 
 import pgterm
-from pgterm.envs.gym.fingerprints import fingerprint
-from pgterm.envs.gym.shared_state import ModuleState, UserCode
 from pgterm.training.resume import resume
+from pgterm.usercode.fingerprints import fingerprint
+from pgterm.usercode.shared_state import ModuleState, UserCode
 
 # Lanes of 20 steps in episodes of 6 leave PPO in mid-episode.
 WAYS = {

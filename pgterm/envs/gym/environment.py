@@ -11,15 +11,15 @@ from pgterm.envs.catalogue import STEP_CAP, solved_within
 from pgterm.envs.environment import Environment
 from pgterm.envs.gym import identity, wrappers
 from pgterm.envs.gym.first_look import Behaviour, Probe, check_interface
-from pgterm.envs.gym.identity import Settings
 from pgterm.envs.gym.registry import creator_of, find_spec, is_gymnasiums, make
-from pgterm.envs.gym.shared_state import ModuleState, UserCode, generators_from
-from pgterm.envs.gym.source import users_file, users_modules
 from pgterm.envs.gym.stepper import GymnasiumDynamics, Instance
 from pgterm.envs.gym.wrappers import Env
 from pgterm.errors import notice
 from pgterm.kernels.rollout import MOST_SEATS
 from pgterm.store.records import EnvironmentFacts, Header
+from pgterm.usercode.shared_state import ModuleState, UserCode, generators_from
+from pgterm.usercode.source import users_file, users_modules
+from pgterm.usercode.versions import Settings
 
 
 @dataclasses.dataclass(frozen=True)

@@ -16,12 +16,12 @@ import numpy as np
 from gymnasium.utils.passive_env_checker import check_obs
 
 from pgterm.envs.gym import wrappers
-from pgterm.envs.gym.fingerprints import fingerprint
 from pgterm.envs.gym.stepper import MISFITS, GymnasiumDynamics, Instance
 from pgterm.envs.gym.wrappers import Env
-from pgterm.errors import EnvironmentCrash, RunError, UsageError
+from pgterm.errors import RunError, UsageError, UserCodeCrash
 from pgterm.kernels.arrays import Doubles
 from pgterm.kernels.tape import GOING
+from pgterm.usercode.fingerprints import fingerprint
 
 _FEWEST_STEPS, _MOST_STEPS = 8, 256
 _REPEATED_STEPS = 8
@@ -43,9 +43,9 @@ def check_interface(dynamics: GymnasiumDynamics, env: Env) -> list[str]:
         dynamics.translate_for(env)
     try:
         faults.extend(_faults(dynamics, outermost, remarks if fits else None))
-    except EnvironmentCrash:
+    except UserCodeCrash:
         if not faults and outermost is not env.unwrapped:  # so might the user's own wrappers
-            with contextlib.suppress(EnvironmentCrash):
+            with contextlib.suppress(UserCodeCrash):
                 faults.extend(_faults(dynamics, env.unwrapped, None))
         if not faults:
             raise
@@ -62,7 +62,7 @@ def _faults(dynamics: GymnasiumDynamics, env: Env, remarks: list[str] | None) ->
         try:
             return getattr(env, method)(*given, **named)
         except (Exception, SystemExit) as error:
-            raise EnvironmentCrash(dynamics.config.env, f"{method}()", error) from error
+            raise UserCodeCrash(dynamics.config.env, f"{method}()", error) from error
 
     def misfit(method: str, observation: Any) -> Iterator[str]:
         if remarks is None:

@@ -3,7 +3,6 @@
 import ast
 import contextlib
 import dataclasses
-import enum
 import os
 import re
 import sys
@@ -13,29 +12,20 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from pgterm.envs.gym import source
-from pgterm.envs.gym.fingerprints import fingerprint
-from pgterm.envs.gym.shared_state import UserCode, attributes_of, is_record, nested_code
-from pgterm.envs.gym.source import DIGITS
 from pgterm.envs.gym.wrappers import Env, wrapper_names
 from pgterm.store.records import Task
+from pgterm.usercode import source
+from pgterm.usercode.fingerprints import fingerprint
+from pgterm.usercode.shared_state import UserCode
+from pgterm.usercode.source import DIGITS
+from pgterm.usercode.versions import code_in_memory, digest_as_loaded
 
 _MOST_LISTED = 200
 _MOST_SIBLINGS_READ = 1000  # more count only by their sizes
 _FILE_EVENTS = ("open", "os.scandir", "os.listdir")
 _READING_CALL = re.compile("load|read|open|fromfile|fromtxt")
-_module_digests: dict[str, tuple[object, str | None]] = {}
-
-# A value that is computed from one of these differs between runs of the same task.
-_VOLATILE = {"time", "datetime", "uuid", "getpid", "tempfile", "__file__", "cwd", "getcwd", "home"}
-_PLAIN = (type(None), int, float, str, bytes, set, frozenset, enum.Enum, np.ndarray, np.generic)
-_DEEPEST, _MOST_SETTINGS_ENTERED = 5, 100
-
-# What each variable was before this process's runs changed it, by what they left it as.
-_before_runs: dict[tuple[str, str], str] = {}
 
 
 @dataclasses.dataclass
@@ -169,8 +159,8 @@ def describe(
         [*roots, *code.modules, *(m for each in loads for m in each.modules)]
     )
     installed = {name.partition(".")[0] for name in roots - own.keys()}
-    modules = {name: _digest_as_loaded(name) for name in [*own, *installed - {*own, "gymnasium"}]}
-    modules["(not in a file)"] = _code_in_memory(code, own)
+    modules = {name: digest_as_loaded(name) for name in [*own, *installed - {*own, "gymnasium"}]}
+    modules["(not in a file)"] = code_in_memory(code, own)
 
     read = {path: digest for each in loads for path, digest in each.read.items()}
     watched = {name for each in loaded_by.values() for name in each.modules}
@@ -191,38 +181,6 @@ def describe(
         wrapper_names(env),
         _abridged(settings),
     )
-
-
-def _digest_as_loaded(module: str) -> str | None:
-    """An edit counts only once the module is loaded again, which gives it a new spec."""
-    spec = getattr(sys.modules.get(module), "__spec__", None)
-    if not spec or _module_digests.get(module, (None,))[0] is not spec:
-        _module_digests[module] = (
-            spec,
-            None if module == "__main__" else source.module_digest(module),
-        )
-    return _module_digests[module][1]
-
-
-def _code_in_memory(code: UserCode, files: dict[str, Path]) -> str | None:
-    """A digest of the functions that no file holds as they were loaded.
-
-    Those are a script's or a notebook's, and any whose file was edited before pgterm first saw it.
-    """
-    current = {x for x, file in files.items() if source.file_digest(file) == _digest_as_loaded(x)}
-    compiled = {
-        fingerprint(each)
-        for name in current & code.modules
-        for each in nested_code(compile(source.parsed(files[name]), "", "exec", dont_inherit=True))
-    }
-    edited = files.keys() - current  # their digests are from before the edit
-    found = sorted(
-        (function.__qualname__, digest)
-        for function in code.functions
-        if function.__module__ not in edited
-        and (digest := fingerprint(function.__code__)) not in compiled
-    )
-    return fingerprint(found)[:DIGITS] if found else None
 
 
 def _short_name(path: str) -> str:
@@ -248,77 +206,3 @@ def _abridged(digests: dict[str, str]) -> dict[str, str]:
     rest = items[_MOST_LISTED:]
     more = {f"({len(rest)} more)": fingerprint(rest)[:DIGITS]} if rest else {}
     return dict(items[:_MOST_LISTED]) | more
-
-
-class Settings:
-    """The values that a task's code reads from its modules and classes, as digests.
-
-    A file's digest does not show a value that a script has set in memory.
-    """
-
-    def __init__(self, code: UserCode) -> None:
-        blocks = [each for function in code.functions for each in nested_code(function.__code__)]
-        self._used = {
-            x for each in blocks for x in (*each.co_names, *each.co_consts) if type(x) is str
-        }
-        self._used -= {"seed", "SEED"}  # what tells one task's runs apart
-        volatile = {module: _volatile_names(module) for module in code.modules}
-        self._variables = {
-            label: each
-            for label, each in code.variables.items()
-            if (each.name in self._used or not each.name.isidentifier())
-            and each.name not in volatile[each.module]
-        }
-        self.digests = {
-            label: _before_runs.get((label, now), now) for label, now in self._current().items()
-        }
-
-    def note_changes(self) -> None:
-        """Remember what this run changed, such as a cache, lest the next take it for an edit."""
-        for label, now in self._current().items():
-            if now != self.digests[label]:
-                _before_runs[label, now] = self.digests[label]
-
-    def _current(self) -> dict[str, str]:
-        return {
-            label: fingerprint(self._read(each.get(), _DEEPEST))[: source.DIGITS]
-            for label, each in self._variables.items()
-        }
-
-    def _read(self, value: Any, depth: int) -> Any:
-        """The part of a value that the code reads: `args.size`, say, but not `args.seed`."""
-        if isinstance(value, _PLAIN) or hasattr(type(value), "to_numpy"):
-            return value
-        if depth and is_record(value):
-            named = attributes_of(value).items()
-            return [(key, self._read(each, depth - 1)) for key, each in named if key in self._used]
-        if not (depth and isinstance(value, dict | list | tuple)):
-            return None
-        if len(value) > _MOST_SETTINGS_ENTERED:
-            return value
-        if not isinstance(value, dict):
-            return [self._read(each, depth - 1) for each in value]
-        keys = [key for key in value if key in self._used] or value
-        return [(key, self._read(value[key], depth - 1)) for key in keys]
-
-
-def _volatile_names(module: str) -> set[str]:
-    names, file = {*_VOLATILE}, source.users_file(module)
-    for statement in _outside_functions(source.parsed(file)) if file else ():
-        targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-        if names & _names_in(statement.value):
-            names.update(*map(_names_in, targets))
-    return names
-
-
-def _outside_functions(tree: ast.AST) -> Iterator[ast.Assign | ast.AnnAssign]:
-    for node in ast.iter_child_nodes(tree):
-        if isinstance(node, ast.Assign | ast.AnnAssign):
-            yield node
-        elif not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            yield from _outside_functions(node)
-
-
-def _names_in(tree: ast.AST | None) -> set[str]:
-    nodes = ast.walk(tree) if tree else ()
-    return {getattr(node, "id", None) or getattr(node, "attr", "") for node in nodes} - {""}

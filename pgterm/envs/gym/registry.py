@@ -23,11 +23,11 @@ from gymnasium.utils import seeding
 from pgterm.config import RunConfig
 from pgterm.envs.gym import protocol
 from pgterm.envs.gym.identity import watching
-from pgterm.envs.gym.shared_state import generators_from
 from pgterm.envs.mujoco_warnings import silence_mujoco
-from pgterm.errors import EnvironmentCrash, UsageError
+from pgterm.errors import UsageError, UserCodeCrash
 from pgterm.kernels.rng import Purpose, stream
 from pgterm.store.records import Header
+from pgterm.usercode.shared_state import generators_from
 
 # What each of the user's modules registered, as a later one may take the same id.
 _registered_by: dict[str, dict[str, EnvSpec]] = {}
@@ -157,7 +157,7 @@ def _explained(config: RunConfig) -> Iterator[None]:
             ) from error
         if _raised_by_gymnasium(error):
             raise UsageError(f"--env {config.env} cannot be made: {error}") from error
-        raise EnvironmentCrash(config.env, "its constructor", error) from error
+        raise UserCodeCrash(config.env, "its constructor", error) from error
 
 
 def _raised_by_gymnasium(error: BaseException) -> bool:
@@ -220,6 +220,6 @@ def _import_users_module(module: str) -> None:
             raise UsageError(
                 f"--env: no module {module}; run from the folder that holds it, or install it"
             ) from error
-        raise EnvironmentCrash(module, "its import", error) from error
+        raise UserCodeCrash(module, "its import", error) from error
     new = {id: spec for id, spec in gymnasium.registry.items() if before.get(id) is not spec}
     _registered_by.setdefault(module, {}).update(new)

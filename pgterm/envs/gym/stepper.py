@@ -11,16 +11,17 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import OrderEnforcing, TimeLimit
 
 from pgterm.config import RunConfig
-from pgterm.envs.gym import shared_state, wrappers
-from pgterm.envs.gym.fingerprints import BOOKKEEPERS, fingerprint
+from pgterm.envs.gym import wrappers
 from pgterm.envs.gym.registry import make
-from pgterm.envs.gym.shared_state import ModuleState
 from pgterm.envs.gym.spaces import Translator
 from pgterm.envs.gym.wrappers import Env
 from pgterm.envs.mujoco_warnings import instability_check
-from pgterm.errors import EnvironmentCrash, RunError, notice
+from pgterm.errors import RunError, UserCodeCrash, notice
 from pgterm.kernels.arrays import Doubles, Floats
 from pgterm.kernels.tape import GOING, TERMINATED, TIME_LIMIT, UNSTABLE
+from pgterm.usercode import shared_state
+from pgterm.usercode.fingerprints import BOOKKEEPERS, fingerprint
+from pgterm.usercode.shared_state import ModuleState
 
 _SEEDS = 2**31  # environments pass theirs on to np.random.seed, or to C
 _REDUNDANT = (OrderEnforcing, TimeLimit)  # as pgterm resets first, and counts the steps itself
@@ -144,7 +145,7 @@ class GymnasiumDynamics:
         try:
             instance.env.close()
         except (Exception, SystemExit) as error:  # its work is done, and none the worse
-            notice("%s", EnvironmentCrash(self.config.env, "close()", error))
+            notice("%s", UserCodeCrash(self.config.env, "close()", error))
 
     @contextlib.contextmanager
     def playing(self, aside: bool = False) -> Iterator[None]:
@@ -176,7 +177,7 @@ class GymnasiumDynamics:
         try:
             state.observation, _ = state.env.reset(seed=key % _SEEDS)
         except (Exception, SystemExit) as error:
-            raise EnvironmentCrash(self.config.env, "reset()", error) from error
+            raise UserCodeCrash(self.config.env, "reset()", error) from error
         for tap in state.taps:  # a wrapper may take steps of its own to start an episode
             tap.paid.clear()
 
@@ -222,7 +223,7 @@ class GymnasiumDynamics:
                 self.wrapped_rewards.append(reward)
                 reward = wrappers.own_reward(state.taps, reward)
         except (Exception, SystemExit) as error:
-            raise EnvironmentCrash(self.config.env, "step()", error) from error
+            raise UserCodeCrash(self.config.env, "step()", error) from error
         state.total += reward
         return reward, UNSTABLE if state.unstable and state.unstable() else ending
 

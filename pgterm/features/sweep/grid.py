@@ -17,12 +17,13 @@ from pgterm.config import OPTIONS, RunConfig, configure, flag
 from pgterm.config.resolve import SWITCHES, say_rate_past_horizon, users_of
 from pgterm.config.spelling import read_option, spell, switch
 from pgterm.config.variants import variant_of
-from pgterm.envs.gym.source import edited_since
 from pgterm.errors import UsageError, notices_to
 from pgterm.estimators import ESTIMATORS
 from pgterm.jobs.messages import Job
 from pgterm.store import folders
 from pgterm.store.log import ThinnedLog
+from pgterm.store.records import Header
+from pgterm.usercode.source import DIGITS, file_digest, module_digest, package_digest
 
 MOST_RUNS = 10_000
 
@@ -179,10 +180,23 @@ def on_saved_schedules(jobs: Sequence[Job]) -> list[Job]:
     return [replace(job, config=config) for job, config in zip(jobs, kept, strict=True)]
 
 
+def _edited_since(header: Header) -> bool:
+    """Whether a file that this session's task was loaded from is now different."""
+    facts = header.environment
+    if not (facts and facts.source):
+        return False
+    if not facts.task:  # format 1 has one digest, of the named module's package
+        return package_digest(header.config.env.rpartition(":")[0]) not in (None, facts.source)
+    data = {Path(name): x for name, x in facts.task.data.items() if len(x) == DIGITS}
+    return any(
+        module_digest(name) not in (None, digest) for name, digest in facts.task.modules.items()
+    ) or any(file.is_file() and file_digest(file) != digest for file, digest in data.items())
+
+
 def predates_an_edit(job: Job) -> bool:
     """Whether a finished run trained on another version of the user's environment."""
     log = log_of(job) if job.needs_own_process or job.config.env_args else None
-    return bool(log and edited_since(log.header))
+    return bool(log and _edited_since(log.header))
 
 
 def is_finished(job: Job) -> bool:

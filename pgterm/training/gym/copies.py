@@ -4,10 +4,10 @@ import itertools
 
 import numpy as np
 
-from pgterm.envs.gym.fingerprints import fingerprint
 from pgterm.envs.gym.stepper import GymnasiumDynamics, Instance
 from pgterm.kernels.tape import GOING
 from pgterm.store.checkpoints import Arrays, require, require_like
+from pgterm.usercode.fingerprints import fingerprint
 
 
 class Copies:

@@ -21,7 +21,6 @@ from typing import IO, Any, NoReturn
 import numpy as np
 
 from pgterm.envs.gym.environment import open_gymnasium
-from pgterm.envs.gym.fingerprints import fingerprint, is_transparent
 from pgterm.envs.gym.identity import is_a_librarys_doing
 from pgterm.envs.gym.stepper import Instance
 from pgterm.envs.gym.wrappers import layers
@@ -30,6 +29,7 @@ from pgterm.kernels.tape import section
 from pgterm.pipes import received, send
 from pgterm.training.gym.player import Player
 from pgterm.training.gym.workers import LaneProgress, Order, Played, PlayEpisodes, PlayLanes, Setup
+from pgterm.usercode.fingerprints import fingerprint, is_transparent
 
 _OUTWARD_EVENTS = (
     *("socket.connect", "socket.bind", "socket.sendto", "sqlite3.connect", "subprocess.Popen"),

@@ -1,4 +1,4 @@
-"""What all copies of a Python environment share: global generators and module variables."""
+"""What every use of a user's code shares: the global generators, and its modules' variables."""
 
 import contextlib
 import dis
@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgterm.envs.gym.fingerprints import fingerprint
-from pgterm.envs.gym.source import users_file
+from pgterm.usercode.fingerprints import fingerprint
+from pgterm.usercode.source import users_file
 
 UNSET = object()
 _MOST_ITEMS_FOLLOWED = 100  # a longer table holds data, not classes or functions

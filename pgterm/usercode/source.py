@@ -10,8 +10,6 @@ from collections.abc import Iterable, Iterator
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
-from pgterm.store.records import Header
-
 DIGITS = 6
 _MOST_BYTES_READ = 2**28
 
@@ -107,16 +105,3 @@ def module_digest(module: str) -> str | None:
     """A digest of a user's module, or of the whole of an installed package."""
     file = users_file(module)
     return file_digest(file) if file else package_digest(module)
-
-
-def edited_since(header: Header) -> bool:
-    """Whether a file that this session's task was loaded from is now different."""
-    facts = header.environment
-    if not (facts and facts.source):
-        return False
-    if not facts.task:  # format 1 has one digest, of the named module's package
-        return package_digest(header.config.env.rpartition(":")[0]) not in (None, facts.source)
-    data = {Path(name): x for name, x in facts.task.data.items() if len(x) == DIGITS}
-    return any(
-        module_digest(name) not in (None, digest) for name, digest in facts.task.modules.items()
-    ) or any(file.is_file() and file_digest(file) != digest for file, digest in data.items())
