@@ -31,7 +31,7 @@ def aligned_zeros(*shape: int) -> Floats:
 
 
 @inline
-def copy_row(source: Floats, i: int, target: Floats, j: int) -> None:
+def copy_row(source: NDArray[Any], i: int, target: NDArray[Any], j: int) -> None:
     """target[j] = source[i], without the temporary that Numba would allocate."""
     for k in range(source.shape[1]):
         target[j, k] = source[i, k]

@@ -37,3 +37,14 @@ def call(_: Any, function: Any, addresses: Any) -> Any:
         builder.call(builder.inttoptr(args[0], kind.as_pointer()), given)
 
     return types.none(types.int64, addresses), emit
+
+
+@instruction
+def evaluate(_: Any, function: Any, x: Any, y: Any) -> Any:
+    """Call the `double function(double, double)` at an address."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 2)
+        return builder.call(builder.inttoptr(args[0], kind.as_pointer()), args[1:])
+
+    return types.float64(types.int64, types.float64, types.float64), emit

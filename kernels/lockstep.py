@@ -11,9 +11,9 @@ import numpy as np
 from pgterm.kernels import rollout
 from pgterm.kernels.arrays import Ints, copy_row
 from pgterm.kernels.atomics import fetch_add
-from pgterm.kernels.envs import Dynamics, step_seats
+from pgterm.kernels.envs import Dynamics, mask_seats, step_seats
 from pgterm.kernels.jit import inline, kernel
-from pgterm.kernels.rollout import ACTIONS, RESET, Actor, Lanes, Seats, episode_key
+from pgterm.kernels.rollout import ACTIONS, Actor, Lanes, Seats, episode_key
 from pgterm.kernels.tape import GOING, Tape
 
 EXPECTED, PLAYED, CLAIMED = range(3)  # steps, steps and episodes
@@ -27,8 +27,9 @@ def _take_step(
     for seat in range(count):
         place, state = seats.places[seat], states[seats.lanes[seat]]
         if place.age == 0:
-            env.reset(state, episode_key(place.stream, place.episode, RESET))
+            env.reset(state, rollout.reset_key(place))
             env.observe(state, seats.observations[seat])
+    mask_seats(env, states, seats, count)
     rollout.act(actor, seats, count, tape)
     step_seats(env, states, seats, count)
     for seat in range(count):
@@ -65,6 +66,8 @@ class Quota(NamedTuple):
 
     streams: Ints
     wanted: Ints  # steps
+    groups: Ints  # a batch holds whole groups of this many episodes
+    greedy: Ints
     # An episode in progress is EXPECTED to take this many. Too high is the cheaper mistake: it
     # leaves seats empty, where too low plays episodes that are then thrown away.
     allowance: int
@@ -72,22 +75,26 @@ class Quota(NamedTuple):
     lengths: Ints  # of each episode claimed: so far, or in all
 
 
-def new_quota(streams: list[int], wanted: list[int], allowance: int, threads: int) -> Quota:
-    """A quota of which nothing has been played."""
+def new_quota(requests: list[tuple[int, int, int, bool]], allowance: int, threads: int) -> Quota:
+    """A quota of which nothing has been played. A request is a row of its first four fields."""
+    streams, wanted, groups, greedy = np.array(requests, np.int64).T.copy()
     counters = np.zeros((len(wanted), 3), np.int64)
-    lengths = np.zeros((len(wanted), max(wanted) + threads), np.int64)
-    return Quota(np.array(streams), np.array(wanted), allowance, counters, lengths)
+    lengths = np.zeros((len(wanted), max(wanted + groups) + threads), np.int64)
+    return Quota(streams, wanted, groups, greedy, allowance, counters, lengths)
 
 
 @inline
 def _claim(quota: Quota, request: int, place: rollout.Place) -> bool:
-    """Seat the batch's next episode, unless those before it are likely to be enough."""
-    counters = quota.counters[request]
+    """Seat the batch's next episode, unless the groups before it are likely to be enough."""
+    counters, wanted, group = quota.counters[request], quota.wanted[request], quota.groups[request]
     steps = max(fetch_add(counters, EXPECTED, 0), fetch_add(counters, PLAYED, 0))
-    if steps >= quota.wanted[request]:
+    claimed = fetch_add(counters, CLAIMED, 0)
+    in_group = claimed % group
+    if claimed - in_group >= wanted or (steps >= wanted and not in_group):
         return False
     fetch_add(counters, EXPECTED, quota.allowance)
     place.request, place.stream = request, quota.streams[request]
+    place.group, place.greedy = group, quota.greedy[request]
     place.episode, place.age, place.total = fetch_add(counters, CLAIMED, 1), 0, 0.0
     place.key, place.stop = episode_key(place.stream, place.episode, ACTIONS), -1
     return True
@@ -102,11 +109,12 @@ def _count(quota: Quota, request: int, episode: int, length: int) -> None:
 
 @inline
 def _is_surplus(quota: Quota, request: int, episode: int) -> bool:
-    """Whether the episodes before this one already fill the batch."""
+    """Whether the groups before this episode's already fill the batch."""
     before = fetch_add(quota.counters[request], PLAYED, 0)
     if before < quota.wanted[request]:
         return False
-    for later in range(episode, fetch_add(quota.counters[request], CLAIMED, 0)):
+    first = episode - episode % quota.groups[request]
+    for later in range(first, fetch_add(quota.counters[request], CLAIMED, 0)):
         before -= quota.lengths[request, later]
     return bool(before >= quota.wanted[request])
 

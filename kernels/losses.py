@@ -8,6 +8,7 @@ import numpy as np
 from pgterm.kernels import gaussian, softmax
 from pgterm.kernels.activations import clamp
 from pgterm.kernels.arrays import Doubles, Floats, Ints
+from pgterm.kernels.foreign import evaluate
 from pgterm.kernels.jit import helper, inline, kernel
 from pgterm.kernels.network import Network
 
@@ -16,6 +17,7 @@ SQUARED_ERROR = 0  # (V − target)², or with a clip ε, no less than if V had 
 POLICY_GRADIENT = 1  # −A log π(a|s)
 CLIPPED = 2  # −min(r A, clip(r, 1 − ε, 1 + ε) A)
 KL_PENALTY = 3  # −r A + β KL(old ‖ new)
+CALLED = 4  # −f(r, A), for a user's function that was compiled apart
 
 # What is summed over the samples of a step, beside the gradient.
 LOSS, ENTROPY, APPROX_KL, CLIP_FRACTION, SURROGATE, CLIPPED_SURROGATE = range(6)
@@ -23,6 +25,9 @@ MEASURES = 6
 
 # An action that became this much likelier has left any trust region; more would overflow.
 LOG_RATIO_LIMIT = 20.0
+
+# In log r. A central difference in float64 is then good to 1e-9, far within float32's rounding.
+_NUDGE = 1e-6
 
 
 class Loss(NamedTuple):
@@ -32,6 +37,7 @@ class Loss(NamedTuple):
     clip: float = 0.0
     kl_penalty: float = 0.0
     entropy_bonus: float = 0.0
+    function: int = 0  # the address of f
 
 
 class Samples(NamedTuple):
@@ -86,6 +92,10 @@ def _surrogate(
     sums[CLIPPED_SURROGATE] += clipped
     if loss.kind == KL_PENALTY:
         return unclipped, unclipped
+    if loss.kind == CALLED:
+        above = evaluate(loss.function, ratio * (1 + _NUDGE), advantage)
+        below = evaluate(loss.function, ratio * (1 - _NUDGE), advantage)
+        return (above + below) / 2, (above - below) / (2 * _NUDGE)
     return clipped, 0.0 if clipped < unclipped else unclipped
 
 
@@ -105,6 +115,8 @@ def policy_grads(
     choices, stds, continuous = samples.choices, network.stds, network.shape.gaussian
     if not continuous:
         for i in range(len(rows)):
+            if network.shape.masked:
+                softmax.mask_as_played(samples.outputs[rows[i]], outputs[i])
             softmax.normalise(choices, outputs[i], grads[i])
     for i in range(len(rows)):
         row = rows[i]
@@ -152,6 +164,8 @@ def mean_divergence(
     """Mean KL(the collecting policy ‖ this one), given this one's raw outputs at `rows`."""
     total = 0.0
     for i in range(len(rows)):
+        if network.shape.masked:
+            softmax.mask_as_played(samples.outputs[rows[i]], outputs[i])
         if not network.shape.gaussian:
             softmax.normalise(samples.choices, outputs[i], scratch)
         total += _divergence(network, samples, rows[i], outputs[i])

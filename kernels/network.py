@@ -30,6 +30,7 @@ class Shape(NamedTuple):
     relu: bool = False
     gaussian: bool = False
     one_hot: bool = False  # whether every observation is, so that `one_hot.py` applies
+    masked: bool = False  # whether a softmax's actions may be illegal in some states
 
 
 class Network(NamedTuple):

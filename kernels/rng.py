@@ -32,6 +32,7 @@ class Purpose(IntEnum):
     CONSTRUCTION = 7
     TESTING = 8
     RANKING = 9
+    ESTIMATING = 10
 
 
 @inline

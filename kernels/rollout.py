@@ -11,7 +11,7 @@ import numpy as np
 
 from pgterm.kernels import gaussian, rng, softmax
 from pgterm.kernels.activations import clamp
-from pgterm.kernels.arrays import Doubles, Floats, Ints, aligned_zeros, copy_row
+from pgterm.kernels.arrays import Bytes, Doubles, Floats, Ints, aligned_zeros, copy_row
 from pgterm.kernels.envs import Dynamics
 from pgterm.kernels.jit import helper, inline, kernel
 from pgterm.kernels.mlp import Activations, forward, set_input
@@ -32,9 +32,11 @@ RESET, ACTIONS = range(2)  # an episode's two streams
 _FIRST_NOISE = 2**48  # in the actions' stream, beyond any of the policy's draws
 
 # Where a seat's episode stands. `key` draws its actions, and the tape's row `stop` cuts it short.
+# Each `group` episodes in a row share a start, and a `greedy` one takes the likeliest actions.
 Place = Any
 _PLACE = np.dtype(
     [(name, np.int64) for name in ("stream", "episode", "key", "age", "row", "stop", "request")]
+    + [("group", np.int64), ("greedy", np.int64)]
     + [("total", np.float64)]
 )
 
@@ -73,18 +75,22 @@ class Seats(NamedTuple):
     places: Any
     lanes: Ints  # whose copy of the environment each plays in
     observations: Floats
+    legal: Bytes  # the action mask, if the network's shape says that there is one
     actions: Floats  # as the environment gets them
     rewards: Doubles
     endings: Ints  # a seat that is not GOING after `act` has a fault, and takes no step
     time_limit: int
 
 
-def new_seats(count: int, inputs: int, action_size: int, time_limit: int) -> Seats:
+def new_seats(count: int, inputs: int, outputs: int, action_size: int, time_limit: int) -> Seats:
     """That many empty seats."""
+    places = np.zeros(count, _PLACE)
+    places["group"] = 1
     return Seats(
-        places=np.zeros(count, _PLACE),
+        places=places,
         lanes=np.arange(count),
         observations=aligned_zeros(count, inputs),
+        legal=np.ones((count, outputs), np.uint8),
         actions=aligned_zeros(count, action_size),
         rewards=np.zeros(count),
         endings=np.zeros(count, np.int64),
@@ -104,6 +110,7 @@ def all_finite(values: Floats) -> bool:
 @inline
 def choose(
     head: tuple[bool, Floats, Ints, Floats, float],
+    greedy: bool,
     outputs: Floats,
     room: Floats,
     tape: Tape,
@@ -118,10 +125,14 @@ def choose(
         return BAD_ACTION
     if continuous:
         gaussian.sample(outputs, stds, key, step, action)
+        for j in range(len(action) if greedy else 0):
+            action[j] = outputs[j]
         tape.log_probabilities[row] = gaussian.log_probability(outputs, stds, action)
     else:
         softmax.normalise(choices, outputs, room)
         softmax.sample(choices, room, key, step, action)
+        if greedy:
+            softmax.likeliest(choices, room, action)
         tape.log_probabilities[row] = softmax.log_probability(choices, outputs, action)
     for j in range(len(outputs)):
         tape.outputs[row, j] = outputs[j]
@@ -137,6 +148,12 @@ def choose(
 def episode_key(stream: int, episode: int, purpose: int) -> int:
     """The key of an episode's RESET or its ACTIONS."""
     return rng.substream(rng.substream(stream, episode), purpose)
+
+
+@inline
+def reset_key(place: Place) -> int:
+    """The key that a seated episode starts from, which its whole group shares."""
+    return episode_key(place.stream, place.episode // place.group, RESET)
 
 
 @inline
@@ -168,9 +185,12 @@ def act(actor: Actor, seats: Seats, count: int, tape: Tape) -> None:
         place, outputs, applied = seats.places[seat], activations.outputs[seat], seats.actions[seat]
         copy_row(seats.observations, seat, tape.observations, place.row)
         seats.rewards[seat], seats.endings[seat] = 0.0, BAD_OBSERVATION
+        if network.shape.masked:
+            softmax.mask(seats.legal[seat], outputs)
         if all_finite(seats.observations[seat]):
+            room, greedy = actor.probabilities, place.greedy != 0
             seats.endings[seat] = choose(
-                head, outputs, actor.probabilities, tape, place.row, place.key, place.age, applied
+                head, greedy, outputs, room, tape, place.row, place.key, place.age, applied
             )
 
 

@@ -2,13 +2,34 @@
 
 An action is one index for each entry of `choices`, which gives the number of alternatives: a
 Discrete space has one entry, a MultiDiscrete space several. Their logits lie end to end.
+
+An action mask gives each illegal alternative the logit ILLEGAL. Its probability is then exactly 0,
+so it drops out of the entropy, the KL and the gradient with no further case.
 """
 
 import math
 
+import numpy as np
+
 from pgterm.kernels import rng
-from pgterm.kernels.arrays import ONE, ZERO, Floats, Ints, Single
+from pgterm.kernels.arrays import ONE, ZERO, Bytes, Floats, Ints, Single
 from pgterm.kernels.jit import inline
+
+ILLEGAL = np.float32(-1e30)  # not −∞, whose product with a probability of 0 is NaN
+
+
+@inline
+def mask(legal: Bytes, logits: Floats) -> None:
+    """Rule out the alternatives that are not legal."""
+    for j in range(len(logits)):
+        logits[j] = logits[j] if legal[j] else ILLEGAL
+
+
+@inline
+def mask_as_played(old: Floats, logits: Floats) -> None:
+    """Rule out what was illegal when a step was played. Its log-probabilities record that."""
+    for j in range(len(logits)):
+        logits[j] = logits[j] if old[j] > ILLEGAL else ILLEGAL
 
 
 @inline
@@ -41,7 +62,22 @@ def sample(choices: Ints, probabilities: Floats, key: int, step: int, action: Fl
         for j in range(start, start + choices[choice] - 1):
             below += probabilities[j]
             index += draw >= below  # counted, as a branch here could not be predicted
+        while index and not probabilities[start + index]:  # the sum fell short of 1 by rounding
+            index -= 1
         action[choice] = index
+        start += choices[choice]
+
+
+@inline
+def likeliest(choices: Ints, probabilities: Floats, action: Floats) -> None:
+    """Write the greedy action."""
+    start = 0
+    for choice in range(len(choices)):
+        best = 0
+        for index in range(1, choices[choice]):
+            if probabilities[start + index] > probabilities[start + best]:
+                best = index
+        action[choice] = best
         start += choices[choice]
 
 

@@ -14,7 +14,7 @@ from pgterm.kernels.arrays import aligned_zeros
 from pgterm.kernels.jit import instruction, kernel
 from pgterm.kernels.mlp import new_activations
 from pgterm.kernels.network import Shape, new_network
-from pgterm.kernels.rollout import RESET, Actor, Lanes, Seats
+from pgterm.kernels.rollout import Actor, Lanes, Seats
 from pgterm.kernels.tape import Tape, new_tape
 
 
@@ -29,7 +29,7 @@ def _type_of_parts() -> Any:
     network = new_network(Shape(1, 1, 1, 1))
     choices, bounds, room = np.zeros(1, np.int64), aligned_zeros(2, 1), aligned_zeros(1)
     actor = Actor(network, choices, bounds, 0.0, new_activations(network), room)
-    seats, lanes = rollout.new_seats(1, 1, 1, 1), rollout.new_lanes(1, 1, 1)
+    seats, lanes = rollout.new_seats(1, 1, 1, 1, 1), rollout.new_lanes(1, 1, 1)
     return typeof(_Parts(actor, seats, lanes, new_tape(1, 1, 1, 1)))
 
 
@@ -78,7 +78,7 @@ def sit(table: int, seat: int, lane: int, row: int, stop: int) -> None:
 def reset_key(table: int, seat: int) -> int:
     """The key that this seat's episode starts from, or −1 if it is under way."""
     place = _load(table).seats.places[seat]
-    return -1 if place.age else rollout.episode_key(place.stream, place.episode, RESET)
+    return -1 if place.age else rollout.reset_key(place)
 
 
 @kernel

@@ -3,12 +3,36 @@
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.2.0"
-__all__ = ["RunError", "UsageError", "configure", "load", "resume", "train"]
+__all__ = [
+    "RunError",
+    "UsageError",
+    "compare",
+    "configure",
+    "estimator",
+    "evaluate",
+    "load",
+    "resume",
+    "surrogate",
+    "sweep",
+    "to_toml",
+    "train",
+]
 
 from pgterm.errors import RunError, UsageError
 
 if TYPE_CHECKING:
-    from pgterm.api import configure, load, resume, train
+    from pgterm.api import (
+        compare,
+        configure,
+        estimator,
+        evaluate,
+        load,
+        resume,
+        surrogate,
+        sweep,
+        to_toml,
+        train,
+    )
 
 
 def __getattr__(name: str) -> Any:

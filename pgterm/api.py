@@ -1,80 +1,245 @@
 """The Python API, for notebooks and scripts. docs/python.md shows it in use."""
 
+import os
 import weakref
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from pgterm.config import RunConfig, configure
+from pgterm.config import RunConfig, resolve
+from pgterm.config.permits import Permit
+from pgterm.config.plugins import estimator, surrogate
+from pgterm.errors import RunError, UsageError
+from pgterm.store import folders
+from pgterm.store.columns import Column, columns_of
 from pgterm.store.log import SessionLog
 from pgterm.store.records import Iteration
+from pgterm.training.origins import origin_of, to_toml
 
 if TYPE_CHECKING:
+    from pgterm.envs.gym.spaces import Translator
+    from pgterm.features.compare.comparison import Comparison
+    from pgterm.features.play.records import Evaluation
     from pgterm.training.policy import Policy
     from pgterm.training.run import Run
 
-__all__ = ["Session", "Training", "configure", "load", "resume", "train"]
+__all__ = [
+    "Session",
+    "Training",
+    "compare",
+    "configure",
+    "estimator",
+    "evaluate",
+    "load",
+    "resume",
+    "surrogate",
+    "sweep",
+    "to_toml",
+    "train",
+]
+
+At = int | Literal["best"] | None
+Code = str | Callable[..., Any]  # a `module:name`, or the class or function itself
+Place = str | os.PathLike[str]  # of a session; a Session will do
 
 
 class Training:
     """A run that trains as it is iterated over. Leaving the loop early stops and saves it."""
 
     def __init__(self, run: "Run") -> None:
-        self._run: Run | None = run
-        self.folder = run.folder
+        self._run, self._started, self.folder = run, False, run.folder
         self._unstarted = weakref.finalize(self, run.abandon)
+        self._translator: Translator | None = None
 
     def __iter__(self) -> Generator[Iteration, None, None]:
-        run, self._run = self._run, None
-        if run is None:
+        if self._started:
             raise ValueError(f"this run is over; pgterm.resume({str(self.folder)!r}) continues it")
+        self._started = True
         self._unstarted.detach()
-        records = run.records()
+        records = self._run.records()
         try:
             yield from (record for record in records if isinstance(record, Iteration))
         finally:
             records.close()
 
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def policy(self, seed: int | None = None) -> "Policy":
+        """A copy of the policy as the latest record left it. Using it never changes the run."""
+        from pgterm.training.policy import Policy, SavedNetworks, translator_of
+
+        run = self._run
+        if not (state := run.newest_state):
+            raise UsageError("this run has no policy until it is iterated over")
+        self._translator = (
+            self._translator
+            or getattr(run.env.dynamics, "translator", None)
+            or translator_of(run.config, run.header)
+        )
+        networks = SavedNetworks(run.header, self._translator.spaces, state)
+        return Policy(networks, self._translator, seed)
+
 
 class Session(SessionLog):
     """A saved session: its `header`, `iterations` and `end`, and its policy."""
 
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        return f"pgterm.load({folders.name_of(self.folder)!r})"
+
+    def columns(self) -> dict[str, Column]:
+        """An array for each figure that it logged, with NaN where unknown, as pandas takes it."""
+        columns = columns_of(self.iterations)
+        counts = [x for x in columns if x == "iteration" or x.endswith(("_steps", "_episodes"))]
+        whole = [x for x in counts if "/" not in x and x != "policy_steps"]
+        return columns | {name: columns[name].astype(int) for name in whole}
+
     def policy(
         self,
-        env: str | None = None,
+        env: Code | None = None,
         seed: int | None = None,
-        at: int | Literal["best"] | None = None,
+        at: At = None,
+        *,
+        wrappers: Sequence[Code] = (),
+        estimator: Code | None = None,
     ) -> "Policy":
         """The newest policy, the one after exactly `at` updates, or the run's best.
 
-        `env` permits a `module:Id` that the log names; `seed` fixes the sampled actions.
+        `seed` fixes the sampled actions. The rest name again what the log names.
         """
-        from pgterm.training.policy import Policy
+        from pgterm.training.policy import saved_policy
 
-        return Policy(self, env, seed, at)
+        return saved_policy(self, Permit.given(env, wrappers, estimator), seed, at)
 
 
-def train(config: RunConfig, out: str | Path | None = None, threads: int | None = None) -> Training:
+def configure(
+    config: RunConfig | Place | None = None,
+    *,
+    start_from: Place | None = None,
+    at: At = None,
+    **options: Any,
+) -> RunConfig:
+    """The run that `pgterm train` would make of these options, by their long names."""
+    return resolve.configure(**origin_of(config, start_from, at).merged(options))
+
+
+def train(config: RunConfig, out: Place | None = None, threads: int | None = None) -> Training:
     """Start a session, as `pgterm train` does."""
-    from pgterm.training.run import start
+    from pgterm.training.start import start
 
     return Training(start(config, Path(out) if out else None, threads))
 
 
 def resume(
-    session: str | Path,
+    session: Place,
     n_iter: int | None = None,
     total_steps: int | None = None,
-    env: str | None = None,
+    env: Code | None = None,
     threads: int | None = None,
     device: str | None = None,
+    *,
+    wrappers: Sequence[Code] = (),
+    estimator: Code | None = None,
 ) -> Training:
     """Continue a session, as `pgterm resume` does."""
     from pgterm.training.resume import resume
 
-    return Training(resume(session, n_iter, total_steps, env, threads, device))
+    permit = Permit.given(env, wrappers, estimator)
+    return Training(resume(os.fspath(session), n_iter, total_steps, permit, threads, device))
 
 
-def load(session: str | Path) -> Session:
+def load(session: Place) -> Session:
     """Read a session's log. This runs nothing and loads no Numba."""
-    return Session(session)
+    return Session(os.fspath(session))
+
+
+def sweep(
+    config: RunConfig | Place | None = None,
+    *,
+    vary: Mapping[str, Iterable[Any]] | None = None,
+    seeds: int = 1,
+    out: Place | None = None,
+    threads: int | None = None,
+    start_from: Place | None = None,
+    at: At = None,
+    **options: Any,
+) -> list[Session]:
+    """Train a grid of settings over several seeds, as `pgterm sweep` does.
+
+    If any run fails, RunError is raised once the others have finished.
+    """
+    from pgterm.features.sweep import grid
+    from pgterm.features.sweep.commands import train_all
+    from pgterm.jobs.scheduler import LocalScheduler
+
+    for name, count in (("seeds", seeds), ("threads", 1 if threads is None else threads)):
+        if not (isinstance(count, int) and count >= 1):
+            raise UsageError(f"{name} must be a whole number from 1 up, not {count!r}")
+    origin, errors = origin_of(config, start_from, at), list[str]()
+    given = {
+        x: resolve.typed_or_switch(x, value) for x, value in options.items() if value is not None
+    }
+    varied = grid.typed_varied(vary or {}, (origin.settings | given).get("estimator", ""))
+    jobs = grid.on_saved_schedules(
+        grid.grid(given, varied, seeds, Path(out) if out else None, origin)
+    )
+    if failed := train_all(jobs, LocalScheduler(threads), lambda _, error: errors.append(error)):
+        raise RunError(
+            f"{failed} of {len(jobs)} runs failed, the first in {next(filter(None, errors))}"
+        )
+    return [Session(job.folder) for job in jobs]
+
+
+def compare(
+    *runs: Place | Iterable[Place],
+    metric: str | None = None,
+    axis: str | None = None,
+    target: float | None = None,
+) -> "Comparison":
+    """Sessions of one environment compared over their seeds, as `pgterm compare --json` has it."""
+    from pgterm.features.compare import comparison, variants
+
+    places = [x for each in runs for x in ([each] if isinstance(each, str | os.PathLike) else each)]
+    logs = variants.read_logs(folders.log_paths(os.fspath(each) for each in places))
+    along, shown = variants.figures_for(logs, axis, metric)
+    by_env = variants.that_log(shown, variants.by_environment(logs))
+    if len(by_env) > 1:
+        raise UsageError(f"compare one environment at a time, not {' and '.join(by_env)}")
+    (found,) = by_env.values()
+    level = variants.target_for(found, shown, target)
+    return comparison.compare(found, [], along.column, shown.column, level)
+
+
+def evaluate(
+    session: Place,
+    episodes: int = 10,
+    *,
+    at: At = None,
+    greedy: bool = False,
+    seed: int = 0,
+    env: Code | None = None,
+    env_args: Mapping[str, Any] | None = None,
+    wrappers: Sequence[Code] = (),
+    estimator: Code | None = None,
+) -> "Evaluation":
+    """Score one of a session's policies on fresh episodes, as `pgterm play --episodes` does."""
+    from pgterm.config.options import options_of
+    from pgterm.features.play.records import PlayRequest
+
+    for name, count in (("episodes", episodes), ("seed", seed)):
+        options_of(PlayRequest)[name].check(count)
+    permit = Permit.given(env, wrappers, estimator)
+    request = PlayRequest(
+        os.fspath(session),
+        permit,
+        at,
+        greedy,
+        seed,
+        episodes=episodes,
+        env_args={**(env_args or {})},
+    )
+    *_, evaluation = request.answer()
+    return evaluation  # type: ignore[no-any-return]

@@ -20,6 +20,7 @@ from textual.filter import LineFilter
 from textual.screen import Screen
 
 from pgterm.config import RunConfig
+from pgterm.config.permits import Permit
 from pgterm.features.play.records import PlayRequest
 from pgterm.features.train.draft import Draft
 from pgterm.features.variance.records import ExactRequest
@@ -30,7 +31,7 @@ from pgterm.ui.tui.answers import Answerer
 from pgterm.ui.tui.drawing import Ticker
 from pgterm.ui.tui.page import TABS, Help, Keys, Page, Question, key, key_names, keys_of
 from pgterm.ui.tui.runs import Run, Trainers
-from pgterm.ui.words import counted, printable
+from pgterm.ui.words import counted, listed, printable
 
 if TYPE_CHECKING:
     from pgterm.features.lessons.lesson import Lesson
@@ -111,7 +112,7 @@ class PgtermApp(App[None]):
         self.animation_level = "none"
         self.draft, self.trainers, self.answerer = Draft(), Trainers(), Answerer()
         self.library: dict[Path, Run] = {}
-        self._trusted: set[str] = set()
+        self._trusted: set[tuple[str, str]] = set()
         self._pulse = Ticker(self, _PULSE_SECONDS, self._follow_runs)
         self._seen: object = None
         self.came_from = "sessions"  # where esc leads from the charts
@@ -208,7 +209,7 @@ class PgtermApp(App[None]):
     def train(self, runs: Sequence[Run]) -> None:
         """Start or resume these, and watch them."""
         for run in runs:
-            self._trusted.add(run.config.env)
+            self._trusted.update(Permit.of(run.config).imports())
             self.trainers.queue(run)
         self.board.add(runs)
         self.action_tab("watch")
@@ -231,8 +232,12 @@ class PgtermApp(App[None]):
     def play_run(self, run: Run, at: int | Literal["best"] | None = None) -> None:
         """Show one of a run's policies, once the user trusts its environment."""
         if run.log:
-            request = PlayRequest(str(run.log.path), run.config.env, at)
-            self.if_trusted(run.config, lambda: self.play(run.config, request))
+            path, config = str(run.log.path), run.config
+
+            def play() -> None:
+                self.play(config, PlayRequest(path, self.permit_for(config), at))
+
+            self.if_trusted(config, play, training=False)
 
     def inspect(self, run: Run, update: int) -> None:
         """Open one of a run's updates in the inspector."""
@@ -264,22 +269,32 @@ class PgtermApp(App[None]):
             self.board.remove([run])
             self.trainers.runs = [each for each in self.trainers.runs if each is not run]
 
-    def trusts(self, config: RunConfig) -> bool:
-        """Whether the run's environment may be opened without asking the user."""
-        return ":" not in config.env or config.env in self._trusted
+    def _untrusted(self, config: RunConfig, training: bool) -> list[tuple[str, str]]:
+        return [x for x in Permit.of(config, training).imports() if x not in self._trusted]
 
-    def if_trusted(self, config: RunConfig, then: Callable[[], object]) -> None:
+    def trusts(self, config: RunConfig, training: bool = True) -> bool:
+        """Whether the run may be trained, or else played, without asking the user."""
+        return not self._untrusted(config, training)
+
+    def permit_for(self, config: RunConfig) -> Permit:
+        """For playing a trusted run. Its estimator is needed only to train a policy again."""
+        return Permit.of(config, training=self.trusts(config))
+
+    def if_trusted(
+        self, config: RunConfig, then: Callable[[], object], training: bool = True
+    ) -> None:
         """Call `then`, after asking the user if the session names a module to import."""
-        if self.trusts(config):
+        if not (untrusted := self._untrusted(config, training)):
             then()
             return
 
         def answered(answer: str | None) -> None:
             if answer == "Import it":
-                self._trusted.add(config.env)
+                self._trusted.update(untrusted)
                 then()
 
-        text = f"This session trained on {printable(config.env)}. Running it imports that module."
+        names = printable(listed([name for _, name in untrusted])[:300])
+        text = f"This session trained with {names}. Running it imports that code."
         self.push_screen(Question("Do you trust it?", text, "Cancel", "Import it"), answered)
 
 

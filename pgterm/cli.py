@@ -24,7 +24,7 @@ COMMANDS = {
     "envs": ("train", "list what can be trained"),
     "sweep": ("sweep", "train many seeds and settings, on every core"),
     "compare": ("compare", "compare runs over their seeds, or with your own CSV"),
-    "export": ("export", "write runs as CSV, TensorBoard events or a figure"),
+    "export": ("export", "write runs as CSV or a figure, or a policy as ONNX"),
     "reproduce": ("experiments", "run one of the four experiments, and judge its claims"),
     "step": ("lessons", "work through one REINFORCE update"),
     "learn": ("lessons", "take a lesson, or open the stepper"),

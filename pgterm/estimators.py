@@ -32,6 +32,13 @@ class Trajectories(Protocol):
         """Σ_l (γλ)^l δ_{t+l}, with `trace_decay` for λ."""
 
 
+class HostTrajectories(Trajectories, Protocol):
+    """The same in NumPy arrays, for an estimator that is `on_host`."""
+
+    def group_mean(self, numbers: PerStep) -> PerStep:
+        """At each step, the mean over its group's episodes of their first steps' numbers."""
+
+
 class Settings(Protocol):
     """The options that an estimator may read. A RunConfig has them."""
 
@@ -42,6 +49,10 @@ class Settings(Protocol):
     @property
     def n_step(self) -> int:
         """How many rewards come before the critic's value."""
+
+    @property
+    def group_size(self) -> int:
+        """How many episodes share a start."""
 
 
 class Estimate(NamedTuple):
@@ -97,6 +108,20 @@ def _lambda_return(batch: Trajectories, settings: Settings) -> Estimate:
     return Estimate(advantages, value_targets=advantages + batch.values)
 
 
+def _rloo(batch: HostTrajectories, settings: Settings) -> Estimate:
+    # G less the mean of the other K − 1 is K / (K − 1) times G less the mean of all K.
+    returns, size = batch.whole_return(), settings.group_size
+    return Estimate((returns - batch.group_mean(returns)) * size / (size - 1))
+
+
+def _grpo(batch: HostTrajectories, _: Settings) -> Estimate:
+    returns = batch.whole_return()
+    mean = batch.group_mean(returns)
+    std = batch.group_mean((returns - mean) ** 2) ** 0.5
+    varied = std > 1e-12 * abs(mean)  # returns that differ only by rounding are equal
+    return Estimate(varied * (returns - mean) / (std + ~varied))
+
+
 @dataclass(frozen=True)
 class Estimator:
     """What --estimator names: a pure function from a batch to advantages, and how it is trained."""
@@ -107,14 +132,20 @@ class Estimator:
     summary: str
     bias: str
     variance: str
-    estimate: Callable[[Trajectories, Settings], Estimate]
-    # The options that only some estimators use, by their names in RunConfig. Three of them
-    # also switch on what they configure: see `has_critic`, `uses_lanes` and `reuses_batch`.
+    estimate: Callable[[Any, Any], Estimate]  # of Trajectories and Settings
+    # The options that only some estimators use, by their names in RunConfig. Four of them also
+    # switch on what they configure: see the properties below.
     options: tuple[str, ...] = ()
+    ignores: tuple[str, ...] = ()  # of the options that all others use
     # Whether the critic's estimate stands in for rewards not seen, as at a time limit.
     bootstraps: bool = False
     update_rule: str = "gradient-step"  # a row of `UPDATE_RULES`, in training/updates.py
     defaults: Mapping[str, Any] = field(default_factory=dict)  # where they differ from RunConfig's
+    on_host: bool = False  # whether it needs more of its arrays than + and −
+
+    def uses(self, option: str) -> bool:
+        """Whether one of RunConfig's options has any effect under this estimator."""
+        return option in self.options if option in PARTICULAR else option not in self.ignores
 
     @property
     def has_critic(self) -> bool:
@@ -131,21 +162,28 @@ class Estimator:
         """Whether the update makes --epochs passes over each batch."""
         return "epochs" in self.options
 
+    @property
+    def plays_groups(self) -> bool:
+        """Whether each --group-size episodes of a batch share a start."""
+        return "group_size" in self.options
 
-PPO_DEFAULTS: dict[str, Any] = {
+
+_EPOCHS_DEFAULTS = {
     "batch_size": 2048,
-    "discount": 0.99,
     "learning_rate": 3e-4,
-    "baseline_learning_rate": SameAs("learning_rate"),
     "max_grad_norm": 0.5,
     "init": "orthogonal",
-    "normalize_advantages": True,
     "normalize_observations": True,
+}
+PPO_DEFAULTS: dict[str, Any] = _EPOCHS_DEFAULTS | {
+    "discount": 0.99,
+    "baseline_learning_rate": SameAs("learning_rate"),
+    "normalize_advantages": True,
     "normalize_rewards": True,
 }
 _CRITIC = ("baseline_learning_rate", "baseline_gradient_steps")
-_EPOCHS = ("num_envs", "epochs", "minibatches", "value_clip", "target_kl")
-_PPO = ("baseline_learning_rate", "gae_lambda", *_EPOCHS)
+_EPOCHS = ("epochs", "minibatches", "target_kl")
+_PPO = ("baseline_learning_rate", "gae_lambda", "num_envs", "value_clip", *_EPOCHS)
 
 ESTIMATORS = {
     estimator.name: estimator
@@ -238,5 +276,51 @@ ESTIMATORS = {
             update_rule="penalised-epochs",
             defaults=PPO_DEFAULTS | {"target_kl": 0.01},
         ),
+        Estimator(
+            name="trpo",
+            formula="GAE, in a trust region",
+            summary="Follows the natural gradient as far as a limit on the KL allows.",
+            bias="as gae",
+            variance="low",
+            estimate=_lambda_return,
+            options=(*_PPO, "cg_iterations", "cg_damping"),
+            ignores=("learning_rate",),
+            bootstraps=True,
+            update_rule="trust-region",
+            defaults=PPO_DEFAULTS
+            | {"target_kl": 0.01, "baseline_learning_rate": 1e-3, "max_grad_norm": 0.0},
+        ),
+        Estimator(
+            name="rloo",
+            formula="G − the mean G of the group's other episodes",
+            summary="Plays each start several times, and takes the others as its baseline.",
+            bias="none",
+            variance="moderate",
+            estimate=_rloo,
+            options=("group_size",),
+            on_host=True,
+        ),
+        Estimator(
+            name="grpo",
+            formula="(G − the group's mean) / its standard deviation",
+            summary="Standardises returns within a group, then takes PPO's steps with no critic.",
+            bias="from the division, and from reusing the batch",
+            variance="moderate",
+            estimate=_grpo,
+            options=("group_size", *_EPOCHS, "clip"),
+            update_rule="clipped-epochs",
+            defaults=_EPOCHS_DEFAULTS,
+            on_host=True,
+        ),
     )
 }
+PARTICULAR = {"estimator_args", *(name for each in ESTIMATORS.values() for name in each.options)}
+
+
+def lack_for(own: Estimator, other: Estimator) -> str:
+    """What a run of one estimator lacks that the other needs, if anything, in words."""
+    if other.has_critic and not own.has_critic:
+        return "this run trained no critic"
+    return (
+        "this run's episodes share no starts" if other.plays_groups and not own.plays_groups else ""
+    )

@@ -8,8 +8,9 @@ from typing import IO, Any
 
 def send(pipe: IO[bytes], message: object) -> None:
     """Write one message. If the other process is gone, whoever reads from it will find that out."""
+    content = pickle.dumps(message)
     with contextlib.suppress(OSError, ValueError):
-        pipe.write(pickle.dumps(message))
+        pipe.write(content)
         pipe.flush()
 
 

@@ -194,3 +194,49 @@ class Unseeded(Constant):
 
 for kind in (Constant, *Constant.__subclasses__()):
     gymnasium.register(f"{kind.__name__}-v0", kind)
+
+
+class Picky(gymnasium.Env):
+    """Its observation says which actions are legal, and it raises on any other. Higher ones pay."""
+
+    observation_space = gymnasium.spaces.Box(0, 1, (5,))
+
+    def __init__(self, by="info", parts=(5,), hidden=False):
+        self.by, self.parts, self.hidden = by, parts, hidden
+        many = gymnasium.spaces.MultiDiscrete(parts)
+        self.action_space = many if len(parts) > 1 else gymnasium.spaces.Discrete(5, start=1)
+        if by == "method":
+            self.action_masks = lambda: self.legal
+
+    @staticmethod
+    def legal_in(observations):
+        return observations > 0.5
+
+    def _next(self):
+        self.legal = self.np_random.random(5) < 0.4
+        for part in np.split(self.legal, np.cumsum(self.parts)[:-1]):
+            part[self.np_random.integers(len(part))] = True
+        masks = {
+            "info": self.legal.astype(np.int8),
+            "tuple": tuple(np.split(self.legal, np.cumsum(self.parts)[:-1])),
+            "empty": np.zeros(5),
+            "short": self.legal[1:],
+        }
+        info = {"action_mask": masks[self.by]} if self.by in masks else {}
+        return np.float32(self.legal & (not self.hidden)), info
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = self.total = 0
+        return self._next()
+
+    def step(self, action):
+        chosen = np.ravel(action - self.action_space.start) + np.cumsum(self.parts) - self.parts
+        assert self.legal[chosen].all(), "an illegal action"
+        self.steps, self.total = self.steps + 1, self.total + int(chosen.sum())
+        observation, info = self._next()
+        info |= {"is_success": np.bool_(self.total > 8), "total": self.total, "note": "text"}
+        return observation, float(chosen.sum()), self.steps == 4, False, info
+
+
+gymnasium.register("Picky-v0", Picky)

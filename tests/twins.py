@@ -45,25 +45,38 @@ def finite_differences(loss, parameters, step=1e-6):
 
 
 class Softmax:
-    def __init__(self, scores, choices):
-        parts = np.split(scores, np.cumsum(choices)[:-1], axis=1)
-        self.logs = [part - np.log(np.exp(part).sum(axis=1, keepdims=True)) for part in parts]
+    def __init__(self, logits, choices, legal=None):
+        stops = np.cumsum(choices)[:-1]
+        self.legal = np.split(np.ones_like(logits) if legal is None else legal, stops, axis=1)
+        self.logs = [
+            part - np.log((legal * np.exp(part)).sum(axis=1, keepdims=True))
+            for part, legal in zip(np.split(logits, stops, axis=1), self.legal, strict=True)
+        ]
+        self.probabilities = [x * np.exp(log) for x, log in zip(self.legal, self.logs, strict=True)]
+
+    def fisher_terms(self):
+        """Numbers whose gradients give the Fisher matrix as Σ weight ∇x ∇xᵀ, and those weights."""
+        return np.hstack(self.logs), np.hstack(self.probabilities)
 
     def log_probability(self, actions):
         rows = np.arange(len(actions))
         return sum(log[rows, actions[:, i].astype(int)] for i, log in enumerate(self.logs))
 
     def entropy(self):
-        return -sum((np.exp(log) * log).sum(axis=1) for log in self.logs)
+        return -(np.hstack(self.probabilities) * np.hstack(self.logs)).sum(axis=1)
 
     def divergence_to(self, other):
-        pairs = zip(self.logs, other.logs, strict=True)
-        return sum((np.exp(mine) * (mine - theirs)).sum(axis=1) for mine, theirs in pairs)
+        gaps = np.hstack(self.logs) - np.hstack(other.logs)
+        return (np.hstack(self.probabilities) * gaps).sum(axis=1)
 
 
 class Gaussian:
     def __init__(self, means, log_stds):
         self.means, self.variance = means, np.exp(2 * log_stds)
+
+    def fisher_terms(self):
+        variances = np.broadcast_to(self.variance, self.means.shape)
+        return np.hstack([self.means, variances]), np.hstack([1 / variances, 0.5 / variances**2])
 
     def log_probability(self, actions):
         terms = (actions - self.means) ** 2 / self.variance + np.log(2 * np.pi * self.variance)
@@ -77,11 +90,20 @@ class Gaussian:
         return (np.log(other.variance / self.variance) + spread - 1).sum(axis=1) / 2
 
 
-def policy(shape, parameters, inputs, choices):
+def policy(shape, parameters, inputs, choices, legal=None):
     head = outputs(shape, parameters, inputs)
     return (
-        Gaussian(head, layers(shape, parameters)[1]) if shape.gaussian else Softmax(head, choices)
+        Gaussian(head, layers(shape, parameters)[1])
+        if shape.gaussian
+        else Softmax(head, choices, legal)
     )
+
+
+def fisher(policy_at, parameters):
+    """The whole matrix, as a mean over states."""
+    weights = policy_at(parameters).fisher_terms()[1]
+    jacobian = finite_differences(lambda p: policy_at(p).fisher_terms()[0].ravel(), parameters)
+    return jacobian * weights.ravel() @ jacobian.T / len(weights)
 
 
 class Adam:
@@ -125,3 +147,15 @@ def whole_return(rewards, endings, bootstrap_values, discount):
 def gae(rewards, values, endings, bootstrap_values, discount, trace_decay):
     errors = n_step_return(rewards, values, endings, bootstrap_values, discount, 1) - values
     return reward_to_go(errors, endings, np.zeros(len(rewards)), discount * trace_decay)
+
+
+def group_advantages(method, whole_returns, endings, size):
+    episodes, out = [*_episodes(endings)], np.zeros(len(endings))
+    for index, (start, stop) in enumerate(episodes):
+        group = [whole_returns[first] for first, _ in episodes[index - index % size :][:size]]
+        own = whole_returns[start]
+        if method == "rloo":
+            out[start:stop] = own - np.mean(np.delete(group, index % size))
+        elif np.ptp(group) > 1e-9:
+            out[start:stop] = (own - np.mean(group)) / np.std(group)
+    return out

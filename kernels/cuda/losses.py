@@ -30,7 +30,7 @@ from pgterm.kernels.losses import (
 
 _LOG_RATIO_LIMIT = np.float32(LOG_RATIO_LIMIT)
 
-_normalise = twin(softmax.normalise)
+_mask_as_played, _normalise = twin(softmax.mask_as_played), twin(softmax.normalise)
 _softmax_log_probability = twin(softmax.log_probability)
 _gaussian_log_probability = twin(gaussian.log_probability)
 _softmax_entropy, _gaussian_entropy = twin(softmax.entropy), twin(gaussian.entropy)
@@ -90,6 +90,7 @@ def softmax_grads(
     if i < len(rows):
         row, choices = rows[i], samples.choices
         new, old, action = outputs[i], samples.outputs[row], samples.actions[row]
+        _mask_as_played(old, new)
         _normalise(choices, new, grads[i])
         derivative = _objective(
             loss,

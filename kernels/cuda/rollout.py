@@ -68,7 +68,7 @@ def _act(policy: Policy, tape: Tape, row: int, key: int, step: int, applied: Dev
         return BAD_OBSERVATION
     outputs, room = _outputs(policy, tape.observations[row], cuda.grid(1))
     head = policy.gaussian, policy.stds, policy.choices, policy.bounds, policy.noise
-    return _choose(head, outputs, room, tape, row, key, step, applied)
+    return _choose(head, False, outputs, room, tape, row, key, step, applied)
 
 
 _episode_key, _ending_of = twin(rollout.episode_key), twin(rollout.ending_of)

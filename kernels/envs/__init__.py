@@ -47,6 +47,15 @@ def _step_seats_of(env: Any, states: Any, seats: Any, count: Any) -> Any:
     return getattr(env.instance_class, "step_seats", step_seats)
 
 
+def mask_seats(env: Any, states: Any, seats: Any, count: int) -> None:
+    """Write each seat's legal actions, if the environment has its own `mask_seats`."""
+
+
+@overload(mask_seats, strict=False, jit_options=_INLINED)  # type: ignore[untyped-decorator]
+def _mask_seats_of(env: Any, states: Any, seats: Any, count: Any) -> Any:
+    return getattr(env.instance_class, "mask_seats", mask_seats)
+
+
 def _compile_method(name: str) -> None:
     """Let kernels call this method of a NamedTuple, as Python does."""
 

@@ -1,9 +1,9 @@
 """A task with finitely many states, from its table of transitions. It is observed one-hot."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pgterm.kernels import rng
-from pgterm.kernels.arrays import Doubles, Floats, Ints
+from pgterm.kernels.arrays import Bytes, Doubles, Floats, Ints, copy_row
 from pgterm.kernels.jit import inline
 
 _CELL, _KEY, _DRAWS = range(3)
@@ -20,13 +20,14 @@ def _draw(cumulative: Doubles, state: Ints) -> int:
 
 
 class Table(NamedTuple):
-    """All but `starts` are [states, actions, outcomes]."""
+    """All but `starts` and `legal` are [states, actions, outcomes]."""
 
     starts: Doubles  # cumulative probabilities
     outcomes: Doubles  # the same
     successors: Ints
     rewards: Doubles
     endings: Ints
+    legal: Bytes  # [states, actions]
 
     def reset(self, state: Ints, key: int) -> None:
         """Draw the first state."""
@@ -38,6 +39,11 @@ class Table(NamedTuple):
         for i in range(len(observation)):
             observation[i] = 0
         observation[state[_CELL]] = 1
+
+    def mask_seats(env, states: Ints, seats: Any, count: int) -> None:
+        """Write each seat's legal actions."""
+        for seat in range(count):
+            copy_row(env.legal, states[seats.lanes[seat], _CELL], seats.legal, seat)
 
     def step(self, state: Ints, action: Floats) -> tuple[float, int]:
         """Draw an outcome of the action."""

@@ -20,6 +20,7 @@ class Option:
     help: str
     limits: tuple[float, float] | None = None
     choices: tuple[str, ...] = ()
+    importable: bool = False  # whether `module:name` will do too, or in Python the object itself
     aliases: tuple[str, ...] = ()
     flag: str = ""  # by default, the field's name with dashes
     metavar: str = ""
@@ -46,9 +47,10 @@ class Option:
         """Raise UsageError unless the value is None, or one that the option allows."""
         if value is None:
             return
-        if self.choices and value not in self.choices:
+        if self.choices and value not in self.choices and not (self.importable and ":" in value):
+            own = "; your own is module:name" * self.importable
             raise UsageError(
-                f"{self.named} must be one of {', '.join(self.choices)}, not {value!r}"
+                f"{self.named} must be one of {', '.join(self.choices)}, not {value!r}{own}"
             )
         if self.limits and not self.limits[0] <= value <= self.limits[1]:
             raise UsageError(f"{self.named} must be from {self.allowed}, not {value}")

@@ -8,11 +8,15 @@ from typing import Any
 
 import msgspec
 
-from pgterm.config.run import OPTIONS, RATE_PAST_HORIZON, RunConfig
-from pgterm.errors import UsageError, notice
-from pgterm.estimators import ESTIMATORS, SameAs
+from pgterm.config import plugins
+from pgterm.config.plugins import Plugin
+from pgterm.config.run import OPTIONS, RATE_PAST_HORIZON, Parent, RunConfig, method_of
+from pgterm.config.wrappers import read_wrapper
+from pgterm.errors import UsageError, notice, notices_to
+from pgterm.estimators import ESTIMATORS, Estimator, SameAs
+from pgterm.usercode.imports import Named
 
-MOST_ENV_ARG_CHARACTERS = 100_000
+MOST_ARGUMENT_CHARACTERS = 100_000
 
 SWITCHES = ("use_reward_to_go", "use_baseline", "tuned")  # what `configure` takes beside options
 
@@ -26,12 +30,23 @@ def check(config: RunConfig) -> None:
     """Raise UsageError unless every value is in range and they all fit together."""
     for name in OPTIONS:
         OPTIONS[name].check(getattr(config, name))
-    if len(repr(config.env_args)) > MOST_ENV_ARG_CHARACTERS:
-        raise UsageError(f"--env-arg holds at most {MOST_ENV_ARG_CHARACTERS:,} characters in all")
+    for name in ("env_args", "wrappers", "estimator_args"):
+        if len(repr(getattr(config, name))) > MOST_ARGUMENT_CHARACTERS:
+            raise UsageError(
+                f"{OPTIONS[name].flag} holds at most {MOST_ARGUMENT_CHARACTERS:,} characters in all"
+            )
+    for wrapper in config.wrappers:
+        read_wrapper(wrapper)
+    if not config.is_known:
+        raise UsageError(f"its plugin does not describe the estimator {config.estimator}")
+    if config.plugin:
+        plugins.check_arguments(config.estimator, config.plugin, config.estimator_args)
     if (config.n_iter is None) == (config.total_steps is None):
         raise UsageError("give the run's length with either -n/--n-iter or --total-steps")
     if config.target is not None and not config.eval_batch_size:
         raise UsageError("--target needs evaluation: raise -eb/--eval-batch-size above 0")
+    if config.eval_greedy and not config.eval_batch_size:
+        raise UsageError("--eval-greedy needs evaluation: raise -eb/--eval-batch-size above 0")
     if config.anneal_lr != (config.anneal_horizon is not None):
         raise UsageError("--anneal-horizon has no effect without --anneal-lr: add that, or drop it")
     for name in config.method.defaults:
@@ -56,9 +71,8 @@ def tuned_settings() -> dict[str, dict[str, Any]]:
 
 
 def users_of(option: str) -> list[str]:
-    """The estimators that use an option."""
-    particular = [name for name, row in ESTIMATORS.items() if option in row.options]
-    return particular or list(ESTIMATORS)
+    """The built-in estimators that use an option."""
+    return [name for name, row in ESTIMATORS.items() if row.uses(option)]
 
 
 def configure(
@@ -66,9 +80,14 @@ def configure(
     use_reward_to_go: bool = False,
     use_baseline: bool = False,
     tuned: bool = False,
+    plugin: Plugin | None = None,
+    parent: Parent | None = None,
     **options: Any,
 ) -> RunConfig:
-    """The run that `pgterm train` would make of these options, named as in RunConfig."""
+    """The run that `pgterm train` would make of these options, named as in RunConfig.
+
+    A user's estimator is imported, unless a `plugin` already describes it.
+    """
     given = {name: typed(name, value) for name, value in options.items() if value is not None}
     if use_reward_to_go or use_baseline:
         given["estimator"] = _coursework_estimator(use_reward_to_go, use_baseline, given)
@@ -76,11 +95,12 @@ def configure(
         given["env"] = _REPLACED_ENVS[env]
         notice("Gymnasium removed %s; running %s.", env, given["env"])
 
-    config = with_defaults(given, tuned)
+    config = with_defaults(given | {"plugin": plugin, "parent": parent}, tuned)
     _refuse_ignored(config, given)
     check(config)
     estimator = config.estimator
-    if tuned and estimator != (measured := _preset(config.env)["estimator"]):
+    measured = _preset(config.env)["estimator"] if tuned else estimator
+    if estimator != measured:
         notice("--tuned's settings were measured for %s, and may not suit %s.", measured, estimator)
     say_rate_past_horizon(config)
     return config
@@ -90,20 +110,52 @@ def with_defaults(given: dict[str, Any], tuned: bool) -> RunConfig:
     """These options over the defaults, or over the environment's preset. Nothing is checked."""
     preset = _preset(given.get("env", RunConfig().env)) if tuned else {}
     estimator = given.get("estimator") or preset.get("estimator", RunConfig().estimator)
-    settings = {name: value for name, value in preset.items() if estimator in users_of(name)}
+    plugin = (given.get("plugin") or plugins.describe(estimator)) if ":" in estimator else None
+    method = method_of(estimator, plugin)
+    settings = {**method.defaults, **beneath(given, preset, method), "plugin": plugin}
+    for name, value in settings.items():
+        if isinstance(value, SameAs):
+            settings[name] = settings.get(value.option, OPTIONS[value.option].default)
+    if settings.get("total_steps"):
+        settings.setdefault("n_iter", None)
+    if settings.get("anneal_lr"):
+        settings.setdefault("anneal_horizon", RunConfig(**settings).length)
+    return RunConfig(**settings)
+
+
+def beneath(given: dict[str, Any], base: dict[str, Any], method: Estimator) -> dict[str, Any]:
+    """The given options, and those of `base` that they leave open and the estimator uses."""
+    settings = {name: value for name, value in base.items() if method.uses(name)}
     if "n_iter" in given or "total_steps" in given:
         settings |= {"n_iter": None, "total_steps": None}
-    return RunConfig(**_with_estimator_defaults(estimator, settings | given))
+    return settings | given
+
+
+def estimator_in(options: dict[str, Any]) -> RunConfig:
+    """A config with the estimator that these options choose, in whichever way, and little else."""
+    deciding = {"env", "estimator", "plugin", *SWITCHES}
+    if options.get("use_baseline"):
+        deciding.add("gae_lambda")
+    with notices_to(lambda _: None):
+        return configure(**{name: options[name] for name in deciding & options.keys()})
+
+
+def with_estimator(config: RunConfig, name: str) -> RunConfig:
+    """The same settings under another estimator, which is imported if it is a user's."""
+    if name == config.estimator:
+        return config
+    plugin = plugins.describe(name) if ":" in name else None
+    return msgspec.structs.replace(config, estimator=name, plugin=plugin, estimator_args={})
 
 
 def say_rate_past_horizon(config: RunConfig) -> None:
     """Give notice if the run is longer than its annealing schedule."""
-    if config.anneal_horizon and config.length > config.anneal_horizon:
+    if config.anneal_horizon and config.annealed_before + config.length > config.anneal_horizon:
         notice(
             "The learning rate anneals towards 0 at %s %d. From there on it stays at %g, "
             "a tenth of where it began.",
             config.length_flag,
-            config.anneal_horizon,
+            config.anneal_horizon - config.annealed_before,
             config.learning_rate * RATE_PAST_HORIZON,
         )
 
@@ -114,16 +166,38 @@ def typed(name: str, value: Any) -> Any:
         close = difflib.get_close_matches(name, OPTIONS, 1)
         raise UsageError(f"no option {name!r}" + (f"; did you mean {close[0]!r}?" if close else ""))
     kind = OPTIONS[name].kind
+    if kind is list:
+        items = value if isinstance(value, list | tuple) else [value]
+        return [_as_name(name, each) for each in items]
+    if OPTIONS[name].importable:
+        OPTIONS[name].check(value := _as_name(name, value))
+        return value
     if kind is int and isinstance(value, float) and value.is_integer():
         value = int(value)  # as in total_steps=1e6
     accepted = {int: numbers.Integral, float: numbers.Real}.get(kind, kind)
     if not isinstance(value, accepted) or (isinstance(value, bool) and kind is not bool):
         raise UsageError(f"{OPTIONS[name].named} must be of type {kind.__name__}, not {value!r}")
     OPTIONS[name].check(value)
-    return _as_logged(value) if kind is dict else kind(value)
+    return _as_logged(name, value) if kind is dict else kind(value)
 
 
-def _as_logged(arguments: object) -> Any:
+def typed_or_switch(name: str, value: Any) -> Any:
+    """The same, for anything that `configure` takes."""
+    return bool(value) if name in SWITCHES else typed(name, value)
+
+
+def _as_name(option: str, value: Any) -> str:
+    if isinstance(value, str):
+        return value if isinstance(value, Named) else str(value)
+    if not callable(value):
+        raise UsageError(
+            f"{OPTIONS[option].named} must be a name, a class or a function, not {value!r}"
+            + "; for a ready-made environment, pass a function that makes it" * (option == "env")
+        )
+    return Named.of(value)
+
+
+def _as_logged(option: str, arguments: object) -> Any:
     """The arguments as they come back from the log, which is how a resumed run gets them."""
     try:
         logged = msgspec.json.decode(msgspec.json.encode(arguments))
@@ -131,7 +205,8 @@ def _as_logged(arguments: object) -> Any:
         logged = None
     if logged != arguments:
         raise UsageError(
-            "--env-arg takes what JSON can hold: text, finite numbers, true, false, null and lists"
+            f"{OPTIONS[option].flag} takes what JSON can hold: text, finite numbers, true, false, "
+            "null and lists. In Python, a closure can hold anything else"
         )
     return logged
 
@@ -153,24 +228,12 @@ def _preset(env: str) -> dict[str, Any]:
     return presets[env]
 
 
-def _with_estimator_defaults(estimator: str, settings: dict[str, Any]) -> dict[str, Any]:
-    settings = {**ESTIMATORS[estimator].defaults, **settings}
-    for name, value in settings.items():
-        if isinstance(value, SameAs):
-            settings[name] = settings.get(value.option, OPTIONS[value.option].default)
-    if settings.get("total_steps"):
-        settings.setdefault("n_iter", None)
-    if settings.get("anneal_lr"):
-        settings.setdefault("anneal_horizon", RunConfig(**settings).length)
-    return settings
-
-
 def _refuse_ignored(config: RunConfig, given: dict[str, Any]) -> None:
     for name in given:
-        if config.estimator not in users_of(name):
-            course = name != "n_step" and "gae" in users_of(name)
+        if not config.method.uses(name) and given[name] != {}:
+            course = name != "n_step" and "gae" in users_of(name) and not config.plugin
             raise UsageError(
                 f"{config.estimator} would ignore {OPTIONS[name].named}: drop it, or use "
-                f"--estimator {', '.join(users_of(name))}"
+                f"--estimator {', '.join(users_of(name)) or 'module:name'}"
                 + (" (or --use_baseline)" if course and not config.method.reuses_batch else "")
             )

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import msgspec
 
 from pgterm.config.options import SEED_LIMITS, Option, options_of
+from pgterm.config.plugins import Plugin
 from pgterm.estimators import ESTIMATORS, Estimator
 
 MOST_STEPS = 10**15
@@ -22,18 +23,48 @@ def _within(least: float, most: float, help: str, *aliases: str, **more: Any) ->
     return Option(help, (least, most), aliases=aliases, **more)
 
 
+class Parent(msgspec.Struct, frozen=True):
+    """The moment of another run at which a branch starts."""
+
+    session: str
+    updates: Annotated[int, msgspec.Meta(ge=0, le=10**9)]  # in that run's own log
+    digest: str  # of its policy then
+    # These two count from the first of its ancestors, so that random streams and annealing go on.
+    iterations: Annotated[int, msgspec.Meta(ge=0, le=MOST_STEPS)]
+    annealed: Annotated[int, msgspec.Meta(ge=0, le=MOST_STEPS)] = 0
+
+
 class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
     """Everything that a run's results depend on. Make one with `configure`."""
 
-    env: Annotated[str, _about("an environment's id, or module:Id", "--env-name", metavar="ID")] = (
-        "CartPole-v1"
-    )
+    env: Annotated[
+        str,
+        _about("an environment's id, or module:Id", "--env-name", metavar="ID", importable=True),
+    ] = "CartPole-v1"
     env_args: Annotated[
         dict[str, Any], _about("passed to the environment; repeatable", flag="--env-arg")
     ] = {}
+    wrappers: Annotated[
+        list[str],
+        _about(
+            "wraps the environment, innermost first; repeatable",
+            flag="--wrapper",
+            metavar="'module:Name(KEY=VALUE)'",
+            importable=True,
+        ),
+    ] = []
     estimator: Annotated[
-        str, _about("how advantages are estimated", choices=tuple(ESTIMATORS), metavar="NAME")
+        str,
+        _about(
+            "how advantages are estimated",
+            choices=tuple(ESTIMATORS),
+            metavar="NAME",
+            importable=True,
+        ),
     ] = "reinforce"
+    estimator_args: Annotated[
+        dict[str, Any], _about("passed to your own estimator; repeatable", flag="--estimator-arg")
+    ] = {}
     seed: Annotated[int, _within(*SEED_LIMITS, "decides every random draw")] = 1
     exp_name: Annotated[str | None, _about("a name for the session", metavar="NAME")] = None
 
@@ -46,11 +77,13 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
     eval_batch_size: Annotated[
         int, _within(0, LARGEST_BATCH, "evaluation steps per iteration; 0 for none", "-eb")
     ] = 400
+    eval_greedy: Annotated[bool, _about("evaluate the likeliest actions, not sampled ones")] = False
     ep_len: Annotated[int | None, _within(1, 10**7, "time limit, in place of the usual one")] = None
     time_limit: Annotated[
         str, _about("what a time limit means to the critic", choices=("bootstrap", "terminal"))
     ] = "bootstrap"
     raw_actions: Annotated[bool, _about("neither scale nor clip actions to their bounds")] = False
+    action_masks: Annotated[bool, _about("keep to the actions that the task calls legal")] = True
     action_noise_std: Annotated[
         float, _within(0, 1e6, "Gaussian noise added to each continuous action")
     ] = 0.0
@@ -58,6 +91,7 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
     discount: Annotated[float, _within(0, 1, "gamma", label="γ", step=0.05)] = 1.0
     gae_lambda: Annotated[float, _within(0, 1, "GAE's lambda", label="λ", step=0.05)] = 0.95
     n_step: Annotated[int, _within(1, 10**7, "rewards before the critic takes over", label="n")] = 5
+    group_size: Annotated[int, _within(2, 4096, "episodes that share each start")] = 8
     normalize_advantages: Annotated[
         bool, _about("standardise each batch's advantages", "-na", label="normalise")
     ] = False
@@ -91,16 +125,19 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
     max_grad_norm: Annotated[float, _within(0, 1e30, "clip each network's; 0 for never")] = 0.0
 
     num_envs: Annotated[int, _within(1, 65536, "lanes that share the batch equally")] = 8
-    epochs: Annotated[int, _within(1, 1000, "passes over each batch")] = 10
+    epochs: Annotated[int, _within(1, 1000, "passes over each batch; with trpo, the critic's")] = 10
     minibatches: Annotated[int, _within(1, 65536, "steps in each pass")] = 8
     clip: Annotated[float, _within(1e-6, 100, "how far the ratio may move from 1")] = 0.2
     value_clip: Annotated[
         float, _within(0, 1e30, "the same for the critic's values, as in CleanRL; 0 for none")
     ] = 0.0
     target_kl: Annotated[
-        float | None, _within(1e-9, 1e6, "the KL that ppo stops past, or ppo-kl aims at")
+        float | None,
+        _within(1e-9, 1e6, "the KL that ppo stops past, ppo-kl aims at or trpo keeps within"),
     ] = None
     kl_penalty: Annotated[float, _within(1e-6, 1e6, "the penalty's first weight")] = 1.0
+    cg_iterations: Annotated[int, _within(1, 1000, "of conjugate gradients")] = 15
+    cg_damping: Annotated[float, _within(1e-6, 1e6, "added to the Fisher matrix's diagonal")] = 0.1
 
     stepper: Annotated[
         str | None,
@@ -110,10 +147,26 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
     ] = None
     device: Annotated[str, _about("where to train", choices=("cpu", "cuda"))] = "cpu"
 
+    # These two follow from what the options name.
+    plugin: Plugin | None = None
+    parent: Parent | None = None
+
     @property
     def method(self) -> Estimator:
-        """The estimator's row in `ESTIMATORS`."""
-        return ESTIMATORS[self.estimator]
+        """The estimator's row in `ESTIMATORS`, or one like it for the user's own."""
+        return method_of(self.estimator, self.plugin)
+
+    @property
+    def is_known(self) -> bool:
+        """False for a later pgterm's estimator, whose sessions still have curves to show."""
+        if ":" in self.estimator:
+            return bool(self.plugin and self.plugin.like in ESTIMATORS)
+        return self.estimator in ESTIMATORS and not self.plugin
+
+    @property
+    def group(self) -> int:
+        """How many episodes in a row of a training batch share a start."""
+        return self.group_size if self.method.plays_groups else 1
 
     @property
     def lanes(self) -> int:
@@ -125,11 +178,18 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
         """How many times the policy's update goes over each batch."""
         return self.epochs if self.method.reuses_batch else 1
 
+    @property
+    def annealed_before(self) -> int:
+        """How far along its annealing schedule a branch begins."""
+        return self.parent.annealed if self.parent else 0
+
     def annealing(self, iterations: int, env_steps: int) -> float:
         """The share of the first learning rates that applies once a run has come this far."""
         if self.anneal_horizon is None:
             return 1.0
-        left = 1 - self.position(iterations, env_steps) / self.anneal_horizon
+        left = (
+            1 - (self.annealed_before + self.position(iterations, env_steps)) / self.anneal_horizon
+        )
         return left if left > 0 else RATE_PAST_HORIZON
 
     @property
@@ -156,6 +216,11 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
 
 
 OPTIONS = options_of(RunConfig)
+
+
+def method_of(estimator: str, plugin: Plugin | None) -> Estimator:
+    """The row of a built-in estimator, or of the user's that `plugin` describes."""
+    return plugin.as_estimator(estimator) if plugin else ESTIMATORS[estimator]
 
 
 def flag(name: str) -> str:

@@ -1,17 +1,32 @@
 """Options as people type them, and a config as the command that would make it."""
 
+import difflib
 import json
 import re
 import shlex
+from collections.abc import Callable
 from typing import Any
 
 from pgterm.config.options import Option
-from pgterm.config.resolve import tuned_settings, typed, users_of, with_defaults
+from pgterm.config.resolve import SWITCHES, tuned_settings, typed, with_defaults
 from pgterm.config.run import OPTIONS, RunConfig, flag
+from pgterm.config.wrappers import read_wrappers
 from pgterm.errors import UsageError
-from pgterm.estimators import ESTIMATORS
 
 _SWITCHES = {"on": True, "true": True, "off": False, "false": False}
+_NAMES = {
+    **{word.lstrip("-"): name for name in OPTIONS for word in (*OPTIONS[name].aliases, flag(name))},
+    **{name.replace("_", "-"): name for name in (*OPTIONS, *SWITCHES)},
+    "rtg": "use_reward_to_go",
+}
+
+
+def option_named(word: str, cutoff: float = 1.0) -> str | None:
+    """The option or switch that a flag or a field's name means. A lower `cutoff` allows typos."""
+    plain = word.strip().lstrip("-").replace("_", "-").lower()
+    return next(
+        (_NAMES[each] for each in difflib.get_close_matches(plain, _NAMES, 1, cutoff)), None
+    )
 
 
 def whole_number(text: str) -> int:
@@ -22,6 +37,14 @@ def whole_number(text: str) -> int:
         if re.fullmatch(r"[0-9.]{1,12}[eE]\+?[0-9]{1,2}", text) and number(text).is_integer():
             return int(number(text))
     raise UsageError(f"needs a whole number, not {text[:40]!r}")
+
+
+def updates_or_best(text: str) -> int | str:
+    """The value of an --at."""
+    try:
+        return "best" if text.lower() == "best" else whole_number(text)
+    except UsageError:
+        raise UsageError(f"needs a number of updates, or best, not {text[:40]!r}") from None
 
 
 def number(text: str) -> float:
@@ -61,7 +84,13 @@ def switch(text: str) -> bool:
 
 def read_text(option: Option, text: str) -> Any:
     """An option's checked value, from text such as a person types or `spell` writes."""
-    readers = {int: whole_number, float: number, bool: switch, dict: _key_values}
+    readers: dict[type, Callable[[str], Any]] = {
+        int: whole_number,
+        float: number,
+        bool: switch,
+        dict: _key_values,
+    }
+    readers[list] = read_wrappers
     try:
         value = (option.read or readers.get(option.kind, str))(text)
     except ValueError as error:
@@ -81,6 +110,8 @@ def spell(value: Any) -> str:
         return "on" if value else "off"
     if isinstance(value, dict):
         return shlex.join(_pairs(value))
+    if isinstance(value, list):
+        return " ".join(value)
     if isinstance(value, float):
         return str(value).removesuffix(".0")
     return "" if value is None else str(value)
@@ -96,23 +127,24 @@ def _pairs(arguments: dict[str, Any]) -> list[str]:
 
 def fewest_options(config: RunConfig) -> dict[str, Any]:
     """What to give `configure` to get this config, starting from --tuned where that is shorter."""
-    chosen = {"env": config.env, "estimator": config.estimator}
-    if config.estimator not in ESTIMATORS:  # a later pgterm's, which still has curves to show
-        return chosen
-    ways = [_departures(config, chosen, tuned=False)]
+    if not config.is_known:
+        return {"env": config.env, "estimator": config.estimator}
+    ways = [departures(config)]
     if tuned_settings().get(config.env, {}).get("estimator") == config.estimator:
-        ways.append({"env": config.env, "tuned": True} | _departures(config, {}, tuned=True))
+        ways.append(departures(config, tuned=True))
     return min(ways, key=len)
 
 
-def _departures(config: RunConfig, given: dict[str, Any], tuned: bool) -> dict[str, Any]:
-    so_far = with_defaults({"env": config.env} | given, tuned)
+def departures(config: RunConfig, tuned: bool = False) -> dict[str, Any]:
+    """The environment, the estimator or --tuned, and each option that then needs to be given."""
+    given: dict[str, Any] = {"env": config.env} | ({} if tuned else {"estimator": config.estimator})
+    so_far, method = with_defaults(given | {"plugin": config.plugin}, tuned), config.method
     for name in OPTIONS:  # in this order, a default that follows another option comes after it
         value = getattr(config, name)
-        if value not in (None, getattr(so_far, name)) and config.estimator in users_of(name):
+        if value not in (None, getattr(so_far, name)) and method.uses(name):
             given[name] = value
-            so_far = with_defaults({"env": config.env} | given, tuned)
-    return given
+            so_far = with_defaults(given | {"plugin": config.plugin}, tuned)
+    return {"env": config.env, "tuned": True} | given if tuned else given
 
 
 def as_flags(options: dict[str, Any]) -> list[str]:
@@ -122,6 +154,7 @@ def as_flags(options: dict[str, Any]) -> list[str]:
         if isinstance(value, bool):
             words.append(flag(name) if value else flag(f"no_{name}"))
             continue
-        for text in _pairs(value) if isinstance(value, dict) else [spell(value)]:
+        texts = (value or ["none"]) if isinstance(value, list) else [spell(value)]
+        for text in _pairs(value) if isinstance(value, dict) else texts:
             words += [f"{flag(name)}={text}"] if text.startswith("-") else [flag(name), text]
     return words

@@ -11,7 +11,9 @@ from pgterm.config.spelling import fewest_options, spell
 
 def variant_of(config: RunConfig) -> bytes:
     """A key that is equal for runs that differ only in their seed or device."""
-    return msgspec.json.encode(replace(config, seed=0, device="cpu"), order="sorted")
+    parent = config.parent and replace(config.parent, session="")  # whose digest tells it apart
+    same = replace(config, seed=0, device="cpu", parent=parent)
+    return msgspec.json.encode(same, enc_hook=str, order="sorted")
 
 
 def labels(configs: Sequence[RunConfig], sources: Sequence[str]) -> list[str]:
@@ -26,6 +28,7 @@ def labels(configs: Sequence[RunConfig], sources: Sequence[str]) -> list[str]:
         if all(g.get(name) == given[0].get(name) for g in given)
     }
     names = [settings_in_brief(config, shared) for config in configs]
+    names = [name + _told_apart(each, configs) for name, each in zip(names, configs, strict=True)]
     if "env" not in shared:
         names = [f"{config.env} {name}" for config, name in zip(configs, names, strict=True)]
     versions = {(config.env, source) for config, source in zip(configs, sources, strict=True)}
@@ -34,11 +37,29 @@ def labels(configs: Sequence[RunConfig], sources: Sequence[str]) -> list[str]:
     return names
 
 
+def _told_apart(config: RunConfig, configs: Sequence[RunConfig]) -> str:
+    """The version of its estimator, and the policy that it branched from, where those differ."""
+    plugin, parent, words = config.plugin, config.parent, ""
+    versions = {x.plugin.source for x in configs if x.plugin and x.estimator == config.estimator}
+    if plugin and len(versions - {""}) > 1:
+        words += f" version={plugin.source}"
+    if (
+        parent
+        and len(
+            {x.parent.digest for x in configs if x.parent and x.parent.updates == parent.updates}
+        )
+        > 1
+    ):
+        words += f" parent={parent.digest[:6]}"
+    return words
+
+
 def settings_in_brief(config: RunConfig, without: Collection[str] = ()) -> str:
     """A run's name and estimator, then what departs from the defaults, by short flags."""
     left_out = {"env", "estimator", "exp_name", "seed", "device", *without}
     settings = [_brief(*each) for each in fewest_options(config).items() if each[0] not in left_out]
-    words = " ".join([config.estimator, *settings])
+    branch = [f"from={config.parent.updates}"] if config.parent else []
+    words = " ".join([config.estimator, *settings, *branch])
     return f"{config.exp_name}: {words}" if config.exp_name else words
 
 
@@ -47,4 +68,6 @@ def _brief(name: str, value: object) -> str:
     word = (*short, flag(name))[0].lstrip("-")
     if isinstance(value, bool):
         return word if value else f"no-{word}"
+    if isinstance(value, list):
+        return " ".join(each.partition(":")[2] for each in value)
     return spell(value) if isinstance(value, dict) else f"{word}={spell(value)}"

@@ -30,6 +30,7 @@ class Spaces(NamedTuple):
     centre: Doubles | float = 0.0
     unit: Doubles | float = 1.0
     one_hot: bool = False  # whether the networks may count on each observation being so
+    masked: bool = False  # whether the environment says which actions are legal at each step
 
     @property
     def gaussian(self) -> bool:
@@ -116,7 +117,11 @@ def open_environment(config: RunConfig, saved: Header | None = None) -> Environm
     facts, entry = saved.environment if saved else None, CATALOGUE.get(config.env)
     stepper = facts.stepper if facts else config.stepper
     # Only Gymnasium's own classes know what their arguments mean.
-    ours = entry if not (config.env_args or (not facts and _is_registered_again(config))) else None
+    ours = (
+        entry
+        if not (config.env_args or config.wrappers or (not facts and _is_registered_again(config)))
+        else None
+    )
     if ours and stepper not in (None, *ours.steppers):
         raise _no_such_stepper(config, stepper, ours.steppers)
     if ours and stepper != "gymnasium" and ours.family != "table":
@@ -140,7 +145,8 @@ def open_environment(config: RunConfig, saved: Header | None = None) -> Environm
 
 
 def _no_such_stepper(config: RunConfig, stepper: str | None, others: Iterable[str]) -> UsageError:
-    given = ", with its --env-arg," if config.env_args else ""
+    given = "--wrapper" if config.wrappers else "--env-arg" if config.env_args else ""
+    given = given and f", with its {given},"
     return UsageError(
         f"{config.env}{given} does not run on --stepper {stepper}: use {' or '.join(others)}"
     )

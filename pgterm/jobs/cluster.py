@@ -3,22 +3,24 @@
 import collections
 import logging
 import os
+import pickle
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import msgspec
+from msgspec.structs import replace
 
 import pgterm
 from pgterm.config import RunConfig
+from pgterm.config.permits import Permit
 from pgterm.errors import RunError, UsageError, require_extra
 from pgterm.jobs.messages import Done, Event, Job
 from pgterm.jobs.scheduler import Scheduler
 from pgterm.jobs.worker import open_run, reason_for
 from pgterm.machine import usable_cores
-from pgterm.store import housekeeping
+from pgterm.store import folders, housekeeping
 
 RETRIES = 3  # for a run whose worker is lost
 
@@ -26,13 +28,16 @@ Files = dict[str, bytes]
 
 
 def train_remotely(
-    config_json: bytes, session: Files, modules: Files, version: str
+    pickled_config: bytes, session: Files, parent: Files, modules: Files, version: str
 ) -> tuple[Files, str]:
     """Train on a Ray worker. Returns the session as it ends, and why it failed if it did."""
     if version != pgterm.__version__:
         return {}, f"a worker has pgterm {pgterm.__version__}: install {version} there"
     with tempfile.TemporaryDirectory(prefix="pgterm-") as scratch:
-        job = Job(msgspec.json.decode(config_json, type=RunConfig), Path(scratch, "session"))
+        job = Job(pickle.loads(pickled_config), Path(scratch, "session"))
+        if parent:
+            job = replace(job, parent=Path(scratch, "parent"))
+            housekeeping.unpack(parent, Path(scratch, "parent"))
         if session:
             housekeeping.unpack(session, job.folder)
         for name, source in modules.items():
@@ -48,10 +53,10 @@ def train_remotely(
         return housekeeping.packed(job.folder), error
 
 
-def _own_module(config: RunConfig) -> Files:
-    """A user's environment in one file goes along. Anything more must be installed there."""
-    file = Path(f"{config.env.rpartition(':')[0]}.py")
-    return {file.name: file.read_bytes()} if ":" in config.env and file.is_file() else {}
+def _own_modules(config: RunConfig) -> Files:
+    """Each module that it names goes along if it is one file. Any more must be installed there."""
+    files = (Path(f"{name.partition(':')[0]}.py") for _, name in Permit.of(config).imports())
+    return {file.name: file.read_bytes() for file in files if file.is_file()}
 
 
 class RayScheduler(Scheduler):
@@ -95,8 +100,12 @@ class RayScheduler(Scheduler):
             calls = int(any(job.needs_own_process for job in self._waiting))  # 0 is no limit
             train = ray.remote(num_cpus=1, max_retries=RETRIES, max_calls=calls)(train_remotely)
             for job in self._waiting:
-                config, session = msgspec.json.encode(job.config), housekeeping.packed(job.folder)
-                task = train.remote(config, session, _own_module(job.config), pgterm.__version__)
+                config, session = job.config, housekeeping.packed(job.folder)
+                parent = {}
+                if config.parent and not session:
+                    parent = housekeeping.packed(folders.find_log(config.parent.session).parent)
+                files = session, parent, _own_modules(config)
+                task = train.remote(pickle.dumps(config), *files, pgterm.__version__)
                 self._running[task] = job
             self._waiting.clear()
         ready, _ = ray.wait([*self._running], timeout=timeout)

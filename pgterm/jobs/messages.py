@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 import msgspec
 
 from pgterm.config import RunConfig
+from pgterm.config.permits import Permit
 from pgterm.errors import Progress
 
 TRAINING = "Training"  # what a Job's Progress is doing, when it counts the run's own length
@@ -25,11 +26,12 @@ class Job(msgspec.Struct, frozen=True):
     folder: Path
     cost: float = 1.0  # beside the other jobs, to judge the time left
     threads: int = 1
+    parent: Path | None = None  # where a branch's parent lies, if not where its config says
 
     @property
     def needs_own_process(self) -> bool:
         """Whether it imports a user's module, whose state no other run may see or change."""
-        return ":" in self.config.env
+        return bool(Permit.of(self.config).imports())
 
 
 class Request(msgspec.Struct, frozen=True):

@@ -19,6 +19,9 @@ def stop_on_signals(overdue: Callable[[], None] = lambda: None) -> Iterator[thre
     socket is written at once, so a second thread can keep the deadline.
     """
     stopping, ended = threading.Event(), threading.Event()
+    if threading.current_thread() is not threading.main_thread():  # no other may have handlers
+        yield stopping
+        return
     numbers = [signal.SIGINT, signal.SIGTERM]
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
         numbers.append(signal.SIGHUP)

@@ -14,6 +14,7 @@ import traceback
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pgterm.config.permits import Permit
 from pgterm.errors import Progress, RunError, UsageError, UserCodeCrash, notices_to
 from pgterm.jobs.messages import TRAINING, Detach, Done, Job, Notice, Request, Stop
 from pgterm.jobs.signals import GRACE_SECONDS, stop_on_signals
@@ -32,14 +33,13 @@ _MOST_STDERR_BYTES = 2**20
 def open_run(job: Job) -> "Run":
     """The job's run, resumed if its folder has a log, and otherwise started."""
     from pgterm.training.resume import resume
-    from pgterm.training.run import start
+    from pgterm.training.start import start
 
     config = job.config
     if not (job.folder / folders.LOG).exists():
-        return start(config, job.folder, job.threads)
-    return resume(
-        job.folder, config.n_iter, config.total_steps, config.env, job.threads, past_target=False
-    )
+        return start(config, job.folder, job.threads, job.parent)
+    length = config.n_iter, config.total_steps
+    return resume(job.folder, *length, Permit.of(config), job.threads, past_target=False)
 
 
 def reason_for(error: UsageError | RunError) -> str:

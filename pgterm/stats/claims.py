@@ -7,7 +7,7 @@ import numpy as np
 
 from pgterm.envs.catalogue import CATALOGUE, solved_within
 from pgterm.stats.seeds import Numbers
-from pgterm.store.columns import ColumnLog
+from pgterm.store.columns import ColumnLog, is_return
 from pgterm.store.records import Header
 
 # With fewer, a policy that fails one episode in ten would too often show no failure.
@@ -91,9 +91,10 @@ def reached_at(log: ColumnLog, level: float, metric: str = "eval_return") -> int
     groups = [
         (log[f"{kind}_episodes"], log[f"{kind}_return"], log[f"{kind}_return_std"])
         for kind in ("train", "eval")
+        if not log.header.config.eval_greedy or (kind == "train") == (metric == "train_return")
     ]
     with np.errstate(all="ignore"):  # a stranger's log may hold any number
-        if not metric.endswith("_return") or not any(count.any() for count, _, _ in groups):
+        if not is_return(metric) or not any(count.any() for count, _, _ in groups):
             there = log[metric] >= level
         else:
             there = confirmed_lately(groups, level)

@@ -1,5 +1,6 @@
 """A log held as one array for each figure, for views that draw many or long runs."""
 
+from collections.abc import Sequence
 from operator import attrgetter
 
 import numpy as np
@@ -8,29 +9,31 @@ from numpy.typing import NDArray
 from pgterm.store.log import SessionLog
 from pgterm.store.records import Iteration
 
-COLUMNS = (
-    "iteration",
-    "env_steps",
-    "wall_s",
-    "train_return",
-    "eval_return",
-    "baseline_loss",
-    "entropy",
-    "kl",
-    "grad_norm",
-    "advantage_std",
-    "explained_variance",
-    "train_return_std",
-    "train_episodes",
-    "eval_return_std",
-    "eval_episodes",
-    "test_return",
-    "test_return_std",
-    "test_episodes",
-)
-_figures = attrgetter(*COLUMNS)
+Column = NDArray[np.float64]
+
+INFOS = ("info", "eval_info")
+FIGURES = tuple(x for x in Iteration.__struct_fields__ if x not in (*INFOS, "policy_digest"))
+MOST_INFOS = 200  # columns, as an environment may invent a new key for each episode
+
+_figures = attrgetter(*FIGURES)
 _NEWEST_HELD = 100
 _FOLDED_AT_ONCE = 4096
+
+
+def columns_of(records: Sequence[Iteration]) -> dict[str, Column]:
+    """Each figure that any of the records has, with NaN in the others. An info's is `info/NAME`."""
+    rows = zip(FIGURES, zip(*map(_figures, records), strict=True), strict=False)
+    known = {name: values for name, values in rows if values.count(None) < len(values)}
+    for field in INFOS:
+        infos = [getattr(record, field) or {} for record in records]
+        for key in [*dict.fromkeys(key for info in infos for key in info)][: MOST_INFOS // 2]:
+            known[f"{field}/{key}"] = tuple(info.get(key) for info in infos)
+    return {name: np.array(values, np.float64) for name, values in known.items()}
+
+
+def is_return(column: str) -> bool:
+    """Whether a column is a mean return, to which a solved line and its rules of evidence apply."""
+    return column in ("train_return", "eval_return", "test_return")
 
 
 class ColumnLog(SessionLog):
@@ -39,10 +42,13 @@ class ColumnLog(SessionLog):
     `log[name]` is a figure at every iteration, NaN where unknown. `iterations` is the newest.
     """
 
+    # Where its axes begin on a chart. A branch that is drawn beside its parent starts from there.
+    shift: dict[str, float] = {}  # noqa: RUF012
+
     def _forget(self, identity: int | None) -> None:
         super()._forget(identity)
-        self._table = np.empty((len(COLUMNS), 0))
-        self._folded = 0
+        self._columns: dict[str, Column] = {}
+        self._folded = self._room = 0
 
     def _keep(self, record: Iteration) -> None:
         self.iterations.append(record)
@@ -50,14 +56,31 @@ class ColumnLog(SessionLog):
             self._fold()
 
     def _fold(self) -> None:
-        old, new = self._folded, self.length
-        if new > self._table.shape[1]:
-            self._table = np.pad(self._table, ((0, 0), (0, new)))
-        rows = [*map(_figures, self.iterations[old - new :])]
-        self._table[:, old:new], self._folded = np.array(rows, np.float64).T, new
+        old, new, columns = self._folded, self.length, self._columns
+        if new == old:
+            return
+        if new > self._room:
+            self._room += new
+            columns |= {x: np.append(each, np.full(new, np.nan)) for x, each in columns.items()}
+        for name, values in columns_of(self.iterations[old - new :]).items():
+            if name not in columns and len(columns) < len(FIGURES) + MOST_INFOS:
+                columns[name] = np.full(self._room, np.nan)
+            if name in columns:
+                columns[name][old:new] = values
+        self._folded = new
         del self.iterations[:-_NEWEST_HELD]
 
-    def __getitem__(self, name: str) -> NDArray[np.float64]:
-        if self._folded < self.length:
-            self._fold()
-        return self._table[COLUMNS.index(name), : self._folded]
+    @property
+    def names(self) -> list[str]:
+        """The figures that it has at some iteration."""
+        self._fold()
+        return [*self._columns]
+
+    def __getitem__(self, name: str) -> Column:
+        self._fold()
+        known = self._columns.get(name)
+        return np.full(self._folded, np.nan) if known is None else known[: self._folded]
+
+    def along(self, axis: str) -> Column:
+        """Where each iteration lies on a chart's axis."""
+        return self[axis] + self.shift[axis] if self.shift else self[axis]

@@ -68,17 +68,6 @@ class SessionLog:
             self.refresh()  # the writer may have finished since the last read
         return self.end.status if self.end else "cut off"
 
-    def permit(self, env: str | None) -> None:
-        """A module that the log names is imported only if the user names it too, as `env`."""
-        config = self.header.config
-        if env is None and ":" in config.env:
-            raise UsageError(
-                f"this session trained on {config.env}, and running it imports that module: "
-                "if you trust it, pass the same module:Id again with --env"
-            )
-        if env not in (None, config.env):
-            raise UsageError(f"--env {env} is not this session's environment, {config.env}")
-
     def require_update(self, update: int) -> None:
         """Raise UsageError unless the log holds this update."""
         if not 0 <= update < self.length:
@@ -179,4 +168,4 @@ def _extremes(span: list[Iteration]) -> list[Iteration]:
     for score in (attrgetter("train_return"), attrgetter("eval_return")):
         known = sorted((each for each in span if score(each) is not None), key=score)
         kept += known[:1] + known[-1:]
-    return sorted(set(kept), key=attrgetter("iteration"))
+    return sorted({each.iteration: each for each in kept}.values(), key=attrgetter("iteration"))

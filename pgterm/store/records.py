@@ -38,6 +38,7 @@ class EnvironmentFacts(msgspec.Struct, frozen=True):
     solved: float | None
     source: str | None = None
     task: Task | None = None
+    masked: bool | None = None  # whether it keeps to an action mask; None before pgterm looked
 
 
 class Header(msgspec.Struct, frozen=True, kw_only=True, tag="header"):
@@ -94,6 +95,10 @@ class Iteration(msgspec.Struct, frozen=True, kw_only=True, tag="iteration", gc=F
     clipped_surrogate: float | None = None
     policy_steps: Count | None = None
     kl_penalty: float | None = None
+    step_fraction: float | None = None
+
+    info: dict[str, float | None] | None = None
+    eval_info: dict[str, float | None] | None = None
 
     collect_s: float | None = None
     advantage_s: float | None = None
@@ -123,7 +128,7 @@ class End(msgspec.Struct, frozen=True, tag="end", omit_defaults=True):
 
 Record = Header | Iteration | End
 
-_encode = msgspec.json.Encoder().encode
+_encode = msgspec.json.Encoder(enc_hook=str).encode  # for a name that holds its object
 
 
 def encode(record: Record) -> bytes:

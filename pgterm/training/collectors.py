@@ -12,6 +12,7 @@ import numpy as np
 
 from pgterm.config import RunConfig
 from pgterm.envs.environment import Environment
+from pgterm.envs.infos import mean_info
 from pgterm.errors import RunError, notice
 from pgterm.kernels import lockstep, rng, rollout
 from pgterm.kernels import tape as tapes
@@ -48,6 +49,20 @@ class Batch(NamedTuple):
     returns: Doubles  # of the episodes that finished in this batch: raw and undiscounted
     lengths: Ints
     seconds: float
+    info: dict[str, float | None] | None = None  # the mean of each number in those episodes' last
+
+
+class TapeWithInfos(Tape):
+    """A Python environment's tape, with the numbers in each finished episode's last `info`."""
+
+    infos: list[dict[str, float]]
+
+    @classmethod
+    def of(cls, tape: Tape, infos: list[dict[str, float]]) -> "TapeWithInfos":
+        """The same arrays, with these beside them."""
+        both = cls(*tape)
+        both.infos = infos
+        return both
 
 
 def checked_batch(tape: Tape, seconds: float, purpose: str) -> Batch:
@@ -63,7 +78,8 @@ def checked_batch(tape: Tape, seconds: float, purpose: str) -> Batch:
         )
     if worst == tapes.CUT:
         finished = ends[tape.endings[ends] != tapes.CUT]
-    return Batch(tape, ends, tape.returns[finished], tape.lengths[finished], seconds)
+    info = mean_info(tape.infos) if isinstance(tape, TapeWithInfos) else None
+    return Batch(tape, ends, tape.returns[finished], tape.lengths[finished], seconds, info)
 
 
 class BatchRequest(NamedTuple):
@@ -72,6 +88,8 @@ class BatchRequest(NamedTuple):
     purpose: str  # "training" or "evaluation", for messages
     stream: int
     steps: int
+    group: int = 1  # this many episodes in a row share a start, and a batch holds whole groups
+    greedy: bool = False
 
 
 class Collector(Protocol):
@@ -132,7 +150,7 @@ class RolloutCollector(Collector):
         spaces, limit = self._env.spaces, self._env.time_limit
         if (rank, count) not in self._seats:
             self._seats[rank, count] = rollout.new_seats(
-                count, spaces.inputs, spaces.action_size, limit
+                count, spaces.inputs, spaces.outputs, spaces.action_size, limit
             )
         return self._seats[rank, count]
 
@@ -182,7 +200,7 @@ class EpisodeCollector(RolloutCollector):
         return few or self._threads_for(policy, requests) > 1
 
     def _episodes_in(self, requests: list[BatchRequest]) -> int:
-        return sum(math.ceil(request.steps / self._typical_length) for request in requests)
+        return sum(x.group * math.ceil(x.steps / self._typical_length / x.group) for x in requests)
 
     def _threads_for(self, policy: Model, requests: list[BatchRequest]) -> int:
         episodes = self._episodes_in(requests)
@@ -207,9 +225,11 @@ class EpisodeCollector(RolloutCollector):
             width = min(width, math.ceil(self._episodes_in(requests) / threads))
         for rank in range(len(self._copies), threads):
             self._copies[rank] = env.new_states(env.seats)
-        streams, wanted = [each.stream for each in requests], [each.steps for each in requests]
-        quota = lockstep.new_quota(streams, wanted, self._longest, threads)
-        room, shares = sum(wanted) + min(width * env.time_limit, _SPARE_ROWS), list[_Share]()
+        quota = lockstep.new_quota([each[1:] for each in requests], self._longest, threads)
+        room, shares = (
+            int(quota.wanted.sum()) + min(width * env.time_limit, _SPARE_ROWS),
+            list[_Share](),
+        )
 
         def work(rank: int) -> None:
             player = (
@@ -235,7 +255,8 @@ class EpisodeCollector(RolloutCollector):
         """Lay a request's episodes end to end by index, without the surplus."""
         lengths = quota.lengths[request, : quota.counters[request, lockstep.CLAIMED]]
         stops = lengths.cumsum()
-        last = stops.searchsorted(quota.wanted[request])
+        last, group = stops.searchsorted(quota.wanted[request]), quota.groups[request]
+        last += group - 1 - last % group
         tape, rows = self._new_tape(stops[last]), (stops - lengths)[: last + 1]
         for share in shares:
             lockstep.sort_steps(share.tape, share.owners, request, rows, tape)
@@ -327,7 +348,8 @@ def open_collectors(env: Environment, config: RunConfig, pool: ThreadPool) -> Co
     if env.runs_on_gpu and config.device == "cuda":
         from pgterm.training.cuda.collectors import CudaEpisodes, CudaLanes
 
-        episodes, lanes = CudaEpisodes, CudaLanes
+        plain = config.group == 1 and not config.eval_greedy  # all that the device's kernel plays
+        episodes, lanes = CudaEpisodes if plain else EpisodeCollector, CudaLanes
     evaluation = episodes(env, config, pool)
     return Collectors(
         lanes(env, config, pool) if config.method.uses_lanes else evaluation, evaluation

@@ -50,6 +50,12 @@ class Device(Protocol):
         at the rows in `bootstrapped`.
         """
 
+    def on_host(self, trajectories: Any) -> "CpuTrajectories":
+        """This device's trajectories, in host memory."""
+
+    def per_step(self, numbers: Doubles) -> PerStep:
+        """A NumPy array, as this device's scans would give it."""
+
     def moments(self, numbers: PerStep) -> tuple[float, float]:
         """The mean and standard deviation."""
 
@@ -122,6 +128,12 @@ class CpuDevice(Device):
             final_values = critic.forward(tape.final_observations, bootstrapped)
             bootstrap_values[bootstrapped] = final_values[:, 0]
         return CpuTrajectories(rewards, tape.endings, values, bootstrap_values, discount)
+
+    def on_host(self, trajectories: CpuTrajectories) -> CpuTrajectories:
+        return trajectories
+
+    def per_step(self, numbers: Doubles) -> Doubles:
+        return numbers
 
     def moments(self, numbers: Doubles) -> tuple[float, float]:
         return summarise(numbers)[:2]

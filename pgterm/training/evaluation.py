@@ -1,35 +1,17 @@
-"""Judging policies on fresh episodes: whether one has reached a level, and which is best."""
+"""Testing on fresh episodes whether a policy has reached a level."""
 
-import math
-from collections.abc import Callable, Container, Iterable
-from operator import attrgetter
-from typing import NamedTuple
-
-import numpy as np
 from msgspec.structs import replace
 
 from pgterm.config import RunConfig
 from pgterm.kernels.rng import Purpose, stream, substream
 from pgterm.stats.claims import FEWEST_EPISODES, Returns
-from pgterm.stats.seeds import Numbers
 from pgterm.store.log import SessionLog
-from pgterm.store.records import Best, Iteration
+from pgterm.store.records import Iteration
 from pgterm.training.trainer import Trainer
 
 _SOLVED_SHARE = 0.02  # a test of the solved line waits while such tests exceed this share of steps
 # A test that is still undecided gives up after both this many episodes and this many batches.
 _PATIENT_EPISODES, _PATIENT_BATCHES = 200, 50
-
-SHORTLISTED = 4
-RANKING_SHARE = 0.04  # of the run's steps, for the fresh episodes
-_BORROWED_EPISODES = 2  # the weight that each neighbour has in a policy's estimate
-_MUCH_WORSE = 0.2  # of what the best policy gained on the first
-
-_training = attrgetter("train_episodes", "train_return", "train_return_std", "train_return_max")
-_evaluation = attrgetter("eval_episodes", "eval_return", "eval_return_std", "eval_return_max")
-_test = attrgetter("test_episodes", "test_return", "test_return_std")
-
-Play = Callable[[int, int, int], Numbers]  # (updates, round, steps) to that policy's returns
 
 
 def tested(record: Iteration) -> Returns:
@@ -105,144 +87,3 @@ class Tester:
         patient = _PATIENT_BATCHES * self._config.batch_size
         hopeless = found.mean < level or (found.episodes >= _PATIENT_EPISODES and steps >= patient)
         return bool(found.episodes) and (hopeless or found.confirm(level))
-
-
-class Candidate(NamedTuple):
-    """A policy that may be the run's best, and the evidence for it."""
-
-    estimate: float  # of its mean return
-    updates: int
-    played: Returns
-    length: float  # of its episodes, roughly
-    # Those to compare it by. Training's copy of an environment may be at another stage than
-    # evaluation's, so these are all of one kind: fresh ones if it was ranked, or else evaluations.
-    compared: Returns
-
-    def towards(self, mean: float, episodes: int, weight: int) -> "Candidate":
-        """Average in a `mean` of some `episodes`, where the estimate is worth `weight` of them."""
-        estimate = self.estimate + (mean - self.estimate) * episodes / (episodes + weight)
-        return Candidate(estimate, self.updates, self.played, self.length, self.compared)
-
-    def after_playing(self, returns: Numbers) -> "Candidate":
-        """The candidate after more episodes, whose highest return counts as the second highest."""
-        second = np.sort(returns)[-2] if len(returns) > 1 else self.played.highest
-        mean, weight = returns.clip(max=second).mean(), self.played.episodes + _BORROWED_EPISODES
-        fresh, moved = Returns.of(returns), self.towards(float(mean), len(returns), weight)
-        return moved._replace(
-            played=self.played.joined(fresh), compared=self.compared.joined(fresh)
-        )
-
-
-def _logged(count: int, mean: float | None, std: float | None, highest: float | None) -> Returns:
-    if not count or mean is None:
-        return Returns()
-    return Returns(count, mean, std or 0.0, mean if highest is None else highest)
-
-
-class Shortlist:
-    """The most promising policies so far, from the episodes that the run has played anyway.
-
-    The policy after K updates plays iteration K − 1's evaluation and iteration K's batch. Those
-    may be only two or three episodes, so its estimate borrows from the policies on either side.
-    With `among`, only policies with those numbers of updates are listed.
-    """
-
-    def __init__(self, size: int = SHORTLISTED, among: Container[int] | None = None) -> None:
-        self._size, self._among = size, among
-        self._listed: list[Candidate] = []
-        self._first: Candidate | None = None
-        self._previous: Candidate | None = None  # it waits for the next policy's episodes
-        self._newest, self._updates, self._length = Returns(), 0, 1.0
-
-    def note(self, record: Iteration) -> None:
-        """Take in a logged iteration's episodes."""
-        played = self._newest.joined(_logged(*_training(record)))
-        if played.episodes:
-            mean = self._without_luck(played)
-            if previous := self._previous:
-                weight = previous.played.episodes + _BORROWED_EPISODES
-                self._listed = self._with(previous.towards(mean, _BORROWED_EPISODES, weight))
-            self._previous = self._candidate(played, mean)
-            self._first = self._first or self._previous
-        self._newest = _logged(*_evaluation(record))
-        if record.test_episodes:
-            self._newest = self._newest.joined(_logged(*_test(record), None))
-        self._updates, self._length = record.iteration + 1, record.eval_length or self._length
-
-    def _without_luck(self, played: Returns) -> float:
-        """The mean, with the best episode no higher than the others or the last policy's best."""
-        count, mean, _, highest = played
-        others = mean - (highest - mean) / (count - 1) if count > 1 else -math.inf
-        matched = max(others, self._previous.played.highest if self._previous else -math.inf)
-        return mean - (highest - matched) / count if -math.inf < matched < highest else mean
-
-    def _candidate(self, played: Returns, mean: float) -> Candidate:
-        before = self._previous.estimate if self._previous else mean
-        compared = self._newest if self._newest.episodes else played
-        candidate = Candidate(before, self._updates, played, self._length, compared)
-        return candidate.towards(mean, played.episodes, _BORROWED_EPISODES)
-
-    def _with(self, new: Candidate | None) -> list[Candidate]:
-        if not new or (self._among is not None and new.updates not in self._among):
-            return self._listed
-        return sorted([*self._listed, new], reverse=True)[: self._size]
-
-    @property
-    def candidates(self) -> list[Candidate]:
-        """Best first."""
-        return self._with(self._previous)
-
-    @property
-    def in_the_running(self) -> list[int]:
-        """The updates of each policy that is a candidate, or may yet become one."""
-        return [each.updates for each in (*self._listed, self._previous) if each]
-
-    @property
-    def last(self) -> Candidate | None:
-        """The newest policy that has played an episode."""
-        newest = self._newest
-        return (
-            self._candidate(newest, self._without_luck(newest))
-            if newest.episodes
-            else self._previous
-        )
-
-    def best(self, ranked: Iterable[Candidate] = ()) -> Best | None:
-        """The best policy: by the log alone, unless some have been `ranked` on fresh episodes."""
-        if not (last := self.last):
-            return None
-        field = {each.updates: each for each in ranked or (*self.candidates, last)}
-        best, last = max(field.values()), field[last.updates]
-        if ranked and _surely_ahead(last, best, 0):  # as when the task has grown harder since
-            best = last
-        gain = abs(best.estimate - (self._first or last).estimate)
-        worse = _surely_ahead(best, last, _MUCH_WORSE * gain) and gain > 4 * _noise(best, last)
-        count, mean, *_ = best.compared
-        return Best(best.updates, mean, count, last.compared.mean, worse)
-
-
-def _noise(one: Candidate, other: Candidate) -> float:
-    """The standard error of the difference in their compared returns."""
-    # A few episodes may all be equal by chance, so their own deviation is not trusted.
-    pair = (x.compared if x.compared.episodes >= 5 else x.played for x in (one, other))
-    counts = one.compared.episodes, other.compared.episodes
-    return math.hypot(*(each.std / count**0.5 for each, count in zip(pair, counts, strict=True)))
-
-
-def _surely_ahead(one: Candidate, other: Candidate, by: float) -> bool:
-    return one.compared.mean - other.compared.mean > max(by, 2 * _noise(one, other))
-
-
-def rank(field: list[Candidate], play: Play, steps: int) -> list[Candidate]:
-    """Spend about `steps` on the field: half on all of it, and half on its two leaders.
-
-    All get the same starts and the same draws. The first of `field` are kept if only some fit.
-    """
-    field = field[: int(steps / 2 / max(1, *(each.length for each in field)))]
-    if len(field) < 2:
-        return []
-    share, field = steps // 2 // len(field), [x._replace(compared=Returns()) for x in field]
-    field = sorted(
-        (each.after_playing(play(each.updates, 0, share)) for each in field), reverse=True
-    )
-    return [each.after_playing(play(each.updates, 1, steps // 4)) for each in field[:2]] + field[2:]

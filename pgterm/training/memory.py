@@ -38,7 +38,10 @@ def check_fits(config: RunConfig, env: Environment) -> None:
     simulator = max(env.new_states(1).nbytes, 2**10) if env.stepper == "compiled" else 2**20
     copies = 16 + chunk_count(config.batch_size, minibatches)
     longest = longest_expected(config, env)
+    if config.method.update_rule == "trust-region":  # which keeps the batch's activations
+        step += 4 * (spaces.inputs + config.n_layers * config.layer_size)
     needs = {
+        "--group-size": (config.group - 1) * longest * step,
         "-b/--batch-size": config.batch_size * (step + 8 * config.passes),
         "-eb/--eval-batch-size": config.eval_batch_size * step,
         "--ep-len": longest * step,

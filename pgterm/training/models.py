@@ -2,13 +2,14 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from pgterm.config import RunConfig
 from pgterm.envs.environment import Spaces
-from pgterm.kernels import descent, losses, mlp, rng
+from pgterm.kernels import descent, fisher, losses, mlp, rng
 from pgterm.kernels.adam import new_adam
 from pgterm.kernels.arrays import Doubles, Floats, Ints, aligned_zeros
 from pgterm.kernels.descent import Schedule, Shared
@@ -73,6 +74,12 @@ class Model(Protocol):
 
     def jvp(self, observations: Any, direction: Floats) -> Doubles:
         """The Jacobian-vector product: each output's rate of change along `direction`."""
+
+    def fisher(self, samples: Samples) -> Callable[[Doubles], Doubles]:
+        """The function v ↦ F v, for the Fisher matrix F of the policy that played the samples.
+
+        That must be this one. The function is good until the weights change.
+        """
 
     def apply(self, step: Floats) -> None:
         """Add `step` to the parameters, as it is. Adam takes no part."""
@@ -170,6 +177,31 @@ class CpuModel(Model):
                 change *= values > 0 if shape.relu else 1 - values * values
         return change
 
+    def fisher(self, samples: Samples) -> Callable[[Doubles], Doubles]:
+        network, count, direction = self.network, len(samples.observations), self.copy()
+        kept, chunks = fisher.new_kept(network, count), descent.chunk_count(count, 1)
+        fisher.keep(network, samples, kept, self._scratch[0][0].outputs)
+        sums = aligned_zeros(chunks, *network.weights.shape)
+        threads = self._pool.worth(self.seconds_for(4 * count), chunks)
+
+        def product(vector: Doubles) -> Doubles:
+            length = float(abs(vector).max()) or 1.0  # so that float32 suits any scale
+            direction.set_parameters((vector / length).astype(np.float32))
+            sums[:], claimed = 0, np.zeros(1, np.int64)
+            given = network, direction.network, samples.choices, kept
+            self._pool.run(
+                threads,
+                lambda rank: fisher.add_products(*given, self._scratch[rank][1], sums, claimed),
+            )
+            result: Doubles = (
+                sums.sum(axis=0).take(self._positions).astype(np.float64) * length / count
+            )
+            if network.shape.gaussian:  # each log σ has a Fisher information of 2
+                result[-network.shape.outputs :] = 2 * vector[-network.shape.outputs :]
+            return result
+
+        return product
+
     def apply(self, step: Floats) -> None:
         self.set_parameters(self.parameters() + step)
 
@@ -240,7 +272,7 @@ def shapes(config: RunConfig, spaces: Spaces) -> dict[str, Shape]:
     critic = Shape(
         spaces.inputs, config.layer_size, config.n_layers, 1, relu, one_hot=spaces.one_hot
     )
-    policy = critic._replace(outputs=spaces.outputs, gaussian=spaces.gaussian)
+    policy = critic._replace(outputs=spaces.outputs, gaussian=spaces.gaussian, masked=spaces.masked)
     return {"policy": policy} | ({"critic": critic} if config.method.has_critic else {})
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from pgterm.config import RunConfig
+from pgterm.config import RunConfig, plugins
+from pgterm.config.permits import NO_IMPORTS, Permit
 from pgterm.config.resolve import say_rate_past_horizon, typed
 from pgterm.envs.environment import Environment
 from pgterm.errors import Progress, UsageError, notice
@@ -24,8 +25,8 @@ from pgterm.training.rewind import (
     require_same_spaces,
     verified_checkpoint,
 )
-from pgterm.training.run import Run, Stop, checked_environment, thread_pool_of
-from pgterm.training.trainer import StateLost, Trainer
+from pgterm.training.run import Run, Stop, checked_environment, first_trainer, thread_pool_of
+from pgterm.training.trainer import ANY_LENGTH, StateLost, Trainer
 from pgterm.usercode.source import DIGITS, package_digest
 
 _COMPLETE = "This run is complete; a larger -n or --total-steps extends it."
@@ -44,12 +45,14 @@ class ResumedRun(Run):
     ) -> None:
         super().__init__(header, env, writer, pool)
         self._log, self._edited = log, _source_now(header, env)
+        self._edited_plugin = _plugin_now(header.config)
         self._complete, self._reopened = self._was_complete(), False
 
     def _restored(self, saved: Arrays | None, exactly: bool = False) -> Trainer:
-        trainer = Trainer(self.config, self._env, self._pool)
-        if saved is not None:
-            trainer.restore(saved, exactly)
+        if saved is None:
+            return first_trainer(self.config, self.env, self._pool, self.folder)
+        trainer = Trainer(self.config, self.env, self._pool)
+        trainer.restore(saved, exactly)
         return trainer
 
     def _begin(self, should_stop: Stop) -> Generator[Record, None, Trainer | None]:
@@ -61,7 +64,7 @@ class ResumedRun(Run):
             yield self.header
             return None
 
-        exact = self._env.may_hide_state and not self._edited
+        exact = self.env.may_hide_state and not (self._edited or self._edited_plugin)
         trainer = self._exactly(should_stop) if exact else None
         kept = log.iterations
         if not trainer and not should_stop():
@@ -70,14 +73,14 @@ class ResumedRun(Run):
         if not trainer or should_stop():
             return None
 
-        if self._edited and (kept != log.iterations or not self._done()):
-            self._note_edit(self._edited)
+        if kept != log.iterations or not self._done():
+            self._note_edits()
         if aside := self._writer.reopen(self.header, kept):
             notice("The checkpoints from past the log's end are kept in %s.", aside)
         for updates in {*self._shortlist.in_the_running} - self._states.keys():
             with contextlib.suppress(DamagedCheckpoint):
                 saved = verified_checkpoint(log, updates)
-                require_like(saved, trainer.state(), any_length=("lane_actions",))
+                require_like(saved, trainer.state(), any_length=ANY_LENGTH)
                 self._states[updates] = saved
         self._hold(trainer)
         self._reopened = True
@@ -166,15 +169,29 @@ class ResumedRun(Run):
         self._unsaved -= saved_in(self.folder).keys()
         return None
 
-    def _note_edit(self, source: str) -> None:
-        """So that a run on two versions of an environment is never pooled with runs on one."""
-        facts = self.header.environment
-        assert facts and facts.source
-        notice(
-            "%s has been edited since this run began, and goes on as it is now.", self.config.env
+    def _note_edits(self) -> None:
+        """So that a run on two versions of some code is never pooled with runs on one."""
+        facts, config, said = (
+            self.header.environment,
+            self.config,
+            "%s has been edited since this run began, and goes on as it is now.",
         )
-        facts = replace(facts, source=f"{facts.source[:DIGITS]}+{source}")
-        self.header = replace(self.header, environment=facts)
+        if self._edited and facts and facts.source:
+            notice(said, config.env)
+            facts = replace(facts, source=f"{facts.source[:DIGITS]}+{self._edited}")
+        if (now := self._edited_plugin) and config.plugin:
+            notice(said, config.estimator)
+            plugin = replace(now, source=f"{config.plugin.source[:DIGITS]}+{now.source}")
+            config = replace(config, plugin=plugin)
+        self.header = replace(self.header, environment=facts, config=config)
+
+
+def _plugin_now(config: RunConfig) -> plugins.Plugin | None:
+    """The user's estimator, if it is not the version that the run last trained with."""
+    if not config.plugin:
+        return None
+    now = plugins.as_it_is_now(config.estimator, config.plugin)
+    return None if config.plugin.source.endswith(now.source) else now
 
 
 def _source_now(header: Header, env: Environment) -> str | None:
@@ -188,7 +205,7 @@ def resume(
     session: str | Path,
     n_iter: int | None = None,
     total_steps: int | None = None,
-    env: str | None = None,
+    permit: Permit = NO_IMPORTS,
     threads: int | None = None,
     device: str | None = None,
     past_target: bool = True,
@@ -205,7 +222,7 @@ def resume(
     writer = SessionWriter(path.parent)
     try:
         log = SessionLog(path)
-        config = _extended(permitted_config(log, env), log, n_iter, total_steps, past_target)
+        config = _extended(permitted_config(log, permit), log, n_iter, total_steps, past_target)
         config = replace(config, device=typed("device", device or config.device))
         environment = checked_environment(config, log.header)
         require_same_spaces(log, environment.spaces)

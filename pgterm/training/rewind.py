@@ -1,43 +1,45 @@
 """A saved run, checked against its log and brought back to the moment before any update."""
 
+import contextlib
 from collections.abc import Callable, Generator
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from pgterm.config import RunConfig, check
+from pgterm.config.permits import Permit
 from pgterm.envs.environment import Spaces
 from pgterm.errors import Progress, UsageError, notice
 from pgterm.store import checkpoints
 from pgterm.store.checkpoints import Arrays, DamagedCheckpoint, require, saved_in
 from pgterm.store.log import SessionLog
-from pgterm.training.run import checked_environment, thread_pool_of
-from pgterm.training.trainer import StateLost, Trainer, digest
+from pgterm.training.run import checked_environment, first_trainer, thread_pool_of
+from pgterm.training.trainer import StateLost, digest
 
 T = TypeVar("T")
 
 _MOST_KEPT_BYTES = 2**28
 
 
-def permitted_config(log: SessionLog, env: str | None) -> RunConfig:
-    """The log's config, if it can run and `env` permits any import that it names."""
+def permitted_config(log: SessionLog, permit: Permit, training: bool = True) -> RunConfig:
+    """The log's config, if it can run and the user has permitted the imports that it names."""
     config = log.header.config
     try:
         check(config)
     except UsageError as error:
         raise UsageError(f"{log.path}, line 1, holds a config that cannot run: {error}") from error
-    log.permit(env)
-    return config
+    return permit.applied_to(config, training)
 
 
-def require_same_spaces(log: SessionLog, spaces: Spaces) -> None:
+def require_same_spaces(
+    log: SessionLog, spaces: Spaces, mend: str = "undo that change, or train a new run"
+) -> None:
     """Raise UsageError if the environment no longer fits the session's networks."""
     facts = log.header.environment
     if facts and (facts.inputs, facts.outputs) != (spaces.inputs, spaces.outputs):
         raise UsageError(
-            f"{log.header.config.env} now needs a network of {spaces.inputs} inputs and "
-            f"{spaces.outputs} outputs, and this session's has {facts.inputs} and {facts.outputs}: "
-            "undo that edit, or train a new run"
+            f"the environment now needs a network of {spaces.inputs} inputs and {spaces.outputs} "
+            f"outputs, and this session's has {facts.inputs} and {facts.outputs}: {mend}"
         )
 
 
@@ -80,19 +82,19 @@ class Rewinder:
     It keeps the states that it passes, so that neighbouring updates open at once.
     """
 
-    def __init__(self, log: SessionLog, env: str | None) -> None:
+    def __init__(self, log: SessionLog, permit: Permit) -> None:
         self.log, self.header = log, log.header
-        self.config = replace(permitted_config(log, env), device="cpu")
+        self.config = replace(permitted_config(log, permit), device="cpu")
         self.pool, self.env = thread_pool_of(None), checked_environment(self.config, log.header)
         require_same_spaces(log, self.env.spaces)
         self._kept: dict[int, RewoundState] = {}
         self._repeats = True  # until training it again from the start has come out differently
-        self.trainer = Trainer(self.config, self.env, self.pool)
+        self.trainer = first_trainer(self.config, self.env, self.pool, self.log.folder)
         self._fresh = True  # until the trainer is first moved
 
     def _from_the_start(self) -> RewoundState:
         if not self._fresh:
-            self.trainer = Trainer(self.config, self.env, self.pool)
+            self.trainer = first_trainer(self.config, self.env, self.pool, self.log.folder)
         self._fresh = False
         return RewoundState(self.trainer.state(), 0, None)
 
@@ -161,3 +163,44 @@ class Rewinder:
         self._fresh = False
         self.trainer.restore(saved, exactly=self._repeats)
         return RewoundState(saved, self.trainer.iteration, None)
+
+
+class NotRepeatable(UsageError):
+    """A policy is not saved, and cannot be trained again here."""
+
+
+def state_at(
+    log: SessionLog, permit: Permit, updates: int, use: Callable[[Arrays], T]
+) -> Generator[Progress, None, T]:
+    """What `use` makes of the state after exactly that many updates.
+
+    One that no checkpoint holds is trained again from the one before, and checked against the log.
+    """
+    with contextlib.suppress(DamagedCheckpoint):
+        return use(verified_checkpoint(log, updates))
+    saved = sorted(saved_in(log.folder).keys() - {updates}, key=lambda each: abs(each - updates))
+    nearest = f"try --at {' or '.join(map(str, sorted(saved[:2])))}" if saved else ""
+    missing = f"the policy after {updates} updates is not saved, and "
+    try:
+        permitted_config(log, permit)
+    except UsageError as error:
+        raise NotRepeatable(f"{missing}{error}" + f"; or else {nearest}" * bool(saved)) from error
+    with contextlib.closing(Rewinder(log, permit)) as run:
+        rewound = yield from run.go_to(updates)
+    if rewound.first_difference is None:
+        return use(rewound.state)
+    raise NotRepeatable(
+        f"{missing}training again from a checkpoint gives another, as it may on another CPU, after "
+        "an edit, or where earlier runs in this process have changed the environment's variables"
+        + f": {nearest}"
+        * bool(saved)
+    )
+
+
+def to_the_end(work: Generator[Any, None, T]) -> T:
+    """What a generator returns, for a caller who has no use for its progress."""
+    try:
+        while True:
+            next(work)
+    except StopIteration as stopped:
+        return stopped.value  # type: ignore[no-any-return]

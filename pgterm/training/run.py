@@ -2,17 +2,14 @@
 
 import contextlib
 import numbers
-import platform
 import sys
 import time
 from collections.abc import Callable, Generator, Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-import pgterm
 from pgterm.config import RunConfig, check
 from pgterm.envs.environment import Environment, open_environment
 from pgterm.errors import Progress, RunError, UsageError
@@ -20,28 +17,20 @@ from pgterm.kernels.arrays import Doubles
 from pgterm.kernels.rng import Purpose, stream, substream
 from pgterm.kernels.thread_pool import ThreadPool
 from pgterm.machine import usable_cores
-from pgterm.store import folders
-from pgterm.store.checkpoints import Arrays, room_for
-from pgterm.store.records import End, EnvironmentFacts, Header, Iteration, Record
+from pgterm.stats.shortlist import RANKING_SHARE, SHORTLISTED, Candidate, Shortlist, rank
+from pgterm.store import checkpoints
+from pgterm.store.checkpoints import Arrays, DamagedCheckpoint, room_for
+from pgterm.store.records import End, Header, Iteration, Record
 from pgterm.store.writer import SessionWriter
-from pgterm.training.devices import describe, require_cuda
-from pgterm.training.evaluation import (
-    RANKING_SHARE,
-    SHORTLISTED,
-    Candidate,
-    Shortlist,
-    Tester,
-    longest_round,
-    rank,
-    reached_target,
-)
+from pgterm.training.devices import require_cuda
+from pgterm.training.evaluation import Tester, longest_round, reached_target
 from pgterm.training.memory import check_fits, check_size
+from pgterm.training.plugins import users_function
 from pgterm.training.trainer import Trainer
 
 CHECKPOINT_SECONDS = 3.0
 _DESCRIBING_SHARE = 0.05  # of the time, at most, goes to fingerprints of a user's environment
 _LONGEST_ERROR = 2000
-_STEPPERS_LIBRARIES = {"compiled": [], "mujoco": ["mujoco"], "gymnasium": ["gymnasium", "mujoco"]}
 
 Stop = Callable[[], bool]
 
@@ -59,7 +48,7 @@ class Run:
         self.header, self.config, self.folder = header, header.config, writer.folder
         self.on_progress: Callable[[Progress], object] = lambda _: None  # of work that logs nothing
         self.end: End | None = None  # of a run that failed or was abandoned
-        self._env, self._writer = env, writer
+        self.env, self._writer = env, writer
         self._pool = pool
         self._start_counting([])
         # Copies of the trainer's state, as a failure in an iteration would leave it half-way.
@@ -70,9 +59,11 @@ class Run:
     def _start_counting(self, logged: Sequence[Iteration]) -> None:
         """Stand where these records end."""
         self._last: Iteration | None = None
-        self._tester = Tester(self.config, self._env.solved)
-        weights = check_size(self.config, self._env.spaces)
-        self._shortlist = Shortlist(min(SHORTLISTED, room_for(12 * weights) - 1))
+        self._tester = Tester(self.config, self.env.solved)
+        weights = check_size(self.config, self.env.spaces)
+        self._shortlist = Shortlist(
+            min(SHORTLISTED, room_for(12 * weights) - 1), greedy=self.config.eval_greedy
+        )
         for record in logged:
             self._count(record)
 
@@ -99,7 +90,7 @@ class Run:
             yield end
         finally:
             self._pool.close()
-            self._env.close()
+            self.env.close()
 
     def _ending(self, trainer: Trainer | None) -> End:
         if trainer and self._done():
@@ -125,6 +116,11 @@ class Run:
         # Those that a kill left unsaved stand on the log's evidence, and can be trained again.
         return ranked and ranked + [each for each in listed if each.updates not in self._states]
 
+    @property
+    def newest_state(self) -> Arrays | None:
+        """The trainer's state after the last record, once training has begun."""
+        return self._states[max(self._states)] if self._states else None
+
     def abandon(self) -> None:
         """End the session at its last whole iteration, now, from any thread."""
         self._end_early("stopped")
@@ -149,7 +145,7 @@ class Run:
     def _begin(self, should_stop: Stop) -> Generator[Record, None, Trainer | None]:
         """Yield the header, and return a trainer that stands where the log ends."""
         yield self.header
-        trainer = Trainer(self.config, self._env, self._pool)
+        trainer = first_trainer(self.config, self.env, self._pool, self.folder)
         self._hold(trainer)
         self._save(trainer)
         return trainer
@@ -205,11 +201,26 @@ class Run:
             started = time.monotonic()
             state, self._described = state | resting.environment_state(), updates
             self._may_describe_at = started + (time.monotonic() - started) / _DESCRIBING_SHARE
-        self._writer.checkpoint(updates, state, [x.updates for x in self._shortlist.candidates])
+        keeping = [x.updates for x in self._shortlist.candidates] + [0] * bool(self.config.parent)
+        self._writer.checkpoint(updates, state, keeping)
         self._unsaved.discard(updates)
 
     def _tenth(self) -> int:
         return 10 * self._position() // self.config.length
+
+
+def first_trainer(config: RunConfig, env: Environment, pool: ThreadPool, session: Path) -> Trainer:
+    """A run's trainer before any update. A branch's first weights are read from its folder."""
+    trainer, path = Trainer(config, env, pool), checkpoints.path_of(session, 0)
+    if config.parent:
+        try:
+            trainer.restore(checkpoints.load(path))
+        except DamagedCheckpoint as error:
+            raise UsageError(
+                f"this branch began from the weights in {path}, which cannot be read ({error}): "
+                "restore that file, or train it again with --config"
+            ) from error
+    return trainer
 
 
 def thread_pool_of(threads: int | None) -> ThreadPool:
@@ -223,7 +234,11 @@ def checked_environment(config: RunConfig, saved: Header | None = None) -> Envir
     """Open a run's environment, once its config is known to be valid and to fit."""
     check(config)
     if config.device == "cuda":
+        if config.plugin and config.plugin.kind == "surrogate":
+            raise UsageError("your own surrogate is compiled for the CPU, so drop --device cuda")
         require_cuda()
+    if config.plugin:
+        users_function(config)
     env = open_environment(config, saved)
     if config.action_noise_std and not env.spaces.gaussian:
         raise UsageError(f"{config.env}'s actions are discrete, so drop --action-noise-std")
@@ -234,28 +249,3 @@ def checked_environment(config: RunConfig, saved: Header | None = None) -> Envir
         readiness.check_fits(config, env)
         readiness.check_kernels(config, env)
     return env
-
-
-def start(config: RunConfig, out: Path | None = None, threads: int | None = None) -> Run:
-    """Check everything, and only then make the session's folder."""
-    # Made absolute first, as an environment may change the current folder.
-    out, root = out and out.expanduser().absolute(), folders.root().absolute()
-    pool, env = thread_pool_of(threads), checked_environment(config)
-    spaces, source = env.spaces, env.task.digest if env.task else None
-    # Not simply those that are loaded, which would depend on what this process ran before.
-    libraries = ["numpy", "numba", *_STEPPERS_LIBRARIES[env.stepper]]
-    header = Header(
-        config=config,
-        versions={
-            "pgterm": pgterm.__version__,
-            "python": platform.python_version(),
-            **{name: sys.modules[name].__version__ for name in libraries if name in sys.modules},
-            **describe(config),
-        },
-        environment=EnvironmentFacts(
-            env.stepper, spaces.inputs, spaces.outputs, env.time_limit, env.solved, source, env.task
-        ),
-        created=datetime.now(UTC).isoformat(timespec="seconds"),
-    )
-    writer = SessionWriter.create(out or folders.new_folder(config, root), header)
-    return Run(header, env, writer, pool)

@@ -26,6 +26,7 @@ from pgterm.store.checkpoints import Arrays, require, require_like
 from pgterm.store.records import Iteration
 from pgterm.training.collectors import Batch, BatchRequest, open_collectors
 from pgterm.training.devices import open_device
+from pgterm.training.estimating import Estimating
 from pgterm.training.models import new_models
 from pgterm.training.normalisers import ObservationNormaliser, RewardNormaliser, reward_normaliser
 from pgterm.training.updates import UPDATE_RULES, Learner, UpdateReport, UpdateRule
@@ -34,6 +35,7 @@ from pgterm.training.updates import UPDATE_RULES, Learner, UpdateReport, UpdateR
 KL_STATES = 256
 # Adam squares each entry of the gradient in float32, which overflows a little above this.
 _LARGEST_GRADIENT = 1e18
+ANY_LENGTH = ("lane_actions", "estimator_memory")  # among a state's arrays
 
 
 class StateLost(Exception):
@@ -63,6 +65,7 @@ class Trainer:
         self.models = {role: self.device.model(each) for role, each in on_host.items()}
         self.policy, self.critic = self.models["policy"], self.models.get("critic")
         self._collectors = open_collectors(env, config, pool)
+        self.estimating = Estimating(config, env, self.device)
         self.iteration = self.env_steps = self.eval_steps = 0
         self._observation_normaliser = None
         if config.normalize_observations:
@@ -87,9 +90,16 @@ class Trainer:
             **_episode_figures("train", batch),
             **_episode_figures("eval", evaluation),
             **figures,
+            info=batch.info,
+            eval_info=evaluation.info if evaluation else None,
             collect_s=round(batch.seconds, 6),
             evaluate_s=round(evaluation.seconds, 6) if evaluation else 0.0,
         )
+
+    @property
+    def _turn(self) -> int:
+        """The iteration as random streams count it: a branch draws what its parent would have."""
+        return self.iteration + (self.config.parent.iterations if self.config.parent else 0)
 
     def collect(self) -> Batch:
         """Play this iteration's batch with the current policy."""
@@ -104,7 +114,7 @@ class Trainer:
         if self._reward_normaliser:
             self._reward_normaliser.absorb_batch(batch.tape)
         trajectories, played = self.load(batch, config)
-        estimate = config.method.estimate(trajectories, config)
+        estimate = self.estimating.estimate(config, trajectories, batch.tape, self._turn)
         estimated = clock()
 
         mean, std = device.moments(estimate.advantages)
@@ -123,9 +133,9 @@ class Trainer:
             critic = Learner(self.critic, valued, annealing * config.baseline_learning_rate)
 
         rule, before = self._rule_for(config), self._samples_of(batch.tape)
-        report = rule.update(policy, critic, self.iteration)
-        self._require_finite(report)
-        kl = self._kl_since(before)
+        report = rule.update(policy, critic, self._turn)
+        self._require_finite(report, config)
+        kl = report.figures["kl"] if "kl" in report.figures else self._kl_since(before)
         rule.adapt(kl)
 
         # The log has values and advantages in units of return, whatever they were learnt in.
@@ -186,7 +196,16 @@ class Trainer:
         other.restore(other.state() | _copied(self._rule.state()))
         return other
 
-    def _require_finite(self, report: UpdateReport) -> None:
+    def _require_finite(self, report: UpdateReport, config: RunConfig) -> None:
+        if (
+            config.plugin
+            and config.plugin.kind == "surrogate"
+            and not math.isfinite(report.policy.loss)
+        ):
+            raise RunError(
+                f"{config.estimator} gave NaN or infinity, or raised: it must give a number at "
+                "any ratio above 0 and any advantage"
+            )
         for role, step, flag in (
             ("policy", report.policy, "-lr"),
             ("critic", report.critic, "-blr"),
@@ -228,27 +247,28 @@ class Trainer:
                 model.follow_host()
 
     def _training_request(self) -> BatchRequest:
-        key = stream(self.config.seed, Purpose.TRAINING, self.iteration)
-        return BatchRequest("training", key, self.config.batch_size)
+        key = stream(self.config.seed, Purpose.TRAINING, self._turn)
+        return BatchRequest("training", key, self.config.batch_size, self.config.group)
 
     def _evaluate(self) -> Batch | None:
         config, collectors = self.config, self._collectors
         if not config.eval_batch_size:
             return None
-        key = stream(config.seed, Purpose.EVALUATION, self.iteration - 1)
-        request = BatchRequest("evaluation", key, config.eval_batch_size)
+        key = stream(config.seed, Purpose.EVALUATION, self._turn - 1)
+        request = BatchRequest("evaluation", key, config.eval_batch_size, greedy=config.eval_greedy)
         more = config.position(self.iteration, self.env_steps) < config.length
         shared = more and collectors.evaluation is collectors.training
         upcoming = self._training_request() if shared else None
         return collectors.evaluation.collect(self.policy, request, upcoming)
 
-    def play(self, key: int, steps: int) -> Batch:
+    def play(self, key: int, steps: int, as_in_training: bool = False) -> Batch:
         """Whole episodes of the current policy, from the stream `key`. Training never notices."""
-        request = BatchRequest("evaluation", key, steps)
+        how = (self.config.group, False) if as_in_training else (1, self.config.eval_greedy)
+        request = BatchRequest("evaluation", key, steps, *how)
         return self._collectors.evaluation.collect(self.policy, request)
 
-    def _parts(self) -> list[UpdateRule | ObservationNormaliser | RewardNormaliser]:
-        parts = self._rule, self._observation_normaliser, self._reward_normaliser
+    def _parts(self) -> list[UpdateRule | Estimating | ObservationNormaliser | RewardNormaliser]:
+        parts = self._rule, self.estimating, self._observation_normaliser, self._reward_normaliser
         return [part for part in parts if part]
 
     def state(self) -> Arrays:
@@ -278,7 +298,7 @@ class Trainer:
 
     def restore_networks(self, saved: Arrays) -> None:
         """Restore all but the environments: enough to play, or to learn from a batch in hand."""
-        require_like(saved, self.state(), any_length=("lane_actions",))
+        require_like(saved, self.state(), any_length=ANY_LENGTH)
         require(saved["counts"].min() >= 0, "counts")
         self.iteration, self.env_steps, self.eval_steps = saved["counts"].tolist()
         for role, model in self.models.items():

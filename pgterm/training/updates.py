@@ -6,18 +6,20 @@ estimator's.
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pgterm.config import RunConfig
 from pgterm.kernels import losses, rng
-from pgterm.kernels.arrays import Floats
+from pgterm.kernels.arrays import Doubles, Floats
 from pgterm.kernels.descent import Schedule
 from pgterm.kernels.losses import Loss, Samples
 from pgterm.store.checkpoints import Arrays
 from pgterm.training.devices import Descent, Device
 from pgterm.training.models import Model, StepReport
+from pgterm.training.plugins import CompiledSurrogate, users_function
 
 
 class Learner(NamedTuple):
@@ -42,6 +44,7 @@ class UpdateReport(NamedTuple):
     # More for the log. Each needs a field of that name in `Iteration`, in store/records.py.
     figures: dict[str, Any] = {}  # noqa: RUF012
     epochs: Descent | None = None  # the policy's descent, if it passed over the batch many times
+    line_search: Sequence["Trial"] = ()
 
 
 class UpdateRule(ABC):
@@ -94,6 +97,25 @@ def critic_descent(rule: UpdateRule, critic: Learner) -> Descent:
     return full_batch(rule, critic, loss, rule.config.baseline_gradient_steps)
 
 
+def shuffled(rule: UpdateRule, samples: int, iteration: int) -> Any:
+    """The order in which each epoch takes the samples, on the device."""
+    config, order = rule.config, np.arange(samples)[np.newaxis]
+    if config.minibatches > 1:
+        order = np.empty((config.epochs, samples), np.int64)
+        rng.fill_permutations(rng.stream(config.seed, rng.Purpose.SHUFFLING, iteration), order)
+    return rule.device.upload(order)
+
+
+def in_epochs(
+    rule: UpdateRule, learner: Learner, loss: Loss, order: Any, max_kl: float = math.inf
+) -> Descent:
+    """A descent of --epochs passes over the batch, each in --minibatches Adam steps."""
+    config = rule.config
+    rate, max_norm = learner.learning_rate, config.max_grad_norm or math.inf
+    schedule = Schedule(order, config.epochs, config.minibatches, rate, max_norm, max_kl)
+    return Descent(learner.model, loss, learner.samples, schedule)
+
+
 class GradientStep(UpdateRule):
     """One Adam step along the policy gradient, the mean of Â ∇log π(a|s)."""
 
@@ -122,21 +144,12 @@ class ClippedEpochs(UpdateRule):
         return self.config.target_kl or math.inf
 
     def update(self, policy: Learner, critic: Learner | None, iteration: int) -> UpdateReport:
-        config = self.config
-        order = np.arange(policy.batch_size)[np.newaxis]
-        if config.minibatches > 1:
-            order = np.empty((config.epochs, policy.batch_size), np.int64)
-            rng.fill_permutations(rng.stream(config.seed, rng.Purpose.SHUFFLING, iteration), order)
-        order = self.device.upload(order)
-
-        def epochs(learner: Learner, loss: Loss, max_kl: float = math.inf) -> Descent:
-            rate, max_norm = learner.learning_rate, config.max_grad_norm or math.inf
-            schedule = Schedule(order, config.epochs, config.minibatches, rate, max_norm, max_kl)
-            return Descent(learner.model, loss, learner.samples, schedule)
-
-        descents = [epochs(policy, self.surrogate(), self.max_kl())]
+        config, order = self.config, shuffled(self, policy.batch_size, iteration)
+        descents = [in_epochs(self, policy, self.surrogate(), order, self.max_kl())]
         if critic:
-            descents.append(epochs(critic, Loss(losses.SQUARED_ERROR, config.value_clip)))
+            descents.append(
+                in_epochs(self, critic, Loss(losses.SQUARED_ERROR, config.value_clip), order)
+            )
         steps_before = policy.model.steps
         reports = self.device.descend(descents)
         mean = StepReport.mean_of(reports[0])
@@ -181,9 +194,121 @@ class PenalisedEpochs(ClippedEpochs):
         self._penalty = float(saved["kl_penalty"][0])
 
 
+class UsersSurrogate(ClippedEpochs):
+    """PPO's epochs, on a user's function of the ratio and the advantage."""
+
+    def __init__(self, config: RunConfig, device: Device, parameters: int) -> None:
+        super().__init__(config, device, parameters)
+        compiled = users_function(config)
+        assert isinstance(compiled, CompiledSurrogate)
+        self._function = compiled.address
+
+    def surrogate(self) -> Loss:
+        return super().surrogate()._replace(kind=losses.CALLED, function=self._function)
+
+
+class Trial(NamedTuple):
+    """One step that a line search tried."""
+
+    fraction: float  # of the full step
+    gain: float  # in the surrogate
+    kl: float
+    accepted: bool
+
+
+def conjugate_gradients(
+    times: Callable[[Doubles], Doubles], target: Doubles, steps: int
+) -> Doubles:
+    """Roughly the x with A x = target, for a positive definite A that is known by its products."""
+    solution, residual, direction = np.zeros_like(target), target, target
+    error = first_error = _dot(residual, residual)
+    for _ in range(steps):
+        product = times(direction)
+        if not (curvature := _dot(direction, product)) > 0:
+            break
+        solution = solution + error / curvature * direction
+        residual = residual - error / curvature * product
+        error, last_error = _dot(residual, residual), error
+        if error < 1e-12 * first_error:  # the rest is float32's rounding
+            break
+        direction = residual + error / last_error * direction
+    return solution
+
+
+def _dot(one: Doubles, other: Doubles) -> float:
+    return float((one * other).sum())  # BLAS's order of summing would depend on its threads
+
+
+class TrustRegion(UpdateRule):
+    """TRPO: the longest step along the natural gradient that a KL of δ allows.
+
+    With F for the Fisher matrix, a step x moves the policy by a KL of about xᵀF x / 2. The
+    surrogate then gains most along F⁻¹g (Schulman et al., 2015).
+    """
+
+    adam_epsilon = 1e-5  # the critic's, as in Stable-Baselines3
+    SHRINK, MOST_TRIALS = 0.8, 10
+
+    def update(self, policy: Learner, critic: Learner | None, iteration: int) -> UpdateReport:
+        config, (model, samples, _) = self.config, policy
+        assert critic and config.target_kl
+        descent, before = model.gradient(self._loss(), samples)
+        gradient, fisher = -descent.astype(np.float64), model.fisher(samples)
+
+        def damped(vector: Doubles) -> Doubles:
+            return fisher(vector) + config.cg_damping * vector
+
+        natural = conjugate_gradients(damped, gradient, config.cg_iterations)
+        trials = []
+        if (curvature := _dot(natural, damped(natural))) > 0:
+            full_step = math.sqrt(2 * config.target_kl / curvature) * natural
+            trials = self._line_search(policy, full_step, before)
+        taken = trials[-1] if trials and trials[-1].accepted else Trial(0.0, 0.0, 0.0, False)
+
+        loss, order = (
+            Loss(losses.SQUARED_ERROR, config.value_clip),
+            shuffled(self, critic.batch_size, iteration),
+        )
+        (reports,) = self.device.descend([in_epochs(self, critic, loss, order)])
+        figures = {
+            "kl": taken.kl,
+            "surrogate": before.surrogate + taken.gain,
+            "step_fraction": taken.fraction,
+            "learning_rate": None,
+        }
+        last_epoch = StepReport.mean_of(reports[-config.minibatches :])
+        return UpdateReport(before, last_epoch, figures, line_search=trials)
+
+    def _loss(self, kl_penalty: float = 0.0) -> Loss:
+        return Loss(losses.KL_PENALTY, 0.0, kl_penalty, self.config.entropy_bonus)
+
+    def _line_search(self, policy: Learner, full_step: Doubles, before: StepReport) -> list[Trial]:
+        """Shrink the step until the surrogate rises and the true KL is within δ, or take none."""
+        model, start, trials = policy.model, policy.model.host.parameters(), list[Trial]()
+
+        def move_to(parameters: Floats) -> None:
+            model.host.set_parameters(parameters)
+            model.follow_host()
+
+        for fraction in (self.SHRINK**count for count in range(self.MOST_TRIALS)):
+            move_to((start + fraction * full_step).astype(np.float32))
+            _, after = model.gradient(self._loss(kl_penalty=1.0), policy.samples)
+            objective = after.surrogate + self.config.entropy_bonus * after.entropy
+            gain, kl = objective + before.loss, max(after.loss + objective, 0.0)
+            trials.append(
+                Trial(fraction, gain, kl, gain > 0 and kl <= (self.config.target_kl or 0))
+            )
+            if trials[-1].accepted:
+                return trials
+        move_to(start)
+        return trials
+
+
 # By the names that estimators give as their `update_rule`.
 UPDATE_RULES: dict[str, type[UpdateRule]] = {
     "gradient-step": GradientStep,
     "clipped-epochs": ClippedEpochs,
     "penalised-epochs": PenalisedEpochs,
+    "users-surrogate": UsersSurrogate,
+    "trust-region": TrustRegion,
 }

@@ -17,7 +17,7 @@ from pgterm.stats.seeds import (
     band_name,
     interval_band,
 )
-from pgterm.store.columns import ColumnLog
+from pgterm.store.columns import ColumnLog, is_return
 from pgterm.store.log import SessionLog
 from pgterm.store.records import Iteration
 from pgterm.ui.charts.lines import Level, Series, line_chart
@@ -54,10 +54,25 @@ AXES = (
 )
 
 
+def metric_for(column: str) -> Metric:
+    """Any column of a log, as a metric. An info's key is a user's text."""
+    usual = next((each for each in METRICS if each.column == column), None)
+    label = printable(column.removeprefix("info/") if "/" in column else column.replace("_", " "))
+    return usual or Metric(column, label, label)
+
+
+def metrics_in(logs: Iterable[ColumnLog]) -> list[Metric]:
+    """Each figure that any of the logs has: the usual ones, the infos of training, and the rest."""
+    had = dict.fromkeys(name for log in logs for name in log.names)
+    first = [*(each.column for each in METRICS), *sorted(x for x in had if x.startswith("info/"))]
+    axes = [each.column for each in AXES]
+    return [metric_for(x) for x in dict.fromkeys([*first, *had]) if x in had and x not in axes]
+
+
 def solved_level(logs: Sequence[ColumnLog], metric: Metric) -> Level | None:
     """The solved line, on a chart of returns whose runs all agree on it."""
     bars = {solved_line(log.header) for log in logs}
-    bar = bars.pop() if len(bars) == 1 and metric.column.endswith("return") else None
+    bar = bars.pop() if len(bars) == 1 and is_return(metric.column) else None
     return Level(f"solved ({bar:g})", bar) if isinstance(bar, float) else None
 
 
@@ -72,7 +87,7 @@ def variant_series(
     whole_range: bool = False,
 ) -> list[Series]:
     """One run, smoothed over its raw curve, or the seeds of one variant."""
-    curves = [(log[axis.column], smoothed(log[metric.column], window)) for log in logs]
+    curves = [(log.along(axis.column), smoothed(log[metric.column], window)) for log in logs]
     if len(logs) == 1:
         (x, y), raw = curves[0], logs[0][metric.column]
         behind = [Series("", x, raw, look=look, kind="faint")] if window > 1 else []
@@ -98,7 +113,7 @@ def under_one_band_name(series: Sequence[Series]) -> list[Series]:
 
 def _grid(logs: Sequence[ColumnLog], axis: Metric, x_range: tuple[float, float]) -> Numbers:
     """Finished seeds end a little apart, and the line would jump as each dropped out."""
-    spans = [log[axis.column] for log in logs]
+    spans = [log.along(axis.column) for log in logs]
     whole = [
         x[-1]
         for x, log in zip(spans, logs, strict=True)
@@ -159,11 +174,13 @@ class CsvCurve(NamedTuple):
 
 
 def source_of(log: SessionLog) -> str:
-    """What tells apart the versions of one environment: a digest, or format 1's lower cap."""
+    """What tells apart the versions of one environment: a digest, a mask, or an older cap."""
     facts, config = log.header.environment, log.header.config
     entry = CATALOGUE.get(config.env)
     if facts and entry and entry.time_limit == STEP_CAP != facts.time_limit and not config.ep_len:
         return facts.source or f"cut-at-{facts.time_limit}"
+    if facts and facts.masked and not facts.source:
+        return "masked"  # which older sessions of Taxi are not
     return (facts and facts.source) or ""
 
 

@@ -6,14 +6,18 @@ import difflib
 import itertools
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from pgterm.config import OPTIONS, spelling
 from pgterm.config.options import Option
+from pgterm.config.permits import Permit
 from pgterm.config.resolve import SWITCHES, users_of
 from pgterm.config.spelling import key_value, read_text, spell
 from pgterm.errors import UsageError
-from pgterm.estimators import ESTIMATORS, PPO_DEFAULTS
+from pgterm.estimators import ESTIMATORS
+
+if TYPE_CHECKING:
+    from pgterm.training.origins import Origin
 
 T = TypeVar("T")
 
@@ -36,7 +40,7 @@ _HEADINGS = {
     "discount": "advantages",
     "n_layers": "networks",
     "learning_rate": "updates",
-    "num_envs": "PPO",
+    "num_envs": "PPO, GRPO and TRPO",
     "stepper": "running",
 }
 
@@ -113,11 +117,15 @@ class Parser(argparse.ArgumentParser):
         """Add the argument that names a session."""
         self.add_argument("session", help="a session's folder, or its name under the sessions root")
 
-    def add_permitted_env(self) -> None:
-        """Add the --env by which the user permits the import that a log names."""
-        self.add_argument(
-            "--env", "--env-name", metavar="module:Id", help="permit the import that the log names"
-        )
+    def add_permit(self, env_help: str = "", estimator_help: str = "") -> None:
+        """Add the flags by which the user permits the imports that a log names."""
+        group, usual = self.add_argument_group("imports"), "permit the import that the log names"
+        group.add_argument("--env", "--env-name", metavar="module:Id", help=env_help or usual)
+        for flag, help in (
+            ("--wrapper", "likewise"),
+            ("--estimator", estimator_help or "likewise"),
+        ):
+            group.add_argument(flag, action="append", default=[], metavar="module:name", help=help)
 
     def add_threads(self) -> None:
         """Add --threads."""
@@ -141,6 +149,8 @@ def _action_for(option: Option) -> dict[str, Any]:
         return {"action": argparse.BooleanOptionalAction}
     if option.kind is dict:
         return {"action": "append", "metavar": "KEY=VALUE"}
+    if option.kind is list:
+        return {"action": "append", "metavar": option.metavar}
     metavar = option.metavar or "|".join(option.choices) or ("N" if option.kind is int else "X")
     return {"action": "append" if option.kind is tuple else "store", "metavar": metavar}
 
@@ -156,9 +166,20 @@ def given(arguments: argparse.Namespace, options: Iterable[Option]) -> dict[str,
         elif isinstance(typed, bool):
             values[option.name] = typed
         elif typed is not None:  # a list's items may be given with commas, or flag by flag
-            text = ",".join(typed) if isinstance(typed, list) else typed
+            text = (
+                (" " if option.kind is list else ",").join(typed)
+                if isinstance(typed, list)
+                else typed
+            )
             values[option.name] = read_text(option, text)
     return values
+
+
+def permit_from(arguments: argparse.Namespace) -> Permit:
+    """What was given of `add_permit`'s flags."""
+    for name in arguments.estimator:
+        OPTIONS["estimator"].check(name)
+    return Permit(arguments.env, (*arguments.wrapper,), (*arguments.estimator,))
 
 
 def for_argparse(read: Callable[[str], T]) -> Callable[[str], T]:
@@ -213,17 +234,37 @@ def add_run_options(parser: Parser) -> None:
         group.add_argument(*flags, dest=flags[0], help="accepted; it has no effect", **kind)
 
 
+def add_origin_options(parser: Parser) -> None:
+    """Add --config, --from and --at, which `origin_from` reads."""
+    group = parser.add_argument_group("starting from other settings, which options then change")
+    group.add_argument("--config", metavar="FILE.toml|SESSION", help="take the settings from there")
+    group.add_argument(
+        "--from", dest="start_from", metavar="SESSION", help="branch: take its networks too"
+    )
+    group.add_argument(
+        "--at",
+        type=for_argparse(spelling.updates_or_best),
+        metavar="K|best",
+        help="branch after exactly K updates, or at its best policy (default: its last)",
+    )
+
+
+def origin_from(arguments: argparse.Namespace) -> "Origin":
+    """What was given of `add_origin_options`'s flags."""
+    from pgterm.training.origins import origin_of
+
+    return origin_of(arguments.config, arguments.start_from, arguments.at)
+
+
 def _run_option_help(option: Option) -> str:
     name, users = option.name, users_of(option.name)
     notes = [] if option.default is None else [f"default {spell(option.default)}"]
-    notes += [f"with PPO, {spell(PPO_DEFAULTS[name])}"] if name in PPO_DEFAULTS else []
-    notes += [
-        f"with {each.name}, default {spell(each.defaults[name])}"
-        for each in ESTIMATORS.values()
-        if name in each.defaults and not (each.reuses_batch and name in PPO_DEFAULTS)
-    ]
-    notes += [f"only for {', '.join(users)}"] if len(users) <= 3 else []
-    listing = f": {', '.join(ESTIMATORS)}" if name == "estimator" else ""
+    others: dict[str, list[str]] = {}
+    for each in (ESTIMATORS[user] for user in users if name in ESTIMATORS[user].defaults):
+        others.setdefault(spell(each.defaults[name]), []).append(each.name)
+    notes += [f"with {', '.join(names)}: {value}" for value, names in others.items()]
+    notes += [f"only for {', '.join(users)}"] if 0 < len(users) <= 4 else []
+    listing = f": {', '.join(ESTIMATORS)}, or your own module:name" if name == "estimator" else ""
     return option.help + listing + (f" ({'; '.join(notes)})" if notes else "")
 
 

@@ -64,7 +64,7 @@ def only_ascii(asked: bool) -> bool:
 
 def json_line(value: Any) -> str:
     """Strict JSON, in ASCII: terminals act on some characters that JSON lets through."""
-    line = msgspec.json.encode(value).decode()
+    line = msgspec.json.encode(value, enc_hook=str).decode()
     if line.isascii() and "\x7f" not in line:
         return line
     return json.dumps(json.loads(line), separators=(",", ":"))

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pgterm.config import RunConfig
+from pgterm.config.permits import NO_IMPORTS, Permit
 
 STATUS_STYLES = {"running": "green", "failed": "red", "cut off": "yellow", "paused": "yellow"}
 
@@ -96,10 +97,10 @@ def command_line(words: Sequence[str]) -> str:
     return printable(" ".join(map(quoted, words)))
 
 
-def session_command(command: str, folder: Path, env: str = "") -> str:
-    """A command on a session, ready to paste. `env` matters only if it names a module."""
+def session_command(command: str, folder: Path, permit: Permit = NO_IMPORTS) -> str:
+    """A command on a session, ready to paste, which permits these imports."""
     path = f"./{folder}" if str(folder).startswith("-") else str(folder)
-    return command_line(["pgterm", command, path, *(["--env", env] if ":" in env else [])])
+    return command_line(["pgterm", command, path, *permit.flags()])
 
 
 def delete_command(file: Path) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 
 from pgterm.usercode import source
 from pgterm.usercode.fingerprints import fingerprint
-from pgterm.usercode.shared_state import UserCode, attributes_of, is_record, nested_code
+from pgterm.usercode.shared_state import UserCode, attributes_of, is_record, is_users, nested_code
 from pgterm.usercode.source import DIGITS
 
 _module_digests: dict[str, tuple[object, str | None]] = {}
@@ -129,3 +129,14 @@ def _outside_functions(tree: ast.AST) -> Iterator[ast.Assign | ast.AnnAssign]:
 def _names_in(tree: ast.AST | None) -> set[str]:
     nodes = ast.walk(tree) if tree else ()
     return {getattr(node, "id", None) or getattr(node, "attr", "") for node in nodes} - {""}
+
+
+def function_digest(function: Any) -> str:
+    """A digest of a function: the user's modules that it may use, and the values that it reads."""
+    code = UserCode([], [function])
+    own = source.users_modules([function.__module__, *code.modules])
+    installed = {function.__module__.partition(".")[0]} if not is_users(function.__module__) else ()
+    modules = {name: digest_as_loaded(name) for name in (*own, *installed)}
+    return fingerprint(
+        [modules, code_in_memory(code, own), sorted(Settings(code).digests.items())]
+    )[:DIGITS]

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -18,6 +20,7 @@ options = st.fixed_dictionaries(
         "learning_rate": st.floats(0, 1),
         "normalize_advantages": st.booleans(),
         "anneal_lr": st.booleans(),
+        "wrappers": st.lists(st.sampled_from(["a.b:C", "a:D(x='a, b', y=[1, 2])"]), max_size=2),
         "env_args": st.dictionaries(
             st.sampled_from("xy"), words | st.none() | st.lists(st.integers(0, 9))
         ),
@@ -26,12 +29,15 @@ options = st.fixed_dictionaries(
 
 
 @given(options)
-def test_a_config_comes_back_from_its_command_and_from_its_form(given):
-    config = pgterm.configure(**given)
+def test_a_config_comes_back_from_its_command_its_file_and_its_form(given):
+    uses = ESTIMATORS[given["estimator"]].uses
+    config = pgterm.configure(**{name: value for name, value in given.items() if uses(name)})
     fewest = fewest_options(config)
     parser = Parser("train", None)
     add_train_arguments(parser)
     assert pgterm.configure(**options_from(parser.parse(as_flags(fewest)))) == config
+    Path("config.toml").write_text(pgterm.to_toml(config), encoding="utf-8")
+    assert pgterm.configure("config.toml") == config
     fewest.pop("tuned", None)
     assert {name: read_option(name, spell(value)) for name, value in fewest.items()} == fewest
 

@@ -31,14 +31,8 @@ def unchecked(monkeypatch):
 
 
 def tiny(estimator, **more):
-    method = ESTIMATORS[estimator]
-    own = (
-        LANES
-        if method.reuses_batch
-        else {"baseline_gradient_steps": 2}
-        if method.has_critic
-        else {}
-    )
+    small = LANES | {"baseline_gradient_steps": 2, "group_size": 2, "cg_iterations": 2}
+    own = {name: value for name, value in small.items() if ESTIMATORS[estimator].uses(name)}
     return TINY | own | {"estimator": estimator, "discount": 0.9} | more
 
 
@@ -56,6 +50,7 @@ def assert_close(records, others):
             for i, name in enumerate(ESTIMATORS)
         ),
         tiny("ppo", env="Pendulum-v1", action_noise_std=0.5),
+        tiny("gae", env="probes:Picky-v0", n_iter=1) | {"estimator": "ideas:gae"},
         tiny("gae", env="habits:Signpost-v0", env_args={"wage": 1e-9}, normalize_advantages=True),
         tiny("ppo", env="InvertedPendulum-v4", target_kl=1e-9),
         tiny("gae", env="FrozenLake-v1", normalize_advantages=True, activation="relu", n_layers=2),

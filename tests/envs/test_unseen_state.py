@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from running import finish, launch, results, train
 
 import pgterm
+from pgterm.config.permits import Permit
 from pgterm.training.resume import resume
 from pgterm.usercode.fingerprints import fingerprint
 from pgterm.usercode.shared_state import ModuleState, UserCode
@@ -86,7 +87,7 @@ def test_the_inspectors_trials_start_from_the_same_stage(cli):
 def test_training_again_shows_progress_and_can_be_stopped_with_nothing_changed():
     train("run", n_iter=5, **TASKS["Promotion"], **WAYS["lanes"])
     before = {path: path.read_bytes() for path in Path("run").rglob("*.[jn]*")}
-    run, heard = resume("run", n_iter=9, env="habits:Promotion-v0"), []
+    run, heard = resume("run", n_iter=9, permit=Permit("habits:Promotion-v0")), []
     run.on_progress = heard.append
     list(run.records(lambda: len(heard) == 3))
     assert [(each.done, each.of) for each in heard] == [(0, 5), (1, 5), (2, 5)]

@@ -50,7 +50,7 @@ def test_every_observation_that_flattens_trains(space, inputs):
         ("--env HalfCheetah-v3", "use HalfCheetah-v5"),
         ("--env phys2d/CartPole-v1", "jax"),
         ("--env nowhere:Thing-v0", "no module nowhere"),
-        ("--env ./mine.py:Thing-v0", "write my_env:Id-v0"),
+        ("--env ./mine.py:Thing-v0", "write mine:Id-v0"),
         (
             "--env probes:Missing-v0",
             "probes.py does not register Missing-v0; there are Constant-v0",

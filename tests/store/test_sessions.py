@@ -8,9 +8,9 @@ import pytest
 from running import train
 
 import pgterm
+from pgterm.stats.shortlist import SHORTLISTED
 from pgterm.store import checkpoints, folders, housekeeping
 from pgterm.training import run as run
-from pgterm.training.evaluation import SHORTLISTED
 
 
 def test_a_session_is_never_overwritten(cli):

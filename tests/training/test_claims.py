@@ -11,10 +11,10 @@ from running import results, train, trainer_for, write_log
 
 import pgterm
 from pgterm.stats.claims import Returns, confirmed_lately
+from pgterm.stats.shortlist import Shortlist
 from pgterm.store import checkpoints
 from pgterm.store.columns import ColumnLog
 from pgterm.store.records import Iteration
-from pgterm.training.evaluation import Shortlist
 from pgterm.ui.notes import notes_on
 
 RETURNS = st.lists(st.floats(-1e3, 1e3), min_size=1, max_size=20).map(np.array)

@@ -24,6 +24,8 @@ def test_each_estimator_finds_the_best_policy_and_its_value(estimator, continuou
         {"n_iter": 40, "learning_rate": 0.01} if method.reuses_batch else {"learning_rate": 0.03}
     )
     options |= {} if method.reuses_batch else {"normalize_advantages": True}
+    if not method.uses("learning_rate"):
+        options["baseline_learning_rate"] = options.pop("learning_rate")
     records = train("run", estimator=estimator, **options)
     policy = pgterm.load("run").policy("probes:Delayed-v0")
     greedy = np.ravel([policy(cue, greedy=True) for cue in CUES])

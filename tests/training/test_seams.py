@@ -111,7 +111,9 @@ def test_a_rules_saved_state_stays_as_it_was_and_shared_options_reach_it(monkeyp
 
 
 def test_every_estimator_names_an_update_rule():
-    assert {each.update_rule for each in ESTIMATORS.values()} == UPDATE_RULES.keys()
+    assert {each.update_rule for each in ESTIMATORS.values()} == UPDATE_RULES.keys() - {
+        "users-surrogate"
+    }
 
 
 def test_trying_another_config_leaves_the_trainers_own_alone():

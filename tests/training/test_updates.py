@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import twins
+from probes import Picky
 from running import parameters_of, trainer_for
 
 from pgterm.estimators import ESTIMATORS
@@ -17,6 +18,7 @@ TASKS = {
     "softmax": {"env": "CartPole-v1", "ep_len": 15},
     "gaussian": {"env": "Pendulum-v1", "ep_len": 15, "log_std_init": -0.3},
     "several softmaxes": {"env": "probes:Spaced-v0", "env_args": {"actions": "multidiscrete"}},
+    "masked": {"env": "probes:Picky-v0"},
 }
 SMALL = {"layer_size": 5, "discount": 0.9, "eval_batch_size": 0}
 RAW = {"normalize_observations": False, "normalize_rewards": False}
@@ -38,7 +40,8 @@ class Twin:
 
     def policy(self, parameters, rows):
         inputs = self.tape.observations[rows]
-        return twins.policy(self.shapes["policy"], parameters, inputs, self.choices)
+        legal = Picky.legal_in(inputs) if "Picky" in self.config.env else None
+        return twins.policy(self.shapes["policy"], parameters, inputs, self.choices, legal)
 
     def value(self, parameters, inputs):
         return twins.outputs(self.shapes["critic"], parameters, inputs)[:, 0]
@@ -48,17 +51,21 @@ class Twin:
         self.values, bootstrap_values = np.zeros((2, len(tape.rewards)))
         if "critic" in self.start:
             self.values = self.value(self.start["critic"], tape.observations)
-        if name in ("n-step", "gae", "actor-critic", "ppo", "ppo-kl"):
+        if name in ("n-step", "gae", "actor-critic", "ppo", "ppo-kl", "trpo"):
             going_on = np.isin(tape.endings, (TIME_LIMIT, CUT))
             bootstrap_values[going_on] = self.value(
                 self.start["critic"], tape.final_observations[going_on]
             )
         plain = tape.rewards, tape.endings, bootstrap_values, config.discount
         valued = tape.rewards, self.values, tape.endings, bootstrap_values, config.discount
-        if name in ("gae", "ppo", "ppo-kl"):
+        if name in ("gae", "ppo", "ppo-kl", "trpo"):
             advantages = twins.gae(*valued, config.gae_lambda)
             targets = twins.reward_to_go(*plain) if name == "gae" else advantages + self.values
             return advantages, targets
+        if name in ("rloo", "grpo"):
+            return twins.group_advantages(
+                name, twins.whole_return(*plain), tape.endings, config.group_size
+            ), None
         if name in ("n-step", "actor-critic"):
             targets = twins.n_step_return(*valued, config.n_step if name == "n-step" else 1)
         else:
@@ -177,6 +184,65 @@ def test_ppo(options, task):
     record = check_against_twin(learning_rate=0.02, **shape, **options, **RAW, **TASKS[task])
     assert record.policy_steps == 6
     assert record.clip_fraction > 0 or "clip" not in options, "the clip must have been exercised"
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_grpo(task):
+    shape = {"batch_size": 100, "group_size": 3, "epochs": 2, "minibatches": 3, "clip": 0.03}
+    record = check_against_twin(estimator="grpo", learning_rate=0.02, **shape, **RAW, **TASKS[task])
+    assert record.clip_fraction > 0
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("limit", [0.01, 3.0], ids=["quadratic", "past it"])
+def test_trpo(task, limit):
+    """The twin forms the Fisher matrix, and solves for the natural gradient outright."""
+    shape = {"batch_size": 100, "num_envs": 2, "epochs": 2, "minibatches": 3, "init": "uniform"}
+    options = {"target_kl": limit, "cg_iterations": 200, "entropy_bonus": 0.05, "n_layers": 1}
+    trainer = trainer_for(estimator="trpo", **SMALL | shape | options | RAW | TASKS[task])
+    config, before, batch = trainer.config, parameters_of(trainer), trainer.collect()
+    trace, everything = trainer.learn(batch), slice(None)
+    twin = Twin(
+        config, before, batch.tape._replace(rewards=batch.tape.rewards / trace.reward_scale)
+    )
+    start = twin.start["policy"]
+
+    def objective(parameters):
+        terms = twin.policy_terms(parameters, everything)
+        return terms["surrogate"] + config.entropy_bonus * terms["entropy"]
+
+    def kl(parameters):
+        return twin.old.divergence_to(twin.policy(parameters, everything)).mean()
+
+    damped = twins.fisher(lambda p: twin.policy(p, everything), start) + 0.1 * np.eye(len(start))
+    natural = np.linalg.solve(damped, twins.finite_differences(objective, start))
+    step = np.sqrt(2 * limit / (natural @ damped @ natural)) * natural
+    fraction = next(
+        x
+        for x in 0.8 ** np.arange(10)
+        if kl(start + x * step) <= limit and objective(start + x * step) > objective(start)
+    )
+    moved = parameters_of(trainer)["policy"] - start
+    np.testing.assert_allclose(moved, fraction * step, atol=1e-3 * abs(step).max())
+    assert trace.figures["step_fraction"] == pytest.approx(fraction)
+    assert trace.figures["kl"] == pytest.approx(kl(start + fraction * step), rel=2e-3)
+    assert [each.accepted for each in trace.report.line_search].index(True) == len(
+        trace.report.line_search
+    ) - 1
+
+    rate, (_, minibatches) = config.baseline_learning_rate, minibatches_of(config, 100)
+    critic, *_ = twin.descend(
+        twin.critic_terms, "baseline_loss", twin.start["critic"], rate, minibatches
+    )
+    np.testing.assert_allclose(parameters_of(trainer)["critic"], critic, atol=2e-3 * rate)
+
+
+def test_a_line_search_that_finds_no_step_leaves_the_policy_as_it_was():
+    trainer = trainer_for(estimator="trpo", env="Pendulum-v1", target_kl=1e6, batch_size=64)
+    before, trace = parameters_of(trainer)["policy"], trainer.learn(trainer.collect())
+    assert [each.accepted for each in trace.report.line_search] == [False] * 10
+    assert (trace.figures["step_fraction"], trace.figures["kl"]) == (0, 0)
+    np.testing.assert_array_equal(parameters_of(trainer)["policy"], before)
 
 
 class TwinNormalisers:

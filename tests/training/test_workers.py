@@ -18,6 +18,13 @@ pytestmark = pytest.mark.skipif(usable_cores() < 2, reason="workers need two cor
 METHODS = {
     "episodes": {"batch_size": 40, "eval_batch_size": 15},
     "lanes": {"batch_size": 39, "eval_batch_size": 15, "estimator": "ppo", "num_envs": 3},
+    "groups": {
+        "batch_size": 30,
+        "eval_batch_size": 15,
+        "estimator": "rloo",
+        "group_size": 3,
+        "eval_greedy": True,
+    },
 }
 
 
@@ -42,6 +49,7 @@ def accepted(monkeypatch):
         ("lanes", "habits:Careless-v0", {"source": "space"}),
         ("lanes", "habits:Wrapped-v0", {"how": "repeated"}),
         ("lanes", "Blackjack-v1", {}),
+        ("groups", "probes:Picky-v0", {}),
     ],
 )
 def test_the_same_bits_through_a_resume_on_either(accepted, method, env, arguments):
@@ -54,7 +62,7 @@ def test_the_same_bits_through_a_resume_on_either(accepted, method, env, argumen
     assert results(pgterm.resume("run", 6, env=env, threads=1)) == alone[4:]
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ["episodes", "lanes"])
 def test_state_that_shows_late_takes_the_run_back_from_them(accepted, method):
     options = {"env": "habits:Summit-v0", "n_iter": 25, "learning_rate": 0.003, **METHODS[method]}
     together = train(threads=2, **options)

@@ -24,6 +24,7 @@ from pgterm.kernels.envs.called import DRAWS, ENDING, HEADER, KEY, REWARD, Calle
 from pgterm.kernels.envs.table import Table
 from pgterm.kernels.foreign import pointer
 from pgterm.kernels.tape import GOING, RAISED, TERMINATED
+from pgterm.usercode.numba_reports import first_fault, plain_report
 
 # By what Numba's report says.
 _HINTS = {
@@ -38,6 +39,8 @@ def compiled_version(opened: GymEnvironment, config: RunConfig) -> Environment |
     """The same task on the compiled stepper, if it can run there. That closes `opened`."""
     parts: dict[str, Any]
     spec, entry, spare = opened.dynamics.spec, CATALOGUE.get(config.env), opened.dynamics.spare
+    if config.wrappers:
+        return None
     if isinstance(spec.entry_point, type) and issubclass(spec.entry_point, Interpreted):
         with contextlib.closing(opened):
             rules = cast(Interpreted, make(config, spec).unwrapped).rules
@@ -49,7 +52,7 @@ def compiled_version(opened: GymEnvironment, config: RunConfig) -> Environment |
         with contextlib.closing(opened):
             parts = {
                 "spaces": opened.spaces._replace(one_hot=True),
-                "dynamics": _table(task),
+                "dynamics": _table(task, opened.dynamics.translator.legal_by_state),
                 "new_states": lambda count: np.zeros((count, STATE_SIZE), np.int64),
             }
     else:
@@ -59,7 +62,7 @@ def compiled_version(opened: GymEnvironment, config: RunConfig) -> Environment |
     return Environment("compiled", step_seconds=1e-7, **(same | parts))
 
 
-def _table(task: Any) -> Table:
+def _table(task: Any, legal: Any) -> Table:
     """P[state][action] lists each outcome's probability, next state, reward and termination."""
     most = max(len(outcomes) for row in task.P.values() for outcomes in row.values())
     table = np.zeros((4, len(task.P), task.action_space.n, most))
@@ -73,6 +76,7 @@ def _table(task: Any) -> Table:
         successors=successors.astype(np.int64),
         rewards=rewards,
         endings=np.where(terminated, TERMINATED, GOING).astype(np.int64),
+        legal=(np.ones(table.shape[1:3]) if legal is None else legal).astype(np.uint8),
     )
 
 
@@ -182,17 +186,11 @@ def _users(rules: Any, opened: GymEnvironment, env: str) -> dict[str, Any]:
 
 
 def _explained(error: Exception, env: str, method: str) -> str:
-    """Numba's report runs to pages. This keeps its innermost cause and the user's line."""
-    report = re.sub(r"\x1b\[\d*m", "", str(error))
-    lines = (line.strip() for line in report.splitlines())
-    cause = next((x for x in lines if x and not x.startswith("Failed in")), "").rstrip(".:")
-    cause = re.sub(r"Unknown attribute '(\w+)' of type Module.*", r"it cannot use .\1", cause)
-    cause = "no such call" if re.match("- Resolution|No implementation", cause) else cause
-    place = re.search(r'File "([^"]+)", line (\d+):\n(?:.*\n)*?(.*)\n\s*\^', report)
-    where = f", at {place[1]}, line {place[2]}, `{place[3].strip()}`" if place else ""
     usual = "Keep to numbers, arrays, math and NumPy"
-    hint = next((said for sign, said in _HINTS.items() if re.search(sign, report)), usual)
+    hint = next(
+        (said for sign, said in _HINTS.items() if re.search(sign, plain_report(error))), usual
+    )
     return (
-        f"Numba cannot compile {env}'s {method}{where}: {cause}. "
+        f"Numba cannot compile {env}'s {method}{first_fault(error)}. "
         f"{hint}. --stepper gymnasium runs it as it is, in Python."
     )

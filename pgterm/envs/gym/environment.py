@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+from typing import Any
 
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
@@ -11,12 +12,13 @@ from pgterm.envs.catalogue import STEP_CAP, solved_within
 from pgterm.envs.environment import Environment
 from pgterm.envs.gym import identity, wrappers
 from pgterm.envs.gym.first_look import Behaviour, Probe, check_interface
-from pgterm.envs.gym.registry import creator_of, find_spec, is_gymnasiums, make
+from pgterm.envs.gym.registry import creator_of, find_spec, is_gymnasiums, make, wrapper_of
 from pgterm.envs.gym.stepper import GymnasiumDynamics, Instance
 from pgterm.envs.gym.wrappers import Env
 from pgterm.errors import notice
 from pgterm.kernels.rollout import MOST_SEATS
 from pgterm.store.records import EnvironmentFacts, Header
+from pgterm.usercode.imports import Named
 from pgterm.usercode.shared_state import ModuleState, UserCode, generators_from
 from pgterm.usercode.source import users_file, users_modules
 from pgterm.usercode.versions import Settings
@@ -59,7 +61,9 @@ def _opened(config: RunConfig, saved: Header | None, training: bool) -> GymEnvir
     spec = find_spec(config, saved)
     stands_in = str(spec.entry_point).startswith("pgterm.")
     built_in = (is_gymnasiums(spec) or stands_in) and not (
-        (module and users_file(module)) or identity.files_named(config.env_args.values())
+        config.wrappers
+        or (module and users_file(module))
+        or identity.files_named(config.env_args.values())
     )
     unit_free = bool(facts and facts.task) if saved else not built_in
     if built_in and not unit_free:
@@ -68,10 +72,16 @@ def _opened(config: RunConfig, saved: Header | None, training: bool) -> GymEnvir
     entry_module = spec.entry_point.partition(":")[0] if isinstance(spec.entry_point, str) else ""
     with identity.watching(entry_module):
         creator = creator_of(config, spec)
-    roots = {module, entry_module, getattr(creator, "__module__", None) or ""} - {""}
+    roots = {
+        "" if isinstance(config.env, Named) else module,
+        entry_module,
+        getattr(creator, "__module__", None) or "",
+    } - {""}
     roots |= {each.entry_point.partition(":")[0] for each in spec.additional_wrappers}
+    roots |= {each.partition(":")[0] for each in config.wrappers if not isinstance(each, Named)}
     passed = [spec.kwargs, *(each.kwargs or {} for each in spec.additional_wrappers)]
-    code = UserCode(users_modules(roots), [creator, *(v for each in passed for v in each.values())])
+    called = [creator, *map(wrapper_of, config.wrappers)]
+    code = UserCode(users_modules(roots), [*called, *(v for each in passed for v in each.values())])
     dynamics = GymnasiumDynamics(config, spec, ModuleState(code), unit_free)
     if training and unit_free:
         return _after_first_look(dynamics, spec, facts, roots, code)
@@ -84,6 +94,15 @@ def _with_first_copy(
 ) -> GymEnvironment:
     dynamics.spare = dynamics.new_instance()
     dynamics.translate_for(dynamics.spare.env)
+    task: Any = dynamics.spare.env.unwrapped
+    is_taxi = (
+        type(task).__module__ == "gymnasium.envs.toy_text.taxi"
+    )  # no other of its own has a mask
+    dynamics.set_masked(bool(facts.masked) if facts else is_taxi and dynamics.config.action_masks)
+    if is_taxi and dynamics.translator.spaces.masked and not dynamics.config.wrappers:
+        dynamics.translator.legal_by_state = np.array(
+            [*map(task.action_mask, range(len(task.P)))], bool
+        )
     return _described(dynamics, spec, facts, dynamics.spare.env)
 
 
@@ -117,7 +136,7 @@ def _after_first_look(
     code: UserCode,
 ) -> GymEnvironment:
     config = dynamics.config
-    call, settings = f"{config.env} {config.env_args}", Settings(code)
+    call, settings = f"{config.env} {config.env_args} {config.wrappers}", Settings(code)
     with dynamics.playing(aside=True), contextlib.ExitStack() as after:
         with identity.watching(call), generators_from(0):
             scratch = dynamics.new_instance()
@@ -125,17 +144,24 @@ def _after_first_look(
             if not facts:
                 wrappers.refuse_unreachable_length(config, scratch.env)
                 wrappers.refuse_observation_normaliser(config, scratch.env)
-            remarks = check_interface(dynamics, scratch.env)
+            remarks = check_interface(
+                dynamics, scratch.env, bool(facts.masked) if facts else config.action_masks
+            )
             probe = Probe(dynamics, scratch)
         behaviour = probe.behaviour()
+        if not facts:
+            dynamics.set_masked(dynamics.saw_mask)
+        spaces, looked = (
+            dynamics.translator.spaces,
+            config.action_masks and not (facts and facts.masked is None),
+        )
+        dynamics.expects_no_mask = looked and not (spaces.masked or spaces.gaussian)
         opened = _described(dynamics, spec, facts, scratch.env)
     if not facts:
         _tell(config, remarks, behaviour)
 
     loads = [identity.loaded_by[each] for each in (*roots, call)]
-    task = identity.describe(
-        spec, config.env_args, roots, loads, code, settings.digests, scratch.env
-    )
+    task = identity.describe(spec, config, roots, loads, code, settings.digests, scratch.env)
 
     def close() -> None:
         dynamics.close()

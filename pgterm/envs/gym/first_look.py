@@ -16,7 +16,8 @@ import numpy as np
 from gymnasium.utils.passive_env_checker import check_obs
 
 from pgterm.envs.gym import wrappers
-from pgterm.envs.gym.stepper import MISFITS, GymnasiumDynamics, Instance
+from pgterm.envs.gym.spaces import MISFITS
+from pgterm.envs.gym.stepper import GymnasiumDynamics, Instance
 from pgterm.envs.gym.wrappers import Env
 from pgterm.errors import RunError, UsageError, UserCodeCrash
 from pgterm.kernels.arrays import Doubles
@@ -29,7 +30,7 @@ _OUR_ATTRIBUTES = (".observation", ".step")  # the spies and taps
 _SPACES = ("observation_space", "action_space")
 
 
-def check_interface(dynamics: GymnasiumDynamics, env: Env) -> list[str]:
+def check_interface(dynamics: GymnasiumDynamics, env: Env, masked: bool) -> list[str]:
     """Raise one UsageError for all that prevents training. Returns Gymnasium's lesser remarks."""
     name, remarks = dynamics.config.env, list[str]()
     # Gymnasium's routine wrappers would raise on the very faults that are looked for.
@@ -41,6 +42,7 @@ def check_interface(dynamics: GymnasiumDynamics, env: Env) -> list[str]:
     ]
     if fits := not faults:
         dynamics.translate_for(env)
+        dynamics.set_masked(masked)
     try:
         faults.extend(_faults(dynamics, outermost, remarks if fits else None))
     except UserCodeCrash:
@@ -96,8 +98,14 @@ def _faults(dynamics: GymnasiumDynamics, env: Env, remarks: list[str] | None) ->
     if remarks is None:
         outcome = call("step", space.sample())
     else:
-        middle = np.clip(0, *dynamics.translator.spaces.bounds)
-        outcome = call("step", dynamics.translator.unflatten(middle))
+        translator, legal = dynamics.translator, None
+        if translator.spaces.masked and _is_sequence(first, 2):
+            try:
+                legal = dynamics.legal_given(first[1], wrappers.mask_method(env))
+            except MISFITS as error:
+                yield f"its action mask cannot be used, as {error}; --no-action-masks ignores it"
+                return
+        outcome = call("step", translator.unflatten(translator.plain_action(legal)))
     if _is_sequence(outcome, 4):
         yield (
             "step() returned four values, as in the old gym API: return five, `observation, "
@@ -114,7 +122,7 @@ def _faults(dynamics: GymnasiumDynamics, env: Env, remarks: list[str] | None) ->
     if not _is_one_number(reward):
         yield (
             f"step() returned the reward {reprlib.repr(reward)}: return one number, such as a "
-            "weighted sum of several"
+            "weighted sum of several, which a --wrapper can take"
         )
     if np.size(terminated) != 1 or np.size(truncated) != 1:
         yield "step() must return one True or False for each of terminated and truncated"
@@ -218,7 +226,12 @@ class Probe:
                 if spaces.gaussian:
                     action = random.standard_normal(spaces.action_size).clip(*spaces.bounds)
                 else:
-                    action = random.integers(spaces.choices)
+                    parts = spaces.by_choice(
+                        dynamics.legal(self._scratch) if spaces.masked else np.ones(spaces.outputs)
+                    )
+                    legal = [np.flatnonzero(part) for part in parts]
+                    drawn = random.integers([*map(len, legal)])
+                    action = np.array([each[i] for each, i in zip(legal, drawn, strict=True)])
                 started = time.perf_counter()
                 _, ending = dynamics.step(self._scratch, action.astype(np.float32))
                 self._seconds.append(time.perf_counter() - started)

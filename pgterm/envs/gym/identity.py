@@ -14,10 +14,12 @@ from typing import Any
 
 from gymnasium.envs.registration import EnvSpec
 
+from pgterm.config import RunConfig
 from pgterm.envs.gym.wrappers import Env, wrapper_names
 from pgterm.store.records import Task
 from pgterm.usercode import source
 from pgterm.usercode.fingerprints import fingerprint
+from pgterm.usercode.imports import Named, lives_in_memory
 from pgterm.usercode.shared_state import UserCode
 from pgterm.usercode.source import DIGITS
 from pgterm.usercode.versions import code_in_memory, digest_as_loaded
@@ -75,12 +77,12 @@ def watching(what: str) -> Iterator[None]:
     if not _hooked:
         sys.addaudithook(_note_opening)
         _hooked = True
-    before, opened = {*sys.modules}, list[tuple[str, str]]()
+    before, opened, outer = {*sys.modules}, list[tuple[str, str]](), _opened
     _opened = opened
     try:
         yield
     finally:
-        _opened = None
+        _opened = outer
     loaded = loaded_by[what]
     loaded.modules |= {name for name in {*sys.modules} - before if source.users_file(name)}
     read, written, listed = (
@@ -144,7 +146,7 @@ def _as_list(value: Any) -> list[Any]:
 
 def describe(
     spec: EnvSpec,
-    given: dict[str, Any],
+    config: RunConfig,
     roots: set[str],
     loads: list[Loaded],
     code: UserCode,
@@ -155,6 +157,7 @@ def describe(
 
     `roots` are the modules that the task names, and `loads` what was seen to be loaded.
     """
+    given = config.env_args
     own = source.users_modules(
         [*roots, *code.modules, *(m for each in loads for m in each.modules)]
     )
@@ -173,6 +176,11 @@ def describe(
     arguments = {name: value for name, value in spec.kwargs.items() if name not in given}
     arguments |= {each.name: each.kwargs for each in spec.additional_wrappers}
     arguments |= {"entry_point": spec.entry_point, "max_episode_steps": spec.max_episode_steps}
+    arguments |= {
+        f"wrapper {i}": x.target
+        for i, x in enumerate(config.wrappers)
+        if isinstance(x, Named) and lives_in_memory(x)
+    }
     arguments["spaces"] = [repr(env.observation_space), repr(env.action_space)]
     return Task(
         _abridged({name: digest for name, digest in modules.items() if digest}),

@@ -80,6 +80,8 @@ def _faults(rules: object) -> Iterator[str]:
             yield f"set {name} to a whole number from 1 to {MOST_NUMBERS:,}"
     if _action_space(getattr(rules, "actions", None)) is None:
         yield "set actions to how many there are, or to a list of (low, high) bounds"
+    if hasattr(rules, "action_masks"):
+        yield "it cannot have action_masks, so make it a gymnasium.Env"
     if not _is_count(getattr(rules, "time_limit", 1), 10**7):
         yield "set time_limit to a whole number of steps from 1 to 10,000,000, or leave it out"
     if not isinstance(getattr(rules, "solved", 0), numbers.Real):

@@ -2,8 +2,8 @@
 
 import contextlib
 import dataclasses
+import difflib
 import functools
-import importlib
 import inspect
 import random
 import runpy
@@ -12,22 +12,24 @@ import traceback
 import warnings
 from collections.abc import Iterator
 from importlib.util import find_spec as find_module
-from pathlib import Path
 from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium.envs import registration
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils import seeding
 
 from pgterm.config import RunConfig
+from pgterm.config.wrappers import read_wrapper
 from pgterm.envs.gym import protocol
 from pgterm.envs.gym.identity import watching
 from pgterm.envs.mujoco_warnings import silence_mujoco
 from pgterm.errors import UsageError, UserCodeCrash
 from pgterm.kernels.rng import Purpose, stream
 from pgterm.store.records import Header
-from pgterm.usercode.shared_state import generators_from
+from pgterm.usercode.imports import Named, load
+from pgterm.usercode.shared_state import generators_from, is_users
 
 # What each of the user's modules registered, as a later one may take the same id.
 _registered_by: dict[str, dict[str, EnvSpec]] = {}
@@ -65,14 +67,15 @@ def find_spec(config: RunConfig, saved: Header | None = None) -> EnvSpec:
             return dataclasses.replace(spec, entry_point=stand_in)
         return spec
     if module:
-        _import_users_module(module)
-        kind: Any = getattr(sys.modules[module], name, None)
+        kind = _loaded(config.env, "--env", "env")
         if protocol.follows_protocol(kind):
             protocol.check_arguments(config.env, kind, config.env_args)
             with _explained(config), generators_from(0):
                 rules = kind(**config.env_args)
             with generators_from(0):
                 return protocol.spec_for(config.env, rules)
+        if callable(kind) and (isinstance(config.env, Named) or not _is_registered(name)):
+            return _spec_of_maker(kind)
     with _explained(config):
         namespace, base, version = registration.parse_env_id(name)
         if version is None and name not in gymnasium.registry:
@@ -82,12 +85,28 @@ def find_spec(config: RunConfig, saved: Header | None = None) -> EnvSpec:
         spec = _registered_by.get(module, {}).get(spec.id, spec)
     # A task with data and no module is Gymnasium's own, given a file by an --env-arg.
     task = facts and facts.task
-    if task and (task.modules or not task.data) and is_gymnasiums(spec):
+    if task and not config.wrappers and (task.modules or not task.data) and is_gymnasiums(spec):
         raise UsageError(
             f"this session trained on your own {name}, not on Gymnasium's: open it from Python, "
             "after registering yours again"
         )
     return spec
+
+
+def _is_registered(name: str) -> bool:
+    return any(
+        name in (spec.id, spec.name)
+        for spec in gymnasium.registry.values()
+        if not is_gymnasiums(spec)
+    )
+
+
+def _spec_of_maker(maker: Any) -> EnvSpec:
+    """A class that is registered just once keeps that time limit and solved line."""
+    names = (maker, f"{getattr(maker, '__module__', '')}:{getattr(maker, '__name__', '')}")
+    own = [spec for spec in gymnasium.registry.values() if spec.entry_point in names]
+    usual = own[0] if len(own) == 1 else EnvSpec("Own")
+    return EnvSpec("Own", maker, usual.reward_threshold, max_episode_steps=usual.max_episode_steps)
 
 
 def creator_of(config: RunConfig, spec: EnvSpec) -> Any:
@@ -111,8 +130,56 @@ def make(config: RunConfig, spec: EnvSpec | None = None) -> gymnasium.Env[Any, A
     key = stream(config.seed, Purpose.CONSTRUCTION)
     with _explained(config), generators_from(key), _seeding_new_generators():
         env = gymnasium.make(spec, config.ep_len, disable_env_checker=True)
+        for text in config.wrappers:
+            env = _wrapped(env, text)
     silence_mujoco()
     return env
+
+
+def wrapper_of(text: str) -> Any:
+    """The class or function that a --wrapper names. This imports its module."""
+    name = read_wrapper(text).name
+    if not callable(wrapper := _loaded(name, "--wrapper", "wrappers")):
+        module, _, missing = name.partition(":")
+        close = difflib.get_close_matches(missing, dir(sys.modules[module]), 1)
+        raise UsageError(
+            f"--wrapper: {module} has no {missing}"
+            + f"; did you mean {''.join(close)}?" * bool(close)
+        )
+    return wrapper
+
+
+def _wrapped(env: gymnasium.Env[Any, Any], text: str) -> gymnasium.Env[Any, Any]:
+    (name, arguments, keywords), wrapper = read_wrapper(text), wrapper_of(text)
+    arguments, keywords = (
+        (*map(_as_array, arguments),),
+        {k: _as_array(x) for k, x in keywords.items()},
+    )
+    try:
+        inspect.signature(wrapper).bind(env, *arguments, **keywords)
+    except TypeError as error:
+        raise UsageError(
+            f"--wrapper {name}: {error}; give them as in '{name}(KEY=VALUE)'"
+        ) from error
+    try:
+        wrapped = wrapper(env, *arguments, **keywords)
+    except (Exception, SystemExit) as error:
+        if is_users(getattr(wrapper, "__module__", None)):
+            raise UserCodeCrash(name, "its constructor", error) from error
+        raise UsageError(
+            f"--wrapper {name} refused this environment or its arguments: {error!r}"
+        ) from error
+    if not isinstance(wrapped, gymnasium.Env):
+        raise UsageError(
+            f"--wrapper {name} must return an environment, not {type(wrapped).__name__}"
+        )
+    return wrapped
+
+
+def _as_array(value: Any) -> Any:
+    """Wrappers that take several numbers, such as weights or bounds, want them in an array."""
+    is_numbers = isinstance(value, list) and value and all(type(x) in (int, float) for x in value)
+    return np.array(value) if is_numbers else value
 
 
 @contextlib.contextmanager
@@ -141,6 +208,8 @@ def _explained(config: RunConfig) -> Iterator[None]:
         # Gymnasium urges the newest version, but the coursework names older ones.
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             yield
+    except (UsageError, UserCodeCrash):
+        raise
     except (gymnasium.error.UnregisteredEnv, gymnasium.error.DeprecatedEnv) as error:
         if module:
             raise UsageError(f"--env: {_not_registered(module, name)}") from error
@@ -202,24 +271,11 @@ def _reason(error: Exception, spec: EnvSpec | None) -> str:
     return str(error)
 
 
-def _import_users_module(module: str) -> None:
-    if not all(part.isidentifier() for part in module.split(".")) or module.endswith(".py"):
-        raise UsageError(
-            f"--env: {module!r} is not a module's name; for my_env.py in the current folder, "
-            "write my_env:Id-v0"
-        )
-    if str(Path.cwd()) not in sys.path:
-        # Last, so that a stray random.py in that folder cannot shadow the real one.
-        sys.path.append(str(Path.cwd()))
-    before = dict(gymnasium.registry)
-    try:
-        with generators_from(0), watching(module):
-            importlib.import_module(module)
-    except (Exception, SystemExit) as error:
-        if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
-            raise UsageError(
-                f"--env: no module {module}; run from the folder that holds it, or install it"
-            ) from error
-        raise UserCodeCrash(module, "its import", error) from error
+def _loaded(name: str, flag: str, argument: str) -> Any:
+    """What `module:name` names, if anything, with a note of what its import read and registered."""
+    module, before = name.partition(":")[0], dict(gymnasium.registry)
+    with watching(module):
+        found = load(name, flag, argument)
     new = {id: spec for id, spec in gymnasium.registry.items() if before.get(id) is not spec}
     _registered_by.setdefault(module, {}).update(new)
+    return found

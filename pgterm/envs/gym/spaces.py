@@ -1,15 +1,19 @@
 """Between Gymnasium's spaces and the flat vectors that the networks use."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
+from gymnasium.vector.utils import batch_space, iterate
+from numpy.typing import NDArray
 
 from pgterm.envs.environment import Spaces, continuous_spaces, discrete_spaces
 from pgterm.errors import UsageError
 from pgterm.kernels.arrays import Floats
 
 _UNBOUNDED = 1e30  # people write float32's largest number for infinity
+MISFITS = (ValueError, TypeError, IndexError, KeyError)  # what flattening an observation raises
 
 
 class Translator:
@@ -22,15 +26,16 @@ class Translator:
         self, env: str, observations: Space[Any], actions: Space[Any], unit_free: bool, raw: bool
     ) -> None:
         self._observations = _widened(observations) if unit_free else observations
-        self._actions = actions
+        self.actions = actions
         self._is_box = isinstance(observations, spaces.Box)
         self.spaces = _flat_spaces(env, _input_count(env, observations), actions)
         # An array of this shape needs no flattening.
         self.flat_shape = (self.spaces.inputs,) if self._is_box else None
         self.first_action = int(actions.start) if isinstance(actions, spaces.Discrete) else None
-        self._limits: Any = None
+        self.limits: Any = None  # the space's own bounds, if actions are in units of them
+        self.legal_by_state: Any = None  # the action mask, where it follows from the observation
         if unit_free and not raw and isinstance(actions, spaces.Box):
-            self._limits = actions.low.ravel(), actions.high.ravel()
+            self.limits = actions.low.ravel(), actions.high.ravel()
             self.spaces = _in_units_of_bounds(self.spaces, actions)
 
     def flatten(self, observation: Any) -> Any:
@@ -40,16 +45,47 @@ class Translator:
         _refuse_wrapping(self._observations, observation)
         return spaces.flatten(self._observations, observation)
 
+    def split_batch(self, given: Any) -> list[Any] | None:
+        """The observations in a batch, as a vector environment gives it. None if it is just one."""
+        space, part = self._observations, given
+        if isinstance(space, spaces.Dict) and isinstance(given, list):
+            return given
+        with contextlib.suppress(*MISFITS):
+            while isinstance(space, spaces.Dict | spaces.Tuple):
+                key: Any = next(iter(space)) if isinstance(space, spaces.Dict) else 0
+                space, part = space[key], part[key]
+            if space.shape is not None and np.ndim(part) == len(space.shape) + 1:
+                return [*iterate(batch_space(self._observations, 1), given)]
+        return None
+
+    def legal(self, mask: Any) -> NDArray[np.bool_]:
+        """An action mask as a flag for each logit. Raises ValueError unless it is one."""
+        if isinstance(mask, tuple | list) and np.ndim(mask[0]):  # one for each part of an action
+            mask = np.concatenate([np.ravel(each) for each in mask])
+        flags, size = np.ravel(mask), self.spaces.outputs
+        legal = flags.astype(bool)
+        if self.spaces.gaussian or flags.size != size or (flags != legal).any():
+            raise ValueError(f"it must be {size} ones and zeros, one for each discrete alternative")
+        if not all(part.any() for part in self.spaces.by_choice(legal)):
+            raise ValueError("it leaves no legal action")
+        return legal
+
+    def plain_action(self, legal: Any) -> Floats:
+        """The action nearest to 0, or under a mask the first that is legal."""
+        if legal is None:
+            return np.array(np.clip(0, *self.spaces.bounds), np.float32)
+        return np.array([part.argmax() for part in self.spaces.by_choice(legal)], np.float32)
+
     def unflatten(self, action: Floats) -> Any:
         """A fresh value of the action space's type, which the environment may keep or change."""
         if self.first_action is not None:
             return int(action.item()) + self.first_action
-        space = self._actions
+        space = self.actions
         assert space.shape is not None and space.dtype is not None
         if isinstance(space, spaces.MultiDiscrete):
             return action.reshape(space.shape).astype(space.dtype) + space.start
-        if self._limits:
-            low, high = self._limits
+        if self.limits:
+            low, high = self.limits
             action = np.minimum(np.maximum(self.spaces.in_env_units(action), low), high)
         whole = space.dtype.kind != "f"
         return (np.rint(action) if whole else action).reshape(space.shape).astype(space.dtype)
@@ -101,7 +137,7 @@ def _input_count(env: str, space: Space[Any]) -> int:
     if not count:
         raise UsageError(
             f"{env}'s observations, {space}, do not flatten to a vector of fixed size: "
-            "wrap it so that they do, and pass that as --env module:Id"
+            "add a --wrapper module:Name that makes them do so"
         )
     return count
 
@@ -118,7 +154,7 @@ def _flat_spaces(env: str, inputs: int, space: Space[Any]) -> Spaces:
         return continuous_spaces(inputs, low, high)
     raise UsageError(
         f"{env}'s actions, {space}, are not Discrete, MultiDiscrete, MultiBinary or Box: "
-        "wrap it so that they are, and pass that as --env module:Id"
+        "add a --wrapper module:Name that makes them so"
     )
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from gymnasium.wrappers import OrderEnforcing, TimeLimit
 from pgterm.config import RunConfig
 from pgterm.envs.gym import wrappers
 from pgterm.envs.gym.registry import make
-from pgterm.envs.gym.spaces import Translator
+from pgterm.envs.gym.spaces import MISFITS, Translator
 from pgterm.envs.gym.wrappers import Env
 from pgterm.envs.mujoco_warnings import instability_check
 from pgterm.errors import RunError, UserCodeCrash, notice
@@ -25,7 +25,6 @@ from pgterm.usercode.shared_state import ModuleState
 
 _SEEDS = 2**31  # environments pass theirs on to np.random.seed, or to C
 _REDUNDANT = (OrderEnforcing, TimeLimit)  # as pgterm resets first, and counts the steps itself
-MISFITS = (ValueError, TypeError, IndexError, KeyError)  # what flattening an observation raises
 
 
 # An observation too large for float32 gets a message of its own.
@@ -38,9 +37,10 @@ class Instance:
     def __init__(self, env: Env, tapped: bool) -> None:
         self.env, self.unstable = env, instability_check(env.unwrapped)
         self.taps = wrappers.tap_own_rewards(env) if tapped else []
-        self.step = env.step
+        self.step, self.action_masks = env.step, wrappers.mask_method(env)
         self.key, self.actions = -1, list[bytes]()
         self.observation: Any = None
+        self.info: Any = None
         self.ending, self.total = GOING, 0.0
         self.restore_generators: Callable[[], object] = lambda: None
 
@@ -78,6 +78,7 @@ class GymnasiumDynamics:
         self.evaluating: list[Instance] = []  # one, made when it is first needed
         self.spare: Instance | None = None  # made to read its spaces, and not yet used
         self.length_told = self.keeps_state = False
+        self.saw_mask = self.expects_no_mask = False
         self.origin: Doubles | None = None
         # `step` returns the task's own rewards. These are what reward wrappers made of them.
         self.wrapped_rewards: list[float] = []
@@ -175,7 +176,7 @@ class GymnasiumDynamics:
             shared_state.seed_generators(key)
         state.key, state.actions, state.ending, state.total = key, [], GOING, 0.0
         try:
-            state.observation, _ = state.env.reset(seed=key % _SEEDS)
+            state.observation, state.info = state.env.reset(seed=key % _SEEDS)
         except (Exception, SystemExit) as error:
             raise UserCodeCrash(self.config.env, "reset()", error) from error
         for tap in state.taps:  # a wrapper may take steps of its own to start an episode
@@ -198,6 +199,39 @@ class GymnasiumDynamics:
         if state.ending != GOING and not self._is_needed(state):
             observation[~np.isfinite(observation)] = 0
 
+    def legal(self, state: Instance) -> Any:
+        """The copy's action mask, as a flag for each logit. All are set if it gives none now."""
+        try:
+            return self.legal_given(state.info, state.action_masks)
+        except MISFITS as error:
+            raise RunError(
+                f"{self.config.env} gave an action mask that cannot be used, as {error}: mend it, "
+                "or train with --no-action-masks"
+            ) from error
+
+    def legal_given(self, info: Any, method: Callable[[], Any] | None) -> Any:
+        """The same, from an `info` or else an `action_masks` method. Raises ValueError if unfit."""
+        mask = info.get("action_mask") if isinstance(info, Mapping) else None
+        try:
+            mask = method() if mask is None and method else mask
+        except (Exception, SystemExit) as error:
+            raise UserCodeCrash(self.config.env, "action_masks()", error) from error
+        if mask is None:
+            return np.ones(self.translator.spaces.outputs, bool)
+        self.saw_mask = True
+        return self.translator.legal(mask)
+
+    def set_masked(self, masked: bool) -> None:
+        """Keep to the environment's action mask, or not. A continuous action has none."""
+        spaces = self.translator.spaces
+        self.translator.spaces = spaces._replace(masked=masked and not spaces.gaussian)
+
+    def plain_action(self, state: Instance) -> Floats:
+        """An action to try the copy with: the nearest to 0, or the first that is legal."""
+        return self.translator.plain_action(
+            self.legal(state) if self.translator.spaces.masked else None
+        )
+
     def _is_needed(self, state: Instance) -> bool:
         """An episode's last observation is used only to bootstrap from."""
         return state.ending == GOING or (
@@ -215,7 +249,7 @@ class GymnasiumDynamics:
             taken = (
                 self.translator.unflatten(action) if first is None else int(action.item()) + first
             )
-            state.observation, reward, terminated, truncated, _ = state.step(taken)
+            state.observation, reward, terminated, truncated, state.info = state.step(taken)
             if type(reward) is not float:
                 reward = float(reward if isinstance(reward, float) else np.asarray(reward).item())
             ending = state.ending = TERMINATED if terminated else TIME_LIMIT if truncated else GOING
@@ -225,6 +259,11 @@ class GymnasiumDynamics:
         except (Exception, SystemExit) as error:
             raise UserCodeCrash(self.config.env, "step()", error) from error
         state.total += reward
+        if self.expects_no_mask and type(state.info) is dict and "action_mask" in state.info:
+            raise RunError(
+                f'{self.config.env} gave no info["action_mask"] in its first steps, and now gives '
+                "one: give it from reset() on, or train with --no-action-masks"
+            )
         return reward, UNSTABLE if state.unstable and state.unstable() else ending
 
 

@@ -93,3 +93,9 @@ def own_reward(taps: list[RewardTap], outermost: float) -> float:
     for tap in taps:
         tap.paid.clear()
     return own
+
+
+def mask_method(env: Env) -> Callable[[], Any] | None:
+    """The outermost `action_masks` method, as sb3-contrib's environments have it."""
+    methods = (getattr(layer, "action_masks", None) for layer in layers(env))
+    return next((each for each in methods if callable(each)), None)

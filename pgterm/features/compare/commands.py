@@ -7,24 +7,32 @@ import shlex
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from pgterm.errors import UsageError, notice
+from pgterm.errors import UsageError
 from pgterm.features.compare import view
 from pgterm.features.compare.comparison import compare
-from pgterm.features.compare.spreadsheets import COURSE_COLUMNS, plain_name
+from pgterm.features.compare.spreadsheets import COURSE_COLUMNS
 from pgterm.features.compare.variants import (
     by_environment,
+    figures_for,
     read_logs,
     read_table,
-    shared_target,
     table_in,
+    target_for,
+    that_log,
 )
 from pgterm.features.sweep.grid import MOST_RUNS
 from pgterm.store import folders
+from pgterm.store.columns import ColumnLog
 from pgterm.store.folders import log_paths
 from pgterm.ui import output
-from pgterm.ui.curves import AXES, METRICS, CsvCurve, Metric, Variant, draw_picture, picture
+from pgterm.ui.curves import (
+    AXES,
+    CsvCurve,
+    Metric,
+    Variant,
+    draw_picture,
+    picture,
+)
 from pgterm.ui.options import Parser, number, within
 from pgterm.ui.render import Printer
 from pgterm.ui.words import command_line
@@ -86,7 +94,7 @@ def _train_against(options: str, seeds: int, tables: list[CsvCurve]) -> list[str
 def run_compare(arguments: argparse.Namespace) -> int:
     """Group runs by the settings that differ, and compare them over their seeds."""
     if arguments.against is not None:
-        tables, *_ = read_tables(arguments)  # a bad file is told before any training
+        tables, *_ = read_tables(arguments, [])  # a bad file is told before any training
         arguments.runs += _train_against(arguments.against, arguments.seeds or _USUAL_SEEDS, tables)
     elif arguments.seeds:
         raise UsageError("--seeds has no effect without --against")
@@ -94,12 +102,13 @@ def run_compare(arguments: argparse.Namespace) -> int:
     printer = Printer(arguments.ascii)
     for env, variants in by_env.items():
         shown = picture(env, variants, tables, axis, metric, arguments.smooth)
-        target = arguments.target
-        if target is None and metric.column == "eval_return":
-            target = shared_target(log for each in variants for log in each.logs)
-        if target is None and shown.level:
-            target = shown.level.value
-        comparison = compare(variants, tables, axis.column, metric.column, target)
+        comparison = compare(
+            variants,
+            tables,
+            axis.column,
+            metric.column,
+            target_for(variants, metric, arguments.target),
+        )
         if arguments.json:
             print(output.json_line(comparison))
             continue
@@ -143,9 +152,13 @@ def add_curve_options(parser: Parser) -> None:
         metavar="RUN",
         help="a session, a folder of them, a pattern such as 'examples/cartpole*', or a CSV file",
     )
-    for name, figures in (("axis", AXES), ("metric", METRICS)):
-        known = ", ".join(each.column for each in figures)
-        parser.add_argument(f"--{name}", metavar="NAME", help=f"{known} (default: the first)")
+    axes = ", ".join(each.column for each in AXES)
+    parser.add_argument("--axis", metavar="NAME", help=f"{axes} (default: the first)")
+    parser.add_argument(
+        "--metric",
+        metavar="NAME",
+        help="any figure of the log, such as kl or info/is_success (default: train_return)",
+    )
     parser.add_argument(
         "--smooth",
         type=within(1),
@@ -161,30 +174,13 @@ def add_curve_options(parser: Parser) -> None:
     )
 
 
-def _figure(figures: Sequence[Metric], flag: str, asked: str | None, column: str | None) -> Metric:
-    """Unless one is asked for, the sessions follow the CSV's column where they know it."""
-    known = {
-        plain_name(name): each
-        for each in figures
-        for name in (
-            each.column,
-            each.label,
-            each.brief,
-            COURSE_COLUMNS.get(each.column, each.column),
-        )
-    }
-    if asked and plain_name(asked) not in known:
-        raise UsageError(
-            f"{flag} must be one of {', '.join(each.column for each in figures)}, not {asked!r}"
-        )
-    return known.get(plain_name(asked or column or ""), figures[0])
-
-
-def read_tables(arguments: argparse.Namespace) -> tuple[list[CsvCurve], Metric, Metric]:
+def read_tables(
+    arguments: argparse.Namespace, logs: Sequence[ColumnLog]
+) -> tuple[list[CsvCurve], Metric, Metric]:
     """The CSV files among the arguments, with the axis and the metric that apply."""
-    axis = _figure(AXES, "--axis", arguments.axis, arguments.x)
-    metric = _figure(METRICS, "--metric", arguments.metric, arguments.y)
     files = [path for name in arguments.runs if (path := table_in(name))]
+    metric = arguments.metric or ("train_return" if files and not arguments.y else None)
+    axis, metric = figures_for(logs, arguments.axis, metric, arguments.x, arguments.y)
     if not files and (arguments.x or arguments.y or arguments.decimal):
         raise UsageError(
             "--x, --y and --decimal are for CSV files; for sessions, use --axis and --metric"
@@ -195,11 +191,9 @@ def read_tables(arguments: argparse.Namespace) -> tuple[list[CsvCurve], Metric, 
 
 def chosen_curves(arguments: argparse.Namespace) -> ChosenCurves:
     """Read everything that `add_curve_options`'s arguments name."""
-    tables, axis, metric = read_tables(arguments)
     logs = read_logs(log_paths(name for name in arguments.runs if not table_in(name)))
+    tables, axis, metric = read_tables(arguments, logs)
     variants = by_environment(logs)
-    if not (arguments.metric or tables) and shared_target(logs) is not None:
-        metric = _figure(METRICS, "--metric", "eval_return", None)
     if not (variants or tables):
         raise UsageError("none of those sessions has a curve")
     if tables and len(variants) > 1:
@@ -207,21 +201,5 @@ def chosen_curves(arguments: argparse.Namespace) -> ChosenCurves:
             f"a CSV file can lie over only one environment, not {' and '.join(variants)}"
         )
     if logs:
-        variants = _that_log(metric, variants)
+        variants = that_log(metric, variants)
     return ChosenCurves(variants or {"": []}, tables, axis, metric)
-
-
-def _that_log(metric: Metric, by_env: dict[str, list[Variant]]) -> dict[str, list[Variant]]:
-    kept: dict[str, list[Variant]] = {}
-    lacking = []
-    for env, variants in by_env.items():
-        for variant in variants:
-            if all(np.isnan(log[metric.column]).all() for log in variant.logs):
-                lacking.append(variant.label)
-            else:
-                kept.setdefault(env, []).append(variant)
-    if not kept:
-        raise UsageError(f"none of those sessions logs {metric.column}: choose another --metric")
-    for label in lacking:
-        notice("Left out: %s, which logs no %s.", label, metric.label)
-    return kept

@@ -4,14 +4,26 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from pgterm.config.variants import labels, variant_of
 from pgterm.errors import UsageError, notice
-from pgterm.features.compare.spreadsheets import COURSE_COLUMNS, read_columns
+from pgterm.features.compare.spreadsheets import COURSE_COLUMNS, plain_name, read_columns
 from pgterm.features.experiments.experiment import NAMES, read_experiment
 from pgterm.store import folders
 from pgterm.store.columns import ColumnLog
 from pgterm.store.log import SessionLog
-from pgterm.ui.curves import CsvCurve, Variant, one_for_each_seed, source_of
+from pgterm.ui.curves import (
+    AXES,
+    METRICS,
+    CsvCurve,
+    Metric,
+    Variant,
+    metrics_in,
+    one_for_each_seed,
+    solved_level,
+    source_of,
+)
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
@@ -97,3 +109,58 @@ def by_environment(logs: Sequence[ColumnLog]) -> dict[str, list[Variant]]:
     if twice := len(logs) - sum(len(each.logs) for variants in found.values() for each in variants):
         notice("%d of the sessions repeat another's settings and seed, and count once.", twice)
     return found
+
+
+def figures_for(
+    logs: Sequence[ColumnLog],
+    axis: str | None,
+    metric: str | None,
+    x: str | None = None,
+    y: str | None = None,
+) -> tuple[Metric, Metric]:
+    """The axis and the metric that are asked for, or else that a CSV's columns `x` and `y` name."""
+    if not (metric or y) and shared_target(logs) is not None:
+        metric = "eval_return"
+    metrics = [*dict.fromkeys([*METRICS, *metrics_in(logs)])]
+    return _named(AXES, "--axis", axis, x), _named(metrics, "--metric", metric, y)
+
+
+def _named(
+    figures: Sequence[Metric], flag: str, asked: str | None, column: str | None = None
+) -> Metric:
+    known = {
+        plain_name(name): each
+        for each in reversed(figures)
+        for name in (each.brief, each.label, COURSE_COLUMNS.get(each.column, each.column))
+    }
+    known |= {plain_name(x.column).replace("/", to): x for x in figures for to in "/."}
+    if asked and plain_name(asked) not in known:
+        raise UsageError(
+            f"{flag} must be one of {', '.join(each.column for each in figures)}, not {asked!r}"
+        )
+    return known.get(plain_name(asked or column or ""), figures[0])
+
+
+def target_for(variants: Sequence[Variant], metric: Metric, asked: float | None) -> float | None:
+    """The level to count seeds by: as asked, or the runs' own --target, or the solved line."""
+    logs = [log for each in variants for log in each.logs]
+    if asked is None and metric.column == "eval_return":
+        asked = shared_target(logs)
+    return level.value if asked is None and (level := solved_level(logs, metric)) else asked
+
+
+def that_log(metric: Metric, by_env: dict[str, list[Variant]]) -> dict[str, list[Variant]]:
+    """The variants that have this metric. A notice names the others."""
+    kept: dict[str, list[Variant]] = {}
+    lacking = []
+    for env, variants in by_env.items():
+        for variant in variants:
+            if all(np.isnan(log[metric.column]).all() for log in variant.logs):
+                lacking.append(variant.label)
+            else:
+                kept.setdefault(env, []).append(variant)
+    if not kept:
+        raise UsageError(f"none of those sessions logs {metric.column}: choose another --metric")
+    for label in lacking:
+        notice("Left out: %s, which logs no %s.", label, metric.label)
+    return kept

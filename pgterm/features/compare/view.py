@@ -8,6 +8,7 @@ from rich.text import Text
 from pgterm.features.compare.comparison import FINAL_SHARE, Comparison, Homework, Pair, Summary
 from pgterm.stats.claims import FEWEST_EPISODES
 from pgterm.stats.seeds import FEWEST_FOR_INTERVAL
+from pgterm.store.columns import is_return
 from pgterm.ui.curves import (
     with_interval,
 )
@@ -28,7 +29,7 @@ def _scores(summary: Summary, comparison: Comparison) -> dict[str, str]:
         "final": with_interval(summary.final),
         "area": with_interval(summary.area),
     }
-    if comparison.metric.endswith("return"):
+    if is_return(comparison.metric):
         cells["collapsed"] = f"{summary.collapsed} of {summary.seeds}"
     if comparison.target is not None:
         cells["reached"] = (
@@ -74,7 +75,7 @@ def remarks(comparison: Comparison, unit: str) -> Iterator[str]:
             ""
             if comparison.target is None
             else f" By is the median {unit} to reach {comparison.target:g}."
-            + _ON_EVIDENCE * bool(comparison.env and comparison.metric.endswith("return"))
+            + _ON_EVIDENCE * bool(comparison.env and is_return(comparison.metric))
         )
     )
     if comparison.longest > 1.2 * comparison.horizon:

@@ -1,11 +1,14 @@
 """`pgterm export`."""
 
 import argparse
+import contextlib
 import functools
 import os
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from pgterm.config.spelling import updates_or_best
 from pgterm.errors import UsageError, require_extra
 from pgterm.features.compare.commands import add_curve_options, chosen_curves
 from pgterm.features.compare.variants import read_logs, table_in
@@ -17,11 +20,11 @@ from pgterm.store.housekeeping import session_holding
 from pgterm.store.log import SessionLog
 from pgterm.ui import output
 from pgterm.ui.curves import picture
-from pgterm.ui.options import Parser
+from pgterm.ui.options import Parser, for_argparse, permit_from
 from pgterm.ui.words import printable
 
 _FIGURES = ("png", "svg", "pdf")
-_FORMATS = ("csv", "course", "tensorboard", *_FIGURES)
+_FORMATS = ("csv", "course", "tensorboard", "onnx", "toml", *_FIGURES)
 
 Planned = dict[Path, Callable[[], Iterable[bytes]]]
 
@@ -43,19 +46,30 @@ def add_export_arguments(parser: Parser) -> None:
         help="default: by the ending of --out, and course for log.csv",
     )
     parser.add_argument("--title", help="for a figure")
+    parser.add_argument(
+        "--at",
+        type=for_argparse(updates_or_best),
+        metavar="K|best",
+        help="for onnx: the policy after exactly K updates, or the best (default: the newest)",
+    )
+    parser.add_permit()
     parser.add_argument("--force", action="store_true", help="replace files that exist")
     parser.add_json("the files written")
 
 
 def run_export(arguments: argparse.Namespace) -> int:
-    """Write runs as a tidy CSV, the coursework's log.csv, TensorBoard's events, or a figure."""
+    """Write runs as a CSV, TensorBoard's events or a figure, or one's policy or settings."""
     out = Path(os.path.expanduser(arguments.out))  # noqa: PTH111
     ending = out.suffix.lower().lstrip(".")
     format = arguments.format or ("course" if out.name == "log.csv" else ending)
     if format not in _FORMATS:
-        raise UsageError("end --out with .csv, .png, .svg or .pdf, or give a --format")
+        raise UsageError(
+            "end --out with .csv, .png, .svg, .pdf, .onnx or .toml, or give a --format"
+        )
     if ending in _FIGURES and ending != format:
         raise UsageError(f"--out ends with .{ending}, but --format is {format}: change one")
+    if arguments.at is not None and format != "onnx":
+        raise UsageError("--at chooses the policy for an .onnx file: drop it")
     planned = (
         _figure(arguments, out, format) if format in _FIGURES else _data(arguments, out, format)
     )
@@ -95,13 +109,16 @@ def _data(arguments: argparse.Namespace, out: Path, format: str) -> Planned:
         culprit = (
             f"--{drawing[0]}" if drawing else "--smooth" if arguments.smooth > 1 else "a CSV file"
         )
-        raise UsageError(f"{culprit} is for figures; {format} holds all of a session's log")
+        raise UsageError(f"{culprit} is for figures, not for {format}: drop it")
+    if format in ("onnx", "toml"):
+        content = _of_one_session(arguments, format)
+        return {out: lambda: [content]}
     logs = read_logs(log_paths(arguments.runs))
-    paths, configs = [log.path for log in logs], [log.header.config for log in logs]
+    paths = [log.path for log in logs]
     if not paths:
         raise UsageError("none of those sessions has an iteration")
     if format == "csv":
-        return {out: lambda: formats.tidy_csv(paths, configs)}
+        return {out: lambda: formats.tidy_csv(logs)}
     if format == "course":
         if out.suffix.lower() != ".csv":
             return _each(paths, out, "log.csv", formats.course_csv)
@@ -112,6 +129,23 @@ def _data(arguments: argparse.Namespace, out: Path, format: str) -> Planned:
         return {out: lambda: [formats.course_csv(SessionLog(paths[0]))]}
     require_extra("tensorboard", "tensorboard", "--format tensorboard")
     return _each(paths, out, formats.EVENTS_FILE, formats.tensorboard_events)
+
+
+def _of_one_session(arguments: argparse.Namespace, format: str) -> bytes:
+    if len(paths := log_paths(arguments.runs)) > 1:
+        raise UsageError(f"a .{format} file holds one run, and there are {len(paths)}: name one")
+    log = SessionLog(paths[0])
+    if format == "toml":
+        from pgterm.training.origins import SessionOrigin, to_toml
+
+        return to_toml(SessionOrigin(log.header.config).config).encode()
+    require_extra("onnx", "onnx", "an .onnx file")
+    from pgterm.features.export.onnx_policy import onnx_bytes
+    from pgterm.training.policy import saved_policy
+
+    output.explain_compiling()
+    with contextlib.redirect_stdout(sys.stderr):  # an environment may print
+        return onnx_bytes(saved_policy(log, permit_from(arguments), None, arguments.at))
 
 
 def _each(

@@ -5,15 +5,15 @@ import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
-from msgspec.structs import astuple
+from msgspec.structs import asdict
 
-from pgterm.config import OPTIONS, RunConfig
+from pgterm.config import OPTIONS
 from pgterm.config.spelling import spell
 from pgterm.features.compare.spreadsheets import COURSE_COLUMNS, FIRST_RETURN
 from pgterm.store import folders
+from pgterm.store.columns import INFOS, ColumnLog
 from pgterm.store.log import SessionLog
 from pgterm.store.records import Iteration
 from pgterm.ui.curves import source_of
@@ -26,7 +26,7 @@ EVENTS_FILE = "events.out.tfevents.pgterm"
 
 def _cell(value: Any) -> Any:
     """A spreadsheet would run text that starts like a formula; the apostrophe keeps it text."""
-    if not isinstance(value, str | dict):
+    if not isinstance(value, str | dict | list):
         return value
     text = printable(spell(value))
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
@@ -38,15 +38,18 @@ def _csv(rows: Iterable[Iterable[Any]]) -> bytes:
     return file.getvalue().encode()
 
 
-def tidy_csv(paths: Sequence[Path], configs: Sequence[RunConfig]) -> Iterator[bytes]:
-    """A row for each iteration, with a column for each setting that differs."""
+def tidy_csv(logs: Sequence[ColumnLog]) -> Iterator[bytes]:
+    """A row for each iteration, with a column for each setting that differs, and for each info."""
+    configs = [log.header.config for log in logs]
+    infos = sorted({name for log in logs for name in log.names if "/" in name})
+    lineage = any(each.plugin or each.parent for each in configs)
     differing = [
         name
         for name in OPTIONS
         if any(getattr(each, name) != getattr(configs[0], name) for each in configs)
     ]
     settings = [*dict.fromkeys([*_ALWAYS, *differing])]
-    fields = Iteration.__struct_fields__
+    fields = [name for name in Iteration.__struct_fields__ if name not in INFOS]
     yield _csv(
         [
             [
@@ -54,18 +57,31 @@ def tidy_csv(paths: Sequence[Path], configs: Sequence[RunConfig]) -> Iterator[by
                 "status",
                 "source",
                 *(f"config_{name}" if name in fields else name for name in settings),
+                *("estimator_source", "parent", "parent_updates") * lineage,
                 *fields,
+                *infos,
             ]
         ]
     )
-    for log in map(SessionLog, paths):
+    for log in (SessionLog(each.path) for each in logs):
+        plugin, parent = log.header.config.plugin, log.header.config.parent
         about = [
             folders.name_of(log.folder),
             log.status(),
             source_of(log),
             *(getattr(log.header.config, name) for name in settings),
+            *(plugin and plugin.source, parent and parent.session, parent and parent.updates)
+            * lineage,
         ]
-        yield _csv([*about, *astuple(record)] for record in log.iterations)
+        yield _csv(
+            [*about, *map(_figures(record).get, fields + infos)] for record in log.iterations
+        )
+
+
+def _figures(record: Iteration) -> dict[str, Any]:
+    figures = asdict(record)
+    infos = {f"{x}/{key}": mean for x in INFOS for key, mean in (figures.pop(x) or {}).items()}
+    return figures | infos
 
 
 def course_csv(log: SessionLog) -> bytes:
@@ -88,6 +104,8 @@ def course_csv(log: SessionLog) -> bytes:
 
 def _tag(field: str) -> str:
     kind, _, rest = field.partition("_")
+    if "/" in field:
+        return field
     if kind in ("train", "eval"):
         return f"{kind}/{rest}"
     return f"seconds/{field.removesuffix('_s')}" if field.endswith("_s") else f"update/{field}"
@@ -102,18 +120,13 @@ def tensorboard_events(log: SessionLog) -> bytes:
     began, file = 0.0, io.BytesIO()
     with contextlib.suppress(ValueError):
         began = datetime.fromisoformat(log.header.created or "").timestamp()
-    tags = {
-        name: _tag(name)
-        for name in Iteration.__struct_fields__
-        if name not in ("env_steps", "policy_digest")
-    }
     writer = RecordWriter(file)
     writer.write(Event(wall_time=began, file_version="brain.Event:2").SerializeToString())
     for record in log.iterations:
         known = (
-            (tag, value)
-            for name, tag in tags.items()
-            if (value := getattr(record, name)) is not None
+            (_tag(name), value)
+            for name, value in _figures(record).items()
+            if value is not None and name not in ("env_steps", "policy_digest")
         )
         summary = Summary(
             value=[Summary.Value(tag=tag, simple_value=value) for tag, value in known]

@@ -14,6 +14,7 @@ from pgterm.features.inspector.records import Episode, Epoch, Layer, Outcome, St
 from pgterm.kernels import losses, rng, tape
 from pgterm.kernels.arrays import Doubles, Floats, Ints
 from pgterm.kernels.losses import Loss, Samples
+from pgterm.kernels.softmax import ILLEGAL
 from pgterm.training.collectors import Batch
 from pgterm.training.models import CpuModel, by_layer
 from pgterm.training.rewind import Rewinder
@@ -28,9 +29,12 @@ _ENDINGS: dict[int, Any] = {
 _EPISODES_SCORED, _MOST_STEPS_SCORED = 2, 5000  # that many at the time limit, and more if shorter
 
 
-def outputs_of(model: CpuModel, spaces: Spaces, observations: Floats) -> Doubles:
-    """A Gaussian's means, or each action's log-probability."""
+def outputs_of(model: CpuModel, spaces: Spaces, samples: Samples) -> Doubles:
+    """A Gaussian's means, or each action's log-probability, in each sample's state."""
+    observations = samples.observations
     outputs = model.forward(observations, np.arange(len(observations))).astype(np.float64)
+    if spaces.masked:
+        outputs[samples.outputs <= ILLEGAL] = ILLEGAL
     for logits in spaces.by_choice(outputs):
         logits -= np.logaddexp.reduce(logits, axis=1, keepdims=True)
     return outputs
@@ -45,7 +49,7 @@ def _taken(spaces: Spaces, actions: Floats, per_output: Doubles) -> Doubles:
 
 def log_probabilities(model: CpuModel, spaces: Spaces, samples: Samples) -> Doubles:
     """log π(a|s) of each sample's action, under this policy."""
-    outputs = outputs_of(model, spaces, samples.observations)
+    outputs = outputs_of(model, spaces, samples)
     if not spaces.gaussian:
         return _taken(spaces, samples.actions, outputs)
     log_std, std = model.network.stds.astype(np.float64)
@@ -158,7 +162,7 @@ class Dissection:
         samples, after = self._samples, self.update.after
         if not self._spaces.gaussian:
             return dict.fromkeys(("std_before", "std_after", "mean_shift"))
-        means = outputs_of(after, self._spaces, samples.observations)
+        means = outputs_of(after, self._spaces, samples)
         return {
             "std_before": (samples.stds[1] * self._spaces.unit).tolist(),
             "std_after": (after.network.stds[1] * self._spaces.unit).tolist(),
@@ -216,7 +220,9 @@ class Dissection:
         recorded, ends, samples = self.batch.tape, self.batch.ends, self._samples
         trace, episodes = self.update.trace, ends.searchsorted(rows)
         chosen = samples._replace(
-            observations=samples.observations[rows], actions=samples.actions[rows]
+            observations=samples.observations[rows],
+            actions=samples.actions[rows],
+            outputs=samples.outputs[rows],
         )
         logs_after = log_probabilities(self.update.after, self._spaces, chosen)
 

@@ -7,7 +7,14 @@ import numpy as np
 
 from pgterm.errors import Progress, UsageError
 from pgterm.features.inspector.analysis import Dissection, angle_between, make_update, trial_return
-from pgterm.features.inspector.records import Change, Inspection, InspectRequest, WhatIf, varied
+from pgterm.features.inspector.records import (
+    Change,
+    Inspection,
+    InspectRequest,
+    Trial,
+    WhatIf,
+    varied,
+)
 from pgterm.store.log import SessionLog
 from pgterm.training.rewind import Rewinder, RewoundState
 
@@ -47,6 +54,8 @@ class _OpenUpdate:
             **parts.gaussian_figures(),
             layers=parts.layers(),
             epochs=parts.epochs,
+            line_search=[Trial(*each) for each in parts.update.trace.report.line_search],
+            group_size=self._run.config.group,
             episodes=parts.episodes,
             largest_steps=parts.steps(by_share[:LARGEST_STEPS]),
             steps=parts.steps(self._rows(request.steps_of)),
@@ -99,12 +108,12 @@ def _opened(request: InspectRequest) -> Generator[Progress, None, _OpenUpdate]:
         log = _run.log
     else:
         log = SessionLog(request.session)
-    log.permit(request.env)
+    request.permit.applied_to(log.header.config)
     if not (_run and _run.log is log and _run.header == log.header):
         if _run:
             _run.close()
         _run, _open = None, None
-        _run = Rewinder(log, request.env)
+        _run = Rewinder(log, request.permit)
     if not (_open and _open.update == request.update):
         log.require_update(request.update)
         before = yield from _run.go_to(request.update)

@@ -11,11 +11,11 @@ from pgterm.features.inspector.records import Change, Inspection, InspectRequest
 from pgterm.store.columns import ColumnLog
 from pgterm.ui import output
 from pgterm.ui.notes import worst_collapse
-from pgterm.ui.options import Parser, given, within
+from pgterm.ui.options import Parser, given, permit_from, within
 from pgterm.ui.render import RenderContext
 
 _WIDTH, _MOST_LISTED = 79, 8
-_WHAT_IF = options_of(Change).values()
+_WHAT_IF = [each for each in options_of(Change).values() if each.name != "estimator"]
 
 
 def add_inspect_arguments(parser: Parser) -> None:
@@ -29,7 +29,9 @@ def add_inspect_arguments(parser: Parser) -> None:
     )
     parser.add_argument("--episode", type=within(0), metavar="N", help="give this episode's steps")
     parser.add_plain()
-    parser.add_permitted_env()
+    parser.add_permit(
+        estimator_help="likewise; any other, built in or yours, is tried as a what-if"
+    )
     parser.add_json("it as one object, with every step unless --episode is given")
     parser.add_options(_WHAT_IF, "what if: the same batch, with other settings")
 
@@ -37,13 +39,15 @@ def add_inspect_arguments(parser: Parser) -> None:
 def run_inspect(arguments: argparse.Namespace) -> int | output.Opening:
     """Recompute one update of a session, check it against the log, and take it apart."""
     log = ColumnLog(arguments.session)
-    log.permit(arguments.env)
-    check(log.header.config)
+    permit = permit_from(arguments)
+    check(permit.applied_to(log.header.config))
     update = arguments.update
     if update is None:
         update = worst.iteration if (worst := worst_collapse(log)) else log.length - 1
     log.require_update(update)
-    change = Change(**given(arguments, _WHAT_IF))
+    own = log.header.config.estimator if log.header.config.plugin else None  # which only permits
+    other = next((name for name in reversed(permit.estimators) if name != own), None)
+    change = Change(other, **given(arguments, _WHAT_IF))
     asked = change != Change() or arguments.episode is not None
 
     if output.interactive() and not (arguments.plain or arguments.json or asked):
@@ -54,7 +58,7 @@ def run_inspect(arguments: argparse.Namespace) -> int | output.Opening:
     usual: Literal["all", "largest"] = "all" if arguments.json else "largest"
     steps_of = usual if arguments.episode is None else arguments.episode
     request = InspectRequest(
-        str(log.path), update, arguments.env, steps_of, change if change != Change() else None
+        str(log.path), update, permit, steps_of, change if change != Change() else None
     )
     context = RenderContext(_WIDTH, ascii_only=output.only_ascii(arguments.ascii))
     listed = arguments.episode is not None
@@ -69,7 +73,7 @@ def _in_words(seen: Inspection, with_steps: bool, context: RenderContext) -> str
     sections = {
         "The gradient, and the step": view.layers_table(seen, context),
         "Episodes with the largest share of the gradient": view.episodes_table(
-            largest, context
+            seen, largest, context
         ).whole(),
         "Steps with the largest share of the gradient": view.steps_table(
             seen, seen.largest_steps[:_MOST_LISTED], context
@@ -77,6 +81,8 @@ def _in_words(seen: Inspection, with_steps: bool, context: RenderContext) -> str
     }
     if seen.epochs:
         sections["The ratios after each epoch"] = view.epochs_table(seen.epochs).whole()
+    if seen.line_search:
+        sections["The line search"] = view.line_search_table(seen.line_search).whole()
     if with_steps:
         table = view.steps_table(seen, seen.steps, context.resized(width=0))
         in_full = table._replace(

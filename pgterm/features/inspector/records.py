@@ -6,10 +6,12 @@ import msgspec
 from msgspec.structs import replace
 
 from pgterm.config import OPTIONS
-from pgterm.config.resolve import typed, users_of
+from pgterm.config.permits import NO_IMPORTS, Permit
+from pgterm.config.plugins import check_arguments
+from pgterm.config.resolve import typed, users_of, with_estimator
 from pgterm.config.run import RunConfig
 from pgterm.errors import UsageError
-from pgterm.estimators import ESTIMATORS
+from pgterm.estimators import ESTIMATORS, Estimator, lack_for
 from pgterm.jobs.messages import Request
 
 
@@ -21,6 +23,8 @@ class Change(msgspec.Struct, frozen=True, omit_defaults=True):
     gae_lambda: Annotated[float | None, OPTIONS["gae_lambda"]] = None
     n_step: Annotated[int | None, OPTIONS["n_step"]] = None
     normalize_advantages: Annotated[bool | None, OPTIONS["normalize_advantages"]] = None
+    target_kl: Annotated[float | None, OPTIONS["target_kl"]] = None
+    estimator_args: Annotated[dict[str, Any] | None, OPTIONS["estimator_args"]] = None
 
 
 class InspectRequest(Request, frozen=True):
@@ -29,7 +33,7 @@ class InspectRequest(Request, frozen=True):
     ANSWERED_BY = "pgterm.features.inspector.answer"
     session: str
     update: int
-    env: str | None = None  # permits the import that the log names
+    permit: Permit = NO_IMPORTS
     # Whose steps to give: one episode's, those of the one with the largest share, or everyone's.
     steps_of: int | Literal["largest", "all"] = "largest"
     what_if: Change | None = None
@@ -84,11 +88,20 @@ class Epoch(msgspec.Struct, frozen=True):
     kl: float
 
 
+class Trial(msgspec.Struct, frozen=True):
+    """One step that a trust region's line search tried."""
+
+    fraction: float  # of the full step
+    gain: float  # in the surrogate
+    kl: float
+    accepted: bool
+
+
 class Outcome(msgspec.Struct, frozen=True):
     """What an update did to the policy as a whole."""
 
     estimator: str
-    learning_rate: float
+    learning_rate: float | None  # a trust region has none
     grad_norm: float
     step_norm: float
     step_angle: float | None  # in degrees, between the step and the gradient
@@ -122,43 +135,45 @@ class Inspection(msgspec.Struct, frozen=True, kw_only=True, tag="inspection"):
     mean_shift: float | None  # of a Gaussian's means: the root mean square, in old σ
     layers: list[Layer]
     epochs: list[Epoch]
+    line_search: list[Trial]
+    group_size: int  # this many episodes in a row share a start
     episodes: list[Episode]
     largest_steps: list[Step] = msgspec.field(name="hardest_steps")  # by share of the gradient
     steps: list[Step]
     what_if: WhatIf | None = None
 
 
-def alternatives(config: RunConfig) -> list[str]:
-    """The estimators that can be tried on this run's batches.
+def why_not(own: Estimator, other: Estimator) -> str:
+    """Why the other estimator cannot be tried on this one's batches, if it cannot."""
+    if own.uses_lanes and not other.bootstraps:
+        return "this run's batches hold parts of episodes"
+    return lack_for(own, other)
 
-    A run without a critic has none to lend, and PPO's lanes hold no whole episodes.
-    """
-    own = config.method
-    return [
-        name
-        for name, other in ESTIMATORS.items()
-        if (own.has_critic or not other.has_critic) and (other.bootstraps or not own.uses_lanes)
-    ]
+
+def alternatives(config: RunConfig) -> list[str]:
+    """The built-in estimators that can be tried on this run's batches, and its own."""
+    usable = [name for name, other in ESTIMATORS.items() if not why_not(config.method, other)]
+    return [*dict.fromkeys([*usable, config.estimator])]
 
 
 def varied(config: RunConfig, changes: dict[str, Any]) -> RunConfig:
     """The config with these changes. Raises UsageError if they cannot be tried on its batches."""
-    other = replace(config, **{name: typed(name, value) for name, value in changes.items()})
-    if other.estimator not in alternatives(config):
-        lack = (
-            "its batches hold parts of episodes"
-            if config.method.uses_lanes
-            else "it trained no critic"
-        )
+    changes = {name: typed(name, value) for name, value in changes.items()}
+    other = with_estimator(config, changes.pop("estimator", config.estimator))
+    if lack := why_not(config.method, other.method):
         raise UsageError(
-            f"this run cannot try {other.estimator}, as {lack}: "
-            f"use {', '.join(alternatives(config))}"
+            f"{other.estimator} cannot be tried, as {lack}: use {', '.join(alternatives(config))}"
         )
     for name in changes:
-        if other.estimator not in users_of(name):
+        if not other.method.uses(name):
             raise UsageError(
                 f"{other.estimator} would ignore {OPTIONS[name].named}: "
-                f"add --estimator {users_of(name)[0]}"
+                f"add --estimator {[*users_of(name), 'module:name'][0]}"
             )
-    lacking = {k: x for k, x in other.method.defaults.items() if getattr(other, k) is None}
-    return replace(other, minibatches=min(other.minibatches, other.batch_size), **lacking)
+    changes["estimator_args"] = other.estimator_args | changes.get("estimator_args", {})
+    other = replace(other, minibatches=min(other.minibatches, other.batch_size), **changes)
+    if other.plugin:
+        check_arguments(other.estimator, other.plugin, other.estimator_args)
+    return replace(
+        other, **{k: x for k, x in other.method.defaults.items() if getattr(other, k) is None}
+    )

@@ -1,30 +1,25 @@
 """The inspector's sections, and the keys that move between updates."""
 
-from dataclasses import replace
 from typing import ClassVar, Literal
 
 from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
 
-from pgterm.config import RunConfig
-from pgterm.config.options import options_of
-from pgterm.config.resolve import users_of
+from pgterm.config.permits import Permit
 from pgterm.features.inspector import view
 from pgterm.features.inspector.records import (
-    Change,
     Episode,
     Inspection,
     InspectRequest,
     Step,
-    alternatives,
 )
+from pgterm.features.inspector.what_if import WhatIfDials
 from pgterm.features.variance.records import MeasureRequest
 from pgterm.features.variance.screens import MeasuredScreen
 from pgterm.store.columns import ColumnLog
 from pgterm.ui.charts.lines import SMALLEST, line_chart
 from pgterm.ui.curves import AXES, METRICS, variant_series
-from pgterm.ui.dials import Dial, dial_for, option_values
 from pgterm.ui.layout import Table, lines
 from pgterm.ui.notes import worst_collapse
 from pgterm.ui.render import RenderContext
@@ -42,30 +37,11 @@ _SECTIONS = {
     "Largest": "",
     "Epochs": "The ratios of new to old probability, over the whole batch. Outside is past the "
     "clip; clipped is the part of that which then gives no gradient.",
+    "Line search": "The full step along the natural gradient would just reach the KL's limit if "
+    "the KL were quadratic. It shrinks until the true KL is within that, and the surrogate gains.",
     "What if": "The same batch, networks and Adam state, under other settings.",
 }
 _AROUND = 25  # iterations of the curve on each side
-
-
-class WhatIfDials:
-    """The dials of "what if", which start at the run's own settings."""
-
-    def __init__(self, config: RunConfig) -> None:
-        options = options_of(Change)
-        options["estimator"] = replace(options["estimator"], choices=(*alternatives(config),))
-        self._options = options.values()
-        self._dials = [dial_for(each, getattr(config, each.name)) for each in self._options]
-        self.values = {dial.name: dial.default for dial in self._dials}
-
-    def dials(self) -> list[Dial]:
-        """The dials that the chosen estimator uses."""
-        estimator = option_values(self._options, self.values)["estimator"]
-        return [dial for dial in self._dials if estimator in users_of(dial.name)]
-
-    def change(self) -> Change:
-        """What the dials ask for."""
-        shown = {dial.name: self.values[dial.name] for dial in self.dials()}
-        return Change(**option_values(self._options, shown))
 
 
 class InspectorScreen(Page):
@@ -99,9 +75,10 @@ class InspectorScreen(Page):
         super().__init__()
         self._log, self._update = log, update
         self._what_if = WhatIfDials(log.header.config)
-        self._sections = [
-            name for name in _SECTIONS if name != "Epochs" or log.header.config.method.reuses_batch
-        ]
+        method, self._permit = log.header.config.method, Permit.of(log.header.config)
+        searches = method.update_rule == "trust-region"
+        shown = {"Epochs": method.reuses_batch and not searches, "Line search": searches}
+        self._sections = [name for name in _SECTIONS if shown.get(name, True)]
         self._section = self._sections[0]
         self._steps_of: int | Literal["largest"] = "largest"
         self._wanted_step: int | None = None
@@ -127,9 +104,7 @@ class InspectorScreen(Page):
         log, trying = self._log, self._section == "What if"
         change = self._what_if.change() if trying else None
         self._asking.want(
-            InspectRequest(
-                str(log.path), self._update, log.header.config.env, self._steps_of, change
-            )
+            InspectRequest(str(log.path), self._update, self._permit, self._steps_of, change)
         )
         self._dials.show(self._what_if.dials() if trying else (), self._what_if.values.__getitem__)
         self.set_class(trying, "trying")
@@ -168,14 +143,15 @@ class InspectorScreen(Page):
         if not seen or room < SMALLEST[1]:
             return layers
         series = variant_series([self._log], 0, AXES[1], METRICS[0])
-        near = max(self._update - _AROUND, 0), min(self._update + _AROUND, self._log.length - 1)
+        x = self._log.along("iteration")
+        near = x[max(self._update - _AROUND, 0)], x[min(self._update + _AROUND, len(x) - 1)]
         chart = line_chart(
             series,
             context.resized(height=room - len(gap)),
             x_label="iteration",
             y_label="logged return",
             x_range=near,
-            cursor=self._update,
+            cursor=x[self._update],
         )
         return lines([layers, *gap, chart.text])
 
@@ -184,10 +160,12 @@ class InspectorScreen(Page):
         if not seen:
             return None
         if self._section == "Episodes":
-            return view.episodes_table(seen.episodes, context)
+            return view.episodes_table(seen, seen.episodes, context)
         if self._section in ("Steps", "Largest"):
             steps = seen.steps if self._section == "Steps" else seen.largest_steps
             return view.steps_table(seen, steps, context)
+        if self._section == "Line search":
+            return view.line_search_table(seen.line_search)
         return view.epochs_table(seen.epochs) if self._section == "Epochs" else None
 
     def _footnote(self, _: RenderContext) -> Text:
@@ -226,7 +204,7 @@ class InspectorScreen(Page):
             self.app.say("This run has no collapse.")
 
     def action_variance(self) -> None:
-        request = MeasureRequest(str(self._log.path), self._update, self._log.header.config.env)
+        request = MeasureRequest(str(self._log.path), self._update, self._permit)
         self.app.push_screen(MeasuredScreen(request))
 
     def action_move(self, by: int) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.text import Text
 
-from pgterm.features.inspector.records import Episode, Epoch, Inspection, Outcome, Step
+from pgterm.features.inspector.records import Episode, Epoch, Inspection, Outcome, Step, Trial
 from pgterm.ui.charts import looks
 from pgterm.ui.charts.looks import bar, signed_bar
 from pgterm.ui.layout import Column, Table, beside, lines, table_heading, table_row
@@ -54,6 +54,12 @@ def _of_the_batch(seen: Inspection) -> Iterator[str]:
         yield size + (f", with a return of {number(returns[0])}." if returns else ".")
     steps = seen.steps + seen.largest_steps
     unvaried = len(returns) == 1 and len({step.reward for step in steps}) == 1
+    if (count := seen.group_size) > 1:
+        groups = [episodes[first : first + count] for first in range(0, len(episodes), count)]
+        level = sum(not any(each.mean_advantage for each in group) for group in groups)
+        yield f"They are {counted(len(groups), 'group')} of {count}, each from one start."
+        if level:
+            yield f"In {level} of those all returns are equal, which teaches nothing."
     if not seen.outcome.grad_norm:
         yield "Its gradient is zero, so any movement is momentum from earlier batches."
     elif unvaried and steps[0].value is None:
@@ -65,7 +71,11 @@ def _of_the_batch(seen: Inspection) -> Iterator[str]:
 
 def _of_the_step(seen: Inspection) -> Iterator[str]:
     made = seen.outcome
-    if not seen.epochs and (made.step_angle or 0) > 90:
+    if seen.line_search:
+        last, tried = seen.line_search[-1], counted(len(seen.line_search), "step")
+        took = f"took {last.fraction:.0%} of the full one" if last.accepted else "took none"
+        yield f"Along the natural gradient, the line search tried {tried} and {took}."
+    elif not seen.epochs and (made.step_angle or 0) > 90:
         yield "Momentum carried the step against this gradient."
     long = ", which is a long step" if made.kl > _LONG_STEP_KL else ""
     yield f"The policy moved by KL {number(made.kl)}{long}."
@@ -169,10 +179,12 @@ def _with_shares(
     return Table(table_heading(columns), items, row)
 
 
-def episodes_table(episodes: Sequence[Episode], context: RenderContext) -> Table:
+def episodes_table(seen: Inspection, episodes: Sequence[Episode], context: RenderContext) -> Table:
     """Each episode's return and share of the gradient."""
     columns = [Column("episode", 7, True), Column("steps", 6, True), Column("return", 8, True)]
     columns += [Column(" ending", 11), Column("mean adv.", 11, True), Column("share", 7, True)]
+    grouped = seen.group_size > 1
+    columns = [Column("group", 5, True)] * grouped + columns
 
     def cells(each: Episode) -> list[str]:
         figures = (
@@ -181,7 +193,8 @@ def episodes_table(episodes: Sequence[Episode], context: RenderContext) -> Table
             _n(each.mean_advantage),
             _share(each.gradient_share),
         )
-        return [str(each.episode), str(each.length), *figures]
+        group = [str(each.episode // seen.group_size)] * grouped
+        return [*group, str(each.episode), str(each.length), *figures]
 
     return _with_shares(columns, episodes, cells, context)
 
@@ -234,3 +247,16 @@ def epochs_table(epochs: Sequence[Epoch]) -> Table:
         return table_row(columns, [str(index), str(epoch.steps), *map(_n, epoch.ratios), *shares])
 
     return Table(table_heading(columns), [*enumerate(epochs, 1)], row)
+
+
+def line_search_table(trials: Sequence[Trial]) -> Table:
+    """Each step that was tried, and what came of it."""
+    columns = [Column(each, 14, True) for each in ("share of step", "surrogate gain", "KL")]
+    columns.append(Column(" verdict", 26))
+
+    def row(trial: Trial) -> Text:
+        why = "no gain" if not trial.gain > 0 else "past the KL's limit"
+        figures = f"{trial.fraction:.0%}", number(trial.gain), number(trial.kl)
+        return table_row(columns, [*figures, " taken" if trial.accepted else f" {why}"])
+
+    return Table(table_heading(columns), trials, row)

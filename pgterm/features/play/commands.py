@@ -12,8 +12,8 @@ from pgterm.features.play.records import (
 )
 from pgterm.store.log import SessionLog
 from pgterm.ui import output
-from pgterm.ui.options import Parser, given
-from pgterm.ui.words import counted, number
+from pgterm.ui.options import Parser, given, permit_from
+from pgterm.ui.words import counted, number, printable
 
 _OPTIONS = options_of(PlayRequest).values()
 
@@ -22,15 +22,15 @@ def add_play_arguments(parser: Parser) -> None:
     """Add the arguments of `pgterm play`."""
     parser.add_session()
     parser.add_options(_OPTIONS)
-    parser.add_permitted_env()
+    parser.add_permit(estimator_help="likewise, if --at has to train a policy again")
     parser.add_json("a line for the policy, one for each episode, and one for their statistics")
 
 
 def run_play(arguments: argparse.Namespace) -> int | output.Opening:
     """Watch a saved policy act, drawn in the terminal, or score it over some episodes."""
     options, log = given(arguments, _OPTIONS), SessionLog(arguments.session)
-    request = PlayRequest(str(log.path), arguments.env, **options)
-    log.permit(request.env)
+    request = PlayRequest(str(log.path), permit_from(arguments), **options)
+    request.permit.applied_to(log.header.config, training=False)
     log.require_policy(request.at)
     if output.interactive() and not (arguments.json or "episodes" in options):
         return lambda app: app.play(log.header.config, request)
@@ -54,4 +54,5 @@ def _in_words(record: PlayRecord) -> str:
         f"Mean return {number(record.mean_return)} over {counted(record.episodes, 'episode')}"
         + ("" if error is None else f", with a standard error of {number(error)}")
         + f"; from {number(record.min_return)} to {number(record.max_return)}."
+        + "".join(f"\nMean {printable(name)} {number(x)}" for name, x in record.info.items())
     )

@@ -4,9 +4,11 @@ import math
 from collections.abc import Generator, Iterator
 
 import numpy as np
+from msgspec.structs import replace
 
-from pgterm.envs.environment import Environment
-from pgterm.envs.gym.environment import open_gymnasium
+from pgterm.config.resolve import typed
+from pgterm.envs.gym.environment import GymEnvironment, open_gymnasium
+from pgterm.envs.infos import mean_info, numbers_in
 from pgterm.errors import Progress, RunError
 from pgterm.features.play import records
 from pgterm.features.play.records import (
@@ -33,10 +35,11 @@ _UNDRAWN_PER_SECOND = 4  # an environment that names no rate is slow enough to r
 def answer(request: PlayRequest) -> Iterator[Progress | PlayRecord]:
     """Yield the policy, each episode (after its frames, if filmed), and then their statistics."""
     log = SessionLog(request.session)
-    config = permitted_config(log, request.env)
+    config = permitted_config(log, request.permit, training=False)
+    config = replace(config, env_args=config.env_args | typed("env_args", request.env_args))
     env = open_gymnasium(config, log.header, training=False)
     try:
-        networks = yield from networks_at(log, request.env, env.spaces, request.at)
+        networks = yield from networks_at(log, request.permit, env.spaces, request.at)
         player = _Player(env, networks, request, config.action_noise_std)
         yield player.introduction()
         played = []
@@ -51,7 +54,7 @@ def answer(request: PlayRequest) -> Iterator[Progress | PlayRecord]:
 
 class _Player:
     def __init__(
-        self, env: Environment, networks: SavedNetworks, request: PlayRequest, noise: float
+        self, env: GymEnvironment, networks: SavedNetworks, request: PlayRequest, noise: float
     ) -> None:
         self._env, self._networks, self._request, self._noise = env, networks, request, noise
         (self._state,) = env.new_states(1)
@@ -82,7 +85,8 @@ class _Player:
             env.dynamics.observe(state, observed[0])
             seen = networks.inputs(observed)
             _require(np.isfinite(seen).all(), tape.BAD_OBSERVATION, index, steps)
-            outputs = networks.distribution(seen)[0]
+            legal = env.dynamics.legal(state) if spaces.masked else None
+            outputs = networks.distribution(seen, legal)[0]
             _require(np.isfinite(outputs).all(), tape.BAD_ACTION, index, steps)
             noise = random.normal(0, self._noise, len(outputs)) if self._noise else 0.0
             action = networks.choose(outputs, None if request.greedy else random, noise)
@@ -113,7 +117,11 @@ class _Player:
         if frames:
             yield Film(frames, self._per_second)
         return Episode(
-            index, total, steps, "terminated" if ending == tape.TERMINATED else "time limit"
+            index,
+            total,
+            steps,
+            "terminated" if ending == tape.TERMINATED else "time limit",
+            numbers_in(state.info),
         )
 
 
@@ -133,4 +141,5 @@ def _evaluation(played: list[Episode], greedy: bool) -> Evaluation:
         min_return=float(returns.min()),
         max_return=float(returns.max()),
         mean_length=sum(each.length for each in played) / count,
+        info=mean_info(each.info for each in played) or {},
     )

@@ -1,12 +1,12 @@
 """Playing a saved policy: each episode's result, and optionally a picture of every step."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 from pgterm.config.options import SEED_LIMITS, Option
-from pgterm.config.spelling import whole_number
-from pgterm.errors import UsageError
+from pgterm.config.permits import NO_IMPORTS, Permit
+from pgterm.config.spelling import updates_or_best
 from pgterm.jobs.messages import Request
 
 MOST_EPISODES = 100_000
@@ -15,18 +15,12 @@ MOST_FRAMES = 5000  # of one episode; it is still played to its end
 Point = tuple[float, float]
 
 
-def _updates_or_best(text: str) -> int | str:
-    try:
-        return "best" if text.lower() == "best" else whole_number(text)
-    except UsageError:
-        raise UsageError(f"needs a number of updates, or best, not {text[:40]!r}") from None
-
-
 _AT = Option(
     "the policy after exactly K updates, or the run's best (default: its newest)",
     metavar="K|best",
-    read=_updates_or_best,
+    read=updates_or_best,
 )
+_ENV_ARGS = Option("play another version of the task; repeatable", flag="--env-arg")
 _EPISODES = Option("score this many and draw nothing, as when piped", (1, MOST_EPISODES))
 
 
@@ -35,13 +29,14 @@ class PlayRequest(Request, frozen=True):
 
     ANSWERED_BY = "pgterm.features.play.episodes"
     session: str
-    env: str | None = None  # permits the import that the log names
+    permit: Permit = NO_IMPORTS
     at: Annotated[int | Literal["best"] | None, _AT] = None
     greedy: Annotated[bool, Option("take the likeliest action")] = False
     seed: Annotated[int, Option("decides the starts and the sampled actions", SEED_LIMITS)] = 0
     first_episode: int = 0
     episodes: Annotated[int, _EPISODES] = 10
     filmed: bool = False
+    env_args: Annotated[dict[str, Any], _ENV_ARGS] = msgspec.field(default_factory=dict)
 
 
 class Player(msgspec.Struct, frozen=True, tag="policy"):
@@ -98,6 +93,7 @@ class Episode(msgspec.Struct, frozen=True, tag="episode"):
     episode_return: float = msgspec.field(name="return")
     length: int
     ending: Literal["terminated", "time limit"]
+    info: dict[str, float] = {}  # the numbers in its last
 
 
 class Evaluation(msgspec.Struct, frozen=True, tag="evaluation"):
@@ -111,6 +107,7 @@ class Evaluation(msgspec.Struct, frozen=True, tag="evaluation"):
     min_return: float
     max_return: float
     mean_length: float
+    info: dict[str, float | None] = {}  # their means
 
 
 PlayRecord = Player | Film | Episode | Evaluation

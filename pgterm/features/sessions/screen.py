@@ -76,7 +76,9 @@ def _when(log: ColumnLog) -> str:
 
 def train_command(config: RunConfig) -> str:
     """The shortest command that trains this run."""
-    return command_line(["pgterm", "train", *as_flags(fewest_options(config))])[:2000]
+    parent = config.parent
+    branch = ["--from", parent.session, "--at", str(parent.updates)] if parent else []
+    return command_line(["pgterm", "train", *branch, *as_flags(fewest_options(config))])[:2000]
 
 
 def words_of(folder: Path, log: ColumnLog | None, status: str) -> str:

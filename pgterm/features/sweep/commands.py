@@ -38,7 +38,8 @@ def add_sweep_arguments(parser: Parser) -> None:
         action="append",
         default=[],
         metavar="OPTION=A,B,C",
-        help="as in lr=0.01,0.001 or na=on,off or env-arg=size=4,8; repeat it for a grid",
+        help="as in lr=0.01,0.001, na=on,off, env-arg=size=4,8 or an option of your own estimator; "
+        "repeat it for a grid",
     )
     parser.add_argument(
         "--seeds",
@@ -51,14 +52,20 @@ def add_sweep_arguments(parser: Parser) -> None:
     add_scheduler_options(parser)
     parser.add_json("a line for each run")
     options.add_run_options(parser)
+    options.add_origin_options(parser)
 
 
 def run_sweep(arguments: argparse.Namespace) -> int:
     """Train a grid of settings over several seeds. Run again, it does only what is missing."""
     heard: dict[str, None] = {}
     with notices_to(heard.setdefault):
-        given, varied = options.options_from(arguments), [*map(read_varied, arguments.vary)]
-        jobs = on_saved_schedules(grid(given, varied, arguments.seeds, arguments.out))
+        given, origin = options.options_from(arguments), options.origin_from(arguments)
+        named = [
+            (origin.settings | given).get("estimator", ""),
+            *(x for x in arguments.vary if "estimator=" in x),
+        ]
+        varied = [read_varied(text, has_plugin=":" in "".join(named)) for text in arguments.vary]
+        jobs = on_saved_schedules(grid(given, varied, arguments.seeds, arguments.out, origin))
     scheduler, folder = scheduler_for(arguments), folders.as_typed(jobs[0].folder.parent)
     scored = "evaluation" if jobs[0].config.eval_batch_size else "training"
     for line in (

@@ -1,12 +1,11 @@
 """From --vary and --seeds to jobs, each with a folder that the same command finds again."""
 
 import contextlib
-import difflib
 import hashlib
 import itertools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,50 +13,81 @@ import msgspec
 from msgspec.structs import replace
 
 from pgterm.config import OPTIONS, RunConfig, configure, flag
-from pgterm.config.resolve import SWITCHES, say_rate_past_horizon, users_of
-from pgterm.config.spelling import read_option, spell, switch
+from pgterm.config.resolve import (
+    SWITCHES,
+    estimator_in,
+    say_rate_past_horizon,
+    typed,
+    typed_or_switch,
+)
+from pgterm.config.spelling import option_named, read_option, spell, switch
 from pgterm.config.variants import variant_of
-from pgterm.errors import UsageError, notices_to
-from pgterm.estimators import ESTIMATORS
+from pgterm.errors import UsageError
 from pgterm.jobs.messages import Job
 from pgterm.store import folders
 from pgterm.store.log import ThinnedLog
 from pgterm.store.records import Header
+from pgterm.training.origins import Origin
 from pgterm.usercode.source import DIGITS, file_digest, module_digest, package_digest
 
 MOST_RUNS = 10_000
 
-_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[]*\])")
-_NAMES = {
-    **{word.lstrip("-"): name for name in OPTIONS for word in (*OPTIONS[name].aliases, flag(name))},
-    **{flag(name)[2:]: name for name in SWITCHES},
-    "rtg": "use_reward_to_go",
-}
-_PARTICULAR = {name for each in ESTIMATORS.values() for name in each.options}
+_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[]*\])(?![^(]*\))")
+_ARGUMENTS = ("env_args", "estimator_args")  # whose keys are varied, and not the whole
+
+Varied = tuple[str, list[Any]]
 
 
-def read_varied(text: str) -> tuple[str, list[Any]]:
+def option_to_vary(word: str, has_plugin: bool) -> str | None:
+    """The option that a word names. None if it can only be one of the user's estimator's."""
+    if (name := option_named(word)) or has_plugin:
+        return name
+    close = option_named(word, cutoff=0.6)
+    raise UsageError(
+        f"--vary: no option {word!r}{f'; did you mean {flag(close)[2:]}?' if close else '.'} "
+        f"An environment's own argument is varied as env-arg={word}=a,b"
+    )
+
+
+def read_varied(text: str, has_plugin: bool = False) -> Varied:
     """An option's name and its values, from the text of one --vary."""
     word, _, values = text.partition("=")
-    word = word.strip().lstrip("-").replace("_", "-").lower()
-    if word not in _NAMES:
-        close = difflib.get_close_matches(word, _NAMES, 1)
-        raise UsageError(
-            f"--vary: no option {word!r}{f'; did you mean {close[0]}?' if close else '.'} "
-            f"An environment's own argument is varied as env-arg={word}=a,b"
-        )
+    if not (name := option_to_vary(word := word.strip(), has_plugin)):
+        name, values = "estimator_args", values and f"{word.replace('-', '_')}={values}"
     texts = [each.strip() for each in _COMMA_OUTSIDE_BRACKETS.split(values) if each.strip()]
     if not texts:
         raise UsageError(f"--vary needs values, as in {word}=a,b,c")
-    name = _NAMES[word]
-    if name == "env_args":  # a bare value belongs to the first key
+    if name in _ARGUMENTS:  # a bare value belongs to the first key
         key = texts[0].partition("=")[0]
         texts = texts[:1] + [each if "=" in each else f"{key}={each}" for each in texts[1:]]
     return name, [switch(each) if name in SWITCHES else read_option(name, each) for each in texts]
 
 
+def typed_varied(vary: Mapping[str, Iterable[Any]], estimator: str) -> list[Varied]:
+    """The same from Python, where each name has a list of its values."""
+    for word, values in vary.items():
+        if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
+            raise UsageError(f"vary needs a list of values for {word}, not {values!r}")
+    listed = {word: [*values] for word, values in vary.items()}
+    has_plugin = any(
+        ":" in typed("estimator", x) for x in [estimator, *listed.get("estimator", ())] if x
+    )
+    varied = []
+    for word, values in listed.items():
+        if not values:
+            raise UsageError(f"vary needs values for {word}")
+        if not (name := option_to_vary(word, has_plugin)):
+            name, values = "estimator_args", [{word: each} for each in values]
+        varied.append((name, [typed_or_switch(name, each) for each in values]))
+    return varied
+
+
 def grid(
-    given: dict[str, Any], varied: Sequence[tuple[str, list[Any]]], seeds: int, out: Path | None
+    given: dict[str, Any],
+    varied: Sequence[Varied],
+    seeds: int,
+    out: Path | None,
+    origin: Origin | None = None,
 ) -> list[Job]:
     """Every job of a sweep, seed by seed, so that a stopped one has as many of each variant."""
     names = [name for name, _ in varied]
@@ -68,8 +98,9 @@ def grid(
         raise UsageError(f"that is {count:,} runs, past the limit of {MOST_RUNS:,}: vary less")
 
     points = itertools.product(*(values for _, values in varied))
-    variants = _variants(given, [_point(names, values) for values in points])
-    folder = (out.expanduser() if out else folders.root() / _sweep_name(given)).absolute()
+    origin = origin or Origin()
+    variants = _variants(given, [_point(names, values) for values in points], origin)
+    folder = (out.expanduser() if out else folders.root() / _sweep_name(given, origin)).absolute()
     OPTIONS["seed"].check(max(config.seed for config in variants.values()) + seeds - 1)
     return [
         Job(
@@ -82,10 +113,10 @@ def grid(
     ]
 
 
-def _check_varied_once(given: dict[str, Any], varied: Sequence[tuple[str, list[Any]]]) -> None:
+def _check_varied_once(given: dict[str, Any], varied: Sequence[Varied]) -> None:
     seen: set[str] = set()
     for name, values in varied:
-        if name == "env_args":
+        if name in _ARGUMENTS:
             words = {f"{flag(name)} {key}" for each in values for key in each}
         elif name in given:
             raise UsageError(f"{flag(name)} is both set and varied: drop {flag(name)}")
@@ -99,44 +130,55 @@ def _check_varied_once(given: dict[str, Any], varied: Sequence[tuple[str, list[A
 def _point(names: list[str], values: tuple[Any, ...]) -> dict[str, Any]:
     point: dict[str, Any] = {}
     for name, value in zip(names, values, strict=True):
-        point[name] = point.get(name, {}) | value if name == "env_args" else value
+        point[name] = point.get(name, {}) | value if name in _ARGUMENTS else value
     return point
 
 
 def _variants(
-    given: dict[str, Any], points: list[dict[str, Any]]
+    given: dict[str, Any], points: list[dict[str, Any]], origin: Origin
 ) -> dict[tuple[str, int], RunConfig]:
     """An option applies to the variants whose estimator uses it, and must apply to some."""
-    variants, unused = {}, _PARTICULAR & {*given, *points[0]}
+    variants, used = {}, set[tuple[str, str]]()
+    unused: dict[tuple[str, str], dict[str, Any]] = {}  # by the options that configure refuses
     for point in points:
-        options = given | point
-        if "env_args" in point:
-            options["env_args"] = given.get("env_args", {}) | point["env_args"]
-        estimator = _estimator_of(options)
-        used = {name: value for name, value in options.items() if estimator in users_of(name)}
-        unused -= used.keys()
-        config = configure(**used)
-        named = {name: value for name, value in point.items() if name in used and name != "seed"}
-        variants[_variant_name(named), config.seed] = config
-    if unused:
-        configure(**options)  # which says what would be ignored
+        arguments = {x: given.get(x, {}) | point[x] for x in _ARGUMENTS if x in point}
+        options = origin.merged(given | point | arguments)
+        chosen = estimator_in(options)
+        options["plugin"] = chosen.plugin
+        config = configure(**(applying := _applying(options, chosen)))
+        used |= _keys(applying)
+        for key in _keys(options) - _keys(applying):
+            if key not in unused or chosen.plugin:
+                unused[key] = applying | {key[0]: options[key[0]]}
+        named = {x: value for x, value in _applying(point, chosen).items() if x != "seed"}
+        version = f"version={config.plugin.source}_" if config.plugin else ""  # an edit trains anew
+        variants[_variant_name(named) + version, config.seed] = config
+    for key in sorted(unused.keys() - used):
+        configure(**unused[key])  # which says what would be ignored
     return variants
 
 
-def _estimator_of(options: dict[str, Any]) -> str:
-    deciding = {"env", "estimator", *SWITCHES}
-    if options.get("use_baseline"):
-        deciding.add("gae_lambda")
-    with notices_to(lambda _: None):
-        return configure(**{name: options[name] for name in deciding & options.keys()}).estimator
+def _applying(options: dict[str, Any], chosen: RunConfig) -> dict[str, Any]:
+    taken = chosen.plugin.options if chosen.plugin else {}
+    own = {key: x for key, x in options.get("estimator_args", {}).items() if key in taken}
+    kept = {
+        x: value for x, value in options.items() if chosen.method.uses(x) and x != "estimator_args"
+    }
+    return kept | ({"estimator_args": own} if own else {})
+
+
+def _keys(options: dict[str, Any]) -> set[tuple[str, str]]:
+    own = {("estimator_args", key) for key in options.get("estimator_args", {})}
+    return own | {(name, "") for name in options if name != "estimator_args"}
 
 
 def _digest(value: Any) -> str:
-    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:6]
+    return hashlib.sha256(msgspec.json.encode(value, enc_hook=str, order="sorted")).hexdigest()[:6]
 
 
-def _sweep_name(given: dict[str, Any]) -> str:
+def _sweep_name(given: dict[str, Any], origin: Origin) -> str:
     """What is varied stays out of it, so that more values or seeds join the same sweep."""
+    given = origin.settings | given | ({"parent": origin.parent} if origin.parent else {})
     fixed = {name: value for name, value in given.items() if name != "seed"}
     words = given.get("exp_name") or given.get("env", "").rpartition(":")[2]
     return f"sweep_{folders.safe_name(words)}_{_digest(fixed)}".replace("__", "_")
@@ -208,7 +250,9 @@ def is_finished(job: Job) -> bool:
     if log and _extends(job.config, log.header.config):
         return False
     if log and log.header.config != job.config:
-        name = next(n for n in OPTIONS if getattr(log.header.config, n) != getattr(job.config, n))
+        fields = RunConfig.__struct_fields__
+        name = next(x for x in fields if getattr(log.header.config, x) != getattr(job.config, x))
+        name = {"plugin": "estimator", "parent": "from"}.get(name, name)
         raise UsageError(
             f"{job.folder} holds a run with another {flag(name)}: move it, or choose another --out"
         )

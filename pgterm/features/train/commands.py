@@ -12,8 +12,11 @@ from pgterm.ui import output
 from pgterm.ui.options import (
     IDLE_FLAGS,
     Parser,
+    add_origin_options,
     add_run_options,
     options_from,
+    origin_from,
+    permit_from,
     whole_number,
 )
 
@@ -22,6 +25,7 @@ def add_train_arguments(parser: Parser) -> None:
     """Add the arguments of `pgterm train`."""
     parser.usage = "pgterm train [options]"
     add_run_options(parser)
+    add_origin_options(parser)
     parser.add_argument("--out", type=Path, metavar="DIR", help="the session's folder")
     parser.add_threads()
     parser.add_json("the log's lines as they are written")
@@ -29,13 +33,13 @@ def add_train_arguments(parser: Parser) -> None:
 
 def run_train(arguments: argparse.Namespace) -> int:
     """Train a policy and save the session. Long options take - or _."""
-    config = configure(**options_from(arguments))
+    config = configure(**origin_from(arguments).merged(options_from(arguments)))
     for flags, reason in IDLE_FLAGS.items():
         if getattr(arguments, flags[0]) is not None:
             output.say(f"--{flags[0][2:].replace('-', '_')} has no effect: {reason}.")
 
     from pgterm.features.train.progress import drive
-    from pgterm.training.run import start
+    from pgterm.training.start import start
 
     return drive(lambda: start(config, arguments.out, arguments.threads), arguments)
 
@@ -50,7 +54,7 @@ def add_resume_arguments(parser: Parser) -> None:
     length.add_argument(
         "--total-steps", type=whole_number, metavar="TOTAL", help="a new length, in steps"
     )
-    parser.add_permitted_env()
+    parser.add_permit()
     parser.add_argument(
         "--device", choices=OPTIONS["device"].choices, help="default: the run's own"
     )
@@ -63,9 +67,11 @@ def run_resume(arguments: argparse.Namespace) -> int:
     from pgterm.features.train.progress import drive
     from pgterm.training.resume import resume
 
-    names = "n_iter", "total_steps", "env", "threads", "device"
+    names = "n_iter", "total_steps", "threads", "device"
     options = {name: getattr(arguments, name) for name in names}
-    return drive(lambda: resume(arguments.session, **options), arguments)
+    return drive(
+        lambda: resume(arguments.session, permit=permit_from(arguments), **options), arguments
+    )
 
 
 def add_envs_arguments(parser: Parser) -> None:

@@ -2,34 +2,55 @@
 
 import contextlib
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 from rich.text import Text
 
 from pgterm.config import OPTIONS, RunConfig, configure
+from pgterm.config.plugins import Plugin, in_folder
 from pgterm.config.resolve import (
     tuned_settings,
-    users_of,
     with_defaults,
 )
+from pgterm.config.run import method_of
 from pgterm.config.spelling import as_flags, fewest_options, read_option, spell, whole_number
 from pgterm.config.variants import variant_of
 from pgterm.envs.catalogue import CATALOGUE, Discrete
 from pgterm.errors import UsageError, notices_to
-from pgterm.ui.words import command_line, printable
+from pgterm.ui.words import command_line, counted, printable
+
+if TYPE_CHECKING:
+    from pgterm.store.log import SessionLog
+    from pgterm.training.origins import Branch
 
 TUNED, SEEDS = "tuned", "seeds"
 MOST_SEEDS = 100
 
 # The settings that people change most come first. The rest follow in RunConfig's order.
-_USUAL = (SEEDS, "n_iter", "total_steps", "batch_size", "learning_rate", "discount", "gae_lambda")
-_USUAL_TOO = ("n_step", "clip", "normalize_advantages", "baseline_learning_rate", "seed")
+_USUAL = (
+    SEEDS,
+    "estimator_args",
+    "n_iter",
+    "total_steps",
+    "batch_size",
+    "learning_rate",
+    "discount",
+    "gae_lambda",
+)
+_USUAL_TOO = (
+    "n_step",
+    "group_size",
+    "clip",
+    "normalize_advantages",
+    "baseline_learning_rate",
+    "seed",
+)
 _ORDER = [
     name
     for name in dict.fromkeys([*_USUAL, *_USUAL_TOO, *OPTIONS])
-    if name not in ("env", "estimator", "env_args")
-] + ["env_args"]
+    if name not in ("env", "estimator", "env_args", "wrappers")
+] + ["env_args", "wrappers"]
 _INSTEAD_OF = {"n_iter": "total_steps", "total_steps": "n_iter"}
 
 
@@ -40,6 +61,31 @@ class Draft:
         self.env, self.choice = RunConfig().env, "reward-to-go"  # an estimator, or TUNED
         self.typed: dict[str, str] = {}  # kept across choices, so that comparisons stay fair
         self.cloned = False
+        # The user's estimators, as their files or sessions describe them. None is imported here.
+        self.plugins: dict[str, Plugin] = {}
+        self._branch: Branch | None = None
+
+    def look_for_plugins(self) -> None:
+        """Read the current folder's files again."""
+        self.plugins |= in_folder()
+
+    @property
+    def branch(self) -> "Branch | None":
+        """The run that it branches from. Choosing another environment sets that aside."""
+        return self._branch if self._branch and self._branch.config.env == self.env else None
+
+    def branch_from(self, log: "SessionLog", updates: int) -> None:
+        """Start from that run's settings, and from its networks after those updates."""
+        from pgterm.training.origins import Branch
+
+        config = log.header.config
+        self.copy([config])
+        self.choice, self._branch = config.estimator, Branch(log, updates)
+        self.typed = {"wrappers": spell(config.wrappers)} if config.wrappers else {}
+
+    def reset(self) -> None:
+        """Put every setting back to its default, and branch from nothing."""
+        self.typed, self._branch = {}, None
 
     def copy(self, configs: Sequence[RunConfig]) -> None:
         """The first run's settings, and as many seeds as it has among these."""
@@ -49,7 +95,9 @@ class Draft:
         self.choice = TUNED if options.pop(TUNED, False) else options.pop("estimator")
         self.typed = {name: spell(value) for name, value in options.items()}
         self.set(SEEDS, str(len(seeds)) if len(seeds) > 1 else "")
-        self.cloned = True
+        self.cloned, self._branch = True, None
+        if plugin := configs[0].plugin:
+            self.plugins[configs[0].estimator] = plugin
 
     def set(self, name: str, text: str) -> None:
         """Set what is typed for a setting. No text puts the default back."""
@@ -63,9 +111,15 @@ class Draft:
         """The chosen estimator, or the one that the tuned preset uses."""
         return str(tuned_settings()[self.env]["estimator"]) if self.choice == TUNED else self.choice
 
+    def _uses(self, name: str) -> bool:
+        return method_of(self.estimator, self.plugins.get(self.estimator)).uses(name)
+
     def _used(self) -> dict[str, str]:
-        typed = self.typed.items()
-        return {k: text for k, text in typed if k != SEEDS and self.estimator in users_of(k)}
+        return {k: text for k, text in self.typed.items() if k != SEEDS and self._uses(k)}
+
+    def _with_origin(self, given: dict[str, Any]) -> dict[str, Any]:
+        given = given | {"plugin": self.plugins.get(self.estimator)}
+        return self.branch.merged(given) if self.branch else given
 
     def preview(self) -> RunConfig:
         """The config so far, leaving out what is mistyped."""
@@ -73,7 +127,11 @@ class Draft:
         for name, text in self._used().items():
             with contextlib.suppress(UsageError):
                 given[name] = read_option(name, text)
-        return with_defaults(given, self.choice == TUNED)
+        try:
+            given = self._with_origin(given)
+        except UsageError:
+            given["plugin"] = self.plugins.get(self.estimator)
+        return with_defaults({k: x for k, x in given.items() if k != TUNED}, self.choice == TUNED)
 
     def settings(self) -> dict[str, str]:
         """The text of each setting that applies."""
@@ -83,15 +141,18 @@ class Draft:
             "raw_actions": continuous,
             "action_noise_std": continuous,
             "log_std_init": continuous,
+            "action_masks": not entry or entry.id == "Taxi-v4" or bool(config.wrappers),
             "time_limit": config.method.bootstraps,
             "anneal_horizon": config.anneal_lr,
             "layer_size": config.n_layers > 0,
             "activation": config.n_layers > 0,
         }
+        if config.plugin:
+            config = replace(config, estimator_args=config.plugin.options | config.estimator_args)
         return {
             name: self.typed.get(name) or spell(getattr(config, name, 1))
             for name in _ORDER
-            if self.estimator in users_of(name) and (matters.get(name, True) or name in self.typed)
+            if self._uses(name) and (matters.get(name, True) or name in self.typed)
         }
 
     def mistake_in(self, name: str) -> str:
@@ -118,7 +179,7 @@ class Draft:
 
     def configs(self) -> list[RunConfig]:
         """One for each seed. Raises UsageError unless all of them can run."""
-        first, seeds = configure(**self._options()), self._seeds()
+        first, seeds = configure(**self._with_origin(self._options())), self._seeds()
         OPTIONS["seed"].check(first.seed + seeds - 1)
         return [replace(first, seed=first.seed + offset) for offset in range(seeds)]
 
@@ -126,6 +187,8 @@ class Draft:
         """The command line that would do the same."""
         options, seeds = self._options(), self._seeds()
         words = ["train"] if seeds == 1 else ["sweep", "--seeds", str(seeds)]
+        if self.branch:
+            words += ["--from", self.branch.parent.session, "--at", str(self.branch.parent.updates)]
         return command_line(["pgterm", *words, *as_flags(options)])
 
 
@@ -151,9 +214,9 @@ def about_estimator(draft: Draft) -> Text:
         else method.summary
     )
     return Text.assemble(
-        (method.name, "bold"),
+        (printable(method.name), "bold"),
         f"  Â_t = {method.formula}\n",
-        (f"{summary}\nbias ", "dim"),
+        (f"{printable(summary)}\nbias ", "dim"),
         method.bias,
         ("   variance ", "dim"),
         method.variance,
@@ -168,6 +231,7 @@ def about_setting(name: str) -> Text:
         option = OPTIONS[name]
         title, help = OPTIONS[name].named, option.help
         kinds = {bool: "on or off", dict: "KEY=VALUE, with spaces between", str: "text"}
+        kinds[list] = "module:Name(KEY=VALUE), with spaces between"
         allowed = ", ".join(option.choices) or kinds.get(option.kind) or option.allowed
     how = "type a number or press enter to change it; backspace resets"
     return Text.assemble((title, "bold"), f"  {help}\n", (f"{allowed}; {how}", "dim"))
@@ -182,4 +246,9 @@ def command_or_mistake(draft: Draft) -> Text:
         command = Text.assemble(("$ ", "dim"), draft.command())
     except UsageError as error:
         return Text(f"! {printable(error)}", "bold red")
+    if draft.branch:
+        heard.append(
+            f"A branch after {counted(draft.branch.parent.updates, 'update')}: change a setting "
+            "and press s. R starts afresh."
+        )
     return command.append("".join(f"\n{line}" for line in heard), "yellow")

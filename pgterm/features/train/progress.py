@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TextIO
 
+from pgterm.config.permits import Permit
 from pgterm.errors import RunError
 from pgterm.jobs.signals import stop_on_signals
 from pgterm.store.records import End, Record
@@ -81,7 +82,9 @@ class _Driver:
     def _name_the_best(self, end: End) -> None:
         assert self._run
         if end.best and end.best.last_is_much_worse:
-            command = session_command("play", self._folder(), self._run.config.env)
+            command = session_command(
+                "play", self._folder(), Permit.of(self._run.config, training=False)
+            )
             output.say(f"{best_against_last(end.best)} Play it with: {command} --at best")
 
     def _folder(self) -> Path:
@@ -115,5 +118,5 @@ class _Driver:
 
     def _say_how_to_resume(self) -> None:
         assert self._run
-        command = session_command("resume", self._folder(), self._run.config.env)
+        command = session_command("resume", self._folder(), Permit.of(self._run.config))
         output.say(f"Stopped and saved. Continue with: {command}")

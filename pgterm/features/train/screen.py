@@ -88,7 +88,7 @@ class Settings(Choices):
         if not self._editing:
             return typed in "0123456789.-"
         # In a number, other letters keep their meaning as keys, so 5 then s starts five seeds.
-        wordy = option and option.kind in (str, dict)
+        wordy = option and option.kind in (str, dict, list)
         return key in _EDITING_KEYS or (
             typed.isprintable() if wordy else typed in "0123456789.,-+e_"
         )
@@ -185,7 +185,7 @@ class SetupScreen(Page):
         key("right,l", "pane(1)", "The list to the right", "Lists", "h l", first=True),
         key("slash", "search", "Search the environments, or type any id", "Search", first=True),
         key("y", "copy", "Copy the command", "Copy"),
-        key("R", "reset", "Put every setting back to its default"),
+        key("R", "reset", "Put every setting back to its default, and drop any branch"),
     ]
 
     def body(self) -> ComposeResult:
@@ -204,6 +204,7 @@ class SetupScreen(Page):
         yield Drawing(lambda _: command_or_mistake(self._draft), id="command")
 
     def on_screen_resume(self) -> None:
+        self._draft.look_for_plugins()
         if self._draft.cloned:
             self._draft.cloned = False
             with self._search.prevent(Input.Changed):
@@ -251,7 +252,7 @@ class SetupScreen(Page):
         draft, has_preset = self._draft, self._draft.env in tuned_settings()
         if draft.choice == TUNED and not has_preset:
             draft.choice = "ppo"
-        rows = [(name, name) for name in ESTIMATORS]
+        rows = [(name, printable(name)) for name in (*ESTIMATORS, *draft.plugins)]
         if has_preset:
             rows.append((TUNED, "tuned preset"))
         self._estimators.show(rows, draft.choice)
@@ -301,5 +302,5 @@ class SetupScreen(Page):
             self.app.say("Copied, if this terminal lets programs set the clipboard.")
 
     def action_reset(self) -> None:
-        self._draft.typed.clear()
+        self._draft.reset()
         self._follow_draft()

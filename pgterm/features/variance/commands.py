@@ -11,7 +11,7 @@ from pgterm.features.variance.records import ContinuingRequest, ExactRequest, Me
 from pgterm.jobs.messages import Request
 from pgterm.store.log import SessionLog
 from pgterm.ui import output
-from pgterm.ui.options import Parser, given
+from pgterm.ui.options import Parser, given, permit_from
 from pgterm.ui.render import Printer
 
 QUEUE = "queue"
@@ -27,11 +27,10 @@ def add_variance_arguments(parser: Parser) -> None:
     """Add the arguments of `pgterm variance`."""
     parser.usage = "pgterm variance [--env TASK] [options] | pgterm variance SESSION [--update K]"
     parser.add_argument("session", nargs="?", help="a session's folder, or its name")
-    parser.add_argument(
-        "--env",
-        metavar="TASK",
-        help=f"chain (the default), corridor, {QUEUE}, or an id such as FrozenLake-v1; with a "
+    parser.add_permit(
+        f"the task: chain (the default), corridor, {QUEUE}, or an id such as FrozenLake-v1; with a "
         "session, permits the import that its log names",
+        "likewise; any other of your own is measured too",
     )
     parser.add_options(options_of(ExactRequest)[name] for name in ("gae_lambdas", "seed"))
     parser.add_plain()
@@ -52,9 +51,11 @@ def _given_for(kind: type[Request], arguments: argparse.Namespace) -> dict[str, 
 def _request_from(arguments: argparse.Namespace) -> Request:
     if arguments.session:
         options, log = _given_for(MeasureRequest, arguments), SessionLog(arguments.session)
-        log.permit(arguments.env)
+        (permit := permit_from(arguments)).applied_to(log.header.config)
         log.require_update(options.setdefault("update", log.length - 1))
-        return MeasureRequest(str(log.path), env=arguments.env, **options)
+        return MeasureRequest(str(log.path), permit=permit, **options)
+    if arguments.wrapper or arguments.estimator:
+        raise UsageError("--wrapper and --estimator are for measuring on a run: name a session")
     if (arguments.env or "").lower() == QUEUE:
         return ContinuingRequest(**_given_for(ContinuingRequest, arguments))
     request = ExactRequest(arguments.env or "chain", **_given_for(ExactRequest, arguments))

@@ -8,14 +8,16 @@ from those. Intervals are the jackknife's.
 import contextlib
 import math
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
 from pgterm.config import RunConfig
+from pgterm.config.resolve import typed, with_estimator
 from pgterm.errors import Progress, UsageError
+from pgterm.estimators import lack_for
 from pgterm.features.variance.estimators import distinct_estimators
 from pgterm.features.variance.records import Advice, Measured, Measurement, MeasureRequest, Sampled
 from pgterm.kernels import losses, rng
@@ -125,29 +127,43 @@ class GradientStatistics:
 
 
 def _rows(
-    config: RunConfig, lambdas: Sequence[float]
+    config: RunConfig, request: MeasureRequest
 ) -> tuple[dict[str, RunConfig], dict[str, str]]:
     """The config of each row of the table, by its name, and why any estimator has no row."""
     rows, (estimators, left_out) = dict[str, RunConfig](), distinct_estimators()
-    for each in estimators:
-        own = replace(config, estimator=each.name)
-        if each.has_critic and not config.method.has_critic:
-            left_out[each.name] = "this run trained no critic"
-        elif "gae_lambda" in each.options:
-            rows |= {f"{each.name} {x:g}": replace(own, gae_lambda=x) for x in lambdas}
+    users = [name for name in request.permit.estimators if ":" in name]
+    arguments, taken = typed("estimator_args", request.estimator_args), set[str]()
+    for name in dict.fromkeys([*(each.name for each in estimators), *users]):
+        own = with_estimator(config, name)
+        if lack := lack_for(config.method, own.method):
+            left_out[name] = lack
+        elif own.plugin and own.plugin.kind == "surrogate":
+            left_out[name] = "a surrogate changes the update, and not the advantages"
+        elif own.plugin:
+            given = {key: x for key, x in arguments.items() if key in own.plugin.options}
+            rows[name] = replace(own, estimator_args=own.estimator_args | given)
+            taken.update(given)
+        elif own.method.uses("gae_lambda"):
+            rows |= {f"{name} {x:g}": replace(own, gae_lambda=x) for x in request.gae_lambdas}
         else:
-            rows[f"{each.name} {own.n_step}" if "n_step" in each.options else each.name] = own
+            rows[f"{name} {own.n_step}" if own.method.uses("n_step") else name] = own
+    if unknown := arguments.keys() - taken:
+        raise UsageError(
+            f"--estimator-arg: no estimator that is measured has an option {min(unknown)}"
+        )
     return rows, left_out
 
 
 def _gradients(trainer: Trainer, key: int, configs: Iterable[RunConfig]) -> Iterator[Floats]:
     """Each config's policy gradient on one new batch of whole episodes, in units of return."""
-    batch, loaded = trainer.play(key, trainer.config.batch_size), {}
+    batch, loaded = trainer.play(key, trainer.config.batch_size, as_in_training=True), {}
     for config in configs:
         if (kind := config.method.bootstraps) not in loaded:  # nothing else changes the values
             loaded[kind] = trainer.load(batch, config)
         trajectories, samples = loaded[kind]
-        advantages = config.method.estimate(trajectories, config).advantages
+        advantages, _ = trainer.estimating.estimate(
+            config, trajectories, batch.tape, trainer.iteration, remember=False
+        )
         loss = Loss(losses.POLICY_GRADIENT)
         gradient, _ = trainer.policy.gradient(loss, samples._replace(targets=advantages))
         yield -trainer.reward_scale * gradient
@@ -155,10 +171,10 @@ def _gradients(trainer: Trainer, key: int, configs: Iterable[RunConfig]) -> Iter
 
 def answer(request: MeasureRequest) -> Iterator[Progress | Measurement]:
     """Yield each estimator's measured bias and variance, and the advice that they support."""
-    with contextlib.closing(Rewinder(SessionLog(request.session), request.env)) as run:
+    with contextlib.closing(Rewinder(SessionLog(request.session), request.permit)) as run:
         run.log.require_update(request.update)
         rewound = yield from run.go_to(request.update)
-        trainer, (rows, left_out) = run.trainer, _rows(run.config, request.gae_lambdas)
+        trainer, (rows, left_out) = run.trainer, _rows(run.config, request)
         stream = rng.stream(request.seed, rng.Purpose.MEASURING, trainer.iteration)
         unbiased = "baseline" if "baseline" in rows else "reward-to-go"
         batches, more = request.batches, REFERENCE_TIMES * request.batches

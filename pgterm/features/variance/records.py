@@ -6,6 +6,7 @@ import msgspec
 
 from pgterm.config import OPTIONS
 from pgterm.config.options import SEED_LIMITS, Option
+from pgterm.config.permits import NO_IMPORTS, Permit
 from pgterm.config.spelling import number
 from pgterm.errors import UsageError
 from pgterm.jobs.messages import Request
@@ -140,10 +141,13 @@ class MeasureRequest(Request, frozen=True):
     ANSWERED_BY = "pgterm.features.variance.measured"
     session: str
     update: Annotated[int, _UPDATE]
-    env: str | None = None  # permits the import that the log names
+    permit: Permit = NO_IMPORTS  # each of the user's estimators in it gets a row
     batches: Annotated[int, Option("the reference gets four times as many", (10, 10_000))] = 32
     gae_lambdas: Annotated[tuple[float, ...], _LAMBDAS] = (0.0, 0.5, 0.8, 0.9, 0.95, 0.98, 1.0)
     seed: Annotated[int, _SEED] = 1
+    estimator_args: Annotated[dict[str, Any], OPTIONS["estimator_args"]] = msgspec.field(
+        default_factory=dict
+    )
 
 
 class Measured(msgspec.Struct, frozen=True):

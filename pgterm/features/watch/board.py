@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pgterm.config.variants import labels, variant_of
+from pgterm.store import folders
 from pgterm.store.columns import ColumnLog
-from pgterm.ui.curves import AXES, METRICS, Metric, one_for_each_seed, source_of
+from pgterm.ui.curves import AXES, METRICS, Metric, metrics_in, one_for_each_seed, source_of
 from pgterm.ui.render import spelt_out
 from pgterm.ui.status import fraction_done
 from pgterm.ui.tui.runs import Run
@@ -73,11 +74,11 @@ class Timeline:
 
     def x_of(self, log: ColumnLog, iteration: int) -> float:
         """Where one of a log's iterations lies on the axis."""
-        return float(log[self.axis.column][iteration])
+        return float(log.along(self.axis.column)[iteration])
 
     def iteration_in(self, log: ColumnLog) -> int:
         """The log's iteration that is under the playhead, or −1 before its first."""
-        return int(log[self.axis.column].searchsorted(self.playhead.position, "right")) - 1
+        return int(log.along(self.axis.column).searchsorted(self.playhead.position, "right")) - 1
 
     @property
     def logged(self) -> float:
@@ -109,7 +110,8 @@ class Timeline:
         for log, times in self._ahead():
             end = self.x_of(log, -1)
             if times > 1:
-                end = (end + 1) * times - 1 if self.axis.column == "iteration" else end * times
+                start = log.shift.get(self.axis.column, 0) - (self.axis.column == "iteration")
+                end = start + (end - start) * times
                 unit = 10.0 ** np.floor(np.log10(end or 1)) / 2
                 end = float(np.ceil(end / unit - 1e-9) * unit)
             ends.append(end)
@@ -141,7 +143,9 @@ class Timeline:
         """Go to the nearest iteration."""
         self.playhead.position = min(max(x, 0), self.logged)
         if log := self.lead():
-            self.playhead.seek(self.x_of(log, int(np.abs(log[self.axis.column] - x).argmin())))
+            self.playhead.seek(
+                self.x_of(log, int(np.abs(log.along(self.axis.column) - x).argmin()))
+            )
 
     def leap(self, tenths: int) -> None:
         """Pause, and move by some tenths of the view."""
@@ -161,7 +165,9 @@ class Timeline:
         if log:
             seen_all = head.revealed >= logged
             places = np.interp(
-                [head.position, head.revealed], log[before.column], log[self.axis.column]
+                [head.position, head.revealed],
+                log.along(before.column),
+                log.along(self.axis.column),
             )
             head.position = self.logged if at_end else float(places[0])
             head.revealed = self.logged if seen_all else float(places[1])
@@ -204,7 +210,7 @@ class Board:
         self.hidden: set[Run] = set()
         self.chosen: Run | None = None
         self.grouped = True
-        self._sources: list[str] = []
+        self._grouped_by: object = None
         self.metric, self.smoothing = METRICS[0], 1
         self.timeline = Timeline(lambda: self.shown_runs, lambda: self.chosen)
 
@@ -216,7 +222,9 @@ class Board:
         self.hidden -= set(runs)
         self.chosen = runs[0]
         self._regroup()
-        if any(not run.length for run in fresh):
+        if runs[0].config.parent and not runs[0].length and self.timeline.playhead.position:
+            self.timeline.playhead.seek(self.timeline.playhead.position, playing=True)
+        elif any(not run.length for run in fresh):
             self.timeline.restart()
         else:
             self.timeline.catch_up()
@@ -242,9 +250,30 @@ class Board:
         self._regroup()
 
     def logs_changed(self) -> None:
-        """Group again if a log now shows another version of its environment."""
-        if self._sources_now() != self._sources:
+        """Group again if a log now shows another version of its environment or estimator."""
+        if (self._sources_now(), [run.config for run in self.runs]) != self._grouped_by:
             self._regroup()
+        self._place_branches()
+
+    def _place_branches(self) -> None:
+        """Start each branch's axes where its parent's stood, if that is listed."""
+        logs = [run.log for run in self.runs if run.log]
+        branched = any(log.header.config.parent for log in logs)
+        by_name = {folders.name_of(log.folder): log for log in logs} if branched else {}
+        for log in sorted(logs, key=lambda log: log.header.created or ""):  # parents come first
+            parent = log.header.config.parent
+            above = by_name.get(parent.session) if parent else None
+            log.shift = {}
+            if parent and above and above is not log and parent.updates <= above.length:
+                log.shift = (
+                    {
+                        x.column: float(above.along(x.column)[parent.updates - 1])
+                        + (x.column == "iteration")
+                        for x in AXES
+                    }
+                    if parent.updates
+                    else above.shift
+                )
 
     def _sources_now(self) -> list[str]:
         """A run that has yet to start stands with the latest of its environment."""
@@ -253,8 +282,10 @@ class Board:
 
     def _regroup(self) -> None:
         variants: dict[tuple[bytes, str], list[Run]] = {}
-        self._sources = self._sources_now()
-        for run, source in zip(self.runs, self._sources, strict=True):
+        sources = self._sources_now()
+        self._grouped_by = sources, [run.config for run in self.runs]
+        self._place_branches()
+        for run, source in zip(self.runs, sources, strict=True):
             variants.setdefault((variant_of(run.config), source), []).append(run)
         configs = [runs[0].config for runs in variants.values()]
         names = labels(configs, [source for _, source in variants])
@@ -298,14 +329,17 @@ class Board:
         return [run for row in self.shown_rows for run in row.runs]
 
     def metrics(self) -> list[Metric]:
-        """The metrics that some shown run has logged, and always the return."""
-        newest = [run.log.iterations[-1] for run in self.shown_runs if run.log and run.length]
-        had = [m for m in METRICS[1:] if any(getattr(r, m.column) is not None for r in newest)]
-        return [METRICS[0], *had]
+        """The usual metrics that some shown run has logged, and always the return."""
+        return [x for x in self.every_metric() if x in METRICS or x.column.startswith("info/")]
+
+    def every_metric(self) -> list[Metric]:
+        """Those, and then every other figure of the shown runs."""
+        logs = [run.log for run in self.shown_runs if run.log]
+        return [METRICS[0], *(each for each in metrics_in(logs) if each != METRICS[0])]
 
     def next_metric(self, by: int) -> None:
         """Move along the list of metrics."""
-        metrics = self.metrics()
+        metrics = self.every_metric()
         at = metrics.index(self.metric) if self.metric in metrics else 0
         self.metric = metrics[(at + by) % len(metrics)]
 

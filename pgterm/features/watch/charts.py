@@ -109,7 +109,7 @@ class Charts(Drawing):
         """Kept between frames: a band takes longer to compute than to draw."""
         board, logs = self._board, row.logs
         made_from = (
-            [(log, log.length, log.end) for log in logs],
+            [(log, log.length, log.end, log.shift) for log in logs],
             board.timeline.axis,
             board.smoothing,
             view,

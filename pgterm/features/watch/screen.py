@@ -12,6 +12,7 @@ from pgterm.features.watch import panels
 from pgterm.features.watch.charts import Charts
 from pgterm.store.checkpoints import saved_in
 from pgterm.store.columns import ColumnLog
+from pgterm.store.log import SessionLog
 from pgterm.ui.render import RenderContext
 from pgterm.ui.tui.drawing import Drawing, Ticker, changed_speed
 from pgterm.ui.tui.page import Keys, key
@@ -52,6 +53,7 @@ class WatchScreen(RunsPage):
         key("v", "agent", "See the agent beside the curve, as it was at the playhead", "Agent"),
         key("V", "stage", "See the agent on the whole screen"),
         key("i", "inspect", "Take apart the update at the playhead", "Inspect"),
+        key("f", "branch", "Branch here: train on from the playhead, with other settings"),
         key("down,j", "choose(1)", "Choose the next run"),
         key("up,k", "choose(-1)", "Choose the run before"),
         key("b", "grouping", "Show each seed, or group them into a band"),
@@ -126,11 +128,13 @@ class WatchScreen(RunsPage):
     def _follow_with_agent(self) -> None:
         """While the curve plays, each policy finishes its episode before a newer one takes over."""
         run, agent = self._board.chosen, self._agent
-        if not (run and run.log and self.app.trusts(run.config)):
+        if not (run and run.log and self.app.trusts(run.config, training=False)):
             agent.show(None)
             return
         moving = self._timeline.playhead.playing and (run.growing or not self._timeline.at_end)
-        request = PlayRequest(str(run.log.path), run.config.env, self._saved_by_playhead(run.log))
+        request = PlayRequest(
+            str(run.log.path), self.app.permit_for(run.config), self._saved_by_playhead(run.log)
+        )
         agent.follow(request, at_once=not moving)
 
     def _saved_by_playhead(self, log: ColumnLog) -> int:
@@ -217,7 +221,7 @@ class WatchScreen(RunsPage):
         if self.has_class("with-agent"):
             toggle()
         elif self._board.chosen:
-            self.app.if_trusted(self._board.chosen.config, toggle)
+            self.app.if_trusted(self._board.chosen.config, toggle, training=False)
 
     def action_stage(self) -> None:
         run = self._board.chosen
@@ -229,6 +233,20 @@ class WatchScreen(RunsPage):
         if run and run.log and run.length:
             update = max(self._timeline.iteration_in(run.log), 0)
             self.if_runnable(run, lambda: self.app.inspect(run, update))
+
+    def action_branch(self) -> None:
+        run, timeline = self._board.chosen, self._timeline
+        if not (run and (log := run.log) and run.length):
+            return
+        # The update under the playhead is the first to be made again.
+        at_end = timeline.playhead.position >= timeline.x_of(log, -1)
+        updates = log.length if at_end else max(timeline.iteration_in(log), 0)
+
+        def set_up() -> None:
+            self.app.draft.branch_from(SessionLog(log.path), updates)
+            self.app.action_tab("train")
+
+        self.if_runnable(run, set_up)
 
     def action_choose(self, by: int) -> None:
         self._board.choose((self._board.row.look if self._board.row else 0) + by)

@@ -10,7 +10,7 @@ from pgterm.kernels.cuda import device, scans, sums
 from pgterm.kernels.cuda.device import DeviceArray
 from pgterm.kernels.tape import Tape
 from pgterm.training.cuda.model import CudaModel
-from pgterm.training.devices import Descent, Device
+from pgterm.training.devices import CpuTrajectories, Descent, Device
 from pgterm.training.models import CpuModel, Model
 
 
@@ -119,6 +119,16 @@ class CudaDevice(Device):
         return CudaTrajectories(
             device.upload(rewards), tape.endings, PerStep(values), bootstrap_values, discount
         )
+
+    def on_host(self, trajectories: CudaTrajectories) -> CpuTrajectories:
+        rewards, endings, values, bootstrap_values, discount = trajectories
+        fetch = device.download
+        return CpuTrajectories(
+            fetch(rewards), fetch(endings), fetch(values.array), fetch(bootstrap_values), discount
+        )
+
+    def per_step(self, numbers: Doubles) -> PerStep:
+        return PerStep(device.upload(numbers))
 
     def moments(self, numbers: PerStep) -> tuple[float, float]:
         return sums.summarise(numbers.array)

@@ -1,6 +1,7 @@
 """One network on the device, with its optimiser. A copy on the host follows each update."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -122,6 +123,10 @@ class CudaModel(Model):
     def jvp(self, observations: DeviceArray, direction: Floats) -> Doubles:
         """It has no kernel, so the host's copy computes it."""
         return self.host.jvp(device.download(observations), direction)
+
+    def fisher(self, samples: Samples) -> Callable[[Doubles], Doubles]:
+        """Nor has this."""
+        return self.host.fisher(Samples(*map(device.download, samples)))
 
     def apply(self, step: Floats) -> None:
         self.host.apply(step)

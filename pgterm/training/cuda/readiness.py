@@ -46,10 +46,12 @@ def check_fits(config: RunConfig, env: Environment) -> None:
 def trial_config(config: RunConfig, env: Environment) -> RunConfig:
     """One small update of the same kind. On hardware it spans several tiles and blocks."""
     stand_in = "Pendulum-v1" if env.spaces.gaussian else "CartPole-v1"
+    built_in = config.plugin.like if config.plugin else config.estimator
     return replace(
         RunConfig(),
         env=config.env if env.runs_on_gpu else stand_in,
-        estimator=config.estimator,
+        estimator={"trpo": "ppo-kl"}.get(built_in, built_in),  # whose kernels it uses, with Adam
+        group_size=2,
         activation=config.activation,
         n_layers=1 if SIMULATED else 2,
         layer_size=3 if SIMULATED else 70,
@@ -58,6 +60,7 @@ def trial_config(config: RunConfig, env: Environment) -> RunConfig:
         ep_len=5 if SIMULATED else 25,
         discount=0.9,
         n_step=2,
+        target_kl=0.01 if built_in in ("trpo", "ppo-kl") else None,
         num_envs=2,
         epochs=1,
         minibatches=1,

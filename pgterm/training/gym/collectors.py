@@ -11,7 +11,13 @@ from pgterm.kernels import rollout
 from pgterm.kernels.tape import TIME_LIMIT, Tape, section
 from pgterm.kernels.thread_pool import ThreadPool
 from pgterm.store.checkpoints import Arrays
-from pgterm.training.collectors import BatchRequest, Collectors, EpisodeCollector, LaneCollector
+from pgterm.training.collectors import (
+    BatchRequest,
+    Collectors,
+    EpisodeCollector,
+    LaneCollector,
+    TapeWithInfos,
+)
 from pgterm.training.gym.copies import Copies
 from pgterm.training.gym.player import Player
 from pgterm.training.gym.workers import Workers
@@ -46,9 +52,9 @@ class PythonEpisodes(EpisodeCollector):
         dynamics, own = self._env.dynamics, self._copy if request.purpose == "training" else None
         with dynamics.playing(aside=not own):
             copy = own or dynamics.evaluation_state()
-            played = self._player.episodes(actor, copy, request.stream, 0, request.steps)
+            played = self._player.episodes(actor, copy, request)
             ((tape, filled),) = deque(played, maxlen=1)
-        return section(tape, 0, filled)
+        return TapeWithInfos.of(section(tape, 0, filled), tape.infos)
 
 
 class PythonLanes(LaneCollector):

@@ -6,9 +6,11 @@ import numpy as np
 
 from pgterm.envs.gym.environment import GymEnvironment
 from pgterm.envs.gym.stepper import Instance
+from pgterm.envs.infos import numbers_in
 from pgterm.kernels import rollout, turns
 from pgterm.kernels.rollout import Actor, Lanes
 from pgterm.kernels.tape import BAD_REWARD, CUT, GOING, Tape, lengthened, new_tape, section
+from pgterm.training.collectors import BatchRequest, TapeWithInfos
 
 _SPARE_ROWS = 1000  # for a batch's last episode; the tape grows if that is too few
 
@@ -19,9 +21,10 @@ class Player:
     def __init__(self, env: GymEnvironment) -> None:
         self._env, spaces = env, env.spaces
         self._seats = rollout.new_seats(
-            env.seats, spaces.inputs, spaces.action_size, env.time_limit
+            env.seats, spaces.inputs, spaces.outputs, spaces.action_size, env.time_limit
         )
         self._rows = [*zip(self._seats.observations, self._seats.actions, strict=True)]
+        self._infos: list[dict[str, float]] = []
         self.after_episode: Callable[[Instance], object] | None = None
 
     def _new_tape(self, steps: int) -> Tape:
@@ -37,51 +40,66 @@ class Player:
         step, observe, advance = dynamics.step, dynamics.observe, turns.advance
         # A memoryview sets one number in half the time that an array does.
         rewards, endings = self._seats.rewards.data, self._seats.endings.data
+        masked, legal = self._env.spaces.masked, self._seats.legal
         seated = starting = [(seat, copy, *self._rows[seat]) for seat, copy in enumerate(copies)]
         while True:
             for seat, copy, observation, _ in starting:
                 if (key := turns.reset_key(address, seat)) >= 0:
                     dynamics.reset(copy, key)
                 observe(copy, observation)
+                if masked:
+                    legal[seat] = dynamics.legal(copy)
             going = advance(address, count, False)
             while going:
                 for seat, copy, observation, action in seated:
                     if not endings[seat]:
                         rewards[seat], endings[seat] = step(copy, action)  # type: ignore[call-overload]
                     observe(copy, observation)
+                    if masked and not endings[seat]:
+                        legal[seat] = dynamics.legal(copy)
                 going, played = advance(address, count, True), played + 1
             starting = [each for each in seated if endings[each[0]]]
             for seat, copy, *_ in starting:
-                if self.after_episode and endings[seat] != CUT:
-                    self.after_episode(copy)
+                if endings[seat] != CUT:
+                    self._infos.append(numbers_in(copy.info))
+                    if self.after_episode:
+                        self.after_episode(copy)
             if rounds in (None, played):
                 return played
 
-    def lanes(self, actor: Actor, copies: list[Instance], lanes: Lanes, steps: int) -> Tape:
+    def lanes(
+        self, actor: Actor, copies: list[Instance], lanes: Lanes, steps: int
+    ) -> TapeWithInfos:
         """A tape of that many steps, with an equal share from each lane."""
         tape, length, width = self._new_tape(steps), steps // len(copies), self._env.seats
         table = turns.Table(actor, self._seats, lanes, tape)
+        self._begin(group=1, greedy=False)
         for first in range(0, len(copies), width):
             together = copies[first : first + width]
             for seat, lane in enumerate(range(first, first + len(together))):
                 turns.sit(table.address, seat, lane, lane * length, (lane + 1) * length)
             self._play(table, together, length)
         self._take_wrapped_rewards(tape, 0, steps)
-        return tape
+        return TapeWithInfos.of(tape, self._infos)
+
+    def _begin(self, group: int, greedy: bool) -> None:
+        self._seats.places["group"], self._seats.places["greedy"], self._infos = group, greedy, []
 
     def episodes(
-        self, actor: Actor, copy: Instance, stream: int, first: int, steps: int
-    ) -> Iterator[tuple[Tape, int]]:
-        """Play a stream's episodes from `first` on, until they hold that many steps.
+        self, actor: Actor, copy: Instance, request: BatchRequest, first: int = 0
+    ) -> Iterator[tuple[TapeWithInfos, int]]:
+        """Play a request's episodes from `first` on, until they fill it and their group is whole.
 
         After each, it yields the tape and how much of that is filled.
         """
+        _, stream, steps, group, greedy = request
+        self._begin(group, greedy)
         env, row = self._env, 0
         lane = rollout.new_lanes(1, env.time_limit, env.spaces.action_size)
         lane.streams[0], lane.episodes[0] = stream, first
         tape = self._new_tape(steps + min(env.time_limit, _SPARE_ROWS))
         table = turns.Table(actor, self._seats, lane, tape)
-        while (start := row) < steps:
+        while (start := row) < steps or lane.episodes[0] % group:
             while row == start or tape.endings[row - 1] == CUT:
                 if row == len(tape.rewards):
                     tape.endings[row - 1] = GOING
@@ -90,7 +108,7 @@ class Player:
                 turns.sit(table.address, 0, 0, row, len(tape.rewards))
                 row += self._play(table, [copy], None)
             self._take_wrapped_rewards(tape, start, row)
-            yield tape, row
+            yield TapeWithInfos.of(tape, self._infos), row
 
     def _take_wrapped_rewards(self, tape: Tape, start: int, stop: int) -> None:
         """Returns are the task's own, but the rewards to train on are its wrappers'."""

@@ -25,7 +25,7 @@ from pgterm.envs.gym.identity import is_a_librarys_doing
 from pgterm.envs.gym.stepper import Instance
 from pgterm.envs.gym.wrappers import layers
 from pgterm.kernels import rollout
-from pgterm.kernels.tape import section
+from pgterm.kernels.tape import Tape, section
 from pgterm.pipes import received, send
 from pgterm.training.gym.player import Player
 from pgterm.training.gym.workers import LaneProgress, Order, Played, PlayEpisodes, PlayLanes, Setup
@@ -67,7 +67,7 @@ class _Worker:
         if setup.task:
             sys.addaudithook(_watch)
         self._env = open_gymnasium(setup.config, setup.saved)
-        _require(self._env.task == setup.task)
+        _require((self._env.task, self._env.spaces.masked) == (setup.task, setup.masked))
         self._env.start_afresh()
         self._dynamics, self._player = self._env.dynamics, Player(self._env)
         self._lane_copies: list[Instance] = []
@@ -86,7 +86,7 @@ class _Worker:
         paid = len(dynamics.wrapped_rewards)
         dynamics.reset(copy, 0)
         first = fingerprint(copy.observation)
-        outcome = dynamics.step(copy, np.clip(0, *self._env.spaces.bounds).astype(np.float32))
+        outcome = dynamics.step(copy, dynamics.plain_action(copy))
         del dynamics.wrapped_rewards[paid:]
         for stream, length in zip(self._printed, printed, strict=True):
             stream.seek(stream.truncate(length))
@@ -95,9 +95,9 @@ class _Worker:
     def _require_unmarked(self, copy: Instance) -> None:
         _require(self._first_step(copy) == self._unmarked)
 
-    def _played(self, tape: Any, progress: LaneProgress | None = None) -> Played:
+    def _played(self, tape: Any, infos: Any = (), progress: LaneProgress | None = None) -> Played:
         stdout, stderr = (each.take() for each in self._printed)
-        return Played(tape, stdout, stderr, progress)
+        return Played(tape, infos, stdout, stderr, progress)
 
     def _lanes(self, job: PlayLanes) -> list[Played]:
         env, count = self._env, len(job.progress.streams)
@@ -109,13 +109,13 @@ class _Worker:
         self._dynamics.wrapped_rewards.clear()
         self._played(None)
         tape = self._player.lanes(self._actor, self._lane_copies, lanes, job.steps)
-        return [self._played(tape, LaneProgress.of(lanes))]
+        return [self._played(Tape(*tape), tape.infos, LaneProgress.of(lanes))]
 
     def _episodes(self, job: PlayEpisodes) -> list[Played]:
         played, start = [], 0
-        episodes = self._player.episodes(self._actor, self._copy, job.stream, job.first, job.steps)
+        episodes = self._player.episodes(self._actor, self._copy, job.request, job.first)
         for tape, stop in itertools.islice(episodes, job.episodes):
-            played.append(self._played(section(tape, start, stop)))
+            played.append(self._played(section(tape, start, stop), tape.infos[-1:]))
             start = stop
         return played
 

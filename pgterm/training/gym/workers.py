@@ -17,8 +17,11 @@ import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from pgterm.config import RunConfig
 from pgterm.envs.gym.environment import GymEnvironment
+from pgterm.envs.gym.registry import is_gymnasiums
 from pgterm.kernels.arrays import Doubles, Floats, Ints
 from pgterm.kernels.rollout import Actor, Lanes
 from pgterm.kernels.tape import Tape, joined
@@ -26,7 +29,8 @@ from pgterm.kernels.thread_pool import ThreadPool
 from pgterm.machine import memory_bytes
 from pgterm.pipes import received, send
 from pgterm.store.records import Header, Task
-from pgterm.training.collectors import BatchRequest
+from pgterm.training.collectors import BatchRequest, TapeWithInfos
+from pgterm.usercode.imports import lives_in_memory
 
 # What must be spent in the environment to pay for a worker: on its start, and on its messages.
 LEAST_RUN_SECONDS, LEAST_SHARE_SECONDS = 3.0, 0.01
@@ -39,6 +43,7 @@ class Setup(NamedTuple):
     config: RunConfig
     saved: Header | None
     task: Task | None
+    masked: bool
     path: list[str]
 
 
@@ -72,12 +77,11 @@ class PlayLanes(NamedTuple):
 
 
 class PlayEpisodes(NamedTuple):
-    """An order for some of a stream's episodes. It ends sooner if they hold `steps`."""
+    """An order for some of a request's episodes. It ends sooner if they fill that alone."""
 
-    stream: int
+    request: BatchRequest
     first: int
     episodes: int
-    steps: int
 
 
 class Order(NamedTuple):
@@ -92,6 +96,7 @@ class Played(NamedTuple):
     """An episode or some lanes, and what the environment printed meanwhile."""
 
     tape: Tape
+    infos: list[dict[str, float]]
     stdout: str
     stderr: str
     progress: LaneProgress | None = None
@@ -118,7 +123,8 @@ def _launch() -> subprocess.Popen[bytes]:
 def _worth(env: GymEnvironment, threads: int) -> int:
     """How many workers pay for themselves."""
     config = env.dynamics.config
-    importable = not env.dynamics.modules or ":" in config.env
+    importable = ":" in config.env or is_gymnasiums(env.dynamics.spec)
+    importable &= not any(map(lives_in_memory, [config.env, *config.wrappers]))
     if threads < 2 or not importable or env.dynamics.keeps_state:
         return 0
     batch_seconds = config.batch_size * env.seconds_for_a_step()
@@ -195,11 +201,14 @@ class Workers:
                     each.kill()
                 raise
 
+        config = replace(
+            env.dynamics.config, estimator=str(env.dynamics.config.estimator)
+        )  # not its object
         try:
             while len(self._processes) < self._count:
                 self._processes.append(process := _launch())
                 assert process.stdin
-                send(process.stdin, Setup(env.dynamics.config, env.saved, env.task, sys.path))
+                send(process.stdin, Setup(config, env.saved, env.task, env.spaces.masked, sys.path))
             self._pool.run(self._count, lambda _: [*map(drive, ranks)])
         except (_GaveUp, OSError):
             self.close()
@@ -252,14 +261,13 @@ class _Batch:
 
     def claim(self) -> PlayEpisodes | None:
         with self._lock:
-            if (left := self._request.steps - self._expected) <= 0:
+            left = self._request.steps - self._expected
+            if left <= 0 and not self._claimed % self._request.group:
                 return None
             count = max(left // (2 * self._workers * self._typical), 1)
             self._claimed += count
             self._expected += count * self._typical
-            return PlayEpisodes(
-                self._request.stream, self._claimed - count, count, self._request.steps
-            )
+            return PlayEpisodes(self._request, self._claimed - count, count)
 
     def add(self, job: PlayEpisodes, played: list[Played]) -> None:
         with self._lock:
@@ -269,7 +277,7 @@ class _Batch:
 
     def in_order(self) -> list[Played]:
         needed, steps = list[Played](), 0
-        while steps < self._request.steps:
+        while steps < self._request.steps or len(needed) % self._request.group:
             needed.append(self._played[len(needed)])
             steps += len(needed[-1].tape.rewards)
         return needed
@@ -279,4 +287,5 @@ def _accepted(parts: list[Played]) -> Tape:
     for part in parts:
         print(part.stdout, end="")
         print(part.stderr, end="", file=sys.stderr)
-    return joined([part.tape for part in parts])
+    infos = [info for part in parts for info in part.infos]
+    return TapeWithInfos.of(joined([part.tape for part in parts]), infos)

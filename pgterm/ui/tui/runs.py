@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from pgterm.config import RunConfig, check
+from pgterm.config.permits import Permit
 from pgterm.errors import Progress, UsageError
 from pgterm.jobs.messages import Done, Job
 from pgterm.jobs.process import Worker
@@ -178,8 +179,8 @@ class Trainers:
         for run in [run for run in idle if run.log and not run.experiment][-_MOST_LISTED:]:
             assert run.folder
             done = run.status == "finished"
-            name, env = folders.as_typed(run.folder), "" if done else run.config.env
-            command = session_command("replay" if done else "resume", name, env)
+            name, permit = folders.as_typed(run.folder), Permit() if done else Permit.of(run.config)
+            command = session_command("replay" if done else "resume", name, permit)
             said.append(f"{'Finished' if done else 'Unfinished'}: {command}")
         if len(self.runs) > _MOST_LISTED:
             said.append("`pgterm sessions` lists them all.")
@@ -266,7 +267,7 @@ class RunsPage(Page):
             self.app.train(runs)
 
     def if_runnable(self, run: Run, then: Callable[[], object]) -> None:
-        """Call `then` if the run's settings are valid and its environment is trusted."""
+        """Call `then` if the run's settings are valid and the modules that it names are trusted."""
         try:
             check(run.config)
         except UsageError as error:

@@ -38,9 +38,10 @@ def test_the_recomputed_update_is_the_logged_one(estimator, env):
         assert np.std([step.advantage for step in seen.steps]) == pytest.approx(
             logged.advantage_std
         )
+        whole = int(any(step.advantage for step in seen.steps))  # a group's returns may be equal
         # The shares come from float64 NumPy, and the gradient that they share out from the kernel.
-        assert sum(step.gradient_share for step in seen.steps) == pytest.approx(1, abs=2e-3)
-        assert sum(each.gradient_share for each in seen.episodes) == pytest.approx(1, abs=2e-3)
+        assert sum(step.gradient_share for step in seen.steps) == pytest.approx(whole, abs=2e-3)
+        assert sum(each.gradient_share for each in seen.episodes) == pytest.approx(whole, abs=2e-3)
         assert np.hypot.reduce([layer.gradient_norm for layer in seen.layers]) == pytest.approx(
             seen.outcome.grad_norm
         )
@@ -119,7 +120,7 @@ def test_inspecting_writes_nothing_and_defaults_to_the_worst_collapse(cli):
     [
         ("--update 3", "this session has 0 to 2"),
         ("--episode 999", "this batch's are 0 to"),
-        ("--estimator gae", "it trained no critic"),
+        ("--estimator gae", "trained no critic"),
         ("--gae-lambda 0.5", "would ignore --gae-lambda"),
         ("-lr -1", "must be from 0"),
     ],

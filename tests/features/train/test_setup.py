@@ -26,7 +26,7 @@ async def test_only_the_settings_that_apply_are_listed():
     async with tui(size=(120, 50)) as t:
         for name in ("gae-lambda", "clip", "log-std-init", "baseline-learning-rate"):
             assert name not in t.text
-        await t.press("/", *"swing pend", "enter", "G", "k", "k")
+        await t.press("/", *"swing pend", "enter", "G", *"kkkkk")
         await t.sees("--env Pendulum-v1 --estimator ppo", "gae-lambda", "clip", "log-std-init")
         assert "baseline-gradient-steps" not in t.text
 
@@ -42,7 +42,7 @@ async def test_a_setting_is_checked_as_it_is_typed_and_nothing_starts():
         assert not t.app.trainers.runs
         await t.press("backspace")
         await t.sees("$ pgterm train --env CartPole-v1 --estimator reward-to-go")
-        await t.press("k", "k", *"1001", "h", "G", "k", "k")
+        await t.press("k", "k", *"1001", "h", "G", *"kkkkk")
         await t.sees("does not divide into 8 equal lanes: use -b 1008")
 
 
@@ -63,7 +63,7 @@ async def test_any_id_can_be_typed_and_a_wrong_one_is_explained(monkeypatch):
         await t.press("/", *"No/Such-v0", "enter", "enter")
         await t.sees("--env No/Such-v0:", "It did not start.")
         assert not list(Path("sessions").iterdir())
-        await t.press("escape", "/", *"probes:Faulty-v0", "enter", "l", "G", "enter")
+        await t.press("escape", "/", *"probes:Faulty-v0", "enter", "l", "G", "k", "enter")
         await t.press(*"fault=raise", "enter", "s")
         await t.sees("failed", "probes:Faulty-v0 raised")
 
@@ -91,7 +91,7 @@ async def test_an_unwritable_root_is_told_and_the_tui_lives_on():
 @piloted
 async def test_a_choice_with_no_default_goes_round_to_none():
     async with tui() as t:
-        await t.press("l", "l", "G", "k", "k")
+        await t.press("l", "l", "G", *"kkk")
         for stepper in ("compiled", "mujoco", "gymnasium"):
             await t.press("enter")
             await t.sees(f"--stepper {stepper}")

@@ -47,7 +47,7 @@ def test_the_exact_lab(cli, newcomers):
 def test_the_measured_lab(cli, newcomers):
     train("run", estimator="baseline", n_iter=2, batch_size=100)
     rows, left_out = rows_and_refusals(cli, "run --batches 10 --gae-lambda 0")
-    assert left_out.keys() == {"ppo", "ppo-kl"}
+    assert left_out.keys() == {"ppo", "ppo-kl", "trpo", "rloo", "grpo"}
     assert rows["actor-critic"]["variance"] == pytest.approx(rows["gae"]["variance"], rel=1e-4)
     assert rows["squashed"]["variance"]["value"] > 0
 

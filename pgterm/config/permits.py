@@ -1,0 +1,80 @@
+"""A log never causes an import: the user names each module again, and that is the permit."""
+
+import shlex
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from pgterm.config.resolve import typed
+from pgterm.config.run import RunConfig
+from pgterm.config.wrappers import name_in
+from pgterm.errors import UsageError
+from pgterm.usercode.imports import Named, ask_again, lives_in_memory
+
+_ARGUMENTS = {"--env": "env", "--wrapper": "wrappers", "--estimator": "estimator"}
+
+
+class Permit(msgspec.Struct, frozen=True):
+    """The environment, wrappers and estimators that the user has named."""
+
+    env: str | None = None
+    wrappers: tuple[str, ...] = ()
+    estimators: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, config: RunConfig, training: bool = True) -> "Permit":
+        """One for all that this config imports. Playing its policy needs no estimator."""
+        estimators = (config.estimator,) if training and ":" in config.estimator else ()
+        return cls(config.env if ":" in config.env else None, (*config.wrappers,), estimators)
+
+    @classmethod
+    def given(cls, env: Any = None, wrappers: Any = None, estimator: Any = None) -> "Permit":
+        """One for these names, or in Python for the objects themselves."""
+        estimators = () if estimator is None else (typed("estimator", estimator),)
+        named = None if env is None else typed("env", env)
+        return cls(named, (*typed("wrappers", wrappers or []),), estimators)
+
+    def imports(self) -> list[tuple[str, str]]:
+        """Each flag and `module:name` that gives it."""
+        pairs = [("--env", self.env or ""), *(("--wrapper", name_in(x)) for x in self.wrappers)]
+        pairs += [("--estimator", name) for name in self.estimators]
+        return [(flag, name) for flag, name in pairs if ":" in name]
+
+    def flags(self) -> list[str]:
+        """The words that give it on a command line."""
+        return [word for pair in dict.fromkeys(self.imports()) for word in pair]
+
+    def applied_to(self, config: RunConfig, training: bool = True) -> RunConfig:
+        """A log's config, with any objects given here. Raises UsageError unless it is permitted."""
+        if self.env not in (None, config.env):
+            raise UsageError(f"--env {self.env} is not this session's environment, {config.env}")
+        if strange := {*map(name_in, self.wrappers)} - {*map(name_in, config.wrappers)}:
+            raise UsageError(f"--wrapper {min(strange)} is not one of this session's")
+        self.require(Permit.of(config, training))
+
+        objects: list[str] = [name for _, name in self.imports() if isinstance(name, Named)]
+
+        def with_object(name: str) -> str:
+            return objects.pop(objects.index(name)) if name in objects else name
+
+        env, *wrappers, estimator = map(
+            with_object, [config.env, *config.wrappers, config.estimator]
+        )
+        return replace(config, env=env, wrappers=wrappers, estimator=estimator)
+
+    def require(self, needed: "Permit") -> None:
+        """Raise UsageError unless this names all that `needed` does."""
+        missing = [pair for pair in dict.fromkeys(needed.imports()) if pair not in self.imports()]
+        for flag, name in missing:
+            if lives_in_memory(name):
+                raise ask_again(name, _ARGUMENTS[flag])
+        if missing:
+            modules = dict.fromkeys(name.partition(":")[0] for _, name in missing)
+            raise UsageError(
+                f"running this session imports {' and '.join(modules)}: if you trust that, name "
+                f"it again with {shlex.join(word for pair in missing for word in pair)}"
+            )
+
+
+NO_IMPORTS = Permit()

@@ -1,0 +1,76 @@
+"""Handing a batch to an estimator: as the device holds it, or in NumPy arrays."""
+
+import msgspec
+import numpy as np
+
+from pgterm.config import RunConfig
+from pgterm.envs.environment import Environment
+from pgterm.estimators import Estimate, Trajectories
+from pgterm.kernels.tape import Tape
+from pgterm.store.checkpoints import Arrays, DamagedCheckpoint
+from pgterm.training.devices import Device
+from pgterm.training.host_batch import HostBatch
+from pgterm.training.plugins import UsersEstimator, packed_memory, users_function
+
+
+def _is_users(config: RunConfig) -> bool:
+    return bool(config.plugin and config.plugin.kind == "estimator")
+
+
+class Estimating:
+    """Calls any estimator for a run, and keeps the memory of the run's own."""
+
+    def __init__(self, config: RunConfig, env: Environment, device: Device) -> None:
+        self._config, self._env, self._device = config, env, device
+        self._memory = b"{}"
+        self._users: dict[tuple[str, str], UsersEstimator] = {}
+
+    def estimate(
+        self,
+        config: RunConfig,
+        trajectories: Trajectories,
+        tape: Tape,
+        iteration: int,
+        remember: bool = True,
+    ) -> Estimate:
+        """What this config's estimator makes of a batch. Without `remember`, it changes nothing."""
+        if not config.method.on_host:
+            return config.method.estimate(trajectories, config)
+        device, own = self._device, config.estimator == self._config.estimator
+        batch = HostBatch(
+            device.on_host(trajectories), tape, self._env, self._config.group, iteration
+        )
+        if _is_users(config):
+            batch.memory = msgspec.json.decode(self._memory) if own else {}
+            advantages, targets = self._function(config)(batch)
+            if own and remember:
+                self._memory = packed_memory(config.estimator, batch.memory)
+        else:
+            advantages, targets = config.method.estimate(batch, config)
+        return Estimate(
+            device.per_step(advantages), None if targets is None else device.per_step(targets)
+        )
+
+    def _function(self, config: RunConfig) -> UsersEstimator:
+        if (key := (config.estimator, repr(config.estimator_args))) not in self._users:
+            function = users_function(config)
+            assert isinstance(function, UsersEstimator)
+            self._users[key] = function
+        return self._users[key]
+
+    def state(self) -> Arrays:
+        """The memory of a user's estimator, as the bytes of its JSON."""
+        return (
+            {"estimator_memory": np.frombuffer(self._memory, np.uint8)}
+            if _is_users(self._config)
+            else {}
+        )
+
+    def restore(self, saved: Arrays) -> None:
+        """Go back to what `state` gave."""
+        if "estimator_memory" in saved:
+            try:
+                msgspec.json.decode(memory := saved["estimator_memory"].tobytes(), type=dict)
+            except (ValueError, RecursionError) as error:
+                raise DamagedCheckpoint("its estimator_memory is not a JSON object") from error
+            self._memory = memory

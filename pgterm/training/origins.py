@@ -1,0 +1,208 @@
+"""Where a new run's settings come from, beside its options: --config, or a branch's --from."""
+
+import os
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from pgterm.config import OPTIONS, RunConfig, check
+from pgterm.config.permits import Permit
+from pgterm.config.resolve import SWITCHES, beneath, estimator_in, typed
+from pgterm.config.run import Parent
+from pgterm.config.spelling import departures, option_named, read_option, spell, switch
+from pgterm.config.wrappers import name_in
+from pgterm.errors import UsageError
+from pgterm.stats.shortlist import best_updates
+from pgterm.store import folders
+from pgterm.store.log import SessionLog
+
+LARGEST_FILE = 2**20
+
+# These made the weights, or say what they mean. So a branch has its parent's.
+_OF_THE_WEIGHTS = (
+    *("n_layers", "layer_size", "activation", "init", "log_std_init"),
+    *("normalize_observations", "raw_actions"),
+)
+_OF_THE_TASK = ("env_args", "wrappers", "ep_len", "stepper")
+
+
+class Origin:
+    """Settings to start from in place of the defaults. This one has none."""
+
+    def __init__(
+        self, settings: dict[str, Any] | None = None, parent: Parent | None = None
+    ) -> None:
+        self.settings, self.parent = settings or {}, parent
+
+    def merged(self, given: dict[str, Any]) -> dict[str, Any]:
+        """What to pass to `configure`: these options, and the settings that they leave open."""
+        if not self.settings:
+            return given
+        given = {name: value for name, value in given.items() if value is not None}
+        given |= {name: typed(name, value) for name, value in given.items() if name in OPTIONS}
+        base, own = self._still_applying(given), self.settings.get("estimator")
+        self._permit(base, given)
+        chosen = estimator_in(base | given)
+        if chosen.estimator != own:
+            base.pop("estimator_args", None)
+        for name in ("env_args", "estimator_args"):
+            if name in base and name in given:
+                given[name] = base[name] | given[name]
+        if "wrappers" in given:  # one that is only named again keeps its arguments
+            full = {name_in(each): each for each in base.get("wrappers", ()) if "(" in each}
+            given["wrappers"] = [full.get(each, each) for each in given["wrappers"]]
+        return beneath(given, base, chosen.method) | {
+            "plugin": chosen.plugin,
+            "parent": self.parent,
+        }
+
+    def _still_applying(self, given: dict[str, Any]) -> dict[str, Any]:
+        dropped: set[str] = set()
+        if "env" in given and given["env"] != self.settings.get("env", given["env"]):
+            dropped |= {*_OF_THE_TASK}
+        if given.keys() & {"env_args", "wrappers"}:
+            dropped.add("stepper")
+        if "estimator" in given or given.keys() & {*SWITCHES}:
+            dropped |= {"estimator", "use_reward_to_go", "use_baseline"}
+        if given.get("tuned"):
+            dropped |= self.settings.keys() - {"env", "seed", *_OF_THE_TASK}
+        if "anneal_lr" in given:
+            dropped.add("anneal_horizon")
+        return {name: value for name, value in self.settings.items() if name not in dropped}
+
+    def _permit(self, base: dict[str, Any], given: dict[str, Any]) -> None:
+        """A file of settings is as good as a command line, so it may name modules."""
+
+
+class SessionOrigin(Origin):
+    """A session's settings, to train the same again."""
+
+    def __init__(self, config: RunConfig) -> None:
+        try:
+            check(config)
+        except UsageError as error:
+            raise UsageError(f"that session holds a config that cannot run: {error}") from error
+        super().__init__(departures(config), config.parent)
+        self.config = config
+
+    def _permit(self, base: dict[str, Any], given: dict[str, Any]) -> None:
+        names = ("env", "wrappers", "estimator")
+        Permit().require(Permit.given(*(None if x in given else base.get(x) for x in names)))
+
+
+class Branch(SessionOrigin):
+    """A session's settings, for a run that starts from its networks after some updates."""
+
+    def __init__(self, log: SessionLog, updates: int) -> None:
+        super().__init__(config := log.header.config)
+        self.settings.pop("anneal_horizon", None)
+        if log.finished_early:  # or the branch would stop as soon as it began
+            self.settings.pop("target", None)
+        last = log.iterations[updates - 1] if updates else None
+        first = config.parent.digest if config.parent else f"seed {config.seed}"
+        self.parent: Parent = Parent(
+            session=folders.name_of(log.folder),
+            updates=updates,
+            digest=last.policy_digest if last else first,
+            iterations=updates + (config.parent.iterations if config.parent else 0),
+        )
+        self._annealed = config.annealed_before + config.position(
+            updates, last.env_steps if last else 0
+        )
+
+    def merged(self, given: dict[str, Any]) -> dict[str, Any]:
+        config, parent = self.config, self.parent
+        require_same_networks(config, given)
+        options = super().merged(given) | {name: getattr(config, name) for name in _OF_THE_WEIGHTS}
+        if config.method.has_critic:  # whose values are in the unit that this gave them
+            options.setdefault("normalize_rewards", config.normalize_rewards)
+        same_unit = bool(options.get("total_steps")) == bool(config.total_steps)
+        untouched = given.get("anneal_lr") is None and given.get("anneal_horizon") is None
+        if (
+            options.get("anneal_lr")
+            and same_unit
+            and untouched
+            and self._annealed < (config.anneal_horizon or 0)
+        ):
+            options["anneal_horizon"] = config.anneal_horizon
+            parent = replace(parent, annealed=self._annealed)
+        return options | {"parent": parent}
+
+
+def require_same_networks(parent: RunConfig, options: dict[str, Any]) -> None:
+    """Raise UsageError if a branch's options would not fit its parent's weights."""
+    for name in _OF_THE_WEIGHTS:
+        if options.get(name) not in (None, kept := getattr(parent, name)):
+            raise UsageError(
+                f"a branch starts from its parent's weights, so its {OPTIONS[name].named} stays "
+                f"{spell(kept)}: drop that option"
+            )
+
+
+def to_toml(config: RunConfig) -> str:
+    """A config as the text of a file for --config. What it leaves out has its default."""
+    import tomli_w
+
+    def written(value: Any) -> Any:
+        try:
+            tomli_w.dumps({"": value})
+        except TypeError:  # TOML has no null
+            return spell(value)
+        return value
+
+    settings = departures(config) | {"seed": config.seed}
+    if config.parent:
+        settings["parent"] = config.parent
+    return tomli_w.dumps(
+        {name: written(x) for name, x in msgspec.to_builtins(settings, enc_hook=str).items()}
+    )
+
+
+def _from_toml(path: Path) -> Origin:
+    import tomllib  # slow to import
+
+    try:
+        if path.stat().st_size > LARGEST_FILE:
+            raise UsageError(f"is past the limit of {LARGEST_FILE:,} bytes")
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        parent, settings = msgspec.convert(table.pop("parent", None), Parent | None), {}
+        for word, value in table.items():
+            name = option_named(word) or word
+            if name in SWITCHES:
+                settings[name] = switch(spell(value))
+            else:
+                as_typed = isinstance(value, str) and name in OPTIONS
+                settings[name] = read_option(name, value) if as_typed else typed(name, value)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from error
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise UsageError(f"--config {path}: {error}") from error
+    return Origin(settings, parent)
+
+
+def origin_of(
+    config: str | os.PathLike[str] | RunConfig | None = None,
+    start_from: str | os.PathLike[str] | None = None,
+    at: int | Literal["best"] | None = None,
+) -> Origin:
+    """The origin that --config, --from and --at describe."""
+    if config is not None and start_from is not None:
+        raise UsageError("--from takes that session's settings, so drop --config")
+    if start_from is not None:
+        log = SessionLog(os.fspath(start_from))
+        log.require_policy(at)
+        return Branch(
+            log, best_updates(log) if at == "best" else log.length if at is None else int(at)
+        )
+    if at is not None:
+        raise UsageError("--at has no effect without --from: add that, or drop it")
+    if config is None:
+        return Origin()
+    if isinstance(config, RunConfig):
+        return Origin(departures(config), config.parent)
+    path = Path(os.path.expanduser(config))  # noqa: PTH111
+    if path.suffix.lower() == ".toml":
+        return _from_toml(path)
+    return SessionOrigin(SessionLog(os.fspath(config)).header.config)

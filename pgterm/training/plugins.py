@@ -1,0 +1,189 @@
+"""Running a user's function: an estimator on NumPy arrays, or a surrogate inside a kernel."""
+
+import copy
+import inspect
+import math
+import warnings
+from typing import Any
+
+import msgspec
+import numba
+import numpy as np
+from numba.core.errors import NumbaError, NumbaWarning, UnsupportedBytecodeError
+
+from pgterm.config import RunConfig, plugins
+from pgterm.errors import RunError, UsageError, UserCodeCrash
+from pgterm.estimators import Estimate
+from pgterm.kernels.arrays import Doubles
+from pgterm.kernels.rng import Purpose, stream
+from pgterm.training.host_batch import HostBatch
+from pgterm.usercode.numba_reports import first_fault
+from pgterm.usercode.shared_state import ModuleState, UserCode, generators_from
+from pgterm.usercode.versions import Settings
+
+LARGEST_MEMORY = 2**24  # bytes of JSON
+
+
+def users_function(config: RunConfig) -> "UsersEstimator | CompiledSurrogate":
+    """The config's own estimator or surrogate. Raises UsageError if it cannot serve."""
+    assert config.plugin
+    name, function, now = (
+        config.estimator,
+        plugins.function_of(config.estimator),
+        plugins.as_it_is_now(config.estimator, config.plugin),
+    )
+    if (now.kind, now.like) != (config.plugin.kind, config.plugin.like):
+        raise UsageError(
+            f"this run took {name} as a {config.plugin.kind} like {config.plugin.like}, and its "
+            "decorator now says otherwise: undo that edit, or train a new run"
+        )
+    leading = [None] * (1 if now.kind == "estimator" else 2)
+    try:
+        bound = inspect.signature(function).bind(*leading, **config.estimator_args)
+    except TypeError as error:
+        raise UsageError(f"{name} refused its options; check --estimator-arg: {error}") from error
+    if now.kind == "estimator":
+        return UsersEstimator(config, function)
+    bound.apply_defaults()
+    if bound.kwargs:
+        raise UsageError(f"Numba cannot compile {name}'s keyword-only options: remove the *")
+    return _compiled(
+        str(name), function, now.source, msgspec.json.encode(config.estimator_args), bound.args[2:]
+    )
+
+
+class UsersEstimator:
+    """Calls a user's estimator, and holds it to what a built-in one does."""
+
+    def __init__(self, config: RunConfig, function: plugins.Function) -> None:
+        self._config, self._name, self._function = config, config.estimator, function
+        code = UserCode([], [function])
+        self._variables, self._settings = ModuleState(code), Settings(code)
+        self._changes_variables: bool | None = None  # known after the first call
+
+    def __call__(self, batch: HostBatch) -> Estimate:
+        """Its advantages, and the critic's targets. It may change `batch.memory`."""
+        if self._changes_variables is None:
+            estimate = self._first_call(batch)
+        else:
+            estimate = self._estimate(batch)
+        if self._changes_variables:  # as by keeping a list of figures, which is no edit
+            self._settings.note_changes()
+        return estimate
+
+    def _first_call(self, batch: HostBatch) -> Estimate:
+        """State outside `batch.memory` would be lost on resuming, and no log would show it."""
+        before, again = self._variables.fingerprints(), copy.copy(batch)
+        again.memory = copy.deepcopy(batch.memory)
+        estimate = self._estimate(batch)
+        changed = [x for x, now in self._variables.fingerprints().items() if now != before[x]]
+        self._changes_variables = bool(changed)
+        if changed:
+            with self._variables.preserved():
+                repeated = self._estimate(again)
+            if not np.array_equal(repeated.advantages, estimate.advantages):
+                raise RunError(
+                    f"{self._name} keeps state in {', '.join(changed)}, which no checkpoint holds: "
+                    "keep it in the dict batch.memory, and draw from np.random"
+                )
+        return estimate
+
+    def _estimate(self, batch: HostBatch) -> Estimate:
+        config, options = self._config, copy.deepcopy(self._config.estimator_args)
+        try:
+            with generators_from(stream(config.seed, Purpose.ESTIMATING, batch.iteration)):
+                returned = self._function(batch, **options)
+        except (Exception, SystemExit) as error:
+            raise UserCodeCrash(self._name, "its call", error) from error
+        is_pair = isinstance(returned, tuple) and len(returned) == 2
+        advantages, targets = returned if is_pair else (returned, None)
+        advantages = self._checked(advantages, "advantages", batch)
+        if not config.method.has_critic:
+            if targets is not None:
+                raise RunError(
+                    f"{self._name} returned value targets, but has no critic: return the "
+                    "advantages alone, or write @pgterm.estimator(critic=True)"
+                )
+            return Estimate(advantages)
+        targets = batch.reward_to_go() if targets is None else targets
+        return Estimate(advantages, self._checked(targets, "value targets", batch))
+
+    def _checked(self, returned: Any, what: str, batch: HostBatch) -> Doubles:
+        wanted = batch.rewards.shape
+        try:
+            numbers = np.array(returned, np.float64)
+            found = "nothing" if returned is None else f"{what} of shape {numbers.shape}"
+        except (TypeError, ValueError, RuntimeError):
+            numbers, found = (
+                np.empty(()),
+                f"a {type(returned).__name__} that is no array of numbers",
+            )
+        if numbers.shape != wanted:
+            raise RunError(
+                f"{self._name} returned {found}: return {what} with one number for each step, "
+                f"of shape {wanted}, as batch.rewards has"
+            )
+        if len(wrong := np.flatnonzero(~np.isfinite(numbers))):
+            raise RunError(
+                f"{self._name} returned {what} that are NaN or infinite, at {len(wrong):,} of "
+                f"{len(numbers):,} steps from row {wrong[0]}: look for a division by zero"
+            )
+        return numbers
+
+
+def packed_memory(name: str, memory: dict[str, Any]) -> bytes:
+    """An estimator's memory as JSON, which is how both a checkpoint and its next call get it."""
+    try:
+        packed = msgspec.json.encode(memory, enc_hook=lambda array: array.tolist())
+    except (AttributeError, TypeError, RecursionError) as error:
+        raise RunError(f"{name} may keep only numbers, text and lists in batch.memory") from error
+    if len(packed) > LARGEST_MEMORY:
+        raise RunError(
+            f"{name} keeps more than the limit of {LARGEST_MEMORY:,} bytes in batch.memory"
+        )
+    return packed
+
+
+class CompiledSurrogate:
+    """A user's function of the ratio and the advantage as a C function, with its options inside."""
+
+    def __init__(self, name: str, function: plugins.Function, options: tuple[Any, ...]) -> None:
+        inner = numba.njit(error_model="numpy")(getattr(function, "py_func", function))
+
+        def objective(ratio: float, advantage: float) -> Any:
+            arguments = (ratio, advantage) + options  # noqa: RUF005 (Numba cannot unpack in place)
+            try:
+                return inner(*arguments)
+            except Exception:
+                return math.nan
+
+        try:
+            with warnings.catch_warnings(action="ignore", category=NumbaWarning):
+                self._code = numba.cfunc("float64(float64, float64)")(objective)
+        except (NumbaError, UnsupportedBytecodeError) as error:
+            raise UsageError(
+                f"Numba cannot compile {name}{first_fault(error)}. It takes and returns single "
+                "numbers: keep to arithmetic, min, max, abs and math"
+            ) from error
+        self.address: int = self._code.address
+        above, below = (self._code.ctypes(ratio, 1.0) for ratio in (1.001, 0.999))
+        if not math.isfinite(above - below):
+            raise UsageError(f"{name} gives NaN or infinity, or raises, at a ratio near 1")
+        if above < below:
+            raise UsageError(
+                f"{name} falls as a good action grows likelier. A surrogate is maximised, as "
+                "ratio * advantage is: drop its minus sign"
+            )
+
+
+_surrogates: dict[tuple[str, str, bytes], CompiledSurrogate] = {}
+
+
+def _compiled(
+    name: str, function: plugins.Function, source: str, given: bytes, options: tuple[Any, ...]
+) -> CompiledSurrogate:
+    """Each is compiled once, and kept: a kernel holds only its address."""
+    if (key := (name, source, given)) not in _surrogates:
+        constants = tuple((*each,) if isinstance(each, list) else each for each in options)
+        _surrogates[key] = CompiledSurrogate(name, function, constants)
+    return _surrogates[key]

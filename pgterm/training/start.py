@@ -1,0 +1,146 @@
+"""Starting a session: from its seed's first weights, or as a branch from another run's."""
+
+import platform
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import asdict, replace
+
+import pgterm
+from pgterm.config import RunConfig, plugins
+from pgterm.config.permits import Permit
+from pgterm.config.wrappers import name_in
+from pgterm.envs.environment import Environment, Spaces
+from pgterm.errors import UsageError, notice
+from pgterm.kernels.arrays import Floats
+from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.store import folders
+from pgterm.store.checkpoints import Arrays, DamagedCheckpoint
+from pgterm.store.log import SessionLog
+from pgterm.store.records import EnvironmentFacts, Header
+from pgterm.store.writer import SessionWriter
+from pgterm.training.devices import describe
+from pgterm.training.models import by_layer, shapes
+from pgterm.training.normalisers import reward_normaliser
+from pgterm.training.origins import require_same_networks
+from pgterm.training.rewind import require_same_spaces, state_at, to_the_end
+from pgterm.training.run import Run, checked_environment, thread_pool_of
+from pgterm.training.trainer import Trainer
+
+_STEPPERS_LIBRARIES = {"compiled": [], "mujoco": ["mujoco"], "gymnasium": ["gymnasium", "mujoco"]}
+# With these as the parent had them, its lanes' episodes can be played again from their actions.
+_OF_THE_LANES = ("env", "env_args", "wrappers", "ep_len", "seed", "lanes")
+
+
+def start(
+    config: RunConfig,
+    out: Path | None = None,
+    threads: int | None = None,
+    parent_at: Path | None = None,
+) -> Run:
+    """Check everything, and only then make the session's folder."""
+    # Made absolute first, as an environment may change the current folder.
+    out, root = out and out.expanduser().absolute(), folders.root().absolute()
+    if config.plugin:  # its file may have been edited since, or never imported
+        config = replace(config, plugin=plugins.as_it_is_now(config.estimator, config.plugin))
+    parent = _parent_of(config, parent_at) if config.parent else None
+    pool, env = thread_pool_of(threads), checked_environment(config)
+    spaces, source = env.spaces, env.task.digest if env.task else None
+    # Not simply those that are loaded, which would depend on what this process ran before.
+    libraries = ["numpy", "numba", *_STEPPERS_LIBRARIES[env.stepper]]
+    header = Header(
+        config=config,
+        versions={
+            "pgterm": pgterm.__version__,
+            "python": platform.python_version(),
+            **{name: sys.modules[name].__version__ for name in libraries if name in sys.modules},
+            **describe(config),
+        },
+        environment=EnvironmentFacts(
+            env.stepper,
+            spaces.inputs,
+            spaces.outputs,
+            env.time_limit,
+            env.solved,
+            source,
+            env.task,
+            spaces.masked,
+        ),
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+    )
+    inherited = _inherited(header, env, pool, *parent) if parent else None
+    writer = SessionWriter.create(out or folders.new_folder(config, root), header)
+    if inherited:
+        writer.checkpoint(0, inherited)
+    return Run(header, env, writer, pool)
+
+
+def _parent_of(config: RunConfig, folder: Path | None) -> tuple[SessionLog, Arrays]:
+    """The parent's log, and its state where the branch begins."""
+    assert config.parent
+    log, updates = SessionLog(folder or config.parent.session), config.parent.updates
+    log.require_policy(updates)
+    if updates and log.iterations[updates - 1].policy_digest != config.parent.digest:
+        raise UsageError(f"{config.parent.session} is no longer the run that this branched from")
+    require_same_networks(log.header.config, asdict(config))
+    # The parent may import only what the branch does, which the user has named.
+    named, own = Permit.of(config), log.header.config
+    wrappers = [x for x in named.wrappers if name_in(x) in map(name_in, own.wrappers)]
+    permit = Permit(named.env if named.env == own.env else None, (*wrappers,), named.estimators)
+    return log, to_the_end(state_at(log, permit, updates, lambda saved: saved))
+
+
+def _inherited(
+    header: Header, env: Environment, pool: ThreadPool, log: SessionLog, saved: Arrays
+) -> Arrays:
+    """A branch's first state: the parent's, wherever it means the same under the new settings.
+
+    With no setting changed that is all of it, and the branch repeats the parent's future.
+    """
+    config, parent, facts = header.config, log.header.config, log.header.environment
+    require_same_spaces(log, env.spaces, "branch onto a task with the same spaces")
+    trainer, was_unit_free = Trainer(config, env, pool), bool(facts and facts.task)
+    state = trainer.state()
+    apart = ["counts"]
+    same_task = (
+        facts
+        and header.environment
+        and (facts.stepper, facts.source) == (env.stepper, header.environment.source)
+    )
+    lanes_go_on = same_task and all(getattr(config, x) == getattr(parent, x) for x in _OF_THE_LANES)
+    if not (lanes_go_on and config.method.uses_lanes == parent.method.uses_lanes):
+        apart.append("lane_")
+    units = reward_normaliser(config, env.unit_free), reward_normaliser(parent, was_unit_free)
+    if len({bool(each) for each in units}) > 1:
+        apart += ["critic", "return_moments"]
+        if config.method.has_critic and parent.method.has_critic:
+            notice("The critic starts afresh, as the parent's learnt its values in another unit.")
+    if (config.estimator, config.kl_penalty) != (parent.estimator, parent.kl_penalty):
+        apart += ["kl_penalty", "estimator_memory"]
+    own_origin = state.get("observation_origin", 0.0)
+    apart.append("observation_origin")
+    state |= {x: saved[x] for x in state.keys() & saved.keys() if not x.startswith((*apart,))}
+    try:
+        trainer.restore_networks(state)  # which refuses arrays that do not fit
+    except DamagedCheckpoint as error:
+        raise UsageError(f"cannot branch from {log.folder}'s checkpoint: {error}") from error
+
+    if config.normalize_observations:
+        state["observation_moments"][1] += saved.get("observation_origin", 0.0) - own_origin
+    if env.spaces.gaussian and was_unit_free != env.unit_free and not config.raw_actions:
+        state["policy"] = _in_other_units(config, env.spaces, state["policy"], env.unit_free)
+    return state
+
+
+def _in_other_units(config: RunConfig, spaces: Spaces, weights: Floats, relative: bool) -> Floats:
+    """The same Gaussian policy in units of its bounds if `relative`, or else in the task's own."""
+    low, high = spaces.in_env_units(spaces.bounds).clip(-1e30, 1e30)
+    bounded = high - low < 1e30
+    centre, unit = np.where(bounded, [(high + low) / 2, (high - low) / 2], [[0.0], [1.0]])
+    shift, scale = (-centre / unit, 1 / unit) if relative else (centre, unit)
+    *hidden, last, log_stds = by_layer(shapes(config, spaces)["policy"], weights)
+    matrix, biases = last[: -len(scale)].reshape(len(scale), -1), last[-len(scale) :]
+    parts = (matrix.T * scale).T.ravel(), biases * scale + shift, log_stds + np.log(scale)
+    return np.concatenate([*hidden, *parts]).astype(np.float32)

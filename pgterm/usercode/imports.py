@@ -1,0 +1,114 @@
+"""Reaching a user's class or function: by its `module:name`, or as an object from Python."""
+
+import contextlib
+import importlib
+import pickle
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from pgterm.errors import UsageError, UserCodeCrash
+
+
+class Named(str):
+    """A `module:name` that brings its object along, as a closure could never be imported.
+
+    A log holds only the text. A worker process gets the object too, and unpickles it when needed.
+    """
+
+    _target: Any
+    _packed: tuple[bytes, list[str]] | None = None  # its pickle, and where its modules lie
+
+    @classmethod
+    def of(cls, target: Any) -> "Named":
+        """The name of a class, a function, a partial one or any other callable."""
+        inner = getattr(target, "func", target)
+        own = inner if hasattr(inner, "__qualname__") else type(inner)
+        mark = "" if own is target else ".<object>"
+        named = cls(f"{own.__module__ or '__main__'}:{own.__qualname__}{mark}")
+        named._target = target
+        return named
+
+    @property
+    def target(self) -> Any:
+        """The object."""
+        if self._packed and not hasattr(self, "_target"):
+            content, path = self._packed
+            sys.path += [each for each in path if each not in sys.path]
+            with contextlib.suppress(ImportError):  # so that its variables are those of its module
+                importlib.import_module(self.partition(":")[0])
+            self._target = pickle.loads(content)
+        return self._target
+
+    @property
+    def came_pickled(self) -> bool:
+        """Whether this is a worker's copy."""
+        return bool(self._packed)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle
+
+        try:
+            packed = self._packed or (cloudpickle.dumps(self.target), [*sys.path])
+        except Exception as error:  # an object's own pickling may raise anything
+            raise UsageError(
+                f"{self} cannot go to a worker process ({error}): open files and locks inside it, "
+                "or loop over pgterm.train"
+            ) from error
+        return Named, (str(self),), {"_packed": packed}
+
+    def __deepcopy__(self, _: object) -> "Named":
+        return self
+
+
+def lives_in_memory(name: str) -> bool:
+    """Whether this names something from a script, a notebook or a closure."""
+    return name.startswith("__main__:") or "<" in name.partition("(")[0]
+
+
+def ask_again(name: str, argument: str) -> UsageError:
+    """The error for an object that only the Python which made it can give."""
+    return UsageError(
+        f"{name} was an object in a script or notebook, which no file can bring back: open this "
+        f"from Python, and pass it again as {argument}="
+    )
+
+
+def import_users_module(module: str, flag: str) -> ModuleType:
+    """A module from the current folder, or an installed one. What it draws on import is seeded."""
+    from pgterm.usercode.shared_state import generators_from
+
+    if not all(part.isidentifier() for part in module.split(".")) or module.endswith(".py"):
+        raise UsageError(
+            f"{flag}: {module!r} is not a module's name; for mine.py in the current folder, "
+            f"write mine:{'Id-v0' if flag == '--env' else 'name'}"
+        )
+    if str(Path.cwd()) not in sys.path:
+        # Last, so that a stray random.py in that folder cannot shadow the real one.
+        sys.path.append(str(Path.cwd()))
+    try:
+        with generators_from(0):
+            return importlib.import_module(module)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
+            raise UsageError(
+                f"{flag}: no module {module}; run from the folder that holds it, or install it"
+            ) from error
+        raise UserCodeCrash(module, "its import", error) from error
+
+
+def load(name: str, flag: str, argument: str) -> Any:
+    """What `module:name` names, or None if the module has no such thing.
+
+    `flag` and `argument` are how it is given on the command line, and in Python.
+    """
+    if isinstance(name, Named):
+        return name.target
+    if lives_in_memory(name):
+        raise ask_again(name, argument)
+    module, _, path = name.partition(":")
+    found: Any = import_users_module(module, flag)
+    for part in path.split("."):
+        found = getattr(found, part, None)
+    return found

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from running import train
+
+import pgterm
+
+onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+
+PPO = {"estimator": "ppo", "batch_size": 64, "n_iter": 2, "eval_batch_size": 0, "init": "uniform"}
+
+
+def spaced(actions):
+    return {"env": "probes:Spaced-v0", "env_args": {"actions": actions}}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"env": "CartPole-v1", "normalize_observations": False, "n_layers": 0},
+        {"env": "Pendulum-v1", "activation": "relu", "learning_rate": 0.05},
+        {"env": "Pendulum-v1", "raw_actions": True, "learning_rate": 0.05},
+        {"env": "Pendulum-v1", "wrappers": ["gymnasium.wrappers:RescaleAction(10.0, 500.0)"]},
+        {"env": "Taxi-v4"},
+        {"env": "probes:Picky-v0"},
+        {"env": "probes:Picky-v0", "env_args": {"by": "tuple", "parts": [2, 3]}},
+        *map(
+            spaced,
+            ["box", "scalar", "doubles", "unbounded", "integers", "multidiscrete", "multibinary"],
+        ),
+    ],
+    ids=str,
+)
+def test_onnxruntime_takes_the_policys_greedy_actions(cli, options):
+    train("run", **PPO | options)
+    env, wrappers = options["env"], options.get("wrappers", [])
+    flags = [word for each in wrappers for word in ("--wrapper", each)]
+    assert cli(f"export run --out policy.onnx --at 1 --env {env}", *flags).status == 0
+    onnx.checker.check_model("policy.onnx", full_check=True)
+    policy = pgterm.load("run").policy(env, at=1, wrappers=wrappers)
+
+    random, flat, mask = np.random.default_rng(0), policy.translator.spaces, {}
+    seen = (
+        random.integers(500, size=200) if "Taxi" in env else random.normal(0, 5, (200, flat.inputs))
+    )
+    seen = seen.reshape(200, 2, 3) if "Spaced" in env else seen
+    if "Picky" in env:
+        mask = {"action_mask": (random.random((200, 5)) < 0.5) | [0, 1, 0, 1, 0] > 0}
+    rows = np.array([*map(policy.translator.flatten, seen)], np.float32)
+    (found,) = onnxruntime.InferenceSession("policy.onnx").run(
+        ["action"], {"observation": rows} | mask
+    )
+    expected = policy(seen, greedy=True, **mask)
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_allclose(found, expected, atol=1e-5 * abs(expected).max())
+
+
+def test_only_one_run_goes_in_a_file(cli):
+    for name in "ab":
+        train(name, n_iter=1, batch_size=10)
+    assert "holds one run, and there are 2" in cli("export a b --out policy.onnx").err
+    assert "--at chooses the policy" in cli("export a --out a.csv --at 1").err

@@ -1,0 +1,209 @@
+"""A user's estimator or surrogate gets all that a built-in one does."""
+
+import sys
+from pathlib import Path
+
+import ideas
+import numpy as np
+import pytest
+from msgspec.structs import replace
+from piloting import piloted, tui
+from running import TESTS, parameters_of, results, train, trainer_for
+
+import pgterm
+from pgterm.config import plugins
+from pgterm.features.compare.variants import by_environment, read_logs
+
+SMALL = {"batch_size": 96, "eval_batch_size": 0, "ep_len": 20, "discount": 0.9}
+MINE = """import pgterm
+
+@pgterm.estimator
+def scaled(batch, factor: float = {}):
+    \"""Reward-to-go, scaled.\"""
+    return factor * batch.reward_to_go()
+"""
+
+
+@pytest.fixture
+def mine(monkeypatch):
+    """Writes mine.py in the current folder, as if before a new process."""
+
+    def write(factor=1.0):
+        Path("mine.py").write_text(MINE.format(factor))
+        sys.modules.pop("mine", None)
+
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    write()
+    yield write
+    sys.modules.pop("mine", None)
+
+
+@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
+def test_a_copy_of_gae_gives_the_built_in_ones_bits(env):
+    options = SMALL | {"env": env, "n_iter": 5}
+    copy = train(estimator="ideas:gae", estimator_args={"decay": 0.7}, **options)
+    assert results(copy) == results(train(estimator="gae", gae_lambda=0.7, **options))
+
+
+@pytest.mark.parametrize(
+    ("own", "arguments"), [(ideas.gae_by_hand, {}), (ideas.clipped, {"clip": 0.02})]
+)
+def test_ppo_by_hand_takes_ppos_steps(own, arguments):
+    options = SMALL | {"learning_rate": 0.01, "epochs": 2, "minibatches": 2}
+    theirs = trainer_for(estimator=own, estimator_args=arguments, **options)
+    ours = trainer_for(estimator="ppo", **arguments, **options)
+    assert theirs.iterate().policy_loss == pytest.approx(ours.iterate().policy_loss, rel=1e-5)
+    for role, weights in parameters_of(ours).items():
+        np.testing.assert_allclose(parameters_of(theirs)[role], weights, atol=1e-6)
+
+
+def test_a_surrogate_trains_groups_too():
+    records = train(estimator=ideas.soft, n_iter=8, batch_size=400, eval_batch_size=0)
+    assert records[-1].train_return > 2 * records[0].train_return
+
+
+def test_the_batch_holds_what_the_environment_saw():
+    seen = []
+
+    @pgterm.estimator(critic=True)
+    def spy(batch):
+        seen.append(batch)
+        return batch.discounted_sum(batch.rewards, batch.discount)
+
+    trainer = trainer_for(estimator=spy, **SMALL | {"ep_len": 12})
+    trainer.learn(played := trainer.collect())
+    (batch,), tape = seen, played.tape
+    assert batch.actions.tolist() == tape.actions[:, 0].tolist()
+    assert batch.log_probs.tolist() == tape.log_probabilities.tolist()
+    assert batch.observations.tolist() == tape.observations.tolist()
+    assert not batch.next_values[batch.terminated].any()
+    assert batch.next_values[batch.ends & ~batch.terminated].all()
+    assert 0 < batch.terminated.sum() < batch.ends.sum()
+    errors = batch.rewards + 0.9 * batch.next_values - batch.values
+    assert batch.discounted_sum(errors, 0.45) == pytest.approx(batch.gae(0.5))
+
+
+def test_memory_and_random_draws_come_back_on_resuming_and_in_the_inspector(cli):
+    name = "ideas:running_baseline"
+    whole = train(estimator=name, n_iter=30, **SMALL)
+    train("run", estimator=name, n_iter=20, **SMALL)
+    assert f"--estimator {name}" in cli("resume run -n 30").err
+    assert results(pgterm.resume("run", 30, estimator=name)) == results(whole[20:])
+
+    (seen,) = cli(f"inspect run --update 7 --estimator {name} --json").records
+    assert seen["matches_log"] and not seen["what_if"]
+    (seen,) = cli(f"inspect run --estimator {name} --estimator reinforce --json").records
+    assert seen["what_if"]["outcome"]["estimator"] == "reinforce"
+
+
+def test_it_can_be_tried_and_measured_on_another_run(cli):
+    train("run", estimator="gae", gae_lambda=0.5, n_iter=3, **SMALL)
+    line = "run --estimator ideas:gae --json --estimator-arg decay="
+    same, other = (cli(f"inspect {line}{x}").records[0]["what_if"]["angle"] for x in (0.5, 0))
+    assert same < 0.01 < 1 < other
+    (found,) = cli(f"variance {line}0.5 --batches 10").records
+    rows = {each["name"]: each["variance"] for each in found["estimators"]}
+    assert rows["ideas:gae"] == rows["gae 0.5"]
+
+
+def test_playing_and_replaying_need_no_import(cli, mine):
+    train("run", estimator="mine:scaled", n_iter=3, **SMALL)
+    Path("mine.py").unlink(), sys.modules.pop("mine")
+    for line in ("replay run", "play run --episodes 1", "compare run", "export run --out a.csv"):
+        assert cli(line).status == 0
+    for line in (
+        "resume run",
+        "inspect run",
+        "variance run",
+        "train --config run",
+        "train --from run",
+    ):
+        assert "name it again with --estimator mine:scaled" in cli(line).err
+    assert pgterm.load("run").policy()(np.zeros(4)) in (0, 1)
+
+
+def test_an_edit_makes_another_run(mine, caplog):
+    for name, factor, seed in (("a", 1.0, 1), ("b", 1.0, 2), ("c", 2.0, 3)):
+        mine(factor)
+        train(name, estimator="mine:scaled", n_iter=2, seed=seed, **SMALL)
+    (variants,) = by_environment(read_logs([*map(Path, "abc")])).values()
+    assert [len(each.logs) for each in variants] == [2, 1]
+    assert len({each.label for each in variants}) == 2
+
+    list(pgterm.resume("a", 3, estimator="mine:scaled"))
+    assert "mine:scaled has been edited" in caplog.text
+    first, second = (pgterm.load(name).header.config.plugin.source for name in "bc")
+    assert pgterm.load("a").header.config.plugin.source == f"{first}+{second}"
+
+
+def test_a_closures_values_are_part_of_its_source():
+    def scaled_by(factor):
+        return pgterm.estimator(lambda batch: factor * batch.reward_to_go())
+
+    one, again, two = (pgterm.configure(estimator=scaled_by(x)).plugin.source for x in (1, 1, 2))
+    assert one == again != two
+
+
+def test_a_sweep_varies_its_options_and_trains_again_after_an_edit(cli, mine):
+    line = (
+        "sweep --vary estimator=reinforce,mine:scaled --vary factor=1,2 -n 1 -b 10 --json --out s"
+    )
+    found = {str(each["options"].get("estimator_args")) for each in cli(line).records}
+    assert found == {"None", "{'factor': 1}", "{'factor': 2}"}
+    mine(3.0)
+    assert "Already finished: 1 of 3" in cli(line).err
+    assert "has no option facter; it has factor" in cli(line.replace("factor", "facter")).err
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "words"),
+    [
+        ("ideas:faulty", 1, "ideas:faulty returned nothing: return advantages with one number"),
+        ("ideas:faulty --estimator-arg fault=column", 1, "faulty returned advantages of shape ("),
+        ("ideas:faulty --estimator-arg fault=short", 1, "faulty returned advantages of shape ("),
+        ("ideas:faulty --estimator-arg fault=text", 1, "faulty returned a str that is no array"),
+        ("ideas:faulty --estimator-arg fault=nan", 1, "faulty returned advantages that are NaN"),
+        ("ideas:faulty --estimator-arg fault=targets", 1, "@pgterm.estimator(critic=True)"),
+        ("ideas:faulty --estimator-arg fault=write", 1, "ideas:faulty raised ValueError"),
+        ("ideas:stateful", 1, "ideas:stateful keeps state in ideas.LEVEL"),
+        ("ideas:partial", 1, "ideas:partial gave NaN"),
+        ("ideas:upside_down", 2, "drop its minus sign"),
+        ("ideas:uncompilable", 2, "Numba cannot compile ideas:uncompilable, at "),
+        ("ideas:undecorated", 2, "put @pgterm.estimator or @pgterm.surrogate above"),
+        ("ideas:missing", 2, "ideas has no missing"),
+        ("nowhere:gae", 2, "--estimator: no module nowhere"),
+        ("ideas:gae --estimator-arg decay=high", 2, "decay must be like 0.95, not 'high'"),
+        ("ideas:gae --gae-lambda 0.5", 2, "ideas:gae would ignore --gae-lambda"),
+        ("gae --estimator-arg decay=0.5", 2, "gae would ignore --estimator-arg"),
+        ("ideas:clipped --device cuda", 2, "compiled for the CPU"),
+        ("mine", 2, "your own is module:name"),
+    ],
+)
+def test_a_fault_is_told_by_the_functions_name(cli, options, status, words):
+    outcome = cli(f"train -n 1 -b 64 --estimator {options}")
+    assert outcome.status == status
+    assert words in outcome.err
+
+
+def test_reading_a_file_finds_what_importing_it_does(monkeypatch):
+    monkeypatch.chdir(TESTS)
+    found = plugins.in_folder()
+    assert len(found) == 10
+    for name, plugin in found.items():
+        assert plugin == replace(plugins.describe(name), source="")
+
+
+@piloted
+async def test_the_tui_offers_it_and_imports_it_only_in_workers(mine):
+    async with tui(size=(120, 40)) as t:
+        await t.press("l", "G", "k")
+        await t.sees("Reward-to-go, scaled.", "factor=1.0")
+        await t.press("l", "j", "enter", *"factor=2", "enter", "j", "3", "s", "G")
+        await t.sees("Finished after 3 iterations", "mine:scaled")
+        (run,) = t.app.trainers.runs
+        await t.press("i", "shift+tab")
+        await t.sees("lie 0.0° apart", "factor")
+    assert run.config.estimator_args == {"factor": 2} and run.config.plugin.source
+    assert "mine" not in sys.modules
