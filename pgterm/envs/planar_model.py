@@ -6,6 +6,7 @@ from typing import Any
 
 import mujoco
 import numpy as np
+from packaging.version import Version
 
 from pgterm.kernels.physics.links import (
     Capsule,
@@ -21,6 +22,8 @@ from pgterm.kernels.physics.links import (
 from pgterm.kernels.physics.spatial import Motion, Vector
 
 _FLAT = 1e-9  # how far from the x-z plane still counts as in it
+# Before 3.5, MuJoCo gave a contact the larger of its two geoms' margins.
+_joint_margin = np.sum if Version(mujoco.__version__) >= Version("3.5") else np.max
 
 
 class NotPlanar(Exception):
@@ -148,14 +151,14 @@ class _Reader:
         return bool((kinds & affinities).any() and not jointed)
 
     def contacts(self) -> Iterator[Foot | Pair]:
-        """Two geoms' springs are averaged, their margins added, and the larger friction kept."""
+        """Two geoms' springs are averaged, and the larger friction is kept."""
         model, rest = self._model, self._rest
         for one, other in itertools.combinations(range(model.ngeom), 2):
             if not self._can_touch(one, other):
                 continue
             both, lower = [one, other], self._capsule(other)
             solref, solimp = model.geom_solref[both].mean(0), model.geom_solimp[both].mean(0)
-            spring = solref, solimp, model.geom_margin[both].sum()
+            spring = solref, solimp, _joint_margin(model.geom_margin[both])
             inverse_mass = model.body_invweight0[model.geom_bodyid[both], 0].sum()
             if model.geom_type[one] != mujoco.mjtGeom.mjGEOM_PLANE:
                 upper = self._capsule(one)

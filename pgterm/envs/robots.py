@@ -47,7 +47,9 @@ class MujocoSimulations:
     def engine(self) -> Engine:
         """The addresses of the model and of MuJoCo's functions."""
         folder, model = Path(mujoco.__file__).parent, self.model
-        names = ("libmujoco.so.*", "libmujoco.*.dylib", "mujoco.dll")
+        # By its version, as going back from MuJoCo 4 to 3 leaves the newer library beside it.
+        version = mujoco.mj_versionString()
+        names = (f"libmujoco.so.{version}", f"libmujoco.{version}.dylib", "mujoco.dll")
         library = ctypes.CDLL(str(next(path for name in names for path in folder.glob(name))))
         functions: dict[str, Any] = {
             name: ctypes.cast(getattr(library, name), ctypes.c_void_p).value
