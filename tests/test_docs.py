@@ -32,6 +32,19 @@ def test_the_documented_environment_trains_with_the_documented_command():
     assert outcome.records[-2]["eval_return"] > -8  # seven steps is the shortest way
 
 
+def test_the_documented_estimator_is_swept_against_gae_and_drawn():
+    page = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
+    for code, name in re.findall(r"```python\n(# (\w+\.py)\n.*?)```", page, re.S):
+        Path(name).write_text(code)
+        assert len(code.splitlines()) < 20
+    outcomes = [finish(launch(f"{x} --json")) for x in re.findall(r"^pgterm (.*)", page, re.M)]
+    assert [each.status for each in outcomes] == [0] * 4
+    _, compared, _, surrogate = (each.records for each in outcomes)
+    assert [each["seeds"] for each in compared[0]["variants"]] == [10, 10]
+    assert Path("clipped-gae.png").stat().st_size
+    assert surrogate[-2]["train_return"] > 5 * surrogate[1]["train_return"]
+
+
 def test_the_docs_name_every_estimator_and_logged_field():
     pages = "".join(p.read_text(encoding="utf-8") for p in (ROOT / "docs").glob("*.md"))
     names = [*ESTIMATORS, *(name for name in Iteration.__struct_fields__ if "eval_" not in name)]

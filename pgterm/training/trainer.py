@@ -15,16 +15,17 @@ from pgterm.envs.environment import Environment
 from pgterm.errors import RunError
 from pgterm.estimators import Estimate, Trajectories
 from pgterm.kernels import losses
-from pgterm.kernels.arrays import Floats, Ints
+from pgterm.kernels.arrays import Floats
 from pgterm.kernels.jit import clock
 from pgterm.kernels.losses import Samples
-from pgterm.kernels.moments import divisor, summarise
+from pgterm.kernels.moments import divisor
 from pgterm.kernels.rng import Purpose, stream
-from pgterm.kernels.tape import CUT, TERMINATED, Tape
+from pgterm.kernels.tape import Tape
 from pgterm.kernels.thread_pool import ThreadPool
 from pgterm.store.checkpoints import Arrays, require, require_like
 from pgterm.store.records import Iteration
-from pgterm.training.collectors import Batch, BatchRequest, open_collectors
+from pgterm.training.batches import Batch, BatchRequest, bootstrapped_rows, episode_figures
+from pgterm.training.collectors import open_collectors
 from pgterm.training.devices import open_device
 from pgterm.training.estimating import Estimating
 from pgterm.training.models import new_models
@@ -87,8 +88,8 @@ class Trainer:
             env_steps=self.env_steps,
             eval_steps=self.eval_steps,
             wall_s=self.wall_s,
-            **_episode_figures("train", batch),
-            **_episode_figures("eval", evaluation),
+            **episode_figures("train", batch),
+            **episode_figures("eval", evaluation),
             **figures,
             info=batch.info,
             eval_info=evaluation.info if evaluation else None,
@@ -170,7 +171,7 @@ class Trainer:
         It changes nothing.
         """
         device, rewards = self.device, batch.tape.rewards / self.reward_scale
-        tape, bootstrapped = device.upload_tape(batch.tape), _bootstrapped_rows(batch, config)
+        tape, bootstrapped = device.upload_tape(batch.tape), bootstrapped_rows(batch, config)
         trajectories = device.trajectories(
             tape, rewards, config.discount, self.critic, bootstrapped
         )
@@ -321,30 +322,6 @@ class Trainer:
 def _copied(arrays: Arrays) -> Arrays:
     """A saved state must not change when its owner later works in place."""
     return {name: array.copy() for name, array in arrays.items()}
-
-
-def _bootstrapped_rows(batch: Batch, config: RunConfig) -> Ints:
-    """The rows after which the critic's estimate stands in for the rewards to come."""
-    if not config.method.bootstraps:
-        return batch.ends[:0]
-    endings = batch.tape.endings[batch.ends]
-    return batch.ends.compress(
-        endings != TERMINATED if config.bootstraps_at_time_limit else endings == CUT
-    )
-
-
-def _episode_figures(prefix: str, batch: Batch | None) -> dict[str, Any]:
-    if batch is None or not len(batch.returns):
-        return {}
-    mean, deviation, least, greatest = summarise(batch.returns)
-    return {
-        f"{prefix}_return": mean,
-        f"{prefix}_return_std": deviation,
-        f"{prefix}_return_min": least,
-        f"{prefix}_return_max": greatest,
-        f"{prefix}_episodes": len(batch.returns),
-        f"{prefix}_length": int(batch.lengths.sum()) / len(batch.lengths),
-    }
 
 
 def digest(parameters: Floats) -> str:

@@ -260,7 +260,7 @@ class TrustRegion(UpdateRule):
 
         natural = conjugate_gradients(damped, gradient, config.cg_iterations)
         trials = []
-        if (curvature := _dot(natural, damped(natural))) > 0:
+        if (curvature := _dot(natural, gradient)) > 0:  # which is xᵀ(F + damping) x
             full_step = math.sqrt(2 * config.target_kl / curvature) * natural
             trials = self._line_search(policy, full_step, before)
         taken = trials[-1] if trials and trials[-1].accepted else Trial(0.0, 0.0, 0.0, False)

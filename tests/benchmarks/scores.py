@@ -7,7 +7,9 @@ import statistics
 import sys
 import tempfile
 
+import measuring
 import numpy as np
+from speed import TRPO, TRPO_TASKS
 
 import pgterm
 from pgterm.config.resolve import tuned_settings
@@ -90,6 +92,19 @@ def cleanrl(only):
             show(env, [final_return(run) for run in runs], f"published {published}")
 
 
+def trpo(only):
+    """The last policy in Gymnasium, after 410k steps. `peers/sb3_trpo.py` scores the peer alike."""
+    for env, limit in TRPO_TASKS.items():
+        if only in ("", env):
+            scores = []
+            for seed in (1, 2, 3):
+                with tempfile.TemporaryDirectory() as folder:
+                    line = f"train {TRPO} --env {env} --target-kl {limit} --seed {seed}"
+                    measuring.pgterm(f"{line} --out {folder}")
+                    scores.append(pgterm.evaluate(folder, 20).mean_return)
+            show(env, scores)
+
+
 def _each_environment(only, **options):
     for env in tuned_settings():
         if only in ("", env):
@@ -109,7 +124,7 @@ def defaults(only):
     _each_environment(only, estimator="ppo", eval_batch_size=0)
 
 
-CHECKS = {check.__name__: check for check in (cartpole, pendulum, cleanrl, tuned, defaults)}
+CHECKS = {check.__name__: check for check in (cartpole, pendulum, cleanrl, trpo, tuned, defaults)}
 
 if __name__ == "__main__":
     for word in sys.argv[1:] or CHECKS:

@@ -34,6 +34,9 @@ LANDER = (
 HOPPER = "train --env Hopper-v5 --estimator ppo -n 25"
 # As many episodes to an evaluation as the peer has, once they are long.
 OUR_SOLVE = "train --tuned -b 2048 --minibatches 8 --target 475 -eb 10000"
+# The settings of `peers/sb3_trpo.py`, and each task's limit on the KL.
+TRPO = "--estimator trpo -eb 0 --num-envs 2 --epochs 20 --minibatches 16 --cg-iterations 25"
+TRPO_TASKS = {"HalfCheetah-v5": 0.04, "Hopper-v5": 0.01}
 
 
 def peer(python, driver, options=""):
@@ -66,6 +69,35 @@ def narrow(turns):
         lambda _: pgterm(f"{PPO} {NARROW}").rate,
         lambda seed: peer(ARGUMENTS.torch, "sb3_ppo.py", f"narrow {seed}").rate,
     )
+
+
+def trpo(turns):
+    for env, limit in TRPO_TASKS.items():
+        line = f"train {TRPO} --env {env} --target-kl {limit} --total-steps 102400"
+        compare(
+            f"TRPO, {env}, steps/s, against sb3-contrib",
+            turns,
+            lambda seed, line=line: pgterm(f"{line} --seed {seed}").rate,
+            lambda seed, task=f"{env} 10240 {limit}": (
+                peer(ARGUMENTS.torch, "sb3_trpo.py", f"{task} {seed}").rate
+            ),
+        )
+
+
+def plugins(turns):
+    for own, built_in in (("ideas:gae", "gae"), ("ideas:clipped", "ppo")):
+        line = f"train -n {600 if built_in == 'gae' else 60} --estimator"
+        compare(
+            f"{own}, steps/s, against {built_in}",
+            turns,
+            lambda _, line=f"{line} {own}": (
+                run(
+                    [sys.executable, "-m", "pgterm", *line.split(), "--json"],
+                    PYTHONPATH=str(HERE.parent),
+                ).rate
+            ),
+            lambda _, line=f"{line} {built_in}": pgterm(line).rate,
+        )
 
 
 def solve(turns):
@@ -240,7 +272,20 @@ print(json.dumps({"saving_s": sum(spent)}), file=results, flush=True)
         print(f"checkpoints' share of training time, {name}: {share:.1%}")
 
 
-ALL = (exercise, wide, narrow, solve, release, python, workers, cores, threads, tiles)
+ALL = (
+    exercise,
+    wide,
+    narrow,
+    trpo,
+    plugins,
+    solve,
+    release,
+    python,
+    workers,
+    cores,
+    threads,
+    tiles,
+)
 ALL += (launch, compiling, scaling, checkpoints)
 CHECKS = {check.__name__: check for check in ALL}
 

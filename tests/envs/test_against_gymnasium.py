@@ -11,7 +11,8 @@ from pgterm.envs.gym.spaces import Translator
 from pgterm.kernels import rng, rollout
 from pgterm.kernels.tape import TERMINATED, TIME_LIMIT
 from pgterm.kernels.thread_pool import ThreadPool
-from pgterm.training.collectors import BatchRequest, EpisodeCollector
+from pgterm.training.batches import BatchRequest
+from pgterm.training.collectors import EpisodeCollector
 from pgterm.training.models import new_models
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")

@@ -12,7 +12,8 @@ import pgterm
 from pgterm.envs.environment import open_environment
 from pgterm.kernels import thread_pool
 from pgterm.kernels.thread_pool import ThreadPool
-from pgterm.training.collectors import BatchRequest, open_collectors
+from pgterm.training.batches import BatchRequest
+from pgterm.training.collectors import open_collectors
 from pgterm.training.models import new_models
 
 ENVS = [

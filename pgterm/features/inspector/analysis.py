@@ -15,7 +15,7 @@ from pgterm.kernels import losses, rng, tape
 from pgterm.kernels.arrays import Doubles, Floats, Ints
 from pgterm.kernels.losses import Loss, Samples
 from pgterm.kernels.softmax import ILLEGAL
-from pgterm.training.collectors import Batch
+from pgterm.training.batches import Batch
 from pgterm.training.models import CpuModel, by_layer
 from pgterm.training.rewind import Rewinder
 from pgterm.training.trainer import UpdateTrace

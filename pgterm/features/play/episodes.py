@@ -23,7 +23,7 @@ from pgterm.features.play.records import (
 from pgterm.features.play.scenery import scenery_of
 from pgterm.kernels import tape
 from pgterm.store.log import SessionLog
-from pgterm.training.collectors import FAULTS
+from pgterm.training.batches import FAULTS
 from pgterm.training.policy import SavedNetworks, networks_at
 from pgterm.training.rewind import permitted_config
 

@@ -6,7 +6,8 @@ import math
 import numpy as np
 from rich.text import Text
 
-from pgterm.features.watch.board import Board, Row, Timeline
+from pgterm.features.watch.board import Board, Row
+from pgterm.features.watch.timeline import Timeline
 from pgterm.stats.claims import solved_line
 from pgterm.stats.curves import smoothed
 from pgterm.stats.seeds import interquartile_mean

@@ -8,7 +8,8 @@ from pgterm.kernels.cuda import device, rollout
 from pgterm.kernels.cuda.rollout import LANES_IN_A_BLOCK, Policy
 from pgterm.kernels.rollout import Actor, new_lanes
 from pgterm.kernels.tape import Tape, joined
-from pgterm.training.collectors import BatchRequest, EpisodeCollector, LaneCollector
+from pgterm.training.batches import BatchRequest
+from pgterm.training.collectors import EpisodeCollector, LaneCollector
 from pgterm.training.cuda.device import fetched, upload_array
 from pgterm.training.cuda.model import CudaModel
 from pgterm.training.models import Model, layer_widths

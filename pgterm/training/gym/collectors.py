@@ -11,13 +11,8 @@ from pgterm.kernels import rollout
 from pgterm.kernels.tape import TIME_LIMIT, Tape, section
 from pgterm.kernels.thread_pool import ThreadPool
 from pgterm.store.checkpoints import Arrays
-from pgterm.training.collectors import (
-    BatchRequest,
-    Collectors,
-    EpisodeCollector,
-    LaneCollector,
-    TapeWithInfos,
-)
+from pgterm.training.batches import BatchRequest, TapeWithInfos
+from pgterm.training.collectors import Collectors, EpisodeCollector, LaneCollector
 from pgterm.training.gym.copies import Copies
 from pgterm.training.gym.player import Player
 from pgterm.training.gym.workers import Workers

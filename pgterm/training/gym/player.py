@@ -10,7 +10,7 @@ from pgterm.envs.infos import numbers_in
 from pgterm.kernels import rollout, turns
 from pgterm.kernels.rollout import Actor, Lanes
 from pgterm.kernels.tape import BAD_REWARD, CUT, GOING, Tape, lengthened, new_tape, section
-from pgterm.training.collectors import BatchRequest, TapeWithInfos
+from pgterm.training.batches import BatchRequest, TapeWithInfos
 
 _SPARE_ROWS = 1000  # for a batch's last episode; the tape grows if that is too few
 

@@ -29,7 +29,7 @@ from pgterm.kernels.thread_pool import ThreadPool
 from pgterm.machine import memory_bytes
 from pgterm.pipes import received, send
 from pgterm.store.records import Header, Task
-from pgterm.training.collectors import BatchRequest, TapeWithInfos
+from pgterm.training.batches import BatchRequest, TapeWithInfos
 from pgterm.usercode.imports import lives_in_memory
 
 # What must be spent in the environment to pay for a worker: on its start, and on its messages.
