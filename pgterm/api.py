@@ -130,6 +130,8 @@ def train(config: RunConfig, out: Place | None = None, threads: int | None = Non
     """Start a session, as `pgterm train` does."""
     from pgterm.training.start import start
 
+    if not isinstance(config, RunConfig):
+        raise UsageError("train takes a config: write pgterm.train(pgterm.configure(**options))")
     return Training(start(config, Path(out) if out else None, threads))
 
 
@@ -173,6 +175,7 @@ def sweep(
     """
     from pgterm.features.sweep import grid
     from pgterm.features.sweep.commands import train_all
+    from pgterm.features.sweep.from_python import in_this_process
     from pgterm.jobs.scheduler import LocalScheduler
 
     for name, count in (("seeds", seeds), ("threads", 1 if threads is None else threads)):
@@ -184,7 +187,7 @@ def sweep(
     }
     varied = grid.typed_varied(vary or {}, (origin.settings | given).get("estimator", ""))
     jobs = grid.on_saved_schedules(
-        grid.grid(given, varied, seeds, Path(out) if out else None, origin)
+        grid.grid(given, varied, seeds, Path(out) if out else None, origin, in_this_process)
     )
     if failed := train_all(jobs, LocalScheduler(threads), lambda _, error: errors.append(error)):
         raise RunError(

@@ -211,3 +211,62 @@ def test_settings_come_from_a_file_or_a_session_and_options_change_them(cli):
         Path("mine.toml").write_text(text + "\n")
         outcome = cli("train --config mine.toml")
         assert outcome.status == 2 and words in outcome.err
+
+
+TASK = """import gymnasium, numpy as np, pgterm
+PAY, SHIFT = 1.0, 0.0
+
+class Pay(gymnasium.Env):
+    observation_space = gymnasium.spaces.Box(0, 1, (1,))
+    action_space = gymnasium.spaces.Discrete(2)
+
+    def __init__(self, times=1.0):
+        self.times = times
+
+    def reset(self, seed=None, options=None):
+        return np.ones(1, np.float32), {}
+
+    def step(self, action):
+        return np.ones(1, np.float32), PAY * self.times, True, False, {}
+
+@pgterm.estimator
+def shifted(batch):
+    return batch.rewards + SHIFT
+"""
+CHANGING = """import functools, gymnasium, pgterm, task
+def sweep(**more):
+    sessions = pgterm.sweep(n_iter=1, batch_size=8, eval_batch_size=0, out="sweep", **more)
+    print(*(each.iterations[0].train_return for each in sessions), end=" ")
+    return sessions[0].iterations[0]
+
+sweep(vary={"env": [functools.partial(task.Pay, times) for times in (1.0, 2.0)]})
+task.PAY, task.SHIFT = 10.0, 3.0
+sweep(env=functools.partial(task.Pay, 1.0))
+gymnasium.register("Mine-v0", lambda: task.Pay(5.0))
+swept = sweep(env="Mine-v0", estimator="task:shifted")
+config = pgterm.configure(env="Mine-v0", estimator=task.shifted, n_iter=1, batch_size=8)
+print(swept.policy_loss == [*pgterm.train(config)][0].policy_loss)
+"""
+
+
+def test_a_sweep_trains_on_what_the_script_holds_now():
+    Path("task.py").write_text(TASK)
+    Path("script.py").write_text(CHANGING)
+    done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True)
+    assert done.stdout.split() == ["1.0", "2.0", "10.0", "50.0", "True"], done.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [("clip = 0.1", "would ignore --clip"), ("lr = 0.1\nlearning_rate = 0.2", "twice")],
+)
+def test_no_line_of_a_settings_file_is_silently_lost(text, words):
+    Path("mine.toml").write_text(text)
+    with pytest.raises(pgterm.UsageError, match=words):
+        pgterm.configure("mine.toml")
+
+
+@pytest.mark.parametrize("call", [pgterm.train, pgterm.configure, pgterm.estimator])
+def test_a_dict_in_the_wrong_place_is_explained(call):
+    with pytest.raises(pgterm.UsageError, match=r"name|options"):
+        call({"env": "CartPole-v1"})

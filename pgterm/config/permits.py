@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from pgterm.config.resolve import typed
 from pgterm.config.run import RunConfig
-from pgterm.config.wrappers import name_in
+from pgterm.config.wrappers import name_in, tidied
 from pgterm.errors import UsageError
 from pgterm.usercode.imports import Named, ask_again, lives_in_memory
 
@@ -49,8 +49,12 @@ class Permit(msgspec.Struct, frozen=True):
         """A log's config, with any objects given here. Raises UsageError unless it is permitted."""
         if self.env not in (None, config.env):
             raise UsageError(f"--env {self.env} is not this session's environment, {config.env}")
-        if strange := {*map(name_in, self.wrappers)} - {*map(name_in, config.wrappers)}:
-            raise UsageError(f"--wrapper {min(strange)} is not one of this session's")
+        own = {*config.wrappers, *map(name_in, config.wrappers)}
+        if strange := {*map(tidied, self.wrappers)} - own:
+            listed = " ".join(config.wrappers) or "none"
+            raise UsageError(
+                f"--wrapper {min(strange)} is not one of this session's: it has {listed}"
+            )
         self.require(Permit.of(config, training))
 
         objects: list[str] = [name for _, name in self.imports() if isinstance(name, Named)]

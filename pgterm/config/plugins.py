@@ -70,6 +70,8 @@ def surrogate(function: Function | None = None, *, like: str | None = None) -> A
 def _marked(function: Function | None, kind: Kind, like: str) -> Any:
     if function is None:
         return functools.partial(_marked, kind=kind, like=like)
+    if not callable(function):
+        raise UsageError(f"@pgterm.{kind} takes its arguments by name, as in like='ppo'")
     setattr(function, _MARK, (kind, like))
     return function
 
@@ -140,7 +142,7 @@ def check_arguments(name: str, plugin: Plugin, arguments: dict[str, Any]) -> Non
         if key not in plugin.options:
             raise UsageError(
                 f"--estimator-arg: {name} has no option {key}; it has "
-                + (", ".join(plugin.options) or "none")
+                + (", ".join(plugin.options) or "none with a name of its own")
             )
         default = plugin.options[key]
         if isinstance(default, int | float) and not isinstance(value, int | float | None):

@@ -11,7 +11,7 @@ import msgspec
 from pgterm.config import plugins
 from pgterm.config.plugins import Plugin
 from pgterm.config.run import OPTIONS, RATE_PAST_HORIZON, Parent, RunConfig, method_of
-from pgterm.config.wrappers import read_wrapper
+from pgterm.config.wrappers import read_wrapper, tidied
 from pgterm.errors import UsageError, notice, notices_to
 from pgterm.estimators import ESTIMATORS, Estimator, SameAs
 from pgterm.usercode.imports import Named
@@ -168,7 +168,7 @@ def typed(name: str, value: Any) -> Any:
     kind = OPTIONS[name].kind
     if kind is list:
         items = value if isinstance(value, list | tuple) else [value]
-        return [_as_name(name, each) for each in items]
+        return [tidied(_as_name(name, each)) for each in items]
     if OPTIONS[name].importable:
         OPTIONS[name].check(value := _as_name(name, value))
         return value

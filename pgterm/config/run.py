@@ -32,6 +32,7 @@ class Parent(msgspec.Struct, frozen=True):
     # These two count from the first of its ancestors, so that random streams and annealing go on.
     iterations: Annotated[int, msgspec.Meta(ge=0, le=MOST_STEPS)]
     annealed: Annotated[int, msgspec.Meta(ge=0, le=MOST_STEPS)] = 0
+    variant: str = ""  # a digest of its settings, which its other seeds share
 
 
 class RunConfig(msgspec.Struct, frozen=True, kw_only=True):

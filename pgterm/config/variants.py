@@ -10,9 +10,10 @@ from pgterm.config.spelling import fewest_options, spell
 
 
 def variant_of(config: RunConfig) -> bytes:
-    """A key that is equal for runs that differ only in their seed or device."""
-    parent = config.parent and replace(config.parent, session="")  # whose digest tells it apart
-    same = replace(config, seed=0, device="cpu", parent=parent)
+    """A key that is equal for runs that differ only in their seed, their parent's, or device."""
+    parent = config.parent and replace(config.parent, session="", digest="", annealed=0)
+    arguments = (config.plugin.options if config.plugin else {}) | config.estimator_args
+    same = replace(config, seed=0, device="cpu", parent=parent, estimator_args=arguments)
     return msgspec.json.encode(same, enc_hook=str, order="sorted")
 
 
@@ -31,8 +32,8 @@ def labels(configs: Sequence[RunConfig], sources: Sequence[str]) -> list[str]:
     names = [name + _told_apart(each, configs) for name, each in zip(names, configs, strict=True)]
     if "env" not in shared:
         names = [f"{config.env} {name}" for config, name in zip(configs, names, strict=True)]
-    versions = {(config.env, source) for config, source in zip(configs, sources, strict=True)}
-    if len(versions) > len({env for env, _ in versions}):
+    tasks = [(config.env, str(config.wrappers)) for config in configs]
+    if len({*zip(tasks, sources, strict=True)}) > len({*tasks}):
         names = [f"{name} source={each or '?'}" for name, each in zip(names, sources, strict=True)]
     return names
 
@@ -46,11 +47,11 @@ def _told_apart(config: RunConfig, configs: Sequence[RunConfig]) -> str:
     if (
         parent
         and len(
-            {x.parent.digest for x in configs if x.parent and x.parent.updates == parent.updates}
+            {x.parent.variant for x in configs if x.parent and x.parent.updates == parent.updates}
         )
         > 1
     ):
-        words += f" parent={parent.digest[:6]}"
+        words += f" parent={parent.variant[:6]}"
     return words
 
 

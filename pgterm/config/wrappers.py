@@ -41,6 +41,14 @@ def read_wrapper(text: str) -> WrapperCall:
         ) from None
 
 
+def tidied(text: str) -> str:
+    """A --wrapper spelt in one way, whatever its spaces and quotes were."""
+    if "(" not in text:
+        return text
+    name, rest = read_wrapper(text).name, text.partition("(")[2]
+    return name + ast.unparse(ast.parse(f"f({rest}"))[1:]
+
+
 def _literal(node: ast.expr) -> Any:
     is_word = isinstance(node, ast.Name) and node.id in _JSON_WORDS
     return _JSON_WORDS[ast.unparse(node)] if is_word else ast.literal_eval(node)

@@ -8,13 +8,16 @@ the two processes hold, so no text encoding or union of types stands between the
 import importlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import msgspec
 
 from pgterm.config import RunConfig
 from pgterm.config.permits import Permit
 from pgterm.errors import Progress
+
+if TYPE_CHECKING:
+    from pgterm.usercode.script_state import ScriptState
 
 TRAINING = "Training"  # what a Job's Progress is doing, when it counts the run's own length
 
@@ -27,11 +30,12 @@ class Job(msgspec.Struct, frozen=True):
     cost: float = 1.0  # beside the other jobs, to judge the time left
     threads: int = 1
     parent: Path | None = None  # where a branch's parent lies, if not where its config says
+    script: "ScriptState | None" = None  # of the Python that asked for it
 
     @property
     def needs_own_process(self) -> bool:
         """Whether it imports a user's module, whose state no other run may see or change."""
-        return bool(Permit.of(self.config).imports())
+        return bool(self.script or Permit.of(self.config).imports())
 
 
 class Request(msgspec.Struct, frozen=True):

@@ -35,6 +35,8 @@ def open_run(job: Job) -> "Run":
     from pgterm.training.resume import resume
     from pgterm.training.start import start
 
+    if job.script:
+        job.script.restore()
     config = job.config
     if not (job.folder / folders.LOG).exists():
         return start(config, job.folder, job.threads, job.parent)

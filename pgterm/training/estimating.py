@@ -1,6 +1,5 @@
 """Handing a batch to an estimator: as the device holds it, or in NumPy arrays."""
 
-import msgspec
 import numpy as np
 
 from pgterm.config import RunConfig
@@ -10,7 +9,7 @@ from pgterm.kernels.tape import Tape
 from pgterm.store.checkpoints import Arrays, DamagedCheckpoint
 from pgterm.training.devices import Device
 from pgterm.training.host_batch import HostBatch
-from pgterm.training.plugins import UsersEstimator, packed_memory, users_function
+from pgterm.training.plugins import UsersEstimator, packed_memory, unpacked_memory, users_function
 
 
 def _is_users(config: RunConfig) -> bool:
@@ -22,7 +21,7 @@ class Estimating:
 
     def __init__(self, config: RunConfig, env: Environment, device: Device) -> None:
         self._config, self._env, self._device = config, env, device
-        self._memory = b"{}"
+        self._memory = packed_memory(config.estimator, {})
         self._users: dict[tuple[str, str], UsersEstimator] = {}
 
     def estimate(
@@ -41,7 +40,7 @@ class Estimating:
             device.on_host(trajectories), tape, self._env, self._config.group, iteration
         )
         if _is_users(config):
-            batch.memory = msgspec.json.decode(self._memory) if own else {}
+            batch.memory = unpacked_memory(self._memory) if own else {}
             advantages, targets = self._function(config)(batch)
             if own and remember:
                 self._memory = packed_memory(config.estimator, batch.memory)
@@ -59,7 +58,7 @@ class Estimating:
         return self._users[key]
 
     def state(self) -> Arrays:
-        """The memory of a user's estimator, as the bytes of its JSON."""
+        """The memory of a user's estimator, as bytes."""
         return (
             {"estimator_memory": np.frombuffer(self._memory, np.uint8)}
             if _is_users(self._config)
@@ -70,7 +69,7 @@ class Estimating:
         """Go back to what `state` gave."""
         if "estimator_memory" in saved:
             try:
-                msgspec.json.decode(memory := saved["estimator_memory"].tobytes(), type=dict)
-            except (ValueError, RecursionError) as error:
-                raise DamagedCheckpoint("its estimator_memory is not a JSON object") from error
+                unpacked_memory(memory := saved["estimator_memory"].tobytes())
+            except (ValueError, TypeError, RecursionError) as error:
+                raise DamagedCheckpoint("its estimator_memory cannot be read") from error
             self._memory = memory

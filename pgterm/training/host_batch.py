@@ -101,6 +101,8 @@ class HostBatch:
 
     def group_mean(self, numbers: Doubles) -> Doubles:
         """At each step, the mean over its group's episodes of their first steps' numbers."""
+        if self._group == 1:
+            raise ValueError('there are groups only under @pgterm.estimator(like="rloo") or "grpo"')
         stops = np.flatnonzero(self._tape.endings) + 1
         firsts = np.asarray(numbers)[np.append(0, stops[:-1])].reshape(-1, self._group)
         means = firsts[:, 0] + (firsts - firsts[:, :1]).mean(axis=1)  # exact, if they are equal

@@ -1,5 +1,6 @@
 """Where a new run's settings come from, beside its options: --config, or a branch's --from."""
 
+import hashlib
 import os
 from pathlib import Path
 from typing import Any, Literal
@@ -12,8 +13,9 @@ from pgterm.config.permits import Permit
 from pgterm.config.resolve import SWITCHES, beneath, estimator_in, typed
 from pgterm.config.run import Parent
 from pgterm.config.spelling import departures, option_named, read_option, spell, switch
+from pgterm.config.variants import variant_of
 from pgterm.config.wrappers import name_in
-from pgterm.errors import UsageError
+from pgterm.errors import UsageError, notice
 from pgterm.stats.shortlist import best_updates
 from pgterm.store import folders
 from pgterm.store.log import SessionLog
@@ -32,9 +34,12 @@ class Origin:
     """Settings to start from in place of the defaults. This one has none."""
 
     def __init__(
-        self, settings: dict[str, Any] | None = None, parent: Parent | None = None
+        self,
+        settings: dict[str, Any] | None = None,
+        parent: Parent | None = None,
+        is_file: bool = False,
     ) -> None:
-        self.settings, self.parent = settings or {}, parent
+        self.settings, self.parent, self.is_file = settings or {}, parent, is_file
 
     def merged(self, given: dict[str, Any]) -> dict[str, Any]:
         """What to pass to `configure`: these options, and the settings that they leave open."""
@@ -50,9 +55,11 @@ class Origin:
         for name in ("env_args", "estimator_args"):
             if name in base and name in given:
                 given[name] = base[name] | given[name]
-        if "wrappers" in given:  # one that is only named again keeps its arguments
-            full = {name_in(each): each for each in base.get("wrappers", ()) if "(" in each}
-            given["wrappers"] = [full.get(each, each) for each in given["wrappers"]]
+        if "wrappers" in given:
+            given["wrappers"] = _named_again(given["wrappers"], base.get("wrappers", []))
+        self._say_dropped(base | given)
+        if self.is_file and not given.keys() & {"estimator", *SWITCHES}:
+            given = {x: base[x] for x in base if not chosen.method.uses(x)} | given  # to be refused
         return beneath(given, base, chosen.method) | {
             "plugin": chosen.plugin,
             "parent": self.parent,
@@ -72,8 +79,30 @@ class Origin:
             dropped.add("anneal_horizon")
         return {name: value for name, value in self.settings.items() if name not in dropped}
 
+    def _say_dropped(self, now: dict[str, Any]) -> None:
+        kept = {*map(name_in, now.get("wrappers", ()))}
+        gone = [
+            f"--wrapper {x}" for x in self.settings.get("wrappers", ()) if name_in(x) not in kept
+        ]
+        gone += [
+            OPTIONS[x].flag
+            for x in ("env_args", "ep_len")
+            if x in self.settings.keys() - now.keys()
+        ]
+        if gone:
+            notice("The task is now without the %s that it had.", " and ".join(gone))
+
     def _permit(self, base: dict[str, Any], given: dict[str, Any]) -> None:
         """A file of settings is as good as a command line, so it may name modules."""
+
+
+def _named_again(given: list[str], before: list[str]) -> list[str]:
+    """A wrapper that is only named again keeps its arguments, and all of them keep their order."""
+    with_arguments = [each for each in before if "(" in each]
+    if with_arguments and {*given} == {*map(name_in, before)}:
+        return [given[given.index(each)] if each in given else each for each in before]
+    full = {name_in(each): each for each in with_arguments}
+    return [full.get(each, each) for each in given]
 
 
 class SessionOrigin(Origin):
@@ -102,11 +131,13 @@ class Branch(SessionOrigin):
             self.settings.pop("target", None)
         last = log.iterations[updates - 1] if updates else None
         first = config.parent.digest if config.parent else f"seed {config.seed}"
+        source = (log.header.environment and log.header.environment.source) or ""
         self.parent: Parent = Parent(
             session=folders.name_of(log.folder),
             updates=updates,
             digest=last.policy_digest if last else first,
             iterations=updates + (config.parent.iterations if config.parent else 0),
+            variant=hashlib.sha256(variant_of(config) + source.encode()).hexdigest()[:12],
         )
         self._annealed = config.annealed_before + config.position(
             updates, last.env_steps if last else 0
@@ -170,6 +201,8 @@ def _from_toml(path: Path) -> Origin:
         parent, settings = msgspec.convert(table.pop("parent", None), Parent | None), {}
         for word, value in table.items():
             name = option_named(word) or word
+            if name in settings:
+                raise UsageError(f"it sets {name} twice, the second time as {word}")
             if name in SWITCHES:
                 settings[name] = switch(spell(value))
             else:
@@ -179,7 +212,7 @@ def _from_toml(path: Path) -> Origin:
         raise UsageError(f"cannot read {path}: {error.strerror}") from error
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise UsageError(f"--config {path}: {error}") from error
-    return Origin(settings, parent)
+    return Origin(settings, parent, is_file=True)
 
 
 def origin_of(
@@ -202,7 +235,11 @@ def origin_of(
         return Origin()
     if isinstance(config, RunConfig):
         return Origin(departures(config), config.parent)
+    if not isinstance(config, str | os.PathLike):
+        raise UsageError("give options by name, as in pgterm.configure(**options)")
     path = Path(os.path.expanduser(config))  # noqa: PTH111
     if path.suffix.lower() == ".toml":
         return _from_toml(path)
+    if path.suffix.lower() in (".yaml", ".yml", ".json", ".ini", ".cfg", ".txt"):
+        raise UsageError(f"--config takes a session or a .toml file, not {path.name}")
     return SessionOrigin(SessionLog(os.fspath(config)).header.config)

@@ -12,7 +12,7 @@ import numpy as np
 from numba.core.errors import NumbaError, NumbaWarning, UnsupportedBytecodeError
 
 from pgterm.config import RunConfig, plugins
-from pgterm.errors import RunError, UsageError, UserCodeCrash
+from pgterm.errors import RunError, UsageError, UserCodeCrash, notice
 from pgterm.estimators import Estimate
 from pgterm.kernels.arrays import Doubles
 from pgterm.kernels.rng import Purpose, stream
@@ -21,7 +21,7 @@ from pgterm.usercode.numba_reports import first_fault
 from pgterm.usercode.shared_state import ModuleState, UserCode, generators_from
 from pgterm.usercode.versions import Settings
 
-LARGEST_MEMORY = 2**24  # bytes of JSON
+LARGEST_MEMORY = 2**24  # bytes
 
 
 def users_function(config: RunConfig) -> "UsersEstimator | CompiledSurrogate":
@@ -78,14 +78,25 @@ class UsersEstimator:
         estimate = self._estimate(batch)
         changed = [x for x, now in self._variables.fingerprints().items() if now != before[x]]
         self._changes_variables = bool(changed)
+        with self._variables.preserved():
+            repeats = np.array_equal(self._estimate(again).advantages, estimate.advantages)
+        if changed and not repeats:
+            raise RunError(
+                f"{self._name} keeps state in {', '.join(changed)}, which no checkpoint holds: "
+                "keep it in the dict batch.memory, and draw from np.random"
+            )
+        if not repeats:
+            raise RunError(
+                f"{self._name} gave two results for one batch, so its run could not be repeated: "
+                "draw from np.random or random, which are seeded for it"
+            )
         if changed:
-            with self._variables.preserved():
-                repeated = self._estimate(again)
-            if not np.array_equal(repeated.advantages, estimate.advantages):
-                raise RunError(
-                    f"{self._name} keeps state in {', '.join(changed)}, which no checkpoint holds: "
-                    "keep it in the dict batch.memory, and draw from np.random"
-                )
+            notice(
+                "%s changes %s, which no checkpoint holds. Whatever its advantages depend on "
+                "belongs in batch.memory.",
+                self._name,
+                ", ".join(changed),
+            )
         return estimate
 
     def _estimate(self, batch: HostBatch) -> Estimate:
@@ -95,7 +106,7 @@ class UsersEstimator:
                 returned = self._function(batch, **options)
         except (Exception, SystemExit) as error:
             raise UserCodeCrash(self._name, "its call", error) from error
-        is_pair = isinstance(returned, tuple) and len(returned) == 2
+        is_pair = isinstance(returned, tuple | list) and len(returned) == 2 and np.ndim(returned[0])
         advantages, targets = returned if is_pair else (returned, None)
         advantages = self._checked(advantages, "advantages", batch)
         if not config.method.has_critic:
@@ -131,12 +142,32 @@ class UsersEstimator:
         return numbers
 
 
-def packed_memory(name: str, memory: dict[str, Any]) -> bytes:
-    """An estimator's memory as JSON, which is how both a checkpoint and its next call get it."""
+def _packed_array(value: Any) -> msgspec.msgpack.Ext:
+    if not isinstance(value, np.ndarray | np.generic) or value.dtype.kind not in "biufc":
+        raise TypeError
+    parts = value.dtype.str, value.shape, value.tobytes()
+    return msgspec.msgpack.Ext(int(isinstance(value, np.generic)), msgspec.msgpack.encode(parts))
+
+
+def _unpacked_array(is_scalar: int, packed: memoryview) -> Any:
+    dtype, shape, content = msgspec.msgpack.decode(packed, type=tuple[str, list[int], bytes])
+    array = np.frombuffer(content, dtype).reshape(shape).copy()
+    return array[()] if is_scalar else array
+
+
+def unpacked_memory(packed: bytes) -> dict[Any, Any]:
+    """What `packed_memory` was given. Raises ValueError or TypeError if the bytes are damaged."""
+    return msgspec.msgpack.decode(packed, type=dict, ext_hook=_unpacked_array)
+
+
+def packed_memory(name: str, memory: dict[Any, Any]) -> bytes:
+    """An estimator's memory as MessagePack, which is how a checkpoint and its next call get it."""
     try:
-        packed = msgspec.json.encode(memory, enc_hook=lambda array: array.tolist())
-    except (AttributeError, TypeError, RecursionError) as error:
-        raise RunError(f"{name} may keep only numbers, text and lists in batch.memory") from error
+        packed = msgspec.msgpack.encode(memory, enc_hook=_packed_array)
+    except (TypeError, OverflowError, RecursionError) as error:
+        raise RunError(
+            f"{name} may keep only numbers, text, lists, dicts and arrays in batch.memory"
+        ) from error
     if len(packed) > LARGEST_MEMORY:
         raise RunError(
             f"{name} keeps more than the limit of {LARGEST_MEMORY:,} bytes in batch.memory"
@@ -163,7 +194,8 @@ class CompiledSurrogate:
         except (NumbaError, UnsupportedBytecodeError) as error:
             raise UsageError(
                 f"Numba cannot compile {name}{first_fault(error)}. It takes and returns single "
-                "numbers: keep to arithmetic, min, max, abs and math"
+                "numbers: keep to arithmetic, min, max, abs and math (not np.clip), and put "
+                "@numba.njit above any function of yours that it calls"
             ) from error
         self.address: int = self._code.address
         above, below = (self._code.ctypes(ratio, 1.0) for ratio in (1.001, 0.999))

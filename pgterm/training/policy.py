@@ -168,6 +168,8 @@ class Policy:
 
     def distribution(self, observations: Any, action_mask: Any = None) -> Doubles:
         """A row for each observation: the actions' probabilities, or the Gaussian's means."""
+        if getattr(observations, "shape", None) == (self._spaces.inputs,) != (1,):
+            observations = self.translator.split_batch(observations) or [observations]
         batch = (
             self.translator.split_batch(observations) if isinstance(observations, dict) else None
         )

@@ -17,7 +17,7 @@ from pgterm.errors import UsageError, notice
 from pgterm.kernels.arrays import Floats
 from pgterm.kernels.thread_pool import ThreadPool
 from pgterm.store import folders
-from pgterm.store.checkpoints import Arrays, DamagedCheckpoint
+from pgterm.store.checkpoints import Arrays, DamagedCheckpoint, saved_in
 from pgterm.store.log import SessionLog
 from pgterm.store.records import EnvironmentFacts, Header
 from pgterm.store.writer import SessionWriter
@@ -80,14 +80,25 @@ def start(
 def _parent_of(config: RunConfig, folder: Path | None) -> tuple[SessionLog, Arrays]:
     """The parent's log, and its state where the branch begins."""
     assert config.parent
-    log, updates = SessionLog(folder or config.parent.session), config.parent.updates
+    try:
+        log, updates = SessionLog(folder or config.parent.session), config.parent.updates
+    except UsageError as error:
+        raise UsageError(f"this is a branch, and starts from its parent: {error}") from error
     log.require_policy(updates)
     if updates and log.iterations[updates - 1].policy_digest != config.parent.digest:
         raise UsageError(f"{config.parent.session} is no longer the run that this branched from")
     require_same_networks(log.header.config, asdict(config))
     # The parent may import only what the branch does, which the user has named.
     named, own = Permit.of(config), log.header.config
-    wrappers = [x for x in named.wrappers if name_in(x) in map(name_in, own.wrappers)]
+    needed = Permit.of(own)
+    unnamed = [name for flag, name in needed.imports() if (flag, name) not in named.imports()]
+    if unnamed and updates not in (saved := saved_in(log.folder)):
+        nearest = min(saved, key=lambda each: abs(each - updates), default=0)
+        raise UsageError(
+            f"the policy after {updates} updates is not saved, and training it again would import "
+            f"{unnamed[0]}, which this branch does not use: try --at {nearest}"
+        )
+    wrappers = [name_in(x) for x in named.wrappers if name_in(x) in map(name_in, own.wrappers)]
     permit = Permit(named.env if named.env == own.env else None, (*wrappers,), named.estimators)
     return log, to_the_end(state_at(log, permit, updates, lambda saved: saved))
 

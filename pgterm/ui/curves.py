@@ -186,7 +186,10 @@ def source_of(log: SessionLog) -> str:
 
 def one_for_each_seed(logs: Iterable[ColumnLog]) -> list[ColumnLog]:
     """A run that was trained twice counts once, or its seed would narrow the band."""
-    by_seed = {log.header.config.seed: log for log in sorted(logs, key=lambda log: log.length)}
+    by_seed = {}
+    for log in sorted(logs, key=lambda log: log.length):
+        config = log.header.config
+        by_seed[config.seed, config.parent.digest if config.parent else ""] = log
     return [by_seed[seed] for seed in sorted(by_seed)]
 
 

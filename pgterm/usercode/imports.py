@@ -47,19 +47,24 @@ class Named(str):
         return bool(self._packed)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        import cloudpickle
-
-        try:
-            packed = self._packed or (cloudpickle.dumps(self.target), [*sys.path])
-        except Exception as error:  # an object's own pickling may raise anything
-            raise UsageError(
-                f"{self} cannot go to a worker process ({error}): open files and locks inside it, "
-                "or loop over pgterm.train"
-            ) from error
+        packed = self._packed or (pickled(self.target, self), [*sys.path])
         return Named, (str(self),), {"_packed": packed}
 
     def __deepcopy__(self, _: object) -> "Named":
         return self
+
+
+def pickled(value: Any, name: str) -> bytes:
+    """A user's object as bytes for a worker, with any code that no module holds."""
+    import cloudpickle
+
+    try:
+        return bytes(cloudpickle.dumps(value))
+    except Exception as error:  # an object's own pickling may raise anything
+        raise UsageError(
+            f"{name} cannot go to a worker process ({error}): open files and locks inside it, "
+            "or loop over pgterm.train"
+        ) from error
 
 
 def lives_in_memory(name: str) -> bool:

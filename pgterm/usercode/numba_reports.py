@@ -15,6 +15,7 @@ def first_fault(error: Exception) -> str:
     cause = next((x for x in lines if x and not x.startswith("Failed in")), "").rstrip(".:")
     cause = re.sub(r"Unknown attribute '(\w+)' of type Module.*", r"it cannot use .\1", cause)
     cause = "no such call" if re.match("- Resolution|No implementation", cause) else cause
-    place = re.search(r'File "([^"]+)", line (\d+):\n(?:.*\n)*?(.*)\n\s*\^', report)
+    places = [*re.finditer(r'File "([^"]+)", line (\d+):\n(?:.*\n)*?(.*)\n\s*\^', report)]
+    place = next((x for x in places if not re.search(r"numba[/\\]", x[1])), None)
     where = f", at {place[1]}, line {place[2]}, `{place[3].strip()}`" if place else ""
     return f"{where}: {cause}"

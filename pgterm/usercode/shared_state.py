@@ -114,7 +114,15 @@ class UserCode:
         self.functions: list[types.FunctionType] = []
         self.variables: dict[str, Variable] = {}
         self.modules: set[str] = set()  # the user's that any of it comes from
-        self._waiting = [*roots, *(sys.modules.get(name) for name in modules)]
+        self.patches: list[Variable] = []  # where a script has put its own code into a module
+        self._waiting = [*(roots := [*roots]), *(sys.modules.get(name) for name in modules)]
+        for index, root in enumerate(roots):
+            if isinstance(root, functools.partial):
+                held = {f"{index}.arguments": (root.args, *root.keywords.items())}
+            else:
+                held = {f"{index}.self": root} if callable(root) and is_record(root) else {}
+            if held:
+                self._look_up("__main__", held, [*held])
         seen = {}
         while self._waiting:
             if id(value := self._waiting.pop()) not in seen:
@@ -175,6 +183,8 @@ class UserCode:
             is_code = isinstance(value, type | types.ModuleType) or hasattr(type(value), "__get__")
             if not is_code and not name.startswith(("__", "_abc_", "@")):
                 self.variables[variable.label] = variable
+            elif _attribute(value, "__module__") == "__main__" != module:
+                self.patches.append(variable)
 
 
 def _attribute(value: Any, name: str) -> Any:

@@ -70,7 +70,7 @@ class Settings:
         }
         self._used -= {"seed", "SEED"}  # what tells one task's runs apart
         volatile = {module: _volatile_names(module) for module in code.modules}
-        self._variables = {
+        self.variables = {
             label: each
             for label, each in code.variables.items()
             if (each.name in self._used or not each.name.isidentifier())
@@ -89,7 +89,7 @@ class Settings:
     def _current(self) -> dict[str, str]:
         return {
             label: fingerprint(self._read(each.get(), _DEEPEST))[:DIGITS]
-            for label, each in self._variables.items()
+            for label, each in self.variables.items()
         }
 
     def _read(self, value: Any, depth: int) -> Any:
@@ -134,8 +134,9 @@ def _names_in(tree: ast.AST | None) -> set[str]:
 def function_digest(function: Any) -> str:
     """A digest of a function: the user's modules that it may use, and the values that it reads."""
     code = UserCode([], [function])
-    own = source.users_modules([function.__module__, *code.modules])
-    installed = {function.__module__.partition(".")[0]} if not is_users(function.__module__) else ()
+    module = getattr(function, "func", function).__module__ or "__main__"
+    own = source.users_modules([module, *code.modules])
+    installed = () if is_users(module) else {module.partition(".")[0]}
     modules = {name: digest_as_loaded(name) for name in (*own, *installed)}
     return fingerprint(
         [modules, code_in_memory(code, own), sorted(Settings(code).digests.items())]

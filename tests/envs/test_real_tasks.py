@@ -172,3 +172,25 @@ def test_a_wrapper_from_python_may_be_any_function():
 def test_a_wrong_wrapper_is_explained(cli, wrapper, words):
     outcome = cli("train --wrapper", wrapper)
     assert outcome.status == 2 and words in outcome.err
+
+
+def test_naming_wrappers_again_changes_nothing_unsaid(caplog):
+    name = "gymnasium.wrappers:ClipReward"
+    wrappers = [f"{name}(max_reward = 5)", f"{name}(max_reward=2)"]
+    train("run", wrappers=wrappers, n_iter=1, batch_size=20, eval_batch_size=0)
+    assert pgterm.configure("run", wrappers=[name]).wrappers == [
+        f"{name}(max_reward={x})" for x in (5, 2)
+    ]
+    pgterm.configure(start_from="run", env="CartPole-v0")
+    assert f"now without the --wrapper {name}" in caplog.text
+    with pytest.raises(pgterm.UsageError, match="not one of this session's"):
+        pgterm.evaluate("run", wrappers=[f"{name}(max_reward=1)"])
+
+
+def test_a_wrappers_mask_narrows_the_environments():
+    class NoPickup(gymnasium.Wrapper):
+        def action_masks(self):
+            return [1, 1, 1, 1, 0, 1]
+
+    trainer = trainer_for(env="Taxi-v4", wrappers=[NoPickup], batch_size=2000)
+    assert {*trainer.collect().tape.actions[:, 0]} == {0, 1, 2, 3}

@@ -137,3 +137,10 @@ async def test_a_key_branches_at_the_playhead_and_the_curve_leaves_from_there():
         assert child.along("iteration")[0] == 5
         assert child.along("env_steps")[0] == whole[5].env_steps
         assert child["train_return"][0] == parent["train_return"][5]
+
+
+def test_branches_of_several_seeds_are_the_seeds_of_one_variant():
+    for seed in (1, 2):
+        train(f"parent{seed}", n_iter=2, seed=seed, batch_size=40, eval_batch_size=0)
+        list(pgterm.train(pgterm.configure(start_from=f"parent{seed}", seed=7), f"branches/{seed}"))
+    assert [each.seeds for each in pgterm.compare("branches").variants] == [2]

@@ -1,5 +1,6 @@
 """A user's estimator or surrogate gets all that a built-in one does."""
 
+import functools
 import sys
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from running import TESTS, parameters_of, results, train, trainer_for
 import pgterm
 from pgterm.config import plugins
 from pgterm.features.compare.variants import by_environment, read_logs
+from pgterm.features.sweep.grid import grid, options_of_plugins, read_varied
+from pgterm.training.plugins import packed_memory, unpacked_memory
 
 SMALL = {"batch_size": 96, "eval_batch_size": 0, "ep_len": 20, "discount": 0.9}
 MINE = """import pgterm
@@ -207,3 +210,46 @@ async def test_the_tui_offers_it_and_imports_it_only_in_workers(mine):
         await t.sees("lie 0.0° apart", "factor")
     assert run.config.estimator_args == {"factor": 2} and run.config.plugin.source
     assert "mine" not in sys.modules
+
+
+def test_memory_comes_back_as_it_was_left():
+    kept = {0: -np.inf, "array": np.eye(2, dtype=np.float32), "count": np.int64(3), (1, 2): [None]}
+    back = unpacked_memory(packed_memory("mine", kept))
+    np.testing.assert_equal(back, kept)
+    assert [*map(type, back.values())] == [*map(type, kept.values())]
+    back["array"] *= 2
+
+
+class Scaled:
+    def __init__(self, factor):
+        self.factor = factor
+
+    def __call__(self, batch, shift=0.0):
+        return self.factor * batch.rewards + shift
+
+
+@pytest.mark.parametrize("made", [Scaled, lambda x: functools.partial(Scaled(1), shift=x)])
+def test_what_an_object_or_a_partial_holds_is_part_of_its_source(made):
+    sources = [
+        pgterm.configure(estimator=pgterm.estimator(made(x))).plugin.source for x in (1, 1, 2)
+    ]
+    assert sources[0] == sources[1] != sources[2]
+
+
+def test_an_option_named_like_one_of_pgterms_is_varied_in_both():
+    own = options_of_plugins(["ideas:clipped"])
+    varied = [read_varied(text, own) for text in ("estimator=ppo,ideas:clipped", "clip=0.1,0.3")]
+    configs = [job.config for job in grid({}, varied, 1, Path("out"))]
+    assert [each.estimator_args.get("clip", each.clip) for each in configs] == [0.1, 0.3] * 2
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (lambda batch: np.random.default_rng().normal(batch.rewards), "two results"),
+        (lambda batch: batch.group_mean(batch.rewards), 'like="rloo"'),
+    ],
+)
+def test_what_would_train_wrongly_in_silence_is_refused(function, words):
+    with pytest.raises(pgterm.RunError, match=words):
+        train(estimator=pgterm.estimator(function), n_iter=1, **SMALL)

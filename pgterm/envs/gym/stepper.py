@@ -210,16 +210,17 @@ class GymnasiumDynamics:
             ) from error
 
     def legal_given(self, info: Any, method: Callable[[], Any] | None) -> Any:
-        """The same, from an `info` or else an `action_masks` method. Raises ValueError if unfit."""
-        mask = info.get("action_mask") if isinstance(info, Mapping) else None
+        """The same: what an `info` and an `action_masks` method both allow. Raises ValueError."""
+        in_info = info.get("action_mask") if isinstance(info, Mapping) else None
         try:
-            mask = method() if mask is None and method else mask
+            by_method = method() if method else None
         except (Exception, SystemExit) as error:
             raise UserCodeCrash(self.config.env, "action_masks()", error) from error
-        if mask is None:
+        masks = [self.translator.legal(each) for each in (in_info, by_method) if each is not None]
+        if not masks:
             return np.ones(self.translator.spaces.outputs, bool)
         self.saw_mask = True
-        return self.translator.legal(mask)
+        return masks[0] if len(masks) == 1 else self.translator.legal(masks[0] & masks[1])
 
     def set_masked(self, masked: bool) -> None:
         """Keep to the environment's action mask, or not. A continuous action has none."""

@@ -31,7 +31,8 @@ def verdict(seen: Inspection) -> Text:
         (f"This is NOT the recorded update {seen.update}.", "bold red"),
         f" Recomputing gives digest {seen.policy_digest[:8]} where the log has "
         f"{printable(seen.logged_digest[:8])}, and differs from update {seen.first_difference} on. "
-        "The device or a library differs, or the environment was edited or ignores its seed.",
+        "The device or a library differs, your environment or estimator was edited, or the "
+        "environment ignores its seed.",
     )
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import itertools
 import sys
 import threading
 import time
@@ -17,6 +18,7 @@ from pgterm.features.sweep.grid import (
     is_finished,
     log_of,
     on_saved_schedules,
+    options_of_plugins,
     predates_an_edit,
     read_varied,
 )
@@ -60,11 +62,11 @@ def run_sweep(arguments: argparse.Namespace) -> int:
     heard: dict[str, None] = {}
     with notices_to(heard.setdefault):
         given, origin = options.options_from(arguments), options.origin_from(arguments)
-        named = [
-            (origin.settings | given).get("estimator", ""),
-            *(x for x in arguments.vary if "estimator=" in x),
+        listed = [
+            read_varied(x)[1] for x in arguments.vary if x.strip(" -").startswith("estimator=")
         ]
-        varied = [read_varied(text, has_plugin=":" in "".join(named)) for text in arguments.vary]
+        named = [(origin.settings | given).get("estimator"), *itertools.chain(*listed)]
+        varied = [read_varied(text, options_of_plugins(named)) for text in arguments.vary]
         jobs = on_saved_schedules(grid(given, varied, arguments.seeds, arguments.out, origin))
     scheduler, folder = scheduler_for(arguments), folders.as_typed(jobs[0].folder.parent)
     scored = "evaluation" if jobs[0].config.eval_batch_size else "training"

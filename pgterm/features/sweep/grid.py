@@ -5,14 +5,14 @@ import hashlib
 import itertools
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec.structs import replace
 
-from pgterm.config import OPTIONS, RunConfig, configure, flag
+from pgterm.config import OPTIONS, RunConfig, configure, flag, plugins
 from pgterm.config.resolve import (
     SWITCHES,
     estimator_in,
@@ -23,6 +23,7 @@ from pgterm.config.resolve import (
 from pgterm.config.spelling import option_named, read_option, spell, switch
 from pgterm.config.variants import variant_of
 from pgterm.errors import UsageError
+from pgterm.estimators import ESTIMATORS
 from pgterm.jobs.messages import Job
 from pgterm.store import folders
 from pgterm.store.log import ThinnedLog
@@ -30,17 +31,29 @@ from pgterm.store.records import Header
 from pgterm.training.origins import Origin
 from pgterm.usercode.source import DIGITS, file_digest, module_digest, package_digest
 
+if TYPE_CHECKING:
+    from pgterm.usercode.script_state import ScriptState
+
 MOST_RUNS = 10_000
 
 _COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[]*\])(?![^(]*\))")
 _ARGUMENTS = ("env_args", "estimator_args")  # whose keys are varied, and not the whole
 
 Varied = tuple[str, list[Any]]
+InMemory = Callable[[RunConfig], tuple[str, "ScriptState | None"]]  # as `from_python` has it
 
 
-def option_to_vary(word: str, has_plugin: bool) -> str | None:
-    """The option that a word names. None if it can only be one of the user's estimator's."""
-    if (name := option_named(word)) or has_plugin:
+def options_of_plugins(estimators: Iterable[Any]) -> set[str]:
+    """The options of those of these estimators that are a user's."""
+    names = [typed("estimator", each) for each in estimators if each]
+    return {option for name in names if ":" in name for option in plugins.describe(name).options}
+
+
+def option_to_vary(word: str, own: Collection[str]) -> str | None:
+    """The option that a word names. None if it is one of those of the user's `own` estimators."""
+    if word.replace("-", "_") in own:
+        return None
+    if (name := option_named(word)) or own:
         return name
     close = option_named(word, cutoff=0.6)
     raise UsageError(
@@ -49,10 +62,10 @@ def option_to_vary(word: str, has_plugin: bool) -> str | None:
     )
 
 
-def read_varied(text: str, has_plugin: bool = False) -> Varied:
+def read_varied(text: str, own: Collection[str] = ()) -> Varied:
     """An option's name and its values, from the text of one --vary."""
     word, _, values = text.partition("=")
-    if not (name := option_to_vary(word := word.strip(), has_plugin)):
+    if not (name := option_to_vary(word := word.strip(), own)):
         name, values = "estimator_args", values and f"{word.replace('-', '_')}={values}"
     texts = [each.strip() for each in _COMMA_OUTSIDE_BRACKETS.split(values) if each.strip()]
     if not texts:
@@ -69,14 +82,12 @@ def typed_varied(vary: Mapping[str, Iterable[Any]], estimator: str) -> list[Vari
         if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
             raise UsageError(f"vary needs a list of values for {word}, not {values!r}")
     listed = {word: [*values] for word, values in vary.items()}
-    has_plugin = any(
-        ":" in typed("estimator", x) for x in [estimator, *listed.get("estimator", ())] if x
-    )
+    own = options_of_plugins([estimator, *listed.get("estimator", ())])
     varied = []
     for word, values in listed.items():
         if not values:
             raise UsageError(f"vary needs values for {word}")
-        if not (name := option_to_vary(word, has_plugin)):
+        if not (name := option_to_vary(word, own)):
             name, values = "estimator_args", [{word: each} for each in values]
         varied.append((name, [typed_or_switch(name, each) for each in values]))
     return varied
@@ -88,6 +99,7 @@ def grid(
     seeds: int,
     out: Path | None,
     origin: Origin | None = None,
+    in_memory: InMemory = lambda _: ("", None),
 ) -> list[Job]:
     """Every job of a sweep, seed by seed, so that a stopped one has as many of each variant."""
     names = [name for name, _ in varied]
@@ -99,17 +111,18 @@ def grid(
 
     points = itertools.product(*(values for _, values in varied))
     origin = origin or Origin()
-    variants = _variants(given, [_point(names, values) for values in points], origin)
+    variants = _variants(given, [_point(names, values) for values in points], origin, in_memory)
     folder = (out.expanduser() if out else folders.root() / _sweep_name(given, origin)).absolute()
-    OPTIONS["seed"].check(max(config.seed for config in variants.values()) + seeds - 1)
+    OPTIONS["seed"].check(max(seed for _, seed in variants) + seeds - 1)
     return [
         Job(
             replace(config, seed=config.seed + offset),
             folder / f"{name}seed={config.seed + offset}",
             _rough_cost(config),
+            script=script,
         )
         for offset in range(seeds)
-        for (name, _), config in variants.items()
+        for (name, _), (config, script) in variants.items()
     ]
 
 
@@ -135,8 +148,8 @@ def _point(names: list[str], values: tuple[Any, ...]) -> dict[str, Any]:
 
 
 def _variants(
-    given: dict[str, Any], points: list[dict[str, Any]], origin: Origin
-) -> dict[tuple[str, int], RunConfig]:
+    given: dict[str, Any], points: list[dict[str, Any]], origin: Origin, in_memory: InMemory
+) -> dict[tuple[str, int], tuple[RunConfig, "ScriptState | None"]]:
     """An option applies to the variants whose estimator uses it, and must apply to some."""
     variants, used = {}, set[tuple[str, str]]()
     unused: dict[tuple[str, str], dict[str, Any]] = {}  # by the options that configure refuses
@@ -145,17 +158,27 @@ def _variants(
         options = origin.merged(given | point | arguments)
         chosen = estimator_in(options)
         options["plugin"] = chosen.plugin
-        config = configure(**(applying := _applying(options, chosen)))
-        used |= _keys(applying)
+        config = configure(
+            **(applying := _applying(options | (shared := _shared(point, chosen)), chosen))
+        )
+        used |= _keys(applying) | {("estimator_args", name) for name in shared}
         for key in _keys(options) - _keys(applying):
             if key not in unused or chosen.plugin:
                 unused[key] = applying | {key[0]: options[key[0]]}
-        named = {x: value for x, value in _applying(point, chosen).items() if x != "seed"}
+        named = {x: value for x, value in _applying(point | shared, chosen).items() if x != "seed"}
         version = f"version={config.plugin.source}_" if config.plugin else ""  # an edit trains anew
-        variants[_variant_name(named) + version, config.seed] = config
+        task, script = in_memory(config)
+        variants[_variant_name(named) + version + task, config.seed] = config, script
     for key in sorted(unused.keys() - used):
         configure(**unused[key])  # which says what would be ignored
     return variants
+
+
+def _shared(point: dict[str, Any], chosen: RunConfig) -> dict[str, Any]:
+    """A user's option, such as `clip`, is varied too in a built-in estimator that has its name."""
+    of_some_estimators = {name for each in ESTIMATORS.values() for name in each.options}
+    varied = {} if chosen.plugin else point.get("estimator_args", {})
+    return {x: varied[x] for x in varied.keys() & of_some_estimators if chosen.method.uses(x)}
 
 
 def _applying(options: dict[str, Any], chosen: RunConfig) -> dict[str, Any]:

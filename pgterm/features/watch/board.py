@@ -112,8 +112,8 @@ class Board:
         self.rows = []
         for name, runs in zip(map(printable, names), variants.values(), strict=True):
             for part in [runs] if self.grouped else [[run] for run in runs]:
-                seeds = {run.config.seed for run in part}
-                which = f"{len(seeds)} seeds" if len(seeds) > 1 else f"seed {min(seeds)}"
+                seeds = {(x.config.seed, x.config.parent and x.config.parent.digest) for x in part}
+                which = f"{len(seeds)} seeds" if len(seeds) > 1 else f"seed {part[0].config.seed}"
                 self.rows.append(
                     Row(f"{spelt_out(part[0].label) or name}, {which}", part, len(self.rows))
                 )

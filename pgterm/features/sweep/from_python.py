@@ -1,0 +1,43 @@
+"""A sweep from a script or notebook, whose task is what it holds in memory and not just a name."""
+
+import sys
+from typing import Any
+
+from pgterm.config import RunConfig, plugins
+from pgterm.config.permits import Permit
+from pgterm.usercode.fingerprints import fingerprint
+from pgterm.usercode.imports import Named
+from pgterm.usercode.script_state import ScriptState
+from pgterm.usercode.shared_state import UserCode
+from pgterm.usercode.source import DIGITS
+from pgterm.usercode.versions import function_digest
+
+
+def in_this_process(config: RunConfig) -> tuple[str, ScriptState | None]:
+    """A word for the version of a user's task, and what a worker needs to train that version."""
+    task, registrations = _task_of(config)
+    roots = [*task, *([plugins.function_of(config.estimator)] if config.plugin else [])]
+    if not roots:
+        return "", None
+    # A function's digest follows its code, and a fingerprint the data that it holds.
+    digests = [[function_digest(x) for x in task if callable(x)], task]
+    state = ScriptState.of(UserCode([], roots), registrations)
+    return f"task={fingerprint(digests)[:DIGITS]}_" if task else "", state
+
+
+def _task_of(config: RunConfig) -> tuple[list[Any], list[Any]]:
+    """What makes the task, unless it is all Gymnasium's, and the script's registration of it."""
+    if "gymnasium" not in sys.modules and not Permit.of(config, training=False).imports():
+        return [], []
+    from pgterm.envs.gym.registry import creator_of, find_spec, is_gymnasiums, wrapper_of
+
+    wrappers = [*map(wrapper_of, config.wrappers)]
+    if isinstance(config.env, Named):
+        return [config.env.target, *wrappers], []
+    if is_gymnasiums(spec := find_spec(config)):
+        return wrappers, []
+    module, _, name = config.env.rpartition(":")
+    if callable(maker := getattr(sys.modules.get(module), name, None)):
+        return [maker, *wrappers], []
+    parts = [creator_of(config, spec), spec.max_episode_steps, *spec.kwargs.values()]
+    return [*parts, *wrappers], [] if module else [spec]
