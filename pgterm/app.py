@@ -13,9 +13,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from rich.segment import Segment
 from textual.app import App, SystemCommand
-from textual.color import Color
 from textual.filter import LineFilter
 from textual.screen import Screen
 
@@ -24,12 +22,15 @@ from pgterm.config.permits import Permit
 from pgterm.features.play.records import PlayRequest
 from pgterm.features.train.draft import Draft
 from pgterm.features.variance.records import ExactRequest
-from pgterm.ui import output
+from pgterm.palette import Places
+from pgterm.ui import output, preferences
 from pgterm.ui.output import Opening
-from pgterm.ui.render import RenderContext, pure
+from pgterm.ui.render import RenderContext
+from pgterm.ui.tui import theme
 from pgterm.ui.tui.answers import Answerer
-from pgterm.ui.tui.drawing import Ticker
-from pgterm.ui.tui.page import TABS, Help, Keys, Page, Question, key, key_names, keys_of
+from pgterm.ui.tui.drawing import AsciiFilter, Ticker
+from pgterm.ui.tui.help import Help, by_group
+from pgterm.ui.tui.page import TABS, Keys, Page, Question, grouped, key, key_names, keys_of
 from pgterm.ui.tui.runs import Run, Trainers
 from pgterm.ui.words import counted, listed, printable
 
@@ -38,47 +39,15 @@ if TYPE_CHECKING:
     from pgterm.features.watch.board import Board
 
 
-_LOOK_ALIKES = {
-    "╭╮╰╯┌┐└┘├┤┬┴┼": "+",
-    "─━▔": "-",
-    "│┃▏▕": "|",
-    "▁": "_",
-    "…": ".",
-    "←": "<",
-    "→": ">",
-}
-_BORDERS = str.maketrans({each: plain for group, plain in _LOOK_ALIKES.items() for each in group})
-
 _PULSE_SECONDS = 0.1
 # Each tab's screen: its module in `features/`, and its class.
 _SCREENS = {
     "train": ("train.screen", "SetupScreen"),
     "watch": ("watch.screen", "WatchScreen"),
     "sessions": ("sessions.screen", "SessionsScreen"),
-    "learn": ("lessons.screens", "ContentsScreen"),
+    "learn": ("lessons.contents", "ContentsScreen"),
     "lab": ("experiments.screen", "LabScreen"),
 }
-
-
-class AsciiFilter(LineFilter):
-    """Turns what Textual draws on its own into ASCII, with each cell kept in its place."""
-
-    def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
-        return [
-            each if each.text.isascii() else each._replace(text=_blanked(each.text))
-            for each in segments
-        ]
-
-
-def _blanked(text: str) -> str:
-    return "".join(c if c.isascii() else _stand_in(c) for c in text.translate(_BORDERS))
-
-
-def _stand_in(character: str) -> str:
-    cells = Segment(character).cell_length
-    if "─" <= character <= "▟":  # the other lines and blocks
-        return " " * cells
-    return pure(character)[:cells].ljust(cells, "?")
 
 
 def _open(tab: str) -> Screen[Any]:
@@ -93,13 +62,18 @@ class PgtermApp(App[None]):
 
     TITLE = "pgterm"
     CSS_PATH = "app.tcss"
+    COMMANDS: ClassVar = {*App.COMMANDS, Places}
     MODES: ClassVar = {tab: functools.partial(_open, tab) for tab in TABS}
     BINDINGS: ClassVar[Keys] = [
-        *(key(str(n), f"tab('{tab}')", f"Go to {tab.title()}") for n, tab in enumerate(TABS, 1)),
+        *grouped(
+            "Tabs",
+            *(key(str(n), f"tab('{x}')", f"Go to {x.title()}") for n, x in enumerate(TABS, 1)),
+        ),
+        key("E", "explain", "Explain the figures on the screen", "Explain"),
         key("question_mark,f1", "help", "Show the keys", "Help"),
-        key("ctrl+p,colon", "command_palette", "Search the commands"),
+        key("ctrl+p,colon", "command_palette", "Find a lesson, task, session or command"),
         key("t", "toggle_dark", "Switch between light and dark"),
-        key("q", "quit", "Quit", "Quit"),
+        key("q", "quit", "Quit"),
         key("ctrl+c", "quit", "", first=True),
     ]
 
@@ -107,6 +81,15 @@ class PgtermApp(App[None]):
         # Textual answers NO_COLOR with greys, unless it is left to the terminal's own colours.
         super().__init__(ansi_color=True if os.environ.get("NO_COLOR") else None)
         self._first = first
+        for each in (theme.DARK, theme.LIGHT):
+            self.register_theme(each)
+        self.ansi_theme_dark, self.ansi_theme_light = map(
+            theme.named_colours, (theme.DARK, theme.LIGHT)
+        )
+        wanted = "ansi-dark" if self.no_color else preferences.remembered().theme
+        self.theme = self._first_theme = (
+            wanted if wanted in self.available_themes else theme.DARK.name
+        )
         self.context = RenderContext(0, 0, ascii_only)  # each widget gives it a size
         self._ascii_filters = [AsciiFilter()] if ascii_only else []
         self.animation_level = "none"
@@ -128,8 +111,8 @@ class PgtermApp(App[None]):
         return [*super().get_line_filters(), *self._ascii_filters]
 
     def on_mount(self) -> None:
-        if self.no_color:
-            self.theme = "ansi-dark"
+        self.set_class(self.no_color, "colourless")
+        self.theme_changed_signal.subscribe(self, self._remember_theme)
         # Windows has neither these signals nor their handlers.
         with contextlib.suppress(AttributeError, NotImplementedError, RuntimeError):
             for number in (signal.SIGHUP, signal.SIGTERM):  # the trainers do not hear these
@@ -138,6 +121,11 @@ class PgtermApp(App[None]):
             self._first(self)
         else:
             self.action_tab("train")
+
+    def _remember_theme(self, _: object) -> None:
+        if self.theme != self._first_theme and not self.no_color:
+            with preferences.changing() as saved:
+                saved.theme, self._first_theme = self.theme, ""
 
     def on_unmount(self) -> None:
         self.answerer.close()
@@ -163,12 +151,18 @@ class PgtermApp(App[None]):
 
     def action_help(self) -> None:
         if isinstance(page := self.screen, Page):
-            about = self.context.spelt(page.ABOUT)
-            self.push_screen(Help(about, keys_of(page), keys_of(self)))
+            sections = by_group(keys_of(page), "Here") | by_group(keys_of(self), "Everywhere")
+            self.push_screen(Help("Help", page.ABOUT, sections))
+
+    def action_explain(self) -> None:
+        if isinstance(page := self.screen, Page):
+            figures = page.figures()
+            about = "" if figures else page.ABOUT
+            self.push_screen(Help("Explain", about, {"On this screen": figures} if figures else {}))
 
     def action_toggle_dark(self) -> None:
         if not self.no_color:
-            super().action_toggle_dark()
+            self.theme = (theme.LIGHT if self.current_theme.dark else theme.DARK).name
 
     async def action_quit(self) -> None:
         busy = len(self.trainers.busy)
@@ -210,10 +204,23 @@ class PgtermApp(App[None]):
         """Start or resume these, and watch them."""
         for run in runs:
             self._trusted.update(Permit.of(run.config).imports())
-            self.trainers.queue(run)
+            if not (run.worker or run.status == "finished"):
+                self.trainers.queue(run)
         self.board.add(runs)
         self.action_tab("watch")
         self._seen = None
+
+    def start(self, configs: Sequence[RunConfig]) -> list[Run]:
+        """Train these and watch them. One that this TUI has already trained is not repeated."""
+        runs = [self.trainers.same_as(config) or Run(config) for config in configs]
+        self.train(runs)
+        return runs
+
+    def race(self, configs: Sequence[RunConfig]) -> None:
+        """The same, with nothing else on the chart."""
+        self.board.replace(runs := self.start(configs))
+        # One with a critic has a map of its values to show too.
+        self.board.chosen = next((x for x in runs if x.config.method.has_critic), runs[0])
 
     def replay(self, runs: Sequence[Run]) -> None:
         """Watch these runs from their start, in place of those on the chart."""
@@ -248,20 +255,37 @@ class PgtermApp(App[None]):
             self.replay([run])
         self.push_screen(InspectorScreen(run.log, update))
 
+    def _open_over(self, tab: str, screen: Screen[Any] | None) -> None:
+        """Go to a tab, and put a screen on top of its first."""
+        self.action_tab(tab)
+        while len(self.screen_stack) > 1 and screen:
+            self.pop_screen()
+        if screen:
+            self.push_screen(screen)
+
     def open_lesson(self, lesson: "Lesson | None") -> None:
         """Go to the Learn tab, and into the lesson if one is given."""
-        from pgterm.features.lessons.screens import LessonScreen
+        from pgterm.features.lessons.screen import LessonScreen
 
-        self.action_tab("learn")
-        if lesson:
-            self.push_screen(LessonScreen(lesson))
+        self._open_over("learn", LessonScreen(lesson) if lesson else None)
 
-    def open_variance_lab(self, request: ExactRequest) -> None:
+    def open_stepper(self) -> None:
+        """Open the stepper, on the exercise."""
+        from pgterm.features.lessons.screen import STEPPER
+
+        self.open_lesson(STEPPER)
+
+    def open_walkthrough(self) -> None:
+        """Train a real network, one update at a time."""
+        from pgterm.features.walkthrough.screen import WalkthroughScreen
+
+        self._open_over("learn", WalkthroughScreen())
+
+    def open_variance_lab(self, request: ExactRequest, guess_first: bool = False) -> None:
         """Go to the exact variance lab, with its dials set to this request."""
         from pgterm.features.variance.screens import ExactScreen
 
-        self.action_tab("lab")
-        self.push_screen(ExactScreen(request))
+        self._open_over("lab", ExactScreen(request, guess_first))
 
     def forget(self, folder: Path) -> None:
         """Drop a session that has been deleted from every list."""

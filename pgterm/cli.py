@@ -28,6 +28,7 @@ COMMANDS = {
     "reproduce": ("experiments", "run one of the four experiments, and judge its claims"),
     "step": ("lessons", "work through one REINFORCE update"),
     "learn": ("lessons", "take a lesson, or open the stepper"),
+    "check": ("check", "check your own return or GAE function, or an environment"),
     "inspect": ("inspector", "take one update of a session apart"),
     "variance": ("variance", "each estimator's bias and variance, exact or measured"),
     "bench": ("bench", "measure how fast pgterm runs here"),

@@ -39,6 +39,10 @@ class UsageError(ValueError):
     """Bad options or input. The message names the cause and the mend; the exit status is 2."""
 
 
+class InterfaceFault(UsageError):
+    """A user's environment does not follow Gymnasium's interface."""
+
+
 class RunError(RuntimeError):
     """A run cannot go on. The exit status is 1."""
 

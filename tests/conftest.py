@@ -27,10 +27,11 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(autouse=True)
-def own_folder(tmp_path, monkeypatch):
+def own_folder(tmp_path, tmp_path_factory, monkeypatch):
     """Each test runs in an empty folder, with its sessions under ./sessions."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("PGTERM_SESSIONS", raising=False)
+    monkeypatch.setenv("PGTERM_STATE", str(tmp_path_factory.mktemp("state")))
     yield
     while launched:
         launched.pop().kill()

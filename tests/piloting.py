@@ -38,7 +38,11 @@ class Tui:
 
     async def sees(self, *phrases):
         """Each of them at once, however the lines wrap."""
-        await self.until(lambda: all(each in " ".join(self.text.split()) for each in phrases))
+
+        def words():
+            return " ".join(x for x in self.text.split() if x not in "│|")
+
+        await self.until(lambda: all(each in words() for each in phrases))
 
     async def matches_snapshot(self, name):
         """PGTERM_SNAPSHOTS=write saves the screens anew; read the diff before keeping it."""

@@ -12,6 +12,7 @@ pytestmark = pytest.mark.parametrize("size", [(80, 24), (120, 36)], ids=str)
 @piloted
 async def test_choosing(size):
     async with tui(size=size) as t:
+        await t.sees("push")
         await t.matches_snapshot("train")
         await t.press("3")
         await t.matches_snapshot("sessions")
@@ -21,6 +22,7 @@ async def test_choosing(size):
 async def test_watching(size):
     async with tui("examples/pendulum-collapse", size=size) as t:
         await t.press("G", "[")
+        await t.sees(*["after 68 updates"] * (size[0] > 80), "Collapse")
         await t.matches_snapshot("collapse")
         await t.press("d")
         await t.matches_snapshot("metrics")
@@ -32,6 +34,7 @@ async def test_watching(size):
 async def test_comparing_and_playing_in_ascii(size):
     async with tui(*SEEDS, size=size, ascii_only=True) as t:
         await t.press("G")
+        await t.sees(*["after 100 updates"] * (size[0] > 80))
         await t.matches_snapshot("seeds-ascii")
         await t.press("V", "space")
         await t.sees("probability")
@@ -46,7 +49,7 @@ async def test_learning(size):
         await t.matches_snapshot("learn")
         await t.press("enter", *["space"] * 6)
         await t.matches_snapshot("stepper")
-        await t.press("escape", "G", "enter")
+        await t.press("escape", "G", "k", "k", "enter")
         await t.matches_snapshot("question")
         await t.press(*"1.2", "enter")
         await t.matches_snapshot("answered")
@@ -57,7 +60,7 @@ async def test_inspecting(size):
     """A linear policy's first update, whose figures other CPUs share to the digits shown."""
     train("run", estimator="baseline", n_iter=1, n_layers=0, batch_size=100)
     async with tui("run", size=size) as t:
-        await t.press("i")
+        await t.press(*["o"] * (size[0] > 80), "i")
         await t.sees("matches the log")
         await t.matches_snapshot("inspector")
         await t.press("tab", "tab")
@@ -70,5 +73,7 @@ async def test_the_lab(size):
         await t.press("5", "j", "j")
         await t.matches_snapshot("lab")
         await t.press("g", "enter")
+        await t.sees("your guess")
+        await t.press("enter")
         await t.sees("Measured:", "choose a dial")
         await t.matches_snapshot("variance")

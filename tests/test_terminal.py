@@ -52,7 +52,7 @@ def test_two_keys_train_in_the_tui_and_quitting_restores_the_screen():
 @pytest.mark.parametrize(
     ("line", "prompt"),
     [
-        ("--ascii", "gamma"),
+        ("--ascii", "push ->"),
         (f"replay '{FORMAT_1}' --ascii", "Finished"),
         ("train --ascii", "Finished"),
         ("play examples/cheetah-ppo --ascii", "bthigh"),

@@ -1,6 +1,7 @@
 """Telling runs apart: which are seeds of one variant, and what to call each variant."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -18,24 +19,50 @@ def variant_of(config: RunConfig) -> bytes:
 
 
 def labels(configs: Sequence[RunConfig], sources: Sequence[str]) -> list[str]:
-    """A name for each variant, from the options that were given and are not the same in all.
+    """A name for each variant, with its value of each option that was set and varies.
 
     `sources` tell the versions of a user's environment apart.
     """
     given = [fewest_options(config) for config in configs]
-    shared = {
-        name
-        for name in ("tuned", *OPTIONS)
-        if all(g.get(name) == given[0].get(name) for g in given)
-    }
-    names = [settings_in_brief(config, shared) for config in configs]
+    varied = [x for x in OPTIONS if any(x in each for each in given) and _differs(x, configs)]
+    names = [
+        _in_words(config, _values(config, options, varied, configs, given))
+        for config, options in zip(configs, given, strict=True)
+    ]
     names = [name + _told_apart(each, configs) for name, each in zip(names, configs, strict=True)]
-    if "env" not in shared:
+    if len({config.env for config in configs}) > 1:
         names = [f"{config.env} {name}" for config, name in zip(configs, names, strict=True)]
     tasks = [(config.env, str(config.wrappers)) for config in configs]
     if len({*zip(tasks, sources, strict=True)}) > len({*tasks}):
         names = [f"{name} source={each or '?'}" for name, each in zip(names, sources, strict=True)]
     return names
+
+
+def _differs(name: str, configs: Sequence[RunConfig]) -> bool:
+    """Whether the option's value, or whether it is used at all, is not the same in all."""
+    first, *rest = ((getattr(x, name), x.method.uses(name)) for x in configs)
+    return any(each != first for each in rest)
+
+
+def _values(
+    config: RunConfig,
+    own: dict[str, Any],
+    varied: list[str],
+    configs: Sequence[RunConfig],
+    given: list[dict[str, Any]],
+) -> dict[str, Any]:
+    """Its value of each varied option that it uses, even where that is the default."""
+    values: dict[str, Any] = (
+        {"tuned": True} if own.get("tuned") and not all(x.get("tuned") for x in given) else {}
+    )
+    for name in filter(config.method.uses, varied):
+        value = getattr(config, name)
+        if name == "estimator_args" and config.plugin:
+            keys = {key for each in configs for key in each.estimator_args}
+            value = {key: x for key, x in (config.plugin.options | value).items() if key in keys}
+        if name in own or value not in (None, {}, []):
+            values[name] = value
+    return values
 
 
 def _told_apart(config: RunConfig, configs: Sequence[RunConfig]) -> str:
@@ -55,10 +82,14 @@ def _told_apart(config: RunConfig, configs: Sequence[RunConfig]) -> str:
     return words
 
 
-def settings_in_brief(config: RunConfig, without: Collection[str] = ()) -> str:
+def settings_in_brief(config: RunConfig) -> str:
     """A run's name and estimator, then what departs from the defaults, by short flags."""
-    left_out = {"env", "estimator", "exp_name", "seed", "device", *without}
-    settings = [_brief(*each) for each in fewest_options(config).items() if each[0] not in left_out]
+    return _in_words(config, fewest_options(config))
+
+
+def _in_words(config: RunConfig, values: dict[str, Any]) -> str:
+    left_out = {"env", "estimator", "exp_name", "seed", "device"}
+    settings = [_brief(*each) for each in values.items() if each[0] not in left_out]
     branch = [f"from={config.parent.updates}"] if config.parent else []
     words = " ".join([config.estimator, *settings, *branch])
     return f"{config.exp_name}: {words}" if config.exp_name else words

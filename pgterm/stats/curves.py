@@ -50,6 +50,10 @@ def collapses(returns: Numbers) -> list[Collapse]:
     fallen = (lost >= gain / 2) & (lost > np.maximum(_NOISES_IN_A_COLLAPSE * noise, abs(peak) / 10))
     fallen &= gain > max(_NOISES_IN_A_COLLAPSE * noise, gain[-1] / 4)
 
+    # A median of five hides a recovery that lasts only two points.
+    back = np.append(False, np.minimum(raw[1:], raw[:-1]) >= (peak - gain / 5)[1:])
+    high, fallen = high | back, fallen & ~back
+
     marks = np.flatnonzero(high | fallen)
     found = []
     for mark in np.flatnonzero(high[marks[:-1]] & fallen[marks[1:]]):

@@ -29,8 +29,6 @@ from pgterm.training.rewind import (
     to_the_end,
 )
 
-_FIRST_ROW = np.zeros(1, np.int64)
-
 
 def networks_at(
     log: SessionLog, permit: Permit, spaces: Spaces, at: int | Literal["best"] | None
@@ -110,11 +108,12 @@ class SavedNetworks:
                 logits[:] = np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
         return outputs
 
-    def value(self, observations: Floats) -> float | None:
-        """The critic's estimate for the first observation, in units of return."""
-        if critic := self.models.get("critic"):
-            return float(critic.forward(observations, _FIRST_ROW)[0, 0]) * self._reward_scale
-        return None
+    def values(self, observations: Floats) -> Doubles | None:
+        """The critic's estimate for each observation, in units of return."""
+        if not (critic := self.models.get("critic")):
+            return None
+        outputs = critic.forward(observations, np.arange(len(observations)))
+        return outputs[:, 0].astype(np.float64) * self._reward_scale
 
     def choose(
         self, outputs: Doubles, random: np.random.Generator | None, noise: Doubles | float = 0.0

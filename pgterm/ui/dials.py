@@ -47,7 +47,9 @@ class Dial(NamedTuple):
         return value
 
     def turned(self, value: float, by: int) -> float:
-        """One notch up or down, onto a round value."""
+        """One notch up or down, onto a round value. A choice goes round."""
+        if self.names:
+            return (value + by) % len(self.names)
         if self.step:
             notches = value / self.step + by * 1e-6
             value = (math.ceil(notches) if by > 0 else math.floor(notches)) * self.step

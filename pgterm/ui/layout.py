@@ -1,5 +1,6 @@
 """Putting blocks of text beside and under each other."""
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -25,6 +26,29 @@ def beside(*blocks: tuple[Text, int]) -> Text:
             part.truncate(width, overflow="crop", pad=True)
             row.append(part)
     return lines(rows)
+
+
+@functools.cache
+def _console() -> Any:
+    from rich.console import Console  # slow to import
+
+    return Console()
+
+
+def wrapped(text: Text, width: int) -> list[Text]:
+    """Text broken into lines of at most this width."""
+    rows = text.wrap(_console(), max(width, 2), overflow="fold", no_wrap=False)
+    for row in rows:
+        row.rstrip()
+    return [*rows]
+
+
+def centred(block: Text, width: int, height: int = 0) -> Text:
+    """A block of text in the middle of some room."""
+    rows = block.split(allow_blank=True)
+    margin = " " * max((width - max(row.cell_len for row in rows)) // 2, 0)
+    above = [Text()] * max((height - len(rows)) // 2, 0)
+    return lines([*above, *(Text.assemble(margin, row) for row in rows)])
 
 
 def fitted(text: str, width: int) -> str:

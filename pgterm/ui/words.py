@@ -12,6 +12,8 @@ from pgterm.config.permits import NO_IMPORTS, Permit
 
 STATUS_STYLES = {"running": "green", "failed": "red", "cut off": "yellow", "paused": "yellow"}
 
+TERM = r"\*\*([^\s*][^*]*)\*\*"
+
 _SECONDS_TO_JUDGE_BY = 2.0
 
 
@@ -23,6 +25,11 @@ def printable(text: object) -> str:
 def printable_lines(text: str) -> str:
     """`printable`, with line breaks kept."""
     return "\n".join(map(printable, text.split("\n")))
+
+
+def without_marks(text: str) -> str:
+    """Text without the ** that marks a term where it is defined."""
+    return re.sub(TERM, r"\1", text)
 
 
 def number(value: float | None) -> str:

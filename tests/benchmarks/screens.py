@@ -70,7 +70,7 @@ async def _redraw(size):
     async with tui(*sorted(Path().glob("wander-*")), size=size) as t:
         await t.press("G")
         screen, seconds = t.app.screen, []
-        screen.query_one("#charts").all_metrics = False
+        screen.query_one("#plots").all_metrics = False
         for _ in range(50):
             began = time.perf_counter()
             screen.action_step(-1)
@@ -90,13 +90,13 @@ def redraw():
 
 def keys_under_load():
     for size in ((80, 24), (200, 60)):
-        terminal = Terminal("", size, COLORTERM="truecolor")
+        terminal = Terminal("", size, COLORTERM="truecolor", PGTERM_STATE="state")
         terminal.answer("Balance a pole", "ll2j900000s")
         terminal.answer("running", "G")
         time.sleep(3)
-        waits = []
-        for words in ["iterations", "seconds", "steps"] * 20:
-            time.sleep(0.13)
+        waits, dice = [], np.random.default_rng(0)
+        for words in ["iterations", "seconds", "steps"] * 50:
+            time.sleep(dice.uniform(0.05, 0.3))  # so that keys fall anywhere within a frame
             seen, began = len(terminal.shown), time.perf_counter()
             os.write(terminal.keyboard, b"a")
             while f"m{words}\x1b".encode() not in terminal.shown[seen:]:

@@ -47,4 +47,10 @@ def test_labels_name_only_what_differs():
     configs = [
         pgterm.configure(**shared, **more) for more in ({}, {"gae_lambda": 0}, {"batch_size": 9})
     ]
-    assert labels(configs, [""] * 3) == ["gae", "gae gae-lambda=0", "gae b=9"]
+    assert labels(configs, [""] * 3) == [
+        "gae b=1000 gae-lambda=0.95",
+        "gae b=1000 gae-lambda=0",
+        "gae b=9 gae-lambda=0.95",
+    ]
+    rivals = [pgterm.configure(estimator=name, discount=0.99) for name in ("ppo", "gae")]
+    assert labels(rivals, [""] * 2) == ["ppo", "gae"]

@@ -102,7 +102,7 @@ def test_a_sweep_plays_several_futures_out(cli):
     assert len(set(digests)) == 4 and whole[-1].policy_digest in digests
     (found,) = cli("compare futures --json").records
     assert {(x["label"], x["seeds"]) for x in found["variants"]} == {
-        ("reinforce from=4", 2),
+        ("reinforce lr=0.005 from=4", 2),
         ("reinforce lr=0.1 from=4", 2),
     }
 

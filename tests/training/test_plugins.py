@@ -202,8 +202,10 @@ def test_reading_a_file_finds_what_importing_it_does(monkeypatch):
 async def test_the_tui_offers_it_and_imports_it_only_in_workers(mine):
     async with tui(size=(120, 40)) as t:
         await t.press("l", "G", "k")
-        await t.sees("Reward-to-go, scaled.", "factor=1.0")
-        await t.press("l", "j", "enter", *"factor=2", "enter", "j", "3", "s", "G")
+        await t.sees("Reward-to-go, scaled.")
+        await t.press("l", *"jjjjjj")
+        await t.sees("factor=1.0")
+        await t.press("enter", *"factor=2", "enter", *"kkkkk", "3", "s", "G")
         await t.sees("Finished after 3 iterations", "mine:scaled")
         (run,) = t.app.trainers.runs
         await t.press("i", "shift+tab")

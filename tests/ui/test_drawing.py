@@ -20,4 +20,4 @@ def test_rows_are_styled_as_rich_would_style_them(plain, spans):
     text = Text(plain + "z", "italic", spans=[Span(min(a, b), max(a, b), s) for a, b, s in spans])
     base = Style(bgcolor="green", italic=True)
     expected = Segment.split_lines(Segment.apply_style(text.render(Console(), ""), base))
-    assert cells(_rows_of(text, base)) == cells(expected)
+    assert cells(_rows_of(text, base, True)) == cells(expected)

@@ -19,7 +19,7 @@ from pgterm.envs.gym import wrappers
 from pgterm.envs.gym.spaces import MISFITS
 from pgterm.envs.gym.stepper import GymnasiumDynamics, Instance
 from pgterm.envs.gym.wrappers import Env
-from pgterm.errors import RunError, UsageError, UserCodeCrash
+from pgterm.errors import InterfaceFault, RunError, UserCodeCrash
 from pgterm.kernels.arrays import Doubles
 from pgterm.kernels.tape import GOING
 from pgterm.usercode.fingerprints import fingerprint
@@ -53,7 +53,7 @@ def check_interface(dynamics: GymnasiumDynamics, env: Env, masked: bool) -> list
             raise
     if faults:
         listing = ". Also, ".join(dict.fromkeys(faults))
-        raise UsageError(f"--env {name} does not follow Gymnasium's interface: {listing}")
+        raise InterfaceFault(f"--env {name} does not follow Gymnasium's interface: {listing}")
     return [*dict.fromkeys(remarks)]
 
 

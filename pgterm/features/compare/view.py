@@ -1,5 +1,6 @@
 """A comparison as tables and in words."""
 
+import itertools
 import math
 from collections.abc import Iterator
 
@@ -14,9 +15,10 @@ from pgterm.ui.curves import (
 )
 from pgterm.ui.layout import Column, lines, table_heading, table_row
 from pgterm.ui.render import RenderContext
-from pgterm.ui.words import count, counted, number, printable
+from pgterm.ui.words import count, counted, listed, number, printable
 
 _FAR_DEVIATIONS = 4
+_MOST_PAIRS_SUMMED_UP = 28
 
 _ON_EVIDENCE = f" A seed counts once {FEWEST_EPISODES} or more episodes confirm it."
 
@@ -96,15 +98,51 @@ def remarks(comparison: Comparison, unit: str) -> Iterator[str]:
             )
     best = [pair for pair in comparison.pairs if pair.first == comparison.pairs[0].first]
     yield from map(_of_pair, comparison.pairs if len(comparison.pairs) <= 6 else best)
+    if 1 < len(comparison.pairs) <= _MOST_PAIRS_SUMMED_UP:
+        yield verdict(comparison)
     yield from map(_of_homework, comparison.homework)
 
 
+def verdict(comparison: Comparison) -> str:
+    """The variants' order in a sentence, as far as their seeds can tell it. Empty with no pairs."""
+    if not comparison.pairs:
+        return ""
+    if any(pair.verdict == "too few seeds" for pair in comparison.pairs):
+        return f"There are too few seeds to rank them: use {FEWEST_FOR_INTERVAL} or more of each."
+    ranked = sorted((x for x in comparison.variants if x.areas), key=lambda x: -x.area.iqm)
+    named = {x.label: f"{x.label} ({number(x.area.iqm)})" for x in ranked}
+    pairs = {(pair.first, pair.second): pair for pair in comparison.pairs}
+    measure = "return" if is_return(comparison.metric) else comparison.metric.replace("_", " ")
+    beat = "beats" if is_return(comparison.metric) else "is above"
+
+    def is_clear(first: Summary, second: Summary) -> bool:
+        pair = pairs.get((first.label, second.label))
+        return bool(pair and pair.verdict != "cannot tell" and pair.probability > 0.5)
+
+    if all(is_clear(*two) for two in itertools.pairwise(ranked)):
+        order = f" {beat} ".join(
+            [named[ranked[0].label], f", which {beat} ".join(named[x.label] for x in ranked[1:])]
+        )
+        weakest = max(pairs[a.label, b.label].p_value for a, b in itertools.pairwise(ranked))
+        said = f"{order}, and that is unlikely to be chance (p ≤ {weakest:.2g})"
+    else:
+        best, *rest = ranked
+        tied = [named[x.label] for x in rest if not is_clear(best, x)]
+        beaten = [named[x.label] for x in rest if is_clear(best, x)]
+        if not tied:
+            said = f"{named[best.label]} {beat} {listed(beaten)}, whose order is not all clear"
+        else:
+            said = f"these seeds cannot tell {named[best.label]} from {listed(tied)}"
+            said += f", but it {beat} {listed(beaten)}" if beaten else ""
+    return f"By mean {measure} over the run, {said}."
+
+
 def _of_pair(pair: Pair) -> str:
-    verdict = {
+    words = {
         "too few seeds": f"too few seeds to tell; use {FEWEST_FOR_INTERVAL} or more",
         "cannot tell": f"these seeds cannot tell them apart (p={pair.p_value:.2g})",
     }.get(pair.verdict, f"unlikely to be chance (p={pair.p_value:.2g})")
-    return f"P({pair.first} > {pair.second}, by area) = {pair.probability:.2f}: {verdict}."
+    return f"P({pair.first} > {pair.second}, by area) = {pair.probability:.2f}: {words}."
 
 
 def _of_homework(work: Homework) -> str:

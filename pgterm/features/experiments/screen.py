@@ -12,16 +12,21 @@ from textual.widgets import OptionList
 from pgterm.errors import UsageError
 from pgterm.features.experiments.experiment import NAMES, Experiment, judge, read_experiment
 from pgterm.features.experiments.report import ReportRequest, verdict_lines
+from pgterm.features.play.stills import stills
+from pgterm.features.play.view import draw_scene
 from pgterm.features.sweep.grid import is_finished
 from pgterm.features.variance.records import ExactRequest
+from pgterm.features.variance.view import ABOUT_TASKS
 from pgterm.jobs.messages import Job
 from pgterm.machine import usable_cores
 from pgterm.store import folders
 from pgterm.store.columns import ColumnLog
+from pgterm.ui.layout import lines, wrapped
+from pgterm.ui.render import RenderContext
 from pgterm.ui.tui.answers import Answerer
 from pgterm.ui.tui.controls import Choices
 from pgterm.ui.tui.drawing import Drawing
-from pgterm.ui.tui.page import Keys, Page, Question, key
+from pgterm.ui.tui.page import Keys, Page, Question, framed, key, set_titles
 from pgterm.ui.tui.runs import Run
 from pgterm.ui.words import counted, roughly
 
@@ -56,7 +61,27 @@ class LabScreen(Page):
         self._experiments = {name: read_experiment(name) for name in NAMES}
         self._list, self._about = Choices("benches", "Lab"), Text()
         yield self._list.add_class("pane")
-        yield Drawing(lambda _: self._about, id="about")
+        yield framed(Drawing(self._describe_in, id="about"))
+
+    def _describe_in(self, context: RenderContext) -> Text:
+        """The words, and under them the experiment's task, in any room that is left."""
+        rows = wrapped(context.spelt_styled(self._about), context.width)
+        room = context.resized(height=context.height - len(rows) - 1)
+        if self._list.chosen == "variance" and room.height > 4:
+            return lines(
+                [*rows, "", *wrapped(Text(context.spelt(ABOUT_TASKS["chain"])), context.width)]
+            )
+        experiment = self._experiments.get(self._list.chosen or "")
+        if not experiment or room.height < 10:
+            return lines(rows)
+        (job, *_), *_ = experiment.jobs(1).values()
+        return lines([*rows, "", draw_scene(stills()[job.config.env], room)])
+
+    def figures(self) -> dict[str, str]:
+        return {
+            "variant": "One setting of the experiment, which is trained on several seeds.",
+            "claim": "What the coursework says will happen. It is judged over all the seeds.",
+        }
 
     def on_mount(self) -> None:
         titles = {name: title for name, (title, _) in _VARIANCE_SCREENS.items()}
@@ -78,6 +103,7 @@ class LabScreen(Page):
     @work(exclusive=True)
     async def _describe(self) -> None:
         name = self._list.chosen or "variance"
+        set_titles(self.query_one("#about"), name)
         if name in _VARIANCE_SCREENS:
             self._about = Text(_VARIANCE_SCREENS[name][1])
         else:
@@ -89,7 +115,7 @@ class LabScreen(Page):
 
         name = self._list.chosen or "variance"
         if name == "variance":
-            self.app.open_variance_lab(ExactRequest(critic_error=0.2))
+            self.app.open_variance_lab(ExactRequest(), guess_first=True)
         elif name == "queue":
             self.app.push_screen(QueueScreen())
         else:

@@ -10,15 +10,15 @@ import numpy as np
 
 from pgterm.config import RunConfig
 from pgterm.envs.environment import Environment, Spaces
-from pgterm.features.inspector.records import Episode, Epoch, Layer, Outcome, Step
+from pgterm.envs.names import names_for
+from pgterm.features.inspector.records import Episode, Epoch, Layer, OpenedStep, Outcome, Step
 from pgterm.kernels import losses, rng, tape
 from pgterm.kernels.arrays import Doubles, Floats, Ints
 from pgterm.kernels.losses import Loss, Samples
 from pgterm.kernels.softmax import ILLEGAL
-from pgterm.training.batches import Batch
+from pgterm.training.batches import Batch, bootstrapped_rows
 from pgterm.training.models import CpuModel, by_layer
-from pgterm.training.rewind import Rewinder
-from pgterm.training.trainer import UpdateTrace
+from pgterm.training.trainer import Trainer, UpdateTrace
 
 R = TypeVar("R")
 _ENDINGS: dict[int, Any] = {
@@ -82,12 +82,12 @@ def angle_between(one: Floats, other: Floats) -> float | None:
     return math.degrees(math.acos(np.clip(a @ b / lengths, -1, 1))) if lengths else None
 
 
-def trial_return(run: Rewinder) -> float:
+def trial_return(trainer: Trainer, env: Environment) -> float:
     """The mean return of the trainer's policy, always from the same starts and the same draws."""
-    steps = min(_EPISODES_SCORED * run.env.time_limit, _MOST_STEPS_SCORED)
-    key = rng.substream(rng.stream(run.config.seed, rng.Purpose.EVALUATION), -1)
-    run.env.renew_evaluation()
-    return float(run.trainer.play(key, steps).returns.mean())
+    steps = min(_EPISODES_SCORED * env.time_limit, _MOST_STEPS_SCORED)
+    key = rng.substream(rng.stream(trainer.config.seed, rng.Purpose.EVALUATION), -1)
+    env.renew_evaluation()
+    return float(trainer.play(key, steps).returns.mean())
 
 
 @dataclass(frozen=True)
@@ -102,11 +102,13 @@ class TracedUpdate:
     outcome: Outcome
 
 
-def make_update(run: Rewinder, batch: Batch, config: RunConfig) -> TracedUpdate:
-    """Have the rewound trainer learn from the batch under this config, and keep what it did."""
-    policy = run.trainer.policy.host
+def make_update(
+    trainer: Trainer, env: Environment, batch: Batch, config: RunConfig
+) -> TracedUpdate:
+    """Have the trainer learn from the batch under this config, and keep what it did."""
+    policy = trainer.policy.host
     before = policy.copy()
-    trace = run.trainer.learn(batch, config)
+    trace = trainer.learn(batch, config)
     after = before.copy()  # which scales its inputs as they were when the batch was played
     after.set_parameters(policy.parameters())
     # At the policy that played the batch every ratio is 1, so PPO's gradient is this one too.
@@ -119,7 +121,7 @@ def make_update(run: Rewinder, batch: Batch, config: RunConfig) -> TracedUpdate:
         step_norm=float(np.linalg.norm(step.astype(np.float64))),
         step_angle=angle_between(step, gradient),
         kl=trace.figures["kl"],
-        return_after=trial_return(run),
+        return_after=trial_return(trainer, env),
     )
     return TracedUpdate(trace, before, after, gradient, step, outcome)
 
@@ -128,10 +130,10 @@ class Dissection:
     """An update's parts: by layer, by epoch, by episode and by step. It changes nothing."""
 
     def __init__(
-        self, update: TracedUpdate, batch: Batch, env: Environment, has_critic: bool
+        self, update: TracedUpdate, batch: Batch, env: Environment, config: RunConfig
     ) -> None:
         self.update, self.batch, self._samples = update, batch, update.trace.samples
-        self._spaces, self._has_critic = env.spaces, has_critic
+        self._spaces, self._config, self._has_critic = env.spaces, config, config.method.has_critic
         self._origin = 0 if env.origin is None else env.origin
 
     @functools.cached_property
@@ -215,15 +217,49 @@ class Dissection:
         ends = self.batch.ends
         return np.arange(ends[episode - 1] + 1 if episode else 0, ends[episode] + 1)
 
+    def _some(self, rows: Ints) -> Samples:
+        per_step = ("observations", "actions", "outputs", "log_probabilities", "targets")
+        return self._samples._replace(**{x: getattr(self._samples, x)[rows] for x in per_step})
+
+    def opened(self, row: int) -> OpenedStep:
+        """The step at this row of the batch, from its observation to its gradient."""
+        update, spaces, names = self.update, self._spaces, names_for(self._config.env)
+        one, count = self._some(np.array([row])), len(self._samples.targets)
+        outputs = update.before.forward(one.observations, np.arange(1))[0].astype(np.float64)
+        after, drawn = outputs_of(update.after, spaces, one)[0], one.actions[0]
+        if spaces.gaussian:
+            distribution, action = one.stds[1].astype(np.float64), drawn.astype(np.float64)
+            gradient = (action - outputs) / distribution**2
+        else:
+            distribution, after = np.exp(outputs_of(update.before, spaces, one)[0]), np.exp(after)
+            action = np.zeros(spaces.outputs)
+            action[drawn.astype(np.intp) + spaces.choices.cumsum() - spaces.choices] = 1
+            gradient = action - distribution
+        unit = one._replace(targets=np.ones_like(one.targets))
+        score = -update.before.gradient(Loss(losses.POLICY_GRADIENT), unit)[0].astype(np.float64)
+        own = float(one.targets[0] * (score @ score) / count)
+        return OpenedStep(
+            step=self.steps(np.array([row]))[0],
+            inputs=names.of_inputs(spaces.inputs),
+            names=names.of_outputs(spaces),
+            outputs=outputs.tolist(),
+            distribution=distribution.tolist(),
+            action=action.tolist(),
+            continuous=spaces.gaussian,
+            log_probability=float(one.log_probabilities[0]),
+            gradient=gradient.tolist(),
+            after=after.tolist(),
+            own_push=own,
+            others_push=float(score @ update.gradient) - own,
+            batch_steps=count,
+            weights=len(score),
+        )
+
     def steps(self, rows: Ints) -> list[Step]:
         """The steps at these rows of the batch."""
         recorded, ends, samples = self.batch.tape, self.batch.ends, self._samples
         trace, episodes = self.update.trace, ends.searchsorted(rows)
-        chosen = samples._replace(
-            observations=samples.observations[rows],
-            actions=samples.actions[rows],
-            outputs=samples.outputs[rows],
-        )
+        chosen = self._some(rows)
         logs_after = log_probabilities(self.update.after, self._spaces, chosen)
 
         def in_return_units(numbers: Doubles, known: bool = True) -> Any:
@@ -244,6 +280,7 @@ class Dissection:
             advantage=in_return_units(trace.estimate.advantages),
             normalised_advantage=samples.targets[rows],
             gradient_share=self.gradient_shares[rows],
+            bootstrapped=np.isin(ends[episodes], bootstrapped_rows(self.batch, self._config)),
         )
 
 

@@ -11,6 +11,8 @@ from pgterm.features.inspector.records import (
     Change,
     Inspection,
     InspectRequest,
+    OpenedStep,
+    StepRequest,
     Trial,
     WhatIf,
     varied,
@@ -62,6 +64,11 @@ class _OpenUpdate:
             what_if=self._what_if(request.what_if) if request.what_if else None,
         )
 
+    def step(self, request: StepRequest) -> OpenedStep:
+        rows = self._parts.rows_of(request.episode)
+        first = self._parts.steps(rows[:1])[0].t  # a lane's episode may have begun earlier
+        return self._parts.opened(int(rows[min(max(request.t - first, 0), len(rows) - 1)]))
+
     def _rows(self, steps_of: int | str) -> np.ndarray:
         episodes = self._parts.episodes
         if steps_of == "largest":
@@ -83,17 +90,17 @@ class _OpenUpdate:
     def _what_if(self, change: Change) -> WhatIf:
         config = varied(self._run.config, msgspec.to_builtins(change))
         self._run.trainer.restore_networks(self._before.state)
-        other = make_update(self._run, self._parts.batch, config)
+        other = make_update(self._run.trainer, self._run.env, self._parts.batch, config)
         return WhatIf(
             change, angle_between(other.gradient, self._parts.update.gradient), other.outcome
         )
 
 
 def _remake_update(run: Rewinder, before: RewoundState) -> _OpenUpdate:
-    trial, batch = trial_return(run), run.trainer.collect()
-    update = make_update(run, batch, run.config)
+    trial, batch = trial_return(run.trainer, run.env), run.trainer.collect()
+    update = make_update(run.trainer, run.env, batch, run.config)
     after = run.after(before, update.trace.figures["policy_digest"])
-    parts = Dissection(update, batch, run.env, run.config.method.has_critic)
+    parts = Dissection(update, batch, run.env, run.config)
     return _OpenUpdate(run, before, after, parts, trial)
 
 
@@ -101,7 +108,7 @@ _run: Rewinder | None = None
 _open: _OpenUpdate | None = None
 
 
-def _opened(request: InspectRequest) -> Generator[Progress, None, _OpenUpdate]:
+def _opened(request: InspectRequest | StepRequest) -> Generator[Progress, None, _OpenUpdate]:
     global _run, _open
     if _run and str(_run.log.path) == request.session:
         _run.log.refresh()
@@ -122,6 +129,7 @@ def _opened(request: InspectRequest) -> Generator[Progress, None, _OpenUpdate]:
     return _open
 
 
-def answer(request: InspectRequest) -> Iterator[Progress | Inspection]:
-    """Rewind the run as far as needed, and yield the update's Inspection."""
-    yield (yield from _opened(request)).report(request)
+def answer(request: InspectRequest | StepRequest) -> Iterator[Progress | Inspection | OpenedStep]:
+    """Rewind the run as far as needed, and yield the update's Inspection, or one step of it."""
+    update = yield from _opened(request)
+    yield update.report(request) if isinstance(request, InspectRequest) else update.step(request)

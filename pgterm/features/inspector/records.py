@@ -39,6 +39,17 @@ class InspectRequest(Request, frozen=True):
     what_if: Change | None = None
 
 
+class StepRequest(Request, frozen=True):
+    """Open one step of an update: the step `t` of one of its batch's episodes."""
+
+    ANSWERED_BY = "pgterm.features.inspector.answer"
+    session: str
+    update: int
+    permit: Permit
+    episode: int
+    t: int
+
+
 class Step(msgspec.Struct, frozen=True, gc=False):
     """One step of the batch, and its part in the update."""
 
@@ -56,6 +67,27 @@ class Step(msgspec.Struct, frozen=True, gc=False):
     # As the update used it: the same, in the critic's unit, unless the run has -na.
     normalised_advantage: float = msgspec.field(name="weight")
     gradient_share: float = msgspec.field(name="push")
+    bootstrapped: bool = False  # whether the reward-to-go ends in the critic's value
+
+
+class OpenedStep(msgspec.Struct, frozen=True):
+    """One step from its observation to its gradient. Each list has an entry for each output."""
+
+    step: Step
+    inputs: list[str]  # the names of its observation's numbers
+    names: list[str]
+    outputs: list[float]  # logits, or a Gaussian's means in the policy's units
+    distribution: list[float]  # probabilities, or a Gaussian's standard deviations
+    action: list[float]  # 1 for each alternative taken, or a Gaussian's draw
+    continuous: bool
+    log_probability: float
+    gradient: list[float]  # of that, along each output
+    after: list[float]  # the probabilities or the means, once updated
+    # What following the batch's gradient does to ln π(a|s): this step's part, and the others'.
+    own_push: float
+    others_push: float
+    batch_steps: int
+    weights: int
 
 
 class Episode(msgspec.Struct, frozen=True, gc=False):

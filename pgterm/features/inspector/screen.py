@@ -2,17 +2,21 @@
 
 from typing import ClassVar, Literal
 
+from msgspec.structs import replace
 from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
+from textual.containers import Vertical
 
 from pgterm.config.permits import Permit
-from pgterm.features.inspector import view
+from pgterm.features.inspector import one_step, view
 from pgterm.features.inspector.records import (
     Episode,
     Inspection,
     InspectRequest,
+    OpenedStep,
     Step,
+    StepRequest,
 )
 from pgterm.features.inspector.what_if import WhatIfDials
 from pgterm.features.variance.records import MeasureRequest
@@ -26,8 +30,9 @@ from pgterm.ui.render import RenderContext
 from pgterm.ui.tui.answers import LatestAnswer
 from pgterm.ui.tui.controls import DIALS_HELP, Dials
 from pgterm.ui.tui.drawing import Drawing, Prose, Rows
-from pgterm.ui.tui.page import Keys, Page, key, tab_at, tab_strip
+from pgterm.ui.tui.page import Keys, Page, framed, grouped, key, tab_at, tab_strip
 from pgterm.ui.words import title
+from pgterm.ui.worksheet import draw_worksheet
 
 _SHARE = "Shares of the gradient add up to 100%, and a negative one pulled against it."
 _SECTIONS = {
@@ -48,27 +53,31 @@ class InspectorScreen(Page):
     """One update's sections, and the keys that move between updates."""
 
     ABOUT = (
-        "The update is computed again from the nearest checkpoint, and nothing is written. In the "
-        "steps, prob. is π(a|s), the action's probability or density, and after is the same once "
-        f"updated. Adv. is the advantage, and norm. the normalised advantage that the update used. "
-        f"{_SHARE} In What if: {DIALS_HELP}"
+        "The update is computed again from the nearest checkpoint, and nothing is written. "
+        f"In What if: {DIALS_HELP}"
     )
     AUTO_FOCUS = ""
     BINDINGS: ClassVar[Keys] = [
-        key("tab", "section(1)", "Go to the next section", "Section", first=True),
-        key("shift+tab", "section(-1)", "Go to the section before", first=True),
-        key("left_square_bracket,left,h", "update(-1)", "The update before", "Update", "[ ]"),
-        key("right_square_bracket,right,l", "update(1)", "The next update"),
-        key("w", "worst", "Jump to the worst collapse", "Worst"),
-        key("v", "variance", "Measure each estimator's variance here", "Variance"),
-        key("down,j", "move(1)", "The next row"),
-        key("up,k", "move(-1)", "The row before"),
-        key("pagedown", "move(15)", "A page down"),
-        key("pageup", "move(-15)", "A page up"),
-        key("G,end", "move(100000000)", "The last row"),
-        key("g,home", "move(-100000000)", "The first row"),
-        key("enter", "open", "Open the steps of this episode"),
-        key("escape", "back", "Go back to the curve", "Back"),
+        *grouped(
+            "The update",
+            key("tab", "section(1)", "Go to the next section", "Section", first=True),
+            key("shift+tab", "section(-1)", "Go to the section before", first=True),
+            key("left_square_bracket,left,h", "update(-1)", "The update before", "Update", "[ ]"),
+            key("right_square_bracket,right,l", "update(1)", "The next update"),
+            key("w", "worst", "Jump to the worst collapse", "Worst"),
+            key("v", "variance", "Measure each estimator's variance here", "Variance"),
+            key("escape", "back", "Go back to the curve", "Back"),
+        ),
+        *grouped(
+            "Tables",
+            key("enter", "open", "Open this episode's steps, or work through this step"),
+            key("down,j", "move(1)", "The next row"),
+            key("up,k", "move(-1)", "The row before"),
+            key("pagedown", "move(15)", "A page down"),
+            key("pageup", "move(-15)", "A page up"),
+            key("G,end", "move(100000000)", "The last row"),
+            key("g,home", "move(-100000000)", "The first row"),
+        ),
     ]
 
     def __init__(self, log: ColumnLog, update: int) -> None:
@@ -81,18 +90,21 @@ class InspectorScreen(Page):
         self._sections = [name for name in _SECTIONS if shown.get(name, True)]
         self._section = self._sections[0]
         self._steps_of: int | Literal["largest"] = "largest"
-        self._wanted_step: int | None = None
-        self._asking = LatestAnswer(self, Inspection, self._heard)
+        self._asking = LatestAnswer(self, Inspection, self.redraw)
 
     def body(self) -> ComposeResult:
         self._rows, self._dials = Rows(self._table, self.redraw), Dials(self._turn)
         yield Prose(self._verdict, "verdict")
         yield Drawing(lambda _: tab_strip(self._sections, self._section), self._click, "sections")
-        yield self._dials
-        yield Prose(self._findings, "findings")
-        yield Drawing(self._figure, id="figure")
-        yield self._rows
+        with framed(Vertical(id="section")):
+            yield self._dials
+            yield Prose(self._findings, "findings")
+            yield Drawing(self._figure, id="figure")
+            yield self._rows
         yield Drawing(self._footnote, id="footnote")
+
+    def figures(self) -> dict[str, str]:
+        return view.FIGURES.get(self._section, view.FIGURES["Steps"])
 
     def caption(self) -> str:
         return title(self._log.header.config)
@@ -117,11 +129,6 @@ class InspectorScreen(Page):
         seen = self._asking.answer
         return seen if seen and seen.update == self._update else None
 
-    def _heard(self) -> None:
-        if (seen := self._seen) and self._wanted_step is not None and not self._asking.waiting:
-            self._rows.at, self._wanted_step = max(self._wanted_step - seen.steps[0].t, 0), None
-        self.redraw()
-
     def _verdict(self) -> Text:
         status, seen = self._asking.status(), self._seen
         if seen and not (status and seen.matches_log):
@@ -136,24 +143,30 @@ class InspectorScreen(Page):
         if self._section == "What if":
             if self._asking.error or not (seen and seen.what_if):
                 return self._asking.status() or Text()
-            return view.what_if_table(seen)
+            table = view.what_if_table(seen)
+            return lines([table, "", self._curve(context, len(table.split()) + 1)])
         layers = view.layers_table(seen, context) if seen else Text()
-        room = min(context.height - len(layers.split()), 25)
-        gap = [""] if room > SMALLEST[1] + 3 else []
-        if not seen or room < SMALLEST[1]:
+        if not seen:
             return layers
+        gap = [""] * (context.height - len(layers.split()) > SMALLEST[1] + 3)
+        return lines([layers, *gap, self._curve(context, len(layers.split()) + len(gap))])
+
+    def _curve(self, context: RenderContext, rows_above: int) -> Text:
+        """The run's curve around this update, in the room that is left."""
+        if (room := context.height - rows_above) < SMALLEST[1]:
+            return Text()
         series = variant_series([self._log], 0, AXES[1], METRICS[0])
         x = self._log.along("iteration")
         near = x[max(self._update - _AROUND, 0)], x[min(self._update + _AROUND, len(x) - 1)]
         chart = line_chart(
             series,
-            context.resized(height=room - len(gap)),
+            context.resized(height=room),
             x_label="iteration",
-            y_label="logged return",
+            y_label="training return",
             x_range=near,
             cursor=x[self._update],
         )
-        return lines([layers, *gap, chart.text])
+        return chart.text
 
     def _table(self, context: RenderContext) -> Table | None:
         seen = self._seen
@@ -171,8 +184,10 @@ class InspectorScreen(Page):
     def _footnote(self, _: RenderContext) -> Text:
         if self._seen and isinstance(step := self._rows.chosen, Step):
             where = f"episode {step.episode}, step {step.t}   ", "bold"
-            return Text.assemble(where, view.step_in_full(step, self._seen.continuous))
-        return Text(_SECTIONS[self._section], "dim")
+            in_full = view.step_in_full(step, self._seen.continuous)
+            return Text.assemble(where, in_full, "\n", view.about_step(step))
+        left_out = self._what_if.left_out() * (self._section == "What if")
+        return Text(f"{_SECTIONS[self._section]} {left_out}")
 
     def _turn(self, name: str, value: float) -> None:
         self._what_if.values[name] = value
@@ -211,12 +226,60 @@ class InspectorScreen(Page):
         self._rows.move(by)
 
     def action_open(self) -> None:
-        if isinstance(chosen := self._rows.chosen, Episode | Step):
-            self._steps_of, self._section = chosen.episode, "Steps"
-            self._wanted_step = chosen.t if isinstance(chosen, Step) else 0
+        if isinstance(chosen := self._rows.chosen, Episode):
+            self._steps_of, self._section, self._rows.at = chosen.episode, "Steps", 0
             self._ask()
-            self._heard()
+        elif isinstance(chosen, Step):
+            where = str(self._log.path), self._update, self._permit, chosen.episode, chosen.t
+            self.app.push_screen(StepScreen(StepRequest(*where)))
 
     def action_back(self) -> None:
         self.app.board.point_at(self.app.board.timeline.x_of(self._log, self._update))
         self.app.pop_screen()
+
+
+class StepScreen(Page):
+    """One step of the update, worked through as the stepper does its toy."""
+
+    ABOUT = (
+        "One step of the batch, from its observation to its term in the gradient, and then what "
+        "the whole update did to its action's probability."
+    )
+    BINDINGS: ClassVar[Keys] = [
+        key("space,down,j", "stage(1)", "Go to the next stage", "Next"),
+        key("b,up,k", "stage(-1)", "Go to the stage before", "Back"),
+        key("G,end", "stage(100)", "Go to the last stage", "Result"),
+        key("left,h", "step(-1)", "Open the step before", "Other steps", "h l"),
+        key("right,l", "step(1)", "Open the next step"),
+        key("escape", "app.pop_screen", "Go back to the inspector", "Inspector"),
+    ]
+
+    def __init__(self, request: StepRequest) -> None:
+        super().__init__()
+        self._request, self._stage = request, 1
+        self._asking = LatestAnswer(self, OpenedStep, self.redraw)
+
+    def body(self) -> ComposeResult:
+        yield Drawing(self._sheet, id="sheet")
+
+    def caption(self) -> str:
+        return f"Update {self._request.update}"
+
+    def figures(self) -> dict[str, str]:
+        return one_step.FIGURES
+
+    def on_mount(self) -> None:
+        self._asking.want(self._request)
+
+    def _sheet(self, context: RenderContext) -> Text:
+        if self._asking.error or not (opened := self._asking.answer):
+            return self._asking.status() or Text()
+        return draw_worksheet(one_step.worksheet(opened), self._stage, context)
+
+    def action_stage(self, by: int) -> None:
+        self._stage = min(max(self._stage + by, 1), one_step.STAGES)
+        self.redraw()
+
+    def action_step(self, by: int) -> None:
+        if opened := self._asking.answer:
+            self._asking.want(replace(self._request, t=opened.step.t + by))

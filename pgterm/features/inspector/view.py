@@ -15,7 +15,55 @@ from pgterm.ui.words import counted, number, printable
 
 _LONG_STEP_KL = 0.1
 
-_LONGEST_BAR = 31
+_LONGEST_BAR = 81
+
+_SHARE = "Its part of the gradient. Shares add up to 100%, and a negative one pulled against it."
+_KL = "The KL divergence from the old policy to the new: how far the update moved it."
+
+# By the inspector's section.
+FIGURES = {
+    "Overview": {
+        "matches the log": "The update was computed again, and gave exactly the logged weights.",
+        "share": _SHARE,
+        "gradient norm": "The length of the estimated gradient, for a layer or the whole network.",
+        "step's length": "How far the weights moved.",
+        "angle": "0° would be a step straight along the gradient, and over 90° one against it.",
+        "KL": _KL,
+    },
+    "Episodes": {
+        "ending": "Terminated by the task, stopped by its time limit, or cut by the batch's end.",
+        "mean adv.": "The mean of its steps' advantages, as the update used them.",
+        "share": _SHARE,
+    },
+    "Steps": {
+        "prob., dens.": "π(a|s): the action's probability, or its density if it is continuous.",
+        "after": "The same, once the whole update is made.",
+        "to-go": "The discounted rewards from this step on. With a *, the episode was cut short, "
+        "and the critic's value stands in for the rest: it is bootstrapped.",
+        "value": "V(s): the critic's estimate of the reward-to-go.",
+        "TD": "The TD error, r + γ V(s') − V(s).",
+        "adv.": "The advantage, as the estimator gave it.",
+        "norm.": "The normalised advantage, which the update used.",
+        "share": _SHARE,
+    },
+    "Epochs": {
+        "ratios": "Each action's probability now, over what it was when the action was taken.",
+        "outside": "The share of the ratios that are past the clip.",
+        "clipped": "The share that are past it on the side where they give no gradient.",
+        "KL": _KL,
+    },
+    "Line search": {
+        "share of step": "How much of the full step along the natural gradient was tried.",
+        "surrogate gain": "The rise in the mean of ratio × advantage.",
+        "KL": _KL,
+    },
+    "What if": {
+        "gradient norm": "The length of the estimated gradient.",
+        "step's length": "How far the weights moved.",
+        "KL moved": _KL,
+        "return after": "The updated policy's mean return in a short trial, from fixed starts.",
+    },
+}
 
 
 def verdict(seen: Inspection) -> Text:
@@ -25,7 +73,7 @@ def verdict(seen: Inspection) -> Text:
         return Text.assemble(
             (f"Update {seen.update}", "bold"),
             f", recomputed from {source}. ",
-            ("Its digest matches the log.", "green"),
+            ("It matches the log, bit for bit.", "green"),
         )
     return Text.assemble(
         (f"This is NOT the recorded update {seen.update}.", "bold red"),
@@ -67,7 +115,8 @@ def _of_the_batch(seen: Inspection) -> Iterator[str]:
         yield "No episode did better than another, so nothing tells good actions from bad."
     elif len(episodes) > 1:
         most = max(episodes, key=lambda each: abs(each.gradient_share))
-        yield f"Episode {most.episode} gives {most.gradient_share:.0%} of the gradient."
+        past_all = ": over 100%, as the rest pull against it" * (most.gradient_share > 1.005)
+        yield f"Episode {most.episode} gives {most.gradient_share:.0%} of the gradient{past_all}."
 
 
 def _of_the_step(seen: Inspection) -> Iterator[str]:
@@ -78,6 +127,11 @@ def _of_the_step(seen: Inspection) -> Iterator[str]:
         yield f"Along the natural gradient, the line search tried {tried} and {took}."
     elif not seen.epochs and (made.step_angle or 0) > 90:
         yield "Momentum carried the step against this gradient."
+    elif made.step_angle:
+        yield (
+            f"The step lies {_degrees(made.step_angle)} from the gradient, as Adam gives each "
+            "weight its own scale and keeps momentum."
+        )
     long = ", which is a long step" if made.kl > _LONG_STEP_KL else ""
     yield f"The policy moved by KL {number(made.kl)}{long}."
     if seen.std_before and seen.mean_shift is not None:
@@ -89,7 +143,7 @@ def _of_the_step(seen: Inspection) -> Iterator[str]:
 
 def layers_table(seen: Inspection, context: RenderContext) -> Text:
     """Bars for each layer's gradient norm and step length."""
-    length = max((min(context.width, 110) - 32) // 2, 1)
+    length = max((context.width - 32) // 2, 1)
     largest = [
         max(getattr(each, name) for each in seen.layers) or 1
         for name in ("gradient_norm", "step_norm")
@@ -105,8 +159,7 @@ def layers_table(seen: Inspection, context: RenderContext) -> Text:
             )
     made = seen.outcome
     whole = f"{'whole':<11}{number(made.grad_norm):<{length + 10}}{number(made.step_norm)}"
-    angle = "" if made.step_angle is None else f", at {_degrees(made.step_angle)} to the gradient"
-    return lines([*rows, whole + angle])
+    return lines([*rows, whole])
 
 
 def what_if_table(seen: Inspection) -> Text:
@@ -216,7 +269,7 @@ def steps_table(seen: Inspection, steps: Sequence[Step], context: RenderContext)
         (probability, lambda s: _n(s.probability), True),
         ("after", lambda s: _n(s.probability_after), True),
         ("reward", lambda s: _n(s.reward), True),
-        ("to-go", lambda s: _n(s.reward_to_go), True),
+        ("to-go", lambda s: _n(s.reward_to_go) + "*" * s.bootstrapped, True),
         ("value", lambda s: _n(s.value), critic),
         ("TD", lambda s: _n(s.td_error), critic),
         ("adv.", lambda s: _n(s.advantage), True),
@@ -234,6 +287,16 @@ def step_in_full(step: Step, continuous: bool) -> Text:
     return Text.assemble(
         ("action ", "dim"), action_of(step, continuous), ("   observation ", "dim"), observation
     )
+
+
+def about_step(step: Step) -> Text:
+    """What may puzzle a reader in a step's row, and how to see more."""
+    said = Text()
+    if step.normalised_advantage * (step.probability_after - step.probability) < 0:
+        said.append("It moved against its advantage: enter shows why. ", looks.ORANGE)
+    else:
+        said.append("Enter works through it. ")
+    return said.append("* ends in the critic's value." * step.bootstrapped)
 
 
 def epochs_table(epochs: Sequence[Epoch]) -> Table:

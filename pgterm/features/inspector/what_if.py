@@ -10,6 +10,7 @@ from pgterm.config import RunConfig
 from pgterm.config.options import options_of
 from pgterm.config.plugins import in_folder
 from pgterm.config.run import method_of
+from pgterm.estimators import ESTIMATORS
 from pgterm.features.inspector.records import Change, alternatives, why_not
 from pgterm.ui.dials import Dial, dial_for, option_values
 
@@ -23,6 +24,7 @@ class WhatIfDials:
             for name, plugin in in_folder().items()
             if not why_not(config.method, plugin.as_estimator(name))
         } | ({config.estimator: config.plugin} if config.plugin else {})
+        self._lacks = {name: why_not(config.method, each) for name, each in ESTIMATORS.items()}
         options = options_of(Change)
         names = dict.fromkeys([*alternatives(config), *self._plugins])
         options["estimator"] = replace(options["estimator"], choices=(*names,))
@@ -49,6 +51,11 @@ class WhatIfDials:
         idle = () if method.update_rule == "trust-region" else ("target_kl",)
         usual = [dial for dial in self._dials if method.uses(dial.name) and dial.name not in idle]
         return usual + self._own_dials.get(name, [])
+
+    def left_out(self) -> str:
+        """Why the estimator's dial lacks some, in a sentence."""
+        reasons = [*dict.fromkeys(filter(None, self._lacks.values()))]
+        return f"Some estimators cannot be tried, as {' and '.join(reasons)}." if reasons else ""
 
     def change(self) -> Change:
         """What the dials ask for."""

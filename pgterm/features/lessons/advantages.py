@@ -60,6 +60,12 @@ class Gae(Exhibit):
     """GAE's weights (γλ)ˡ, and the advantages that they give on a short episode."""
 
     DIALS = (Dial("trace_decay", "λ", 0.5, 0, 1, 0.05), Dial("discount", "γ", 1, 0, 1, 0.05))
+    LEAST_HEIGHT = 6
+    FIGURES: ClassVar = {
+        "TD error δ": "r + γ V(s') − V(s): how much better the step went than the critic expected.",
+        "weight": "How much the TD error l steps ahead counts towards this step's advantage.",
+        "advantage": "GAE's estimate: the weighted sum of the TD errors from this step on.",
+    }
 
     def _errors(self) -> list[float]:
         return td_errors(_REWARDS, _VALUES, self["discount"])
@@ -76,6 +82,8 @@ class Gae(Exhibit):
             "weight_2": (self["discount"] * self["trace_decay"]) ** 2,
             "without_lambda": self["discount"] ** 2,
             "without_gamma": self["trace_decay"] ** 2,
+            "weight_1": self["discount"] * self["trace_decay"],
+            "weight_3": (self["discount"] * self["trace_decay"]) ** 3,
             **{f"error_{t}": each for t, each in enumerate(self._errors())},
             **{f"advantage_{t}": each for t, each in enumerate(self._advantages())},
             **{f"monte_carlo_{t}": each for t, each in enumerate(self._monte_carlo())},
@@ -104,7 +112,10 @@ class Gae(Exhibit):
             (context.spelt("to-go − V (λ=1)"), self._monte_carlo()),
         ]
         table = figures_table(("t", *map(str, range(len(_REWARDS)))), rows, 7)
-        return lines([beside((lines(weights), half), (lines(drawn), half)), "", table])
+        if context.height < len(weights) + len(rows) + 1:
+            return table
+        gap = [""] * (context.height > len(weights) + len(rows) + 1)
+        return lines([beside((lines(weights), half), (lines(drawn), half)), *gap, table])
 
 
 class ActorCritic(Exhibit):
@@ -119,6 +130,11 @@ class ActorCritic(Exhibit):
         Dial("alpha", "α", 0.1, 0, 1, 0.05),
     )
     ACTIONS: ClassVar = {"space": "Learn"}
+    LEAST_HEIGHT = 4
+    FIGURES: ClassVar = {
+        "δ": "The TD error: how much better the step went than the critic expected.",
+        "V(s)": "The critic's estimate of the return from this state, and V(s') from the next.",
+    }
 
     def _update(self) -> Update:
         """REINFORCE, with the critic's guess at the return, and its value as the baseline."""
@@ -133,6 +149,9 @@ class ActorCritic(Exhibit):
             "error": error,
             "target": figures["episode_return"],
             "without_gamma": self["reward"] + self["next_value"] - self["value"],
+            "gamma_on_both": self["reward"]
+            + self["discount"] * (self["next_value"] - self["value"]),
+            "without_reward": error - self["reward"],
             "chosen_delta": figures["chosen_delta"],
             "new_prob": figures["new_prob"],
             "new_value": self["value"] + self["alpha"] * error,
@@ -146,7 +165,7 @@ class ActorCritic(Exhibit):
         n = {name: f"{value:.4g}" for name, value in (self.values | self.facts()).items()}
         working = [
             (
-                "surprise",
+                "TD error",
                 "δ = r + γ V(s') − V(s)",
                 "{reward} + {discount} × {next_value} − {value} = {error}",
             ),
@@ -173,6 +192,12 @@ class Objectives(Exhibit):
         choice("penalised", "against", "clipping", "a KL penalty"),
         Dial("penalty", "β", 3, 0, 20, 1),
     )
+    FIGURES: ClassVar = {
+        "ratio": "The action's probability now, over what it was when the action was taken.",
+        "unclipped": "The surrogate objective, ratio × advantage.",
+        "clipped": "PPO's objective. Where it is flat, the sample gives no gradient.",
+        "penalised": "The surrogate, less β times the KL divergence from the old policy.",
+    }
 
     def _objectives(self, ratio: float, advantage: float) -> dict[str, float]:
         return {
@@ -187,7 +212,10 @@ class Objectives(Exhibit):
             for sign, advantage in (("good", 1), ("bad", -1))
             for name, value in self._objectives(self["ratio"], advantage).items()
         }
-        return facts | {"held_bad": -min(max(self["ratio"], 1 - self["clip"]), 1 + self["clip"])}
+        return facts | {
+            "lower_edge": 1 - self["clip"],
+            "held_bad": -min(max(self["ratio"], 1 - self["clip"]), 1 + self["clip"]),
+        }
 
     def draw(self, context: RenderContext) -> Text:
         half = context.width // 2

@@ -1,6 +1,7 @@
 """What subtracting something from the return does to the updates."""
 
 import functools
+from typing import ClassVar
 
 import numpy as np
 from rich.text import Text
@@ -28,6 +29,11 @@ class Baseline(Exhibit):
         Dial("after_a", "added to b after A", 0, -6, 6, 1),
         Dial("prob", "π(A)", 0.5, 0.05, 0.95, 0.05),
     )
+    FIGURES: ClassVar = {
+        "estimate": "(G − b) ∇ ln π along A's logit, from one episode.",
+        "mean": "The estimate's mean. It is unbiased if that is the true gradient.",
+        "std": "Its standard deviation, which is the square root of its variance.",
+    }
 
     def _update(self, path: Trajectory, baseline: float) -> float:
         subtracted = baseline + self["after_a"] * (path.actions == "A")
@@ -41,6 +47,12 @@ class Baseline(Exhibit):
         return {
             "mean": mean,
             "spread": std,
+            "variance": std**2,
+            "second_moment": std**2 + mean**2,
+            "mean_with_nine": self._moments(9).mean,
+            "mean_return_less_nine": p * _RETURNS[0] + (1 - p) * _RETURNS[1] - 9,
+            "return_gap": _RETURNS[0] - _RETURNS[1],
+            "mean_less_nine": mean - 9,
             "true_slope": theorem.true_gradient(_ARMS, p),
             "best_baseline": (1 - p) * (_RETURNS[0] - self["after_a"]) + p * _RETURNS[1],
         }
@@ -49,13 +61,15 @@ class Baseline(Exhibit):
         b, facts = np.linspace(_BASELINE.low, _BASELINE.high, 113), self.facts()
         means, stds = np.array([*map(self._moments, b)]).T
         series = [
-            Series("mean update", b, means),
+            Series("mean estimate", b, means),
             Series("its standard deviation", b, stds),
         ]
         chart = line_chart(
             series, context.resized(height=context.height - 1), x_label="b", cursor=self["baseline"]
         )
-        after = [(f"update if {arm.actions}", self._update(arm, self["baseline"])) for arm in _ARMS]
+        after = [
+            (f"estimate if {arm.actions}", self._update(arm, self["baseline"])) for arm in _ARMS
+        ]
         figures = [
             ("mean", facts["mean"]),
             ("std", facts["spread"]),
@@ -75,6 +89,7 @@ class Trap(Exhibit):
     """Runs on a two-armed bandit, some of which one lucky episode traps on the worse arm."""
 
     DIALS = (_BASELINE, Dial("alpha", "α", 0.5, 0.01, 1))
+    FIGURES: ClassVar = {"π(A)": "The better action's probability, as one run learns. 1 is best."}
 
     def facts(self) -> dict[str, float]:
         best = _bandit_runs(self["alpha"], sum(_RETURNS) / 2)
@@ -110,10 +125,18 @@ class Normalising(Exhibit):
     """Three returns, as -na standardises them."""
 
     DIALS = tuple(Dial(f"return_{n}", f"episode {n}", 200, 0, 500, 5) for n in (1, 2, 3))
+    LEAST_HEIGHT = 4
+    FIGURES: ClassVar = {
+        "over the std. dev.": "The normalised advantage. It is 0 where all the returns are equal."
+    }
 
     def facts(self) -> dict[str, float]:
-        return {
-            f"advantage_{n}": each for n, each in enumerate(normalised([*self.values.values()]), 1)
+        returns = [*self.values.values()]
+        facts = {f"advantage_{n}": each for n, each in enumerate(normalised(returns), 1)}
+        mean = sum(returns) / len(returns) or 1
+        return facts | {
+            "over_mean": returns[0] / mean,
+            "over_sum": returns[0] / mean / len(returns),
         }
 
     def draw(self, context: RenderContext) -> Text:

@@ -4,12 +4,14 @@ import argparse
 import textwrap
 from typing import TYPE_CHECKING, Any
 
+from pgterm.errors import UsageError
+from pgterm.features.lessons.diagram import draw_diagram
 from pgterm.features.lessons.reinforce_step import MOST_ACTIONS, Update, logits_for, reinforce_step
 from pgterm.ui import output
 from pgterm.ui.dials import read_number
 from pgterm.ui.options import Parser, for_argparse, within
 from pgterm.ui.render import RenderContext, pure
-from pgterm.ui.words import printable, printable_lines
+from pgterm.ui.words import printable, printable_lines, without_marks
 
 if TYPE_CHECKING:  # `step` need not wait for NumPy
     from pgterm.features.lessons.lesson import PageAttempt
@@ -21,7 +23,11 @@ _MOST_UPDATES = 10_000
 
 def add_learn_arguments(parser: Parser) -> None:
     """Add the arguments of `pgterm learn`."""
-    parser.add_argument("lesson", nargs="?", help="its number, a word of its name, or a TOML file")
+    parser.add_argument(
+        "lesson",
+        nargs="?",
+        help="its number, a word of its name or a TOML file; or stepper, or network",
+    )
     parser.add_plain()
     parser.add_json("the list, or a lesson's pages with their answers and figures")
 
@@ -35,8 +41,13 @@ def run_learn(arguments: argparse.Namespace) -> int | output.Opening:
         read_lesson,
     )
 
+    in_tui = output.interactive() and not (arguments.plain or arguments.json)
+    if (name := (arguments.lesson or "").lower()) in ("stepper", "network"):
+        if not in_tui:
+            raise UsageError(f"the {name} needs a terminal; `pgterm step` prints one update")
+        return lambda app: app.open_stepper() if name == "stepper" else app.open_walkthrough()
     lesson = checked_lesson(find_lesson(arguments.lesson)) if arguments.lesson else None
-    if output.interactive() and not (arguments.plain or arguments.json):
+    if in_tui:
         return lambda app: app.open_lesson(lesson)
     context = RenderContext(_WIDTH, _HEIGHT, output.only_ascii(arguments.ascii))
     if not lesson:
@@ -53,9 +64,15 @@ def run_learn(arguments: argparse.Namespace) -> int | output.Opening:
         return 0
     attempts = [lesson.attempt(index) for index in range(len(lesson.pages))]
     if arguments.json:
-        output.print_json({"title": lesson.title, "pages": [*map(_as_json, attempts)]})
+        recap, command = [*map(without_marks, lesson.recap)], lesson.run and lesson.run.command()
+        pages = [*map(_as_json, attempts)]
+        output.print_json({"title": lesson.title, "pages": pages, "recap": recap, "run": command})
     else:
+        attempts += [lesson.attempt(len(attempts))] if lesson.length > len(attempts) else []
         print("\n\n\n".join(_as_text(each, context) for each in attempts))
+        if lesson.run:
+            whole_words = textwrap.wrap(lesson.run.command(), _WIDTH - 4, break_on_hyphens=False)
+            print("\n" + " \\\n  ".join(whole_words))
         output.say("The keys and dials that it mentions work when it is opened in a terminal.")
     return 0
 
@@ -63,11 +80,11 @@ def run_learn(arguments: argparse.Namespace) -> int | output.Opening:
 def _as_json(attempt: "PageAttempt") -> dict[str, Any]:
     return {
         "title": attempt.page.title,
-        "text": attempt.text,
+        "text": without_marks(attempt.text),
         "question": attempt.question or None,
         "choices": attempt.choices,
         "answer": attempt.solution if attempt.question else None,
-        "after": attempt.after,
+        "after": without_marks(attempt.after),
         "facts": attempt.facts,
     }
 
@@ -75,16 +92,20 @@ def _as_json(attempt: "PageAttempt") -> dict[str, Any]:
 def _as_text(attempt: "PageAttempt", context: RenderContext) -> str:
     if attempt.open:
         attempt.answer("")
+    attempt.exhibit.demonstrate()
     spelt = pure if context.ascii_only else str
-    asked = "\n".join([attempt.question, *attempt.choices])
-    parts = [f"== {attempt.page.title} ==", attempt.text, asked, attempt.verdict, attempt.after]
-    wrapped = [
-        "\n".join(textwrap.fill(line, _WIDTH) for line in spelt(printable_lines(part)).split("\n"))
-        for part in parts
-        if part
+
+    def prose(*parts: str) -> list[str]:
+        paragraphs = (spelt(printable_lines(without_marks(x))).split("\n") for x in parts if x)
+        return ["\n".join(textwrap.fill(line, _WIDTH) for line in each) for each in paragraphs]
+
+    blocks = [
+        *prose(f"== {attempt.page.title} ==", attempt.text),
+        spelt(output.plain(draw_diagram(attempt.diagram, context.resized(height=0)))),
+        *prose("\n".join([attempt.question, *attempt.choices]), attempt.verdict, attempt.after),
+        spelt(output.plain(attempt.exhibit.draw(context))),
     ]
-    figure = spelt(output.plain(attempt.exhibit.draw(context)))
-    return "\n\n".join([*wrapped, figure])
+    return "\n\n".join(filter(None, blocks))
 
 
 def add_step_arguments(parser: Parser) -> None:
@@ -127,12 +148,20 @@ def run_step(arguments: argparse.Namespace) -> int:
 
 
 def _worked(update: Update) -> str:
-    from pgterm.features.lessons.stepper import STAGES, draw_bars, draw_table, draw_working
+    """Each stage in words, and then the whole worksheet."""
+    from pgterm.features.lessons.stepper import STAGES, worksheet
+    from pgterm.ui.worksheet import draw_worksheet
 
-    context = RenderContext(_WIDTH, ascii_only=True)
-    parts = [draw_working(update, stage, context) for stage in range(1, STAGES + 1)]
-    parts += [
-        draw_table(update, STAGES),
-        draw_bars(update, STAGES, context),
-    ]
-    return "\n\n".join(output.plain(context.spelt_styled(each)) for each in parts)
+    sheet, context = worksheet(update), RenderContext(_WIDTH, _HEIGHT, ascii_only=True)
+    parts = []
+    for number, (label, cells, working, moral) in enumerate(sheet.stages, 1):
+        named = ", ".join(f"{name} {x}" for name, x in zip(sheet.columns, cells, strict=True) if x)
+        said = [f"{number}. {label}: {named}", *working, moral]
+        filled = (
+            textwrap.fill(
+                pure(line), _WIDTH, initial_indent="   " * bool(i), subsequent_indent="   "
+            )
+            for i, line in enumerate(said)
+        )
+        parts.append("\n".join(filled))
+    return "\n\n".join([*parts, output.plain(draw_worksheet(sheet, STAGES, context))])

@@ -90,6 +90,7 @@ class ThreePoints(Exhibit):
     """Three returns, and curves that fit them all but peak in different places."""
 
     DIALS = (Dial("curves", "curves that fit", 0, 0, 3, 1, whole=True),)
+    FIGURES: ClassVar = {"guess": "A curve of J against p that passes through all three points."}
 
     def facts(self) -> dict[str, float]:
         early, late = ((b - a) / (q - p) for (p, a), (q, b) in itertools.pairwise(_SEEN.items()))
@@ -120,6 +121,10 @@ class Corridor(Exhibit):
         choice("with_baseline", "baseline", "off", "on"),
     )
     ACTIONS: ClassVar = {"space": "Episode", "m": "100 more"}
+    FIGURES: ClassVar = {
+        "episodes": "A dot for each episode played: the probability at the time, and its return.",
+        "true mean": "J, the expected return at each probability. The learner never sees it.",
+    }
 
     def __init__(self, **settings: float) -> None:
         self._rng, self._seen = random.Random(0), list[tuple[float, int]]()
@@ -143,6 +148,12 @@ class Corridor(Exhibit):
             self._seen.append((self._last[0], -len(self._last[1])))
             self._walker.learn_from(self._last[1])
         self.values["prob"] = self._walker.prob
+
+    def demonstrate(self) -> None:
+        if not self["revealed"]:
+            self.values["revealed"] = 1
+            for _ in range(3):
+                self.act("m")
 
     def facts(self) -> dict[str, float]:
         return {
@@ -170,7 +181,7 @@ class Corridor(Exhibit):
             y_range=(_LOWEST_SHOWN, 0),
             cursor=self["prob"],
         )
-        said = Text("Press space to play an episode and learn from it.", "dim")
+        said = Text("Press space to play an episode and learn from it.", "bold")
         if self._last:
             before, actions = self._last
             moves = "".join("LR"[each] for each in actions[:14]) + "…" * (len(actions) > 14)
@@ -185,6 +196,7 @@ class CorridorRuns(Exhibit):
     """The mean learning curves of the book's Figures 13.1 and 13.2."""
 
     DIALS = (Dial("runs", "runs", 20, 10, 100, 10, whole=True),)
+    FIGURES: ClassVar = {"mean return": "The mean over the runs, and over the last ten episodes."}
     _curves: ClassVar[list[list[list[int]]]] = []  # by run; they are seeded, so they are kept
 
     def _means(self) -> tuple[list[np.ndarray], int]:

@@ -5,6 +5,7 @@ from typing import ClassVar
 from rich.text import Text
 
 from pgterm.errors import UsageError
+from pgterm.ui.charts.looks import ORANGE
 from pgterm.ui.dials import Dial
 from pgterm.ui.render import RenderContext
 
@@ -14,6 +15,9 @@ class Exhibit:
 
     DIALS: ClassVar[tuple[Dial, ...]] = ()
     ACTIONS: ClassVar[dict[str, str]] = {}  # what each key does, in a word or two
+    FIGURES: ClassVar[dict[str, str]] = {}  # what each of its figures means, in a sentence
+    LEAST_HEIGHT = 9  # the rows that it needs
+    IS_FRAMED = False  # whether it draws a border of its own
 
     def __init__(self, **settings: float) -> None:
         dials = {dial.name: dial for dial in self.DIALS}
@@ -38,6 +42,9 @@ class Exhibit:
     def act(self, key: str) -> None:
         """One of `ACTIONS` was pressed."""
 
+    def demonstrate(self) -> None:
+        """Do what a student would, for a handout, where nobody can press its keys."""
+
     def facts(self) -> dict[str, float]:
         """The numbers that a lesson's text and answers can name, beside the dials."""
         return {}
@@ -52,5 +59,5 @@ def readout(*pairs: tuple[str, float | str]) -> Text:
     line = Text(no_wrap=True, overflow="crop")
     for label, value in pairs:
         shown = value if isinstance(value, str) else f"{round(value, 9) + 0.0:.4g}"
-        line.append(f"{label} ", "dim").append(f"{shown}   ", "bold")
+        line.append(f"{label} ").append(f"{shown}   ", f"bold {ORANGE}")
     return line

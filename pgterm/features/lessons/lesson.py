@@ -1,20 +1,26 @@
 """A lesson: its TOML file, its pages, and checking a student's answers."""
 
+import itertools
 import math
 import os
 import re
 import string
 import tomllib
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 
+from pgterm.config import RunConfig, flag
+from pgterm.config.resolve import typed_or_switch
+from pgterm.config.spelling import as_flags, spell
 from pgterm.errors import UsageError
-from pgterm.features.lessons import baselines, corridor, stepper, theorem
+from pgterm.features.lessons import baselines, corridor, stepper, theorem, trust
 from pgterm.features.lessons.advantages import ActorCritic, Gae, Objectives
+from pgterm.features.lessons.diagram import Arrow
 from pgterm.features.lessons.exhibit import Exhibit
 from pgterm.ui.dials import read_number
+from pgterm.ui.words import TERM, command_line
 
 EXHIBITS: dict[str, type[Exhibit]] = {
     "update": stepper.Stepper,
@@ -30,9 +36,12 @@ EXHIBITS: dict[str, type[Exhibit]] = {
     "gae": Gae,
     "actor-critic": ActorCritic,
     "ppo": Objectives,
+    "trust-region": trust.TrustRegion,
+    "group": trust.Group,
 }
 
 _LETTERS = string.ascii_lowercase
+_MOST_ARROWS = 40
 
 LARGEST_BYTES = 2**20
 
@@ -50,6 +59,37 @@ class LessonPage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     after: str = ""
     shown_first: bool = False  # whether the exhibit is in view while the question is open
     dials_after: dict[str, float] = {}
+    wrong: dict[str, str] = {}  # what to say to each wrong choice, by its letter
+    diagram: Annotated[list[Arrow], msgspec.Meta(max_length=_MOST_ARROWS)] = []
+
+
+class RealRun(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What a lesson ends by offering: a race, or with nothing varied, the network's walkthrough."""
+
+    says: str
+    vary: dict[str, list[Any]] = {}
+    settings: dict[str, Any] = {}
+    seeds: Annotated[int, msgspec.Meta(ge=1, le=100)] = 10
+
+    def configs(self) -> list[RunConfig]:
+        """Its runs, as a sweep would order them. Raises UsageError unless they can train."""
+        from pgterm.features.sweep.grid import grid, typed_varied
+
+        values = [*self.settings.values(), *itertools.chain(*self.vary.values())]
+        if any(":" in str(each) for each in values):
+            raise UsageError("a lesson's run imports nothing, so it cannot name a module")
+        given = {name: typed_or_switch(name, value) for name, value in self.settings.items()}
+        return [job.config for job in grid(given, typed_varied(self.vary, ""), self.seeds, None)]
+
+    def command(self) -> str:
+        """The command line that does the same."""
+        if not self.vary:
+            return "pgterm learn network"
+        varied = (f"{flag(name)[2:]}={','.join(map(spell, x))}" for name, x in self.vary.items())
+        words = [word for each in varied for word in ("--vary", each)]
+        return command_line(
+            ["pgterm", "sweep", *words, "--seeds", str(self.seeds), *as_flags(self.settings)]
+        )
 
 
 def _agrees(given: float, exact: float) -> bool:
@@ -71,7 +111,12 @@ class PageAttempt:
             f"{letter}) {self._filled(each)}"
             for letter, each in zip(_LETTERS, page.choices, strict=False)
         ]
-        self._slips = [
+        self.diagram: list[Arrow] = [
+            (self._filled(start), self._filled(label), self._filled(stop))
+            for start, label, stop in page.diagram
+        ]
+        self._wrong = {letter: self._filled(said) for letter, said in page.wrong.items()}
+        self.slips = [
             (self.facts[name], self._filled(said))
             for name, said in slips.items()
             if name in self.facts
@@ -79,6 +124,8 @@ class PageAttempt:
         self.open, self.right, self.verdict = bool(page.ask), False, ""
         if page.choices and page.answer not in self._letters:
             raise UsageError(f"answer must be one of the letters {', '.join(self._letters)}")
+        if stray := page.wrong.keys() - ({*self._letters} - {page.answer}):
+            raise UsageError(f"wrong names {min(stray)!r}, which is not one of its wrong choices")
         if page.ask and not page.choices:
             self._fact(page.answer)
 
@@ -123,13 +170,17 @@ class PageAttempt:
             letter = typed.lower().rstrip(").")
             if letter not in self._letters:
                 raise UsageError(f"Answer with a letter: {', '.join(self._letters)}")
-            return "" if letter == self.page.answer else f"Not {letter}."
+            return (
+                ""
+                if letter == self.page.answer
+                else f"Not {letter}. {self._wrong.get(letter, '')}".strip()
+            )
         given, exact = read_number(typed), self._fact(self.page.answer)
         if _agrees(given, exact):
             return ""
         if _agrees(-given, exact):
             return "The size is right, but the sign is not."
-        for slip, said in self._slips:
+        for slip, said in self.slips:
             if _agrees(abs(given), abs(slip)):
                 return said
         if _agrees(given / 100, exact):
@@ -149,9 +200,26 @@ class Lesson(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     summary: str = ""
     # By the fact that a question asks for, then by the fact that a slip would give.
     slips: dict[str, dict[str, str]] = {}
+    recap: list[str] = []
+    run: RealRun | None = None
+
+    @property
+    def length(self) -> int:
+        """How many pages it has, with its recap."""
+        return len(self.pages) + bool(self.recap or self.run)
+
+    def terms(self) -> list[str]:
+        """The terms that it defines, in order."""
+        texts = (text for page in self.pages for text in (page.text, page.after))
+        return [" ".join(term.split()) for text in texts for term in re.findall(TERM, text)]
 
     def attempt(self, index: int) -> PageAttempt:
-        """A fresh attempt at one of its pages."""
+        """A fresh attempt at one of its pages, or after those at its recap."""
+        if index == len(self.pages):
+            points = "\n\n".join(f"- {each}" for each in self.recap)
+            return PageAttempt(
+                LessonPage("Recap", points, after=self.run.says if self.run else ""), {}
+            )
         page = self.pages[index]
         return PageAttempt(page, self.slips.get(str(page.answer), {}))
 
@@ -194,9 +262,11 @@ def _counted_from_one(place: re.Match[str]) -> str:
 def checked_lesson(file: Path) -> Lesson:
     """The lesson in a file, with every page tried, so that a class meets no mistake."""
     lesson = read_lesson(file)
-    for index in range(len(lesson.pages)):
+    for index in range(lesson.length):
         try:
             lesson.attempt(index)
+            if index == len(lesson.pages) and lesson.run:
+                lesson.run.configs()
         except UsageError as error:
             raise UsageError(f"{file}, page {index + 1}: {error}") from error
     return lesson

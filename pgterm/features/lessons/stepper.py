@@ -2,170 +2,122 @@
 
 import random
 import string
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from rich.text import Text
 
-from pgterm.features.lessons.exhibit import Exhibit, readout
+from pgterm.features.lessons.exhibit import Exhibit
 from pgterm.features.lessons.reinforce_step import Update, logits_for, reinforce_step, softmax
-from pgterm.ui.charts import looks
-from pgterm.ui.charts.looks import bar
 from pgterm.ui.dials import Dial, choice
-from pgterm.ui.layout import Column, lines, table_heading, table_row
 from pgterm.ui.render import RenderContext
+from pgterm.ui.worksheet import Bar, Stage, Term, Worksheet, draw_worksheet, plain, signed
 
 NAMES = string.ascii_uppercase
 STAGES = 7
-_FORMULA_WIDTH = 26
 
-_MOST_ACTIONS = 6
-
-
-class Stage(NamedTuple):
-    """One stage of the update, as it is shown."""
-
-    title: str
-    working: list[tuple[str, str]]  # a formula, and the same with the numbers in
-    moral: str
+_MOST_ACTIONS, _MOST_RECALLED = 6, 4
 
 
-def _n(value: float) -> str:
-    return f"{value:.4g}"
-
-
-def _term(value: float) -> str:
-    return f"({_n(value)})" if value < 0 else _n(value)
+def _factor(value: float) -> str:
+    return f"({plain(value)})" if value < 0 else plain(value)
 
 
 def _softmax_of(logits: list[float], action: int, result: float) -> str:
-    powers = [f"e^{logit:.3g}" for logit in logits]
+    powers = [f"e^{logit:.3g}".replace("-", "−") for logit in logits]
     more = " + …" if len(logits) > 2 else ""
-    return f"{powers[action]} / ({powers[0]} + {powers[1]}{more}) = {_n(result)}"
+    return f"{powers[action]} / ({powers[0]} + {powers[1]}{more}) = {plain(result)}"
 
 
-def stages(update: Update) -> list[Stage]:
-    """The update's seven stages, with its numbers in their formulas."""
+def _stages(update: Update) -> list[Stage]:
     a, other, p, grads = update.action, update.other, update.probabilities, update.grads
-    taken, rival = NAMES[a], NAMES[other]
-    gain = update.episode_return - update.baseline
-    step = f"{_n(update.alpha)} × {_term(gain)}"
+    taken, advantage = NAMES[a], update.episode_return - update.baseline
     if update.deltas[a]:
         side, change = ("above", "more") if update.deltas[a] > 0 else ("below", "less")
-        moral = f"The return was {side} the baseline, so {taken} became {change} likely."
+        outcome = f"The return was {side} the baseline, so {taken} became {change} likely."
     else:
-        moral = f"{'α (G − b)' if grads[a] else '1 − π'} is 0, so nothing moves."
+        outcome = f"{'α (G − b)' if grads[a] else '1 − π'} is 0, so nothing moves."
+    step = f"{plain(update.alpha)} × {_factor(advantage)}"
+    episode_return = plain(update.episode_return)
     return [
         Stage(
-            "Logits",
-            [(f"h({NAMES[each]})", _n(update.logits[each])) for each in (a, other)],
-            "The policy keeps one logit for each action. Only their differences matter.",
+            "logits θ",
+            [*map(plain, update.logits)],
+            [],
+            "The policy keeps one score, or logit, for each action. These are what learning "
+            "changes. Only their differences matter.",
         ),
         Stage(
-            "Softmax",
-            [(f"π({taken}) = e^h({taken}) / Σ e^h", _softmax_of(update.logits, a, p[a]))],
-            "The logits become probabilities that add up to 1.",
+            "softmax π",
+            [*map(plain, p)],
+            [f"π({taken}) = e^θ({taken}) / Σ e^θ", f"= {_softmax_of(update.logits, a, p[a])}"],
+            "The softmax turns the logits into probabilities that add up to 1.",
         ),
         Stage(
-            "The action taken",
-            [("a is drawn from π", f"a = {taken}, which had π = {_n(p[a])}")],
+            "action taken",
+            ["●" * (each == a) for each in range(len(p))],
+            [f"{taken} was drawn, with π = {plain(p[a])}"],
             "Only this action's outcome is seen. The others were not tried.",
         ),
         Stage(
-            "The return",
-            [("G − b", f"{_n(update.episode_return)} − {_term(update.baseline)} = {_n(gain)}")],
-            "The return less the baseline is the advantage: how far to go, and which way.",
+            "return G",
+            [episode_return * (each == a) for each in range(len(p))],
+            [f"G − b = {episode_return} − {_factor(update.baseline)} = {plain(advantage)}"],
+            "The return, less any baseline b, says how far to go, and which way.",
         ),
         Stage(
-            f"The gradient of log π({taken})",
-            [
-                (f"grad({taken}) = 1 − π({taken})", f"1 − {_n(p[a])} = {grads[a]:+.4g}"),
-                (f"grad({rival}) = 0 − π({rival})", f"0 − {_n(p[other])} = {grads[other]:+.4g}"),
-            ],
-            f"This is the way to move the logits that makes {taken} likelier fastest.",
+            f"∇ ln π({taken})",
+            [*map(signed, grads)],
+            [",  ".join(f"{int(i == a)} − {plain(p[i])} = {signed(grads[i])}" for i in (a, other))],
+            "For a softmax, the gradient is 1 − π for the action taken and −π for each other. "
+            "A rare action moves the most.",
         ),
         Stage(
-            "Each logit's change",
-            [
-                (
-                    f"α (G − b) grad({NAMES[i]})",
-                    f"{step} × {_term(grads[i])} = {update.deltas[i]:+.4g}",
-                )
-                for i in (a, other)
-            ],
-            "The changes add up to 0: what one logit gains, the others lose.",
+            "change in θ",
+            [*map(signed, update.deltas)],
+            [f"{step} × {_factor(grads[i])} = {signed(update.deltas[i])}" for i in (a, other)],
+            "Multiply the three terms. What one logit gains, the others lose.",
         ),
         Stage(
-            "The new probabilities",
-            [
-                (
-                    f"π({taken}) = e^h({taken}) / Σ e^h",
-                    _softmax_of(update.new_logits, a, update.new_probabilities[a]),
-                )
-            ],
-            moral,
+            "new π",
+            [*map(plain, update.new_probabilities)],
+            [_softmax_of(update.new_logits, a, update.new_probabilities[a])],
+            outcome,
         ),
     ]
 
 
-def draw_working(update: Update, stage: int, context: RenderContext) -> Text:
-    """One stage's title, formulas and moral. Stages count from 1."""
-    title, working, moral = stages(update)[stage - 1]
-    rows = [
-        Text.assemble(
-            "  ",
-            context.spelt(formula).ljust(_FORMULA_WIDTH),
-            (context.spelt(numbers), f"bold {looks.ORANGE}"),
-        )
-        for formula, numbers in working
+def _rule(update: Update, actions: list[int], theta: str) -> list[Term]:
+    """With the numbers of these actions."""
+
+    def numbers(values: list[float], sign: str = "") -> str:
+        shown = ", ".join(f"{values[each] + 0.0:{sign}.3g}" for each in actions).replace("-", "−")
+        return f"[{shown}]" if len(actions) > 1 else shown
+
+    advantage = plain(update.episode_return - update.baseline)
+    return [
+        Term(theta, numbers(update.new_logits), known_from=6, lit_at=(7,)),
+        Term("←"),
+        Term(theta, numbers(update.logits), lit_at=(1, 2)),
+        Term("+"),
+        Term("α", plain(update.alpha), lit_at=(6,)),
+        Term("·"),
+        Term("(G − b)", advantage, known_from=4, lit_at=(4, 6)),
+        Term("·"),
+        Term(f"∇ ln π({NAMES[update.action]})", numbers(update.grads, "+"), 5, (3, 5, 6)),
     ]
-    return lines(
-        [Text(f"{stage}. {title}", "bold"), *rows, Text(f"  {context.spelt(moral)}", "dim")]
+
+
+def worksheet(update: Update, title: str = "One REINFORCE update") -> Worksheet:
+    """The update's problem, its rule and its seven stages."""
+    a, count = update.action, len(update.logits)
+    baseline = f", and the baseline is {plain(update.baseline)}" * bool(update.baseline)
+    problem = (
+        f"The policy took {NAMES[a]}, with probability {plain(update.probabilities[a])}. The "
+        f"episode returned {plain(update.episode_return)}{baseline}. α = {plain(update.alpha)}."
     )
-
-
-def draw_table(update: Update, stage: int) -> Text:
-    """A row for each action, with the columns that this stage has reached."""
-    figures = [
-        (1, "logit h", update.logits, ""),
-        (2, "π", update.probabilities, ""),
-        (5, "gradient", update.grads, "+"),
-        (6, "change", update.deltas, "+"),
-        (6, "new logit", update.new_logits, ""),
-        (7, "new π", update.new_probabilities, ""),
-    ]
-    figures = [each for each in figures if each[0] <= stage]
-    columns = [Column("action", 8), *(Column(heading, 10, True) for _, heading, *_ in figures)]
-    rows = [
-        table_row(
-            columns,
-            [
-                NAMES[action] + (" taken" if action == update.action and stage >= 3 else ""),
-                *(
-                    (f"{values[action]:{sign}.4g}", f"bold {looks.ORANGE}" if at == stage else "")
-                    for at, _, values, sign in figures
-                ),
-            ],
-        )
-        for action in range(len(update.logits))
-    ]
-    return lines([table_heading(columns), *rows])
-
-
-def draw_bars(update: Update, stage: int, context: RenderContext) -> Text:
-    """The probabilities before the update, and at the last stage after it."""
-    length = max((min(context.width, 100) - 22) // 2, 1)
-    shown = [
-        ("before", update.probabilities, looks.BLUE),
-        ("after", update.new_probabilities, looks.ORANGE),
-    ]
-    shown = shown[: (stage >= 2) + (stage == STAGES)]
-    rows = [Text("  " + "".join(name.ljust(length + 10) for name, *_ in shown), "dim")]
-    for action in range(len(update.logits) if shown else 0):
-        rows.append(Text(f"{NAMES[action]} "))
-        for _, values, colour in shown:
-            rows[-1].append(bar(values[action], length, colour, context))
-            rows[-1].append(f" {values[action]:.4f}   ")
-    return lines(rows)
+    rules = [_rule(update, [*range(count)], "θ"), _rule(update, [a], f"θ({NAMES[a]})")]
+    bars = [*map(Bar, update.probabilities, update.new_probabilities)]
+    return Worksheet(title, problem, rules, [*NAMES[:count]], _stages(update), a, bars, 2, STAGES)
 
 
 class Stepper(Exhibit):
@@ -173,14 +125,24 @@ class Stepper(Exhibit):
 
     DIALS = (
         Dial("stage", "stage", 1, 1, STAGES, 1, whole=True),
-        Dial("prob", "π", 0.25, 0.001, 0.999, 0.05),
-        Dial("episode_return", "G", 4, -1e6, 1e6, 1),
-        Dial("alpha", "α", 0.1, 0, 1000, 0.05),
-        Dial("baseline", "b", 0, -1e6, 1e6, 1),
+        Dial("prob", "probability π", 0.25, 0.001, 0.999, 0.05),
+        Dial("episode_return", "return G", 4, -1e6, 1e6, 1),
+        Dial("alpha", "step size α", 0.1, 0, 1000, 0.05),
+        Dial("baseline", "baseline b", 0, -1e6, 1e6, 1),
         Dial("actions", "actions", 2, 2, _MOST_ACTIONS, 1, whole=True),
         choice("taken", "taken", *NAMES[:_MOST_ACTIONS]),
     )
-    ACTIONS: ClassVar = {"space": "Step", "b": "Back", "c": "Chain"}
+    ACTIONS: ClassVar = {"space": "Step", "b": "Back", "c": "Chain another update"}
+    LEAST_HEIGHT, IS_FRAMED = 12, True
+    FIGURES: ClassVar = {
+        "θ": "The logits: one score for each action. They are this policy's parameters.",
+        "π": "The policy: each action's probability, which is the softmax of the logits.",
+        "α": "The step size, or learning rate.",
+        "G": "The return: the sum of the episode's rewards.",
+        "b": "The baseline, which is subtracted from the return. It is 0 in plain REINFORCE.",
+        "∇ ln π": "The gradient of the log-probability of the action taken: the direction in θ "
+        "that makes it likelier fastest.",
+    }
 
     def restart(self) -> None:
         self.values["taken"] = min(self["taken"], self["actions"] - 1)
@@ -228,22 +190,20 @@ class Stepper(Exhibit):
             "without_alpha": gain * (1 - p),
             "without_slope": alpha * gain,
             "without_baseline": alpha * update.episode_return * (1 - p),
+            "baseline_added": alpha * (update.episode_return + update.baseline) * (1 - p),
+            "step_on_gradient": alpha * (1 - p),
             "gap": delta - figures["other_delta"],
             "added_to_p": p + delta,
             "one_score_moved": softmax(alone)[update.action],
         }
 
     def draw(self, context: RenderContext) -> Text:
-        update, stage = self.update, int(self["stage"])
-        working = draw_working(update, stage, context)
-        parts = [working, *[Text()] * (5 - len(working.split())), draw_table(update, stage)]
-        parts += [Text()] * (context.height > 9 + 2 * len(update.logits))
-        parts.append(draw_bars(update, stage, context))
-        if self._earlier:
-            before = [softmax(logits)[update.action] for logits, _ in self._earlier[-6:]]
+        update, title = self.update, "One REINFORCE update"
+        if earlier := self._earlier[-_MOST_RECALLED:]:
+            before = [softmax(logits)[update.action] for logits, _ in earlier]
             chain = " → ".join(f"{p:.3f}" for p in [*before, self["prob"]])
-            parts.append(readout((f"update {len(self._earlier) + 1}; π so far", chain)))
-        return lines(parts)
+            title = f"Update {len(self._earlier) + 1}: π({NAMES[update.action]}) so far {chain}"
+        return draw_worksheet(worksheet(update, title), int(self["stage"]), context)
 
 
 class RandomUpdate(Stepper):

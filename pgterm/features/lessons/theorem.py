@@ -130,6 +130,14 @@ class Fork(Exhibit):
 
     DIALS = (_PROB, choice("view", "by", "episodes", "states", "samples"))
     ACTIONS: ClassVar = {"space": "Sample", "m": "100 more"}
+    LEAST_HEIGHT = 8
+    FIGURES: ClassVar = {
+        "P": "The probability of the whole episode: the product of its actions' probabilities.",
+        "∇ ln P": "The sum of ∇ ln π over the episode's actions.",
+        "estimate": "G ∇ ln P: what this one episode says that the gradient is.",
+        "true gradient": "dJ/dθ, found by nudging θ and working out the expected return again.",
+        "Q(a)": "The action value: the expected return after taking that action in that state.",
+    }
 
     def restart(self) -> None:
         self._rng, self._samples = random.Random(0), list[float]()
@@ -150,20 +158,23 @@ class Fork(Exhibit):
         return {
             "true_slope": true_gradient(FORK, self["prob"]),
             "mean_update": moments(FORK, self["prob"], self._update).mean,
+            "one_action_AA": sum(FORK[-1].rewards) * (1 - self["prob"]),
+            "weighted_AA": FORK[-1].probability(self["prob"]) * self._update(FORK[-1]),
+            "score_AA": sum(FORK[-1].grads(self["prob"])),
             **{f"update_{path.actions}": self._update(path) for path in FORK},
         }
 
     def draw(self, context: RenderContext) -> Text:
         p, gradient = self["prob"], true_gradient(FORK, self["prob"])
-        truth = "gradient of J, by nudging θ", gradient
+        truth = "true gradient", gradient
         if self["view"] == 0:
             headings = (
                 "episode",
                 "probability P",
                 "return G",
-                "gradient of log P",
-                "update",
-                "P x update",
+                context.spelt("∇ ln P"),
+                "estimate",
+                context.spelt("P × estimate"),
             )
             rows = [
                 (
@@ -179,7 +190,7 @@ class Fork(Exhibit):
                 for path in FORK
             ]
         elif self["view"] == 1:
-            headings = "state", "probability", "Q(A)", "Q(B)", "gradient of π(A)", "term"
+            headings = "state", "probability", "Q(A)", "Q(B)", context.spelt("∇π(A)"), "term"
             rows = [
                 (
                     f"after {state}" if state else "start",
@@ -190,7 +201,7 @@ class Fork(Exhibit):
         else:
             count = np.arange(1, len(self._samples) + 1)
             means = np.cumsum(self._samples) / count
-            series = [Series("mean of the sampled updates", count, means)]
+            series = [Series("mean of the sampled estimates", count, means)]
             chart = line_chart(
                 series,
                 context.resized(height=context.height - 1),
@@ -214,6 +225,13 @@ class DelayedCredit(Exhibit):
         _PROB,
     )
     ACTIONS: ClassVar = {"space": "Sample"}
+    LEAST_HEIGHT = 11
+    FIGURES: ClassVar = {
+        "whole return": "Every reward of the episode, given to each of its actions.",
+        "reward-to-go": "For each action, only the rewards from its own step onwards.",
+        "mean of all": "The estimate's exact mean over every possible episode.",
+        "std": "Its standard deviation over them, which is the square root of its variance.",
+    }
 
     def restart(self) -> None:
         self._paths, self._rng = delayed(int(self["steps"])), random.Random(1)
@@ -245,7 +263,7 @@ class DelayedCredit(Exhibit):
         path, p = self._path, self["prob"]
         names = ["whole return", "reward-to-go", "to-go, weighted"][: 2 + (self["discount"] < 1)]
         advantages = dict(zip(names, self._advantages().values(), strict=False))
-        episode = [("reward", path.rewards), ("gradient of log π", path.grads(p))]
+        episode = [("reward", path.rewards), (context.spelt("∇ ln π"), path.grads(p))]
         episode += [(name, advantage(path)) for name, advantage in advantages.items()][:2]
         summary = [
             (name, [path.estimate(p, advantage(path)), *self._moments(advantage)])
@@ -255,7 +273,7 @@ class DelayedCredit(Exhibit):
             [
                 figures_table(("action", *path.actions), episode, 6),
                 "",
-                figures_table(("update from", "this episode", "mean of all", "std"), summary),
+                figures_table(("estimate from", "this episode", "mean of all", "std"), summary),
                 readout(("true gradient", self.facts()["true_slope"])),
             ]
         )

@@ -68,7 +68,7 @@ class _Player:
         return Player(
             networks.iterations,
             self._request.greedy,
-            self._scenery.output_names(spaces),
+            self._scenery.names.of_outputs(spaces),
             bounds=[(low, high) for low, high in bounds] if spaces.gaussian else None,
             std=(networks.std * spaces.unit).tolist() if spaces.gaussian else None,
             best=self._request.at == "best",
@@ -100,14 +100,14 @@ class _Player:
             if filming:
                 choices, means = spaces.choices, spaces.in_env_units(outputs).tolist()
                 chosen = applied if spaces.gaussian else action + choices.cumsum() - choices
-                shown, value = observed[0, :_MOST_SHOWN].tolist(), networks.value(seen)
+                shown, values = observed[0, :_MOST_SHOWN].tolist(), networks.values(seen)
                 frames.append(
                     Frame(
                         observation=shown,
                         scene=scene,
                         outputs=means,
                         chosen=chosen.tolist(),
-                        value=value,
+                        value=None if values is None else float(values[0]),
                         reward=reward,
                     )
                 )

@@ -56,6 +56,7 @@ class Stroke(msgspec.Struct, frozen=True, array_like=True):
     points: list[Point]
     role: Literal["ground", "goal", "body", "limb", "force"]
     radius: float = 0.0
+    label: str = ""  # written around its first point
 
 
 class Scene(msgspec.Struct, frozen=True, array_like=True):
@@ -66,6 +67,7 @@ class Scene(msgspec.Struct, frozen=True, array_like=True):
     width: float
     height: float
     strokes: list[Stroke]
+    stretched: bool = False  # a grid of words, which need not be to scale
 
 
 class Frame(msgspec.Struct, frozen=True, gc=False):

@@ -4,12 +4,12 @@ import cmath
 import itertools
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgterm.envs.environment import Spaces
+from pgterm.envs.names import NAMES, Names
 from pgterm.features.play.records import Point, Scene, Stroke
 from pgterm.kernels.envs.lander import PAD_HEIGHT, PAD_POINTS
 
@@ -21,19 +21,7 @@ class Scenery(NamedTuple):
     """How to draw one kind of environment, and what its actions are called."""
 
     draw: Callable[[Any, float], Scene] | None = None  # from the env and the action's first number
-    choices: tuple[str, ...] = ()
-    controls: tuple[str, ...] = ()  # for the version with continuous actions
-
-    def output_names(self, spaces: Spaces) -> list[str]:
-        """A name for each of the policy's outputs."""
-        given = self.controls if spaces.gaussian else self.choices
-        if len(given) == spaces.outputs and all(given):
-            return list(given)
-        if len(spaces.choices) > 1:
-            return [
-                f"a{part}={i}" for part, count in enumerate(spaces.choices) for i in range(count)
-            ]
-        return [f"action {index}" for index in range(spaces.outputs)]
+    names: Names = Names()
 
 
 def _towards(start: Point, angle: float, length: float) -> Point:
@@ -41,16 +29,60 @@ def _towards(start: Point, angle: float, length: float) -> Point:
     return start[0] + length * math.sin(angle), start[1] + length * math.cos(angle)
 
 
-def _cart_pole(env: Any, action: float) -> Scene:
-    x, _, angle, _ = map(float, env.state)
-    edge, side = env.x_threshold, 1 if action else -1
+def cart_pole(state: Sequence[float], action: float | None) -> Scene:
+    """CartPole in this state. The view half follows the cart, so that a small pane can zoom in."""
+    x, _, angle, _ = map(float, state)
+    edge, side = 2.4, 1 if action else -1
     strokes = [
-        Stroke([(-edge, 0.15), (-edge, -0.05), (edge, -0.05), (edge, 0.15)], "ground"),
-        Stroke([(x, 0.2), _towards((x, 0.2), angle, 1.2)], "limb", 0.03),
-        Stroke([(x - 0.18, 0.12), (x + 0.18, 0.12)], "body", 0.11),
-        Stroke([(x - side * 0.45, 0.12), (x - side * 0.7, 0.12)], "force"),
+        Stroke([(-edge, 0.3), (-edge, -0.1), (edge, -0.1), (edge, 0.3)], "ground"),
+        *(Stroke([(at * 0.8, -0.1), (at * 0.8, -0.2)], "ground") for at in range(-2, 3)),
+        Stroke([(x, 0.3), _towards((x, 0.3), angle, 1.2)], "limb", 0.03),
+        *(Stroke([(x - 0.3, y), (x + 0.3, y)], "body", 0.06) for y in (0.12, 0.22)),
+        *(Stroke([(x + wheel, -0.01)] * 2, "body", 0.08) for wheel in (-0.22, 0.22)),
     ]
-    return Scene(0, 0.65, 2 * edge + 0.3, 1.7, strokes)
+    if action is not None:
+        strokes.append(
+            Stroke([(x - side * 0.85, 0.17)], "force", label=("← push", "push →")[side > 0])
+        )
+    return Scene(0.6 * x, 0.65, 3.4, 1.8, strokes)
+
+
+def _grid(rows: Sequence[str], here: tuple[int, int], more: Sequence[Stroke] = ()) -> Scene:
+    """A toy-text world: its cells by their words, and the agent at a row and column."""
+    words = {"H": ("hole", "force"), "C": ("xx", "force"), "G": ("goal", "goal")}
+    strokes = [*more]
+    for row, line in enumerate(rows):
+        for column, cell in enumerate(line):
+            label, role = (
+                ("@", "body") if (row, column) == here else words.get(cell, (".", "ground"))
+            )
+            strokes.append(Stroke([(2.0 * column, -row)], role, label=label))  # type: ignore[arg-type]
+    wide, tall = len(rows[0]), len(rows)
+    return Scene(wide - 1, (1 - tall) / 2, 2 * wide, tall, strokes, stretched=True)
+
+
+def _lake(env: Any, _: float) -> Scene:
+    return _grid([b"".join(row).decode() for row in env.desc], divmod(int(env.s), env.ncol))
+
+
+def _cliff(env: Any, _: float) -> Scene:
+    return _grid([*["." * 12] * 3, "." + "C" * 10 + "G"], divmod(int(env.s), 12))
+
+
+def _taxi(env: Any, _: float) -> Scene:
+    row, column, passenger, destination = env.decode(int(env.s))
+    walls = [
+        Stroke([(at - 1.0, 1.0 - line)], "limb", label="|")
+        for line in range(1, 6)
+        for at in range(2, 10, 2)
+        if env.desc[line, at] == b"|"
+    ]
+    scene = _grid(["." * 5] * 5, (row, column), walls)
+    stops: list[tuple[int, str, Any]] = [(destination, "goal", "goal"), (passenger, "fare", "limb")]
+    for stop, label, role in stops:
+        if stop < len(env.locs) and (at := env.locs[stop]) != (row, column):
+            scene.strokes.append(Stroke([(2.0 * at[1], -at[0])], role, label=label))
+    return scene
 
 
 def _pendulum(env: Any, torque: float) -> Scene:
@@ -148,27 +180,25 @@ def _lander(
     return Scene((x + middle) / 2, pad - 1.5 + tall / 2, abs(x - middle) + 7, tall, strokes)
 
 
-_ENGINES = ("coast", "left", "main", "right"), ("main", "side")
-
 # By class, so that a version or an --env-arg changes nothing.
 _SCENERY = {
-    "CartPoleEnv": Scenery(_cart_pole, ("left", "right")),
-    "PendulumEnv": Scenery(_pendulum, controls=("torque",)),
-    "AcrobotEnv": Scenery(_acrobot, ("torque -1", "none", "torque +1")),
-    "MountainCarEnv": Scenery(_mountain_car, ("left", "coast", "right")),
-    "Continuous_MountainCarEnv": Scenery(_mountain_car, controls=("throttle",)),
-    "LunarLander": Scenery(_box2d_lander, *_ENGINES),
-    "CompiledLander": Scenery(_compiled_lander, *_ENGINES),
-    "FrozenLakeEnv": Scenery(None, ("left", "down", "right", "up")),
-    "CliffWalkingEnv": Scenery(None, ("up", "right", "down", "left")),
-    "TaxiEnv": Scenery(None, ("south", "north", "east", "west", "pick up", "drop off")),
+    "CartPoleEnv": Scenery(lambda env, action: cart_pole(env.state, action), NAMES["CartPole"]),
+    "PendulumEnv": Scenery(_pendulum, NAMES["Pendulum"]),
+    "AcrobotEnv": Scenery(_acrobot, NAMES["Acrobot"]),
+    "MountainCarEnv": Scenery(_mountain_car, NAMES["MountainCar"]),
+    "Continuous_MountainCarEnv": Scenery(_mountain_car, NAMES["MountainCar"]),
+    "LunarLander": Scenery(_box2d_lander, NAMES["LunarLander"]),
+    "CompiledLander": Scenery(_compiled_lander, NAMES["LunarLander"]),
+    "FrozenLakeEnv": Scenery(_lake, NAMES["FrozenLake"]),
+    "CliffWalkingEnv": Scenery(_cliff, NAMES["CliffWalking"]),
+    "TaxiEnv": Scenery(_taxi, NAMES["Taxi"]),
 }
 
 
 def scenery_of(env: Any) -> Scenery:
     """An unwrapped environment's scenery. One that is not known has no picture and no names."""
     if is_robot(env):
-        return Scenery(robot_scene(env), controls=motor_names(env))
+        return Scenery(robot_scene(env), Names(controls=motor_names(env)))
     theirs = type(env).__module__.startswith(("gymnasium.", "pgterm."))
     return _SCENERY.get(type(env).__name__, Scenery()) if theirs else Scenery()
 

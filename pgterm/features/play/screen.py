@@ -1,5 +1,6 @@
 """A saved policy playing episode after episode, as a widget and on the whole screen."""
 
+import time
 from pathlib import Path
 from typing import ClassVar
 
@@ -15,12 +16,20 @@ from pgterm.jobs.messages import Done
 from pgterm.store.checkpoints import saved_in
 from pgterm.ui.layout import lines
 from pgterm.ui.render import RenderContext
+from pgterm.ui.tui.answers import progress_line
 from pgterm.ui.tui.drawing import Drawing, Ticker, changed_speed
-from pgterm.ui.tui.page import Keys, Page, key
-from pgterm.ui.words import counted, number, printable, title
+from pgterm.ui.tui.page import Keys, Page, framed, key
+from pgterm.ui.words import Pace, counted, number, printable, title
 
 _FRAME_SECONDS = 0.04
 _REST_SECONDS = 1.0  # at the end of an episode
+
+AGENT_FIGURES = {
+    "probability": "π(a|s): how likely the policy was to take each action in this state.",
+    "mean action": "For continuous actions, the centre of the Gaussian that one is drawn from.",
+    "value": "V(s): the critic's estimate of the discounted return still to come.",
+    "return": "The sum of this episode's rewards so far.",
+}
 
 
 class Agent(Drawing):
@@ -35,6 +44,7 @@ class Agent(Drawing):
         self._asked: PlayRequest | None = None
         self._upcoming: PlayRequest | None = None
         self._filming, self._said, self._failed = False, "", False
+        self._progress, self._since, self._pace = Progress("Loading the policy"), 0.0, Pace()
         self._frames: list[Frame] = []
         self._episode: Episode | None = None
         self._position, self._per_second = 0.0, 1.0
@@ -78,7 +88,7 @@ class Agent(Drawing):
             return False
         # An answer takes a moment, but abandoning one would restart the worker.
         if self.request != self._asked and not self._filming:
-            self._asked, self._filming = self.request, True
+            self._asked, self._filming, self._since = self.request, True, time.monotonic()
             self.run_worker(self._film(self.request))
         before = self._shown
         self._position += seconds * self.speed * self._per_second * self.playing
@@ -88,7 +98,7 @@ class Agent(Drawing):
             self._episode and self._position > len(self._frames) + _REST_SECONDS * self._per_second
         ):
             self.next_episode()
-        if self._shown != before:
+        if self._shown != before or not self._frames:
             self.redraw()
         return self._filming or (self.playing and not self._failed)
 
@@ -107,7 +117,7 @@ class Agent(Drawing):
             elif isinstance(record, Episode):
                 self._episode = record
             elif isinstance(record, Progress):
-                self._said = record.doing + (f", {record.done} of {record.of}" * bool(record.of))
+                self._progress = record
             elif isinstance(record, Done) and record.error:
                 self._said, self._failed, self._episode = printable(record.error), True, None
             self.redraw()
@@ -122,7 +132,9 @@ class Agent(Drawing):
         if self._failed:
             return Text(self._said, "red")
         if not (self.player and self._frames):
-            return Text(f"{self._said or 'Loading the policy'}...", "dim")
+            return progress_line(
+                self._progress, time.monotonic() - self._since, self._pace, context
+            )
         shown, player, episode = self._shown, self.player, self._episode
         total = sum(frame.reward for frame in self._frames[: shown + 1])
         how = "greedy" if player.greedy else "sampled"
@@ -150,7 +162,8 @@ class PlayScreen(Page):
         "the value is the critic's estimate of the discounted return still to come."
     )
     BINDINGS: ClassVar[Keys] = [
-        key("space", "pause", "Pause or play", "Pause"),
+        key("space", "pause", "Pause", "Pause"),
+        key("space", "play", "Play", "Play"),
         key("left,h", "step(-1)", "One step back", "Step", "h l"),
         key("right,l", "step(1)", "One step on"),
         key("minus", "speed(0.5)", "Halve the speed"),
@@ -169,7 +182,13 @@ class PlayScreen(Page):
         self._agent = Agent("stage")
 
     def body(self) -> ComposeResult:
-        yield self._agent
+        yield framed(self._agent, "Agent")
+
+    def figures(self) -> dict[str, str]:
+        return AGENT_FIGURES
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != ("play" if self._agent.playing else "pause")
 
     def caption(self) -> str:
         return title(self._config)
@@ -180,9 +199,13 @@ class PlayScreen(Page):
     def action_pause(self) -> None:
         self._agent.playing = not self._agent.playing
         self._agent.wake()
+        self.refresh_bindings()
+
+    action_play = action_pause
 
     def action_step(self, frames: int) -> None:
         self._agent.step(frames)
+        self.refresh_bindings()
 
     def action_speed(self, factor: float) -> None:
         self._agent.speed = changed_speed(self._agent.speed, factor)

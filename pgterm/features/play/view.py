@@ -78,9 +78,10 @@ def _readout(player: Player, frame: Frame, context: RenderContext) -> list[Text]
             drawn = bar(value, length, looks.ORANGE if taken else looks.BLUE, context)
         name = Text(f"{'>' if taken else ' '}{fitted(names[index], name_width)} ")
         rows.append(name.append(drawn).append(f" {value:6.2f}"))
-    value_text = "no critic" if frame.value is None else number(frame.value)
-    figures = ("value ", "dim"), f"{value_text:<11}", ("reward ", "dim"), number(frame.reward)
-    return [*rows, Text.assemble(*figures)]
+    figures = Text.assemble(("reward ", "dim"), f"{number(frame.reward):<9}")
+    if frame.value is not None:
+        figures.append("critic's value ", "dim").append(number(frame.value))
+    return [*rows, figures]
 
 
 def draw_scene(scene: Scene, context: RenderContext) -> Text:
@@ -90,10 +91,14 @@ def draw_scene(scene: Scene, context: RenderContext) -> Text:
     # A cell is twice as tall as it is wide, which makes braille's dots square.
     dot_width = max(scene.width / columns, scene.height / (2 * context.height * canvas.dots_across))
     dot_height = dot_width * 2 * canvas.dots_across / canvas.dots_up
+    if scene.stretched:  # to whole cells, so that the grid is even
+        across = min(max(2 * context.width // int(scene.width), 1), 12)
+        up = min(max(context.height // int(scene.height), 1), 4)
+        dot_width, dot_height = 2 / across / canvas.dots_across, 1 / up / canvas.dots_up
     x = scene.x + (np.arange(columns) - (columns - 1) / 2) * dot_width
     y = scene.y + (np.arange(rows) - (rows - 1) / 2) * dot_height
 
-    for stroke in scene.strokes:
+    for stroke in (each for each in scene.strokes if len(each.points) > 1):
         dots, style = np.zeros((rows, columns), bool), _STYLES.get(stroke.role, looks.RED)
         reach = max(stroke.radius, 0.55 * dot_width), max(stroke.radius, 0.55 * dot_height)
         for start, stop in itertools.pairwise(stroke.points):
@@ -104,6 +109,14 @@ def draw_scene(scene: Scene, context: RenderContext) -> Text:
                 canvas.paint(dots, ord("#" if thick else _SLOPES[lean % 4]), style)
                 dots[:] = False
         canvas.paint_dots(dots, ord("#"), style, behind=stroke.role == "ground")
+    for stroke in (each for each in scene.strokes if each.label):
+        words, ((across_at, up_at), *_) = context.spelt(stroke.label), stroke.points
+        column = context.width / 2 + (across_at - scene.x) / dot_width / canvas.dots_across
+        row = context.height / 2 + (up_at - scene.y) / dot_height / canvas.dots_up
+        style = "dim" if stroke.role == "ground" else f"bold {_STYLES.get(stroke.role, looks.RED)}"
+        canvas.write(
+            math.floor(row - 1e-3), math.floor(column - len(words) / 2 + 0.501), words, style
+        )
     return canvas.text()
 
 

@@ -1,10 +1,6 @@
 """The Sessions tab: browse, filter, replay, compare, resume and delete."""
 
 import asyncio
-import contextlib
-import functools
-import textwrap
-from datetime import datetime
 from pathlib import Path
 from typing import ClassVar
 
@@ -14,107 +10,22 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.widgets import Input, OptionList
 
-from pgterm.config import RunConfig
-from pgterm.config.spelling import as_flags, fewest_options
-from pgterm.config.variants import settings_in_brief
+from pgterm.config.variants import variant_of
 from pgterm.errors import UsageError
+from pgterm.features.sessions import view
 from pgterm.store import folders, housekeeping
 from pgterm.store.columns import ColumnLog
-from pgterm.ui.charts.lines import SMALLEST, line_chart
-from pgterm.ui.curves import AXES, METRICS, solved_level, variant_series
-from pgterm.ui.layout import Column, fitted, lines, table_heading, table_row
+from pgterm.ui.curves import source_of
+from pgterm.ui.layout import table_heading
 from pgterm.ui.render import RenderContext
-from pgterm.ui.status import final_return, outcome_line
 from pgterm.ui.tui.controls import Choices, Search
 from pgterm.ui.tui.drawing import Drawing
-from pgterm.ui.tui.page import Keys, Question, key
+from pgterm.ui.tui.page import Keys, Question, framed, key, set_titles
 from pgterm.ui.tui.runs import Run, RunsPage
-from pgterm.ui.words import STATUS_STYLES, command_line, count, counted, number, printable
-
-_is_example = functools.cache(folders.is_example)
+from pgterm.ui.words import counted, printable
 
 _RESCAN_SECONDS = 3
 _MOST_NAMED = 6
-
-
-def listing_columns(width: int) -> list[Column]:
-    """The list's columns, at this width."""
-    figures = [Column("seed", 4, True), Column("steps", 5, True), Column("return", 7, True)]
-    before = [Column("", 1), Column("when", 11), Column("environment", 24 if width > 110 else 14)]
-    after = [*figures, Column("status", 8)]
-    room = width - sum(column.width + 1 for column in before + after)
-    return [*before, Column("run", max(room, 8)), *after]
-
-
-def listing_row(
-    columns: list[Column], folder: Path, log: ColumnLog | None, status: str, marked: bool
-) -> Text:
-    """One session's row. A damaged one has no log."""
-    mark = "*" if marked else "", "bold"
-    if not log:
-        name = printable(folders.name_of(folder))
-        return table_row(columns, [mark, "", "", name, "", "", "", ("damaged", "red")])
-    config = log.header.config
-    cells: list[str | tuple[str, str]] = [
-        mark,
-        ("example" if _is_example(folder) else _when(log), "dim"),
-        printable(config.env[:200]),
-        printable(settings_in_brief(config)[:400]),
-        str(config.seed) if config.seed < 10_000 else f"..{config.seed % 100:02}",
-        count(log["env_steps"][-1] if log.length else 0),
-        number(final_return(log)),
-        (status, STATUS_STYLES.get(status, "")),
-    ]
-    return table_row(columns, cells)
-
-
-def _when(log: ColumnLog) -> str:
-    with contextlib.suppress(ValueError, OverflowError):
-        return datetime.fromisoformat(log.header.created or "").astimezone().strftime("%m-%d %H:%M")
-    return ""
-
-
-def train_command(config: RunConfig) -> str:
-    """The shortest command that trains this run."""
-    parent = config.parent
-    branch = ["--from", parent.session, "--at", str(parent.updates)] if parent else []
-    return command_line(["pgterm", "train", *branch, *as_flags(fewest_options(config))])[:2000]
-
-
-def words_of(folder: Path, log: ColumnLog | None, status: str) -> str:
-    """The text in which the filter looks for a session."""
-    config = log and log.header.config
-    about = (
-        f"{config.estimator} {settings_in_brief(config)} {train_command(config)}" if config else ""
-    )
-    return f"{folders.name_of(folder)} {status} {about}"
-
-
-def preview(log: ColumnLog, context: RenderContext) -> Text:
-    """A session's name, command, outcome and curve."""
-
-    def wrapped(words: str, style: str) -> list[Text]:
-        return [
-            Text(line, style) for line in textwrap.wrap(words, max(context.width, 8), max_lines=2)
-        ]
-
-    text = [
-        Text(fitted(printable(folders.name_of(log.folder)), context.width), "bold"),
-        *wrapped(f"$ {train_command(log.header.config)}", "dim"),
-        *wrapped(outcome_line(log), "red" if log.end and log.end.error else ""),
-    ]
-    if log.length and context.height - len(text) >= SMALLEST[1]:
-        series = variant_series([log], 0, AXES[0], METRICS[0])
-        level = solved_level([log], METRICS[0])
-        chart = line_chart(
-            series,
-            context.resized(height=context.height - len(text)),
-            x_label="steps",
-            y_label="return",
-            level=level,
-        )
-        text.append(chart.text)
-    return lines(text)
 
 
 class SessionsScreen(RunsPage):
@@ -130,6 +41,8 @@ class SessionsScreen(RunsPage):
         key("enter", "replay", "Replay the session, or compare the marked ones", "Replay"),
         key("space", "mark", "Mark the session, or unmark it", "Mark"),
         key("a", "mark_all", "Mark all that are listed, or none"),
+        key("right,l", "fold(False)", "Unfold a row into its seeds"),
+        key("left,h", "fold(True)", "Fold the seeds into one row"),
         key("slash", "search", "Filter the sessions", "Filter", first=True),
         key("v", "stage", "See the agent", "Agent"),
         key("d,delete", "delete", "Delete the session, after asking", "Delete"),
@@ -141,19 +54,30 @@ class SessionsScreen(RunsPage):
         self._search = Search("filter", "/ filter by any words, as in: cartpole ppo", self._list)
         self._found: dict[str, Run | str] = {}  # by path: the run, or why it cannot be read
         self._marked: set[str] = set()
-        self._scanning, self._moved = False, False
+        self._rows: dict[str, list[str]] = {}  # the paths in each, by the first of them
+        self._unfolded: set[object] = set()
+        self._drawn: dict[object, Text] = {}
+        self._scanning, self._read = False, (0, 0)
+        self._previewed = framed(Drawing(self._preview, id="preview"))
         with Vertical(id="shelf", classes="pane") as pane:
             pane.border_title = "Sessions"
             yield self._search
             yield Drawing(
-                lambda context: table_heading(listing_columns(context.width - 1)), id="heading"
+                lambda context: table_heading(view.listing_columns(context.width - 1)), id="heading"
             )
             yield self._list
-        yield Drawing(self._preview, id="preview")
+        yield self._previewed
+
+    def figures(self) -> dict[str, str]:
+        return view.FIGURES
 
     def caption(self) -> str:
         marked = f"{len(self._marked)} marked, " if self._marked else ""
-        return marked + ("reading..." if self._scanning else counted(len(self._found), "session"))
+        return marked + (
+            "reading {} of {}".format(*self._read)
+            if self._scanning and not self._found
+            else counted(len(self._found), "session")
+        )
 
     def on_mount(self) -> None:
         self.set_interval(_RESCAN_SECONDS, self._rescan)
@@ -176,7 +100,10 @@ class SessionsScreen(RunsPage):
         paths = [path.absolute() for path in await asyncio.to_thread(folders.all_sessions)]
         library = self.app.library
         found: dict[str, Run | str] = {}
-        for path in paths:
+        for index, path in enumerate(paths):
+            if not self._found and not index % 10:
+                self._read = index, len(paths)
+                self.redraw()
             library |= {run.folder: run for run in self.app.trainers.runs if run.folder == path}
             try:
                 if path in library:
@@ -192,36 +119,78 @@ class SessionsScreen(RunsPage):
         self._scanning = False
         self._relist()
 
+    def _variant(self, path: str) -> object:
+        """What a session shares with its other seeds."""
+        run = self._found[path]
+        if isinstance(run, str) or not run.log:
+            return path
+        return variant_of(run.config), source_of(run.log), folders.is_example(Path(path))
+
+    def _matches(self, path: str) -> bool:
+        run = self._found[path]
+        log, status = (None, "unreadable") if isinstance(run, str) else (run.log, run.status)
+        return not self._search.value or self._search.matches(
+            view.words_of(Path(path), log, status)
+        )
+
+    def _runs(self, paths: list[str]) -> list[Run]:
+        return [run for path in paths if isinstance(run := self._found[path], Run)]
+
     @on(Input.Changed)
     def _relist(self) -> None:
-        columns, rows = listing_columns(self._list.size.width - 1), []
-        for path, run in self._found.items():
-            log, status = (None, "unreadable") if isinstance(run, str) else (run.log, run.status)
-            if not self._search.value or self._search.matches(words_of(Path(path), log, status)):
-                rows.append(
-                    (path, listing_row(columns, Path(path), log, status, path in self._marked))
+        variants: dict[object, list[str]] = {}
+        for path in filter(self._matches, self._found):
+            variants.setdefault(self._variant(path), []).append(path)
+        before, width = self._rows.get(self._list.chosen or "", []), self._list.size.width - 1
+        columns, drawn, rows = view.listing_columns(width), dict[object, Text](), []
+        self._rows = {}
+        for variant, paths in variants.items():
+            paths.sort(key=lambda path: [run.config.seed for run in self._runs([path])])
+            for part in [[x] for x in paths] if variant in self._unfolded else [paths]:
+                fold = "+" if len(part) > 1 else "-" if len(paths) > 1 else " "
+                sign, runs = " *"[self._marked.issuperset(part)] + fold, self._runs(part)
+                state = width, sign, part[0], *((run.length, run.status) for run in runs)
+                drawn[state] = self._drawn.get(state) or (
+                    view.listing_row(columns, runs, sign, self.app.context)
+                    if runs and runs[0].log
+                    else view.damaged_row(columns, Path(part[0]), sign)
                 )
-        self._list.show(rows)
-        self.redraw()
+                self._rows[part[0]] = part
+                rows.append((part[0], drawn[state]))
+        self._drawn = drawn
+        # The preview has what the list does not need, and never under two fifths of the screen.
+        self.query_one("#shelf").styles.height = min(len(rows) + 4, self.size.height * 3 // 5 - 2)
+        self._list.show(
+            rows, next((id for id, part in self._rows.items() if {*before[:1]} & {*part}), None)
+        )
+        self._highlighted()
 
     @on(OptionList.OptionHighlighted)
     def _highlighted(self) -> None:
+        paths = self._rows.get(self._list.chosen or "", [])
+        name = printable(folders.name_of(Path(paths[0]))) if paths else ""
+        set_titles(self._previewed, name + f", and {len(paths) - 1} more" * (len(paths) > 1))
         self.redraw()
 
     def _preview(self, context: RenderContext) -> Text:
-        run = self._found.get(self._list.chosen or "")
-        if run is None:
+        if not (paths := self._rows.get(self._list.chosen or "")):
             return Text("No session matches." if self._found else "", "dim")
+        run = self._found[paths[0]]
         if isinstance(run, str) or not run.log:
             return Text(run if isinstance(run, str) else run.trouble, "red")
-        return preview(run.log, context)
+        return view.preview(self._runs(paths), context)
 
     def _chosen_paths(self) -> list[str]:
         marked = [path for path in reversed(self._found) if path in self._marked]
-        return marked or [path for path in [self._list.chosen] if path]
+        return marked or self._rows.get(self._list.chosen or "", [])
+
+    def action_fold(self, folded: bool) -> None:
+        if path := self._list.chosen:
+            (self._unfolded.discard if folded else self._unfolded.add)(self._variant(path))
+            self._relist()
 
     def chosen_runs(self) -> list[Run]:
-        return [run for path in self._chosen_paths() if isinstance(run := self._found[path], Run)]
+        return self._runs(self._chosen_paths())
 
     def action_search(self) -> None:
         self.set_focus(self._search)
@@ -237,14 +206,15 @@ class SessionsScreen(RunsPage):
 
     def action_mark(self) -> None:
         if path := self._list.chosen:
-            self._marked ^= {path}
+            part = {*self._rows[path]}
+            self._marked = self._marked - part if self._marked >= part else self._marked | part
             self._relist()
             self._list.highlighted = min(
                 (self._list.highlighted or 0) + 1, self._list.option_count - 1
             )
 
     def action_mark_all(self) -> None:
-        listed = {str(option.id) for option in self._list.options}
+        listed = {path for part in self._rows.values() for path in part}
         self._marked = self._marked - listed if self._marked >= listed else self._marked | listed
         self._relist()
 

@@ -1,11 +1,10 @@
-"""A run being set up: what has been chosen and typed, its configs, and what is said about it."""
+"""A run being set up: what has been chosen and typed, and its configs."""
 
 import contextlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
-from rich.text import Text
 
 from pgterm.config import OPTIONS, RunConfig, configure
 from pgterm.config.plugins import Plugin, in_folder
@@ -18,7 +17,7 @@ from pgterm.config.spelling import as_flags, fewest_options, read_option, spell,
 from pgterm.config.variants import variant_of
 from pgterm.envs.catalogue import CATALOGUE, Discrete
 from pgterm.errors import UsageError, notices_to
-from pgterm.ui.words import command_line, counted, printable
+from pgterm.ui.words import command_line
 
 if TYPE_CHECKING:
     from pgterm.store.log import SessionLog
@@ -27,30 +26,33 @@ if TYPE_CHECKING:
 TUNED, SEEDS = "tuned", "seeds"
 MOST_SEEDS = 100
 
-# The settings that people change most come first. The rest follow in RunConfig's order.
-_USUAL = (
-    SEEDS,
-    "estimator_args",
-    "n_iter",
-    "total_steps",
-    "batch_size",
-    "learning_rate",
-    "discount",
-    "gae_lambda",
-)
-_USUAL_TOO = (
-    "n_step",
-    "group_size",
-    "clip",
-    "normalize_advantages",
-    "baseline_learning_rate",
-    "seed",
-)
-_ORDER = [
-    name
-    for name in dict.fromkeys([*_USUAL, *_USUAL_TOO, *OPTIONS])
-    if name not in ("env", "estimator", "env_args", "wrappers")
-] + ["env_args", "wrappers"]
+# A race's own defaults. Under them the estimators' known order shows on CartPole within seconds.
+RACE = {SEEDS: "10", "discount": "0.99", "total_steps": "50000"}
+CLASSIC_RACE = ("reinforce", "reward-to-go", "baseline")
+
+GROUPS = {
+    "Common": (SEEDS, "n_iter", "total_steps", "batch_size", "learning_rate", "discount"),
+    "Advantages": (
+        *("estimator_args", "gae_lambda", "n_step", "group_size", "normalize_advantages"),
+        *("time_limit", "normalize_rewards"),
+    ),
+    "Critic": ("baseline_learning_rate", "baseline_gradient_steps", "value_clip"),
+    "Update": (
+        *("clip", "epochs", "minibatches", "target_kl", "kl_penalty", "cg_iterations"),
+        *("cg_damping", "entropy_bonus", "max_grad_norm", "anneal_lr", "anneal_horizon"),
+    ),
+    "Network": (
+        "n_layers",
+        "layer_size",
+        "activation",
+        "init",
+        "log_std_init",
+        "normalize_observations",
+    ),
+    "Evaluation": ("eval_batch_size", "eval_greedy", "target"),
+    "Run": ("seed", "exp_name", "num_envs", "stepper", "device"),
+    "Task": ("ep_len", "raw_actions", "action_masks", "action_noise_std", "env_args", "wrappers"),
+}
 _INSTEAD_OF = {"n_iter": "total_steps", "total_steps": "n_iter"}
 
 
@@ -60,6 +62,7 @@ class Draft:
     def __init__(self) -> None:
         self.env, self.choice = RunConfig().env, "reward-to-go"  # an estimator, or TUNED
         self.typed: dict[str, str] = {}  # kept across choices, so that comparisons stay fair
+        self.marked: list[str] = []  # two or more estimators make a race
         self.cloned = False
         # The user's estimators, as their files or sessions describe them. None is imported here.
         self.plugins: dict[str, Plugin] = {}
@@ -85,7 +88,28 @@ class Draft:
 
     def reset(self) -> None:
         """Put every setting back to its default, and branch from nothing."""
-        self.typed, self._branch = {}, None
+        self.typed, self._branch, self.marked = {}, None, []
+
+    @property
+    def racing(self) -> bool:
+        """Whether starting trains each of the marked estimators."""
+        return len(self.marked) > 1
+
+    def toggle_mark(self) -> None:
+        """Mark the chosen estimator for a race, or unmark it."""
+        if self.choice in self.marked:
+            self.marked.remove(self.choice)
+        else:
+            self.marked.append(self.choice)
+
+    @property
+    def _set(self) -> dict[str, str]:
+        """What is typed, over a race's defaults."""
+        unless = {*self.typed, *(_INSTEAD_OF.get(name) for name in self.typed)}
+        defaults = {SEEDS: RACE[SEEDS]} if self.branch else RACE
+        return {
+            x: text for x, text in defaults.items() if self.racing and x not in unless
+        } | self.typed
 
     def copy(self, configs: Sequence[RunConfig]) -> None:
         """The first run's settings, and as many seeds as it has among these."""
@@ -95,7 +119,7 @@ class Draft:
         self.choice = TUNED if options.pop(TUNED, False) else options.pop("estimator")
         self.typed = {name: spell(value) for name, value in options.items()}
         self.set(SEEDS, str(len(seeds)) if len(seeds) > 1 else "")
-        self.cloned, self._branch = True, None
+        self.cloned, self._branch, self.marked = True, None, []
         if plugin := configs[0].plugin:
             self.plugins[configs[0].estimator] = plugin
 
@@ -107,35 +131,47 @@ class Draft:
             self.typed[name] = text
 
     @property
-    def estimator(self) -> str:
-        """The chosen estimator, or the one that the tuned preset uses."""
-        return str(tuned_settings()[self.env]["estimator"]) if self.choice == TUNED else self.choice
+    def _choices(self) -> list[str]:
+        return self.marked if self.racing else [self.choice]
 
-    def _uses(self, name: str) -> bool:
-        return method_of(self.estimator, self.plugins.get(self.estimator)).uses(name)
+    def _name(self, choice: str) -> str:
+        return str(tuned_settings()[self.env]["estimator"]) if choice == TUNED else choice
 
-    def _used(self) -> dict[str, str]:
-        return {k: text for k, text in self.typed.items() if k != SEEDS and self._uses(k)}
+    def _uses(self, name: str, choice: str) -> bool:
+        return method_of(self._name(choice), self.plugins.get(choice)).uses(name)
 
-    def _with_origin(self, given: dict[str, Any]) -> dict[str, Any]:
-        given = given | {"plugin": self.plugins.get(self.estimator)}
+    def _used(self, choice: str) -> dict[str, str]:
+        return {k: text for k, text in self._set.items() if k != SEEDS and self._uses(k, choice)}
+
+    def _with_origin(self, given: dict[str, Any], choice: str) -> dict[str, Any]:
+        given = given | {"plugin": self.plugins.get(choice)}
         return self.branch.merged(given) if self.branch else given
 
-    def preview(self) -> RunConfig:
-        """The config so far, leaving out what is mistyped."""
-        given: dict[str, Any] = {"env": self.env, "estimator": self.estimator}
-        for name, text in self._used().items():
+    def preview(self, choice: str) -> RunConfig:
+        """The config so far under this estimator, leaving out what is mistyped."""
+        given: dict[str, Any] = {"env": self.env, "estimator": self._name(choice)}
+        for name, text in self._used(choice).items():
             with contextlib.suppress(UsageError):
                 given[name] = read_option(name, text)
         try:
-            given = self._with_origin(given)
+            with notices_to(lambda _: None):
+                given = self._with_origin(given, choice)
         except UsageError:
-            given["plugin"] = self.plugins.get(self.estimator)
-        return with_defaults({k: x for k, x in given.items() if k != TUNED}, self.choice == TUNED)
+            given["plugin"] = self.plugins.get(choice)
+        return with_defaults({k: x for k, x in given.items() if k != TUNED}, choice == TUNED)
 
     def settings(self) -> dict[str, str]:
-        """The text of each setting that applies."""
-        config, entry = self.preview(), CATALOGUE.get(self.env)
+        """The text of each setting that applies. Racers' defaults may differ."""
+        each = [self._settings_under(choice) for choice in self._choices]
+        texts = {
+            name: {x[name] for x in each if name in x}
+            for group in GROUPS.values()
+            for name in group
+        }
+        return {name: x.pop() if len(x) == 1 else "their own" for name, x in texts.items() if x}
+
+    def _settings_under(self, choice: str) -> dict[str, str]:
+        config, entry = self.preview(choice), CATALOGUE.get(self.env)
         continuous = not (entry and isinstance(entry.actions, Discrete)) or bool(config.env_args)
         matters = {
             "raw_actions": continuous,
@@ -150,9 +186,10 @@ class Draft:
         if config.plugin:
             config = replace(config, estimator_args=config.plugin.options | config.estimator_args)
         return {
-            name: self.typed.get(name) or spell(getattr(config, name, 1))
-            for name in _ORDER
-            if self._uses(name) and (matters.get(name, True) or name in self.typed)
+            name: self._set.get(name) or spell(getattr(config, name, 1))
+            for group in GROUPS.values()
+            for name in group
+            if self._uses(name, choice) and (matters.get(name, True) or name in self.typed)
         }
 
     def mistake_in(self, name: str) -> str:
@@ -168,87 +205,29 @@ class Draft:
 
     def _seeds(self) -> int:
         with contextlib.suppress(UsageError):
-            if 1 <= (seeds := whole_number(self.typed.get(SEEDS, "1"))) <= MOST_SEEDS:
+            if 1 <= (seeds := whole_number(self._set.get(SEEDS, "1"))) <= MOST_SEEDS:
                 return seeds
         raise UsageError(f"seeds must be a whole number from 1 to {MOST_SEEDS}")
 
-    def _options(self) -> dict[str, Any]:
-        choice = {TUNED: True} if self.choice == TUNED else {"estimator": self.choice}
-        typed = {name: read_option(name, text) for name, text in self._used().items()}
-        return {"env": self.env, **choice, **typed}
+    def _options(self, choice: str) -> dict[str, Any]:
+        chosen = {TUNED: True} if choice == TUNED else {"estimator": choice}
+        typed = {name: read_option(name, text) for name, text in self._used(choice).items()}
+        return {"env": self.env, **chosen, **typed}
 
     def configs(self) -> list[RunConfig]:
-        """One for each seed. Raises UsageError unless all of them can run."""
-        first, seeds = configure(**self._with_origin(self._options())), self._seeds()
-        OPTIONS["seed"].check(first.seed + seeds - 1)
-        return [replace(first, seed=first.seed + offset) for offset in range(seeds)]
+        """Each estimator's, seed by seed. Raises UsageError unless all of them can run."""
+        firsts = [configure(**self._with_origin(self._options(x), x)) for x in self._choices]
+        OPTIONS["seed"].check(firsts[0].seed + (seeds := self._seeds()) - 1)
+        return [replace(x, seed=x.seed + offset) for offset in range(seeds) for x in firsts]
 
     def command(self) -> str:
         """The command line that would do the same."""
-        options, seeds = self._options(), self._seeds()
-        words = ["train"] if seeds == 1 else ["sweep", "--seeds", str(seeds)]
+        options = {k: x for choice in self._choices for k, x in self._options(choice).items()}
+        seeds = self._seeds()
+        words = ["sweep", "--seeds", str(seeds)] if seeds > 1 or self.racing else ["train"]
+        if self.racing:
+            words += ["--vary", f"estimator={','.join(self.marked)}"]
+            del options["estimator"]
         if self.branch:
             words += ["--from", self.branch.parent.session, "--at", str(self.branch.parent.updates)]
         return command_line(["pgterm", *words, *as_flags(options)])
-
-
-def about_environment(env: str) -> Text:
-    """An environment's summary and sizes."""
-    if not (entry := CATALOGUE.get(env)):
-        how = "Any Gymnasium id trains, and so does module:Id from this folder."
-        return Text.assemble((printable(env), "bold"), "  Not built in.\n", (how, "dim"))
-    solved = "" if entry.solved is None else f", solved at {entry.solved:g}"
-    facts = (
-        f"{entry.inputs} inputs, actions {entry.actions}, up to {entry.time_limit} steps{solved}"
-    )
-    return Text.assemble((entry.id, "bold"), f"  {entry.summary}.\n", (facts, "dim"))
-
-
-def about_estimator(draft: Draft) -> Text:
-    """The chosen estimator's formula, bias and variance."""
-    config = draft.preview()
-    method = config.method
-    summary = (
-        "Settings found by measurement on this environment."
-        if draft.choice == TUNED
-        else method.summary
-    )
-    return Text.assemble(
-        (printable(method.name), "bold"),
-        f"  Â_t = {method.formula}\n",
-        (f"{printable(summary)}\nbias ", "dim"),
-        method.bias,
-        ("   variance ", "dim"),
-        method.variance,
-    )
-
-
-def about_setting(name: str) -> Text:
-    """A setting's help, and what it allows."""
-    if name == SEEDS:
-        title, help, allowed = SEEDS, "how many runs, with seeds counting up", f"1 to {MOST_SEEDS}"
-    else:
-        option = OPTIONS[name]
-        title, help = OPTIONS[name].named, option.help
-        kinds = {bool: "on or off", dict: "KEY=VALUE, with spaces between", str: "text"}
-        kinds[list] = "module:Name(KEY=VALUE), with spaces between"
-        allowed = ", ".join(option.choices) or kinds.get(option.kind) or option.allowed
-    how = "type a number or press enter to change it; backspace resets"
-    return Text.assemble((title, "bold"), f"  {help}\n", (f"{allowed}; {how}", "dim"))
-
-
-def command_or_mistake(draft: Draft) -> Text:
-    """The draft's command line with any notices, or else why it cannot run."""
-    heard: list[str] = []
-    try:
-        with notices_to(heard.append):
-            draft.configs()
-        command = Text.assemble(("$ ", "dim"), draft.command())
-    except UsageError as error:
-        return Text(f"! {printable(error)}", "bold red")
-    if draft.branch:
-        heard.append(
-            f"A branch after {counted(draft.branch.parent.updates, 'update')}: change a setting "
-            "and press s. R starts afresh."
-        )
-    return command.append("".join(f"\n{line}" for line in heard), "yellow")

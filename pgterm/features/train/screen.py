@@ -1,207 +1,109 @@
 """The Train tab: pick an environment and an estimator, change any settings, and start."""
 
+import itertools
 import textwrap
 from typing import ClassVar
 
 from rich.text import Text
-from textual import events, on
+from textual import on
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
-from textual.message import Message
 from textual.widgets import Input, OptionList
 
-from pgterm.config import OPTIONS, flag
 from pgterm.config.resolve import tuned_settings
 from pgterm.envs.catalogue import CATALOGUE
 from pgterm.errors import UsageError, notices_to
 from pgterm.estimators import ESTIMATORS
-from pgterm.features.train.draft import (
-    TUNED,
-    Draft,
-    about_environment,
-    about_estimator,
-    about_setting,
-    command_or_mistake,
-)
-from pgterm.ui.layout import fitted
+from pgterm.features.train import view
+from pgterm.features.train.draft import CLASSIC_RACE, TUNED
+from pgterm.features.train.settings import Settings
 from pgterm.ui.render import RenderContext
 from pgterm.ui.tui.controls import Choices, Search
 from pgterm.ui.tui.drawing import Drawing
-from pgterm.ui.tui.page import Keys, Page, key
-from pgterm.ui.tui.runs import Run
+from pgterm.ui.tui.page import Keys, Page, framed, grouped, key, set_titles
 from pgterm.ui.words import printable
-
-_LONGEST_VALUE = 2000
-_MOVES = {"j": 1, "down": 1, "k": -1, "up": -1}
-_EDITING_KEYS = ("enter", "escape", "backspace", "left", "right")
 
 _NAME_WIDTH = 26  # of an environment; a wide list has its summary after that
 
 
-def _alternatives(name: str) -> tuple[str, ...]:
-    option = OPTIONS.get(name)
-    return () if not option else ("off", "on") if option.kind is bool else option.choices
-
-
-class Settings(Choices):
-    """The settings that apply, edited in place.
-
-    Typing a number starts to edit. Enter does too, or moves a switch to its next value.
-    """
-
-    class Changed(Message):
-        """A setting has been edited."""
-
-    def __init__(self, draft: Draft) -> None:
-        super().__init__("settings", "Settings")
-        self._draft = draft
-        self._editing: str | None = None
-        self._before: dict[str, str] = {}
-
-    def update(self) -> None:
-        """Show the draft as it now stands."""
-        width = self.size.width - 1  # beside the scroll bar
-        self.show(
-            [(name, self._row(name, text, width)) for name, text in self._draft.settings().items()]
-        )
-
-    def _row(self, name: str, text: str, width: int) -> Text:
-        label, typed = flag(name)[2:], name in self._draft.typed
-        room = max(width - len(label) - 2, 7)
-        if name == self._editing:
-            value = (printable(self._draft.typed.get(name, "")) + "_")[-room:]
-        else:
-            value = fitted(printable(text or "-"), room).rstrip()
-        label = fitted(label, width - len(value) - 2).rstrip()
-        wrong = bool(self._draft.mistake_in(name))
-        sign = "!" if wrong else "*" if typed else " "
-        style = "bold reverse" if wrong else "bold" if typed else ""
-        return Text.assemble(
-            sign, label, (value.rjust(width - len(label) - 1), style), no_wrap=True
-        )
-
-    def on_resize(self) -> None:
-        self.update()
-
-    def check_consume_key(self, key: str, character: str | None = None) -> bool:
-        option, typed = OPTIONS.get(self.chosen or ""), character or {"slash": "/"}.get(key, "\0")
-        if not self._editing:
-            return typed in "0123456789.-"
-        # In a number, other letters keep their meaning as keys, so 5 then s starts five seeds.
-        wordy = option and option.kind in (str, dict, list)
-        return key in _EDITING_KEYS or (
-            typed.isprintable() if wordy else typed in "0123456789.,-+e_"
-        )
-
-    def on_key(self, event: events.Key) -> None:
-        """Every key is handled here, in order, so that fast typing cannot overtake the editor."""
-        name, key = self.chosen, event.key
-        if not name:
-            return
-        if self._editing and key in _EDITING_KEYS:
-            self._edit(name, key)
-        elif self.check_consume_key(key, event.character) and event.character:
-            self._type(name, event.character)
-        elif key in ("enter", "space"):
-            self.activate()
-        elif key in ("backspace", "delete"):
-            self._set(name, "")
-        else:
-            self._stop_editing()
-            if key not in _MOVES:
-                return
-            (self.action_cursor_down if _MOVES[key] > 0 else self.action_cursor_up)()
-        event.stop()
-        event.prevent_default()
-
-    def on_paste(self, event: events.Paste) -> None:
-        if self.chosen:
-            self._type(self.chosen, event.text.strip())
-
-    def on_mouse_down(self) -> None:
-        self._stop_editing()
-
-    def on_blur(self) -> None:
-        self._stop_editing()
-
-    def activate(self) -> None:
-        """Move the highlighted switch or choice to its next value, or else start editing."""
-        if not (name := self.chosen):
-            return
-        if values := _alternatives(name):
-            if OPTIONS[name].default is None:
-                values = ("", *values)
-            now = self._draft.settings()[name]
-            following = values[((values.index(now) if now in values else 0) + 1) % len(values)]
-            self._draft.set(name, "")
-            self._set(name, "" if following == self._draft.settings().get(name) else following)
-        else:
-            self._editing, self._before = name, dict(self._draft.typed)
-            self._set(name, self._draft.typed.get(name, ""))
-
-    def _type(self, name: str, text: str) -> None:
-        if _alternatives(name):
-            return
-        if not self._editing:
-            self.activate()
-            self._draft.set(name, "")
-        self._set(name, (self._draft.typed.get(name, "") + text)[:_LONGEST_VALUE])
-
-    def _edit(self, name: str, key: str) -> None:
-        if key == "backspace":
-            self._set(name, self._draft.typed.get(name, "")[:-1])
-            return
-        if key == "escape":
-            self._draft.typed = self._before
-        self._stop_editing()
-
-    def _stop_editing(self) -> None:
-        if self._editing:
-            self._editing = None
-            self._changed()
-
-    def _set(self, name: str, text: str) -> None:
-        self._draft.set(name, text)
-        self._changed()
-
-    def _changed(self) -> None:
-        self.update()
-        self.post_message(self.Changed())
-
-
 class SetupScreen(Page):
-    """Three lists: the environment, the estimator and the settings."""
+    """The ways in, three lists (environment, estimator and settings), and what they choose."""
 
     ABOUT = (
-        "Choose an environment, then an estimator, and it trains. To compare two estimators, come "
-        "back with esc and start another: runs on one environment share a chart. Changed settings "
-        "are marked *, and stay as you move between estimators."
+        "Choose an environment, then an estimator, and it trains. Mark several estimators with "
+        "space to race them over ten seeds. Changed settings are marked *, and stay as you move "
+        "between estimators."
     )
     AUTO_FOCUS = "#envs"
     BINDINGS: ClassVar[Keys] = [
-        key("enter", "go_on", "Choose and go on; in the settings, change one", "Choose"),
-        key("s", "start", "Start training", "Start"),
-        key("left,h", "pane(-1)", "The list to the left", first=True),
-        key("right,l", "pane(1)", "The list to the right", "Lists", "h l", first=True),
-        key("slash", "search", "Search the environments, or type any id", "Search", first=True),
-        key("y", "copy", "Copy the command", "Copy"),
-        key("R", "reset", "Put every setting back to its default, and drop any branch"),
+        *grouped(
+            "Setting up a run",
+            key("enter", "go_on", "Choose and go on; in the settings, change one", "Choose"),
+            key("space", "mark", "Mark the estimator for a race, or unmark it", "Mark"),
+            key("s", "start", "Start training", "Start"),
+            key("left,h", "pane(-1)", "The list to the left", first=True),
+            key("right,l", "pane(1)", "The list to the right", "Lists", "h l", first=True),
+            key("slash", "search", "Search the environments, or type any id", "Search", first=True),
+            key("y", "copy", "Copy the command"),
+            key("escape", "unmark", "Unmark every estimator"),
+            key("R", "reset", "Put every setting back to its default, and drop any branch"),
+        ),
+        *grouped(
+            "Ways in",
+            key("e", "exercise", "Work through the exercise, in the stepper"),
+            key("n", "network", "Train a real network, one update at a time"),
+            key("r", "race", "Race the marked estimators, or else the classic three"),
+        ),
     ]
 
     def body(self) -> ComposeResult:
-        self._draft = self.app.draft
-        self._envs, self._estimators = Choices("envs"), Choices("estimators", "Estimator")
+        self._draft, self._drawing = self.app.draft, False
+        self._envs, self._estimators = Choices("envs"), Choices("estimators")
         self._search = Search("search", "/ search, or type any id", self._envs)
-        self._settings = Settings(self._draft)
+        self._settings, self._about = Settings(self._draft), framed(Horizontal(id="chosen"))
+        yield framed(
+            Drawing(view.ways_in, self._click_way, "ways"),
+            "New here? Press one of these. Or choose below, and train",
+        )
         with Horizontal(id="choices"):
-            with Vertical(id="env-pane", classes="pane") as pane:
-                pane.border_title = "Environment"
+            with framed(Vertical(id="env-pane"), "Environment"):
                 yield self._search
                 yield self._envs
             yield self._estimators.add_class("pane")
             yield self._settings.add_class("pane")
-        yield Drawing(self._details, id="details")
-        yield Drawing(lambda _: command_or_mistake(self._draft), id="command")
+        with self._about:
+            yield Drawing(self._picture, id="still")
+            yield Drawing(self._details, id="details")
+        yield Drawing(lambda _: view.command_or_mistake(self._draft), id="command")
+
+    def figures(self) -> dict[str, str]:
+        return {
+            "Â_t": "The advantage of the action at step t: what its ∇ ln π is multiplied by. "
+            "The estimators differ in nothing else, except that PPO and TRPO step differently.",
+            "G, Q_t": "The episode's return, and the reward-to-go: the rewards from step t on.",
+            "V, δ": "The critic's estimate of the return, and the TD error r + γ V(s') − V(s).",
+            "bias": "How far the mean of its gradient estimates lies from the true gradient.",
+            "variance": "How much its estimates differ from one batch to the next.",
+            "seed": "What decides a run's random numbers. Other seeds give other curves.",
+            "solved": "The mean return at which the task counts as learnt.",
+        }
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "mark" or self.focused is self._estimators
+
+    def on_mount(self) -> None:
+        def draw() -> None:  # the picture needs NumPy, which the first frame should not wait for
+            self._drawing = True
+            self.redraw()
+
+        self.set_timer(0.05, draw)
+
+    def _picture(self, context: RenderContext) -> Text:
+        return view.picture_of(self._draft.env, context) if self._drawing else Text()
+
+    def _click_way(self, column: int, _: int) -> None:
+        stops = itertools.accumulate(view.widths_of_ways(self.query_one("#ways").size.width))
+        self.app.simulate_key(view.WAYS_IN[sum(stop <= column for stop in [*stops][:-1])][0])
 
     def on_screen_resume(self) -> None:
         self._draft.look_for_plugins()
@@ -252,21 +154,57 @@ class SetupScreen(Page):
         draft, has_preset = self._draft, self._draft.env in tuned_settings()
         if draft.choice == TUNED and not has_preset:
             draft.choice = "ppo"
-        rows = [(name, printable(name)) for name in (*ESTIMATORS, *draft.plugins)]
-        if has_preset:
-            rows.append((TUNED, "tuned preset"))
+        names = {name: printable(name) for name in (*ESTIMATORS, *draft.plugins)}
+        names |= {TUNED: "tuned preset"} if has_preset else {}
+        mark = self.app.context.glyphs("●", "*")
+        rows = [
+            (id, Text(f"{mark}{name}", "bold yellow") if id in draft.marked else Text(f" {name}"))
+            for id, name in names.items()
+        ]
         self._estimators.show(rows, draft.choice)
+        marked = len(draft.marked)
+        hint = (
+            f"enter races {marked}" if draft.racing else "mark another" if marked else "space marks"
+        )
+        set_titles(self._estimators, "Estimator", hint)
+        set_titles(self._about, printable(draft.env))
         self._settings.update()
         self.redraw()
 
     def on_descendant_focus(self) -> None:
         self.redraw()
 
-    def _details(self, _: RenderContext) -> Text:
-        first = about_environment(self._draft.env)
-        if self.focused is self._settings and self._settings.chosen:
-            first = about_setting(self._settings.chosen)
-        return Text("\n").join([first, about_estimator(self._draft)])
+    def _details(self, context: RenderContext) -> Text:
+        task, estimator = view.about_environment(self._draft.env), view.about_estimator(self._draft)
+        in_settings = self.focused is self._settings and self._settings.chosen
+        setting = view.about_setting(self._settings.chosen or "") if in_settings else None
+        if context.height < 10:  # there is room for the one under the cursor
+            return setting or (estimator if self.focused is self._estimators else task)
+        parts = [task, estimator, setting] if context.height > 14 else [setting or task, estimator]
+        return Text("\n\n").join(filter(None, parts))
+
+    def action_mark(self) -> None:
+        self._read_choices()
+        if self._draft.choice == TUNED:
+            self.app.say("A race gives every estimator the same settings, so it has no preset.")
+        else:
+            self._draft.toggle_mark()
+            self._follow_draft()
+
+    def action_unmark(self) -> None:
+        self._draft.marked = []
+        self._follow_draft()
+
+    def action_race(self) -> None:
+        if not self._draft.racing:
+            self._draft.marked = [*dict.fromkeys([*CLASSIC_RACE, *self._draft.marked])]
+        self.action_start()
+
+    def action_exercise(self) -> None:
+        self.app.open_stepper()
+
+    def action_network(self) -> None:
+        self.app.open_walkthrough()
 
     def action_pane(self, by: int) -> None:
         panes = [self._envs, self._estimators, self._settings]
@@ -289,7 +227,8 @@ class SetupScreen(Page):
         self._read_choices()
         try:
             with notices_to(lambda _: None):  # they are on the screen
-                self.app.train([Run(config) for config in self._draft.configs()])
+                alone = self._draft.racing and not self._draft.branch
+                (self.app.race if alone else self.app.start)(self._draft.configs())
         except UsageError as error:
             self.app.say(error, error=True)
 

@@ -1,5 +1,6 @@
 """The variance lab's three screens. A worker computes each anew as its dials turn."""
 
+import random
 from collections.abc import Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -10,6 +11,7 @@ from textual.app import ComposeResult
 
 from pgterm.config.options import options_of
 from pgterm.features.variance import records, view
+from pgterm.features.variance.estimators import ACTION_BASELINE
 from pgterm.features.variance.records import (
     ContinuingRequest,
     Exact,
@@ -20,11 +22,12 @@ from pgterm.features.variance.records import (
 )
 from pgterm.jobs.messages import Request
 from pgterm.ui.dials import Dial, choice, dial_for, option_values
+from pgterm.ui.layout import lines, wrapped
 from pgterm.ui.render import RenderContext
 from pgterm.ui.tui.answers import LatestAnswer
 from pgterm.ui.tui.controls import DIALS_HELP, Dials
-from pgterm.ui.tui.drawing import Drawing
-from pgterm.ui.tui.page import Keys, Page, key, tab_at, tab_strip
+from pgterm.ui.tui.drawing import Drawing, Prose
+from pgterm.ui.tui.page import Keys, Page, key, key_hints, tab_at, tab_strip
 from pgterm.ui.words import printable
 
 R = TypeVar("R", bound=Request)
@@ -38,11 +41,12 @@ _TASKS: dict[str, tuple[str, dict[str, Any]]] = {
     "cliff": ("CliffWalking-v1", {}),
 }
 _SECTIONS = ("Table", "By lambda", "By samples", "By horizon", "Best lambda")
+_WRONGS, _EPISODES = (10, 20, 50, 100), (1, 10, 100, 1000)  # for new questions
 _MOST_STEPS_MEASURED = 10**8  # beyond it the wait would be long, so only the exact figures show
 
 
 class DialScreen(Page, Generic[R, T]):
-    """A row of dials that make a request, above a picture of its answer."""
+    """Dials that make a request, above a picture of its answer."""
 
     AUTO_FOCUS = ""
     BINDINGS: ClassVar[Keys] = [key("escape", "app.pop_screen", "Go back", "Back")]
@@ -77,9 +81,13 @@ class DialScreen(Page, Generic[R, T]):
 
     def body(self) -> ComposeResult:
         yield self._dials
-        yield Drawing(self._picture, id="exhibit")
-        yield Drawing(self._remark, id="outcome")
-        yield Drawing(lambda _: self._asking.status() or self._dials.hint(), id="hints")
+        yield Drawing(self._picture, id="exhibit", classes="pane-if-tall")
+        yield Prose(self._remark, "outcome")
+        yield Drawing(lambda _: self._asking.status() or self.hint(), id="hints")
+
+    def hint(self) -> Text:
+        """The line of keys under everything."""
+        return self._dials.hint()
 
     def _picture(self, context: RenderContext) -> Text:
         answer, error = self._asking.answer, self._asking.error
@@ -89,7 +97,7 @@ class DialScreen(Page, Generic[R, T]):
             return Text(f"\n{self.ABOUT}", "dim")
         return self.picture(answer, context)
 
-    def _remark(self, _: RenderContext) -> Text:
+    def _remark(self) -> Text:
         answer = self._asking.answer
         return self.remark(answer) if answer and not self._asking.error else Text()
 
@@ -122,10 +130,13 @@ class ExactScreen(DialScreen[ExactRequest, Exact]):
     BINDINGS: ClassVar[Keys] = [
         key("tab", "section(1)", "Go to the next picture", "Picture", first=True),
         key("shift+tab", "section(-1)", "Go to the picture before", first=True),
+        key("enter", "reveal", "Show the errors, and judge your guess", "Reveal"),
+        key("g", "guess", "Guess again, for another critic and number of episodes", "Guess"),
     ]
 
-    def __init__(self, first: ExactRequest) -> None:
+    def __init__(self, first: ExactRequest, guess_first: bool = False) -> None:
         self._section, self._tasks = 0, dict(_TASKS)
+        self._guessing, self._guessed = guess_first, ("", first)  # and on which request
         task, chain = (first.env, first.env_args), first.env_args if first.env == "chain" else {}
         if (
             first.env == "chain"
@@ -147,6 +158,7 @@ class ExactScreen(DialScreen[ExactRequest, Exact]):
             "weighted",
         ]
         super().__init__(first, Exact, dials)
+        self.values["guess"] = 0
 
     def body(self) -> ComposeResult:
         yield Drawing(
@@ -157,7 +169,53 @@ class ExactScreen(DialScreen[ExactRequest, Exact]):
     def caption(self) -> str:
         return "The variance lab"
 
+    def figures(self) -> dict[str, str]:
+        task = view.ABOUT_TASKS.get(self.request().env)
+        return ({"task": task} if task else {}) | view.FIGURES
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return {"reveal": self._guessing, "guess": not self._guessing}.get(action, True)
+
+    def _guess(self, answer: Exact) -> str:
+        names = [row.name for row in answer.estimators if row.name != ACTION_BASELINE]
+        return names[int(self.values["guess"]) % len(names)]
+
+    def on_key(self, event: events.Key) -> None:
+        """While the user guesses, up and down move in the list, and there are no dials."""
+        if self._guessing and (by := {"down": 1, "j": 1, "up": -1, "k": -1}.get(event.key)):
+            self.values["guess"] += by
+            self.redraw()
+
+    def _set_guessing(self, guessing: bool) -> None:
+        self._guessing = guessing
+        self.refresh_bindings()
+        self.ask()
+
+    def action_reveal(self) -> None:
+        if answer := self._asking.answer:
+            self._guessed = self._guess(answer), self.request()
+            self._set_guessing(False)
+
+    def action_guess(self) -> None:
+        """A new question: the same task, with another critic and number of episodes."""
+        self.values |= {
+            "critic_error": random.choice(_WRONGS),
+            "episodes": random.choice(_EPISODES),
+            "zero": 0,
+        }
+        self._section = 0
+        self._set_guessing(True)
+
+    def hint(self) -> Text:
+        return (
+            key_hints({"j k": "choose an estimator", "enter": "reveal"})
+            if self._guessing
+            else super().hint()
+        )
+
     def dials(self) -> Sequence[Dial]:
+        if self._guessing:
+            return ()
         chain, values = self.values["task"] == 0, self.values
         hidden = {"length": not chain, "noise": not chain, "critic_error": values["zero"]}
         hidden["weighted"] = not self._section or values["discount"] == 1
@@ -184,16 +242,33 @@ class ExactScreen(DialScreen[ExactRequest, Exact]):
             return view.draw_map(answer.lambda_map)
         if answer.curves:
             return view.draw_curves(answer.curves[0], context)
-        return view.errors_table(answer)
+        if self._guessing:
+            asked = "Which estimator's gradient will have the least mean squared error?"
+            task = view.ABOUT_TASKS.get(answer.request.env, "")
+            said = f"{task} {view.about_exact(answer, briefly=True)}"
+            words = wrapped(
+                context.spelt_styled(Text.assemble(said, " ", (asked, "bold"))), context.width
+            )
+            return lines([*words, "", view.hidden_table(answer, self._guess(answer))])
+        table = view.errors_table(answer)
+        room = context.resized(height=context.height - len(table.split()) - 1)
+        fits = room.height > len(answer.estimators)
+        return lines([table, "", view.error_bars(answer, room)]) if fits else table
 
     def remark(self, answer: Exact) -> Text:
+        if self._guessing:
+            return Text()
         if answer.lambda_map:
             return Text(
                 "More episodes shrink the variance, but not the bias that a "
                 "wrong critic adds at low λ."
             )
         missing = view.left_out(answer.left_out) if self.has_class("tall") else []
-        return Text(" ").join([view.verdict(answer), *(Text(each, "dim") for each in missing)])
+        guess, asked = self._guessed
+        judged = view.about_guess(answer, guess) if asked == answer.request else Text()
+        return Text(" ").join(
+            filter(None, [judged, view.verdict(answer), *(Text(each, "dim") for each in missing)])
+        )
 
     def _click(self, column: int, _: int) -> None:
         if (index := tab_at(_SECTIONS, column)) is not None:
@@ -201,7 +276,7 @@ class ExactScreen(DialScreen[ExactRequest, Exact]):
 
     def action_section(self, by: int) -> None:
         self._section = (self._section + by) % len(_SECTIONS)
-        self.ask()
+        self._set_guessing(False)
 
 
 class MeasuredScreen(DialScreen[MeasureRequest, Measurement]):
@@ -216,10 +291,12 @@ class MeasuredScreen(DialScreen[MeasureRequest, Measurement]):
 
     def __init__(self, first: MeasureRequest) -> None:
         super().__init__(first, Measurement, ["batches"])
-        self.add_class("wordy")
 
     def caption(self) -> str:
         return f"Variance at update {self.first.update}"
+
+    def figures(self) -> dict[str, str]:
+        return view.MEASURED_FIGURES
 
     def picture(self, answer: Measurement, context: RenderContext) -> Text:
         return view.measurement_table(answer, context)
@@ -247,6 +324,14 @@ class QueueScreen(DialScreen[ContinuingRequest, RewardRates]):
 
     def caption(self) -> str:
         return "The queue"
+
+    def figures(self) -> dict[str, str]:
+        return {
+            "earned": "The mean reward a step that the learner has lately had.",
+            "its estimate": "The rate that it believes in, and subtracts from each reward.",
+            "exact": "The true long-run rate of its policy at that moment.",
+            "optimum": "The rate of the best possible policy.",
+        }
 
     def picture(self, answer: RewardRates, context: RenderContext) -> Text:
         return view.draw_rates(answer, context)

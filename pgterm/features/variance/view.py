@@ -25,13 +25,44 @@ _X_LABELS = {"lambda": "lambda", "samples": "episodes", "horizon": "horizon"}
 
 _MOST_TIED_NAMED = 4
 
+ABOUT_TASKS = {
+    "chain": "The chain is a line of states. Each action steps back or on, rewards are noisy, "
+    "and leaving the far end pays as much as the line is long.",
+    "corridor": "The corridor has three cells that look alike, and a cost for each step.",
+    "FrozenLake-v1": "The lake is a slippery grid with holes, which pays 1 only at the goal.",
+    "CliffWalking-v1": "The cliff is a grid where each step costs 1, and a fall 100.",
+}
+FIGURES = {
+    "bias sq.": "The squared distance from the estimator's mean to the true gradient.",
+    "variance": "The mean squared distance from one episode's estimate to that mean.",
+    "error": "The mean squared error: the squared bias, plus the variance over the episodes.",
+    "measured": "The same error, found by sampling many estimates. ± is its 95% margin.",
+    "bound": "A limit that the error can never pass, from a formula that needs only the sizes of "
+    "the rewards and the horizon. It is often far above the truth.",
+    "% wrong": "How far the critic is from the true values.",
+    "horizon": "How many steps of an episode count.",
+    "trained": "How many updates the policy has had. At 0 it is uniform.",
+}
+MEASURED_FIGURES = {
+    "bias sq.": "The squared distance from its mean to the reference gradient.",
+    "variance": "How much its gradient differs from one batch to the next.",
+    "error": "The two together: the mean squared error of one batch's gradient.",
+    "cosine": "How well one batch's gradient points the right way: 1 is exactly, 0 not at all.",
+    "signal/noise": "The size of its mean beside that of its noise.",
+}
 
-def about_exact(found: Exact) -> str:
-    """The task, policy and critic, in a sentence."""
+
+def about_exact(found: Exact, briefly: bool = False) -> str:
+    """The task, policy and critic, in a sentence. Briefly, it is what a guess needs."""
     request = found.request
     wrong = request.critic_error
     critic = "zero" if wrong is None else f"{wrong:.0%} wrong" if wrong else "exact"
     policy = f"after {counted(request.trained, 'update')}" if request.trained else "uniform"
+    if briefly:
+        averaged = counted(request.episodes, "episode")
+        return (
+            f"The policy is {policy}, the critic is {critic}, and an estimate averages {averaged}."
+        )
     return (
         f"{printable(request.env)}, {counted(found.states, 'state')}, horizon {request.horizon}, "
         f"γ = {request.discount:g}; the policy is {policy} and the critic {critic}. "
@@ -74,6 +105,53 @@ def errors_table(found: Exact) -> Text:
         )
     ]
     return lines([table_heading(columns), *rows])
+
+
+def hidden_table(found: Exact, guess: str) -> Text:
+    """The estimators without their errors, while the user guesses."""
+    rows = [
+        Text(f"> {row.name:<23} your guess", f"bold {looks.ORANGE}")
+        if row.name == guess
+        else Text(f"  {row.name}")
+        for row in found.estimators
+        if row.name != ACTION_BASELINE
+    ]
+    return lines([Text("  estimator", "dim"), *rows])
+
+
+def about_guess(found: Exact, guess: str) -> Text:
+    """How the user's guess did."""
+    errors = {row.name: row.mse for row in found.estimators if row.name != ACTION_BASELINE}
+    if guess in found.predicted:
+        return Text(f"Your guess, {guess}, is right.", "bold green")
+    if guess not in errors or not (least := min(errors.values())):
+        return Text()
+    return Text(
+        f"Your guess, {guess}, has {number(errors[guess] / least)} times the least error.", "bold"
+    )
+
+
+def error_bars(found: Exact, context: RenderContext) -> Text:
+    """Each estimator's error as a bar, split into its squared bias and its variance."""
+    largest, length = max(row.mse for row in found.estimators) or 1, max(context.width - 25, 1)
+    pitch = min((context.height - 1) // len(found.estimators), 4)
+    full, other = tuple(context.glyphs("█▒", "#+"))
+    rows = [
+        Text.assemble(
+            " " * 24,
+            (other, looks.ORANGE),
+            " squared bias   ",
+            (full, looks.BLUE),
+            " variance / episodes",
+        )
+    ]
+    for row in found.estimators:
+        biased, whole = (round(length * x / largest) for x in (row.bias_sq, row.mse))
+        drawn = (other * biased, looks.ORANGE), (full * (whole - biased), looks.BLUE)
+        for line in range(max(pitch - 1, 1)):
+            rows.append(Text.assemble(f"{row.name * (line == pitch // 3):<24}", *drawn))
+        rows += [Text()] * (pitch > 1)
+    return lines(rows)
 
 
 def verdict(found: Exact) -> Text:

@@ -3,11 +3,25 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from pgterm.config.variants import labels, variant_of
+from pgterm.features.compare.comparison import compare
+from pgterm.features.compare.view import verdict
 from pgterm.features.watch.timeline import Timeline
 from pgterm.store import folders
-from pgterm.store.columns import ColumnLog
-from pgterm.ui.curves import AXES, METRICS, Metric, metrics_in, one_for_each_seed, source_of
+from pgterm.store.columns import ColumnLog, is_return
+from pgterm.ui.curves import (
+    AXES,
+    METRICS,
+    Metric,
+    Picture,
+    Variant,
+    metrics_in,
+    one_for_each_seed,
+    picture,
+    source_of,
+)
 from pgterm.ui.render import spelt_out
 from pgterm.ui.tui.runs import Run
 from pgterm.ui.words import printable
@@ -19,6 +33,11 @@ class Row(NamedTuple):
     label: str
     runs: list[Run]
     look: int
+
+    @property
+    def name(self) -> str:
+        """Its label, without its seeds."""
+        return self.label.rpartition(", ")[0]
 
     @property
     def logs(self) -> list[ColumnLog]:
@@ -36,6 +55,7 @@ class Board:
         self.chosen: Run | None = None
         self.grouped = True
         self._grouped_by: object = None
+        self._verdict: tuple[object, str] = None, ""
         self.metric, self.smoothing = METRICS[0], 1
         self.timeline = Timeline(lambda: self.shown_runs, lambda: self.chosen)
 
@@ -147,6 +167,29 @@ class Board:
     def shown_runs(self) -> list[Run]:
         """The runs in the rows that are drawn."""
         return [run for row in self.shown_rows for run in row.runs]
+
+    def verdict(self) -> str:
+        """What `compare` makes of the rows on show, once they have trained. It is kept."""
+        rows = [row for row in self.shown_rows if len(row.logs) > 1]
+        runs = [run for row in rows for run in row.runs]
+        if len(rows) < 2 or len({x.config.env for x in runs}) > 1 or any(x.growing for x in runs):
+            return ""
+        metric = self.metric if is_return(self.metric.column) else METRICS[0]
+        judged_on = [(run, run.length) for run in runs], [row.name for row in rows], metric
+        if self._verdict[0] != judged_on:
+            variants = [Variant(row.name, row.logs) for row in rows]
+            with np.errstate(all="ignore"):  # a stranger's log may hold any number
+                found = compare(variants, [], AXES[0].column, metric.column, None)
+            self._verdict = judged_on, verdict(found)
+        return self._verdict[1]
+
+    def picture(self) -> Picture:
+        """The chart as a figure has it."""
+        rows = [row for row in self.shown_rows if row.logs]
+        variants = [Variant(row.name if self.grouped else row.label, row.logs) for row in rows]
+        title = ", ".join(dict.fromkeys(run.config.env for run in self.shown_runs))
+        looks = [row.look for row in rows]
+        return picture(title, variants, [], self.timeline.axis, self.metric, self.smoothing, looks)
 
     def metrics(self) -> list[Metric]:
         """The usual metrics that some shown run has logged, and always the return."""

@@ -1,66 +1,106 @@
 """The board's charts: one metric, or every metric at once."""
 
+import time
 from collections.abc import Sequence
 
 from rich.text import Text
 from textual import events
+from textual.containers import Vertical
 
 from pgterm.features.watch.board import Board, Row
-from pgterm.features.watch.panels import NOTE_SIGNS, noted
-from pgterm.ui.charts import looks
+from pgterm.features.watch.panels import NOTE_SIGNS, before_any_record, note_colour, noted
 from pgterm.ui.charts.lines import SMALLEST, Chart, Mark, Series, line_chart
 from pgterm.ui.curves import METRICS, Metric, solved_level, under_one_band_name, variant_series
 from pgterm.ui.layout import beside, lines
 from pgterm.ui.render import RenderContext
 from pgterm.ui.tui.drawing import Drawing
 
-_GAP = 2
+_GAP, _MOST_SMALL_ROWS = 2, 4
+_SMALL_LAG_SECONDS = {False: 0.05, True: 0.3}  # by whether the curve is moving
 _MOST_WITH_RAW = 3  # with more runs than this, only the chosen one shows its raw curve
-_ROOMY = (48, 10)  # for a small chart
+_ROOMY = (32, 10)  # for a small chart
 
 
-class Charts(Drawing):
-    """The board's charts: one metric, or every metric at once."""
+class Charts(Vertical):
+    """The board's charts: one metric, or every metric at once.
+
+    Small charts under a large one cost more to draw than all the rest of the screen. So they follow
+    it a row at a time, and less often while the curve moves, and no key waits for them all.
+    """
 
     def __init__(self, board: Board) -> None:
-        super().__init__(self._picture, self._seek, id="charts")
-        self._board = board
+        self._main = _Grid(board, id="charts")
+        self._small = [_Grid(board, classes="small-charts") for _ in range(_MOST_SMALL_ROWS)]
+        super().__init__(self._main, *self._small, id="plots")
+        self._board, self._across = board, 1
+        self._stale: dict[_Grid, list[Metric]] = {}  # in the order that they will be drawn
         self.all_metrics: bool | None = None  # until asked, as the room allows
-        self._placed: list[tuple[int, int, Chart]] = []
-        self._series: dict[tuple[int, Metric], tuple[object, list[Series]]] = {}
 
     @property
     def showing_all(self) -> bool:
         """Whether every metric is drawn: as asked, or else if there is room."""
         return self.size.height >= 40 if self.all_metrics is None else self.all_metrics
 
+    def on_resize(self) -> None:
+        self.show(moving=False)
+
+    def show(self, moving: bool) -> None:
+        """Share the room out among the metrics, and draw them."""
+        board, (width, height) = self._board, self.size
+        others = [metric for metric in board.metrics() if metric != board.metric]
+        others *= self.showing_all and any(row.logs for row in board.shown_rows)
+        across = min(max(width // _ROOMY[0], 3), 4, max(width // (SMALLEST[0] + _GAP), 1))
+        down = -(-len(others) // across)
+        under = down <= _MOST_SMALL_ROWS and height >= (down + 1.5) * _ROOMY[1]
+        if under or not others:
+            self._main.show([board.metric], 1)
+        else:
+            rest = [x for x in others if x != METRICS[1]]  # it nearly repeats the return
+            self._main.show([board.metric, *rest][: across * max(height // SMALLEST[1], 1)], across)
+        idle, self._across, self._lag = not self._stale, across, _SMALL_LAG_SECONDS[moving]
+        for index, row in enumerate(self._small):
+            row.display = under and index < down
+            if row.display:
+                row.styles.height = max(height // (down + 2), _ROOMY[1])
+                self._stale[row] = others[index * across : (index + 1) * across]
+        if idle and self._stale:
+            self.set_timer(self._lag, self._show_a_small_row)
+
+    def _show_a_small_row(self) -> None:
+        row = next(iter(self._stale))
+        row.show(self._stale.pop(row), self._across)
+        if self._stale:
+            self.set_timer(self._lag, self._show_a_small_row)
+
+
+class _Grid(Drawing):
+    def __init__(self, board: Board, id: str | None = None, classes: str | None = None) -> None:
+        super().__init__(self._picture, self._seek, id, classes)
+        self._board, self._since = board, 0.0  # when the wait for a first record began
+        self._metrics: Sequence[Metric] = ()
+        self._across = 1
+        self._placed: list[tuple[int, int, Chart]] = []
+        self._series: dict[tuple[int, Metric], tuple[object, list[Series]]] = {}
+
+    def show(self, metrics: Sequence[Metric], across: int) -> None:
+        self._metrics, self._across = metrics, across
+        super().redraw()
+
+    def redraw(self) -> None:
+        """`Charts` decides when."""
+
     def _picture(self, context: RenderContext) -> Text:
         board, self._placed = self._board, []
-        if not any(row.logs for row in board.shown_rows):
+        if self._metrics and any(row.logs for row in board.shown_rows):
+            self._since = 0.0
+            return self._grid(self._metrics, self._across, context)
+        self._since = self._since or time.monotonic()
+        if not board.chosen or board.chosen.length or board.chosen.status == "failed":
             return Text()
-        others = [metric for metric in board.metrics() if metric != board.metric]
-        if not (self.showing_all and others):
-            return self._grid([board.metric], 1, 0, context)
-        across = min(
-            max(context.width // _ROOMY[0], 3), max(context.width // (SMALLEST[0] + _GAP), 1)
-        )
-        down = -(-len(others) // across)
-        if context.height >= (down + 1.5) * _ROOMY[1]:
-            main = context.height - down * max(context.height // (down + 2), _ROOMY[1])
-            top = self._grid([board.metric], 1, 0, context.resized(height=main))
-            return lines(
-                [
-                    top,
-                    self._grid(others, across, main, context.resized(height=context.height - main)),
-                ]
-            )
-        rest = [metric for metric in others if metric != METRICS[1]]  # it nearly repeats the return
-        room = across * max(context.height // SMALLEST[1], 1)
-        return self._grid([board.metric, *rest][:room], across, 0, context)
+        furthest = next((run for run in board.shown_runs if run.worker), board.chosen)
+        return before_any_record(furthest, time.monotonic() - self._since, context)
 
-    def _grid(
-        self, metrics: Sequence[Metric], across: int, top: int, context: RenderContext
-    ) -> Text:
+    def _grid(self, metrics: Sequence[Metric], across: int, context: RenderContext) -> Text:
         down = -(-len(metrics) // across)
         wide, high = (context.width + _GAP) // across, context.height // down
         rows = []
@@ -69,7 +109,7 @@ class Charts(Drawing):
                 self._chart(metric, context.resized(wide - _GAP, high), main=across == 1)
                 for metric in metrics[row * across : (row + 1) * across]
             ]
-            self._placed += [(i * wide, top + row * high, chart) for i, chart in enumerate(charts)]
+            self._placed += [(i * wide, row * high, chart) for i, chart in enumerate(charts)]
             rows.append(beside(*((c.text, wide) for c in charts)) if across > 1 else charts[0].text)
         return lines(rows)
 
@@ -86,7 +126,7 @@ class Charts(Drawing):
             if each.kind != "faint" or len(rows) <= _MOST_WITH_RAW or board.chosen in row.runs
         ]
         marks = [
-            Mark(x, context.glyphs(*NOTE_SIGNS[note.kind]), f"bold {_mark_colour(note.kind)}")
+            Mark(x, context.glyphs(*NOTE_SIGNS[note.kind]), f"bold {note_colour(note)}")
             for x, _, note in (noted(board) if main else ())
             if x <= head.revealed
         ]
@@ -134,9 +174,3 @@ class Charts(Drawing):
 
     async def on_mouse_scroll_down(self, _: events.MouseScrollDown) -> None:
         await self.screen.run_action("zoom(0.5)")
-
-
-def _mark_colour(kind: str) -> str:
-    return {"solved": looks.GREEN, "best": looks.GREEN, "collapse": looks.RED}.get(
-        kind, looks.ORANGE
-    )

@@ -6,19 +6,23 @@ import math
 import numpy as np
 from rich.text import Text
 
+from pgterm.errors import Progress
+from pgterm.features.play.stills import stills
+from pgterm.features.play.view import draw_scene
 from pgterm.features.watch.board import Board, Row
 from pgterm.features.watch.timeline import Timeline
 from pgterm.stats.claims import solved_line
 from pgterm.stats.curves import smoothed
 from pgterm.stats.seeds import interquartile_mean
-from pgterm.ui.charts.looks import BLUE, look
+from pgterm.ui.charts.looks import BLUE, GREEN, ORANGE, RED, look
 from pgterm.ui.curves import Metric
-from pgterm.ui.layout import Column, lines, table_heading, table_row, that_fit
+from pgterm.ui.layout import Column, centred, lines, table_heading, table_row, that_fit
 from pgterm.ui.notes import Note
 from pgterm.ui.render import RenderContext
 from pgterm.ui.status import outcome_line, seconds_left
+from pgterm.ui.tui.answers import progress_line
 from pgterm.ui.tui.runs import Run
-from pgterm.ui.words import STATUS_STYLES, count, counted, duration, number
+from pgterm.ui.words import STATUS_STYLES, Pace, count, counted, duration, number
 
 _URGENCY = ("failed", "running", "starting", "queued", "paused", "cut off", "stopped", "finished")
 _LOOK_BACK = 100  # for a return, as a PPO batch may finish no episode
@@ -76,7 +80,7 @@ def runs_table(board: Board, context: RenderContext) -> Text:
 def _label(row: Row, width: int) -> str:
     """Short of room, the settings tell rows apart better than their number of seeds."""
     crowded = len(row.label) > width and len(row.runs) > 1
-    return row.label.rpartition(", ")[0] if crowded else row.label
+    return row.name if crowded else row.label
 
 
 def _status(row: Row) -> tuple[str, str]:
@@ -188,7 +192,12 @@ def go_to_note(board: Board, by: int) -> bool:
 def _worded(board: Board, run: Run, note: Note, context: RenderContext) -> Text:
     seed = f"seed {run.config.seed}, " if board.row and len(board.row.runs) > 1 else ""
     where = f"{context.glyphs(*NOTE_SIGNS[note.kind])} {seed}iteration {note.iteration}  "
-    return Text.assemble((where, "bold"), note.text)
+    return Text.assemble((where, f"bold {note_colour(note)}"), note.text)
+
+
+def note_colour(note: Note) -> str:
+    """Green for good news, red for a collapse, and orange for the rest."""
+    return {"solved": GREEN, "best": GREEN, "collapse": RED}.get(note.kind, ORANGE)
 
 
 def list_of_notes(board: Board, context: RenderContext) -> Text:
@@ -224,7 +233,9 @@ def remark(board: Board, context: RenderContext, with_notes: bool) -> Text:
         trouble = f"{failed.trouble.rstrip('.')}. " if failed.trouble else ""
         return Text(trouble + how, "red")
     if not any(run.length for run in runs):
-        return Text(_before_any_record(board.chosen))
+        return Text()
+    if timeline.at_end and (verdict := board.verdict()):
+        return Text.assemble((verdict, "bold"), ("  e saves the figure.", BLUE))
 
     here = [each for each in notes if each[0] == head.position and each[1] is board.chosen]
     passed = [] if timeline.at_end else [each for each in notes if each[0] <= head.position][-1:]
@@ -249,9 +260,17 @@ def _about_seeds(row: Row) -> str:
     return f"{reached if line is not None else f'{seeds} seeds'}; b shows each."
 
 
-def _before_any_record(run: Run) -> str:
-    if run.worker:
-        return f"{run.doing or 'Starting the trainer'}."
-    return {"queued": "Waiting for a free core.", "running": "No iteration is logged yet."}.get(
-        run.status, f"It was {run.status} before its first iteration; r starts it."
-    )
+def before_any_record(run: Run, seconds: float, context: RenderContext) -> Text:
+    """What stands in for the chart until a run has logged something: the task, and the wait."""
+    doing = (run.doing or "Starting the trainer") if run.worker else "Waiting for a free core"
+    if run.worker or run.status == "queued":
+        said = [progress_line(Progress(doing), seconds, Pace(), context)]
+        said += [Text("That is done once, and takes up to half a minute.")] * ("Compil" in doing)
+    elif run.status == "running":
+        said = [Text("No iteration is logged yet.")]
+    else:
+        said = [Text(f"It was {run.status} before its first iteration; r starts it.")]
+    room = context.resized(height=context.height * 2 // 3)
+    still = stills().get(run.config.env)
+    above = draw_scene(still, room) if still else Text("\n" * (room.height // 2))
+    return lines([above, "", *(centred(each, context.width) for each in said)])

@@ -1,25 +1,33 @@
 """The Watch tab, and its keys."""
 
+import contextlib
 from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
+from pgterm.config.permits import Permit
+from pgterm.envs.catalogue import CATALOGUE
 from pgterm.features.play.records import PlayRequest
-from pgterm.features.play.screen import Agent
-from pgterm.features.watch import panels
+from pgterm.features.play.screen import AGENT_FIGURES, Agent
+from pgterm.features.watch import maps, panels
 from pgterm.features.watch.charts import Charts
+from pgterm.features.watch.maps import MapPane
+from pgterm.features.watch.records import FigureRequest, MapRequest
 from pgterm.store.checkpoints import saved_in
 from pgterm.store.columns import ColumnLog
 from pgterm.store.log import SessionLog
+from pgterm.ui.glossary import SEED_FIGURES, meaning_of
 from pgterm.ui.render import RenderContext
+from pgterm.ui.tui.answers import Answerer
 from pgterm.ui.tui.drawing import Drawing, Ticker, changed_speed
-from pgterm.ui.tui.page import Keys, key
+from pgterm.ui.tui.page import Keys, framed, grouped, key, set_titles
 from pgterm.ui.tui.runs import Run, RunsPage
 from pgterm.ui.words import printable
 
 FRAME_SECONDS = 0.06
+_ROWS_FOR_ALL = 50
 
 
 class WatchScreen(RunsPage):
@@ -32,34 +40,50 @@ class WatchScreen(RunsPage):
     )
     AUTO_FOCUS = ""
     BINDINGS: ClassVar[Keys] = [
-        key("space", "play_or_pause", "Pause or play; at the end, play again", "Pause"),
-        key("left,h", "step(-1)", "One iteration back", "Step", "h l"),
-        key("right,l", "step(1)", "One iteration on"),
-        key("H,shift+left,pageup", "leap(-1)", "A tenth of the chart back"),
-        key("L,shift+right,pagedown", "leap(1)", "A tenth of the chart on"),
-        key("g,home", "rewind", "Play from the start"),
-        key("G,end", "catch_up", "Jump to the end, and follow it"),
-        key("minus", "speed(0.5)", "Halve the speed"),
-        key("plus,equals_sign", "speed(2)", "Double the speed"),
-        key("left_square_bracket", "note(-1)", "Go to the note before"),
-        key("right_square_bracket", "note(1)", "Go to the next note"),
-        key("m", "metric(1)", "Show the next metric", "Metric"),
-        key("M", "metric(-1)", "Show the metric before"),
-        key("d", "all_metrics", "Show every metric at once, or only one"),
-        key("a", "axis", "Plot against steps, iterations or seconds"),
-        key("s", "smooth", "Smooth more, or not at all"),
-        key("z", "zoom(2)", "Zoom in on the playhead"),
-        key("Z", "zoom(0.5)", "Zoom out"),
-        key("v", "agent", "See the agent beside the curve, as it was at the playhead", "Agent"),
-        key("V", "stage", "See the agent on the whole screen"),
-        key("i", "inspect", "Take apart the update at the playhead", "Inspect"),
-        key("f", "branch", "Branch here: train on from the playhead, with other settings"),
-        key("down,j", "choose(1)", "Choose the next run"),
-        key("up,k", "choose(-1)", "Choose the run before"),
-        key("b", "grouping", "Show each seed, or group them into a band"),
-        key("enter", "hide", "Hide the run, or show it"),
-        key("backspace,delete", "remove", "Take the run off the list; its session stays saved"),
-        key("escape", "back", "Go back; runs go on training", "Back"),
+        *grouped(
+            "The playhead",
+            key("space", "hold", "Pause", "Pause"),
+            key("space", "play", "Play; at the end, play again", "Play"),
+            key("left,h", "step(-1)", "One iteration back"),
+            key("right,l", "step(1)", "One iteration on"),
+            key("H,shift+left,pageup", "leap(-1)", "A tenth of the chart back"),
+            key("L,shift+right,pagedown", "leap(1)", "A tenth of the chart on"),
+            key("g,home", "rewind", "Play from the start"),
+            key("G,end", "catch_up", "Jump to the end, and follow it"),
+            key("minus", "speed(0.5)", "Halve the speed"),
+            key("plus,equals_sign", "speed(2)", "Double the speed"),
+            key("left_square_bracket", "note(-1)", "Go to the note before"),
+            key("right_square_bracket", "note(1)", "Go to the next note"),
+        ),
+        *grouped(
+            "The chart",
+            key("m", "metric(1)", "Show the next metric", "Metric"),
+            key("M", "metric(-1)", "Show the metric before"),
+            key("d", "all_metrics", "Show every metric at once, or only one"),
+            key("a", "axis", "Plot against steps, iterations or seconds"),
+            key("s", "smooth", "Smooth more, or not at all"),
+            key("z", "zoom(2)", "Zoom in on the playhead"),
+            key("Z", "zoom(0.5)", "Zoom out"),
+            key("b", "grouping", "Show each seed, or group them into a band"),
+            key("e", "save", "Save the chart as a PNG file"),
+        ),
+        *grouped(
+            "At the playhead",
+            key("o", "map", "Show the map of the policy and the value, or hide it", "Map"),
+            key("O", "plane", "Map two other numbers of the observation"),
+            key("v", "agent", "See the agent beside the curve", "Agent"),
+            key("V", "stage", "See the agent on the whole screen"),
+            key("i", "inspect", "Take the update apart", "Inspect"),
+            key("f", "branch", "Branch: train on from here, with other settings"),
+        ),
+        *grouped(
+            "The chosen run",
+            key("down,j", "choose(1)", "Choose the next run"),
+            key("up,k", "choose(-1)", "Choose the run before"),
+            key("enter", "hide", "Hide the run, or show it"),
+            key("backspace,delete", "remove", "Take the run off the list; its session stays saved"),
+            key("escape", "back", "Go back; runs go on training", "Back"),
+        ),
     ]
 
     def body(self) -> ComposeResult:
@@ -71,21 +95,39 @@ class WatchScreen(RunsPage):
             lambda context: panels.runs_table(board, context), self._choose_line, "runs"
         )
         self._ticker = Ticker(self, FRAME_SECONDS, self._tick)
-        self._agent.border_title, self._notes.border_title = "Agent", "Notes"
+        self._map, self._plane, self._was_moving = MapPane(self), 0, False
+        self._agent.display = False
+        self._map_wanted: bool | None = None  # until asked, as the room and the task allow
         with Horizontal(id="stalls"):
-            yield self._charts
+            yield framed(self._charts)
             with Vertical(id="side"):
-                yield self._agent.add_class("pane")
-                yield self._notes.add_class("pane")
+                yield framed(self._map)
+                yield framed(self._agent)
+                yield framed(self._notes, "Notes")
         yield Drawing(self._transport, self._slide, "transport")
         yield self._table
         yield Drawing(
-            lambda context: panels.remark(board, context, not self.has_class("wide")), id="remark"
+            lambda context: panels.remark(board, context, not self._notes.display), id="remark"
         )
 
-    def caption(self) -> str:
-        envs = dict.fromkeys(run.config.env for run in self._board.shown_runs)
-        return printable(", ".join(envs)[:300])
+    def figures(self) -> dict[str, str]:
+        board = self._board
+        metrics = board.metrics() if self._charts.showing_all else []
+        figures = {x.label: meaning_of(x.column) for x in (board.metric, *metrics)}
+        figures["steps"] = "How many actions the agent has taken in training."
+        if any(len(row.logs) > 1 for row in board.shown_rows):
+            figures |= SEED_FIGURES
+        figures["solved"] = "The mean return at which the task counts as learnt."
+        figures |= maps.FIGURES if self._map.display else {}
+        return figures | (AGENT_FIGURES if self._agent.display else {})
+
+    @property
+    def _moving(self) -> bool:
+        growing = any(run.growing for run in self._board.shown_runs)
+        return self._timeline.playhead.playing and (growing or not self._timeline.at_end)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action not in ("play", "hold") or (action == "hold") == self._moving
 
     def chosen_runs(self) -> list[Run]:
         return self._board.row.runs if self._board.row else []
@@ -112,7 +154,7 @@ class WatchScreen(RunsPage):
         self._timeline.advance(seconds)
         self._show()
         unfolding = self._timeline.playhead.playing and not self._timeline.at_end
-        return unfolding or any(run.status == "running" for run in self._board.shown_runs)
+        return unfolding or any(run.growing for run in self._board.shown_runs)
 
     def redraw(self) -> None:
         self._show()
@@ -121,9 +163,45 @@ class WatchScreen(RunsPage):
 
     def _show(self) -> None:
         self._table.styles.height = 1 + min(len(self._board.rows), max(self.size.height // 6, 2))
-        if self.has_class("with-agent"):
+        board, wide = self._board, self.has_class("wide")
+        run, row = board.chosen, board.row
+        set_titles(
+            self._charts,
+            printable(", ".join(dict.fromkeys(x.config.env for x in board.shown_runs))[:300]),
+        )
+        name = f"{row.name}, seed {run.config.seed}" if run and row else ""
+        # A user's own environment is not run unasked.
+        usual = wide and bool(run and run.config.env in CATALOGUE and not run.config.wrappers)
+        self._map.display = (
+            usual and not self._agent.display if self._map_wanted is None else self._map_wanted
+        )
+        noted = any(x <= self._timeline.playhead.revealed for x, _, _ in panels.noted(board))
+        # Many seeds have too many notes to list, and the maps need the room more.
+        roomy = self.size.height >= _ROWS_FOR_ALL or not self._map.display
+        roomy |= self.has_class("tall") and bool(row and len(row.runs) == 1)
+        self._notes.display = wide and noted and roomy
+        self.query_one("#side").display = any(
+            x.display for x in (self._map, self._agent, self._notes)
+        )
+        if self._agent.display:
+            set_titles(self._agent, f"Agent: {name}")
             self._follow_with_agent()
+        if self._map.display:
+            self._follow_with_map(name)
+        if self._was_moving != (moving := self._moving):
+            self._was_moving = moving
+            self.refresh_bindings()
+        self._charts.show(self._moving)
         super().redraw()
+
+    def _follow_with_map(self, name: str) -> None:
+        run = self._board.chosen
+        if not (run and run.log and self.app.trusts(run.config, training=False)):
+            self._map.follow(None, 0, name)
+            return
+        permit, saved = Permit.of(run.config, training=False), tuple(saved_in(run.log.folder))
+        request = MapRequest(str(run.log.path), permit, self._plane, saved, run.growing)
+        self._map.follow(request, self._timeline.iteration_in(run.log) + 1, name)
 
     def _follow_with_agent(self) -> None:
         """While the curve plays, each policy finishes its episode before a newer one takes over."""
@@ -131,11 +209,10 @@ class WatchScreen(RunsPage):
         if not (run and run.log and self.app.trusts(run.config, training=False)):
             agent.show(None)
             return
-        moving = self._timeline.playhead.playing and (run.growing or not self._timeline.at_end)
         request = PlayRequest(
             str(run.log.path), self.app.permit_for(run.config), self._saved_by_playhead(run.log)
         )
-        agent.follow(request, at_once=not moving)
+        agent.follow(request, at_once=not self._moving)
 
     def _saved_by_playhead(self, log: ColumnLog) -> int:
         """A checkpoint opens at once, where any other update would be trained again."""
@@ -145,7 +222,7 @@ class WatchScreen(RunsPage):
     def _slide(self, column: int, _: int) -> None:
         size = panels.slider_width(self.query_one("#transport").size.width)
         if column < panels.STATE_WIDTH:
-            self.action_play_or_pause()
+            self.action_play()
         elif column < panels.STATE_WIDTH + size:
             self._timeline.seek(
                 (column - panels.STATE_WIDTH) / max(size - 1, 1) * self._timeline.extent
@@ -159,13 +236,15 @@ class WatchScreen(RunsPage):
             )
             self.redraw()
 
-    def action_play_or_pause(self) -> None:
+    def action_play(self) -> None:
         head = self._timeline.playhead
         if self._timeline.at_end and not any(run.growing for run in self._board.shown_runs):
             head.rewind()
         else:
             head.seek(head.position, not head.playing)
         self.redraw()
+
+    action_hold = action_play
 
     def action_step(self, iterations: int) -> None:
         self._timeline.step(iterations)
@@ -214,14 +293,41 @@ class WatchScreen(RunsPage):
 
     def action_agent(self) -> None:
         def toggle() -> None:
-            self.toggle_class("with-agent")
+            self._agent.display = not self._agent.display
             self._agent.show(None)
             self.redraw()
 
-        if self.has_class("with-agent"):
+        if self._agent.display:
             toggle()
         elif self._board.chosen:
             self.app.if_trusted(self._board.chosen.config, toggle, training=False)
+
+    def action_map(self) -> None:
+        def toggle() -> None:
+            self._map_wanted = not self._map.display
+            self.redraw()
+
+        if self._map.display:
+            toggle()
+        elif self._board.chosen:
+            self.app.if_trusted(self._board.chosen.config, toggle, training=False)
+
+    def action_plane(self) -> None:
+        self._plane += self._map.display
+        if self._map.display:
+            self.redraw()
+        else:
+            self.action_map()
+
+    async def _save(self, request: FigureRequest) -> None:
+        with contextlib.closing(Answerer()) as writer:
+            *written, done = [each async for each in writer.ask(request)]
+        self.app.say(done.error or f"Saved as {written[-1]}", error=bool(done.error))
+
+    def action_save(self) -> None:
+        if any(row.logs for row in self._board.shown_rows):
+            self.app.say("Drawing the figure...")
+            self.run_worker(self._save(FigureRequest(self._board.picture())), group="saving")
 
     def action_stage(self) -> None:
         run = self._board.chosen

@@ -69,16 +69,22 @@ class Canvas:
         self._tint_colours: list[Rgb | None] = [None]
 
     def tint(self, cells: Dots, colour: str, paper: Rgb) -> None:
-        """Shade the background, so that what is painted there still shows. Tints add up."""
-        for under in np.unique(self._tints[cells]).tolist():
-            self._tints[cells & (self._tints == under)] = len(self._tint_colours)
-            self._tint_colours.append(mixed(self._tint_colours[under] or paper, colour, _TINT))
+        """Shade the background, so that what is painted there still shows."""
+        self._tints[cells] = len(self._tint_colours)
+        self._tint_colours.append(mixed(paper, colour, _TINT))
 
     def paint(self, cells: Cells, characters: ArrayLike, style: str) -> None:
         """Write characters to some cells."""
         self.characters[cells] = characters
         self._styles[cells] = len(self._palette)
         self._palette.append(style)
+
+    def write(self, row: int, column: int, words: str, style: str) -> None:
+        """Write words from a cell onwards, moved sideways if they would not fit."""
+        height, width = self.characters.shape
+        start = max(min(column, width - len(words := words[:width])), 0)
+        if 0 <= row < height:
+            self.paint((row, slice(start, start + len(words))), [*map(ord, words)], style)
 
     def paint_dots(
         self, dots: Dots, ascii_character: ArrayLike, style: str, behind: bool = False

@@ -11,7 +11,7 @@ from rich.text import Text
 from pgterm.ui.charts import axes
 from pgterm.ui.charts.axes import Axis
 from pgterm.ui.charts.canvas import Canvas, Dots, Numbers, column_ranges, fill_between, in_dots
-from pgterm.ui.charts.looks import hex_of, look, mixed
+from pgterm.ui.charts.looks import Look, hex_of, look, mixed
 from pgterm.ui.render import RenderContext
 
 SMALLEST = (24, 7)
@@ -97,6 +97,35 @@ class _Plot(Canvas):
         dots[in_dots(points[1], self.y, self.dots_up).astype(np.intp), columns] = True
         self.paint_dots(dots, ord("."), style, behind=True)
 
+    def bands(self, shapes: list[tuple[Numbers, Numbers, str]]) -> None:
+        """Each is a band, its line and its colour.
+
+        Mixed tints make mud. So where bands overlap, a cell has the colour of the nearest line,
+        and each band's edges are dotted.
+        """
+        bands, centres, colours = zip(*shapes, strict=True)
+        covered = np.array([self.between(band) for band in bands])
+        x = np.linspace(self.x.low, self.x.high, self.x.cells)
+        y = np.linspace(self.y.low, self.y.high, self.y.cells)[:, np.newaxis]
+        away = np.array([abs(y - np.interp(x, *centre)) for centre in centres])
+        nearest, paper = np.where(covered, away, np.inf).argmin(axis=0), self.context.paper
+        for index, colour in enumerate(colours):
+            own = covered[index] & (nearest == index)
+            if paper:
+                self.tint(own, colour, paper)
+            else:
+                self.paint(own, ord(self.context.glyphs("░", ".")), f"dim {colour}")
+        for index, (band, colour) in enumerate(zip(bands, colours, strict=True)):
+            if (
+                paper
+                and not self.context.ascii_only
+                and (lost := covered[index] & (nearest != index)).any()
+            ):
+                edges = self.between(band[[0, 1]], 2, 4) | self.between(band[[0, 2]], 2, 4)
+                edges[:, 1::2] = False
+                edges &= lost.repeat(4, axis=0).repeat(2, axis=1)
+                self.paint_dots(edges, 0, hex_of(mixed(paper, colour, 0.7)), behind=True)
+
     def spaced(self, points: Numbers, turn: int) -> Numbers:
         """A point of the line every few columns, staggered so that lines take turns."""
         columns = np.arange((3 + 5 * turn) % _MARKER_SPACING, self.x.cells, _MARKER_SPACING)
@@ -165,25 +194,24 @@ def line_chart(
         low, high = min(low, level.value), max(high, level.value)
     else:
         level = None
-    y = axes.vertical(low, high, context.height - 3)
+    looks = [look(i if each.look is None else each.look, context) for i, each in enumerate(series)]
+    several = len({it for each, it in zip(series, looks, strict=True) if each.kind == "line"}) > 1
+    legend = _legend(series, looks, several, y_label, level, context)
+    y = axes.vertical(low, high, context.height - 2 - len(legend))
     y = axes.as_powers(y) if logarithmic else y
     margin = max(map(len, y.ticks.values()), default=0)
     x = axes.horizontal(*x_range, context.width - margin - 1, whole=x_label.startswith("iteration"))
     plot = _Plot(axes.as_powers(x) if logarithmic else x, y, context)
     lines, bands = ([_cut(each, -math.inf, drawn_to) for each in all_] for all_ in (lines, bands))
 
-    looks = [look(i if each.look is None else each.look, context) for i, each in enumerate(series)]
-    for points, (colour, _) in zip(bands, looks, strict=True):
-        if points.size and context.paper:
-            plot.tint(plot.between(points), colour, context.paper)
-        elif points.size:
-            plot.paint(plot.between(points), ord(glyphs.band), f"dim {colour}")
+    banded = [i for i, band in enumerate(bands) if band.size and lines[i].size]
+    if banded:
+        plot.bands([(bands[i], lines[i], looks[i].colour) for i in banded])
     if level:
         flat = np.array([[plot.x.low, plot.x.high], [level.value] * 2])
         plot.paint(plot.between(flat), ord(glyphs.level), "dim")
     if cursor is not None and plot.x.low <= cursor <= plot.x.high:
         plot.paint((slice(None), plot.x.cell_of(cursor)), ord(glyphs.side), "")
-    several = len({it for each, it in zip(series, looks, strict=True) if each.kind == "line"}) > 1
     drawn = [each for each in zip(series, lines, looks, strict=True) if each[1].size]
     for each, points, (colour, marker) in sorted(drawn, key=lambda it: it[0].kind != "faint"):
         if each.kind == "faint":
@@ -201,30 +229,53 @@ def line_chart(
             marked.add(marker)
             plot.markers(plot.spaced(points, turn), marker, colour)
 
-    legend = Text.assemble((y_label, "bold"), no_wrap=True)
+    return Chart(
+        _framed(plot, legend, margin, context.spelt(x_label), marks, glyphs), margin + 1, plot.x
+    )
+
+
+def _legend(
+    series: Sequence[Series],
+    looks: Sequence[Look],
+    several: bool,
+    y_label: str,
+    level: Level | None,
+    context: RenderContext,
+) -> list[Text]:
+    """The lines above a chart. It takes a second or third where one would cut a name short."""
+    glyphs, keys = context.glyphs(_UNICODE, _ASCII), list[tuple[str, str, str]]()
     for each, (colour, marker) in zip(series, looks, strict=True):
         if each.label:
             plain_line = each.kind != "points" and not several and not context.ascii_only
             sample = "." if each.kind == "dots" else "⠒⠒" if plain_line else marker
-            _add_key(legend, sample, colour, each.label)
+            keys.append((sample, colour, each.label))
     for label in dict.fromkeys(each.band_label for each in series if each.band_label):
         swatch = context.paper and ("  ", f"on {hex_of(mixed(context.paper, '#8c8c8c', 0.4))}")
-        _add_key(legend, *swatch or (glyphs.band, "dim"), label)
+        keys.append((*(swatch or (glyphs.band, "dim")), label))
     if level:
-        _add_key(legend, glyphs.level * 2, "dim", level.label)
-    legend.truncate(context.width, overflow="crop")
-    return Chart(_framed(plot, legend, margin, x_label, marks, glyphs), margin + 1, plot.x)
-
-
-def _add_key(legend: Text, sample: str, style: str, label: str) -> None:
-    legend.append("   " if legend else "").append(sample, style).append(f" {label}")
+        keys.append((glyphs.level * 2, "dim", level.label))
+    rows = [Text.assemble((context.spelt(y_label), "bold"))]
+    for sample, style, label in keys:
+        entry = Text.assemble((sample, style), f" {context.spelt(label)}")
+        crowded = rows[-1] and len(rows[-1]) + 3 + len(entry) > context.width
+        if crowded and len(rows) < min(context.height - SMALLEST[1] + 2, 3):
+            rows.append(Text())
+        rows[-1].append("   " if rows[-1] else "").append(entry)
+    for row in rows:
+        row.truncate(context.width, overflow="crop")
+    return rows
 
 
 def _framed(
-    plot: _Plot, legend: Text, margin: int, x_label: str, marks: Sequence[Mark], glyphs: _Glyphs
+    plot: _Plot,
+    legend: list[Text],
+    margin: int,
+    x_label: str,
+    marks: Sequence[Mark],
+    glyphs: _Glyphs,
 ) -> Text:
     x, y = plot.x, plot.y
-    chart = Text(no_wrap=True, overflow="crop").append(legend).append("\n")
+    chart = Text(no_wrap=True, overflow="crop").append(Text("\n").join(legend)).append("\n")
     for row in reversed(range(y.cells)):
         side = glyphs.side_tick if row in y.ticks else glyphs.side
         chart.append(f"{y.ticks.get(row, ''):>{margin}}{side}", "dim")

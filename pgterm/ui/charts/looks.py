@@ -9,9 +9,9 @@ from rich.text import Text
 from pgterm.ui.render import RenderContext
 
 # Okabe and Ito's colours, which stay apart under colour blindness. The paler ones are darkened
-# enough to read on white as well as on black.
+# enough to read on white as well as on black, and the TUI's themes adjust them further.
 COLOURS = ("#3d9fd8", "#d98e00", "#009e73", "#cc79a7", "#d55e00", "#7f7fe0", "#a39a12", "#8c8c8c")
-BLUE, ORANGE, GREEN, PINK, RED = COLOURS[:5]
+BLUE, ORANGE, GREEN, PINK, RED, *_, GREY = COLOURS
 
 _MARKERS, _ASCII_MARKERS = "●■▲◆○□△◇×", "*o+x#@%&~"  # one more than colours, so pairs stay unique
 
@@ -67,6 +67,15 @@ def bar(share: float, width: int, style: str, context: RenderContext) -> Text:
     return Text.assemble(
         (filled, style), ((context.glyphs("·", ".")) * (width - len(filled)), "dim")
     )
+
+
+def waiting_bar(seconds: float, width: int, context: RenderContext) -> Text:
+    """A bar for a wait of unknown length, with a part that goes to and fro."""
+    lit = max(width // 5, 1)
+    room = max(width - lit, 1)
+    at = room - abs(int(seconds * 12) % (2 * room) - room)
+    full, empty = tuple(context.glyphs("█·", "#."))
+    return Text.assemble((empty * at, "dim"), (full * lit, BLUE), (empty * (room - at), "dim"))
 
 
 def signed_bar(share: float, width: int, style: str, context: RenderContext) -> Text:

@@ -11,12 +11,15 @@ from rich.text import Text
 from pgterm.errors import Progress
 from pgterm.jobs.messages import Done, Exited, Notice, Request
 from pgterm.jobs.process import Worker
-from pgterm.ui.charts.looks import BLUE, bar
+from pgterm.ui.charts.looks import BLUE, bar, waiting_bar
+from pgterm.ui.render import RenderContext
+from pgterm.ui.tui.drawing import Ticker
 from pgterm.ui.tui.page import Page
 from pgterm.ui.words import Pace, printable
 
 T = TypeVar("T")
 
+_WAITING_FRAME_SECONDS, _BAR = 0.25, 20
 _WORTH_FINISHING_SECONDS = 2.0  # abandoning an answer restarts the worker, and loses what it kept
 
 
@@ -70,13 +73,26 @@ class LatestAnswer(Generic[T]):
     While one request is being answered, later ones replace each other.
     """
 
-    def __init__(self, page: Page, kind: type[T], heard: Callable[[], object]) -> None:
-        self._page, self._kind, self._heard = page, kind, heard
+    def __init__(
+        self,
+        page: Page,
+        kind: type[T],
+        heard: Callable[[], object],
+        answerer: Answerer | None = None,
+    ) -> None:
+        """It asks the app's own worker, unless it is given another."""
+        self._page, self._kind, self._heard, self._answerer = page, kind, heard, answerer
         self.answer: T | None = None
         self.error = ""
         self._wanted: Request | None = None
         self._progress: Progress | None = None
         self._asked_at, self._pace = 0.0, Pace()
+        self._ticker = Ticker(page, _WAITING_FRAME_SECONDS, self._tick)
+
+    def _tick(self, _: float) -> bool:
+        if self.waiting:
+            self._heard()
+        return self.waiting
 
     @property
     def waiting(self) -> bool:
@@ -91,13 +107,14 @@ class LatestAnswer(Generic[T]):
         if not self.waiting or time.monotonic() - self._asked_at > _WORTH_FINISHING_SECONDS:
             self._progress, self._asked_at = Progress("Working"), time.monotonic()
             self._page.run_worker(self._ask(), group="asking", exclusive=True)
+            self._ticker.wake()
 
     async def _ask(self) -> None:
         asked = None
         while (request := self._wanted) and request != asked:
             asked, self.error, self._asked_at = request, "", time.monotonic()
             record = None
-            async for record in self._page.app.answerer.ask(request):
+            async for record in (self._answerer or self._page.app.answerer).ask(request):
                 if isinstance(record, self._kind):
                     self.answer = record
                 elif isinstance(record, Progress):
@@ -116,8 +133,15 @@ class LatestAnswer(Generic[T]):
         """What to show in place of an answer, or beside one that is out of date."""
         if not (progress := self._progress):
             return Text(self.error, "red") if self.error else None
-        text = Text(f"{progress.doing}... ")
-        if progress.of:
-            text.append(bar(progress.done / progress.of, 20, BLUE, self._page.app.context))
-            text.append(f" {self._pace.words(progress.doing, progress.done, progress.of)}")
-        return text
+        seconds = time.monotonic() - self._asked_at
+        return progress_line(progress, seconds, self._pace, self._page.app.context)
+
+
+def progress_line(progress: Progress, seconds: float, pace: Pace, context: RenderContext) -> Text:
+    """What is being waited for, with a bar, and how far it has come or how long it has taken."""
+    doing, done, of = progress
+    if of:
+        drawn, how_far = bar(done / of, _BAR, BLUE, context), pace.words(doing, done, of)
+    else:
+        drawn, how_far = waiting_bar(seconds, _BAR, context), f"{seconds:.0f} s"
+    return Text.assemble(f"{printable(doing)}... ", drawn, f" {how_far}")

@@ -1,16 +1,21 @@
-"""Widgets that take input: a list to choose from, a field to search it, and a row of dials."""
+"""Widgets that take input: a list to choose from, a field to search it, and dials."""
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar
 
+from rich.style import Style
 from rich.text import Text
 from textual import events
 from textual.binding import Binding
+from textual.content import Content, Span
 from textual.geometry import Size
+from textual.strip import Strip
 from textual.widgets import Input, OptionList
 from textual.widgets.option_list import Option
 
 from pgterm.errors import UsageError
+from pgterm.ui.charts.looks import BLUE
 from pgterm.ui.dials import Dial, read_number
 from pgterm.ui.layout import lines
 from pgterm.ui.render import RenderContext
@@ -20,7 +25,20 @@ from pgterm.ui.tui.page import Keys, key_hints
 _CHOOSE = {"down": 1, "j": 1, "up": -1, "k": -1}
 _TURN = {"right": 1, "l": 1, "left": -1, "h": -1}
 _VALUE_WIDTH = 4
+_THEMED = {"red": "$error", "green": "$success", "yellow": "$accent", "blue": "$primary"}
+HEADING = "\0"
 DIALS_HELP = "Up and down (j k) choose a dial. Left and right (h l) turn it, or type a number."
+
+
+def _in_theme(prompt: Text | str) -> Content:
+    """With red, green, yellow and blue as the theme has them."""
+    text = Text(prompt) if isinstance(prompt, str) else prompt
+    spans = [
+        Span(start, stop, " ".join(_THEMED.get(word, word) for word in str(style).split()))
+        for start, stop, style in [(0, len(text), text.style), *text.spans]
+        if style
+    ]
+    return Content(text.plain, spans)
 
 
 class Choices(OptionList):
@@ -39,6 +57,7 @@ class Choices(OptionList):
     def __init__(self, id: str, title: str = "") -> None:
         super().__init__(id=id, markup=False)
         self.border_title = title
+        self._prompts: list[Text | str] = []
         for name in ("enter", "left", "right"):
             self._bindings.key_to_bindings.pop(name)
 
@@ -46,24 +65,46 @@ class Choices(OptionList):
         if event.chain == 2:
             self.app.simulate_key("enter")
 
+    def render_line(self, y: int) -> Strip:
+        """With no colours, Textual has none to swap, so the focused row is reversed here."""
+        strip = super().render_line(y)
+        if not (self.app.no_color and self.has_focus):
+            return strip
+        rows = {each.style.meta.get("option") for each in strip if each.style}
+        return (
+            strip.apply_style(Style(reverse=True)) if self.highlighted in rows - {None} else strip
+        )
+
     @property
     def chosen(self) -> str | None:
         """The id of the highlighted row."""
         return self.highlighted_option.id if self.highlighted_option else None
 
     def show(self, rows: Sequence[tuple[str, Text | str]], chosen: str | None = None) -> None:
-        """List rows of an id and its text. The highlight stays put, or goes to `chosen`."""
+        """List rows of an id and its text. The highlight stays put, or goes to `chosen`.
+
+        A row whose id starts with HEADING cannot be chosen.
+        """
         ids, wanted = [id for id, _ in rows], chosen or self.chosen
         if ids == [option.id for option in self.options]:
-            for option, (id, prompt) in zip(self.options, rows, strict=True):
-                if option.prompt != prompt:
-                    self.replace_option_prompt(id, prompt)
+            for before, (id, prompt) in zip(self._prompts, rows, strict=True):
+                if before != prompt:
+                    self.replace_option_prompt(id, _in_theme(prompt))
             place = self.highlighted or 0
         else:
             place = min(self.highlighted or 0, len(ids) - 1)
-            self.set_options(Option(prompt, id) for id, prompt in rows)
+            self.set_options(
+                Option(_in_theme(prompt), id, id.startswith(HEADING)) for id, prompt in rows
+            )
+        self._prompts = [prompt for _, prompt in rows]
         if ids:
+            place += ids[place].startswith(HEADING)
             self.highlighted = ids.index(wanted) if wanted in ids else place
+
+    def scroll_to_highlight(self, top: bool = False) -> None:
+        super().scroll_to_highlight(top)
+        if self.highlighted == 1 and self.options[0].disabled:  # its heading shows too
+            self.scroll_home(animate=False, immediate=True)
 
 
 class Field(Input):
@@ -105,7 +146,7 @@ class Search(Field):
 
 
 class Dials(Drawing):
-    """A row of dials: up and down choose one, left and right turn it, and a number can be typed."""
+    """Dials in columns: up and down choose one, and left and right or a typed number turn it."""
 
     def __init__(self, turn: Callable[[str, float], object]) -> None:
         super().__init__(self._picture, id="dials")
@@ -126,23 +167,28 @@ class Dials(Drawing):
         self.redraw()
         self.refresh(layout=True)
 
+    def _column(self, indices: range) -> list[tuple[int, Text]]:
+        dials, spelt = [self._dials[index] for index in indices], self.app.context.spelt
+        values = [dial.show(self._values(dial.name)) for dial in dials]
+        labels = max(len(spelt(dial.label)) for dial in dials)
+        room, cells = max(_VALUE_WIDTH, *map(len, values)), []
+        for index, dial, value in zip(indices, dials, values, strict=True):
+            here = index == self._at
+            value = (f"{self._typed}_" if here and self._typed else value).center(room)
+            knob = (f"<{value}>", f"bold reverse {BLUE}") if here else (f" {value} ", "bold")
+            label = spelt(dial.label).rjust(labels), "bold" if here else ""
+            cells.append((index, Text.assemble(label, " ", knob, "  ")))
+        return cells
+
     def _laid_out(self, width: int) -> list[list[tuple[int, Text]]]:
-        rows: list[list[tuple[int, Text]]] = [[]]
-        for index, dial in enumerate(self._dials):
-            here, value = index == self._at, dial.show(self._values(dial.name))
-            value = (f"{self._typed}_" if here and self._typed else value).center(_VALUE_WIDTH)
-            label = self.app.context.spelt(dial.label)
-            ends = "<>" if here else "  "
-            cell = Text.assemble(
-                (label, "bold" if here else "dim"),
-                " ",
-                (ends[0] + value + ends[1], "bold reverse" if here else "bold"),
-                " ",
-            )
-            if rows[-1] and sum(len(each) for _, each in rows[-1]) + len(cell) - 1 > width:
-                rows.append([])
-            rows[-1].append((index, cell))
-        return rows
+        """In rows. They run down each column, as the keys that choose them do."""
+        count, columns = len(self._dials), list[list[tuple[int, Text]]]()
+        for rows in range(min(count, 3 if self.screen.has_class("tall") else 2), count + 1):
+            starts = range(0, count, rows or 1)
+            columns = [self._column(range(at, min(at + rows, count))) for at in starts]
+            if sum(len(column[0][1]) for column in columns) - 2 <= width:
+                break
+        return [[cell for cell in row if cell] for row in itertools.zip_longest(*columns)] or [[]]
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
         return len(self._laid_out(width)) if self._dials else 0
@@ -169,7 +215,8 @@ class Dials(Drawing):
 
     def hint(self, more: Mapping[str, str] | None = None) -> Text:
         """A line that names the dials' keys, and any `more`."""
-        return key_hints({"j k": "choose a dial", "h l": "turn it"} | dict(more or {}))
+        choose, turn = self.app.context.glyphs(("↑↓", "←→"), ("j k", "h l"))
+        return key_hints({**(more or {}), choose: "choose a dial", turn: "turn it"})
 
     def offer(self, event: events.Key) -> bool:
         """The screen offers each key, in the order typed. One for the dials stops here."""

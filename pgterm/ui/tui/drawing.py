@@ -10,13 +10,17 @@ from rich.segment import Segment
 from rich.style import Style, StyleType
 from rich.text import Text
 from textual import events
+from textual.color import Color
+from textual.filter import LineFilter
 from textual.geometry import Size
 from textual.message_pump import MessagePump
 from textual.strip import Strip
 from textual.widget import Widget
 
+from pgterm.ui.charts.looks import BLUE
 from pgterm.ui.layout import Table, lines
-from pgterm.ui.render import RenderContext
+from pgterm.ui.render import RenderContext, pure
+from pgterm.ui.tui.theme import INKS
 
 if TYPE_CHECKING:
     from pgterm.app import PgtermApp
@@ -26,13 +30,29 @@ _REST_FOR_WORK = 3
 _LONGEST_TICK = 0.5  # so that a stall does not become a leap
 _SPEEDS = (1 / 8, 16)
 
+_LOOK_ALIKES = {
+    "╭╮╰╯┌┐└┘├┤┬┴┼": "+",
+    "─━▔": "-",
+    "│┃▏▕": "|",
+    "▁": "_",
+    "…": ".",
+    "←": "<",
+    "→": ">",
+}
+_BORDERS = str.maketrans({each: plain for group, plain in _LOOK_ALIKES.items() for each in group})
 
-@functools.lru_cache(4096)
-def _combined(base: Style, *styles: StyleType) -> Style:
-    return Style.combine([base, *(Style.parse(s) if isinstance(s, str) else s for s in styles)])
+
+@functools.lru_cache(16384)
+def _combined(base: Style, dark: bool, *styles: StyleType) -> Style:
+    """With pgterm's colours as this theme has them."""
+
+    def themed(style: str) -> Style:
+        return Style.parse(" ".join(INKS[dark].get(word, word) for word in style.split()))
+
+    return Style.combine([base, *(themed(s) if isinstance(s, str) else s for s in styles)])
 
 
-def _rows_of(text: Text, base: Style) -> list[list[Segment]]:
+def _rows_of(text: Text, base: Style, dark: bool) -> list[list[Segment]]:
     """As `Text.render` gives, in a third of the time for a chart's thousand spans."""
     plain, spans = text.plain, text.spans
     cuts = sorted({0, len(plain), *(at for span in spans for at in span[:2] if at < len(plain))})
@@ -43,7 +63,7 @@ def _rows_of(text: Text, base: Style) -> list[list[Segment]]:
             each.append(style)
     rows: list[list[Segment]] = [[]]
     for (start, stop), each in zip(itertools.pairwise(cuts), styles, strict=True):
-        style = _combined(base, *each)
+        style = _combined(base, dark, *each)
         first, *more = plain[start:stop].split("\n")
         rows[-1].append(Segment(first, style))
         rows += ([Segment(line, style)] for line in more)
@@ -102,7 +122,7 @@ class Drawing(Widget):
         )
         if not text.no_wrap:
             text = Text("\n").join(text.wrap(console, max(width, 2)))
-        rows = _rows_of(text, style)
+        rows = _rows_of(text, style, self.app.current_theme.dark)
         rows += [[]] * (height - len(rows))
         return [Strip(row).adjust_cell_length(width, style) for row in rows]
 
@@ -159,7 +179,7 @@ class Rows(Drawing):
         room, self.at = max(context.height - 1, 1), min(self.at, len(table.items) - 1)
         self._top = max(min(self._top, self.at, len(table.items) - room), self.at - room + 1, 0)
         rows = [table.row(item) for item in table.items[self._top : self._top + room]]
-        rows[self.at - self._top].stylize("reverse", 0, len(table.heading))
+        rows[self.at - self._top].stylize(f"bold reverse {BLUE}", 0, len(table.heading))
         return lines([table.heading, *rows])
 
     def _click(self, _: int, line: int) -> None:
@@ -201,3 +221,24 @@ class Ticker:
 def changed_speed(speed: float, factor: float) -> float:
     """A playing speed times a factor, within the limits."""
     return min(max(speed * factor, _SPEEDS[0]), _SPEEDS[1])
+
+
+class AsciiFilter(LineFilter):
+    """Turns what Textual draws on its own into ASCII, with each cell kept in its place."""
+
+    def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
+        return [
+            each if each.text.isascii() else each._replace(text=_blanked(each.text))
+            for each in segments
+        ]
+
+
+def _blanked(text: str) -> str:
+    return "".join(c if c.isascii() else _stand_in(c) for c in text.translate(_BORDERS))
+
+
+def _stand_in(character: str) -> str:
+    cells = Segment(character).cell_length
+    if "─" <= character <= "▟":  # the other lines and blocks
+        return " " * cells
+    return pure(character)[:cells].ljust(cells, "?")

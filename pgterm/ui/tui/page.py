@@ -1,10 +1,10 @@
-"""What every screen has: the tabs above, one table of keys below, its help, and questions."""
+"""What every screen has: the tabs above, one table of keys below, framed panes, and questions."""
 
+import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, ClassVar, TypeVar
 
-from rich.table import Table
 from rich.text import Text
 from textual import events, on
 from textual.app import ComposeResult
@@ -13,8 +13,10 @@ from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.dom import DOMNode
 from textual.keys import key_to_character
 from textual.screen import ModalScreen, Screen
+from textual.widget import Widget
 from textual.widgets import Button, Footer, Static
 
+from pgterm.ui.charts.looks import BLUE, ORANGE
 from pgterm.ui.layout import fitted
 from pgterm.ui.render import RenderContext
 from pgterm.ui.tui.drawing import Drawing
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 
 
 Keys = list[BindingType]
+W = TypeVar("W", bound=Widget)
 
 _NAMES = {
     "escape": "esc",
@@ -33,6 +36,8 @@ _NAMES = {
     "slash": "/",
     "minus": "-",
     "plus": "+",
+    "shift+left": "",
+    "shift+right": "",
 }
 
 TABS = ("train", "watch", "sessions", "learn", "lab")
@@ -51,20 +56,45 @@ def key(
     return Binding(keys, action, footer, bool(footer), display, first, does)
 
 
+def grouped(heading: str, *keys: Binding) -> list[Binding]:
+    """Keys that stand together under a heading of the help."""
+    return [dataclasses.replace(each, id=f"{heading}/{each.action}") for each in keys]
+
+
+def group_of(binding: Binding) -> str:
+    """The heading that `grouped` gave a key, if any."""
+    return (binding.id or "").partition("/")[0]
+
+
+def framed(widget: W, title: str = "") -> W:
+    """The widget as a pane, with a border and a title."""
+    set_titles(widget, title)
+    return widget.add_class("pane")
+
+
+def set_titles(pane: Widget, title: str, subtitle: str = "") -> None:
+    """Put these on a pane's border. A user's text in them stays text."""
+    if getattr(pane, "titles", None) != (title, subtitle):
+        pane.titles = title, subtitle  # type: ignore[attr-defined]
+        pane.border_title, pane.border_subtitle = (
+            Text(x) if x else None for x in (title, subtitle)
+        )
+
+
 def key_names(keys: str) -> str:
     """Textual's names for some keys, as a person knows them."""
 
     def name(word: str) -> str:
         character = key_to_character(word)
-        return _NAMES.get(word) or (character if character and character.isprintable() else word)
+        return _NAMES.get(word, character if character and character.isprintable() else word)
 
-    return " ".join(map(name, keys.split(",")))
+    return " ".join(filter(None, map(name, keys.split(","))))
 
 
 def key_hints(keys: Mapping[str, str]) -> Text:
     """A line of hints, for keys that a widget takes and the footer does not know."""
     hints = (
-        Text.assemble((name, "bold"), (f" {does.lower()}", "dim")) for name, does in keys.items()
+        Text.assemble((name, f"bold {BLUE}"), f" {does.lower()}") for name, does in keys.items()
     )
     return Text("  ", no_wrap=True).join(hints)
 
@@ -77,10 +107,11 @@ def keys_of(node: DOMNode) -> Iterator[Binding]:
                 yield each
 
 
-def tab_strip(labels: Sequence[str], here: str) -> Text:
+def tab_strip(labels: Sequence[str], here: str, colour: str = ORANGE) -> Text:
     """A line of tabs, with one highlighted."""
     return Text.assemble(
-        *((f" {each} ", "bold reverse" if each == here else "") for each in labels), no_wrap=True
+        *((f" {each} ", f"bold reverse {colour}" if each == here else "") for each in labels),
+        no_wrap=True,
     )
 
 
@@ -111,6 +142,10 @@ class Page(Screen[None]):
         """What stands beside the tabs."""
         return ""
 
+    def figures(self) -> Mapping[str, str]:
+        """Each figure that is on the screen now, and what it means in a sentence."""
+        return {}
+
     def runs_changed(self) -> None:
         """Hear that a log has grown, or that a run's status has changed."""
         self.query_one("#tabs", Drawing).redraw()
@@ -122,10 +157,13 @@ class Page(Screen[None]):
 
     def _tabs(self, context: RenderContext) -> Text:
         here = _LABELS[TABS.index(mode)] if (mode := self.app.current_mode) in TABS else ""
-        bar = Text.assemble((_BRAND, "bold"), tab_strip(_LABELS, here), no_wrap=True)
-        room = context.width - len(bar) - 2
+        bar = Text.assemble(
+            (_BRAND, f"bold {ORANGE}"), tab_strip(_LABELS, here, BLUE), no_wrap=True
+        )
+        room = context.width - len(bar) - 10
         right = self.caption() or self.app.trainers.summary()
-        return bar.append(" " + fitted(right, room).rstrip().rjust(room), "dim")
+        bar.append(" " + fitted(right, room).rstrip().rjust(room), "dim")
+        return bar.append("  q", f"bold {BLUE}").append(" Quit")
 
     def _click_tab(self, column: int, _: int) -> None:
         if (index := tab_at(_LABELS, column - len(_BRAND))) is not None:
@@ -182,25 +220,3 @@ class Scroller(VerticalScroll):
         Binding("j", "scroll_down", show=False),
         Binding("k", "scroll_up", show=False),
     ]
-
-
-class Help(ModalScreen[None]):
-    """A dialog that says what a screen is for, and lists every key."""
-
-    BINDINGS: ClassVar[Keys] = [Binding("escape,question_mark,f1,q,enter", "dismiss")]
-
-    def __init__(self, about: str, here: Iterable[Binding], everywhere: Iterable[Binding]) -> None:
-        super().__init__()
-        self._about, self._sections = about, {"Here": [*here], "Everywhere": [*everywhere]}
-
-    def compose(self) -> ComposeResult:
-        table = Table.grid(padding=(0, 2))
-        for heading, bindings in self._sections.items():
-            table.add_row()
-            table.add_row(Text(heading, "italic"))
-            for binding in bindings:
-                table.add_row(Text(key_names(binding.key), "bold"), Text(binding.tooltip))
-        with Scroller(classes="dialog", id="help") as dialog:
-            dialog.border_title, dialog.border_subtitle = "Help", "arrows scroll, esc closes"
-            yield Static(Text(self._about))
-            yield Static(table)

@@ -13,7 +13,7 @@ from pgterm.jobs.messages import Done, Job
 from pgterm.jobs.process import Worker
 from pgterm.jobs.scheduler import LocalScheduler
 from pgterm.store import folders
-from pgterm.ui.tui.page import Keys, Page, key
+from pgterm.ui.tui.page import Keys, Page, grouped, key
 from pgterm.ui.words import counted, delete_command, printable, session_command
 
 if TYPE_CHECKING:
@@ -128,6 +128,13 @@ class Trainers:
         counts = {"training": live, "queued": len(self.busy) - live}
         return ", ".join(f"{count} {word}" for word, count in counts.items() if count)
 
+    def same_as(self, config: RunConfig) -> Run | None:
+        """A run of this TUI's with this config. A user's code may have been edited, so has none."""
+        if Permit.of(config).imports() or config.env_args:
+            return None
+        sound = (run for run in self.runs if run.status != "failed" and run.config == config)
+        return next((run for run in sound if run.folder and run.folder.exists()), None)
+
     def queue(self, run: Run) -> None:
         """Start it or resume it, when a core is free."""
         if run not in self.runs:
@@ -209,11 +216,14 @@ class RunsPage(Page):
     """A screen that lists runs, with the keys that resume, pause, stop and clone them."""
 
     BINDINGS: ClassVar[Keys] = [
-        key("r", "resume", "Resume the run"),
-        key("p", "pause", "Pause its training, or let it go on"),
-        key("x", "stop", "Stop the run; it is saved, and can be resumed"),
-        key("c", "clone", "Clone the run, to change its settings"),
-        key("B", "best", "See the run's best policy play"),
+        *grouped(
+            "The chosen run",
+            key("r", "resume", "Resume the run"),
+            key("p", "pause", "Pause its training, or let it go on"),
+            key("x", "stop", "Stop the run; it is saved, and can be resumed"),
+            key("c", "clone", "Clone the run, to change its settings"),
+            key("B", "best", "See the run's best policy play"),
+        )
     ]
 
     def chosen_runs(self) -> list[Run]:

@@ -12,9 +12,12 @@ from pgterm.features.experiments.experiment import read_experiment
 async def test_the_winner_and_the_pictures_follow_the_dials():
     async with tui() as t:
         await t.press("5", "enter")
-        await t.sees("Least error with 10 episodes. Predicted: gae", "Measured:")
-        await t.press("j", "j", "j", "0", "enter")
-        await t.sees("Predicted: actor-critic")
+        await t.sees("The chain is", "the critic is exact", "your guess")
+        assert "bound" not in t.text
+        await t.press("k", "enter")
+        await t.sees("Your guess, actor-critic, is right", "Measured:")
+        await t.press("j", "j", "j", *"20", "enter")
+        await t.sees("Least error with 10 episodes. Predicted: gae")
         for words in ("variance / episodes", "on log scales", " horizon ● reinforce", "the best λ"):
             await t.press("tab")
             await t.sees(words)
@@ -47,5 +50,6 @@ async def test_an_experiment_starts_from_the_lab_in_the_commands_own_folders(mon
         await t.press("enter", "s")
         await t.sees("whole return, seed 1 finished", "reward-to-go, seed 1 finished")
         await t.press("escape")
-        await t.sees("2 variants of 1 seed. $")
+        await t.sees("2 variants of 1 seed.")
+        assert "still to train" not in t.text
     assert Path("sessions/reproduce-cartpole/rtg_seed=1/log.jsonl").exists()

@@ -1,56 +1,89 @@
+from pathlib import Path
+
 import pytest
 from piloting import piloted, tui
 from running import train
 
-from pgterm.features.lessons.lesson import lesson_files, read_lesson
+from pgterm.features.lessons.lesson import checked_lesson, lesson_files, read_lesson
+from pgterm.features.lessons.screen import LessonScreen
 
 
 @piloted
-async def test_the_stepper_goes_forwards_and_back_and_chains():
+async def test_the_stepper_keeps_its_problem_rule_and_earlier_stages_in_view():
     async with tui() as t:
-        await t.press("4", "enter")
-        await t.sees("1. Logits")
+        await t.press("e")
+        await t.sees(
+            "took A, with probability 0.25", "θ ← θ + α · (G − b) · ∇ ln π(A)", "▶ logits θ"
+        )
+        assert "0.75" not in t.text
         await t.press(*["space"] * 5)
-        await t.sees("α (G − b) grad(A) 0.1 × 4 × 0.75 = +0.3")
+        await t.sees("0.1 × 4 × 0.75 = +0.3", "✓ softmax π 0.25 0.75", "[+0.75, −0.75]")
         await t.press("j", *".5", "j", "2", "enter")
         await t.sees("0.1 × 2 × 0.5 = +0.1")
         await t.press("space", "space")
-        await t.sees("1. Logits", "0.500 → 0.550")
+        await t.sees("stage 1 of 7", "0.500 → 0.550")
         await t.press("b")
-        await t.sees("7. The new probabilities", "= 0.5498")
+        await t.sees("▶ new π 0.5498")
         await t.press("j", "j", "j", "l", "9", "enter")
-        await t.sees("C 0 0.25", "actions must be a whole number from 2 to 6")
+        await t.sees("0.5 0.25 0.25", "actions must be a whole number from 2 to 6")
 
 
 @piloted
-async def test_a_lesson_asks_before_it_shows():
+async def test_a_lesson_asks_before_it_shows_and_is_remembered():
     async with tui() as t:
-        await t.press("4", "j", "enter", "n")
-        await t.sees("By how much does its logit move?")
+        await t.press("4", "j", "enter", "a", "enter")
+        await t.sees("That is only the last reward")
+        await t.press("c", "enter", "n", "n")
+        await t.sees("By how much does A's logit move?")
         assert "0.3" not in t.text
         await t.press(*"0,1", "enter")
         await t.sees("That multiplies by π")
         await t.press(*"3/10", "enter")
-        await t.sees("Right: 0.3", "Each logit's change")
-        await t.press("escape")
-        await t.sees("The stepper")
+        await t.sees("logit move? Right: 0.3", "▶ change in θ")
+        await t.press("t")
+    async with tui() as t:
+        await t.press("4", "j")
+        await t.sees("One update 2 of 6")
+        assert not t.app.current_theme.dark
+        await t.press("enter")
+        await t.sees("The worked example")
 
 
-@pytest.mark.parametrize("number", range(1, len(lesson_files()) + 1))
+@pytest.mark.parametrize("ascii_only", [False, True])
 @piloted
-async def test_every_page_fits_80_by_24_in_ascii(number):
-    async with tui(ascii_only=True) as t:
-        await t.press("4", *"j" * number, "enter")
-        for _ in read_lesson(lesson_files()[number - 1]).pages:
-            await t.sees(" > ")
-            await t.press("enter")
-            await t.sees("The answer")
-            exhibit = t.app.screen.query_one("#exhibit")
-            drawn = exhibit._draw(t.app.context.resized(*exhibit.size)).plain.splitlines()
-            assert len(drawn) <= exhibit.size.height and "no room" not in drawn[0]
-            assert max(len(line.rstrip()) for line in drawn) <= exhibit.size.width
-            await t.press("n")
-        await t.sees("6. PPO")
+async def test_every_page_fits_80_by_24_and_keeps_its_question(ascii_only):
+    async def fits(screen, *words):
+        await t.sees(*(" ".join(t.app.context.spelt(each).split()[-2:]) for each in words))
+        await t.until(lambda: not screen._page.max_scroll_y and is_whole(screen._figure))
+
+    def is_whole(figure):
+        drawn = figure._draw(t.app.context.resized(*figure.size)).plain.splitlines()
+        widest = max((len(line.rstrip()) for line in drawn), default=0)
+        fitting = len(drawn) <= figure.size.height and widest <= figure.size.width
+        return fitting and "no room" not in "".join(drawn)
+
+    async with tui(ascii_only=ascii_only) as t:
+        for lesson in map(read_lesson, lesson_files()):
+            await t.app.push_screen(screen := LessonScreen(lesson))
+            for _ in lesson.pages:
+                await fits(screen, screen._attempt.question)
+                screen._type("enter", "")
+                await fits(screen, screen._attempt.question, "answer:")
+                screen.action_page(1)
+            await fits(screen, "Recap", "start it.")
+
+
+@piloted
+async def test_a_recap_starts_a_real_run():
+    Path("mine.toml").write_text(
+        'title = "T"\n[run]\nsays = "Go."\nseeds = 1\nvary = { n_iter = [2, 3] }\n'
+        '[[page]]\ntitle = "t"\ntext = "[b]**term**"'
+    )
+    async with tui() as t:
+        t.app.open_lesson(checked_lesson(Path("mine.toml")))
+        await t.sees("[b]term")
+        await t.press("n", "s")
+        await t.sees("n=2, seed 1 finished", "n=3, seed 1 finished")
 
 
 @piloted
@@ -63,10 +96,14 @@ async def test_from_a_curve_to_an_update_and_back():
         await t.sees("Update 1, recomputed")
         await t.press("tab", "j", "enter")
         await t.sees("episode 1, step 0", "value TD adv. norm.")
-        await t.press("tab", "tab")
+        await t.press("j", "enter", "G")
+        await t.sees("Episode 1, step 1", "▶ new π", "Its advantage was")
+        await t.press("escape", "tab", "tab")
         await t.sees("outside clipped")
         await t.press("tab", "h", "h", "j", "j", "0", "enter")
-        await t.sees("estimator ppo gae", "λ < 0 >", "° apart")
+        await t.sees("estimator ppo gae", "λ < 0 >", "° apart", "cannot be tried")
+        await t.press("k", "k", "h", "h", "l")  # past the first is the last
+        await t.sees("estimator ppo n-step")
         await t.press("w")
         await t.sees("This run has no collapse")
         await t.press("escape")

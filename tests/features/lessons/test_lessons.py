@@ -1,16 +1,24 @@
 import random
 import re
+import shlex
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from running import TESTS
 
 from pgterm.errors import UsageError
+from pgterm.estimators import ESTIMATORS
 from pgterm.features.lessons import theorem
-from pgterm.features.lessons.lesson import EXHIBITS, find_lesson, lesson_files, read_lesson
+from pgterm.features.lessons.diagram import draw_diagram
+from pgterm.features.lessons.lesson import EXHIBITS, Lesson, find_lesson, lesson_files, read_lesson
+from pgterm.features.sweep.commands import add_sweep_arguments
+from pgterm.features.sweep.grid import grid, read_varied
 from pgterm.ui.dials import read_number
+from pgterm.ui.options import Parser, options_from
 from pgterm.ui.render import RenderContext, spelt_out
 
 
@@ -33,7 +41,7 @@ def facts(name, **dials):
     ],
 )
 def test_the_exercise_reads_answers_and_knows_the_slips(typed, words):
-    attempt = read_lesson(find_lesson("1")).attempt(1)
+    attempt = read_lesson(find_lesson("1")).attempt(2)
     attempt.answer(typed)
     assert words in attempt.verdict
     assert attempt.open == (words not in ("Right", "The answer: 0.3"))
@@ -115,8 +123,8 @@ def test_the_documented_lesson_is_listed_and_taken(cli, monkeypatch):
         re.search(r"```toml\n(.*?)```", page, re.S)[1], encoding="utf-8-sig"
     )
     monkeypatch.setenv("PGTERM_LESSONS", ".")
-    assert cli("learn --json").records[0][-1]["number"] == 7
-    assert cli("learn 7 --json").records[0]["pages"][0]["answer"] == "0.9"
+    assert cli("learn --json").records[0][-1]["number"] == 8
+    assert cli("learn 8 --json").records[0]["pages"][0]["answer"] == "0.9"
     assert [name for name in EXHIBITS if f"`{name}`" not in page] == []
 
 
@@ -130,6 +138,9 @@ def test_the_documented_lesson_is_listed_and_taken(cli, monkeypatch):
         ('exhibit = "update"\nask = "?"\nchoices = ["x"]\nanswer = "b"', "one of the letters a"),
         ('exhibit = "update"\nasks = "?"', "unknown field `asks`"),
         ("exhibit = update", "line 5"),
+        ('ask = "?"\nchoices = ["x"]\nanswer = "a"\nwrong = { a = "" }', "not one of its wrong"),
+        ('[run]\nsays = ""\nvary = { estimator = ["os:system"] }', "imports nothing"),
+        ('[run]\nsays = ""\nvary = { discount = [2] }', "--discount must be"),
     ],
 )
 def test_a_teachers_mistake_is_named(cli, page, words):
@@ -149,3 +160,70 @@ def test_a_teachers_page_needs_no_exhibit_and_prints_in_pure_ascii(cli):
     ]
     Path("mine.toml").write_text(f'title = "T"\n{page}[[page]]\ntitle = "x"', encoding="utf-8")
     assert "`text` - at page 2" in cli("learn mine.toml").err
+
+
+LESSONS = [read_lesson(file) for file in lesson_files()]
+
+
+@pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.title)
+def test_every_question_knows_wrong_answers_and_every_problem_is_drawn(lesson):
+    assert len(lesson.recap) >= 3 and lesson.run.says
+    for index, page in enumerate(lesson.pages):
+        attempt = lesson.attempt(index)
+        assert page.diagram or page.shown_first
+        if page.choices:
+            wrong = sorted({*"abc"[: len(page.choices)]} - {page.answer})
+        else:
+            exact = abs(float(attempt.solution))
+            wrong = [f"{x:.4g}" for x, _ in attempt.slips if abs(abs(x) - exact) > 0.02 * exact]
+        assert wrong, page.title
+        for typed in wrong:
+            attempt.answer(typed)
+            assert attempt.open and len(attempt.verdict) > 25, (page.title, attempt.verdict)
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        *("policy", "return", "trajectory", "logit", "softmax", "gradient", "baseline", "variance"),
+        *("advantage", "discount", "critic", "TD error", "KL", "bias", "batch", "Fisher", "group"),
+    ],
+)
+def test_a_term_is_defined_on_the_page_where_it_first_appears(term):
+    def uses(page):
+        return re.search(rf"\b{term}\b", " ".join(f"{page.text} {page.after}".split()))
+
+    first = next(page for lesson in LESSONS for page in lesson.pages if uses(page))
+    assert any(term in each for each in Lesson("", [first]).terms()), first.title
+
+
+def test_a_lessons_run_is_the_sweep_that_it_prints():
+    for lesson in LESSONS[1:]:
+        parser = Parser("sweep", "")
+        add_sweep_arguments(parser)
+        typed = parser.parse(shlex.split(lesson.run.command())[2:])
+        jobs = grid(options_from(typed), [*map(read_varied, typed.vary)], typed.seeds, None)
+        assert [job.config for job in jobs] == lesson.run.configs()
+
+
+@given(st.floats(0.01, 0.99), st.lists(st.integers(-9, 9), min_size=4, max_size=4))
+def test_the_claims_about_trust_regions_and_groups(prob, returns):
+    near = facts("trust-region", prob=prob, step=1e-3)
+    assert near["kl"] == pytest.approx(near["fisher"] * 1e-6 / 2, rel=1e-2)
+    group = facts("group", **{f"return_{n}": x for n, x in enumerate(returns, 1)})
+    batch = SimpleNamespace(whole_return=lambda: np.array(returns, float), group_mean=np.mean)
+    for name in ("rloo", "grpo"):
+        trained = ESTIMATORS[name].estimate(batch, SimpleNamespace(group_size=4)).advantages
+        assert [group[f"{name}_{n}"] for n in (1, 2, 3, 4)] == pytest.approx(trained)
+
+
+def test_a_handout_has_the_corridors_curve_and_episodes(cli):
+    page = cli("learn 2 --plain --ascii").out.split("== ")[2]
+    assert "true mean" in page and "episode 300" in page
+    assert page.count("*") > 40
+
+
+@given(st.lists(st.tuples(*[st.text("ab|試 ", max_size=4)] * 3), min_size=1, max_size=6))
+def test_any_diagram_shows_each_of_its_labels(arrows):
+    drawn = draw_diagram(arrows, RenderContext(200, 60)).plain
+    assert all(label.strip() in drawn for _, label, _ in arrows)

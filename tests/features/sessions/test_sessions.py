@@ -10,8 +10,10 @@ import pgterm
 async def test_the_examples_compare_before_any_training():
     async with tui() as t:
         await t.press("3")
-        await t.sees("9 sessions")
-        await t.press("/", *"examples/cartpole", "enter", "a")
+        await t.sees("9 sessions", "pendulum-collapse", "▼", "reinforce n=100 3 seeds")
+        await t.press("G", "l")
+        await t.sees("seed 3")
+        await t.press("h", "/", *"examples/cartpole", "enter", "a")
         await t.sees("6 marked")
         await t.press("enter", "G")
         await t.sees("reinforce, 3 seeds", "reward-to-go, 3 seeds")

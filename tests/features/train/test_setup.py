@@ -5,6 +5,9 @@ from piloting import piloted, tui
 from running import TESTS, train
 
 import pgterm
+from pgterm.config import OPTIONS
+from pgterm.features.train.draft import GROUPS
+from pgterm.ui.render import spelt_out
 
 
 @piloted
@@ -12,6 +15,7 @@ async def test_the_command_shown_trains_the_same_bits(cli):
     async with tui() as t:
         await t.press("down", "enter", "j", "j", "l", "j", *"12", "j", "j", *"5e2", "y")
         command = "pgterm train --env CartPole-v0 --estimator baseline --n-iter 12 --batch-size 500"
+        await t.press("h")
         await t.sees(command, "Q_t − V(s_t)", "bias none at γ=1")
         assert t.app.clipboard == command
         await t.press("s", "G")
@@ -23,12 +27,13 @@ async def test_the_command_shown_trains_the_same_bits(cli):
 
 @piloted
 async def test_only_the_settings_that_apply_are_listed():
-    async with tui(size=(120, 50)) as t:
-        for name in ("gae-lambda", "clip", "log-std-init", "baseline-learning-rate"):
+    async with tui(size=(120, 90)) as t:
+        await t.sees("Common", "hidden layers")
+        for name in ("gae lambda", "clip", "log std init", "Critic"):
             assert name not in t.text
         await t.press("/", *"swing pend", "enter", "G", *"kkkkk")
-        await t.sees("--env Pendulum-v1 --estimator ppo", "gae-lambda", "clip", "log-std-init")
-        assert "baseline-gradient-steps" not in t.text
+        await t.sees("--env Pendulum-v1 --estimator ppo", "gae lambda", "clip", "log std init")
+        assert "its gradient steps" not in t.text
 
 
 @piloted
@@ -50,7 +55,7 @@ async def test_a_setting_is_checked_as_it_is_typed_and_nothing_starts():
 async def test_a_tuned_preset_is_offered_only_where_there_is_one():
     async with tui() as t:
         await t.press("right", "end")
-        await t.sees("--env CartPole-v1 --tuned", "total-steps 80000")
+        await t.sees("--env CartPole-v1 --tuned", "total steps 80000")
         await t.press("left", "slash", *"Blackjack-v1", "enter")
         await t.sees("--env Blackjack-v1 --estimator ppo")
         assert "tuned" not in t.text
@@ -91,9 +96,40 @@ async def test_an_unwritable_root_is_told_and_the_tui_lives_on():
 @piloted
 async def test_a_choice_with_no_default_goes_round_to_none():
     async with tui() as t:
-        await t.press("l", "l", "G", *"kkk")
+        await t.press("l", "l", "G", *"kkkk")
         for stepper in ("compiled", "mujoco", "gymnasium"):
             await t.press("enter")
             await t.sees(f"--stepper {stepper}")
         await t.press("enter")
         await t.until(lambda: "--stepper gymnasium" not in t.text)
+
+
+def test_every_option_has_a_place_among_the_settings():
+    assert sorted(x for group in GROUPS.values() for x in group) == sorted(
+        {*OPTIONS, "seeds"} - {"env", "estimator"}
+    )
+
+
+@piloted
+async def test_a_race_ends_in_compares_verdict_and_saves_its_figure(cli):
+    async with tui(size=(120, 36)) as t:
+        t.app.screen.action_race()
+        await t.sees("Starting the trainer...", "push")
+        await t.press("G")
+        await t.sees("By mean return over the run, baseline", "which beats reinforce", "value from")
+        verdict = t.app.board.verdict()
+        Path("CartPole-v1-1.png").touch()
+        await t.press("e")
+        await t.sees("Saved as CartPole-v1-2.png")
+        await t.press("escape")
+        await t.sees("--seeds 10 --vary estimator=reinforce,reward-to-go,baseline")
+    assert spelt_out(verdict) in " ".join(cli("compare sessions").out.split())
+    assert Path("CartPole-v1-2.png").read_bytes().startswith(b"\x89PNG")
+
+
+@piloted
+async def test_one_seed_and_then_three_are_three_runs():
+    async with tui() as t:
+        await t.press("l", "l", "j", "2", "s", "escape", "k", "3", "s")
+        await t.sees("3 seeds finished")
+    assert len([*Path("sessions").iterdir()]) == 3

@@ -39,7 +39,15 @@ def rows_and_refusals(cli, line):
 
 def test_the_exact_lab(cli, newcomers):
     rows, left_out = rows_and_refusals(cli, "--n-step 4 --critic 0.3")
-    assert left_out.keys() == {"reinforce-baseline", "ppo", "ppo-kl", "squashed"}
+    assert left_out.keys() == {
+        "reinforce-baseline",
+        "ppo",
+        "ppo-kl",
+        "trpo",
+        "rloo",
+        "grpo",
+        "squashed",
+    }
     assert "gae's" in left_out["ppo"]
     assert rows["four-step"] | {"name": "n-step"} == rows["n-step"]
 

@@ -6,7 +6,15 @@ from piloting import piloted, tui
 from running import FORMAT_1, train, write_log
 
 import pgterm
-from pgterm.features.watch.board import SECONDS_TO_UNFOLD, Playhead
+from pgterm.config.permits import Permit
+from pgterm.features.watch.maps import draw_maps
+from pgterm.features.watch.records import MapRequest
+from pgterm.features.watch.timeline import SECONDS_TO_UNFOLD, Playhead
+from pgterm.store.checkpoints import saved_in
+from pgterm.store.columns import FIGURES
+from pgterm.ui.curves import AXES
+from pgterm.ui.glossary import meaning_of
+from pgterm.ui.render import RenderContext
 from pgterm.ui.tui.page import keys_of
 from pgterm.ui.tui.runs import Run
 
@@ -19,7 +27,7 @@ async def test_the_cursor_reads_the_log_on_every_axis():
     async with tui(COLLAPSE) as t:
         await t.press("G", "h", "h")
         for axis in ("steps", "iterations", "seconds"):
-            await t.sees("paused", "iteration 97", f"{record.train_return:.1f}", f" {axis} paused")
+            await t.sees("paused", "iteration 97", f"{record.train_return:.1f}", f" {axis}│")
             await t.press("a")
         await t.press("m", "m")
         await t.sees("entropy", f"{record.entropy:.3g}")
@@ -32,7 +40,10 @@ async def test_notes_zoom_smoothing_and_the_mouse():
     async with tui(COLLAPSE) as t:
         await t.press("G", "[")
         await t.sees("iteration 68 Collapse", "from 1000.0 to 3.07", "KL 3.37, 27 times")
-        await t.press("z", "z", "s")
+        await t.sees("space Play")
+        await t.press("[")
+        await t.sees("iteration 58 Collapse", "from 1000.0 to 56")
+        await t.press("]", "z", "z", "s")
         await t.sees("zoom 4x", "70k", "return, mean of 5")
         assert "20k" not in t.text
         await t.press("Z", "Z")
@@ -57,7 +68,7 @@ async def test_stepping_carries_on_past_the_end_of_a_shorter_run():
 async def test_the_agent_is_the_one_saved_before_the_playhead():
     async with tui(COLLAPSE, size=(120, 36)) as t:
         await t.press("G", "v")
-        await t.sees("after 100 updates", "slide", "no critic")
+        await t.sees("after 100 updates", "slide", "Agent: reward-to-go, seed 1")
         await t.press("[")
         await t.sees("after 68 updates")
         await t.press("V", "]", "m")
@@ -111,18 +122,28 @@ async def test_a_module_named_by_a_log_runs_only_once_trusted():
 
 @piloted
 async def test_help_and_the_palette_come_from_the_keys():
-    async with tui(COLLAPSE, size=(120, 60)) as t:
+    async with tui(COLLAPSE, size=(100, 70)) as t:
         await t.sees("playing")
         described = [each.tooltip for each in keys_of(t.app.screen)]
         await t.press("?")
         await t.sees(*described)
+        await t.press("escape", "E")
+        await t.sees("entropy How random the policy's actions are")
         await t.press("escape", "ctrl+p", *"every metric")
         await t.sees("Show every metric at once")
         await t.pilot.pause(0.3)
         await t.press("enter")
         await t.until(lambda: "Train" in t.text and "gradient norm" not in t.text)
-        await t.press("t")
-        assert not t.app.current_theme.dark
+        for typed, then in (
+            ("fisher", "How long is a step?"),
+            ("acrobot", "--env Acrobot-v1"),
+            ("cheetah-p", "HalfCheetah-v5 ─"),
+        ):
+            await t.press(":", *typed)
+            await t.sees({"f": "Lesson 7", "a": "Environment: ", "c": "Session: "}[typed[0]])
+            await t.pilot.pause(0.3)
+            await t.press("enter")
+            await t.sees(then)
 
 
 @pytest.mark.parametrize("ascii_only", [False, True])
@@ -153,3 +174,37 @@ def test_the_playhead_paces_a_run_and_never_passes_the_log():
     head.follow(150)
     head.advance(0, logged=200, extent=200, iterations=200)
     assert head.position == 200
+
+
+@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1", "Taxi-v4", "habits:Signpost-v0"])
+def test_a_map_is_the_policy_of_that_update(env):
+    train("run", env=env, estimator="gae", n_iter=13, batch_size=50, eval_batch_size=0, ep_len=20)
+    session, permit = pgterm.load("run"), Permit(env if ":" in env else None)
+    *_, atlas = MapRequest("run", permit, 0, (*saved_in(session.folder),), False).answer()
+    assert ":" in env or [each.updates for each in atlas.maps] == [*range(14)]
+    shown = atlas.maps[5]
+    policy = session.policy(permit.env, at=shown.updates)
+    corner = {"Car": [0, 0, 0.2, 2], "Pen": [-1, 0, 8], "Tax": 81}.get(env[:3])  # the top right
+    if corner:
+        outputs = policy.distribution([corner])[0]
+        assert shown.choice[0, -1] == (outputs.argmax() if len(outputs) > 1 else outputs[0] > 0)
+        sure = (
+            (len(outputs) * outputs.max() - 1) / (len(outputs) - 1)
+            if len(outputs) > 1
+            else abs(outputs[0]) / 2
+        )
+        assert shown.certainty[0, -1] == pytest.approx(min(sure, 1), abs=2e-3)
+    for room in (
+        RenderContext(40, 20, paper=(0, 0, 0)),
+        RenderContext(90, 9, True),
+        RenderContext(3, 2),
+    ):
+        drawn = draw_maps(atlas, shown, room).plain
+        assert room.height < 9 or (len(drawn.splitlines()) <= room.height and "value from" in drawn)
+        assert drawn.isascii() or not room.ascii_only
+
+
+def test_every_logged_figure_has_a_sentence():
+    columns = [x for x in FIGURES if x not in [axis.column for axis in AXES]]
+    meanings = [*map(meaning_of, [*columns, "info/a_b", "eval_info/a_b"])]
+    assert len({*meanings}) == len(meanings)

@@ -1,0 +1,137 @@
+"""`pgterm check`."""
+
+import argparse
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from pgterm.config import configure
+from pgterm.config.spelling import read_option
+from pgterm.errors import UsageError
+from pgterm.features.check.exercises import EXERCISES
+from pgterm.ui import output
+from pgterm.ui.options import Parser
+from pgterm.ui.render import spelt_out
+from pgterm.ui.words import count, counted, number, printable
+from pgterm.usercode.imports import load
+
+if TYPE_CHECKING:
+    from pgterm.features.check.environment import Look
+    from pgterm.features.check.marking import Report
+
+_SIGNATURES = """signatures:
+  --like discounted-return  function(rewards, gamma)
+                            returns sum_t gamma^t r_t, once or at every step
+  --like reward-to-go       function(rewards, gamma), or (rewards, gamma, dones)
+                            returns sum_{u>=t} gamma^(u-t) r_u at each step t
+  --like gae                function(rewards, values, dones, gamma, lam)
+                            returns each step's advantage
+
+dones[t] is 1 where step t is the last of its episode, and otherwise 0. values
+has V(s_t) for each step, and may have one more, for the state after the last.
+Lists and NumPy arrays both work, and parameters with the usual names may come
+in any order, with next_values or last_value among them.
+
+example:
+  pgterm check homework:reward_to_go --like reward-to-go"""
+
+
+def add_check_arguments(parser: Parser) -> None:
+    """Add the arguments of `pgterm check`."""
+    parser.usage = "pgterm check MODULE:FUNCTION --like NAME | pgterm check --env ID"
+    parser.epilog, parser.formatter_class = _SIGNATURES, argparse.RawDescriptionHelpFormatter
+    parser.add_argument(
+        "function", nargs="?", metavar="MODULE:FUNCTION", help="for mine.py here, mine:name"
+    )
+    parser.add_argument(
+        "--like",
+        type=lambda name: name.lower().replace("_", "-"),
+        choices=[*EXERCISES],
+        metavar="NAME",
+        help=f"what it should compute: {', '.join(EXERCISES)}",
+    )
+    parser.add_argument("--env", metavar="ID", help="look at an environment instead")
+    for flag, metavar in (("--env-arg", "KEY=VALUE"), ("--wrapper", "MODULE:NAME")):
+        parser.add_argument(flag, action="append", default=[], metavar=metavar, help="as for train")
+    parser.add_json("the report")
+
+
+def run_check(arguments: argparse.Namespace) -> int:
+    """Check your own function against its definition. It exits with 1 if they differ."""
+    if arguments.env and not (arguments.function or arguments.like):
+        return _check_environment(arguments)
+    name = arguments.function
+    if not (name and arguments.like) or arguments.env or arguments.env_arg or arguments.wrapper:
+        raise UsageError(
+            f"give MODULE:FUNCTION and --like {' or '.join(EXERCISES)}; or else only an --env"
+        )
+    from pgterm.features.check.marking import mark
+
+    module, _, missing = name.partition(":")
+    with output.results_only() as results:
+        name = f"{module.removesuffix('.py')}:{missing}"
+        if not callable(function := missing and load(name, "check", "function")):
+            raise UsageError(f"{module} has no function {missing!r}: write it as MODULE:FUNCTION")
+        report = mark(function, name, arguments.like)
+        _print(report, _about_function(report), arguments, results)
+    return 0 if report.agrees else 1
+
+
+def _check_environment(arguments: argparse.Namespace) -> int:
+    from pgterm.features.check.environment import look_at
+
+    given = {k: x for text in arguments.env_arg for k, x in read_option("env_args", text).items()}
+    config = configure(env=arguments.env, env_args=given, wrappers=arguments.wrapper)
+    output.explain_compiling()
+    with output.results_only() as results:
+        look = look_at(config)
+        _print(look, _about_environment(look), arguments, results)
+    return 1 if look.fault else 0
+
+
+def _print(record: Any, words: Iterator[str], arguments: argparse.Namespace, results: Any) -> None:
+    spelt = spelt_out if output.only_ascii(arguments.ascii) else str
+    for line in [output.json_line(record)] if arguments.json else map(printable, map(spelt, words)):
+        print(line, file=results, flush=True)
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_shown, value))}]"
+    return value if isinstance(value, str) else f"{value + 0.0:.6g}"
+
+
+def _about_function(report: "Report") -> Iterator[str]:
+    if report.agrees:
+        yield f"{report.function} agrees with {report.like} on all {report.cases} cases."
+        return
+    failed = f"{report.failed} of {report.cases} cases"
+    yield f"{report.function} differs from {report.like} on {failed}."
+    yield "The smallest:"
+    rows = [*(report.input or {}).items(), ("expected", report.expected), ("got", report.got)]
+    width = max(len(name) for name, _ in rows)
+    yield from (f"  {name:<{width}}  {_shown(value)}" for name, value in rows)
+    if report.mistake:
+        yield f"This is a classic mistake: {report.mistake}."
+    if report.advice:
+        yield report.advice
+
+
+def _about_environment(look: "Look") -> Iterator[str]:
+    if look.fault:
+        yield f"{look.env} cannot train: {look.fault}"
+    else:
+        kind = "continuous action" if look.continuous else "discrete action"
+        mask = ", under an action mask" * bool(look.masked)
+        yield f"{look.env} can train."
+        inputs, outputs = counted(look.inputs or 0, "input"), counted(look.outputs or 0, kind)
+        speed = count(look.steps_per_second or 0)
+        yield f"  policy      {inputs}, {outputs}{mask}"
+        yield f"  time limit  {look.time_limit:,} steps"
+        yield f"  speed       {speed} steps/s, on the {look.stepper} stepper"
+        yield (
+            f"  untrained   a mean return of {number(look.mean_return)} in "
+            f"{number(look.mean_length)} steps, over {counted(look.episodes or 0, 'episode')}"
+        )
+        if look.info:
+            yield f"  info        {', '.join(look.info)}"
+    yield from look.remarks

@@ -1,0 +1,60 @@
+"""A first look at an environment: what training would make of it, with nothing saved."""
+
+import contextlib
+
+import msgspec
+
+from pgterm.config import RunConfig
+from pgterm.errors import InterfaceFault, RunError, notices_to
+from pgterm.jobs.worker import reason_for
+from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.training.run import checked_environment
+from pgterm.training.trainer import Trainer
+
+
+class Look(msgspec.Struct, tag="environment"):
+    """What --json prints. With a `fault`, the figures after it are missing."""
+
+    env: str
+    remarks: list[str]
+    fault: str | None = None
+    inputs: int | None = None
+    outputs: int | None = None
+    continuous: bool | None = None
+    masked: bool | None = None
+    time_limit: int | None = None
+    stepper: str | None = None
+    episodes: int | None = None  # these four are of an untrained policy
+    mean_return: float | None = None
+    mean_length: float | None = None
+    steps_per_second: float | None = None
+    info: list[str] = []
+
+
+def look_at(config: RunConfig) -> Look:
+    """Open the environment as training does, and play one batch with an untrained policy."""
+    remarks: list[str] = []
+    try:
+        with notices_to(remarks.append), contextlib.closing(env := checked_environment(config)):
+            trainer = Trainer(config, env, ThreadPool(1))
+            trainer.play(0, 1)  # so that no compiling is timed
+            batch = trainer.collect()
+    except (InterfaceFault, RunError) as error:
+        return Look(config.env, remarks, reason_for(error))
+    if not batch.tape.rewards.any():
+        remarks.append("Every reward was 0. Nothing is learnt until some episode finds another.")
+    return Look(
+        config.env,
+        remarks,
+        inputs=env.spaces.inputs,
+        outputs=env.spaces.outputs,
+        continuous=env.spaces.gaussian,
+        masked=env.spaces.masked,
+        time_limit=env.time_limit,
+        stepper=env.stepper,
+        episodes=len(batch.returns),
+        mean_return=float(batch.returns.mean()),
+        mean_length=float(batch.lengths.mean()),
+        steps_per_second=len(batch.tape.rewards) / batch.seconds,
+        info=[*(batch.info or ())],
+    )

@@ -1,0 +1,263 @@
+"""The three exercises: each one's definition, its classic mistakes, and the cases to try."""
+
+import itertools
+import random
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+Numbers = list[float]
+
+
+class Case(NamedTuple):
+    """Steps of one or more episodes, end to end. `dones[t]` is true where step t ends one."""
+
+    rewards: Numbers
+    dones: list[bool]
+    values: Numbers  # V(s_t), and last the value of the state after the last step
+    gamma: float
+    lam: float
+
+
+class Mistake(NamedTuple):
+    """A classic wrong answer: what it computes, and what to say about it."""
+
+    name: str
+    says: str
+    compute: Callable[[Case], Numbers]
+
+
+class Exercise(NamedTuple):
+    """What --like names."""
+
+    parameters: tuple[str, ...]  # in the documented order
+    optional: tuple[str, ...]
+    returns: str
+    compute: Callable[[Case], Numbers]
+    mistakes: list[Mistake]
+
+
+def _sums(terms: Numbers, factor: float, dones: list[bool]) -> Numbers:
+    """Σ_l factorˡ terms[t + l], as far as the end of step t's episode."""
+    sums, onward = [0.0] * len(terms), 0.0
+    for t in reversed(range(len(terms))):
+        onward = sums[t] = terms[t] + factor * onward * (not dones[t])
+    return sums
+
+
+def _times(dones: list[bool]) -> list[int]:
+    """Each step's time within its episode."""
+    return [*itertools.accumulate(dones[:-1], lambda t, done: 0 if done else t + 1, initial=0)]
+
+
+def _to_go(case: Case) -> Numbers:
+    return _sums(case.rewards, case.gamma, case.dones)
+
+
+def _never(case: Case) -> list[bool]:
+    return [False] * len(case.dones)
+
+
+def _late(case: Case) -> Case:
+    """With each done flag read a step late, as when it means "an episode starts here"."""
+    return case._replace(dones=[*case.dones[1:], case.dones[-1]])
+
+
+def _from_the_start(sums: Numbers, factor: float, dones: list[bool]) -> Numbers:
+    return [factor**t * each for t, each in zip(_times(dones), sums, strict=True)]
+
+
+def _next(numbers: Numbers, dones: list[bool]) -> Numbers:
+    return [each * (not done) for each, done in zip([*numbers[1:], 0.0], dones, strict=True)]
+
+
+def _errors(case: Case, gamma: float | None = None, masked: bool = True) -> Numbers:
+    gamma = case.gamma if gamma is None else gamma
+    steps = zip(case.rewards, case.dones, case.values, case.values[1:], strict=False)
+    return [r + gamma * after * (not (done and masked)) - value for r, done, value, after in steps]
+
+
+def _gae(case: Case) -> Numbers:
+    return _sums(_errors(case), case.gamma * case.lam, case.dones)
+
+
+_START = "discounting from the episode's start"
+_OFF, _LEAK, _TERMINAL = "off by one", "leaking across episodes", "bootstrapping a terminal state"
+
+_OF_SUMS = [
+    Mistake(
+        "no discount", "The rewards are added up without γ.", lambda c: _sums(c.rewards, 1, c.dones)
+    ),
+    Mistake(
+        _OFF,
+        "Every reward is discounted once too often: the first has the weight γ⁰ = 1, not γ.",
+        lambda c: [c.gamma * each for each in _to_go(c)],
+    ),
+    Mistake(
+        _OFF,
+        "The sum starts a step late: step t's own reward belongs in it.",
+        lambda c: _next(_to_go(c), c.dones),
+    ),
+    Mistake(
+        _OFF,
+        "The sum leaves out step t's own reward.",
+        lambda c: [q - r for q, r in zip(_to_go(c), c.rewards, strict=True)],
+    ),
+    Mistake(
+        _OFF,
+        "The last reward is left out: the loop stops a step short.",
+        lambda c: _to_go(c._replace(rewards=[*c.rewards[:-1], 0.0])),
+    ),
+    Mistake(
+        "summing the wrong way",
+        "The loop runs forwards over the rewards, so the early ones are discounted most.",
+        lambda c: _sums(c.rewards[::-1], c.gamma, _never(c)),
+    ),
+]
+_OF_TO_GO = [
+    Mistake(
+        _START,
+        "Reward u is weighted by γ^u. From step t it should be γ^(u−t): the clock restarts at t.",
+        lambda c: _from_the_start(_to_go(c), c.gamma, c.dones),
+    ),
+    Mistake(
+        _LEAK,
+        "The running sum goes on into the episode before: set it to 0 where dones[t] is true.",
+        lambda c: _sums(c.rewards, c.gamma, _never(c)),
+    ),
+    Mistake(
+        _OFF,
+        "dones[t] means that step t is its episode's last: use it, not dones[t + 1].",
+        lambda c: _to_go(_late(c)),
+    ),
+    Mistake(
+        "the whole return",
+        "Every step gets the episode's whole return. Reward-to-go leaves out the earlier rewards.",
+        lambda c: [_to_go(c)[at - t] for at, t in enumerate(_times(c.dones))],
+    ),
+    Mistake(
+        "reversed",
+        "The list was built backwards, and never turned round.",
+        lambda c: _to_go(c)[::-1],
+    ),
+    Mistake(
+        "summing the wrong way",
+        "Each step gets the rewards before it. Reward-to-go is those from it onwards.",
+        lambda c: _sums(c.rewards[::-1], c.gamma, _never(c))[::-1],
+    ),
+    Mistake(
+        _OFF,
+        "The first step is left out: a loop down to 0 is range(T - 1, -1, -1).",
+        lambda c: [0.0, *_to_go(c)[1:]],
+    ),
+]
+_OF_GAE = [
+    Mistake(
+        _TERMINAL,
+        "Where dones[t] is true there is no next state, so δ_t = r_t − V(s_t) alone.",
+        lambda c: _sums(_errors(c, masked=False), c.gamma * c.lam, c.dones),
+    ),
+    Mistake(
+        _LEAK,
+        "The next episode's advantage is carried back: multiply it by 1 − dones[t].",
+        lambda c: _sums(_errors(c), c.gamma * c.lam, _never(c)),
+    ),
+    Mistake(
+        f"{_LEAK}, and {_TERMINAL}",
+        "dones has no effect. Where it is true, drop both γ V(s_{t+1}) and the next advantage.",
+        lambda c: _gae(c._replace(dones=_never(c))),
+    ),
+    Mistake(
+        _OFF,
+        "dones[t] means that step t is its episode's last: use it, not dones[t + 1].",
+        lambda c: _gae(_late(c)),
+    ),
+    Mistake(
+        _OFF,
+        "The last step is left out: its advantage is its own TD error, not 0.",
+        lambda c: _sums([*_errors(c)[:-1], 0.0], c.gamma * c.lam, c.dones),
+    ),
+    Mistake(
+        _OFF,
+        "The first step is left out: a loop down to 0 is range(T - 1, -1, -1).",
+        lambda c: [0.0, *_gae(c)[1:]],
+    ),
+    Mistake(
+        _START,
+        "TD error u is weighted by (γλ)^u. From step t it should be (γλ)^(u−t).",
+        lambda c: _from_the_start(_gae(c), c.gamma * c.lam, c.dones),
+    ),
+    Mistake(
+        "λ without γ",
+        "Later TD errors fade by γλ a step, not by λ alone.",
+        lambda c: _sums(_errors(c), c.lam, c.dones),
+    ),
+    Mistake(
+        "γ without λ",
+        "Later TD errors fade by γλ a step, not by γ alone.",
+        lambda c: _sums(_errors(c), c.gamma, c.dones),
+    ),
+    Mistake(
+        "no discount in the TD error",
+        "δ_t = r_t + γ V(s_{t+1}) − V(s_t): the next value is discounted.",
+        lambda c: _sums(_errors(c, gamma=1), c.gamma * c.lam, c.dones),
+    ),
+    Mistake(
+        "TD errors alone", "That is δ_t. GAE adds the later errors, each faded by γλ.", _errors
+    ),
+    Mistake(
+        "returns, not advantages",
+        "That is the advantage plus V(s_t), which is a critic's target.",
+        lambda c: [a + v for a, v in zip(_gae(c), c.values, strict=False)],
+    ),
+    Mistake(
+        "reversed", "The list was built backwards, and never turned round.", lambda c: _gae(c)[::-1]
+    ),
+]
+
+
+def _first(compute: Callable[[Case], Numbers]) -> Callable[[Case], Numbers]:
+    return lambda case: compute(case)[:1]
+
+
+EXERCISES = {
+    "discounted-return": Exercise(
+        ("rewards", "gamma"),
+        (),
+        "Σ_t γ^t r_t: one number, or that number at every step",
+        _first(_to_go),
+        [each._replace(compute=_first(each.compute)) for each in _OF_SUMS],
+    ),
+    "reward-to-go": Exercise(
+        ("rewards", "gamma"),
+        ("dones",),
+        "Σ_{u≥t} γ^(u−t) r_u at each step t",
+        _to_go,
+        [*_OF_TO_GO, *_OF_SUMS],
+    ),
+    "gae": Exercise(
+        ("rewards", "values", "dones", "gamma", "lam"),
+        (),
+        "Σ_l (γλ)^l δ_{t+l} at each step t",
+        _gae,
+        _OF_GAE,
+    ),
+}
+
+
+def cases(with_dones: bool, with_last_value: bool) -> Iterator[Case]:
+    """The smallest come first, in numbers that can be worked by hand.
+
+    A function that takes no last value is given only whole episodes.
+    """
+    rewards, values = [1.0, 2.0, 4.0, 8.0], [10.0, 20.0, 40.0, 80.0, 160.0]
+    for length in range(1, len(rewards) + 1):
+        for inner in itertools.product([False, True][: 1 + with_dones], repeat=length - 1):
+            for last in [True, False][: 1 + (with_dones and with_last_value)]:
+                known = [*values[:length], values[length] * with_last_value]
+                yield Case(rewards[:length], [*inner, last], known, 0.5, 0.8)
+    dice = random.Random(0)
+    for length, gamma, lam in itertools.product((2, 5, 40), (1.0, 0.9, 0.0), (1.0, 0.95, 0.0)):
+        drawn = [round(dice.uniform(-2, 2), 1) for _ in range(2 * length + 1)]
+        dones = [with_dones and dice.random() < 0.2 for _ in range(length - 1)]
+        known = [*drawn[length:-1], drawn[-1] * with_last_value]
+        yield Case(drawn[:length], [*dones, True], known, gamma, lam)

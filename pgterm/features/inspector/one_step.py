@@ -1,0 +1,182 @@
+"""One step of a real update, on the stepper's worksheet."""
+
+import math
+
+from pgterm.features.inspector.records import OpenedStep
+from pgterm.ui.worksheet import Bar, Stage, Term, Worksheet, plain, signed
+
+STAGES = 8
+_MOST_INPUTS_NAMED = 8
+
+FIGURES = {
+    "logits": "The network's outputs: a score for each action, computed from the observation.",
+    "π(a|s)": "The probability of the action in this state. For a continuous one, its density.",
+    "Â": "The advantage: how much better than expected things went after this action.",
+    "∇ ln π": "The gradient of the log-probability along each output. Backpropagation carries it "
+    "on to every weight.",
+    "N": "The number of steps in the batch. The update follows the mean of their terms.",
+    "push": "How fast ln π(a|s) would change if the weights followed the batch's gradient.",
+}
+
+
+def why_it_moved(opened: OpenedStep) -> str:
+    """What the update did to this action's probability, and why that may defy its advantage."""
+    step, own, others = opened.step, opened.own_push, opened.others_push
+    advantage, moved = step.normalised_advantage, step.probability_after - step.probability
+    if not moved:
+        return "The update left this action as likely as it was."
+    sign, way = "positive" if advantage > 0 else "negative", "more" if moved > 0 else "less"
+    if advantage * moved > 0:
+        return (
+            f"Its advantage was {sign}, and it became {way} likely. That is not promised: all "
+            f"{opened.batch_steps:,} steps push on the same weights."
+        )
+    start = f"Its advantage was {sign if advantage else 'zero'}, yet it became {way} likely."
+    if (own + others) * moved > 0:
+        return (
+            f"{start} All steps share the weights, so what the other {opened.batch_steps - 1:,} "
+            "taught in similar states outweighed it."
+        )
+    return (
+        f"{start} The batch's gradient favoured the other way, but a step is not the gradient: it "
+        "is rescaled, may carry momentum from earlier batches, and can overshoot."
+    )
+
+
+def _observed(opened: OpenedStep) -> str:
+    numbers = opened.step.observation
+    if len(numbers) > _MOST_INPUTS_NAMED and sorted(numbers)[-2:] == [0, 1] and min(numbers) == 0:
+        return f"state {numbers.index(1)}"
+    pairs = [*zip(opened.inputs, numbers, strict=True)][:_MOST_INPUTS_NAMED]
+    more = f", and {len(numbers) - len(pairs)} more" * (len(numbers) > len(pairs))
+    return ", ".join(f"{name} {value:.3g}".replace("-", "−") for name, value in pairs) + more
+
+
+def _softmax_stages(opened: OpenedStep, a: int) -> tuple[list[Stage], Stage]:
+    """From the outputs to the action, and then the gradient."""
+    name, p = opened.names[a], opened.distribution[a]
+    first = [
+        Stage(
+            "logits",
+            [*map(plain, opened.outputs)],
+            [],
+            f"The toy kept its logits in a table. Here a network of {opened.weights:,} weights θ "
+            "computes them from the observation.",
+        ),
+        Stage(
+            "softmax π",
+            [*map(plain, opened.distribution)],
+            [f"π({name}|s) = {plain(p)}"],
+            "The softmax turns the logits into probabilities, exactly as in the toy.",
+        ),
+        Stage(
+            "action taken",
+            ["●" * bool(each) for each in opened.action],
+            [f"{name} was drawn"],
+            "Only this action's outcome is seen.",
+        ),
+    ]
+    moral = (
+        "Along the logits it is 1 − π for the action taken and −π for each other. "
+        "Backpropagation carries that on to every weight."
+    )
+    working = [f"1 − {plain(p)} = {signed(opened.gradient[a])}"]
+    return first, Stage("∇ ln π", [*map(signed, opened.gradient)], working, moral)
+
+
+def _gaussian_stages(opened: OpenedStep) -> tuple[list[Stage], Stage]:
+    mean, std, action = opened.outputs[0], opened.distribution[0], opened.action[0]
+    first = [
+        Stage(
+            "mean μ",
+            [*map(plain, opened.outputs)],
+            [],
+            f"For a continuous action, a network of {opened.weights:,} weights θ computes a mean "
+            "from the observation, in place of logits.",
+        ),
+        Stage(
+            "std σ",
+            [*map(plain, opened.distribution)],
+            [],
+            "The policy is a Gaussian around that mean. Its standard deviation is learnt too.",
+        ),
+        Stage(
+            "action taken",
+            [*map(plain, opened.action)],
+            [f"{signed((action - mean) / std)} σ from the mean"],
+            "The action was drawn from that Gaussian, and is shown before any clipping.",
+        ),
+    ]
+    moral = "It points from the mean towards the action. Backpropagation carries it to the weights."
+    working = [f"(a − μ) / σ² = {signed(opened.gradient[0])}"]
+    return first, Stage("∇ ln π", [*map(signed, opened.gradient)], working, moral)
+
+
+def worksheet(opened: OpenedStep, stages: int = STAGES) -> Worksheet:
+    """The step's worksheet. Its last stage is what the whole update did."""
+    step, advantage = opened.step, opened.step.normalised_advantage
+    a = 0 if opened.continuous else opened.action.index(1)
+    first, gradient = _gaussian_stages(opened) if opened.continuous else _softmax_stages(opened, a)
+    along = opened.gradient[a]
+    rescaled = not math.isclose(advantage, step.advantage, rel_tol=1e-4)
+
+    def under_action(value: float) -> list[str]:
+        return [plain(value) * (at == a) for at in range(len(opened.names))]
+
+    later = [
+        Stage(
+            "ln π(a|s)",
+            under_action(opened.log_probability),
+            [f"ln {plain(step.probability)} = {plain(opened.log_probability)}"],
+            "The log-probability of the action taken. Raising it makes the action likelier here.",
+        ),
+        gradient,
+        Stage(
+            "advantage Â",
+            under_action(advantage),
+            [f"{plain(step.advantage)}, normalised to {plain(advantage)}"] * rescaled,
+            "The estimator's verdict on this action. It stands where the toy had G − b.",
+        ),
+        Stage(
+            "Â · ∇ ln π",
+            [signed(advantage * each) for each in opened.gradient],
+            [f"{plain(advantage)} × {signed(along)} = {signed(advantage * along)}"],
+            f"This step's term. The update follows the mean of all {opened.batch_steps:,} steps' "
+            "terms.",
+        ),
+        Stage(
+            "new μ" if opened.continuous else "new π",
+            [*map(plain, opened.after)],
+            [
+                f"π(a|s): {plain(step.probability)} → {plain(step.probability_after)}",
+                f"its push {opened.own_push:+.2g}, the others' {opened.others_push:+.2g}",
+            ],
+            why_it_moved(opened),
+        ),
+    ]
+    rule = [
+        Term("θ"),
+        Term("←"),
+        Term("θ", lit_at=(1,)),
+        Term("+"),
+        Term("α"),
+        Term("·"),
+        Term("1/N", f"1/{opened.batch_steps}", lit_at=(STAGES,)),
+        Term("Σ", lit_at=(STAGES,)),
+        Term("Â", plain(advantage), known_from=6, lit_at=(6, 7)),
+        Term("·"),
+    ]
+    shown = [opened.gradient[:3]] * (1 < len(opened.gradient) <= 3) + [[opened.gradient[a]]]
+    numbers = (", ".join(f"{x + 0.0:+.2f}".replace("-", "−") for x in each) for each in shown)
+    rules = [[*rule, Term("∇ ln π(a|s)", f"[{x}]", 5, (2, 3, 4, 5, 7))] for x in numbers]
+    return Worksheet(
+        f"Episode {step.episode}, step {step.t}",
+        f"Observation s: {_observed(opened)}.",
+        rules,
+        opened.names,
+        [*first, *later][:stages],
+        taken=a,
+        bars=[] if opened.continuous else [*map(Bar, opened.distribution, opened.after)],
+        bars_from=2,
+        updated_at=STAGES,
+    )

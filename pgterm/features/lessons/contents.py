@@ -1,0 +1,128 @@
+"""The Learn tab: the stepper, the lessons with how far each has got, and the network."""
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual import on
+from textual.app import ComposeResult
+from textual.containers import Container
+from textual.widgets import OptionList
+
+from pgterm.errors import UsageError
+from pgterm.features.lessons.lesson import Lesson, checked_lesson, lesson_files, read_lesson
+from pgterm.features.lessons.stepper import STAGES, Stepper
+from pgterm.ui import preferences
+from pgterm.ui.charts.looks import GREEN, ORANGE, bar
+from pgterm.ui.layout import fitted, lines, wrapped
+from pgterm.ui.render import RenderContext
+from pgterm.ui.tui.controls import Choices
+from pgterm.ui.tui.drawing import Drawing
+from pgterm.ui.tui.page import Keys, Page, framed, key, set_titles
+from pgterm.ui.words import printable
+
+_TOOLS = {
+    "stepper": ("The stepper", "One REINFORCE update, a key at a time, with any numbers you like."),
+    "network": (
+        "A network learns",
+        "Train a real policy on CartPole, one update at a time: play, find the advantages, open "
+        "one step, sum over the batch, and take Adam's step.",
+    ),
+}
+
+
+class ContentsScreen(Page):
+    """The list of lessons, beside the pages of the highlighted one."""
+
+    ABOUT = (
+        "Each lesson asks before it shows, and then leaves you its dials. It opens at the first "
+        "page that you have not done. Lessons in $PGTERM_LESSONS are listed too."
+    )
+    BINDINGS: ClassVar[Keys] = [key("enter", "open", "Open the lesson", "Open")]
+
+    def body(self) -> ComposeResult:
+        self._list, self._files = Choices("lessons", "Learn"), lesson_files()
+        self._outline = framed(Drawing(self._describe, id="outline"))
+        self._lessons: dict[str, Lesson | UsageError] = {}
+        self._done: dict[str, set[int]] = {}
+        for index, file in enumerate(self._files):
+            try:
+                self._lessons[str(index)] = read_lesson(file)
+            except UsageError as error:
+                self._lessons[str(index)] = error
+        with Container(id="contents"):
+            yield self._list.add_class("pane")
+            yield self._outline
+
+    def figures(self) -> dict[str, str]:
+        return {"3 of 5": "How many of the lesson's pages you have done. It is remembered."}
+
+    def on_screen_resume(self) -> None:
+        self._done = preferences.remembered().pages_done
+        gap = "\n" * self.has_class("tall")
+        rows = [("stepper", self._row("", _TOOLS["stepper"][0], Text(gap)))]
+        for index, (id, lesson) in enumerate(self._lessons.items()):
+            if isinstance(lesson, UsageError):
+                title, state = self._files[index].name, Text("unreadable", "red")
+            else:
+                title, state = lesson.title, self._progress(lesson)
+            rows.append((id, self._row(f"{index + 1}.", title, state.append(gap))))
+        self._list.show([*rows, ("network", self._row("", _TOOLS["network"][0], Text(gap)))])
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self.on_screen_resume)
+
+    def _pages_done(self, lesson: Lesson) -> set[int]:
+        return self._done.get(lesson.title, set()) & {*range(len(lesson.pages))}
+
+    def _progress(self, lesson: Lesson) -> Text:
+        done, pages = len(self._pages_done(lesson)), len(lesson.pages)
+        if done == pages:
+            return Text("done", "bold green")
+        return Text(f"{done} of {pages}", "" if done else "dim")
+
+    def _row(self, number: str, title: str, state: Text) -> Text:
+        name = fitted(printable(self.app.context.spelt(title)), max(self._list.size.width - 13, 8))
+        return Text.assemble(f"{number:>3} ", (name, "bold"), " ", state)
+
+    @on(OptionList.OptionHighlighted)
+    def _highlighted(self) -> None:
+        chosen = self._list.chosen or "stepper"
+        lesson = self._lessons.get(chosen)
+        title = lesson.title if isinstance(lesson, Lesson) else _TOOLS.get(chosen, ("",))[0]
+        set_titles(self._outline, printable(self.app.context.spelt(title)))
+        self.redraw()
+
+    def _describe(self, context: RenderContext) -> Text:
+        chosen, gap = self._list.chosen or "stepper", [Text()] * (context.height > 30)
+        lesson = self._lessons.get(chosen)
+        if isinstance(lesson, UsageError):
+            return Text(printable(lesson), "red")
+        summary = context.spelt(printable(lesson.summary if lesson else _TOOLS[chosen][1]))
+        rows = [*wrapped(Text(summary), context.width), Text()]
+        if not lesson:
+            room = context.resized(height=context.height - len(rows))
+            sample = chosen == "stepper" and room.width >= 72 and room.height >= 14
+            return lines([*rows, *[Stepper(stage=STAGES - 2).draw(room)] * sample])
+        done = self._pages_done(lesson)
+        for index, page in enumerate(lesson.pages):
+            sign = (
+                (context.glyphs("✓", "+"), GREEN)
+                if index in done
+                else (context.glyphs("○", "o"), "dim")
+            )
+            rows += [Text.assemble(sign, f" {printable(page.title)}"), *gap]
+        rows += [Text(), bar(len(done) / len(lesson.pages), min(context.width, 40), GREEN, context)]
+        if terms := lesson.terms():
+            listed = Text(", ").join(Text(context.spelt(printable(x)), ORANGE) for x in terms)
+            rows += [Text(), *wrapped(Text.assemble("It defines: ", listed), context.width)]
+        return lines(rows)
+
+    def action_open(self) -> None:
+        chosen = self._list.chosen or "stepper"
+        if chosen in _TOOLS:
+            (self.app.open_stepper if chosen == "stepper" else self.app.open_walkthrough)()
+            return
+        try:
+            self.app.open_lesson(checked_lesson(self._files[int(chosen)]))
+        except UsageError as error:
+            self.app.say(error, error=True)

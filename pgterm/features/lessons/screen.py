@@ -1,0 +1,281 @@
+"""A lesson a page at a time: its question, then its exhibit, and last its recap and a real run."""
+
+import re
+from typing import ClassVar
+
+from rich.text import Text
+from textual import events
+from textual.app import ComposeResult
+from textual.containers import Container, Vertical, VerticalScroll
+
+from pgterm.features.lessons.diagram import draw_diagram
+from pgterm.features.lessons.lesson import Lesson, LessonPage
+from pgterm.ui import preferences
+from pgterm.ui.charts.looks import BLUE, ORANGE
+from pgterm.ui.layout import centred, lines, wrapped
+from pgterm.ui.render import RenderContext
+from pgterm.ui.tui.controls import DIALS_HELP, Dials
+from pgterm.ui.tui.drawing import Drawing, Prose
+from pgterm.ui.tui.page import Keys, Page, framed, key, key_hints, set_titles
+from pgterm.ui.words import TERM, printable, printable_lines
+
+STEPPER = Lesson("The stepper", [LessonPage("", "", "update")])
+
+_LONGEST_ANSWER = 24
+_SIDE_BY_SIDE = 160  # columns
+_ROOMY_CHART = 16  # rows, which a diagram may not take from it
+
+
+def _marked_up(text: str, gap: str = "\n") -> Text:
+    """With each term in bold where it is defined."""
+    parts = re.split(TERM, printable_lines(text).replace("\n", gap))
+    return Text.assemble(*((x, f"bold {ORANGE}" * (at % 2)) for at, x in enumerate(parts)))
+
+
+class LessonScreen(Page):
+    """One lesson, a page at a time."""
+
+    ABOUT = (
+        "Type an answer and press enter; 0.3, +.3, 3/10 and 0,3 are all read. Enter alone gives "
+        f"the answer away. {DIALS_HELP} The exhibit's own keys stand under it."
+    )
+    AUTO_FOCUS = ""
+    BINDINGS: ClassVar[Keys] = [
+        key("s", "start", "Start the real run", "Start the run"),
+        key("n,enter,pagedown", "page(1)", "Go to the next page", "Next"),
+        key("p,pageup", "page(-1)", "Go to the page before", "Previous"),
+        key("tab", "read", "Read the whole page, or see the figure", "Whole text", first=True),
+        key("r", "again", "Start this page afresh", "Again"),
+        key("escape", "back", "Go back to the lessons", "Lessons"),
+    ]
+
+    def __init__(self, lesson: Lesson) -> None:
+        super().__init__()
+        done = preferences.remembered().pages_done.get(lesson.title, ())
+        self._index = next((at for at in range(len(lesson.pages)) if at not in done), 0)
+        self._lesson, self._typed = lesson, ""
+        self._attempt = lesson.attempt(self._index)
+        self._attempts = {self._index: self._attempt}
+        self._words, self._abridged, self._reading = Text(), False, False
+
+    def body(self) -> ComposeResult:
+        self._dials, self._page = (
+            Dials(self._turn),
+            framed(VerticalScroll(id="page", can_focus=False)),
+        )
+        self._figure = Drawing(self._exhibit, id="exhibit")
+        with Container(id="spread"):
+            with Vertical(id="leaf"):
+                with self._page:
+                    yield Prose(lambda: self._words, "prose")
+                yield framed(Drawing(self._outline, id="pages"), "This lesson")
+            with Vertical(id="bench"):
+                yield self._figure
+                yield self._dials
+        yield Drawing(self._hints, id="hints")
+
+    def caption(self) -> str:
+        return printable(self._lesson.title)
+
+    def figures(self) -> dict[str, str]:
+        return self._attempt.exhibit.FIGURES
+
+    @property
+    def _at_recap(self) -> bool:
+        return self._index == len(self._lesson.pages)
+
+    @property
+    def _exhibit_shows(self) -> bool:
+        page = self._attempt.page
+        return bool(page.exhibit) and (page.shown_first or not self._attempt.open)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return {
+            "page": self._lesson.length > 1,
+            "start": self._at_recap and bool(self._lesson.run),
+            "read": self._abridged or self._reading,
+        }.get(action, True)
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self._show)
+
+    def _show(self) -> None:
+        attempt, exhibit = self._attempt, self._attempt.exhibit
+        self._dials.show(() if attempt.open else exhibit.DIALS, exhibit.__getitem__)
+        has_figure = (self._exhibit_shows or bool(attempt.diagram)) and not self._reading
+        beside = self.size.width >= _SIDE_BY_SIDE and has_figure and self._lesson is not STEPPER
+        self.set_class(beside, "side-by-side")
+        self.set_class(not has_figure, "text-only")
+        own_frame = self._exhibit_shows and exhibit.IS_FRAMED
+        self._figure.set_class(self.has_class("tall") and not own_frame, "pane")
+        set_titles(self._figure, "" if self._exhibit_shows else "The problem")
+
+        room = self.size.height - 5  # the tabs, the page's border, the hints and the footer
+        width = (self.size.width * 3 // 10 if beside else min(self.size.width, 124)) - 5
+        if has_figure and not beside:
+            room -= self._rows_for_figure()
+        self._words, self._abridged = self._prose(width, room)
+        self._page.display = bool(self._words)
+        self._page.styles.max_height = max(room, 3) + 2
+        count = f"page {self._index + 1} of {self._lesson.length}"
+        set_titles(self._page, self.app.context.spelt(printable(attempt.page.title)), count)
+        if attempt.open:
+            self._page.scroll_end(animate=False)
+        elif not self._at_recap and self._lesson is not STEPPER:
+            self._remember()
+        self.refresh_bindings()
+        self.redraw()
+
+    def _remember(self) -> None:
+        if self._index not in preferences.remembered().pages_done.get(self._lesson.title, ()):
+            with preferences.changing() as saved:
+                saved.pages_done.setdefault(self._lesson.title, set()).add(self._index)
+
+    def _rows_for_figure(self) -> int:
+        size, border = self.size, 2 * self._figure.has_class("pane")
+        if self._exhibit_shows:
+            dials = self._dials.get_content_height(size, size, size.width - 2)
+            return self._attempt.exhibit.LEAST_HEIGHT + dials + border
+        smallest = draw_diagram(self._attempt.diagram, self.app.context.resized(size.width, 1))
+        return len(smallest.split()) + border
+
+    def _prose(self, width: int, room: int) -> tuple[Text, bool]:
+        """The fullest version that fits, and whether it leaves out the text before the question."""
+        attempt, spelt = self._attempt, self.app.context.spelt_styled
+        asked = Text(printable(attempt.question), "bold")
+        if attempt.open:
+            asked.append(Text("".join(f"\n  {printable(x)}" for x in attempt.choices), "not bold"))
+            typed = Text.assemble(("> ", f"bold {BLUE}"), (self._typed, "bold"), (" ", "reverse"))
+            rest = [asked, typed.append(f"\n{printable(attempt.verdict)}", "red")]
+        else:
+            verdict = printable(attempt.verdict), "bold green" if attempt.right else f"bold {BLUE}"
+            rest = [
+                Text.assemble(asked, " ", verdict) if asked else asked,
+                _marked_up(attempt.after),
+            ]
+        if self._at_recap and self._lesson.run:
+            rest.append(
+                Text.assemble(
+                    ("Press s to start it.", f"bold {BLUE}"),
+                    (f"  $ {self._lesson.run.command()}", "dim"),
+                )
+            )
+        versions = [(gap, True) for gap in ("\n\n", "\n")]
+        if attempt.question and not (attempt.open or self._reading):
+            versions += [("\n\n", False), ("\n", False)]
+        for gap, whole in versions:
+            words = Text(gap).join(filter(None, [_marked_up(attempt.text * whole, gap), *rest]))
+            if len(wrapped(spelt(words), width)) <= room:
+                break
+        return words, not whole
+
+    def _exhibit(self, context: RenderContext) -> Text:
+        attempt = self._attempt
+        if not self._exhibit_shows:
+            return centred(draw_diagram(attempt.diagram, context), context.width, context.height)
+        figure = attempt.exhibit.draw(context)
+        height = len(figure.split())
+        stretches = height >= context.height - 1
+        spare = (
+            context.height
+            - (max(_ROOMY_CHART, 2 * context.height // 3) if stretches else height)
+            - 1
+        )
+        diagram = draw_diagram(attempt.diagram, context.resized(height=max(spare, 1)))
+        above = [centred(diagram, context.width), Text()]
+        if not diagram or len(diagram.split()) > spare or attempt.exhibit.IS_FRAMED:
+            above = []
+        elif stretches:
+            figure = attempt.exhibit.draw(
+                context.resized(height=context.height - len(diagram.split()) - 1)
+            )
+        if stretches:
+            return lines([*above, figure])
+        block = lines([*above, centred(figure, context.width)])
+        return centred(block, 0, context.height)
+
+    def _outline(self, context: RenderContext) -> Text:
+        """The pages, and then what the figures on show mean."""
+        titles = [*(page.title for page in self._lesson.pages), "Recap"][: self._lesson.length]
+        rows = [
+            Text(f"{at + 1}. {printable(title)}", f"bold {BLUE}" if at == self._index else "dim")
+            for at, title in enumerate(titles)
+        ]
+        for name, meaning in self.figures().items() if self._exhibit_shows else ():
+            rows += [Text(), Text.assemble((f"{name}  ", f"bold {ORANGE}"), meaning)]
+        return Text("\n").join(rows)
+
+    def _hints(self, _: RenderContext) -> Text:
+        if self._attempt.open:
+            what = "letter" if self._attempt.choices else "number"
+            return key_hints(
+                {f"Type a {what}, then enter.": "", "Enter alone": "gives the answer away."}
+            )
+        if not self._attempt.exhibit.DIALS or self._reading:
+            return Text()
+        return self._dials.hint(self._attempt.exhibit.ACTIONS)
+
+    def _turn(self, name: str, value: float) -> None:
+        self._attempt.exhibit.turn(name, value)
+        self.redraw()
+
+    def on_key(self, event: events.Key) -> None:
+        attempt = self._attempt
+        if attempt.open:
+            taken = self._type(event.key, event.character or "")
+        elif not (taken := self._dials.offer(event)):
+            taken = event.key in attempt.exhibit.ACTIONS
+            if taken:
+                attempt.exhibit.act(event.key)
+                self._show()
+        if taken:
+            event.stop()
+            event.prevent_default()
+
+    def on_paste(self, event: events.Paste) -> None:
+        if self._attempt.open:
+            self._typed = printable(self._typed + event.text.strip())[:_LONGEST_ANSWER]
+            self.redraw()
+
+    def _type(self, key: str, character: str) -> bool:
+        """The screen's own letters keep their meaning, as no answer holds them."""
+        if key == "enter":
+            self._attempt.answer(self._typed)
+            self._typed = ""
+        elif key == "backspace":
+            self._typed = self._typed[:-1]
+        elif character.isprintable() and character not in "npqrt?:E":
+            self._typed = (self._typed + character)[:_LONGEST_ANSWER]
+        else:
+            return False
+        self._show()
+        return True
+
+    def action_page(self, by: int) -> None:
+        if self._index + by == self._lesson.length:
+            self.action_back()
+            return
+        self._index = max(self._index + by, 0)
+        if self._index not in self._attempts:
+            self._attempts[self._index] = self._lesson.attempt(self._index)
+        self._attempt, self._typed = self._attempts[self._index], ""
+        self._reading = False
+        self._page.scroll_home(animate=False)
+        self._show()
+
+    def action_read(self) -> None:
+        self._reading = not self._reading
+        self._show()
+
+    def action_start(self) -> None:
+        if (run := self._lesson.run) and run.vary:
+            self.app.race(run.configs())
+        else:
+            self.app.open_walkthrough()
+
+    def action_again(self) -> None:
+        del self._attempts[self._index]
+        self.action_page(0)
+
+    def action_back(self) -> None:
+        self.app.pop_screen()

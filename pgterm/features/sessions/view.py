@@ -1,0 +1,154 @@
+"""Sessions as rows of a list, in which a variant's seeds are one, and a preview of a row."""
+
+import contextlib
+import functools
+import re
+import textwrap
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+from rich.text import Text
+
+from pgterm.config import RunConfig
+from pgterm.config.spelling import as_flags, fewest_options
+from pgterm.config.variants import settings_in_brief
+from pgterm.stats.seeds import interquartile_mean
+from pgterm.store import folders
+from pgterm.store.columns import ColumnLog
+from pgterm.ui.charts.lines import SMALLEST, Mark, line_chart
+from pgterm.ui.curves import AXES, METRICS, one_for_each_seed, solved_level, variant_series
+from pgterm.ui.layout import Column, lines, table_row
+from pgterm.ui.render import RenderContext
+from pgterm.ui.status import final_return, outcome_line
+from pgterm.ui.tui.runs import Run
+from pgterm.ui.words import STATUS_STYLES, command_line, count, counted, number, printable
+
+_is_example = functools.cache(folders.is_example)
+
+_NAMED_BY_PGTERM = re.compile(r"\d{8}-\d{6}_|.*seed=\d+$")
+
+FIGURES = {
+    "seeds": "A row with + holds all the seeds of one setting. Right unfolds it.",
+    "curve": "The training return from start to end. A ▼ after it means that it collapsed.",
+    "return": "The last evaluation return. Over several seeds, their interquartile mean.",
+}
+
+
+def listing_columns(width: int) -> list[Column]:
+    """The list's columns, at this width. A narrow one has no room for the time and the steps."""
+    wide = width > 110
+    before = [Column("", 2), Column("when", 11 * wide), Column("environment", 24 if wide else 14)]
+    after = [Column("seeds", 8, True), Column("steps", 5 * wide, True)]
+    after += [Column("curve", max(width // 8, 8)), Column("return", 6, True), Column("status", 8)]
+    room = width - sum(column.width + 1 for column in before + after if column.width)
+    return [x for x in (*before, Column("run", max(room, 8)), *after) if x.width]
+
+
+def _sparkline(logs: Sequence[ColumnLog], width: int, context: RenderContext) -> str:
+    """The mean training return in equal parts of the run."""
+    known = [x for log in logs if len(x := (y := log["train_return"])[np.isfinite(y)])]
+    if not known:
+        return ""
+    parts = [
+        np.array_split(x.clip(-1e100, 1e100).repeat(-(-width // len(x))), width) for x in known
+    ]
+    heights = np.mean([[part.mean() for part in each] for each in parts], axis=0)
+    ramp = context.glyphs("▁▂▃▄▅▆", "_.-=+*#")
+    shares = (heights - heights.min()) / (np.ptp(heights) or 1)
+    return "".join(ramp[round(share * (len(ramp) - 1))] for share in shares)
+
+
+def _collapses(runs: Sequence[Run]) -> list[tuple[Run, int]]:
+    return [(run, x.iteration) for run in runs for x in run.notes() if x.kind == "collapse"]
+
+
+def damaged_row(columns: list[Column], folder: Path, sign: str) -> Text:
+    """The row of a session whose log cannot be read."""
+    cells = {"": sign, "run": printable(folders.name_of(folder)), "status": ("damaged", "red")}
+    return table_row(columns, [cells.get(each.heading, "") for each in columns])  # type: ignore[misc]
+
+
+def listing_row(
+    columns: list[Column], runs: Sequence[Run], sign: str, context: RenderContext
+) -> Text:
+    """The row of one session, or of a variant's seeds."""
+    logs, widths = [run.log for run in runs if run.log], {x.heading: x.width for x in columns}
+    log, config = logs[0], logs[0].header.config
+    name = settings_in_brief(config)[:400]
+    if len(logs) == 1 and not _NAMED_BY_PGTERM.match(log.folder.name):
+        name = f"{log.folder.name}: {name}"[: widths["run"]]
+    finals = [x for each in logs if (x := final_return(each)) is not None]
+    status = next((run.status for run in runs if run.status != "finished"), "finished")
+    seed = f"seed {config.seed}" if config.seed < 1000 else f"..{config.seed % 10_000:04}"
+    fell = context.glyphs("▼", "V") * bool(len(runs) == 1 and _collapses(runs))
+    cells: dict[str, str | tuple[str, str]] = {
+        "": (sign, "bold yellow"),
+        "when": "example" if _is_example(log.folder) else _when(log),
+        "environment": printable(config.env[:200]),
+        "run": printable(name),
+        "seeds": (counted(len(logs), "seed"), "bold") if len(logs) > 1 else seed,
+        "steps": count(log["env_steps"][-1] if log.length else 0),
+        "curve": (_sparkline(logs, widths["curve"] - 1, context) + fell, "red" if fell else "blue"),
+        "return": number(float(interquartile_mean(np.array(finals))) if finals else None),
+        "status": (status, STATUS_STYLES.get(status, "")),
+    }
+    return table_row(columns, [cells[each.heading] for each in columns])
+
+
+def _when(log: ColumnLog) -> str:
+    with contextlib.suppress(ValueError, OverflowError):
+        return datetime.fromisoformat(log.header.created or "").astimezone().strftime("%m-%d %H:%M")
+    return ""
+
+
+def train_command(config: RunConfig) -> str:
+    """The shortest command that trains this run."""
+    parent = config.parent
+    branch = ["--from", parent.session, "--at", str(parent.updates)] if parent else []
+    return command_line(["pgterm", "train", *branch, *as_flags(fewest_options(config))])[:2000]
+
+
+def words_of(folder: Path, log: ColumnLog | None, status: str) -> str:
+    """The text in which the filter looks for a session."""
+    config = log and log.header.config
+    about = (
+        f"{config.estimator} {settings_in_brief(config)} {train_command(config)}" if config else ""
+    )
+    return f"{folders.name_of(folder)} {status} {about}"
+
+
+def preview(runs: Sequence[Run], context: RenderContext) -> Text:
+    """A row's command, outcome and curve."""
+
+    def wrapped(words: str, style: str) -> list[Text]:
+        return [
+            Text(line, style) for line in textwrap.wrap(words, max(context.width, 8), max_lines=2)
+        ]
+
+    logs, falls = [run.log for run in runs if run.log], _collapses(runs)
+    log, fell = logs[0], len({run for run, _ in falls})
+    said = outcome_line(log) + f" It has {counted(len(falls), 'collapse')}." * bool(falls)
+    if len(logs) > 1:
+        said = f"{len(logs)} seeds, of which {fell or 'none'} collapsed. Right unfolds them."
+    text = [
+        *wrapped(f"$ {train_command(log.header.config)}", "dim"),
+        *wrapped(said, "red" if log.end and log.end.error else ""),
+    ]
+    drawn = one_for_each_seed(each for each in logs if each.length)
+    if drawn and context.height - len(text) >= SMALLEST[1]:
+        sign = context.glyphs("▼", "V")
+        marks = [
+            Mark(log.along("env_steps")[at], sign, "bold red") for _, at in falls if len(logs) == 1
+        ]
+        chart = line_chart(
+            variant_series(drawn, 0, AXES[0], METRICS[0]),
+            context.resized(height=context.height - len(text)),
+            x_label="steps",
+            y_label="training return",
+            level=solved_level(drawn, METRICS[0]),
+            marks=marks,
+        )
+        text.append(chart.text)
+    return lines(text)

@@ -1,0 +1,119 @@
+"""What the Train tab says: the ways in, and the task, estimator or setting under the cursor."""
+
+from rich.text import Text
+
+from pgterm.config import OPTIONS
+from pgterm.envs.catalogue import CATALOGUE, STEP_CAP, Discrete
+from pgterm.errors import UsageError, notices_to
+from pgterm.features.train.draft import MOST_SEEDS, SEEDS, TUNED, Draft
+from pgterm.ui.charts.looks import BLUE, ORANGE
+from pgterm.ui.layout import beside, lines, wrapped
+from pgterm.ui.render import RenderContext
+from pgterm.ui.words import counted, printable
+
+# Each key, what it opens, and the same at more length.
+WAYS_IN = (
+    ("e", "The exercise", "One REINFORCE update, worked by hand, a stage at a time."),
+    ("4", "Lessons", "Start here: from one update to PPO and GRPO."),
+    ("n", "A network learns", "Train a real policy, with a key for each stage of each update."),
+    ("r", "Race estimators", "Three estimators over ten seeds each, and a verdict."),
+)
+
+
+def widths_of_ways(width: int) -> list[int]:
+    """Each column has room for its name, and an equal share of the rest."""
+    names = [len(name) + 4 for _, name, _ in WAYS_IN]
+    return [each + max(width - sum(names), 0) // len(names) for each in names]
+
+
+def ways_in(context: RenderContext) -> Text:
+    """The ways in, side by side."""
+    columns = []
+    for (key, name, about), width in zip(WAYS_IN, widths_of_ways(context.width), strict=True):
+        heading = Text.assemble((f" {key} ", f"bold reverse {BLUE}"), (f" {name}", "bold"))
+        columns.append(
+            (lines([heading, *wrapped(Text(about), width - 2)][: context.height]), width)
+        )
+    return beside(*columns)
+
+
+def picture_of(env: str, context: RenderContext) -> Text:
+    """The task at its start, if it is a built-in one."""
+    from pgterm.features.play.stills import stills
+    from pgterm.features.play.view import draw_scene
+
+    return draw_scene(stills()[env], context) if env in stills() else Text()
+
+
+def about_environment(env: str) -> Text:
+    """An environment's summary and sizes."""
+    if not (entry := CATALOGUE.get(env)):
+        how = "Any Gymnasium id trains, and so does module:Id from this folder."
+        return Text.assemble((printable(env), "bold"), "  Not built in.\n", (how, "dim"))
+    solved = "" if entry.solved is None else f"; solved at a return of {entry.solved:g}"
+    actions = entry.actions
+    acts = (
+        f"picks one of {actions.count} actions"
+        if isinstance(actions, Discrete)
+        else f"sets {counted(actions.size, 'number')} within ±{actions.bound:g}"
+    )
+    sees = f"one of {entry.inputs} states" if entry.family == "table" else f"{entry.inputs} numbers"
+    limit = f" Up to {entry.time_limit:,} steps{solved}." * (entry.time_limit < STEP_CAP)
+    return Text.assemble(
+        (f"{entry.summary}.", "bold"), f"\nThe agent sees {sees} and {acts}.{limit}"
+    )
+
+
+def about_estimator(draft: Draft) -> Text:
+    """The chosen estimator's formula, bias and variance."""
+    config = draft.preview(draft.choice)
+    method = config.method
+    summary = (
+        "Settings found by measurement on this environment."
+        if draft.choice == TUNED
+        else method.summary
+    )
+    return Text.assemble(
+        (printable(method.name), "bold"),
+        (f"  Â_t = {method.formula}\n", ORANGE),
+        f"{printable(summary)}\n",
+        ("bias ", "dim"),
+        method.bias,
+        ("   variance ", "dim"),
+        method.variance,
+    )
+
+
+def about_setting(name: str) -> Text:
+    """A setting's help, and what it allows."""
+    if name == SEEDS:
+        title, help, allowed = (
+            SEEDS,
+            "how many runs of each estimator, each with the next random seed",
+            f"1 to {MOST_SEEDS}",
+        )
+    else:
+        option = OPTIONS[name]
+        title, help = OPTIONS[name].named, option.help
+        kinds = {bool: "on or off", dict: "KEY=VALUE, with spaces between", str: "text"}
+        kinds[list] = "module:Name(KEY=VALUE), with spaces between"
+        allowed = ", ".join(option.choices) or kinds.get(option.kind) or option.allowed
+    how = "type a number or press enter to change it; backspace resets"
+    return Text.assemble((title, "bold"), f"  {help}\n", (f"{allowed}; {how}", "dim"))
+
+
+def command_or_mistake(draft: Draft) -> Text:
+    """The draft's command line with any notices, or else why it cannot run."""
+    heard: list[str] = []
+    try:
+        with notices_to(heard.append):
+            draft.configs()
+        command = Text.assemble(("$ ", "dim"), draft.command())
+    except UsageError as error:
+        return Text(f"! {printable(error)}", "bold red")
+    if draft.branch:
+        heard.append(
+            f"A branch after {counted(draft.branch.parent.updates, 'update')}: change a setting "
+            "and press s. R starts afresh."
+        )
+    return command.append("".join(f"\n{line}" for line in heard), "yellow")

@@ -1,0 +1,228 @@
+"""Each stage of a real update: its picture, and what is said about it."""
+
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from pgterm.estimators import ESTIMATORS
+from pgterm.features.inspector.one_step import why_it_moved
+from pgterm.features.play.records import Frame, Player
+from pgterm.features.play.view import draw_step
+from pgterm.features.walkthrough import records
+from pgterm.features.walkthrough.records import Walk
+from pgterm.ui.charts.lines import SMALLEST, Series, line_chart
+from pgterm.ui.charts.looks import BLUE, ORANGE, signed_bar
+from pgterm.ui.layout import Column, beside, lines, table_heading, table_row
+from pgterm.ui.render import RenderContext
+from pgterm.ui.words import counted, figure, number
+
+_LIT = f"bold {ORANGE}"
+_ACTIONS = ["left", "right"]
+
+
+def _table(
+    headings: dict[str, int],
+    rows: Sequence[tuple[list[str], float]],
+    at: int,
+    context: RenderContext,
+) -> Text:
+    """The rows around one that is lit. Each is its cells, and a number to draw as a bar."""
+    wider = 3 * (context.width > 110)
+    columns = [
+        Column(context.spelt(name), max(width + wider, len(context.spelt(name))), True)
+        for name, width in headings.items()
+    ]
+    room, largest = max(context.height - 1, 1), max(abs(size) for _, size in rows) or 1
+    first = max(min(at - room // 2, len(rows) - room), 0)
+    length = min(context.width - sum(column.width + 1 for column in columns), 61)
+    drawn = [table_heading(columns)]
+    for index, (cells, size) in enumerate(rows[first : first + room], first):
+        drawn.append(table_row(columns, cells))
+        drawn[-1].stylize(f"bold reverse {BLUE}" * (index == at))
+        if length >= 5:
+            drawn[-1].append(" ").append(signed_bar(size / largest, length, ORANGE, context))
+    return lines(drawn)
+
+
+def playing(walk: Walk, t: int, context: RenderContext) -> Text:
+    """One step of the chosen episode, as the agent's screen shows it."""
+    step = walk.steps[t]
+    outputs = [step.probability, 1 - step.probability][:: -1 if step.action[0] else 1]
+    frame = Frame(step.observation, walk.scenes[t], outputs, step.action, step.value, step.reward)
+    ended = walk.episodes[step.episode].ending if t + 1 == len(walk.steps) else ""
+    where = Text.assemble(
+        f"episode {step.episode}   step {t}   return so far ",
+        (f"{sum(each.reward for each in walk.steps[: t + 1]):g}   ", _LIT),
+        ({"terminated": "it has fallen, or left the track"}.get(ended, ended), "bold"),
+    )
+    player = Player(len(walk.request.history), False, _ACTIONS, None, None)
+    return lines([where, draw_step(player, frame, context.resized(height=context.height - 1))])
+
+
+def advantages(walk: Walk, t: int, context: RenderContext) -> Text:
+    """The episode's rewards, what the estimator makes of them, and the choice of estimators."""
+    steps, method = walk.steps, ESTIMATORS[walk.request.estimator]
+    names = (
+        Text(f" {x} ", f"bold reverse {ORANGE}" * (x == method.name)) for x in records.ESTIMATORS
+    )
+    top = [Text().join(names), Text(f" Â_t = {method.formula}", _LIT)]
+    shown = {"reward": "reward", "to-go Q": "reward_to_go"}
+    shown |= {"value V": "value", "TD δ": "td_error"} if method.has_critic else {}
+    shown["advantage Â"] = "advantage"
+    rows = [
+        (
+            [
+                str(x.t),
+                _ACTIONS[int(x.action[0])],
+                *(number(getattr(x, name)) for name in shown.values()),
+            ],
+            x.advantage,
+        )
+        for x in steps
+    ]
+    headings = {"t": 3, "action": 6} | dict.fromkeys(shown, 7)
+    left = context.height - len(top) - 1
+    chart_rows = left // 2 if left >= 2 * SMALLEST[1] + 4 else 0
+    parts = [*top, Text(), _table(headings, rows, t, context.resized(height=left - chart_rows))]
+    if chart_rows:
+        times = [x.t for x in steps]
+        curves = {"reward-to-go": 0, "value": 2, "advantage": 1}
+        series = [
+            Series(name, times, [getattr(x, name.replace("-", "_")) for x in steps], look=look)
+            for name, look in curves.items()
+            if name != "value" or method.has_critic
+        ]
+        parts += [Text()] * (left - chart_rows - len(parts[-1].split()) + 1)
+        parts.append(
+            line_chart(series, context.resized(height=chart_rows - 1), x_label="t", cursor=t).text
+        )
+    return lines(parts)
+
+
+def summing(walk: Walk, _: int, context: RenderContext) -> Text:
+    """Each episode's terms along one weight, and their mean."""
+    count, weight = walk.opened.batch_steps, walk.weights[0]
+    rows = [
+        (
+            [
+                str(x.episode),
+                str(x.length),
+                number(x.episode_return),
+                number(x.mean_advantage),
+                f"{term:+.4g}",
+            ],
+            term,
+        )
+        for x, term in zip(walk.episodes, walk.bias_terms, strict=True)
+    ]
+    headings = {"episode": 7, "steps": 5, "return": 7, "mean Â": 7, "Σ Â ∇ ln π": 11}
+    total = f"g = 1/N Σ Â ∇ ln π = {sum(walk.bias_terms):+.4g} / {count} = {weight.gradient:+.4g}"
+    top = [
+        Text(f"Follow one weight: the {weight.name}, which is added to that action's logit."),
+        Text(total, _LIT),
+    ]
+    room = context.resized(height=context.height - 3)
+    return lines([*top, "", _table(headings, rows, walk.opened.step.episode, room)])
+
+
+def adam(walk: Walk, _: int, context: RenderContext) -> Text:
+    """Some weights, each from its gradient to its new value."""
+    rows = [
+        (
+            [
+                x.name,
+                *map(
+                    figure, (x.gradient, x.mean, x.root_mean_square, x.change, x.before + x.change)
+                ),
+            ],
+            x.change,
+        )
+        for x in walk.weights
+    ]
+    headings = {"": 13, "gradient g": 10, "mean m": 9, "size √v": 9, "change": 9, "new θ": 8}
+    first, alpha = walk.weights[0], walk.outcome.learning_rate
+    mean, size, change = map(figure, (first.mean, first.root_mean_square, first.change))
+    working = f"{alpha:g} × {mean} / {size} = {change}"
+    top = Text.assemble("θ ← θ + α m / √v.  For the first:  ", (working, _LIT))
+    return lines([top, "", _table(headings, rows, 0, context.resized(height=context.height - 2))])
+
+
+def curve(walk: Walk, with_newest: bool, context: RenderContext) -> Text:
+    """The learning curve so far."""
+    returns = walk.returns[: len(walk.returns) - (not with_newest)]
+    series = [Series("", range(len(returns)), returns)]
+    series.append(
+        Series("", [len(returns) - 1][: len(returns)], returns[-1:], look=1, kind="points")
+    )
+    chart = line_chart(
+        series,
+        context,
+        x_label="iteration",
+        y_label="mean return of each batch",
+        x_range=(0, 10 * (1 + len(returns) // 10)),
+        y_range=(0, max(*walk.returns, 50)),
+    )
+    return chart.text if returns else Text("Each update adds a point, at its Result.", "dim")
+
+
+def result(walk: Walk, with_curve: bool, context: RenderContext) -> Text:
+    """The policy before and after, and the curve with its new point."""
+    series = [
+        Series("before", walk.spins, walk.right_before),
+        Series("after", walk.spins, walk.right_after),
+    ]
+    room = context.resized(context.width // (1 + with_curve) - 2 * with_curve)
+    chart = line_chart(series, room, x_label="angular velocity", y_label="π(right)", y_range=(0, 1))
+    if not with_curve:
+        return chart.text
+    return beside((chart.text, room.width + 4), (curve(walk, True, room), room.width))
+
+
+def about_playing(walk: Walk) -> str:
+    """What the batch is."""
+    return (
+        "At each step the network sees four numbers, and gives each action a probability. One is "
+        "drawn, and the reward is 1 until the pole falls. It plays whole episodes until it has "
+        f"{records.SETTINGS['batch_size']} steps: this batch has "
+        f"{counted(len(walk.episodes), 'episode')}."
+    )
+
+
+def about_advantages(walk: Walk) -> str:
+    """What the estimator does."""
+    method = ESTIMATORS[walk.request.estimator]
+    trained = sum(ESTIMATORS[each].has_critic for each in walk.request.history)
+    critic = f" The critic V has had {counted(trained, 'update')}: it learns when it is used."
+    return (
+        f"The estimator turns the rewards into an advantage Â for each action, with γ = "
+        f"{records.SETTINGS['discount']}. {method.summary}{critic * method.has_critic}"
+    )
+
+
+def about_summing(walk: Walk) -> str:
+    """Why the terms are averaged."""
+    return (
+        f"Each of the {walk.opened.batch_steps} steps has a term like the one just opened. They "
+        "disagree, and mostly cancel: that is the estimator's variance. Their mean is the gradient "
+        f"estimate g, and each of the {walk.opened.weights:,} weights has its own."
+    )
+
+
+def about_adam(walk: Walk) -> str:
+    """How Adam differs from plain gradient ascent."""
+    first = " On the first update m is g, so each moves by exactly α." * (not walk.request.history)
+    return (
+        "The toy stepped by α g. Adam keeps a running mean m of each weight's gradients, and a "
+        f"running mean v of their squares, so small gradients move as far as large ones.{first}"
+    )
+
+
+def about_result(walk: Walk) -> str:
+    """What the update did."""
+    step = walk.opened.step
+    return (
+        "A good policy pushes the way that the pole is falling. The curve gains this batch's mean "
+        f"return, {number(walk.returns[-1])}. At step {step.t}, π({_ACTIONS[int(step.action[0])]}) "
+        f"went from {step.probability:.3f} to {step.probability_after:.3f}. "
+        f"{why_it_moved(walk.opened)}"
+    )

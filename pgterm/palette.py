@@ -1,0 +1,121 @@
+"""What the TUI's palette finds beside the commands: lessons, environments and sessions."""
+
+import asyncio
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from rich.text import Text
+from textual.command import DiscoveryHit, Hit, Hits, Provider
+from textual.events import ScreenResume
+
+from pgterm.envs.catalogue import CATALOGUE
+from pgterm.errors import UsageError
+from pgterm.store import folders
+from pgterm.ui.tui.runs import Run
+from pgterm.ui.words import counted, printable
+
+if TYPE_CHECKING:
+    from pgterm.app import PgtermApp
+
+_MOST_FOUND = 50
+
+
+class _Place(NamedTuple):
+    name: str
+    about: str
+    go: Callable[[], object]
+    terms: str = ""  # by which it is found too
+
+
+class Places(Provider):
+    """Finds each place whose name or description holds every word that is typed."""
+
+    app: "PgtermApp"  # type: ignore[assignment]
+
+    async def startup(self) -> None:
+        self._lessons, sessions = await asyncio.to_thread(lambda: (self._to_learn(), self._saved()))
+        tasks = [
+            _Place(f"Environment: {x.id}", x.summary, functools.partial(self._set_up, x.id))
+            for x in CATALOGUE.values()
+        ]
+        self._places = [*self._lessons, *tasks, *sessions]
+
+    def _to_learn(self) -> list[_Place]:
+        from pgterm.features.lessons.lesson import lesson_files, read_lesson
+
+        app = self.app
+        places = [
+            _Place("The stepper", "One REINFORCE update: the exercise", app.open_stepper),
+            _Place("A network learns", "Train one update at a time", app.open_walkthrough),
+        ]
+        for number, file in enumerate(lesson_files(), 1):
+            try:
+                lesson = read_lesson(file)
+            except UsageError:  # the Learn tab says why
+                continue
+            go = functools.partial(self._try, functools.partial(self._take, file))
+            places.append(
+                _Place(
+                    f"Lesson {number}: {lesson.title}", lesson.summary, go, " ".join(lesson.terms())
+                )
+            )
+        return places
+
+    def _saved(self) -> list[_Place]:
+        """A sweep's sessions are one place."""
+        grouped: dict[Path, list[Path]] = {}
+        for path in map(Path.absolute, folders.all_sessions()):
+            alone = folders.is_example(path) or path.parent == folders.root().absolute()
+            grouped.setdefault(path if alone else path.parent, []).append(path)
+        return [
+            _Place(
+                f"Session: {folders.name_of(folder)}",
+                f"Replay {counted(len(paths), 'run')}",
+                functools.partial(self._try, functools.partial(self._replay, paths)),
+            )
+            for folder, paths in grouped.items()
+        ]
+
+    def _try(self, go: Callable[[], object]) -> None:
+        try:
+            go()
+        except UsageError as error:
+            self.app.say(error, error=True)
+
+    def _take(self, file: Path) -> None:
+        from pgterm.features.lessons.lesson import checked_lesson
+
+        self.app.open_lesson(checked_lesson(file))
+
+    def _replay(self, paths: list[Path]) -> None:
+        from pgterm.store.columns import ColumnLog
+
+        known = self.app.library | {run.folder: run for run in self.app.trainers.runs}
+        logs = {path: ColumnLog(path) for path in paths if path not in known}
+        self.app.replay([known.get(x) or Run(logs[x].header.config, logs[x]) for x in paths])
+
+    def _set_up(self, env: str) -> None:
+        self.app.draft.env = env
+        self.app.action_tab("train")
+        self.app.screen.post_message(ScreenResume())  # it may be on show already
+
+    def _shown(self, text: str) -> Text:
+        return Text(self.app.context.spelt(printable(text)))
+
+    async def discover(self) -> Hits:
+        for name, _, go, _ in self._lessons:
+            yield DiscoveryHit(self._shown(name), go, name)
+
+    async def search(self, query: str) -> Hits:
+        words = query.casefold().split()
+        found = [
+            x
+            for x in self._places
+            if all(w in f"{x.name} {x.about} {x.terms}".casefold() for w in words)
+        ]
+        for rank, (name, about, go, _) in enumerate(found[:_MOST_FOUND]):
+            # Above the commands' fuzzy matches, and those that match by name first.
+            score = 1000 * (1 + all(word in name.casefold() for word in words)) - rank
+            yield Hit(score, self._shown(name), go, name, self._shown(about[:200]).markup)

@@ -1,0 +1,58 @@
+"""What each figure of a log means, in a sentence."""
+
+_MEANINGS = {
+    "learning_rate": "The step size that the update used, after any annealing.",
+    "policy_loss": "What the update descends. Only its gradient means anything: it need not fall.",
+    "entropy": "How random the policy's actions are. As it falls, the policy explores less.",
+    "kl": "The KL divergence from the old policy to the new: how far each update moved it.",
+    "grad_norm": "The length of the estimated policy gradient.",
+    "advantage_std": "The standard deviation of the batch's advantages, before any normalising.",
+    "value_mean": "The critic's mean estimate of the return, over the batch's states.",
+    "baseline_loss": "The mean squared error of the critic's estimates.",
+    "explained_variance": "The share of its targets' variance that the critic predicts: 1 is all.",
+    "approx_kl": "The KL divergence, as estimated from the actions taken during the epochs.",
+    "clip_fraction": "The share of the probability ratios that lay outside PPO's clip.",
+    "surrogate": "The mean of probability ratio × advantage, which the update tries to raise.",
+    "clipped_surrogate": "The mean of PPO's clipped objective.",
+    "policy_steps": "How many gradient steps the policy took in the update.",
+    "kl_penalty": "The weight β of the KL penalty, which adapts to keep the KL near its target.",
+    "step_fraction": "How much of the full step TRPO's line search took.",
+    "eval_steps": "How many steps have been played for evaluation so far.",
+    "test_steps": "How many steps were played to confirm a score.",
+    "collect_s": "The seconds spent playing the batch.",
+    "advantage_s": "The seconds spent estimating advantages.",
+    "update_s": "The seconds spent updating the networks.",
+    "evaluate_s": "The seconds spent evaluating.",
+}
+_EPISODES = {
+    "train": "the episodes that each update learnt from",
+    "eval": "fresh episodes, played after each update and not learnt from",
+    "test": "many fresh episodes, played to confirm a score",
+}
+_OF_EPISODES = {
+    "return": "The mean return, or total reward, of",
+    "return_std": "The standard deviation of the returns of",
+    "return_min": "The lowest return of",
+    "return_max": "The highest return of",
+    "episodes": "The number of",
+    "length": "The mean number of steps in",
+}
+
+SEED_FIGURES = {
+    "seed": "A run's random numbers. The same settings learn differently on each seed.",
+    "IQM": "The line is the seeds' interquartile mean: their mean, without the top and bottom "
+    "quarter.",
+    "band": "A 95% interval for that mean, or with few seeds their range. Dots mark a band's edge "
+    "where another lies over it.",
+    "p": "How often chance alone would set two variants' seeds as far apart, by Mann-Whitney's "
+    "test.",
+}
+
+
+def meaning_of(column: str) -> str:
+    """The sentence for one of a log's columns."""
+    kind, _, figure = column.partition("_")
+    if "/" in column:
+        episodes = _EPISODES["eval" if kind == "eval" else "train"]
+        return f"A number that the environment reports in its last `info`, over {episodes}."
+    return _MEANINGS.get(column) or f"{_OF_EPISODES[figure]} {_EPISODES[kind]}."

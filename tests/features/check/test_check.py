@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+
+from pgterm.features.check.exercises import EXERCISES, Case, cases
+from pgterm.features.check.marking import mark
+from pgterm.kernels import scans
+
+LIKE = {"total": "discounted-return", "to": "reward-to-go", "gae": "gae", "silent": "reward-to-go"}
+
+
+def check(cli, name, *more):
+    return cli(f"check homework:{name} --like {LIKE[name.split('_')[0]]}", *more)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("total", "total_at_each_step", "to_go", "to_go_in_arrays", "to_go_by_popping"),
+        *("gae", "gae_as_in_the_course", "gae_in_another_order"),
+    ],
+)
+def test_a_right_function_passes_however_it_takes_its_numbers(cli, name):
+    outcome = check(cli, name, "--json")
+    assert outcome.status == 0 and outcome.records[0]["agrees"], outcome.out
+
+
+@pytest.mark.parametrize(
+    ("name", "steps", "words"),
+    [
+        ("total_late", 1, "off by one"),
+        ("to_go_from_the_start", 2, "discounting from the episode's start"),
+        ("to_go_skipping", 1, "off by one"),
+        ("to_go_leaking", 2, "leaking across episodes."),
+        ("to_go_raising", 1, "IndexError"),
+        ("to_go_odd", 3, "got       [4, 5, 5]"),
+        ("silent", 1, "needs a return statement"),
+        ("gae_bootstrapping", 2, "mistake: bootstrapping a terminal state"),
+        ("gae_leaking", 2, "leaking across episodes."),
+        ("gae_without_dones", 1, "leaking across episodes, and bootstrapping"),
+    ],
+)
+def test_a_wrong_one_gets_its_smallest_failing_input_and_its_mistake(cli, name, steps, words):
+    outcome, (report,) = check(cli, name), check(cli, name, "--json").records
+    assert outcome.status == 1 and words in outcome.out and "expected" in outcome.out
+    assert len(report["input"]["rewards"]) == steps
+    assert bool(report["mistake"]) == (name not in ("to_go_raising", "to_go_odd", "silent"))
+
+
+@pytest.mark.parametrize("like", EXERCISES)
+def test_the_cases_tell_every_classic_mistake_from_the_rest(like):
+    for mistake in EXERCISES[like].mistakes:
+        functions = {
+            "discounted-return": lambda rewards, gamma: made(rewards, [0] * len(rewards), gamma),
+            "reward-to-go": lambda rewards, dones, gamma: made(rewards, dones, gamma),
+            "gae": lambda rewards, values, last_value, dones, gamma, lam: made(
+                rewards, dones, gamma, [*values, last_value], lam
+            ),
+        }
+
+        def made(rewards, dones, gamma, values=(), lam=1, compute=mistake.compute):
+            return compute(Case([*rewards], [*map(bool, dones)], values, gamma, lam))
+
+        assert mark(functions[like], "f", like).advice == mistake.says
+
+
+def test_its_definition_of_reward_to_go_is_the_trainers():
+    for case in cases(with_dones=True, with_last_value=False):
+        out = np.zeros(len(case.rewards))
+        scans.reward_to_go(
+            np.array(case.rewards), np.array(case.dones, np.uint8), out.copy(), case.gamma, out
+        )
+        assert EXERCISES["reward-to-go"].compute(case) == pytest.approx(out)
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("homework:total", "--like discounted-return or"),
+        ("homework:nope --like gae", "has no function 'nope'"),
+        ("homework.py:total --like gae", "takes (rewards, gamma), and --like needs"),
+        ("nowhere:f --like gae", "no module nowhere"),
+        ("--env Nope-v0", "doesn't exist"),
+    ],
+)
+def test_bad_usage_is_explained(cli, line, words):
+    outcome = cli(f"check {line}")
+    assert outcome.status == 2 and words in outcome.err
+
+
+def test_an_environment_gets_its_first_look_and_nothing_is_saved(cli, tmp_path):
+    (look,) = cli("check --env probes:Picky-v0 --json").records
+    assert look["masked"] and look["episodes"] and not look["fault"]
+    assert "can train" in cli("check --env CartPole-v1").out
+    raised = cli("check --env probes:Faulty-v0 --env-arg fault=raise")
+    assert raised.status == 1 and "probes.py, line" in raised.out
+    assert not [*tmp_path.iterdir()]
