@@ -209,8 +209,8 @@ def _side(sheet: Worksheet, stage: int, room: RenderContext) -> list[Text]:
         for number, each in enumerate(sheet.stages[:stage], 1):
             working, moral = _said(each, room.resized(width - 3), number == stage)
             notes += [*working, *moral, *[Text()] * pitch][:pitch]
-        bars = lines(["", *_bars(sheet, stage, room.resized(room.width - width, room.height - 1))])
-        return [*beside((lines(notes), width), (bars, room.width - width)).split(allow_blank=True)]
+        drawn = lines(["", *_bars(sheet, stage, room.resized(room.width - width, room.height - 1))])
+        return [*beside((lines(notes), width), (drawn, room.width - width)).split(allow_blank=True)]
     working, moral = _said(sheet.stages[stage - 1], room.resized(min(room.width, 80)), True)
     spare = room.height - len(working) - len(moral)
     said = [*working, *[Text()] * (spare > 4 and bool(working)), *moral]
