@@ -269,11 +269,11 @@ class PgtermApp(App[None]):
 
         self._open_over("learn", LessonScreen(lesson) if lesson else None)
 
-    def open_stepper(self) -> None:
-        """Open the stepper, on the exercise."""
-        from pgterm.features.lessons.screen import STEPPER
+    def open_stepper(self, asking: bool = False) -> None:
+        """Open the stepper. With `asking`, the user first tries its exercise by hand."""
+        from pgterm.features.lessons.screen import STEPPER, exercise
 
-        self.open_lesson(STEPPER)
+        self.open_lesson(exercise() if asking else STEPPER)
 
     def open_walkthrough(self) -> None:
         """Train a real network, one update at a time."""

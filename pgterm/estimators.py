@@ -207,7 +207,7 @@ ESTIMATORS = {
         Estimator(
             name="reinforce-baseline",
             formula="G − V(s_t)",
-            summary="The whole return, less what the critic expected: --use_baseline without -rtg.",
+            summary="The whole return, less what the critic expected.",
             bias="none",
             variance="high",
             estimate=_reinforce_baseline,

@@ -118,4 +118,7 @@ class Places(Provider):
         for rank, (name, about, go, _) in enumerate(found[:_MOST_FOUND]):
             # Above the commands' fuzzy matches, and those that match by name first.
             score = 1000 * (1 + all(word in name.casefold() for word in words)) - rank
-            yield Hit(score, self._shown(name), go, name, self._shown(about[:200]).markup)
+            shown = Text.assemble(
+                self._shown(name), "\n", (self._shown(about[:200]).plain, "not bold dim")
+            )
+            yield Hit(score, shown, go, name)

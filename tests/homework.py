@@ -83,3 +83,27 @@ def gae_leaking(rewards, values, dones, gamma, lam):
 
 def gae_without_dones(rewards, values, dones, gamma, lam):
     return gae(rewards, values, dones, gamma, lam, True, True)
+
+
+def gae_of_one_path(rews, vals, last_val, gamma, lam):
+    return gae(rews, [*vals, last_val], [False] * len(rews), gamma, lam)
+
+
+def gae_without_the_last(rews, vals, last_val, gamma, lam):
+    return gae_of_one_path(rews, vals, 0, gamma, lam)
+
+
+def gae_as_in_cleanrl(rewards, values, dones, next_value, next_done, gamma, gae_lambda, /):
+    ends = ~~np.append(dones[1:], next_done)
+    advantages = gae(rewards, [*values, next_value], ends, gamma, gae_lambda)
+    return advantages + values, advantages
+
+
+def to_go_undiscounted(rews):
+    return reversed(np.cumsum(rews[::-1]))
+
+
+def to_go_like_its_rewards(rewards, gamma):
+    sums = np.zeros_like(rewards)
+    sums[:] = to_go(rewards, gamma)
+    return sums

@@ -127,11 +127,11 @@ def _blind_critic(log: ColumnLog) -> Iterator[Note]:
     if (blind := medians < _LITTLE_EXPLAINED).any():
         first = (1 + int(blind.argmax())) * _CRITIC_WINDOW
         last, share = first + _CRITIC_WINDOW - 1, medians[blind][0]
-        mend = "--discount below 1" if log.header.config.discount == 1 else "larger -blr"
+        mend = "discount below 1" if log.header.config.discount == 1 else "faster critic (-blr)"
         yield Note(
             last,
             "blind critic",
             f"The critic explains nothing: in updates {first} to {last} it accounted for "
             f"{f'{share:.0%}' if share >= 0.005 else 'none'} of the variance in its targets, "
-            f"so a constant would do about as well. A {mend} may help.",
+            f"so it is only as good as a constant baseline. A {mend} may help.",
         )

@@ -88,7 +88,7 @@ def picture_of(app):
 # Each scene's steps: keys to press, words to wait for after a ~, and a picture's name after a #.
 SCENES = {
     "train": "#train enter space j j space #marked l #settings ? #help escape : l e s s #palette",
-    "stepper": "e space space space space #stepper space space #stepped E #explain",
+    "stepper": "4 enter space space space space #stepper space space #stepped E #explain",
     "race": "r #waiting G ~saves #race",
     "lessons": "4 j j j #learn enter #question enter n enter #answered n n n n #recap",
     "network": "n ~far l l l l l l #play space e e ~critic #advantages space space space space "

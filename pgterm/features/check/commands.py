@@ -103,6 +103,7 @@ def _shown(value: Any) -> str:
 def _about_function(report: "Report") -> Iterator[str]:
     if report.agrees:
         yield f"{report.function} agrees with {report.like} on all {report.cases} cases."
+        yield from filter(None, [report.advice])
         return
     failed = f"{report.failed} of {report.cases} cases"
     yield f"{report.function} differs from {report.like} on {failed}."

@@ -108,6 +108,11 @@ _OF_SUMS = [
         lambda c: _to_go(c._replace(rewards=[*c.rewards[:-1], 0.0])),
     ),
     Mistake(
+        "a fixed discount",
+        "It uses γ = 0.99, whatever gamma it is given.",
+        lambda c: _to_go(c._replace(gamma=0.99)),
+    ),
+    Mistake(
         "summing the wrong way",
         "The loop runs forwards over the rewards, so the early ones are discounted most.",
         lambda c: _sums(c.rewards[::-1], c.gamma, _never(c)),
@@ -126,7 +131,8 @@ _OF_TO_GO = [
     ),
     Mistake(
         _OFF,
-        "dones[t] means that step t is its episode's last: use it, not dones[t + 1].",
+        "An episode is cut a step from where it ends. dones[t] means that step t is its last: "
+        "use that and not dones[t + 1], and reset the sum before adding reward t, not after.",
         lambda c: _to_go(_late(c)),
     ),
     Mistake(
@@ -202,6 +208,16 @@ _OF_GAE = [
         lambda c: _sums(_errors(c, gamma=1), c.gamma * c.lam, c.dones),
     ),
     Mistake(
+        "no bootstrapping",
+        "The last step does not end its episode, so its TD error needs the last value.",
+        lambda c: _gae(c._replace(values=[*c.values[:-1], 0.0])),
+    ),
+    Mistake(
+        "dones the wrong way round",
+        "dones[t] is 1 where an episode ends, so what follows is multiplied by 1 − dones[t].",
+        lambda c: _gae(c._replace(dones=[not each for each in c.dones])),
+    ),
+    Mistake(
         "TD errors alone", "That is δ_t. GAE adds the later errors, each faded by γλ.", _errors
     ),
     Mistake(
@@ -225,7 +241,10 @@ EXERCISES = {
         (),
         "Σ_t γ^t r_t: one number, or that number at every step",
         _first(_to_go),
-        [each._replace(compute=_first(each.compute)) for each in _OF_SUMS],
+        [
+            *(each._replace(compute=_first(each.compute)) for each in _OF_SUMS),
+            Mistake("reward-to-go", "Every step should get the whole episode's return.", _to_go),
+        ],
     ),
     "reward-to-go": Exercise(
         ("rewards", "gamma"),
@@ -247,17 +266,19 @@ EXERCISES = {
 def cases(with_dones: bool, with_last_value: bool) -> Iterator[Case]:
     """The smallest come first, in numbers that can be worked by hand.
 
-    A function that takes no last value is given only whole episodes.
+    A function that takes no last value is given only whole episodes, and one that takes
+    a last value but no dones only a part that goes on.
     """
     rewards, values = [1.0, 2.0, 4.0, 8.0], [10.0, 20.0, 40.0, 80.0, 160.0]
+    endings = [True] if not with_last_value else [True, False] if with_dones else [False]
     for length in range(1, len(rewards) + 1):
         for inner in itertools.product([False, True][: 1 + with_dones], repeat=length - 1):
-            for last in [True, False][: 1 + (with_dones and with_last_value)]:
+            for last in endings:
                 known = [*values[:length], values[length] * with_last_value]
                 yield Case(rewards[:length], [*inner, last], known, 0.5, 0.8)
     dice = random.Random(0)
-    for length, gamma, lam in itertools.product((2, 5, 40), (1.0, 0.9, 0.0), (1.0, 0.95, 0.0)):
+    for length, gamma, lam in itertools.product((2, 5, 40), (1.0, 0.9, 0.6), (1.0, 0.95, 0.0)):
         drawn = [round(dice.uniform(-2, 2), 1) for _ in range(2 * length + 1)]
         dones = [with_dones and dice.random() < 0.2 for _ in range(length - 1)]
         known = [*drawn[length:-1], drawn[-1] * with_last_value]
-        yield Case(drawn[:length], [*dones, True], known, gamma, lam)
+        yield Case(drawn[:length], [*dones, endings[0]], known, gamma, lam)

@@ -2,9 +2,10 @@
 
 import inspect
 import itertools
+import sys
 import traceback
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,14 +20,14 @@ _NAMES = {
     "rewards": ("rewards", "reward", "rews", "rs", "r"),
     "values": ("values", "value", "vals", "vs", "v"),
     "dones": ("dones", "done", "terminals", "terminated", "terminal", "ends"),
-    "masks": ("masks", "not_dones", "nonterminals"),
+    "masks": ("masks", "mask", "not_dones", "not_done", "nonterminals", "nonterminal"),
+    "next_done": ("next_done",),  # with it, as in CleanRL, dones[t] marks an episode's first step
     "gamma": ("gamma", "discount", "discount_factor"),
     "lam": ("lam", "lambda", "lambd", "lmbda", "lamb", "gae_lambda", "tau"),
     "next_values": ("next_values", "next_vals"),
     "last_value": ("last_value", "next_value", "last_val", "bootstrap_value"),
     "self": ("self",),
 }
-_KINDS: list[Callable[[Any], Any]] = [list, np.array]
 _ROLES = {name: role for role, names in _NAMES.items() for name in names}
 
 
@@ -49,6 +50,7 @@ class _Attempt(NamedTuple):
     case: Case
     arguments: dict[str, Any]
     got: Numbers | str  # or what went wrong
+    way: "_Way"
 
 
 def _roles(function: Callable[..., Any], name: str, exercise: Exercise) -> dict[str, str]:
@@ -56,8 +58,8 @@ def _roles(function: Callable[..., Any], name: str, exercise: Exercise) -> dict[
     kinds = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
     parameters = [x for x in inspect.signature(function).parameters.values() if x.kind not in kinds]
     usable = {*exercise.parameters, *exercise.optional, "self"}
-    usable |= {"masks"} if "dones" in usable else set()
-    usable |= {"next_values", "last_value"} if "values" in usable else set()
+    usable |= {"masks", "next_done", "last_value"} if "dones" in usable else set()
+    usable |= {"next_values"} if "values" in usable else set()
     roles = {
         x.name: role
         for x in parameters
@@ -70,8 +72,8 @@ def _roles(function: Callable[..., Any], name: str, exercise: Exercise) -> dict[
         if wanted and (each.default is each.empty or wanted[0] in exercise.parameters):
             roles[each.name] = wanted.pop(0)
     unfilled = [x.name for x in parameters if x.name not in roles and x.default is x.empty]
-    # GAE of a single episode needs no dones.
-    if unfilled or {*wanted} - {"dones"}:
+    # One episode needs no dones, and a plain sum of rewards no γ.
+    if unfilled or {*wanted} - {"dones", *["gamma"] * ("values" not in usable)}:
         raise UsageError(
             f"{name} takes ({', '.join(x.name for x in parameters)}), and --like needs "
             f"({', '.join(exercise.parameters)}): see pgterm check --help"
@@ -79,34 +81,63 @@ def _roles(function: Callable[..., Any], name: str, exercise: Exercise) -> dict[
     return roles
 
 
-def _arguments(roles: dict[str, str], case: Case, extra_value: bool) -> dict[str, Any]:
+class _Way(NamedTuple):
+    """One way in which a function may expect its numbers."""
+
+    sequence: Callable[[Any], Any]
+    flag: type  # of each of the dones
+    extra_value: bool  # whether `values` ends with that of the state after the last step
+    next_as_list: bool  # whether a `next_value` has an entry for each step
+    part: int  # of a pair that it returns
+
+
+def _arguments(roles: dict[str, str], case: Case, way: _Way) -> dict[str, Any]:
+    shifted = "next_done" in roles.values()
+    dones = [False, *case.dones[:-1]] if shifted else case.dones
     known = case._asdict() | {
-        "values": case.values if extra_value else case.values[:-1],
-        "dones": [*map(float, case.dones)],
-        "masks": [1.0 - done for done in case.dones],
+        "values": case.values if way.extra_value else case.values[:-1],
+        "dones": [*map(way.flag, dones)],
+        "masks": [way.flag(not done) for done in dones],
+        "next_done": way.flag(case.dones[-1]),
         "next_values": case.values[1:],
-        "last_value": case.values[-1],
-        "self": types.SimpleNamespace(gamma=case.gamma, gae_lambda=case.lam),
+        "last_value": case.values[1:] if way.next_as_list else case.values[-1],
+        "self": None,
     }
     return {name: known[role] for name, role in roles.items()}
 
 
+def _stand_in_for_self(function: Callable[..., Any], case: Case) -> Any:
+    """An object of the method's class, made without its constructor, that knows γ and λ."""
+    owner = getattr(function, "__globals__", {}).get(function.__qualname__.partition(".")[0])
+    made = object.__new__(owner) if isinstance(owner, type) else types.SimpleNamespace()
+    for role in ("gamma", "lam"):
+        vars(made).update(
+            dict.fromkeys([*_NAMES[role], *(f"{x}_" for x in _NAMES[role])], getattr(case, role))
+        )
+    return made
+
+
 def _call(
-    function: Callable[..., Any], arguments: dict[str, Any], kind: Callable[[Any], Any]
+    function: Callable[..., Any], arguments: dict[str, Any], case: Case, way: _Way
 ) -> Numbers | str:
-    copies = {name: kind(x) if isinstance(x, list) else x for name, x in arguments.items()}
+    copies = {name: way.sequence(x) if isinstance(x, list) else x for name, x in arguments.items()}
+    call = inspect.signature(function).bind_partial()
     try:
+        call.arguments |= copies | (
+            {"self": _stand_in_for_self(function, case)} if "self" in copies else {}
+        )
         with np.errstate(all="ignore"):
-            returned = function(**copies)
+            returned = function(*call.args, **call.kwargs)
+            returned = [*returned] if isinstance(returned, Iterator) else returned
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         own = [x for x in frames if x.filename == frames[min(1, len(frames) - 1)].filename][-1]
         return f"{type(error).__name__}: {error} ({Path(own.filename).name}, line {own.lineno})"
     if returned is None:
         return "nothing: it needs a return statement"
-    if isinstance(returned, tuple) and len(returned) == 2 and np.ndim(returned[0]):
-        returned = returned[0]  # the advantages, before the critic's targets
     try:
+        if isinstance(returned, tuple) and len(returned) == 2 and np.ndim(returned[0]):
+            returned = returned[way.part]  # the advantages, beside the critic's targets
         return [*np.array(returned, np.float64).ravel().tolist()]
     except (TypeError, ValueError, RuntimeError):
         return f"a {type(returned).__name__} that does not hold numbers"
@@ -119,20 +150,39 @@ def _same(attempt: _Attempt, expected: Numbers) -> bool:
     return fits and np.allclose(got, expected, rtol=1e-4, atol=1e-4)
 
 
-def _ways_to_call(function: Callable[..., Any], roles: dict[str, str]) -> list[list[_Attempt]]:
-    """Its results from lists and from arrays, and with and without a value after the last step."""
-    taken = {*roles.values()}
-    has_last = bool(taken & {"next_values", "last_value"})
-    extras = [False, True] if "values" in taken and not has_last else [False]
-    return [
-        [
-            _Attempt(
-                case, arguments := _arguments(roles, case, extra), _call(function, arguments, kind)
-            )
-            for case in cases(bool(taken & {"dones", "masks"}), has_last or extra)
-        ]
-        for extra, kind in itertools.product(extras, _KINDS)
-    ]
+def _ways(roles: dict[str, str]) -> list[_Way]:
+    """The commonest comes first. PyTorch's tensors are tried if the student has loaded it."""
+    taken, torch = {*roles.values()}, sys.modules.get("torch")
+    has_values, has_last = "values" in taken, bool(taken & {"next_values", "last_value"})
+    sequences = [list, np.array, *([torch.tensor] if torch else [])]
+    flags = [float, bool][: 1 + bool(taken & {"dones", "masks"})]
+    either = [False, True]
+    extras = either[: 1 + (has_values and not has_last)]
+    lists = either[: 1 + (has_values and "next_value" in roles)]
+    combined = itertools.product(range(1 + has_values), lists, extras, flags, sequences)
+    return [_Way(*each[::-1]) for each in combined]
+
+
+def _attempts(function: Callable[..., Any], roles: dict[str, str], way: _Way) -> list[_Attempt]:
+    taken, attempts = {*roles.values()}, []
+    has_last = "values" in taken and (
+        way.extra_value or bool(taken & {"next_values", "last_value"})
+    )
+    for case in cases(bool(taken & {"dones", "masks"}), has_last):
+        case = case if taken & {"gamma", "self"} else case._replace(gamma=1.0)
+        arguments = _arguments(roles, case, way)
+        attempts.append(_Attempt(case, arguments, _call(function, arguments, case, way), way))
+    return attempts
+
+
+def _caution(function: Callable[..., Any], exercise: Exercise, right: list[_Attempt]) -> str | None:
+    """What to say of a right function that would round its sums, given whole-number rewards."""
+    case, arguments, _, way = next(x for x in right if len(x.case.rewards) > 2)
+    ones = case._replace(rewards=[1] * len(case.rewards))
+    whole = {name: ones.rewards if x is case.rewards else x for name, x in arguments.items()}
+    if _same(_Attempt(ones, whole, _call(function, whole, ones, way), way), exercise.compute(ones)):
+        return None
+    return "Take care: it fails on integer rewards, as when np.zeros_like(rewards) rounds."
 
 
 def mark(function: Callable[..., Any], name: str, like: str) -> Report:
@@ -147,10 +197,13 @@ def mark(function: Callable[..., Any], name: str, like: str) -> Report:
         misfits = [isinstance(got, str) or len(got) not in wanted for got, wanted in lengths]
         return sum(misfits) / len(misfits), bool(failures(attempts, exercise.compute))
 
-    attempts = min(_ways_to_call(function, _roles(function, name, exercise)), key=unsuited)
+    roles = _roles(function, name, exercise)
+    attempts = min((_attempts(function, roles, way) for way in _ways(roles)), key=unsuited)
     if not (failed := failures(attempts, exercise.compute)):
-        return Report(name, like, True, len(attempts), 0)
-    case, arguments, got = failed[0]
+        return Report(
+            name, like, True, len(attempts), 0, advice=_caution(function, exercise, attempts)
+        )
+    case, arguments, got, _ = failed[0]
     mistake = next((x for x in exercise.mistakes if not failures(attempts, x.compute)), None)
     expected = exercise.compute(case)
     advice = mistake.says if mistake else None
@@ -158,8 +211,10 @@ def mark(function: Callable[..., Any], name: str, like: str) -> Report:
         advice = f"It should return {exercise.returns}."
     is_single = like == "discounted-return"
     if "self" in arguments:
-        own = {f"self.{key}": value for key, value in vars(arguments.pop("self")).items()}
-        arguments |= own if like == "gae" else {"self.gamma": case.gamma}
+        del arguments["self"]
+        arguments |= {"self.gamma": case.gamma} | (
+            {"self.gae_lambda": case.lam} if like == "gae" else {}
+        )
     return Report(
         name,
         like,

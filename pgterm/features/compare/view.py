@@ -127,14 +127,14 @@ def verdict(comparison: Comparison) -> str:
         said = f"{order}, and that is unlikely to be chance (p ≤ {weakest:.2g})"
     else:
         best, *rest = ranked
-        tied = [named[x.label] for x in rest if not is_clear(best, x)]
-        beaten = [named[x.label] for x in rest if is_clear(best, x)]
-        if not tied:
-            said = f"{named[best.label]} {beat} {listed(beaten)}, whose order is not all clear"
-        else:
-            said = f"these seeds cannot tell {named[best.label]} from {listed(tied)}"
-            said += f", but it {beat} {listed(beaten)}" if beaten else ""
-    return f"By mean {measure} over the run, {said}."
+        beaten = [x for x in rest if is_clear(best, x)]
+        first, second = next(x for x in itertools.pairwise(ranked) if not is_clear(*x))
+        said = f"these seeds cannot tell {named[first.label]} from {named[second.label]}"
+        if beaten:
+            weakest = max(pairs[best.label, x.label].p_value for x in beaten)
+            others = listed([named[x.label] for x in beaten])
+            said = f"{named[best.label]} {beat} {others} (p ≤ {weakest:.2g}), but {said}"
+    return f"By the {measure} averaged over all of training, {said}."
 
 
 def _of_pair(pair: Pair) -> str:

@@ -45,11 +45,13 @@ def why_it_moved(opened: OpenedStep) -> str:
 
 def _observed(opened: OpenedStep) -> str:
     numbers = opened.step.observation
-    if len(numbers) > _MOST_INPUTS_NAMED and sorted(numbers)[-2:] == [0, 1] and min(numbers) == 0:
-        return f"state {numbers.index(1)}"
+    if len(numbers) > _MOST_INPUTS_NAMED and {*numbers} == {0, 1}:
+        lit = [str(index) for index, each in enumerate(numbers) if each]
+        more = " and others" * (len(lit) > _MOST_INPUTS_NAMED)
+        return f"1 at input {', '.join(lit[:_MOST_INPUTS_NAMED])}{more}, and 0 at the rest"
     pairs = [*zip(opened.inputs, numbers, strict=True)][:_MOST_INPUTS_NAMED]
     more = f", and {len(numbers) - len(pairs)} more" * (len(numbers) > len(pairs))
-    return ", ".join(f"{name} {value:.3g}".replace("-", "−") for name, value in pairs) + more
+    return ", ".join(f"{name} = {value:.3g}".replace("-", "−") for name, value in pairs) + more
 
 
 def _softmax_stages(opened: OpenedStep, a: int) -> tuple[list[Stage], Stage]:
@@ -60,14 +62,14 @@ def _softmax_stages(opened: OpenedStep, a: int) -> tuple[list[Stage], Stage]:
             "logits",
             [*map(plain, opened.outputs)],
             [],
-            f"The toy kept its logits in a table. Here a network of {opened.weights:,} weights θ "
-            "computes them from the observation.",
+            f"A network of {opened.weights:,} weights θ computes a score, or logit, for each "
+            "action from the observation.",
         ),
         Stage(
             "softmax π",
             [*map(plain, opened.distribution)],
             [f"π({name}|s) = {plain(p)}"],
-            "The softmax turns the logits into probabilities, exactly as in the toy.",
+            "The softmax turns the logits into probabilities that add up to 1.",
         ),
         Stage(
             "action taken",
@@ -135,7 +137,7 @@ def worksheet(opened: OpenedStep, stages: int = STAGES) -> Worksheet:
             "advantage Â",
             under_action(advantage),
             [f"{plain(step.advantage)}, normalised to {plain(advantage)}"] * rescaled,
-            "The estimator's verdict on this action. It stands where the toy had G − b.",
+            "The estimator's verdict on this action. In plain REINFORCE it is G − b.",
         ),
         Stage(
             "Â · ∇ ln π",
@@ -173,7 +175,7 @@ def worksheet(opened: OpenedStep, stages: int = STAGES) -> Worksheet:
         f"Episode {step.episode}, step {step.t}",
         f"Observation s: {_observed(opened)}.",
         rules,
-        opened.names,
+        [name.replace("action ", "a") for name in opened.names],
         [*first, *later][:stages],
         taken=a,
         bars=[] if opened.continuous else [*map(Bar, opened.distribution, opened.after)],

@@ -268,7 +268,7 @@ class StepScreen(Page):
     def figures(self) -> dict[str, str]:
         return one_step.FIGURES
 
-    def on_mount(self) -> None:
+    def on_screen_resume(self) -> None:
         self._asking.want(self._request)
 
     def _sheet(self, context: RenderContext) -> Text:
@@ -282,4 +282,5 @@ class StepScreen(Page):
 
     def action_step(self, by: int) -> None:
         if opened := self._asking.answer:
-            self._asking.want(replace(self._request, t=opened.step.t + by))
+            self._request = replace(self._request, t=opened.step.t + by)
+            self._asking.want(self._request)

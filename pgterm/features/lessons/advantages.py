@@ -237,7 +237,7 @@ class Objectives(Exhibit):
             series,
             context.resized(height=context.height - 1),
             x_label="ratio",
-            y_label=f"A = {advantage:+}",
+            y_label=f"Â = {advantage:+}",
             cursor=self["ratio"],
         )
         here = self._objectives(self["ratio"], advantage)

@@ -108,7 +108,8 @@ class Trap(Exhibit):
         names = {0: "ends on A", 1: "ends on B"}  # each is in the legend once
         series = [
             Series(names.pop(look := int(p[-1] < 0.5), ""), range(len(p)), p, look=look)
-            for p in runs[:_RUNS_DRAWN]
+            # The first of each kind carries its markers, so that is the one that settles soonest.
+            for p in sorted(runs[:_RUNS_DRAWN], key=lambda p: abs(p - p[-1]).mean())
         ]
         chart = line_chart(
             series,

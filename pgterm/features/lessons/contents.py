@@ -67,6 +67,7 @@ class ContentsScreen(Page):
                 title, state = lesson.title, self._progress(lesson)
             rows.append((id, self._row(f"{index + 1}.", title, state.append(gap))))
         self._list.show([*rows, ("network", self._row("", _TOOLS["network"][0], Text(gap)))])
+        self.redraw()
 
     def on_resize(self) -> None:
         self.call_after_refresh(self.on_screen_resume)
@@ -110,7 +111,8 @@ class ContentsScreen(Page):
                 if index in done
                 else (context.glyphs("○", "o"), "dim")
             )
-            rows += [Text.assemble(sign, f" {printable(page.title)}"), *gap]
+            title = context.spelt(printable(page.title))
+            rows += [*wrapped(Text.assemble(sign, f" {title}"), context.width), *gap]
         rows += [Text(), bar(len(done) / len(lesson.pages), min(context.width, 40), GREEN, context)]
         if terms := lesson.terms():
             listed = Text(", ").join(Text(context.spelt(printable(x)), ORANGE) for x in terms)

@@ -232,6 +232,4 @@ class CorridorRuns(Exhibit):
             y_label="mean return, smoothed",
             level=Level("best", best),
         )
-        return lines(
-            [chart.text, readout(("runs trapped at the step cap, and left out:", trapped))]
-        )
+        return lines([chart.text, readout(("runs that overshot, and are left out:", trapped))])

@@ -59,7 +59,7 @@ class LessonPage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     after: str = ""
     shown_first: bool = False  # whether the exhibit is in view while the question is open
     dials_after: dict[str, float] = {}
-    wrong: dict[str, str] = {}  # what to say to each wrong choice, by its letter
+    wrong: dict[str, str] = {}  # what to say to a wrong choice's letter, or to any other "number"
     diagram: Annotated[list[Arrow], msgspec.Meta(max_length=_MOST_ARROWS)] = []
 
 
@@ -124,7 +124,7 @@ class PageAttempt:
         self.open, self.right, self.verdict = bool(page.ask), False, ""
         if page.choices and page.answer not in self._letters:
             raise UsageError(f"answer must be one of the letters {', '.join(self._letters)}")
-        if stray := page.wrong.keys() - ({*self._letters} - {page.answer}):
+        if stray := page.wrong.keys() - (set(self._letters or ["number"]) - {page.answer}):
             raise UsageError(f"wrong names {min(stray)!r}, which is not one of its wrong choices")
         if page.ask and not page.choices:
             self._fact(page.answer)
@@ -167,7 +167,9 @@ class PageAttempt:
 
     def _mistake(self, typed: str) -> str:
         if self.choices:
+            by_text = {x[3:].casefold(): x[0] for x in self.choices}
             letter = typed.lower().rstrip(").")
+            letter = letter if letter in self._letters else by_text.get(typed.casefold(), "")
             if letter not in self._letters:
                 raise UsageError(f"Answer with a letter: {', '.join(self._letters)}")
             return (
@@ -183,6 +185,8 @@ class PageAttempt:
         for slip, said in self.slips:
             if _agrees(abs(given), abs(slip)):
                 return said
+        if "number" in self._wrong:
+            return self._wrong["number"]
         if _agrees(given / 100, exact):
             return "If that is a percentage, write its % sign."
         if math.isclose(given, exact, rel_tol=0.1):

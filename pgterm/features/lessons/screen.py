@@ -3,13 +3,14 @@
 import re
 from typing import ClassVar
 
+from msgspec.structs import replace
 from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
 from textual.containers import Container, Vertical, VerticalScroll
 
 from pgterm.features.lessons.diagram import draw_diagram
-from pgterm.features.lessons.lesson import Lesson, LessonPage
+from pgterm.features.lessons.lesson import Lesson, LessonPage, find_lesson, read_lesson
 from pgterm.ui import preferences
 from pgterm.ui.charts.looks import BLUE, ORANGE
 from pgterm.ui.layout import centred, lines, wrapped
@@ -26,6 +27,19 @@ _SIDE_BY_SIDE = 160  # columns
 _ROOMY_CHART = 16  # rows, which a diagram may not take from it
 
 
+def exercise() -> Lesson:
+    """Lesson 1's exercise, standing alone. Once it is answered, the stepper has the screen."""
+    first = read_lesson(find_lesson("1"))
+    text = (
+        "A policy gives each action a score, or **logit**, and a softmax turns those into "
+        "probabilities π. After an episode with return G, **REINFORCE** moves the logit of the "
+        "action that was taken by α G (1 − π), where α is the step size.\n\n"
+        "Here π = {prob}, G = {episode_return} and α = {alpha}."
+    )
+    page = replace(first.pages[2], text=text, dials_after={}, after="Press space to see why.")
+    return Lesson("The exercise", [page], slips=first.slips)
+
+
 def _marked_up(text: str, gap: str = "\n") -> Text:
     """With each term in bold where it is defined."""
     parts = re.split(TERM, printable_lines(text).replace("\n", gap))
@@ -36,8 +50,9 @@ class LessonScreen(Page):
     """One lesson, a page at a time."""
 
     ABOUT = (
-        "Type an answer and press enter; 0.3, +.3, 3/10 and 0,3 are all read. Enter alone gives "
-        f"the answer away. {DIALS_HELP} The exhibit's own keys stand under it."
+        "Where a page asks, type an answer and press enter; 0.3, +.3, 3/10 and 0,3 are all read. "
+        f"Enter alone gives the answer away. {DIALS_HELP} While there are dials, digits go to "
+        "them and not to the tabs. The figure's own keys stand under it."
     )
     AUTO_FOCUS = ""
     BINDINGS: ClassVar[Keys] = [
@@ -100,10 +115,12 @@ class LessonScreen(Page):
         self.call_after_refresh(self._show)
 
     def _show(self) -> None:
+        if not self.is_attached:  # it was closed while a resize was on its way
+            return
         attempt, exhibit = self._attempt, self._attempt.exhibit
         self._dials.show(() if attempt.open else exhibit.DIALS, exhibit.__getitem__)
         has_figure = (self._exhibit_shows or bool(attempt.diagram)) and not self._reading
-        beside = self.size.width >= _SIDE_BY_SIDE and has_figure and self._lesson is not STEPPER
+        beside = self.size.width >= _SIDE_BY_SIDE and has_figure and self._lesson.length > 1
         self.set_class(beside, "side-by-side")
         self.set_class(not has_figure, "text-only")
         own_frame = self._exhibit_shows and exhibit.IS_FRAMED
@@ -117,11 +134,11 @@ class LessonScreen(Page):
         self._words, self._abridged = self._prose(width, room)
         self._page.display = bool(self._words)
         self._page.styles.max_height = max(room, 3) + 2
-        count = f"page {self._index + 1} of {self._lesson.length}"
+        count = f"page {self._index + 1} of {self._lesson.length}" * (self._lesson.length > 1)
         set_titles(self._page, self.app.context.spelt(printable(attempt.page.title)), count)
         if attempt.open:
             self._page.scroll_end(animate=False)
-        elif not self._at_recap and self._lesson is not STEPPER:
+        elif not self._at_recap:
             self._remember()
         self.refresh_bindings()
         self.redraw()
@@ -162,6 +179,8 @@ class LessonScreen(Page):
             )
         versions = [(gap, True) for gap in ("\n\n", "\n")]
         if attempt.question and not (attempt.open or self._reading):
+            # The stepper, when it stands alone, states the problem itself.
+            versions *= not (self._lesson.length == 1 and attempt.exhibit.IS_FRAMED)
             versions += [("\n\n", False), ("\n", False)]
         for gap, whole in versions:
             words = Text(gap).join(filter(None, [_marked_up(attempt.text * whole, gap), *rest]))

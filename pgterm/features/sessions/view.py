@@ -41,7 +41,7 @@ def listing_columns(width: int) -> list[Column]:
     wide = width > 110
     before = [Column("", 2), Column("when", 11 * wide), Column("environment", 24 if wide else 14)]
     after = [Column("seeds", 8, True), Column("steps", 5 * wide, True)]
-    after += [Column("curve", max(width // 8, 8)), Column("return", 6, True), Column("status", 8)]
+    after += [Column("curve", max(width // 8, 8)), Column("return", 7, True), Column("status", 8)]
     room = width - sum(column.width + 1 for column in before + after if column.width)
     return [x for x in (*before, Column("run", max(room, 8)), *after) if x.width]
 

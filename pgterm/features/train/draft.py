@@ -27,7 +27,7 @@ TUNED, SEEDS = "tuned", "seeds"
 MOST_SEEDS = 100
 
 # A race's own defaults. Under them the estimators' known order shows on CartPole within seconds.
-RACE = {SEEDS: "10", "discount": "0.99", "total_steps": "50000"}
+RACE = {SEEDS: "10", "discount": "0.98", "total_steps": "50000", "normalize_rewards": "on"}
 CLASSIC_RACE = ("reinforce", "reward-to-go", "baseline")
 
 GROUPS = {

@@ -50,7 +50,7 @@ class SetupScreen(Page):
         ),
         *grouped(
             "Ways in",
-            key("e", "exercise", "Work through the exercise, in the stepper"),
+            key("e", "exercise", "Do the exercise: one update, by hand and in the stepper"),
             key("n", "network", "Train a real network, one update at a time"),
             key("r", "race", "Race the marked estimators, or else the classic three"),
         ),
@@ -201,7 +201,7 @@ class SetupScreen(Page):
         self.action_start()
 
     def action_exercise(self) -> None:
-        self.app.open_stepper()
+        self.app.open_stepper(asking=True)
 
     def action_network(self) -> None:
         self.app.open_walkthrough()

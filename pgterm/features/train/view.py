@@ -13,7 +13,7 @@ from pgterm.ui.words import counted, printable
 
 # Each key, what it opens, and the same at more length.
 WAYS_IN = (
-    ("e", "The exercise", "One REINFORCE update, worked by hand, a stage at a time."),
+    ("e", "The exercise", "Guess one REINFORCE update, then see it stage by stage."),
     ("4", "Lessons", "Start here: from one update to PPO and GRPO."),
     ("n", "A network learns", "Train a real policy, with a key for each stage of each update."),
     ("r", "Race estimators", "Three estimators over ten seeds each, and a verdict."),

@@ -47,17 +47,17 @@ _WORDS = {
     RESULT: view.about_result,
 }
 _FIGURES = {
-    PLAY: AGENT_FIGURES,
+    PLAY: {name: AGENT_FIGURES[name] for name in ("probability", "return")},
     ADVANTAGES: {
-        "to-go Q": "The reward-to-go: the discounted sum of the rewards from this step on.",
+        "sum to go Q": "The reward-to-go: the discounted sum of the rewards from this step on.",
         "value V": "The critic's estimate of Q, from the observation alone.",
-        "TD δ": "The TD error, r + γ V(s') − V(s).",
+        "TD error δ": "r + γ V(s') − V(s).",
         "advantage Â": "What multiplies this step's ∇ ln π. Its sign says which way to push.",
     },
     STEP: one_step.FIGURES,
     SUM: {
         "Σ Â ∇ ln π": "The sum of one episode's terms, along one weight.",
-        "bias of right": "The weight that is added to the logit of pushing right, in every state.",
+        "right offset": "The weight that is added to the logit of right: that output's bias unit.",
         "g": "The estimate of the policy gradient along that weight.",
     },
     ADAM: {
@@ -67,6 +67,7 @@ _FIGURES = {
     },
     RESULT: {
         "π(right)": "The probability of pushing right, with the cart still and the pole upright.",
+        "spin": "The pole's angular velocity. Above 0 it is falling to the right.",
         "mean return": "Of the episodes of each batch, which was played before its update.",
     },
 }
@@ -161,7 +162,7 @@ class WalkthroughScreen(Page):
         return strip.append(" " * max(context.width - len(strip) - len(hints), 1)).append(hints)
 
     def _picture(self, context: RenderContext) -> Text:
-        if not (walk := self._walk):
+        if not (walk := self._walk) or walk.request.history != self._request.history:
             return centred(self._asking.status() or Text(), context.width, context.height)
         if self._stage == STEP:
             return draw_worksheet(one_step.worksheet(walk.opened, _ROWS), self._row, context)

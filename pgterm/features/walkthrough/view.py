@@ -29,7 +29,7 @@ def _table(
     """The rows around one that is lit. Each is its cells, and a number to draw as a bar."""
     wider = 3 * (context.width > 110)
     columns = [
-        Column(context.spelt(name), max(width + wider, len(context.spelt(name))), True)
+        Column(context.spelt(name), max(width + wider, len(context.spelt(name)) + 1), True)
         for name, width in headings.items()
     ]
     room, largest = max(context.height - 1, 1), max(abs(size) for _, size in rows) or 1
@@ -66,8 +66,9 @@ def advantages(walk: Walk, t: int, context: RenderContext) -> Text:
         Text(f" {x} ", f"bold reverse {ORANGE}" * (x == method.name)) for x in records.ESTIMATORS
     )
     top = [Text().join(names), Text(f" Â_t = {method.formula}", _LIT)]
-    shown = {"reward": "reward", "to-go Q": "reward_to_go"}
-    shown |= {"value V": "value", "TD δ": "td_error"} if method.has_critic else {}
+    shown = {"reward r": "reward", "sum to go Q": "reward_to_go"}
+    shown |= {"value V": "value"} if method.has_critic else {}
+    shown |= {"TD error δ": "td_error"} if method.bootstraps else {}
     shown["advantage Â"] = "advantage"
     rows = [
         (
@@ -118,7 +119,7 @@ def summing(walk: Walk, _: int, context: RenderContext) -> Text:
     headings = {"episode": 7, "steps": 5, "return": 7, "mean Â": 7, "Σ Â ∇ ln π": 11}
     total = f"g = 1/N Σ Â ∇ ln π = {sum(walk.bias_terms):+.4g} / {count} = {weight.gradient:+.4g}"
     top = [
-        Text(f"Follow one weight: the {weight.name}, which is added to that action's logit."),
+        Text(f"Follow one weight: the {weight.name}, which is added to that logit."),
         Text(total, _LIT),
     ]
     room = context.resized(height=context.height - 3)
@@ -172,7 +173,7 @@ def result(walk: Walk, with_curve: bool, context: RenderContext) -> Text:
         Series("after", walk.spins, walk.right_after),
     ]
     room = context.resized(context.width // (1 + with_curve) - 2 * with_curve)
-    chart = line_chart(series, room, x_label="angular velocity", y_label="π(right)", y_range=(0, 1))
+    chart = line_chart(series, room, x_label="spin", y_label="π(right)", y_range=(0, 1))
     if not with_curve:
         return chart.text
     return beside((chart.text, room.width + 4), (curve(walk, True, room), room.width))
@@ -192,10 +193,12 @@ def about_advantages(walk: Walk) -> str:
     """What the estimator does."""
     method = ESTIMATORS[walk.request.estimator]
     trained = sum(ESTIMATORS[each].has_critic for each in walk.request.history)
-    critic = f" The critic V has had {counted(trained, 'update')}: it learns when it is used."
+    critic = "With no baseline, Â is only a return. Press e for another estimator."
+    if method.has_critic:
+        critic = f"The critic V has had {counted(trained, 'update')}: it learns when it is used."
     return (
-        f"The estimator turns the rewards into an advantage Â for each action, with γ = "
-        f"{records.SETTINGS['discount']}. {method.summary}{critic * method.has_critic}"
+        f"Each action's ∇ ln π is weighted by Â, its estimated advantage, with γ = "
+        f"{records.SETTINGS['discount']}. {method.summary} {critic}"
     )
 
 
@@ -212,8 +215,8 @@ def about_adam(walk: Walk) -> str:
     """How Adam differs from plain gradient ascent."""
     first = " On the first update m is g, so each moves by exactly α." * (not walk.request.history)
     return (
-        "The toy stepped by α g. Adam keeps a running mean m of each weight's gradients, and a "
-        f"running mean v of their squares, so small gradients move as far as large ones.{first}"
+        "Plain gradient ascent steps by α g. Adam keeps running means of each weight's g and g², "
+        f"called m and v, so small gradients move as far as large ones.{first}"
     )
 
 
@@ -221,7 +224,7 @@ def about_result(walk: Walk) -> str:
     """What the update did."""
     step = walk.opened.step
     return (
-        "A good policy pushes the way that the pole is falling. The curve gains this batch's mean "
+        "A good policy pushes the way that the pole spins. The curve gains this batch's mean "
         f"return, {number(walk.returns[-1])}. At step {step.t}, π({_ACTIONS[int(step.action[0])]}) "
         f"went from {step.probability:.3f} to {step.probability_after:.3f}. "
         f"{why_it_moved(walk.opened)}"

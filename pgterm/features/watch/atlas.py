@@ -10,7 +10,7 @@ import numpy as np
 from pgterm.config.permits import Permit
 from pgterm.envs.gym.environment import GymEnvironment, open_gymnasium
 from pgterm.envs.names import family_of, names_for
-from pgterm.errors import Progress
+from pgterm.errors import Progress, UsageError
 from pgterm.features.watch.records import Atlas, Map, MapRequest, Side
 from pgterm.kernels.arrays import Doubles
 from pgterm.kernels.tape import GOING
@@ -103,18 +103,27 @@ def _chosen_plane(
 ) -> _Plane:
     """The task's own plane is first, and then its inputs in pairs, the rest at their medians."""
     config, inputs = log.header.config, env.spaces.inputs
-    family = "" if config.wrappers or config.env_args else family_of(config.env)
+    family = "" if config.wrappers else family_of(config.env)
     if family and family not in _TELLING:
-        return _grid(family, inputs)
-    index = index % (bool(family) + (inputs + 1) // 2) - bool(family)
-    if index < 0:
+        grid = _grid(family, inputs)
+        if grid.observations[..., 0].size == inputs or family == "Taxi":
+            return grid
+    telling = family in _TELLING
+    seen = None if telling and not index else _visited(env, newest)
+    # Between 0 and 1, a flag or a one-hot input means nothing.
+    graded = [] if seen is None else [at for at in range(inputs) if len({*seen[:, at]}) > 2]
+    if not (telling or graded):
+        raise UsageError("There is no map: none of this task's observations varies smoothly.")
+    index = index % (telling + (len(graded) + 1) // 2) - telling
+    if seen is None or index < 0:
         return _plane(*_TELLING[family])
-    low, middle, high = np.percentile(_visited(env, newest), [1, 50, 99], axis=0)
-    names, pair = names_for(config.env).of_inputs(inputs), (2 * index, (2 * index + 1) % inputs)
+    low, middle, high = np.percentile(seen, [1, 50, 99], axis=0)
+    names = names_for(config.env).of_inputs(inputs)
+    pair = graded[2 * index], graded[(2 * index + 1) % len(graded)]
     across, up = (Side(names[at], low[at], high[at]) for at in pair)
     return _plane(
         across,
-        up,
+        Side("(nothing)", 0, 0) if pair[0] == pair[1] else up,
         lambda x, y: [
             x if at == pair[0] else y if at == pair[1] else each + 0 * y
             for at, each in enumerate(middle)

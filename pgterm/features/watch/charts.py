@@ -125,9 +125,11 @@ class _Grid(Drawing):
             for each in self._series_of(row, metric, view)
             if each.kind != "faint" or len(rows) <= _MOST_WITH_RAW or board.chosen in row.runs
         ]
+        # Ten seeds' notes would crowd the axis, and say little about their variant.
+        with_notes = main and board.row and (len(board.row.runs) == 1 or not head.playing)
         marks = [
             Mark(x, context.glyphs(*NOTE_SIGNS[note.kind]), f"bold {note_colour(note)}")
-            for x, _, note in (noted(board) if main else ())
+            for x, _, note in (noted(board) if with_notes else ())
             if x <= head.revealed
         ]
         smoothing = f", mean of {board.smoothing}" if board.smoothing > 1 and main else ""

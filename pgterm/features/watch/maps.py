@@ -83,7 +83,7 @@ def _cells(words: list[list[str]], styles: list[list[str]], context: RenderConte
     return [
         Text.assemble(
             *(
-                ((x * (line == tall // 2))[:wide].center(wide), style)
+                ((x * (line == tall // 2 and len(x) < max(wide, 2))).center(wide), style)
                 for x, style in zip(*row, strict=True)
             )
         )
@@ -158,8 +158,12 @@ def _value(atlas: Atlas, values: Any, context: RenderContext) -> Text:
             [f"on {hex_of(mixed(paper, GREEN, 0.6 * x))}" if paper else "" for x in row]
             for row in share
         ]
+        digits, ramp = 2 if abs(values).max() < 10 else 0, context.glyphs(*_RAMP)
+        words = [[f"{round(float(x), digits) + 0.0:.{digits}f}" for x in row] for row in values]
+        if max(len(x) for row in words for x in row) >= room.width // len(words[0]):
+            words = [[ramp[round(x * (len(ramp) - 1))] for x in row] for row in share]
         return _cells(
-            [[f"{x:.2g}" if abs(x) < 10 else f"{x:.0f}" for x in row] for row in values],
+            words,
             styles,
             room,
         )
@@ -175,7 +179,8 @@ def draw_maps(atlas: Atlas, shown: Map, context: RenderContext) -> Text:
     """The policy's map, and beside it or under it the value's, if there is a critic."""
     if shown.value is None:
         return _policy(atlas, shown, context)
-    if context.width > 5 * context.height:
+    stacked_is_cut = atlas.is_grid and context.height < 2 * (len(shown.value) + 1)
+    if context.width > 5 * context.height or stacked_is_cut:
         half = context.resized((context.width - 2) // 2)
         return beside(
             (_policy(atlas, shown, half), half.width + 2),
@@ -202,13 +207,14 @@ class MapPane(Drawing):
 
     def follow(self, request: MapRequest | None, updates: int, name: str) -> None:
         """Show the run that the request is for, as it was after this many updates."""
+        same_run = request and request.session == self._session
         self._session, self._updates, self._name = (
             request.session if request else None,
             updates,
             name,
         )
-        if request:
-            self._asking.want(request)
+        if request:  # a live run's checkpoints may come faster than their maps
+            self._asking.want(request, patiently=bool(same_run))
         self._heard()
 
     @property
@@ -219,6 +225,11 @@ class MapPane(Drawing):
         return atlas, next(
             (x for x in reversed(atlas.maps) if x.updates <= self._updates), atlas.maps[0]
         )
+
+    @property
+    def is_grid(self) -> bool:
+        """Whether a grid world is on show."""
+        return bool(self.display and self._shown and self._shown[0].is_grid)
 
     def _heard(self) -> None:
         shown = self._shown
@@ -234,4 +245,6 @@ class MapPane(Drawing):
     def _picture(self, context: RenderContext) -> Text:
         if shown := self._shown:
             return draw_maps(*shown, context)
-        return (self._session and self._asking.status()) or Text("No policy is saved yet.", "dim")
+        return (self._session and self._asking.status()) or Text(
+            "No usable policy is saved yet.", "dim"
+        )

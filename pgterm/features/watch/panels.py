@@ -37,6 +37,11 @@ NOTE_SIGNS = {
     "no entropy": "!!",
     "blind critic": "CC",
 }
+NOTE_FIGURES = {
+    "✓ ★ ▼": "Notes on the axis: first solved, the best policy, and a collapse. ] reads the next.",
+    "0 ! C": "Notes too: a batch that taught nothing, no exploring left, and a weak critic.",
+    "train, eval": "In the table: the training and evaluation returns, at the playhead.",
+}
 
 
 def first_in_view(board: Board, height: int) -> int:
@@ -56,7 +61,8 @@ def runs_table(board: Board, context: RenderContext) -> Text:
     first, more = first_in_view(board, context.height), len(board.rows) >= context.height
     heading = f"run {board.row.look + 1} of {len(board.rows)}" if more and board.row else "run"
     fixed = [Column("", 3), Column(heading, max(label, 12)), Column("status", 12)]
-    pace = [Column("steps/s", 7, True), Column("left", 11 if context.width > 100 else 7, True)]
+    pace = [Column("steps/s", 7, True), Column("time left", 11 if context.width > 100 else 9, True)]
+    pace = pace[: 1 + any(run.growing for run in board.runs)]
     room = context.width - sum(column.width + 1 for column in fixed + pace)
     figures = that_fit([Column(each.brief, 8, True) for each in metrics], room)
     columns = [*fixed, *figures, *pace]
@@ -71,7 +77,7 @@ def runs_table(board: Board, context: RenderContext) -> Text:
             (_label(row, fixed[1].width), "dim" if not shown else "bold" if chosen else ""),
             _status(row) if shown else ("hidden", "dim"),
             *(_reading(board, row, metric) for metric in metrics[: len(figures)]),
-            *_pace(row, pace[1].width),
+            *_pace(row, pace[-1].width),
         ]
         table.append(table_row(columns, cells))
     return lines(table)
@@ -238,7 +244,11 @@ def remark(board: Board, context: RenderContext, with_notes: bool) -> Text:
         return Text.assemble((verdict, "bold"), ("  e saves the figure.", BLUE))
 
     here = [each for each in notes if each[0] == head.position and each[1] is board.chosen]
-    passed = [] if timeline.at_end else [each for each in notes if each[0] <= head.position][-1:]
+    passed = (
+        []
+        if timeline.at_end or len(board.row.runs) > 1
+        else [each for each in notes if each[0] <= head.position][-1:]
+    )
     if with_notes and (worth := here or (passed if head.playing else [])):
         return Text(" ").join(_worded(board, run, note, context) for _, run, note in worth)
     outcome = Text()

@@ -118,6 +118,7 @@ class WatchScreen(RunsPage):
         if any(len(row.logs) > 1 for row in board.shown_rows):
             figures |= SEED_FIGURES
         figures["solved"] = "The mean return at which the task counts as learnt."
+        figures |= panels.NOTE_FIGURES
         figures |= maps.FIGURES if self._map.display else {}
         return figures | (AGENT_FIGURES if self._agent.display else {})
 
@@ -314,7 +315,9 @@ class WatchScreen(RunsPage):
 
     def action_plane(self) -> None:
         self._plane += self._map.display
-        if self._map.display:
+        if self._map.is_grid:
+            self.app.say("A grid world has only this one map.")
+        elif self._map.display:
             self.redraw()
         else:
             self.action_map()
@@ -322,7 +325,9 @@ class WatchScreen(RunsPage):
     async def _save(self, request: FigureRequest) -> None:
         with contextlib.closing(Answerer()) as writer:
             *written, done = [each async for each in writer.ask(request)]
-        self.app.say(done.error or f"Saved as {written[-1]}", error=bool(done.error))
+        self.app.clear_notifications()
+        said = done.error or f"Saved as {written[-1]}, in the current folder."
+        self.app.say(said, error=bool(done.error))
 
     def action_save(self) -> None:
         if any(row.logs for row in self._board.shown_rows):

@@ -99,12 +99,13 @@ class LatestAnswer(Generic[T]):
         """Whether a request is being answered."""
         return self._progress is not None
 
-    def want(self, request: Request) -> None:
-        """Ask for this, now or as soon as the request in hand is answered."""
+    def want(self, request: Request, patiently: bool = False) -> None:
+        """Ask for this. A slow request in hand is abandoned, unless this one waits `patiently`."""
         if request == self._wanted:
             return
         self._wanted = request
-        if not self.waiting or time.monotonic() - self._asked_at > _WORTH_FINISHING_SECONDS:
+        slow = time.monotonic() - self._asked_at > _WORTH_FINISHING_SECONDS
+        if not self.waiting or (slow and not patiently):
             self._progress, self._asked_at = Progress("Working"), time.monotonic()
             self._page.run_worker(self._ask(), group="asking", exclusive=True)
             self._ticker.wake()

@@ -16,12 +16,14 @@ def check(cli, name, *more):
     "name",
     [
         *("total", "total_at_each_step", "to_go", "to_go_in_arrays", "to_go_by_popping"),
-        *("gae", "gae_as_in_the_course", "gae_in_another_order"),
+        *("gae", "gae_as_in_the_course", "gae_in_another_order", "gae_of_one_path"),
+        *("gae_as_in_cleanrl", "to_go_undiscounted", "to_go_like_its_rewards"),
     ],
 )
 def test_a_right_function_passes_however_it_takes_its_numbers(cli, name):
     outcome = check(cli, name, "--json")
     assert outcome.status == 0 and outcome.records[0]["agrees"], outcome.out
+    assert bool(outcome.records[0]["advice"]) == (name == "to_go_like_its_rewards")
 
 
 @pytest.mark.parametrize(
@@ -36,13 +38,14 @@ def test_a_right_function_passes_however_it_takes_its_numbers(cli, name):
         ("silent", 1, "needs a return statement"),
         ("gae_bootstrapping", 2, "mistake: bootstrapping a terminal state"),
         ("gae_leaking", 2, "leaking across episodes."),
+        ("gae_without_the_last", 1, "no bootstrapping"),
         ("gae_without_dones", 1, "leaking across episodes, and bootstrapping"),
     ],
 )
 def test_a_wrong_one_gets_its_smallest_failing_input_and_its_mistake(cli, name, steps, words):
     outcome, (report,) = check(cli, name), check(cli, name, "--json").records
     assert outcome.status == 1 and words in outcome.out and "expected" in outcome.out
-    assert len(report["input"]["rewards"]) == steps
+    assert len(next(iter(report["input"].values()))) == steps
     assert bool(report["mistake"]) == (name not in ("to_go_raising", "to_go_odd", "silent"))
 
 

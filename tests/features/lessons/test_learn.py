@@ -11,7 +11,9 @@ from pgterm.features.lessons.screen import LessonScreen
 @piloted
 async def test_the_stepper_keeps_its_problem_rule_and_earlier_stages_in_view():
     async with tui() as t:
-        await t.press("e")
+        await t.press("e", *"0.75", "enter")
+        await t.sees("That is the gradient")
+        await t.press(*"0.3", "enter")
         await t.sees(
             "took A, with probability 0.25", "θ ← θ + α · (G − b) · ∇ ln π(A)", "▶ logits θ"
         )
@@ -115,3 +117,14 @@ async def test_the_inspector_jumps_to_the_worst_collapse():
     async with tui("examples/pendulum-collapse") as t:
         await t.press("G", "i", "w")
         await t.sees("pdate 68", "which is a long step")
+
+
+@piloted
+async def test_a_teachers_brackets_stay_text_in_the_palette(monkeypatch):
+    Path("a.toml").write_text(
+        'title = "Bandit"\nsummary = "E[G] of [A=1]"\n[[page]]\ntitle = ""\ntext = ""'
+    )
+    monkeypatch.setenv("PGTERM_LESSONS", ".")
+    async with tui() as t:
+        await t.press(":", *"bandit")
+        await t.sees("Lesson 8: Bandit", "E[G] of [A=1]")

@@ -116,7 +116,7 @@ async def test_a_race_ends_in_compares_verdict_and_saves_its_figure(cli):
         t.app.screen.action_race()
         await t.sees("Starting the trainer...", "push")
         await t.press("G")
-        await t.sees("By mean return over the run, baseline", "which beats reinforce", "value from")
+        await t.sees("over all of training, baseline", "which beats reinforce", "value from")
         verdict = t.app.board.verdict()
         Path("CartPole-v1-1.png").touch()
         await t.press("e")

@@ -176,12 +176,12 @@ def test_the_playhead_paces_a_run_and_never_passes_the_log():
     assert head.position == 200
 
 
-@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1", "Taxi-v4", "habits:Signpost-v0"])
+@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1", "Taxi-v4", "Hopper-v5"])
 def test_a_map_is_the_policy_of_that_update(env):
     train("run", env=env, estimator="gae", n_iter=13, batch_size=50, eval_batch_size=0, ep_len=20)
-    session, permit = pgterm.load("run"), Permit(env if ":" in env else None)
+    session, permit = pgterm.load("run"), Permit()
     *_, atlas = MapRequest("run", permit, 0, (*saved_in(session.folder),), False).answer()
-    assert ":" in env or [each.updates for each in atlas.maps] == [*range(14)]
+    assert [each.updates for each in atlas.maps] == [*range(14)]
     shown = atlas.maps[5]
     policy = session.policy(permit.env, at=shown.updates)
     corner = {"Car": [0, 0, 0.2, 2], "Pen": [-1, 0, 8], "Tax": 81}.get(env[:3])  # the top right
@@ -208,3 +208,11 @@ def test_every_logged_figure_has_a_sentence():
     columns = [x for x in FIGURES if x not in [axis.column for axis in AXES]]
     meanings = [*map(meaning_of, [*columns, "info/a_b", "eval_info/a_b"])]
     assert len({*meanings}) == len(meanings)
+
+
+def test_one_hot_observations_have_no_map_unless_they_are_a_grid():
+    train("cards", env="Blackjack-v1", n_iter=1, batch_size=20)
+    with pytest.raises(pgterm.UsageError, match="There is no map"):
+        list(MapRequest("cards", Permit(), 0, (1,), True).answer())
+    train("lake", env="FrozenLake-v1", env_args={"is_slippery": False}, n_iter=1, batch_size=20)
+    assert next(MapRequest("lake", Permit(), 0, (1,), True).answer()).is_grid
