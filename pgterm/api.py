@@ -202,18 +202,17 @@ def compare(
     axis: str | None = None,
     target: float | None = None,
 ) -> "Comparison":
-    """Sessions of one environment compared over their seeds, as `pgterm compare --json` has it."""
-    from pgterm.features.compare import comparison, variants
+    """Runs on one environment compared over their seeds, as `pgterm compare --json` has it."""
+    from pgterm.features.compare import choosing, comparison, variants
 
     places = [x for each in runs for x in ([each] if isinstance(each, str | os.PathLike) else each)]
-    logs = variants.read_logs(folders.log_paths(os.fspath(each) for each in places))
-    along, shown = variants.figures_for(logs, axis, metric)
-    by_env = variants.that_log(shown, variants.by_environment(logs))
-    if len(by_env) > 1:
-        raise UsageError(f"compare one environment at a time, not {' and '.join(by_env)}")
-    (found,) = by_env.values()
+    choice = choosing.Choice([str(os.fspath(each)) for each in places], axis, metric)
+    panels, along, shown = choosing.chosen_curves(choice)
+    if len(panels) > 1:
+        raise UsageError(f"compare one environment at a time, not {' and '.join(panels)}")
+    ((found, tables),) = panels.values()
     level = variants.target_for(found, shown, target)
-    return comparison.compare(found, [], along.column, shown.column, level)
+    return comparison.compare(found, tables, along.column, shown.column, level)
 
 
 def evaluate(

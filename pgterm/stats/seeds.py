@@ -1,7 +1,8 @@
-"""Statistics over seeds: the interquartile mean, its bootstrap interval, and a rank test."""
+"""Statistics over seeds: the interquartile mean, its interval, and a rank test."""
 
 import functools
 import math
+import statistics
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -12,12 +13,15 @@ from numpy.typing import NDArray
 Numbers = NDArray[np.float64]
 
 Z_95 = 1.96
-RESAMPLES = 2000
-# Resampling fewer seeds than this only ever finds the few that were seen.
+DRAWS = 1000
+# The range of fewer seeds than this misses even their median an eighth of the time or more.
 FEWEST_FOR_INTERVAL = 5
 
 SIGNIFICANCE = 0.05
 _MOST_FOR_EXACT = 60  # seeds in all
+_ENOUGH_FOR_RANKS = 8
+_IQM_OVER_MEAN = 1.1  # the ratio of their standard errors, on Gaussian seeds
+_POWER, MOST_SEEDS_ADVISED = 0.8, 1000
 
 
 class IntervalBand(NamedTuple):
@@ -37,17 +41,40 @@ def interquartile_mean(values: Numbers) -> Numbers:
 
 
 @functools.lru_cache(64)
-def _resample_weights(seeds: int) -> Numbers:
-    """Each row turns sorted values into the interquartile mean of one resample of them.
+def _pessimistic_weights(seeds: int) -> Numbers:
+    """Each row turns sorted values into the interquartile mean of one plausible distribution.
 
-    Which ranks a resample keeps does not depend on the values, so one matrix product
-    bootstraps every point of a curve.
+    n seeds cut a distribution into n + 1 shares, whose sizes are Dirichlet whatever its shape. Each
+    share is put on the seed below it, and the first on the lowest. That does not depend on the
+    values, so one matrix product serves every point of a curve.
     """
-    ranks = np.sort(np.random.default_rng(seeds).integers(seeds, size=(RESAMPLES, seeds)))
-    kept = ranks[:, seeds // 4 : seeds - seeds // 4]
-    weights = np.zeros((RESAMPLES, seeds))
-    np.add.at(weights, (np.arange(RESAMPLES)[:, np.newaxis], kept), 1 / kept.shape[1])
-    return weights
+    shares = np.random.default_rng(seeds).dirichlet(np.ones(seeds + 1), DRAWS)
+    reached = shares.cumsum(axis=1)[:, 1:].clip(0.25, 0.75)
+    return 2 * np.diff(reached, prepend=0.25, axis=1)
+
+
+def t_quantile(probability: float, freedom: int) -> float:
+    """Student's t, by Fisher's expansion. From 4 degrees of freedom it is good to about 1%."""
+    z = statistics.NormalDist().inv_cdf(probability)
+    terms = (
+        (z**3 + z) / 4,
+        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
+    )
+    return z + sum(term / freedom**power for power, term in enumerate(terms, 1))
+
+
+def _interval(ordered: Numbers, centre: Numbers) -> tuple[Numbers, Numbers]:
+    """The wider of two. One holds for any shape, but never leaves the range of the seeds."""
+    seeds, edge = len(ordered), DRAWS // 40
+    weights = _pessimistic_weights(seeds).T
+    low = np.partition(ordered.T @ weights, edge)[:, edge]
+    high = np.partition(ordered[::-1].T @ weights, -1 - edge)[:, -1 - edge]
+    error = _IQM_OVER_MEAN * ordered.clip(-1e150, 1e150).std(axis=0, ddof=1) / math.sqrt(seeds)
+    # With many seeds the first is enough, and one wild seed would swell the second.
+    margin = t_quantile(0.975, seeds - 1) * error * (seeds < _ENOUGH_FOR_RANKS)
+    return np.minimum(low, centre - margin), np.maximum(high, centre + margin)
 
 
 def interval_band(values: Numbers) -> IntervalBand:
@@ -62,8 +89,7 @@ def interval_band(values: Numbers) -> IntervalBand:
         known = ordered[:seeds, at]
         centre[at], low[at], high[at] = interquartile_mean(known), known[0], known[-1]
         if seeds >= FEWEST_FOR_INTERVAL:
-            means = np.sort(known.T @ _resample_weights(seeds).T)
-            low[at], high[at] = means[:, RESAMPLES // 40], means[:, -1 - RESAMPLES // 40]
+            low[at], high[at] = _interval(known, centre[at])
     return IntervalBand(centre, low, high, counts)
 
 
@@ -73,7 +99,7 @@ def band_name(fewest: int, most: int) -> str:
         return "range of seeds"
     if fewest < FEWEST_FOR_INTERVAL:
         return f"95% interval, or range under {FEWEST_FOR_INTERVAL} seeds"
-    return "95% bootstrap interval"
+    return "95% interval"
 
 
 def aligned(curves: Sequence[tuple[Numbers, Numbers]], grid: Numbers) -> Numbers:
@@ -126,6 +152,27 @@ def mann_whitney(first: Numbers, second: Numbers) -> MannWhitney:
     if p_value >= SIGNIFICANCE:
         return MannWhitney(probability, p_value, "cannot tell")
     return MannWhitney(probability, p_value, "better" if probability > 0.5 else "worse")
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """The p-values, corrected so that the chance of any false difference among them is kept."""
+    order = np.argsort(p_values)
+    scaled = np.array(p_values)[order] * np.arange(len(order), 0, -1)
+    corrected = np.empty(len(order))
+    corrected[order] = np.maximum.accumulate(scaled).clip(max=1)
+    return [*corrected.tolist()]
+
+
+def seeds_to_tell(probability: float, pairs: int) -> int | None:
+    """The seeds of each that would show an edge of this size four times in five (Noether, 1987).
+
+    None if that is more than MOST_SEEDS_ADVISED.
+    """
+    z = statistics.NormalDist().inv_cdf
+    reach, edge = z(1 - SIGNIFICANCE / pairs / 2) + z(_POWER), probability - 0.5
+    if reach**2 > 6 * edge**2 * MOST_SEEDS_ADVISED:
+        return None
+    return max(math.ceil(reach**2 / (6 * edge**2)), FEWEST_FOR_INTERVAL)
 
 
 def _exact_p_value(ranks: np.ndarray, n: int, total: int) -> float:

@@ -93,14 +93,23 @@ def variant_series(
         behind = [Series("", x, raw, look=look, kind="faint")] if window > 1 else []
         return [*behind, Series(label, x, y, look=look)]
 
-    grid = _grid(logs, axis, x_range)
+    return [_banded(curves, _grid(logs, axis, x_range), look, label, whole_range)]
+
+
+def _banded(
+    curves: Sequence[tuple[Numbers, Numbers]],
+    grid: Numbers,
+    look: int,
+    label: str,
+    whole_range: bool,
+) -> Series:
     values = aligned(curves, grid)
     centre, low, high, seeds = interval_band(values)
     counts = seeds[seeds > 0]
     if whole_range:
         low, high, counts = np.fmin.reduce(values), np.fmax.reduce(values), counts.clip(max=1)
     name = f"IQM, {band_name(counts.min(), counts.max())}" if len(counts) else ""
-    return [Series(label, grid, centre, (low, high), name, look)]
+    return Series(label, grid, centre, (low, high), name, look)
 
 
 def under_one_band_name(series: Sequence[Series]) -> list[Series]:
@@ -165,12 +174,22 @@ class Variant(NamedTuple):
 
 
 class CsvCurve(NamedTuple):
-    """A curve from a CSV file."""
+    """One run's curve from another program's log. Those with the same label are one variant."""
 
     label: str
     x: Numbers
     y: Numbers
     names: tuple[str, str]  # of its two columns
+    env: str = ""  # if the file says
+    layout: str = ""
+
+
+def by_label(tables: Iterable[CsvCurve]) -> dict[str, list[CsvCurve]]:
+    """The seeds of each variant among some files' curves."""
+    variants: dict[str, list[CsvCurve]] = {}
+    for each in tables:
+        variants.setdefault(each.label, []).append(each)
+    return variants
 
 
 def source_of(log: SessionLog) -> str:
@@ -213,18 +232,25 @@ def picture(
     looks: Sequence[int] = (),
 ) -> Picture:
     """The variants and CSV files as one chart's series and labels."""
-    series = []
+    series, theirs = [], by_label(tables)
+    # One curve belongs within the seeds' range, not within the interval of their mean.
+    has_single = any(len(each) == 1 for each in theirs.values())
     for index, (label, logs) in zip(looks or range(len(variants)), variants, strict=True):
         unfinished = sum(not (log.end and log.end.status == "finished") for log in logs)
         seeds = counted(len(logs), "seed") + (f", {unfinished} unfinished" if unfinished else "")
         name = f"{printable(label)} ({seeds})"
-        # One curve belongs within the seeds' range, not within the interval of their mean.
         series += variant_series(
-            logs, index, axis, metric, window, label=name, whole_range=bool(tables)
+            logs, index, axis, metric, window, label=name, whole_range=has_single
         )
-    for index, table in enumerate(tables, len(variants)):
+    for index, (label, runs) in enumerate(theirs.items(), len(variants)):
+        curves = [(each.x, smoothed(each.y, window)) for each in runs]
+        if len(curves) == 1:
+            series.append(Series(printable(label), *curves[0], look=index))
+            continue
+        first, last = max(x[0] for x, _ in curves), min(x[-1] for x, _ in curves)
+        grid = np.linspace(first, last, _MOST_GRID_POINTS * (last >= first))
         series.append(
-            Series(printable(table.label), table.x, smoothed(table.y, window), look=index)
+            _banded(curves, grid, index, f"{printable(label)} ({len(runs)} seeds)", has_single)
         )
     x_label, y_label = (axis.label, metric.label) if variants else map(printable, tables[0].names)
     level = solved_level([log for each in variants for log in each.logs], metric)

@@ -45,7 +45,7 @@ SEED_FIGURES = {
     "band": "A 95% interval for that mean, or with few seeds their range. Dots mark a band's edge "
     "where another lies over it.",
     "p": "How often chance alone would set two variants' seeds as far apart, by Mann-Whitney's "
-    "test.",
+    "test, corrected for the number of pairs.",
 }
 
 

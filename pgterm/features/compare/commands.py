@@ -1,38 +1,17 @@
 """`pgterm compare`, and the options that choose its curves, which `export` shares."""
 
 import argparse
-import glob
-import os
 import shlex
-from collections.abc import Sequence
-from typing import Any, NamedTuple
 
 from pgterm.errors import UsageError
-from pgterm.features.compare import view
+from pgterm.features.compare import layouts, view
+from pgterm.features.compare.choosing import Choice, chosen_curves, read_files
 from pgterm.features.compare.comparison import compare
-from pgterm.features.compare.spreadsheets import COURSE_COLUMNS
-from pgterm.features.compare.variants import (
-    by_environment,
-    figures_for,
-    read_logs,
-    read_table,
-    table_in,
-    target_for,
-    that_log,
-)
+from pgterm.features.compare.variants import target_for
 from pgterm.features.sweep.grid import MOST_RUNS
 from pgterm.store import folders
-from pgterm.store.columns import ColumnLog
-from pgterm.store.folders import log_paths
 from pgterm.ui import output
-from pgterm.ui.curves import (
-    AXES,
-    CsvCurve,
-    Metric,
-    Variant,
-    draw_picture,
-    picture,
-)
+from pgterm.ui.curves import AXES, CsvCurve, draw_picture, picture
 from pgterm.ui.options import Parser, number, within
 from pgterm.ui.render import Printer
 from pgterm.ui.words import command_line
@@ -78,7 +57,10 @@ def _train_against(options: str, seeds: int, tables: list[CsvCurve]) -> list[str
         raise UsageError(f"--against: {error}") from error
     first = next((index for index, word in enumerate(words) if word.startswith("-")), len(words))
     given = options_from(parser.parse(words[first:]))  # past any `python run_hw2.py`
-    if any(table.names[1].lower() in map(str.lower, COURSE_COLUMNS.values()) for table in tables):
+    stated = {table.env for table in tables} - {""}
+    if len(stated) == 1 and ":" not in min(stated):  # a file never causes an import
+        given = {"env": stated.pop()} | given
+    if any(table.layout == layouts.COURSE.name for table in tables):
         output.say(
             "As that is the coursework's log, pgterm runs with --time-limit terminal --raw-actions."
         )
@@ -94,13 +76,15 @@ def _train_against(options: str, seeds: int, tables: list[CsvCurve]) -> list[str
 def run_compare(arguments: argparse.Namespace) -> int:
     """Group runs by the settings that differ, and compare them over their seeds."""
     if arguments.against is not None:
-        tables, *_ = read_tables(arguments, [])  # a bad file is told before any training
+        tables, *_ = read_files(
+            choice_from(arguments), []
+        )  # a bad file is told before any training
         arguments.runs += _train_against(arguments.against, arguments.seeds or _USUAL_SEEDS, tables)
     elif arguments.seeds:
         raise UsageError("--seeds has no effect without --against")
-    by_env, tables, axis, metric = chosen_curves(arguments)
+    panels, axis, metric = chosen_curves(choice_from(arguments))
     printer = Printer(arguments.ascii)
-    for env, variants in by_env.items():
+    for env, (variants, tables) in panels.items():
         shown = picture(env, variants, tables, axis, metric, arguments.smooth)
         comparison = compare(
             variants,
@@ -124,33 +108,14 @@ def run_compare(arguments: argparse.Namespace) -> int:
     return 0
 
 
-class ChosenCurves(NamedTuple):
-    """The sessions and CSV files that a command line names, and what to plot of them."""
-
-    variants: dict[str, list[Variant]]  # by environment
-    tables: list[CsvCurve]
-    axis: Metric
-    metric: Metric
-
-
-class _Expanded(argparse.Action):
-    """A quoted pattern of paths is expanded as a shell would. One of sessions' names is left."""
-
-    def __call__(self, _: object, arguments: argparse.Namespace, names: Any, *__: object) -> None:
-        found = ([name] if os.path.lexists(name) else sorted(glob.glob(name)) for name in names)  # noqa: PTH207
-        arguments.runs = [
-            each for name, paths in zip(names, found, strict=True) for each in paths or [name]
-        ]
-
-
 def add_curve_options(parser: Parser) -> None:
     """Add the arguments that choose runs, CSV files, an axis and a metric."""
     parser.add_argument(
         "runs",
         nargs="+",
-        action=_Expanded,
         metavar="RUN",
-        help="a session, a folder of them, a pattern such as 'examples/cartpole*', or a CSV file",
+        help="a session, a folder of them, a pattern such as 'examples/cartpole*', or another "
+        "program's log; NAME=PATTERN makes all that it finds the seeds of one variant",
     )
     axes = ", ".join(each.column for each in AXES)
     parser.add_argument("--axis", metavar="NAME", help=f"{axes} (default: the first)")
@@ -166,40 +131,17 @@ def add_curve_options(parser: Parser) -> None:
         metavar="N",
         help="draw the mean of the last N iterations",
     )
-    group = parser.add_argument_group("CSV files, if they are not the coursework's")
+    group = parser.add_argument_group("other programs' logs, if their layout is not known")
     group.add_argument("--x", metavar="COLUMN", help="the column that stands for --axis")
     group.add_argument("--y", metavar="COLUMN", help="the column that stands for --metric")
     group.add_argument(
         "--decimal", choices=("point", "comma"), help="needed only if the file leaves it in doubt"
     )
+    group.add_argument(
+        "--same-task", action="store_true", help="compare files that name another environment"
+    )
 
 
-def read_tables(
-    arguments: argparse.Namespace, logs: Sequence[ColumnLog]
-) -> tuple[list[CsvCurve], Metric, Metric]:
-    """The CSV files among the arguments, with the axis and the metric that apply."""
-    files = [path for name in arguments.runs if (path := table_in(name))]
-    metric = arguments.metric or ("train_return" if files and not arguments.y else None)
-    axis, metric = figures_for(logs, arguments.axis, metric, arguments.x, arguments.y)
-    if not files and (arguments.x or arguments.y or arguments.decimal):
-        raise UsageError(
-            "--x, --y and --decimal are for CSV files; for sessions, use --axis and --metric"
-        )
-    how = axis.column, metric.column, arguments.x, arguments.y, arguments.decimal
-    return [read_table(path, *how) for path in files], axis, metric
-
-
-def chosen_curves(arguments: argparse.Namespace) -> ChosenCurves:
-    """Read everything that `add_curve_options`'s arguments name."""
-    logs = read_logs(log_paths(name for name in arguments.runs if not table_in(name)))
-    tables, axis, metric = read_tables(arguments, logs)
-    variants = by_environment(logs)
-    if not (variants or tables):
-        raise UsageError("none of those sessions has a curve")
-    if tables and len(variants) > 1:
-        raise UsageError(
-            f"a CSV file can lie over only one environment, not {' and '.join(variants)}"
-        )
-    if logs:
-        variants = that_log(metric, variants)
-    return ChosenCurves(variants or {"": []}, tables, axis, metric)
+def choice_from(arguments: argparse.Namespace) -> Choice:
+    """What was given of `add_curve_options`'s arguments."""
+    return Choice(*(getattr(arguments, name) for name in Choice._fields))

@@ -8,11 +8,21 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from pgterm.errors import UsageError
 from pgterm.stats.claims import reached_at
 from pgterm.stats.curves import collapses, first_reaching, mean_height
-from pgterm.stats.seeds import Estimate, Numbers, aligned, estimate, mann_whitney
+from pgterm.stats.seeds import (
+    SIGNIFICANCE,
+    Estimate,
+    Numbers,
+    aligned,
+    estimate,
+    holm,
+    mann_whitney,
+    seeds_to_tell,
+)
 from pgterm.store.columns import ColumnLog
-from pgterm.ui.curves import CsvCurve, Variant
+from pgterm.ui.curves import CsvCurve, Variant, by_label
 
 FINAL_SHARE = 0.1
 MOST_VARIANTS_PAIRED = 40  # with more, each meets only the best
@@ -24,7 +34,9 @@ class Summary(msgspec.Struct):
     label: str
     seeds: int
     left_out: int  # seeds that failed or stopped short of the horizon
-    final: Estimate
+    final: Estimate  # at the end of each run, however long
+    at_horizon: Estimate  # the same, where the shortest variant ends
+    length: float | None  # the median of its runs'
     area: Estimate
     reached: int | None
     to_target: float | None  # the median, if at least half of the seeds got there
@@ -43,7 +55,9 @@ class Pair(msgspec.Struct):
     second: str
     probability: float
     p_value: float
+    p_corrected: float  # for the number of pairs, by Holm's method. It decides the verdict
     verdict: str
+    seeds_needed: int | None  # of each, if these cannot tell and some number would
 
 
 class Homework(msgspec.Struct):
@@ -64,6 +78,7 @@ class Comparison(msgspec.Struct, tag="comparison"):
     env: str | None
     axis: str
     metric: str
+    start: float  # where the last curve to begin does, or 0 if they all begin there
     horizon: float
     longest: float  # how far the longest run got
     target: float | None
@@ -105,6 +120,16 @@ def _horizon(variants: Sequence[Sequence[_Curve]]) -> float:
     return float(min(reaches, default=max(curve.x[-1] for each in variants for curve in each)))
 
 
+def _start(curves: Sequence[_Curve]) -> float:
+    """A log's first point comes after its first batch, and stands for all of that."""
+    late = [
+        each.x[0]
+        for each in curves
+        if len(each.x) > 1 and each.x[0] > max(3 * np.median(np.diff(each.x)), each.x[-1] / 20)
+    ]
+    return float(max(late, default=min(0, *(each.x[0] for each in curves))))
+
+
 def compare(
     variants: Sequence[Variant],
     tables: Sequence[CsvCurve],
@@ -116,47 +141,75 @@ def compare(
     ours = [
         (label, [_curve(log, axis, metric, target) for log in logs]) for label, logs in variants
     ]
-    theirs = [(each.label, [_Curve(each.x, each.y)]) for each in tables]
-    horizon = _horizon([curves for _, curves in ours + theirs])
-    summaries = [_summary(label, curves, horizon, target) for label, curves in ours + theirs]
+    theirs = [
+        (x, [_Curve(each.x, each.y) for each in runs]) for x, runs in by_label(tables).items()
+    ]
+    every = ours + theirs
+    start = _start([curve for _, curves in every for curve in curves])
+    if start >= (horizon := _horizon([curves for _, curves in every])) and start:
+        raise UsageError(
+            f"one run starts at {start:g} and another ends at {horizon:g}, so they share nothing "
+            "to compare: choose another --axis"
+        )
+    summaries = [_summary(label, curves, start, horizon, target) for label, curves in every]
+    singles = [at for at in range(len(ours), len(every)) if len(every[at][1]) == 1]
 
-    ranked = sorted(
-        (each for each in summaries[: len(ours)] if each.areas), key=lambda each: -each.area.iqm
-    )
+    rivals = (each for at, each in enumerate(summaries) if each.areas and at not in singles)
+    ranked = sorted(rivals, key=lambda each: -each.area.iqm)
     if len(ranked) <= MOST_VARIANTS_PAIRED:
         pairs = [*itertools.combinations(ranked, 2)]
     else:
         pairs = [(ranked[0], each) for each in ranked[1:]]
     homework = [
-        _homework(mine, curves[0], summary, seeds, horizon)
-        for mine, (_, curves) in zip(summaries[len(ours) :], theirs, strict=True)
-        for summary, (_, seeds) in zip(summaries, ours, strict=False)
+        _homework(summaries[at], every[at][1][0], summary, seeds, horizon)
+        for at in singles
+        for summary, (_, seeds) in zip(summaries, every, strict=True)
         if summary.seeds > 1
     ]
     return Comparison(
-        env=variants[0].logs[0].header.config.env if variants else None,
+        env=variants[0].logs[0].header.config.env if variants else tables[0].env or None,
         axis=axis,
         metric=metric,
+        start=start,
         horizon=horizon,
-        longest=float(max(curve.x[-1] for _, curves in ours + theirs for curve in curves)),
+        longest=float(max(curve.x[-1] for _, curves in every for curve in curves)),
         target=target,
         variants=summaries,
-        pairs=[_pair(first, second) for first, second in pairs],
+        pairs=_tested(pairs),
         homework=homework,
     )
 
 
-def _pair(first: Summary, second: Summary) -> Pair:
-    test = mann_whitney(np.array(first.areas), np.array(second.areas))
-    return Pair(first.label, second.label, **test._asdict())
+def _tested(pairs: Sequence[tuple[Summary, Summary]]) -> list[Pair]:
+    tests = [mann_whitney(np.array(a.areas), np.array(b.areas)) for a, b in pairs]
+    judged = [at for at, test in enumerate(tests) if test.verdict != "too few seeds"]
+    corrected = dict(zip(judged, holm([tests[at].p_value for at in judged]), strict=True))
+    tested = []
+    for at, ((first, second), (probability, p_value, verdict)) in enumerate(
+        zip(pairs, tests, strict=True)
+    ):
+        needed = None
+        if at in corrected and corrected[at] >= SIGNIFICANCE:
+            verdict, needed = "cannot tell", seeds_to_tell(probability, len(pairs))
+            needed = needed and max(needed, min(first.seeds, second.seeds) + 1)
+        p_values = p_value, corrected.get(at, p_value)
+        tested.append(Pair(first.label, second.label, probability, *p_values, verdict, needed))
+    return tested
 
 
-def _summary(label: str, curves: list[_Curve], horizon: float, target: float | None) -> Summary:
+def _summary(
+    label: str, curves: list[_Curve], start: float, horizon: float, target: float | None
+) -> Summary:
+    def last_part(x: Numbers, y: Numbers, end: float) -> float:
+        return mean_height(x, y, end - FINAL_SHARE * (end - start), end)
+
     lasting = [each for each in curves if each.stops_early or each.x[-1] >= horizon]
     counted = [each for each in lasting if not np.isnan(each.y).all()]
     kept = [(each.x, each.y) for each in counted]
-    finals = [mean_height(x, y, (1 - FINAL_SHARE) * horizon, horizon) for x, y in kept]
-    areas = [mean_height(x, y, 0, horizon) for x, y in kept]
+    # One that stopped at its target keeps its last value for as long as the rest go on.
+    ends = [max(each.x[-1], horizon) for each in counted]
+    finals = [last_part(x, y, end) for (x, y), end in zip(kept, ends, strict=True)]
+    areas = [mean_height(x, y, start, horizon) for x, y in kept]
     falls = [len(collapses(y[: x.searchsorted(horizon) + 1])) for x, y in kept]
     reached, median = None, math.inf
     if target is not None and kept:
@@ -171,6 +224,8 @@ def _summary(label: str, curves: list[_Curve], horizon: float, target: float | N
         seeds=len(kept),
         left_out=len(curves) - len(lasting),
         final=estimate(finals),
+        at_horizon=estimate([last_part(x, y, horizon) for x, y in kept]),
+        length=float(np.median([x[-1] for x, _ in kept])) if kept else None,
         area=estimate(areas),
         reached=reached,
         to_target=median if math.isfinite(median) else None,

@@ -1,55 +1,32 @@
-"""Two columns of numbers from a CSV file, as people and their spreadsheets save one."""
+"""Columns of numbers from a CSV file, as people and their spreadsheets save one.
 
+The file is read in blocks of rows, so memory holds only the columns that are wanted.
+"""
+
+import contextlib
 import csv
-import io
 import itertools
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pgterm.errors import UsageError
 
-COURSE_COLUMNS = {
-    **{
-        f"{ours}_{field}": f"{theirs}_{column}"
-        for ours, theirs in (("eval", "Eval"), ("train", "Train"))
-        for field, column in (
-            ("return", "AverageReturn"),
-            ("return_std", "StdReturn"),
-            ("return_max", "MaxReturn"),
-            ("return_min", "MinReturn"),
-            ("length", "AverageEpLen"),
-        )
-    },
-    "policy_loss": "Actor Loss",
-    "baseline_loss": "Baseline Loss",
-    "env_steps": "Train_EnvstepsSoFar",
-    "wall_s": "TimeSinceStart",
-    "iteration": "step",
-}
-FIRST_RETURN = "Initial_DataCollection_AverageReturn"  # on the first row only
-
 LARGEST_BYTES = 200 * 2**20
-_ROWS_ABOVE_HEADER = 50
+_ROWS_ABOVE_HEADER, _CELLS_IN_A_BLOCK = 50, 100_000
 _SEPARATORS = ",;\t|"
 _BLANKS = {"", "-", "nan", "na", "n/a", "#n/a", "null", "none"}
 _MARKS = {"point": ".", "comma": ","}
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:[{0}]\d{{3}})+"
 
+Numbers = NDArray[np.float64]
 Row = tuple[int, list[str]]  # with its line's number
-
-
-class Columns(NamedTuple):
-    """Two columns of a CSV file, in order of x, and their headings."""
-
-    x: NDArray[np.float64]
-    y: NDArray[np.float64]
-    names: tuple[str, str]
+T = TypeVar("T")
 
 
 def plain_name(name: str) -> str:
@@ -57,87 +34,118 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name).casefold()
 
 
-def _rows(text: str, separator: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=separator != "\t")
-    return ((reader.line_num, row) for row in reader if any(cell.strip() for cell in row))
+def _rows(path: Path, separator: str) -> Iterator[Row]:
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        reader = csv.reader(file, delimiter=separator, skipinitialspace=separator != "\t")
+        yield from ((reader.line_num, row) for row in reader if "".join(row).strip())
 
 
-def read_columns(
-    path: Path, x: Sequence[str], y: Sequence[str], decimal: str | None = None
-) -> Columns:
-    """Two columns of numbers from a CSV file.
+class Sheet(NamedTuple):
+    """A file, and where its table starts."""
 
-    `x` and `y` each list the names that will do, best first. `decimal` is point or comma.
-    """
-    try:
-        if path.stat().st_size > LARGEST_BYTES:
-            raise UsageError(f"it is larger than the limit of {LARGEST_BYTES // 2**20} MiB")
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
-        if "\0" in text:
-            raise UsageError("it is not UTF-8 text: save it as CSV UTF-8")
-        return _columns(text, x, y, decimal)
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from error
-    except (UsageError, csv.Error) as error:
-        raise UsageError(f"{path}: {error}") from error
+    path: Path
+    separator: str
+    line: int
+    header: list[str]
+    above: str  # the text of the rows before the header
 
-
-def _columns(text: str, x: Sequence[str], y: Sequence[str], decimal: str | None) -> Columns:
-    separator, header, places, rows = _below_header(text, x, y)
-    body = [(line, row) for line, row in rows if row != header]  # logs joined end to end repeat it
-    for line, row in body:
-        if any(cell.strip() for cell in row[len(header) :]):
-            raise UsageError(
-                f"line {line} has more cells than the header: if its numbers hold commas, "
-                "quote them, or separate the cells with semicolons"
-            )
-    cells = [
-        (line, [_tidy(row[at]) if at < len(row) else "" for at in places]) for line, row in body
-    ]
-    mark = _MARKS[decimal] if decimal else _decimal_mark(cells, body, separator)
-    pairs = [
-        [_number(cell, mark, line) for cell in pair]
-        for line, pair in cells
-        if not _BLANKS & set(pair)
-    ]
-    names = header[places[0]].strip(), header[places[1]].strip()
-    if not pairs:
-        raise UsageError(f"no row has both {names[0]} and {names[1]}: choose another --y")
-    table = np.array(sorted(pairs)).T
-    if len(repeated := table[0, 1:][np.diff(table[0]) == 0]):
-        raise UsageError(
-            f"{names[0]} is {repeated[0]:g} on several rows: save each run in a file of its own, "
-            "or choose another --x"
+    def _blocks(self) -> Iterator[list[Row]]:
+        # Logs that are joined end to end repeat the header, and any comment above it.
+        rows = (
+            (line, row)
+            for line, row in _rows(self.path, self.separator)
+            if line > self.line and row != self.header and not row[0].startswith("#{")
         )
-    return Columns(table[0], table[1], names)
+        size = max(_CELLS_IN_A_BLOCK // len(self.header), 1)
+        while block := [*itertools.islice(rows, size)]:
+            for line, row in block:
+                if len(row) != len(self.header):
+                    if "".join(row[len(self.header) :]).strip():
+                        raise UsageError(
+                            f"line {line} has more cells than the header: if its numbers hold "
+                            "commas, quote them, or separate the cells with semicolons"
+                        )
+                    row += [""] * (len(self.header) - len(row))
+            yield block
+
+    def read(
+        self, places: Sequence[int], keys: Sequence[int], decimal: str | None
+    ) -> tuple[list[Numbers], NDArray[np.int32], list[tuple[str, ...]]]:
+        """The numbers at these places, with NaN for a blank. `decimal` is point or comma.
+
+        Then come each row's group and each group's cells, where rows alike at `keys` are a group.
+        """
+        mark = _MARKS[decimal] if decimal else self._decimal_mark(places)
+        columns: list[list[Numbers]] = [[np.empty(0)] for _ in places]
+        members, groups = [np.empty(0, np.int32)], dict[tuple[str, ...], int]()
+        for block in self._blocks():
+            for column, at in zip(columns, places, strict=True):
+                column.append(_numbers(block, at, mark))
+            if keys:
+                found = (tuple(row[at].strip() for at in keys) for _, row in block)
+                members.append(
+                    np.array([groups.setdefault(x, len(groups)) for x in found], np.int32)
+                )
+        whole = [np.concatenate(columns.pop(0)) for _ in places]
+        return whole, np.concatenate(members), [*groups]
+
+    def _decimal_mark(self, places: Sequence[int]) -> str:
+        """The wanted columns decide, or failing them the others: 1,234 alone could be either."""
+        unsure, doubt, others = "," if self.separator == "," else "[.,]", None, set[str]()
+        for block in self._blocks():
+            cells = [(line, row[at]) for line, row in block for at in places]
+            if not re.search("[.,]", "".join(cell for _, cell in cells)):
+                continue
+            shown = {_mark_shown_by(_tidy(cell)): (line, cell) for line, cell in cells[::-1]}
+            if "." in shown and "," in shown:
+                (one, first), (other, second) = shown["."], shown[","]
+                raise UsageError(
+                    f"line {one} has {first} and line {other} has {second}: use one decimal mark"
+                )
+            if marks := shown.keys() - {""}:
+                return marks.pop()
+            doubt = doubt or next((each for each in cells if re.search(unsure, each[1])), None)
+            others |= {_mark_shown_by(_tidy(cell)) for _, row in block for cell in row} - {""}
+        if doubt and len(others) != 1:
+            line, cell = doubt
+            raise UsageError(
+                f"{cell} on line {line} is ambiguous: add --decimal point or --decimal comma"
+            )
+        return others.pop() if doubt else "."
 
 
-def _below_header(
-    text: str, *wanted: Sequence[str]
-) -> tuple[str, list[str], list[int], Iterator[Row]]:
-    """The header is the first row that, under some separator, names both columns."""
-    widest: list[str] = []
+def find_header(path: Path, understand: Callable[[list[str]], T | None]) -> tuple[Sheet, T | None]:
+    """The first row that, under some separator, is understood; or else the likeliest, with None."""
+    if path.stat().st_size > LARGEST_BYTES:
+        raise UsageError(f"it is larger than the limit of {LARGEST_BYTES // 2**20} MiB")
+    with path.open("rb") as file:
+        if b"\0" in file.read(4096):
+            raise UsageError("it is not UTF-8 text: save it as CSV UTF-8")
+    widest = Sheet(path, ",", 0, [], "")
     for separator in _SEPARATORS:
-        rows = _rows(text, separator)
-        for _, row in itertools.islice(rows, _ROWS_ABOVE_HEADER):
-            names, widest = [*map(plain_name, row)], max(widest, row, key=len)
-            found = [
-                next((name for name in map(plain_name, each) if name in names), "")
-                for each in wanted
-            ]
-            if all(found):
-                if twice := next((name for name in found if names.count(name) > 1), None):
-                    raise UsageError(
-                        f"two columns are called {row[names.index(twice)]}: rename one"
-                    )
-                return separator, row, [*map(names.index, found)], rows
-    if not widest:
+        above = ""
+        for line, row in itertools.islice(_rows(path, separator), _ROWS_ABOVE_HEADER):
+            sheet = Sheet(path, separator, line, row, above)
+            if (meaning := understand(row)) is not None:
+                return sheet, meaning
+            widest = max(widest, sheet, key=lambda each: len(each.header))
+            above += separator.join(row) + "\n"
+    if not widest.header:
         raise UsageError("it is empty")
-    listed = ", ".join(name.strip() for name in widest)[:400]
-    raise UsageError(
-        f"no row names both {wanted[0][0]} and {wanted[1][0]}: choose another --metric, or --x and "
-        f"--y from {listed}"
-    )
+    return widest, None
+
+
+def _numbers(block: list[Row], at: int, mark: str) -> Numbers:
+    cells = [row[at] or "nan" for _, row in block]
+    with contextlib.suppress(ValueError):  # most files are plain, and NumPy reads those at once
+        plain = cells if mark == "." or "." not in "".join(cells) else ["?"]
+        numbers = np.array(
+            plain if mark == "." else [x.replace(",", ".") for x in plain], np.float64
+        )
+        if not np.isinf(numbers).any():
+            return numbers
+    tidy = ((line, _tidy(row[at])) for line, row in block)
+    return np.array([math.nan if x in _BLANKS else _number(x, mark, line) for line, x in tidy])
 
 
 def _tidy(cell: str) -> str:
@@ -153,28 +161,6 @@ def _mark_shown_by(cell: str) -> str:
     if re.fullmatch(_GROUPED.format(marks[0]), cell):
         return "" if len(marks) == 1 else ".,"[marks[0] == "."]
     return marks[-1] if marks.count(marks[-1]) == 1 else ""
-
-
-def _decimal_mark(cells: list[Row], body: list[Row], separator: str) -> str:
-    """The two columns decide, or failing them the others: 1,234 alone could be either."""
-    for rows in (cells, body):
-        shown = {
-            _mark_shown_by(_tidy(cell)): (line, cell) for line, row in rows[::-1] for cell in row
-        }
-        if "." in shown and "," in shown and rows is cells:
-            (one, first), (other, second) = shown["."], shown[","]
-            raise UsageError(
-                f"line {one} has {first} and line {other} has {second}: use one decimal mark"
-            )
-        if len(marks := shown.keys() - {""}) == 1:
-            return marks.pop()
-    unsure = "," if separator == "," else "[.,]"
-    for line, row in cells:
-        if cell := next((each for each in row if re.search(unsure, each)), None):
-            raise UsageError(
-                f"{cell} on line {line} is ambiguous: add --decimal point or --decimal comma"
-            )
-    return "."
 
 
 def _number(cell: str, mark: str, line: int) -> float:

@@ -1,6 +1,5 @@
-"""From the names that a person gives to variants, each with its seeds."""
+"""From sessions to variants, each with its seeds; and which of their figures to compare."""
 
-import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -8,51 +7,22 @@ import numpy as np
 
 from pgterm.config.variants import labels, variant_of
 from pgterm.errors import UsageError, notice
-from pgterm.features.compare.spreadsheets import COURSE_COLUMNS, plain_name, read_columns
+from pgterm.features.compare.layouts import COURSE_COLUMNS
+from pgterm.features.compare.spreadsheets import plain_name
 from pgterm.features.experiments.experiment import NAMES, read_experiment
-from pgterm.store import folders
-from pgterm.store.columns import ColumnLog
+from pgterm.store.columns import FIGURES, ColumnLog
 from pgterm.store.log import SessionLog
 from pgterm.ui.curves import (
     AXES,
     METRICS,
-    CsvCurve,
     Metric,
     Variant,
+    metric_for,
     metrics_in,
     one_for_each_seed,
     solved_level,
     source_of,
 )
-
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
-_WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
-
-
-def table_in(name: str) -> Path | None:
-    """The file that this names, or the coursework's log.csv in the folder that it names."""
-    path = Path(os.path.expanduser(name))  # noqa: PTH111
-    if path.suffix.lower() in _WORKBOOK_SUFFIXES:
-        raise UsageError(f"{name} is a workbook: save its sheet as CSV UTF-8")
-    if path.suffix.lower() in _TABLE_SUFFIXES:
-        return path
-    holds = [os.path.isfile(path / each) for each in ("log.csv", folders.LOG)]  # noqa: PTH113
-    return path / "log.csv" if holds == [True, False] else None
-
-
-def read_table(
-    path: Path, axis: str, metric: str, x: str | None, y: str | None, decimal: str | None
-) -> CsvCurve:
-    """One curve from a CSV file.
-
-    Unless `x` and `y` name them, the columns are the coursework's or those of `export`.
-    """
-    x_names, y_names = [
-        [given] if given else [COURSE_COLUMNS.get(field, field), field]
-        for given, field in ((x, axis), (y, metric))
-    ]
-    columns = read_columns(path, x_names, y_names, decimal)
-    return CsvCurve("/".join(path.parts[-2:]), columns.x, columns.y, columns.names)
 
 
 def read_logs(paths: Sequence[Path]) -> list[ColumnLog]:
@@ -118,10 +88,11 @@ def figures_for(
     x: str | None = None,
     y: str | None = None,
 ) -> tuple[Metric, Metric]:
-    """The axis and the metric that are asked for, or else that a CSV's columns `x` and `y` name."""
+    """The axis and the metric that are asked for, or else the figures `x` and `y` of some file."""
     if not (metric or y) and shared_target(logs) is not None:
         metric = "eval_return"
-    metrics = [*dict.fromkeys([*METRICS, *metrics_in(logs)])]
+    in_files = [] if logs else [*FIGURES[len(AXES) + 1 :], "info/is_success"]
+    metrics = [*dict.fromkeys([*METRICS, *metrics_in(logs), *map(metric_for, in_files)])]
     return _named(AXES, "--axis", axis, x), _named(metrics, "--metric", metric, y)
 
 

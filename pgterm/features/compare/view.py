@@ -8,7 +8,7 @@ from rich.text import Text
 
 from pgterm.features.compare.comparison import FINAL_SHARE, Comparison, Homework, Pair, Summary
 from pgterm.stats.claims import FEWEST_EPISODES
-from pgterm.stats.seeds import FEWEST_FOR_INTERVAL
+from pgterm.stats.seeds import FEWEST_FOR_INTERVAL, MOST_SEEDS_ADVISED
 from pgterm.store.columns import is_return
 from pgterm.ui.curves import (
     with_interval,
@@ -23,14 +23,21 @@ _MOST_PAIRS_SUMMED_UP = 28
 _ON_EVIDENCE = f" A seed counts once {FEWEST_EPISODES} or more episodes confirm it."
 
 
+def _is_uneven(comparison: Comparison) -> bool:
+    return comparison.longest > 1.2 * comparison.horizon
+
+
 def _scores(summary: Summary, comparison: Comparison) -> dict[str, str]:
     """By heading."""
     cells = {
         "variant": printable(summary.label),
         "seeds": str(summary.seeds),
         "final": with_interval(summary.final),
-        "area": with_interval(summary.area),
     }
+    if _is_uneven(comparison):
+        cells["after"] = "-" if summary.length is None else _amount(summary.length)
+        cells[f"at {_amount(comparison.horizon)}"] = with_interval(summary.at_horizon)
+    cells["area"] = with_interval(summary.area)
     if is_return(comparison.metric):
         cells["collapsed"] = f"{summary.collapsed} of {summary.seeds}"
     if comparison.target is not None:
@@ -59,7 +66,8 @@ def score_tables(comparison: Comparison, context: RenderContext) -> list[Text]:
         return lines([table_heading(columns), *cells])
 
     fits = sum(each.width + 1 for each in (name, *figures)) <= context.width
-    parts = [figures] if fits else [figures[:3], figures[3:]]
+    split = 4 if _is_uneven(comparison) else 3
+    parts = [figures] if fits else [figures[:split], figures[split:]]
     return [table([name, *part]) for part in parts if part]
 
 
@@ -69,10 +77,13 @@ def _amount(value: float) -> str:
 
 def remarks(comparison: Comparison, unit: str) -> Iterator[str]:
     """Sentences on how to read the tables, on each pair's test, and on each CSV."""
+    span = f"the first {_amount(comparison.horizon)}"
+    if comparison.start:
+        span = f"{_amount(comparison.start)} to {_amount(comparison.horizon)}"
     yield (
-        f"Over the first {_amount(comparison.horizon)} {unit}. Final is the mean over the last "
-        f"{FINAL_SHARE:.0%} of them, and area the mean over all. Each is the seeds' interquartile "
-        f"mean [95% bootstrap interval; with under {FEWEST_FOR_INTERVAL} seeds, their range]."
+        f"Final is the mean over the last {FINAL_SHARE:.0%} of each run, and area the mean over "
+        f"{span} {unit}. Each is the seeds' interquartile mean [95% interval; with under "
+        f"{FEWEST_FOR_INTERVAL} seeds, their range]."
         + (
             ""
             if comparison.target is None
@@ -80,10 +91,10 @@ def remarks(comparison: Comparison, unit: str) -> Iterator[str]:
             + _ON_EVIDENCE * bool(comparison.env and is_return(comparison.metric))
         )
     )
-    if comparison.longest > 1.2 * comparison.horizon:
+    if _is_uneven(comparison):
         yield (
-            f"Some runs go on to {_amount(comparison.longest)} {unit}. To count that part, "
-            "compare them without the shorter ones."
+            f"Some runs go on to {_amount(comparison.longest)} {unit}, so their finals are not "
+            "like for like. Area, and the tests, count only what all of them reached."
         )
     for each in comparison.variants:
         if each.stopped_at_target:
@@ -97,6 +108,8 @@ def remarks(comparison: Comparison, unit: str) -> Iterator[str]:
                 "or stopped short."
             )
     best = [pair for pair in comparison.pairs if pair.first == comparison.pairs[0].first]
+    if len(comparison.pairs) > 1:
+        yield f"Each p is corrected for the {len(comparison.pairs)} pairs, by Holm's method."
     yield from map(_of_pair, comparison.pairs if len(comparison.pairs) <= 6 else best)
     if 1 < len(comparison.pairs) <= _MOST_PAIRS_SUMMED_UP:
         yield verdict(comparison)
@@ -123,25 +136,30 @@ def verdict(comparison: Comparison) -> str:
         order = f" {beat} ".join(
             [named[ranked[0].label], f", which {beat} ".join(named[x.label] for x in ranked[1:])]
         )
-        weakest = max(pairs[a.label, b.label].p_value for a, b in itertools.pairwise(ranked))
+        weakest = max(pairs[a.label, b.label].p_corrected for a, b in itertools.pairwise(ranked))
         said = f"{order}, and that is unlikely to be chance (p ≤ {weakest:.2g})"
     else:
         best, *rest = ranked
         beaten = [x for x in rest if is_clear(best, x)]
         first, second = next(x for x in itertools.pairwise(ranked) if not is_clear(*x))
         said = f"these seeds cannot tell {named[first.label]} from {named[second.label]}"
+        if (unclear := pairs.get((first.label, second.label))) and unclear.seeds_needed:
+            said += f" (about {unclear.seeds_needed} of each would)"
         if beaten:
-            weakest = max(pairs[best.label, x.label].p_value for x in beaten)
+            weakest = max(pairs[best.label, x.label].p_corrected for x in beaten)
             others = listed([named[x.label] for x in beaten])
             said = f"{named[best.label]} {beat} {others} (p ≤ {weakest:.2g}), but {said}"
     return f"By the {measure} averaged over all of training, {said}."
 
 
 def _of_pair(pair: Pair) -> str:
+    more = f"about {pair.seeds_needed} seeds of each would"
+    if not pair.seeds_needed:
+        more = f"so small an edge needs over {MOST_SEEDS_ADVISED:,}"
     words = {
         "too few seeds": f"too few seeds to tell; use {FEWEST_FOR_INTERVAL} or more",
-        "cannot tell": f"these seeds cannot tell them apart (p={pair.p_value:.2g})",
-    }.get(pair.verdict, f"unlikely to be chance (p={pair.p_value:.2g})")
+        "cannot tell": f"these seeds cannot tell them apart (p={pair.p_corrected:.2g}); {more}",
+    }.get(pair.verdict, f"unlikely to be chance (p={pair.p_corrected:.2g})")
     return f"P({pair.first} > {pair.second}, by area) = {pair.probability:.2f}: {words}."
 
 

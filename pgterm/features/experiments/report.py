@@ -30,7 +30,7 @@ from pgterm.ui.curves import AXES, METRICS, Picture, Variant, picture, with_inte
 _STYLES = {"held": "bold green", "not held": "bold red", "undecided": "bold yellow"}
 RULES = (
     "Each figure is the interquartile mean over seeds of a measure of training, with its 95% "
-    "bootstrap interval. A test against a range holds if the interval lies within it, and fails if "
+    "interval. A test against a range holds if the interval lies within it, and fails if "
     "they do not meet. A test between two variants is decided by a two-sided Mann-Whitney test at "
     f"p < {SIGNIFICANCE}. Anything else is undecided, as is any test with under "
     f"{FEWEST_FOR_INTERVAL} seeds. A claim held if all its tests did, and did not if one failed."
@@ -151,7 +151,7 @@ def write_report(experiment: Experiment, seeds: int, out: Path | None = None) ->
         ]
         if all(map(destination.is_free, names)):
             break
-    contents = [figure_bytes(each, "png") for each in pictures.values()]
+    contents = [figure_bytes([each], "png") for each in pictures.values()]
     contents.append(markdown_report(experiment, seeds, judgements, missing, suffix).encode())
     for name, content in zip(names, contents, strict=True):
         destination.write(name, content)

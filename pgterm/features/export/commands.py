@@ -4,14 +4,17 @@ import argparse
 import contextlib
 import functools
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from pgterm.config.spelling import updates_or_best
 from pgterm.errors import UsageError, require_extra
-from pgterm.features.compare.commands import add_curve_options, chosen_curves
-from pgterm.features.compare.variants import read_logs, table_in
+from pgterm.features.compare.choosing import chosen_curves, labelled
+from pgterm.features.compare.commands import add_curve_options, choice_from
+from pgterm.features.compare.foreign import files_named
+from pgterm.features.compare.variants import read_logs
 from pgterm.features.export import formats
 from pgterm.store import folders
 from pgterm.store.files import export_to
@@ -20,11 +23,13 @@ from pgterm.store.housekeeping import session_holding
 from pgterm.store.log import SessionLog
 from pgterm.ui import output
 from pgterm.ui.curves import picture
+from pgterm.ui.dials import read_number
 from pgterm.ui.options import Parser, for_argparse, permit_from
 from pgterm.ui.words import printable
 
 _FIGURES = ("png", "svg", "pdf")
 _FORMATS = ("csv", "course", "tensorboard", "onnx", "toml", *_FIGURES)
+_MOST_PANELS, _SMALLEST, _LARGEST = 24, 1.5, 30
 
 Planned = dict[Path, Callable[[], Iterable[bytes]]]
 
@@ -45,7 +50,13 @@ def add_export_arguments(parser: Parser) -> None:
         choices=_FORMATS,
         help="default: by the ending of --out, and course for log.csv",
     )
-    parser.add_argument("--title", help="for a figure")
+    group = parser.add_argument_group("for a figure")
+    group.add_argument("--title", help="default: the environment")
+    group.add_argument("--xlabel", help="default: the axis")
+    group.add_argument("--ylabel", help="default: the metric")
+    group.add_argument(
+        "--size", type=for_argparse(_inches), metavar="WxH", help="in inches, such as 3.25x2.5"
+    )
     parser.add_argument(
         "--at",
         type=for_argparse(updates_or_best),
@@ -88,24 +99,43 @@ def run_export(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _inches(text: str) -> tuple[float, float]:
+    with contextlib.suppress(ValueError):
+        width, height = map(read_number, re.split("[x×*]", text.lower()))
+        if min(width, height) >= _SMALLEST and max(width, height) <= _LARGEST:
+            return width, height
+    raise UsageError(f"give a width and a height from {_SMALLEST} to {_LARGEST} inches, as in 6x4")
+
+
 def _figure(arguments: argparse.Namespace, out: Path, format: str) -> Planned:
-    by_env, files, axis, metric = chosen_curves(arguments)
-    if len(by_env) > 1:
-        raise UsageError(f"a figure shows one environment, not {' and '.join(by_env)}: export each")
+    panels, axis, metric = chosen_curves(choice_from(arguments))
+    if len(panels) > _MOST_PANELS:
+        raise UsageError(f"a figure shows at most {_MOST_PANELS} environments, not {len(panels)}")
     from pgterm.ui.image_files import figure_bytes
 
-    ((env, variants),) = by_env.items()
-    shown = picture(arguments.title or env, variants, files, axis, metric, arguments.smooth)
-    return {out: lambda: [figure_bytes(shown, format)]}
+    given = {"x_label": arguments.xlabel, "y_label": arguments.ylabel}
+    given["title"], title = (
+        (None, arguments.title or "") if len(panels) > 1 else (arguments.title, "")
+    )
+    texts = {name: printable(text) for name, text in given.items() if text is not None}
+    pictures = [
+        picture(env, *panel, axis, metric, arguments.smooth) for env, panel in panels.items()
+    ]
+    shown = [each._replace(**texts) for each in pictures]  # type: ignore[arg-type]
+    return {out: lambda: [figure_bytes(shown, format, arguments.size, printable(title))]}
 
 
 def _data(arguments: argparse.Namespace, out: Path, format: str) -> Planned:
+    names = labelled(arguments.runs)
+    if any(label for label, _ in names):
+        raise UsageError(f"NAME= labels a figure's variant, and is not for {format}: drop it")
+    arguments.runs = [name for _, name in names]
     drawing = [
         name
-        for name in ("axis", "metric", "x", "y", "decimal", "title")
+        for name in ("axis", "metric", "x", "y", "decimal", "title", "xlabel", "ylabel", "size")
         if getattr(arguments, name)
     ]
-    if drawing or arguments.smooth > 1 or any(map(table_in, arguments.runs)):
+    if drawing or arguments.smooth > 1 or any(map(files_named, arguments.runs)):
         culprit = (
             f"--{drawing[0]}" if drawing else "--smooth" if arguments.smooth > 1 else "a CSV file"
         )

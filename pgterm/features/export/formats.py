@@ -11,7 +11,8 @@ from msgspec.structs import asdict
 
 from pgterm.config import OPTIONS
 from pgterm.config.spelling import spell
-from pgterm.features.compare.spreadsheets import COURSE_COLUMNS, FIRST_RETURN
+from pgterm.features.compare.foreign import own_tag
+from pgterm.features.compare.layouts import COURSE_COLUMNS, FIRST_RETURN
 from pgterm.store import folders
 from pgterm.store.columns import INFOS, ColumnLog
 from pgterm.store.log import SessionLog
@@ -102,15 +103,6 @@ def course_csv(log: SessionLog) -> bytes:
     )
 
 
-def _tag(field: str) -> str:
-    kind, _, rest = field.partition("_")
-    if "/" in field:
-        return field
-    if kind in ("train", "eval"):
-        return f"{kind}/{rest}"
-    return f"seconds/{field.removesuffix('_s')}" if field.endswith("_s") else f"update/{field}"
-
-
 def tensorboard_events(log: SessionLog) -> bytes:
     """Every logged figure as a scalar, against training steps. It needs the tensorboard extra."""
     from tensorboard.compat.proto.event_pb2 import Event
@@ -124,7 +116,7 @@ def tensorboard_events(log: SessionLog) -> bytes:
     writer.write(Event(wall_time=began, file_version="brain.Event:2").SerializeToString())
     for record in log.iterations:
         known = (
-            (_tag(name), value)
+            (own_tag(name), value)
             for name, value in _figures(record).items()
             if value is not None and name not in ("env_steps", "policy_digest")
         )

@@ -1,11 +1,13 @@
 """What the Watch tab shows: the runs, how they group into rows, and which metric."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from pgterm.config.variants import labels, variant_of
+from pgterm.errors import UsageError
 from pgterm.features.compare.comparison import compare
 from pgterm.features.compare.view import verdict
 from pgterm.features.watch.timeline import Timeline
@@ -178,9 +180,11 @@ class Board:
         judged_on = [(run, run.length) for run in runs], [row.name for row in rows], metric
         if self._verdict[0] != judged_on:
             variants = [Variant(row.name, row.logs) for row in rows]
-            with np.errstate(all="ignore"):  # a stranger's log may hold any number
+            self._verdict = judged_on, ""
+            # A stranger's log may hold any number.
+            with np.errstate(all="ignore"), contextlib.suppress(UsageError):
                 found = compare(variants, [], AXES[0].column, metric.column, None)
-            self._verdict = judged_on, verdict(found)
+                self._verdict = judged_on, verdict(found)
         return self._verdict[1]
 
     def picture(self) -> Picture:

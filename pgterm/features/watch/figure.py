@@ -12,7 +12,7 @@ from pgterm.ui.image_files import figure_bytes
 
 def answer(request: FigureRequest) -> Iterator[Progress | Path]:
     """Yield the file's path. It never replaces another."""
-    content, stem = figure_bytes(request.picture, "png"), safe_name(request.picture.title)[:60]
+    content, stem = figure_bytes([request.picture], "png"), safe_name(request.picture.title)[:60]
     for number in itertools.count(1):
         path = Path(f"{stem}-{number}.png")
         try:

@@ -38,7 +38,44 @@ def test_variants_are_grouped_scored_and_set_against_each_other(cli):
         ("ppo", "reinforce"): "better",
         ("gae", "reinforce"): "better",
     }
-    assert "IQM, 95% bootstrap interval" in cli("compare runs").out
+    assert "IQM, 95% interval" in cli("compare runs").out
+
+
+def test_many_pairs_are_corrected_for_and_a_tie_says_how_many_seeds_would_tell(cli):
+    variants({"reinforce": 48, "baseline": 50, "gae": 52, "ppo": 54}, seeds=6)
+    pairs = {(x["first"], x["second"]): x for x in cli("compare runs --json").records[0]["pairs"]}
+    alone = pairs["gae", "reinforce"]
+    assert alone["p_value"] < 0.05 > pairs["ppo", "reinforce"]["p_corrected"]
+    assert alone["p_corrected"] == pytest.approx(5 * alone["p_value"])
+    assert pairs["ppo", "gae"]["verdict"] == "cannot tell"
+    assert 15 < (needed := pairs["ppo", "gae"]["seeds_needed"]) < 40
+    assert f"{needed} seeds" in " ".join(cli("compare runs").out.split())
+
+
+def test_final_is_each_runs_own_end_and_area_is_over_what_they_share(cli):
+    write_log("runs/short", options={"n_iter": 10}, train_return=np.arange(1, 11))
+    write_log("runs/long", options={"n_iter": 40, "estimator": "gae"}, train_return=range(1, 41))
+    found = {x["length"]: x for x in cli("compare runs --json").records[0]["variants"]}
+    assert (found[10_000]["final"]["iqm"], found[40_000]["final"]["iqm"]) == (9.5, 38)
+    assert found[40_000]["at_horizon"]["iqm"] == 9.5
+    assert found[40_000]["area"] == found[10_000]["area"]
+
+
+def test_every_label_names_its_value_of_each_varied_option(cli):
+    for rate, discount in ((0.005, 1.0), (0.005, 0.9), (0.02, 1.0)):  # the first is the default
+        options = {"learning_rate": rate, "discount": discount}
+        write_log(f"runs/{rate}-{discount}", options=options, train_return=[1, 2])
+    for each in cli("compare runs --json").records[0]["variants"]:
+        assert each["label"].count("=") == 2
+
+
+def test_a_figure_takes_a_size_labels_and_a_panel_for_each_environment(cli):
+    labels = "--title Results --xlabel Frames --ylabel Score"
+    assert cli(f"export examples --out a.svg --size 7x5 {labels}").status == 0
+    drawn = Path("a.svg").read_text()
+    assert 'width="504pt" height="360pt"' in drawn
+    for words in ("Results", "Frames", "Score", "CartPole-v", "LunarLander", "InvertedPendulum"):
+        assert words in drawn
 
 
 def test_what_would_mislead_is_said(cli):
@@ -143,7 +180,7 @@ def test_a_figure_keeps_names_as_text(cli, ending, start):
     [
         ("export run --out mine.csv", "exists: choose another --out"),
         ("export run --out figure", "or give a --format"),
-        ("export examples --out a.png", "one environment"),
+        ("export run --out a.png --size 900x2", "--size"),
         ("export examples --out log.csv", "make --out a folder"),
         ("export run --out a.csv --metric kl", "--metric is for figures"),
         ("export run --out mine.csv/a.csv", "cannot write"),

@@ -5,13 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pgterm.errors import UsageError
-from pgterm.features.compare.spreadsheets import read_columns
+from pgterm.features.compare.foreign import Wanted, read_curves
 
 
 def read(content, decimal=None):
     Path("a.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-    x, y, _ = read_columns(Path("a.csv"), ["env_steps"], ["return"], decimal)
-    return [*zip(x.tolist(), y.tolist(), strict=True)]
+    (curve,) = read_curves(Path("a.csv"), Wanted("env_steps", "train_return", decimal=decimal))
+    return [*zip(curve.x.tolist(), curve.y.tolist(), strict=True)]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,165 @@
+"""From the names that a person gives to the curves that they mean: sessions, files, or both."""
+
+import contextlib
+import glob
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from pgterm.config.variants import variant_of
+from pgterm.errors import UsageError, notice
+from pgterm.features.compare import foreign
+from pgterm.features.compare.variants import by_environment, figures_for, read_logs, that_log
+from pgterm.store import folders
+from pgterm.store.columns import ColumnLog
+from pgterm.ui.curves import CsvCurve, Metric, Variant, one_for_each_seed
+
+
+class Choice(NamedTuple):
+    """What `compare` and `export` are asked for. docs/studies.md explains each."""
+
+    runs: Sequence[str]
+    axis: str | None = None
+    metric: str | None = None
+    x: str | None = None
+    y: str | None = None
+    decimal: str | None = None
+    same_task: bool = False
+
+
+class Panel(NamedTuple):
+    """The curves of one environment."""
+
+    variants: list[Variant]
+    tables: list[CsvCurve]
+
+
+class ChosenCurves(NamedTuple):
+    """What a Choice finds."""
+
+    panels: dict[str, Panel]  # by environment
+    axis: Metric
+    metric: Metric
+
+
+def _expanded(name: str) -> list[str]:
+    """A quoted pattern of paths is expanded as a shell would. One of sessions' names is left."""
+    path = os.path.expanduser(name)  # noqa: PTH111
+    return [name] if os.path.lexists(path) else sorted(glob.glob(path)) or [name]  # noqa: PTH207
+
+
+def labelled(runs: Iterable[str]) -> list[tuple[str, str]]:
+    """Each name that these stand for, after the NAME= that it was given, if any."""
+    found = []
+    for text in runs:
+        named = re.fullmatch(r"([^/\\]+?)=(.+)", text)
+        if named and _expanded(text) == [text] and not os.path.lexists(text):
+            with contextlib.suppress(UsageError):  # a sweep's folders have = in their names
+                named = None if folders.find_sessions(text) else named
+        else:
+            named = None
+        label, pattern = named.groups() if named else ("", text)
+        found += [(label, each) for each in _expanded(pattern)]
+    return [*dict.fromkeys(found)]
+
+
+def read_files(choice: Choice, logs: Sequence[ColumnLog]) -> tuple[list[CsvCurve], Metric, Metric]:
+    """The other programs' curves among the choice, with the axis and the metric that apply."""
+    files = [(label, name, foreign.files_named(name)) for label, name in labelled(choice.runs)]
+    first = next((paths[0] for *_, paths in files if paths), None)
+    if not first and (choice.x or choice.y or choice.decimal or choice.same_task):
+        raise UsageError(
+            "--x, --y, --decimal and --same-task are for other programs' files; for sessions, use "
+            "--axis and --metric"
+        )
+    x, y = (
+        foreign.figure_named(first, column) or column if first and column else None
+        for column in (choice.x, choice.y)
+    )
+    asked = choice.metric or ("train_return" if first and not y else None)
+    axis, metric = figures_for(logs, choice.axis, asked, x, y)
+    wanted = foreign.Wanted(axis.column, metric.column, choice.x, choice.y, choice.decimal)
+    tables, seen, owners = [], set[tuple[str, Path]](), dict[str, str]()
+    for label, name, paths in files:
+        for path in (each for each in paths if (label, each.resolve()) not in seen):
+            seen.add((label, path.resolve()))
+            for curve in foreign.read_curves(path, wanted):
+                own = name if len(paths) > 1 else curve.label
+                # Two files are not seeds of one variant merely because their names end alike.
+                own = own if owners.setdefault(own, name) == name else f"{own} ({name})"
+                tables.append(curve._replace(label=label or own))
+    return tables, axis, metric
+
+
+def _named_variants(label: str, logs: list[ColumnLog]) -> dict[str, Variant]:
+    """By environment. The user has said that they are one variant, whatever their settings."""
+    found = {}
+    for env in dict.fromkeys(log.header.config.env for log in logs):
+        kinds: dict[bytes, list[ColumnLog]] = {}
+        for log in (each for each in logs if each.header.config.env == env):
+            kinds.setdefault(variant_of(log.header.config), []).append(log)
+        if len(kinds) > 1:
+            notice("%s pools sessions with %d different settings.", label, len(kinds))
+        found[env] = Variant(label, [x for each in kinds.values() for x in one_for_each_seed(each)])
+    return found
+
+
+def _placed(tables: list[CsvCurve], envs: list[str], same_task: bool) -> dict[str, list[CsvCurve]]:
+    """By environment. A file that names none can belong only where there is no other."""
+
+    def bare(env: str) -> str:
+        return env.rpartition(":")[2].casefold()
+
+    stated = [*dict.fromkeys(each.env for each in tables if each.env and not same_task)]
+    homes = {bare(env): env for env in envs or stated}
+    placed: dict[str, list[CsvCurve]] = {}
+    for each in tables:
+        own = "" if same_task else each.env
+        if own and bare(own) not in homes:
+            raise UsageError(
+                f"{each.label} is from {own}, and the sessions from {' and '.join(envs)}: if those "
+                "are the same task, add --same-task"
+            )
+        if not own and len(homes) > 1:
+            raise UsageError(
+                f"{each.label} does not say whether it is from {' or '.join(homes.values())}: "
+                "compare one environment at a time"
+            )
+        placed.setdefault(homes[bare(own)] if own else next(iter(homes.values()), ""), []).append(
+            each
+        )
+    for label in {each.label for each in tables} if not envs else ():
+        if len(its := [env for env, x in placed.items() if any(y.label == label for y in x)]) > 1:
+            notice("%s has runs on %s, which are compared apart.", label, " and ".join(its))
+    return placed
+
+
+def chosen_curves(choice: Choice) -> ChosenCurves:
+    """Read everything that the choice names."""
+    names: dict[str, list[str]] = {}
+    for label, name in labelled(choice.runs):
+        if not foreign.files_named(name):
+            names.setdefault(label, []).append(name)
+    logs = {label: read_logs(folders.log_paths(each)) for label, each in names.items()}
+    tables, axis, metric = read_files(choice, [log for each in logs.values() for log in each])
+    variants = by_environment(logs.pop("", []))
+    for label, pooled in logs.items():
+        for env, variant in _named_variants(label, pooled).items():
+            variants.setdefault(env, []).append(variant)
+    if not (variants or tables):
+        raise UsageError("none of those sessions has a curve")
+    variants = that_log(metric, variants) if variants else {}
+    placed = _placed(tables, [*variants], choice.same_task)
+    panels = {
+        env: Panel(variants.get(env, []), placed.get(env, [])) for env in [*variants, *placed]
+    }
+    for panel in panels.values():  # a variant of both kinds has its sessions as curves too
+        for mixed in [x for x in panel.variants if any(t.label == x.label for t in panel.tables)]:
+            panel.variants.remove(mixed)
+            columns = axis.column, metric.column
+            panel.tables.extend(
+                CsvCurve(mixed.label, x[columns[0]], x[columns[1]], columns) for x in mixed.logs
+            )
+    return ChosenCurves(panels, axis, metric)
