@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 
 import pgterm
+from pgterm.features.variance import knockout
 from pgterm.features.variance.records import Measurement, MeasureRequest
 from pgterm.stats.seeds import mann_whitney
 
@@ -39,9 +40,7 @@ TRUE_SEEDS, OTHER_SEEDS, FIRST_OTHER = 20, 16, 101
 RUNS_MEASURED = 3  # at λ = 0.95, each at these shares of its length
 MOMENTS = (0.1, 0.5)
 BRANCHES, BRANCH_AT = 6, 3  # for a quarter of the run
-# A knockout trains whole runs on new seeds: so many λ stay in, until each has so many seeds.
-KNOCKOUT = ((7, 2), (4, 4), (3, 8))
-DRAWS = 200  # of those seeds, from the 16 others
+DRAWS = 200  # of the seeds of a race from the start, from the 16 others
 
 
 def kept(compute):
@@ -81,7 +80,7 @@ def run_to_judge(env, index):
 def measured(env, index, share):
     """Each λ's squared bias, variance and cosine, at one update."""
     update = int(share * options_of(env)["n_iter"])
-    request = MeasureRequest(str(run_to_judge(env, index)), update, gae_lambdas=LAMBDAS)
+    request = MeasureRequest(str(run_to_judge(env, index)), update, gae_lambdas=LAMBDAS, race=False)
     found = next(each for each in request.answer() if isinstance(each, Measurement))
     rows = [each for each in found.estimators if each.gae_lambda is not None]
     cosines = [each.cosine.value if each.cosine else np.nan for each in rows]
@@ -94,12 +93,31 @@ def branches(env, index):
     return swept(f"{env}-{index}", BRANCHES, n_iter=options_of(env)["n_iter"] // 4, **options)
 
 
-def knockout(scores):
-    """The winner among `scores`, which is [λ, seed]."""
-    standing = np.arange(len(scores))
-    for (_, seeds), (staying, _) in zip(KNOCKOUT, [*KNOCKOUT[1:], (1, 0)], strict=True):
-        standing = standing[np.argsort(-scores[standing, :seeds].mean(axis=1))[:staying]]
-    return standing[0]
+def judged(scores):
+    """The lab's verdict on `scores`, which is [λ, seed]."""
+    seen = {index: [] for index in range(len(scores))}
+    for staying, seeds in knockout.ROUNDS:
+        seen |= {index: scores[index, :seeds] for index in knockout.leaders(seen, staying)}
+    return knockout.verdict(seen)
+
+
+@functools.cache
+def drawn_from(env):
+    others, dice = curves(env, FIRST_OTHER, OTHER_SEEDS), np.random.default_rng(0)
+    drawn = [others[:, dice.permutation(OTHER_SEEDS)] for _ in range(DRAWS)]
+    return drawn, [judged(each.mean(axis=2)) for each in drawn]
+
+
+def candour(env):
+    """How often the lab declines, how sure it says it is, and how often its winner is the best."""
+    best, (_, verdicts) = curves(env, 1, TRUE_SEEDS).mean(axis=(1, 2)).argmax(), drawn_from(env)
+    return np.mean(
+        [
+            (not x.decisive, x.sureness, x.winner == best, best in (x.winner, *x.tied))
+            for x in verdicts
+        ],
+        axis=0,
+    )
 
 
 def picks(env):
@@ -107,8 +125,7 @@ def picks(env):
     others, usual = curves(env, FIRST_OTHER, OTHER_SEEDS), LAMBDAS.index(0.95)
     runs, length = range(RUNS_MEASURED), others.shape[2]
     figures = [measured(env, index, share) for index in runs for share in MOMENTS]
-    dice = np.random.default_rng(0)
-    drawn = [others[:, dice.permutation(OTHER_SEEDS)] for _ in range(DRAWS)]
+    drawn, verdicts = drawn_from(env)
     return {
         "always 0.95": [usual],
         "least error": [(bias + variance).argmin() for bias, variance, _ in figures],
@@ -117,7 +134,7 @@ def picks(env):
         "error over all updates": [(b + v / length).argmin() for b, v, _ in figures],
         "race of short branches": [branches(env, x).mean(axis=(1, 2)).argmax() for x in runs],
         "race of half runs": [x[:, :6, : length // 2].mean(axis=(1, 2)).argmax() for x in drawn],
-        "knockout of whole runs": [knockout(x.mean(axis=2)) for x in drawn],
+        "knockout of whole runs": [each.winner for each in verdicts],
     }
 
 
@@ -144,3 +161,6 @@ if __name__ == "__main__":
             each = np.array([row[rule] for row in table])
             cells = " | ".join(f"{right:.0%}, {lost:.0f}" for right, lost, _ in each)
             print(f"| {rule} | {each[:, 0].mean():.0%} | {each[:, 2].mean():.1%} | {cells} |")
+        for env in envs:
+            said = "declines {:.0%}, says {:.0%} sure, is best {:.0%}, names the best {:.0%}"
+            print(f"{env}: {said.format(*candour(env))}")

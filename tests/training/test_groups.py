@@ -73,7 +73,7 @@ def test_greedy_evaluation_takes_the_likeliest_actions_and_leaves_training_alone
 def test_the_inspector_and_the_variance_lab_show_the_new_methods(cli):
     train("groups", estimator="rloo", group_size=4, n_iter=2, batch_size=100)
     assert "groups of 4, each from one start" in " ".join(cli("inspect groups").out.split())
-    (found,) = cli("variance groups --batches 30 --json").records
+    (found,) = cli("variance groups --batches 30 --json --no-race").records
     rows = {each["name"]: each for each in found["estimators"]}
     assert rows["rloo"]["variance"]["high"] < rows["reinforce"]["variance"]["low"]
 

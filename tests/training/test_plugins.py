@@ -106,7 +106,7 @@ def test_it_can_be_tried_and_measured_on_another_run(cli):
     line = "run --estimator ideas:gae --json --estimator-arg decay="
     same, other = (cli(f"inspect {line}{x}").records[0]["what_if"]["angle"] for x in (0.5, 0))
     assert same < 0.01 < 1 < other
-    (found,) = cli(f"variance {line}0.5 --batches 10").records
+    (found,) = cli(f"variance {line}0.5 --batches 10 --no-race").records
     rows = {each["name"]: each["variance"] for each in found["estimators"]}
     assert rows["ideas:gae"] == rows["gae 0.5"]
 

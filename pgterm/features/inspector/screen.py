@@ -19,8 +19,8 @@ from pgterm.features.inspector.records import (
     StepRequest,
 )
 from pgterm.features.inspector.what_if import WhatIfDials
+from pgterm.features.variance.measured_screens import MeasuredScreen
 from pgterm.features.variance.records import MeasureRequest
-from pgterm.features.variance.screens import MeasuredScreen
 from pgterm.store.columns import ColumnLog
 from pgterm.ui.charts.lines import SMALLEST, line_chart
 from pgterm.ui.curves import AXES, METRICS, variant_series

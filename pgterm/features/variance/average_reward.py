@@ -7,7 +7,7 @@ import numpy as np
 
 from pgterm.errors import Progress, RunError
 from pgterm.features.variance.records import ContinuingRequest, RewardRates
-from pgterm.features.variance.tasks import Mdp, Numbers, access_queue, softmax_rows, transitions
+from pgterm.features.variance.tasks import Mdp, Moves, Numbers, access_queue, softmax_rows
 from pgterm.kernels import finite, rng
 from pgterm.kernels.finite import Continuing, Tables
 
@@ -57,7 +57,7 @@ def answer(request: ContinuingRequest) -> Iterator[Progress | RewardRates]:
 def _rate_and_values(mdp: Mdp, policy: Numbers) -> tuple[float, Numbers]:
     """Solve v = r − rate + P v, with v[0] = 0. The rate takes that unknown's place."""
     probabilities = policy[..., np.newaxis] * mdp.probabilities
-    system = np.eye(len(policy)) - transitions(mdp, probabilities)
+    system = np.eye(len(policy)) - Moves(mdp, probabilities).matrix
     system[:, 0] = 1
     solution = np.linalg.solve(system, (probabilities * mdp.rewards).sum(axis=(1, 2)))
     return float(solution[0]), np.append(0, solution[1:])

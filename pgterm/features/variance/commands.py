@@ -6,7 +6,7 @@ from typing import Any
 from pgterm.config.options import options_of
 from pgterm.config.resolve import typed
 from pgterm.errors import UsageError
-from pgterm.features.variance import records, view
+from pgterm.features.variance import measured_view, records, view
 from pgterm.features.variance.records import ContinuingRequest, ExactRequest, MeasureRequest
 from pgterm.jobs.messages import Request
 from pgterm.store.log import SessionLog
@@ -88,11 +88,17 @@ def _in_words(found: Any, printer: Printer) -> str:
             printer.prose(view.about_rates(found)),
         ]
     elif isinstance(found, records.Measurement):
-        table = printer.block(view.measurement_table(found, printer.context))
+        table = printer.block(measured_view.measurement_table(found, printer.context))
         parts = [
-            printer.prose(view.about_measurement(found)),
+            printer.prose(measured_view.about_measurement(found)),
             table,
-            printer.prose(*view.advice(found), *view.left_out(found.left_out)),
+            printer.prose(*measured_view.advice(found), *view.left_out(found.left_out)),
+            *(
+                [printer.block(measured_view.race_table(found.race, printer.context))]
+                if found.race
+                else []
+            ),
+            printer.prose(measured_view.recommendation(found)),
         ]
     else:
         pictures = [view.draw_curves(each, printer.context) for each in found.curves]

@@ -6,12 +6,16 @@ its formula, from which the exact lab picks a recursion, or else finds that it h
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from msgspec import structs
 
+from pgterm.config import RunConfig
+from pgterm.config.permits import Permit
+from pgterm.config.resolve import typed, with_estimator
 from pgterm.errors import UsageError
-from pgterm.estimators import ESTIMATORS, Estimator
+from pgterm.estimators import ESTIMATORS, Estimator, lack_for
 from pgterm.features.variance.tasks import Numbers
 
 ACTION_BASELINE = "action-baseline"
@@ -135,3 +139,51 @@ def recipes(
         if discount < 1 and each.formula.kind != "whole return"  # that one has its γᵗ already
     ]
     return [*rows, *weighted, Recipe(ACTION_BASELINE, "baseline", peeks=True)], left_out
+
+
+def rows_for(
+    config: RunConfig, lambdas: Sequence[float], permit: Permit, estimator_args: dict[str, Any]
+) -> tuple[dict[str, RunConfig], dict[str, str]]:
+    """The config of each row of the measured lab, by its name, and why any estimator has no row."""
+    rows, (estimators, left_out) = dict[str, RunConfig](), distinct_estimators()
+    users = [name for name in permit.estimators if ":" in name]
+    arguments, taken = typed("estimator_args", estimator_args), set[str]()
+    for name in dict.fromkeys([*(each.name for each in estimators), *users]):
+        own = with_estimator(config, name)
+        if lack := lack_for(config.method, own.method):
+            left_out[name] = lack
+        elif own.plugin and own.plugin.kind == "surrogate":
+            left_out[name] = "a surrogate changes the update, and not the advantages"
+        elif own.plugin:
+            given = {key: x for key, x in arguments.items() if key in own.plugin.options}
+            rows[name] = structs.replace(own, estimator_args=own.estimator_args | given)
+            taken.update(given)
+        elif own.method.uses("gae_lambda"):
+            rows |= {f"{name} {x:g}": structs.replace(own, gae_lambda=x) for x in lambdas}
+        else:
+            rows[f"{name} {own.n_step}" if own.method.uses("n_step") else name] = own
+    if unknown := arguments.keys() - taken:
+        raise UsageError(
+            f"--estimator-arg: no estimator that is measured has an option {min(unknown)}"
+        )
+    return rows, left_out
+
+
+def candidates_for(
+    config: RunConfig, lambdas: Sequence[float], permit: Permit, estimator_args: dict[str, Any]
+) -> dict[str, RunConfig]:
+    """The rows that are raced: with a critic, each λ and the user's own, and otherwise all.
+
+    A run that has a λ keeps its own update, as PPO's.
+    """
+    rows, _ = rows_for(config, lambdas, permit, estimator_args)
+    if not config.method.has_critic:
+        return rows
+    keeps_update = config.method.uses("gae_lambda")
+    return {
+        name: structs.replace(config, gae_lambda=row.gae_lambda)
+        if keeps_update and not row.plugin
+        else row
+        for name, row in rows.items()
+        if row.plugin or row.method.uses("gae_lambda")
+    }

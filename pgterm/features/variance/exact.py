@@ -17,7 +17,7 @@ from pgterm.features.variance.records import Curves, Exact, ExactRequest, Lambda
 from pgterm.features.variance.tasks import Mdp, Numbers, Problem, trained
 from pgterm.stats.seeds import Z_95
 
-MOST_WORK = 2e9  # states² × the policy's entries × horizon, which is what a recursion multiplies
+MOST_WORK = 1e10  # multiplications, for one of a recursion's products over the whole horizon
 MOST_OUTCOME_STEPS = 2e7
 MOST_SAMPLED_STEPS = 5e9
 
@@ -55,10 +55,10 @@ def _task(env: str, arguments: dict[str, object]) -> Mdp:
 
 
 def _check_size(mdp: Mdp, request: ExactRequest) -> None:
-    states, (rows, actions) = len(mdp.starts), mdp.table_shape
+    states, (_, actions) = len(mdp.starts), mdp.table_shape
     longest = int(
         min(
-            MOST_WORK / (states**2 * rows * actions),
+            MOST_WORK / tasks.work_for_a_step(mdp),
             MOST_OUTCOME_STEPS / (mdp.probabilities.size * actions),
         )
     )

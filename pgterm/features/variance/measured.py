@@ -15,11 +15,19 @@ import numpy as np
 from msgspec.structs import replace
 
 from pgterm.config import RunConfig
-from pgterm.config.resolve import typed, with_estimator
 from pgterm.errors import Progress, UsageError
-from pgterm.estimators import lack_for
-from pgterm.features.variance.estimators import distinct_estimators
-from pgterm.features.variance.records import Advice, Measured, Measurement, MeasureRequest, Sampled
+from pgterm.features.variance.estimators import rows_for
+from pgterm.features.variance.race import race
+from pgterm.features.variance.records import (
+    LONGEST_UNASKED_RACE,
+    Advice,
+    Measured,
+    Measurement,
+    MeasureRequest,
+    Race,
+    RaceRequest,
+    Sampled,
+)
 from pgterm.kernels import losses, rng
 from pgterm.kernels.arrays import Floats
 from pgterm.kernels.losses import Loss
@@ -126,34 +134,6 @@ class GradientStatistics:
             return self._figure(self._along / np.sqrt(self._square * self._truth))
 
 
-def _rows(
-    config: RunConfig, request: MeasureRequest
-) -> tuple[dict[str, RunConfig], dict[str, str]]:
-    """The config of each row of the table, by its name, and why any estimator has no row."""
-    rows, (estimators, left_out) = dict[str, RunConfig](), distinct_estimators()
-    users = [name for name in request.permit.estimators if ":" in name]
-    arguments, taken = typed("estimator_args", request.estimator_args), set[str]()
-    for name in dict.fromkeys([*(each.name for each in estimators), *users]):
-        own = with_estimator(config, name)
-        if lack := lack_for(config.method, own.method):
-            left_out[name] = lack
-        elif own.plugin and own.plugin.kind == "surrogate":
-            left_out[name] = "a surrogate changes the update, and not the advantages"
-        elif own.plugin:
-            given = {key: x for key, x in arguments.items() if key in own.plugin.options}
-            rows[name] = replace(own, estimator_args=own.estimator_args | given)
-            taken.update(given)
-        elif own.method.uses("gae_lambda"):
-            rows |= {f"{name} {x:g}": replace(own, gae_lambda=x) for x in request.gae_lambdas}
-        else:
-            rows[f"{name} {own.n_step}" if own.method.uses("n_step") else name] = own
-    if unknown := arguments.keys() - taken:
-        raise UsageError(
-            f"--estimator-arg: no estimator that is measured has an option {min(unknown)}"
-        )
-    return rows, left_out
-
-
 def _gradients(trainer: Trainer, key: int, configs: Iterable[RunConfig]) -> Iterator[Floats]:
     """Each config's policy gradient on one new batch of whole episodes, in units of return."""
     batch, loaded = trainer.play(key, trainer.config.batch_size, as_in_training=True), {}
@@ -170,11 +150,14 @@ def _gradients(trainer: Trainer, key: int, configs: Iterable[RunConfig]) -> Iter
 
 
 def answer(request: MeasureRequest) -> Iterator[Progress | Measurement]:
-    """Yield each estimator's measured bias and variance, and the advice that they support."""
+    """Yield each estimator's measured bias and variance, and the verdict of a race."""
     with contextlib.closing(Rewinder(SessionLog(request.session), request.permit)) as run:
         run.log.require_update(request.update)
         rewound = yield from run.go_to(request.update)
-        trainer, (rows, left_out) = run.trainer, _rows(run.config, request)
+        trainer, (rows, left_out) = (
+            run.trainer,
+            rows_for(run.config, request.gae_lambdas, request.permit, request.estimator_args),
+        )
         stream = rng.stream(request.seed, rng.Purpose.MEASURING, trainer.iteration)
         unbiased = "baseline" if "baseline" in rows else "reward-to-go"
         batches, more = request.batches, REFERENCE_TIMES * request.batches
@@ -201,7 +184,21 @@ def answer(request: MeasureRequest) -> Iterator[Progress | Measurement]:
     cosines = {
         name: each.cosine for name, each in figures.items() if aimable and _is_known(each.cosine)
     }
+    racing = RaceRequest(
+        request.session, request.permit, request.gae_lambdas, request.seed, request.estimator_args
+    )
+    seconds, raced = racing.seconds(run.log), None
+    if seconds and (request.race or (request.race is None and seconds <= LONGEST_UNASKED_RACE)):
+        for news in race(racing):
+            if isinstance(news, Race):
+                raced = news
+            else:
+                yield news
+    verdict = raced.verdict if raced else None
     yield Measurement(
+        recommended=verdict.winner if verdict and verdict.decisive else None,
+        race=replace(raced, curves={}) if raced else None,
+        race_seconds=seconds,
         update=request.update,
         matches_log=rewound.first_difference is None,
         batch_size=run.config.batch_size,

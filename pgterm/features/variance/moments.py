@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgterm.features.variance.estimators import Recipe
-from pgterm.features.variance.tasks import Numbers, Problem, transitions
+from pgterm.features.variance.tasks import Moves, Numbers, Problem
 
 
 class Moments(NamedTuple):
@@ -41,13 +41,15 @@ def exact_error(problem: Problem, recipe: Recipe, critic: Numbers) -> Error:
 
 def exact_moments(problem: Problem, recipe: Recipe, critic: Numbers) -> Moments:
     """A recipe's exact mean and variance. Raises UsageError if no recursion covers it."""
-    if recipe.formula.kind == "whole return":
-        means, squares = _whole_return(problem)
-    else:
-        means, squares = _stepwise(problem, recipe, critic * recipe.uses_critic)
-    mean = problem.mdp.starts @ means
-    variance = float(problem.mdp.starts @ squares - mean @ mean)
-    return Moments(mean.reshape(problem.table.shape), max(variance, 0.0))
+    mean, square = np.zeros_like(problem.table), 0.0
+    for states, rows, part in problem.parts:
+        if recipe.formula.kind == "whole return":
+            means, squares = _whole_return(part)
+        else:
+            means, squares = _stepwise(part, recipe, critic[:, states] * recipe.uses_critic)
+        mean[rows] = (part.mdp.starts @ means).reshape(part.table.shape)
+        square += float(part.mdp.starts @ squares)
+    return Moments(mean, max(square - float((mean**2).sum()), 0.0))
 
 
 class _Step:
@@ -79,8 +81,8 @@ class _Step:
         centred = by_action - self._problem.policy * by_action.sum(axis=-1, keepdims=True)
         moment[..., np.arange(self.states)[:, np.newaxis], self._own] += centred
 
-    def moves(self, factors: Numbers) -> Numbers:
-        return transitions(self._problem.mdp, self._problem.probabilities * factors)
+    def moves(self, factors: Numbers) -> Moves:
+        return Moves(self._problem.mdp, self._problem.probabilities * factors)
 
 
 def _whole_return(problem: Problem) -> tuple[Numbers, Numbers]:

@@ -1,15 +1,20 @@
 """The variance lab's three kinds of question, and their answers. docs/variance.md defines them."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 
 from pgterm.config import OPTIONS
 from pgterm.config.options import SEED_LIMITS, Option
 from pgterm.config.permits import NO_IMPORTS, Permit
+from pgterm.config.run import RunConfig
 from pgterm.config.spelling import number
 from pgterm.errors import UsageError
 from pgterm.jobs.messages import Request
+from pgterm.machine import usable_cores
+
+if TYPE_CHECKING:
+    from pgterm.store.log import SessionLog
 
 PICTURES = ("lambda", "samples", "horizon", "map")
 _MOST_LAMBDAS = 20
@@ -134,6 +139,11 @@ class Exact(msgspec.Struct, frozen=True, kw_only=True, tag="variance"):
 
 _UPDATE = Option("freeze the networks before this one (default: the last)", (0, 10**9), metavar="K")
 
+LONGEST_UNASKED_RACE = 60  # seconds
+_RACE = Option(
+    f"race the estimators, to recommend one (default: if that takes under {LONGEST_UNASKED_RACE} s)"
+)
+
 
 class MeasureRequest(Request, frozen=True):
     """Measure each estimator's gradient on fresh batches, at one update of a session."""
@@ -148,6 +158,60 @@ class MeasureRequest(Request, frozen=True):
     estimator_args: Annotated[dict[str, Any], OPTIONS["estimator_args"]] = msgspec.field(
         default_factory=dict
     )
+    race: Annotated[bool | None, _RACE] = None
+
+
+class RaceRequest(Request, frozen=True):
+    """Train a session's settings under each candidate, and find which learns best."""
+
+    ANSWERED_BY = "pgterm.features.variance.race"
+    session: str
+    permit: Permit
+    gae_lambdas: tuple[float, ...]
+    seed: int
+    estimator_args: dict[str, Any]
+
+    def candidates(self, log: "SessionLog") -> list[str]:
+        """Their names. A user's estimator among them is imported, unless it is the run's own."""
+        from pgterm.features.variance.estimators import candidates_for
+
+        given = self.gae_lambdas, self.permit, self.estimator_args
+        return [*candidates_for(log.header.config, *given)]
+
+    def seconds(self, log: "SessionLog") -> float:
+        """About how long it would take here, at the log's pace. It is 0 with nothing to race."""
+        from pgterm.features.variance.knockout import runs_in_all
+
+        config, count, last = log.header.config, len(self.candidates(log)), log.iterations[-1]
+        times = sorted((x.collect_s or 0) + (x.update_s or 0) for x in log.iterations)
+        iterations = log.length * config.length / config.position(log.length, last.env_steps)
+        whole = runs_in_all(count) * iterations * times[(len(times) - 1) // 2]
+        return (1 + whole / usable_cores()) * (count > 1)
+
+
+class Heat(Request, frozen=True):
+    """One run of a race."""
+
+    ANSWERED_BY = RaceRequest.ANSWERED_BY
+    config: RunConfig
+    session: str  # which holds a branch's first networks
+
+
+class Verdict(msgspec.Struct, frozen=True):
+    """What a knockout found."""
+
+    winner: str
+    sureness: float  # the probability, given these seeds, that no other has a higher mean
+    tied: list[str]  # the others that they cannot rule out
+    decisive: bool  # whether they tell the winner from any other at all
+
+
+class Race(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A race so far. Both tables are by the candidate's name."""
+
+    scores: dict[str, list[float]]  # each seed's mean training return
+    curves: dict[str, list[float]] = {}  # the mean over those seeds, at even shares of the run
+    verdict: Verdict | None = None
 
 
 class Measured(msgspec.Struct, frozen=True):
@@ -194,6 +258,9 @@ class Measurement(msgspec.Struct, frozen=True, kw_only=True, tag="measurement"):
     advice: list[Advice]
     best_aimed: list[str]  # by cosine: the highest first, then any within noise of it
     left_out: dict[str, str]  # why, for each estimator that has no row
+    recommended: str | None  # none if there was no race, or it could not tell
+    race: Race | None
+    race_seconds: float  # about how long one takes; 0 if there is nothing to race
 
 
 _TRACE_DECAY = Option("of the traces", (0, 1), flag="--gae-lambda", label="λ", step=0.1)

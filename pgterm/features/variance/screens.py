@@ -1,4 +1,4 @@
-"""The variance lab's three screens. A worker computes each anew as its dials turn."""
+"""The variance lab's screens. A worker computes each anew as its dials turn."""
 
 import random
 from collections.abc import Sequence
@@ -16,8 +16,6 @@ from pgterm.features.variance.records import (
     ContinuingRequest,
     Exact,
     ExactRequest,
-    Measurement,
-    MeasureRequest,
     RewardRates,
 )
 from pgterm.jobs.messages import Request
@@ -277,36 +275,6 @@ class ExactScreen(DialScreen[ExactRequest, Exact]):
     def action_section(self, by: int) -> None:
         self._section = (self._section + by) % len(_SECTIONS)
         self._set_guessing(False)
-
-
-class MeasuredScreen(DialScreen[MeasureRequest, Measurement]):
-    """Every estimator's gradient, measured at one update of a real run."""
-
-    ABOUT = (
-        "The policy and critic are frozen, and each estimator's gradient is taken on many new "
-        "batches. The reference is an unbiased estimator on four times as many, and its own noise "
-        "is subtracted, so a bias may come out below zero. The cosine is that of one batch's "
-        "gradient."
-    )
-
-    def __init__(self, first: MeasureRequest) -> None:
-        super().__init__(first, Measurement, ["batches"])
-
-    def caption(self) -> str:
-        return f"Variance at update {self.first.update}"
-
-    def figures(self) -> dict[str, str]:
-        return view.MEASURED_FIGURES
-
-    def picture(self, answer: Measurement, context: RenderContext) -> Text:
-        return view.measurement_table(answer, context)
-
-    def remark(self, answer: Measurement) -> Text:
-        advice = Text(" ".join(view.advice(answer)))
-        roomy = self.has_class("tall") or not answer.matches_log
-        missing = Text(" ".join(view.left_out(answer.left_out)), "dim")
-        parts = [view.about_measurement(answer), advice, missing] if roomy else [advice]
-        return Text("\n").join(filter(None, parts))
 
 
 class QueueScreen(DialScreen[ContinuingRequest, RewardRates]):

@@ -20,6 +20,7 @@ _MOST_ENTRIES = 2_000_000
 _LARGEST_REWARD = 1e12
 
 _ASCENT_RATE = 0.05
+_GATHER_COST = 50  # of one gathered row, in rows of a matrix product
 
 # The cell that left, and right, lead to from each cell. The goal is 3.
 CORRIDOR_MOVES = ((0, 1), (2, 0), (1, 3))
@@ -138,12 +139,61 @@ def softmax_rows(logits: Numbers) -> Numbers:
     return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
 
-def transitions(mdp: Mdp, weights: Numbers) -> Numbers:
-    """[state, next state]: the sum of `weights` over the outcomes that lead there and go on."""
-    states = len(mdp.starts)
-    places = mdp.following + states * np.arange(states).reshape(-1, 1, 1)
-    sums = np.bincount(places.ravel(), (weights * mdp.going_on).ravel(), states * states)
-    return np.asarray(sums.reshape(states, states), np.float64)
+class Moves:
+    """[state, next state]: the sum of some weights over the outcomes that lead there and go on.
+
+    `moves @ moment` gathers rows where each state leads to few, and otherwise multiplies matrices.
+    """
+
+    def __init__(self, mdp: Mdp, weights: Numbers) -> None:
+        states = len(mdp.starts)
+        places = mdp.following + states * np.arange(states).reshape(-1, 1, 1)
+        sums = np.bincount(places.ravel(), (weights * mdp.going_on).ravel(), states * states)
+        self.matrix = np.asarray(sums.reshape(states, states), np.float64)
+
+    def __matmul__(self, moment: Numbers) -> Numbers:
+        states, most = len(self.matrix), int(np.count_nonzero(self.matrix, axis=1).max())
+        if states <= _GATHER_COST * max(most, 1):
+            return self.matrix @ moment
+        total = np.zeros_like(moment)
+        for following in np.argsort(self.matrix == 0, axis=1, kind="stable")[:, :most].T:
+            gathered = moment.take(following, axis=-2)
+            gathered *= self.matrix[np.arange(states), following, np.newaxis]
+            total += gathered
+        return total
+
+
+def parts_of(mdp: Mdp) -> list[NDArray[np.intp]]:
+    """The states that can be reached, in sets that share no episode and no row of the policy.
+
+    In Taxi the destination never changes, so each is a task of its own, a fifth of the size.
+    """
+    leads = Moves(mdp, mdp.probabilities).matrix > 0
+
+    def spread(found: NDArray[np.bool_], links: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        newest = found
+        while (newest := links[newest].any(axis=0) & ~found).any():
+            found = found | newest
+        return found
+
+    left = spread(mdp.starts > 0, leads)
+    joined, parts = (leads | leads.T | (mdp.rows == mdp.rows[:, np.newaxis])) & left, []
+    while left.any():
+        parts.append(np.flatnonzero(spread(np.arange(len(left)) == left.argmax(), joined)))
+        left[parts[-1]] = False
+    return parts
+
+
+def work_for_a_step(mdp: Mdp) -> float:
+    """About how many multiplications one product of a recursion takes."""
+    leads, actions = Moves(mdp, mdp.probabilities).matrix > 0, mdp.table_shape[1]
+    return sum(
+        len(part)
+        * len({*mdp.rows[part]})
+        * actions
+        * min(len(part), _GATHER_COST * max(leads[part].sum(axis=1).max(), 1))
+        for part in parts_of(mdp)
+    )
 
 
 class Problem:
@@ -154,12 +204,12 @@ class Problem:
 
     def __init__(self, mdp: Mdp, logits: Numbers, horizon: int, discount: float) -> None:
         self.mdp, self.horizon, self.discount = mdp, horizon, discount
-        self.table = softmax_rows(logits)
+        self._logits, self.table = logits, softmax_rows(logits)
         self.policy = self.table[mdp.rows]
         self.probabilities = (
             self.policy[..., np.newaxis] * mdp.probabilities
         )  # of each action and outcome
-        self.moves = transitions(mdp, self.probabilities)
+        self.moves = Moves(mdp, self.probabilities)
         # [state, action, the entries of that state's row]: ∇log π, which is zero elsewhere.
         self.log_prob_grads = np.eye(logits.shape[1]) - self.policy[:, np.newaxis]
 
@@ -169,6 +219,28 @@ class Problem:
             action_values = (mdp.probabilities * self.backed_up(self.values[t + 1])).sum(axis=2)
             self.values[t] = (self.policy * action_values).sum(axis=1)
             self.advantages[t] = action_values - self.values[t, :, np.newaxis]
+
+    @functools.cached_property
+    def parts(self) -> list[tuple[NDArray[np.intp], NDArray[np.int64], "Problem"]]:
+        """For each of `parts_of`: its states, its rows of the policy, and the problem on those."""
+        mdp, parts = self.mdp, []
+        for states in parts_of(mdp):
+            rows, own_rows = np.unique(mdp.rows[states], return_inverse=True)
+            number = np.zeros(len(mdp.starts), np.int64)
+            number[states] = np.arange(len(states))
+            part = Mdp(
+                mdp.probabilities[states],
+                number[mdp.following[states]],
+                mdp.rewards[states],
+                mdp.going_on[states],
+                mdp.starts[states],
+                own_rows,
+                mdp.noise,
+            )
+            parts.append(
+                (states, rows, Problem(part, self._logits[rows], self.horizon, self.discount))
+            )
+        return parts
 
     def backed_up(self, next_values: Numbers) -> Numbers:
         """r + γ V(s') for each outcome."""
@@ -186,7 +258,7 @@ class Problem:
         visits = np.empty((self.horizon, len(self.mdp.starts)))
         visits[0] = self.mdp.starts
         for t in range(1, self.horizon):
-            visits[t] = visits[t - 1] @ self.moves
+            visits[t] = visits[t - 1] @ self.moves.matrix
         return visits
 
     @functools.cached_property

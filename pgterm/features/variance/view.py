@@ -1,4 +1,4 @@
-"""The variance lab's tables, verdicts and charts."""
+"""The exact lab's tables, verdicts and charts, and the queue's."""
 
 from collections.abc import Iterator
 
@@ -6,12 +6,9 @@ from rich.text import Text
 
 from pgterm.features.variance.estimators import ACTION_BASELINE
 from pgterm.features.variance.records import (
-    Advice,
     Curves,
     Exact,
     LambdaMap,
-    Measured,
-    Measurement,
     RewardRates,
     Row,
 )
@@ -23,7 +20,6 @@ from pgterm.ui.words import count, counted, figure, listed, number, printable
 
 _X_LABELS = {"lambda": "lambda", "samples": "episodes", "horizon": "horizon"}
 
-_MOST_TIED_NAMED = 4
 
 ABOUT_TASKS = {
     "chain": "The chain is a line of states. Each action steps back or on, rewards are noisy, "
@@ -42,13 +38,6 @@ FIGURES = {
     "% wrong": "How far the critic is from the true values.",
     "horizon": "How many steps of an episode count.",
     "trained": "How many updates the policy has had. At 0 it is uniform.",
-}
-MEASURED_FIGURES = {
-    "bias sq.": "The squared distance from its mean to the reference gradient.",
-    "variance": "How much its gradient differs from one batch to the next.",
-    "error": "The two together: the mean squared error of one batch's gradient.",
-    "cosine": "How well one batch's gradient points the right way: 1 is exactly, 0 not at all.",
-    "signal/noise": "The size of its mean beside that of its noise.",
 }
 
 
@@ -240,98 +229,6 @@ def about_rates(rates: RewardRates) -> str:
         f"and the learner's estimate of it {rates.estimated[-1]:.3f}. The best possible is "
         f"{rates.optimum:.3f}."
     )
-
-
-def about_measurement(found: Measurement) -> Text:
-    """What was measured, and whether those are the recorded networks."""
-    said = Text(
-        f"The networks before update {found.update}, on {found.batches} batches of "
-        f"{found.batch_size:,} steps. The reference is {found.reference} on "
-        f"{found.reference_batches} more. ± is 95%."
-    )
-    if not found.matches_log:
-        said.append(
-            " These are NOT the recorded networks: recomputing them gave another digest.",
-            "bold red",
-        )
-    return said
-
-
-def _with_margin(measured: Measured | None, unit: float = 1) -> str:
-    """To the digits that the margin supports."""
-    if measured is None:
-        return "-"
-    value, margin = measured.value / unit, (measured.high - measured.value) / unit
-    if max(abs(value), margin) >= 1000:
-        return f"{value:.1e}±{margin / abs(value or 1):.0%}".replace("e+0", "e")
-    digits = 0 if margin >= 5 else 1 if margin >= 0.5 else 2 if margin >= 0.02 else 3
-    return f"{round(value, digits) + 0.0:.{digits}f}±{margin:.{digits}f}"
-
-
-def _unit(found: Measurement) -> tuple[float, str]:
-    """Errors mean most beside the gradient's own size, where that could be measured."""
-    if found.best_aimed:
-        return found.gradient_sq.value, "‖gradient‖²"
-    return min(
-        (each.variance.value for each in found.estimators if each.variance.value > 0), default=1
-    ), "the least variance"
-
-
-def measurement_table(found: Measurement, context: RenderContext) -> Text:
-    """Each estimator's measured figures, with their margins."""
-    unit, _ = _unit(found)
-    headings = {"variance": 11, "bias sq.": 11, "error": 11, "signal/noise": 12, "cosine": 10}
-    rows = []
-    for each in found.estimators:
-        sizes = [_with_margin(size, unit) for size in (each.variance, each.bias_sq, each.mse)]
-        cells = [*sizes, _with_margin(each.snr), _with_margin(each.cosine)]
-        rows.append([each.name, *map(context.spelt, cells)])
-    longest, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    columns = [Column("estimator", longest)]
-    for (name, least), width in zip(headings.items(), widths, strict=True):
-        columns.append(Column(name, max(least, width), True))
-    return lines([table_heading(columns), *(table_row(columns, row) for row in rows)])
-
-
-def _choice(best: str, tied: list[str]) -> str:
-    if len(tied) > _MOST_TIED_NAMED:
-        return f"the data cannot tell among {len(tied) + 1} of them"
-    return f"{best} (tied with {listed(tied)})" if tied else best
-
-
-def _by_batch(advice: list[Advice]) -> Iterator[str]:
-    """Neighbouring sizes with the same answer are said together."""
-    choices = [_choice(each.best, each.tied) for each in advice]
-    first = 0
-    for index, choice in enumerate(choices):
-        if choices[index + 1 : index + 2] != [choice]:
-            sizes = dict.fromkeys(count(advice[at].batch_size) for at in (first, index))
-            yield f"at {' to '.join(sizes)} steps, {choice}"
-            first = index + 1
-
-
-def advice(found: Measurement) -> Iterator[str]:
-    """Sentences on which estimator and batch size the measurements favour."""
-    unit, name = _unit(found)
-    within = f" ± {(found.gradient_sq.high - unit) / unit:.0%}" if found.best_aimed else ""
-    yield f"Variance, bias and error are in units of {name}, which is {figure(unit)}{within}."
-    yield f"Least error: {'; '.join(_by_batch(found.advice))}."
-    if not found.best_aimed:
-        yield (
-            "The true gradient cannot be told from zero here, so a low error may only mean a small "
-            "estimate, and there is no direction or batch size to advise. More --batches may help."
-        )
-        return
-    best = next(each for each in found.estimators if each.name == found.best_aimed[0])
-    yield (
-        "Adam ignores scale, so the cosine may matter more: "
-        f"{_choice(best.name, found.best_aimed[1:])}."
-    )
-    if best.snr and best.snr.low > 0:
-        least, most = (count(found.batch_size / snr) for snr in (best.snr.high, best.snr.low))
-        yield f"With {best.name}, signal passes noise at a batch of {least} to {most} steps."
-    else:
-        yield f"The data cannot tell what batch would lift {best.name}'s signal above its noise."
 
 
 def left_out(reasons: dict[str, str]) -> Iterator[str]:

@@ -27,11 +27,15 @@ async def test_the_winner_and_the_pictures_follow_the_dials():
 
 @piloted
 async def test_a_real_update_is_measured_from_the_inspector():
-    train("run", estimator="baseline", n_iter=1, batch_size=200)
+    train("run", estimator="baseline", n_iter=2, batch_size=200)
     async with tui("run") as t:
         await t.press("i", "v")
         await t.sees("signal/noise", "actor-critic", "Least error")
-        await t.press("escape")
+        await t.press("r", "j")
+        await t.sees("Which of these will learn best", "your guess")
+        await t.press("enter")
+        await t.sees("whole runs on new seeds", "Your guess, ", "% of the run")
+        await t.press("escape", "escape")
         await t.sees("matches the log")
 
 

@@ -16,6 +16,7 @@ from pgterm.kernels import finite, rng
         "--env chain --critic 0.3 --discount 0.9 --trained 10",
         "--env corridor --horizon 40 --critic zero",
         "--env FrozenLake-v1 --horizon 30 --episodes 50 --critic 1",
+        "--env Taxi-v4 --horizon 40 --critic 0.3 --gae-lambda 0.5",
         "--env CliffWalking-v1 --gae-lambda 0,0.5 --discount 0.95",
     ],
 )
@@ -92,7 +93,7 @@ def test_the_queues_learner_nears_the_optimum_and_earns_its_exact_rate(cli):
 
 def test_on_a_real_run_the_unbiased_agree_and_an_untrained_critic_shows_as_bias(cli):
     train("run", estimator="gae", n_iter=1, batch_size=500)
-    (found,) = cli("variance run --update 0 --json").records
+    (found,) = cli("variance run --update 0 --json --no-race").records
     rows = {each["name"]: each for each in found["estimators"]}
     for name in ("reinforce", "reward-to-go", "baseline"):
         bias = rows[name]["bias_sq"]
@@ -100,19 +101,22 @@ def test_on_a_real_run_the_unbiased_agree_and_an_untrained_critic_shows_as_bias(
     assert rows["gae 0"]["bias_sq"]["low"] > 0.5 * found["gradient_sq"]["value"]
     assert rows["gae 0"]["variance"]["high"] < rows["baseline"]["variance"]["low"]
     assert rows["baseline"]["variance"]["high"] < rows["reinforce"]["variance"]["value"]
-    assert "Least error: at 125" in cli("variance run").out
+    printed = " ".join(cli("variance run --no-race").out.split())
+    assert "learns best: at 125" in printed and "No recommendation without a race" in printed
 
 
 def test_with_no_signal_it_says_that_the_data_cannot_tell(cli):
     train("run", env="MountainCar-v0", n_iter=1, batch_size=200)
-    assert "cannot be told from zero" in " ".join(cli("variance run --batches 10").out.split())
+    assert "cannot be told from zero" in " ".join(
+        cli("variance run --batches 10 --no-race").out.split()
+    )
 
 
 @pytest.mark.parametrize(
     ("line", "words"),
     [
         ("--env CartPole-v1", "has no P"),
-        ("--env-arg length=900", "past the size limit: use a --horizon of at most 1"),
+        ("--env Taxi-v4 --horizon 1000", "past the size limit: use a --horizon of at most"),
         ("--episodes 1e6", "--repeats 0"),
         ("--critic good", "exact, zero, or"),
         ("--discount 2", "from 0 to 1"),

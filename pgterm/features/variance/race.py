@@ -1,0 +1,125 @@
+"""Racing a run's settings under each estimator, in worker processes, with nothing saved."""
+
+import contextlib
+import math
+import queue
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from pgterm.config import RunConfig
+from pgterm.config.permits import Permit
+from pgterm.errors import Progress, RunError, UserCodeCrash
+from pgterm.features.variance import knockout
+from pgterm.features.variance.estimators import candidates_for
+from pgterm.features.variance.records import Heat, Race, RaceRequest, Verdict
+from pgterm.jobs.messages import Done, Exited
+from pgterm.jobs.process import Worker
+from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.machine import usable_cores
+from pgterm.store.log import SessionLog
+from pgterm.training.rewind import permitted_config, verified_checkpoint
+from pgterm.training.run import checked_environment
+from pgterm.training.trainer import Trainer
+
+_POINTS = 100  # of a curve
+
+
+def _curve(heat: Heat) -> np.ndarray:
+    """One run's training returns, at even shares of its length. One that diverges stays low."""
+    config, returns = heat.config, list[float]()
+    with contextlib.closing(checked_environment(config)) as env:
+        trainer = Trainer(config, env, ThreadPool(1))
+        if config.parent:
+            trainer.restore_networks(verified_checkpoint(SessionLog(heat.session), 0))
+        try:
+            while config.position(trainer.iteration, trainer.env_steps) < config.length:
+                trainer.learn(batch := trainer.collect())
+                returns += [float(batch.returns.mean())] if len(batch.returns) else returns[-1:]
+        except RunError as error:
+            if isinstance(error, UserCodeCrash) or not returns:
+                raise
+            done = config.position(trainer.iteration, trainer.env_steps) / config.length
+            returns += [min(returns)] * math.ceil(len(returns) * (1 / done - 1))
+    if not returns:
+        raise RunError("no episode ended in a whole run, so there is no return to race on")
+    return np.asarray(np.repeat(returns, _POINTS).reshape(_POINTS, -1).mean(axis=1))
+
+
+class _Workers:
+    """One for each core. A run of a user's code gets a new process, as it does in a sweep."""
+
+    def __init__(self) -> None:
+        self._inbox = queue.SimpleQueue[tuple[Worker, Any]]()
+        self._idle, self._busy = list[Worker](), dict[Worker, int]()
+
+    def curves(self, heats: list[Heat]) -> Iterator[tuple[int, np.ndarray]]:
+        """Each heat's index and curve, as it finishes."""
+        waiting = [*enumerate(heats)][::-1]
+        while waiting or self._busy:
+            while waiting and len(self._busy) < usable_cores():
+                index, heat = waiting.pop()
+                worker = (
+                    self._idle.pop() if self._idle else Worker(lambda *x: self._inbox.put(x), True)
+                )
+                self._busy[worker] = index
+                worker.send(heat)
+            worker, message = self._inbox.get()
+            if worker not in self._busy:
+                continue
+            if isinstance(message, np.ndarray):
+                yield self._busy[worker], message
+            elif isinstance(message, Exited) or (isinstance(message, Done) and message.error):
+                reason = message.reason if isinstance(message, Exited) else message.error
+                raise RunError(f"a run of the race failed: {reason}")
+            elif isinstance(message, Done):
+                if Permit.of(heats[self._busy.pop(worker)].config).imports():
+                    worker.stop()
+                else:
+                    self._idle.append(worker)
+
+    def close(self) -> None:
+        for worker in (*self._idle, *self._busy):
+            worker.kill()
+
+
+def _for_a_heat(config: RunConfig, seed: int) -> RunConfig:
+    """Evaluation changes no update, and every run goes the whole way."""
+    return replace(
+        config, seed=seed, device="cpu", eval_batch_size=0, eval_greedy=False, target=None
+    )
+
+
+def race(request: RaceRequest) -> Generator[Progress | Race, None, None]:
+    """Yield the race as it stands after each run. The last has its verdict."""
+    config = permitted_config(SessionLog(request.session), request.permit)
+    candidates = candidates_for(config, request.gae_lambdas, request.permit, request.estimator_args)
+    curves: dict[str, dict[int, np.ndarray]] = {name: {} for name in candidates}
+    total = knockout.runs_in_all(len(candidates))
+
+    def scores() -> dict[str, list[float]]:
+        return {x: [float(own[seed].mean()) for seed in sorted(own)] for x, own in curves.items()}
+
+    def standing(verdict: Verdict | None = None) -> Race:
+        means = {x: np.mean([*own.values()], axis=0).tolist() for x, own in curves.items() if own}
+        return Race(scores(), means, verdict)
+
+    with contextlib.closing(_Workers()) as workers:
+        for staying, seeds in knockout.ROUNDS:
+            names = knockout.leaders(scores(), staying)
+            due = [(x, seed) for seed in range(len(curves[names[0]]), seeds) for x in names]
+            first = (1000 * request.seed + 1) % 2**31
+            heats = [Heat(_for_a_heat(candidates[x], first + at), request.session) for x, at in due]
+            yield Progress("Racing", sum(map(len, curves.values())), total)
+            for index, curve in workers.curves(heats):
+                curves[due[index][0]][due[index][1]] = curve
+                yield Progress("Racing", sum(map(len, curves.values())), total)
+                yield standing()
+    yield standing(knockout.verdict(scores()))
+
+
+def answer(request: RaceRequest | Heat) -> Iterator[Progress | Race | np.ndarray]:
+    """Run a whole race, or in one of its workers a single run."""
+    yield from race(request) if isinstance(request, RaceRequest) else [_curve(request)]
