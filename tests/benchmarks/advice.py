@@ -109,15 +109,9 @@ def drawn_from(env):
 
 
 def candour(env):
-    """How often the lab declines, how sure it says it is, and how often its winner is the best."""
+    """How often the lab declines, and how often the best is its winner or is said to be tied."""
     best, (_, verdicts) = curves(env, 1, TRUE_SEEDS).mean(axis=(1, 2)).argmax(), drawn_from(env)
-    return np.mean(
-        [
-            (not x.decisive, x.sureness, x.winner == best, best in (x.winner, *x.tied))
-            for x in verdicts
-        ],
-        axis=0,
-    )
+    return np.mean([(not x.decisive, best in (x.winner, *x.tied)) for x in verdicts], axis=0)
 
 
 def picks(env):
@@ -162,5 +156,5 @@ if __name__ == "__main__":
             cells = " | ".join(f"{right:.0%}, {lost:.0f}" for right, lost, _ in each)
             print(f"| {rule} | {each[:, 0].mean():.0%} | {each[:, 2].mean():.1%} | {cells} |")
         for env in envs:
-            said = "declines {:.0%}, says {:.0%} sure, is best {:.0%}, names the best {:.0%}"
+            said = "declines {:.0%}, names the best {:.0%}"
             print(f"{env}: {said.format(*candour(env))}")

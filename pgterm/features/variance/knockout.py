@@ -13,7 +13,6 @@ from pgterm.stats.seeds import SIGNIFICANCE, t_quantile
 
 # So many of the candidates stay in, until each has so many seeds.
 ROUNDS = ((math.inf, 2), (4, 4), (3, 8))
-_DRAWS = 20_000
 
 Scores = Mapping[str, Sequence[float]]  # each candidate's mean return on each of its seeds
 
@@ -36,20 +35,20 @@ def leaders(scores: Scores, count: float) -> list[str]:
 
 def verdict(scores: Scores) -> Verdict:
     """Judge a finished knockout. Two seeds say little of a variance, so all share one."""
-    (winner,), names = leaders(scores, 1), [*scores]
+    (winner, runner_up), names = leaders(scores, 2), [*scores]
     means, seeds = (np.array([how(scores[name]) for name in names]) for how in (np.mean, len))
     freedom = int((seeds - 1).sum())
     std = math.sqrt(sum(np.var(scores[name]) * len(scores[name]) for name in names) / freedom)
     at = names.index(winner)
     gaps, errors = means[at] - means, std * np.sqrt(1 / seeds + 1 / seeds[at])
-    tied = gaps <= t_quantile(1 - SIGNIFICANCE / 2, freedom) * errors
+    margins = t_quantile(1 - SIGNIFICANCE / 2, freedom) * errors
     # The winner was picked from among all the pairs, so beating one must allow for their number.
     clear = gaps > t_quantile(1 - SIGNIFICANCE / 2 / math.comb(len(names), 2), freedom) * errors
-    noise = np.random.default_rng(0).standard_t(freedom, (_DRAWS, len(names)))
-    drawn = means + noise * std / np.sqrt(seeds)
     return Verdict(
         winner,
-        float(np.mean(drawn[:, at] >= drawn.max(axis=1))),
-        [name for name, each in zip(names, tied, strict=True) if each and name != winner],
+        runner_up,
+        float(gaps[names.index(runner_up)]),
+        float(margins[names.index(runner_up)]),
+        [x for x, tied in zip(names, gaps <= margins, strict=True) if tied and x != winner],
         bool(clear.any()),
     )

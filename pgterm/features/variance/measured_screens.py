@@ -97,7 +97,7 @@ class RaceScreen(Page):
         return {
             "mean return": "The training return, averaged over a whole run and over the seeds.",
             "seeds": "How many runs it has had. The weaker drop out early, and are drawn faint.",
-            "likely": "The probability, given these seeds, that no other has a higher mean return.",
+            "led": "The winner's mean return less the runner-up's, with its 95% margin.",
         }
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:

@@ -155,14 +155,14 @@ def draw_race(race: Race, context: RenderContext) -> Text:
 def about_race(race: Race) -> str:
     """A finished race's recommendation, and how sure it is."""
     assert race.verdict
-    winner, sureness, tied, decisive = astuple(race.verdict)
+    winner, runner_up, lead, margin, tied, decisive = astuple(race.verdict)
     runs = counted(sum(map(len, race.scores.values())), "whole run")
     if not decisive:
         return f"No recommendation: {runs} on new seeds cannot tell any of these from another."
-    rivals = f"{listed(tied)} may be as good" if tied else "no other comes close"
+    rivals = f"{listed(tied)} may be as good" if tied else "no other is as good"
     return (
-        f"Recommended: {winner}. It won a knockout of {runs} on new seeds. It is about "
-        f"{min(round(sureness * 20) / 20, 0.99):.0%} likely to be the very best, and {rivals}."
+        f"Recommended: {winner}. In a knockout of {runs} on new seeds, it led {runner_up} by "
+        f"{number(lead)} ± {number(margin)}. At 95% confidence, {rivals}."
     )
 
 

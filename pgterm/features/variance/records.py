@@ -201,7 +201,9 @@ class Verdict(msgspec.Struct, frozen=True):
     """What a knockout found."""
 
     winner: str
-    sureness: float  # the probability, given these seeds, that no other has a higher mean
+    runner_up: str
+    lead: float  # over the runner-up, in mean return
+    margin: float  # of that lead, at 95%
     tied: list[str]  # the others that they cannot rule out
     decisive: bool  # whether they tell the winner from any other at all
 

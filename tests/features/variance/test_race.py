@@ -18,7 +18,7 @@ def judged(means, noise, seed):
 def test_a_clear_best_wins_and_its_equal_is_named():
     verdict = judged({"a": 0, "b": 10, "c": 0, "d": 3, "e": 1}, 1, 0)
     assert (verdict.winner, verdict.tied, verdict.decisive) == ("b", [], True)
-    assert verdict.sureness > 0.99
+    assert verdict.runner_up == "d" and abs(verdict.lead - 7) < verdict.margin < 2
     twins = [judged({"a": 0, "b": 10, "c": 10}, 1, seed) for seed in range(100)]
     assert np.mean([{x.winner, *x.tied} == {"b", "c"} for x in twins]) > 0.85
 
