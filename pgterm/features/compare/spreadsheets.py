@@ -21,6 +21,8 @@ LARGEST_BYTES = 200 * 2**20
 _ROWS_ABOVE_HEADER, _CELLS_IN_A_BLOCK = 50, 100_000
 _SEPARATORS = ",;\t|"
 _BLANKS = {"", "-", "nan", "na", "n/a", "#n/a", "null", "none"}
+# How a row starts that is no data: a joined log's comment, a spreadsheet's total, a Markdown fence.
+_NOT_DATA = re.compile(r"#\{|```|(grand )?(totals?|sum|mean|average):?\s*$", re.IGNORECASE)
 _MARKS = {"point": ".", "comma": ","}
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:[{0}]\d{{3}})+"
 
@@ -50,11 +52,11 @@ class Sheet(NamedTuple):
     above: str  # the text of the rows before the header
 
     def _blocks(self) -> Iterator[list[Row]]:
-        # Logs that are joined end to end repeat the header, and any comment above it.
+        # Logs that are joined end to end repeat the header.
         rows = (
             (line, row)
             for line, row in _rows(self.path, self.separator)
-            if line > self.line and row != self.header and not row[0].startswith("#{")
+            if line > self.line and row != self.header and not _NOT_DATA.match(row[0])
         )
         size = max(_CELLS_IN_A_BLOCK // len(self.header), 1)
         while block := [*itertools.islice(rows, size)]:

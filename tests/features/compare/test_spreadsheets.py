@@ -23,6 +23,7 @@ def read(content, decimal=None):
         'env_steps,return\n"2,000","1,234.5"\n"1,000",-2.5e0\n',
         'env_steps,return\n1000,"-2,5"\nenv_steps,return\n1500,NaN\n2000,"1234,5"\n',
         "note\tenv_steps\treturn\n\t1 000\t-2.5\nok\t2\u00a0000\t1'234.5\t\n",
+        "```\ntime,env_steps,return\n1,1000,-2.5\n2,2000,1234.5\nTotal,3000,1232\n```\n",
         "Résultats\renv_steps, return\r1000, -2.5\r2000, 1234.5".encode("cp1252"),
     ],
 )
@@ -36,7 +37,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(content):
         ("env_steps;return\n1.000;3\n", "1.000 on line 2 is ambiguous: add --decimal"),
         ("env_steps;return\n1;2,5\n2;3.5\n", "line 3 has 3.5 and line 2 has 2,5"),
         ("env_steps,return\n1,2,5\n", "line 2 has more cells than the header"),
-        ("env_steps,return\n1,2\nmean,2\n", "line 3 has 'mean'"),
+        ("env_steps,return\n1,2\nlast,2\n", "line 3 has 'last'"),
         ("env_steps,return\n1,inf\n", "line 2 has 'inf'"),
         ("env_steps,return\n1,2\n1,3\n", "env_steps is 1 on several rows"),
         ("env_steps,return,Return\n1,2,3\n", "two columns are called return"),
