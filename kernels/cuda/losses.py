@@ -1,9 +1,12 @@
-"""Each sample's loss, and its gradient at the network's outputs: a thread each, in float32.
+"""Each sample's loss, and its gradient at the network's outputs, in float32.
 
-The policy heads are the CPU's own source. `Loss` and `Samples` hold float32 here.
+The policy heads are the CPU's own source. `Loss` and `Samples` hold float32 here. A head writes
+into `found`, from zero: the gradients at the outputs and any log-stds, then the measures.
 """
 
+import functools
 import math
+from typing import Any
 
 import numpy as np
 from numba import cuda
@@ -21,7 +24,6 @@ from pgterm.kernels.losses import (
     KL_PENALTY,
     LOG_RATIO_LIMIT,
     LOSS,
-    MEASURES,
     POLICY_GRADIENT,
     SURROGATE,
     Loss,
@@ -49,8 +51,6 @@ def _objective(
     measures: DeviceArray,
 ) -> Single:
     """Write the sample's measures, and return its objective's gradient along log π(a|s)."""
-    for measure in range(MEASURES):
-        measures[measure] = ZERO
     gain, derivative = log_probability * advantage, advantage
     if loss.kind != POLICY_GRADIENT:
         log_ratio = log_probability - old
@@ -75,87 +75,96 @@ def _weights(loss: Loss, share: Single, derivative: Single) -> tuple[Single, Sin
     return -share * derivative, -share * loss.entropy_bonus, share * loss.kl_penalty
 
 
-@kernel
-def softmax_grads(
+@inline
+def _softmax(
     loss: Loss,
     samples: Samples,
-    rows: DeviceArray,
+    row: int,
     share: Single,
-    outputs: DeviceArray,
-    grads: DeviceArray,
-    measures: DeviceArray,
-) -> None:
-    """A softmax policy's loss for each sample, and its gradient at the logits."""
-    i = cuda.grid(1)
-    if i < len(rows):
-        row, choices = rows[i], samples.choices
-        new, old, action = outputs[i], samples.outputs[row], samples.actions[row]
-        _mask_as_played(old, new)
-        _normalise(choices, new, grads[i])
-        derivative = _objective(
-            loss,
-            _softmax_log_probability(choices, new, action),
-            samples.log_probabilities[row],
-            samples.targets[row],
-            _softmax_entropy(new, grads[i]),
-            _softmax_divergence(old, new) if loss.kind == KL_PENALTY else ZERO,
-            measures[i],
-        )
-        _softmax_grads(choices, new, old, action, _weights(loss, share, derivative), grads[i])
-
-
-@kernel
-def gaussian_grads(
-    loss: Loss,
-    samples: Samples,
-    rows: DeviceArray,
-    share: Single,
-    outputs: DeviceArray,
-    grads: DeviceArray,
-    measures: DeviceArray,
     stds: DeviceArray,
-    log_std_grads: DeviceArray,
+    new: DeviceArray,
+    found: DeviceArray,
 ) -> None:
-    """A Gaussian policy's loss for each sample, and its gradient at the means and log-stds."""
-    i = cuda.grid(1)
-    if i < len(rows):
-        row = rows[i]
-        new, old, action = outputs[i], samples.outputs[row], samples.actions[row]
-        derivative = _objective(
-            loss,
-            _gaussian_log_probability(new, stds, action),
-            samples.log_probabilities[row],
-            samples.targets[row],
-            _gaussian_entropy(stds),
-            _gaussian_divergence(old, samples.stds, new, stds) if loss.kind == KL_PENALTY else ZERO,
-            measures[i],
-        )
-        for j in range(len(new)):
-            log_std_grads[i, j] = ZERO
-        weights = _weights(loss, share, derivative)
-        _gaussian_grads(new, stds, old, samples.stds, action, weights, grads[i], log_std_grads[i])
+    choices, old, action = samples.choices, samples.outputs[row], samples.actions[row]
+    grads = found[: len(new)]
+    _mask_as_played(old, new)
+    _normalise(choices, new, grads)
+    derivative = _objective(
+        loss,
+        _softmax_log_probability(choices, new, action),
+        samples.log_probabilities[row],
+        samples.targets[row],
+        _softmax_entropy(new, grads),
+        _softmax_divergence(old, new) if loss.kind == KL_PENALTY else ZERO,
+        found[len(new) :],
+    )
+    _softmax_grads(choices, new, old, action, _weights(loss, share, derivative), grads)
 
 
-@kernel
-def value_grads(
+@inline
+def _gaussian(
     loss: Loss,
     samples: Samples,
-    rows: DeviceArray,
+    row: int,
     share: Single,
-    outputs: DeviceArray,
-    grads: DeviceArray,
-    measures: DeviceArray,
+    stds: DeviceArray,
+    new: DeviceArray,
+    found: DeviceArray,
 ) -> None:
-    """The critic's squared error for each sample, and its gradient at the value."""
-    i = cuda.grid(1)
-    if i < len(rows):
-        value, target = outputs[i, 0], samples.targets[rows[i]]
-        error = derivative = value - target
-        if loss.clip > ZERO:
-            old = samples.outputs[rows[i], 0]
-            held = clamp(value, old - loss.clip, old + loss.clip) - target
-            if abs(held) > abs(error):
-                error, derivative = held, ZERO
-        for measure in range(MEASURES):
-            measures[i, measure] = error * error if measure == LOSS else ZERO
-        grads[i, 0] = (share + share) * derivative
+    old, action, count = samples.outputs[row], samples.actions[row], len(new)
+    derivative = _objective(
+        loss,
+        _gaussian_log_probability(new, stds, action),
+        samples.log_probabilities[row],
+        samples.targets[row],
+        _gaussian_entropy(stds),
+        _gaussian_divergence(old, samples.stds, new, stds) if loss.kind == KL_PENALTY else ZERO,
+        found[2 * count :],
+    )
+    weights = _weights(loss, share, derivative)
+    _gaussian_grads(new, stds, old, samples.stds, action, weights, found, found[count:])
+
+
+@inline
+def _value(
+    loss: Loss,
+    samples: Samples,
+    row: int,
+    share: Single,
+    stds: DeviceArray,
+    new: DeviceArray,
+    found: DeviceArray,
+) -> None:
+    error = derivative = new[0] - samples.targets[row]
+    if loss.clip > ZERO:
+        old = samples.outputs[row, 0]
+        held = clamp(new[0], old - loss.clip, old + loss.clip) - samples.targets[row]
+        if abs(held) > abs(error):
+            error, derivative = held, ZERO
+    found[0], found[1 + LOSS] = (share + share) * derivative, error * error
+
+
+HEADS = {"softmax": _softmax, "gaussian": _gaussian, "value": _value}
+
+
+@functools.cache
+def grads_kernel(head: str) -> Any:
+    """The kernel that gives each sample of a minibatch a thread, for a network in layers."""
+    loss_of = HEADS[head]
+
+    def grads(
+        loss: Loss,
+        samples: Samples,
+        rows: DeviceArray,
+        stds: DeviceArray,
+        outputs: DeviceArray,
+        found: DeviceArray,
+    ) -> None:
+        i = cuda.grid(1)
+        if i < len(rows):
+            for j in range(found.shape[1]):
+                found[i, j] = ZERO
+            share = ONE / np.float32(len(rows))
+            loss_of(loss, samples, rows[i], share, stds, outputs[i], found[i])
+
+    return kernel(grads, head)

@@ -1,4 +1,4 @@
-"""A layer's forward and backward passes over a batch, all in float32.
+"""A layer's forward and backward passes over a batch, for networks too large for `fused.py`.
 
 Weights are [outputs, inputs], as in a checkpoint. A gradient is summed over chunks of rows, each
 into its own row of `partials`, which is laid out like the parameters.
@@ -7,14 +7,20 @@ into its own row of `partials`, which is laid out like the parameters.
 from numba import cuda, float32
 
 from pgterm.kernels import activations
-from pgterm.kernels.arrays import ONE, ZERO
+from pgterm.kernels.arrays import ONE, ZERO, Single
 from pgterm.kernels.cuda.device import DeviceArray, inline, kernel
 from pgterm.kernels.cuda.tiles import PATCH, SIDE, corner, multiply
 from pgterm.kernels.cuda.twins import twin
+from pgterm.kernels.network import Shape
 
 LINEAR, TANH, RELU = range(3)
 
 clamp, _tanh = twin(activations.clamp), twin(activations.tanh)
+
+
+def activation_of(shape: Shape) -> int:
+    """That of its hidden layers."""
+    return RELU if shape.relu else TANH
 
 
 @inline
@@ -28,9 +34,15 @@ def activated(total: float, activation: int) -> float:
 
 
 @inline
-def scaled(value: float, scaler: DeviceArray, j: int) -> float:
+def derivative(output: Single, activation: int) -> Single:
+    """A hidden unit's, from its output."""
+    return ONE - output * output if activation == TANH else ONE if output > ZERO else ZERO
+
+
+@inline
+def scaled(value: Single, scaler: DeviceArray, j: int) -> Single:
     """One input, centred, scaled and clipped by the network's scaler."""
-    return clamp((value - scaler[0, j]) * scaler[1, j], -scaler[2, j], scaler[2, j])  # type: ignore[no-any-return]
+    return clamp((value - scaler[0, j]) * scaler[1, j], -scaler[2, j], scaler[2, j])
 
 
 @kernel
@@ -83,18 +95,21 @@ def backward(
         for j in range(PATCH):
             row, column = top + SIDE * i, left + SIDE * j
             if row < rows and column < inputs:
-                seen = below[row, column]
-                grad = ONE - seen * seen if activation == TANH else ONE if seen > ZERO else ZERO
-                onward[row, column] = sums[i, j] * grad
+                onward[row, column] = sums[i, j] * derivative(below[row, column], activation)
 
 
 @kernel
 def weight_grads(
-    deltas: DeviceArray, below: DeviceArray, rows: int, partials: DeviceArray, offset: int
+    deltas: DeviceArray,
+    outputs: int,
+    below: DeviceArray,
+    rows: int,
+    partials: DeviceArray,
+    offset: int,
 ) -> None:
     """One layer's gradient in its weights, summed over each chunk of rows."""
     sums = cuda.local.array((PATCH, PATCH), float32)
-    outputs, inputs = deltas.shape[1], below.shape[1]
+    inputs = below.shape[1]
     chunk, chunks = cuda.blockIdx.z, len(partials)
     multiply(
         sums,
@@ -116,11 +131,13 @@ def weight_grads(
 
 
 @kernel
-def column_sums(values: DeviceArray, rows: int, partials: DeviceArray, offset: int) -> None:
+def column_sums(
+    values: DeviceArray, first: int, width: int, rows: int, partials: DeviceArray, offset: int
+) -> None:
     """For whatever each row simply adds to: biases, log standard deviations and measures."""
-    entry, width, chunks = cuda.grid(1), values.shape[1], len(partials)
+    entry, chunks = cuda.grid(1), len(partials)
     if entry < chunks * width:
         chunk, column, total = entry // width, entry % width, ZERO
         for row in range(rows * chunk // chunks, rows * (chunk + 1) // chunks):
-            total += values[row, column]
+            total += values[row, first + column]
         partials[chunk, offset + column] = total

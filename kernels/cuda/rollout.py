@@ -1,160 +1,135 @@
-"""The compiled environments on the device, with a thread for each lane or episode.
+"""The compiled environments on the device. A block plays ROWS lanes or episodes in lockstep.
 
-The physics, the policy heads and the random streams are the CPU's own source. Only the loop and the
-network's forward pass are written here.
+All its threads make the policy's forward pass, and then one for each lane acts and steps. The
+physics, the policy heads and the random streams are the CPU's own source.
 """
 
 import functools
 from typing import Any, NamedTuple
 
-from numba import cuda
+from numba import cuda, int64
 
 from pgterm.kernels import rollout
-from pgterm.kernels.arrays import ZERO
-from pgterm.kernels.cuda.device import DeviceArray, inline, kernel
-from pgterm.kernels.cuda.mlp import activated, scaled
-from pgterm.kernels.cuda.twins import twin, with_methods
+from pgterm.kernels.cuda import fused
+from pgterm.kernels.cuda.device import THREADS, DeviceArray, inline, kernel
+from pgterm.kernels.cuda.envs import DeviceEnv
+from pgterm.kernels.cuda.fused import ROWS, Network
+from pgterm.kernels.cuda.mlp import scaled
+from pgterm.kernels.cuda.twins import twin
+from pgterm.kernels.network import Shape
 from pgterm.kernels.rollout import ACTIONS, RESET, Lanes
 from pgterm.kernels.tape import BAD_OBSERVATION, CUT, GOING, Tape
 
-LANES_IN_A_BLOCK = 64  # few, so that a few thousand lanes still spread over every multiprocessor
+_all_finite, _choose = twin(rollout.all_finite), twin(rollout.choose)
+_episode_key, _ending_of = twin(rollout.episode_key), twin(rollout.ending_of)
 
 
-class Policy(NamedTuple):
-    """A policy as the rollout kernel takes it, with each thread's scratch space."""
+class Head(NamedTuple):
+    """What turns a policy's outputs into the action that an environment gets."""
 
-    weights: DeviceArray  # in a checkpoint's order
-    sizes: DeviceArray  # the inputs, then each layer's outputs
-    activation: int
-    gaussian: bool
-    stds: DeviceArray
-    scaler: DeviceArray
     choices: DeviceArray
     bounds: DeviceArray
     noise: float
-    scratch: DeviceArray  # [2, the widest layer, threads], so that threads' reads lie together
 
 
 @inline
-def _outputs(
-    policy: Policy, observation: DeviceArray, thread: int
-) -> tuple[DeviceArray, DeviceArray]:
-    """The network's outputs, and as much room beside them."""
-    scratch, sizes, weights = policy.scratch, policy.sizes, policy.weights
-    for j in range(sizes[0]):
-        scratch[0, j, thread] = scaled(observation[j], policy.scaler, j)
-    layers, first = len(sizes) - 1, 0
-    for layer in range(layers):
-        inputs, outputs = sizes[layer], sizes[layer + 1]
-        for j in range(outputs):
-            total = ZERO
-            for i in range(inputs):
-                total += weights[first + j * inputs + i] * scratch[layer % 2, i, thread]
-            total += weights[first + outputs * inputs + j]
-            scratch[1 - layer % 2, j, thread] = (
-                activated(total, policy.activation) if layer + 1 < layers else total
-            )
-        first += outputs * (inputs + 1)
-    last, outputs = layers % 2, sizes[layers]
-    return scratch[last, :outputs, thread], scratch[1 - last, :outputs, thread]
-
-
-_all_finite, _choose = twin(rollout.all_finite), twin(rollout.choose)
-
-
-@inline
-def _act(policy: Policy, tape: Tape, row: int, key: int, step: int, applied: DeviceArray) -> int:
-    if not _all_finite(tape.observations[row]):
-        return BAD_OBSERVATION
-    outputs, room = _outputs(policy, tape.observations[row], cuda.grid(1))
-    head = policy.gaussian, policy.stds, policy.choices, policy.bounds, policy.noise
-    return _choose(head, False, outputs, room, tape, row, key, step, applied)
-
-
-_episode_key, _ending_of = twin(rollout.episode_key), twin(rollout.ending_of)
-_retrace_lane = twin(rollout.retrace_lane)
-
-
-@inline
-def _play(
-    env: Any, state: Any, policy: Policy, lanes: Lanes, lane: int, tape: Tape, row: int, stop: int
-) -> int:
-    """Play a lane's episode onto the tape until it ends or reaches `stop`. Returns the next row."""
-    stream, episode, actions = lanes.streams[lane], lanes.episodes[lane], lanes.actions[lane]
-    key, age, total = _episode_key(stream, episode, ACTIONS), lanes.ages[lane], lanes.returns[lane]
-    if age == 0:
-        env.reset(state, _episode_key(stream, episode, RESET))
-
-    while True:
-        env.observe(state, tape.observations[row])
-        reward, ending = 0.0, _act(policy, tape, row, key, age, actions[age])
-        if ending == GOING:
-            reward, ending = env.step(state, actions[age])
-        age += 1
-        total += reward
-        ending = _ending_of(ending, total, age == len(actions), row + 1 == stop)
-        tape.rewards[row], tape.endings[row] = reward, ending
-        if ending != GOING:
-            break
-        row += 1
-
-    env.observe(state, tape.final_observations[row])
-    if ending <= CUT and not _all_finite(tape.final_observations[row]):
-        tape.endings[row] = BAD_OBSERVATION
-    tape.returns[row], tape.lengths[row] = total, age
-    if ending == CUT:
-        lanes.ages[lane], lanes.returns[lane] = age, total
-    else:
-        lanes.ages[lane], lanes.returns[lane] = 0, 0.0
-        lanes.episodes[lane] += 1
-    return row + 1
-
-
-class Rollouts(NamedTuple):
-    """The kernels that are compiled for one environment."""
-
-    play: Any
-    retrace: Any
-
-
-def rollouts_for(env: Any) -> Rollouts:
-    """Each environment gets its own kernels, with its constants compiled in."""
-    return _rollouts(type(env), *env)  # type: ignore[arg-type]
+def _record(lanes: Lanes, lane: int, tape: Tape, row: int, reward: float, ending: int) -> None:
+    """A step with an ending already has its final observation on the tape."""
+    age, total = lanes.ages[lane] + 1, lanes.returns[lane] + reward
+    tape.rewards[row], tape.endings[row] = reward, ending
+    if ending != GOING:
+        tape.returns[row], tape.lengths[row] = total, age
+        if ending <= CUT and not _all_finite(tape.final_observations[row]):
+            tape.endings[row] = BAD_OBSERVATION
+        if ending != CUT:
+            age, total = 0, 0.0
+            lanes.episodes[lane] += 1
+    lanes.ages[lane], lanes.returns[lane] = age, total
 
 
 @functools.cache
-def _rollouts(kind: Any, *constants: Any) -> Rollouts:
-    env = with_methods(kind(*constants), "reset", "observe", "step")
+def play_kernel(on_device: DeviceEnv, shape: Shape) -> Any:
+    """Each environment and shape of policy gets its own, with their constants compiled in."""
+    env, passes, layout = on_device.functions, fused.passes_for(shape), fused.layout_of(shape)
+    inputs, outputs, gaussian, at = shape.inputs, shape.outputs, shape.gaussian, layout.outputs
 
-    @kernel
     def play(
-        states: DeviceArray, policy: Policy, lanes: Lanes, tape: Tape, lengths: DeviceArray
+        states: DeviceArray, network: Network, head: Head, lanes: Lanes, tape: Tape, once: bool
     ) -> None:
-        """Fill each lane's equal share of the tape, or with `lengths` play one episode in it."""
-        lane, share = cuda.grid(1), len(tape.rewards) // len(lanes.ages)
-        if lane < len(lanes.ages):
-            row, stop = lane * share, (lane + 1) * share
-            while row < stop:
-                row = _play(env, states[lane], policy, lanes, lane, tape, row, stop)
-                if len(lengths):
-                    lengths[lane] = row - lane * share
-                    break
+        """Fill each lane's equal share of the tape, or with `once` play one episode in it.
 
-    @kernel
+        That episode's length is then left as the lane's age.
+        """
+        busy_at = cuda.shared.array(1, int64)
+        (weights, values), seat = passes.hold(network), cuda.threadIdx.x
+        lane, share = cuda.blockIdx.x * ROWS + seat, len(tape.rewards) // len(lanes.ages)
+        playing = seat < ROWS and lane < len(lanes.ages)
+        for step in range(share):
+            row = lane * share + step
+            if playing:
+                if lanes.ages[lane] == 0:
+                    key = _episode_key(lanes.streams[lane], lanes.episodes[lane], RESET)
+                    env.reset(states[lane], key)
+                env.observe(states[lane], tape.observations[row])
+                for j in range(inputs):
+                    values[j, seat] = scaled(tape.observations[row, j], network.scaler, j)
+                busy_at[0] = step
+            cuda.syncthreads()
+            if busy_at[0] != step:
+                return
+            passes.forward(weights, values)
+            if not playing:
+                continue
+
+            age, reward, ending = lanes.ages[lane], 0.0, BAD_OBSERVATION
+            if _all_finite(tape.observations[row]):
+                own, action = values[at : at + 2 * outputs, seat], lanes.actions[lane, age]
+                key = _episode_key(lanes.streams[lane], lanes.episodes[lane], ACTIONS)
+                how = gaussian, network.stds, head.choices, head.bounds, head.noise
+                ending = _choose(
+                    how, False, own[:outputs], own[outputs:], tape, row, key, age, action
+                )
+                if ending == GOING:
+                    reward, ending = env.step(states[lane], action)
+            at_limit = age + 1 == lanes.actions.shape[1]
+            ending = _ending_of(ending, lanes.returns[lane] + reward, at_limit, step + 1 == share)
+            if ending != GOING:
+                env.observe(states[lane], tape.final_observations[row])
+            _record(lanes, lane, tape, row, reward, ending)
+            if once and ending != GOING:
+                playing, lanes.ages[lane] = False, age + 1
+
+    return kernel(play, (on_device.identity, shape), (THREADS, 1))
+
+
+@functools.cache
+def retrace_kernel(on_device: DeviceEnv) -> Any:
+    """The kernel that brings each lane back to where a checkpoint says it was."""
+    env, retrace_lane = on_device.functions, twin(rollout.retrace_lane)
+
     def retrace(states: DeviceArray, lanes: Lanes) -> None:
         lane = cuda.grid(1)
         if lane < len(lanes.ages):
-            _retrace_lane(env, states[lane], lanes, lane)
+            retrace_lane(env, states[lane], lanes, lane)
 
-    return Rollouts(play, retrace)
+    return kernel(retrace, on_device.identity, (THREADS, 1))
 
 
 @kernel
-def take_rows(source: Tape, rows: DeviceArray, target: Tape) -> None:
-    """Copy some rows of one tape to the top of another."""
-    i = cuda.grid(1)
-    if i < len(rows):
-        row = rows[i]
+def start_episodes(lanes: Lanes, stream: int, first: int) -> None:
+    """Give the lanes a stream's episodes, from `first` on."""
+    lane = cuda.grid(1)
+    if lane < len(lanes.ages):
+        lanes.streams[lane], lanes.episodes[lane] = stream, first + lane
+        lanes.ages[lane], lanes.returns[lane] = 0, 0.0
+
+
+@kernel
+def pack(source: Tape, share: int, starts: DeviceArray, target: Tape) -> None:
+    """A block for each episode moves it from its share of one tape to its start on another."""
+    episode = cuda.blockIdx.x
+    for step in range(cuda.threadIdx.x, starts[episode + 1] - starts[episode], THREADS):
+        row, i = episode * share + step, starts[episode] + step
         for j in range(source.observations.shape[1]):
             target.observations[i, j] = source.observations[row, j]
         for j in range(source.outputs.shape[1]):

@@ -1,68 +1,71 @@
 """Returns and advantages as segmented scans. The arrays are those of the CPU's `scans`.
 
 Each is x_t = b_t + a_t x_{t+1}, with a_t = 0 where an episode ends. Two such steps make one, so a
-block joins its steps in log time, and the blocks' own steps are scanned in the same way. One long
+block joins its steps in log time, and then takes in what the blocks after it come to. One long
 episode is as parallel as many short ones.
 """
 
 import math
 
-import numpy as np
 from numba import cuda, float64
 
 from pgterm.kernels.cuda import device
-from pgterm.kernels.cuda.device import THREADS, DeviceArray, kernel
+from pgterm.kernels.cuda.device import THREADS, DeviceArray, Scratch, kernel, part
+from pgterm.kernels.tape import CUT
+
+MOST_BLOCKS = 512  # each has to join those after it
 
 
 @kernel
-def _join_within_blocks(
-    a: DeviceArray, b: DeviceArray, block_a: DeviceArray, block_b: DeviceArray
-) -> None:
+def _join_within_blocks(a: DeviceArray, b: DeviceArray, whole: DeviceArray) -> None:
     """Afterwards x_t = b_t + a_t x_n, where n is the next block's first step."""
     factors = cuda.shared.array(THREADS, float64)
     terms = cuda.shared.array(THREADS, float64)
-    t, thread = cuda.grid(1), cuda.threadIdx.x
-    factor, term, reach = 0.0, 0.0, 1
-    if t < len(a):
-        factor, term = a[t], b[t]
-    while reach < cuda.blockDim.x:
-        factors[thread], terms[thread] = factor, term
+    thread, (start, stop) = cuda.threadIdx.x, part(len(a), cuda.blockIdx.x, len(whole))
+    later_factor, later_term = 1.0, 0.0
+    for top in range(stop - THREADS, start - THREADS, -THREADS):
+        t, factor, term, reach = top + thread, 1.0, 0.0, 1
+        if t >= start:
+            factor, term = a[t], b[t]
+        while reach < THREADS:
+            factors[thread], terms[thread] = factor, term
+            cuda.syncthreads()
+            if thread + reach < THREADS:
+                term += factor * terms[thread + reach]
+                factor *= factors[thread + reach]
+            cuda.syncthreads()
+            reach *= 2
+        factors[thread], terms[thread] = factor * later_factor, term + factor * later_term
+        if t >= start:
+            a[t], b[t] = factors[thread], terms[thread]
         cuda.syncthreads()
-        if thread + reach < cuda.blockDim.x:
-            term += factor * terms[thread + reach]
-            factor *= factors[thread + reach]
+        later_factor, later_term = factors[0], terms[0]
         cuda.syncthreads()
-        reach *= 2
-    if t < len(a):
-        a[t], b[t] = factor, term
     if thread == 0:
-        block_a[cuda.blockIdx.x], block_b[cuda.blockIdx.x] = factor, term
+        whole[cuda.blockIdx.x, 0], whole[cuda.blockIdx.x, 1] = later_factor, later_term
 
 
 @kernel
-def _carry_in(a: DeviceArray, b: DeviceArray, firsts: DeviceArray) -> None:
-    t, following = cuda.grid(1), cuda.blockIdx.x + 1
-    if following < len(firsts):
-        b[t] += a[t] * firsts[following]
+def _carry_in(a: DeviceArray, b: DeviceArray, whole: DeviceArray) -> None:
+    following, (start, stop) = 0.0, part(len(a), cuda.blockIdx.x, len(whole))
+    for block in range(len(whole) - 1, cuda.blockIdx.x, -1):
+        following = whole[block, 1] + whole[block, 0] * following
+    for t in range(start + cuda.threadIdx.x, stop, THREADS):
+        b[t] += a[t] * following
 
 
-def _doubles(count: int) -> DeviceArray:
-    return device.empty(count, dtype=np.float64)
-
-
-def solve(a: DeviceArray, b: DeviceArray, threads: int = THREADS) -> DeviceArray:
+def solve(a: DeviceArray, b: DeviceArray, scratch: Scratch) -> DeviceArray:
     """x, in the place of b. Beyond the end it is 0."""
-    blocks = math.ceil(len(a) / threads)
-    block_a, block_b = _doubles(blocks), _doubles(blocks)
-    device.for_each(_join_within_blocks, len(a), a, b, block_a, block_b, threads=threads)
-    if blocks > 1:
-        device.for_each(_carry_in, len(a), a, b, solve(block_a, block_b, threads), threads=threads)
+    whole = scratch.take(blocks := min(math.ceil(len(a) / THREADS), MOST_BLOCKS), 2)
+    device.launch(_join_within_blocks, blocks, THREADS, a, b, whole)
+    device.launch(_carry_in, blocks, THREADS, a, b, whole)
     return b
 
 
 @kernel
-def _error_terms(
+def error_terms(
     rewards: DeviceArray,
+    unit: float,
     values: DeviceArray,
     endings: DeviceArray,
     bootstrap_values: DeviceArray,
@@ -72,46 +75,12 @@ def _error_terms(
     a: DeviceArray,
     b: DeviceArray,
 ) -> None:
-    """b is the TD error of `trust` times the critic. With none, that is the reward."""
+    """b is the TD error of `trust` times the critic. With none, that is the reward, in `unit`s."""
     t = cuda.grid(1)
     if t < len(rewards):
         following = bootstrap_values[t] if endings[t] else trust * values[t + 1]
         a[t] = 0.0 if endings[t] else discount * decay
-        b[t] = rewards[t] + discount * following - trust * values[t]
-
-
-def gae(
-    rewards: DeviceArray,
-    values: DeviceArray,
-    endings: DeviceArray,
-    bootstrap_values: DeviceArray,
-    discount: float,
-    trace_decay: float,
-    trust: float = 1.0,
-) -> DeviceArray:
-    """A_t = δ_t + γλ A_{t+1}, as `kernels/scans.py` gives it."""
-    a, b = _doubles(len(rewards)), _doubles(len(rewards))
-    device.for_each(
-        _error_terms,
-        len(a),
-        rewards,
-        values,
-        endings,
-        bootstrap_values,
-        trust,
-        float(discount),
-        float(trace_decay),
-        a,
-        b,
-    )
-    return solve(a, b)
-
-
-def reward_to_go(
-    rewards: DeviceArray, endings: DeviceArray, bootstrap_values: DeviceArray, discount: float
-) -> DeviceArray:
-    """Q_t = r_t + γ Q_{t+1}, as `kernels/scans.py` gives it."""
-    return gae(rewards, rewards, endings, bootstrap_values, discount, 1.0, trust=0.0)
+        b[t] = rewards[t] / unit + discount * following - trust * values[t]
 
 
 @kernel
@@ -121,11 +90,11 @@ def _counting_terms(endings: DeviceArray, a: DeviceArray, b: DeviceArray) -> Non
         a[t] = b[t] = 0.0 if endings[t] else 1.0
 
 
-def steps_left(endings: DeviceArray) -> DeviceArray:
+def _steps_left(endings: DeviceArray, scratch: Scratch) -> DeviceArray:
     """How many of its episode's steps come after each."""
-    a, b = _doubles(len(endings)), _doubles(len(endings))
+    a, b = scratch.take(len(endings)), scratch.take(len(endings))
     device.for_each(_counting_terms, len(a), endings, a, b)
-    return solve(a, b)
+    return solve(a, b, scratch)
 
 
 @kernel
@@ -143,13 +112,16 @@ def _n_step(
 
 
 def n_step(
-    returns: DeviceArray, values: DeviceArray, endings: DeviceArray, discount: float, n: int
+    returns: DeviceArray,
+    values: DeviceArray,
+    endings: DeviceArray,
+    discount: float,
+    n: int,
+    scratch: Scratch,
 ) -> DeviceArray:
     """The n-step returns, from the rewards-to-go, as `kernels/scans.py` gives them."""
-    out = _doubles(len(returns))
-    device.for_each(
-        _n_step, len(out), returns, values, steps_left(endings), math.pow(discount, n), n, out
-    )
+    out, left = scratch.take(len(returns)), _steps_left(endings, scratch)
+    device.for_each(_n_step, len(out), returns, values, left, math.pow(discount, n), n, out)
     return out
 
 
@@ -167,8 +139,44 @@ def _from_last(lasts: DeviceArray, left: DeviceArray, values: DeviceArray) -> No
         values[t] = lasts[t + int(left[t])]
 
 
-def repeat_first(endings: DeviceArray, values: DeviceArray) -> None:
+def repeat_first(endings: DeviceArray, values: DeviceArray, scratch: Scratch) -> None:
     """Give every step its episode's first value, by way of the last step, which all can find."""
-    left, lasts = steps_left(endings), _doubles(len(values))
+    left, lasts = _steps_left(endings, scratch), scratch.take(len(values))
     device.for_each(_first_to_last, len(values), values, left, lasts)
     device.for_each(_from_last, len(values), lasts, left, values)
+
+
+@kernel
+def _run_forwards(
+    rewards: DeviceArray,
+    endings: DeviceArray,
+    discount: float,
+    carried: DeviceArray,
+    out: DeviceArray,
+) -> None:
+    t, length = cuda.grid(1), len(rewards) // len(carried)
+    if t < len(rewards) and (t % length == 0 or endings[t - 1]):
+        out[t] = rewards[t] + (0.0 if t % length else discount * carried[t // length])
+        while not endings[t]:
+            t += 1
+            out[t] = discount * out[t - 1] + rewards[t]
+
+
+@kernel
+def _carry_over(returns: DeviceArray, endings: DeviceArray, carried: DeviceArray) -> None:
+    lane = cuda.grid(1)
+    if lane < len(carried):
+        last = (lane + 1) * (len(returns) // len(carried)) - 1
+        carried[lane] = returns[last] if endings[last] == CUT else 0.0
+
+
+def return_so_far(
+    rewards: DeviceArray,
+    endings: DeviceArray,
+    discount: float,
+    carried: DeviceArray,
+    out: DeviceArray,
+) -> None:
+    """R_t = γ R_{t−1} + r_t, as `kernels/scans.py` gives it, with a thread for each episode."""
+    device.for_each(_run_forwards, len(out), rewards, endings, discount, carried, out)
+    device.for_each(_carry_over, len(carried), out, endings, carried)

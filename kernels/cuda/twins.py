@@ -12,48 +12,41 @@ from typing import Any, TypeVar, cast
 from pgterm.kernels.cuda.device import inline
 
 F = TypeVar("F", bound=Callable[..., Any])
+Swaps = tuple[tuple[Any, Any], ...]
 
 _OURS = "pgterm.kernels."
 
 
-def twin(function: F, **replaced: Any) -> F:
-    """`replaced` gives device code for the globals that must differ there."""
-    source: Any = getattr(function, "py_func", function)
+def twin(function: F, swaps: Swaps = ()) -> F:
+    """`swaps` pairs any helpers that cannot run on the device with those that take their place."""
+    return cast(F, _twin(getattr(function, "py_func", function), swaps))
+
+
+@functools.cache
+def _twin(source: Any, swaps: Swaps) -> Any:
     used = source.__code__.co_names  # attributes too, which is how a module's members are found
     names = {
-        name: replaced[name] if name in replaced else _swapped(value, used)
+        name: _swapped(value, used, swaps)
         for name, value in source.__globals__.items()
         if name in used or name.startswith("__")
     }
-    return cast(F, inline(types.FunctionType(source.__code__, names, source.__name__)))
+    return inline(types.FunctionType(source.__code__, names, source.__name__))
 
 
-def with_methods(owner: Any, *names: str) -> Any:
-    """A stand-in for a NamedTuple, on which device code can call these methods of two arguments.
-
-    It is a module, as the compiler can see through a module's members and inline them.
-    """
-
-    def bound(method: Any) -> Any:
-        return inline(lambda first, second: method(owner, first, second))
-
-    module = types.ModuleType(type(owner).__name__)
-    vars(module).update(
-        {name: bound(twin(getattr(type(owner), name))) for name in names}, owner=owner
-    )
-    return module
-
-
-_shared_twin = functools.cache(twin)
-
-
-def _swapped(value: Any, used: tuple[str, ...]) -> Any:
+def _swapped(value: Any, used: tuple[str, ...], swaps: Swaps) -> Any:
+    for original, replacement in swaps:
+        if value is original:
+            return replacement
     if isinstance(value, types.ModuleType) and value.__name__.startswith(_OURS):
-        module = types.ModuleType(value.__name__)
-        vars(module).update(
-            {name: _swapped(vars(value)[name], ()) for name in used if name in vars(value)}
-        )
-        return module
+        members = vars(value)
+        return namespace(**{x: _swapped(members[x], (), swaps) for x in used if x in members})
     source = getattr(value, "py_func", value)
     is_helper = isinstance(source, types.FunctionType) and source.__module__.startswith(_OURS)
-    return _shared_twin(source) if is_helper else value
+    return _twin(source, swaps) if is_helper else value
+
+
+def namespace(**members: Any) -> Any:
+    """A module with these members, as the compiler can see through a module and inline them."""
+    module = types.ModuleType("members")
+    vars(module).update(members)
+    return module

@@ -111,7 +111,7 @@ class Robot(NamedTuple):
     def step(self, state: Ints, action: Floats) -> tuple[float, int]:
         """Simulate `frame_skip` steps under an action. Returns the reward and the ending."""
         reward = _apply(self, state, action)
-        _simulate(self, state)
+        simulate(self, state)
         return _judge(self, state, reward)
 
     def step_seats(self, states: Ints, seats: Seats, count: int) -> None:
@@ -129,7 +129,7 @@ class Robot(NamedTuple):
             )
             call(self.engine.step_lanes, four)
         for seat in range(count - alone, count):
-            _simulate(self, states[lanes[seat]])
+            simulate(self, states[lanes[seat]])
         for seat in range(count):
             reward, ending = _judge(self, states[lanes[seat]], seats.rewards[seat])
             if seats.endings[seat] == GOING:
@@ -156,7 +156,8 @@ def _apply(robot: Robot, state: Ints, action: Floats) -> float:
 
 
 @inline
-def _simulate(robot: Robot, state: Ints) -> None:
+def simulate(robot: Robot, state: Ints) -> None:
+    """Advance one simulation by `frame_skip` time steps."""
     engine = robot.engine
     if engine.model:
         for _ in range(robot.frame_skip):

@@ -209,12 +209,18 @@ def _simulate(model: Model, steps: int, first: State) -> State:
     return state.value
 
 
-def compile_steps(model: Model, steps: int) -> list[int]:
-    """The addresses of code that advances one state by that many time steps, and LANES states."""
+def stepping(model: Model, steps: int) -> tracer.Traced:
+    """The function that advances a state's row by that many time steps."""
 
     def simulate(row: list[Number]) -> list[Real]:
         bounds = itertools.pairwise(itertools.accumulate(sizes(model), initial=0))
         first = State(*(row[start:stop] for start, stop in bounds))
         return [*itertools.chain(*_simulate(model, steps, first))]
 
-    return tracer.compiled(simulate, sum(sizes(model)), (1, LANES), repr((model, steps)))
+    return simulate
+
+
+def compile_steps(model: Model, steps: int) -> list[int]:
+    """The addresses of the CPU's code for `stepping`: on one state, and on LANES states."""
+    size = sum(sizes(model))
+    return tracer.compiled(stepping(model, steps), size, (1, LANES), repr((model, steps)))

@@ -28,11 +28,11 @@ _INDEX = ir.IntType(32)
 
 class _Trace(NamedTuple):
     builder: Any
-    lanes: int
+    lanes: int  # or 0 for plain numbers, as a GPU's compiler lacks vectors, `fneg` and `fabs`
 
     @property
     def vector(self) -> Any:
-        return ir.VectorType(ir.DoubleType(), self.lanes)
+        return ir.VectorType(ir.DoubleType(), self.lanes) if self.lanes else ir.DoubleType()
 
 
 _trace: ContextVar[_Trace] = ContextVar("trace")
@@ -40,7 +40,7 @@ _trace: ContextVar[_Trace] = ContextVar("trace")
 
 def _llvm(x: Real) -> Any:
     trace = _trace.get()
-    return x.llvm if isinstance(x, Number) else trace.vector([float(x)] * trace.lanes)
+    return x.llvm if isinstance(x, Number) else trace.vector([float(x)] * trace.lanes or float(x))
 
 
 def _emit(operation: str, *operands: Real) -> Any:
@@ -50,7 +50,7 @@ def _emit(operation: str, *operands: Real) -> Any:
 def _intrinsic(name: str, *operands: Real) -> "Number":
     trace = _trace.get()
     kind = ir.FunctionType(trace.vector, [trace.vector] * len(operands))
-    full_name = f"llvm.{name}.v{trace.lanes}f64"
+    full_name = f"llvm.{name}.v{trace.lanes}f64" if trace.lanes else f"llvm.{name}.f64"
     function = cgutils.get_or_insert_function(trace.builder.module, kind, full_name)
     return Number(trace.builder.call(function, [*map(_llvm, operands)]))
 
@@ -69,6 +69,8 @@ class Mask:
 
     def _in_any_lane(self) -> Any:
         builder, lanes = _trace.get()
+        if not lanes:
+            return self.llvm
         bits = ir.IntType(lanes)
         return builder.icmp_unsigned("!=", builder.bitcast(self.llvm, bits), bits(0))
 
@@ -96,7 +98,8 @@ class Number:
         return Number(_emit("fmul", self, other), (self, other))
 
     def __neg__(self) -> "Number":
-        return Number(_emit("fneg", self), self.factors and (self.factors[0], -self.factors[1]))
+        negated = _emit("fneg", self) if _trace.get().lanes else _emit("fsub", -0.0, self)
+        return Number(negated, self.factors and (self.factors[0], -self.factors[1]))
 
     def __sub__(self, other: Real) -> Real:
         return self + -other
@@ -111,7 +114,7 @@ class Number:
         return Number(_emit("fdiv", other, self))
 
     def __abs__(self) -> "Number":
-        return _intrinsic("fabs", self)
+        return _intrinsic("fabs", self) if _trace.get().lanes else where(self < 0, -self, self)
 
     def __lt__(self, other: Real) -> Mask:
         return Mask(_trace.get().builder.fcmp_ordered("<", self.llvm, _llvm(other)))
@@ -233,6 +236,15 @@ def _define(module: Any, function: Traced, size: int, lanes: int) -> None:
         for lane, place in places(column):
             builder.store(builder.extract_element(_llvm(number), lane), place)
     builder.ret_void()
+
+
+def emit_scalar(builder: Any, function: Traced, size: int, row: Any) -> None:
+    """Write, in another compiler's function, code that puts one row through this function."""
+    _trace.set(_Trace(builder, 0))
+    places = [builder.gep(row, [_INDEX(column)]) for column in range(size)]
+    results = function([Number(builder.load(place)) for place in places])
+    for number, place in zip(results, places, strict=True):
+        builder.store(_llvm(number), place)
 
 
 def _machine() -> Any:

@@ -18,6 +18,7 @@ from pgterm.store.records import Header, Task
 
 if TYPE_CHECKING:
     from pgterm.kernels.envs import Dynamics
+    from pgterm.kernels.physics.links import Model
 
 
 class Spaces(NamedTuple):
@@ -80,6 +81,7 @@ class Environment:
     step_seconds: float = 0.0  # roughly, to judge whether threads would pay
     seats: int = MOST_SEATS  # how many of its copies are worth playing in lockstep
     runs_on_gpu: bool = False
+    planar: "Model | None" = None  # a compiled robot's, from which a GPU gets its own code
     close: Callable[[], None] = lambda: None
     start_afresh: Callable[[], None] = lambda: None  # undoes what playing in it has changed
     renew_evaluation: Callable[[], None] = lambda: None  # the same, for evaluation's copy alone

@@ -95,8 +95,9 @@ def open_robot(entry: Entry, config: RunConfig, stepper: str | None) -> Environm
     parts: dict[str, Any] = {"stepper": "mujoco", "step_seconds": 2e-5, "seats": 1}
     if entry.stepper == "compiled" and stepper != "mujoco":
         try:
-            simulations = PlanarSimulations(read_planar(model), task.frame_skip)
+            simulations = PlanarSimulations(flat := read_planar(model), task.frame_skip)
             parts = {"stepper": "compiled", "step_seconds": 1e-7 * model.nv**2 / 4}
+            parts |= {"runs_on_gpu": True, "planar": flat}
         except NotPlanar as error:
             if stepper:
                 raise UsageError(f"{entry.id} cannot be compiled here: {error}") from error

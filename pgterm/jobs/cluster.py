@@ -15,7 +15,7 @@ from msgspec.structs import replace
 import pgterm
 from pgterm.config import RunConfig
 from pgterm.config.permits import Permit
-from pgterm.errors import RunError, UsageError, require_extra
+from pgterm.errors import RunError, UsageError, notice, require_extra
 from pgterm.jobs.messages import Done, Event, Job
 from pgterm.jobs.scheduler import Scheduler
 from pgterm.jobs.worker import open_run, reason_for
@@ -60,7 +60,10 @@ def _own_modules(config: RunConfig) -> Files:
 
 
 class RayScheduler(Scheduler):
-    """Each job is a Ray task on one core. With no `address`, it starts a Ray on this machine."""
+    """Each job is a Ray task on one core, and a GPU if it trains on one.
+
+    With no `address`, it starts a Ray on this machine.
+    """
 
     def __init__(self, address: str, cores: int | None) -> None:
         require_extra("ray", "ray", "--ray")
@@ -91,6 +94,14 @@ class RayScheduler(Scheduler):
             raise UsageError(f"cannot use Ray at {where}: {str(error).splitlines()[0]}") from error
         return ray
 
+    def _check_gpus(self, ray: Any) -> None:
+        """Ray lets a task wait for ever. A cluster may yet scale up, but this machine cannot."""
+        on_gpu = any(job.config.device == "cuda" for job in self._waiting)
+        if on_gpu and not ray.cluster_resources().get("GPU"):
+            if not self._address:
+                raise UsageError("Ray finds no GPU on this machine: use --device cpu")
+            notice("The cluster has no GPU just now, so these runs wait until it has one.")
+
     def submit(self, job: Job) -> None:
         self._waiting.append(job)
 
@@ -98,6 +109,7 @@ class RayScheduler(Scheduler):
         ray = self._ray = self._ray or self._connect()
         if self._waiting:
             calls = int(any(job.needs_own_process for job in self._waiting))  # 0 is no limit
+            self._check_gpus(ray)
             train = ray.remote(num_cpus=1, max_retries=RETRIES, max_calls=calls)(train_remotely)
             for job in self._waiting:
                 config, session = job.config, housekeeping.packed(job.folder)
@@ -105,7 +117,8 @@ class RayScheduler(Scheduler):
                 if config.parent and not session:
                     parent = housekeeping.packed(folders.find_log(config.parent.session).parent)
                 files = session, parent, _own_modules(config)
-                task = train.remote(pickle.dumps(config), *files, pgterm.__version__)
+                placed = train.options(num_gpus=int(config.device == "cuda"))
+                task = placed.remote(pickle.dumps(config), *files, pgterm.__version__)
                 self._running[task] = job
             self._waiting.clear()
         ready, _ = ray.wait([*self._running], timeout=timeout)

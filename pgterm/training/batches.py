@@ -1,14 +1,22 @@
 """A batch: what is asked of a collector, what it gives back, and what the log says of that."""
 
+import math
+from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from pgterm.config import RunConfig
 from pgterm.envs.infos import mean_info
 from pgterm.errors import RunError
 from pgterm.kernels import tape as tapes
-from pgterm.kernels.arrays import Doubles, Ints
+from pgterm.kernels.arrays import Doubles, Floats, Ints
+from pgterm.kernels.losses import Samples
 from pgterm.kernels.moments import summarise
 from pgterm.kernels.tape import Tape
+
+# The KL moved is a mean over states, so evenly spaced ones estimate it for a fraction of a pass.
+KL_STATES = 256
 
 FAULTS = {
     tapes.BAD_OBSERVATION: "the environment gave an observation that is not a finite float32",
@@ -20,8 +28,23 @@ FAULTS = {
 }
 
 
-class Batch(NamedTuple):
-    """What a collector played: the tape, and where and how its episodes ended."""
+class Episodes(NamedTuple):
+    """What the log says of a batch's finished episodes. The last four are of their returns."""
+
+    number: int
+    steps: int
+    mean: float
+    std: float
+    least: float
+    greatest: float
+
+
+@dataclass(eq=False, repr=False)
+class Batch:
+    """What a collector played: the tape, and where and how its episodes ended.
+
+    One that stays on a GPU has only its `tape`, its `seconds` and the methods.
+    """
 
     tape: Tape
     ends: Ints  # the rows that have an ending
@@ -29,6 +52,28 @@ class Batch(NamedTuple):
     lengths: Ints
     seconds: float
     info: dict[str, float | None] | None = None  # the mean of each number in those episodes' last
+
+    def episodes(self) -> Episodes | None:
+        """The figures of those that finished, if any did."""
+        if not len(self.returns):
+            return None
+        return Episodes(len(self.returns), int(self.lengths.sum()), *summarise(self.returns))
+
+    def spaced_steps(self) -> tuple[Floats, Floats]:
+        """The observations and the policy's outputs at up to KL_STATES steps, on the host."""
+        every = spacing(len(self.tape.rewards))
+        return self.tape.observations[::every].copy(), self.tape.outputs[::every].copy()
+
+
+def spacing(steps: int) -> int:
+    """How far apart a batch's spaced steps lie."""
+    return math.ceil(steps / KL_STATES)
+
+
+def samples_of(tape: Tape, stds: Floats, choices: Ints) -> Samples:
+    """A tape as samples with no targets yet, given the policy's stds when it played."""
+    played = tape.observations, tape.actions, tape.outputs, tape.log_probabilities
+    return Samples(*played, stds, choices, np.empty(0))
 
 
 class TapeWithInfos(Tape):
@@ -71,26 +116,28 @@ class BatchRequest(NamedTuple):
     greedy: bool = False
 
 
-def bootstrapped_rows(batch: Batch, config: RunConfig) -> Ints:
-    """The rows after which the critic's estimate stands in for the rewards to come."""
+def bootstrapped_endings(config: RunConfig) -> tuple[int, ...]:
+    """The endings after which the critic's estimate stands in for the rewards to come."""
     if not config.method.bootstraps:
-        return batch.ends[:0]
-    endings = batch.tape.endings[batch.ends]
-    return batch.ends.compress(
-        endings != tapes.TERMINATED if config.bootstraps_at_time_limit else endings == tapes.CUT
-    )
+        return ()
+    return (tapes.TIME_LIMIT, tapes.CUT) if config.bootstraps_at_time_limit else (tapes.CUT,)
+
+
+def bootstrapped_rows(batch: Batch, config: RunConfig) -> Ints:
+    """The rows that have such an ending."""
+    first = min(bootstrapped_endings(config), default=tapes.CUT + 1)
+    return batch.ends.compress(batch.tape.endings[batch.ends] >= first)
 
 
 def episode_figures(prefix: str, batch: Batch | None) -> dict[str, Any]:
     """The log's figures for its finished episodes, named as `train_return` and so on."""
-    if batch is None or not len(batch.returns):
+    if not (found := batch.episodes() if batch else None):
         return {}
-    mean, deviation, least, greatest = summarise(batch.returns)
     return {
-        f"{prefix}_return": mean,
-        f"{prefix}_return_std": deviation,
-        f"{prefix}_return_min": least,
-        f"{prefix}_return_max": greatest,
-        f"{prefix}_episodes": len(batch.returns),
-        f"{prefix}_length": int(batch.lengths.sum()) / len(batch.lengths),
+        f"{prefix}_return": found.mean,
+        f"{prefix}_return_std": found.std,
+        f"{prefix}_return_min": found.least,
+        f"{prefix}_return_max": found.greatest,
+        f"{prefix}_episodes": found.number,
+        f"{prefix}_length": found.steps / found.number,
     }

@@ -15,7 +15,7 @@ from pgterm.envs.environment import Environment
 from pgterm.errors import notice
 from pgterm.kernels import lockstep, rng, rollout
 from pgterm.kernels import tape as tapes
-from pgterm.kernels.arrays import Ints, aligned_zeros
+from pgterm.kernels.arrays import Floats, Ints, aligned_zeros
 from pgterm.kernels.jit import clock
 from pgterm.kernels.mlp import new_activations
 from pgterm.kernels.rollout import Actor, Seats
@@ -241,12 +241,11 @@ class LaneCollector(RolloutCollector):
     def state(self) -> Arrays:
         """An environment cannot be saved, but its episode's key and actions bring it back."""
         lanes = self._lanes
-        taken = [actions[:age] for actions, age in zip(lanes.actions, lanes.ages, strict=True)]
         return {
             "lane_episodes": lanes.episodes.copy(),
             "lane_ages": lanes.ages.copy(),
             "lane_returns": lanes.returns.copy(),
-            "lane_actions": np.concatenate(taken),
+            "lane_actions": actions_taken(lanes.actions, lanes.ages),
         }
 
     def restore(self, saved: Arrays, retrace: bool = True) -> None:
@@ -269,6 +268,11 @@ class LaneCollector(RolloutCollector):
             )
 
 
+def actions_taken(actions: Floats, ages: Ints) -> Floats:
+    """The lanes' actions so far, end to end."""
+    return np.concatenate([own[:age] for own, age in zip(actions, ages, strict=True)])
+
+
 class Collectors(NamedTuple):
     """A run's collectors. They may be one and the same."""
 
@@ -280,17 +284,14 @@ class Collectors(NamedTuple):
 def open_collectors(env: Environment, config: RunConfig, pool: ThreadPool) -> Collectors:
     """The fastest collectors for this stepper and device, on an environment that starts afresh."""
     env.start_afresh()
-    episodes, lanes = EpisodeCollector, LaneCollector
     if env.stepper == "gymnasium":
         from pgterm.training.gym.collectors import python_collectors
 
         return python_collectors(cast("GymEnvironment", env), config, pool)
-    if env.runs_on_gpu and config.device == "cuda":
+    on_host, lanes = EpisodeCollector(env, config, pool), config.method.uses_lanes
+    # An evaluation is a few episodes, and so too serial for a GPU. Groups are judged on the host.
+    if env.runs_on_gpu and config.device == "cuda" and config.group == 1:
         from pgterm.training.cuda.collectors import CudaEpisodes, CudaLanes
 
-        plain = config.group == 1 and not config.eval_greedy  # all that the device's kernel plays
-        episodes, lanes = CudaEpisodes if plain else EpisodeCollector, CudaLanes
-    evaluation = episodes(env, config, pool)
-    return Collectors(
-        lanes(env, config, pool) if config.method.uses_lanes else evaluation, evaluation
-    )
+        return Collectors((CudaLanes if lanes else CudaEpisodes)(env, config, pool), on_host)
+    return Collectors(LaneCollector(env, config, pool) if lanes else on_host, on_host)

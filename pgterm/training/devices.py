@@ -2,7 +2,7 @@
 
 import importlib
 import platform
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -10,14 +10,18 @@ import numpy as np
 from pgterm.config import RunConfig
 from pgterm.errors import UsageError, require_extra
 from pgterm.estimators import PerStep, Trajectories
-from pgterm.kernels import cpu, descent, scans
+from pgterm.kernels import cpu, descent, rng, scans
 from pgterm.kernels.arrays import Bytes, Doubles, Ints
 from pgterm.kernels.descent import Schedule
 from pgterm.kernels.losses import Loss, Samples
-from pgterm.kernels.moments import standardise, summarise
-from pgterm.kernels.tape import Tape
+from pgterm.kernels.moments import absorb, standardise, summarise
+from pgterm.kernels.tape import CUT, Tape
 from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.store.checkpoints import Arrays
+from pgterm.training.batches import Batch, bootstrapped_rows, samples_of
 from pgterm.training.models import CpuModel, Model
+
+Snapshot = Callable[[], Arrays]  # gives the state as it was, on the host
 
 
 class Descent(NamedTuple):
@@ -38,32 +42,47 @@ class Device(Protocol):
     def upload(self, array: Any) -> Any:
         """A NumPy array, as this device's kernels take it."""
 
-    def upload_tape(self, tape: Tape) -> Tape:
-        """A tape, as this device's kernels take it."""
+    def snapshot(self, state: dict[str, Any]) -> Snapshot:
+        """Set aside a trainer's state, whose arrays are copies on the host, or the device's."""
+
+    def absorb(self, rows: Any, seen: int, means: Doubles, squares: Doubles) -> None:
+        """`moments.absorb`, for rows on the host or on this device."""
+
+    def return_so_far(self, tape: Tape, discount: float, carried: Any) -> Any:
+        """`scans.return_so_far`, as a column."""
 
     def trajectories(
-        self, tape: Tape, rewards: Doubles, discount: float, critic: Any, bootstrapped: Ints
+        self, batch: Batch, unit: float, config: RunConfig, critic: Any
     ) -> Trajectories:
-        """An uploaded tape, ready for an estimator's scans.
+        """A batch with its rewards in that unit, ready for an estimator's scans.
 
         The critic, a model of this device's or None, values each observation, and the final ones
-        at the rows in `bootstrapped`.
+        that the config bootstraps from.
         """
 
-    def on_host(self, trajectories: Any) -> "CpuTrajectories":
-        """This device's trajectories, in host memory."""
+    def samples(self, tape: Tape, policy: Any, choices: Ints) -> Samples:
+        """A tape that the policy has just played, on this device, as samples with no targets."""
+
+    def on_host(self, trajectories: Any, tape: Tape) -> "tuple[CpuTrajectories, Tape]":
+        """This device's trajectories and their tape, in host memory."""
 
     def per_step(self, numbers: Doubles) -> PerStep:
         """A NumPy array, as this device's scans would give it."""
 
-    def moments(self, numbers: PerStep) -> tuple[float, float]:
-        """The mean and standard deviation."""
+    def moments(self, *numbers: PerStep) -> list[tuple[float, float]]:
+        """The mean and standard deviation of each of up to four."""
 
     def as_targets(self, numbers: PerStep, mean: float = 0.0, scale: float = 1.0) -> Any:
         """(numbers − mean) / scale, as the `targets` of Samples."""
 
     def as_outputs(self, numbers: PerStep) -> Any:
         """The numbers as the `outputs` of a critic's Samples."""
+
+    def in_order(self, samples: int) -> Any:
+        """The `order` of a Schedule that takes the samples as they come."""
+
+    def shuffled(self, key: int, epochs: int, samples: int) -> Any:
+        """One that takes them in another random order in each epoch."""
 
     def descend(self, descents: Sequence[Descent]) -> list[Doubles]:
         """`Model.descend` for each of several networks, side by side where that is faster."""
@@ -116,27 +135,39 @@ class CpuDevice(Device):
     def upload(self, array: Any) -> Any:
         return array
 
-    def upload_tape(self, tape: Tape) -> Tape:
-        return tape
+    def snapshot(self, state: dict[str, Any]) -> Snapshot:
+        return lambda: state
+
+    def absorb(self, rows: Any, seen: int, means: Doubles, squares: Doubles) -> None:
+        absorb(rows, seen, means, squares)
+
+    def return_so_far(self, tape: Tape, discount: float, carried: Doubles) -> Doubles:
+        returns = np.empty_like(tape.rewards)
+        scans.return_so_far(tape.rewards, tape.endings, CUT, discount, carried, returns)
+        return returns.reshape(-1, 1)
 
     def trajectories(
-        self, tape: Tape, rewards: Doubles, discount: float, critic: Any, bootstrapped: Ints
+        self, batch: Batch, unit: float, config: RunConfig, critic: Any
     ) -> CpuTrajectories:
+        tape, rewards = batch.tape, batch.tape.rewards / unit
         values, bootstrap_values = np.zeros((2, len(rewards)))
         if critic:
             values[:] = critic.forward(tape.observations, np.arange(len(rewards)))[:, 0]
-            final_values = critic.forward(tape.final_observations, bootstrapped)
-            bootstrap_values[bootstrapped] = final_values[:, 0]
-        return CpuTrajectories(rewards, tape.endings, values, bootstrap_values, discount)
+            rows = bootstrapped_rows(batch, config)
+            bootstrap_values[rows] = critic.forward(tape.final_observations, rows)[:, 0]
+        return CpuTrajectories(rewards, tape.endings, values, bootstrap_values, config.discount)
 
-    def on_host(self, trajectories: CpuTrajectories) -> CpuTrajectories:
-        return trajectories
+    def samples(self, tape: Tape, policy: CpuModel, choices: Ints) -> Samples:
+        return samples_of(tape, policy.network.stds.copy(), choices)
+
+    def on_host(self, trajectories: CpuTrajectories, tape: Tape) -> tuple[CpuTrajectories, Tape]:
+        return trajectories, tape
 
     def per_step(self, numbers: Doubles) -> Doubles:
         return numbers
 
-    def moments(self, numbers: Doubles) -> tuple[float, float]:
-        return summarise(numbers)[:2]
+    def moments(self, *numbers: Doubles) -> list[tuple[float, float]]:
+        return [summarise(each)[:2] for each in numbers]
 
     def as_targets(self, numbers: Doubles, mean: float = 0.0, scale: float = 1.0) -> Doubles:
         if (mean, scale) == (0, 1):
@@ -146,6 +177,13 @@ class CpuDevice(Device):
 
     def as_outputs(self, numbers: Doubles) -> Any:
         return numbers.astype(np.float32).reshape(-1, 1)
+
+    def in_order(self, samples: int) -> Ints:
+        return np.arange(samples)[np.newaxis]
+
+    def shuffled(self, key: int, epochs: int, samples: int) -> Ints:
+        rng.fill_permutations(key, order := np.empty((epochs, samples), np.int64))
+        return order
 
     def descend(self, descents: Sequence[Descent]) -> list[Doubles]:
         """The networks are independent, so threads start on different ones, and then help out."""
@@ -181,6 +219,9 @@ def require_cuda() -> None:
             "--device cuda found no usable NVIDIA GPU: check that nvidia-smi shows one, with a "
             "driver for CUDA 13, or use --device cpu"
         )
+    from pgterm.training.cuda.readiness import check_gpu
+
+    check_gpu()
 
 
 def describe(config: RunConfig) -> dict[str, str]:

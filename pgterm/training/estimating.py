@@ -37,7 +37,7 @@ class Estimating:
             return config.method.estimate(trajectories, config)
         device, own = self._device, config.estimator == self._config.estimator
         batch = HostBatch(
-            device.on_host(trajectories), tape, self._env, self._config.group, iteration
+            *device.on_host(trajectories, tape), self._env, self._config.group, iteration
         )
         if _is_users(config):
             batch.memory = unpacked_memory(self._memory) if own else {}

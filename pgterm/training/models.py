@@ -57,14 +57,11 @@ class Model(Protocol):
 
     @property
     def host(self) -> "CpuModel":
-        """Its copy in host memory, which is always up to date. A CpuModel is its own."""
+        """A model in host memory with its present weights and scaler. A CpuModel is its own."""
 
     @property
     def steps(self) -> int:
         """How many steps Adam has taken."""
-
-    def forward(self, observations: Any, rows: Any) -> Any:
-        """The outputs for some rows of `observations`: logits, a Gaussian's means, or values."""
 
     def gradient(self, loss: Loss, samples: Samples) -> tuple[Floats, StepReport]:
         """The gradient of the samples' mean loss, and what was measured on the way.
@@ -90,8 +87,20 @@ class Model(Protocol):
         Returns a row for each step, which `StepReport.mean_of` reads.
         """
 
-    def follow_host(self) -> None:
-        """Take up a change that was made to `host`, such as restoring a checkpoint."""
+    def is_finite(self) -> bool:
+        """Whether every weight is."""
+
+    def set_parameters(self, parameters: Floats) -> None:
+        """Replace the weights."""
+
+    def set_scaler(self, scaler: Floats) -> None:
+        """Change how its inputs are centred, scaled and clipped."""
+
+    def state(self, role: str) -> Arrays:
+        """The weights and Adam's state for `Device.snapshot`, under names that begin `role`."""
+
+    def restore(self, role: str, saved: Arrays) -> None:
+        """Go back to what `state` gave."""
 
 
 class CpuModel(Model):
@@ -121,12 +130,10 @@ class CpuModel(Model):
         return self.network.weights.take(self._positions)
 
     def set_parameters(self, parameters: Floats) -> None:
-        """Replace the weights by such a vector."""
         self.network.weights.put(self._positions, parameters)
         mlp.refresh(self.network)
 
     def set_scaler(self, scaler: Floats) -> None:
-        """Change how its inputs are centred, scaled and clipped."""
         self.network.scaler[:] = scaler
         if self.network.shape.one_hot:
             mlp.refresh(self.network)
@@ -136,6 +143,7 @@ class CpuModel(Model):
         return passes * self.network.weights.size * SECONDS_PER_WEIGHT
 
     def forward(self, observations: Floats, rows: Ints) -> Floats:
+        """The outputs for some rows of `observations`: logits, a Gaussian's means, or values."""
         outputs = np.empty((len(rows), self.network.shape.outputs), np.float32)
         threads = self._pool.worth(self.seconds_for(len(rows)), len(rows))
         parts = iter(range(threads))
@@ -228,8 +236,8 @@ class CpuModel(Model):
             self.network, self._adam, loss, samples, schedule, shared, *self._scratch[rank]
         )
 
-    def follow_host(self) -> None:
-        pass
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.network.weights).all())
 
     def copy(self) -> "CpuModel":
         """An independent model with the same weights, Adam state and input scaling."""
@@ -239,7 +247,6 @@ class CpuModel(Model):
         return twin
 
     def state(self, role: str) -> Arrays:
-        """The weights and Adam's state for a checkpoint, under names that start with `role`."""
         moments = self._adam.mean.take(self._positions), self._adam.square.take(self._positions)
         return {
             role: self.parameters(),
@@ -248,7 +255,6 @@ class CpuModel(Model):
         }
 
     def restore(self, role: str, saved: Arrays) -> None:
-        """Go back to what `state` gave."""
         self.set_parameters(saved[role])
         self._adam.mean.put(self._positions, saved[f"{role}_adam"][0])
         self._adam.square.put(self._positions, saved[f"{role}_adam"][1])

@@ -5,17 +5,20 @@ import math
 import numpy as np
 
 from pgterm.config import RunConfig
-from pgterm.kernels import moments, scans
 from pgterm.kernels.arrays import Doubles, Floats
-from pgterm.kernels.tape import CUT, Tape
+from pgterm.kernels.tape import Tape
+from pgterm.kernels.thread_pool import ThreadPool
 from pgterm.store.checkpoints import Arrays, require
+from pgterm.training.devices import CpuDevice, Device
 
 OBSERVATION_LIMIT = 10.0  # in standard deviations
 
 
 class _RunningMoments:
-    def __init__(self, name: str, size: int) -> None:
-        self._name = name
+    """The device sums over each batch. The totals are kept here, as the host acts on them too."""
+
+    def __init__(self, name: str, size: int, device: Device | None) -> None:
+        self._name, self._device = name, device or CpuDevice(ThreadPool(1))
         self._table = np.zeros((3, size))  # each column's count, mean and summed squared deviation
 
     @property
@@ -23,7 +26,7 @@ class _RunningMoments:
         return int(self._table[0, 0])
 
     def absorb(self, rows: Floats | Doubles) -> None:
-        moments.absorb(rows, self.count, self._table[1], self._table[2])
+        self._device.absorb(rows, self.count, self._table[1], self._table[2])
         self._table[0] += len(rows)
 
     def mean_and_variance(self) -> tuple[Doubles, Doubles]:
@@ -47,8 +50,10 @@ class ObservationNormaliser(_RunningMoments):
     either, and so works the same in any units.
     """
 
-    def __init__(self, inputs: int, origin: Doubles | None = None) -> None:
-        super().__init__("observation_moments", inputs)
+    def __init__(
+        self, inputs: int, origin: Doubles | None = None, device: Device | None = None
+    ) -> None:
+        super().__init__("observation_moments", inputs, device)
         self._inputs, self._origin = inputs, origin
 
     def scaler(self) -> Floats:
@@ -78,17 +83,18 @@ class RewardNormaliser(_RunningMoments):
     One that is `fixed` keeps the scale of the first batch that has any reward.
     """
 
-    def __init__(self, lanes: int, discount: float, fixed: bool = False) -> None:
-        super().__init__("return_moments", 1)
-        self._carried, self._discount, self._fixed = np.zeros(lanes), discount, fixed
+    def __init__(
+        self, lanes: int, discount: float, fixed: bool = False, device: Device | None = None
+    ) -> None:
+        super().__init__("return_moments", 1, device)
+        self._carried = self._device.upload(np.zeros(lanes))
+        self._discount, self._fixed = discount, fixed
 
     def absorb_batch(self, tape: Tape) -> None:
         """Take in a batch's rewards."""
         if self._fixed and (self.count or not tape.rewards.any()):
             return
-        returns = np.empty_like(tape.rewards)
-        scans.return_so_far(tape.rewards, tape.endings, CUT, self._discount, self._carried, returns)
-        self.absorb(returns.reshape(-1, 1))
+        self.absorb(self._device.return_so_far(tape, self._discount, self._carried))
 
     def scale(self) -> float:
         """What to divide rewards by."""
@@ -99,20 +105,22 @@ class RewardNormaliser(_RunningMoments):
         return max(math.sqrt(variance[0]), abs(float(mean[0])) / 10) or 1.0
 
     def state(self) -> Arrays:
-        return super().state() | {"lane_discounted_returns": self._carried.copy()}
+        return super().state() | {"lane_discounted_returns": self._carried}
 
     def restore(self, saved: Arrays) -> None:
         super().restore(saved)
-        self._carried[:] = saved["lane_discounted_returns"]
+        self._carried = self._device.upload(np.array(saved["lane_discounted_returns"], np.float64))
 
 
-def reward_normaliser(config: RunConfig, unit_free: bool) -> RewardNormaliser | None:
+def reward_normaliser(
+    config: RunConfig, unit_free: bool, device: Device | None = None
+) -> RewardNormaliser | None:
     """A run's reward normaliser, if it has one.
 
     Under -na, a critic's first guesses would swamp small rewards, so those get a unit too.
     """
     if config.normalize_rewards:
-        return RewardNormaliser(config.lanes, config.discount)
+        return RewardNormaliser(config.lanes, config.discount, device=device)
     if unit_free and config.normalize_advantages and config.method.has_critic:
-        return RewardNormaliser(config.lanes, config.discount, fixed=True)
+        return RewardNormaliser(config.lanes, config.discount, fixed=True, device=device)
     return None

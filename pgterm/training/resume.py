@@ -81,7 +81,7 @@ class ResumedRun(Run):
             with contextlib.suppress(DamagedCheckpoint):
                 saved = verified_checkpoint(log, updates)
                 require_like(saved, trainer.state(), any_length=ANY_LENGTH)
-                self._states[updates] = saved
+                self._states[updates] = saved.copy
         self._hold(trainer)
         self._reopened = True
         self._save(trainer)
@@ -156,7 +156,7 @@ class ResumedRun(Run):
         """Train to the log's end. It stops at a record that differs, and returns that."""
         logged, first = self._log.iterations, trainer.iteration
         self._start_counting(logged[:first])
-        self._states, self._unsaved = {first: trainer.state()}, set()
+        self._states, self._unsaved = {first: trainer.snapshot()}, set()
         for old in logged[first:]:
             if should_stop():
                 break

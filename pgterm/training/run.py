@@ -22,7 +22,7 @@ from pgterm.store import checkpoints
 from pgterm.store.checkpoints import Arrays, DamagedCheckpoint, room_for
 from pgterm.store.records import End, Header, Iteration, Record
 from pgterm.store.writer import SessionWriter
-from pgterm.training.devices import require_cuda
+from pgterm.training.devices import Snapshot, require_cuda
 from pgterm.training.evaluation import Tester, longest_round, reached_target
 from pgterm.training.memory import check_fits, check_size
 from pgterm.training.plugins import users_function
@@ -52,7 +52,7 @@ class Run:
         self._pool = pool
         self._start_counting([])
         # Copies of the trainer's state, as a failure in an iteration would leave it half-way.
-        self._states: dict[int, Arrays] = {}  # the newest, and the shortlisted
+        self._states: dict[int, Snapshot] = {}  # the newest, and the shortlisted
         self._unsaved: set[int] = set()
         self._described, self._may_describe_at = 0, 0.0
 
@@ -104,7 +104,7 @@ class Run:
             return []
 
         def play(updates: int, round: int, steps: int) -> Doubles:
-            trainer.restore_networks(self._states[updates])
+            trainer.restore_networks(self._states[updates]())
             key, most = stream(config.seed, Purpose.RANKING, round), longest_round(config)
             parts = enumerate(range(steps, 0, -most))
             batches = (trainer.play(substream(key, i), min(left, most)) for i, left in parts)
@@ -119,7 +119,7 @@ class Run:
     @property
     def newest_state(self) -> Arrays | None:
         """The trainer's state after the last record, once training has begun."""
-        return self._states[max(self._states)] if self._states else None
+        return self._states[max(self._states)]() if self._states else None
 
     def abandon(self) -> None:
         """End the session at its last whole iteration, now, from any thread."""
@@ -185,7 +185,7 @@ class Run:
         """Keep the trainer's state, and let go of those that have left the shortlist."""
         listed = self._shortlist.in_the_running
         held = {updates: self._states[updates] for updates in listed if updates in self._states}
-        self._states = held | {trainer.iteration: trainer.state()}
+        self._states = held | {trainer.iteration: trainer.snapshot()}
         self._unsaved = self._unsaved & held.keys() | {trainer.iteration}
 
     def _save(self, resting: Trainer | None = None) -> None:
@@ -196,7 +196,7 @@ class Run:
 
     def _write(self, updates: int, resting: Trainer | None) -> None:
         """A user's environment can be described only while the trainer rests between iterations."""
-        state = self._states[updates]
+        state = self._states[updates]()
         if resting and resting.iteration == updates:
             started = time.monotonic()
             state, self._described = state | resting.environment_state(), updates

@@ -20,20 +20,17 @@ from pgterm.kernels.jit import clock
 from pgterm.kernels.losses import Samples
 from pgterm.kernels.moments import divisor
 from pgterm.kernels.rng import Purpose, stream
-from pgterm.kernels.tape import Tape
 from pgterm.kernels.thread_pool import ThreadPool
 from pgterm.store.checkpoints import Arrays, require, require_like
 from pgterm.store.records import Iteration
-from pgterm.training.batches import Batch, BatchRequest, bootstrapped_rows, episode_figures
+from pgterm.training.batches import Batch, BatchRequest, episode_figures
 from pgterm.training.collectors import open_collectors
-from pgterm.training.devices import open_device
+from pgterm.training.devices import Snapshot, open_device
 from pgterm.training.estimating import Estimating
 from pgterm.training.models import new_models
 from pgterm.training.normalisers import ObservationNormaliser, RewardNormaliser, reward_normaliser
 from pgterm.training.updates import UPDATE_RULES, Learner, UpdateReport, UpdateRule
 
-# The KL moved is a mean over states, so evenly spaced ones estimate it for a fraction of a pass.
-KL_STATES = 256
 # Adam squares each entry of the gradient in float32, which overflows a little above this.
 _LARGEST_GRADIENT = 1e18
 ANY_LENGTH = ("lane_actions", "estimator_memory")  # among a state's arrays
@@ -70,10 +67,12 @@ class Trainer:
         self.iteration = self.env_steps = self.eval_steps = 0
         self._observation_normaliser = None
         if config.normalize_observations:
-            self._observation_normaliser = ObservationNormaliser(env.spaces.inputs, env.origin)
+            self._observation_normaliser = ObservationNormaliser(
+                env.spaces.inputs, env.origin, self.device
+            )
             if env.sample is not None:
                 self._observation_normaliser.absorb(env.sample)
-        self._reward_normaliser = reward_normaliser(config, env.unit_free)
+        self._reward_normaliser = reward_normaliser(config, env.unit_free, self.device)
         self._rescale_inputs()
         self._began = clock()
 
@@ -118,7 +117,7 @@ class Trainer:
         estimate = self.estimating.estimate(config, trajectories, batch.tape, self._turn)
         estimated = clock()
 
-        mean, std = device.moments(estimate.advantages)
+        (mean, std), critic_figures = self._judged(estimate, trajectories)
         normalising = mean, divisor(mean, std, self._env.unit_free)
         advantages = device.as_targets(
             estimate.advantages, *(normalising if config.normalize_advantages else ())
@@ -133,10 +132,10 @@ class Trainer:
             )
             critic = Learner(self.critic, valued, annealing * config.baseline_learning_rate)
 
-        rule, before = self._rule_for(config), self._samples_of(batch.tape)
+        rule, stds_before = self._rule_for(config), self.policy.host.network.stds.copy()
         report = rule.update(policy, critic, self._turn)
         self._require_finite(report, config)
-        kl = report.figures["kl"] if "kl" in report.figures else self._kl_since(before)
+        kl = report.figures["kl"] if "kl" in report.figures else self._kl_since(batch, stds_before)
         rule.adapt(kl)
 
         # The log has values and advantages in units of return, whatever they were learnt in.
@@ -153,8 +152,7 @@ class Trainer:
         }
         if report.critic:
             figures["baseline_loss"] = report.critic.loss * scale * scale
-            figures["value_mean"] = device.moments(trajectories.values)[0] * scale
-            figures["explained_variance"] = self._explained_variance(trajectories, estimate)
+            figures |= critic_figures
 
         if self._observation_normaliser:
             self._observation_normaliser.absorb(batch.tape.observations)
@@ -170,25 +168,8 @@ class Trainer:
 
         It changes nothing.
         """
-        device, rewards = self.device, batch.tape.rewards / self.reward_scale
-        tape, bootstrapped = device.upload_tape(batch.tape), bootstrapped_rows(batch, config)
-        trajectories = device.trajectories(
-            tape, rewards, config.discount, self.critic, bootstrapped
-        )
-        samples = self._samples_of(tape)
-        stds, choices = device.upload(samples.stds), device.upload(samples.choices)
-        return trajectories, samples._replace(stds=stds, choices=choices)
-
-    def _samples_of(self, tape: Tape) -> Samples:
-        return Samples(
-            observations=tape.observations,
-            actions=tape.actions,
-            outputs=tape.outputs,
-            log_probabilities=tape.log_probabilities,
-            stds=self.policy.host.network.stds.copy(),
-            choices=self._env.spaces.choices,
-            targets=np.empty(0),
-        )
+        trajectories = self.device.trajectories(batch, self.reward_scale, config, self.critic)
+        return trajectories, self.device.samples(batch.tape, self.policy, self._env.spaces.choices)
 
     def _rule_for(self, config: RunConfig) -> UpdateRule:
         if config is self.config:
@@ -212,28 +193,38 @@ class Trainer:
             ("critic", report.critic, "-blr"),
         ):
             if step and not (
-                step.gradient_norm < _LARGEST_GRADIENT
-                and np.isfinite(self.models[role].host.parameters()).all()
+                step.gradient_norm < _LARGEST_GRADIENT and self.models[role].is_finite()
             ):
                 raise RunError(
                     f"the {role}'s gradient or weights are no longer finite in float32; "
                     f"try a lower {flag}, --normalize-rewards or --normalize-observations"
                 )
 
-    def _kl_since(self, before: Samples) -> float:
-        """The mean KL from the policy that played these samples to the current one."""
-        policy, count = self.policy.host, len(before.observations)
-        rows = np.arange(0, count, math.ceil(count / KL_STATES))
-        outputs = policy.forward(before.observations, rows)
-        scratch = np.empty(outputs.shape[1], np.float32)
-        kl = losses.mean_divergence(policy.network, before, rows, outputs, scratch)
+    def _kl_since(self, batch: Batch, stds: Floats) -> float:
+        """The mean KL from the policy that played the batch, with these stds, to this one."""
+        policy, (observations, played) = self.policy.host, batch.spaced_steps()
+        rows, unused = np.arange(len(played)), np.empty(played.shape[1], np.float32)
+        before = Samples(
+            observations, played, played, unused, stds, self._env.spaces.choices, np.empty(0)
+        )
+        kl = losses.mean_divergence(
+            policy.network, before, rows, policy.forward(observations, rows), unused
+        )
         return 0.0 if kl < 0 else kl  # rounding can take a tiny one below zero
 
-    def _explained_variance(self, trajectories: Trajectories, estimate: Estimate) -> float | None:
-        """1 − Var(target − V) / Var(target), for the critic from before the update."""
-        _, total = self.device.moments(estimate.value_targets)
-        _, missed = self.device.moments(estimate.value_targets - trajectories.values)
-        return 1 - (missed / total) * (missed / total) if total else None
+    def _judged(
+        self, estimate: Estimate, trajectories: Trajectories
+    ) -> tuple[tuple[float, float], dict[str, Any]]:
+        """The advantages' mean and deviation, and the log's figures for the critic as it stands."""
+        (advantages, targets), values = estimate, trajectories.values
+        if not self.critic or targets is None:
+            return self.device.moments(advantages)[0], {}
+        found = self.device.moments(advantages, values, targets, targets - values)
+        (value_mean, _), (_, total), (_, missed) = found[1:]
+        return found[0], {
+            "value_mean": value_mean * self.reward_scale,
+            "explained_variance": 1 - (missed / total) * (missed / total) if total else None,
+        }
 
     @property
     def reward_scale(self) -> float:
@@ -244,8 +235,7 @@ class Trainer:
         if self._observation_normaliser:
             scaler = self._observation_normaliser.scaler()
             for model in self.models.values():
-                model.host.set_scaler(scaler)
-                model.follow_host()
+                model.set_scaler(scaler)
 
     def _training_request(self) -> BatchRequest:
         key = stream(self.config.seed, Purpose.TRAINING, self._turn)
@@ -274,12 +264,16 @@ class Trainer:
 
     def state(self) -> Arrays:
         """What the next iteration depends on. Random streams need nothing: they are keyed."""
+        return self.snapshot()()
+
+    def snapshot(self) -> Snapshot:
+        """`state`, set aside. A GPU keeps it in its own memory until it is asked for."""
         state = {"counts": np.array([self.iteration, self.env_steps, self.eval_steps], np.int64)}
         for role, model in self.models.items():
-            state |= model.host.state(role)
+            state |= model.state(role)
         for part in self._parts():
             state |= _copied(part.state())
-        return state | self._collectors.training.state()
+        return self.device.snapshot(state | self._collectors.training.state())
 
     def environment_state(self) -> Arrays:
         """The rest of the state, for a user's environment. It takes longer to find than `state`."""
@@ -303,8 +297,7 @@ class Trainer:
         require(saved["counts"].min() >= 0, "counts")
         self.iteration, self.env_steps, self.eval_steps = saved["counts"].tolist()
         for role, model in self.models.items():
-            model.host.restore(role, saved)
-            model.follow_host()
+            model.restore(role, saved)
         for part in self._parts():
             part.restore(_copied({name: saved[name] for name in part.state()}))
         self._rescale_inputs()
@@ -321,7 +314,7 @@ class Trainer:
 
 def _copied(arrays: Arrays) -> Arrays:
     """A saved state must not change when its owner later works in place."""
-    return {name: array.copy() for name, array in arrays.items()}
+    return {name: x.copy() if isinstance(x, np.ndarray) else x for name, x in arrays.items()}
 
 
 def digest(parameters: Floats) -> str:

@@ -85,7 +85,7 @@ def policy_gradient(rule: UpdateRule, policy: Learner) -> tuple[Floats, StepRepo
 
 def full_batch(rule: UpdateRule, learner: Learner, loss: Loss, steps: int) -> Descent:
     """A descent of some Adam steps, each on the whole batch."""
-    order = rule.device.upload(np.arange(learner.batch_size)[np.newaxis])
+    order = rule.device.in_order(learner.batch_size)
     max_norm = rule.config.max_grad_norm or math.inf
     schedule = Schedule(order, steps, 1, learner.learning_rate, max_norm)
     return Descent(learner.model, loss, learner.samples, schedule)
@@ -99,11 +99,10 @@ def critic_descent(rule: UpdateRule, critic: Learner) -> Descent:
 
 def shuffled(rule: UpdateRule, samples: int, iteration: int) -> Any:
     """The order in which each epoch takes the samples, on the device."""
-    config, order = rule.config, np.arange(samples)[np.newaxis]
-    if config.minibatches > 1:
-        order = np.empty((config.epochs, samples), np.int64)
-        rng.fill_permutations(rng.stream(config.seed, rng.Purpose.SHUFFLING, iteration), order)
-    return rule.device.upload(order)
+    if rule.config.minibatches == 1:
+        return rule.device.in_order(samples)
+    key = rng.stream(rule.config.seed, rng.Purpose.SHUFFLING, iteration)
+    return rule.device.shuffled(key, rule.config.epochs, samples)
 
 
 def in_epochs(
@@ -285,13 +284,8 @@ class TrustRegion(UpdateRule):
     def _line_search(self, policy: Learner, full_step: Doubles, before: StepReport) -> list[Trial]:
         """Shrink the step until the surrogate rises and the true KL is within δ, or take none."""
         model, start, trials = policy.model, policy.model.host.parameters(), list[Trial]()
-
-        def move_to(parameters: Floats) -> None:
-            model.host.set_parameters(parameters)
-            model.follow_host()
-
         for fraction in (self.SHRINK**count for count in range(self.MOST_TRIALS)):
-            move_to((start + fraction * full_step).astype(np.float32))
+            model.set_parameters((start + fraction * full_step).astype(np.float32))
             _, after = model.gradient(self._loss(kl_penalty=1.0), policy.samples)
             objective = after.surrogate + self.config.entropy_bonus * after.entropy
             gain, kl = objective + before.loss, max(after.loss + objective, 0.0)
@@ -300,7 +294,7 @@ class TrustRegion(UpdateRule):
             )
             if trials[-1].accepted:
                 return trials
-        move_to(start)
+        model.set_parameters(start)
         return trials
 
 

@@ -136,7 +136,8 @@ def explain_compiling(progress: Callable[[str], None] = lambda _: None) -> None:
     def listen(kernel: str) -> None:
         nonlocal explained
         if not explained:
-            say("Compiling kernels for this CPU, for up to about 30 s. They are kept.")
+            target = "GPU" if kernel.startswith("cuda.") else "CPU"
+            say(f"Compiling kernels for this {target}, for up to about 30 s. They are kept.")
         explained = True
         progress(kernel)
 

@@ -51,7 +51,7 @@ def threads_in_turn(monkeypatch):
 def _specimen(value):
     """A value of the same Numba type, with nothing in it."""
     if isinstance(value, tuple):
-        return type(value)(*map(_specimen, value))
+        return getattr(value, "_make", tuple)(map(_specimen, value))
     return (
         np.zeros((2,) * len(value.shape), value.dtype) if hasattr(value, "copy_to_host") else value
     )
@@ -60,18 +60,28 @@ def _specimen(value):
 @pytest.fixture(autouse=True)
 def launches_recorded(monkeypatch):
     """With PGTERM_LAUNCHES, what each kernel is really given goes there, to be compiled for."""
-    from pgterm.kernels.cuda import device
+    from pgterm.kernels.cuda import device, fused, losses, rollout
 
-    if path := os.environ.get("PGTERM_LAUNCHES"):
-        launch = device.launch
+    if not (path := os.environ.get("PGTERM_LAUNCHES")):
+        return
+    launch, makers = device.launch, {}
 
-        def recorded(entry, blocks, threads, *arguments):
-            with open(path, "ab") as file:  # noqa: PTH123
-                source = entry.py_func
-                env = source.__closure__ and source.__closure__[0].cell_contents.owner
-                pickle.dump(
-                    (source.__module__, source.__name__, env, [*map(_specimen, arguments)]), file
-                )
-            launch(entry, blocks, threads, *arguments)
+    def noting(make):
+        def noted(*given):
+            plain = [(x.dynamics, x.planar) if hasattr(x, "planar") else x for x in given]
+            makers[entry := make(*given)] = make.__module__, make.__name__, plain
+            return entry
 
-        monkeypatch.setattr(device, "launch", recorded)
+        return noted
+
+    for module in (fused, losses, rollout):
+        for name in (each for each in [*vars(module)] if each.endswith("_kernel")):
+            monkeypatch.setattr(module, name, noting(getattr(module, name)))
+
+    def recorded(entry, blocks, threads, *arguments):
+        made = makers.get(entry) or (entry.py_func.__module__, entry.py_func.__name__, None)
+        with open(path, "ab") as file:  # noqa: PTH123
+            pickle.dump((*made, [*map(_specimen, arguments)]), file)
+        launch(entry, blocks, threads, *arguments)
+
+    monkeypatch.setattr(device, "launch", recorded)

@@ -4,17 +4,20 @@ import numpy as np
 import pytest
 import twins
 
-from pgterm.kernels import losses
-from pgterm.kernels.cuda import device, scans, sums
-from pgterm.kernels.cuda.device import THREADS, download, upload
+from pgterm.kernels import losses, rng
+from pgterm.kernels import scans as cpu_scans
+from pgterm.kernels.cuda import device, fused, scans, shuffle, sums
+from pgterm.kernels.cuda.device import THREADS, WIDE, Scratch, download, upload
+from pgterm.kernels.cuda.fused import ROWS
 from pgterm.kernels.cuda.tiles import DEPTH, TILE
 from pgterm.kernels.descent import Schedule
 from pgterm.kernels.losses import Loss, Samples
 from pgterm.kernels.network import Shape
+from pgterm.kernels.tape import CUT
 from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.training.cuda import layered
 from pgterm.training.cuda import model as cuda_model
-from pgterm.training.cuda.device import CudaTrajectories, PerStep
-from pgterm.training.cuda.model import CudaModel
+from pgterm.training.cuda.device import CudaDevice, CudaTrajectories, PerStep
 from pgterm.training.models import CpuModel
 
 dice = np.random.RandomState()
@@ -23,6 +26,14 @@ dice = np.random.RandomState()
 @pytest.fixture(autouse=True)
 def seeded():
     dice.seed(0)
+
+
+@pytest.fixture(params=["fused", "layered"])
+def either_path(request, monkeypatch):
+    monkeypatch.setattr(cuda_model, "MOST_BLOCKS", 2)
+    monkeypatch.setattr(layered, "_CHUNK_ROWS", 40)
+    if request.param == "layered":
+        monkeypatch.setattr(fused, "SHARED_FLOATS", 0)
 
 
 def problem(shape, rows, choices):
@@ -48,7 +59,7 @@ def problem(shape, rows, choices):
         np.array(choices),
         np.float32(dice.normal(size=rows)),
     )
-    return CudaModel(host), np.float64(parameters), samples, old
+    return CudaDevice().model(host), np.float64(parameters), samples, old
 
 
 @pytest.mark.parametrize(
@@ -56,27 +67,17 @@ def problem(shape, rows, choices):
     [
         (Shape(1, 1, 0, 1), 1),
         (Shape(3, 5, 3, 1, relu=True), 2),
-        (Shape(DEPTH + 1, 2, 1, 1), TILE + 1),
+        (Shape(DEPTH + 1, 2, 1, 1), max(TILE, 2 * ROWS) + 1),
         (Shape(2, TILE + 1, 2, 1), 3),
     ],
 )
-def test_the_passes_and_the_value_loss(shape, rows, monkeypatch):
-    monkeypatch.setattr(cuda_model, "_CHUNK_ROWS", 40)
-    model, parameters, samples, _ = problem(shape, rows + 1, [1])
-    order = dice.permutation(rows + 1)[:rows]
-    values = twins.outputs(shape, parameters, samples.observations[order])
-    there = device.upload_all(samples)
-    assert download(model.forward(there.observations, upload(order)))[:rows] == pytest.approx(
-        values, abs=1e-5
-    )
-
-    model.accumulate_gradient(Loss(losses.SQUARED_ERROR), there, upload(order))
-    errors = values - samples.targets[order, np.newaxis]
-    expected = twins.backpropagate(
-        shape, parameters, samples.observations[order], 2 * errors / rows
-    )
-    assert download(model.totals)[: model.size + 1] == pytest.approx(
-        [*expected, (errors**2).sum()], rel=1e-4, abs=1e-5
+def test_the_passes_and_the_value_loss(shape, rows, either_path):
+    model, parameters, samples, _ = problem(shape, rows, [1])
+    gradient, report = model.gradient(Loss(losses.SQUARED_ERROR), device.upload_all(samples))
+    errors = twins.outputs(shape, parameters, samples.observations) - samples.targets[:, None]
+    expected = twins.backpropagate(shape, parameters, samples.observations, 2 * errors / rows)
+    assert [*gradient, report.loss] == pytest.approx(
+        [*expected, (errors**2).mean()], rel=1e-4, abs=1e-5
     )
 
 
@@ -90,7 +91,7 @@ def test_the_passes_and_the_value_loss(shape, rows, monkeypatch):
     ],
     ids=["plain", "clipped", "penalised"],
 )
-def test_each_head_and_policy_loss_against_finite_differences(loss, gaussian):
+def test_each_head_and_policy_loss_against_finite_differences(loss, gaussian, either_path):
     shape, choices = Shape(2, 1, 0, 5, gaussian=gaussian), [2, 3]
     model, parameters, samples, old = problem(shape, 13, choices)
 
@@ -105,13 +106,13 @@ def test_each_head_and_policy_loss_against_finite_differences(loss, gaussian):
         }[loss.kind]
         return -np.mean(gain + loss.entropy_bonus * new.entropy())
 
-    model.accumulate_gradient(loss, device.upload_all(samples), upload(np.arange(13)))
-    expected = [*twins.finite_differences(mean_loss, parameters), 13 * mean_loss(parameters)]
-    assert download(model.totals)[: model.size + 1] == pytest.approx(expected, rel=1e-3, abs=1e-4)
+    gradient, report = model.gradient(loss, device.upload_all(samples))
+    expected = [*twins.finite_differences(mean_loss, parameters), mean_loss(parameters)]
+    assert [*gradient, report.loss] == pytest.approx(expected, rel=1e-3, abs=1e-4)
 
 
 def test_adam_with_a_clipped_gradient_and_clipped_values():
-    shape = Shape(THREADS + 1, 1, 0, 1)
+    shape = Shape(WIDE + 1, 1, 0, 1)
     model, parameters, samples, _ = problem(shape, 2, [1])
     old = np.float32(twins.outputs(shape, parameters, samples.observations))
     samples, adam, norms = (
@@ -133,7 +134,27 @@ def test_adam_with_a_clipped_gradient_and_clipped_values():
     schedule = Schedule(upload(np.array([[0, 1]])), 2, 1, 0.01, 0.5)
     reports = model.descend(Loss(losses.SQUARED_ERROR, 0.1), device.upload_all(samples), schedule)
     assert reports[:, -1] == pytest.approx(norms, rel=1e-4)
-    assert download(model.weights) == pytest.approx(parameters, abs=1e-5)
+    assert model.host.parameters() == pytest.approx(parameters, abs=1e-5)
+
+
+def test_a_descent_ends_past_its_kl_and_says_if_it_overflowed(either_path):
+    model, parameters, samples, _ = problem(Shape(2, 1, 0, 2), 4, [2])
+    there, order = device.upload_all(samples), upload(np.array([[2, 0, 3, 1]]))
+    reports = model.descend(
+        Loss(losses.CLIPPED, 0.2), there, Schedule(order, 2, 2, 0.1, max_kl=1e-9)
+    )
+    assert (len(reports), model.steps) == (1, 0)
+    assert model.host.parameters().tolist() == parameters.tolist()
+    with np.errstate(all="ignore"):
+        reports = model.descend(Loss(losses.POLICY_GRADIENT), there, Schedule(order, 1, 1, 1e40))
+    assert np.isnan(reports[0, -1])
+
+
+@pytest.mark.parametrize("count", [1, 5, WIDE + 3 if THREADS > 16 else 3 * WIDE + 1])
+def test_the_shuffle_is_the_cpus(count):
+    rng.fill_permutations(7, expected := np.empty((1 + (count < 200), count), np.int64))
+    found = shuffle.permutations(7, *expected.shape, Scratch())
+    assert download(found).tolist() == expected.tolist()
 
 
 @pytest.mark.parametrize(
@@ -146,7 +167,12 @@ def test_the_scans(lengths):
     endings[np.cumsum(lengths) - 1] = 1
     rewards, values, bootstrap_values = dice.normal(size=(3, len(endings)))
     batch = CudaTrajectories(
-        upload(rewards), upload(endings), PerStep(upload(values)), upload(bootstrap_values), 0.97
+        upload(2 * rewards),
+        2.0,
+        upload(endings),
+        PerStep(upload(values), Scratch()),
+        upload(bootstrap_values),
+        0.97,
     )
     for found, expected in (
         (batch.whole_return(), twins.whole_return(rewards, endings, bootstrap_values, 0.97)),
@@ -162,18 +188,37 @@ def test_the_scans(lengths):
         assert download(found.array) == pytest.approx(expected, abs=1e-10)
 
 
-def test_a_scan_of_many_levels():
-    a, b = dice.uniform(size=(2, 70))
-    expected = [sum(b[u] * a[t:u].prod() for u in range(t, 70)) for t in range(70)]
-    assert download(scans.solve(upload(a), upload(b), threads=3)) == pytest.approx(expected)
+@pytest.mark.parametrize("blocks", [1, 3])
+def test_a_scan_of_several_tiles_to_a_block(blocks, monkeypatch):
+    monkeypatch.setattr(scans, "MOST_BLOCKS", blocks)
+    a, b = dice.uniform(0.99, 1, size=(2, 3 * THREADS + 5))
+    expected = [0.0]
+    for t in reversed(range(len(a))):
+        expected.insert(0, b[t] + a[t] * expected[0])
+    assert download(scans.solve(upload(a), upload(b), Scratch())) == pytest.approx(expected[:-1])
 
 
-@pytest.mark.parametrize("count", [1, 7, THREADS + 1])
+def test_the_return_so_far_is_carried_over_a_cut():
+    rewards, carried = dice.normal(size=8), dice.normal(size=2)
+    endings, there = np.uint8([0, 1, 0, CUT, 0, 0, 0, 2]), upload(carried)
+    cpu_scans.return_so_far(rewards, endings, CUT, 0.9, carried, expected := np.empty(8))
+    scans.return_so_far(upload(rewards), upload(endings), 0.9, there, out := upload(np.empty(8)))
+    assert [*download(out), *download(there)] == pytest.approx([*expected, *carried])
+
+
+@pytest.mark.parametrize("count", [1, 7, 4 * THREADS + 5])
 def test_normalising(count):
-    values = dice.normal(1000, 1, count)
-    mean, spread = sums.summarise(upload(values))
-    assert (mean, spread) == pytest.approx((values.mean(), values.std()), rel=1e-12)
-    assert download(PerStep(upload(values)).singles(mean, 2.0)) == pytest.approx(
-        (values - mean) / 2
-    )
-    assert sums.summarise(upload(np.full(count, 0.1))) == (0.1, 0)
+    if sums.BLOCKS > 4 and device.SIMULATED:
+        pytest.skip("it is slow to simulate so many blocks")
+    values, gpu = dice.normal(1000, 1, count), CudaDevice()
+    found, equal = gpu.moments(gpu.per_step(values), gpu.per_step(np.full(count, 0.1)))
+    assert found == pytest.approx((values.mean(), values.std()), rel=1e-12)
+    assert equal == (0.1, 0)
+    targets = gpu.as_targets(gpu.per_step(values), found[0], 2.0)
+    assert download(targets) == pytest.approx((values - found[0]) / 2)
+
+    rows, (means, squares) = dice.normal(5, 2, (count + 3, 2)).astype(np.float32), np.zeros((2, 2))
+    gpu.absorb(rows[:3], 0, means, squares)
+    gpu.absorb(upload(rows[3:]), 3, means, squares)
+    wide = rows.astype(np.float64)
+    assert [*means, *squares] == pytest.approx([*wide.mean(0), *len(rows) * wide.var(0)])

@@ -1,106 +1,115 @@
-"""Batches of a compiled environment, played on the device."""
+"""Training batches of a compiled environment, played on the device and left there."""
 
 import math
+from typing import Any
 
 import numpy as np
 
+from pgterm.config import RunConfig
+from pgterm.envs.environment import Environment
 from pgterm.kernels.cuda import device, rollout
-from pgterm.kernels.cuda.rollout import LANES_IN_A_BLOCK, Policy
-from pgterm.kernels.rollout import Actor, new_lanes
-from pgterm.kernels.tape import Tape, joined
-from pgterm.training.batches import BatchRequest
-from pgterm.training.collectors import EpisodeCollector, LaneCollector
-from pgterm.training.cuda.device import fetched, upload_array
-from pgterm.training.cuda.model import CudaModel
-from pgterm.training.models import Model, layer_widths
+from pgterm.kernels.cuda.device import THREADS, DeviceArray, Scratch
+from pgterm.kernels.cuda.envs import DeviceEnv
+from pgterm.kernels.cuda.fused import ROWS
+from pgterm.kernels.jit import clock
+from pgterm.kernels.rollout import Lanes
+from pgterm.kernels.tape import Tape, section
+from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.store.checkpoints import Arrays
+from pgterm.training.batches import Batch, BatchRequest
+from pgterm.training.collectors import LaneCollector, RolloutCollector
+from pgterm.training.cuda.batches import ResidentBatch
+from pgterm.training.models import Model
 
 MOST_WAVE_ROWS = 2**22
 _SPARE = 1.25  # episodes played beyond the number expected to suffice
 
 
-def _on_device(policy: Model, actor: Actor, threads: int) -> Policy:
-    """The policy as the device's rollout kernel takes it, with scratch space for each thread."""
-    assert isinstance(policy, CudaModel)
-    sizes = np.array(layer_widths(policy.shape))
-    return Policy(
-        weights=policy.weights,
-        sizes=device.upload(sizes),
-        activation=policy.activation,
-        gaussian=policy.shape.gaussian,
-        stds=policy.stds,
-        scaler=policy.scaler,
-        choices=upload_array(actor.choices),
-        bounds=device.upload(actor.bounds),
-        noise=actor.noise,
-        scratch=device.empty(2, int(sizes.max()), threads),
-    )
+class _OnDevice(RolloutCollector):
+    def __init__(self, env: Environment, config: RunConfig, pool: ThreadPool) -> None:
+        super().__init__(env, config, pool)
+        self._on_device, self._scratch = DeviceEnv(env.dynamics, env.planar), Scratch()
+        choices, bounds = device.upload(env.spaces.choices), device.upload(self._bounds)
+        self._head = rollout.Head(choices, bounds, float(config.action_noise_std))
+        self._no_tape = self._new_tape(0)
 
+    def collect(
+        self, policy: Model, request: BatchRequest, upcoming: BatchRequest | None = None
+    ) -> Batch:
+        started = clock()
+        self._scratch.rewind()
+        batch = ResidentBatch(self._fill(policy, request), self._scratch, request.purpose)
+        batch.seconds = clock() - started
+        return batch
 
-def _device_tape(like: Tape, steps: int) -> Tape:
-    return Tape(*(device.empty(steps, *each.shape[1:], dtype=each.dtype) for each in like))
+    def _fill(self, policy: Model, request: BatchRequest) -> Tape:
+        raise NotImplementedError
 
+    def _lent_tape(self, steps: int) -> Tape:
+        take = self._scratch.take
+        return Tape(*(take(steps, *each.shape[1:], dtype=each.dtype) for each in self._no_tape))
 
-class CudaLanes(LaneCollector):
-    """Lanes. Their states go there and back with each batch, so a checkpoint is as on the CPU."""
-
-    _policy: Policy | None = None
-
-    def _there_and_back(self, kernel: object, before: tuple[Policy, ...], *after: object) -> None:
-        states, lanes = device.upload(self._states), device.upload_all(self._lanes)
-        device.for_each(
-            kernel, len(states), states, *before, lanes, *after, threads=LANES_IN_A_BLOCK
+    def _launch(
+        self, policy: Any, states: DeviceArray, lanes: Lanes, tape: Tape, once: bool
+    ) -> None:
+        blocks, play = (
+            math.ceil(len(states) / ROWS),
+            rollout.play_kernel(self._on_device, policy.shape),
         )
-        for there, here in zip([states, *lanes], [self._states, *self._lanes], strict=True):
-            there.copy_to_host(here)
+        given = states, policy.network(blocks), self._head, lanes, tape, once
+        device.launch(play, blocks, THREADS, *given)
 
-    def _play(self, policy: Model, steps: int) -> Tape:
-        if not (self._policy and self._policy.weights is getattr(policy, "weights", None)):
-            self._policy = _on_device(policy, self._actors(policy)[0], len(self._states))
-        tape, no_lengths = _device_tape(self._new_tape(0), steps), device.empty(0, dtype=np.int64)
-        play = rollout.rollouts_for(self._env.dynamics).play
-        self._there_and_back(play, (self._policy,), tape, no_lengths)
-        return fetched(tape)
+
+class CudaLanes(_OnDevice, LaneCollector):
+    """Lanes. The host's copy of them serves only to restore a checkpoint."""
+
+    def __init__(self, env: Environment, config: RunConfig, pool: ThreadPool) -> None:
+        super().__init__(env, config, pool)
+        self._there: Lanes = device.upload_all(self._lanes)
+        self._rows = device.upload(np.zeros((config.lanes, self._on_device.state_size)))
+
+    def _fill(self, policy: Model, request: BatchRequest) -> Tape:
+        self._launch(policy, self._rows, self._there, tape := self._lent_tape(request.steps), False)
+        return tape
+
+    def state(self) -> Arrays:
+        return {f"lane_{name}": getattr(self._there, name) for name in Lanes._fields[1:]}
 
     def _retrace(self) -> None:
-        self._there_and_back(rollout.rollouts_for(self._env.dynamics).retrace, ())
+        for here, there in zip(self._lanes, self._there, strict=True):
+            there.copy_to_device(here)  # type: ignore[attr-defined]
+        retrace = rollout.retrace_kernel(self._on_device)
+        device.for_each(retrace, len(self._rows), self._rows, self._there)
+        self._lanes.ages[:], self._lanes.returns[:] = map(device.download, self._there[2:4])
 
 
-class CudaEpisodes(EpisodeCollector):
+class CudaEpisodes(_OnDevice):
     """Whole episodes. They are played in waves, and the surplus of the last is dropped."""
 
-    def _play(self, policy: Model, requests: list[BatchRequest]) -> list[Tape]:
-        return [self._play_whole(policy, request) for request in requests]
+    _typical_length = 0
 
-    def _play_whole(self, policy: Model, request: BatchRequest) -> Tape:
-        limit = self._env.time_limit
-        waves, episodes, steps, typical = list[Tape](), 0, 0, self._typical_length
-        while steps < request.steps:
-            count = min(
-                math.ceil(_SPARE * (request.steps - steps) / typical),
-                max(MOST_WAVE_ROWS // limit, 1),
-            )
-            waves.append(self._wave(policy, request.stream, episodes, count, request.steps - steps))
-            episodes, steps = episodes + count, steps + len(waves[-1].rewards)
-            typical = math.ceil(steps / episodes)
-        return waves[0] if len(waves) == 1 else joined(waves)
+    def _fill(self, policy: Model, request: BatchRequest) -> Tape:
+        limit, wanted = self._env.time_limit, request.steps
+        tape, episodes, steps = self._lent_tape(wanted + limit), 0, 0
+        while steps < wanted:
+            count = math.ceil(_SPARE * (wanted - steps) / (self._typical_length or limit))
+            count = min(count, max(MOST_WAVE_ROWS // limit, 1))
+            with self._scratch.briefly():
+                lengths, padded = self._wave(policy, request.stream, episodes, count)
+                starts = np.cumsum([steps, *lengths])
+                starts = starts[: starts.searchsorted(wanted) + 1]
+                placed = padded, limit, self._scratch.holding(starts), tape
+                device.launch(rollout.pack, len(starts) - 1, THREADS, *placed)
+            episodes, steps = episodes + count, int(starts[-1])
+            self._typical_length = math.ceil(lengths.mean())
+        return section(tape, 0, steps)
 
-    def _wave(self, policy: Model, stream: int, first: int, count: int, wanted: int) -> Tape:
-        env = self._env
-        lanes = new_lanes(count, env.time_limit, env.spaces.action_size)
-        lanes.streams[:], lanes.episodes[:] = stream, first + np.arange(count)
-        padded = _device_tape(self._new_tape(0), count * env.time_limit)
-        played = device.empty(count, dtype=np.int64)
-        there = (
-            device.upload(env.new_states(count)),
-            _on_device(policy, self._actors(policy)[0], count),
-            device.upload_all(lanes),
-        )
-        play = rollout.rollouts_for(env.dynamics).play
-        device.for_each(play, count, *there, padded, played, threads=LANES_IN_A_BLOCK)
-
-        lengths = device.download(played)
-        lengths = lengths[: lengths.cumsum().searchsorted(wanted) + 1]
-        rows = np.flatnonzero(np.arange(env.time_limit) < lengths[:, np.newaxis])
-        tape = _device_tape(self._new_tape(0), len(rows))
-        device.for_each(rollout.take_rows, len(rows), padded, device.upload(rows), tape)
-        return fetched(tape)
+    def _wave(self, policy: Model, stream: int, first: int, count: int) -> tuple[np.ndarray, Tape]:
+        """Each episode's length, and a tape with a time limit's rows for each."""
+        take, limit = self._scratch.take, self._env.time_limit
+        actions = take(count, limit, self._env.spaces.action_size, dtype=np.float32)
+        lanes = Lanes(*(take(count, dtype=np.int64) for _ in range(3)), take(count), actions)  # type: ignore[call-arg]
+        device.for_each(rollout.start_episodes, count, lanes, stream, first)
+        padded = self._lent_tape(count * limit)
+        self._launch(policy, take(count, self._on_device.state_size), lanes, padded, True)
+        return device.download(lanes.ages), padded

@@ -1,124 +1,111 @@
-"""One network on the device, with its optimiser. A copy on the host follows each update."""
+"""One network on the device, with its optimiser, and the launches that make a descent."""
 
+import functools
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from pgterm.kernels import adam as cpu_adam
 from pgterm.kernels import losses as cpu_losses
 from pgterm.kernels.arrays import Doubles, Floats
-from pgterm.kernels.cuda import adam, device, losses, mlp
-from pgterm.kernels.cuda.device import THREADS, DeviceArray
-from pgterm.kernels.cuda.sums import tree_threads
-from pgterm.kernels.cuda.tiles import TILE
+from pgterm.kernels.cuda import adam, device, fused, sums
+from pgterm.kernels.cuda.adam import WENT_ON, Optimiser
+from pgterm.kernels.cuda.device import THREADS, WIDE, DeviceArray, Scratch
+from pgterm.kernels.cuda.fused import PADDED, ROWS, Network
 from pgterm.kernels.descent import Schedule
 from pgterm.kernels.losses import MEASURES, Loss, Samples
-from pgterm.training.models import CpuModel, Model, StepReport, layer_sizes, layer_widths
+from pgterm.store.checkpoints import Arrays
+from pgterm.training.cuda.layered import Layered
+from pgterm.training.devices import Descent
+from pgterm.training.models import CpuModel, Model, StepReport
 
-_CHUNK_ROWS, _MOST_CHUNKS, _MOST_PARTIALS = 256, 1024, 2**26
-
-
-def chunk_count(rows: int, parameters: int) -> int:
-    """How many chunks of rows get a partial gradient of their own."""
-    return max(min(math.ceil(rows / _CHUNK_ROWS), _MOST_CHUNKS, _MOST_PARTIALS // parameters), 1)
-
-
-def _tiles(rows: int, columns: int, *more: int) -> tuple[int, ...]:
-    return math.ceil(rows / TILE), math.ceil(columns / TILE), *more
+# Two for each of an H100's multiprocessors. It is fixed, so that the order of a sum is too.
+MOST_BLOCKS = 264
 
 
-class _Layer(NamedTuple):
-    weights: DeviceArray
-    biases: DeviceArray
-    offset: int
+class Scaler:
+    """The scaling of the inputs, which a run's networks share."""
+
+    def __init__(self, first: Floats) -> None:
+        self._held, self.array = first.copy(), device.upload(first)
+
+    def set(self, scaler: Floats) -> None:
+        """Copy it to the device, unless it is there."""
+        if not np.array_equal(scaler, self._held):
+            self._held[:] = scaler
+            self.array.copy_to_device(self._held)
 
 
 class CudaModel(Model):
-    """A network on the GPU, with its Adam state. `host` follows each descent."""
+    """A network on the GPU, with its Adam state. Its weights go to the host only when asked for."""
 
-    def __init__(self, host: CpuModel) -> None:
-        self._host, shape = host, host.network.shape
-        self.shape, self.size = shape, len(host.parameters())
-        self.activation = mlp.RELU if shape.relu else mlp.TANH
-        self.weights, self._moments = device.empty(self.size), device.empty(2, self.size)
-        self.stds, self.scaler = device.empty(2, shape.outputs), device.empty(3, shape.inputs)
-        self.totals, self._scale = device.empty(self.size + MEASURES), device.empty(1)
-        self._layers, offset = [], 0
-        for inputs, outputs in layer_sizes(shape):
-            biases = offset + outputs * inputs
-            matrix = self.weights[offset:biases].reshape(outputs, inputs)
-            self._layers.append(_Layer(matrix, self.weights[biases : biases + outputs], offset))
-            offset = biases + outputs
-        self._capacity = 0
-        self._partials = device.empty(1, self.size + MEASURES)
-        self.follow_host()
+    def __init__(self, host: CpuModel, scaler: Scaler, scratch: Scratch) -> None:
+        self._host, self._scaler, self._scratch = host, scaler, scratch
+        self.shape = host.network.shape
+        self.layout = fused.layout_of(self.shape)
+        self._weights = device.empty(self.layout.parameters)
+        self._moments = device.empty(2, self.layout.parameters)
+        self._stds, self._overflow = device.empty(2, self.shape.outputs), device.empty(1, 1, 1)
+        self._layered = None if self.layout.fits else Layered(self.shape, self.network(0))
+        self._host_is_behind = False
+        self.restore("", host.state(""))
+
+    def network(self, blocks: int) -> Network:
+        """It, as a fused kernel of that many blocks takes it."""
+        if not self.layout.fits and blocks and blocks >= len(self._overflow):
+            self._overflow = device.empty(blocks + 1, self.layout.features, PADDED)
+        return Network(self._weights, self._stds, self._scaler.array, self._overflow)
 
     @property
     def host(self) -> CpuModel:
+        if self._host_is_behind:
+            self._host.set_parameters(device.download(self._weights))
+            self._host_is_behind = False
         return self._host
 
     @property
     def steps(self) -> int:
         return self._steps
 
-    def follow_host(self) -> None:
-        state, network = self.host.state(""), self.host.network
-        self.weights.copy_to_device(state[""])
-        self._moments.copy_to_device(state["_adam"])
-        self.stds.copy_to_device(network.stds)
-        self.scaler.copy_to_device(network.scaler)
-        self._steps = self.host.steps
+    def is_finite(self) -> bool:
+        return self._host_is_behind or self._host.is_finite()  # a descent's report would have said
 
-    def _update_host(self) -> None:
-        weights, moments = device.download(self.weights), device.download(self._moments)
-        self.host.restore(
-            "", {"": weights, "_adam": moments, "_adam_steps": np.array([self.steps])}
-        )
+    def set_parameters(self, parameters: Floats) -> None:
+        self._host.set_parameters(parameters)
+        self._host_is_behind = False
+        self._weights.copy_to_device(self._host.parameters())
+        self._stds.copy_to_device(self._host.network.stds)
 
-    def _make_room(self, rows: int) -> None:
-        if rows > self._capacity:
-            shape, self._capacity = self.shape, rows + rows // 8  # whole episodes vary in number
-            self._values = [device.empty(self._capacity, width) for width in layer_widths(shape)]
-            self._deltas = [
-                device.empty(self._capacity, shape.width) for _ in range(min(shape.depth, 2))
-            ]
-            self._grads, self._log_std_grads = (
-                device.empty(self._capacity, shape.outputs) for _ in range(2)
-            )
-            self._measures = device.empty(self._capacity, MEASURES)
+    def set_scaler(self, scaler: Floats) -> None:
+        self._host.set_scaler(scaler)
+        self._scaler.set(scaler)
 
-    def forward(self, observations: DeviceArray, rows: DeviceArray) -> DeviceArray:
-        """The raw outputs for these rows, at the top of an array that the next call reuses."""
-        count = len(rows)
-        self._make_room(count)
-        values = self._values
-        device.for_each(
-            mlp.gather_inputs, count * self.shape.inputs, observations, rows, self.scaler, values[0]
-        )
-        for depth, (weights, biases, _) in enumerate(self._layers):
-            activation = self.activation if depth < self.shape.depth else mlp.LINEAR
-            grid = _tiles(count, len(biases))
-            device.launch(
-                mlp.forward,
-                grid,
-                THREADS,
-                values[depth],
-                count,
-                weights,
-                biases,
-                activation,
-                values[depth + 1],
-            )
-        return values[-1]
+    def state(self, role: str) -> Arrays:
+        steps = np.array([self._steps], np.int64)
+        return {role: self._weights, f"{role}_adam": self._moments, f"{role}_adam_steps": steps}
+
+    def restore(self, role: str, saved: Arrays) -> None:
+        self.set_parameters(saved[role])
+        self._moments.copy_to_device(np.ascontiguousarray(saved[f"{role}_adam"], np.float32))
+        self._steps = int(saved[f"{role}_adam_steps"][0])
+
+    def stds_now(self) -> DeviceArray:
+        """A copy of a Gaussian's standard deviations, which no step will change."""
+        if not self.shape.gaussian:
+            return self._stds
+        copy = self._scratch.take(*self._stds.shape, dtype=np.float32)
+        device.for_each(sums.to_targets, copy.size, self._stds.ravel(), 0.0, 1.0, copy)
+        return copy
 
     def gradient(self, loss: Loss, samples: Samples) -> tuple[Floats, StepReport]:
-        count = len(samples.observations)
-        self.accumulate_gradient(loss, samples, device.upload(np.arange(count)))
-        gradient, sums = np.split(device.download(self.totals), [self.size])
-        report = np.append(sums / count, np.linalg.norm(gradient.astype(np.float64)))
-        return gradient, StepReport.mean_of(report[np.newaxis])
+        # Every KL is past this limit, so the descent ends before its first step is taken.
+        with self._scratch.briefly():
+            order = in_order(len(samples.targets), self._scratch)
+            schedule = Schedule(order, 1, 1, 0.0, max_kl=-math.inf)
+            (reports,), (used,) = _descend([Descent(self, loss, samples, schedule)], self._scratch)
+            gradient = device.download(used.partials[0])[: self.layout.parameters]
+        return gradient, StepReport.mean_of(reports)
 
     def jvp(self, observations: DeviceArray, direction: Floats) -> Doubles:
         """It has no kernel, so the host's copy computes it."""
@@ -129,92 +116,87 @@ class CudaModel(Model):
         return self.host.fisher(Samples(*map(device.download, samples)))
 
     def apply(self, step: Floats) -> None:
-        self.host.apply(step)
-        self.follow_host()
-
-    def accumulate_gradient(self, loss: Loss, samples: Samples, rows: DeviceArray) -> None:
-        """Leave in `totals` the gradient of these rows' mean loss, then their measures' sums."""
-        count, outputs = len(rows), self.forward(samples.observations, rows)
-        if (chunks := chunk_count(count, self.size)) != len(self._partials):
-            self._partials = device.empty(chunks, self.size + MEASURES)
-        single = Loss(loss.kind, *map(np.float32, loss[1:]))  # type: ignore[arg-type]
-        given = single, samples, rows, np.float32(1 / count), outputs, self._grads, self._measures
-        if loss.kind == cpu_losses.SQUARED_ERROR:
-            device.for_each(losses.value_grads, count, *given)
-        elif self.shape.gaussian:
-            device.for_each(losses.gaussian_grads, count, *given, self.stds, self._log_std_grads)
-            self._add_up(self._log_std_grads, count, self.size - self.shape.outputs)
-        else:
-            device.for_each(losses.softmax_grads, count, *given)
-        self._add_up(self._measures, count, self.size)
-
-        deltas = self._grads
-        for depth, (weights, _, offset) in reversed([*enumerate(self._layers)]):
-            below, grid = self._values[depth], _tiles(*weights.shape, chunks)
-            device.launch(
-                mlp.weight_grads, grid, THREADS, deltas, below, count, self._partials, offset
-            )
-            self._add_up(deltas, count, offset + weights.size)
-            if depth:
-                onward, grid = self._deltas[(depth - 1) % 2], _tiles(count, self.shape.width)
-                device.launch(
-                    mlp.backward,
-                    grid,
-                    THREADS,
-                    deltas,
-                    count,
-                    weights,
-                    below,
-                    self.activation,
-                    onward,
-                )
-                deltas = onward
-        device.for_each(adam.add_chunks, len(self.totals), self._partials, self.totals)
-
-    def _add_up(self, values: DeviceArray, count: int, offset: int) -> None:
-        device.for_each(
-            mlp.column_sums,
-            len(self._partials) * values.shape[1],
-            values,
-            count,
-            self._partials,
-            offset,
-        )
+        self.set_parameters(self.host.parameters() + step)
 
     def descend(self, loss: Loss, samples: Samples, schedule: Schedule) -> Doubles:
-        steps, count = schedule.epochs * schedule.minibatches, schedule.order.shape[1]
-        reports = device.empty(steps, MEASURES + 1, dtype=np.float64)
-        for step in range(steps):
-            epoch, part = divmod(step, schedule.minibatches)
-            first, stop = (count * each // schedule.minibatches for each in (part, part + 1))
-            self.accumulate_gradient(
-                loss, samples, schedule.order[epoch % len(schedule.order)][first:stop]
-            )
-            given = (
-                self.totals,
-                1 / (stop - first),
-                float(schedule.max_norm),
-                reports,
-                step,
-                self._scale,
-            )
-            device.launch(adam.report_step, 1, tree_threads(self.size), *given)
-            # Only --target-kl makes the host wait for a step.
-            if (
-                schedule.max_kl < math.inf
-                and device.download(reports[step])[cpu_losses.APPROX_KL] > schedule.max_kl
-            ):
-                steps = step + 1
-                break
-            self._step(schedule.learning_rate)
-        self._update_host()
-        return device.download(reports)[:steps]
+        return descend([Descent(self, loss, samples, schedule)], self._scratch)[0]
 
-    def _step(self, rate: float) -> None:
-        self._steps += 1
-        sizes = cpu_adam.unbiased(self.steps, rate, self.host.epsilon)
-        device.for_each(
-            adam.step, self.size, self.weights, self._moments, self.totals, self._scale, *sizes
+    def prepare(
+        self, descent: Descent, reports: DeviceArray
+    ) -> tuple[Callable[[int], None], Optimiser]:
+        """What launches each step's gradient, and what Adam's kernel then needs."""
+        _, loss, samples, (order, _, minibatches, rate, max_norm, max_kl) = descent
+        is_value = loss.kind == cpu_losses.SQUARED_ERROR
+        head = "value" if is_value else "gaussian" if self.shape.gaussian else "softmax"
+        single = Loss(loss.kind, *map(np.float32, loss[1:]))  # type: ignore[arg-type]
+        rows, width = math.ceil(order.shape[1] / minibatches), self.layout.parameters + MEASURES
+        chunks = self._layered.chunks(rows) if self._layered else blocks_for(rows)
+        partials = self._scratch.take(chunks, width, dtype=np.float32)
+        given = single, samples, order, partials, reports, minibatches
+        gradient_at: Callable[[int], None]
+        if self._layered:
+            gradient_at = functools.partial(self._layered.gradient, head, *given)
+        else:
+            entry = fused.gradient_kernel(self.shape, head)
+            gradient_at = device.prepared(entry, chunks, THREADS, self.network(chunks), *given)
+        return gradient_at, Optimiser(
+            weights=self._weights,
+            moments=self._moments,
+            stds=self._stds,
+            partials=partials[:1] if self._layered else partials,
+            reports=reports,
+            gaussian=self.shape.gaussian,
+            samples=order.shape[1],
+            minibatches=minibatches,
+            steps_before=self._steps,
+            learning_rate=float(rate),
+            epsilon=self._host.epsilon,
+            max_norm=float(max_norm),
+            max_kl=float(max_kl),
         )
-        if self.shape.gaussian:
-            device.for_each(adam.refresh_stds, self.shape.outputs, self.weights, self.stds)
+
+    def note_steps(self, taken: int) -> None:
+        """Hear how many steps a descent took."""
+        self._steps += taken
+        self._host_is_behind |= taken > 0
+
+
+def blocks_for(rows: int) -> int:
+    """How many blocks of a fused kernel share that many samples."""
+    return min(math.ceil(rows / ROWS), MOST_BLOCKS)
+
+
+def in_order(samples: int, scratch: Scratch) -> DeviceArray:
+    """The ordering that takes the samples as they come."""
+    order = scratch.take(samples, dtype=np.int64).reshape(1, samples)
+    device.for_each(sums.count_up, samples, order)
+    return order
+
+
+def descend(descents: Sequence[Descent], scratch: Scratch) -> list[Doubles]:
+    """One or two descents side by side. The host waits only at the end, for their reports."""
+    return _descend(descents, scratch)[0]
+
+
+def _descend(descents: Sequence[Any], scratch: Scratch) -> tuple[list[Doubles], list[Optimiser]]:
+    lengths = [each.schedule.epochs * each.schedule.minibatches for each in descents]
+    reports, stops = scratch.take(sum(lengths), WENT_ON + 1, dtype=np.float32), np.cumsum(lengths)
+    gradients, optimisers = zip(
+        *(
+            each.model.prepare(each, reports[int(stop) - length : int(stop)])
+            for each, length, stop in zip(descents, lengths, stops, strict=True)
+        ),
+        strict=True,
+    )
+    take = device.prepared(adam.take, len(descents), WIDE, optimisers[0], optimisers[-1])
+    for step in range(max(lengths)):
+        for gradient_at, length in zip(gradients, lengths, strict=True):
+            if step < length:
+                gradient_at(step)
+        take(step)
+
+    made = []
+    for each, rows in zip(descents, np.split(device.download(reports), stops[:-1]), strict=True):
+        each.model.note_steps(taken := int(rows[:, WENT_ON].sum()))
+        made.append(rows[: taken + 1, :WENT_ON].astype(np.float64))
+    return made, [*optimisers]

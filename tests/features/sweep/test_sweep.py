@@ -2,11 +2,13 @@ import os
 import signal
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from running import finish, launch, lines_in, results, train, wait_until
 
 import pgterm
+from pgterm.jobs.messages import Job
 
 GRID = "sweep --vary estimator=reinforce,gae --vary gae_lambda=0,1 -n 4 -b 100 --json"
 
@@ -181,6 +183,23 @@ def test_ray_retries_a_lost_workers_run_and_gives_the_local_bits(cli):
     assert (
         cli("resume far/seed=1 --env held:Held-v0 -n 4 --json").records[-1]["status"] == "finished"
     )
+
+
+def test_a_ray_task_asks_for_a_gpu_if_it_trains_on_one():
+    pytest.importorskip("ray")
+    from pgterm.jobs.cluster import RayScheduler
+
+    scheduler = RayScheduler("", None)
+    ray = scheduler._ray = mock.Mock(**{"wait.return_value": ([], [])})
+    for device in ("cuda", "cpu"):
+        scheduler.submit(Job(pgterm.configure(device=device), Path(device)))
+    ray.cluster_resources.return_value = {"CPU": 2}
+    with pytest.raises(pgterm.UsageError, match="no GPU on this machine"):
+        scheduler.poll()
+    ray.cluster_resources.return_value = {"GPU": 1}
+    scheduler.poll()
+    asked = ray.remote()().options.call_args_list
+    assert [each.kwargs["num_gpus"] for each in asked] == [1, 0]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,93 @@
+"""The CPU's compiled environments, as device code from the same source.
+
+Each one's constants are compiled in, and a copy's state is a row of float64.
+"""
+
+import ctypes
+import functools
+import itertools
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from pgterm.kernels import foreign
+from pgterm.kernels.cuda.device import SIMULATED, DeviceArray, inline
+from pgterm.kernels.cuda.twins import Swaps, namespace, twin
+from pgterm.kernels.envs import STATE_SIZE, robot
+from pgterm.kernels.envs.robot import FIELDS, Engine
+from pgterm.kernels.physics import planar, tracer
+from pgterm.kernels.physics.links import Model
+
+
+@dataclass(frozen=True)
+class DeviceEnv:
+    """An environment that can run on the device. `planar` has a robot's model."""
+
+    dynamics: Any = field(compare=False)
+    planar: Model | None = field(default=None, compare=False)
+    identity: str = field(init=False)  # all that shapes its code
+
+    def __post_init__(self) -> None:
+        if self.planar:  # without the addresses of the CPU's code
+            engine = Engine(planar.sizes(self.planar).qvel, state_size=self.state_size)
+            object.__setattr__(self, "dynamics", self.dynamics._replace(engine=engine))
+        with np.printoptions(floatmode="unique"):
+            object.__setattr__(self, "identity", repr((self.dynamics, self.planar)))
+
+    @property
+    def state_size(self) -> int:
+        """The length of a copy's row."""
+        return sum(planar.sizes(self.planar)) if self.planar else STATE_SIZE
+
+    @functools.cached_property
+    def functions(self) -> Any:
+        """`reset`, `observe` and `step`, for kernels to call."""
+        owner, (view, swaps) = self.dynamics, self._adapters()
+
+        def bound(name: str) -> Any:
+            method = twin(getattr(type(owner), name), swaps)
+            return inline(lambda row, argument: method(owner, view(row), argument))
+
+        return namespace(**{name: bound(name) for name in ("reset", "observe", "step")})
+
+    def _adapters(self) -> tuple[Any, Swaps]:
+        """On the CPU a robot's state is addresses of its fields. Here it is views of its row."""
+        if not self.planar:
+            return inline(lambda row: row), ()
+        starts = itertools.accumulate(planar.sizes(self.planar), initial=0)
+        known = dict(zip(planar.State._fields, starts, strict=False))
+        views = functools.reduce(_and_view, [*(known.get(x, 0) for x in FIELDS), 0, 0], _no_views)
+        advance = _physics(self.planar, self.dynamics.frame_skip)
+        return views, (
+            (foreign.pointer, _the_view),
+            (foreign.call, _no_call),  # the rest are MuJoCo's, and are never reached
+            (robot.simulate, inline(lambda _, state: advance(state[0]))),
+        )
+
+
+_no_views, _the_view = inline(lambda row: ()), inline(lambda view, dtype: view)
+_no_call = inline(lambda function, arguments: None)
+
+
+def _and_view(earlier: Any, start: int) -> Any:
+    return inline(lambda row: earlier(row) + (row[start:],))  # noqa: RUF005
+
+
+def _physics(model: Model, steps: int) -> Any:
+    """A device function that advances a row, traced from the CPU's source with one lane."""
+    if SIMULATED:  # which runs Python, and so can call the CPU's code
+        compiled = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(planar.compile_steps(model, steps)[0])
+        return lambda row: compiled(row.ctypes.data)
+    from numba.cuda.extending import intrinsic
+
+    def definition(_: Any, row: DeviceArray) -> Any:
+        def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+            numbers = context.make_array(row)(context, builder, arguments[0]).data
+            size = sum(planar.sizes(model))
+            tracer.emit_scalar(builder, planar.stepping(model, steps), size, numbers)
+
+        return types.none(row), emit
+
+    return intrinsic(definition)
