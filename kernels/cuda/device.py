@@ -1,7 +1,6 @@
 """Declaring, caching and launching kernels, and moving arrays to and from the device."""
 
 import contextlib
-import ctypes
 import math
 import os
 import pickle
@@ -14,6 +13,7 @@ import numpy as np
 from numba import config, cuda
 
 from pgterm.kernels import cache
+from pgterm.kernels.cuda import launching
 
 F = TypeVar("F", bound=Callable[..., Any])
 DeviceArray = Any
@@ -75,27 +75,17 @@ def inline(function: F) -> F:
 
 def launch(entry: Any, blocks: int | tuple[int, ...], threads: int, *arguments: Any) -> None:
     """Launch a kernel on a grid of blocks."""
-    entry[blocks, threads](*arguments)
+    if SIMULATED:
+        entry[blocks, threads](*arguments)
+    else:
+        launching.packed(entry, blocks, threads, arguments)()
 
 
 def prepared(entry: Any, blocks: int, threads: int, *arguments: Any) -> Callable[[int], None]:
-    """A launch that is made many times, with only a last whole number changing.
-
-    Nearly all of a launch's time in Python goes to typing and packing its arguments. This does
-    that once, and then ends as numba-cuda's own `launch` does.
-    """
+    """A launch that is made many times, with only a last whole number changing."""
     if SIMULATED:
         return lambda step: launch(entry, blocks, threads, *arguments, step)
-    from numba.cuda import dispatcher
-
-    compiled, packed = entry.compile(tuple(map(entry.typeof_pyval, (*arguments, 0)))), list[Any]()
-    usual = entry[blocks, threads]
-    for kind, argument in zip(compiled.argument_types, arguments, strict=False):
-        compiled._prepare_args(kind, argument, usual.stream, [], packed)
-    grid = dispatcher.LaunchConfig(grid=usual.griddim, block=usual.blockdim, shmem_size=0)
-    given = usual.stream, grid, compiled.library.get_cufunc().kernel, *packed
-    # The default keeps alive the arrays that `packed` has only the addresses of.
-    return lambda step, _=arguments: dispatcher.launch(*given, ctypes.c_int64(step))  # type: ignore[misc]
+    return launching.packed(entry, blocks, threads, (*arguments, 0))
 
 
 def for_each(entry: Any, count: int, *arguments: Any) -> None:
