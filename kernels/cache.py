@@ -12,6 +12,7 @@ import os
 import pickle
 import re
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,8 @@ from platformdirs import user_cache_path
 from pgterm.kernels import compile_listeners, cpu
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+_DIGEST = "[0-9a-f]" * 16
+MOST_IDLE_DAYS, MOST_BYTES = 30, 256 * 2**20
 
 
 @functools.cache
@@ -46,12 +49,18 @@ def name_for(label: str, identity: object) -> str:
     return f"{label}-{hashlib.sha256(str(identity).encode()).hexdigest()[:16]}"
 
 
+def _intact_payload(path: Path) -> bytes | None:
+    stored = path.read_bytes()
+    checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+    return payload if hashlib.sha256(payload).digest() == checksum else None
+
+
 def load(name: str) -> bytes | None:
     """What was saved under this name, if it is intact. If not, a compile is about to start."""
     with contextlib.suppress(OSError):
-        stored = (folder() / name).read_bytes()
-        checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
-        if hashlib.sha256(payload).digest() == checksum:
+        if (payload := _intact_payload(folder() / name)) is not None:
+            with contextlib.suppress(OSError):
+                os.utime(folder() / name)  # for `prune`, as access times are often not kept
             return payload
     for listener in compile_listeners:
         listener(name.partition("-")[0])
@@ -65,6 +74,27 @@ def save(name: str, payload: bytes) -> None:
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         draft.write_bytes(hashlib.sha256(payload).digest() + payload)
         draft.replace(path)
+    prune()
+
+
+@functools.cache
+def prune() -> None:
+    """Delete kernels, of any version, that are long unused, or least recently used past MOST_BYTES.
+
+    Only a compile makes the cache grow, so a process does this once, at its first.
+    """
+    found = []
+    for path in folder().parent.glob(f"{_DIGEST}/*-{_DIGEST}*"):
+        with contextlib.suppress(OSError):  # another process may be pruning too
+            found.append((path.stat().st_mtime, path.stat().st_size, path))
+    kept, oldest = 0, time.time() - MOST_IDLE_DAYS * 86_400
+    for used, size, path in sorted(found, reverse=True):
+        kept += size
+        with contextlib.suppress(OSError):
+            # The checksum shows that pgterm wrote it.
+            if (used < oldest or kept > MOST_BYTES) and _intact_payload(path) is not None:
+                path.unlink()
+                path.parent.rmdir()  # once it is empty
 
 
 def _names_only(bitcode: bytes) -> bytes:

@@ -50,11 +50,6 @@ def element_address(context: Any, builder: Any, kind: Any, array: Any, *index: A
     return cgutils.get_item_pointer(context, builder, kind, view, list(index))
 
 
-def interpreted(function: F) -> F:
-    """A kernel's source as plain Python, for arguments that Numba cannot type."""
-    return cast(F, cast(Any, function).py_func)
-
-
 class _CompileTimer(event.Listener):  # type: ignore[misc]
     """Adds up the time during which any thread compiles or loads a kernel."""
 
