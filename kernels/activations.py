@@ -9,7 +9,7 @@ from pgterm.kernels.arrays import ONE, ZERO, Floats, Single
 from pgterm.kernels.cpu import VECTOR
 from pgterm.kernels.jit import inline
 
-# A minimax fit of x·P(x²)/Q(x²) to tanh on [0, 7.9], with the gradient at zero held at 1.
+# A minimax fit of x·P(x²)/Q(x²) to tanh on [0, 7.9], with the derivative at zero held at 1.
 _EDGE = np.float32(7.9)
 _P1, _P2, _P3 = np.array([0.129336934, 2.95969085e-3, 1.15236774e-5], np.float32)
 _Q1, _Q2, _Q3, _Q4 = np.array([0.462669325, 2.38508756e-2, 2.39902858e-4, 2.49001773e-7], "f")
@@ -61,7 +61,7 @@ def activate(block: Floats, relu: bool) -> None:
 
 @inline
 def scale_by_derivative(deltas: Floats, activated: Floats, relu: bool) -> None:
-    """The chain rule through the activation, whose gradient follows from its output."""
+    """The chain rule through the activation, whose derivative follows from its output."""
     flat, outputs = deltas.flat, activated.flat
     if relu:
         for i in range(deltas.size):

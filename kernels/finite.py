@@ -107,10 +107,8 @@ def learn_continuing(mdp: Tables, learner: Continuing, key: int, first: int, ste
             learner.value_traces[s] = learner.trace_decay * learner.value_traces[s] + here
             values[s] += learner.critic_step * error * learner.value_traces[s]
             for a in range(len(probabilities)):
-                logit = (a == action) - probabilities[a] if here else 0.0
-                learner.logit_traces[s, a] = (
-                    learner.trace_decay * learner.logit_traces[s, a] + logit
-                )
+                grad = (a == action) - probabilities[a] if here else 0.0
+                learner.logit_traces[s, a] = learner.trace_decay * learner.logit_traces[s, a] + grad
                 logits[s, a] += learner.actor_step * error * learner.logit_traces[s, a]
         state, earned = following, earned + reward
     learner.state[0] = state

@@ -50,29 +50,10 @@ def element_address(context: Any, builder: Any, kind: Any, array: Any, *index: A
     return cgutils.get_item_pointer(context, builder, kind, view, list(index))
 
 
-class _CompileTimer(event.Listener):  # type: ignore[misc]
-    """Adds up the time during which any thread compiles or loads a kernel."""
-
-    def __init__(self) -> None:
-        self.seconds = 0.0
-        self._depth = 0
-        self._since = 0.0
-
-    def on_start(self, _: Any) -> None:
-        self._depth += 1
-        if self._depth == 1:
-            self._since = time.perf_counter()
-
-    def on_end(self, _: Any) -> None:
-        self._depth -= 1
-        if self._depth == 0:
-            self.seconds += time.perf_counter() - self._since
-
-
-_compiling = _CompileTimer()
+_compiling = event.TimingListener()  # of any thread's compiling and loading
 event.register("numba:compiler_lock", _compiling)
 
 
 def clock() -> float:
     """Seconds on a clock that stands still while kernels compile or load."""
-    return time.perf_counter() - _compiling.seconds
+    return time.perf_counter() - (float(_compiling.duration) if _compiling.done else 0.0)

@@ -50,7 +50,7 @@ def play_lanes(
         count = min(width, total - first)
         for seat in range(count):
             lane = first + seat
-            rollout.sit(seats, seat, lanes, lane, lane * length, (lane + 1) * length)
+            rollout.load_lane(seats, seat, lanes, lane, lane * length, (lane + 1) * length)
             if lanes.ages[lane]:
                 env.observe(states[lane], seats.observations[seat])
         for _ in range(length):
@@ -58,7 +58,7 @@ def play_lanes(
             rollout.remember_actions(seats, count, lanes)
             rollout.record(seats, count, tape)
         for seat in range(count):
-            rollout.stand(seats, seat, lanes)
+            rollout.store_lane(seats, seat, lanes)
 
 
 class Quota(NamedTuple):

@@ -44,6 +44,6 @@ def absorb(rows: Floats | Doubles, seen: int, means: Doubles, squares: Doubles) 
     for i in range(len(rows)):
         weight = 1 / (seen + i + 1)
         for j in range(len(means)):
-            surprise = rows[i, j] - means[j]
-            means[j] += weight * surprise
-            squares[j] += surprise * (rows[i, j] - means[j])
+            delta = rows[i, j] - means[j]
+            means[j] += weight * delta
+            squares[j] += delta * (rows[i, j] - means[j])

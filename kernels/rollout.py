@@ -157,7 +157,7 @@ def reset_key(place: Place) -> int:
 
 
 @inline
-def sit(seats: Seats, seat: int, lanes: Lanes, lane: int, row: int, stop: int) -> None:
+def load_lane(seats: Seats, seat: int, lanes: Lanes, lane: int, row: int, stop: int) -> None:
     """Seat a lane, to play on the tape from `row` to `stop`."""
     place, seats.lanes[seat] = seats.places[seat], lane
     place.stream, place.episode = lanes.streams[lane], lanes.episodes[lane]
@@ -166,8 +166,8 @@ def sit(seats: Seats, seat: int, lanes: Lanes, lane: int, row: int, stop: int) -
 
 
 @inline
-def stand(seats: Seats, seat: int, lanes: Lanes) -> None:
-    """Leave in its lane how far a seat has come."""
+def store_lane(seats: Seats, seat: int, lanes: Lanes) -> None:
+    """Store a seat's episode number, step count and return in its lane."""
     place, lane = seats.places[seat], seats.lanes[seat]
     lanes.episodes[lane], lanes.ages[lane] = place.episode, place.age
     lanes.returns[lane] = place.total
@@ -206,7 +206,7 @@ def ending_of(ending: int, total: float, at_time_limit: bool, at_stop: bool) -> 
 
 @inline
 def remember_actions(seats: Seats, count: int, lanes: Lanes) -> None:
-    """Keep the seats' actions in their lanes, from which a checkpoint retraces them."""
+    """Keep the seats' actions in their lanes, from which a checkpoint replays them."""
     for seat in range(count):
         copy_row(seats.actions, seat, lanes.actions[seats.lanes[seat]], seats.places[seat].age)
 
@@ -244,7 +244,7 @@ def record(seats: Seats, count: int, tape: Tape) -> int:
 
 
 @helper
-def retrace_lane(env: Dynamics, state: Any, lanes: Lanes, lane: int) -> None:
+def replay_lane(env: Dynamics, state: Any, lanes: Lanes, lane: int) -> None:
     """Bring an environment back to where `lanes` says it is, by repeating its actions.
 
     The return so far is recomputed. If the episode now ends sooner, its lane starts the next.
@@ -261,10 +261,10 @@ def retrace_lane(env: Dynamics, state: Any, lanes: Lanes, lane: int) -> None:
 
 
 @kernel
-def retrace(env: Dynamics, states: Any, lanes: Lanes) -> None:
+def replay(env: Dynamics, states: Any, lanes: Lanes) -> None:
     """Bring each lane's environment to where it was, by its episode's key and actions."""
     for lane in range(len(lanes.ages)):
-        retrace_lane(env, states[lane], lanes, lane)
+        replay_lane(env, states[lane], lanes, lane)
 
 
 @kernel

@@ -47,7 +47,7 @@ def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(_LANE, len(lanes))(lanes))
 
 
-def _spread(builder: Any, tile: Tile, scalar: Any) -> Any:
+def _broadcast(builder: Any, tile: Tile, scalar: Any) -> Any:
     first = builder.insert_element(tile.row_type(None), scalar, _LANE(0))
     return _shuffle(builder, first, [0] * tile.columns)
 
@@ -104,7 +104,7 @@ def add_outer(_: Any, tile: Tile, a: Any, i: Any, k: Any, right: Tile) -> Any:
         factor, sums = builder.extract_value(args[4], 0), cgutils.unpack_tuple(builder, args[0])
         for offset, row in enumerate(_rows(builder, tile, args[2])):
             scalar = builder.load(element_address(context, builder, a, args[1], row, args[3]))
-            spread = _spread(builder, tile, scalar)
+            spread = _broadcast(builder, tile, scalar)
             sums[offset] = _multiply_add(builder, spread, factor, sums[offset])
         return cgutils.pack_array(builder, sums)
 
@@ -160,7 +160,9 @@ def _elementwise(operation: Callable[[Any, Any, Any], Any]) -> Any:
 
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             rows = (
-                builder.extract_value(value, 0) if kind == tile else _spread(builder, tile, value)
+                builder.extract_value(value, 0)
+                if kind == tile
+                else _broadcast(builder, tile, value)
                 for kind, value in zip(signature.args, args, strict=True)
             )
             return cgutils.pack_array(builder, [operation(builder, *rows)])
@@ -171,7 +173,7 @@ def _elementwise(operation: Callable[[Any, Any, Any], Any]) -> Any:
 
 
 def _define_operator(function: Any, name: str) -> None:
-    """So that a formula for one float32 also compiles for a row, to the same bits."""
+    """Make an operator work on rows, so that a float32 formula gives the same bits there."""
     apply = _elementwise(lambda builder, a, b: getattr(builder, name)(a, b, flags=["contract"]))
 
     def source(a: Any, b: Any) -> Any:

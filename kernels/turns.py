@@ -68,10 +68,10 @@ class Table:
 
 
 @kernel
-def sit(table: int, seat: int, lane: int, row: int, stop: int) -> None:
+def load_lane(table: int, seat: int, lane: int, row: int, stop: int) -> None:
     """Seat a lane, to play on the tape from `row` to `stop`."""
     parts = _load(table)
-    rollout.sit(parts.seats, seat, parts.lanes, lane, row, stop)
+    rollout.load_lane(parts.seats, seat, parts.lanes, lane, row, stop)
 
 
 @kernel
@@ -92,7 +92,7 @@ def advance(table: int, count: int, stepped: bool) -> bool:
         rollout.remember_actions(seats, count, lanes)
         if rollout.record(seats, count, tape):
             for seat in range(count):
-                rollout.stand(seats, seat, lanes)
+                rollout.store_lane(seats, seat, lanes)
             return False
     rollout.act(actor, seats, count, tape)
     return True

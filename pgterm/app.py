@@ -217,7 +217,7 @@ class PgtermApp(App[None]):
         return runs
 
     def race(self, configs: Sequence[RunConfig]) -> None:
-        """The same, with nothing else on the chart."""
+        """Train these runs, with nothing else on the chart."""
         self.board.replace(runs := self.start(configs))
         # One with a critic has a map of its values to show too.
         self.board.chosen = next((x for x in runs if x.config.method.has_critic), runs[0])

@@ -33,7 +33,7 @@ class Trajectories(Protocol):
 
 
 class HostTrajectories(Trajectories, Protocol):
-    """The same in NumPy arrays, for an estimator that is `on_host`."""
+    """Trajectories in NumPy arrays, for an estimator that is `on_host`."""
 
     def group_mean(self, numbers: PerStep) -> PerStep:
         """At each step, the mean over its group's episodes of their first steps' numbers."""
@@ -145,7 +145,7 @@ class Estimator:
 
     def uses(self, option: str) -> bool:
         """Whether one of RunConfig's options has any effect under this estimator."""
-        return option in self.options if option in PARTICULAR else option not in self.ignores
+        return option in self.options if option in ESTIMATOR_OPTIONS else option not in self.ignores
 
     @property
     def has_critic(self) -> bool:
@@ -314,10 +314,13 @@ ESTIMATORS = {
         ),
     )
 }
-PARTICULAR = {"estimator_args", *(name for each in ESTIMATORS.values() for name in each.options)}
+ESTIMATOR_OPTIONS = {
+    "estimator_args",
+    *(name for each in ESTIMATORS.values() for name in each.options),
+}
 
 
-def lack_for(own: Estimator, other: Estimator) -> str:
+def missing_for(own: Estimator, other: Estimator) -> str:
     """What a run of one estimator lacks that the other needs, if anything, in words."""
     if other.has_critic and not own.has_critic:
         return "this run trained no critic"

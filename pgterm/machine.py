@@ -9,13 +9,13 @@ from pathlib import Path
 _CONTAINER = Path("/sys/fs/cgroup")
 
 
-def usable_cores() -> int:
+def usable_cores(at_most: int | None = None) -> int:
     """The cores that this process may run on, within any container's quota."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     with contextlib.suppress(OSError, ValueError):
         quota, period = (_CONTAINER / "cpu.max").read_text().split()
         cores = min(cores, max(int(quota) // int(period), 1))
-    return cores
+    return min(cores, at_most or cores)
 
 
 def memory_bytes() -> float:

@@ -1,9 +1,27 @@
 """Messages between pgterm's own processes."""
 
 import contextlib
+import os
 import pickle
 from collections.abc import Iterator
 from typing import IO, Any
+
+_READY = b"pgterm is ready\n"
+
+
+def take_standard_streams() -> tuple[IO[bytes], IO[bytes]]:
+    """In a worker, the pipes from and to its parent. A user's code can no longer touch either."""
+    orders, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    with contextlib.suppress(OSError):
+        os.write(replies.fileno(), _READY)
+    return orders, replies
+
+
+def wait_for_worker(replies: IO[bytes]) -> None:
+    """Skip whatever its Python printed on starting, as a sitecustomize.py may."""
+    any(line.endswith(_READY) for line in replies)
 
 
 def send(pipe: IO[bytes], message: object) -> None:

@@ -63,7 +63,7 @@ def launched(path):
                 if not isinstance(x, Shape)
             ]
             label = " ".join([f"{module.rpartition('.')[2]}.{name}", *kinds])
-            if name != "retrace_kernel" or kinds in (["CartPole"], ["Robot"]):
+            if name != "replay_kernel" or kinds in (["CartPole"], ["Robot"]):
                 found.setdefault((label, signature), entry(*map(remade, given)) if given else entry)
     return found
 

@@ -1,10 +1,13 @@
 """Environments that make trouble for the process that trains them. They work on Windows too."""
 
+import asyncio
 import ctypes
 import os
+import signal
 import subprocess
 import sys
 import time
+from multiprocessing.shared_memory import SharedMemory
 from pathlib import Path
 
 import gymnasium
@@ -39,6 +42,25 @@ class Troublemaker(CartPoleEnv):
             while True:
                 ctypes.PyDLL(None).sleep(600)
         return super().step(action)
+
+
+class Asynchronous(CartPoleEnv):
+    """asyncio takes the signals' wake-up socket, and does not give it back."""
+
+    def __init__(self):
+        super().__init__()
+        loop = asyncio.new_event_loop()
+        loop.add_signal_handler(signal.SIGUSR1, print)
+        loop.close()
+
+
+class Sharing(CartPoleEnv):
+    """Leaves its shared memory for multiprocessing to free."""
+
+    def __init__(self):
+        super().__init__()
+        self.memory = SharedMemory(create=True, size=8)
+        Path(f"shared-{self.memory.name}").touch()
 
 
 def help_from(home):

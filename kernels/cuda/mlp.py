@@ -19,7 +19,7 @@ clamp, _tanh = twin(activations.clamp), twin(activations.tanh)
 
 
 def activation_of(shape: Shape) -> int:
-    """That of its hidden layers."""
+    """The activation of the network's hidden layers."""
     return RELU if shape.relu else TANH
 
 

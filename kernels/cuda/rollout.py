@@ -103,16 +103,16 @@ def play_kernel(on_device: DeviceEnv, shape: Shape) -> Any:
 
 
 @functools.cache
-def retrace_kernel(on_device: DeviceEnv) -> Any:
+def replay_kernel(on_device: DeviceEnv) -> Any:
     """The kernel that brings each lane back to where a checkpoint says it was."""
-    env, retrace_lane = on_device.functions, twin(rollout.retrace_lane)
+    env, replay_lane = on_device.functions, twin(rollout.replay_lane)
 
-    def retrace(states: DeviceArray, lanes: Lanes) -> None:
+    def replay(states: DeviceArray, lanes: Lanes) -> None:
         lane = cuda.grid(1)
         if lane < len(lanes.ages):
-            retrace_lane(env, states[lane], lanes, lane)
+            replay_lane(env, states[lane], lanes, lane)
 
-    return kernel(retrace, on_device.identity, (THREADS, 1))
+    return kernel(replay, on_device.identity, (THREADS, 1))
 
 
 @kernel

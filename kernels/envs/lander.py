@@ -148,7 +148,7 @@ def fly(state: State, main: float, side: float, along: float, across: float) -> 
 
 
 class Lander(NamedTuple):
-    """It has four actions, or else a throttle for the main engine and one for the sides."""
+    """LunarLander, with four actions, or a throttle for the main engine and one for the sides."""
 
     continuous: bool = False
 

@@ -12,10 +12,10 @@ _CELL, _KEY, _DRAWS = range(3)
 @inline
 def _draw(cumulative: Doubles, state: Ints) -> int:
     """An index, given the running total of the probabilities."""
-    chance, index = rng.uniform(state[_KEY], state[_DRAWS], 0.0, cumulative[-1]), 0
+    draw, index = rng.uniform(state[_KEY], state[_DRAWS], 0.0, cumulative[-1]), 0
     state[_DRAWS] += 1
     for i in range(len(cumulative) - 1):
-        index += cumulative[i] <= chance
+        index += cumulative[i] <= draw
     return index
 
 

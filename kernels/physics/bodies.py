@@ -132,7 +132,7 @@ def quarter_turn(vector: complex) -> complex:
 
 @inline
 def unit(vector: complex) -> complex:
-    """Its direction."""
+    """The vector of length 1 in the same direction."""
     return times(vector, 1 / math.sqrt(dot(vector, vector)))
 
 

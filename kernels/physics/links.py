@@ -39,7 +39,7 @@ class Softness(NamedTuple):
 
 
 class Motor(NamedTuple):
-    """It drives a joint with gear × its control, which is clipped to `low` and `high`."""
+    """A motor on a joint. Its force is gear × its control, clipped to `low` and `high`."""
 
     link: int
     gear: float

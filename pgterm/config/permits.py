@@ -24,13 +24,13 @@ class Permit(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, config: RunConfig, training: bool = True) -> "Permit":
-        """One for all that this config imports. Playing its policy needs no estimator."""
+        """A permit for all that this config imports. Playing its policy needs no estimator."""
         estimators = (config.estimator,) if training and ":" in config.estimator else ()
         return cls(config.env if ":" in config.env else None, (*config.wrappers,), estimators)
 
     @classmethod
     def given(cls, env: Any = None, wrappers: Any = None, estimator: Any = None) -> "Permit":
-        """One for these names, or in Python for the objects themselves."""
+        """A permit for these names, or in Python for the objects themselves."""
         estimators = () if estimator is None else (typed("estimator", estimator),)
         named = None if env is None else typed("env", env)
         return cls(named, (*typed("wrappers", wrappers or []),), estimators)

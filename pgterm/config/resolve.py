@@ -55,7 +55,7 @@ def check(config: RunConfig) -> None:
     size, lanes = config.batch_size, config.lanes
     if size % lanes:
         raise UsageError(
-            f"-b/--batch-size {size} does not divide into {lanes} equal lanes: "
+            f"-b/--batch-size {size} does not divide among {lanes} parallel environments: "
             f"use -b {size + -size % lanes}, or change --num-envs"
         )
     if config.method.reuses_batch and config.minibatches > size:
@@ -182,7 +182,7 @@ def typed(name: str, value: Any) -> Any:
 
 
 def typed_or_switch(name: str, value: Any) -> Any:
-    """The same, for anything that `configure` takes."""
+    """The checked value of an option, or of a switch such as `tuned`."""
     return bool(value) if name in SWITCHES else typed(name, value)
 
 

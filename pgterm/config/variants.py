@@ -40,7 +40,7 @@ def labels(configs: Sequence[RunConfig], sources: Sequence[str]) -> list[str]:
 
 def _differs(name: str, configs: Sequence[RunConfig]) -> bool:
     """Whether the option's value, or whether it is used at all, is not the same in all."""
-    first, *rest = ((getattr(x, name), x.method.uses(name)) for x in configs)
+    first, *rest = ((getattr(x, name), x.is_known and x.method.uses(name)) for x in configs)
     return any(each != first for each in rest)
 
 
@@ -55,7 +55,7 @@ def _values(
     values: dict[str, Any] = (
         {"tuned": True} if own.get("tuned") and not all(x.get("tuned") for x in given) else {}
     )
-    for name in filter(config.method.uses, varied):
+    for name in filter(config.method.uses, varied) if config.is_known else ():
         value = getattr(config, name)
         if name == "estimator_args" and config.plugin:
             keys = {key for each in configs for key in each.estimator_args}

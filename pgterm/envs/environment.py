@@ -51,6 +51,11 @@ class Spaces(NamedTuple):
         """Actions as the environment takes them, from the policy's units."""
         return self.centre + self.unit * np.asarray(actions, np.float64)
 
+    def logit_indices(self, actions: Any) -> Ints:
+        """Where the logit of each part of these discrete actions lies among the outputs."""
+        indices: Ints = actions.astype(np.int64) + self.choices.cumsum() - self.choices
+        return indices
+
     def by_choice(self, outputs: Any) -> list[Any]:
         """A view of the outputs for each discrete part of an action."""
         stops = self.choices.cumsum().tolist()

@@ -13,7 +13,7 @@ _SKIPPED = "episode"
 
 
 def numbers_in(info: Any, prefix: str = "") -> dict[str, float]:
-    """Its finite numbers and flags. Those of a dict within it are named `outer.inner`."""
+    """An info's finite numbers and flags. Those of a dict within it are named `outer.inner`."""
     found: dict[str, float] = {}
     for key, value in info.items() if isinstance(info, Mapping) else ():
         is_array = isinstance(value, np.ndarray | np.generic)

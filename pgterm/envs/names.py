@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 class Names(NamedTuple):
-    """Either may be empty, where they are not known."""
+    """Names for a task's observations and actions. Each list is empty if unknown."""
 
     observations: Sequence[str] = ()
     choices: Sequence[str] = ()

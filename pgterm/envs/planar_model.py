@@ -55,6 +55,10 @@ def _check_features(model: Any) -> None:
     unused_by_motors = "trntype", "gaintype", "biastype", "forcelimited"
     for name in (*unused, *(f"actuator_{each}" for each in unused_by_motors)):
         _needs(not getattr(model, name).any(), f"the default {name}")
+    newer = "dof_dampingpoly jnt_stiffnesspoly geom_adhesion geom_surfacevel actuator_damping"
+    for holder, names in ((model, newer), (options, "disableactuator fricmix")):
+        for name in names.split():  # which older versions of MuJoCo lack
+            _needs(not np.any(getattr(holder, name, 0)), f"the default {name}")
     _needs(model.actuator_ctrllimited.all(), "a range for every control")
 
 

@@ -50,7 +50,9 @@ class MujocoSimulations:
         # By its version, as going back from MuJoCo 4 to 3 leaves the newer library beside it.
         version = mujoco.mj_versionString()
         names = (f"libmujoco.so.{version}", f"libmujoco.{version}.dylib", "mujoco.dll")
-        library = ctypes.CDLL(str(next(path for name in names for path in folder.glob(name))))
+        # conda keeps it elsewhere, but there the bindings lead to its functions.
+        beside = (folder / name for name in names if (folder / name).exists())
+        library = ctypes.CDLL(str(next(beside, mujoco._functions.__file__)))
         functions: dict[str, Any] = {
             name: ctypes.cast(getattr(library, name), ctypes.c_void_p).value
             for name in Engine._fields
@@ -66,7 +68,7 @@ class MujocoSimulations:
 
 
 class PlanarSimulations:
-    """The same for the planar engine, where a simulation is a row of numbers."""
+    """Makes and owns the planar engine's simulations, each a row of numbers."""
 
     def __init__(self, model: Model, frame_skip: int) -> None:
         self._model, self._frame_skip, self._sizes = model, frame_skip, planar.sizes(model)

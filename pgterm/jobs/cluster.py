@@ -87,7 +87,7 @@ class RayScheduler(Scheduler):
             # This service asks cloud metadata addresses where it runs, before it looks whether
             # reporting is off. Ray starts it whatever its public settings say.
             with mock.patch("ray._private.node.Node.start_api_server"):
-                cores = min(self._cores or sys.maxsize, usable_cores())
+                cores = usable_cores(self._cores)
                 ray.init("local", num_cpus=cores, include_dashboard=False, **quiet)
         except (ConnectionError, ValueError, RuntimeError, ImportError) as error:
             where = self._address or "this machine"

@@ -7,11 +7,12 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable
 from typing import IO, Any
 
 from pgterm.jobs.messages import Exited, Order, Stop
-from pgterm.pipes import received, send
+from pgterm.pipes import received, send, wait_for_worker
 
 STOP_SECONDS = 5.0  # a worker saves well within this, unless it is stuck in C
 _NICENESS = 10
@@ -52,6 +53,15 @@ def kill_children(pid: int) -> None:
     if sys.platform != "win32":
         with contextlib.suppress(OSError):
             os.killpg(pid, signal.SIGKILL)
+
+
+def _let_children_end(pid: int) -> None:
+    """multiprocessing leaves a process that frees its shared memory once the worker has gone."""
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError):  # which says that the group is empty
+            for _ in range(30):
+                os.killpg(pid, 0)
+                time.sleep(0.01)
 
 
 class Worker:
@@ -101,12 +111,14 @@ class Worker:
     def _read(self) -> None:
         assert self._process.stdout
         with self._process.stdout as replies:
+            wait_for_worker(replies)
             for message in received(replies):
                 self._deliver(self, message)
 
     def _reap(self) -> None:
         status = self._process.wait()
         self._deadline.cancel()
+        _let_children_end(self.pid)
         kill_children(self.pid)
         self._reader.join(STOP_SECONDS)
         assert self._process.stdin

@@ -45,7 +45,7 @@ class LocalScheduler(Scheduler):
     """A worker on each core, which pays its start-up once and then trains job after job."""
 
     def __init__(self, cores: int | None = None, nice: bool = False) -> None:
-        self.cores, self._nice = min(cores or sys.maxsize, usable_cores()), nice
+        self.cores, self._nice = usable_cores(cores), nice
         self._waiting = collections.deque[Job]()
         self._running: dict[Worker, Job] = {}
         self._leaving: set[Worker] = set()  # asked to stop, and not yet reaped

@@ -16,7 +16,8 @@ def stop_on_signals(overdue: Callable[[], None] = lambda: None) -> Iterator[thre
     """Set the event on a signal, and call `overdue` if the block has not ended soon after.
 
     Python runs a handler only between bytecodes, never during a kernel or a compile. The wake-up
-    socket is written at once, so a second thread can keep the deadline.
+    socket is written at once, so a second thread can keep the deadline. The handler writes it too,
+    as an environment that runs asyncio takes the wake-up socket away.
     """
     stopping, ended = threading.Event(), threading.Event()
     if threading.current_thread() is not threading.main_thread():  # no other may have handlers
@@ -27,18 +28,21 @@ def stop_on_signals(overdue: Callable[[], None] = lambda: None) -> Iterator[thre
         numbers.append(signal.SIGHUP)
     receiver, sender = socket.socketpair()
     sender.setblocking(False)
+    receiver.setblocking(True)  # whatever socket.setdefaulttimeout was given
 
     def watch() -> None:
         with receiver:
             while received := receiver.recv(1):
-                if received[0] in numbers:
+                if received[0] in numbers and not stopping.is_set():
                     stopping.set()
                     if not ended.wait(GRACE_SECONDS):
                         overdue()
 
     threading.Thread(target=watch, name="pgterm-signals", daemon=True).start()
     previous_socket = signal.set_wakeup_fd(sender.fileno(), warn_on_full_buffer=False)
-    previous = {number: signal.signal(number, lambda *_: None) for number in numbers}
+    previous = {
+        x: signal.signal(x, lambda number, _: sender.send(bytes([number]))) for x in numbers
+    }
 
     def restore() -> None:
         if not ended.is_set():

@@ -19,7 +19,7 @@ from pgterm.errors import Progress, RunError, UsageError, UserCodeCrash, notices
 from pgterm.jobs.messages import TRAINING, Detach, Done, Job, Notice, Request, Stop
 from pgterm.jobs.signals import GRACE_SECONDS, stop_on_signals
 from pgterm.kernels import compile_listeners
-from pgterm.pipes import received, send
+from pgterm.pipes import received, send, take_standard_streams
 from pgterm.store import folders
 from pgterm.store.records import Iteration
 
@@ -57,10 +57,7 @@ class _Server:
     """The main thread works. One more listens for orders, and another enforces a stop."""
 
     def __init__(self, stopping: threading.Event) -> None:
-        # An environment may print, or read: neither may touch the pipes to the parent.
-        self._orders, self._replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-        os.dup2(2, 1)
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        self._orders, self._replies = take_standard_streams()
         self._stopping, self._detached = stopping, False
         self._to_do = queue.SimpleQueue[Job | Request | None]()
         self._run: Run | None = None

@@ -24,7 +24,7 @@ def smoothed(values: Numbers, window: int) -> Numbers:
 
 
 class Collapse(NamedTuple):
-    """Indices into the curve."""
+    """A fall of the return, as indices into its curve."""
 
     top: int  # the last point near the peak
     steepest: int  # the first point after the largest single drop

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Container, Iterable
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -166,6 +166,12 @@ def rank(field: list[Candidate], play: Play, steps: int) -> list[Candidate]:
         (each.after_playing(play(each.updates, 0, share)) for each in field), reverse=True
     )
     return [each.after_playing(play(each.updates, 1, steps // 4)) for each in field[:2]] + field[2:]
+
+
+def updates_at(log: SessionLog, at: int | Literal["best"] | None) -> int:
+    """The number of updates that --at names. Without it, that is all of them."""
+    log.require_policy(at)
+    return best_updates(log) if at == "best" else log.length if at is None else int(at)
 
 
 def best_updates(log: SessionLog, among: list[int] | None = None) -> int:

@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING
 
 from pgterm.config import RunConfig
 from pgterm.errors import UsageError
-from pgterm.store import folders
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -194,9 +193,7 @@ def is_being_written(folder: Path) -> bool:
 
 def log_paths(names: Iterable[str]) -> list[Path]:
     """The log of every session that these names find, each once."""
-    paths = [
-        *{path.resolve(): path for name in names for path in folders.find_sessions(name)}.values()
-    ]
+    paths = [*{path.resolve(): path for name in names for path in find_sessions(name)}.values()]
     if len(paths) > MOST_SESSIONS:
         raise UsageError(f"that is {len(paths):,} sessions, past the limit of {MOST_SESSIONS:,}")
     return paths

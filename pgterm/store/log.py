@@ -54,11 +54,21 @@ class SessionLog:
         return self.iterations[-1].iteration + 1 if self.iterations else 0
 
     @property
+    def last(self) -> Iteration | None:
+        """The newest iteration, if there is one."""
+        return self.iterations[-1] if self.iterations else None
+
+    @property
+    def finished(self) -> bool:
+        """Whether the run reached its length or its --target."""
+        return bool(self.end and self.end.status == "finished")
+
+    @property
     def finished_early(self) -> bool:
         """Whether it finished short of its length, as a run does at its --target."""
-        config, last = self.header.config, self.iterations[-1] if self.iterations else None
+        config, last = self.header.config, self.last
         short = last and config.position(self.length, last.env_steps) < config.length
-        return bool(short and self.end and self.end.status == "finished")
+        return bool(short and self.finished)
 
     def status(self) -> Status:
         """How the run stands. One with no end record is running if its lock is held."""

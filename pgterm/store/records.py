@@ -39,6 +39,7 @@ class EnvironmentFacts(msgspec.Struct, frozen=True):
     source: str | None = None
     task: Task | None = None
     masked: bool | None = None  # whether it keeps to an action mask; None before pgterm looked
+    gaussian: bool | None = None  # whether its actions are continuous; format 1 does not say
 
 
 class Header(msgspec.Struct, frozen=True, kw_only=True, tag="header"):

@@ -51,7 +51,7 @@ class Batch:
     returns: Doubles  # of the episodes that finished in this batch: raw and undiscounted
     lengths: Ints
     seconds: float
-    info: dict[str, float | None] | None = None  # the mean of each number in those episodes' last
+    info: dict[str, float | None] | None = None  # the means over those episodes' last infos
 
     def episodes(self) -> Episodes | None:
         """The figures of those that finished, if any did."""
@@ -124,7 +124,7 @@ def bootstrapped_endings(config: RunConfig) -> tuple[int, ...]:
 
 
 def bootstrapped_rows(batch: Batch, config: RunConfig) -> Ints:
-    """The rows that have such an ending."""
+    """The rows where an episode stops and its return bootstraps from the critic."""
     first = min(bootstrapped_endings(config), default=tapes.CUT + 1)
     return batch.ends.compress(batch.tape.endings[batch.ends] >= first)
 

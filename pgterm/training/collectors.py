@@ -43,8 +43,8 @@ class Collector(Protocol):
     def state(self) -> Arrays:
         """The episodes in progress between batches, for a checkpoint."""
 
-    def restore(self, saved: Arrays, retrace: bool = True) -> None:
-        """Go back to what `state` gave. Without `retrace`, the environments are already there."""
+    def restore(self, saved: Arrays, replay: bool = True) -> None:
+        """Go back to what `state` gave. Without `replay`, the environments are already there."""
 
 
 class RolloutCollector(Collector):
@@ -61,7 +61,7 @@ class RolloutCollector(Collector):
     def state(self) -> Arrays:
         return {}
 
-    def restore(self, saved: Arrays, retrace: bool = True) -> None:
+    def restore(self, saved: Arrays, replay: bool = True) -> None:
         return
 
     def _actors(self, policy: Model) -> list[Actor]:
@@ -235,8 +235,8 @@ class LaneCollector(RolloutCollector):
         self._pool.run(threads, work)
         return tape
 
-    def _retrace(self) -> None:
-        rollout.retrace(self._env.dynamics, self._states, self._lanes)
+    def _replay(self) -> None:
+        rollout.replay(self._env.dynamics, self._states, self._lanes)
 
     def state(self) -> Arrays:
         """An environment cannot be saved, but its episode's key and actions bring it back."""
@@ -248,7 +248,7 @@ class LaneCollector(RolloutCollector):
             "lane_actions": actions_taken(lanes.actions, lanes.ages),
         }
 
-    def restore(self, saved: Arrays, retrace: bool = True) -> None:
+    def restore(self, saved: Arrays, replay: bool = True) -> None:
         lanes, env = self._lanes, self._env
         ages, actions = saved["lane_ages"], saved["lane_actions"]
         # The kernels index by these without checking.
@@ -258,8 +258,8 @@ class LaneCollector(RolloutCollector):
         for lane, taken in enumerate(np.split(actions, ages.cumsum()[:-1])):
             lanes.actions[lane, : len(taken)] = taken
         lanes.returns[:] = saved["lane_returns"]
-        if retrace:
-            self._retrace()
+        if replay:
+            self._replay()
         if (lanes.ages != ages).any() or (lanes.returns != saved["lane_returns"]).any():
             notice(
                 "The episodes in progress came out differently when replayed, so this run will "

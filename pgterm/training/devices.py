@@ -46,7 +46,7 @@ class Device(Protocol):
         """Set aside a trainer's state, whose arrays are copies on the host, or the device's."""
 
     def absorb(self, rows: Any, seen: int, means: Doubles, squares: Doubles) -> None:
-        """`moments.absorb`, for rows on the host or on this device."""
+        """Add these rows to each column's running mean and summed squared deviation."""
 
     def return_so_far(self, tape: Tape, discount: float, carried: Any) -> Any:
         """`scans.return_so_far`, as a column."""
@@ -82,7 +82,7 @@ class Device(Protocol):
         """The `order` of a Schedule that takes the samples as they come."""
 
     def shuffled(self, key: int, epochs: int, samples: int) -> Any:
-        """One that takes them in another random order in each epoch."""
+        """The `order` of a Schedule, with a new random permutation for each epoch."""
 
     def descend(self, descents: Sequence[Descent]) -> list[Doubles]:
         """`Model.descend` for each of several networks, side by side where that is faster."""

@@ -27,9 +27,9 @@ def reached_target(config: RunConfig, last: Iteration | None) -> bool:
 def stopped_at_target(log: SessionLog) -> bool:
     """Whether a saved run ended because it reached its --target.
 
-    Release 0.2.0 stopped on an evaluation alone, so a run that ended early counts too.
+    A log of format 1 has no tests, so a run that finished early counts too.
     """
-    last = log.iterations[-1] if log.iterations else None
+    last = log.last
     return reached_target(log.header.config, last) or log.finished_early
 
 

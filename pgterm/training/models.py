@@ -49,7 +49,7 @@ class StepReport(NamedTuple):
 
 
 class Model(Protocol):
-    """A network and its Adam state, on some device. Only `apply` and `descend` train it.
+    """A network and its Adam state. `descend`, `apply` and `set_parameters` change its weights.
 
     Observations and samples are the device's arrays. A gradient, a direction or a step is always a
     NumPy vector, in the order of `host.parameters()`.
@@ -88,7 +88,7 @@ class Model(Protocol):
         """
 
     def is_finite(self) -> bool:
-        """Whether every weight is."""
+        """Whether every weight is finite."""
 
     def set_parameters(self, parameters: Floats) -> None:
         """Replace the weights."""

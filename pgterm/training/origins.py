@@ -16,7 +16,7 @@ from pgterm.config.spelling import departures, option_named, read_option, spell,
 from pgterm.config.variants import variant_of
 from pgterm.config.wrappers import name_in
 from pgterm.errors import UsageError, notice
-from pgterm.stats.shortlist import best_updates
+from pgterm.stats.shortlist import updates_at
 from pgterm.store import folders
 from pgterm.store.log import SessionLog
 
@@ -225,10 +225,7 @@ def origin_of(
         raise UsageError("--from takes that session's settings, so drop --config")
     if start_from is not None:
         log = SessionLog(os.fspath(start_from))
-        log.require_policy(at)
-        return Branch(
-            log, best_updates(log) if at == "best" else log.length if at is None else int(at)
-        )
+        return Branch(log, updates_at(log, at))
     if at is not None:
         raise UsageError("--at has no effect without --from: add that, or drop it")
     if config is None:

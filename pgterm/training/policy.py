@@ -13,7 +13,7 @@ from pgterm.envs.gym.spaces import MISFITS, Translator
 from pgterm.errors import Progress, UsageError, notice
 from pgterm.kernels.arrays import Doubles, Floats
 from pgterm.kernels.thread_pool import ThreadPool
-from pgterm.stats.shortlist import best_updates
+from pgterm.stats.shortlist import best_updates, updates_at
 from pgterm.store.checkpoints import Arrays, require_like, saved_in
 from pgterm.store.log import SessionLog
 from pgterm.store.records import Header
@@ -36,8 +36,7 @@ def networks_at(
     """The newest that are saved, the best, or those after exactly `at` updates."""
     require_same_spaces(log, spaces)
     check_size(log.header.config, spaces)
-    log.require_policy(at)
-    updates = best_updates(log) if at == "best" else log.length if at is None else at
+    updates = updates_at(log, at)
 
     def load(saved: Arrays) -> SavedNetworks:
         return SavedNetworks(log.header, spaces, saved)

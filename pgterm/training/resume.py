@@ -56,7 +56,7 @@ class ResumedRun(Run):
         return trainer
 
     def _begin(self, should_stop: Stop) -> Generator[Record, None, Trainer | None]:
-        """The log may be ahead of its checkpoints. Nothing is changed until that is made up."""
+        """Restore a trainer, and train it up to the log's end before anything is written."""
         log = self._log
         self._start_counting(log.iterations)
         if self._complete:
@@ -93,7 +93,7 @@ class ResumedRun(Run):
     def _was_complete(self) -> bool:
         """Whether there is nothing to train, and nothing to mend."""
         log = self._log
-        finished = log.end and log.end.status == "finished" and self.config == log.header.config
+        finished = log.finished and self.config == log.header.config
         with contextlib.suppress(DamagedCheckpoint):
             return bool(finished and verified_checkpoint(log, log.length))
         return False
@@ -170,7 +170,7 @@ class ResumedRun(Run):
         return None
 
     def _note_edits(self) -> None:
-        """So that a run on two versions of some code is never pooled with runs on one."""
+        """Record any edit to the user's code in the header, so that the run is not pooled."""
         facts, config, said = (
             self.header.environment,
             self.config,
@@ -248,7 +248,7 @@ def _extended(
     if config.anneal_horizon and bool(total_steps) != bool(config.total_steps):
         raise UsageError(f"this run's learning rate follows its {unit}, so extend it with that")
 
-    last = log.iterations[-1] if log.iterations else None
+    last = log.last
     reached = longer.position(len(log.iterations), last.env_steps if last else 0)
     if longer.length < reached and longer != config:
         raise UsageError(

@@ -2,7 +2,6 @@
 
 import contextlib
 import numbers
-import sys
 import time
 from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
@@ -57,7 +56,7 @@ class Run:
         self._described, self._may_describe_at = 0, 0.0
 
     def _start_counting(self, logged: Sequence[Iteration]) -> None:
-        """Stand where these records end."""
+        """Rebuild the tests' state and the best policy's candidates from these records."""
         self._last: Iteration | None = None
         self._tester = Tester(self.config, self.env.solved)
         weights = check_size(self.config, self.env.spaces)
@@ -227,7 +226,7 @@ def thread_pool_of(threads: int | None) -> ThreadPool:
     """A pool of at most `threads`, and no more than there are cores."""
     if threads is not None and not (isinstance(threads, numbers.Integral) and threads >= 1):
         raise UsageError(f"--threads must be a whole number from 1 up, not {threads!r}")
-    return ThreadPool(min(threads or sys.maxsize, usable_cores()))
+    return ThreadPool(usable_cores(threads))
 
 
 def checked_environment(config: RunConfig, saved: Header | None = None) -> Environment:

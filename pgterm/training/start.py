@@ -67,6 +67,7 @@ def start(
             source,
             env.task,
             spaces.masked,
+            spaces.gaussian,
         ),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
     )

@@ -97,7 +97,7 @@ class Trainer:
         )
 
     @property
-    def _turn(self) -> int:
+    def _stream_index(self) -> int:
         """The iteration as random streams count it: a branch draws what its parent would have."""
         return self.iteration + (self.config.parent.iterations if self.config.parent else 0)
 
@@ -114,10 +114,10 @@ class Trainer:
         if self._reward_normaliser:
             self._reward_normaliser.absorb_batch(batch.tape)
         trajectories, played = self.load(batch, config)
-        estimate = self.estimating.estimate(config, trajectories, batch.tape, self._turn)
+        estimate = self.estimating.estimate(config, trajectories, batch.tape, self._stream_index)
         estimated = clock()
 
-        (mean, std), critic_figures = self._judged(estimate, trajectories)
+        (mean, std), critic_figures = self._statistics_of(estimate, trajectories)
         normalising = mean, divisor(mean, std, self._env.unit_free)
         advantages = device.as_targets(
             estimate.advantages, *(normalising if config.normalize_advantages else ())
@@ -133,7 +133,7 @@ class Trainer:
             critic = Learner(self.critic, valued, annealing * config.baseline_learning_rate)
 
         rule, stds_before = self._rule_for(config), self.policy.host.network.stds.copy()
-        report = rule.update(policy, critic, self._turn)
+        report = rule.update(policy, critic, self._stream_index)
         self._require_finite(report, config)
         kl = report.figures["kl"] if "kl" in report.figures else self._kl_since(batch, stds_before)
         rule.adapt(kl)
@@ -212,7 +212,7 @@ class Trainer:
         )
         return 0.0 if kl < 0 else kl  # rounding can take a tiny one below zero
 
-    def _judged(
+    def _statistics_of(
         self, estimate: Estimate, trajectories: Trajectories
     ) -> tuple[tuple[float, float], dict[str, Any]]:
         """The advantages' mean and deviation, and the log's figures for the critic as it stands."""
@@ -238,14 +238,14 @@ class Trainer:
                 model.set_scaler(scaler)
 
     def _training_request(self) -> BatchRequest:
-        key = stream(self.config.seed, Purpose.TRAINING, self._turn)
+        key = stream(self.config.seed, Purpose.TRAINING, self._stream_index)
         return BatchRequest("training", key, self.config.batch_size, self.config.group)
 
     def _evaluate(self) -> Batch | None:
         config, collectors = self.config, self._collectors
         if not config.eval_batch_size:
             return None
-        key = stream(config.seed, Purpose.EVALUATION, self._turn - 1)
+        key = stream(config.seed, Purpose.EVALUATION, self._stream_index - 1)
         request = BatchRequest("evaluation", key, config.eval_batch_size, greedy=config.eval_greedy)
         more = config.position(self.iteration, self.env_steps) < config.length
         shared = more and collectors.evaluation is collectors.training
@@ -289,7 +289,7 @@ class Trainer:
         in_place = bool(copies and "copy_keys" in saved and copies.restore(saved))
         if exactly and copies and not in_place:
             raise StateLost
-        self._collectors.training.restore(saved, retrace=not in_place)
+        self._collectors.training.restore(saved, replay=not in_place)
 
     def restore_networks(self, saved: Arrays) -> None:
         """Restore all but the environments: enough to play, or to learn from a batch in hand."""

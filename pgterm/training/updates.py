@@ -64,7 +64,12 @@ class UpdateRule(ABC):
         """Move the networks. Any random draw must be keyed by the config's seed and `iteration`."""
 
     def adapt(self, kl: float) -> None:  # noqa: B027
-        """Hear how far the last update moved the policy."""
+        """Called after each update, with the KL from the old policy to the new."""
+
+    @property
+    def value_loss(self) -> Loss:
+        """The critic's squared error, under any --value-clip."""
+        return Loss(losses.SQUARED_ERROR, self.config.value_clip)
 
     def state(self) -> Arrays:
         """Whatever the rule carries from one update to the next, for a checkpoint."""
@@ -93,7 +98,7 @@ def full_batch(rule: UpdateRule, learner: Learner, loss: Loss, steps: int) -> De
 
 def critic_descent(rule: UpdateRule, critic: Learner) -> Descent:
     """The usual way to fit a critic: --baseline-gradient-steps on its mean squared error."""
-    loss = Loss(losses.SQUARED_ERROR, rule.config.value_clip)
+    loss = rule.value_loss
     return full_batch(rule, critic, loss, rule.config.baseline_gradient_steps)
 
 
@@ -146,9 +151,7 @@ class ClippedEpochs(UpdateRule):
         config, order = self.config, shuffled(self, policy.batch_size, iteration)
         descents = [in_epochs(self, policy, self.surrogate(), order, self.max_kl())]
         if critic:
-            descents.append(
-                in_epochs(self, critic, Loss(losses.SQUARED_ERROR, config.value_clip), order)
-            )
+            descents.append(in_epochs(self, critic, self.value_loss, order))
         steps_before = policy.model.steps
         reports = self.device.descend(descents)
         mean = StepReport.mean_of(reports[0])
@@ -264,11 +267,8 @@ class TrustRegion(UpdateRule):
             trials = self._line_search(policy, full_step, before)
         taken = trials[-1] if trials and trials[-1].accepted else Trial(0.0, 0.0, 0.0, False)
 
-        loss, order = (
-            Loss(losses.SQUARED_ERROR, config.value_clip),
-            shuffled(self, critic.batch_size, iteration),
-        )
-        (reports,) = self.device.descend([in_epochs(self, critic, loss, order)])
+        order = shuffled(self, critic.batch_size, iteration)
+        (reports,) = self.device.descend([in_epochs(self, critic, self.value_loss, order)])
         figures = {
             "kl": taken.kl,
             "surrogate": before.surrogate + taken.gain,

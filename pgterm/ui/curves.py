@@ -126,7 +126,7 @@ def _grid(logs: Sequence[ColumnLog], axis: Metric, x_range: tuple[float, float])
     whole = [
         x[-1]
         for x, log in zip(spans, logs, strict=True)
-        if log.end and log.end.status == "finished" and log.header.config.target is None
+        if log.finished and log.header.config.target is None
     ]
     first = max(*(x[0] for x in spans), x_range[0])
     last = min(min(whole, default=max(x[-1] for x in spans)), x_range[1])
@@ -236,7 +236,7 @@ def picture(
     # One curve belongs within the seeds' range, not within the interval of their mean.
     has_single = any(len(each) == 1 for each in theirs.values())
     for index, (label, logs) in zip(looks or range(len(variants)), variants, strict=True):
-        unfinished = sum(not (log.end and log.end.status == "finished") for log in logs)
+        unfinished = sum(not log.finished for log in logs)
         seeds = counted(len(logs), "seed") + (f", {unfinished} unfinished" if unfinished else "")
         name = f"{printable(label)} ({seeds})"
         series += variant_series(

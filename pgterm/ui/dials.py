@@ -53,7 +53,7 @@ class Dial(NamedTuple):
         if self.step:
             notches = value / self.step + by * 1e-6
             value = (math.ceil(notches) if by > 0 else math.floor(notches)) * self.step
-        else:
+        elif value or by > 0:
             power = math.floor(math.log10(value or 1e-6))
             near = [digit * 10.0**p for p in range(power - 1, power + 2) for digit in _ROUND]
             value = next(

@@ -100,7 +100,8 @@ def _entropy_gone(log: ColumnLog) -> Iterator[Note]:
     if not facts or not facts.outputs:
         return
     # A softmax has under one nat for each output, and a Gaussian of σ = 1 has 1.4.
-    if log.header.config.log_std_init or entropy[0] > facts.outputs:
+    seems_gaussian = log.header.config.log_std_init or not 0 <= entropy[0] <= facts.outputs
+    if seems_gaussian if facts.gaussian is None else facts.gaussian:
         gone = entropy < entropy[0] + facts.outputs * math.log(_LITTLE_LEFT)
         what = f"the actions' standard deviation is under {_LITTLE_LEFT:.0%} of where it began"
     else:

@@ -46,8 +46,8 @@ _HEADINGS = {
 
 # The coursework's flags that change nothing here, and why.
 IDLE_FLAGS = {
-    ("--no-gpu", "-ngpu"): "pgterm trains on the CPU",
-    ("--which-gpu", "-gpu-id"): "pgterm trains on the CPU",
+    ("--no-gpu", "-ngpu"): "--device chooses the CPU, by default, or a GPU",
+    ("--which-gpu", "-gpu-id"): "CUDA_VISIBLE_DEVICES chooses the GPU for --device cuda",
     ("--video-log-freq",): "pgterm records no video",
     ("--scalar-log-freq",): "pgterm logs every iteration",
 }

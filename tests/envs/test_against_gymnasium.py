@@ -53,7 +53,7 @@ def first_states(env, stream, count):
     lanes.streams[0], states, found = stream, env.new_states(1), []
     for episode in range(count):
         lanes.episodes[0] = episode
-        rollout.retrace(env.dynamics, states, lanes)
+        rollout.replay(env.dynamics, states, lanes)
         found.append(
             state_of(env.new_states.owned[-1]) if env.stepper == "mujoco" else states[0].copy()
         )

@@ -3,8 +3,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import gymnasium
+import mujoco
 import numpy as np
 import pytest
+from gymnasium.envs.mujoco.inverted_pendulum_v5 import InvertedPendulumEnv
 from probes import SPACES
 from running import finish, launch, train, trainer_for
 
@@ -141,6 +143,17 @@ def test_an_environment_may_move_print_fork_seed_numpy_and_fail_to_close():
     assert (outcome.status, len(outcome.records)) == (0, 5)
     assert "the window is gone" in outcome.err
     assert pgterm.load(*Path("sessions").iterdir()).status() == "finished"
+
+
+def test_a_simulation_that_is_made_anew_at_each_reset_is_checked_too():
+    class Remade(InvertedPendulumEnv):
+        def reset_model(self):
+            self.data = mujoco.MjData(self.model)
+            self.data.qvel[0] = 1e12
+            return np.zeros(4)
+
+    with pytest.raises(pgterm.RunError, match="became unstable"):
+        train(env=Remade, ep_len=5, batch_size=5)
 
 
 @pytest.mark.parametrize("stepper", ["compiled", "mujoco", "gymnasium"])

@@ -118,3 +118,19 @@ def test_deleting_the_marker_stops_them(scheduler, lines_first):
     finally:
         marker.unlink()
     wait_until(lambda: pgterm.load("run").status() == "stopped")
+
+
+def test_a_python_that_prints_as_it_starts_still_makes_a_worker(scheduler, monkeypatch):
+    Path("sitecustomize.py").write_text("print('Welcome', end='', flush=True)")
+    monkeypatch.setenv("PYTHONPATH", str(Path.cwd()))
+    endings, _ = work(scheduler, job("run"))
+    assert endings == {"run": Done()}
+
+
+@pytest.mark.skipif(not Path("/dev/shm").exists(), reason="shared memory is listed there")
+def test_a_runs_shared_memory_is_freed(scheduler):
+    work(scheduler, job("run", env="troublemakers:Sharing"))
+    scheduler.close()
+    names = [path.name.removeprefix("shared-") for path in Path().glob("shared-*")]
+    assert names
+    wait_until(lambda: not any(Path("/dev/shm", name).exists() for name in names))

@@ -77,3 +77,9 @@ def test_columns_are_the_records_however_the_log_arrives():
     log.refresh()
     assert log["train_return"].tolist() == returns.tolist()
     assert np.isnan(log["kl"]).all()
+
+
+def test_a_branch_of_a_narrow_gaussian_has_not_lost_its_entropy():
+    train("parent", env="Pendulum-v1", log_std_init=-2, n_iter=1, batch_size=10)
+    train("branch", start_from="parent", n_iter=3)
+    assert "no entropy" not in dict(noted("branch"))

@@ -37,7 +37,7 @@ class GymEnvironment(Environment):
         return not str(self.dynamics.spec.entry_point).endswith((":BipedalWalker", ":CarRacing"))
 
     def seconds_for_a_step(self) -> float:
-        """As its first look found. Gymnasium's own have none, so they take a few steps now."""
+        """The seconds that a step takes, measured now unless the first look did that."""
         if self.dynamics.modules or self.dynamics.config.env_args.get("render_mode"):
             return self.step_seconds
         scratch = Instance(make(self.dynamics.config, self.dynamics.spec), tapped=False)
@@ -182,7 +182,7 @@ def _after_first_look(
 def _tell(config: RunConfig, remarks: list[str], behaviour: Behaviour) -> None:
     if remarks:
         notice("%s can train, but Gymnasium's checker says: %s.", config.env, ". ".join(remarks))
-    holders = [f"each of PPO's {config.num_envs} lanes"] * (config.lanes > 1) + [
+    holders = [f"each of PPO's {config.num_envs} parallel environments"] * (config.lanes > 1) + [
         "evaluation"
     ] * bool(config.eval_batch_size)
     if behaviour.outliving and holders:

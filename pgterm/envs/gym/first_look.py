@@ -58,7 +58,7 @@ def check_interface(dynamics: GymnasiumDynamics, env: Env, masked: bool) -> list
 
 
 def _faults(dynamics: GymnasiumDynamics, env: Env, remarks: list[str] | None) -> Iterator[str]:
-    """Of one reset and one step. With `remarks`, the observations are checked too."""
+    """The faults that one reset and one step show. With `remarks`, in observations too."""
 
     def call(method: str, *given: Any, **named: Any) -> Any:
         try:

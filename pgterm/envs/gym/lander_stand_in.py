@@ -12,7 +12,7 @@ from pgterm.kernels.tape import TERMINATED
 
 
 class CompiledLander(gymnasium.Env[Any, Any]):
-    """It has LunarLander-v3's spaces, rewards and endings."""
+    """The compiled lander as a Gymnasium environment, for where Box2D is missing."""
 
     metadata = {"render_fps": round(1 / lander.DT)}  # noqa: RUF012
 

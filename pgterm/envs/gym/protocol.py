@@ -100,7 +100,7 @@ def _rebinds_last_argument(method: Any) -> bool:
 
 
 def _faults_in_use(rules: Any) -> Iterator[str]:
-    """Of one reset and one step. An exception is left for the first look to report."""
+    """The faults that one reset and one step show. An exception is left to the first look."""
     state, random, space = (
         np.zeros(rules.state_size),
         np.random.default_rng(0),

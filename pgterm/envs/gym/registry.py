@@ -37,7 +37,7 @@ _registered_by: dict[str, dict[str, EnvSpec]] = {}
 
 @functools.cache
 def _gymnasiums_registry() -> dict[str, EnvSpec]:
-    """As it is before anyone adds to it or changes it."""
+    """Gymnasium's registry as shipped, without any user's registrations."""
     current, registration.registry = registration.registry, {}
     try:
         runpy.run_path(gymnasium.envs.__file__)
@@ -230,7 +230,7 @@ def _explained(config: RunConfig) -> Iterator[None]:
 
 
 def _raised_by_gymnasium(error: BaseException) -> bool:
-    """As for a class that is not a `gymnasium.Env`, or an entry point that does not exist."""
+    """Whether Gymnasium itself refused, as it does a class that is not a `gymnasium.Env`."""
     *_, frame = traceback.extract_tb(error.__traceback__)
     return frame.filename == registration.__file__ and not error.__context__
 

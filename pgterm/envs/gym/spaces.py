@@ -26,7 +26,7 @@ class Translator:
         self, env: str, observations: Space[Any], actions: Space[Any], unit_free: bool, raw: bool
     ) -> None:
         self._observations = _widened(observations) if unit_free else observations
-        self.actions = actions
+        self.actions, self._given = actions, observations
         self._is_box = isinstance(observations, spaces.Box)
         self.spaces = _flat_spaces(env, _input_count(env, observations), actions)
         # An array of this shape needs no flattening.
@@ -37,6 +37,11 @@ class Translator:
         if unit_free and not raw and isinstance(actions, spaces.Box):
             self.limits = actions.low.ravel(), actions.high.ravel()
             self.spaces = _in_units_of_bounds(self.spaces, actions)
+
+    @property
+    def has_doubles(self) -> bool:
+        """Whether its observations may hold more digits than float32 does."""
+        return not np.can_cast(str(spaces.flatten_space(self._given).dtype), np.float32)
 
     def flatten(self, observation: Any) -> Any:
         """An observation as a vector, with its discrete parts one-hot."""
@@ -122,6 +127,8 @@ def _refuse_wrapping(space: Space[Any], value: Any) -> None:
     if isinstance(space, spaces.Tuple | spaces.Dict):
         for key in range(len(space)) if isinstance(space, spaces.Tuple) else space:
             _refuse_wrapping(space[key], value[key])  # type: ignore[index]
+    elif isinstance(space, spaces.OneOf):
+        _refuse_wrapping(space[value[0]], value[1])
     elif isinstance(space, spaces.Discrete):
         if not 0 <= value - space.start < space.n:
             raise ValueError(f"{value} is out of range")

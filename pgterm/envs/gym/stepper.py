@@ -35,7 +35,8 @@ class Instance:
     """One copy of the environment, and its latest episode: a key and the actions so far."""
 
     def __init__(self, env: Env, tapped: bool) -> None:
-        self.env, self.unstable = env, instability_check(env.unwrapped)
+        self.env = env
+        self.unstable: Callable[[], object] | None = None
         self.taps = wrappers.tap_own_rewards(env) if tapped else []
         self.step, self.action_masks = env.step, wrappers.mask_method(env)
         self.key, self.actions = -1, list[bytes]()
@@ -58,7 +59,7 @@ class Instance:
         return {name: fingerprint(value, layers) for name, value in self._attributes().items()}
 
     def fingerprint(self) -> str:
-        """One for all of them, and for the latest observation. That is quicker."""
+        """One fingerprint of all the attributes and the latest observation."""
         return fingerprint(
             [self.observation, *self._attributes().values()], wrappers.layers(self.env)
         )
@@ -179,6 +180,7 @@ class GymnasiumDynamics:
             state.observation, state.info = state.env.reset(seed=key % _SEEDS)
         except (Exception, SystemExit) as error:
             raise UserCodeCrash(self.config.env, "reset()", error) from error
+        state.unstable = instability_check(state.env.unwrapped)  # reset may make a new MjData
         for tap in state.taps:  # a wrapper may take steps of its own to start an episode
             tap.paid.clear()
 
@@ -210,7 +212,7 @@ class GymnasiumDynamics:
             ) from error
 
     def legal_given(self, info: Any, method: Callable[[], Any] | None) -> Any:
-        """The same: what an `info` and an `action_masks` method both allow. Raises ValueError."""
+        """The actions that an `info` and an `action_masks` method both allow. Raises ValueError."""
         in_info = info.get("action_mask") if isinstance(info, Mapping) else None
         try:
             by_method = method() if method else None
@@ -269,7 +271,7 @@ class GymnasiumDynamics:
 
 
 def _draw_from_global_generator(env: Env) -> None:
-    """So that `space.sample()` is seeded with each episode, as is a `reset` that drops its seed."""
+    """Seed `space.sample()` with each episode, and also a `reset` that drops its seed."""
     generator = np.random.Generator(np.random.get_bit_generator())  # type: ignore[attr-defined]
     layers = wrappers.layers(env)
     if layers[-1]._np_random is None:

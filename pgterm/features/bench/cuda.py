@@ -73,7 +73,7 @@ def _passes(trainer: Trainer) -> Callable[[], object]:
 
 
 def _iteration(trainer: Trainer) -> Callable[[], object]:
-    """As a run makes it, with its evaluation and the state that it sets aside for a checkpoint."""
+    """One iteration as a run makes it, with its evaluation and its checkpoint's snapshot."""
     return lambda: (trainer.iterate(), trainer.snapshot())
 
 

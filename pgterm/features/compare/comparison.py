@@ -60,7 +60,7 @@ class Pair(msgspec.Struct):
     seeds_needed: int | None  # of each, if these cannot tell and some number would
 
 
-class Homework(msgspec.Struct):
+class SingleCurve(msgspec.Struct):
     """One CSV's curve among a variant's seeds."""
 
     label: str
@@ -84,7 +84,7 @@ class Comparison(msgspec.Struct, tag="comparison"):
     target: float | None
     variants: list[Summary]
     pairs: list[Pair]
-    homework: list[Homework]
+    homework: list[SingleCurve]
 
 
 class _Curve(NamedTuple):
@@ -97,7 +97,7 @@ class _Curve(NamedTuple):
 
 
 def _curve(log: ColumnLog, axis: str, metric: str, target: float | None) -> _Curve:
-    config, finished = log.header.config, bool(log.end and log.end.status == "finished")
+    config, finished = log.header.config, log.finished
     at = None if target is None else reached_at(log, target, metric)
     reached = math.inf if at is None else float(log[axis][at])
     return _Curve(
@@ -246,14 +246,14 @@ def _share_inside(curve: _Curve, others: Sequence[_Curve], horizon: float) -> fl
 
 def _homework(
     mine: Summary, curve: _Curve, variant: Summary, seeds: list[_Curve], horizon: float
-) -> Homework:
+) -> SingleCurve:
     """A right curve strays outside the range too, so each seed is given the same test."""
     own = [
         _share_inside(each, seeds[:i] + seeds[i + 1 :], horizon)
         for i, each in enumerate(seeds[:50])
     ]
     std = float(np.std(variant.areas, ddof=1))
-    return Homework(
+    return SingleCurve(
         label=mine.label,
         variant=variant.label,
         seeds=variant.seeds,

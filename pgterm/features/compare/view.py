@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from pgterm.features.compare.comparison import FINAL_SHARE, Comparison, Homework, Pair, Summary
+from pgterm.features.compare.comparison import FINAL_SHARE, Comparison, Pair, SingleCurve, Summary
 from pgterm.stats.claims import FEWEST_EPISODES
 from pgterm.stats.seeds import FEWEST_FOR_INTERVAL, MOST_SEEDS_ADVISED
 from pgterm.store.columns import is_return
@@ -113,7 +113,7 @@ def remarks(comparison: Comparison, unit: str) -> Iterator[str]:
     yield from map(_of_pair, comparison.pairs if len(comparison.pairs) <= 6 else best)
     if 1 < len(comparison.pairs) <= _MOST_PAIRS_SUMMED_UP:
         yield verdict(comparison)
-    yield from map(_of_homework, comparison.homework)
+    yield from map(_of_single_curve, comparison.homework)
 
 
 def verdict(comparison: Comparison) -> str:
@@ -122,7 +122,10 @@ def verdict(comparison: Comparison) -> str:
         return ""
     if any(pair.verdict == "too few seeds" for pair in comparison.pairs):
         return f"There are too few seeds to rank them: use {FEWEST_FOR_INTERVAL} or more of each."
-    ranked = sorted((x for x in comparison.variants if x.areas), key=lambda x: -x.area.iqm)
+    paired = {label for pair in comparison.pairs for label in (pair.first, pair.second)}
+    ranked = sorted(
+        (x for x in comparison.variants if x.label in paired), key=lambda x: -x.area.iqm
+    )
     named = {x.label: f"{x.label} ({number(x.area.iqm)})" for x in ranked}
     pairs = {(pair.first, pair.second): pair for pair in comparison.pairs}
     measure = "return" if is_return(comparison.metric) else comparison.metric.replace("_", " ")
@@ -163,7 +166,7 @@ def _of_pair(pair: Pair) -> str:
     return f"P({pair.first} > {pair.second}, by area) = {pair.probability:.2f}: {words}."
 
 
-def _of_homework(work: Homework) -> str:
+def _of_single_curve(work: SingleCurve) -> str:
     said = (
         f"{work.label} lies within the range of {work.variant}'s seeds for "
         f"{work.inside:.0%} of the way"

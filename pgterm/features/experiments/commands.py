@@ -54,7 +54,7 @@ def run_reproduce(arguments: argparse.Namespace) -> int:
     planned = [each.jobs(arguments.seeds or each.seeds, arguments.out) for each in experiments]
     scheduler, failed = scheduler_for(arguments), 0
     if missing := [job for jobs in planned for job in _in_turn(jobs) if not is_finished(job)]:
-        cores = min(arguments.threads or usable_cores(), usable_cores(), len(missing))
+        cores = min(usable_cores(arguments.threads), len(missing))
         seconds = sum(job.cost for job in missing) / cores
         output.say(
             f"{counted(len(missing), 'run')} to train: {roughly(seconds)} on "

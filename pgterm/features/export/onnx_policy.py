@@ -7,10 +7,12 @@ from gymnasium import spaces
 from onnx import TensorProto, helper, numpy_helper
 
 import pgterm
+from pgterm.errors import notice
 from pgterm.training.models import by_layer, layer_sizes
 from pgterm.training.policy import Policy
 
 _OPSET, _IR_VERSION = 17, 8  # from 2022, so that older runtimes read it too
+_MOST_ROUNDING = 0.01  # of an observation's standard deviation
 
 
 class _Graph:
@@ -80,6 +82,18 @@ def _discrete(graph: _Graph, policy: Policy, logits: str) -> str:
     return graph.add("Add", graph.add("Concat", *picks, axis=1), first)
 
 
+def _input_type(policy: Policy) -> int:
+    """float32, unless that would round away the changes that the policy learnt from."""
+    networks = policy.networks
+    if networks.config.normalize_observations:
+        _, scale, _ = networks.models["policy"].network.scaler
+        rounding = abs(np.spacing(np.float32(networks.origin))) * scale
+        if policy.translator.has_doubles and rounding.max() > _MOST_ROUNDING:
+            notice("The input is float64, as the observations vary by less than float32 can hold.")
+            return int(TensorProto.DOUBLE)
+    return int(TensorProto.FLOAT)
+
+
 def onnx_bytes(policy: Policy) -> bytes:
     """The file's content. A mask that does not follow from the observation is a second input."""
     graph, translator, flat = _Graph(), policy.translator, policy.translator.spaces
@@ -90,7 +104,7 @@ def onnx_bytes(policy: Policy) -> bytes:
     graph.nodes.append(helper.make_node("Cast", [action], ["action"], to=kind))
 
     described = helper.make_tensor_value_info
-    inputs = [described("observation", TensorProto.FLOAT, ["n", flat.inputs])]
+    inputs = [described("observation", _input_type(policy), ["n", flat.inputs])]
     if flat.masked and translator.legal_by_state is None:
         inputs.append(described("action_mask", TensorProto.BOOL, ["n", flat.outputs]))
     outputs = [described("action", kind, ["n", *shape])]

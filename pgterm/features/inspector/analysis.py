@@ -42,7 +42,7 @@ def outputs_of(model: CpuModel, spaces: Spaces, samples: Samples) -> Doubles:
 
 def _taken(spaces: Spaces, actions: Floats, per_output: Doubles) -> Doubles:
     """The sum, over an action's discrete parts, of the entries for the alternatives taken."""
-    columns = actions.astype(np.intp) + spaces.choices.cumsum() - spaces.choices
+    columns = spaces.logit_indices(actions)
     total: Doubles = np.take_along_axis(per_output, columns, axis=1).sum(axis=1)
     return total
 
@@ -233,7 +233,7 @@ class Dissection:
         else:
             distribution, after = np.exp(outputs_of(update.before, spaces, one)[0]), np.exp(after)
             action = np.zeros(spaces.outputs)
-            action[drawn.astype(np.intp) + spaces.choices.cumsum() - spaces.choices] = 1
+            action[spaces.logit_indices(drawn)] = 1
             gradient = action - distribution
         unit = one._replace(targets=np.ones_like(one.targets))
         score = -update.before.gradient(Loss(losses.POLICY_GRADIENT), unit)[0].astype(np.float64)
@@ -249,8 +249,8 @@ class Dissection:
             log_probability=float(one.log_probabilities[0]),
             gradient=gradient.tolist(),
             after=after.tolist(),
-            own_push=own,
-            others_push=float(score @ update.gradient) - own,
+            own_effect=own,
+            others_effect=float(score @ update.gradient) - own,
             batch_steps=count,
             weights=len(score),
         )

@@ -15,13 +15,13 @@ FIGURES = {
     "∇ ln π": "The gradient of the log-probability along each output. Backpropagation carries it "
     "on to every weight.",
     "N": "The number of steps in the batch. The update follows the mean of their terms.",
-    "push": "How fast ln π(a|s) would change if the weights followed the batch's gradient.",
+    "effect": "How fast ln π(a|s) would change if the weights followed the batch's gradient.",
 }
 
 
 def why_it_moved(opened: OpenedStep) -> str:
     """What the update did to this action's probability, and why that may defy its advantage."""
-    step, own, others = opened.step, opened.own_push, opened.others_push
+    step, own, others = opened.step, opened.own_effect, opened.others_effect
     advantage, moved = step.normalised_advantage, step.probability_after - step.probability
     if not moved:
         return "The update left this action as likely as it was."
@@ -29,7 +29,7 @@ def why_it_moved(opened: OpenedStep) -> str:
     if advantage * moved > 0:
         return (
             f"Its advantage was {sign}, and it became {way} likely. That is not promised: all "
-            f"{opened.batch_steps:,} steps push on the same weights."
+            f"{opened.batch_steps:,} steps share the same weights."
         )
     start = f"Its advantage was {sign if advantage else 'zero'}, yet it became {way} likely."
     if (own + others) * moved > 0:
@@ -151,7 +151,7 @@ def worksheet(opened: OpenedStep, stages: int = STAGES) -> Worksheet:
             [*map(plain, opened.after)],
             [
                 f"π(a|s): {plain(step.probability)} → {plain(step.probability_after)}",
-                f"its push {opened.own_push:+.2g}, the others' {opened.others_push:+.2g}",
+                f"its effect {opened.own_effect:+.2g}, the others' {opened.others_effect:+.2g}",
             ],
             why_it_moved(opened),
         ),

@@ -11,7 +11,7 @@ from pgterm.config.plugins import check_arguments
 from pgterm.config.resolve import typed, users_of, with_estimator
 from pgterm.config.run import RunConfig
 from pgterm.errors import UsageError
-from pgterm.estimators import ESTIMATORS, Estimator, lack_for
+from pgterm.estimators import ESTIMATORS, Estimator, missing_for
 from pgterm.jobs.messages import Request
 
 
@@ -84,8 +84,8 @@ class OpenedStep(msgspec.Struct, frozen=True):
     gradient: list[float]  # of that, along each output
     after: list[float]  # the probabilities or the means, once updated
     # What following the batch's gradient does to ln π(a|s): this step's part, and the others'.
-    own_push: float
-    others_push: float
+    own_effect: float
+    others_effect: float
     batch_steps: int
     weights: int
 
@@ -179,7 +179,7 @@ def why_not(own: Estimator, other: Estimator) -> str:
     """Why the other estimator cannot be tried on this one's batches, if it cannot."""
     if own.uses_lanes and not other.bootstraps:
         return "this run's batches hold parts of episodes"
-    return lack_for(own, other)
+    return missing_for(own, other)
 
 
 def alternatives(config: RunConfig) -> list[str]:

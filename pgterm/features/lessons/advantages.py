@@ -51,9 +51,12 @@ def penalised_objective(ratio: float, advantage: float, penalty: float, old_prob
 
     With two actions, the ratio of one fixes the whole new policy, and so its KL.
     """
-    old, new = old_prob, ratio * old_prob
-    divergence = old * math.log(old / new) + (1 - old) * math.log((1 - old) / (1 - new))
-    return ratio * advantage - penalty * divergence
+    return ratio * advantage - penalty * binary_kl(old_prob, ratio * old_prob)
+
+
+def binary_kl(old: float, new: float) -> float:
+    """KL(old ‖ new) for two actions, from the first one's probabilities."""
+    return old * math.log(old / new) + (1 - old) * math.log((1 - old) / (1 - new))
 
 
 class Gae(Exhibit):

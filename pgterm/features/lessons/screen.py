@@ -254,7 +254,7 @@ class LessonScreen(Page):
     def on_paste(self, event: events.Paste) -> None:
         if self._attempt.open:
             self._typed = printable(self._typed + event.text.strip())[:_LONGEST_ANSWER]
-            self.redraw()
+            self._show()
 
     def _type(self, key: str, character: str) -> bool:
         """The screen's own letters keep their meaning, as no answer holds them."""

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 from rich.text import Text
 
-from pgterm.features.lessons.advantages import normalised
+from pgterm.features.lessons.advantages import binary_kl, normalised
 from pgterm.features.lessons.exhibit import Exhibit, readout
 from pgterm.ui.charts.lines import Level, Series, line_chart
 from pgterm.ui.dials import Dial
@@ -21,7 +21,7 @@ _GROUP = (0, 1, 0, 1)
 def kl_after(prob: float, step: float) -> float:
     """KL(old ‖ new) for two actions, when the first one's logit moves by `step`."""
     new = 1 / (1 + (1 - prob) / prob * math.exp(-step))
-    return prob * math.log(prob / new) + (1 - prob) * math.log((1 - prob) / (1 - new))
+    return binary_kl(prob, new)
 
 
 def leave_one_out(returns: list[float]) -> list[float]:

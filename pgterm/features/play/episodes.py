@@ -98,8 +98,8 @@ class _Player:
             _require(math.isfinite(total), tape.BAD_REWARD, index, steps - 1)
             _require(ending != tape.UNSTABLE, tape.UNSTABLE, index, steps - 1)
             if filming:
-                choices, means = spaces.choices, spaces.in_env_units(outputs).tolist()
-                chosen = applied if spaces.gaussian else action + choices.cumsum() - choices
+                means = spaces.in_env_units(outputs).tolist()
+                chosen = applied if spaces.gaussian else spaces.logit_indices(action)
                 shown, values = observed[0, :_MOST_SHOWN].tolist(), networks.values(seen)
                 frames.append(
                     Frame(

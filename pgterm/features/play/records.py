@@ -95,7 +95,7 @@ class Episode(msgspec.Struct, frozen=True, tag="episode"):
     episode_return: float = msgspec.field(name="return")
     length: int
     ending: Literal["terminated", "time limit"]
-    info: dict[str, float] = {}  # the numbers in its last
+    info: dict[str, float] = {}  # the numbers in its last info
 
 
 class Evaluation(msgspec.Struct, frozen=True, tag="evaluation"):

@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 from rich.text import Text
 
-from pgterm.config import RunConfig
 from pgterm.config.spelling import as_flags, fewest_options
 from pgterm.config.variants import settings_in_brief
 from pgterm.stats.seeds import interquartile_mean
@@ -103,18 +102,20 @@ def _when(log: ColumnLog) -> str:
     return ""
 
 
-def train_command(config: RunConfig) -> str:
+def train_command(log: ColumnLog) -> str:
     """The shortest command that trains this run."""
-    parent = config.parent
-    branch = ["--from", parent.session, "--at", str(parent.updates)] if parent else []
-    return command_line(["pgterm", "train", *branch, *as_flags(fewest_options(config))])[:2000]
+    config = log.header.config
+    # Flags after --from would be changes to the parent's settings, which this log does not hold.
+    again = ["--config", str(folders.as_typed(log.folder))]
+    flags = again if config.parent else as_flags(fewest_options(config))
+    return command_line(["pgterm", "train", *flags])[:2000]
 
 
 def words_of(folder: Path, log: ColumnLog | None, status: str) -> str:
     """The text in which the filter looks for a session."""
     config = log and log.header.config
     about = (
-        f"{config.estimator} {settings_in_brief(config)} {train_command(config)}" if config else ""
+        f"{config.env} {settings_in_brief(config)} {train_command(log)}" if log and config else ""
     )
     return f"{folders.name_of(folder)} {status} {about}"
 
@@ -130,10 +131,12 @@ def preview(runs: Sequence[Run], context: RenderContext) -> Text:
     logs, falls = [run.log for run in runs if run.log], _collapses(runs)
     log, fell = logs[0], len({run for run, _ in falls})
     said = outcome_line(log) + f" It has {counted(len(falls), 'collapse')}." * bool(falls)
+    if parent := log.header.config.parent:
+        said = f"A branch of {printable(parent.session)} at {parent.updates}. {said}"
     if len(logs) > 1:
         said = f"{len(logs)} seeds, of which {fell or 'none'} collapsed. Right unfolds them."
     text = [
-        *wrapped(f"$ {train_command(log.header.config)}", "dim"),
+        *wrapped(f"$ {train_command(log)}", "dim"),
         *wrapped(said, "red" if log.end and log.end.error else ""),
     ]
     drawn = one_for_each_seed(each for each in logs if each.length)

@@ -120,7 +120,7 @@ def _result_of(job: Job, error: str) -> dict[str, Any]:
     log = None
     with contextlib.suppress(UsageError):
         log = log_of(job)
-    last = log.iterations[-1] if log and log.iterations else None
+    last = log.last if log else None
     return {
         "name": folders.name_of(job.folder),
         "path": str(job.folder),

@@ -23,7 +23,7 @@ from pgterm.config.resolve import (
 from pgterm.config.spelling import option_named, read_option, spell, switch
 from pgterm.config.variants import variant_of
 from pgterm.errors import UsageError
-from pgterm.estimators import ESTIMATORS
+from pgterm.estimators import ESTIMATOR_OPTIONS
 from pgterm.jobs.messages import Job
 from pgterm.store import folders
 from pgterm.store.log import ThinnedLog
@@ -77,7 +77,7 @@ def read_varied(text: str, own: Collection[str] = ()) -> Varied:
 
 
 def typed_varied(vary: Mapping[str, Iterable[Any]], estimator: str) -> list[Varied]:
-    """The same from Python, where each name has a list of its values."""
+    """The grid's sides from Python's `vary`, where each name has a list of its values."""
     for word, values in vary.items():
         if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
             raise UsageError(f"vary needs a list of values for {word}, not {values!r}")
@@ -176,9 +176,8 @@ def _variants(
 
 def _shared(point: dict[str, Any], chosen: RunConfig) -> dict[str, Any]:
     """A user's option, such as `clip`, is varied too in a built-in estimator that has its name."""
-    of_some_estimators = {name for each in ESTIMATORS.values() for name in each.options}
     varied = {} if chosen.plugin else point.get("estimator_args", {})
-    return {x: varied[x] for x in varied.keys() & of_some_estimators if chosen.method.uses(x)}
+    return {x: varied[x] for x in varied.keys() & ESTIMATOR_OPTIONS if chosen.method.uses(x)}
 
 
 def _applying(options: dict[str, Any], chosen: RunConfig) -> dict[str, Any]:
@@ -279,4 +278,4 @@ def is_finished(job: Job) -> bool:
         raise UsageError(
             f"{job.folder} holds a run with another {flag(name)}: move it, or choose another --out"
         )
-    return bool(log and log.end and log.end.status == "finished")
+    return bool(log and log.finished)

@@ -15,7 +15,7 @@ from pgterm.config import RunConfig
 from pgterm.config.permits import Permit
 from pgterm.config.resolve import typed, with_estimator
 from pgterm.errors import UsageError
-from pgterm.estimators import ESTIMATORS, Estimator, lack_for
+from pgterm.estimators import ESTIMATORS, Estimator, missing_for
 from pgterm.features.variance.tasks import Numbers
 
 ACTION_BASELINE = "action-baseline"
@@ -150,7 +150,7 @@ def rows_for(
     arguments, taken = typed("estimator_args", estimator_args), set[str]()
     for name in dict.fromkeys([*(each.name for each in estimators), *users]):
         own = with_estimator(config, name)
-        if lack := lack_for(config.method, own.method):
+        if lack := missing_for(config.method, own.method):
             left_out[name] = lack
         elif own.plugin and own.plugin.kind == "surrogate":
             left_out[name] = "a surrogate changes the update, and not the advantages"

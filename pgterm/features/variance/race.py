@@ -49,7 +49,7 @@ def _curve(heat: Heat) -> np.ndarray:
 
 
 class _Workers:
-    """One for each core. A run of a user's code gets a new process, as it does in a sweep."""
+    """A worker for each core. A run of a user's code gets a new process, as in a sweep."""
 
     def __init__(self) -> None:
         self._inbox = queue.SimpleQueue[tuple[Worker, Any]]()

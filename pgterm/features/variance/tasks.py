@@ -105,12 +105,12 @@ def chain(length: int = 5, noise: float = 0.5) -> Mdp:
     return from_outcomes(outcomes, np.eye(length)[0], noise=float(noise))
 
 
-def access_queue(servers: int = 10, freeing: float = 0.06) -> Mdp:
+def access_queue() -> Mdp:
     """Sutton and Barto's Example 10.2, which never ends: reject a customer, or serve them.
 
     A state is the free servers and the next customer's priority, which is what serving them pays.
     """
-    priorities = (1, 2, 4, 8)
+    servers, freeing, priorities = 10, 0.06, (1, 2, 4, 8)
 
     def outcomes(free: int, reward: float) -> list[Outcome]:
         busy = servers - free

@@ -52,7 +52,7 @@ _FIGURES = {
         "sum to go Q": "The reward-to-go: the discounted sum of the rewards from this step on.",
         "value V": "The critic's estimate of Q, from the observation alone.",
         "TD error δ": "r + γ V(s') − V(s).",
-        "advantage Â": "What multiplies this step's ∇ ln π. Its sign says which way to push.",
+        "advantage Â": "What multiplies this step's ∇ ln π. Its sign says which way π moves.",
     },
     STEP: one_step.FIGURES,
     SUM: {

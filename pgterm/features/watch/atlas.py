@@ -132,7 +132,7 @@ def _chosen_plane(
 
 
 def _map(networks: SavedNetworks, plane: _Plane, env: GymEnvironment) -> Map:
-    """Of an action with several parts, the first."""
+    """The policy and the critic over a plane. Of an action's several parts, the first."""
     *shape, inputs = plane.observations.shape
     flat, spaces = plane.observations.reshape(-1, inputs), env.spaces
     seen, table = networks.inputs(flat), env.dynamics.translator.legal_by_state

@@ -200,7 +200,7 @@ class Board:
         return [x for x in self.every_metric() if x in METRICS or x.column.startswith("info/")]
 
     def every_metric(self) -> list[Metric]:
-        """Those, and then every other figure of the shown runs."""
+        """The usual metrics, and then every other figure of the shown runs."""
         logs = [run.log for run in self.shown_runs if run.log]
         return [METRICS[0], *(each for each in metrics_in(logs) if each != METRICS[0])]
 

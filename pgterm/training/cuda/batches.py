@@ -19,7 +19,7 @@ class ResidentTape(Tape):
 
     @functools.cached_property
     def on_host(self) -> Tape:
-        """A copy."""
+        """A copy of the tape in host memory."""
         return Tape(*map(device.download, self))
 
 
@@ -42,7 +42,7 @@ class ResidentBatch(Batch):
             self.on_host()
 
     def on_host(self) -> Batch:
-        """The whole of it, fetched."""
+        """The whole batch, copied to host memory."""
         return checked_batch(self.tape.on_host, self.seconds, self._purpose)
 
     def episodes(self) -> Episodes | None:

@@ -75,11 +75,11 @@ class CudaLanes(_OnDevice, LaneCollector):
     def state(self) -> Arrays:
         return {f"lane_{name}": getattr(self._there, name) for name in Lanes._fields[1:]}
 
-    def _retrace(self) -> None:
+    def _replay(self) -> None:
         for here, there in zip(self._lanes, self._there, strict=True):
             there.copy_to_device(here)  # type: ignore[attr-defined]
-        retrace = rollout.retrace_kernel(self._on_device)
-        device.for_each(retrace, len(self._rows), self._rows, self._there)
+        replay = rollout.replay_kernel(self._on_device)
+        device.for_each(replay, len(self._rows), self._rows, self._there)
         self._lanes.ages[:], self._lanes.returns[:] = map(device.download, self._there[2:4])
 
 

@@ -116,9 +116,9 @@ class CudaDevice(Device):
             moments.absorb(rows, seen, means, squares)
             return
         (own_means, own_squares), count = sums.column_moments(rows, self._scratch), len(rows)
-        surprise, share = own_means - means, count / (seen + count)
-        means += share * surprise
-        squares += own_squares + seen * share * surprise * surprise
+        delta, share = own_means - means, count / (seen + count)
+        means += share * delta
+        squares += own_squares + seen * share * delta * delta
 
     def return_so_far(self, tape: Tape, discount: float, carried: DeviceArray) -> DeviceArray:
         tape = self._on_device(tape)

@@ -52,7 +52,7 @@ class CudaModel(Model):
         self.restore("", host.state(""))
 
     def network(self, blocks: int) -> Network:
-        """It, as a fused kernel of that many blocks takes it."""
+        """The network's device arrays, for a fused kernel with this many blocks."""
         if not self.layout.fits and blocks and blocks >= len(self._overflow):
             self._overflow = device.empty(blocks + 1, self.layout.features, PADDED)
         return Network(self._weights, self._stds, self._scaler.array, self._overflow)
@@ -108,11 +108,11 @@ class CudaModel(Model):
         return gradient, StepReport.mean_of(reports)
 
     def jvp(self, observations: DeviceArray, direction: Floats) -> Doubles:
-        """It has no kernel, so the host's copy computes it."""
+        """The Jacobian-vector product, which the host computes."""
         return self.host.jvp(device.download(observations), direction)
 
     def fisher(self, samples: Samples) -> Callable[[Doubles], Doubles]:
-        """Nor has this."""
+        """The function v ↦ F v, which the host computes."""
         return self.host.fisher(Samples(*map(device.download, samples)))
 
     def apply(self, step: Floats) -> None:

@@ -94,7 +94,7 @@ def trial_config(config: RunConfig, env: Environment) -> RunConfig:
 
 
 def _after_one_update(config: RunConfig) -> dict[str, np.ndarray]:
-    """Adam's first moments are then the gradients, so they vouch for all that led to them."""
+    """Each network's gradient and step in one update. Adam's first moment holds the gradient."""
     trainer = Trainer(config, open_environment(config), ThreadPool(1))
     before, _, after = trainer.state(), trainer.iterate(), trainer.state()
     found = {"batch": after["counts"]}

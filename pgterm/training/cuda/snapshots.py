@@ -17,7 +17,7 @@ HELD = SHORTLISTED + 3
 
 
 class Snapshots:
-    """Takes them, in buffers that are used again once their snapshot has been let go of."""
+    """Copies a trainer's state within GPU memory, reusing the buffers of dropped snapshots."""
 
     def __init__(self) -> None:
         self._free: list[DeviceArray] = []

@@ -70,24 +70,24 @@ class PythonLanes(LaneCollector):
             self._copies_behind, self._workers_behind = True, False
             return _with_lengths_told(tape, self._env)
         if self._copies_behind:
-            self._retrace()
+            self._replay()
         with self._env.dynamics.playing():
             tape = self._player.lanes(actor, self._states, self._lanes, steps)
         return _with_lengths_told(tape, self._env)
 
-    def _retrace(self) -> None:
+    def _replay(self) -> None:
         dynamics, lanes = self._env.dynamics, self._lanes
         with dynamics.playing():
             for lane, copy in enumerate(self._states):
                 if lanes.ages[lane] or not self._copies_behind:
-                    rollout.retrace_lane(dynamics, copy, lanes, lane)
+                    rollout.replay_lane(dynamics, copy, lanes, lane)
         self._copies_behind = False
 
-    def restore(self, saved: Arrays, retrace: bool = True) -> None:
+    def restore(self, saved: Arrays, replay: bool = True) -> None:
         self._copies_behind, self._workers_behind = False, True
-        super().restore(saved, retrace)
+        super().restore(saved, replay)
         # The checkpoint of a run whose workers played holds no episodes of these copies.
-        self._copies_behind = not retrace and any(copy.key < 0 for copy in self._states)
+        self._copies_behind = not replay and any(copy.key < 0 for copy in self._states)
 
 
 def python_collectors(env: GymEnvironment, config: RunConfig, pool: ThreadPool) -> Collectors:

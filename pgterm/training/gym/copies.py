@@ -27,7 +27,7 @@ class Copies:
         return self._dynamics.training + self._dynamics.evaluating
 
     def _fingerprints(self, instances: list[Instance]) -> list[int]:
-        """The last is of the modules' variables."""
+        """A fingerprint of each copy, and then one of the modules' variables."""
         parts = [
             [sorted(each.fingerprints().items()), each.observation, each.total]
             if each.key >= 0

@@ -77,7 +77,7 @@ class Player:
         for first in range(0, len(copies), width):
             together = copies[first : first + width]
             for seat, lane in enumerate(range(first, first + len(together))):
-                turns.sit(table.address, seat, lane, lane * length, (lane + 1) * length)
+                turns.load_lane(table.address, seat, lane, lane * length, (lane + 1) * length)
             self._play(table, together, length)
         self._take_wrapped_rewards(tape, 0, steps)
         return TapeWithInfos.of(tape, self._infos)
@@ -105,7 +105,7 @@ class Player:
                     tape.endings[row - 1] = GOING
                     tape = lengthened(tape, row)
                     table = turns.Table(actor, self._seats, lane, tape)
-                turns.sit(table.address, 0, 0, row, len(tape.rewards))
+                turns.load_lane(table.address, 0, 0, row, len(tape.rewards))
                 row += self._play(table, [copy], None)
             self._take_wrapped_rewards(tape, start, row)
             yield TapeWithInfos.of(tape, self._infos), row

@@ -26,7 +26,7 @@ from pgterm.envs.gym.stepper import Instance
 from pgterm.envs.gym.wrappers import layers
 from pgterm.kernels import rollout
 from pgterm.kernels.tape import Tape, section
-from pgterm.pipes import received, send
+from pgterm.pipes import received, send, take_standard_streams
 from pgterm.training.gym.player import Player
 from pgterm.training.gym.workers import LaneProgress, Order, Played, PlayEpisodes, PlayLanes, Setup
 from pgterm.usercode.fingerprints import fingerprint, is_transparent
@@ -104,8 +104,8 @@ class _Worker:
         lanes = rollout.new_lanes(count, env.time_limit, env.spaces.action_size)
         job.progress.put(lanes)
         self._lane_copies = self._lane_copies or env.new_states(count)
-        for lane in np.flatnonzero(lanes.ages).tolist() if job.retrace else ():
-            rollout.retrace_lane(self._dynamics, self._lane_copies[lane], lanes, lane)
+        for lane in np.flatnonzero(lanes.ages).tolist() if job.replay else ():
+            rollout.replay_lane(self._dynamics, self._lane_copies[lane], lanes, lane)
         self._dynamics.wrapped_rewards.clear()
         self._played(None)
         tape = self._player.lanes(self._actor, self._lane_copies, lanes, job.steps)
@@ -138,9 +138,7 @@ def _listen(pipe: IO[bytes], inbox: "queue.SimpleQueue[Any]") -> None:
 
 def main() -> None:
     """Carry out orders from stdin, and answer on stdout."""
-    orders, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    orders, answers = take_standard_streams()
     logging.getLogger("pgterm").disabled = True
     inbox = queue.SimpleQueue[Any]()
     threading.Thread(target=_listen, args=(orders, inbox), daemon=True).start()

@@ -27,7 +27,7 @@ from pgterm.kernels.rollout import Actor, Lanes
 from pgterm.kernels.tape import Tape, joined
 from pgterm.kernels.thread_pool import ThreadPool
 from pgterm.machine import memory_bytes
-from pgterm.pipes import received, send
+from pgterm.pipes import received, send, wait_for_worker
 from pgterm.store.records import Header, Task
 from pgterm.training.batches import BatchRequest, TapeWithInfos
 from pgterm.usercode.imports import lives_in_memory
@@ -62,18 +62,18 @@ class LaneProgress(NamedTuple):
         return cls(lanes.streams, lanes.episodes, lanes.returns, actions)
 
     def put(self, lanes: Lanes) -> None:
-        """Make these lanes stand there."""
+        """Write this progress into the lanes."""
         lanes.streams[:], lanes.episodes[:], lanes.returns[:], _ = self
         for lane, taken in enumerate(self.actions):
             lanes.ages[lane], lanes.actions[lane, : len(taken)] = len(taken), taken
 
 
 class PlayLanes(NamedTuple):
-    """An order to play on in the worker's own lanes, which `retrace` says are not yet there."""
+    """An order to play on in the worker's own lanes, which `replay` says are not yet there."""
 
     progress: LaneProgress
     steps: int
-    retrace: bool
+    replay: bool
 
 
 class PlayEpisodes(NamedTuple):
@@ -107,7 +107,7 @@ class _GaveUp(Exception):
 
 
 def _launch() -> subprocess.Popen[bytes]:
-    """It stays in this process's group, to be reaped with it, but is deaf to Ctrl-C."""
+    """Start a worker with Ctrl-C blocked, in this process's group so that both end together."""
     command = [sys.executable, "-P", "-m", "pgterm.training.gym.worker"]
     options: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     if sys.platform == "win32":
@@ -175,6 +175,14 @@ class Workers:
         modules = self._env.dynamics.modules
         return modules.fingerprints() if modules and self._count else {}
 
+    def _start(self, setup: Setup) -> None:
+        while len(self._processes) < self._count:
+            self._processes.append(_launch())
+        for process in self._processes:
+            assert process.stdin and process.stdout
+            wait_for_worker(process.stdout)
+            send(process.stdin, setup)
+
     def _run(
         self, actor: Actor, work: Callable[[int, Callable[[Any], list[Played]]], None]
     ) -> bool:
@@ -205,16 +213,14 @@ class Workers:
             env.dynamics.config, estimator=str(env.dynamics.config.estimator)
         )  # not its object
         try:
-            while len(self._processes) < self._count:
-                self._processes.append(process := _launch())
-                assert process.stdin
-                send(process.stdin, Setup(config, env.saved, env.task, env.spaces.masked, sys.path))
+            if not self._processes:
+                self._start(Setup(config, env.saved, env.task, env.spaces.masked, sys.path))
             self._pool.run(self._count, lambda _: [*map(drive, ranks)])
         except (_GaveUp, OSError):
             self.close()
         return bool(self._count)
 
-    def lanes(self, actor: Actor, lanes: Lanes, steps: int, retrace: bool) -> Tape | None:
+    def lanes(self, actor: Actor, lanes: Lanes, steps: int, replay: bool) -> Tape | None:
         """Play every lane's share of the steps, and move the lanes on."""
         if not self._are_usable():
             return None
@@ -224,7 +230,7 @@ class Workers:
 
         def work(rank: int, ask: Callable[[Any], list[Played]]) -> None:
             share = shares[rank]
-            job = PlayLanes(LaneProgress.of(share), steps // total * len(share.ages), retrace)
+            job = PlayLanes(LaneProgress.of(share), steps // total * len(share.ages), replay)
             (answers[rank],) = ask(job)
 
         if not self._run(actor, work):

@@ -80,7 +80,7 @@ class LatestAnswer(Generic[T]):
         heard: Callable[[], object],
         answerer: Answerer | None = None,
     ) -> None:
-        """It asks the app's own worker, unless it is given another."""
+        """Questions go to the app's own worker, unless another is given."""
         self._page, self._kind, self._heard, self._answerer = page, kind, heard, answerer
         self.answer: T | None = None
         self.error = ""

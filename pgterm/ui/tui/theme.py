@@ -7,7 +7,7 @@ right and red is wrong. On a chart of runs, each variant has a colour of its own
 from rich.terminal_theme import TerminalTheme
 from textual.theme import Theme
 
-from pgterm.ui.charts.looks import BLUE, COLOURS, GREEN, ORANGE, RED
+from pgterm.ui.charts.looks import BLUE, COLOURS, GREEN, ORANGE, PINK, RED
 
 # In the order of COLOURS. Each has a contrast of 4.5 or more on its theme's background.
 _ON_DARK = ("#56b4f0", "#f2a93b", "#35c79a", "#e08fbd", "#f4764f", "#a3a0f7", "#cfc64a", "#9aa3b2")
@@ -63,7 +63,7 @@ def named_colours(theme: Theme) -> TerminalTheme:
         inks[GREEN],
         inks[ORANGE],
         inks[BLUE],
-        inks[COLOURS[3]],
+        inks[PINK],
         inks[BLUE],
         ink,
     )

@@ -227,3 +227,24 @@ def test_an_export_goes_through_a_link_or_a_pipe(cli):
         assert pipe.read() == Path("real.csv").read_text() != ""
     assert Path("link.csv").is_symlink() and Path("pipe.csv").is_fifo()
     assert Path("real.csv").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_later_releases_estimator_is_compared_too(cli):
+    for name in ("ours", "later"):
+        write_log(name, train_return=[1, 2, 3])
+    log = Path("later/log.jsonl")
+    log.write_text(log.read_text().replace('"reinforce"', '"newer"'))
+    compared = cli("compare ours later --json").records[0]
+    assert {each["label"] for each in compared["variants"]} == {"reinforce", "newer"}
+
+
+def test_the_verdict_ranks_only_what_was_tested(cli):
+    for rank, estimator in enumerate(["reinforce", "baseline", "gae"]):
+        for seed in range(6):
+            options = {"estimator": estimator, "seed": seed}
+            write_log(
+                f"study/{estimator}{seed}", options=options, train_return=[10 * rank + seed] * 3
+            )
+    Path("mine.csv").write_text("steps,return\n1000,99\n2000,99\n3000,99\n")
+    said = " ".join(cli("compare study mine.csv").out.split())
+    assert "gae (22.5) beats baseline (12.5), which beats reinforce (2.5)" in said

@@ -1,3 +1,4 @@
+import gymnasium
 import numpy as np
 import pytest
 from running import train
@@ -5,6 +6,7 @@ from running import train
 import pgterm
 
 onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+onnx_policy = pytest.importorskip("pgterm.features.export.onnx_policy")
 
 PPO = {"estimator": "ppo", "batch_size": 64, "n_iter": 2, "eval_batch_size": 0, "init": "uniform"}
 
@@ -52,6 +54,20 @@ def test_onnxruntime_takes_the_policys_greedy_actions(cli, options):
     expected = policy(seen, greedy=True, **mask)
     assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
     np.testing.assert_allclose(found, expected, atol=1e-5 * abs(expected).max())
+
+
+def test_a_small_change_in_a_large_number_reaches_the_exported_policy():
+    def far():
+        space = gymnasium.spaces.Box(0, 2e9, (4,), np.float64)
+        env = gymnasium.make("CartPole-v1")
+        return gymnasium.wrappers.TransformObservation(env, lambda x: np.float64(x) + 1e9, space)
+
+    train("run", **PPO | {"env": far})
+    policy = pgterm.load("run").policy(far)
+    seen = 1e9 + np.random.default_rng(0).normal(0, 0.2, (200, 4))
+    exported = onnxruntime.InferenceSession(onnx_policy.onnx_bytes(policy))
+    (found,) = exported.run(["action"], {"observation": seen})
+    assert {*found} == {0, 1} and (found == policy(seen, greedy=True)).all()
 
 
 def test_only_one_run_goes_in_a_file(cli):

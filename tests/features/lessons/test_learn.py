@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 from piloting import piloted, tui
 from running import train
+from textual.events import Paste
 
 from pgterm.features.lessons.lesson import checked_lesson, lesson_files, read_lesson
 from pgterm.features.lessons.screen import LessonScreen
@@ -40,7 +41,9 @@ async def test_a_lesson_asks_before_it_shows_and_is_remembered():
         assert "0.3" not in t.text
         await t.press(*"0,1", "enter")
         await t.sees("That multiplies by π")
-        await t.press(*"3/10", "enter")
+        t.app.post_message(Paste("3/10"))
+        await t.sees("3/10")
+        await t.press("enter")
         await t.sees("logit move? Right: 0.3", "▶ change in θ")
         await t.press("t")
     async with tui() as t:

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from piloting import piloted, tui
-from running import train
+from running import results, train
 
 import pgterm
 
@@ -47,3 +47,14 @@ async def test_a_stopped_session_is_resumed_from_the_list():
         await t.sees("Stopped after 1 iteration")
         await t.press("r")
         await t.sees("Finished after 5 iterations")
+
+
+@piloted
+async def test_a_branchs_command_trains_it_again(cli):
+    train("parent", n_iter=2, learning_rate=0.01)
+    branch = train("sessions/branch", start_from="parent", learning_rate=0.005)
+    async with tui() as t:
+        await t.press("3")
+        await t.sees("A branch of parent at 2", "$ pgterm train --config sessions/branch")
+    assert cli("train --config sessions/branch --out again").status == 0
+    assert results(pgterm.load("again").iterations) == results(branch)

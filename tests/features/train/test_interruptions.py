@@ -45,6 +45,13 @@ def test_a_signal_stops_saves_and_says_how_to_resume(name):
     assert resumes_to_the_unbroken_bits("my run")
 
 
+def test_an_environment_that_runs_asyncio_can_still_be_stopped():
+    trainer = launch("train --env troublemakers:Asynchronous -b 50 -n 1000000 --out run")
+    wait_until(lambda: lines_in("run") > 1)
+    trainer.terminate()
+    assert finish(trainer).status == 130
+
+
 def default_signals():
     signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may themselves be under nohup
 

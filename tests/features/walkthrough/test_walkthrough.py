@@ -59,7 +59,7 @@ def test_an_opened_step_has_its_gradient_and_what_pushed_it(env):
         log_probability(first, np.array(first.outputs)), abs=1e-5
     )
     pushes = [x.step.normalised_advantage * score(x) @ score(first) / len(steps) for x in opened]
-    assert [first.own_push, first.others_push] == pytest.approx(
+    assert [first.own_effect, first.others_effect] == pytest.approx(
         [pushes[0], sum(pushes[1:])], rel=1e-3
     )
 
