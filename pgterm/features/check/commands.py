@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterator
+from inspect import isfunction
 from typing import TYPE_CHECKING, Any
 
 from pgterm.config import configure
@@ -12,7 +13,7 @@ from pgterm.ui import output
 from pgterm.ui.options import Parser
 from pgterm.ui.render import spelt_out
 from pgterm.ui.words import count, counted, number, printable
-from pgterm.usercode.imports import load
+from pgterm.usercode.imports import import_users_module, load
 
 if TYPE_CHECKING:
     from pgterm.features.check.environment import Look
@@ -60,20 +61,29 @@ def run_check(arguments: argparse.Namespace) -> int:
     if arguments.env and not (arguments.function or arguments.like):
         return _check_environment(arguments)
     name = arguments.function
+    if name and not (arguments.like or arguments.env):
+        raise UsageError(f"add what it should compute: --like {' or '.join(EXERCISES)}")
     if not (name and arguments.like) or arguments.env or arguments.env_arg or arguments.wrapper:
         raise UsageError(
             f"give MODULE:FUNCTION and --like {' or '.join(EXERCISES)}; or else only an --env"
         )
     from pgterm.features.check.marking import mark
 
-    module, _, missing = name.partition(":")
+    module, _, own = name.replace(".py:", ":").removesuffix(".py").partition(":")
     with output.results_only() as results:
-        name = f"{module.removesuffix('.py')}:{missing}"
-        if not callable(function := missing and load(name, "check", "function")):
-            raise UsageError(f"{module} has no function {missing!r}: write it as MODULE:FUNCTION")
+        name = f"{module}:{own}"
+        if not callable(function := own and load(name, "check", "function")):
+            raise UsageError(_no_such_function(module, own))
         report = mark(function, name, arguments.like)
         _print(report, _about_function(report), arguments, results)
     return 0 if report.agrees else 1
+
+
+def _no_such_function(module: str, asked: str) -> str:
+    members = vars(import_users_module(module, "check")).items()
+    functions = [name for name, x in members if isfunction(x) and x.__module__ == module]
+    lacks = f"{module} has no function {asked!r}" if asked else "name the function too"
+    return f"{lacks}: write {' or '.join(f'{module}:{x}' for x in functions[:6] or ['FUNCTION'])}"
 
 
 def _check_environment(arguments: argparse.Namespace) -> int:
@@ -114,7 +124,7 @@ def _about_function(report: "Report") -> Iterator[str]:
     if report.mistake:
         yield f"This is a classic mistake: {report.mistake}."
     if report.advice:
-        yield report.advice
+        yield from report.advice.splitlines()
 
 
 def _about_environment(look: "Look") -> Iterator[str]:

@@ -1,8 +1,10 @@
 """The three exercises: each one's definition, its classic mistakes, and the cases to try."""
 
+import functools
 import itertools
 import random
-from collections.abc import Callable, Iterator
+import statistics
+from collections.abc import Callable, Container, Iterator
 from typing import NamedTuple
 
 Numbers = list[float]
@@ -68,16 +70,6 @@ def _from_the_start(sums: Numbers, factor: float, dones: list[bool]) -> Numbers:
 
 def _next(numbers: Numbers, dones: list[bool]) -> Numbers:
     return [each * (not done) for each, done in zip([*numbers[1:], 0.0], dones, strict=True)]
-
-
-def _errors(case: Case, gamma: float | None = None, masked: bool = True) -> Numbers:
-    gamma = case.gamma if gamma is None else gamma
-    steps = zip(case.rewards, case.dones, case.values, case.values[1:], strict=False)
-    return [r + gamma * after * (not (done and masked)) - value for r, done, value, after in steps]
-
-
-def _gae(case: Case) -> Numbers:
-    return _sums(_errors(case), case.gamma * case.lam, case.dones)
 
 
 _START = "discounting from the episode's start"
@@ -156,79 +148,84 @@ _OF_TO_GO = [
         lambda c: [0.0, *_to_go(c)[1:]],
     ),
 ]
-_OF_GAE = [
-    Mistake(
+# A GAE function often has several of these at once, so `_gae` can make any of them together.
+_GAE_SLIPS = {
+    "terminal": (
         _TERMINAL,
         "Where dones[t] is true there is no next state, so δ_t = r_t − V(s_t) alone.",
-        lambda c: _sums(_errors(c, masked=False), c.gamma * c.lam, c.dones),
     ),
-    Mistake(
-        _LEAK,
-        "The next episode's advantage is carried back: multiply it by 1 − dones[t].",
-        lambda c: _sums(_errors(c), c.gamma * c.lam, _never(c)),
-    ),
-    Mistake(
-        f"{_LEAK}, and {_TERMINAL}",
-        "dones has no effect. Where it is true, drop both γ V(s_{t+1}) and the next advantage.",
-        lambda c: _gae(c._replace(dones=_never(c))),
-    ),
-    Mistake(
-        _OFF,
-        "dones[t] means that step t is its episode's last: use it, not dones[t + 1].",
-        lambda c: _gae(_late(c)),
-    ),
-    Mistake(
-        _OFF,
-        "The last step is left out: its advantage is its own TD error, not 0.",
-        lambda c: _sums([*_errors(c)[:-1], 0.0], c.gamma * c.lam, c.dones),
-    ),
-    Mistake(
-        _OFF,
-        "The first step is left out: a loop down to 0 is range(T - 1, -1, -1).",
-        lambda c: [0.0, *_gae(c)[1:]],
-    ),
-    Mistake(
-        _START,
-        "TD error u is weighted by (γλ)^u. From step t it should be (γλ)^(u−t).",
-        lambda c: _from_the_start(_gae(c), c.gamma * c.lam, c.dones),
-    ),
-    Mistake(
-        "λ without γ",
-        "Later TD errors fade by γλ a step, not by λ alone.",
-        lambda c: _sums(_errors(c), c.lam, c.dones),
-    ),
-    Mistake(
-        "γ without λ",
-        "Later TD errors fade by γλ a step, not by γ alone.",
-        lambda c: _sums(_errors(c), c.gamma, c.dones),
-    ),
-    Mistake(
+    "leak": (_LEAK, "The next episode's advantage is carried back: multiply it by 1 − dones[t]."),
+    "late": (_OFF, "dones[t] means that step t is its episode's last: use it, not dones[t + 1]."),
+    "no last": (_OFF, "The last step is left out: its advantage is its own TD error, not 0."),
+    "no first": (_OFF, "The first step is left out: a loop down to 0 is range(T - 1, -1, -1)."),
+    "start": (_START, "TD error u is weighted by (γλ)^u. From step t it should be (γλ)^(u−t)."),
+    "no γ": ("λ without γ", "Later TD errors fade by γλ a step, not by λ alone."),
+    "no λ": ("γ without λ", "Later TD errors fade by γλ a step, not by γ alone."),
+    "undiscounted": (
         "no discount in the TD error",
         "δ_t = r_t + γ V(s_{t+1}) − V(s_t): the next value is discounted.",
-        lambda c: _sums(_errors(c, gamma=1), c.gamma * c.lam, c.dones),
     ),
-    Mistake(
+    "no bootstrap": (
         "no bootstrapping",
         "The last step does not end its episode, so its TD error needs the last value.",
-        lambda c: _gae(c._replace(values=[*c.values[:-1], 0.0])),
     ),
-    Mistake(
+    "inverted": (
         "dones the wrong way round",
         "dones[t] is 1 where an episode ends, so what follows is multiplied by 1 − dones[t].",
-        lambda c: _gae(c._replace(dones=[not each for each in c.dones])),
     ),
-    Mistake(
-        "TD errors alone", "That is δ_t. GAE adds the later errors, each faded by γλ.", _errors
+    "errors": ("TD errors alone", "That is δ_t. GAE adds the later errors, each faded by γλ."),
+    "forwards": (
+        "summing the wrong way",
+        "The loop runs forwards, so each step gets the errors before it. Start at the last step.",
     ),
-    Mistake(
+    "returns": (
         "returns, not advantages",
         "That is the advantage plus V(s_t), which is a critic's target.",
-        lambda c: [a + v for a, v in zip(_gae(c), c.values, strict=False)],
     ),
-    Mistake(
-        "reversed", "The list was built backwards, and never turned round.", lambda c: _gae(c)[::-1]
+    "reversed": ("reversed", "The list was built backwards, and never turned round."),
+    "normalised": (
+        "normalising",
+        "The advantages are standardised. Trainers do that afterwards: leave it out here.",
     ),
-]
+}
+_MOST_SLIPS = 4
+
+
+def _gae(case: Case, slips: Container[str] = ()) -> Numbers:
+    """GAE, or what a function with these slips computes."""
+    dones = (_late(case) if "late" in slips else case).dones
+    dones = [not each for each in dones] if "inverted" in slips else dones
+    values = [*case.values[:-1], 0.0] if "no bootstrap" in slips else case.values
+    gamma = 1.0 if "undiscounted" in slips else case.gamma
+    errors = [
+        reward + gamma * after * (not done or "terminal" in slips) - value
+        for reward, done, value, after in zip(case.rewards, dones, values, values[1:], strict=False)
+    ]
+    if "no last" in slips:
+        errors[-1] = 0.0
+    fade = (1 if "no γ" in slips else case.gamma) * (1 if "no λ" in slips else case.lam)
+    fade *= "errors" not in slips
+    stops, order = _never(case) if "leak" in slips else dones, -1 if "forwards" in slips else 1
+    result = _sums(errors[::order], fade, stops[::order])[::order]
+    if "start" in slips:
+        result = _from_the_start(result, fade, stops)
+    if "no first" in slips:
+        result[0] = 0.0
+    if "returns" in slips:
+        result = [each + value for each, value in zip(result, values, strict=False)]
+    if "normalised" in slips:
+        mean, std = statistics.fmean(result), statistics.pstdev(result)
+        result = [(each - mean) / (std + 1e-8) for each in result]
+    return result[::-1] if "reversed" in slips else result
+
+
+def _gae_mistakes() -> Iterator[Mistake]:
+    """Each slip alone, and then more and more of them together."""
+    for count in range(1, _MOST_SLIPS + 1):
+        for slips in itertools.combinations(_GAE_SLIPS, count):
+            names, advice = zip(*(_GAE_SLIPS[each] for each in slips), strict=True)
+            name = ", and ".join(dict.fromkeys(names))
+            yield Mistake(name, "\n".join(advice), functools.partial(_gae, slips=slips))
 
 
 def _first(compute: Callable[[Case], Numbers]) -> Callable[[Case], Numbers]:
@@ -256,9 +253,10 @@ EXERCISES = {
     "gae": Exercise(
         ("rewards", "values", "dones", "gamma", "lam"),
         (),
-        "Σ_l (γλ)^l δ_{t+l} at each step t",
+        "Σ_l (γλ)^l δ_{t+l} at each step t, where δ_t = r_t + γ V(s_{t+1}) − V(s_t), and nothing "
+        "follows a step whose dones[t] is true (lesson 5 explains it)",
         _gae,
-        _OF_GAE,
+        [*_gae_mistakes()],
     ),
 }
 

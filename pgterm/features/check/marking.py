@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import math
 import sys
 import traceback
 import types
@@ -44,6 +45,12 @@ class Report(msgspec.Struct, tag="check"):
     got: Any = None
     mistake: str | None = None
     advice: str | None = None
+
+
+class _Raised(str):
+    """An exception in words, and the line of the student's file that raised it."""
+
+    line = 0
 
 
 class _Attempt(NamedTuple):
@@ -132,7 +139,10 @@ def _call(
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         own = [x for x in frames if x.filename == frames[min(1, len(frames) - 1)].filename][-1]
-        return f"{type(error).__name__}: {error} ({Path(own.filename).name}, line {own.lineno})"
+        where = f"{Path(own.filename).name}, line {own.lineno}"
+        raised = _Raised(f"{type(error).__name__}: {error} ({where})")
+        raised.line = own.lineno or 0
+        return raised
     if returned is None:
         return "nothing: it needs a return statement"
     try:
@@ -192,10 +202,15 @@ def mark(function: Callable[..., Any], name: str, like: str) -> Report:
     def failures(attempts: list[_Attempt], compute: Callable[[Case], Numbers]) -> list[_Attempt]:
         return [each for each in attempts if not _same(each, compute(each.case))]
 
-    def unsuited(attempts: list[_Attempt]) -> tuple[float, bool]:
+    def unsuited(attempts: list[_Attempt]) -> tuple[float, bool, float, bool]:
         lengths = ((x.got, (len(exercise.compute(x.case)), len(x.case.rewards))) for x in attempts)
         misfits = [isinstance(got, str) or len(got) not in wanted for got, wanted in lengths]
-        return sum(misfits) / len(misfits), bool(failures(attempts, exercise.compute))
+        # If every way fails, the real fault is met by the one that gets furthest.
+        raised = [x.got for x in attempts if isinstance(x.got, _Raised)]
+        reached = min((each.line for each in raised), default=math.inf)
+        short = not attempts[0].way.extra_value and any("IndexError" in each for each in raised)
+        wrong = bool(failures(attempts, exercise.compute))
+        return sum(misfits) / len(misfits), wrong, -reached, short
 
     roles = _roles(function, name, exercise)
     attempts = min((_attempts(function, roles, way) for way in _ways(roles)), key=unsuited)
@@ -204,10 +219,13 @@ def mark(function: Callable[..., Any], name: str, like: str) -> Report:
             name, like, True, len(attempts), 0, advice=_caution(function, exercise, attempts)
         )
     case, arguments, got, _ = failed[0]
-    mistake = next((x for x in exercise.mistakes if not failures(attempts, x.compute)), None)
+    explaining = (
+        each for each in exercise.mistakes if all(_same(x, each.compute(x.case)) for x in attempts)
+    )
+    mistake = next(explaining, None)
     expected = exercise.compute(case)
     advice = mistake.says if mistake else None
-    if not (mistake or isinstance(got, str)) and len(got) not in (len(expected), len(case.rewards)):
+    if not (mistake or isinstance(got, str)):
         advice = f"It should return {exercise.returns}."
     is_single = like == "discounted-return"
     if "self" in arguments:

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -39,7 +41,7 @@ def test_a_right_function_passes_however_it_takes_its_numbers(cli, name):
         ("gae_bootstrapping", 2, "mistake: bootstrapping a terminal state"),
         ("gae_leaking", 2, "leaking across episodes."),
         ("gae_without_the_last", 1, "no bootstrapping"),
-        ("gae_without_dones", 1, "leaking across episodes, and bootstrapping"),
+        ("gae_without_dones", 1, "terminal state, and leaking across episodes"),
     ],
 )
 def test_a_wrong_one_gets_its_smallest_failing_input_and_its_mistake(cli, name, steps, words):
@@ -51,7 +53,7 @@ def test_a_wrong_one_gets_its_smallest_failing_input_and_its_mistake(cli, name, 
 
 @pytest.mark.parametrize("like", EXERCISES)
 def test_the_cases_tell_every_classic_mistake_from_the_rest(like):
-    for mistake in EXERCISES[like].mistakes:
+    for mistake in (each for each in EXERCISES[like].mistakes if "\n" not in each.says):
         functions = {
             "discounted-return": lambda rewards, gamma: made(rewards, [0] * len(rewards), gamma),
             "reward-to-go": lambda rewards, dones, gamma: made(rewards, dones, gamma),
@@ -97,3 +99,38 @@ def test_an_environment_gets_its_first_look_and_nothing_is_saved(cli, tmp_path):
     raised = cli("check --env probes:Faulty-v0 --env-arg fault=raise")
     assert raised.status == 1 and "probes.py, line" in raised.out
     assert not [*tmp_path.iterdir()]
+
+
+RIGHT_GAE = """
+def gae(rewards, values, dones, gamma, lam):
+    advantages, onward = [0.0] * len(rewards), 0.0
+    for t in reversed(range(len(rewards))):
+        delta = rewards[t] + gamma * values[t + 1] * (1 - dones[t]) - values[t]
+        advantages[t] = onward = delta + gamma * lam * (1 - dones[t]) * onward
+    return advantages
+"""
+BUGS = {
+    "λ without γ": ("gamma * lam", "lam"),
+    "leaking across episodes": ("(1 - dones[t]) * onward", "onward"),
+    "summing the wrong way": ("reversed(range(len(rewards)))", "range(len(rewards))"),
+    "returns, not advantages": ("return advantages", "return [*map(sum, zip(advantages, values))]"),
+}
+
+
+def marked(*edits):
+    source, names = RIGHT_GAE, {}
+    for old, new in edits:
+        source = source.replace(old, new)
+    exec(source, names)
+    return mark(names["gae"], "gae", "gae")
+
+
+@pytest.mark.parametrize("count", range(1, 5))
+def test_several_mistakes_at_once_are_all_named(count):
+    for bugs in itertools.combinations(BUGS, count):
+        assert {*marked(*map(BUGS.get, bugs)).mistake.split(", and ")} == {*bugs}
+
+
+def test_a_right_line_is_not_blamed_for_a_later_fault():
+    assert "return statement" in marked(("return advantages", "pass")).got
+    assert "line 7" in marked(("return advantages", "return advantage")).got
