@@ -30,6 +30,7 @@ def pytest_runtest_setup(item):
 def own_folder(tmp_path, tmp_path_factory, monkeypatch):
     """Each test runs in an empty folder, with its sessions under ./sessions."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("pgterm.jobs.process._NICENESS", 0)  # or the other tests would starve it
     monkeypatch.delenv("PGTERM_SESSIONS", raising=False)
     monkeypatch.setenv("PGTERM_STATE", str(tmp_path_factory.mktemp("state")))
     yield

@@ -31,10 +31,11 @@ class Tui:
         return "\n".join(strip.text.rstrip() for strip in strips) + "\n"
 
     async def until(self, condition):
-        deadline = time.monotonic() + PATIENCE
+        began = time.monotonic()
         while not condition():
-            assert time.monotonic() < deadline, self.text
-            await self.pilot.pause(0.02)
+            waited = time.monotonic() - began
+            assert waited < PATIENCE, self.text
+            await self.pilot.pause(min(0.02 + waited / 10, 0.5))  # looking takes a worker's time
 
     async def sees(self, *phrases):
         """Each of them at once, however the lines wrap."""

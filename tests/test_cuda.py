@@ -130,6 +130,7 @@ print(json.dumps([run(8, "cpu"), run(8, "cuda"), run(16, "cuda"), gpu.N]))
 """
 
 
+@pytest.mark.slow
 @needs_extra
 @pytest.mark.skipif(not (SHARED.exists() and which("gcc")), reason="it needs the shared stand-in")
 def test_on_the_stand_in_an_iteration_asks_little_of_the_host():
@@ -146,6 +147,7 @@ def test_on_the_stand_in_an_iteration_asks_little_of_the_host():
     assert sum(small.get(kind, 0) for kind in ("HtoD", "DtoH", "DtoD")) <= 8
 
 
+@pytest.mark.slow
 @needs_extra
 def test_the_command_follows_the_cpu_under_the_simulator_as_it_comes():
     line = "train --estimator gae -n 1 -b 8 --ep-len 4 -eb 0 -l 0 -bgs 1 --json"

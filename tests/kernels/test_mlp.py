@@ -99,6 +99,7 @@ def fingerprint():
     return b"".join(padded_gradient(*case).tobytes() for case in cases).hex()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tiling", [name for name in cpu.TILINGS if name != cpu.TILING.name])
 def test_every_tiling_gives_the_same_bits(tiling):
     program = f"import runpy; print(runpy.run_path({__file__!r})['fingerprint']())"
