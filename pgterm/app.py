@@ -36,7 +36,9 @@ from pgterm.ui.words import counted, listed, printable
 
 if TYPE_CHECKING:
     from pgterm.features.lessons.lesson import Lesson
+    from pgterm.features.walkthrough.records import WalkRequest
     from pgterm.features.watch.board import Board
+    from pgterm.store.log import SessionLog
 
 
 _PULSE_SECONDS = 0.1
@@ -94,6 +96,7 @@ class PgtermApp(App[None]):
         self._ascii_filters = [AsciiFilter()] if ascii_only else []
         self.animation_level = "none"
         self.draft, self.trainers, self.answerer = Draft(), Trainers(), Answerer()
+        self.walk: WalkRequest | None = None  # where the walkthrough was left
         self.library: dict[Path, Run] = {}
         self._trusted: set[tuple[str, str]] = set()
         self._pulse = Ticker(self, _PULSE_SECONDS, self._follow_runs)
@@ -275,6 +278,11 @@ class PgtermApp(App[None]):
 
         self.open_lesson(exercise() if asking else STEPPER)
 
+    def branch_from(self, log: "SessionLog", updates: int) -> None:
+        """Set up a run that goes on from that one's networks, after those updates."""
+        self.draft.branch_from(log, updates)
+        self.action_tab("train")
+
     def open_walkthrough(self) -> None:
         """Train a real network, one update at a time."""
         from pgterm.features.walkthrough.screen import WalkthroughScreen
@@ -335,8 +343,8 @@ class _Terminal(io.FileIO):
 def open_tui(ascii_asked: bool, first: Opening | None = None) -> int:
     """Run the TUI, and return its exit status. `first` opens what a command asked for."""
     app = PgtermApp(output.only_ascii(ascii_asked), first)
-    screen = io.BufferedWriter(_Terminal(2, "w", closefd=False))  # Textual draws on stderr
-    sys.__stderr__ = io.TextIOWrapper(screen, sys.stderr.encoding, sys.stderr.errors)  # type: ignore[misc]
+    screen = io.BufferedWriter(_Terminal(1, "w", closefd=False))  # or Textual would draw on stderr
+    sys.__stderr__ = io.TextIOWrapper(screen, sys.stdout.encoding, sys.stderr.errors)  # type: ignore[misc]
     gc.freeze()  # or each full collection walks all of Textual, and stalls a frame
     gc.set_threshold(20_000)
     try:

@@ -23,7 +23,7 @@ def _within(least: float, most: float, help: str, *aliases: str, **more: Any) ->
     return Option(help, (least, most), aliases=aliases, **more)
 
 
-class Parent(msgspec.Struct, frozen=True):
+class Parent(msgspec.Struct, frozen=True, omit_defaults=True):
     """The moment of another run at which a branch starts."""
 
     session: str
@@ -33,6 +33,7 @@ class Parent(msgspec.Struct, frozen=True):
     iterations: Annotated[int, msgspec.Meta(ge=0, le=MOST_STEPS)]
     annealed: Annotated[int, msgspec.Meta(ge=0, le=MOST_STEPS)] = 0
     variant: str = ""  # a digest of its settings, which its other seeds share
+    untrained_return: float | None = None  # where the first ancestor began, to judge a collapse by
 
 
 class RunConfig(msgspec.Struct, frozen=True, kw_only=True):

@@ -12,7 +12,9 @@ from pgterm.config.spelling import fewest_options, spell
 
 def variant_of(config: RunConfig) -> bytes:
     """A key that is equal for runs that differ only in their seed, their parent's, or device."""
-    parent = config.parent and replace(config.parent, session="", digest="", annealed=0)
+    parent = config.parent and replace(
+        config.parent, session="", digest="", annealed=0, untrained_return=None
+    )
     arguments = (config.plugin.options if config.plugin else {}) | config.estimator_args
     same = replace(config, seed=0, device="cpu", parent=parent, estimator_args=arguments)
     return msgspec.json.encode(same, enc_hook=str, order="sorted")
@@ -25,6 +27,9 @@ def labels(configs: Sequence[RunConfig], sources: Sequence[str]) -> list[str]:
     """
     given = [fewest_options(config) for config in configs]
     varied = [x for x in OPTIONS if any(x in each for each in given) and _differs(x, configs)]
+    steppers = {x.stepper for x in configs if x.parent or x.stepper}
+    if len(steppers) == 1 and any(x.parent for x in configs):
+        varied = [x for x in varied if x != "stepper"]  # which an older parent left unsaid
     names = [
         _in_words(config, _values(config, options, varied, configs, given))
         for config, options in zip(configs, given, strict=True)

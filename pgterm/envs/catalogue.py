@@ -1,12 +1,19 @@
 """The environments that pgterm knows by name. Any other id runs through Gymnasium."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+from msgspec.structs import replace
 
 Stepper = Literal["compiled", "mujoco", "gymnasium"]
 
 # Episodes must end, so an environment with no time limit of its own gets this one.
 STEP_CAP = 100_000
+
+
+if TYPE_CHECKING:
+    from pgterm.config import RunConfig
+    from pgterm.store.records import Header
 
 
 @dataclass(frozen=True)
@@ -111,3 +118,15 @@ CATALOGUE = {entry.id: entry for entry in _ENTRIES}
 def solved_within(threshold: float | None, ep_len: int | None, usual: int | None) -> float | None:
     """The return that counts as solved holds only for episodes of the usual length."""
     return float(threshold) if threshold is not None and ep_len in (None, usual) else None
+
+
+def config_as_trained(header: "Header") -> "RunConfig":
+    """A session's config, naming its stepper and its lack of a mask where today's would differ."""
+    config, facts = header.config, header.environment
+    entry = CATALOGUE.get(config.env)
+    if not (entry and facts) or facts.source:
+        return config
+    if facts.stepper != entry.stepper and not (config.env_args or config.wrappers):
+        config = replace(config, stepper=facts.stepper)
+    unmasked = facts.masked is None and entry.id.startswith("Taxi")
+    return replace(config, action_masks=False) if unmasked else config

@@ -31,19 +31,23 @@ class Collapse(NamedTuple):
     bottom: int  # where the fall ends
 
 
-def collapses(returns: Numbers) -> list[Collapse]:
+def collapses(returns: Numbers, untrained: float | None = None) -> list[Collapse]:
     """Falls that lose half of what the run had gained, and are well beyond its noise.
 
     A fall must last three points, and the run must win most of it back before the next one
     counts. Dips from before the run had made a quarter of its best gain are passed over.
+    A branch has gained since its ancestors' `untrained` return, and may fall at once.
     """
     at = np.flatnonzero(~np.isnan(returns))
     if len(at) < 6:
         return []
     raw = returns[at].clip(-1e100, 1e100)
     level = np.median(sliding_window_view(np.pad(raw, 2, "reflect"), 5), axis=1)
+    began = np.median(raw[:3])
+    if untrained is not None:
+        level[0], began = raw[0], min(began, untrained)
     peak = np.maximum.accumulate(level)
-    gain = peak - np.median(raw[:3])
+    gain = peak - began
     noise = 1.05 * np.median(np.abs(np.diff(raw)))  # σ, for independent Gaussian points
     lost = peak - level
     high = lost <= gain / 5  # and `fallen` is never `high`, as it needs some gain

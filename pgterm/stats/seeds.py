@@ -21,6 +21,7 @@ SIGNIFICANCE = 0.05
 _MOST_FOR_EXACT = 60  # seeds in all
 _ENOUGH_FOR_RANKS = 8
 _IQM_OVER_MEAN = 1.1  # the ratio of their standard errors, on Gaussian seeds
+_UNLIMITED = -math.inf, math.inf
 _POWER, MOST_SEEDS_ADVISED = 0.8, 1000
 
 
@@ -77,10 +78,26 @@ def _interval(ordered: Numbers, centre: Numbers) -> tuple[Numbers, Numbers]:
     return np.minimum(low, centre - margin), np.maximum(high, centre + margin)
 
 
-def interval_band(values: Numbers) -> IntervalBand:
+def limits_of(points: Numbers) -> tuple[float, float]:
+    """The least and most that a figure can be, as far as all the points of its curves show.
+
+    One that is never negative stops at 0, and an extreme that comes up again is a ceiling or floor.
+    """
+    known = points[np.isfinite(points)]
+    if not len(known):
+        return -math.inf, math.inf
+    least, most = known.min(), known.max()
+    floor, ceiling = (np.isclose(known, end, 1e-9, 0).sum() > 1 for end in (least, most))
+    return (
+        least if floor else 0.0 if least >= 0 else -math.inf,
+        most if ceiling else 0.0 if most <= 0 else math.inf,
+    )
+
+
+def interval_band(values: Numbers, limits: tuple[float, float] = _UNLIMITED) -> IntervalBand:
     """The seeds' interquartile mean and its interval, at each point of a curve.
 
-    `values` is [seeds, points], with NaN where a seed has none.
+    `values` is [seeds, points], with NaN where a seed has none. It keeps within `limits`.
     """
     ordered, counts = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)
     centre, low, high = np.full((3, values.shape[1]), np.nan)
@@ -89,7 +106,7 @@ def interval_band(values: Numbers) -> IntervalBand:
         known = ordered[:seeds, at]
         centre[at], low[at], high[at] = interquartile_mean(known), known[0], known[-1]
         if seeds >= FEWEST_FOR_INTERVAL:
-            low[at], high[at] = _interval(known, centre[at])
+            low[at], high[at] = np.clip(_interval(known, centre[at]), *limits)
     return IntervalBand(centre, low, high, counts)
 
 
@@ -121,9 +138,10 @@ class Estimate(msgspec.Struct, frozen=True):
     seeds: int
 
 
-def estimate(values: Sequence[float]) -> Estimate:
+def estimate(values: Sequence[float], limits: tuple[float, float] | None = None) -> Estimate:
     """The Estimate from each seed's value."""
-    centre, low, high, seeds = interval_band(np.array(values, np.float64).reshape(-1, 1))
+    column = np.array(values, np.float64).reshape(-1, 1)
+    centre, low, high, seeds = interval_band(column, limits or limits_of(column))
     return Estimate(float(centre[0]), float(low[0]), float(high[0]), int(seeds[0]))
 
 

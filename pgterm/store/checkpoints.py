@@ -89,8 +89,12 @@ class CheckpointWriter:
         while len(self._kept) > room_for(self._largest):
             if (spare := least_missed(sorted(self._kept), keeping)) is None:
                 break
-            with contextlib.suppress(FileNotFoundError):
-                once_closed(self._kept.pop(spare).unlink)
+            self.discard(spare)
+
+    def discard(self, iteration: int) -> None:
+        """Delete one, if it is still there."""
+        with contextlib.suppress(KeyError, FileNotFoundError):
+            once_closed(self._kept.pop(iteration).unlink)
 
     def set_aside_after(self, iteration: int) -> Path | None:
         """Move later checkpoints to a new folder: they may be the only copy of their weights."""

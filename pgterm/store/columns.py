@@ -6,6 +6,7 @@ from operator import attrgetter
 import numpy as np
 from numpy.typing import NDArray
 
+from pgterm.store import folders
 from pgterm.store.log import SessionLog
 from pgterm.store.records import Iteration
 
@@ -81,6 +82,28 @@ class ColumnLog(SessionLog):
         known = self._columns.get(name)
         return np.full(self._folded, np.nan) if known is None else known[: self._folded]
 
+    @property
+    def untrained_return(self) -> float | None:
+        """For a branch, the training return at which the first of its ancestors began."""
+        parent = self.header.config.parent
+        return parent.untrained_return if parent else None
+
     def along(self, axis: str) -> Column:
         """Where each iteration lies on a chart's axis."""
-        return self[axis] + self.shift[axis] if self.shift else self[axis]
+        return self[axis] + self.shift[axis] if axis in self.shift else self[axis]
+
+
+def place_branches(logs: Sequence[ColumnLog]) -> None:
+    """Start each branch's axes where its parent's stood, if that is among the logs."""
+    branches = [(log, parent) for log in logs if (parent := log.header.config.parent)]
+    by_name = {folders.name_of(log.folder): log for log in logs} if branches else {}
+    for log, parent in sorted(branches, key=lambda each: each[1].iterations):
+        above, last = by_name.get(parent.session), parent.updates - 1
+        if not above or above is log or last >= above.length:
+            log.shift = {}
+        elif last < 0:
+            log.shift = above.shift
+        else:
+            axes = "env_steps", "iteration", "wall_s"
+            log.shift = {axis: float(above.along(axis)[last]) for axis in axes}
+            log.shift["iteration"] += 1

@@ -91,8 +91,9 @@ def find_log(session: str | Path) -> Path:
     for folder in (given, root() / session):
         if os.path.isdir(folder) and (first := min(folder.glob(f"*/{LOG}"), default=None)):  # noqa: PTH112
             raise UsageError(
-                f"{session} is a folder of sessions: name one, such as {name_of(first.parent)}, or "
-                "give the folder to `pgterm compare` or `pgterm sweep --out`"
+                f"{session} is a folder of sessions: name one, such as {name_of(first.parent)}. "
+                f"`pgterm sessions {session}` says which is best, `pgterm compare` takes them all, "
+                "and a sweep is finished by running its own command again"
             )
     raise UsageError(f"no session at {session}: it has no {LOG}; `pgterm sessions` lists them")
 

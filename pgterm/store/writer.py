@@ -81,6 +81,11 @@ class SessionWriter:
         with self._writing():
             self._checkpoints.save(iteration, arrays, keeping)
 
+    def discard_checkpoint(self, iteration: int) -> None:
+        """Delete a checkpoint that this run wrote."""
+        with self._writing():
+            self._checkpoints.discard(iteration)
+
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
         with self._turn:

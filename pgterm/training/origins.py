@@ -15,6 +15,7 @@ from pgterm.config.run import Parent
 from pgterm.config.spelling import departures, option_named, read_option, spell, switch
 from pgterm.config.variants import variant_of
 from pgterm.config.wrappers import name_in
+from pgterm.envs.catalogue import config_as_trained
 from pgterm.errors import UsageError, notice
 from pgterm.stats.shortlist import updates_at
 from pgterm.store import folders
@@ -108,7 +109,8 @@ def _named_again(given: list[str], before: list[str]) -> list[str]:
 class SessionOrigin(Origin):
     """A session's settings, to train the same again."""
 
-    def __init__(self, config: RunConfig) -> None:
+    def __init__(self, log: SessionLog) -> None:
+        config = config_as_trained(log.header)
         try:
             check(config)
         except UsageError as error:
@@ -125,7 +127,8 @@ class Branch(SessionOrigin):
     """A session's settings, for a run that starts from its networks after some updates."""
 
     def __init__(self, log: SessionLog, updates: int) -> None:
-        super().__init__(config := log.header.config)
+        super().__init__(log)
+        config = log.header.config
         self.settings.pop("anneal_horizon", None)
         if log.finished_early:  # or the branch would stop as soon as it began
             self.settings.pop("target", None)
@@ -138,6 +141,9 @@ class Branch(SessionOrigin):
             digest=last.policy_digest if last else first,
             iterations=updates + (config.parent.iterations if config.parent else 0),
             variant=hashlib.sha256(variant_of(config) + source.encode()).hexdigest()[:12],
+            untrained_return=config.parent.untrained_return
+            if config.parent
+            else _first_return(log),
         )
         self._annealed = config.annealed_before + config.position(
             updates, last.env_steps if last else 0
@@ -160,6 +166,11 @@ class Branch(SessionOrigin):
             options["anneal_horizon"] = config.anneal_horizon
             parent = replace(parent, annealed=self._annealed)
         return options | {"parent": parent}
+
+
+def _first_return(log: SessionLog) -> float | None:
+    returns = (each.train_return for each in log.iterations)
+    return next((each for each in returns if each is not None), None)
 
 
 def require_same_networks(parent: RunConfig, options: dict[str, Any]) -> None:
@@ -239,4 +250,4 @@ def origin_of(
         return _from_toml(path)
     if path.suffix.lower() in (".yaml", ".yml", ".json", ".ini", ".cfg", ".txt"):
         raise UsageError(f"--config takes a session or a .toml file, not {path.name}")
-    return SessionOrigin(SessionLog(os.fspath(config)).header.config)
+    return SessionOrigin(SessionLog(os.fspath(config)))

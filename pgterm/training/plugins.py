@@ -41,6 +41,12 @@ def users_function(config: RunConfig) -> "UsersEstimator | CompiledSurrogate":
     try:
         bound = inspect.signature(function).bind(*leading, **config.estimator_args)
     except TypeError as error:
+        if "missing" in str(error):
+            takes = "batch" if now.kind == "estimator" else "ratio, advantage"
+            raise UsageError(
+                f"{name} is called with ({takes}) and its options, and is {error}: take what it "
+                "needs from there, as `pgterm train --help` shows, or give it an --estimator-arg"
+            ) from error
         raise UsageError(f"{name} refused its options; check --estimator-arg: {error}") from error
     if now.kind == "estimator":
         return UsersEstimator(config, function)
@@ -105,6 +111,11 @@ class UsersEstimator:
             with generators_from(stream(config.seed, Purpose.ESTIMATING, batch.iteration)):
                 returned = self._function(batch, **options)
         except (Exception, SystemExit) as error:
+            if isinstance(error, AttributeError) and error.obj is batch:
+                fields = ", ".join(x for x in dir(batch) if not x.startswith("_"))
+                raise RunError(
+                    f"{self._name} asked for batch.{error.name}; a batch has {fields}"
+                ) from None
             raise UserCodeCrash(self._name, "its call", error) from error
         is_pair = isinstance(returned, tuple | list) and len(returned) == 2 and np.ndim(returned[0])
         advantages, targets = returned if is_pair else (returned, None)

@@ -53,6 +53,7 @@ class Run:
         # Copies of the trainer's state, as a failure in an iteration would leave it half-way.
         self._states: dict[int, Snapshot] = {}  # the newest, and the shortlisted
         self._unsaved: set[int] = set()
+        self._saved_as_candidates: set[int] = set()
         self._described, self._may_describe_at = 0, 0.0
 
     def _start_counting(self, logged: Sequence[Iteration]) -> None:
@@ -189,9 +190,19 @@ class Run:
 
     def _save(self, resting: Trainer | None = None) -> None:
         """Write the newest state, and the shortlisted that are not yet written."""
-        wanted = {max(self._states, default=0), *(x.updates for x in self._shortlist.candidates)}
-        for updates in sorted(wanted & self._unsaved & self._states.keys(), reverse=True):
+        newest, listed = (
+            max(self._states, default=0),
+            {x.updates for x in self._shortlist.candidates},
+        )
+        for updates in sorted(
+            {newest, *listed} & self._unsaved & self._states.keys(), reverse=True
+        ):
             self._write(updates, resting)
+            self._saved_as_candidates |= {updates} - {newest}
+        # A run that keeps improving would otherwise leave several at every save.
+        for updates in self._saved_as_candidates - self._states.keys():
+            self._writer.discard_checkpoint(updates)
+            self._saved_as_candidates.remove(updates)
 
     def _write(self, updates: int, resting: Trainer | None) -> None:
         """A user's environment can be described only while the trainer rests between iterations."""

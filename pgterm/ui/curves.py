@@ -16,6 +16,7 @@ from pgterm.stats.seeds import (
     aligned,
     band_name,
     interval_band,
+    limits_of,
 )
 from pgterm.store.columns import ColumnLog, is_return
 from pgterm.store.log import SessionLog
@@ -104,7 +105,9 @@ def _banded(
     whole_range: bool,
 ) -> Series:
     values = aligned(curves, grid)
-    centre, low, high, seeds = interval_band(values)
+    centre, low, high, seeds = interval_band(
+        values, limits_of(np.concatenate([y for _, y in curves]))
+    )
     counts = seeds[seeds > 0]
     if whole_range:
         low, high, counts = np.fmin.reduce(values), np.fmax.reduce(values), counts.clip(max=1)
@@ -182,6 +185,7 @@ class CsvCurve(NamedTuple):
     names: tuple[str, str]  # of its two columns
     env: str = ""  # if the file says
     layout: str = ""
+    by_episode: bool = False  # whether each point is one episode
 
 
 def by_label(tables: Iterable[CsvCurve]) -> dict[str, list[CsvCurve]]:

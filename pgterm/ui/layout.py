@@ -55,7 +55,10 @@ def fitted(text: str, width: int) -> str:
     """Text of exactly this width. What is too long loses its middle, as names differ last."""
     if cell_len(text) > width >= 8:
         tail = (width - 2) // 3
-        text = f"{set_cell_size(text, width - 2 - tail)}..{text[-tail:]}"
+        start, end = set_cell_size(text, width - 2 - tail), text[-tail:]
+        if start[-1].isdigit() and end[0].isdigit():  # the two would read as one number
+            end = " " + end[1:].lstrip("0123456789.")
+        text = f"{start}..{end}"
     return set_cell_size(text, max(width, 0))
 
 

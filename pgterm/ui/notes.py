@@ -66,13 +66,15 @@ def _best(log: ColumnLog) -> Iterator[Note]:
 def _collapses(log: ColumnLog) -> Iterator[Note]:
     """Each is placed at the update that came before its steepest drop."""
     returns, kl = log["train_return"], log["kl"]
-    falls = sorted(collapses(returns), key=lambda fall: returns[fall.bottom] - returns[fall.top])
+    falls = collapses(returns, log.untrained_return)
+    falls.sort(key=lambda fall: returns[fall.bottom] - returns[fall.top])
     usual = np.median(kl[kl > 0]) if (kl > 0).any() else math.nan
     for top, steepest, bottom in falls[:MOST_COLLAPSES]:
         update = steepest - 1  # a batch is played before its update
         text = (
             f"Collapse: the training return fell from {number(returns[top])} to "
-            f"{number(returns[bottom])} in {counted(bottom - top, 'iteration')}."
+            f"{number(returns[bottom])} in {counted(bottom - top, 'iteration')}"
+            f"{f', from update {top} on' * (top < update)}."
         )
         if np.isfinite(kl[update] / usual):
             text += (

@@ -48,7 +48,9 @@ def outcome_line(log: SessionLog) -> str:
         return f"{status}. In {printable(log.end.error)}"
     for name, kind in (("eval_return", "evaluation"), ("train_return", "training")):
         if (value := latest(log.iterations, name)) is not None:
-            return f"{status}; last {kind} return {number(value)}."
+            info = next((x.eval_info or x.info for x in log.iterations[-1:]), None) or {}
+            flags = [f", {printable(key)} {number(info[key])}" for key in info if "success" in key]
+            return f"{status}; last {kind} return {number(value)}{''.join(flags[:2])}."
     return f"{status}."
 
 

@@ -170,7 +170,8 @@ class UserCode:
         for name, cell in zip(
             function.__code__.co_freevars, function.__closure__ or (), strict=True
         ):
-            self._look_up(module, cell, [f"{function.__qualname__}.{name}"])
+            if name != "__classdict__":  # which annotations close over, from Python 3.14
+                self._look_up(module, cell, [f"{function.__qualname__}.{name}"])
         own = {f"{function.__qualname__}.defaults": (function.__defaults__, vars(function))}
         if function.__defaults__ or vars(function):
             self._look_up(module, own, [*own])

@@ -70,7 +70,7 @@ def test_other_seeds_draw_other_numbers():
 def test_separate_copies_of_state_are_told(caplog):
     train(n_iter=1, **TASKS["Promotion"], **WAYS["lanes"])
     assert "Promotion.career" in caplog.text
-    assert "each of PPO's 4 lanes and for evaluation" in caplog.text
+    assert "each of PPO's 4 parallel environments and for evaluation" in caplog.text
 
 
 def test_shared_state_is_not_called_a_separate_copy(caplog):
@@ -111,6 +111,7 @@ def test_a_run_that_cannot_be_repeated_goes_on_from_its_last_checkpoint(cli):
     assert pgterm.load("run").iterations[:4] == before and pgterm.load("run").length == 6
 
 
+@pytest.mark.slow
 def test_module_state_is_the_same_in_train_a_resume_and_a_sweep():
     task = "--env habits:Crowded-v0"
     for line in (

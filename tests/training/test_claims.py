@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ import pgterm
 from pgterm.stats.claims import Returns, confirmed_lately
 from pgterm.stats.shortlist import Shortlist
 from pgterm.store import checkpoints
+from pgterm.store.checkpoints import saved_in
 from pgterm.store.columns import ColumnLog
 from pgterm.store.records import Iteration
 from pgterm.ui.notes import notes_on
@@ -95,6 +97,7 @@ def test_a_lucky_episode_does_not_make_the_best_policy(episodes):
     assert best.last_is_much_worse
 
 
+@pytest.mark.slow
 def test_the_best_policy_is_saved_and_on_average_as_good_as_any_checkpoint():
     """One run's choice rests on about thirty episodes, so it may miss by a tenth or more."""
     shares = []
@@ -179,3 +182,16 @@ def test_checkpoints_keep_to_their_cap_with_the_newest_and_the_best(monkeypatch,
     saved = checkpoints.saved_in(Path("run"))
     assert len(saved) == max(room, 2)
     assert {200, pgterm.load("run").end.best.updates} <= saved.keys()
+
+
+def test_a_beaten_candidate_does_not_stay_on_disk(monkeypatch):
+    """The clock calls for a save at every tenth iteration, and the candidates lie between those."""
+    run, ticks = pgterm.train(pgterm.configure(use_reward_to_go=True, n_iter=100), "run"), [0.0]
+    monkeypatch.setattr("pgterm.training.run.time", SimpleNamespace(monotonic=lambda: ticks[0]))
+    ever = set()
+    for record in run:
+        ticks[0] += 4 * (record.iteration % 10 == 8)
+        ever |= {each for each in saved_in(run.folder) if each % 10}
+    kept = {each for each in saved_in(run.folder) if each % 10}
+    assert len(kept) <= 6 < len(ever)
+    assert pgterm.load("run").end.best.updates in saved_in(run.folder)

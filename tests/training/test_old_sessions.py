@@ -79,3 +79,13 @@ def test_runs_under_the_old_cap_are_not_pooled_with_new_ones():
     logs = [as_format_1("1", ('"time_limit":100000', '"time_limit":1000')), ColumnLog("2")]
     assert len(by_environment(logs)["CliffWalking-v1"]) == 2
     assert max(each.train_length for each in pgterm.resume("1", n_iter=3)) <= 1000
+
+
+@pytest.mark.parametrize("origin", ["--from", "--config"])
+def test_a_new_run_from_an_old_session_keeps_its_stepper(cli, origin):
+    train("old", env="InvertedPendulum-v4", stepper="mujoco", n_iter=1, batch_size=50)
+    log = Path("old/log.jsonl")
+    log.write_text(log.read_text().replace(',"stepper":"mujoco"', "", 1))
+    assert pgterm.load("old").header.config.stepper is None
+    header = cli(f"train {origin} old --json").records[0]
+    assert header["environment"]["stepper"] == "mujoco"

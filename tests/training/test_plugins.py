@@ -1,7 +1,9 @@
 """A user's estimator or surrogate gets all that a built-in one does."""
 
 import functools
+import re
 import sys
+import textwrap
 from pathlib import Path
 
 import ideas
@@ -255,3 +257,18 @@ def test_an_option_named_like_one_of_pgterms_is_varied_in_both():
 def test_what_would_train_wrongly_in_silence_is_refused(function, words):
     with pytest.raises(pgterm.RunError, match=words):
         train(estimator=pgterm.estimator(function), n_iter=1, **SMALL)
+
+
+def test_the_helps_estimator_trains_and_a_wrong_guess_at_the_interface_is_put_right(cli):
+    example = re.search(r"  import pgterm.*0\.95\)", cli("train --help").out, re.S)[0]
+    Path("from_help.py").write_text(textwrap.dedent(example))
+    assert cli("train --estimator from_help:clipped -n 1 -b 64").status == 0
+
+    @pgterm.estimator
+    def guessing(batch):
+        return batch.gamma
+
+    with pytest.raises(pgterm.RunError, match=r"batch\.gamma; a batch has .* discount, "):
+        train(estimator=guessing)
+    with pytest.raises(pgterm.UsageError, match=r"is called with \(batch\)"):
+        train(estimator=pgterm.estimator(lambda rewards, values: rewards))

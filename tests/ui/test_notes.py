@@ -83,3 +83,8 @@ def test_a_branch_of_a_narrow_gaussian_has_not_lost_its_entropy():
     train("parent", env="Pendulum-v1", log_std_init=-2, n_iter=1, batch_size=10)
     train("branch", start_from="parent", n_iter=3)
     assert "no entropy" not in dict(noted("branch"))
+
+
+def test_a_branch_can_collapse_from_its_first_iteration():
+    returns = np.array([1000, 209, 11, 9, 12, 10, 11, 10.0])
+    assert [each.top for each in collapses(returns, untrained=8.0)] == [0]

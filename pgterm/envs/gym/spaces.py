@@ -26,7 +26,7 @@ class Translator:
         self, env: str, observations: Space[Any], actions: Space[Any], unit_free: bool, raw: bool
     ) -> None:
         self._observations = _widened(observations) if unit_free else observations
-        self.actions, self._given = actions, observations
+        self.actions, self.observations = actions, observations
         self._is_box = isinstance(observations, spaces.Box)
         self.spaces = _flat_spaces(env, _input_count(env, observations), actions)
         # An array of this shape needs no flattening.
@@ -41,7 +41,7 @@ class Translator:
     @property
     def has_doubles(self) -> bool:
         """Whether its observations may hold more digits than float32 does."""
-        return not np.can_cast(str(spaces.flatten_space(self._given).dtype), np.float32)
+        return not np.can_cast(str(spaces.flatten_space(self.observations).dtype), np.float32)
 
     def flatten(self, observation: Any) -> Any:
         """An observation as a vector, with its discrete parts one-hot."""

@@ -8,12 +8,15 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from pgterm.config.variants import variant_of
 from pgterm.errors import UsageError, notice
 from pgterm.features.compare import foreign
+from pgterm.features.compare.layouts import LAGGING
 from pgterm.features.compare.variants import by_environment, figures_for, read_logs, that_log
 from pgterm.store import folders
-from pgterm.store.columns import ColumnLog
+from pgterm.store.columns import ColumnLog, place_branches
 from pgterm.ui.curves import CsvCurve, Metric, Variant, one_for_each_seed
 
 
@@ -82,14 +85,23 @@ def read_files(choice: Choice, logs: Sequence[ColumnLog]) -> tuple[list[CsvCurve
     axis, metric = figures_for(logs, choice.axis, asked, x, y)
     wanted = foreign.Wanted(axis.column, metric.column, choice.x, choice.y, choice.decimal)
     tables, seen, owners = [], set[tuple[str, Path]](), dict[str, str]()
-    for label, name, paths in files:
+    spacings = [np.diff(log[axis.column]).mean() for log in logs if log.length > 1]
+    batch = float(np.median(spacings)) if spacings else None
+    for label, name, any_paths in files:
+        paths = any_paths and foreign.files_named(name, wanted)
         for path in (each for each in paths if (label, each.resolve()) not in seen):
             seen.add((label, path.resolve()))
             for curve in foreign.read_curves(path, wanted):
                 own = name if len(paths) > 1 else curve.label
                 # Two files are not seeds of one variant merely because their names end alike.
                 own = own if owners.setdefault(own, name) == name else f"{own} ({name})"
-                tables.append(curve._replace(label=label or own))
+                tables.append(foreign.in_batches(curve, batch)._replace(label=label or own))
+    if logs and (lagging := next((x for x in tables if LAGGING.search(x.names[1])), None)):
+        notice(
+            "%s is a mean over the last 100 episodes, so it lags a session's curve and has a lower "
+            "area. A log of each episode, such as monitor.csv, compares like for like.",
+            lagging.names[1],
+        )
     return tables, axis, metric
 
 
@@ -143,7 +155,8 @@ def chosen_curves(choice: Choice) -> ChosenCurves:
         if not foreign.files_named(name):
             names.setdefault(label, []).append(name)
     logs = {label: read_logs(folders.log_paths(each)) for label, each in names.items()}
-    tables, axis, metric = read_files(choice, [log for each in logs.values() for log in each])
+    place_branches(every := [log for each in logs.values() for log in each])
+    tables, axis, metric = read_files(choice, every)
     variants = by_environment(logs.pop("", []))
     for label, pooled in logs.items():
         for env, variant in _named_variants(label, pooled).items():
@@ -160,6 +173,7 @@ def chosen_curves(choice: Choice) -> ChosenCurves:
             panel.variants.remove(mixed)
             columns = axis.column, metric.column
             panel.tables.extend(
-                CsvCurve(mixed.label, x[columns[0]], x[columns[1]], columns) for x in mixed.logs
+                CsvCurve(mixed.label, x.along(columns[0]), x[columns[1]], columns)
+                for x in mixed.logs
             )
     return ChosenCurves(panels, axis, metric)

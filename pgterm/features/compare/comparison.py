@@ -18,10 +18,11 @@ from pgterm.stats.seeds import (
     aligned,
     estimate,
     holm,
+    limits_of,
     mann_whitney,
     seeds_to_tell,
 )
-from pgterm.store.columns import ColumnLog
+from pgterm.store.columns import ColumnLog, is_return
 from pgterm.ui.curves import CsvCurve, Variant, by_label
 
 FINAL_SHARE = 0.1
@@ -94,20 +95,29 @@ class _Curve(NamedTuple):
     finished: bool = True
     stops_early: bool = False  # by its --target, so its last value stands for the rest
     reached: float | None = None  # where a session's policy reached the target; infinite if never
+    begins: float = 0.0  # for a branch beside its parent, where it left that
+    untrained: float | None = None  # for a branch, the return that its ancestors began with
 
 
 def _curve(log: ColumnLog, axis: str, metric: str, target: float | None) -> _Curve:
     config, finished = log.header.config, log.finished
     at = None if target is None else reached_at(log, target, metric)
-    reached = math.inf if at is None else float(log[axis][at])
+    reached = math.inf if at is None else float(log.along(axis)[at])
     return _Curve(
-        x=log[axis],
+        x=log.along(axis),
         y=log[metric],
         seed=config.seed,
         finished=finished,
         stops_early=log.finished_early,
         reached=reached,
+        begins=log.shift.get(axis, 0.0),
+        untrained=log.untrained_return if is_return(metric) else None,
     )
+
+
+def _from_zero(curve: _Curve) -> _Curve:
+    reached = curve.reached and curve.reached - curve.begins
+    return curve._replace(x=curve.x - curve.begins, reached=reached, begins=0.0)
 
 
 def _horizon(variants: Sequence[Sequence[_Curve]]) -> float:
@@ -126,7 +136,9 @@ def _start(curves: Sequence[_Curve]) -> float:
         each.x[0]
         for each in curves
         if len(each.x) > 1 and each.x[0] > max(3 * np.median(np.diff(each.x)), each.x[-1] / 20)
+        if not each.begins
     ]
+    late += [each.begins for each in curves if each.begins]
     return float(max(late, default=min(0, *(each.x[0] for each in curves))))
 
 
@@ -146,7 +158,13 @@ def compare(
     ]
     every = ours + theirs
     start = _start([curve for _, curves in every for curve in curves])
-    if start >= (horizon := _horizon([curves for _, curves in every])) and start:
+    horizon = _horizon([curves for _, curves in every])
+    if start >= horizon and any(each.begins for _, curves in ours for each in curves):
+        # A parent that ended where its branches begin shares no span, so each counts from 0.
+        every = [(name, [*map(_from_zero, curves)]) for name, curves in every]
+        start = _start([curve for _, curves in every for curve in curves])
+        horizon = _horizon([curves for _, curves in every])
+    if start >= horizon and start:
         raise UsageError(
             f"one run starts at {start:g} and another ends at {horizon:g}, so they share nothing "
             "to compare: choose another --axis"
@@ -210,7 +228,14 @@ def _summary(
     ends = [max(each.x[-1], horizon) for each in counted]
     finals = [last_part(x, y, end) for (x, y), end in zip(kept, ends, strict=True)]
     areas = [mean_height(x, y, start, horizon) for x, y in kept]
-    falls = [len(collapses(y[: x.searchsorted(horizon) + 1])) for x, y in kept]
+    falls = [
+        sum(
+            each.x[fall.bottom] >= start
+            for fall in collapses(each.y[: each.x.searchsorted(horizon) + 1], each.untrained)
+        )
+        for each in counted
+    ]
+    limits = limits_of(np.concatenate([each.y for each in curves]))
     reached, median = None, math.inf
     if target is not None and kept:
         times = [
@@ -223,14 +248,14 @@ def _summary(
         label=label,
         seeds=len(kept),
         left_out=len(curves) - len(lasting),
-        final=estimate(finals),
-        at_horizon=estimate([last_part(x, y, horizon) for x, y in kept]),
+        final=estimate(finals, limits),
+        at_horizon=estimate([last_part(x, y, horizon) for x, y in kept], limits),
         length=float(np.median([x[-1] for x, _ in kept])) if kept else None,
-        area=estimate(areas),
+        area=estimate(areas, limits),
         reached=reached,
         to_target=median if math.isfinite(median) else None,
         collapsed=sum(map(bool, falls)),
-        collapses=sum(falls),
+        collapses=int(sum(falls)),
         stopped_at_target=sum(each.stops_early for each in counted),
         seed_numbers=[each.seed for each in counted],
         finals=finals,

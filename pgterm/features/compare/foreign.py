@@ -23,6 +23,7 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 _EVENTS = "*tfevents*"
 _IN_A_FOLDER = ("log.csv", "progress.csv", "progress.txt", "*monitor.csv")
+_BATCHES = 100
 _A_DATE = 1e9  # in seconds since 1970; no run lasts as long
 
 
@@ -36,12 +37,17 @@ class Wanted(NamedTuple):
     decimal: str | None = None
 
 
-def _logs_in(folder: Path) -> list[Path]:
+def _logs_in(folder: Path, wanted: Wanted | None) -> list[Path]:
+    """A run's own episodes come before a progress file, whose return is a lagging mean of them."""
+    if wanted and len(monitors := [*folder.glob(_IN_A_FOLDER[-1])]) == 1:
+        with contextlib.suppress(OSError, UsageError, csv.Error):
+            if find_header(monitors[0], lambda row: _reading(row, wanted))[1]:
+                return monitors
     found = ([*sorted(folder.glob(pattern))] for pattern in _IN_A_FOLDER)
     return next(filter(None, found), [folder] * any(folder.glob(_EVENTS)))
 
 
-def files_named(name: str) -> list[Path]:
+def files_named(name: str, wanted: Wanted | None = None) -> list[Path]:
     """The other programs' logs that a name finds: a file, a run's folder, or a folder of those."""
     path = Path(os.path.expanduser(name))  # noqa: PTH111
     if path.suffix.lower() in _WORKBOOK_SUFFIXES:
@@ -51,8 +57,8 @@ def files_named(name: str) -> list[Path]:
     with contextlib.suppress(UsageError):
         if folders.find_sessions(name):
             return []
-    return _logs_in(path) or [
-        x for each in sorted(path.iterdir()) if each.is_dir() for x in _logs_in(each)
+    return _logs_in(path, wanted) or [
+        x for each in sorted(path.iterdir()) if each.is_dir() for x in _logs_in(each, wanted)
     ]
 
 
@@ -169,7 +175,8 @@ def _from_table(path: Path, wanted: Wanted) -> Iterator[CsvCurve]:
                 run_and_figure(header[at])[1],
             )
             if points := _in_order(along, y[rows], wanted, layout, name, names[0]):
-                yield CsvCurve(label or name, *points, names, env, layout.name)
+                by_episode = reading.adds_lengths or layout in layouts.OF_EPISODES
+                yield CsvCurve(label or name, *points, names, env, layout.name, by_episode)
 
 
 def _settings_in(header: list[str]) -> list[int]:
@@ -218,7 +225,14 @@ def _from_events(path: Path, wanted: Wanted) -> Iterator[CsvCurve]:
     elif wanted.axis == "iteration" and not wanted.x:
         raise UsageError("its Step is taken for steps: if that counts iterations, add --x Step")
     if points := _in_order(x, y, wanted, layout._replace(by_episode=True), _short(path), x_name):
-        yield CsvCurve(_short(path), *points, (x_name, tags[found[0]]), "", layout.name)
+        yield CsvCurve(
+            _short(path),
+            *points,
+            (x_name, tags[found[0]]),
+            "",
+            layout.name,
+            layout in layouts.OF_EPISODES,
+        )
 
 
 def own_tag(figure: str) -> str:
@@ -299,3 +313,18 @@ def _thinned(x: Numbers, y: Numbers) -> tuple[Numbers, Numbers]:
     means = [np.add.reduceat(each, firsts) / np.diff(firsts, append=len(x)) for each in (x, y)]
     means[0][[0, -1]] = x[0], x[-1]
     return means[0], means[1]
+
+
+def in_batches(curve: CsvCurve, batch: float | None) -> CsvCurve:
+    """A curve with many points to a batch, as the mean of each batch's: what a session logs.
+
+    With no session to take the batch's size from, single episodes make a hundred batches.
+    """
+    x, y = curve.x, curve.y
+    if not batch and curve.by_episode:
+        batch = (x[-1] - x[0]) / _BATCHES
+    if not batch or len(x) < 2 * (x[-1] - x[0]) / batch + 2:
+        return curve
+    firsts = np.flatnonzero(np.diff(np.ceil(x / batch), prepend=-np.inf))
+    counts = np.diff(firsts, append=len(x))
+    return curve._replace(x=x[firsts + counts - 1], y=np.add.reduceat(y, firsts) / counts)

@@ -123,6 +123,9 @@ LAYOUTS = (
     ),
 )
 OWN, COURSE, *_, PLAIN = LAYOUTS
+OF_EPISODES = [x for x in LAYOUTS if x.name in ("Stable-Baselines3's monitor", "CleanRL's charts")]
+# Each is the mean of the last hundred episodes.
+LAGGING = re.compile("ep_?rew_?mean|success_rate|episode_(reward|return)_mean")
 ENV_HEADINGS = ("env", "env_id", "env_name", "environment", "config/env")
 
 # Weights & Biases heads a column "RUN - FIGURE", and adds the least and greatest of a group.

@@ -166,6 +166,8 @@ def _mark_shown_by(cell: str) -> str:
 
 
 def _number(cell: str, mark: str, line: int) -> float:
+    if cell in ("true", "false"):  # as a success flag is logged
+        return float(cell == "true")
     group = ".,"[mark == "."]
     whole, _, fraction = cell.partition(mark)
     if re.fullmatch(_GROUPED.format(group), whole):

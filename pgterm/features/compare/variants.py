@@ -106,6 +106,9 @@ def _named(
     }
     known |= {plain_name(x.column).replace("/", to): x for x in figures for to in "/."}
     if asked and plain_name(asked) not in known:
+        alike = [x.column for x in figures if plain_name(asked) in plain_name(x.column)]
+        if 0 < len(alike) <= 4:
+            raise UsageError(f"{flag} has no {asked!r}: did you mean {' or '.join(alike)}?")
         raise UsageError(
             f"{flag} must be one of {', '.join(each.column for each in figures)}, not {asked!r}"
         )

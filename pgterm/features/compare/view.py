@@ -11,6 +11,7 @@ from pgterm.stats.claims import FEWEST_EPISODES
 from pgterm.stats.seeds import FEWEST_FOR_INTERVAL, MOST_SEEDS_ADVISED
 from pgterm.store.columns import is_return
 from pgterm.ui.curves import (
+    metric_for,
     with_interval,
 )
 from pgterm.ui.layout import Column, lines, table_heading, table_row
@@ -20,6 +21,7 @@ from pgterm.ui.words import count, counted, listed, number, printable
 _FAR_DEVIATIONS = 4
 _MOST_PAIRS_SUMMED_UP = 28
 
+_ON_COLLAPSES = " A collapse loses half of what a run had gained."
 _ON_EVIDENCE = f" A seed counts once {FEWEST_EPISODES} or more episodes confirm it."
 
 
@@ -84,6 +86,7 @@ def remarks(comparison: Comparison, unit: str) -> Iterator[str]:
         f"Final is the mean over the last {FINAL_SHARE:.0%} of each run, and area the mean over "
         f"{span} {unit}. Each is the seeds' interquartile mean [95% interval; with under "
         f"{FEWEST_FOR_INTERVAL} seeds, their range]."
+        + _ON_COLLAPSES * is_return(comparison.metric)
         + (
             ""
             if comparison.target is None
@@ -108,27 +111,31 @@ def remarks(comparison: Comparison, unit: str) -> Iterator[str]:
                 "or stopped short."
             )
     best = [pair for pair in comparison.pairs if pair.first == comparison.pairs[0].first]
-    if len(comparison.pairs) > 1:
-        yield f"Each p is corrected for the {len(comparison.pairs)} pairs, by Holm's method."
+    if (tested := len(_tested(comparison))) > 1:
+        yield f"Each p is corrected for the {tested} pairs, by Holm's method."
     yield from map(_of_pair, comparison.pairs if len(comparison.pairs) <= 6 else best)
-    if 1 < len(comparison.pairs) <= _MOST_PAIRS_SUMMED_UP:
+    if 1 < (tested or len(comparison.pairs)) <= _MOST_PAIRS_SUMMED_UP:
         yield verdict(comparison)
     yield from map(_of_single_curve, comparison.homework)
+
+
+def _tested(comparison: Comparison) -> list[Pair]:
+    return [pair for pair in comparison.pairs if pair.verdict != "too few seeds"]
 
 
 def verdict(comparison: Comparison) -> str:
     """The variants' order in a sentence, as far as their seeds can tell it. Empty with no pairs."""
     if not comparison.pairs:
         return ""
-    if any(pair.verdict == "too few seeds" for pair in comparison.pairs):
+    if not (tested := _tested(comparison)):
         return f"There are too few seeds to rank them: use {FEWEST_FOR_INTERVAL} or more of each."
-    paired = {label for pair in comparison.pairs for label in (pair.first, pair.second)}
+    paired = {label for pair in tested for label in (pair.first, pair.second)}
     ranked = sorted(
         (x for x in comparison.variants if x.label in paired), key=lambda x: -x.area.iqm
     )
     named = {x.label: f"{x.label} ({number(x.area.iqm)})" for x in ranked}
     pairs = {(pair.first, pair.second): pair for pair in comparison.pairs}
-    measure = "return" if is_return(comparison.metric) else comparison.metric.replace("_", " ")
+    measure = "return" if is_return(comparison.metric) else metric_for(comparison.metric).label
     beat = "beats" if is_return(comparison.metric) else "is above"
 
     def is_clear(first: Summary, second: Summary) -> bool:
@@ -158,7 +165,7 @@ def verdict(comparison: Comparison) -> str:
 def _of_pair(pair: Pair) -> str:
     more = f"about {pair.seeds_needed} seeds of each would"
     if not pair.seeds_needed:
-        more = f"so small an edge needs over {MOST_SEEDS_ADVISED:,}"
+        more = f"so small an edge needs over {MOST_SEEDS_ADVISED:,} seeds"
     words = {
         "too few seeds": f"too few seeds to tell; use {FEWEST_FOR_INTERVAL} or more",
         "cannot tell": f"these seeds cannot tell them apart (p={pair.p_corrected:.2g}); {more}",

@@ -14,6 +14,7 @@ from pgterm.features.experiments.experiment import (
 )
 from pgterm.features.experiments.report import (
     RULES,
+    TOO_FEW_SEEDS,
     evidence_for,
     verdict_lines,
     write_report,
@@ -22,6 +23,7 @@ from pgterm.features.sweep.commands import add_scheduler_options, scheduler_for,
 from pgterm.features.sweep.grid import is_finished
 from pgterm.jobs.messages import Job
 from pgterm.machine import usable_cores
+from pgterm.stats.seeds import FEWEST_FOR_INTERVAL
 from pgterm.store import folders
 from pgterm.ui import output
 from pgterm.ui.curves import draw_picture
@@ -60,6 +62,8 @@ def run_reproduce(arguments: argparse.Namespace) -> int:
             f"{counted(len(missing), 'run')} to train: {roughly(seconds)} on "
             f"{counted(cores, 'core')}. Ctrl-C keeps what is done."
         )
+    if arguments.seeds and arguments.seeds < FEWEST_FOR_INTERVAL:
+        output.say(TOO_FEW_SEEDS)
     for experiment, jobs in zip(experiments, planned, strict=True):
         failed += train_all(_in_turn(jobs), scheduler)
         _conclude(experiment, arguments)

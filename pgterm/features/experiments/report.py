@@ -29,19 +29,23 @@ from pgterm.ui.curves import AXES, METRICS, Picture, Variant, picture, with_inte
 
 _STYLES = {"held": "bold green", "not held": "bold red", "undecided": "bold yellow"}
 RULES = (
-    "Each figure is the interquartile mean over seeds of a measure of training, with its 95% "
-    "interval. A test against a range holds if the interval lies within it, and fails if "
-    "they do not meet. A test between two variants is decided by a two-sided Mann-Whitney test at "
-    f"p < {SIGNIFICANCE}. Anything else is undecided, as is any test with under "
-    f"{FEWEST_FOR_INTERVAL} seeds. A claim held if all its tests did, and did not if one failed."
+    "The claims are ones that get made from single runs of this coursework. Each number is the "
+    "interquartile mean (IQM) over seeds of a measure of training, with its 95% interval, or under "
+    f"{FEWEST_FOR_INTERVAL} seeds their range. A test against a range holds if the interval lies "
+    "within it, and fails if they do not meet. A test between two variants is decided by a "
+    f"two-sided Mann-Whitney test at p < {SIGNIFICANCE}. Anything else is undecided. A claim held "
+    "if all its tests did, and did not if one failed."
 )
+TOO_FEW_SEEDS = f"With under {FEWEST_FOR_INTERVAL} seeds, every claim stays undecided."
 
 
 def picture_of(experiment: Experiment, plot: Plot, runs: Runs) -> Picture:
     """One of the experiment's figures, from the runs that there are."""
     drawn = [name for name in plot.variants if runs[name]]
     variants = [Variant(experiment.variants[name].label, [*runs[name]]) for name in drawn]
-    looks = [[*experiment.variants].index(name) for name in drawn]  # the same in every figure
+    # A variant looks the same in every figure, and so does its like at another batch size.
+    kinds = [*dict.fromkeys(name.removeprefix("large-") for name in experiment.variants)]
+    looks = [kinds.index(name.removeprefix("large-")) for name in drawn]
     metric = next(each for each in METRICS if each.column == plot.metric)
     return picture(plot.title, variants, [], AXES[0], metric, plot.smoothing, looks)
 
@@ -76,8 +80,8 @@ def _of_finding(experiment: Experiment, finding: Finding) -> str:
         return f"{ours}; {variants[test.above].label}: {with_interval(finding.other)}{odds}."
     inside = sum(test.within[0] <= value <= test.within[1] for value in finding.values)
     return (
-        f"{ours}. The whole interval must be {_bounds(*test.within)}; {inside} of "
-        f"{len(finding.values)} seeds were."
+        f"{ours}. The whole interval must be {_bounds(*test.within)}, as {inside} of "
+        f"{len(finding.values)} seeds are."
     )
 
 
@@ -94,6 +98,8 @@ def markdown_report(
 ) -> str:
     """The report: figures, verdicts with their evidence, and every run's command."""
     parts = [f"# {experiment.title}", f"`pgterm reproduce {experiment.name} --seeds {seeds}`"]
+    if seeds < FEWEST_FOR_INTERVAL:
+        parts.append(f"**{TOO_FEW_SEEDS}**")
     if missing:
         parts.append(f"**{missing} of its runs failed, and are left out.**")
     parts += [

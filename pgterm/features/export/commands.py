@@ -127,19 +127,18 @@ def _figure(arguments: argparse.Namespace, out: Path, format: str) -> Planned:
 
 def _data(arguments: argparse.Namespace, out: Path, format: str) -> Planned:
     names = labelled(arguments.runs)
-    if any(label for label, _ in names):
-        raise UsageError(f"NAME= labels a figure's variant, and is not for {format}: drop it")
+    drawing = [x for x in ("title", "xlabel", "ylabel", "size") if getattr(arguments, x)]
+    if drawing or arguments.smooth > 1:
+        raise UsageError(f"--{(*drawing, 'smooth')[0]} is for figures, not for {format}: drop it")
+    of_curves = [f"--{x}" for x in ("axis", "metric", "x", "y", "decimal") if getattr(arguments, x)]
+    of_curves += ["NAME=" for label, _ in names if label]
+    of_curves += ["another program's log" for _, name in names if files_named(name)]
+    if of_curves and format == "csv":
+        curves = chosen_curves(choice_from(arguments))
+        return {out: lambda: formats.curves_csv(curves)}
+    if of_curves:
+        raise UsageError(f"{of_curves[0]} is for figures and CSV, not for {format}: drop it")
     arguments.runs = [name for _, name in names]
-    drawing = [
-        name
-        for name in ("axis", "metric", "x", "y", "decimal", "title", "xlabel", "ylabel", "size")
-        if getattr(arguments, name)
-    ]
-    if drawing or arguments.smooth > 1 or any(map(files_named, arguments.runs)):
-        culprit = (
-            f"--{drawing[0]}" if drawing else "--smooth" if arguments.smooth > 1 else "a CSV file"
-        )
-        raise UsageError(f"{culprit} is for figures, not for {format}: drop it")
     if format in ("onnx", "toml"):
         content = _of_one_session(arguments, format)
         return {out: lambda: [content]}
@@ -163,19 +162,26 @@ def _data(arguments: argparse.Namespace, out: Path, format: str) -> Planned:
 
 def _of_one_session(arguments: argparse.Namespace, format: str) -> bytes:
     if len(paths := log_paths(arguments.runs)) > 1:
-        raise UsageError(f"a .{format} file holds one run, and there are {len(paths)}: name one")
+        raise UsageError(
+            f"a .{format} file holds one run, and there are {len(paths)}: name one. "
+            "`pgterm sessions FOLDER` says which is best"
+        )
     log = SessionLog(paths[0])
     if format == "toml":
         from pgterm.training.origins import SessionOrigin, to_toml
 
-        return to_toml(SessionOrigin(log.header.config).config).encode()
+        return to_toml(SessionOrigin(log).config).encode()
     require_extra("onnx", "onnx", "an .onnx file")
     from pgterm.features.export.onnx_policy import onnx_bytes
     from pgterm.training.policy import saved_policy
 
     output.explain_compiling()
     with contextlib.redirect_stdout(sys.stderr):  # an environment may print
-        return onnx_bytes(saved_policy(log, permit_from(arguments), None, arguments.at))
+        content = onnx_bytes(saved_policy(log, permit_from(arguments), None, arguments.at))
+    output.say(
+        "Give it observations as gymnasium.spaces.flatten makes them. It acts as `play --greedy`."
+    )
+    return content
 
 
 def _each(

@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import io
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
@@ -11,6 +12,7 @@ from msgspec.structs import asdict
 
 from pgterm.config import OPTIONS
 from pgterm.config.spelling import spell
+from pgterm.features.compare.choosing import ChosenCurves
 from pgterm.features.compare.foreign import own_tag
 from pgterm.features.compare.layouts import COURSE_COLUMNS, FIRST_RETURN
 from pgterm.store import folders
@@ -77,6 +79,22 @@ def tidy_csv(logs: Sequence[ColumnLog]) -> Iterator[bytes]:
         yield _csv(
             [*about, *map(_figures(record).get, fields + infos)] for record in log.iterations
         )
+
+
+def curves_csv(chosen: ChosenCurves) -> Iterator[bytes]:
+    """A row for each point of the curves that a figure would draw, sessions' and files' alike."""
+    panels, axis, metric = chosen
+    yield _csv([["env", "variant", "run", axis.column, metric.column]])
+    for env, (variants, tables) in panels.items():
+        curves = [
+            (label, log.along(axis.column), log[metric.column])
+            for label, logs in variants
+            for log in logs
+        ]
+        curves += [(each.label, each.x, each.y) for each in tables]
+        for run, (label, x, y) in enumerate(curves, 1):
+            points = zip(x.tolist(), y.tolist(), strict=True)
+            yield _csv([env, label, run, *point] for point in points if not math.isnan(point[1]))
 
 
 def _figures(record: Iteration) -> dict[str, Any]:

@@ -104,14 +104,18 @@ def onnx_bytes(policy: Policy) -> bytes:
     graph.nodes.append(helper.make_node("Cast", [action], ["action"], to=kind))
 
     described = helper.make_tensor_value_info
-    inputs = [described("observation", _input_type(policy), ["n", flat.inputs])]
+    layout = (
+        f"gymnasium.spaces.flatten of {translator.observations}, in that order. Not normalised."
+    )
+    inputs = [described("observation", _input_type(policy), ["n", flat.inputs], layout)]
     if flat.masked and translator.legal_by_state is None:
         inputs.append(described("action_mask", TensorProto.BOOL, ["n", flat.outputs]))
-    outputs = [described("action", kind, ["n", *shape])]
+    outputs = [described("action", kind, ["n", *shape], f"The greedy action, in {space}.")]
     model = helper.make_model(
         helper.make_graph(graph.nodes, "policy", inputs, outputs, graph.constants),
         opset_imports=[helper.make_opsetid("", _OPSET)],
         ir_version=_IR_VERSION,
+        doc_string=f"The greedy policy for {policy.networks.config.env}, with its normaliser.",
         producer_name="pgterm",
         producer_version=pgterm.__version__,
     )

@@ -22,6 +22,7 @@ from pgterm.features.inspector.what_if import WhatIfDials
 from pgterm.features.variance.measured_screens import MeasuredScreen
 from pgterm.features.variance.records import MeasureRequest
 from pgterm.store.columns import ColumnLog
+from pgterm.store.log import SessionLog
 from pgterm.ui.charts.lines import SMALLEST, line_chart
 from pgterm.ui.curves import AXES, METRICS, variant_series
 from pgterm.ui.layout import Table, lines
@@ -65,7 +66,8 @@ class InspectorScreen(Page):
             key("left_square_bracket,left,h", "update(-1)", "The update before", "Update", "[ ]"),
             key("right_square_bracket,right,l", "update(1)", "The next update"),
             key("w", "worst", "Jump to the worst collapse", "Worst"),
-            key("v", "variance", "Measure each estimator's variance here", "Variance"),
+            key("v", "variance", "Measure each estimator's variance here"),
+            key("f", "branch", "Branch: train on from before this update", "Branch"),
             key("escape", "back", "Go back to the curve", "Back"),
         ),
         *grouped(
@@ -217,6 +219,11 @@ class InspectorScreen(Page):
             self.action_update(worst.iteration - self._update)
         else:
             self.app.say("This run has no collapse.")
+
+    def action_branch(self) -> None:
+        if self._seen:  # which shows that its settings can run
+            self.app.pop_screen()
+            self.app.branch_from(SessionLog(self._log.path), self._update)
 
     def action_variance(self) -> None:
         request = MeasureRequest(str(self._log.path), self._update, self._permit)

@@ -54,8 +54,8 @@ class WhatIfDials:
 
     def left_out(self) -> str:
         """Why the estimator's dial lacks some, in a sentence."""
-        reasons = [*dict.fromkeys(filter(None, self._lacks.values()))]
-        return f"Some estimators cannot be tried, as {' and '.join(reasons)}." if reasons else ""
+        reason = next(filter(None, self._lacks.values()), "")
+        return f"Some estimators are left out: {reason}." if reason else ""
 
     def change(self) -> Change:
         """What the dials ask for."""

@@ -216,6 +216,7 @@ class CorridorRuns(Exhibit):
             "baseline_at_100": helped[90:110].mean(),
             "plain_at_end": plain[-50:].mean(),
             "trapped": trapped,
+            "best": true_return(BEST_PROB),
         }
 
     def draw(self, context: RenderContext) -> Text:

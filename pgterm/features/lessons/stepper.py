@@ -23,9 +23,9 @@ def _factor(value: float) -> str:
 
 
 def _softmax_of(logits: list[float], action: int, result: float) -> str:
-    powers = [f"e^{logit:.3g}".replace("-", "−") for logit in logits]
+    powers = [f"e^{round(logit, 4) + 0.0:g}".replace("-", "−") for logit in logits]
     more = " + …" if len(logits) > 2 else ""
-    return f"{powers[action]} / ({powers[0]} + {powers[1]}{more}) = {plain(result)}"
+    return f"{powers[action]}/({powers[0]} + {powers[1]}{more}) = {plain(result)}"
 
 
 def _stages(update: Update) -> list[Stage]:

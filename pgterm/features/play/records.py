@@ -32,7 +32,9 @@ class PlayRequest(Request, frozen=True):
     permit: Permit = NO_IMPORTS
     at: Annotated[int | Literal["best"] | None, _AT] = None
     greedy: Annotated[bool, Option("take the likeliest action")] = False
-    seed: Annotated[int, Option("decides the starts and the sampled actions", SEED_LIMITS)] = 0
+    seed: Annotated[
+        int, Option("decides the sampled actions, and the seeds given to reset", SEED_LIMITS)
+    ] = 0
     first_episode: int = 0
     episodes: Annotated[int, _EPISODES] = 10
     filmed: bool = False

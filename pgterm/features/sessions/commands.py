@@ -34,6 +34,7 @@ def _summary(folder: Path) -> dict[str, Any]:
     return where | {
         "status": status,
         "score": final_return(log),
+        "best": log.end.best.mean_return if log.end and log.end.best else None,
         "error": log.end.error if log.end else None,
         "env": config.env,
         "estimator": config.estimator,
@@ -60,10 +61,17 @@ def run_sessions(arguments: argparse.Namespace) -> int:
             row["status"],
             count(row.get("env_steps", 0)),
             number(row["score"]),
+            number(row.get("best")),
         ]
         for row in listing
     ]
-    output.print_table(("session", "status", "steps", "score"), rows, right="steps,score")
+    output.print_table(
+        ("session", "status", "steps", "last return", "best"), rows, right="steps,last return,best"
+    )
+    scored = [row for row in listing if row.get("best") is not None]
+    if arguments.within and len(scored) > 1 and len({row["env"] for row in scored}) == 1:
+        top = max(scored, key=lambda row: row["best"])
+        output.say(f"The best policy, with {top['best']:.5g}, is that of {top['name']} --at best.")
     for row in listing:
         if row["status"] == "unreadable":
             output.say(row["error"])

@@ -13,6 +13,7 @@ from rich.text import Text
 
 from pgterm.config.spelling import as_flags, fewest_options
 from pgterm.config.variants import settings_in_brief
+from pgterm.envs.catalogue import config_as_trained
 from pgterm.stats.seeds import interquartile_mean
 from pgterm.store import folders
 from pgterm.store.columns import ColumnLog
@@ -104,7 +105,7 @@ def _when(log: ColumnLog) -> str:
 
 def train_command(log: ColumnLog) -> str:
     """The shortest command that trains this run."""
-    config = log.header.config
+    config = config_as_trained(log.header)
     # Flags after --from would be changes to the parent's settings, which this log does not hold.
     again = ["--config", str(folders.as_typed(log.folder))]
     flags = again if config.parent else as_flags(fewest_options(config))
@@ -123,10 +124,10 @@ def words_of(folder: Path, log: ColumnLog | None, status: str) -> str:
 def preview(runs: Sequence[Run], context: RenderContext) -> Text:
     """A row's command, outcome and curve."""
 
-    def wrapped(words: str, style: str) -> list[Text]:
-        return [
-            Text(line, style) for line in textwrap.wrap(words, max(context.width, 8), max_lines=2)
-        ]
+    def wrapped(words: str, style: str, most: int = 2) -> list[Text]:
+        width = max(context.width, 8)
+        rows = textwrap.wrap(words, width, max_lines=most, break_on_hyphens=False)
+        return [Text(row, style) for row in rows]
 
     logs, falls = [run.log for run in runs if run.log], _collapses(runs)
     log, fell = logs[0], len({run for run, _ in falls})
@@ -136,7 +137,7 @@ def preview(runs: Sequence[Run], context: RenderContext) -> Text:
     if len(logs) > 1:
         said = f"{len(logs)} seeds, of which {fell or 'none'} collapsed. Right unfolds them."
     text = [
-        *wrapped(f"$ {train_command(log)}", "dim"),
+        *wrapped(f"$ {train_command(log)}", "dim", 3),
         *wrapped(said, "red" if log.end and log.end.error else ""),
     ]
     drawn = one_for_each_seed(each for each in logs if each.length)

@@ -149,7 +149,7 @@ class _Progress(output.ProgressLine):
         # Timed from the first news, as starting and compiling say nothing of the pace.
         self._first = since, before = self._first or (time.monotonic(), done)
         line = f"{self.ended} of {counted(self._jobs, 'run')} done, {done:.0%} of the work"
-        if done > before and (seconds := time.monotonic() - since) > 1:
+        if before < done < 1 and (seconds := time.monotonic() - since) > 1:
             line += f", {roughly(seconds * (1 - done) / (done - before))} left"
         self.show(line)
 

@@ -20,10 +20,24 @@ from pgterm.ui.options import (
     whole_number,
 )
 
+_OWN_CODE = """an estimator of your own, in mine.py, for --estimator mine:clipped:
+  import pgterm
+
+  @pgterm.estimator(like="ppo")  # or critic=True, or nothing
+  def clipped(batch, cap=1.0):  # --estimator-arg cap=2, or --vary cap=1,2
+      errors = batch.rewards + batch.discount * batch.next_values - batch.values
+      return batch.discounted_sum(errors.clip(-cap, cap), batch.discount * 0.95)
+
+  It returns an advantage for each step, and may add the critic's targets. batch
+  also has ends, observations, actions, log_probs, reward_to_go() and gae(decay).
+
+an environment of your own, in mine.py: --env mine:Class, or mine:Id-v0"""
+
 
 def add_train_arguments(parser: Parser) -> None:
     """Add the arguments of `pgterm train`."""
     parser.usage = "pgterm train [options]"
+    parser.epilog, parser.formatter_class = _OWN_CODE, argparse.RawDescriptionHelpFormatter
     add_run_options(parser)
     add_origin_options(parser)
     parser.add_argument("--out", type=Path, metavar="DIR", help="the session's folder")

@@ -16,7 +16,7 @@ from pgterm.training.run import Run
 from pgterm.ui import output
 from pgterm.ui.output import explain_compiling
 from pgterm.ui.status import JsonLines, PlainLines, Reporter, best_against_last
-from pgterm.ui.words import session_command
+from pgterm.ui.words import counted, session_command
 
 
 def drive(open_run: Callable[[], Run], arguments: argparse.Namespace) -> int:
@@ -49,6 +49,8 @@ class _Driver:
     def see_through(self, run: Run, stopping: threading.Event) -> int:
         self._run = run
         output.say(f"Session: {self._folder()}")
+        if parent := run.config.parent:
+            output.say(f"A branch of {parent.session}, after {counted(parent.updates, 'update')}.")
         self._reporter.begin(run.folder)
         waiting = output.ProgressLine()
         run.on_progress = waiting.show_progress

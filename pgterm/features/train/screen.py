@@ -61,10 +61,7 @@ class SetupScreen(Page):
         self._envs, self._estimators = Choices("envs"), Choices("estimators")
         self._search = Search("search", "/ search, or type any id", self._envs)
         self._settings, self._about = Settings(self._draft), framed(Horizontal(id="chosen"))
-        yield framed(
-            Drawing(view.ways_in, self._click_way, "ways"),
-            "New here? Press one of these. Or choose below, and train",
-        )
+        yield framed(Drawing(view.ways_in, self._click_way, "ways"))
         with Horizontal(id="choices"):
             with framed(Vertical(id="env-pane"), "Environment"):
                 yield self._search
@@ -152,6 +149,7 @@ class SetupScreen(Page):
 
     def _follow_draft(self) -> None:
         draft, has_preset = self._draft, self._draft.env in tuned_settings()
+        self.query_one("#ways").border_title = view.invitation(draft)
         if draft.choice == TUNED and not has_preset:
             draft.choice = "ppo"
         names = {name: printable(name) for name in (*ESTIMATORS, *draft.plugins)}

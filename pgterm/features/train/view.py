@@ -112,8 +112,12 @@ def command_or_mistake(draft: Draft) -> Text:
     except UsageError as error:
         return Text(f"! {printable(error)}", "bold red")
     if draft.branch:
-        heard.append(
-            f"A branch after {counted(draft.branch.parent.updates, 'update')}: change a setting "
-            "and press s. R starts afresh."
-        )
+        heard.append("Change a setting and press s to train the branch. R starts afresh.")
     return command.append("".join(f"\n{line}" for line in heard), "yellow")
+
+
+def invitation(draft: Draft) -> str:
+    """The screen's top line."""
+    if draft.branch:
+        return f"A branch after {counted(draft.branch.parent.updates, 'update')}: choose below"
+    return "New here? Press one of these. Or choose below, and train"

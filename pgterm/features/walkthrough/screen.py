@@ -57,7 +57,7 @@ _FIGURES = {
     STEP: one_step.FIGURES,
     SUM: {
         "Σ Â ∇ ln π": "The sum of one episode's terms, along one weight.",
-        "right offset": "The weight that is added to the logit of right: that output's bias unit.",
+        "bias of right": "The weight that is added to the logit of the action right.",
         "g": "The estimate of the policy gradient along that weight.",
     },
     ADAM: {
@@ -67,7 +67,7 @@ _FIGURES = {
     },
     RESULT: {
         "π(right)": "The probability of pushing right, with the cart still and the pole upright.",
-        "spin": "The pole's angular velocity. Above 0 it is falling to the right.",
+        "angular velocity": "The pole's. Above 0 it is falling to the right.",
         "mean return": "Of the episodes of each batch, which was played before its update.",
     },
 }
@@ -79,7 +79,7 @@ class WalkthroughScreen(Page):
     """A real policy on CartPole, trained one update at a time."""
 
     ABOUT = (
-        "This is the trainer that `pgterm train -b 500 --discount 0.99` runs, stopped "
+        "This is the trainer that `pgterm train -rtg -b 500 --discount 0.99` runs, stopped "
         "at each stage of each update. Nothing is saved."
     )
     BINDINGS: ClassVar[Keys] = [
@@ -104,7 +104,7 @@ class WalkthroughScreen(Page):
 
     def __init__(self) -> None:
         super().__init__()
-        self._request, self._stage, self._row = WalkRequest(), PLAY, 1
+        self._request, self._stage, self._row = self.app.walk or WalkRequest(), PLAY, 1
         self._film: float | None = 0.0  # the step on show, while the episode plays by itself
         self._asking = LatestAnswer(self, Walk, self.redraw)
         self._ticker = Ticker(self, 1 / _STEPS_A_SECOND, self._tick)
@@ -128,6 +128,7 @@ class WalkthroughScreen(Page):
 
     def _go(self, stage: int, **changes: object) -> None:
         self._stage, self._request = stage, replace(self._request, **changes)
+        self.app.walk = self._request
         self._main.set_class(stage != STEP, "pane")
         self._said.display = stage != STEP
         set_titles(self._main, _TITLES[stage], f"estimator: {self._request.estimator}")

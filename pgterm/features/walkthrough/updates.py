@@ -86,7 +86,7 @@ class _Walker:
         by_size = np.argsort(-abs(gradient[:-2]))
         ranks = np.unique(np.geomspace(1, len(by_size) * 0.9, 24).astype(int)) - 1
         ranks = [ranks[0], ranks[-1], *ranks[1:-1]]
-        names = {last: "right offset", last - 1: "left offset"}
+        names = {last: "bias of right", last - 1: "bias of left"}
         names |= {int(by_size[rank]): f"weight {by_size[rank]}" for rank in ranks}
         return [
             Weight(

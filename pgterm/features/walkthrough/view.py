@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
+from pgterm.config import RunConfig
 from pgterm.estimators import ESTIMATORS
 from pgterm.features.inspector.one_step import why_it_moved
 from pgterm.features.play.records import Frame, Player
@@ -16,6 +17,7 @@ from pgterm.ui.layout import Column, beside, lines, table_heading, table_row
 from pgterm.ui.render import RenderContext
 from pgterm.ui.words import counted, figure, number
 
+_DECAY = f",  λ = {RunConfig().gae_lambda}"
 _LIT = f"bold {ORANGE}"
 _ACTIONS = ["left", "right"]
 
@@ -65,7 +67,10 @@ def advantages(walk: Walk, t: int, context: RenderContext) -> Text:
     names = (
         Text(f" {x} ", f"bold reverse {ORANGE}" * (x == method.name)) for x in records.ESTIMATORS
     )
-    top = [Text().join(names), Text(f" Â_t = {method.formula}", _LIT)]
+    top = [
+        Text().join(names),
+        Text(f" Â_t = {method.formula}" + _DECAY * method.uses("gae_lambda"), _LIT),
+    ]
     shown = {"reward r": "reward", "sum to go Q": "reward_to_go"}
     shown |= {"value V": "value"} if method.has_critic else {}
     shown |= {"TD error δ": "td_error"} if method.bootstraps else {}
@@ -119,7 +124,7 @@ def summing(walk: Walk, _: int, context: RenderContext) -> Text:
     headings = {"episode": 7, "steps": 5, "return": 7, "mean Â": 7, "Σ Â ∇ ln π": 11}
     total = f"g = 1/N Σ Â ∇ ln π = {sum(walk.bias_terms):+.4g} / {count} = {weight.gradient:+.4g}"
     top = [
-        Text(f"Follow one weight: the {weight.name}, which is added to that logit."),
+        Text(f"Follow one weight: the {weight.name}, which is added to that action's logit."),
         Text(total, _LIT),
     ]
     room = context.resized(height=context.height - 3)
@@ -173,7 +178,7 @@ def result(walk: Walk, with_curve: bool, context: RenderContext) -> Text:
         Series("after", walk.spins, walk.right_after),
     ]
     room = context.resized(context.width // (1 + with_curve) - 2 * with_curve)
-    chart = line_chart(series, room, x_label="spin", y_label="π(right)", y_range=(0, 1))
+    chart = line_chart(series, room, x_label="angular velocity", y_label="π(right)", y_range=(0, 1))
     if not with_curve:
         return chart.text
     return beside((chart.text, room.width + 4), (curve(walk, True, room), room.width))
@@ -224,8 +229,8 @@ def about_result(walk: Walk) -> str:
     """What the update did."""
     step = walk.opened.step
     return (
-        "A good policy pushes the way that the pole spins. The curve gains this batch's mean "
-        f"return, {number(walk.returns[-1])}. At step {step.t}, π({_ACTIONS[int(step.action[0])]}) "
-        f"went from {step.probability:.3f} to {step.probability_after:.3f}. "
-        f"{why_it_moved(walk.opened)}"
+        "A good policy pushes the way that the pole falls. The curve's new point is this batch's "
+        f"mean return, {number(walk.returns[-1])}. At step {step.t}, "
+        f"π({_ACTIONS[int(step.action[0])]}) went from {step.probability:.3f} to "
+        f"{step.probability_after:.3f}. {why_it_moved(walk.opened)}"
     )

@@ -11,8 +11,7 @@ from pgterm.errors import UsageError
 from pgterm.features.compare.comparison import compare
 from pgterm.features.compare.view import verdict
 from pgterm.features.watch.timeline import Timeline
-from pgterm.store import folders
-from pgterm.store.columns import ColumnLog, is_return
+from pgterm.store.columns import ColumnLog, is_return, place_branches
 from pgterm.ui.curves import (
     AXES,
     METRICS,
@@ -103,19 +102,7 @@ class Board:
         self._place_branches()
 
     def _place_branches(self) -> None:
-        """Start each branch's axes where its parent's stood, if that is listed."""
-        logs = [run.log for run in self.runs if run.log]
-        branches = [(log, parent) for log in logs if (parent := log.header.config.parent)]
-        by_name = {folders.name_of(log.folder): log for log in logs} if branches else {}
-        for log, parent in sorted(branches, key=lambda each: each[1].iterations):
-            above, last = by_name.get(parent.session), parent.updates - 1
-            if not above or above is log or last >= above.length:
-                log.shift = {}
-            elif last < 0:
-                log.shift = above.shift
-            else:
-                log.shift = {x.column: float(above.along(x.column)[last]) for x in AXES}
-                log.shift["iteration"] += 1
+        place_branches([run.log for run in self.runs if run.log])
 
     def _sources_now(self) -> list[str]:
         """A run that has yet to start stands with the latest of its environment."""

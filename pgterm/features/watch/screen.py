@@ -74,7 +74,7 @@ class WatchScreen(RunsPage):
             key("v", "agent", "See the agent beside the curve", "Agent"),
             key("V", "stage", "See the agent on the whole screen"),
             key("i", "inspect", "Take the update apart", "Inspect"),
-            key("f", "branch", "Branch: train on from here, with other settings"),
+            key("f", "branch", "Branch: train on from here, with other settings", "Branch"),
         ),
         *grouped(
             "The chosen run",
@@ -82,7 +82,7 @@ class WatchScreen(RunsPage):
             key("up,k", "choose(-1)", "Choose the run before"),
             key("enter", "hide", "Hide the run, or show it"),
             key("backspace,delete", "remove", "Take the run off the list; its session stays saved"),
-            key("escape", "back", "Go back; runs go on training", "Back"),
+            key("escape", "back", "Go back; runs go on training"),
         ),
     ]
 
@@ -352,12 +352,7 @@ class WatchScreen(RunsPage):
         # The update under the playhead is the first to be made again.
         at_end = timeline.playhead.position >= timeline.x_of(log, -1)
         updates = log.length if at_end else max(timeline.iteration_in(log), 0)
-
-        def set_up() -> None:
-            self.app.draft.branch_from(SessionLog(log.path), updates)
-            self.app.action_tab("train")
-
-        self.if_runnable(run, set_up)
+        self.if_runnable(run, lambda: self.app.branch_from(SessionLog(log.path), updates))
 
     def action_choose(self, by: int) -> None:
         self._board.choose((self._board.row.look if self._board.row else 0) + by)

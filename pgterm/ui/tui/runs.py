@@ -183,7 +183,10 @@ class Trainers:
         idle = [run for run in self.runs if run not in self.busy]
         for experiment in {run.experiment for run in idle if run.status != "finished"} - {""}:
             said.append(f"Unfinished: pgterm reproduce {experiment}")
-        for run in [run for run in idle if run.log and not run.experiment][-_MOST_LISTED:]:
+        listed = [run for run in idle if run.log and not run.experiment]
+        if len(listed) > _MOST_LISTED:  # as after a race, where only the unfinished need a word
+            listed = [run for run in listed if run.status != "finished"]
+        for run in listed[-_MOST_LISTED:]:
             assert run.folder
             done = run.status == "finished"
             name, permit = folders.as_typed(run.folder), Permit() if done else Permit.of(run.config)

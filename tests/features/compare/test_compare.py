@@ -182,7 +182,7 @@ def test_a_figure_keeps_names_as_text(cli, ending, start):
         ("export run --out figure", "or give a --format"),
         ("export run --out a.png --size 900x2", "--size"),
         ("export examples --out log.csv", "make --out a folder"),
-        ("export run --out a.csv --metric kl", "--metric is for figures"),
+        ("export run --out log.csv --metric kl", "--metric is for figures"),
         ("export run --out mine.csv/a.csv", "cannot write"),
         ("compare run --metric baseline_loss", "none of those sessions logs"),
         ("compare run --metric score", "must be one of"),
@@ -248,3 +248,28 @@ def test_the_verdict_ranks_only_what_was_tested(cli):
     Path("mine.csv").write_text("steps,return\n1000,99\n2000,99\n3000,99\n")
     said = " ".join(cli("compare study mine.csv").out.split())
     assert "gae (22.5) beats baseline (12.5), which beats reinforce (2.5)" in said
+
+
+def test_a_branch_is_judged_from_where_it_left_its_parent(cli):
+    options = "--from examples/pendulum-collapse --at 66 -n 12"
+    assert cli(f"train {options} --out same").status == 0
+    parent, branch = (pgterm.load(x).columns() for x in ("examples/pendulum-collapse", "same"))
+    left_at = parent["env_steps"][65]
+
+    compared = cli("compare examples/pendulum-collapse same --json").records[0]
+    assert (compared["start"], compared["horizon"]) == (left_at, left_at + branch["env_steps"][-1])
+    assert cli("export examples/pendulum-collapse B=same --out curves.csv").status == 0
+    rows = csv.DictReader(Path("curves.csv").read_text().splitlines())
+    assert min(float(x["env_steps"]) for x in rows if x["variant"] == "B") > left_at
+
+    assert cli("train --from examples/pendulum-collapse -n 2 --out after").status == 0
+    assert cli("compare examples/pendulum-collapse after --json").records[0]["start"] == 0
+
+
+def test_an_interval_stays_within_what_a_return_can_be(cli):
+    for seed, last in enumerate([500, 500, 499, 480, 20]):
+        write_log(
+            f"study/{seed}", options={"seed": seed}, train_return=[10 + seed, 500, last, last]
+        )
+    (found,) = cli("compare study --json").records[0]["variants"]
+    assert 0 <= found["final"]["low"] < found["final"]["high"] == 500

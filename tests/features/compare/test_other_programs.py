@@ -133,3 +133,22 @@ def test_a_long_file_is_thinned_and_one_past_the_limit_is_refused(cli, monkeypat
     assert (len(curve.x), curve.x[-1], curve.y.mean()) == (50, 1000, pytest.approx(50.05))
     monkeypatch.setattr(spreadsheets, "LARGEST_BYTES", 100)
     assert "larger than the limit" in cli("compare a.csv").err
+
+
+def test_single_episodes_are_averaged_in_batches_and_preferred_to_a_lagging_mean(cli):
+    """The same episodes as a session, a monitor file and a progress file."""
+    successes = np.random.default_rng(0).random(1000) < np.linspace(0, 1.5, 1000)
+    write_log("ours", train_return=successes.reshape(10, 100).mean(axis=1))
+    Path("theirs").mkdir()
+    rows = "".join(f"{int(each)},10,1,{each}\n" for each in successes)
+    Path("theirs/monitor.csv").write_text(f"r,l,t,is_success\n{rows}")
+    Path("theirs/progress.csv").write_text("time/total_timesteps,rollout/ep_rew_mean\n1,0\n1e4,0\n")
+    ours, theirs = cli("compare ours theirs --json").records[0]["variants"]
+    assert theirs["areas"] == pytest.approx(ours["areas"]) and not theirs["collapses"]
+    assert "lags" in cli("compare ours theirs/progress.csv").err
+
+    flags, returns = (
+        cli(f"compare theirs --metric {metric} --json").records[0]["variants"][0]["areas"]
+        for metric in ("info/is_success", "train_return")
+    )
+    assert flags == returns

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import pytest
 from msgspec.structs import replace
 from piloting import piloted, tui
 from running import train
@@ -39,6 +40,7 @@ async def test_a_real_update_is_measured_from_the_inspector():
         await t.sees("matches the log")
 
 
+@pytest.mark.slow
 @piloted
 async def test_an_experiment_starts_from_the_lab_in_the_commands_own_folders(monkeypatch):
     def small(name):

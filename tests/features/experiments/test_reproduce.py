@@ -74,6 +74,7 @@ def test_every_experiment_is_whole(name):
     )
 
 
+@pytest.mark.slow
 def test_fewer_seeds_leave_the_fuller_report_and_its_labels_carry_over(cli):
     cli("reproduce cartpole --seeds 2")
     markdown_report = Path("sessions/reproduce-cartpole/report.md")
@@ -85,6 +86,7 @@ def test_fewer_seeds_leave_the_fuller_report_and_its_labels_carry_over(cli):
     assert found["variants"][0]["label"] == "whole return, -b 4000"
 
 
+@pytest.mark.slow
 def test_only_its_own_unedited_report_is_replaced(cli):
     def report():
         (printed,) = cli("reproduce cartpole --seeds 1 --out r --json").records

@@ -106,7 +106,7 @@ async def test_from_a_curve_to_an_update_and_back():
         await t.press("escape", "tab", "tab")
         await t.sees("outside clipped")
         await t.press("tab", "h", "h", "j", "j", "0", "enter")
-        await t.sees("estimator ppo gae", "λ < 0 >", "° apart", "cannot be tried")
+        await t.sees("estimator ppo gae", "λ < 0 >", "° apart", "are left out")
         await t.press("k", "k", "h", "h", "l")  # past the first is the last
         await t.sees("estimator ppo n-step")
         await t.press("w")
@@ -131,3 +131,13 @@ async def test_a_teachers_brackets_stay_text_in_the_palette(monkeypatch):
     async with tui() as t:
         await t.press(":", *"bandit")
         await t.sees("Lesson 8: Bandit", "E[G] of [A=1]")
+
+
+@piloted
+async def test_the_inspector_branches_before_its_update():
+    train("run", n_iter=4)
+    async with tui("run") as t:
+        await t.press("G", "h", "i")
+        await t.sees("Update 2, recomputed")
+        await t.press("f")
+        await t.sees("A branch after 2 updates", "--from run --at 2")

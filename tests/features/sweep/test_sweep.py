@@ -173,6 +173,7 @@ def test_a_killed_worker_is_replaced_and_its_run_is_done_next_time(cli):
     assert cli(line).status == 0
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 def test_ray_retries_a_lost_workers_run_and_gives_the_local_bits(cli):
     pytest.importorskip("ray")

@@ -22,6 +22,7 @@ def resumes_to_the_unbroken_bits(folder):
     return results(pgterm.load(folder).iterations) == results(train(n_iter=length))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stepper", interruptions.RUNS)
 def test_a_killed_run_replays_and_resumes_to_the_same_bits(stepper):
     status = interruptions.kill_and_resume(stepper, "run", random.Random(stepper))
@@ -94,6 +95,7 @@ def test_a_full_disk_gets_a_message_and_leaves_the_session_readable(options, lim
     assert resumes_to_the_unbroken_bits("run")
 
 
+@pytest.mark.slow
 def test_four_first_runs_at_once_and_a_damaged_cache_all_train(tmp_path):
     train("warm", n_iter=1)
     # The two largest kernels are left in, or this would take over a minute.

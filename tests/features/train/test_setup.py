@@ -48,7 +48,7 @@ async def test_a_setting_is_checked_as_it_is_typed_and_nothing_starts():
         await t.press("backspace")
         await t.sees("$ pgterm train --env CartPole-v1 --estimator reward-to-go")
         await t.press("k", "k", *"1001", "h", "G", *"kkkkk")
-        await t.sees("does not divide into 8 equal lanes: use -b 1008")
+        await t.sees("does not divide among 8 parallel environments: use -b 1008")
 
 
 @piloted

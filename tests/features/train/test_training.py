@@ -12,7 +12,7 @@ ENDLESS = ("l", "l", "j", *"900000")
 
 @piloted
 async def test_two_estimators_share_a_chart_and_seeds_queue_for_cores(monkeypatch):
-    monkeypatch.setattr(scheduler, "usable_cores", lambda: 2)
+    monkeypatch.setattr(scheduler, "usable_cores", lambda _: 2)
     async with tui() as t:
         await t.press("l", "l", "3", "j", "9", "s")
         runs = t.app.trainers.runs

@@ -95,10 +95,12 @@ async def test_a_key_for_each_stage():
         await t.sees("Â_t = Q_t − V(s_t)", "value V")
         await t.press("l", *["space"] * 5)
         await t.sees("Episode 0, step 1", "▶ ∇ ln π")
-        for words in ("1/N Σ Â ∇ ln π =", "moves by exactly α", "The curve gains"):
+        for words in ("1/N Σ Â ∇ ln π =", "moves by exactly α", "The curve's new point"):
             await t.press(*["space"] * (3 if "1/N" in words else 1))
             await t.sees(words)
         await t.press("m", "space")
         await t.sees("Update 11", "Play a batch")
         await t.press("b")
         await t.sees("Update 10", "The policy has moved")
+        await t.press("escape", "1", "n")
+        await t.sees("Update 10")
