@@ -12,6 +12,7 @@ from typing import ClassVar
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.classic_control import CartPoleEnv
 
 VECTOR = spaces.Box(-1, 1, (1,))
 
@@ -240,3 +241,14 @@ class Picky(gymnasium.Env):
 
 
 gymnasium.register("Picky-v0", Picky)
+
+
+class Sluggish(CartPoleEnv):
+    """Slow enough to be played in worker processes."""
+
+    def step(self, action):
+        time.sleep(0.0006)
+        return super().step(action)
+
+
+gymnasium.register("Sluggish-v0", Sluggish, max_episode_steps=200)

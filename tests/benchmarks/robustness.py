@@ -13,7 +13,7 @@ from running import finish, launch
 def test_a_hundred_kills():
     moments, left = random.Random(0), collections.Counter()
     for kill in range(100):
-        stepper = list(interruptions.RUNS)[kill % 3]
+        stepper = list(interruptions.EVERY_RUN)[kill % len(interruptions.EVERY_RUN)]
         left[stepper, interruptions.kill_and_resume(stepper, f"run-{kill}", moments)] += 1
     print(left)
 
