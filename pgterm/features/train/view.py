@@ -111,13 +111,12 @@ def command_or_mistake(draft: Draft) -> Text:
         command = Text.assemble(("$ ", "dim"), draft.command())
     except UsageError as error:
         return Text(f"! {printable(error)}", "bold red")
-    if draft.branch:
-        heard.append("Change a setting and press s to train the branch. R starts afresh.")
     return command.append("".join(f"\n{line}" for line in heard), "yellow")
 
 
 def invitation(draft: Draft) -> str:
     """The screen's top line."""
     if draft.branch:
-        return f"A branch after {counted(draft.branch.parent.updates, 'update')}: choose below"
+        updates = counted(draft.branch.parent.updates, "update")
+        return f"A branch after {updates}: change a setting and press s. R drops it"
     return "New here? Press one of these. Or choose below, and train"
