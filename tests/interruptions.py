@@ -20,7 +20,7 @@ MORE_RUNS = {
     "lander": "--env LunarLander-v3 --estimator ppo -b 256 -eb 40 -n 80",
     "table": "--env Taxi-v4 --estimator grpo -b 200 -eb 0 --ep-len 25 -n 100",
     "users-compiled": "--env compiled:Dock --estimator ppo -b 256 -n 100",
-    "workers": "--env probes:Sluggish-v0 --estimator ppo -b 256 -eb 0 -n 25",
+    "workers": "--env probes:Unhurried-v0 --estimator ppo -b 256 -eb 0 -n 25",
 }
 EVERY_RUN = RUNS | MORE_RUNS
 

@@ -243,7 +243,7 @@ class Picky(gymnasium.Env):
 gymnasium.register("Picky-v0", Picky)
 
 
-class Sluggish(CartPoleEnv):
+class Unhurried(CartPoleEnv):
     """Slow enough to be played in worker processes."""
 
     def step(self, action):
@@ -251,4 +251,4 @@ class Sluggish(CartPoleEnv):
         return super().step(action)
 
 
-gymnasium.register("Sluggish-v0", Sluggish, max_episode_steps=200)
+gymnasium.register("Unhurried-v0", Sluggish, max_episode_steps=200)
