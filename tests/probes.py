@@ -251,4 +251,4 @@ class Unhurried(CartPoleEnv):
         return super().step(action)
 
 
-gymnasium.register("Unhurried-v0", Sluggish, max_episode_steps=200)
+gymnasium.register("Unhurried-v0", Unhurried, max_episode_steps=200)
