@@ -18,6 +18,7 @@ from running import SHARED, TESTS, finish, launch
 needs_extra = pytest.mark.skipif(not importlib.util.find_spec("numba_cuda"), reason="no cuda extra")
 
 FLOAT32_ONLY = "mlp.", "losses.", "fused.gradient", "adam.add_chunks"
+BUSIEST = "fused.gradient", "adam.take", "rollout.play_kernel CartPole"
 
 
 def simulate(file, **variables):
@@ -96,7 +97,12 @@ def linked(entry, signature):
 
 
 @needs_extra
-def test_training_follows_the_cpu_and_what_it_launched_links_without_spills(monkeypatch):
+@pytest.mark.parametrize(
+    "starts",
+    [BUSIEST, pytest.param("", marks=pytest.mark.slow)],
+    ids=["the busiest kernels", "every kernel"],
+)
+def test_training_follows_the_cpu_and_what_it_launched_links_without_spills(monkeypatch, starts):
     simulate("test_training.py", PGTERM_LAUNCHES=str(Path("launches").absolute()))
     gpu = types.SimpleNamespace(compute_capability=(9, 0))
     context = types.SimpleNamespace(device=gpu)
@@ -107,6 +113,8 @@ def test_training_follows_the_cpu_and_what_it_launched_links_without_spills(monk
     kernels = launched(Path("launches"))
     assert {label.split()[0] for label, _ in kernels} == every_kernel()
     for (label, signature), entry in kernels.items():
+        if not label.startswith(starts):
+            continue
         said, ptx = linked(entry, signature)
         print(
             label, *re.findall(r"\d+ (?:registers|bytes smem|bytes spill stores)", said), sep=", "

@@ -15,6 +15,7 @@ def test_it_plays_as_its_own_python_does():
     assert pgterm.load("run").header.environment.stepper == "compiled"
 
 
+@pytest.mark.slow
 def test_it_learns_in_any_units_resumes_and_is_played_and_inspected(cli):
     options = {"env": "compiled:Dock", "env_args": {"reach": 50.0}, "estimator": "ppo"}
     whole = train(n_iter=20, learning_rate=2e-3, threads=2, **options)

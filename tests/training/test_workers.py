@@ -47,8 +47,8 @@ def accepted(monkeypatch):
     [
         ("episodes", "habits:Careless-v0", {"source": "python"}),
         ("lanes", "habits:Careless-v0", {"source": "space"}),
-        ("lanes", "habits:Wrapped-v0", {"how": "repeated"}),
-        ("lanes", "Blackjack-v1", {}),
+        pytest.param("lanes", "habits:Wrapped-v0", {"how": "repeated"}, marks=pytest.mark.slow),
+        pytest.param("lanes", "Blackjack-v1", {}, marks=pytest.mark.slow),
         ("groups", "probes:Picky-v0", {}),
     ],
 )

@@ -26,6 +26,7 @@ async def test_the_winner_and_the_pictures_follow_the_dials():
         await t.sees("The best possible is 2.748")
 
 
+@pytest.mark.slow
 @piloted
 async def test_a_real_update_is_measured_from_the_inspector():
     train("run", estimator="baseline", n_iter=2, batch_size=200)

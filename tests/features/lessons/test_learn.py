@@ -54,7 +54,7 @@ async def test_a_lesson_asks_before_it_shows_and_is_remembered():
         await t.sees("The worked example")
 
 
-@pytest.mark.parametrize("ascii_only", [False, True])
+@pytest.mark.parametrize("ascii_only", [False, pytest.param(True, marks=pytest.mark.slow)])
 @piloted
 async def test_every_page_fits_80_by_24_and_keeps_its_question(ascii_only):
     async def fits(screen, *words):

@@ -85,6 +85,7 @@ def test_a_longer_annealed_sweep_keeps_its_schedule_for_old_seeds_and_new(cli):
     assert cli("compare study --json").records[0]["variants"][0]["seeds"] == 2
 
 
+@pytest.mark.slow
 def test_a_longer_sweep_keeps_its_target(cli):
     line = "sweep -rtg --target 60 --seeds 3 --out study --json"
     for length in (3, 5, 100):

@@ -16,7 +16,9 @@ from pgterm.kernels import finite, rng
         "--env chain --critic 0.3 --discount 0.9 --trained 10",
         "--env corridor --horizon 40 --critic zero",
         "--env FrozenLake-v1 --horizon 30 --episodes 50 --critic 1",
-        "--env Taxi-v4 --horizon 40 --critic 0.3 --gae-lambda 0.5",
+        pytest.param(
+            "--env Taxi-v4 --horizon 40 --critic 0.3 --gae-lambda 0.5", marks=pytest.mark.slow
+        ),
         "--env CliffWalking-v1 --gae-lambda 0,0.5 --discount 0.95",
     ],
 )
