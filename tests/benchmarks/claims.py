@@ -15,7 +15,7 @@ import sys
 from pgterm.cli import main
 from pgterm.training import evaluation, run
 evaluation.Tester.with_test = lambda _, record, trainer: record
-evaluation.Shortlist.note = lambda *_: None
+run.Shortlist.note = lambda *_: None
 run.reached_target = lambda config, last: last and last.eval_return >= (config.target or 1e30)
 main([*sys.argv[1:], "--json"])
 """
