@@ -99,7 +99,7 @@ def linked(entry, signature):
 @needs_extra
 @pytest.mark.parametrize(
     "starts",
-    [BUSIEST, pytest.param("", marks=pytest.mark.slow)],
+    [BUSIEST, pytest.param(("",), marks=pytest.mark.slow)],
     ids=["the busiest kernels", "every kernel"],
 )
 def test_training_follows_the_cpu_and_what_it_launched_links_without_spills(monkeypatch, starts):
@@ -112,6 +112,7 @@ def test_training_follows_the_cpu_and_what_it_launched_links_without_spills(monk
 
     kernels = launched(Path("launches"))
     assert {label.split()[0] for label, _ in kernels} == every_kernel()
+    assert all(any(label.startswith(start) for label, _ in kernels) for start in starts)
     for (label, signature), entry in kernels.items():
         if not label.startswith(starts):
             continue
