@@ -30,6 +30,11 @@ def aligned_zeros(*shape: int) -> Floats:
     return raw[start : start + size].view(np.float32).reshape(shape)
 
 
+def record(**fields: Any) -> np.dtype[Any]:
+    """A type of element whose fields are its attributes, in kernels and in Python alike."""
+    return np.dtype((np.record, np.dtype([*fields.items()], align=True)))
+
+
 @inline
 def copy_row(source: NDArray[Any], i: int, target: NDArray[Any], j: int) -> None:
     """target[j] = source[i], without the temporary that Numba would allocate."""

@@ -56,7 +56,7 @@ def play_lanes(
         for _ in range(length):
             _take_step(env, states, actor, seats, count, tape)
             rollout.remember_actions(seats, count, lanes)
-            rollout.record(seats, count, tape)
+            rollout.record_steps(seats, count, tape)
         for seat in range(count):
             rollout.store_lane(seats, seat, lanes)
 
@@ -159,7 +159,7 @@ def play_episodes(
                 place.row, owners[row, 0], owners[row, 1] = row, place.request, place.episode
                 row += 1
             _take_step(env, states, actor, seats, count, tape)
-            ended, rounds = rollout.record(seats, count, tape), rounds + 1
+            ended, rounds = rollout.record_steps(seats, count, tape), rounds + 1
             counting = rounds % _ROUNDS_BETWEEN_COUNTS == 0
 
         for seat in range(count - 1, -1, -1):

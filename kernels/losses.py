@@ -10,7 +10,7 @@ from pgterm.kernels.activations import clamp
 from pgterm.kernels.arrays import Doubles, Floats, Ints
 from pgterm.kernels.foreign import evaluate
 from pgterm.kernels.jit import helper, inline, kernel
-from pgterm.kernels.network import Network
+from pgterm.kernels.network import Network, Shape
 
 # The loss of one sample, where r = π(a|s) / old π(a|s).
 SQUARED_ERROR = 0  # (V − target)², or with a clip ε, no less than if V had moved only ε
@@ -22,6 +22,12 @@ CALLED = 4  # −f(r, A), for a user's function that was compiled apart
 # What is summed over the samples of a step, beside the gradient.
 LOSS, ENTROPY, APPROX_KL, CLIP_FRACTION, SURROGATE, CLIPPED_SURROGATE = range(6)
 MEASURES = 6
+
+# The KL moved is a mean over states, so evenly spaced ones estimate it for a fraction of a pass.
+KL_STATES = 256
+
+# Adam squares each entry of the gradient in float32, which overflows a little above this.
+LARGEST_GRADIENT = 1e18
 
 # An action that became this much likelier has left any trust region; more would overflow.
 LOG_RATIO_LIMIT = 20.0
@@ -52,6 +58,21 @@ class Samples(NamedTuple):
     targets: Doubles  # advantages for the actor, returns for the critic
 
 
+@inline
+def value_error(
+    loss: Loss, samples: Samples, row: int, share: float, value: float
+) -> tuple[float, float]:
+    """One sample's squared error, and `share` of its gradient at the critic's output."""
+    target = samples.targets[row]
+    error = derivative = value - target
+    if loss.clip:
+        old = samples.outputs[row, 0]
+        held = clamp(value, old - loss.clip, old + loss.clip) - target
+        if abs(held) > abs(error):
+            error, derivative = held, 0.0
+    return error * error, 2 * share * derivative
+
+
 @helper
 def value_grads(
     loss: Loss,
@@ -65,15 +86,8 @@ def value_grads(
     """The critic's loss on a block; `share` is one sample's weight in the step's mean."""
     total = 0.0
     for i in range(len(rows)):
-        value, target = np.float64(outputs[i, 0]), samples.targets[rows[i]]
-        error = derivative = value - target
-        if loss.clip:
-            old = samples.outputs[rows[i], 0]
-            held = clamp(value, old - loss.clip, old + loss.clip) - target
-            if abs(held) > abs(error):
-                error, derivative = held, 0.0
-        total += error * error
-        grads[i, 0] = 2 * share * derivative
+        squared, grads[i, 0] = value_error(loss, samples, rows[i], share, np.float64(outputs[i, 0]))
+        total += squared
     sums[LOSS] += total
 
 
@@ -99,6 +113,67 @@ def _surrogate(
     return clipped, 0.0 if clipped < unclipped else unclipped
 
 
+@inline
+def as_played(shape: Shape, samples: Samples, row: int, new: Floats, probabilities: Floats) -> None:
+    """Turn a softmax's logits into log-probabilities, over the actions that were legal."""
+    if shape.masked:
+        softmax.mask_as_played(samples.outputs[row], new)
+    if not shape.gaussian:
+        softmax.normalise(samples.choices, new, probabilities)
+
+
+@inline
+def kl_at(shape: Shape, stds: Floats, samples: Samples, row: int, new: Floats) -> float:
+    """KL(the policy that played ‖ the one with these outputs), after `as_played`."""
+    if shape.gaussian:
+        return float(gaussian.divergence(samples.outputs[row], samples.stds, new, stds))
+    return float(softmax.divergence(samples.outputs[row], new))
+
+
+@inline
+def policy_loss(
+    shape: Shape,
+    stds: Floats,
+    loss: Loss,
+    samples: Samples,
+    row: int,
+    share: float,
+    new: Floats,
+    grads: Floats,
+    log_std_grads: Floats,
+    sums: Doubles,
+) -> None:
+    """One sample's loss, after `as_played`, whose probabilities in `grads` become the gradient."""
+    choices, old, action = samples.choices, samples.outputs[row], samples.actions[row]
+    if shape.gaussian:
+        log_probability = gaussian.log_probability(new, stds, action)
+        entropy = gaussian.entropy(stds)
+    else:
+        log_probability = softmax.log_probability(choices, new, action)
+        entropy = softmax.entropy(new, grads)
+
+    advantage = samples.targets[row]
+    if loss.kind == POLICY_GRADIENT:
+        gain, derivative = log_probability * advantage, advantage
+    else:
+        log_ratio = float(log_probability) - samples.log_probabilities[row]
+        gain, derivative = _surrogate(loss, log_ratio, advantage, sums)
+    if loss.kind == KL_PENALTY:
+        gain -= loss.kl_penalty * kl_at(shape, stds, samples, row, new)
+    sums[LOSS] -= gain + loss.entropy_bonus * entropy
+    sums[ENTROPY] += entropy
+
+    weights = (
+        np.float32(-share * derivative),
+        np.float32(-share * loss.entropy_bonus),
+        np.float32(share * loss.kl_penalty),
+    )
+    if shape.gaussian:
+        gaussian.grads(new, stds, old, samples.stds, action, weights, grads, log_std_grads)
+    else:
+        softmax.grads(choices, new, old, action, weights, grads)
+
+
 @helper
 def policy_grads(
     network: Network,
@@ -112,49 +187,13 @@ def policy_grads(
     sums: Doubles,
 ) -> None:
     """The actor's loss on a block; `share` is one sample's weight in the step's mean."""
-    choices, stds, continuous = samples.choices, network.stds, network.shape.gaussian
-    if not continuous:
-        for i in range(len(rows)):
-            if network.shape.masked:
-                softmax.mask_as_played(samples.outputs[rows[i]], outputs[i])
-            softmax.normalise(choices, outputs[i], grads[i])
+    shape, stds = network.shape, network.stds
+    for i in range(len(rows)):  # a loop of its own, so that the rows' exponentials overlap
+        as_played(shape, samples, rows[i], outputs[i], grads[i])
     for i in range(len(rows)):
-        row = rows[i]
-        new, old, action = outputs[i], samples.outputs[row], samples.actions[row]
-        if continuous:
-            log_probability = gaussian.log_probability(new, stds, action)
-            entropy = gaussian.entropy(stds)
-        else:
-            log_probability = softmax.log_probability(choices, new, action)
-            entropy = softmax.entropy(new, grads[i])
-
-        advantage = samples.targets[row]
-        if loss.kind == POLICY_GRADIENT:
-            gain, derivative = log_probability * advantage, advantage
-        else:
-            log_ratio = float(log_probability) - samples.log_probabilities[row]
-            gain, derivative = _surrogate(loss, log_ratio, advantage, sums)
-        if loss.kind == KL_PENALTY:
-            gain -= loss.kl_penalty * _divergence(network, samples, row, new)
-        sums[LOSS] -= gain + loss.entropy_bonus * entropy
-        sums[ENTROPY] += entropy
-
-        weights = (
-            np.float32(-share * derivative),
-            np.float32(-share * loss.entropy_bonus),
-            np.float32(share * loss.kl_penalty),
+        policy_loss(
+            shape, stds, loss, samples, rows[i], share, outputs[i], grads[i], log_std_grads, sums
         )
-        if continuous:
-            gaussian.grads(new, stds, old, samples.stds, action, weights, grads[i], log_std_grads)
-        else:
-            softmax.grads(choices, new, old, action, weights, grads[i])
-
-
-@helper
-def _divergence(network: Network, samples: Samples, row: int, new: Floats) -> float:
-    if network.shape.gaussian:
-        return float(gaussian.divergence(samples.outputs[row], samples.stds, new, network.stds))
-    return float(softmax.divergence(samples.outputs[row], new))
 
 
 @kernel
@@ -164,9 +203,12 @@ def mean_divergence(
     """Mean KL(the collecting policy ‖ this one), given this one's raw outputs at `rows`."""
     total = 0.0
     for i in range(len(rows)):
-        if network.shape.masked:
-            softmax.mask_as_played(samples.outputs[rows[i]], outputs[i])
-        if not network.shape.gaussian:
-            softmax.normalise(samples.choices, outputs[i], scratch)
-        total += _divergence(network, samples, rows[i], outputs[i])
+        as_played(network.shape, samples, rows[i], outputs[i], scratch)
+        total += kl_at(network.shape, network.stds, samples, rows[i], outputs[i])
     return total / len(rows)
+
+
+def next_penalty(penalty: float, kl: float, target: float) -> float:
+    """The KL penalty's weight doubles or halves when an update misses its target."""
+    factor = 2.0 if kl > 1.5 * target else 0.5 if kl < target / 1.5 else 1.0
+    return min(max(penalty * factor, 1e-6), 1e6)

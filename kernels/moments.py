@@ -5,6 +5,8 @@ import math
 from pgterm.kernels.arrays import Doubles, Floats
 from pgterm.kernels.jit import kernel
 
+VARIANCE_FLOOR = 1e-8  # the usual one, for the inputs of a built-in task
+
 
 @kernel
 def summarise(values: Doubles) -> tuple[float, float, float, float]:
@@ -29,6 +31,12 @@ def divisor(mean: float, deviation: float, unit_free: bool) -> float:
     if not unit_free:
         return deviation + 1e-8
     return deviation if deviation > 1e-12 * abs(mean) else math.inf
+
+
+def reward_unit(mean: float, deviation: float) -> float:
+    """What to divide rewards by, given the discounted return's figures."""
+    # Returns that never vary would otherwise be scaled up without limit.
+    return max(deviation, abs(mean) / 10) or 1.0
 
 
 @kernel

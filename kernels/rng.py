@@ -86,3 +86,30 @@ def fill_permutations(key: int, out: Ints) -> None:
             j = int(uniform(row_key, i, 0.0, 1.0) * (i + 1))
             order[i] = order[j]
             order[j] = i
+
+
+@inline
+def shuffled(key: int, position: int, count: int) -> int:
+    """What stands at a position, in a random ordering of `count` things that needs no memory.
+
+    Adding, multiplying by an odd number and folding in the high bits each permute the numbers below
+    a power of two. One that lands past `count` goes through again.
+    """
+    bits = 4  # with fewer, the orderings are far from equally likely
+    while 1 << bits < count:
+        bits += 1
+    mask, fold = (1 << bits) - 1, (bits + 1) // 2
+    while True:
+        for turn in range(4):
+            position = (position + (key >> 12 * turn & mask)) * 0x2C1B3C6D & mask
+            position ^= position >> fold
+        if position < count:
+            return position
+
+
+@kernel
+def fill_shuffled(key: int, out: Ints) -> None:
+    """Make each row the ordering that `shuffled` gives for one of the key's children."""
+    for row in range(out.shape[0]):
+        for i in range(out.shape[1]):
+            out[row, i] = shuffled(substream(key, row), i, out.shape[1])

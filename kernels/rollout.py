@@ -11,7 +11,7 @@ import numpy as np
 
 from pgterm.kernels import gaussian, rng, softmax
 from pgterm.kernels.activations import clamp
-from pgterm.kernels.arrays import Bytes, Doubles, Floats, Ints, aligned_zeros, copy_row
+from pgterm.kernels.arrays import Bytes, Doubles, Floats, Ints, aligned_zeros, copy_row, record
 from pgterm.kernels.envs import Dynamics
 from pgterm.kernels.jit import helper, inline, kernel
 from pgterm.kernels.mlp import Activations, forward, set_input
@@ -34,11 +34,10 @@ _FIRST_NOISE = 2**48  # in the actions' stream, beyond any of the policy's draws
 # Where a seat's episode stands. `key` draws its actions, and the tape's row `stop` cuts it short.
 # Each `group` episodes in a row share a start, and a `greedy` one takes the likeliest actions.
 Place = Any
-_PLACE = np.dtype(
-    [(name, np.int64) for name in ("stream", "episode", "key", "age", "row", "stop", "request")]
-    + [("group", np.int64), ("greedy", np.int64)]
-    + [("total", np.float64)]
-)
+PLACE = record(
+    stream=int, episode=int, key=int, age=int, row=int, stop=int, request=int, group=int,
+    greedy=int, total=float,
+)  # fmt: skip
 
 
 class Actor(NamedTuple):
@@ -84,7 +83,7 @@ class Seats(NamedTuple):
 
 def new_seats(count: int, inputs: int, outputs: int, action_size: int, time_limit: int) -> Seats:
     """That many empty seats."""
-    places = np.zeros(count, _PLACE)
+    places = np.zeros(count, PLACE)
     places["group"] = 1
     return Seats(
         places=places,
@@ -107,40 +106,53 @@ def all_finite(values: Floats) -> bool:
     return finite
 
 
+class Head(NamedTuple):
+    """What turns a policy's outputs into the action that an environment gets."""
+
+    gaussian: bool
+    stds: Floats
+    choices: Ints
+    bounds: Floats
+    noise: float
+
+
 @inline
 def choose(
-    head: tuple[bool, Floats, Ints, Floats, float],
-    greedy: bool,
+    head: Head,
+    place: Place,
+    observation: Floats,
     outputs: Floats,
     room: Floats,
     tape: Tape,
-    row: int,
-    key: int,
-    step: int,
     applied: Floats,
 ) -> int:
-    """Sample and record an action from the network's outputs. Returns GOING, or a fault."""
-    (continuous, stds, choices, bounds, noise), action = head, tape.actions[row]
+    """Sample an action, and put it on the tape with what led to it. Returns GOING, or a fault."""
+    row, key, step = place.row, place.key, place.age
+    action, stds, choices = tape.actions[row], head.stds, head.choices
+    for j in range(len(observation)):
+        tape.observations[row, j] = observation[j]
+    if not all_finite(observation):
+        return BAD_OBSERVATION
     if not all_finite(outputs):
         return BAD_ACTION
-    if continuous:
-        gaussian.sample(outputs, stds, key, step, action)
-        for j in range(len(action) if greedy else 0):
-            action[j] = outputs[j]
-        tape.log_probabilities[row] = gaussian.log_probability(outputs, stds, action)
+    if head.gaussian:
+        gaussian.sample(outputs, stds, key, step, applied)
+        for j in range(len(applied) if place.greedy else 0):
+            applied[j] = outputs[j]
+        tape.log_probabilities[row] = gaussian.log_probability(outputs, stds, applied)
     else:
         softmax.normalise(choices, outputs, room)
-        softmax.sample(choices, room, key, step, action)
-        if greedy:
-            softmax.likeliest(choices, room, action)
-        tape.log_probabilities[row] = softmax.log_probability(choices, outputs, action)
+        softmax.sample(choices, room, key, step, applied)
+        if place.greedy:
+            softmax.likeliest(choices, room, applied)
+        tape.log_probabilities[row] = softmax.log_probability(choices, outputs, applied)
     for j in range(len(outputs)):
         tape.outputs[row, j] = outputs[j]
-    for j in range(len(action)):
-        applied[j] = action[j]
-        if noise:
-            applied[j] += noise * rng.normal(key, _FIRST_NOISE + step * len(action) + j)
-        applied[j] = clamp(applied[j], bounds[0, j], bounds[1, j])
+    for j in range(len(applied)):
+        action[j] = applied[j]
+        if head.noise:
+            applied[j] += head.noise * rng.normal(key, _FIRST_NOISE + step * len(applied) + j)
+        applied[j] = clamp(applied[j], head.bounds[0, j], head.bounds[1, j])
     return GOING
 
 
@@ -180,18 +192,15 @@ def act(actor: Actor, seats: Seats, count: int, tape: Tape) -> None:
     for seat in range(count):
         set_input(network, seats.observations[seat], activations.inputs[seat])
     forward(network, activations, count)
-    head = network.shape.gaussian, network.stds, actor.choices, actor.bounds, actor.noise
+    head = Head(network.shape.gaussian, network.stds, actor.choices, actor.bounds, actor.noise)
     for seat in range(count):
         place, outputs, applied = seats.places[seat], activations.outputs[seat], seats.actions[seat]
-        copy_row(seats.observations, seat, tape.observations, place.row)
-        seats.rewards[seat], seats.endings[seat] = 0.0, BAD_OBSERVATION
         if network.shape.masked:
             softmax.mask(seats.legal[seat], outputs)
-        if all_finite(seats.observations[seat]):
-            room, greedy = actor.probabilities, place.greedy != 0
-            seats.endings[seat] = choose(
-                head, greedy, outputs, room, tape, place.row, place.key, place.age, applied
-            )
+        seats.rewards[seat] = 0.0
+        seats.endings[seat] = choose(
+            head, place, seats.observations[seat], outputs, actor.probabilities, tape, applied
+        )
 
 
 @inline
@@ -212,34 +221,40 @@ def remember_actions(seats: Seats, count: int, lanes: Lanes) -> None:
 
 
 @inline
-def record(seats: Seats, count: int, tape: Tape) -> int:
-    """Put the seats' steps on the tape. Returns how many have an ending.
+def record_step(
+    place: Place, reward: float, ending: int, observation: Floats, time_limit: int, tape: Tape
+) -> int:
+    """Put a step's outcome on the tape, given what the environment said. Returns its ending.
 
-    A seat whose episode is over moves on to the next of its stream, which is yet to be reset.
+    If the episode is over, the place moves on to the next of its stream, which is yet to be reset.
     """
+    row = place.row
+    place.row, place.age = row + 1, place.age + 1
+    place.total += reward
+    ending = ending_of(ending, place.total, place.age == time_limit, place.row == place.stop)
+    tape.rewards[row], tape.endings[row] = reward, ending
+    if ending == GOING:
+        return ending
+    for j in range(len(observation)):
+        tape.final_observations[row, j] = observation[j]
+    if ending <= CUT and not all_finite(observation):
+        tape.endings[row] = BAD_OBSERVATION
+    tape.returns[row], tape.lengths[row] = place.total, place.age
+    if ending != CUT:
+        place.episode, place.age, place.total = place.episode + 1, 0, 0.0
+        place.key = episode_key(place.stream, place.episode, ACTIONS)
+    return ending
+
+
+@inline
+def record_steps(seats: Seats, count: int, tape: Tape) -> int:
+    """Put the seats' steps on the tape. Returns how many have an ending."""
     ended = 0
     for seat in range(count):
-        place = seats.places[seat]
-        row = place.row
-        place.row, place.age = row + 1, place.age + 1
-        place.total += seats.rewards[seat]
-        at_time_limit, at_stop = place.age == seats.time_limit, place.row == place.stop
-        ending = ending_of(seats.endings[seat], place.total, at_time_limit, at_stop)
-        tape.rewards[row], tape.endings[row], seats.endings[seat] = (
-            seats.rewards[seat],
-            ending,
-            ending,
-        )
-        if ending == GOING:
-            continue
-        ended += 1
-        copy_row(seats.observations, seat, tape.final_observations, row)
-        if ending <= CUT and not all_finite(seats.observations[seat]):
-            tape.endings[row] = BAD_OBSERVATION
-        tape.returns[row], tape.lengths[row] = place.total, place.age
-        if ending != CUT:
-            place.episode, place.age, place.total = place.episode + 1, 0, 0.0
-            place.key = episode_key(place.stream, place.episode, ACTIONS)
+        place, reward, seen = seats.places[seat], seats.rewards[seat], seats.observations[seat]
+        ending = record_step(place, reward, seats.endings[seat], seen, seats.time_limit, tape)
+        seats.endings[seat] = ending
+        ended += ending != GOING
     return ended
 
 

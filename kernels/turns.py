@@ -90,7 +90,7 @@ def advance(table: int, count: int, stepped: bool) -> bool:
     actor, seats, lanes, tape = _load(table)
     if stepped:
         rollout.remember_actions(seats, count, lanes)
-        if rollout.record(seats, count, tape):
+        if rollout.record_steps(seats, count, tape):
             for seat in range(count):
                 rollout.store_lane(seats, seat, lanes)
             return False

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-# One number for each step of a batch, on whichever device trains. It supports + and −.
+# One number for each step of a batch. A GPU's stand-in for it supports only + and −.
 PerStep = Any
 
 

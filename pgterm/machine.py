@@ -1,8 +1,10 @@
 """What this machine lets a run use."""
 
 import contextlib
+import functools
 import math
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -26,3 +28,16 @@ def memory_bytes() -> float:
     with contextlib.suppress(OSError, ValueError):
         total = min(total, int((_CONTAINER / "memory.max").read_text()))
     return total
+
+
+@functools.cache
+def visible_gpus() -> list[str]:
+    """Each GPU, as CUDA_VISIBLE_DEVICES would name it. With none, a run says so when it starts."""
+    named = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if named is None:
+        command = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
+        try:
+            named = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        except (OSError, subprocess.CalledProcessError):
+            named = "0"
+    return named.replace(",", " ").split() or ["-1"]

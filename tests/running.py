@@ -92,7 +92,7 @@ def iterate_and_keep_tape(trainer):
 
 
 def parameters_of(trainer):
-    return {role: model.host.parameters() for role, model in trainer.models.items()}
+    return {role: model.parameters() for role, model in trainer.models.items()}
 
 
 def write_log(folder, length=None, solved=None, options=None, **columns):

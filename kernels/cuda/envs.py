@@ -1,6 +1,7 @@
 """The CPU's compiled environments, as device code from the same source.
 
-Each one's constants are compiled in, and a copy's state is a row of float64.
+A copy's state is a short vector. A table's arrays are a kernel's argument, and any other
+environment's constants are compiled in.
 """
 
 import ctypes
@@ -12,13 +13,17 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from pgterm.kernels import foreign
-from pgterm.kernels.cuda.device import SIMULATED, DeviceArray, inline
+from pgterm.kernels import foreign, softmax
+from pgterm.kernels.cuda.compiling import Array, inline, intrinsic
+from pgterm.kernels.cuda.driver import SIMULATED, Stream, uploaded
 from pgterm.kernels.cuda.twins import Swaps, namespace, twin
-from pgterm.kernels.envs import STATE_SIZE, robot
+from pgterm.kernels.envs import robot
 from pgterm.kernels.envs.robot import FIELDS, Engine
+from pgterm.kernels.envs.table import CELL, Table
 from pgterm.kernels.physics import planar, tracer
 from pgterm.kernels.physics.links import Model
+
+_mask = twin(softmax.mask)
 
 
 @dataclass(frozen=True)
@@ -26,31 +31,39 @@ class DeviceEnv:
     """An environment that can run on the device. `planar` has a robot's model."""
 
     dynamics: Any = field(compare=False)
-    planar: Model | None = field(default=None, compare=False)
-    identity: str = field(init=False)  # all that shapes its code
+    planar: Model | None = field(compare=False)
+    state_size: int
+    identity: str = field(init=False)  # all else that shapes its code
 
     def __post_init__(self) -> None:
         if self.planar:  # without the addresses of the CPU's code
             engine = Engine(planar.sizes(self.planar).qvel, state_size=self.state_size)
             object.__setattr__(self, "dynamics", self.dynamics._replace(engine=engine))
         with np.printoptions(floatmode="unique"):
-            object.__setattr__(self, "identity", repr((self.dynamics, self.planar)))
+            identity = "table" if self.is_table else repr((self.dynamics, self.planar))
+        object.__setattr__(self, "identity", identity)
 
     @property
-    def state_size(self) -> int:
-        """The length of a copy's row."""
-        return sum(planar.sizes(self.planar)) if self.planar else STATE_SIZE
+    def is_table(self) -> bool:
+        return isinstance(self.dynamics, Table)
+
+    def tables(self, stream: Stream) -> Any:
+        """The first argument of each of its `functions`."""
+        return Table._make(uploaded(x, stream) for x in self.dynamics) if self.is_table else 0
 
     @functools.cached_property
     def functions(self) -> Any:
-        """`reset`, `observe` and `step`, for kernels to call."""
+        """`reset`, `observe`, `step` and `mask`, for kernels to call."""
         owner, (view, swaps) = self.dynamics, self._adapters()
 
         def bound(name: str) -> Any:
             method = twin(getattr(type(owner), name), swaps)
-            return inline(lambda row, argument: method(owner, view(row), argument))
+            if self.is_table:
+                return method
+            return inline(lambda _, state, argument: method(owner, view(state), argument))
 
-        return namespace(**{name: bound(name) for name in ("reset", "observe", "step")})
+        mask = _mask_by_table if self.is_table else inline(lambda _, state, logits: None)
+        return namespace(mask=mask, **{name: bound(name) for name in ("reset", "observe", "step")})
 
     def _adapters(self) -> tuple[Any, Swaps]:
         """On the CPU a robot's state is addresses of its fields. Here it is views of its row."""
@@ -67,6 +80,11 @@ class DeviceEnv:
         )
 
 
+@inline
+def _mask_by_table(table: Table, state: Array, logits: Array) -> None:
+    _mask(table.legal[state[CELL]], logits)
+
+
 _no_views, _the_view = inline(lambda row: ()), inline(lambda view, dtype: view)
 _no_call = inline(lambda function, arguments: None)
 
@@ -80,9 +98,8 @@ def _physics(model: Model, steps: int) -> Any:
     if SIMULATED:  # which runs Python, and so can call the CPU's code
         compiled = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(planar.compile_steps(model, steps)[0])
         return lambda row: compiled(row.ctypes.data)
-    from numba.cuda.extending import intrinsic
 
-    def definition(_: Any, row: DeviceArray) -> Any:
+    def definition(_: Any, row: Any) -> Any:
         def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
             numbers = context.make_array(row)(context, builder, arguments[0]).data
             size = sum(planar.sizes(model))

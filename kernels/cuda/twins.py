@@ -5,11 +5,12 @@ bytecode with each of those swapped for its own twin.
 """
 
 import functools
+import math
 import types
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from pgterm.kernels.cuda.device import inline
+from pgterm.kernels.cuda.compiling import inline
 
 F = TypeVar("F", bound=Callable[..., Any])
 Swaps = tuple[tuple[Any, Any], ...]
@@ -50,3 +51,8 @@ def namespace(**members: Any) -> Any:
     module = types.ModuleType("members")
     vars(module).update(members)
     return module
+
+
+# The library's pow is a call, with a stack frame, which nothing else here needs.
+_power = inline(lambda base, exponent: math.exp(exponent * math.log(base)) if base else 0.0)
+WITHOUT_POW: Swaps = ((math, namespace(sqrt=math.sqrt, pow=_power)),)

@@ -13,9 +13,8 @@ from pgterm.kernels.arrays import Floats
 from pgterm.kernels.jit import HELPER_OPTIONS
 from pgterm.kernels.tape import GOING
 
-# The doubles of state that a classic-control environment may use. Rows this long never share
-# a cache line between threads.
-STATE_SIZE = 16
+CLASSIC_NUMBERS = 4  # of state, that a classic-control environment may use
+STATE_SIZE = 16  # rows this long never share a cache line between threads
 
 
 class Dynamics(Protocol):

@@ -6,7 +6,7 @@ from pgterm.kernels import rng
 from pgterm.kernels.arrays import Bytes, Doubles, Floats, Ints, copy_row
 from pgterm.kernels.jit import inline
 
-_CELL, _KEY, _DRAWS = range(3)
+CELL, _KEY, _DRAWS = NUMBERS = range(3)  # of a state
 
 
 @inline
@@ -32,22 +32,22 @@ class Table(NamedTuple):
     def reset(self, state: Ints, key: int) -> None:
         """Draw the first state."""
         state[_KEY], state[_DRAWS] = key, 0
-        state[_CELL] = _draw(self.starts, state)
+        state[CELL] = _draw(self.starts, state)
 
     def observe(self, state: Ints, observation: Floats) -> None:
         """Write a one at the state's index, among zeros."""
         for i in range(len(observation)):
             observation[i] = 0
-        observation[state[_CELL]] = 1
+        observation[state[CELL]] = 1
 
     def mask_seats(env, states: Ints, seats: Any, count: int) -> None:
         """Write each seat's legal actions."""
         for seat in range(count):
-            copy_row(env.legal, states[seats.lanes[seat], _CELL], seats.legal, seat)
+            copy_row(env.legal, states[seats.lanes[seat], CELL], seats.legal, seat)
 
     def step(self, state: Ints, action: Floats) -> tuple[float, int]:
         """Draw an outcome of the action."""
-        cell, taken = state[_CELL], int(action[0])
+        cell, taken = state[CELL], int(action[0])
         outcome = cell, taken, _draw(self.outcomes[cell, taken], state)
-        state[_CELL] = self.successors[outcome]
+        state[CELL] = self.successors[outcome]
         return self.rewards[outcome], self.endings[outcome]

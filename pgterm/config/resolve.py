@@ -47,6 +47,8 @@ def check(config: RunConfig) -> None:
         raise UsageError("--target needs evaluation: raise -eb/--eval-batch-size above 0")
     if config.eval_greedy and not config.eval_batch_size:
         raise UsageError("--eval-greedy needs evaluation: raise -eb/--eval-batch-size above 0")
+    if config.tf32 and config.device != "cuda":
+        raise UsageError("--tf32 has no effect without --device cuda: add that, or drop it")
     if config.anneal_lr != (config.anneal_horizon is not None):
         raise UsageError("--anneal-horizon has no effect without --anneal-lr: add that, or drop it")
     for name in config.method.defaults:

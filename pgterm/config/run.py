@@ -150,6 +150,7 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
         ),
     ] = None
     device: Annotated[str, _about("where to train", choices=("cpu", "cuda"))] = "cpu"
+    tf32: Annotated[bool, _about("let a GPU round factors to 10 bits, which is faster")] = False
 
     # These two follow from what the options name.
     plugin: Plugin | None = None
@@ -181,6 +182,11 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
     def passes(self) -> int:
         """How many times the policy's update goes over each batch."""
         return self.epochs if self.method.reuses_batch else 1
+
+    @property
+    def steps_in_a_pass(self) -> int:
+        """How many minibatches a batch is cut into."""
+        return self.minibatches if self.method.reuses_batch else 1
 
     @property
     def annealed_before(self) -> int:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pgterm.config import RunConfig
 from pgterm.envs.catalogue import CATALOGUE, Discrete, Entry, Stepper, solved_within
@@ -47,6 +48,11 @@ class Spaces(NamedTuple):
         """The policy network's outputs: a Gaussian's means, or every action's logit."""
         return self.action_size if self.gaussian else int(self.choices.sum())
 
+    def limits(self, raw_actions: bool) -> Floats:
+        """What an action is clipped to before the environment gets it."""
+        unbounded = np.array([[-np.inf], [np.inf]], np.float32).repeat(self.action_size, axis=1)
+        return unbounded if raw_actions else self.bounds.copy()
+
     def in_env_units(self, actions: Any) -> Doubles:
         """Actions as the environment takes them, from the policy's units."""
         return self.centre + self.unit * np.asarray(actions, np.float64)
@@ -85,7 +91,8 @@ class Environment:
     new_states: Callable[[int], Any]  # that many independent copies, indexable by lane
     step_seconds: float = 0.0  # roughly, to judge whether threads would pay
     seats: int = MOST_SEATS  # how many of its copies are worth playing in lockstep
-    runs_on_gpu: bool = False
+    # A view of some copies as a row of plain numbers each, if that is all there is to them.
+    numbers_of: Callable[[Any], NDArray[Any]] | None = None
     planar: "Model | None" = None  # a compiled robot's, from which a GPU gets its own code
     close: Callable[[], None] = lambda: None
     start_afresh: Callable[[], None] = lambda: None  # undoes what playing in it has changed
@@ -100,6 +107,11 @@ class Environment:
     def may_hide_state(self) -> bool:
         """Whether it may hold state that outlives `reset`, and that no checkpoint brings back."""
         return bool(self.task) and self.stepper == "gymnasium"
+
+    @property
+    def runs_on_gpu(self) -> bool:
+        """Whether a GPU can play it."""
+        return bool(self.numbers_of) and not self.task
 
     @property
     def unit_free(self) -> bool:
@@ -176,7 +188,7 @@ def _open_compiled(entry: Entry, config: RunConfig) -> Environment:
         parts = {"dynamics": Lander(**entry.constants), "new_states": new_states}
         return catalogued(entry, config, stepper="compiled", step_seconds=2e-6, **parts)
 
-    from pgterm.kernels.envs import STATE_SIZE
+    from pgterm.kernels.envs import CLASSIC_NUMBERS, STATE_SIZE
 
     module, name = entry.dynamics.split(".")
     kind = getattr(importlib.import_module(f"pgterm.kernels.envs.{module}"), name)
@@ -187,5 +199,5 @@ def _open_compiled(entry: Entry, config: RunConfig) -> Environment:
         dynamics=kind(**entry.constants),
         new_states=lambda count: np.zeros((count, STATE_SIZE)),
         step_seconds=1e-7,
-        runs_on_gpu=True,
+        numbers_of=lambda states: states[:, :CLASSIC_NUMBERS],
     )

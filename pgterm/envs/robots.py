@@ -72,15 +72,20 @@ class PlanarSimulations:
 
     def __init__(self, model: Model, frame_skip: int) -> None:
         self._model, self._frame_skip, self._sizes = model, frame_skip, planar.sizes(model)
-        self.owned = list[planar.State]()
+        self._rows: dict[int, Doubles] = {}  # by their address
 
     def __call__(self, count: int) -> Ints:
         stops = [*itertools.accumulate(self._sizes)]
         rows = np.zeros((count, stops[-1] + CACHE_LINE // 8))  # so that threads share no line
-        self.owned += [planar.State(*np.split(row, stops)[:-1]) for row in rows]
+        self._rows[rows.ctypes.data] = rows[:, : stops[-1]]
         starts = dict(zip(planar.State._fields, [0, *stops], strict=False))
         offsets = 8 * np.array([*(starts.get(name, 0) for name in FIELDS), 0, 0])
-        return np.array([row.ctypes.data + offsets for row in rows], np.int64)
+        addresses: Ints = rows.ctypes.data + rows.strides[0] * np.arange(count)[:, None] + offsets
+        return addresses
+
+    def numbers_of(self, states: Ints) -> Doubles:
+        """The rows that these addresses lead to, which one call made."""
+        return self._rows[states[0, -1]]
 
     def engine(self) -> Engine:
         """The addresses of this model's own code, which is compiled if it is not in the cache."""
@@ -99,7 +104,7 @@ def open_robot(entry: Entry, config: RunConfig, stepper: str | None) -> Environm
         try:
             simulations = PlanarSimulations(flat := read_planar(model), task.frame_skip)
             parts = {"stepper": "compiled", "step_seconds": 1e-7 * model.nv**2 / 4}
-            parts |= {"runs_on_gpu": True, "planar": flat}
+            parts |= {"numbers_of": simulations.numbers_of, "planar": flat}
         except NotPlanar as error:
             if stepper:
                 raise UsageError(f"{entry.id} cannot be compiled here: {error}") from error

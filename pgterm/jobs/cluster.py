@@ -2,12 +2,14 @@
 
 import collections
 import logging
+import math
 import os
 import pickle
 import sys
 import tempfile
+from collections.abc import Hashable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from unittest import mock
 
 from msgspec.structs import replace
@@ -16,41 +18,85 @@ import pgterm
 from pgterm.config import RunConfig
 from pgterm.config.permits import Permit
 from pgterm.errors import RunError, UsageError, notice, require_extra
-from pgterm.jobs.messages import Done, Event, Job
-from pgterm.jobs.scheduler import Scheduler
-from pgterm.jobs.worker import open_run, reason_for
+from pgterm.jobs.groups import open_run, train_together
+from pgterm.jobs.messages import Done, Event, Job, reason_for
+from pgterm.jobs.scheduler import Scheduler, group_key
 from pgterm.machine import usable_cores
 from pgterm.store import folders, housekeeping
 
 RETRIES = 3  # for a run whose worker is lost
+MOST_IN_A_TASK = 1024  # runs, whose sessions all come back in one piece
 
 Files = dict[str, bytes]
 
 
-def train_remotely(
-    pickled_config: bytes, session: Files, parent: Files, modules: Files, version: str
-) -> tuple[Files, str]:
-    """Train on a Ray worker. Returns the session as it ends, and why it failed if it did."""
+class Parcel(NamedTuple):
+    """What one run needs on another machine."""
+
+    pickled_config: bytes
+    session: Files
+    parent: Files
+    modules: Files
+
+
+def _packed(job: Job) -> Parcel:
+    config, session, parent = job.config, housekeeping.packed(job.folder), Files()
+    if config.parent and not session:
+        parent = housekeeping.packed(folders.find_log(config.parent.session).parent)
+    return Parcel(pickle.dumps(config), session, parent, _own_modules(config))
+
+
+def _unpacked(parcel: Parcel, scratch: Path, index: int) -> Job:
+    job = Job(pickle.loads(parcel.pickled_config), scratch / f"session-{index}")
+    if parcel.parent:
+        job = replace(job, parent=scratch / f"parent-{index}")
+        housekeeping.unpack(parcel.parent, scratch / f"parent-{index}")
+    if parcel.session:
+        housekeeping.unpack(parcel.session, job.folder)
+    for name, source in parcel.modules.items():
+        (scratch / name).write_bytes(source)
+    return job
+
+
+def _errors_of(jobs: list[Job]) -> dict[Path, str]:
+    """Train one job, or a group of them."""
+    if group_key(jobs[0]):
+        events = train_together(jobs, lambda _: False)
+        return {job.folder: news.error for job, news in events if isinstance(news, Done)}
+    try:
+        collections.deque(open_run(jobs[0]).records(), 0)
+    except (UsageError, RunError) as failure:
+        return {jobs[0].folder: reason_for(failure)}
+    return {jobs[0].folder: ""}
+
+
+def train_remotely(parcels: list[Parcel], version: str) -> list[tuple[Files, str]]:
+    """Train on a Ray worker. Returns each session as it ends, and why it failed if it did."""
     if version != pgterm.__version__:
-        return {}, f"a worker has pgterm {pgterm.__version__}: install {version} there"
+        mismatch = f"a worker has pgterm {pgterm.__version__}: install {version} there"
+        return [({}, mismatch)] * len(parcels)
     with tempfile.TemporaryDirectory(prefix="pgterm-") as scratch:
-        job = Job(pickle.loads(pickled_config), Path(scratch, "session"))
-        if parent:
-            job = replace(job, parent=Path(scratch, "parent"))
-            housekeeping.unpack(parent, Path(scratch, "parent"))
-        if session:
-            housekeeping.unpack(session, job.folder)
-        for name, source in modules.items():
-            Path(scratch, name).write_bytes(source)
+        jobs = [_unpacked(parcel, Path(scratch), index) for index, parcel in enumerate(parcels)]
         sys.path.append(scratch)
-        error = ""
         try:
-            collections.deque(open_run(job).records(), 0)
-        except (UsageError, RunError) as failure:
-            error = reason_for(failure)
+            errors = _errors_of(jobs)
         finally:
             sys.path.remove(scratch)
-        return housekeeping.packed(job.folder), error
+        return [(housekeeping.packed(job.folder), errors[job.folder]) for job in jobs]
+
+
+def _as_tasks(jobs: list[Job], gpus: int) -> list[list[Job]]:
+    """A task for each job, but those of one shape are shared out among the GPUs."""
+    tasks, shapes = list[list[Job]](), collections.defaultdict[Hashable, list[Job]](list)
+    for job in jobs:
+        if key := group_key(job):
+            shapes[key].append(job)
+        else:
+            tasks.append([job])
+    for alike in shapes.values():
+        count = min(max(gpus, math.ceil(len(alike) / MOST_IN_A_TASK)), len(alike))
+        tasks += [alike[first::count] for first in range(count)]
+    return tasks
 
 
 def _own_modules(config: RunConfig) -> Files:
@@ -60,7 +106,7 @@ def _own_modules(config: RunConfig) -> Files:
 
 
 class RayScheduler(Scheduler):
-    """Each job is a Ray task on one core, and a GPU if it trains on one.
+    """A Ray task has one core and one job, or a GPU and the jobs that train together on it.
 
     With no `address`, it starts a Ray on this machine.
     """
@@ -70,7 +116,7 @@ class RayScheduler(Scheduler):
         self._address, self._cores = address, cores
         self._ray: Any = None
         self._waiting: list[Job] = []
-        self._running: dict[Any, Job] = {}  # by Ray's reference to its result
+        self._running: dict[Any, list[Job]] = {}  # by Ray's reference to its result
 
     def _connect(self) -> Any:
         # Ray reads these as it is imported. The last keeps it from uploading the current folder.
@@ -111,30 +157,27 @@ class RayScheduler(Scheduler):
             calls = int(any(job.needs_own_process for job in self._waiting))  # 0 is no limit
             self._check_gpus(ray)
             train = ray.remote(num_cpus=1, max_retries=RETRIES, max_calls=calls)(train_remotely)
-            for job in self._waiting:
-                config, session = job.config, housekeeping.packed(job.folder)
-                parent = {}
-                if config.parent and not session:
-                    parent = housekeeping.packed(folders.find_log(config.parent.session).parent)
-                files = session, parent, _own_modules(config)
-                placed = train.options(num_gpus=int(config.device == "cuda"))
-                task = placed.remote(pickle.dumps(config), *files, pgterm.__version__)
-                self._running[task] = job
+            for jobs in _as_tasks(self._waiting, int(ray.cluster_resources().get("GPU", 0))):
+                placed = train.options(num_gpus=int(jobs[0].config.device == "cuda"))
+                self._running[placed.remote([*map(_packed, jobs)], pgterm.__version__)] = jobs
             self._waiting.clear()
         ready, _ = ray.wait([*self._running], timeout=timeout)
-        return [self._brought_back(task) for task in ready]
+        return [event for task in ready for event in self._brought_back(task)]
 
-    def _brought_back(self, task: Any) -> Event:
-        job = self._running.pop(task)
+    def _brought_back(self, task: Any) -> Iterator[Event]:
+        jobs = self._running.pop(task)
         try:
-            files, error = self._ray.get(task)
-            if files:
-                housekeeping.unpack(files, job.folder)
+            results = self._ray.get(task)
         except self._ray.exceptions.RayError as failure:
-            error = f"Ray could not run it: {str(failure).strip().splitlines()[-1]}"
-        except UsageError as failure:
-            error = str(failure)
-        return Event(job, Done(error))
+            reason = f"Ray could not run it: {str(failure).strip().splitlines()[-1]}"
+            results = [({}, reason)] * len(jobs)
+        for job, (files, error) in zip(jobs, results, strict=True):
+            try:
+                if files:
+                    housekeeping.unpack(files, job.folder)
+            except UsageError as failure:
+                error = str(failure)
+            yield Event(job, Done(error))
 
     def close(self) -> None:
         if self._ray:

@@ -1,11 +1,13 @@
 """The one protocol between pgterm and its worker processes.
 
-A worker is given a Job or a Request. It replies with any number of Progress and Notice messages,
-and for a Request its records, and then with Done. Each message is one pickle on a pipe that only
-the two processes hold, so no text encoding or union of types stands between them.
+A worker is given a Job, some jobs to train Together, or a Request. It replies with any number of
+Progress and Notice messages, for Together the News of each job, for a Request its records, and then
+with Done. Each message is one pickle on a pipe that only the two processes hold, so no text encoding
+or union of types stands between them.
 """
 
 import importlib
+import traceback
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -14,7 +16,7 @@ import msgspec
 
 from pgterm.config import RunConfig
 from pgterm.config.permits import Permit
-from pgterm.errors import Progress
+from pgterm.errors import Progress, RunError, UsageError, UserCodeCrash
 
 if TYPE_CHECKING:
     from pgterm.usercode.script_state import ScriptState
@@ -38,6 +40,12 @@ class Job(msgspec.Struct, frozen=True):
         return bool(self.script or Permit.of(self.config).imports())
 
 
+class Together(msgspec.Struct, frozen=True):
+    """Jobs of one shape, for a GPU to train as a group."""
+
+    jobs: list[Job]
+
+
 class Request(msgspec.Struct, frozen=True):
     """A question that takes heavy work to answer. Each feature subclasses it."""
 
@@ -51,6 +59,12 @@ class Request(msgspec.Struct, frozen=True):
 
 class Stop(msgspec.Struct, frozen=True):
     """Save the run in hand, and exit. A worker does the same if its parent disappears."""
+
+
+class Release(msgspec.Struct, frozen=True):
+    """Save one run of a group, and go on without it."""
+
+    folder: Path
 
 
 class Detach(msgspec.Struct, frozen=True):
@@ -72,13 +86,20 @@ class Done(msgspec.Struct, frozen=True):
     stopped: bool = False  # by a Stop or a signal, so the worker is about to exit
 
 
+class News(msgspec.Struct, frozen=True):
+    """What would be said of one job of a group, if it were alone."""
+
+    folder: Path
+    message: Progress | Notice | Done
+
+
 class Exited(msgspec.Struct, frozen=True):
     """The worker's process has ended, and its children with it. Nothing follows this."""
 
     reason: str
 
 
-Order = Job | Request | Stop | Detach
+Order = Job | Together | Request | Stop | Release | Detach
 
 
 class Event(NamedTuple):
@@ -86,3 +107,12 @@ class Event(NamedTuple):
 
     job: Job
     message: Progress | Notice | Done
+
+
+def reason_for(error: UsageError | RunError) -> str:
+    """The error's message. There is no room for a traceback, so it names the environment's line."""
+    reason, cause = str(error), error.__cause__
+    if isinstance(error, UserCodeCrash) and cause and cause.__traceback__:
+        *_, frame = traceback.extract_tb(cause.__traceback__)
+        reason += f" ({Path(frame.filename).name}, line {frame.lineno})"
+    return reason.encode(errors="replace").decode()

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import IO, Any
 
 from pgterm.jobs.messages import Exited, Order, Stop
+from pgterm.jobs.signals import SAVING_SECONDS
 from pgterm.pipes import received, send, wait_for_worker
 
 STOP_SECONDS = 5.0  # a worker saves well within this, unless it is stuck in C
@@ -19,16 +20,19 @@ _NICENESS = 10
 
 
 def launch(
-    module: str, stdout: int, stderr: int | IO[bytes], nice: bool
+    module: str, stdout: int, stderr: int | IO[bytes], nice: bool, gpu: str = ""
 ) -> subprocess.Popen[bytes]:
     """Run one of pgterm's modules outside the terminal's job, so that Ctrl-C does not reach it.
 
-    A `nice` process gives way to its parent, which may have keys to answer.
+    A `nice` process gives way to its parent, which may have keys to answer. Given a `gpu`, it sees
+    no other.
     """
     apart: dict[str, Any] = {"process_group": 0}
     if sys.platform == "win32":
         flags = subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW
         apart = {"creationflags": flags | subprocess.BELOW_NORMAL_PRIORITY_CLASS * nice}
+    if gpu:
+        apart["env"] = os.environ | {"CUDA_VISIBLE_DEVICES": gpu}
     # -P keeps a stray numpy.py in the current folder from being imported.
     command = [sys.executable, "-P", "-m", module]
     process = subprocess.Popen(
@@ -71,10 +75,12 @@ class Worker:
     which a child that it forked may hold open.
     """
 
-    def __init__(self, deliver: Callable[["Worker", Any], object], nice: bool) -> None:
-        self._deliver = deliver
+    def __init__(
+        self, deliver: Callable[["Worker", Any], object], nice: bool, gpu: str = ""
+    ) -> None:
+        self._deliver, self.gpu = deliver, gpu
         self._stderr = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        self._process = launch("pgterm.jobs.worker", subprocess.PIPE, self._stderr, nice)
+        self._process = launch("pgterm.jobs.worker", subprocess.PIPE, self._stderr, nice, gpu)
         self.pid = self._process.pid
         self._deadline = threading.Timer(STOP_SECONDS, self._kill_as_stuck)
         self._deadline.daemon, self._stopping, self._stuck = True, False, False
@@ -88,10 +94,11 @@ class Worker:
         assert self._process.stdin
         send(self._process.stdin, order)
 
-    def stop(self) -> None:
-        """Ask it to save and exit, and kill it if it has not within `STOP_SECONDS`."""
+    def stop(self, runs: int = 0) -> None:
+        """Ask it to save its `runs` and exit, and kill it if it has not in good time."""
         if not self._stopping:
             self._stopping = True
+            self._deadline.interval += SAVING_SECONDS * runs
             self._deadline.start()
             self.send(Stop())
 

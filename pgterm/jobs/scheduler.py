@@ -1,10 +1,11 @@
-"""The scheduler that trains jobs on this machine's cores, for sweeps and the TUI alike.
+"""The scheduler that trains jobs on this machine's cores and GPUs, for sweeps and the TUI alike.
 
 Run as a program, it works through the queue of a TUI that has quit.
 """
 
 import collections
 import contextlib
+import math
 import os
 import queue
 import subprocess
@@ -12,18 +13,20 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any, Protocol
 
 from msgspec.structs import replace
 
 from pgterm.jobs import process
-from pgterm.jobs.messages import Detach, Done, Event, Exited, Job
+from pgterm.jobs.messages import Detach, Done, Event, Exited, Job, News, Release, Together
 from pgterm.jobs.process import Worker
-from pgterm.jobs.signals import stop_on_signals
-from pgterm.machine import usable_cores
+from pgterm.jobs.signals import SAVING_SECONDS, stop_on_signals
+from pgterm.machine import usable_cores, visible_gpus
 from pgterm.pipes import received, send
 from pgterm.store import folders
+from pgterm.training.grouping import shape_of
 
 _POLL_SECONDS = 0.2
 
@@ -42,12 +45,17 @@ class Scheduler(Protocol):
 
 
 class LocalScheduler(Scheduler):
-    """A worker on each core, which pays its start-up once and then trains job after job."""
+    """A worker on each core, which pays its start-up once and then trains job after job.
+
+    Each GPU has one of them, which trains the waiting jobs of one shape together.
+    """
 
     def __init__(self, cores: int | None = None, nice: bool = False) -> None:
         self.cores, self._nice = usable_cores(cores), nice
         self._waiting = collections.deque[Job]()
-        self._running: dict[Worker, Job] = {}
+        self._running: dict[Worker, dict[Path, Job]] = {}  # with the jobs that have yet to end
+        self._in_groups: set[Worker] = set()
+        self._spent: set[Worker] = set()  # not to be used again
         self._leaving: set[Worker] = set()  # asked to stop, and not yet reaped
         self._inbox = queue.SimpleQueue[tuple[Worker, Any]]()
 
@@ -61,23 +69,31 @@ class LocalScheduler(Scheduler):
 
     def worker_of(self, folder: Path | None) -> Worker | None:
         """The process that is training in this folder, if one of this scheduler's is."""
-        return next((each for each, job in self._running.items() if job.folder == folder), None)
+        return next((each for each, jobs in self._running.items() if folder in jobs), None)
 
     def poll(self, timeout: float = 0) -> list[Event]:
         self._start_jobs(idle=[])
         events, idle = list[Event](), list[Worker]()
         for worker, message in self._received(timeout):
+            jobs = self._running.get(worker, {})
             if isinstance(message, Exited):
-                self._leaving.discard(worker)
+                for workers in (self._leaving, self._spent, self._in_groups):
+                    workers.discard(worker)
                 idle = [each for each in idle if each is not worker]
-                if job := self._running.pop(worker, None):
-                    events.append(Event(job, Done(message.reason)))
-            elif job := self._running.get(worker):
-                events.append(Event(job, message))
+                self._running.pop(worker, None)
+                events += [Event(job, Done(message.reason)) for job in jobs.values()]
+            elif isinstance(message, News) and message.folder in jobs:
+                events.append(Event(jobs[message.folder], news := message.message))
+                if isinstance(news, Done):
+                    del jobs[message.folder]
+                    if news.error:  # after a fault, a GPU answers that process no more
+                        self._spent.add(worker)
+            elif worker in self._running and not isinstance(message, News):
+                events += [Event(job, message) for job in jobs.values()]
                 if isinstance(message, Done):
                     del self._running[worker]
-                    spent = job.needs_own_process or message.error or message.stopped
-                    if spent or worker in self._leaving:
+                    self._in_groups.discard(worker)
+                    if message.error or message.stopped or worker in self._spent | self._leaving:
                         self._dismiss(worker)
                     else:
                         idle.append(worker)
@@ -94,30 +110,60 @@ class LocalScheduler(Scheduler):
     def _start_jobs(self, idle: list[Worker]) -> None:
         """Fill the free cores. An idle worker is used again only between built-in environments."""
         while len(self._running) < self.cores:
-            # One that was stopped and queued again waits for its last worker to let go.
-            job = next((each for each in self._waiting if not self.worker_of(each.folder)), None)
-            if not job:
+            jobs, gpu = self._take_next()
+            if not jobs:
                 break
-            threads = max(self.cores // (len(self._waiting) + len(self._running)), 1)
-            self._waiting.remove(job)
-            if idle and not job.needs_own_process:
-                worker = idle.pop()
+            threads = max(self.cores // (len(self._waiting) + len(self._running) + 1), 1)
+            worker = next((each for each in idle if each.gpu == gpu), None)
+            if worker and not jobs[0].needs_own_process:
+                idle.remove(worker)
             else:
-                worker = Worker(lambda *delivery: self._inbox.put(delivery), self._nice)
-            self._running[worker] = job
-            worker.send(replace(job, threads=threads))
+                worker = Worker(lambda *delivery: self._inbox.put(delivery), self._nice, gpu)
+            self._running[worker] = {job.folder: job for job in jobs}
+            if jobs[0].needs_own_process:
+                self._spent.add(worker)
+            if group_key(jobs[0]):
+                self._in_groups.add(worker)
+                worker.send(Together(jobs))
+            else:
+                worker.send(replace(jobs[0], threads=threads))
         for worker in idle:
             self._dismiss(worker)
 
+    def _take_next(self) -> tuple[list[Job], str]:
+        """The first job that can start, with any that go with it, and their GPU if they need one."""
+        free_gpus: list[str] | None = None
+        for job in self._waiting:
+            if job.config.device == "cuda" and free_gpus is None:
+                taken = {worker.gpu for worker in self._running}
+                free_gpus = [each for each in visible_gpus() if each not in taken]
+            # One that was stopped and queued again waits for its last worker to let go.
+            if (free_gpus or job.config.device != "cuda") and not self.worker_of(job.folder):
+                break
+        else:
+            return [], ""
+        gpu, key = free_gpus[0] if free_gpus and job.config.device == "cuda" else "", group_key(job)
+        if not (key and free_gpus):
+            self._waiting.remove(job)
+            return [job], gpu
+        alike = [x for x in self._waiting if group_key(x) == key and not self.worker_of(x.folder)]
+        jobs = alike[: math.ceil(len(alike) / len(free_gpus))]
+        started = {each.folder for each in jobs}
+        self._waiting = collections.deque(x for x in self._waiting if x.folder not in started)
+        return jobs, gpu
+
     def _dismiss(self, worker: Worker) -> None:
         self._leaving.add(worker)
-        worker.stop()
+        worker.stop(len(self._running.get(worker, ())))
 
     def stop(self, folder: Path) -> None:
-        """Take that folder's job off the queue, or have its worker save it and exit."""
+        """Take that folder's job off the queue, or have its worker save it and let it go."""
         self._waiting = collections.deque(job for job in self._waiting if job.folder != folder)
         if worker := self.worker_of(folder):
-            self._dismiss(worker)
+            if worker in self._in_groups:
+                worker.send(Release(folder))
+            else:
+                self._dismiss(worker)
 
     def close(self) -> None:
         self._waiting.clear()
@@ -129,19 +175,20 @@ class LocalScheduler(Scheduler):
     def hand_over(self, root: Path) -> Path:
         """Leave the jobs to finish unattended. Returns the file whose deletion stops them."""
         waiting, self._waiting = [*self._waiting], collections.deque()
-        for worker, job in self._running.items():
+        for worker, jobs in self._running.items():
             # The successor knows a run by its lock, so one that has yet to take it starts again.
-            if worker not in self._leaving and not folders.is_being_written(job.folder):
+            if worker not in self._leaving and not all(map(folders.is_being_written, jobs)):
                 self._dismiss(worker)
-                waiting.insert(0, job)
+                waiting[:0] = jobs.values()
         for worker in self._leaving:
             worker.wait()
-        running = {w.pid: job for w, job in self._running.items() if w not in self._leaving}
+        staying = self._running.keys() - self._leaving
+        running = {worker.pid: [*self._running[worker].values()] for worker in staying}
         root.mkdir(parents=True, exist_ok=True)
         descriptor, name = tempfile.mkstemp(prefix="delete-to-stop-", dir=root)
         os.close(descriptor)
         marker = Path(name)
-        for worker in self._running.keys() - self._leaving:
+        for worker in staying:
             worker.send(Detach(marker))
         successor = process.launch(__name__, subprocess.DEVNULL, subprocess.DEVNULL, self._nice)
         assert successor.stdin
@@ -151,15 +198,26 @@ class LocalScheduler(Scheduler):
         return marker
 
 
-def _finish_in_background(marker: Path, inherited: dict[int, Job], waiting: list[Job]) -> None:
+def group_key(job: Job) -> Hashable | None:
+    """What the jobs that train together have in common, or None if this one trains alone."""
+    return None if job.script else shape_of(job.config)
+
+
+def _finish_in_background(
+    marker: Path, inherited: dict[int, list[Job]], waiting: list[Job]
+) -> None:
     """Train the `waiting` jobs as cores come free of the `inherited` ones, given by process id."""
     scheduler = LocalScheduler(nice=True)
     cores = scheduler.cores
     for job in waiting:
         scheduler.submit(job)
 
-    def still_training() -> dict[int, Job]:
-        live = {pid: job for pid, job in inherited.items() if folders.is_being_written(job.folder)}
+    def still_training() -> dict[int, list[Job]]:
+        live = {
+            pid: jobs
+            for pid, jobs in inherited.items()
+            if any(folders.is_being_written(job.folder) for job in jobs)
+        }
         for pid in inherited.keys() - live.keys():  # in case it crashed; if not, it is soon gone
             threading.Timer(process.STOP_SECONDS, process.kill_children, [pid]).start()
         return live
@@ -167,10 +225,12 @@ def _finish_in_background(marker: Path, inherited: dict[int, Job], waiting: list
     with stop_on_signals() as stopping:
         while (inherited or scheduler.busy) and marker.exists() and not stopping.is_set():
             inherited = still_training()
-            scheduler.cores = cores - len(inherited)
+            gpu_in_use = any(jobs[0].config.device == "cuda" for jobs in inherited.values())
+            scheduler.cores = 0 if gpu_in_use else cores - len(inherited)
             scheduler.poll(_POLL_SECONDS)
         marker.unlink(missing_ok=True)
         deadline = time.monotonic() + process.STOP_SECONDS
+        deadline += SAVING_SECONDS * sum(map(len, inherited.values()))
         scheduler.close()
         while (inherited := still_training()) and time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)

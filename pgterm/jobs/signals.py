@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 
 GRACE_SECONDS = 0.5
+SAVING_SECONDS = 0.01  # more, for each run of a group
 
 
 @contextlib.contextmanager

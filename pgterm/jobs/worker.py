@@ -10,47 +10,33 @@ import struct
 import sys
 import threading
 import time
-import traceback
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pgterm.config.permits import Permit
-from pgterm.errors import Progress, RunError, UsageError, UserCodeCrash, notices_to
-from pgterm.jobs.messages import TRAINING, Detach, Done, Job, Notice, Request, Stop
-from pgterm.jobs.signals import GRACE_SECONDS, stop_on_signals
+from pgterm.errors import Progress, RunError, UsageError, notices_to
+from pgterm.jobs.groups import PROGRESS_SECONDS, open_run, train_together
+from pgterm.jobs.messages import (
+    TRAINING,
+    Detach,
+    Done,
+    Job,
+    News,
+    Notice,
+    Release,
+    Request,
+    Stop,
+    Together,
+    reason_for,
+)
+from pgterm.jobs.signals import GRACE_SECONDS, SAVING_SECONDS, stop_on_signals
 from pgterm.kernels import compile_listeners
 from pgterm.pipes import received, send, take_standard_streams
-from pgterm.store import folders
 from pgterm.store.records import Iteration
 
 if TYPE_CHECKING:
     from pgterm.training.run import Run
 
-_PROGRESS_SECONDS = 0.25
 _MOST_STDERR_BYTES = 2**20
-
-
-def open_run(job: Job) -> "Run":
-    """The job's run, resumed if its folder has a log, and otherwise started."""
-    from pgterm.training.resume import resume
-    from pgterm.training.start import start
-
-    if job.script:
-        job.script.restore()
-    config = job.config
-    if not (job.folder / folders.LOG).exists():
-        return start(config, job.folder, job.threads, job.parent)
-    length = config.n_iter, config.total_steps
-    return resume(job.folder, *length, Permit.of(config), job.threads, past_target=False)
-
-
-def reason_for(error: UsageError | RunError) -> str:
-    """The error's message. There is no room for a traceback, so it names the environment's line."""
-    reason, cause = str(error), error.__cause__
-    if isinstance(error, UserCodeCrash) and cause and cause.__traceback__:
-        *_, frame = traceback.extract_tb(cause.__traceback__)
-        reason += f" ({Path(frame.filename).name}, line {frame.lineno})"
-    return reason.encode(errors="replace").decode()
 
 
 class _Server:
@@ -59,8 +45,9 @@ class _Server:
     def __init__(self, stopping: threading.Event) -> None:
         self._orders, self._replies = take_standard_streams()
         self._stopping, self._detached = stopping, False
-        self._to_do = queue.SimpleQueue[Job | Request | None]()
+        self._to_do = queue.SimpleQueue[Job | Together | Request | None]()
         self._run: Run | None = None
+        self._in_group, self._released = 0, set[Path]()
         self._replying = threading.Lock()
         self.ran_users_code = False
 
@@ -82,16 +69,20 @@ class _Server:
                 self._detached = True
                 self._to_do.put(None)
                 while order.marker.exists():
-                    time.sleep(_PROGRESS_SECONDS)
+                    time.sleep(PROGRESS_SECONDS)
                 break
-            self._to_do.put(order)
+            if isinstance(order, Release):
+                self._released.add(order.folder)
+            else:
+                self._released.clear()
+                self._to_do.put(order)
         self._stopping.set()
 
     def _enforce_stop(self) -> None:
         """An iteration may be long, so after a moment the run ends at its last whole one."""
         self._stopping.wait()
         self._to_do.put(None)
-        time.sleep(GRACE_SECONDS)
+        time.sleep(GRACE_SECONDS + SAVING_SECONDS * self._in_group)
         if run := self._run:
             run.abandon()
         self._reply(Done(stopped=True))
@@ -104,18 +95,32 @@ class _Server:
         if os.fstat(2).st_size > _MOST_STDERR_BYTES:  # an environment may print at every step
             os.ftruncate(2, os.lseek(2, 0, os.SEEK_SET))
 
-    def _carry_out(self, order: Job | Request) -> str:
-        compiling = Progress("Compiling kernels for this CPU")
-        compile_listeners[:] = [lambda _: self._reply(compiling)]
+    def _carry_out(self, order: Job | Together | Request) -> str:
+        def say_compiling(kernel: str) -> None:
+            target = "GPU" if kernel.startswith("cuda.") else "CPU"
+            self._reply(Progress(f"Compiling kernels for this {target}"))
+
+        compile_listeners[:] = [say_compiling]
         try:
             if isinstance(order, Job):
                 self._train(order)
+            elif isinstance(order, Together):
+                self._train_together(order.jobs)
             else:
                 for record in order.answer():
                     self._reply(record)
         except (UsageError, RunError) as error:
             return reason_for(error)
         return ""
+
+    def _train_together(self, jobs: list[Job]) -> None:
+        def should_stop(job: Job) -> bool:
+            return self._stopping.is_set() or bool(self._released and job.folder in self._released)
+
+        self._in_group = len(jobs)
+        for job, message in train_together(jobs, should_stop):
+            self._reply(News(job.folder, message))
+        self._in_group = 0
 
     def _train(self, job: Job) -> None:
         if self._stopping.is_set():
@@ -126,7 +131,7 @@ class _Server:
 
         def tell(progress: Progress) -> None:
             nonlocal told
-            if time.monotonic() - told > _PROGRESS_SECONDS:
+            if time.monotonic() - told > PROGRESS_SECONDS:
                 told = time.monotonic()
                 self._reply(progress)
 

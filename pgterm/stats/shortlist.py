@@ -1,9 +1,9 @@
 """Which of a run's policies is best: by its log, and then by fresh episodes."""
 
 import math
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Generator, Iterable
 from operator import attrgetter
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -21,7 +21,9 @@ _training = attrgetter("train_episodes", "train_return", "train_return_std", "tr
 _evaluation = attrgetter("eval_episodes", "eval_return", "eval_return_std", "eval_return_max")
 _test = attrgetter("test_episodes", "test_return", "test_return_std")
 
-Play = Callable[[int, int, int], Numbers]  # (updates, round, steps) to that policy's returns
+T = TypeVar("T")
+# From some policies' updates, a round and its steps, to each one's returns. It may pause.
+Play = Callable[[list[int], int, int], Generator[T, None, list[Numbers]]]
 
 
 class Candidate(NamedTuple):
@@ -153,7 +155,7 @@ def _surely_ahead(one: Candidate, other: Candidate, by: float) -> bool:
     return one.compared.mean - other.compared.mean > max(by, 2 * _noise(one, other))
 
 
-def rank(field: list[Candidate], play: Play, steps: int) -> list[Candidate]:
+def rank(field: list[Candidate], play: Play[T], steps: int) -> Generator[T, None, list[Candidate]]:
     """Spend about `steps` on the field: half on all of it, and half on its two leaders.
 
     All get the same starts and the same draws. The first of `field` are kept if only some fit.
@@ -161,11 +163,11 @@ def rank(field: list[Candidate], play: Play, steps: int) -> list[Candidate]:
     field = field[: int(steps / 2 / max(1, *(each.length for each in field)))]
     if len(field) < 2:
         return []
-    share, field = steps // 2 // len(field), [x._replace(compared=Returns()) for x in field]
-    field = sorted(
-        (each.after_playing(play(each.updates, 0, share)) for each in field), reverse=True
-    )
-    return [each.after_playing(play(each.updates, 1, steps // 4)) for each in field[:2]] + field[2:]
+    field = [each._replace(compared=Returns()) for each in field]
+    returns = yield from play([each.updates for each in field], 0, steps // 2 // len(field))
+    field = sorted(map(Candidate.after_playing, field, returns), reverse=True)
+    returns = yield from play([each.updates for each in field[:2]], 1, steps // 4)
+    return [*map(Candidate.after_playing, field[:2], returns), *field[2:]]
 
 
 def updates_at(log: SessionLog, at: int | Literal["best"] | None) -> int:

@@ -71,10 +71,13 @@ def load(path: Path) -> Arrays:
 
 
 class CheckpointWriter:
-    """Writes a session's checkpoints, and thins them to stay within the limits."""
+    """Writes a session's checkpoints, and thins them to stay within the limits.
 
-    def __init__(self, session: Path) -> None:
-        self._folder = session / FOLDER
+    The runs that are trained `together` share the limit on bytes.
+    """
+
+    def __init__(self, session: Path, together: int = 1) -> None:
+        self._folder, self._together = session / FOLDER, together
         self._kept, self._largest = saved_in(session), 1
 
     def save(self, iteration: int, arrays: Arrays, keeping: Collection[int] = ()) -> None:
@@ -86,7 +89,7 @@ class CheckpointWriter:
         write_atomically(path, buffer.getbuffer())
         self._kept[iteration] = path
         self._largest = max(self._largest, buffer.getbuffer().nbytes)
-        while len(self._kept) > room_for(self._largest):
+        while len(self._kept) > room_for(self._largest * self._together):
             if (spare := least_missed(sorted(self._kept), keeping)) is None:
                 break
             self.discard(spare)

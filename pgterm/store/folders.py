@@ -8,13 +8,15 @@ import importlib.util
 import itertools
 import os
 import re
+import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pgterm.config import RunConfig
 from pgterm.errors import UsageError
+from pgterm.store.files import write_atomically
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 LOG = "log.jsonl"
 LOCK = ".lock"
 _HOLDER = ".pgterm-holder"
+_GROUP = ".pgterm-group"  # names the folder beside a session whose lock stands for its own
 _EXAMPLES = "examples/"
 
 MOST_SESSIONS = 10_000
@@ -170,19 +173,25 @@ def _acquired(folder: Path, timeout: float) -> "BaseFileLock":
 def take_lock(folder: Path) -> "BaseFileLock":
     """Take a session's lock for writing. It ends with its holder, so a kill leaves none stale."""
     try:
-        return _acquired(folder, 0.3)  # a reader may be holding it for an instant, to ask
+        lock = _acquired(folder, 0.3)  # a reader may be holding it for an instant, to ask
+        if group := _group_of(folder):
+            if _is_locked(group):
+                lock.release()
+                raise TimeoutError
+            (folder / _GROUP).unlink()
+            _remove_lock_folder(group)
     except TimeoutError as error:
-        marker = folder / _HOLDER
+        marker = (_group_of(folder) or folder) / _HOLDER
         raise UsageError(
             f"another process is training {folder}: stop it first, or follow it with pgterm replay"
             + (f"; if it died on another machine, delete {marker}" if marker.exists() else "")
         ) from error
     except OSError as error:
         raise unwritable(folder, error) from error
+    return lock
 
 
-def is_being_written(folder: Path) -> bool:
-    """Whether some process holds a session's lock."""
+def _is_locked(folder: Path) -> bool:
     if not any((folder / name).is_file() for name in (LOCK, _HOLDER)):
         return False
     try:
@@ -190,6 +199,63 @@ def is_being_written(folder: Path) -> bool:
     except OSError as error:
         return isinstance(error, TimeoutError)
     return False
+
+
+def is_being_written(folder: Path) -> bool:
+    """Whether some process holds a session's lock, or its group's."""
+    return _is_locked(folder) or bool((group := _group_of(folder)) and _is_locked(group))
+
+
+def _group_of(folder: Path) -> Path | None:
+    try:
+        with (folder / _GROUP).open("rb") as file:
+            token = file.read(17).decode(errors="replace")
+    except OSError:
+        return None
+    if not re.fullmatch("[0-9a-f]{16}", token):  # a stranger's session must not lead elsewhere
+        return None
+    group = folder.resolve().with_name(f"{_GROUP}-{token}")
+    return None if group.is_symlink() else group
+
+
+def _remove_lock_folder(group: Path) -> None:
+    with contextlib.suppress(OSError):
+        (group / LOCK).unlink(missing_ok=True)
+        group.rmdir()
+
+
+class GroupLock:
+    """One lock for many sessions, as each lock keeps a file open."""
+
+    def __init__(self) -> None:
+        self._token = secrets.token_hex(8)
+        self._held: dict[Path, BaseFileLock] = {}
+
+    def cover(self, folder: Path) -> Callable[[], None]:
+        """Lock a session as `take_lock` does. Returns the function that releases it."""
+        own, group = take_lock(folder), folder.resolve().with_name(f"{_GROUP}-{self._token}")
+        try:
+            if group not in self._held:
+                group.mkdir()
+                self._held[group] = _acquired(group, 0.3)
+            write_atomically(folder / _GROUP, self._token.encode())
+        except OSError as error:
+            raise unwritable(group.parent, error) from error
+        finally:
+            own.release()
+
+        def release() -> None:
+            with contextlib.suppress(OSError):  # it then ends with the group's
+                (folder / _GROUP).unlink()
+
+        return release
+
+    def close(self) -> None:
+        """Release every session."""
+        for group, lock in self._held.items():
+            lock.release()
+            _remove_lock_folder(group)
+        self._held.clear()
 
 
 def log_paths(names: Iterable[str]) -> list[Path]:

@@ -4,6 +4,7 @@ import contextlib
 import io
 import os
 import threading
+import time
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
@@ -13,26 +14,39 @@ from pgterm.store.checkpoints import Arrays, CheckpointWriter, saved_in
 from pgterm.store.files import short_digest, write_atomically
 from pgterm.store.records import End, Header, Iteration, Record, encode
 
+_SECONDS_FOR_EACH = 0.002  # of a group's sessions, between two writes to any one's log
+
+
+class SessionGroup(folders.GroupLock):
+    """Sessions that one process writes at once. None keeps a file open, and lines go in batches."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size = size
+
 
 class SessionWriter:
     """Holds the session's lock until `close`, which any thread may call at any time."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self._lock = folders.take_lock(folder)
-        self._checkpoints = CheckpointWriter(folder)
+    def __init__(self, folder: Path, group: SessionGroup | None = None) -> None:
+        self.folder, self._group = folder, group
+        self._release = group.cover(folder) if group else folders.take_lock(folder).release
+        self._checkpoints = CheckpointWriter(folder, group.size if group else 1)
         self._log: io.FileIO | None = None
+        self._unwritten, self._write_at = list[bytes](), 0.0
         self._turn = threading.RLock()
-        self._closed = False
+        self._has_log = self._closed = False
 
     @classmethod
-    def create(cls, folder: Path, header: Header) -> "SessionWriter":
+    def create(
+        cls, folder: Path, header: Header, group: SessionGroup | None = None
+    ) -> "SessionWriter":
         """Start a session in a folder that holds none."""
         writer = None
         try:
             folder.mkdir(parents=True, exist_ok=True)
             _refuse_existing(folder)
-            writer = cls(folder)
+            writer = cls(folder, group)
             _refuse_existing(folder)  # a whole run may have come and gone before the lock
             writer._replace_log([header], durable=False)
         except (OSError, UsageError) as error:
@@ -61,24 +75,37 @@ class SessionWriter:
     def _replace_log(self, records: Sequence[Record], durable: bool) -> None:
         path = self.folder / folders.LOG
         write_atomically(path, b"".join(map(encode, records)), durable)
-        self._log = io.FileIO(path, "a")
+        self._has_log, self._log = True, None if self._group else io.FileIO(path, "a")
 
     def append(self, record: Record) -> None:
-        """Add a record to the log, whole or not at all."""
+        """Add a record to the log, whole or not at all. In a group, an iteration may wait a little."""
+        with self._turn:
+            self._unwritten.append(encode(record))
+            if self._closed or isinstance(record, End) or time.monotonic() >= self._write_at:
+                self._flush()
+
+    def _flush(self) -> None:
+        lines, self._unwritten = b"".join(self._unwritten), []
         with self._writing():
-            if not self._log:
+            if not (self._has_log and lines):
                 return  # a resume that ends before it reopens the log leaves it as it was
-            line, size = encode(record), self._log.tell()
+            log = self._log or io.FileIO(self.folder / folders.LOG, "a")
+            size = log.tell()
             try:
-                while line:
-                    line = line[self._log.write(line) :]
+                while lines:
+                    lines = lines[log.write(lines) :]
             except OSError:
-                self._log.seek(self._log.truncate(size))  # no half line under a later record
+                log.seek(log.truncate(size))  # no half line under a later record
                 raise
+            finally:
+                if self._group:
+                    log.close()
+                    self._write_at = time.monotonic() + self._group.size * _SECONDS_FOR_EACH
 
     def checkpoint(self, iteration: int, arrays: Arrays, keeping: Collection[int] = ()) -> None:
-        """Write a checkpoint. Thinning spares those in `keeping`."""
+        """Write a checkpoint, after the lines that lead to it. Thinning spares those in `keeping`."""
         with self._writing():
+            self._flush()
             self._checkpoints.save(iteration, arrays, keeping)
 
     def discard_checkpoint(self, iteration: int) -> None:
@@ -104,12 +131,13 @@ class SessionWriter:
         Only the first call counts. An end that cannot be written leaves the log cut off.
         """
         with self._turn:
-            if self._log and not self._closed:
-                with contextlib.suppress(RunError), self._log:
-                    if end:
-                        self.append(end)
+            if self._closed:
+                return
+            with contextlib.suppress(RunError), self._log or contextlib.nullcontext():
+                self._unwritten += [encode(end)] if end else []
+                self._flush()
             self._closed = True
-            self._lock.release()
+            self._release()
 
 
 def _refuse_existing(folder: Path) -> None:

@@ -9,14 +9,12 @@ import numpy as np
 from pgterm.config import RunConfig
 from pgterm.envs.infos import mean_info
 from pgterm.errors import RunError
+from pgterm.kernels import scans
 from pgterm.kernels import tape as tapes
-from pgterm.kernels.arrays import Doubles, Floats, Ints
-from pgterm.kernels.losses import Samples
+from pgterm.kernels.arrays import Bytes, Doubles, Floats, Ints
+from pgterm.kernels.losses import KL_STATES, Samples
 from pgterm.kernels.moments import summarise
 from pgterm.kernels.tape import Tape
-
-# The KL moved is a mean over states, so evenly spaced ones estimate it for a fraction of a pass.
-KL_STATES = 256
 
 FAULTS = {
     tapes.BAD_OBSERVATION: "the environment gave an observation that is not a finite float32",
@@ -28,23 +26,9 @@ FAULTS = {
 }
 
 
-class Episodes(NamedTuple):
-    """What the log says of a batch's finished episodes. The last four are of their returns."""
-
-    number: int
-    steps: int
-    mean: float
-    std: float
-    least: float
-    greatest: float
-
-
 @dataclass(eq=False, repr=False)
 class Batch:
-    """What a collector played: the tape, and where and how its episodes ended.
-
-    One that stays on a GPU has only its `tape`, its `seconds` and the methods.
-    """
+    """What a collector played: the tape, and where and how its episodes ended."""
 
     tape: Tape
     ends: Ints  # the rows that have an ending
@@ -53,21 +37,45 @@ class Batch:
     seconds: float
     info: dict[str, float | None] | None = None  # the means over those episodes' last infos
 
-    def episodes(self) -> Episodes | None:
-        """The figures of those that finished, if any did."""
-        if not len(self.returns):
-            return None
-        return Episodes(len(self.returns), int(self.lengths.sum()), *summarise(self.returns))
-
     def spaced_steps(self) -> tuple[Floats, Floats]:
-        """The observations and the policy's outputs at up to KL_STATES steps, on the host."""
-        every = spacing(len(self.tape.rewards))
+        """The observations and the policy's outputs at up to KL_STATES evenly spaced steps."""
+        every = math.ceil(len(self.tape.rewards) / KL_STATES)
         return self.tape.observations[::every].copy(), self.tape.outputs[::every].copy()
 
 
-def spacing(steps: int) -> int:
-    """How far apart a batch's spaced steps lie."""
-    return math.ceil(steps / KL_STATES)
+class Scans(NamedTuple):
+    """The `Trajectories` of a batch. Each scan is a kernel of `scans.py`."""
+
+    rewards: Doubles
+    endings: Bytes
+    values: Doubles
+    bootstrap_values: Doubles
+    discount: float
+
+    def reward_to_go(self) -> Doubles:
+        """Q_t = r_t + γ Q_{t+1}."""
+        out = np.empty_like(self.rewards)
+        scans.reward_to_go(self.rewards, self.endings, self.bootstrap_values, self.discount, out)
+        return out
+
+    def whole_return(self) -> Doubles:
+        """The episode's return, at each of its steps."""
+        out = self.reward_to_go()
+        scans.repeat_first(self.endings, out)
+        return out
+
+    def n_step_return(self, n: int) -> Doubles:
+        """n rewards, and then the critic's value."""
+        out = np.empty_like(self.rewards)
+        scans.n_step(self.reward_to_go(), self.values, self.endings, self.discount, n, out)
+        return out
+
+    def gae(self, trace_decay: float) -> Doubles:
+        """Σ_l (γλ)^l δ_{t+l}, with `trace_decay` for λ."""
+        out = np.empty_like(self.rewards)
+        rewards, endings, values, bootstrap_values, discount = self
+        scans.gae(rewards, values, endings, bootstrap_values, discount, trace_decay, out)
+        return out
 
 
 def samples_of(tape: Tape, stds: Floats, choices: Ints) -> Samples:
@@ -89,6 +97,11 @@ class TapeWithInfos(Tape):
         return both
 
 
+def fault_error(purpose: str, ending: int, episode: int, step: int) -> RunError:
+    """The error for a step that must not be trained on. Episodes and steps count from 1."""
+    return RunError(f"at step {step} of {purpose} episode {episode}, {FAULTS[ending]}")
+
+
 def checked_batch(tape: Tape, seconds: float, purpose: str) -> Batch:
     """The batch on this tape. Raises RunError if any step of it must not be trained on."""
     ends = tape.endings.nonzero()[0]
@@ -96,10 +109,7 @@ def checked_batch(tape: Tape, seconds: float, purpose: str) -> Batch:
     if worst in FAULTS:
         episode = int((tape.endings[ends] > tapes.CUT).argmax())
         row = ends[episode]
-        raise RunError(
-            f"at step {tape.lengths[row]} of {purpose} episode {episode + 1}, "
-            f"{FAULTS[tape.endings[row]]}"
-        )
+        raise fault_error(purpose, tape.endings[row], episode + 1, tape.lengths[row])
     if worst == tapes.CUT:
         finished = ends[tape.endings[ends] != tapes.CUT]
     info = mean_info(tape.infos) if isinstance(tape, TapeWithInfos) else None
@@ -116,28 +126,28 @@ class BatchRequest(NamedTuple):
     greedy: bool = False
 
 
-def bootstrapped_endings(config: RunConfig) -> tuple[int, ...]:
-    """The endings after which the critic's estimate stands in for the rewards to come."""
+def first_bootstrapped(config: RunConfig) -> int:
+    """From which of the tape's endings on the critic's estimate stands in for rewards to come."""
     if not config.method.bootstraps:
-        return ()
-    return (tapes.TIME_LIMIT, tapes.CUT) if config.bootstraps_at_time_limit else (tapes.CUT,)
+        return tapes.RAISED + 1
+    return tapes.TIME_LIMIT if config.bootstraps_at_time_limit else tapes.CUT
 
 
 def bootstrapped_rows(batch: Batch, config: RunConfig) -> Ints:
     """The rows where an episode stops and its return bootstraps from the critic."""
-    first = min(bootstrapped_endings(config), default=tapes.CUT + 1)
-    return batch.ends.compress(batch.tape.endings[batch.ends] >= first)
+    return batch.ends.compress(batch.tape.endings[batch.ends] >= first_bootstrapped(config))
 
 
 def episode_figures(prefix: str, batch: Batch | None) -> dict[str, Any]:
     """The log's figures for its finished episodes, named as `train_return` and so on."""
-    if not (found := batch.episodes() if batch else None):
+    if not (batch and len(batch.returns)):
         return {}
+    mean, std, least, greatest = summarise(batch.returns)
     return {
-        f"{prefix}_return": found.mean,
-        f"{prefix}_return_std": found.std,
-        f"{prefix}_return_min": found.least,
-        f"{prefix}_return_max": found.greatest,
-        f"{prefix}_episodes": found.number,
-        f"{prefix}_length": found.steps / found.number,
+        f"{prefix}_return": mean,
+        f"{prefix}_return_std": std,
+        f"{prefix}_return_min": least,
+        f"{prefix}_return_max": greatest,
+        f"{prefix}_episodes": len(batch.returns),
+        f"{prefix}_length": int(batch.lengths.sum()) / len(batch.returns),
     }

@@ -1,7 +1,6 @@
 """Collectors: a policy and a request in, a batch out.
 
-These two run `kernels/lockstep.py` on threads. `gym/collectors.py` has their Python versions, and
-`cuda/collectors.py` the GPU's.
+These two run `kernels/lockstep.py` on threads. `gym/collectors.py` has their Python versions.
 """
 
 import math
@@ -15,13 +14,14 @@ from pgterm.envs.environment import Environment
 from pgterm.errors import notice
 from pgterm.kernels import lockstep, rng, rollout
 from pgterm.kernels import tape as tapes
-from pgterm.kernels.arrays import Floats, Ints, aligned_zeros
+from pgterm.kernels.arrays import Ints, aligned_zeros
+from pgterm.kernels.envs import table
 from pgterm.kernels.jit import clock
 from pgterm.kernels.mlp import new_activations
 from pgterm.kernels.rollout import Actor, Seats
 from pgterm.kernels.tape import Tape, section
 from pgterm.kernels.thread_pool import ThreadPool
-from pgterm.store.checkpoints import Arrays, require
+from pgterm.store.checkpoints import Arrays, require, require_like
 from pgterm.training.batches import Batch, BatchRequest, checked_batch
 from pgterm.training.models import Model
 
@@ -52,9 +52,7 @@ class RolloutCollector(Collector):
 
     def __init__(self, env: Environment, config: RunConfig, pool: ThreadPool) -> None:
         self._env, self._config, self._pool = env, config, pool
-        self._bounds = env.spaces.bounds.copy()
-        if config.raw_actions:
-            self._bounds[0], self._bounds[1] = -np.inf, np.inf
+        self._bounds = env.spaces.limits(config.raw_actions)
         self._known_actors: list[Actor] = []
         self._seats: dict[tuple[int, int], Seats] = {}
 
@@ -66,7 +64,7 @@ class RolloutCollector(Collector):
 
     def _actors(self, policy: Model) -> list[Actor]:
         """The policy as the rollout kernel takes it, once for each thread."""
-        network, spaces = policy.host.network, self._env.spaces
+        network, spaces = policy.network, self._env.spaces
         if not (self._known_actors and self._known_actors[0].network is network):
             self._known_actors = [
                 Actor(
@@ -95,7 +93,7 @@ class RolloutCollector(Collector):
         return self._seats[rank, count]
 
     def _threads_worth(self, policy: Model, steps: int, pieces: int) -> int:
-        seconds = steps * self._env.step_seconds + policy.host.seconds_for(steps)
+        seconds = steps * self._env.step_seconds + policy.seconds_for(steps)
         return self._pool.worth(seconds, pieces)
 
 
@@ -132,7 +130,7 @@ class EpisodeCollector(RolloutCollector):
 
     def _conditions(self, policy: Model) -> object:
         """A batch that was played ahead is good only while this stays the same."""
-        network = policy.host.network
+        network = policy.network
         return zlib.crc32(network.weights.data), zlib.crc32(network.scaler.data)
 
     def _worth_together(self, policy: Model, requests: list[BatchRequest]) -> bool:
@@ -239,25 +237,36 @@ class LaneCollector(RolloutCollector):
         rollout.replay(self._env.dynamics, self._states, self._lanes)
 
     def state(self) -> Arrays:
-        """An environment cannot be saved, but its episode's key and actions bring it back."""
-        lanes = self._lanes
-        return {
+        """A simulation that is not plain numbers is brought back by its key and its actions."""
+        lanes, numbers_of = self._lanes, self._env.numbers_of
+        state = {
             "lane_episodes": lanes.episodes.copy(),
             "lane_ages": lanes.ages.copy(),
             "lane_returns": lanes.returns.copy(),
-            "lane_actions": actions_taken(lanes.actions, lanes.ages),
         }
+        if numbers_of:
+            return state | {"lane_states": numbers_of(self._states).copy()}
+        taken = [own[:age] for own, age in zip(lanes.actions, lanes.ages, strict=True)]
+        return state | {"lane_actions": np.concatenate(taken)}
 
     def restore(self, saved: Arrays, replay: bool = True) -> None:
-        lanes, env = self._lanes, self._env
-        ages, actions = saved["lane_ages"], saved["lane_actions"]
+        lanes, env, ages = self._lanes, self._env, saved["lane_ages"]
         # The kernels index by these without checking.
         require(ages.min() >= 0 and ages.max() < env.time_limit, "lane_ages")
-        require(actions.shape == (ages.sum(), env.spaces.action_size), "lane_actions")
         lanes.episodes[:], lanes.ages[:] = saved["lane_episodes"], ages
-        for lane, taken in enumerate(np.split(actions, ages.cumsum()[:-1])):
-            lanes.actions[lane, : len(taken)] = taken
         lanes.returns[:] = saved["lane_returns"]
+        if env.numbers_of and "lane_states" in saved:
+            numbers = env.numbers_of(self._states)
+            require_like(saved, {"lane_states": numbers})
+            cells = saved["lane_states"][:, table.CELL] if env.spaces.one_hot else 0
+            require(np.all((cells >= 0) & (cells < env.spaces.inputs)), "lane_states")
+            numbers[:] = saved["lane_states"]
+            return
+
+        none = np.empty((ages.sum(), env.spaces.action_size), np.float32)
+        require_like(saved, {"lane_actions": none})
+        for lane, taken in enumerate(np.split(saved["lane_actions"], ages.cumsum()[:-1])):
+            lanes.actions[lane, : len(taken)] = taken
         if replay:
             self._replay()
         if (lanes.ages != ages).any() or (lanes.returns != saved["lane_returns"]).any():
@@ -266,11 +275,6 @@ class LaneCollector(RolloutCollector):
                 "differ from an unbroken one: the environment depends on more than its seed, or "
                 "the device or a library changed."
             )
-
-
-def actions_taken(actions: Floats, ages: Ints) -> Floats:
-    """The lanes' actions so far, end to end."""
-    return np.concatenate([own[:age] for own, age in zip(actions, ages, strict=True)])
 
 
 class Collectors(NamedTuple):
@@ -282,16 +286,12 @@ class Collectors(NamedTuple):
 
 
 def open_collectors(env: Environment, config: RunConfig, pool: ThreadPool) -> Collectors:
-    """The fastest collectors for this stepper and device, on an environment that starts afresh."""
+    """The fastest collectors for this stepper, on an environment that starts afresh."""
     env.start_afresh()
     if env.stepper == "gymnasium":
         from pgterm.training.gym.collectors import python_collectors
 
         return python_collectors(cast("GymEnvironment", env), config, pool)
-    on_host, lanes = EpisodeCollector(env, config, pool), config.method.uses_lanes
-    # An evaluation is a few episodes, and so too serial for a GPU. Groups are judged on the host.
-    if env.runs_on_gpu and config.device == "cuda" and config.group == 1:
-        from pgterm.training.cuda.collectors import CudaEpisodes, CudaLanes
-
-        return Collectors((CudaLanes if lanes else CudaEpisodes)(env, config, pool), on_host)
-    return Collectors(LaneCollector(env, config, pool) if lanes else on_host, on_host)
+    episodes = EpisodeCollector(env, config, pool)
+    lanes = LaneCollector(env, config, pool) if config.method.uses_lanes else None
+    return Collectors(lanes or episodes, episodes)

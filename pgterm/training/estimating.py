@@ -1,13 +1,13 @@
-"""Handing a batch to an estimator: as the device holds it, or in NumPy arrays."""
+"""Handing a batch to an estimator: as its scans, or with all of its arrays."""
 
 import numpy as np
 
 from pgterm.config import RunConfig
 from pgterm.envs.environment import Environment
-from pgterm.estimators import Estimate, Trajectories
+from pgterm.estimators import Estimate
 from pgterm.kernels.tape import Tape
 from pgterm.store.checkpoints import Arrays, DamagedCheckpoint
-from pgterm.training.devices import Device
+from pgterm.training.batches import Scans
 from pgterm.training.host_batch import HostBatch
 from pgterm.training.plugins import UsersEstimator, packed_memory, unpacked_memory, users_function
 
@@ -19,15 +19,15 @@ def _is_users(config: RunConfig) -> bool:
 class Estimating:
     """Calls any estimator for a run, and keeps the memory of the run's own."""
 
-    def __init__(self, config: RunConfig, env: Environment, device: Device) -> None:
-        self._config, self._env, self._device = config, env, device
+    def __init__(self, config: RunConfig, env: Environment) -> None:
+        self._config, self._env = config, env
         self._memory = packed_memory(config.estimator, {})
         self._users: dict[tuple[str, str], UsersEstimator] = {}
 
     def estimate(
         self,
         config: RunConfig,
-        trajectories: Trajectories,
+        trajectories: Scans,
         tape: Tape,
         iteration: int,
         remember: bool = True,
@@ -35,20 +35,15 @@ class Estimating:
         """What this config's estimator makes of a batch. Without `remember`, it changes nothing."""
         if not config.method.on_host:
             return config.method.estimate(trajectories, config)
-        device, own = self._device, config.estimator == self._config.estimator
-        batch = HostBatch(
-            *device.on_host(trajectories, tape), self._env, self._config.group, iteration
-        )
-        if _is_users(config):
-            batch.memory = unpacked_memory(self._memory) if own else {}
-            advantages, targets = self._function(config)(batch)
-            if own and remember:
-                self._memory = packed_memory(config.estimator, batch.memory)
-        else:
-            advantages, targets = config.method.estimate(batch, config)
-        return Estimate(
-            device.per_step(advantages), None if targets is None else device.per_step(targets)
-        )
+        batch = HostBatch(trajectories, tape, self._env, self._config.group, iteration)
+        if not _is_users(config):
+            return config.method.estimate(batch, config)
+        own = config.estimator == self._config.estimator
+        batch.memory = unpacked_memory(self._memory) if own else {}
+        advantages, targets = self._function(config)(batch)
+        if own and remember:
+            self._memory = packed_memory(config.estimator, batch.memory)
+        return Estimate(advantages, targets)
 
     def _function(self, config: RunConfig) -> UsersEstimator:
         if (key := (config.estimator, repr(config.estimator_args))) not in self._users:

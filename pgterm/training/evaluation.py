@@ -3,11 +3,11 @@
 from msgspec.structs import replace
 
 from pgterm.config import RunConfig
-from pgterm.kernels.rng import Purpose, stream, substream
+from pgterm.kernels.rng import Purpose, stream
 from pgterm.stats.claims import FEWEST_EPISODES, Returns
 from pgterm.store.log import SessionLog
 from pgterm.store.records import Iteration
-from pgterm.training.trainer import Trainer
+from pgterm.training.turns import Pausing, Trains, Wanted, longest_round
 
 _SOLVED_SHARE = 0.02  # a test of the solved line waits while such tests exceed this share of steps
 # A test that is still undecided gives up after both this many episodes and this many batches.
@@ -33,11 +33,6 @@ def stopped_at_target(log: SessionLog) -> bool:
     return reached_target(log.header.config, last) or log.finished_early
 
 
-def longest_round(config: RunConfig) -> int:
-    """The most steps to play at once: what the run is known to have memory for, or a few."""
-    return max(config.batch_size, config.eval_batch_size, 4096)
-
-
 class Tester:
     """Plays fresh episodes when an evaluation reaches the target or the solved line."""
 
@@ -52,7 +47,7 @@ class Tester:
             if self._unsolved is not None and tested(record).confirm(self._unsolved):
                 self._unsolved = None
 
-    def with_test(self, record: Iteration, trainer: Trainer) -> Iteration:
+    def with_test(self, record: Iteration, trainer: Trains) -> Pausing[Iteration]:
         """The record of the trainer's latest iteration, with any test that it calls for."""
         config, score = self._config, record.eval_return
         affordable = self._steps <= _SOLVED_SHARE * (record.env_steps + record.eval_steps)
@@ -69,11 +64,9 @@ class Tester:
                 wanted = max(min(found.episodes, FEWEST_EPISODES - found.episodes), 0)
                 length = steps / found.episodes if steps else record.eval_length or 1
                 wanted_steps = round((wanted if wanted else max(found.episodes // 2, 2)) * length)
-                batch = trainer.play(
-                    substream(key, steps), min(wanted_steps, longest_round(config))
-                )
-                found = found.joined(Returns.of(batch.returns))
-                steps += len(batch.tape.rewards)
+                more = Wanted(None, key, steps, min(wanted_steps, longest_round(config)))
+                (played,) = yield from trainer.fresh_episodes([more])
+                found, steps = found.joined(Returns.of(played.returns)), steps + played.steps
         return replace(
             record,
             wall_s=trainer.wall_s,

@@ -10,7 +10,7 @@ from pgterm.envs.environment import Environment
 from pgterm.kernels import scans
 from pgterm.kernels.arrays import Doubles
 from pgterm.kernels.tape import TERMINATED, Tape
-from pgterm.training.devices import CpuTrajectories
+from pgterm.training.batches import Scans
 
 
 def _read_only(array: NDArray[Any]) -> NDArray[Any]:
@@ -26,7 +26,7 @@ class HostBatch:
     """
 
     def __init__(
-        self, scanned: CpuTrajectories, tape: Tape, env: Environment, group: int, iteration: int
+        self, scanned: Scans, tape: Tape, env: Environment, group: int, iteration: int
     ) -> None:
         self._scanned, self._tape, self._env, self._group = scanned, tape, env, group
         self.iteration = iteration

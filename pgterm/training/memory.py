@@ -34,7 +34,7 @@ def check_fits(config: RunConfig, env: Environment) -> None:
     spaces = env.spaces
     # A batch may be held twice, as threads played it and in order, beside the scans' arrays.
     step = 2 * 4 * (2 * spaces.inputs + spaces.outputs + spaces.action_size + 12) + 64
-    minibatches = config.minibatches if config.method.reuses_batch else 1
+    minibatches = config.steps_in_a_pass
     simulator = max(env.new_states(1).nbytes, 2**10) if env.stepper == "compiled" else 2**20
     copies = 16 + chunk_count(config.batch_size, minibatches)
     longest = longest_expected(config, env)

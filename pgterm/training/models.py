@@ -1,9 +1,9 @@
-"""The networks: the Model protocol, the CPU's model, and the first weights."""
+"""The networks: a model of one, and their first weights."""
 
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -48,63 +48,11 @@ class StepReport(NamedTuple):
         )
 
 
-class Model(Protocol):
+class Model:
     """A network and its Adam state. `descend`, `apply` and `set_parameters` change its weights.
 
-    Observations and samples are the device's arrays. A gradient, a direction or a step is always a
-    NumPy vector, in the order of `host.parameters()`.
+    A gradient, a direction or a step is a vector in the order of `parameters()`.
     """
-
-    @property
-    def host(self) -> "CpuModel":
-        """A model in host memory with its present weights and scaler. A CpuModel is its own."""
-
-    @property
-    def steps(self) -> int:
-        """How many steps Adam has taken."""
-
-    def gradient(self, loss: Loss, samples: Samples) -> tuple[Floats, StepReport]:
-        """The gradient of the samples' mean loss, and what was measured on the way.
-
-        A loss is to be lowered, so the policy gradient is the negative of this.
-        """
-
-    def jvp(self, observations: Any, direction: Floats) -> Doubles:
-        """The Jacobian-vector product: each output's rate of change along `direction`."""
-
-    def fisher(self, samples: Samples) -> Callable[[Doubles], Doubles]:
-        """The function v ↦ F v, for the Fisher matrix F of the policy that played the samples.
-
-        That must be this one. The function is good until the weights change.
-        """
-
-    def apply(self, step: Floats) -> None:
-        """Add `step` to the parameters, as it is. Adam takes no part."""
-
-    def descend(self, loss: Loss, samples: Samples, schedule: Schedule) -> Doubles:
-        """The fast path: gradient, Adam and apply, fused, for a whole schedule of steps.
-
-        Returns a row for each step, which `StepReport.mean_of` reads.
-        """
-
-    def is_finite(self) -> bool:
-        """Whether every weight is finite."""
-
-    def set_parameters(self, parameters: Floats) -> None:
-        """Replace the weights."""
-
-    def set_scaler(self, scaler: Floats) -> None:
-        """Change how its inputs are centred, scaled and clipped."""
-
-    def state(self, role: str) -> Arrays:
-        """The weights and Adam's state for `Device.snapshot`, under names that begin `role`."""
-
-    def restore(self, role: str, saved: Arrays) -> None:
-        """Go back to what `state` gave."""
-
-
-class CpuModel(Model):
-    """A network on the CPU, with its Adam state and each thread's scratch space."""
 
     def __init__(self, shape: Shape, pool: ThreadPool, epsilon: float = 1e-8) -> None:
         self.network = new_network(shape)
@@ -118,11 +66,8 @@ class CpuModel(Model):
         self._gradients = aligned_zeros(0, *self.network.weights.shape)
 
     @property
-    def host(self) -> "CpuModel":
-        return self
-
-    @property
     def steps(self) -> int:
+        """How many steps Adam has taken."""
         return int(self._adam.steps[0])
 
     def parameters(self) -> Floats:
@@ -130,10 +75,12 @@ class CpuModel(Model):
         return self.network.weights.take(self._positions)
 
     def set_parameters(self, parameters: Floats) -> None:
+        """Replace the weights."""
         self.network.weights.put(self._positions, parameters)
         mlp.refresh(self.network)
 
     def set_scaler(self, scaler: Floats) -> None:
+        """Change how its inputs are centred, scaled and clipped."""
         self.network.scaler[:] = scaler
         if self.network.shape.one_hot:
             mlp.refresh(self.network)
@@ -158,12 +105,17 @@ class CpuModel(Model):
         return outputs
 
     def gradient(self, loss: Loss, samples: Samples) -> tuple[Floats, StepReport]:
+        """The gradient of the samples' mean loss, and what was measured on the way.
+
+        A loss is to be lowered, so the policy gradient is the negative of this.
+        """
         # Every KL is past this limit, so the descent ends before its first step is taken.
         order = np.arange(len(samples.targets))[np.newaxis]
         reports = self.descend(loss, samples, Schedule(order, 1, 1, 0.0, max_kl=-math.inf))
         return np.asarray(self._gradients[0].take(self._positions)), StepReport.mean_of(reports)
 
     def jvp(self, observations: Floats, direction: Floats) -> Doubles:
+        """The Jacobian-vector product: each output's rate of change along `direction`."""
         blocks = np.array_split(observations, math.ceil(len(observations) / _ROWS_AT_ONCE))
         return np.concatenate([self._jvp_of_block(block, direction) for block in blocks])
 
@@ -186,6 +138,10 @@ class CpuModel(Model):
         return change
 
     def fisher(self, samples: Samples) -> Callable[[Doubles], Doubles]:
+        """The function v ↦ F v, for the Fisher matrix F of the policy that played the samples.
+
+        That must be this one. The function is good until the weights change.
+        """
         network, count, direction = self.network, len(samples.observations), self.copy()
         kept, chunks = fisher.new_kept(network, count), descent.chunk_count(count, 1)
         fisher.keep(network, samples, kept, self._scratch[0][0].outputs)
@@ -211,9 +167,14 @@ class CpuModel(Model):
         return product
 
     def apply(self, step: Floats) -> None:
+        """Add `step` to the parameters, as it is. Adam takes no part."""
         self.set_parameters(self.parameters() + step)
 
     def descend(self, loss: Loss, samples: Samples, schedule: Schedule) -> Doubles:
+        """Gradient, Adam and apply, fused, for a whole schedule of steps.
+
+        Returns a row for each step, which `StepReport.mean_of` reads.
+        """
         shared = self.begin_descent(schedule)
         threads = self._pool.worth(self.seconds_for(3 * schedule.order.size), len(shared.gradients))
         self._pool.run(
@@ -237,16 +198,18 @@ class CpuModel(Model):
         )
 
     def is_finite(self) -> bool:
+        """Whether every weight is finite."""
         return bool(np.isfinite(self.network.weights).all())
 
-    def copy(self) -> "CpuModel":
+    def copy(self) -> "Model":
         """An independent model with the same weights, Adam state and input scaling."""
-        twin = CpuModel(self.network.shape, self._pool, self.epsilon)
+        twin = Model(self.network.shape, self._pool, self.epsilon)
         twin.restore("", self.state(""))
         twin.set_scaler(self.network.scaler)
         return twin
 
     def state(self, role: str) -> Arrays:
+        """The weights and Adam's state, under names that begin with `role`."""
         moments = self._adam.mean.take(self._positions), self._adam.square.take(self._positions)
         return {
             role: self.parameters(),
@@ -255,6 +218,7 @@ class CpuModel(Model):
         }
 
     def restore(self, role: str, saved: Arrays) -> None:
+        """Go back to what `state` gave."""
         self.set_parameters(saved[role])
         self._adam.mean.put(self._positions, saved[f"{role}_adam"][0])
         self._adam.square.put(self._positions, saved[f"{role}_adam"][1])
@@ -263,11 +227,11 @@ class CpuModel(Model):
 
 def new_models(
     config: RunConfig, spaces: Spaces, pool: ThreadPool, adam_epsilon: float = 1e-8
-) -> dict[str, CpuModel]:
+) -> dict[str, Model]:
     """A run's networks at their first weights, by role: "policy", and "critic" if it has one."""
     models = {}
     for role, shape in shapes(config, spaces).items():
-        models[role] = CpuModel(shape, pool, adam_epsilon)
+        models[role] = Model(shape, pool, adam_epsilon)
         models[role].set_parameters(first_parameters(config, role, shape))
     return models
 

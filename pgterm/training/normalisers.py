@@ -5,20 +5,17 @@ import math
 import numpy as np
 
 from pgterm.config import RunConfig
+from pgterm.kernels import moments, scans
 from pgterm.kernels.arrays import Doubles, Floats
-from pgterm.kernels.tape import Tape
-from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.kernels.tape import CUT, Tape
 from pgterm.store.checkpoints import Arrays, require
-from pgterm.training.devices import CpuDevice, Device
 
 OBSERVATION_LIMIT = 10.0  # in standard deviations
 
 
 class _RunningMoments:
-    """The device sums over each batch. The totals are kept here, as the host acts on them too."""
-
-    def __init__(self, name: str, size: int, device: Device | None) -> None:
-        self._name, self._device = name, device or CpuDevice(ThreadPool(1))
+    def __init__(self, name: str, size: int) -> None:
+        self._name = name
         self._table = np.zeros((3, size))  # each column's count, mean and summed squared deviation
 
     @property
@@ -26,7 +23,7 @@ class _RunningMoments:
         return int(self._table[0, 0])
 
     def absorb(self, rows: Floats | Doubles) -> None:
-        self._device.absorb(rows, self.count, self._table[1], self._table[2])
+        moments.absorb(rows, self.count, self._table[1], self._table[2])
         self._table[0] += len(rows)
 
     def mean_and_variance(self) -> tuple[Doubles, Doubles]:
@@ -50,10 +47,8 @@ class ObservationNormaliser(_RunningMoments):
     either, and so works the same in any units.
     """
 
-    def __init__(
-        self, inputs: int, origin: Doubles | None = None, device: Device | None = None
-    ) -> None:
-        super().__init__("observation_moments", inputs, device)
+    def __init__(self, inputs: int, origin: Doubles | None = None) -> None:
+        super().__init__("observation_moments", inputs)
         self._inputs, self._origin = inputs, origin
 
     def scaler(self) -> Floats:
@@ -61,7 +56,7 @@ class ObservationNormaliser(_RunningMoments):
         scaler = np.empty((3, self._inputs), np.float32)
         mean, variance = self.mean_and_variance() if self.count else (0.0, np.ones(self._inputs))
         if self._origin is None:
-            gain = 1 / np.sqrt(variance + 1e-8)
+            gain = 1 / np.sqrt(variance + moments.VARIANCE_FLOOR)
         else:  # an input that has never varied has no unit yet, and is left out
             gain = np.where(variance > 0, 1 / np.sqrt(variance.clip(min=1e-76)), 0)
         scaler[0], scaler[1], scaler[2] = mean, gain, OBSERVATION_LIMIT
@@ -83,44 +78,41 @@ class RewardNormaliser(_RunningMoments):
     One that is `fixed` keeps the scale of the first batch that has any reward.
     """
 
-    def __init__(
-        self, lanes: int, discount: float, fixed: bool = False, device: Device | None = None
-    ) -> None:
-        super().__init__("return_moments", 1, device)
-        self._carried = self._device.upload(np.zeros(lanes))
+    def __init__(self, lanes: int, discount: float, fixed: bool = False) -> None:
+        super().__init__("return_moments", 1)
+        self._carried = np.zeros(lanes)
         self._discount, self._fixed = discount, fixed
 
     def absorb_batch(self, tape: Tape) -> None:
         """Take in a batch's rewards."""
         if self._fixed and (self.count or not tape.rewards.any()):
             return
-        self.absorb(self._device.return_so_far(tape, self._discount, self._carried))
+        returns = np.empty_like(tape.rewards)
+        scans.return_so_far(tape.rewards, tape.endings, CUT, self._discount, self._carried, returns)
+        self.absorb(returns.reshape(-1, 1))
 
     def scale(self) -> float:
         """What to divide rewards by."""
         if not self.count:
             return 1.0
         mean, variance = self.mean_and_variance()
-        # Returns that never vary would otherwise be scaled up without limit.
-        return max(math.sqrt(variance[0]), abs(float(mean[0])) / 10) or 1.0
+        return moments.reward_unit(float(mean[0]), math.sqrt(variance[0]))
 
     def state(self) -> Arrays:
         return super().state() | {"lane_discounted_returns": self._carried}
 
     def restore(self, saved: Arrays) -> None:
         super().restore(saved)
-        self._carried = self._device.upload(np.array(saved["lane_discounted_returns"], np.float64))
+        self._carried = np.array(saved["lane_discounted_returns"], np.float64)
 
 
-def reward_normaliser(
-    config: RunConfig, unit_free: bool, device: Device | None = None
-) -> RewardNormaliser | None:
+def reward_normaliser(config: RunConfig, unit_free: bool) -> RewardNormaliser | None:
     """A run's reward normaliser, if it has one.
 
     Under -na, a critic's first guesses would swamp small rewards, so those get a unit too.
     """
     if config.normalize_rewards:
-        return RewardNormaliser(config.lanes, config.discount, device=device)
+        return RewardNormaliser(config.lanes, config.discount)
     if unit_free and config.normalize_advantages and config.method.has_critic:
-        return RewardNormaliser(config.lanes, config.discount, fixed=True, device=device)
+        return RewardNormaliser(config.lanes, config.discount, fixed=True)
     return None

@@ -76,6 +76,8 @@ class Origin:
             dropped |= {"estimator", "use_reward_to_go", "use_baseline"}
         if given.get("tuned"):
             dropped |= self.settings.keys() - {"env", "seed", *_OF_THE_TASK}
+        if given.get("device") == "cpu":
+            dropped.add("tf32")
         if "anneal_lr" in given:
             dropped.add("anneal_horizon")
         return {name: value for name, value in self.settings.items() if name not in dropped}

@@ -18,7 +18,7 @@ from pgterm.store.checkpoints import Arrays, require_like, saved_in
 from pgterm.store.log import SessionLog
 from pgterm.store.records import Header
 from pgterm.training.memory import check_size
-from pgterm.training.models import CpuModel, shapes
+from pgterm.training.models import Model, shapes
 from pgterm.training.normalisers import ObservationNormaliser, reward_normaliser
 from pgterm.training.rewind import (
     NotRepeatable,
@@ -78,7 +78,7 @@ class SavedNetworks:
                 normaliser.restore(saved)
         self._reward_scale = rewards.scale() if rewards else 1.0
         self.models = {
-            role: CpuModel(shape, ThreadPool(1)) for role, shape in shapes(config, spaces).items()
+            role: Model(shape, ThreadPool(1)) for role, shape in shapes(config, spaces).items()
         }
         for role, model in self.models.items():
             require_like(saved, model.state(role))

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Generator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -13,7 +14,7 @@ from pgterm.envs.environment import Environment
 from pgterm.errors import Progress, UsageError, notice
 from pgterm.kernels.thread_pool import ThreadPool
 from pgterm.store import folders
-from pgterm.store.checkpoints import Arrays, DamagedCheckpoint, require_like, saved_in
+from pgterm.store.checkpoints import Arrays, DamagedCheckpoint, saved_in
 from pgterm.store.housekeeping import own_copy
 from pgterm.store.log import SessionLog
 from pgterm.store.records import End, Header, Iteration, Record
@@ -26,8 +27,12 @@ from pgterm.training.rewind import (
     verified_checkpoint,
 )
 from pgterm.training.run import Run, Stop, checked_environment, first_trainer, thread_pool_of
-from pgterm.training.trainer import ANY_LENGTH, StateLost, Trainer
+from pgterm.training.trainer import StateLost, Trainer, require_state_like
+from pgterm.training.turns import Pause, Pausing, Trains
 from pgterm.usercode.source import DIGITS, package_digest
+
+if TYPE_CHECKING:
+    from pgterm.training.cuda.group import Group
 
 _COMPLETE = "This run is complete; a larger -n or --total-steps extends it."
 
@@ -42,20 +47,21 @@ class ResumedRun(Run):
         writer: SessionWriter,
         pool: ThreadPool,
         log: SessionLog,
+        group: "Group | None",
     ) -> None:
-        super().__init__(header, env, writer, pool)
+        super().__init__(header, env, writer, pool, group)
         self._log, self._edited = log, _source_now(header, env)
         self._edited_plugin = _plugin_now(header.config)
         self._complete, self._reopened = self._was_complete(), False
 
-    def _restored(self, saved: Arrays | None, exactly: bool = False) -> Trainer:
+    def _restored(self, saved: Arrays | None, exactly: bool = False) -> Trains:
         if saved is None:
-            return first_trainer(self.config, self.env, self._pool, self.folder)
+            return self._placed(first_trainer(self.config, self.env, self._pool, self.folder))
         trainer = Trainer(self.config, self.env, self._pool)
         trainer.restore(saved, exactly)
-        return trainer
+        return self._placed(trainer)
 
-    def _begin(self, should_stop: Stop) -> Generator[Record, None, Trainer | None]:
+    def _begin(self, should_stop: Stop) -> Generator[Record | Pause, None, Trains | None]:
         """Restore a trainer, and train it up to the log's end before anything is written."""
         log = self._log
         self._start_counting(log.iterations)
@@ -65,11 +71,11 @@ class ResumedRun(Run):
             return None
 
         exact = self.env.may_hide_state and not (self._edited or self._edited_plugin)
-        trainer = self._exactly(should_stop) if exact else None
+        trainer = (yield from self._exactly(should_stop)) if exact else None
         kept = log.iterations
         if not trainer and not should_stop():
             trainer = newest_usable(log, self._restored) or self._restored(None)
-            kept = self._recomputed(trainer, should_stop)
+            kept = yield from self._recomputed(trainer, should_stop)
         if not trainer or should_stop():
             return None
 
@@ -80,7 +86,7 @@ class ResumedRun(Run):
         for updates in {*self._shortlist.in_the_running} - self._states.keys():
             with contextlib.suppress(DamagedCheckpoint):
                 saved = verified_checkpoint(log, updates)
-                require_like(saved, trainer.state(), any_length=ANY_LENGTH)
+                require_state_like(saved, trainer.snapshot()())
                 self._states[updates] = saved.copy
         self._hold(trainer)
         self._reopened = True
@@ -98,20 +104,22 @@ class ResumedRun(Run):
             return bool(finished and verified_checkpoint(log, log.length))
         return False
 
-    def _ending(self, trainer: Trainer | None) -> End:
-        return self._log.end if self._log.end and self._complete else super()._ending(trainer)
+    def _ending(self, trainer: Trains | None) -> Pausing[End]:
+        if self._log.end and self._complete:
+            return self._log.end
+        return (yield from super()._ending(trainer))
 
-    def _save(self, resting: Trainer | None = None) -> None:
+    def _save(self, resting: Trains | None = None) -> None:
         if self._reopened:
             super()._save(resting)
 
-    def _exactly(self, should_stop: Stop) -> Trainer | None:
+    def _exactly(self, should_stop: Stop) -> Pausing[Trains | None]:
         """A trainer whose environments too stand where the log ends, if they can be brought there.
 
         A run is a function of its seed, so state that no checkpoint holds can be trained anew.
         """
 
-        def whole(saved: Arrays) -> Trainer | None:
+        def whole(saved: Arrays) -> Trains | None:
             return self._restored(saved, exactly=True) if "copy_keys" in saved else None
 
         try:
@@ -123,7 +131,7 @@ class ResumedRun(Run):
                 self.config.env,
             )
             trainer = self._restored(None)
-        if difference := self._catch_up(trainer, should_stop):
+        if difference := (yield from self._catch_up(trainer, should_stop)):
             if difference.iteration < max(saved_in(self.folder), default=0):
                 notice(
                     "Iteration %d came out differently, so the run goes on from its last "
@@ -134,14 +142,14 @@ class ResumedRun(Run):
             return None
         return trainer
 
-    def _recomputed(self, trainer: Trainer, should_stop: Stop) -> list[Iteration]:
+    def _recomputed(self, trainer: Trains, should_stop: Stop) -> Pausing[list[Iteration]]:
         """The records to go on from: the log's, up to the first that now comes out differently."""
         logged = self._log.iterations
         if trainer.iteration < len(logged):
             notice(
                 "Recomputing from iteration %d, where the last checkpoint is.", trainer.iteration
             )
-        if not (new := self._catch_up(trainer, should_stop)):
+        if not (new := (yield from self._catch_up(trainer, should_stop))):
             return logged
         notice(
             "Iteration %d came out differently: the environment was edited or ignores its seed, "
@@ -152,7 +160,7 @@ class ResumedRun(Run):
         self._count(new)
         return [*logged[: new.iteration], replace(new, wall_s=logged[new.iteration].wall_s)]
 
-    def _catch_up(self, trainer: Trainer, should_stop: Stop) -> Iteration | None:
+    def _catch_up(self, trainer: Trains, should_stop: Stop) -> Pausing[Iteration | None]:
         """Train to the log's end. It stops at a record that differs, and returns that."""
         logged, first = self._log.iterations, trainer.iteration
         self._start_counting(logged[:first])
@@ -161,7 +169,7 @@ class ResumedRun(Run):
             if should_stop():
                 break
             self.on_progress(Progress("Recomputing", old.iteration - first, len(logged) - first))
-            new = self._iterate(trainer)
+            new = yield from self._iterate(trainer)
             if (new.policy_digest, new.env_steps) != (old.policy_digest, old.env_steps):
                 return new
             self._count(old)
@@ -209,6 +217,7 @@ def resume(
     threads: int | None = None,
     device: str | None = None,
     past_target: bool = True,
+    group: "Group | None" = None,
 ) -> Run:
     """Open a session to continue it, at its own length or a new one.
 
@@ -219,15 +228,18 @@ def resume(
     if folders.is_example(path.parent):
         path = own_copy(path.parent, SessionLog(path).header.config) / folders.LOG
         notice("The example stays as it is, and a copy goes on.")
-    writer = SessionWriter(path.parent)
+    writer = SessionWriter(path.parent, group.sessions if group else None)
     try:
         log = SessionLog(path)
         config = _extended(permitted_config(log, permit), log, n_iter, total_steps, past_target)
-        config = replace(config, device=typed("device", device or config.device))
-        environment = checked_environment(config, log.header)
+        device = typed("device", device or config.device)
+        config = replace(config, device=device, tf32=config.tf32 and device == "cuda")
+        if group and not group.suits(config, log.header):
+            group = None
+        environment = group.env if group else checked_environment(config, log.header)
         require_same_spaces(log, environment.spaces)
         header = replace(log.header, config=config)
-        return ResumedRun(header, environment, writer, pool, log)
+        return ResumedRun(header, environment, writer, pool, log, group)
     except BaseException:
         writer.close()
         raise

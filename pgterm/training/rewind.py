@@ -13,8 +13,9 @@ from pgterm.errors import Progress, UsageError, notice
 from pgterm.store import checkpoints
 from pgterm.store.checkpoints import Arrays, DamagedCheckpoint, require, saved_in
 from pgterm.store.log import SessionLog
+from pgterm.training.devices import Device
 from pgterm.training.run import checked_environment, first_trainer, thread_pool_of
-from pgterm.training.trainer import StateLost, digest
+from pgterm.training.trainer import StateLost, Trainer, digest
 
 T = TypeVar("T")
 
@@ -84,17 +85,21 @@ class Rewinder:
 
     def __init__(self, log: SessionLog, permit: Permit) -> None:
         self.log, self.header = log, log.header
-        self.config = replace(permitted_config(log, permit), device="cpu")
+        self.config = replace(permitted_config(log, permit), device="cpu", tf32=False)
         self.pool, self.env = thread_pool_of(None), checked_environment(self.config, log.header)
         require_same_spaces(log, self.env.spaces)
         self._kept: dict[int, RewoundState] = {}
         self._repeats = True  # until training it again from the start has come out differently
-        self.trainer = first_trainer(self.config, self.env, self.pool, self.log.folder)
+        self.trainer = self._first_trainer()
         self._fresh = True  # until the trainer is first moved
+
+    def _first_trainer(self) -> Trainer:
+        device = Device(self.pool, follows_gpu=self.header.config.device == "cuda")
+        return first_trainer(self.config, self.env, self.pool, self.log.folder, device)
 
     def _from_the_start(self) -> RewoundState:
         if not self._fresh:
-            self.trainer = first_trainer(self.config, self.env, self.pool, self.log.folder)
+            self.trainer = self._first_trainer()
         self._fresh = False
         return RewoundState(self.trainer.state(), 0, None)
 

@@ -5,15 +5,13 @@ import numbers
 import time
 from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
-from typing import Literal
-
-import numpy as np
+from typing import TYPE_CHECKING, Literal
 
 from pgterm.config import RunConfig, check
 from pgterm.envs.environment import Environment, open_environment
 from pgterm.errors import Progress, RunError, UsageError
 from pgterm.kernels.arrays import Doubles
-from pgterm.kernels.rng import Purpose, stream, substream
+from pgterm.kernels.rng import Purpose, stream
 from pgterm.kernels.thread_pool import ThreadPool
 from pgterm.machine import usable_cores
 from pgterm.stats.shortlist import RANKING_SHARE, SHORTLISTED, Candidate, Shortlist, rank
@@ -21,13 +19,19 @@ from pgterm.store import checkpoints
 from pgterm.store.checkpoints import Arrays, DamagedCheckpoint, room_for
 from pgterm.store.records import End, Header, Iteration, Record
 from pgterm.store.writer import SessionWriter
-from pgterm.training.devices import Snapshot, require_cuda
-from pgterm.training.evaluation import Tester, longest_round, reached_target
+from pgterm.training.devices import Device, require_cuda
+from pgterm.training.evaluation import Tester, reached_target
+from pgterm.training.grouping import shape_of
 from pgterm.training.memory import check_fits, check_size
 from pgterm.training.plugins import users_function
 from pgterm.training.trainer import Trainer
+from pgterm.training.turns import Pause, Pausing, Snapshot, Trains, Wanted
+
+if TYPE_CHECKING:
+    from pgterm.training.cuda.group import Group
 
 CHECKPOINT_SECONDS = 3.0
+FEW_RUNS = 32  # a larger group saves no more often in all than one of these, or its GPU would wait
 _DESCRIBING_SHARE = 0.05  # of the time, at most, goes to fingerprints of a user's environment
 _LONGEST_ERROR = 2000
 
@@ -42,13 +46,20 @@ class Run:
     """Holds a session open. `records` does the training, and closes it however that ends."""
 
     def __init__(
-        self, header: Header, env: Environment, writer: SessionWriter, pool: ThreadPool
+        self,
+        header: Header,
+        env: Environment,
+        writer: SessionWriter,
+        pool: ThreadPool,
+        group: "Group | None" = None,
     ) -> None:
         self.header, self.config, self.folder = header, header.config, writer.folder
         self.on_progress: Callable[[Progress], object] = lambda _: None  # of work that logs nothing
         self.end: End | None = None  # of a run that failed or was abandoned
         self.env, self._writer = env, writer
-        self._pool = pool
+        self._pool, self._group, self._has_own_group = pool, group, False
+        self._crowding = max(group.runs / FEW_RUNS, 1) if group else 1
+        self._trainer: Trains | None = None
         self._start_counting([])
         # Copies of the trainer's state, as a failure in an iteration would leave it half-way.
         self._states: dict[int, Snapshot] = {}  # the newest, and the shortlisted
@@ -74,11 +85,16 @@ class Run:
 
     def records(self, should_stop: Stop = _never) -> Generator[Record, None, None]:
         """Train, yielding each record once it is in the log. A failure raises after its End."""
+        with contextlib.closing(self.turns(should_stop)) as turns:
+            yield from (each for each in turns if not isinstance(each, Pause))
+
+    def turns(self, should_stop: Stop) -> Generator[Record | Pause, None, None]:
+        """`records`, with the pauses at which the other runs of a group may catch up."""
         try:
             trainer = yield from self._begin(should_stop)
             if trainer:
                 yield from self._train(trainer, should_stop)
-            end = self._ending(trainer)
+            end = yield from self._ending(trainer)
             self._writer.append(end)
             self._writer.close()
         except (KeyboardInterrupt, GeneratorExit):
@@ -89,30 +105,50 @@ class Run:
         else:
             yield end
         finally:
+            self._leave_group()
             self._pool.close()
             self.env.close()
 
-    def _ending(self, trainer: Trainer | None) -> End:
-        if trainer and self._done():
-            return End("finished", best=self._shortlist.best(self._ranked(trainer)))
-        return End("stopped", best=self._shortlist.best())
+    def _placed(self, trainer: Trainer) -> Trains:
+        """The trainer itself, or its place in a group if a GPU can play this run."""
+        if not (self._group or (self.env.runs_on_gpu and shape_of(self.config))):
+            return trainer
+        from pgterm.training.cuda.group import Group
 
-    def _ranked(self, trainer: Trainer) -> list[Candidate]:
+        if not self._group:
+            self._group, self._has_own_group = Group([self.config], self.env), True
+        self._trainer = self._group.admit(trainer)
+        return self._trainer
+
+    def _leave_group(self) -> None:
+        if self._group:
+            self._group.dismiss(self._trainer)
+            if self._has_own_group:
+                self._group.close()
+
+    def _ending(self, trainer: Trains | None) -> Pausing[End]:
+        if not (trainer and self._done()):
+            return End("stopped", best=self._shortlist.best())
+        best = self._shortlist.best((yield from self._ranked(trainer)))
+        if best and self._crowding > 1:
+            self._keep_only(best.updates)
+        return End("finished", best=best)
+
+    def _ranked(self, trainer: Trains) -> Pausing[list[Candidate]]:
         """The last policy and the shortlisted, after fresh episodes. It overwrites the weights."""
         config, last, newest = self.config, self._last, self._shortlist.last
         if not (last and last.eval_episodes and newest):
             return []
 
-        def play(updates: int, round: int, steps: int) -> Doubles:
-            trainer.restore_networks(self._states[updates]())
-            key, most = stream(config.seed, Purpose.RANKING, round), longest_round(config)
-            parts = enumerate(range(steps, 0, -most))
-            batches = (trainer.play(substream(key, i), min(left, most)) for i, left in parts)
-            return np.concatenate([batch.returns for batch in batches])
+        def play(policies: list[int], round: int, steps: int) -> Pausing[list[Doubles]]:
+            key = stream(config.seed, Purpose.RANKING, round)
+            wanted = [Wanted(self._states[updates], key, 0, steps) for updates in policies]
+            return [each.returns for each in (yield from trainer.fresh_episodes(wanted))]
 
         listed = self._shortlist.candidates
         field = [newest, *(each for each in listed if each.updates in self._states)]
-        ranked = rank(field, play, int(RANKING_SHARE * (last.env_steps + last.eval_steps)))
+        steps = int(RANKING_SHARE * (last.env_steps + last.eval_steps))
+        ranked = yield from rank(field, play, steps)
         # Those that a kill left unsaved stand on the log's evidence, and can be trained again.
         return ranked and ranked + [each for each in listed if each.updates not in self._states]
 
@@ -138,16 +174,17 @@ class Run:
         self._end_early("failed", message.encode(errors="replace").decode())
         if isinstance(error, RunError):
             error.args = (message,)
-        elif isinstance(error, MemoryError) or "CUDA_ERROR_OUT_OF_MEMORY" in str(error):
+        elif isinstance(error, MemoryError):
             raise RunError(f"iteration {iteration}: out of memory; lower -b or -s") from None
         raise error
 
-    def _begin(self, should_stop: Stop) -> Generator[Record, None, Trainer | None]:
+    def _begin(self, should_stop: Stop) -> Generator[Record | Pause, None, Trains | None]:
         """Yield the header, and return a trainer that stands where the log ends."""
         yield self.header
-        trainer = first_trainer(self.config, self.env, self._pool, self.folder)
+        trainer = self._placed(first_trainer(self.config, self.env, self._pool, self.folder))
         self._hold(trainer)
-        self._save(trainer)
+        if self._crowding == 1:  # the seed gives these weights again
+            self._save(trainer)
         return trainer
 
     def _position(self) -> int:
@@ -157,38 +194,49 @@ class Run:
     def _done(self) -> bool:
         return self._position() >= self.config.length or reached_target(self.config, self._last)
 
-    def _iterate(self, trainer: Trainer) -> Iteration:
-        return self._tester.with_test(trainer.iterate(), trainer)
+    def _iterate(self, trainer: Trains) -> Pausing[Iteration]:
+        yield Pause.BEFORE_ITERATION
+        return (yield from self._tester.with_test(trainer.iterate(), trainer))
 
-    def _train(self, trainer: Trainer, should_stop: Stop) -> Generator[Record, None, None]:
+    def _train(self, trainer: Trains, should_stop: Stop) -> Generator[Record | Pause, None, None]:
         trainer.wall_s = self._last.wall_s if self._last else 0.0
-        saved_at, tenth = time.monotonic(), self._tenth()
+        saved_at, stage = time.monotonic(), self._stage()
         while not self._done() and not should_stop():
-            record = self._iterate(trainer)
+            record = yield from self._iterate(trainer)
             self._writer.append(record)
             self._count(record)
             self._hold(trainer)
             now = time.monotonic()
             resting = trainer if now > self._may_describe_at else None
-            if now - saved_at > CHECKPOINT_SECONDS:
+            stage_before, stage = stage, self._stage()
+            if now - saved_at > CHECKPOINT_SECONDS * self._crowding:
                 self._save(resting)
                 saved_at = time.monotonic()
-            elif self._tenth() > tenth:
+            elif stage > stage_before:
                 self._write(trainer.iteration, resting)
-            tenth = self._tenth()
             yield record
         if self._described != trainer.iteration:
             self._unsaved.add(trainer.iteration)
-        self._save(trainer)
+        if self._crowding == 1 or not self._done():
+            self._save(trainer)
+        elif trainer.iteration in self._unsaved:
+            self._write(trainer.iteration, trainer)
 
-    def _hold(self, trainer: Trainer) -> None:
+    def _keep_only(self, best: int) -> None:
+        """A run of a large group ends with only its best candidate on the disk."""
+        if best in self._unsaved:
+            self._write(best, None)
+        for updates in self._saved_as_candidates - {best}:
+            self._writer.discard_checkpoint(updates)
+
+    def _hold(self, trainer: Trains) -> None:
         """Keep the trainer's state, and let go of those that have left the shortlist."""
         listed = self._shortlist.in_the_running
         held = {updates: self._states[updates] for updates in listed if updates in self._states}
         self._states = held | {trainer.iteration: trainer.snapshot()}
         self._unsaved = self._unsaved & held.keys() | {trainer.iteration}
 
-    def _save(self, resting: Trainer | None = None) -> None:
+    def _save(self, resting: Trains | None = None) -> None:
         """Write the newest state, and the shortlisted that are not yet written."""
         newest, listed = (
             max(self._states, default=0),
@@ -204,7 +252,7 @@ class Run:
             self._writer.discard_checkpoint(updates)
             self._saved_as_candidates.remove(updates)
 
-    def _write(self, updates: int, resting: Trainer | None) -> None:
+    def _write(self, updates: int, resting: Trains | None) -> None:
         """A user's environment can be described only while the trainer rests between iterations."""
         state = self._states[updates]()
         if resting and resting.iteration == updates:
@@ -215,13 +263,20 @@ class Run:
         self._writer.checkpoint(updates, state, keeping)
         self._unsaved.discard(updates)
 
-    def _tenth(self) -> int:
-        return 10 * self._position() // self.config.length
+    def _stage(self) -> int:
+        """Which tenth of its length the run is in. One of a large group has fewer stages."""
+        return int(10 / self._crowding) * self._position() // self.config.length
 
 
-def first_trainer(config: RunConfig, env: Environment, pool: ThreadPool, session: Path) -> Trainer:
+def first_trainer(
+    config: RunConfig,
+    env: Environment,
+    pool: ThreadPool,
+    session: Path,
+    device: Device | None = None,
+) -> Trainer:
     """A run's trainer before any update. A branch's first weights are read from its folder."""
-    trainer, path = Trainer(config, env, pool), checkpoints.path_of(session, 0)
+    trainer, path = Trainer(config, env, pool, device), checkpoints.path_of(session, 0)
     if config.parent:
         try:
             trainer.restore(checkpoints.load(path))

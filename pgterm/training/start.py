@@ -4,6 +4,7 @@ import platform
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec.structs import asdict, replace
@@ -27,10 +28,13 @@ from pgterm.training.normalisers import reward_normaliser
 from pgterm.training.origins import require_same_networks
 from pgterm.training.rewind import require_same_spaces, state_at, to_the_end
 from pgterm.training.run import Run, checked_environment, thread_pool_of
-from pgterm.training.trainer import Trainer
+from pgterm.training.trainer import SIMULATIONS, Trainer
+
+if TYPE_CHECKING:
+    from pgterm.training.cuda.group import Group
 
 _STEPPERS_LIBRARIES = {"compiled": [], "mujoco": ["mujoco"], "gymnasium": ["gymnasium", "mujoco"]}
-# With these as the parent had them, its lanes' episodes can be played again from their actions.
+# With these as the parent had them, its lanes' episodes can go on.
 _OF_THE_LANES = ("env", "env_args", "wrappers", "ep_len", "seed", "lanes")
 
 
@@ -39,6 +43,7 @@ def start(
     out: Path | None = None,
     threads: int | None = None,
     parent_at: Path | None = None,
+    group: "Group | None" = None,
 ) -> Run:
     """Check everything, and only then make the session's folder."""
     # Made absolute first, as an environment may change the current folder.
@@ -46,7 +51,7 @@ def start(
     if config.plugin:  # its file may have been edited since, or never imported
         config = replace(config, plugin=plugins.as_it_is_now(config.estimator, config.plugin))
     parent = _parent_of(config, parent_at) if config.parent else None
-    pool, env = thread_pool_of(threads), checked_environment(config)
+    pool, env = thread_pool_of(threads), group.env if group else checked_environment(config)
     spaces, source = env.spaces, env.task.digest if env.task else None
     # Not simply those that are loaded, which would depend on what this process ran before.
     libraries = ["numpy", "numba", *_STEPPERS_LIBRARIES[env.stepper]]
@@ -72,10 +77,11 @@ def start(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
     )
     inherited = _inherited(header, env, pool, *parent) if parent else None
-    writer = SessionWriter.create(out or folders.new_folder(config, root), header)
+    folder = out or folders.new_folder(config, root)
+    writer = SessionWriter.create(folder, header, group.sessions if group else None)
     if inherited:
         writer.checkpoint(0, inherited)
-    return Run(header, env, writer, pool)
+    return Run(header, env, writer, pool, group)
 
 
 def _parent_of(config: RunConfig, folder: Path | None) -> tuple[SessionLog, Arrays]:
@@ -122,7 +128,10 @@ def _inherited(
         and (facts.stepper, facts.source) == (env.stepper, header.environment.source)
     )
     lanes_go_on = same_task and all(getattr(config, x) == getattr(parent, x) for x in _OF_THE_LANES)
-    if not (lanes_go_on and config.method.uses_lanes == parent.method.uses_lanes):
+    if lanes_go_on and config.method.uses_lanes == parent.method.uses_lanes:
+        state = {name: array for name, array in state.items() if name not in SIMULATIONS}
+        state |= {name: saved[name] for name in SIMULATIONS if name in saved}
+    else:
         apart.append("lane_")
     units = reward_normaliser(config, env.unit_free), reward_normaliser(parent, was_unit_free)
     if len({bool(each) for each in units}) > 1:

@@ -6,6 +6,7 @@ advantages, and an UpdateRule changes the Models.
 
 import hashlib
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,27 +14,33 @@ import numpy as np
 from pgterm.config import RunConfig
 from pgterm.envs.environment import Environment
 from pgterm.errors import RunError
-from pgterm.estimators import Estimate, Trajectories
+from pgterm.estimators import Estimate
 from pgterm.kernels import losses
 from pgterm.kernels.arrays import Floats
 from pgterm.kernels.jit import clock
 from pgterm.kernels.losses import Samples
-from pgterm.kernels.moments import divisor
-from pgterm.kernels.rng import Purpose, stream
+from pgterm.kernels.moments import divisor, standardise, summarise
+from pgterm.kernels.rng import Purpose, stream, substream
 from pgterm.kernels.thread_pool import ThreadPool
 from pgterm.store.checkpoints import Arrays, require, require_like
 from pgterm.store.records import Iteration
-from pgterm.training.batches import Batch, BatchRequest, episode_figures
+from pgterm.training.batches import (
+    Batch,
+    BatchRequest,
+    Scans,
+    bootstrapped_rows,
+    episode_figures,
+    samples_of,
+)
 from pgterm.training.collectors import open_collectors
-from pgterm.training.devices import Snapshot, open_device
+from pgterm.training.devices import Device, open_device
 from pgterm.training.estimating import Estimating
 from pgterm.training.models import new_models
 from pgterm.training.normalisers import ObservationNormaliser, RewardNormaliser, reward_normaliser
+from pgterm.training.turns import FreshEpisodes, Pausing, Snapshot, Wanted, longest_round
 from pgterm.training.updates import UPDATE_RULES, Learner, UpdateReport, UpdateRule
 
-# Adam squares each entry of the gradient in float32, which overflows a little above this.
-_LARGEST_GRADIENT = 1e18
-ANY_LENGTH = ("lane_actions", "estimator_memory")  # among a state's arrays
+SIMULATIONS = ("lane_states", "lane_actions")  # a state has either, and its collector checks it
 
 
 class StateLost(Exception):
@@ -43,7 +50,7 @@ class StateLost(Exception):
 class UpdateTrace(NamedTuple):
     """What `Trainer.learn` computed. Values and advantages are in `reward_scale`'s unit."""
 
-    trajectories: Trajectories
+    trajectories: Scans
     estimate: Estimate  # as the estimator gave it
     samples: Samples  # the policy's, whose targets are the advantages after any normalising
     report: UpdateReport
@@ -54,25 +61,24 @@ class UpdateTrace(NamedTuple):
 class Trainer:
     """A run's networks, normalisers and collectors. It writes nothing: `Run` does that."""
 
-    def __init__(self, config: RunConfig, env: Environment, pool: ThreadPool) -> None:
+    def __init__(
+        self, config: RunConfig, env: Environment, pool: ThreadPool, device: Device | None = None
+    ) -> None:
         self.config, self._env = config, env
-        self.device = open_device(config, pool)
+        self.device = device or open_device(config, env.spaces, pool)
         rule = UPDATE_RULES[config.method.update_rule]
-        on_host = new_models(config, env.spaces, pool, rule.adam_epsilon)
-        self._rule = rule(config, self.device, len(on_host["policy"].parameters()))
-        self.models = {role: self.device.model(each) for role, each in on_host.items()}
+        self.models = new_models(config, env.spaces, pool, rule.adam_epsilon)
+        self.rule = rule(config, self.device, len(self.models["policy"].parameters()))
         self.policy, self.critic = self.models["policy"], self.models.get("critic")
         self._collectors = open_collectors(env, config, pool)
-        self.estimating = Estimating(config, env, self.device)
+        self.estimating = Estimating(config, env)
         self.iteration = self.env_steps = self.eval_steps = 0
         self._observation_normaliser = None
         if config.normalize_observations:
-            self._observation_normaliser = ObservationNormaliser(
-                env.spaces.inputs, env.origin, self.device
-            )
+            self._observation_normaliser = ObservationNormaliser(env.spaces.inputs, env.origin)
             if env.sample is not None:
                 self._observation_normaliser.absorb(env.sample)
-        self._reward_normaliser = reward_normaliser(config, env.unit_free, self.device)
+        self._reward_normaliser = reward_normaliser(config, env.unit_free)
         self._rescale_inputs()
         self._began = clock()
 
@@ -110,7 +116,7 @@ class Trainer:
 
         Another `config` tries its estimator, update rule and step sizes on the same networks.
         """
-        config, device, began = config or self.config, self.device, clock()
+        config, began = config or self.config, clock()
         if self._reward_normaliser:
             self._reward_normaliser.absorb_batch(batch.tape)
         trajectories, played = self.load(batch, config)
@@ -118,21 +124,20 @@ class Trainer:
         estimated = clock()
 
         (mean, std), critic_figures = self._statistics_of(estimate, trajectories)
-        normalising = mean, divisor(mean, std, self._env.unit_free)
-        advantages = device.as_targets(
-            estimate.advantages, *(normalising if config.normalize_advantages else ())
-        )
+        advantages = estimate.advantages
+        if config.normalize_advantages:
+            advantages = np.empty_like(advantages)
+            unit = divisor(mean, std, self._env.unit_free)
+            standardise(estimate.advantages, mean, unit, advantages)
         annealing = config.annealing(self.iteration, self.env_steps)
         samples = played._replace(targets=advantages)
         policy, critic = Learner(self.policy, samples, annealing * config.learning_rate), None
         if self.critic and estimate.value_targets is not None:
-            valued = played._replace(
-                outputs=device.as_outputs(trajectories.values),
-                targets=device.as_targets(estimate.value_targets),
-            )
+            values = trajectories.values.astype(np.float32).reshape(-1, 1)
+            valued = played._replace(outputs=values, targets=estimate.value_targets)
             critic = Learner(self.critic, valued, annealing * config.baseline_learning_rate)
 
-        rule, stds_before = self._rule_for(config), self.policy.host.network.stds.copy()
+        rule, stds_before = self._rule_for(config), self.policy.network.stds.copy()
         report = rule.update(policy, critic, self._stream_index)
         self._require_finite(report, config)
         kl = report.figures["kl"] if "kl" in report.figures else self._kl_since(batch, stds_before)
@@ -147,7 +152,7 @@ class Trainer:
             "grad_norm": report.policy.gradient_norm,
             "kl": kl,
             "advantage_std": std * scale,
-            "policy_digest": digest(self.policy.host.parameters()),
+            "policy_digest": digest(self.policy.parameters()),
             **report.figures,
         }
         if report.critic:
@@ -163,19 +168,25 @@ class Trainer:
         figures["update_s"] = round(clock() - estimated, 6)
         return UpdateTrace(trajectories, estimate, samples, report, scale, figures)
 
-    def load(self, batch: Batch, config: RunConfig) -> tuple[Trajectories, Samples]:
-        """The batch on the device: for this config's estimator, and as samples with no targets yet.
+    def load(self, batch: Batch, config: RunConfig) -> tuple[Scans, Samples]:
+        """The batch for this config's estimator, and as samples with no targets yet.
 
         It changes nothing.
         """
-        trajectories = self.device.trajectories(batch, self.reward_scale, config, self.critic)
-        return trajectories, self.device.samples(batch.tape, self.policy, self._env.spaces.choices)
+        tape, rewards = batch.tape, batch.tape.rewards / self.reward_scale
+        values, bootstrap_values = np.zeros((2, len(rewards)))
+        if critic := self.critic:
+            values[:] = critic.forward(tape.observations, np.arange(len(rewards)))[:, 0]
+            rows = bootstrapped_rows(batch, config)
+            bootstrap_values[rows] = critic.forward(tape.final_observations, rows)[:, 0]
+        scans = Scans(rewards, tape.endings, values, bootstrap_values, config.discount)
+        return scans, samples_of(tape, self.policy.network.stds.copy(), self._env.spaces.choices)
 
     def _rule_for(self, config: RunConfig) -> UpdateRule:
         if config is self.config:
-            return self._rule
-        other = UPDATE_RULES[config.method.update_rule](config, self.device, self._rule.parameters)
-        other.restore(other.state() | _copied(self._rule.state()))
+            return self.rule
+        other = UPDATE_RULES[config.method.update_rule](config, self.device, self.rule.parameters)
+        other.restore(other.state() | _copied(self.rule.state()))
         return other
 
     def _require_finite(self, report: UpdateReport, config: RunConfig) -> None:
@@ -188,21 +199,15 @@ class Trainer:
                 f"{config.estimator} gave NaN or infinity, or raised: it must give a number at "
                 "any ratio above 0 and any advantage"
             )
-        for role, step, flag in (
-            ("policy", report.policy, "-lr"),
-            ("critic", report.critic, "-blr"),
-        ):
+        for role, step in (("policy", report.policy), ("critic", report.critic)):
             if step and not (
-                step.gradient_norm < _LARGEST_GRADIENT and self.models[role].is_finite()
+                step.gradient_norm < losses.LARGEST_GRADIENT and self.models[role].is_finite()
             ):
-                raise RunError(
-                    f"the {role}'s gradient or weights are no longer finite in float32; "
-                    f"try a lower {flag}, --normalize-rewards or --normalize-observations"
-                )
+                raise divergence_error(role)
 
     def _kl_since(self, batch: Batch, stds: Floats) -> float:
         """The mean KL from the policy that played the batch, with these stds, to this one."""
-        policy, (observations, played) = self.policy.host, batch.spaced_steps()
+        policy, (observations, played) = self.policy, batch.spaced_steps()
         rows, unused = np.arange(len(played)), np.empty(played.shape[1], np.float32)
         before = Samples(
             observations, played, played, unused, stds, self._env.spaces.choices, np.empty(0)
@@ -213,15 +218,15 @@ class Trainer:
         return 0.0 if kl < 0 else kl  # rounding can take a tiny one below zero
 
     def _statistics_of(
-        self, estimate: Estimate, trajectories: Trajectories
+        self, estimate: Estimate, trajectories: Scans
     ) -> tuple[tuple[float, float], dict[str, Any]]:
         """The advantages' mean and deviation, and the log's figures for the critic as it stands."""
         (advantages, targets), values = estimate, trajectories.values
         if not self.critic or targets is None:
-            return self.device.moments(advantages)[0], {}
-        found = self.device.moments(advantages, values, targets, targets - values)
-        (value_mean, _), (_, total), (_, missed) = found[1:]
-        return found[0], {
+            return summarise(advantages)[:2], {}
+        value_mean = summarise(values)[0]
+        total, missed = summarise(targets)[1], summarise(targets - values)[1]
+        return summarise(advantages)[:2], {
             "value_mean": value_mean * self.reward_scale,
             "explained_variance": 1 - (missed / total) * (missed / total) if total else None,
         }
@@ -258,22 +263,37 @@ class Trainer:
         request = BatchRequest("evaluation", key, steps, *how)
         return self._collectors.evaluation.collect(self.policy, request)
 
+    def fresh_episodes(self, wanted: Sequence[Wanted]) -> Pausing[list[FreshEpisodes]]:
+        """Play each. One that names a policy overwrites the weights with that."""
+        yield from ()
+        played, most = [], longest_round(self.config)
+        for policy, key, first_part, steps in wanted:
+            if policy:
+                self.restore_networks(policy())
+            parts = enumerate(range(steps, 0, -most), first_part)
+            batches = (self.play(substream(key, part), min(left, most)) for part, left in parts)
+            returns, lengths = zip(*((each.returns, each.lengths) for each in batches), strict=True)
+            played.append(
+                FreshEpisodes(np.concatenate(returns), int(np.concatenate(lengths).sum()))
+            )
+        return played
+
     def _parts(self) -> list[UpdateRule | Estimating | ObservationNormaliser | RewardNormaliser]:
-        parts = self._rule, self.estimating, self._observation_normaliser, self._reward_normaliser
+        parts = self.rule, self.estimating, self._observation_normaliser, self._reward_normaliser
         return [part for part in parts if part]
 
     def state(self) -> Arrays:
         """What the next iteration depends on. Random streams need nothing: they are keyed."""
-        return self.snapshot()()
-
-    def snapshot(self) -> Snapshot:
-        """`state`, set aside. A GPU keeps it in its own memory until it is asked for."""
         state = {"counts": np.array([self.iteration, self.env_steps, self.eval_steps], np.int64)}
         for role, model in self.models.items():
             state |= model.state(role)
         for part in self._parts():
             state |= _copied(part.state())
-        return self.device.snapshot(state | self._collectors.training.state())
+        return state | self._collectors.training.state()
+
+    def snapshot(self) -> Snapshot:
+        """`state`, set aside."""
+        return self.state().copy
 
     def environment_state(self) -> Arrays:
         """The rest of the state, for a user's environment. It takes longer to find than `state`."""
@@ -293,7 +313,7 @@ class Trainer:
 
     def restore_networks(self, saved: Arrays) -> None:
         """Restore all but the environments: enough to play, or to learn from a batch in hand."""
-        require_like(saved, self.state(), any_length=ANY_LENGTH)
+        require_state_like(saved, self.state())
         require(saved["counts"].min() >= 0, "counts")
         self.iteration, self.env_steps, self.eval_steps = saved["counts"].tolist()
         for role, model in self.models.items():
@@ -314,9 +334,23 @@ class Trainer:
 
 def _copied(arrays: Arrays) -> Arrays:
     """A saved state must not change when its owner later works in place."""
-    return {name: x.copy() if isinstance(x, np.ndarray) else x for name, x in arrays.items()}
+    return {name: array.copy() for name, array in arrays.items()}
+
+
+def require_state_like(saved: Arrays, own: Arrays) -> None:
+    """Raise DamagedCheckpoint unless it is like a trainer's own state, but for the simulations."""
+    expected = {name: array for name, array in own.items() if name not in SIMULATIONS}
+    require_like(saved, expected, any_length=("estimator_memory",))
+
+
+def divergence_error(role: str) -> RunError:
+    """The error for a network whose update overflowed."""
+    return RunError(
+        f"the {role}'s gradient or weights are no longer finite in float32; try a lower "
+        f"{'-lr' if role == 'policy' else '-blr'}, --normalize-rewards or --normalize-observations"
+    )
 
 
 def digest(parameters: Floats) -> str:
     """The sixteen hex digits by which the log names a policy."""
-    return hashlib.sha256(parameters.tobytes()).hexdigest()[:16]
+    return hashlib.sha256(parameters.data).hexdigest()[:16]

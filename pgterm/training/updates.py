@@ -1,4 +1,4 @@
-"""Update rules: how a batch's advantages become a change in the networks. Each runs on any device.
+"""Update rules: how a batch's advantages become a change in the networks.
 
 To add one, subclass UpdateRule, give it a row in `UPDATE_RULES`, and name that row in an
 estimator's.
@@ -26,7 +26,7 @@ class Learner(NamedTuple):
     """One network's part in an update."""
 
     model: Model
-    # The batch, on the device. `targets` holds the policy's advantages, or the critic's targets.
+    # The batch. `targets` holds the policy's advantages, or the critic's targets.
     samples: Samples
     learning_rate: float  # after any annealing
 
@@ -90,7 +90,7 @@ def policy_gradient(rule: UpdateRule, policy: Learner) -> tuple[Floats, StepRepo
 
 def full_batch(rule: UpdateRule, learner: Learner, loss: Loss, steps: int) -> Descent:
     """A descent of some Adam steps, each on the whole batch."""
-    order = rule.device.in_order(learner.batch_size)
+    order = np.arange(learner.batch_size)[np.newaxis]
     max_norm = rule.config.max_grad_norm or math.inf
     schedule = Schedule(order, steps, 1, learner.learning_rate, max_norm)
     return Descent(learner.model, loss, learner.samples, schedule)
@@ -103,9 +103,9 @@ def critic_descent(rule: UpdateRule, critic: Learner) -> Descent:
 
 
 def shuffled(rule: UpdateRule, samples: int, iteration: int) -> Any:
-    """The order in which each epoch takes the samples, on the device."""
+    """The order in which each epoch takes the samples."""
     if rule.config.minibatches == 1:
-        return rule.device.in_order(samples)
+        return np.arange(samples)[np.newaxis]
     key = rng.stream(rule.config.seed, rng.Purpose.SHUFFLING, iteration)
     return rule.device.shuffled(key, rule.config.epochs, samples)
 
@@ -120,21 +120,32 @@ def in_epochs(
     return Descent(learner.model, loss, learner.samples, schedule)
 
 
-class GradientStep(UpdateRule):
+class Descending(UpdateRule):
+    """A rule that is nothing but Adam's steps, which a group of runs on a GPU can take."""
+
+    @abstractmethod
+    def descents(self, policy: Learner, critic: Learner | None, iteration: int) -> list[Descent]:
+        """The policy's descent, and then any critic's."""
+
+
+class GradientStep(Descending):
     """One Adam step along the policy gradient, the mean of Â ∇log π(a|s)."""
 
-    def update(self, policy: Learner, critic: Learner | None, iteration: int) -> UpdateReport:
+    def descents(self, policy: Learner, critic: Learner | None, iteration: int) -> list[Descent]:
         loss = Loss(losses.POLICY_GRADIENT, entropy_bonus=self.config.entropy_bonus)
         descents = [full_batch(self, policy, loss, steps=1)]
         if critic:
             descents.append(critic_descent(self, critic))
-        reports = self.device.descend(descents)
+        return descents
+
+    def update(self, policy: Learner, critic: Learner | None, iteration: int) -> UpdateReport:
+        reports = self.device.descend(self.descents(policy, critic, iteration))
         return UpdateReport(
             StepReport.mean_of(reports[0]), StepReport.mean_of(reports[1][-1:]) if critic else None
         )
 
 
-class ClippedEpochs(UpdateRule):
+class ClippedEpochs(Descending):
     """PPO: shuffled passes over the batch, on the clipped surrogate (Schulman et al., 2017)."""
 
     adam_epsilon = 1e-5  # as in CleanRL
@@ -147,11 +158,15 @@ class ClippedEpochs(UpdateRule):
         """The approximate KL past which the policy's epochs end early."""
         return self.config.target_kl or math.inf
 
-    def update(self, policy: Learner, critic: Learner | None, iteration: int) -> UpdateReport:
-        config, order = self.config, shuffled(self, policy.batch_size, iteration)
+    def descents(self, policy: Learner, critic: Learner | None, iteration: int) -> list[Descent]:
+        order = shuffled(self, policy.batch_size, iteration)
         descents = [in_epochs(self, policy, self.surrogate(), order, self.max_kl())]
         if critic:
             descents.append(in_epochs(self, critic, self.value_loss, order))
+        return descents
+
+    def update(self, policy: Learner, critic: Learner | None, iteration: int) -> UpdateReport:
+        config, descents = self.config, self.descents(policy, critic, iteration)
         steps_before = policy.model.steps
         reports = self.device.descend(descents)
         mean = StepReport.mean_of(reports[0])
@@ -184,10 +199,8 @@ class PenalisedEpochs(ClippedEpochs):
         return report._replace(figures=report.figures | {"kl_penalty": self._penalty})
 
     def adapt(self, kl: float) -> None:
-        target = self.config.target_kl
-        assert target
-        factor = 2.0 if kl > 1.5 * target else 0.5 if kl < target / 1.5 else 1.0
-        self._penalty = min(max(self._penalty * factor, 1e-6), 1e6)
+        assert self.config.target_kl
+        self._penalty = losses.next_penalty(self._penalty, kl, self.config.target_kl)
 
     def state(self) -> Arrays:
         return {"kl_penalty": np.array([self._penalty])}
@@ -283,7 +296,7 @@ class TrustRegion(UpdateRule):
 
     def _line_search(self, policy: Learner, full_step: Doubles, before: StepReport) -> list[Trial]:
         """Shrink the step until the surrogate rises and the true KL is within δ, or take none."""
-        model, start, trials = policy.model, policy.model.host.parameters(), list[Trial]()
+        model, start, trials = policy.model, policy.model.parameters(), list[Trial]()
         for fraction in (self.SHRINK**count for count in range(self.MOST_TRIALS)):
             model.set_parameters((start + fraction * full_step).astype(np.float32))
             _, after = model.gradient(self._loss(kl_penalty=1.0), policy.samples)

@@ -5,7 +5,7 @@ import twins
 from pgterm.kernels.losses import Samples
 from pgterm.kernels.network import Shape
 from pgterm.kernels.thread_pool import ThreadPool
-from pgterm.training.models import CpuModel
+from pgterm.training.models import Model
 
 
 @pytest.mark.parametrize("one_hot", [False, True])
@@ -13,7 +13,7 @@ from pgterm.training.models import CpuModel
 @pytest.mark.parametrize(("depth", "relu", "rows"), [(0, False, 5), (1, True, 97), (3, False, 600)])
 def test_products_match_the_whole_matrix(depth, relu, rows, gaussian, one_hot):
     shape, random = Shape(3, 4, depth, 5, relu, gaussian, one_hot), np.random.default_rng(depth)
-    model, choices = CpuModel(shape, ThreadPool(2)), np.array([] if gaussian else [2, 3], np.int64)
+    model, choices = Model(shape, ThreadPool(2)), np.array([] if gaussian else [2, 3], np.int64)
     model.set_scaler(np.float32([[0.25], [2], [10]]).repeat(3, axis=1))
     model.set_parameters(random.normal(0, 0.5, len(model.parameters())).astype(np.float32))
     seen = np.eye(3)[random.integers(3, size=rows)] if one_hot else random.normal(size=(rows, 3))

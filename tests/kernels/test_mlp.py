@@ -13,7 +13,7 @@ from pgterm.kernels import cpu, mlp, peak
 from pgterm.kernels.arrays import aligned_zeros
 from pgterm.kernels.network import Shape, matrix_shape, positions
 from pgterm.kernels.thread_pool import ThreadPool
-from pgterm.training.models import CpuModel
+from pgterm.training.models import Model
 
 SHAPES = st.tuples(
     st.integers(1, 70), st.integers(1, 150), st.integers(0, 3), st.integers(1, 20), st.booleans()
@@ -22,7 +22,7 @@ SHAPES = st.tuples(
 
 def random_case(shape, rows):
     random = np.random.default_rng([*shape, rows])
-    model = CpuModel(shape, ThreadPool(1))
+    model = Model(shape, ThreadPool(1))
     scale = 1 / np.sqrt(max(shape.inputs, shape.width))
     model.set_parameters(random.normal(0, scale, len(model.parameters())))
     return model, random.standard_normal((rows, shape.inputs), np.float32)
@@ -72,7 +72,7 @@ def test_a_row_gives_the_same_bits_alone_as_in_a_block(shape):
 
 
 def test_tanh_is_within_a_millionth_and_passes_nan_on():
-    model = CpuModel(Shape(1, 1, 1, 1), ThreadPool(1))
+    model = Model(Shape(1, 1, 1, 1), ThreadPool(1))
     model.set_parameters(np.array([1, 0, 1, 0]))
     far = np.geomspace(1e-30, 1e30, 2000)
     x = np.concatenate([np.linspace(-10, 10, 400_001), far, -far, [np.nan]]).astype(np.float32)

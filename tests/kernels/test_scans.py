@@ -9,16 +9,14 @@ from running import SHARED
 
 from pgterm.kernels import moments, scans
 from pgterm.kernels.tape import CUT, TERMINATED, TIME_LIMIT
-from pgterm.training.devices import CpuTrajectories
+from pgterm.training.batches import Scans
 
 FRACTIONS = st.sampled_from([0.0, 1.0]) | st.floats(0, 1)
 
 
 def batch_of(rewards, endings, values, bootstrap_values, discount):
     rewards, values, bootstrap_values = np.array([rewards, values, bootstrap_values], np.float64)
-    return CpuTrajectories(
-        rewards, np.array(endings, np.uint8), values, bootstrap_values, float(discount)
-    )
+    return Scans(rewards, np.array(endings, np.uint8), values, bootstrap_values, float(discount))
 
 
 @st.composite

@@ -11,14 +11,14 @@ from pgterm.config import RunConfig
 from pgterm.estimators import ESTIMATORS
 from pgterm.kernels import thread_pool
 from pgterm.kernels.tape import TERMINATED, new_tape
-from pgterm.training.devices import CpuTrajectories
+from pgterm.training.batches import Scans
 from pgterm.training.host_batch import HostBatch
 
 
 def advantages(estimator, returns, size):
     tape = new_tape(len(returns), 1, 1, 1)
     tape.endings[:], zeros = TERMINATED, np.zeros(len(returns))
-    scanned = CpuTrajectories(np.float64(returns), tape.endings, zeros, zeros, 1.0)
+    scanned = Scans(np.float64(returns), tape.endings, zeros, zeros, 1.0)
     batch = HostBatch(scanned, tape, None, size, 0)
     return ESTIMATORS[estimator].estimate(batch, RunConfig(group_size=size)).advantages.tolist()
 

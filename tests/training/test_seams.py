@@ -41,7 +41,7 @@ def test_only_apply_changes_a_model(env):
 @pytest.mark.parametrize("activation", ["tanh", "relu"])
 def test_the_jacobian_vector_product_matches_finite_differences(activation):
     trainer = trainer_for(activation=activation, layer_size=7, batch_size=20)
-    policy, seen = trainer.policy.host, trainer.collect().tape.observations
+    policy, seen = trainer.policy, trainer.collect().tape.observations
     weights = policy.parameters().astype(np.float64)
     direction = np.random.default_rng(0).standard_normal(len(weights), np.float32)
     up, down = (

@@ -21,7 +21,7 @@ from pgterm.errors import UsageError
 from pgterm.kernels.arrays import CACHE_LINE, Doubles
 from pgterm.kernels.envs import STATE_SIZE
 from pgterm.kernels.envs.called import DRAWS, ENDING, HEADER, KEY, REWARD, Called, Random
-from pgterm.kernels.envs.table import Table
+from pgterm.kernels.envs.table import NUMBERS, Table
 from pgterm.kernels.foreign import pointer
 from pgterm.kernels.tape import GOING, RAISED, TERMINATED
 from pgterm.usercode.numba_reports import first_fault, plain_report
@@ -54,6 +54,7 @@ def compiled_version(opened: GymEnvironment, config: RunConfig) -> Environment |
                 "spaces": opened.spaces._replace(one_hot=True),
                 "dynamics": _table(task, opened.dynamics.translator.legal_by_state),
                 "new_states": lambda count: np.zeros((count, STATE_SIZE), np.int64),
+                "numbers_of": lambda states: states[:, : len(NUMBERS)],
             }
     else:
         return None

@@ -12,7 +12,7 @@ from pgterm.kernels.arrays import aligned_zeros
 from pgterm.kernels.jit import clock
 from pgterm.kernels.network import Shape
 from pgterm.kernels.thread_pool import ThreadPool
-from pgterm.training.models import CpuModel, first_parameters, layer_widths, shapes
+from pgterm.training.models import Model, first_parameters, layer_widths, shapes
 from pgterm.training.run import checked_environment, thread_pool_of
 from pgterm.training.trainer import Trainer
 
@@ -93,7 +93,7 @@ def _pass_flops(shape: Shape) -> tuple[int, int]:
 
 def _network_work() -> Work:
     shape = Shape(inputs=4, width=64, depth=2, outputs=2)
-    model = CpuModel(shape, ThreadPool(1))
+    model = Model(shape, ThreadPool(1))
     model.set_parameters(first_parameters(configure(), "policy", shape))
     network, gradient = model.network, aligned_zeros(*model.network.weights.shape)
     scratch = mlp.new_activations(network), mlp.new_deltas(network)

@@ -17,7 +17,7 @@ from pgterm.kernels.arrays import Doubles, Floats, Ints
 from pgterm.kernels.losses import Loss, Samples
 from pgterm.kernels.softmax import ILLEGAL
 from pgterm.training.batches import Batch, bootstrapped_rows
-from pgterm.training.models import CpuModel, by_layer
+from pgterm.training.models import Model, by_layer
 from pgterm.training.trainer import Trainer, UpdateTrace
 
 R = TypeVar("R")
@@ -29,7 +29,7 @@ _ENDINGS: dict[int, Any] = {
 _EPISODES_SCORED, _MOST_STEPS_SCORED = 2, 5000  # that many at the time limit, and more if shorter
 
 
-def outputs_of(model: CpuModel, spaces: Spaces, samples: Samples) -> Doubles:
+def outputs_of(model: Model, spaces: Spaces, samples: Samples) -> Doubles:
     """A Gaussian's means, or each action's log-probability, in each sample's state."""
     observations = samples.observations
     outputs = model.forward(observations, np.arange(len(observations))).astype(np.float64)
@@ -47,7 +47,7 @@ def _taken(spaces: Spaces, actions: Floats, per_output: Doubles) -> Doubles:
     return total
 
 
-def log_probabilities(model: CpuModel, spaces: Spaces, samples: Samples) -> Doubles:
+def log_probabilities(model: Model, spaces: Spaces, samples: Samples) -> Doubles:
     """log π(a|s) of each sample's action, under this policy."""
     outputs = outputs_of(model, spaces, samples)
     if not spaces.gaussian:
@@ -59,7 +59,7 @@ def log_probabilities(model: CpuModel, spaces: Spaces, samples: Samples) -> Doub
 
 
 def directional_derivatives(
-    policy: CpuModel, spaces: Spaces, samples: Samples, direction: Floats
+    policy: Model, spaces: Spaces, samples: Samples, direction: Floats
 ) -> Doubles:
     """∇log π(a_t|s_t) · direction for every step, at the policy that collected them.
 
@@ -95,8 +95,8 @@ class TracedUpdate:
     """What the trainer computed in one update, with the policy from before it and after it."""
 
     trace: UpdateTrace
-    before: CpuModel
-    after: CpuModel
+    before: Model
+    after: Model
     gradient: Floats  # of the return, at `before`
     step: Floats  # from `before` to `after`
     outcome: Outcome
@@ -106,7 +106,7 @@ def make_update(
     trainer: Trainer, env: Environment, batch: Batch, config: RunConfig
 ) -> TracedUpdate:
     """Have the trainer learn from the batch under this config, and keep what it did."""
-    policy = trainer.policy.host
+    policy = trainer.policy
     before = policy.copy()
     trace = trainer.learn(batch, config)
     after = before.copy()  # which scales its inputs as they were when the batch was played

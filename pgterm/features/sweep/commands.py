@@ -140,12 +140,14 @@ class _Progress(output.ProgressLine):
         self._jobs, self._whole = len(jobs), sum(job.cost for job in jobs)
         self._first: tuple[float, float] | None = None
         self._done: dict[object, float] = {}
+        self._done_in_all = 0.0
         self._said: set[str] = set()
         self.ended = 0
 
     def advanced(self, job: Job, share: float) -> None:
-        self._done[job.folder] = job.cost * min(share, 1)
-        done = sum(self._done.values()) / self._whole
+        earlier, self._done[job.folder] = self._done.get(job.folder, 0), job.cost * min(share, 1)
+        self._done_in_all += self._done[job.folder] - earlier
+        done = self._done_in_all / self._whole
         # Timed from the first news, as starting and compiling say nothing of the pace.
         self._first = since, before = self._first or (time.monotonic(), done)
         line = f"{self.ended} of {counted(self._jobs, 'run')} done, {done:.0%} of the work"

@@ -50,7 +50,7 @@ GROUPS = {
         "normalize_observations",
     ),
     "Evaluation": ("eval_batch_size", "eval_greedy", "target"),
-    "Run": ("seed", "exp_name", "num_envs", "stepper", "device"),
+    "Run": ("seed", "exp_name", "num_envs", "stepper", "device", "tf32"),
     "Task": ("ep_len", "raw_actions", "action_masks", "action_noise_std", "env_args", "wrappers"),
 }
 _INSTEAD_OF = {"n_iter": "total_steps", "total_steps": "n_iter"}

@@ -161,7 +161,7 @@ def answer(request: MeasureRequest) -> Iterator[Progress | Measurement]:
         stream = rng.stream(request.seed, rng.Purpose.MEASURING, trainer.iteration)
         unbiased = "baseline" if "baseline" in rows else "reward-to-go"
         batches, more = request.batches, REFERENCE_TIMES * request.batches
-        size = len(trainer.policy.host.parameters())
+        size = len(trainer.policy.parameters())
         if 8 * size * (len(rows) * batches + 2 * more) > memory_bytes() / 2:
             raise UsageError("that many gradients would not fit in memory: lower --batches")
         ours, theirs = np.empty((len(rows), batches, size)), np.empty((more, size))

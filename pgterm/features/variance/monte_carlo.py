@@ -10,7 +10,7 @@ from pgterm.features.variance.estimators import Recipe
 from pgterm.features.variance.tasks import Numbers, Problem
 from pgterm.kernels import finite, rng
 from pgterm.kernels.finite import Tables, Walk
-from pgterm.training.devices import CpuTrajectories
+from pgterm.training.batches import Scans
 
 _STEPS_AT_ONCE = 2**18
 
@@ -25,7 +25,7 @@ def _play(problem: Problem, stream: int, first: int, count: int) -> Walk:
     return Walk(*(column[:steps] for column in walk))  # type: ignore[arg-type]
 
 
-def _advantages(problem: Problem, recipe: Recipe, walk: Walk, scans: CpuTrajectories) -> Numbers:
+def _advantages(problem: Problem, recipe: Recipe, walk: Walk, scans: Scans) -> Numbers:
     advantages: Numbers = ESTIMATORS[recipe.estimator].estimate(scans, recipe).advantages
     if recipe.peeks:
         advantages = advantages - problem.advantages[walk.times, walk.states, walk.actions]
@@ -58,7 +58,7 @@ def squared_errors(
                 problem, stream, first * episodes + done, min(at_once, count * episodes - done)
             )
             values = critic[walk.times, walk.states]
-            scans = CpuTrajectories(
+            scans = Scans(
                 walk.rewards, walk.endings, values, np.zeros_like(values), problem.discount
             )
             places = (

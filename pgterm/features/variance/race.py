@@ -87,9 +87,8 @@ class _Workers:
 
 def _for_a_heat(config: RunConfig, seed: int) -> RunConfig:
     """Evaluation changes no update, and every run goes the whole way."""
-    return replace(
-        config, seed=seed, device="cpu", eval_batch_size=0, eval_greedy=False, target=None
-    )
+    on_cpu = replace(config, seed=seed, device="cpu", tf32=False)
+    return replace(on_cpu, eval_batch_size=0, eval_greedy=False, target=None)
 
 
 def race(request: RaceRequest) -> Generator[Progress | Race, None, None]:

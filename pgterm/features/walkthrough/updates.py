@@ -11,7 +11,7 @@ from pgterm.features.play.scenery import cart_pole
 from pgterm.features.walkthrough.records import SETTINGS, Walk, WalkRequest, Weight
 from pgterm.kernels.arrays import Doubles
 from pgterm.kernels.thread_pool import ThreadPool
-from pgterm.training.models import CpuModel
+from pgterm.training.models import Model
 from pgterm.training.run import checked_environment
 from pgterm.training.trainer import Trainer
 
@@ -23,7 +23,7 @@ def _config(estimator: str) -> RunConfig:
     return configure(estimator=estimator, **SETTINGS)  # type: ignore[arg-type]
 
 
-def _right_by_spin(policy: CpuModel) -> list[float]:
+def _right_by_spin(policy: Model) -> list[float]:
     observations = np.zeros((len(_SPINS), 4), np.float32)
     observations[:, 3] = _SPINS
     left, right = policy.forward(observations, np.arange(len(_SPINS))).astype(np.float64).T

@@ -1,1 +1,1 @@
-"""Training on a GPU, behind the same protocols as on the CPU."""
+"""Training on a GPU: a whole `group` of runs at once, or as a `device` for one that the host plays."""

@@ -1,180 +1,97 @@
-"""The GPU as a Device. The weights, Adam's state and the batch stay there."""
+"""The GPU as the device of a run that the host plays. It takes the gradient steps, and no more."""
 
+import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pgterm.config import RunConfig
-from pgterm.kernels import moments
-from pgterm.kernels.arrays import Doubles, Ints
-from pgterm.kernels.cuda import device, fused, scans, shuffle, sums
-from pgterm.kernels.cuda.device import THREADS, DeviceArray, Scratch
-from pgterm.kernels.losses import Samples
-from pgterm.kernels.tape import Tape
-from pgterm.training.batches import Batch, bootstrapped_endings, samples_of
-from pgterm.training.cuda import model as models
-from pgterm.training.cuda.batches import ResidentTape
-from pgterm.training.cuda.model import CudaModel, Scaler
-from pgterm.training.cuda.snapshots import Snapshots
-from pgterm.training.devices import CpuTrajectories, Descent, Device, Snapshot
-from pgterm.training.models import CpuModel, Model
+from pgterm.envs.environment import Spaces
+from pgterm.kernels.arrays import Doubles
+from pgterm.kernels.cuda.descent import (
+    CRITIC,
+    DESCENT,
+    POLICY,
+    ROLES,
+    Lessons,
+    Workspace,
+    descend,
+    new_workspace,
+)
+from pgterm.kernels.cuda.driver import gpu, zeros
+from pgterm.kernels.losses import SQUARED_ERROR
+from pgterm.training.cuda.networks import (
+    ROLE_NAMES,
+    NetworkRows,
+    New,
+    describe_descent,
+    layout_for,
+    most_steps,
+    new_lessons,
+)
+from pgterm.training.devices import Descent, Device
 
 
-class PerStep:
-    """A float64 for each step, on the device."""
+class KeyedOrder(NamedTuple):
+    """The kernel works out each sample's place from the key, so no order is ever written down."""
 
-    def __init__(self, array: DeviceArray, scratch: Scratch) -> None:
-        self.array, self.scratch = array, scratch
-
-    def _combined(self, factor: float, other: "PerStep") -> "PerStep":
-        out = self.scratch.take(len(self.array))
-        device.for_each(sums.combine, len(out), self.array, factor, other.array, out)
-        return PerStep(out, self.scratch)
-
-    def __add__(self, other: "PerStep") -> "PerStep":
-        return self._combined(1.0, other)
-
-    def __sub__(self, other: "PerStep") -> "PerStep":
-        return self._combined(-1.0, other)
-
-    def singles(self, mean: float, scale: float, *columns: int) -> DeviceArray:
-        """(numbers − mean) / scale, as float32."""
-        out = self.scratch.take(len(self.array), *columns, dtype=np.float32)
-        device.for_each(sums.to_targets, len(out), self.array, float(mean), float(scale), out)
-        return out
+    key: int
 
 
-class CudaTrajectories(NamedTuple):
-    """The `Trajectories` of a batch on the device. Its rewards are yet to be divided by `unit`."""
-
-    rewards: DeviceArray
-    unit: float
-    endings: DeviceArray
-    values: PerStep
-    bootstrap_values: DeviceArray
-    discount: float
-
-    def _scan(self, trust: float, decay: float) -> PerStep:
-        rewards, unit, endings, values, bootstrap_values, discount = self
-        a, b = values.scratch.take(len(rewards)), values.scratch.take(len(rewards))
-        batch = rewards, unit, values.array, endings, bootstrap_values
-        device.for_each(scans.error_terms, len(a), *batch, trust, float(discount), decay, a, b)
-        return PerStep(scans.solve(a, b, values.scratch), values.scratch)
-
-    def reward_to_go(self) -> PerStep:
-        """Q_t = r_t + γ Q_{t+1}."""
-        return self._scan(trust=0.0, decay=1.0)
-
-    def whole_return(self) -> PerStep:
-        """The episode's return, at each of its steps."""
-        returns = self.reward_to_go()
-        scans.repeat_first(self.endings, returns.array, returns.scratch)
-        return returns
-
-    def n_step_return(self, n: int) -> PerStep:
-        """n rewards, and then the critic's value."""
-        given = self.reward_to_go().array, self.values.array, self.endings, self.discount, n
-        return PerStep(scans.n_step(*given, self.values.scratch), self.values.scratch)
-
-    def gae(self, trace_decay: float) -> PerStep:
-        """Σ_l (γλ)^l δ_{t+l}, with `trace_decay` for λ."""
-        return self._scan(trust=1.0, decay=float(trace_decay))
+def new_arrays(
+    config: RunConfig, spaces: Spaces, rows: int, new: New = zeros
+) -> tuple[NetworkRows, Lessons, Workspace]:
+    """Room for batches of up to that many rows."""
+    layout = layout_for(config, spaces, learns=True)
+    minibatch = math.ceil(config.batch_size / config.steps_in_a_pass)
+    room = new_workspace(layout, 1, minibatch, most_steps(config), new)
+    return NetworkRows(layout, 1, new), new_lessons(spaces, 1, rows, new), room
 
 
 class CudaDevice(Device):
-    """The current GPU. What it makes of a batch is good until it is given another."""
+    """Each update copies the batch and the networks over, and the networks back."""
 
-    def __init__(self) -> None:
-        self._scratch, self._snapshots = Scratch(), Snapshots()
-        self._scaler: Scaler | None = None
-        self._tape: tuple[Tape, Tape] | None = None  # as it was given, and on the device
-        self._choices: DeviceArray = None
+    def __init__(self, config: RunConfig, spaces: Spaces) -> None:
+        self._config, self._spaces, self._room_for = config, spaces, 0
 
-    def model(self, host: CpuModel) -> Model:
-        self._scaler = self._scaler or Scaler(host.network.scaler)
-        return CudaModel(host, self._scaler, self._scratch)
+    def shuffled(self, key: int, epochs: int, samples: int) -> KeyedOrder:
+        return KeyedOrder(key)
 
-    def upload(self, array: Any) -> DeviceArray:
-        return device.upload(array)
-
-    def snapshot(self, state: dict[str, Any]) -> Snapshot:
-        return self._snapshots.take(state)
-
-    def _on_device(self, tape: Tape) -> Tape:
-        if not (self._tape and self._tape[0] is tape):
-            self._scratch.rewind()
-            resident = isinstance(tape, ResidentTape)
-            self._tape = (
-                tape,
-                Tape(*tape) if resident else Tape._make(map(self._scratch.holding, tape)),
-            )
-        return self._tape[1]
-
-    def absorb(self, rows: Any, seen: int, means: Doubles, squares: Doubles) -> None:
-        if isinstance(rows, np.ndarray):
-            moments.absorb(rows, seen, means, squares)
+    def _make_room(self, rows: int) -> None:
+        if rows <= self._room_for:
             return
-        (own_means, own_squares), count = sums.column_moments(rows, self._scratch), len(rows)
-        delta, share = own_means - means, count / (seen + count)
-        means += share * delta
-        squares += own_squares + seen * share * delta * delta
-
-    def return_so_far(self, tape: Tape, discount: float, carried: DeviceArray) -> DeviceArray:
-        tape = self._on_device(tape)
-        out = self._scratch.take(len(tape.rewards), 1)
-        scans.return_so_far(tape.rewards, tape.endings, float(discount), carried, out.ravel())
-        return out
-
-    def trajectories(
-        self, batch: Batch, unit: float, config: RunConfig, critic: Any
-    ) -> CudaTrajectories:
-        tape, scratch = self._on_device(batch.tape), self._scratch
-        values, finals = scratch.take(count := len(tape.rewards)), scratch.take(count)
-        if critic:
-            blocks, bits = (
-                models.blocks_for(count),
-                sum(1 << x for x in bootstrapped_endings(config)),
-            )
-            given = critic.network(blocks), tape, bits, values, finals
-            device.launch(fused.values_kernel(critic.shape), blocks, THREADS, *given)
-        else:  # zeros, as r − r
-            device.for_each(sums.combine, count, tape.rewards, -1.0, tape.rewards, finals := values)
-        return CudaTrajectories(
-            tape.rewards, unit, tape.endings, PerStep(values, scratch), finals, config.discount
+        self._room_for = rows + rows // 8  # batches of whole episodes vary in length
+        self._networks, self._lessons, self._room = new_arrays(
+            self._config, self._spaces, self._room_for
         )
-
-    def samples(self, tape: Tape, policy: Any, choices: Ints) -> Samples:
-        if self._choices is None:
-            self._choices = device.upload(choices)
-        return samples_of(self._on_device(tape), policy.stds_now(), self._choices)
-
-    def on_host(self, trajectories: CudaTrajectories, tape: Tape) -> tuple[CpuTrajectories, Tape]:
-        _, unit, _, values, bootstrap_values, discount = trajectories
-        tape = tape.on_host if isinstance(tape, ResidentTape) else tape
-        valued, finals = device.download(values.array), device.download(bootstrap_values)
-        return CpuTrajectories(tape.rewards / unit, tape.endings, valued, finals, discount), tape
-
-    def per_step(self, numbers: Doubles) -> PerStep:
-        return PerStep(self._scratch.holding(np.array(numbers, np.float64)), self._scratch)
-
-    def moments(self, *numbers: PerStep) -> list[tuple[float, float]]:
-        means, squares = sums.moments([each.array for each in numbers], self._scratch)
-        stds = np.sqrt(squares / len(numbers[0].array))
-        return [*zip(means.tolist(), stds.tolist(), strict=True)]
-
-    def as_targets(self, numbers: PerStep, mean: float = 0.0, scale: float = 1.0) -> DeviceArray:
-        return numbers.singles(mean, scale)
-
-    def as_outputs(self, numbers: PerStep) -> DeviceArray:
-        return numbers.singles(0.0, 1.0, 1)
-
-    def in_order(self, samples: int) -> DeviceArray:
-        return models.in_order(samples, self._scratch)
-
-    def shuffled(self, key: int, epochs: int, samples: int) -> DeviceArray:
-        return shuffle.permutations(key, epochs, samples, self._scratch)
+        layout, choices = layout_for(self._config, self._spaces, learns=True), self._spaces.choices
+        arrays = self._networks.arrays, self._lessons, self._room
+        self._launch = descend(layout, (*choices.tolist(),), *arrays)
+        self._stream = gpu().new_stream(self._networks)
 
     def descend(self, descents: Sequence[Descent]) -> list[Doubles]:
-        pairs = (descents[at : at + 2] for at in range(0, len(descents), 2))
-        return [reports for pair in pairs for reports in models.descend(pair, self._scratch)]
+        self._make_room(len(descents[0].samples.targets))
+        stream, lessons, records = self._stream, self._lessons, np.zeros(len(ROLES), DESCENT)
+        roles = {CRITIC if each.loss.kind == SQUARED_ERROR else POLICY: each for each in descents}
+        lessons.observations.write(descents[0].samples.observations, stream)
+        self._networks.arrays.scalers.write(descents[0].model.network.scaler, stream)
+        for role, descent in roles.items():
+            model, _, samples, schedule = descent
+            describe_descent(records[role], descent)
+            records[role].key = getattr(schedule.order, "key", 0)
+            self._networks.write(0, role, model.state(ROLE_NAMES[role]), stream)
+            lessons.targets[role].write(np.ascontiguousarray(samples.targets, np.float64), stream)
+            if role == CRITIC:
+                lessons.values.write(samples.outputs, stream)
+            else:
+                for name in ("actions", "outputs", "log_probabilities", "stds"):
+                    getattr(lessons, name).write(getattr(samples, name), stream)
+        self._room.descents.write(records, stream)
+        self._launch(stream)
+
+        records, reports = self._room.descents.read(stream)[0], self._room.reports.read(stream)[0]
+        for role, (model, *_) in roles.items():
+            steps = model.steps + records[role].steps_taken
+            model.restore(ROLE_NAMES[role], self._networks.read(0, role, steps, stream))
+        return [reports[role, : records[role].steps_reported] for role in roles]

@@ -1,72 +1,111 @@
 """What is checked before a run trains on a GPU: that it is new enough, has room, and is right."""
 
+import bisect
+import contextlib
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from msgspec.structs import replace
 
 from pgterm.config import RunConfig
 from pgterm.envs.environment import Environment, open_environment
 from pgterm.errors import RunError, UsageError, notice
-from pgterm.kernels.cuda import device
-from pgterm.kernels.cuda.device import SIMULATED
-from pgterm.kernels.cuda.fused import layout_of
+from pgterm.kernels.cuda.driver import SIMULATED, DeviceArray, GpuError, gpu
+from pgterm.kernels.cuda.product import TILE_ROWS
 from pgterm.kernels.thread_pool import ThreadPool
-from pgterm.training.cuda.collectors import MOST_WAVE_ROWS
-from pgterm.training.cuda.layered import chunk_count
-from pgterm.training.cuda.model import MOST_BLOCKS
-from pgterm.training.cuda.snapshots import HELD
+from pgterm.store.checkpoints import Arrays
+from pgterm.training.cuda.arena import Arena
+from pgterm.training.cuda.device import new_arrays
+from pgterm.training.cuda.group import Group
+from pgterm.training.devices import Device
+from pgterm.training.grouping import shape_of
 from pgterm.training.memory import longest_expected
-from pgterm.training.models import shapes
 from pgterm.training.trainer import Trainer
+from pgterm.training.turns import Trains
 
-TOLERANCE = 2e-3  # of each array's largest entry
+TOLERANCE, TF32_TOLERANCE = 2e-3, 3e-2  # of each array's largest entry
 OLDEST_GPU = (7, 5)
+LARGEST_GROUP = 2048  # by then any GPU is full, and the host is the limit
+_USABLE = 0.9  # of the free memory, as kernels and their stacks need some
+_TRIAL_SEEDS = (1, 2, 3)  # rounding may tip a draw to another action, but not in all of them
+
+_passed: set[str] = set()
 
 
 def check_gpu() -> None:
-    """Raise UsageError if the GPU or its driver is too old for CUDA 13. Both pass as available."""
-    if (found := device.compute_capability()) < OLDEST_GPU:
+    """Raise UsageError if there is no GPU, or if it or its driver is too old for CUDA 13."""
+    try:
+        facts = gpu().facts
+    except (GpuError, RuntimeError, OSError) as error:  # the last two, if there is no driver
         raise UsageError(
-            f"this GPU ({device.name()}) has compute capability {found[0]}.{found[1]}, and CUDA 13 "
+            "--device cuda found no usable NVIDIA GPU: check that nvidia-smi shows one, with a "
+            "driver for CUDA 13, or use --device cpu"
+        ) from error
+    if (found := facts.compute_capability) < OLDEST_GPU:
+        raise UsageError(
+            f"this GPU ({facts.name}) has compute capability {found[0]}.{found[1]}, and CUDA 13 "
             f"needs {OLDEST_GPU[0]}.{OLDEST_GPU[1]} or more: use --device cpu"
         )
-    if (version := device.driver_version()) and version[0] < 13:
+    if (version := facts.cuda_version)[0] < 13:
         raise UsageError(
             f"the NVIDIA driver is for CUDA {version[0]}.{version[1]}, and pgterm needs CUDA 13: "
             "install driver 580 or later, or use --device cpu"
         )
 
 
+def _joins_groups(config: RunConfig, env: Environment) -> bool:
+    return env.runs_on_gpu and shape_of(config) is not None
+
+
+def bytes_needed(configs: Sequence[RunConfig], env: Environment) -> int:
+    """How much of the GPU's memory these runs would take together."""
+    config, sizes = configs[0], []
+
+    def counted(*shape: int, dtype: Any = np.float32) -> DeviceArray:
+        sizes.append(math.prod(shape) * np.dtype(dtype).itemsize)
+        return DeviceArray(shape, dtype, address=-1)
+
+    if _joins_groups(config, env):
+        Arena(configs, env, counted)
+    else:
+        rows = config.batch_size + config.group * longest_expected(config, env)
+        new_arrays(config, env.spaces, rows + rows // 8, counted)
+    return sum(sizes)
+
+
 def check_fits(config: RunConfig, env: Environment) -> None:
     """Raise UsageError, naming the option to lower, if the run cannot fit on the GPU."""
-    spaces = env.spaces
-    rows = config.batch_size + (0 if config.method.uses_lanes else longest_expected(config, env))
-    tape_row = 4 * (2 * spaces.inputs + spaces.outputs + spaces.action_size) + 32
-    needs = {
-        "-b/--batch-size": rows * (2 * tape_row + 128 + 24 * config.passes),
-        "-s/--layer-size": 0,
+    needed, free = bytes_needed([config], env), gpu().free_bytes()
+    if needed <= _USABLE * free:
+        return
+    smallest = replace(config, batch_size=max(config.lanes, config.minibatches))
+    without = {
+        "-b/--batch-size": bytes_needed([smallest], env),
+        "-s/--layer-size": bytes_needed([replace(config, layer_size=1)], env),
+        "-eb/--eval-batch-size": bytes_needed([replace(config, eval_batch_size=0)], env),
+        "--ep-len": bytes_needed([config], dataclasses.replace(env, time_limit=1)),
     }
-    for shape in shapes(config, spaces).values():
-        layout = layout_of(shape)
-        chunks = MOST_BLOCKS if layout.fits else chunk_count(rows, layout.parameters)
-        needs["-s/--layer-size"] += 4 * layout.parameters * (3 + 3 * HELD + chunks)
-        if not layout.fits:
-            needs["-b/--batch-size"] += 5 * rows * (2 * layout.features + 2 * shape.width)
-    if env.runs_on_gpu and config.method.uses_lanes:
-        needs["--num-envs"] = 4 * (1 + HELD) * config.lanes * env.time_limit * spaces.action_size
-    elif env.runs_on_gpu:
-        wave = max(min(MOST_WAVE_ROWS, 2 * rows * env.time_limit), env.time_limit)
-        needs["--ep-len"] = 2 * tape_row * wave
-    if (needed := sum(needs.values())) > (free := device.free_bytes()):
-        raise UsageError(
-            f"this run needs about {needed / 1e9:,.1f} GB on the GPU, and {free / 1e9:.1f} GB is "
-            f"free: lower {max(needs, key=needs.__getitem__)}, or use --device cpu"
-        )
+    raise UsageError(
+        f"this run needs about {needed / _USABLE / 1e9:,.1f} GB on the GPU, and {free / 1e9:.1f} GB "
+        f"is free: lower {min(without, key=without.__getitem__)}, or use --device cpu"
+    )
+
+
+def group_size(configs: Sequence[RunConfig], env: Environment) -> int:
+    """How many of these runs to train first, so that all fit in the fewest groups of one size."""
+    free, sizes = _USABLE * gpu().free_bytes(), range(1, min(len(configs), LARGEST_GROUP) + 1)
+    most = max(bisect.bisect(sizes, free, key=lambda size: bytes_needed(configs[:size], env)), 1)
+    return math.ceil(len(configs) / math.ceil(len(configs) / most))
 
 
 def trial_config(config: RunConfig, env: Environment) -> RunConfig:
     """One small update of the same kind, by the very kernels that a built-in task will use."""
     stand_in = "Pendulum-v1" if env.spaces.gaussian else "CartPole-v1"
     built_in = config.plugin.like if config.plugin else config.estimator
+    lanes = 2 if config.lanes <= TILE_ROWS else TILE_ROWS + 1
     return replace(
         RunConfig(),
         env=stand_in if env.task else config.env,
@@ -79,55 +118,71 @@ def trial_config(config: RunConfig, env: Environment) -> RunConfig:
         layer_size=config.layer_size,
         normalize_observations=config.normalize_observations,
         normalize_rewards=config.normalize_rewards,
-        batch_size=12 if SIMULATED else 600,
+        n_iter=1,
+        batch_size=lanes * math.ceil((12 if SIMULATED else 160) / lanes),
         eval_batch_size=0,
-        ep_len=5 if SIMULATED else 25,
+        ep_len=5,
         discount=0.9,
         n_step=2,
         target_kl=0.01 if built_in in ("trpo", "ppo-kl") else None,
-        num_envs=2,
+        num_envs=lanes,
         epochs=1,
         minibatches=1,
         baseline_gradient_steps=1,
         device="cuda",
+        tf32=config.tf32,
     )
 
 
-def _after_one_update(config: RunConfig) -> dict[str, np.ndarray]:
+def _after_one_update(trainer: Trains) -> Arrays:
     """Each network's gradient and step in one update. Adam's first moment holds the gradient."""
-    trainer = Trainer(config, open_environment(config), ThreadPool(1))
-    before, _, after = trainer.state(), trainer.iterate(), trainer.state()
+    before, _, after = trainer.snapshot()(), trainer.iterate(), trainer.snapshot()()
     found = {"batch": after["counts"]}
-    for role in trainer.models:
+    for role in after.keys() & {"policy", "critic"}:
         gradient = found[f"{role}'s gradient"] = after[f"{role}_adam"][0]
         # A first step is the gradient's sign, which rounding can flip where it is tiny.
         found[f"{role}'s step"] = (after[role] - before[role]) * gradient
     return found
 
 
+def _disagreement(trial: RunConfig, in_group: bool) -> str:
+    """Where the GPU's update differs from the CPU's, if anywhere."""
+    env, pool = open_environment(trial), ThreadPool(1)
+    expected = _after_one_update(Trainer(trial, env, pool, Device(pool)))
+    try:
+        if in_group:
+            with contextlib.closing(Group([trial], env)) as group:
+                found = _after_one_update(group.admit(Trainer(trial, env, pool)))
+        else:
+            found = _after_one_update(Trainer(trial, env, pool))
+    except RunError as error:
+        return str(error)
+    tolerance = TF32_TOLERANCE if trial.tf32 else TOLERANCE
+    for name, right in expected.items():
+        if not (abs(found[name] - right) <= tolerance * abs(right).max()).all():
+            return f"in the {name}"
+    return ""
+
+
 def check_kernels(config: RunConfig, env: Environment) -> None:
     """Raise UsageError unless a small update on the GPU agrees with the CPU's."""
+    trial, in_group, name = trial_config(config, env), _joins_groups(config, env), gpu().facts.name
+    if (kind := repr((trial, in_group))) in _passed:
+        return
     notice("Checking the GPU's kernels against the CPU's.")
-    trial = trial_config(config, env)
-    expected = _after_one_update(replace(trial, device="cpu"))
     try:
-        found = _after_one_update(trial)
-    except RunError as error:
-        raise _disagreement(str(error)) from error
+        for seed in _TRIAL_SEEDS:
+            if not (how := _disagreement(replace(trial, seed=seed), in_group)):
+                _passed.add(kind)
+                return
     except (UsageError, MemoryError):
         raise
     except Exception as error:  # the driver, the compiler and the linker each have their own kinds
         raise UsageError(
-            f"this GPU ({device.name()}) cannot run the kernels, so nothing is trained: check that "
-            f"its driver is for CUDA 13, or use --device cpu. It said: {error!r:.300}"
+            f"this GPU ({name}) cannot run the kernels, so nothing is trained: check that its "
+            f"driver is for CUDA 13, or use --device cpu. It said: {error!r:.300}"
         ) from error
-    for name, right in expected.items():
-        if not (abs(found[name] - right) <= TOLERANCE * abs(right).max()).all():
-            raise _disagreement(f"in the {name}")
-
-
-def _disagreement(how: str) -> UsageError:
-    return UsageError(
-        f"on this GPU ({device.name()}) a trial update disagrees with the CPU's ({how}), so "
-        "nothing is trained: use --device cpu, and please report it"
+    raise UsageError(
+        f"on this GPU ({name}) a trial update disagrees with the CPU's ({how}), so nothing is "
+        "trained: use --device cpu, and please report it"
     )

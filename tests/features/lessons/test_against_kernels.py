@@ -13,15 +13,15 @@ from pgterm.kernels.losses import Loss, Samples
 from pgterm.kernels.moments import divisor, standardise, summarise
 from pgterm.kernels.network import Shape
 from pgterm.kernels.thread_pool import ThreadPool
-from pgterm.training.devices import CpuTrajectories
-from pgterm.training.models import CpuModel
+from pgterm.training.batches import Scans
+from pgterm.training.models import Model
 
 small = st.floats(-5, 5, width=32)
 
 
 def one_sample(logits, old_probabilities, advantage):
     """A network whose biases are the logits, and a batch in which action 0 was taken."""
-    model = CpuModel(Shape(1, 1, 0, len(logits)), ThreadPool(1))
+    model = Model(Shape(1, 1, 0, len(logits)), ThreadPool(1))
     model.set_parameters(np.float32([*np.zeros(len(logits)), *logits]))
     logs, zero = np.log([old_probabilities], dtype=np.float32), np.zeros((1, 1), np.float32)
     choices = np.array([len(logits)])
@@ -63,7 +63,7 @@ def test_ppos_objectives_are_the_kernels_losses(ratio, advantage, clip, penalty)
 def test_gae_and_reward_to_go_are_the_scans(steps, discount, decay):
     rewards, values = np.array(steps).T.copy()
     endings = np.uint8(np.arange(len(steps)) == len(steps) - 1)
-    scans = CpuTrajectories(rewards, endings, values, np.zeros(len(steps)), discount)
+    scans = Scans(rewards, endings, values, np.zeros(len(steps)), discount)
     errors = advantages.td_errors(rewards, values, discount)
     assert advantages.weighted_sums(errors, discount * decay) == pytest.approx(
         scans.gae(decay), abs=1e-9

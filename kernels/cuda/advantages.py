@@ -1,0 +1,210 @@
+"""From a batch to what its networks learn: values, advantages and the critic's targets.
+
+A thread scans each episode, or each lane's part of the batch, by the CPU's own source. That is
+serial, but far quicker than playing those steps was.
+"""
+
+import functools
+from typing import Any
+
+from numba import cuda, float64
+
+from pgterm.kernels import moments, rng, scans
+from pgterm.kernels.cuda import statistics
+from pgterm.kernels.cuda.compiling import THREADS, Array, Kernel, at, inline, window
+from pgterm.kernels.cuda.descent import CRITIC, POLICY
+from pgterm.kernels.cuda.layout import Layout
+from pgterm.kernels.cuda.passes import network_kernel, passes_for
+from pgterm.kernels.cuda.state import Among, Batch, Scan, State
+from pgterm.kernels.cuda.statistics import deviation, first_row_of, moments_of, running_with
+from pgterm.kernels.cuda.twins import WITHOUT_POW, twin
+from pgterm.kernels.tape import CUT
+
+_reward_to_go, _repeat_first = twin(scans.reward_to_go), twin(scans.repeat_first)
+_n_step = twin(scans.n_step, WITHOUT_POW)
+_gae, _return_so_far = twin(scans.gae), twin(scans.return_so_far)
+_divisor, _reward_unit = twin(moments.divisor), twin(moments.reward_unit)
+_substream = twin(rng.substream)
+
+
+@functools.cache
+def values_kernel(layout: Layout) -> Kernel:
+    """The critic values each observation, and each final one that is bootstrapped from.
+
+    It also notes the policy's standard deviations. The grid is [blocks, runs].
+    """
+    passes, rows = passes_for(layout), layout.rows
+
+    def value(settings: Array, state: State, batch: Batch, scratch: Array) -> None:
+        run, thread, tape = cuda.blockIdx.y, cuda.threadIdx.x, batch.tape
+        own, networks = settings[run], state.networks
+        if own.slot < 0:
+            return
+        if cuda.blockIdx.x == 0:
+            passes.write_stds(networks.parameters[POLICY, run], batch.lessons.stds[run])
+        if not own.has_critic:
+            return
+        held = passes.hold(networks.parameters[CRITIC, run], scratch)
+        passes.refresh(held)
+        first_row, steps = first_row_of(batch, run), batch.episodes.tallies[run].steps
+        for top in range(cuda.blockIdx.x * rows, steps, cuda.gridDim.x * rows):
+            row = first_row + top + thread % rows if top + thread % rows < steps else -1
+            bootstraps = row >= 0 and tape.endings[row] >= own.bootstraps_from
+            for final in range(2 if cuda.syncthreads_or(1 if bootstraps else 0) else 1):
+                seen = tape.final_observations if final else tape.observations
+                passes.gather(
+                    held, seen, row if bootstraps or not final else -1, networks.scalers[run]
+                )
+                passes.forward(held)
+                if thread < rows and row >= 0:
+                    found = held.values[passes.outputs_at(thread)]
+                    if not final:
+                        batch.values[row] = batch.lessons.values[row, 0] = found
+                        batch.bootstrap_values[row] = 0.0
+                    elif bootstraps:
+                        batch.bootstrap_values[row] = found
+
+    return network_kernel(value, layout, 384 // layout.threads)
+
+
+@inline
+def _span(batch: Batch, run: int, episode: int) -> tuple[int, int]:
+    """The first row of an episode or a lane, and its length."""
+    starts = batch.episodes.starts[run]
+    return first_row_of(batch, run) + starts[episode], starts[episode + 1] - starts[episode]
+
+
+@inline
+def _own_share(count: int) -> Any:
+    """This thread's share of some things. The grid is [blocks, runs]."""
+    return range(cuda.blockIdx.x * THREADS + cuda.threadIdx.x, count, cuda.gridDim.x * THREADS)
+
+
+@Kernel
+def discount_forwards(settings: Array, state: State, batch: Batch, in_lanes: int) -> None:
+    """Find the discounted return so far at each step, whose deviation scales the rewards."""
+    run, tape, carried = cuda.blockIdx.y, batch.tape, cuda.local.array(1, float64)
+    if settings[run].slot < 0 or not settings[run].normalize_rewards:
+        return
+    for index in _own_share(batch.episodes.tallies[run].episodes):
+        start, length = _span(batch, run, index)
+        rewards, endings = window(tape.rewards, start, length), window(tape.endings, start, length)
+        out = window(batch.returns_so_far, start, length)
+        carried[0] = state.lanes.places[run, index].discounted if in_lanes else 0.0
+        _return_so_far(rewards, endings, CUT, settings[run].discount, carried, out)
+        if in_lanes:
+            state.lanes.places[run, index].discounted = carried[0]
+
+
+@inline
+def reward_unit(settings: Array, state: State, batch: Batch, run: int) -> float:
+    """What this batch's rewards are divided by, until the running moments take it in."""
+    if not settings[run].normalize_rewards:
+        return 1.0
+    new = moments_of(batch, run, statistics.RETURNS_SO_FAR)
+    returns = running_with(state, run, state.running_moments.shape[2] - 1, new)
+    return _reward_unit(returns.mean, deviation(returns))
+
+
+@inline
+def _scan(own: Any, scan: int, batch: Batch, start: int, length: int, out: Array) -> None:
+    rewards, values = window(batch.rewards, start, length), window(batch.values, start, length)
+    endings = window(batch.tape.endings, start, length)
+    finals = window(batch.bootstrap_values, start, length)
+    if scan == Scan.GAE:
+        _gae(rewards, values, endings, finals, own.discount, own.trace_decay, out)
+    elif scan == Scan.N_STEP:
+        returns = window(batch.returns_so_far, start, length)  # which has served its turn
+        _reward_to_go(rewards, endings, finals, own.discount, returns)
+        _n_step(returns, values, endings, own.discount, own.n_step, out)
+    elif scan != Scan.NONE:
+        _reward_to_go(rewards, endings, finals, own.discount, out)
+        if scan == Scan.WHOLE_RETURN:
+            _repeat_first(endings, out)
+
+
+@Kernel
+def estimate(settings: Array, state: State, batch: Batch) -> None:
+    """Write the advantages and the critic's targets."""
+    run = cuda.blockIdx.y
+    own = settings[run]
+    if own.slot < 0:
+        return
+    unit, same_scan = (
+        reward_unit(settings, state, batch, run),
+        own.scans[POLICY] == own.scans[CRITIC],
+    )
+    of_advantage, of_target = own.multiples[POLICY], own.multiples[CRITIC]
+    for index in _own_share(batch.episodes.tallies[run].episodes):
+        start, length = _span(batch, run, index)
+        for row in range(start, start + length):
+            batch.rewards[at(row)] = batch.tape.rewards[at(row)] / unit
+        for role in range(1 if same_scan else 2):
+            out = window(batch.lessons.targets[role], start, length)
+            _scan(own, own.scans[role], batch, start, length, out)
+        advantages, targets = batch.lessons.targets[POLICY], batch.lessons.targets[CRITIC]
+        for row in range(start, start + length if own.has_critic else 0):
+            value, scanned = batch.values[at(row)], advantages[at(row)]
+            targets[at(row)] = (scanned if same_scan else targets[at(row)]) + of_target * value
+            advantages[at(row)] = scanned + of_advantage * value
+
+
+@Kernel
+def compare_in_groups(settings: Array, batch: Batch) -> None:
+    """A thread for each group sets its episodes' whole returns against each other."""
+    run, advantages = cuda.blockIdx.y, batch.lessons.targets[POLICY]
+    size = batch.episodes.requests[run].group
+    if settings[run].slot < 0:
+        return
+    for group in _own_share(batch.episodes.tallies[run].episodes // size):
+        returns = statistics.Moments(0.0, 0.0, 0.0, 0.0, 0.0)
+        for episode in range(group * size, (group + 1) * size):
+            own = advantages[_span(batch, run, episode)[0]]
+            returns = statistics.joined(returns, statistics.Moments(1.0, own, 0.0, own, own))
+        divisor = (size - 1) / size
+        if settings[run].among == Among.STANDARDISED:
+            divisor = _divisor(returns.mean, deviation(returns), True)
+        for episode in range(group * size, (group + 1) * size):
+            start, length = _span(batch, run, episode)
+            advantage = (advantages[start] - returns.mean) / divisor
+            for row in range(start, start + length):
+                advantages[at(row)] = advantage
+
+
+@inline
+def _annealing(own: Any, env_steps: int) -> float:
+    """`RunConfig.annealing`. The host cannot know the steps of a batch that is yet to be played."""
+    if not own.anneal_horizon:
+        return 1.0
+    position = env_steps if own.anneals_by_steps else own.iteration
+    left = 1 - (own.annealed_before + position) / own.anneal_horizon
+    return float(left if left > 0 else own.rate_past_horizon)
+
+
+@Kernel
+def prepare_descents(settings: Array, state: State, batch: Batch, descents: Array) -> None:
+    """Normalise the advantages, and fill in what the host could not know of each descent."""
+    run = cuda.blockIdx.y
+    own, progress = settings[run], state.progress[run]
+    if own.slot < 0:
+        return
+    first_row, steps = first_row_of(batch, run), batch.episodes.tallies[run].steps
+    if cuda.blockIdx.x == 0 and cuda.threadIdx.x < 2:
+        role = cuda.threadIdx.x
+        descent = descents[run, role]
+        descent.first_row, descent.samples = first_row, steps
+        descent.key, descent.steps_before = (
+            _substream(descent.key, own.index),
+            progress.adam_steps[role],
+        )
+        descent.learning_rate *= _annealing(own, progress.env_steps)
+        descent.kl_penalty = progress.kl_penalty
+    if own.normalize_advantages:
+        found, advantages = (
+            moments_of(batch, run, statistics.ADVANTAGES),
+            batch.lessons.targets[POLICY],
+        )
+        divisor = _divisor(found.mean, deviation(found), False)
+        for step in _own_share(steps):
+            row = at(first_row + step)
+            advantages[row] = (advantages[row] - found.mean) / divisor

@@ -1,0 +1,207 @@
+"""Playing the compiled environments. A block plays a tile of seats in lockstep.
+
+All its threads make the policy's forward pass, and then one for each seat acts, steps and records,
+by the CPU's own source.
+
+An episode depends only on its key, but its place in a batch depends on the lengths of those before.
+So whole episodes are played twice: once to measure them, and after `tally` again to record them.
+Evaluation needs only the first.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import cuda, float32, float64, from_dtype, int64
+
+from pgterm.kernels import moments, rng, rollout
+from pgterm.kernels.arrays import record
+from pgterm.kernels.cuda.compiling import THREADS, Array, Kernel, inline, window
+from pgterm.kernels.cuda.descent import POLICY, Networks
+from pgterm.kernels.cuda.envs import DeviceEnv
+from pgterm.kernels.cuda.layout import Layout
+from pgterm.kernels.cuda.passes import network_kernel, passes_for
+from pgterm.kernels.cuda.twins import twin
+from pgterm.kernels.rollout import ACTIONS, PLACE, Head, Place
+from pgterm.kernels.tape import CUT, GOING, Tape
+
+MEASURING, RECORDING, IN_LANES = range(3)
+CLAIMED, PLAYED, LIMIT = range(3)  # episodes, steps and episodes
+
+# What one policy is to play: the fewest whole groups of a stream's episodes, from `first` on, that
+# hold `steps`. The stream is child `index` of `key`. With a `policy` of −1, nothing is played.
+REQUEST = record(
+    policy=int, key=int, index=int, first=int, steps=int, group=int, greedy=int, noise=float,
+    counters=(int, 3),
+)  # fmt: skip
+# What came of it. `fault` is the first ending that must not be trained on, if there is one.
+TALLY = record(
+    episodes=int, steps=int, average=float, deviation=float, least=float, greatest=float,
+    fault=int, fault_episode=int, fault_step=int,
+)  # fmt: skip
+# Where one of a run's parallel environments stands between batches.
+LANE = record(episode=int, age=int, total=float, discounted=float)
+
+_PLACE = from_dtype(PLACE)
+_choose, _record_step = twin(rollout.choose), twin(rollout.record_step)
+_episode_key, _reset_key = twin(rollout.episode_key), twin(rollout.reset_key)
+_substream, _summarise = twin(rng.substream), twin(moments.summarise)
+
+
+class Episodes(NamedTuple):
+    """Some requests and their episodes. Each array has a row for each request."""
+
+    requests: Array
+    tallies: Array
+    lengths: Array
+    returns: Array
+    endings: Array
+    starts: Array  # on the tape, with one more for where the last episode stops
+
+
+class Lanes(NamedTuple):
+    """The parallel environments, with a row for each run."""
+
+    places: Array  # [rows, lanes] of LANE
+    states: Array  # [rows, lanes, numbers]
+
+
+class Task(NamedTuple):
+    """What playing needs of an environment, beside its code."""
+
+    tables: Any
+    bounds: Array
+    time_limit: int
+
+
+@inline
+def _claim(request: Any) -> int:
+    """The next episode, or −1 if the groups before it are enough."""
+    counters = request.counters
+    enough = cuda.atomic.add(counters, PLAYED, 0) >= request.steps
+    episode = cuda.atomic.add(counters, CLAIMED, 1)
+    if enough:
+        cuda.atomic.min(
+            counters, LIMIT, (episode + request.group - 1) // request.group * request.group
+        )
+    return int(episode if episode < cuda.atomic.add(counters, LIMIT, 0) else -1)
+
+
+@inline
+def _seat(place: Place, episode: int, age: int, total: float) -> None:
+    place.episode, place.age, place.total = episode, age, total
+    place.key = _episode_key(place.stream, episode, ACTIONS)
+
+
+@functools.cache
+def play_kernel(env: DeviceEnv, layout: Layout, choices: tuple[int, ...]) -> Kernel:
+    """Its grid is [blocks, requests], and each request has an equal share of the tape."""
+    dynamics, passes, shape, seats = env.functions, passes_for(layout), layout.shape, layout.rows
+    inputs, outputs, gaussian, masked = shape.inputs, shape.outputs, shape.gaussian, shape.masked
+    action_size, alternatives = len(choices) or outputs, np.array(choices or (1,))
+    state_size, state_type = env.state_size, int64 if env.is_table else float64
+
+    def play(
+        task: Task,
+        networks: Networks,
+        lanes: Lanes,
+        episodes: Episodes,
+        tape: Tape,
+        scratch: Array,
+        mode: int,
+    ) -> None:
+        index, seat = cuda.blockIdx.y, cuda.threadIdx.x
+        request = episodes.requests[index]
+        if request.policy < 0:
+            return
+        held = passes.hold(networks.parameters[POLICY, request.policy], scratch)
+        passes.refresh(held)
+        scaler = networks.scalers[request.policy]
+        head = Head(gaussian, held.stds, alternatives, task.bounds, request.noise)
+
+        state, place = cuda.local.array(state_size, state_type), cuda.local.array(1, _PLACE)[0]
+        observation, room = cuda.local.array(inputs, float32), cuda.local.array(outputs, float32)
+        action = cuda.local.array(action_size, float32)
+        lane, claimed = cuda.blockIdx.x * seats + seat, -1
+        first_row = index * (len(tape.rewards) // len(episodes.requests))
+        place.stream = _substream(request.key, lane if mode == IN_LANES else request.index)
+        place.group, place.greedy, place.stop = request.group, request.greedy, -1
+        has_lane = mode == IN_LANES and seat < seats and lane < lanes.places.shape[1]
+        if has_lane:
+            saved = lanes.places[index, lane]
+            _seat(place, saved.episode, saved.age, saved.total)
+            place.row = first_row + episodes.starts[index, lane]
+            place.stop = first_row + episodes.starts[index, lane + 1]
+            for i in range(state_size):
+                state[i] = lanes.states[index, lane, i]
+        playing, seeking, unseen = has_lane, mode != IN_LANES and seat < seats, True
+
+        while True:
+            if seeking and not playing:
+                claimed = _claim(request)
+                playing = seeking = claimed >= 0
+                if playing:
+                    _seat(place, request.first + claimed, 0, 0.0)
+                    place.row = first_row + episodes.starts[index, claimed]
+            if playing:
+                if place.age == 0:
+                    dynamics.reset(task.tables, state, _reset_key(place))
+                if place.age == 0 or unseen:
+                    dynamics.observe(task.tables, state, observation)
+                for j in range(inputs):
+                    passes.set_input(held, seat, j, observation[j], scaler)
+            busy, unseen = cuda.syncthreads_count(1 if playing else 0), False
+            if not busy:
+                break
+            if mode == MEASURING and seat == 0:
+                cuda.atomic.add(request.counters, PLAYED, busy)
+            passes.forward(held)
+            if not playing:
+                continue
+
+            if mode == MEASURING:  # the seat writes over one row again and again
+                place.row = first_row + lane
+            logits = window(held.values, passes.outputs_at(seat), outputs)
+            row, reward = place.row, 0.0
+            if masked:
+                dynamics.mask(task.tables, state, logits)
+            ending = _choose(head, place, observation, logits, room, tape, action)
+            if ending == GOING:
+                reward, ending = dynamics.step(task.tables, state, action)
+            dynamics.observe(task.tables, state, observation)
+            ending = _record_step(place, reward, ending, observation, task.time_limit, tape)
+            playing = place.row != place.stop if has_lane else ending == GOING
+            if mode == MEASURING and not playing:
+                episodes.lengths[index, claimed] = tape.lengths[row]
+                episodes.returns[index, claimed] = tape.returns[row]
+                episodes.endings[index, claimed] = tape.endings[row]
+
+        if has_lane:
+            saved = lanes.places[index, lane]
+            saved.episode, saved.age, saved.total = place.episode, place.age, place.total
+            for i in range(state_size):
+                lanes.states[index, lane, i] = state[i]
+
+    # A robot's equations want every register that a thread may have.
+    blocks = 1 if env.planar or layout.threads > THREADS else 4
+    return network_kernel(play, layout, blocks, (env.identity, state_size, choices))
+
+
+@Kernel
+def tally(episodes: Episodes) -> None:
+    """A thread for each request finds the measured episodes that it needs, and lays them out."""
+    index = cuda.grid(1)
+    if index >= len(episodes.requests) or episodes.requests[index].policy < 0:
+        return
+    request, found = episodes.requests[index], episodes.tallies[index]
+    count, steps, found.fault = 0, 0, GOING
+    while (steps < request.steps or count % request.group) and count < request.counters[LIMIT]:
+        length, ending = episodes.lengths[index, count], episodes.endings[index, count]
+        if ending > CUT and not found.fault:
+            found.fault, found.fault_episode, found.fault_step = ending, count + 1, length
+        count, steps = count + 1, steps + length
+        episodes.starts[index, count] = steps
+    found.episodes, found.steps = count, steps
+    summary = _summarise(episodes.returns[index, :count])
+    found.average, found.deviation, found.least, found.greatest = summary
+    request.counters[CLAIMED], request.counters[PLAYED], request.counters[LIMIT] = 0, 0, count

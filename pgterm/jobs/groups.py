@@ -1,0 +1,97 @@
+"""Training some jobs of one shape on a GPU, in as few groups as fit."""
+
+import contextlib
+import gc
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from pgterm.config.permits import Permit
+from pgterm.errors import Progress, RunError, UsageError
+from pgterm.jobs.messages import TRAINING, Done, Event, Job, reason_for
+from pgterm.store import folders
+from pgterm.store.records import Iteration, Record
+
+if TYPE_CHECKING:
+    from pgterm.training.cuda.group import Group
+    from pgterm.training.run import Run
+    from pgterm.training.turns import Pause
+
+PROGRESS_SECONDS = 0.25
+_MOST_PROGRESS = 500  # messages a second, from a whole group
+
+
+def open_run(job: Job, group: "Group | None" = None) -> "Run":
+    """The job's run, resumed if its folder has a log, and otherwise started."""
+    from pgterm.training.resume import resume
+    from pgterm.training.start import start
+
+    if job.script:
+        job.script.restore()
+    config = job.config
+    if not (job.folder / folders.LOG).exists():
+        return start(config, job.folder, job.threads, job.parent, group)
+    length, permit = (config.n_iter, config.total_steps), Permit.of(config)
+    return resume(job.folder, *length, permit, job.threads, past_target=False, group=group)
+
+
+def train_together(jobs: Sequence[Job], should_stop: Callable[[Job], bool]) -> Iterator[Event]:
+    """Each job's progress, and then its Done. One that fails or stops leaves the others be."""
+    from pgterm.training.run import checked_environment
+
+    try:
+        with contextlib.closing(checked_environment(jobs[0].config)) as env:
+            from pgterm.training.cuda.group import Group
+            from pgterm.training.cuda.readiness import group_size
+
+            while jobs := [*jobs]:
+                gc.collect()  # the last group's runs refer to each other, and hold the GPU's memory
+                size = group_size([job.config for job in jobs], env)
+                with contextlib.closing(Group([job.config for job in jobs[:size]], env)) as group:
+                    yield from _in_step(jobs[:size], group, should_stop)
+                del group, jobs[:size]
+    except (UsageError, RunError) as error:
+        yield from (Event(job, Done(reason_for(error))) for job in jobs)
+    except MemoryError:
+        yield from (Event(job, Done("The GPU's memory is full: try again.")) for job in jobs)
+
+
+def _turns(
+    job: Job, group: "Group", should_stop: Callable[[Job], bool]
+) -> Generator["Record | Pause", None, None]:
+    if not should_stop(job):
+        yield from open_run(job, group).turns(lambda: should_stop(job))
+
+
+def _in_step(
+    jobs: Sequence[Job], group: "Group", should_stop: Callable[[Job], bool]
+) -> Iterator[Event]:
+    """Take each run as far as its next iteration, in turn, until all have ended.
+
+    One that waits for fresh episodes is come back to once the others have asked for theirs.
+    """
+    from pgterm.training.turns import Pause
+
+    going = {index: _turns(job, group, should_stop) for index, job in enumerate(jobs)}
+    between_progress, told = max(PROGRESS_SECONDS, len(jobs) / _MOST_PROGRESS), time.monotonic()
+    try:
+        while due := [*going]:
+            if telling := time.monotonic() - told > between_progress:
+                told = time.monotonic()
+            for index in due:
+                job = jobs[index]
+                try:
+                    while not isinstance(turn := next(going[index]), Pause):
+                        if telling and isinstance(turn, Iteration):
+                            position = job.config.position(turn.iteration + 1, turn.env_steps)
+                            yield Event(job, Progress(TRAINING, position, job.config.length))
+                except (StopIteration, UsageError, RunError) as ending:
+                    del going[index]
+                    error = "" if isinstance(ending, StopIteration) else reason_for(ending)
+                    yield Event(job, Done(error, should_stop(job)))
+                else:
+                    if turn is Pause.BEFORE_EPISODES:
+                        due.append(index)
+    finally:
+        for turns in going.values():
+            turns.close()

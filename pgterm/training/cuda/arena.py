@@ -1,0 +1,222 @@
+"""A group's arrays on the device, sized for its shape, and the launches that work on them."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pgterm.config import RunConfig
+from pgterm.envs.environment import Environment
+from pgterm.kernels import tape as tapes
+from pgterm.kernels.cuda import advantages, figures, play, statistics
+from pgterm.kernels.cuda.compiling import THREADS, Launch
+from pgterm.kernels.cuda.descent import descend, new_workspace
+from pgterm.kernels.cuda.driver import Stream, gpu, uploaded, zeros
+from pgterm.kernels.cuda.envs import DeviceEnv
+from pgterm.kernels.cuda.play import REQUEST, TALLY, Episodes, Task
+from pgterm.kernels.cuda.product import TILE_ROWS
+from pgterm.kernels.cuda.state import SETTINGS, Batch
+from pgterm.kernels.tape import Tape
+from pgterm.stats.shortlist import SHORTLISTED
+from pgterm.training.cuda.networks import New, layout_for, most_steps, new_lessons
+from pgterm.training.cuda.plans import most_episodes
+from pgterm.training.cuda.states import States
+
+# A robot's evaluation can outlast many iterations, so that many may be under way at once.
+_MOST_UNDER_WAY, _FEWEST_UNDER_WAY = 16, 3
+_HELD_BY_A_RUN = (
+    SHORTLISTED + 4
+)  # beside its shortlist, its newest states and one that is on its way
+_STEPS_FOR_A_SEAT = 100
+_MOST_SNAPSHOT_FLOATS = 2**22  # in the parameters of all the iterations that are under way
+
+
+class Court(NamedTuple):
+    """Room for some requests' episodes to be played."""
+
+    episodes: Episodes
+    tape: Tape
+    scratch: Any
+    blocks: int  # for each request
+
+
+class Phases(NamedTuple):
+    """An iteration's launches, in order. Its evaluation comes after them."""
+
+    collect: list[Launch]
+    estimate: list[Launch]
+    update: list[Launch]
+
+
+class Arena:
+    """Everything that a group of these runs keeps on the device."""
+
+    def __init__(self, configs: Sequence[RunConfig], env: Environment, new: New = zeros) -> None:
+        config, runs, spaces = configs[0], len(configs), env.spaces
+        self._config, self._env, self._runs, self._new = config, env, runs, new
+        self._choices: tuple[int, ...] = (*spaces.choices.tolist(),)
+        self._learning = layout_for(config, spaces, learns=True)
+        self._valuing = layout_for(config, spaces)
+        self.seats = TILE_ROWS if config.lanes <= TILE_ROWS else 2 * TILE_ROWS
+        # A robot's physics dwarfs its network, and small blocks let more of them run at once.
+        lean = {"warps": 1} if env.planar else {}
+        self._playing = layout_for(config, spaces, rows=self.seats, **lean)
+        self.parameters = self._learning.parameters
+
+        affordable = _MOST_SNAPSHOT_FLOATS // (runs * self.parameters)
+        under_way = max(min(affordable, _MOST_UNDER_WAY), _FEWEST_UNDER_WAY)
+        self.states = States(
+            self._learning, env, config.lanes, runs, _HELD_BY_A_RUN + under_way, new
+        )
+        minibatch = math.ceil(config.batch_size / config.steps_in_a_pass)
+        self.room = new_workspace(
+            self._learning, runs, minibatch, max(map(most_steps, configs)), new
+        )
+        self.settings, self.figures = new(runs, dtype=SETTINGS), new(runs, dtype=figures.FIGURES)
+
+        self._training = self._training_court()
+        self.batch = self._new_batch(self._training)
+        tiles = math.ceil(config.batch_size / self._valuing.rows)
+        self._valuers = max(min(tiles // 8, self._blocks_to_spare()), 1)
+        self._valuers_scratch = new(runs * self._valuers, self._valuing.scratch_floats)
+
+        steps = config.eval_batch_size
+        blocks = self._blocks_for(steps)
+        self.evaluations = [self._court(runs, blocks, max(steps, 1)) for _ in range(under_way)]
+        self.fresh = self._court(256 + 4 * runs, 1, self.seats)
+
+    def _blocks_to_spare(self) -> int:
+        """How many blocks for each run fill the GPU."""
+        return max(3 * gpu().facts.multiprocessors // self._runs, 1)
+
+    def _blocks_for(self, steps: int) -> int:
+        """How many play whole episodes for each run. It changes only how soon they are done."""
+        each = self.seats * min(self._env.time_limit, _STEPS_FOR_A_SEAT)
+        return max(min(math.ceil(steps / each), self._blocks_to_spare()), 1)
+
+    def _court(self, requests: int, blocks: int, episodes: int, rows: int = 0) -> Court:
+        """Each request gets room for that many episodes, and that many rows if it records them."""
+        new, spaces = self._new, self._env.spaces
+        kinds = tapes.new_tape(0, spaces.inputs, spaces.outputs, spaces.action_size)
+        rows = requests * max(rows, blocks * self.seats)
+        return Court(
+            Episodes(
+                requests=new(requests, dtype=REQUEST),
+                tallies=new(requests, dtype=TALLY),
+                lengths=new(requests, episodes, dtype=np.int64),
+                returns=new(requests, episodes, dtype=np.float64),
+                endings=new(requests, episodes, dtype=np.uint8),
+                starts=new(requests, episodes + 1, dtype=np.int64),
+            ),
+            Tape._make(new(rows, *each.shape[1:], dtype=each.dtype) for each in kinds),
+            new(requests * blocks, self._playing.scratch_floats),
+            blocks,
+        )
+
+    def _training_court(self) -> Court:
+        config, steps = self._config, self._config.batch_size
+        if config.method.uses_lanes:
+            return self._court(
+                self._runs, math.ceil(config.lanes / self.seats), config.lanes, steps
+            )
+        episodes, rows = (
+            most_episodes(steps, config.group),
+            steps + config.group * self._env.time_limit,
+        )
+        return self._court(self._runs, self._blocks_for(steps), episodes, rows)
+
+    def _new_batch(self, court: Court) -> Batch:
+        new, tape, rows = self._new, court.tape, len(court.tape.rewards)
+        parts = min(
+            math.ceil(self._config.batch_size / statistics.PART_ROWS), statistics.MOST_PARTS
+        )
+        series = statistics.FIRST_INPUT + self._env.spaces.inputs
+        lessons = new_lessons(self._env.spaces, self._runs, 0, new)._replace(
+            observations=tape.observations,
+            actions=tape.actions,
+            outputs=tape.outputs,
+            log_probabilities=tape.log_probabilities,
+            values=new(rows, 1),
+            targets=new(2, rows, dtype=np.float64),
+        )
+        return Batch(
+            tape=tape,
+            episodes=court.episodes,
+            lessons=lessons,
+            rewards=new(rows, dtype=np.float64),
+            values=new(rows, dtype=np.float64),
+            bootstrap_values=new(rows, dtype=np.float64),
+            returns_so_far=new(rows, dtype=np.float64),
+            moments=new(self._runs, series, parts, 5, dtype=np.float64),
+        )
+
+    def prepare(self, stream: Stream) -> Phases:
+        """Copy over what never changes, and compile or load the kernels."""
+        config, env = self._config, self._env
+        self._on_device = DeviceEnv(
+            env.dynamics, env.planar, self.states.arrays.lanes.states.shape[2]
+        )
+        bounds = uploaded(env.spaces.limits(config.raw_actions), stream)
+        self._task = Task(self._on_device.tables(stream), bounds, env.time_limit)
+        if not config.method.uses_lanes:
+            collect = [
+                *self.measuring(self._training),
+                self.playing(self._training, play.RECORDING),
+            ]
+            return Phases(collect, self._estimating(), self._updating())
+
+        tallies = np.zeros(self._runs, TALLY)
+        tallies["episodes"], tallies["steps"] = config.lanes, config.batch_size
+        starts = np.arange(config.lanes + 1) * (config.batch_size // config.lanes)
+        self.batch.episodes.tallies.write(tallies, stream)
+        self.batch.episodes.starts.write(np.tile(starts, self._runs), stream)
+        collect = [self.playing(self._training, play.IN_LANES)]
+        return Phases(collect, self._estimating(), self._updating())
+
+    def playing(self, court: Court, mode: int) -> Launch:
+        """The launch that plays a court's requests."""
+        kernel = play.play_kernel(self._on_device, self._playing, self._choices)
+        state, grid = self.states.arrays, (court.blocks, len(court.episodes.requests))
+        where = court.episodes, court.tape, court.scratch
+        return kernel.on(grid, self._task, state.networks, state.lanes, *where, mode)
+
+    def measuring(self, court: Court) -> list[Launch]:
+        """The launches that find each request's episodes, and their tally."""
+        grid = (math.ceil(len(court.episodes.requests) / THREADS),)
+        return [self.playing(court, play.MEASURING), play.tally.on(grid, court.episodes)]
+
+    def _estimating(self) -> list[Launch]:
+        config, settings, state, batch = self._config, self.settings, self.states.arrays, self.batch
+        runs, series, parts, _ = batch.moments.shape
+        episodes = config.lanes if config.method.uses_lanes else config.batch_size / 16
+        by_episode = min(math.ceil(episodes / THREADS), self._blocks_to_spare()), runs
+        played = statistics.RETURNS_SO_FAR  # the first series that needs no advantages
+        values = advantages.values_kernel(self._valuing)
+        launches = [
+            values.on((self._valuers, runs), settings, state, batch, self._valuers_scratch),
+            advantages.discount_forwards.on(
+                by_episode, settings, state, batch, int(config.method.uses_lanes)
+            ),
+            statistics.summarise.on((parts, series - played, runs), settings, batch, played),
+            advantages.estimate.on(by_episode, settings, state, batch),
+        ]
+        if config.group > 1:
+            launches.append(advantages.compare_in_groups.on(by_episode, settings, batch))
+        return [
+            *launches,
+            statistics.summarise.on((parts, played, runs), settings, batch, 0),
+            advantages.prepare_descents.on(
+                (parts, runs), settings, state, batch, self.room.descents
+            ),
+        ]
+
+    def _updating(self) -> list[Launch]:
+        settings, state, batch, grid = self.settings, self.states.arrays, self.batch, (self._runs,)
+        divergence = figures.divergence_kernel(self._valuing, self._choices)
+        return [
+            descend(self._learning, self._choices, state.networks, batch.lessons, self.room),
+            divergence.on(grid, settings, state, batch, self.figures, self._valuers_scratch),
+            figures.finish.on(grid, settings, state, batch, self.room, self.figures),
+            self.states.snapshot_launch(settings),
+        ]

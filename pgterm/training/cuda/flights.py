@@ -1,0 +1,133 @@
+"""One iteration of a whole group, from its launches to its records. Several are under way at once."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pgterm.errors import RunError
+from pgterm.kernels.cuda.descent import POLICY
+from pgterm.kernels.cuda.driver import Stream, gpu, pinned
+from pgterm.kernels.cuda.figures import FIGURES, LOGGED
+from pgterm.kernels.cuda.play import TALLY
+from pgterm.kernels.losses import POLICY_GRADIENT
+from pgterm.store.records import Iteration
+from pgterm.training.batches import fault_error
+from pgterm.training.cuda.arena import Arena, Court, Phases
+from pgterm.training.cuda.plans import Plans, new_plans
+from pgterm.training.cuda.states import HeldState
+from pgterm.training.trainer import digest, divergence_error
+
+_PHASES = ("collect_s", "advantage_s", "update_s", "evaluate_s")
+_OF_EVALUATION = {
+    "eval_return": "average",
+    "eval_return_std": "deviation",
+    "eval_return_min": "least",
+    "eval_return_max": "greatest",
+    "eval_episodes": "episodes",
+}
+
+
+class Flight:
+    """An iteration's memory on the host, and its evaluation's own stream. It is used many times."""
+
+    def __init__(self, arena: Arena, phases: Phases, court: Court, evaluates: bool) -> None:
+        runs, stored = len(arena.settings), arena.states.arrays.networks.parameters.shape[2]
+        self._arena, self._phases, self._court = arena, phases, court
+        self._evaluation = arena.measuring(court) if evaluates else []
+        self._plans = new_plans(runs, pinned)
+        self._figures, self._tallies = pinned(runs, dtype=FIGURES), pinned(runs, dtype=TALLY)
+        self._policies = pinned(runs, stored)
+        self._aside = gpu().new_stream(self, urgent=True)
+        self._marks = [gpu().new_event(self) for _ in range(len(_PHASES) + 1)]
+        self.trained, self.evaluated = self._marks[-2:]
+        self.runs: list[int] = []
+        self.states: list[HeldState] = []
+
+    def launch(
+        self,
+        plans: Plans,
+        runs: list[int],
+        iterations: list[int],
+        states: list[HeldState],
+        stream: Stream,
+    ) -> None:
+        """Queue one iteration of these runs, which leaves each one's state in its snapshot."""
+        self.runs, self.states = runs, states
+        arena, own, device = self._arena, self._plans, gpu()
+        self._write_plans(plans, iterations)
+        arena.settings.write(own.settings, stream)
+        arena.room.descents.write(own.descents, stream)
+        arena.batch.episodes.requests.write(own.training, stream)
+        self._court.episodes.requests.write(own.evaluation, stream)
+        for mark, launches in zip(self._marks, self._phases, strict=False):
+            device.mark(mark, stream)
+            for launch in launches:
+                launch(stream)
+        arena.figures.read_into(self._figures, stream)
+        arena.states.arrays.networks.parameters[POLICY].read_into(self._policies, stream)
+        device.mark(self.trained, stream)
+
+        # Evaluation plays the snapshots, and so the next iteration need not wait for it.
+        device.hold_until(self._aside, self.trained)
+        for launch in self._evaluation:
+            launch(self._aside)
+        self._court.episodes.tallies.read_into(self._tallies, self._aside)
+        device.mark(self.evaluated, self._aside)
+
+    def _write_plans(self, plans: Plans, iterations: list[int]) -> None:
+        own, runs = self._plans, np.array(self.runs)
+        for target, source in zip(own, plans, strict=True):
+            target.view(np.uint8)[:] = source.view(np.uint8)
+        slots = np.full(len(own.settings), -1)
+        slots[runs] = [state.slot for state in self.states]
+        own.settings["slot"] = own.evaluation["policy"] = slots
+        own.training["policy"] = np.where(slots < 0, -1, np.arange(len(slots)))
+        own.descents["epochs"][slots < 0] = 0
+        own.settings["iteration"][runs] = iterations
+        own.settings["index"] += own.settings["iteration"]
+        own.training["index"] = own.evaluation["index"] = own.settings["index"]
+
+    def outcomes(self, eval_steps: np.ndarray, wall_s: np.ndarray) -> list[Iteration | RunError]:
+        """Each run's record or failure, once evaluated. It adds to the runs' `eval_steps`."""
+        runs = np.array(self.runs)
+        figures, tallies = self._figures[runs], self._tallies[runs]
+        eval_steps[runs] += tallies["steps"]
+        policies = self._policies[:, : self._arena.parameters]
+        reuses_batch = self._plans.descents["loss_kind"][runs, POLICY] != POLICY_GRADIENT
+        columns = {
+            **{name: _known(figures[name]) for name in LOGGED},
+            "iteration": self._plans.settings["iteration"][runs].tolist(),
+            "env_steps": figures["env_steps"].tolist(),
+            "eval_steps": eval_steps[runs].tolist(),
+            "wall_s": wall_s[runs].round(6).tolist(),
+            "train_episodes": figures["train_episodes"].tolist(),
+            "policy_steps": np.where(reuses_batch, figures["policy_steps"], None).tolist(),
+            "policy_digest": [digest(policies[run]) for run in self.runs],
+        }
+        if self._evaluation:
+            columns |= {name: tallies[field].tolist() for name, field in _OF_EVALUATION.items()}
+            columns["eval_length"] = (tallies["steps"] / tallies["episodes"]).tolist()
+        for name, first, second in zip(_PHASES, self._marks, self._marks[1:], strict=False):
+            columns[name] = [round(gpu().seconds_between(first, second), 6)] * len(runs)
+
+        names, rows = [*columns], zip(*columns.values(), strict=True)
+        outcomes: list[Iteration | RunError]
+        outcomes = [Iteration(**dict(zip(names, row, strict=False))) for row in rows]
+        for index in np.flatnonzero(figures["fault"] | figures["diverged"] | tallies["fault"]):
+            outcomes[index] = _failure(figures[index], tallies[index])
+        return outcomes
+
+
+def _known(numbers: np.ndarray) -> list[Any]:
+    """A list of them, with None for each NaN."""
+    listed: list[float] = numbers.tolist()
+    return [None if math.isnan(x) else x for x in listed] if np.isnan(numbers).any() else listed
+
+
+def _failure(figures: Any, tally: Any) -> RunError:
+    if figures.fault:
+        return fault_error("training", figures.fault, figures.fault_episode, figures.fault_step)
+    if figures.diverged:
+        return divergence_error("policy" if figures.diverged & 1 << POLICY else "critic")
+    return fault_error("evaluation", tally.fault, tally.fault_episode, tally.fault_step)

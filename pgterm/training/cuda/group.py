@@ -1,0 +1,209 @@
+"""A group of runs that one GPU trains together. One run alone is a group of one.
+
+Each run has a `Member` in place of its trainer. The first to ask for an iteration gets it for all
+of them, and by then the GPU is at work on the next.
+"""
+
+import collections
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from pgterm.config import RunConfig
+from pgterm.envs.environment import Environment
+from pgterm.errors import RunError
+from pgterm.kernels.cuda.driver import GpuError, gpu
+from pgterm.kernels.jit import clock
+from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.store.checkpoints import Arrays
+from pgterm.store.records import Header, Iteration
+from pgterm.store.writer import SessionGroup
+from pgterm.training.cuda.arena import Arena
+from pgterm.training.cuda.flights import Flight
+from pgterm.training.cuda.fresh import FreshPlayer, Supply
+from pgterm.training.cuda.plans import new_plans, write_plans
+from pgterm.training.cuda.states import HeldState
+from pgterm.training.grouping import shape_of
+from pgterm.training.trainer import Trainer
+from pgterm.training.turns import FreshEpisodes, Pause, Pausing, Snapshot, Trains, Wanted
+
+_QUEUED = 3  # iterations that are yet to be trained, which cover any short delay on the host
+
+
+class Group:
+    """Room for runs of these configs, which have one shape."""
+
+    def __init__(self, configs: Sequence[RunConfig], env: Environment) -> None:
+        self.runs, self.env, self._shape = len(configs), env, shape_of(configs[0])
+        self.sessions = SessionGroup(self.runs)
+        self.stream = gpu().new_stream(self)
+        arena = Arena(configs, env)
+        phases, evaluates = arena.prepare(self.stream), configs[0].eval_batch_size > 0
+        self.states, self.fresh = arena.states, FreshPlayer(arena)
+        self._spare = [Flight(arena, phases, court, evaluates) for court in arena.evaluations]
+        self._under_way = collections.deque[Flight]()
+        self._plans = new_plans(self.runs, lambda *shape, dtype: np.zeros(shape, dtype))
+        self._members: dict[int, Member] = {}
+        self._admitted, self._began = 0, math.inf
+        self._eval_steps = np.zeros(self.runs, np.int64)
+        self.seconds_before = np.zeros(self.runs)  # of each run's training, when the group began
+
+    def suits(self, config: RunConfig, saved: Header) -> bool:
+        """Whether a session of this config can go on here."""
+        facts, env = saved.environment, self.env
+        same_task = facts and (facts.stepper, bool(facts.masked)) == (
+            env.stepper,
+            env.spaces.masked,
+        )
+        return bool(same_task) and shape_of(config) == self._shape
+
+    def admit(self, trainer: Trainer) -> "Member":
+        """Take over a run from where its trainer stands."""
+        run, parent = self._admitted, trainer.config.parent
+        self._admitted += 1
+        write_plans(self._plans, run, trainer)
+        self._plans.settings[run].index = parent.iterations if parent else 0
+        self._eval_steps[run] = trainer.eval_steps
+        self._members[run] = Member(self, run, trainer)
+        return self._members[run]
+
+    def dismiss(self, member: Trains | None) -> None:
+        """Leave a run out of every later iteration."""
+        if isinstance(member, Member):
+            self._members.pop(member.run, None)
+
+    def close(self) -> None:
+        """Give up the sessions' lock, and all the GPU's memory but what snapshots need."""
+        self.sessions.close()
+        self._members.clear()
+        self._spare.clear()
+        self._under_way.clear()
+        del self.fresh
+
+    @property
+    def seconds(self) -> float:
+        """How long it has trained."""
+        return max(clock() - self._began, 0.0)
+
+    def advance(self) -> None:
+        """Give each member its next outcome, with the GPU kept busy meanwhile."""
+        self._began = min(self._began, clock())
+        under_way, device = self._under_way, gpu()
+        while self._spare:
+            if len(under_way) >= _QUEUED:
+                if device.has_happened(under_way[0].evaluated):
+                    break
+                device.wait_for(under_way[-_QUEUED].trained)
+            if not self._launch():
+                break
+        flight = under_way.popleft()
+        self._spare.append(flight)
+        device.wait_for(flight.evaluated)
+        outcomes = flight.outcomes(self._eval_steps, self.seconds_before + self.seconds)
+        for run, outcome, state in zip(flight.runs, outcomes, flight.states, strict=True):
+            if member := self._members.get(run):
+                member.arrived.append((outcome, state))
+        flight.states = []
+
+    def _launch(self) -> bool:
+        """Launch an iteration, if any member may need another."""
+        due = [each for each in self._members.values() if each.launched < each.most_iterations]
+        if not due:
+            return False
+        runs, iterations = [each.run for each in due], [each.launched for each in due]
+        states = [HeldState(self.states, each.run, each.names) for each in due]
+        for member in due:
+            member.launched += 1
+        flight = self._spare.pop()
+        flight.launch(self._plans, runs, iterations, states, self.stream)
+        self._under_way.append(flight)
+        return True
+
+
+class Member:
+    """One run's place in a group. To the run, it is a trainer."""
+
+    def __init__(self, group: Group, run: int, trainer: Trainer) -> None:
+        self._group, self.run, self._config = group, run, trainer.config
+        config, state = trainer.config, trainer.state()
+        self.names = [*state]
+        self.iteration = self.launched = trainer.iteration
+        steps_left = (config.total_steps or 0) - trainer.env_steps
+        self.most_iterations = config.n_iter or self.iteration - (-steps_left // config.batch_size)
+        self.arrived = collections.deque[tuple[Iteration | RunError, HeldState]]()
+        group.states.write(run, state, trainer.policy.network.scaler, group.stream)
+        self._newest: Snapshot = state.copy
+        self._supplies: dict[tuple[Snapshot, int], Supply] = {}
+        self._episode_length = 1.0
+
+    @property
+    def wall_s(self) -> float:
+        """How long the run has trained so far."""
+        return round(float(self._group.seconds_before[self.run]) + self._group.seconds, 6)
+
+    @wall_s.setter
+    def wall_s(self, seconds: float) -> None:
+        self._group.seconds_before[self.run] = seconds - self._group.seconds
+
+    def iterate(self) -> Iteration:
+        """The record of the run's next iteration."""
+        try:
+            while not self.arrived:
+                self._group.advance()
+        except GpuError as error:
+            raise RunError(f"the GPU failed: {error}") from error
+        record, state = self.arrived.popleft()
+        if isinstance(record, RunError):
+            raise record
+        self.iteration += 1
+        state.counts = self.iteration, record.env_steps, record.eval_steps
+        self._newest, self._episode_length = state, record.eval_length or 1.0
+        self._supplies.clear()
+        return record
+
+    def snapshot(self) -> Snapshot:
+        """The state after the last record."""
+        return self._newest
+
+    def environment_state(self) -> Arrays:
+        """Nothing, as a snapshot holds it all."""
+        return {}
+
+    def fresh_episodes(self, wanted: Sequence[Wanted]) -> Pausing[list[FreshEpisodes]]:
+        """A later `part` of a stream simply goes on where the last stopped."""
+        needs = [
+            (self._supply(each.policy or self._newest, each.key), each.steps) for each in wanted
+        ]
+        while True:
+            lacking = [
+                (supply, supply.lacks(steps, self._episode_length)) for supply, steps in needs
+            ]
+            if not any(episodes for _, episodes in lacking):
+                return [supply.take(steps) for supply, steps in needs]
+            for supply, episodes in lacking:
+                self._group.fresh.order(supply, episodes)
+            yield Pause.BEFORE_EPISODES
+            try:
+                self._group.fresh.fill_orders()
+            except GpuError as error:
+                raise RunError(f"the GPU failed: {error}") from error
+
+    def _supply(self, policy: Snapshot, key: int) -> Supply:
+        if (policy, key) not in self._supplies:
+            known = (x.policy for (each, _), x in self._supplies.items() if each is policy)
+            held = next(known, None) or self._on_device(policy)
+            self._supplies[policy, key] = Supply(self._config, held, key)
+        return self._supplies[policy, key]
+
+    def _on_device(self, policy: Snapshot) -> HeldState:
+        """One from before the run was resumed is on the host."""
+        if isinstance(policy, HeldState):
+            return policy
+        group = self._group
+        trainer = Trainer(self._config, group.env, ThreadPool(1))
+        trainer.restore_networks(policy())
+        held = HeldState(group.states, self.run, self.names)
+        group.states.write(held.slot, trainer.state(), trainer.policy.network.scaler, group.stream)
+        gpu().finish(group.stream)
+        return held

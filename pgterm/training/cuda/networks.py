@@ -1,0 +1,90 @@
+"""A run's networks and descents, as the GPU's kernels take them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pgterm.config import RunConfig
+from pgterm.envs.environment import Spaces
+from pgterm.kernels.arrays import Ints
+from pgterm.kernels.cuda.descent import ROLES, Lessons, Networks
+from pgterm.kernels.cuda.driver import Stream, zeros
+from pgterm.kernels.cuda.layout import Layout, arithmetic_for, layout_of, stored_floats
+from pgterm.store.checkpoints import Arrays
+from pgterm.training.devices import Descent
+from pgterm.training.models import shapes
+
+ROLE_NAMES = ("policy", "critic")
+
+New = Callable[..., Any]  # makes an array as `zeros` does, or only counts its bytes
+
+
+def layout_for(config: RunConfig, spaces: Spaces, **how: Any) -> Layout:
+    """The layout of both networks. On a GPU, a one-hot observation is like any other."""
+    shape = shapes(config, spaces)["policy"]._replace(one_hot=False)
+    return layout_of(shape, arithmetic_for(config.tf32), **how)
+
+
+def most_steps(config: RunConfig) -> int:
+    """How many Adam steps either network may take in an update."""
+    if config.method.reuses_batch:
+        return config.epochs * config.minibatches
+    return config.baseline_gradient_steps if config.method.has_critic else 1
+
+
+def new_lessons(spaces: Spaces, runs: int, steps: int, new: New = zeros) -> Lessons:
+    """Room for that many steps in all."""
+    return Lessons(
+        observations=new(steps, spaces.inputs),
+        actions=new(steps, spaces.action_size),
+        outputs=new(steps, spaces.outputs),
+        log_probabilities=new(steps),
+        stds=new(runs, 2, spaces.outputs),
+        values=new(steps, 1),
+        targets=new(len(ROLES), steps, dtype=np.float64),
+    )
+
+
+class NetworkRows:
+    """Rows of networks on the device, and the way to and from a checkpoint's arrays."""
+
+    def __init__(self, layout: Layout, rows: int, new: New = zeros) -> None:
+        self._count, last = layout.parameters, layout.layers[-1]
+        self.arrays = Networks(
+            parameters=new(len(ROLES), rows, stored_floats(layout)),
+            moments=new(len(ROLES), rows, 2, layout.parameters),
+            scalers=new(rows, 3, layout.shape.inputs),
+        )
+        first_bias = last.parameters + last.outputs * last.inputs
+        critics = np.append(np.arange(last.parameters + last.inputs), first_bias)
+        self._places: tuple[slice, Ints] = slice(self._count), critics
+
+    def write(self, row: int, role: int, saved: Arrays, stream: Stream) -> None:
+        """Set one network's weights and Adam's moments."""
+        name, laid_out = ROLE_NAMES[role], np.zeros((3, self._count), np.float32)
+        laid_out[0, self._places[role]] = saved[name]
+        laid_out[1:, self._places[role]] = saved[f"{name}_adam"]
+        self.arrays.parameters[role][row].write(laid_out[0], stream)
+        self.arrays.moments[role][row].write(laid_out[1:], stream)
+
+    def read(self, row: int, role: int, adam_steps: int, stream: Stream) -> Arrays:
+        """One network's part of a checkpoint."""
+        name, places = ROLE_NAMES[role], self._places[role]
+        moments = self.arrays.moments[role][row].read(stream)
+        return {
+            name: self.arrays.parameters[role][row].read(stream)[places],
+            f"{name}_adam": np.ascontiguousarray(moments[:, places]),
+            f"{name}_adam_steps": np.array([adam_steps], np.int64),
+        }
+
+
+def describe_descent(record: Any, descent: Descent) -> None:
+    """Fill in a DESCENT, but for its key and its rows."""
+    model, loss, samples, schedule = descent
+    record.loss_kind, record.loss_clip = loss.kind, loss.clip
+    record.kl_penalty, record.entropy_bonus = loss.kl_penalty, loss.entropy_bonus
+    record.epochs, record.minibatches = schedule.epochs, schedule.minibatches
+    record.learning_rate, record.epsilon = schedule.learning_rate, model.epsilon
+    record.max_norm, record.max_kl = schedule.max_norm, schedule.max_kl
+    record.samples, record.steps_before = len(samples.targets), model.steps

@@ -1,0 +1,140 @@
+"""A run's config, as the records that a group's kernels read."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pgterm.config import RunConfig
+from pgterm.config.run import RATE_PAST_HORIZON
+from pgterm.kernels import tape
+from pgterm.kernels.cuda.descent import DESCENT, ROLES
+from pgterm.kernels.cuda.play import LIMIT, REQUEST
+from pgterm.kernels.cuda.state import SETTINGS, Among, Scan
+from pgterm.kernels.rng import Purpose, substream
+from pgterm.training.batches import first_bootstrapped, samples_of
+from pgterm.training.cuda.networks import New, describe_descent
+from pgterm.training.trainer import Trainer
+from pgterm.training.updates import Descending, Learner
+
+_AMONG_GROUPS = {"rloo": Among.LEAVE_ONE_OUT, "grpo": Among.STANDARDISED}
+
+
+class Plans(NamedTuple):
+    """What an iteration is to do, with a row for each run."""
+
+    settings: Any
+    descents: Any
+    training: Any
+    evaluation: Any
+
+
+def new_plans(runs: int, new: New) -> Plans:
+    """Plans that are yet to be written."""
+    return Plans(
+        settings=new(runs, dtype=SETTINGS),
+        descents=new(runs, len(ROLES), dtype=DESCENT),
+        training=new(runs, dtype=REQUEST),
+        evaluation=new(runs, dtype=REQUEST),
+    )
+
+
+@dataclass(frozen=True)
+class _Formula:
+    """A number for each step: one of the scans, plus a multiple of the critic's values."""
+
+    scan: Scan = Scan.NONE
+    values: float = 0.0
+
+    def __add__(self, other: "_Formula") -> "_Formula":
+        assert other.scan is Scan.NONE
+        return _Formula(self.scan, self.values + other.values)
+
+    def __sub__(self, other: "_Formula") -> "_Formula":
+        return self + _Formula(other.scan, -other.values)
+
+
+class _Formulas:
+    """`Trajectories` that only take note of what an estimator does with them."""
+
+    values, n_step, trace_decay = _Formula(values=1.0), 1, 0.0
+
+    def whole_return(self) -> _Formula:
+        return _Formula(Scan.WHOLE_RETURN)
+
+    def reward_to_go(self) -> _Formula:
+        return _Formula(Scan.REWARD_TO_GO)
+
+    def n_step_return(self, n: int) -> _Formula:
+        self.n_step = n
+        return _Formula(Scan.N_STEP)
+
+    def gae(self, trace_decay: float) -> _Formula:
+        self.trace_decay = trace_decay
+        return _Formula(Scan.GAE)
+
+
+def _write_estimator(settings: Any, config: RunConfig) -> None:
+    batch, settings.among = _Formulas(), _AMONG_GROUPS.get(config.estimator, Among.ALONE)
+    if settings.among:
+        advantages, targets = batch.whole_return(), None
+    else:
+        advantages, targets = config.method.estimate(batch, config)
+    formulas = advantages, targets or _Formula()
+    settings.scans[:] = [each.scan for each in formulas]
+    settings.multiples[:] = [each.values for each in formulas]
+    settings.n_step, settings.trace_decay = batch.n_step, batch.trace_decay
+
+
+def _write_settings(settings: Any, config: RunConfig) -> None:
+    _write_estimator(settings, config)
+    settings.discount, settings.has_critic = config.discount, config.method.has_critic
+    settings.bootstraps_from = first_bootstrapped(config)
+    settings.normalize_advantages = config.normalize_advantages
+    settings.normalize_observations = config.normalize_observations
+    settings.normalize_rewards = config.normalize_rewards
+    settings.anneal_horizon = config.anneal_horizon or 0
+    settings.annealed_before = config.annealed_before
+    settings.anneals_by_steps = bool(config.total_steps)
+    settings.rate_past_horizon = RATE_PAST_HORIZON
+    settings.aimed_kl = config.target_kl or 0.0
+
+
+def _key(config: RunConfig, purpose: Purpose) -> int:
+    """The parent of the keys that `rng.stream` gives for this purpose."""
+    return substream(substream(0, config.seed), int(purpose))
+
+
+def _write_descents(records: Any, trainer: Trainer) -> None:
+    config, rule = trainer.config, trainer.rule
+    assert isinstance(rule, Descending)
+    none = samples_of(tape.new_tape(0, 0, 0, 0), trainer.policy.network.stds, np.zeros(0, np.int64))
+    policy = Learner(trainer.policy, none, config.learning_rate)
+    critic = trainer.critic and Learner(trainer.critic, none, config.baseline_learning_rate)
+    for record, descent in zip(records, rule.descents(policy, critic, 0), strict=False):
+        describe_descent(record, descent)
+        record.key = _key(config, Purpose.SHUFFLING)
+
+
+def _write_request(
+    request: Any, config: RunConfig, purpose: Purpose, steps: int, group: int
+) -> None:
+    request.key, request.noise = _key(config, purpose), config.action_noise_std
+    request.steps, request.group = steps, group
+    request.counters[LIMIT] = most_episodes(steps, group)
+
+
+def most_episodes(steps: int, group: int) -> int:
+    """How many episodes a batch could need, if each had one step."""
+    return -(-steps // group) * group
+
+
+def write_plans(plans: Plans, run: int, trainer: Trainer) -> None:
+    """Write a run's rows, but for what changes from one iteration to the next."""
+    config = trainer.config
+    _write_settings(plans.settings[run], config)
+    _write_descents(plans.descents[run], trainer)
+    purpose = Purpose.LANES if config.method.uses_lanes else Purpose.TRAINING
+    _write_request(plans.training[run], config, purpose, config.batch_size, config.group)
+    _write_request(plans.evaluation[run], config, Purpose.EVALUATION, config.eval_batch_size, 1)
+    plans.evaluation[run].greedy = config.eval_greedy

@@ -1,0 +1,30 @@
+"""Which runs a GPU can train together. This loads no Numba, so that a scheduler can ask."""
+
+from collections.abc import Hashable
+
+from pgterm.config import RunConfig
+from pgterm.config.permits import Permit
+from pgterm.envs.catalogue import CATALOGUE
+
+_ON_GPU = ("classic", "robot", "table")
+_DESCENDING = ("gradient-step", "clipped-epochs", "penalised-epochs")
+
+
+def shape_of(config: RunConfig) -> Hashable | None:
+    """What the runs of a group have in common, or None if this one cannot join any.
+
+    It is all that decides a kernel or the size of an array. The rest may differ from run to run.
+    """
+    entry = CATALOGUE.get(config.env)
+    if config.device != "cuda" or not entry or Permit.of(config).imports():
+        return None
+    if entry.family not in _ON_GPU or (config.stepper or entry.stepper) != "compiled":
+        return None
+    if config.method.update_rule not in _DESCENDING or (
+        config.env_args and entry.family != "table"
+    ):
+        return None
+    task = config.env, repr(config.env_args), config.ep_len, config.raw_actions, config.action_masks
+    batch = config.batch_size, config.eval_batch_size, config.method.uses_lanes, config.lanes
+    network = config.n_layers, config.layer_size, config.activation, config.tf32
+    return task, batch, config.group, config.steps_in_a_pass, network

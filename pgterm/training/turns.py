@@ -1,0 +1,63 @@
+"""What a run asks of whatever trains it, and the pauses that let a group's runs ask together."""
+
+import enum
+from collections.abc import Callable, Generator, Sequence
+from typing import NamedTuple, Protocol, TypeVar
+
+from pgterm.config import RunConfig
+from pgterm.kernels.arrays import Doubles
+from pgterm.store.checkpoints import Arrays
+from pgterm.store.records import Iteration
+
+T = TypeVar("T")
+
+
+class Pause(enum.Enum):
+    """A run yields one before work that a GPU does for a whole group. Alone, it just goes on."""
+
+    BEFORE_ITERATION = enum.auto()
+    BEFORE_EPISODES = enum.auto()
+
+
+Pausing = Generator[Pause, None, T]
+Snapshot = Callable[[], Arrays]  # gives a trainer's state as it was
+
+
+class Wanted(NamedTuple):
+    """Whole episodes that hold this many steps. Each `part` of a stream has others."""
+
+    policy: Snapshot | None  # or the newest
+    key: int
+    part: int
+    steps: int
+
+
+class FreshEpisodes(NamedTuple):
+    """Their returns, and their steps in all."""
+
+    returns: Doubles
+    steps: int
+
+
+def longest_round(config: RunConfig) -> int:
+    """The most steps to play at once: what the run is known to have memory for, or a few."""
+    return max(config.batch_size, config.eval_batch_size, 4096)
+
+
+class Trains(Protocol):
+    """A `Trainer`, or a run's place in a group on a GPU."""
+
+    iteration: int
+    wall_s: float
+
+    def iterate(self) -> Iteration:
+        """Collect a batch, learn from it, and evaluate."""
+
+    def fresh_episodes(self, wanted: Sequence[Wanted]) -> Pausing[list[FreshEpisodes]]:
+        """Play each. After one that names a policy, it may not train on."""
+
+    def snapshot(self) -> Snapshot:
+        """What the next iteration depends on, set aside."""
+
+    def environment_state(self) -> Arrays:
+        """The rest of the state, for a user's environment."""
