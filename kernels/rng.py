@@ -89,15 +89,21 @@ def fill_permutations(key: int, out: Ints) -> None:
 
 
 @inline
-def shuffled(key: int, position: int, count: int) -> int:
+def bits_for(count: int) -> int:
+    """How many bits `shuffled` works in. With under four, orderings are far from equally likely."""
+    bits = 4
+    while 1 << bits < count:
+        bits += 1
+    return bits
+
+
+@inline
+def shuffled(key: int, position: int, count: int, bits: int) -> int:
     """What stands at a position, in a random ordering of `count` things that needs no memory.
 
     Adding, multiplying by an odd number and folding in the high bits each permute the numbers below
     a power of two. One that lands past `count` goes through again.
     """
-    bits = 4  # with fewer, the orderings are far from equally likely
-    while 1 << bits < count:
-        bits += 1
     mask, fold = (1 << bits) - 1, (bits + 1) // 2
     while True:
         for turn in range(4):
@@ -110,6 +116,8 @@ def shuffled(key: int, position: int, count: int) -> int:
 @kernel
 def fill_shuffled(key: int, out: Ints) -> None:
     """Make each row the ordering that `shuffled` gives for one of the key's children."""
-    for row in range(out.shape[0]):
-        for i in range(out.shape[1]):
-            out[row, i] = shuffled(substream(key, row), i, out.shape[1])
+    count = out.shape[1]
+    bits = bits_for(count)
+    for row in range(len(out)):
+        for i in range(count):
+            out[row, i] = shuffled(substream(key, row), i, count, bits)

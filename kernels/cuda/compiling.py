@@ -41,9 +41,11 @@ def intrinsic(definition: Callable[..., Any], simulated: Callable[..., Any] | No
 
 
 def instruction(text: str, constraints: str, simulated: Callable[..., Any] | None = None) -> Any:
-    """A line of PTX, as a device function from a tuple of float32 to one result or to several."""
+    """A line of PTX, as a device function of a tuple of operands. Its results are float32."""
     results = constraints.count("=")
     kinds = constraints.split(",")[results:]
+    several = ir.LiteralStructType([ir.FloatType()] * results)
+    returned = {0: ir.VoidType(), 1: ir.FloatType()}.get(results, several)
 
     def definition(_: Any, given: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -52,20 +54,45 @@ def instruction(text: str, constraints: str, simulated: Callable[..., Any] | Non
                 builder.bitcast(each, ir.IntType(32)) if kind == "r" else each
                 for each, kind in zip(operands, kinds, strict=True)
             ]
-            several = ir.LiteralStructType([ir.FloatType()] * results)
-            returned = several if results > 1 else ir.FloatType()
             kind = ir.FunctionType(returned, [each.type for each in operands])
             # One with several results is a whole warp's, and must not be moved into a branch.
-            found = builder.asm(kind, text, constraints, operands, side_effect=results > 1)
-            if results == 1:
-                return found
+            found = builder.asm(kind, text, constraints, operands, side_effect=results != 1)
+            if results < 2:
+                return found if results else None
             parts = [builder.extract_value(found, i) for i in range(results)]
             return context.make_tuple(builder, signature.return_type, parts)
 
-        returned = types.UniTuple(types.float32, results) if results > 1 else types.float32
-        return returned(given), emit
+        result = {0: types.none, 1: types.float32}.get(results)
+        return (result or types.UniTuple(types.float32, results))(given), emit
 
     return intrinsic(definition, simulated and (lambda given: simulated(*given)))
+
+
+def unrolled(times: int) -> Callable[[Callable[..., None]], Any]:
+    """Make `body(n, ...)` into a device function of the other arguments, which takes each n in turn.
+
+    An array stays in registers only if its every index is a constant, and the compiler cannot be
+    relied on to unroll a loop.
+    """
+
+    def decorate(body: Callable[..., None]) -> Any:
+        once = inline(body)
+
+        def definition(typing: Any, *given: Any) -> Any:
+            callee = typing.resolve_value_type(once)
+            signature = callee.get_call_type(typing, (types.int64, *given), {})
+
+            def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+                call = context.get_function(callee, signature)
+                rest = [builder.extract_value(arguments[0], i) for i in range(len(given))]
+                for n in range(times):
+                    call(builder, [context.get_constant(types.int64, n), *rest])
+
+            return types.none(types.StarArgTuple(given)), emit
+
+        return intrinsic(definition, lambda *given: [once(n, *given) for n in range(times)])
+
+    return decorate
 
 
 def _window(_: Any, array: Any, start: Any, length: Any) -> Any:
@@ -80,6 +107,33 @@ def _window(_: Any, array: Any, start: Any, length: Any) -> Any:
 
 # vector[start : start + length], unchecked. If the length is a constant, loops over it unroll.
 window = intrinsic(_window, lambda vector, start, length: vector[start : start + length])
+
+
+def _address(_: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        return builder.ptrtoint(builder.gep(data, [arguments[1]]), ir.IntType(64))
+
+    return types.int64(array, types.int64), emit
+
+
+# Where an array's entry lies, counted as if it were flat, for an instruction.
+address = intrinsic(_address, lambda array, index: array.reshape(-1)[index:])
+
+
+def _pair(_: Any, vector: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(vector)(context, builder, arguments[0]).data
+        two = ir.VectorType(data.type.pointee, 2).as_pointer()
+        both = builder.load(builder.bitcast(builder.gep(data, [arguments[1]]), two), align=8)
+        parts = [builder.extract_element(both, ir.IntType(32)(i)) for i in range(2)]
+        return context.make_tuple(builder, signature.return_type, parts)
+
+    return types.UniTuple(vector.dtype, 2)(vector, types.int64), emit
+
+
+# vector[index] and the next, in one load. The first must lie on a multiple of eight bytes.
+pair = intrinsic(_pair, lambda vector, index: (vector[index], vector[index + 1]))
 
 
 @inline

@@ -15,30 +15,34 @@ from numba import cuda, float32, float64, int64
 
 from pgterm.kernels import adam, foreign, losses, rng
 from pgterm.kernels.adam import BETA_1, BETA_2
-from pgterm.kernels.arrays import ZERO, record
+from pgterm.kernels.arrays import ZERO, Single, record
 from pgterm.kernels.cuda.compiling import (
     Array,
     Kernel,
     Launch,
+    address,
     at,
     inline,
     instruction,
     part,
+    unrolled,
     window,
 )
 from pgterm.kernels.cuda.driver import gpu, zeros
-from pgterm.kernels.cuda.layout import ROWS, Layout
+from pgterm.kernels.cuda.layout import Layout
 from pgterm.kernels.cuda.passes import Gradient, Held, backward_pass_for, network_kernel, passes_for
 from pgterm.kernels.cuda.twins import WITHOUT_POW, twin
 from pgterm.kernels.descent import GRADIENT_NORM
 from pgterm.kernels.losses import APPROX_KL, LOSS, MEASURES, SQUARED_ERROR, Loss, Samples
 
 POLICY, CRITIC = ROLES = range(2)
-CHUNK_ROWS = 8 * ROWS
 MOST_CHUNKS = 192  # both networks' then fit on an H100 at once
 
-_MOST_PARTIALS = 2**23  # floats for one network. Any more would not stay in the GPU's cache
-_AT_ONCE = 6  # parameters that a thread loads before it waits for any
+_CHUNK_WORK, _MOST_TILES = 150_000, 8  # parameters times tiles, and tiles, that a chunk should have
+_SLICE_WORK = 48  # parameters for each thread, at most
+_MOST_PARTIALS = 2**28  # floats, for one network
+_SPARE_MULTIPROCESSORS = 4  # for evaluation, which goes on beside the next descent
+_AT_ONCE = 10  # parameters that a thread loads before it waits for any
 _CLAIMED, _FINISHED = range(2)
 _ENDED = 2**48  # added to the finished tasks, to release every block
 
@@ -53,8 +57,9 @@ DESCENT = record(
 _KEEP_1, _KEEP_2, _TAKE_1, _TAKE_2 = np.array([BETA_1, BETA_2, 1 - BETA_1, 1 - BETA_2], np.float32)
 _root = instruction("sqrt.approx.f32 $0, $1;", "=f,f", np.sqrt)
 _divided = instruction("div.approx.f32 $0, $1, $2;", "=f,f,f", np.divide)
+_prefetch = instruction("prefetch.global.L1 [$0];", "l", lambda _: None)
 _unbiased = twin(adam.unbiased, WITHOUT_POW)
-_shuffled, _substream = twin(rng.shuffled), twin(rng.substream)
+_bits_for, _shuffled, _substream = twin(rng.bits_for), twin(rng.shuffled), twin(rng.substream)
 _value_error, _as_played = twin(losses.value_error), twin(losses.as_played)
 _policy_loss = twin(losses.policy_loss, ((foreign.evaluate, inline(lambda f, x, y: 0.0)),))
 
@@ -97,28 +102,40 @@ def blocks_at_once(layout: Layout) -> int:
 
 def chunk_count(layout: Layout, minibatch: int) -> int:
     """How many chunks a minibatch of about this many rows is cut into, in a group of any size."""
-    facts = gpu().facts
-    most = min(MOST_CHUNKS, facts.multiprocessors * blocks_at_once(layout) // len(ROLES))
-    return max(min(math.ceil(minibatch / CHUNK_ROWS), most, _MOST_PARTIALS // layout.parameters), 1)
+    tiles = max(min(_CHUNK_WORK // layout.parameters, _MOST_TILES), 1)
+    most = min(
+        MOST_CHUNKS, _blocks_in_all(layout) // len(ROLES), _MOST_PARTIALS // layout.parameters
+    )
+    return max(min(math.ceil(minibatch / (tiles * layout.rows)), most), 1)
 
 
-def _blocks_each(layout: Layout, runs: int, chunks: int) -> int:
-    at_once = gpu().facts.multiprocessors * blocks_at_once(layout)
-    return max(min(at_once // (runs * len(ROLES)), chunks), 1)
+def _slice_count(layout: Layout, chunks: int) -> int:
+    """As many as keep the chunks' blocks busy, or more for a large network."""
+    turns = math.ceil((layout.parameters + MEASURES) / layout.threads)
+    return max(min(chunks, turns), min(math.ceil(turns / _SLICE_WORK), MOST_CHUNKS))
+
+
+def _blocks_in_all(layout: Layout) -> int:
+    return max(gpu().facts.multiprocessors - _SPARE_MULTIPROCESSORS, 1) * blocks_at_once(layout)
+
+
+def _blocks_each(layout: Layout, runs: int, tasks: int) -> int:
+    return max(min(_blocks_in_all(layout) // (runs * len(ROLES)), tasks), 1)
 
 
 def new_workspace(
     layout: Layout, runs: int, minibatch: int, steps: int, new: Any = zeros
 ) -> Workspace:
     """Room for descents of at most that many steps."""
-    chunks, width = chunk_count(layout, minibatch), layout.parameters + MEASURES
-    slices, roles = min(chunks, math.ceil(width / layout.threads)), len(ROLES)
+    chunks, roles = chunk_count(layout, minibatch), len(ROLES)
+    slices = _slice_count(layout, chunks)
+    blocks = runs * roles * _blocks_each(layout, runs, max(chunks, slices))
     return Workspace(
         descents=new(runs, roles, dtype=DESCENT),
         reports=new(runs, roles, steps, GRADIENT_NORM + 1, dtype=np.float64),
-        partials=new(runs, roles, chunks, width),
+        partials=new(runs, roles, chunks, layout.total_floats),
         squares=new(runs, roles, slices, dtype=np.float64),
-        scratch=new(runs * roles * _blocks_each(layout, runs, chunks), layout.scratch_floats),
+        scratch=new(blocks, layout.scratch_floats),
     )
 
 
@@ -126,8 +143,8 @@ def descend(
     layout: Layout, choices: tuple[int, ...], networks: Networks, lessons: Lessons, room: Workspace
 ) -> Launch:
     """The launch that makes each descent of the workspace."""
-    runs, roles, chunks, _ = room.partials.shape
-    grid = _blocks_each(layout, runs, chunks), roles, runs
+    runs, roles = room.descents.shape
+    grid = len(room.scratch) // (runs * roles), roles, runs
     return _descent_kernel(layout, choices).on(grid, networks, lessons, room)
 
 
@@ -175,11 +192,31 @@ def _next_task(descent: Any, last: int, chunks: int, slices: int) -> int:
     return int(board[0])
 
 
+class _Minibatch(NamedTuple):
+    """A stretch of an epoch's ordering of a run's samples. With no `bits`, that is as they come."""
+
+    first_row: int
+    samples: int
+    bits: int
+    key: int
+    stop: int
+
+
+@inline
+def _row_at(minibatch: _Minibatch, position: int) -> int:
+    """The row at a position of the ordering, or −1 past the minibatch's end."""
+    if position >= minibatch.stop:
+        return -1
+    if minibatch.bits:
+        position = _shuffled(minibatch.key, position, minibatch.samples, minibatch.bits)
+    return minibatch.first_row + position
+
+
 def _gradient_task(layout: Layout, choices: tuple[int, ...]) -> Any:
     passes, backward = passes_for(layout), backward_pass_for(layout)
     shape, threads, rows, outputs = layout.shape, layout.threads, layout.rows, layout.shape.outputs
     kept_size = sum(x.sums for x in layout.gradient_patches) if layout.keeps_gradient else 1
-    width, first_extra = layout.parameters + MEASURES, layout.layers[-1].padded_outputs
+    width, first_extra = layout.total_floats, layout.layers[-1].padded_outputs
     log_stds, alternatives = outputs * shape.gaussian, np.array(choices or (1,))
 
     @inline
@@ -233,16 +270,28 @@ def _gradient_task(layout: Layout, choices: tuple[int, ...]) -> Any:
         for i in range(thread, width, threads):
             gradient.total[at(i)] = ZERO
 
-        count, first_row, shuffles = descent.samples, descent.first_row, descent.minibatches > 1
-        epoch, minibatch = divmod(step, descent.minibatches)
-        start, stop = part(count, minibatch, descent.minibatches)
-        key, share = _substream(descent.key, epoch), 1 / (stop - start)
+        epoch, index = divmod(step, descent.minibatches)
+        start, stop = part(descent.samples, index, descent.minibatches)
+        minibatch = _Minibatch(
+            first_row=descent.first_row,
+            samples=descent.samples,
+            bits=_bits_for(descent.samples) if descent.minibatches > 1 else 0,
+            key=_substream(descent.key, epoch),
+            stop=stop,
+        )
         first_tile, last_tile = part((stop - start + rows - 1) // rows, chunk, len(partials))
-        for tile in range(first_tile, last_tile):
-            position, row = start + tile * rows + thread % rows, -1
-            if position < stop:
-                row = first_row + (_shuffled(key, position, count) if shuffles else position)
+        share, position = 1 / (stop - start), start + first_tile * rows + thread % rows
+        upcoming = _row_at(minibatch, position)
+        for _ in range(first_tile, last_tile):
+            row, position = upcoming, position + rows
             passes.gather(held, lessons.observations, row, scaler)
+            upcoming = _row_at(minibatch, position)
+            if upcoming >= 0 and thread >= threads - rows:
+                _prefetch((address(samples.observations, upcoming * shape.inputs),))
+                _prefetch((address(samples.targets, upcoming),))
+                if loss.kind != SQUARED_ERROR:
+                    _prefetch((address(samples.actions, upcoming * samples.actions.shape[1]),))
+                    _prefetch((address(samples.log_probabilities, upcoming),))
             passes.forward(held)
             if thread < rows:
                 set_deltas(held, loss, samples, row, share)
@@ -254,29 +303,34 @@ def _gradient_task(layout: Layout, choices: tuple[int, ...]) -> Any:
 
 
 def _sum_task(layout: Layout) -> Any:
-    threads, parameters, block_sum = (
-        layout.threads,
-        layout.parameters,
-        block_sum_for(layout.threads),
-    )
+    threads, parameters = layout.threads, layout.parameters
+    block_sum, reach = block_sum_for(threads), _AT_ONCE * threads
+
+    @unrolled(_AT_ONCE)
+    def add(n: int, totals: Array, terms: Array) -> None:
+        if n * threads < len(terms):
+            totals[n] += terms[n * threads]
 
     @inline
     def sum_slice(partials: Array, index: int, squares: Array) -> None:
         """Add up one slice of the chunks' gradients, in order, and find its squared norm."""
         start, stop = part(parameters + MEASURES, index, len(squares))
         totals, square = cuda.local.array(_AT_ONCE, float32), 0.0
-        for first in range(start + cuda.threadIdx.x, stop, _AT_ONCE * threads):
+        first = start + cuda.threadIdx.x
+        while first < stop:
             for n in range(_AT_ONCE):
                 totals[n] = ZERO
-            for chunk in range(len(partials)):
-                for n in range(_AT_ONCE):
-                    totals[n] += partials[at(chunk), at(min(first + n * threads, stop - 1))]
+            chunk = 0
+            while chunk < len(partials):
+                add(totals, window(partials[at(chunk)], first, stop - first))
+                chunk += 1
+            summed = window(partials[0], first, stop - first)
             for n in range(_AT_ONCE):
-                i = first + n * threads
-                if i < stop and len(partials) > 1:
-                    partials[0, at(i)] = totals[n]
-                if i < min(stop, parameters):
+                if n * threads < len(summed) and len(partials) > 1:
+                    summed[n * threads] = totals[n]
+                if n * threads < parameters - first:
                     square += np.float64(totals[n]) * totals[n]
+            first += reach
         square = block_sum(square)
         if cuda.threadIdx.x == 0:
             squares[index] = square
@@ -286,6 +340,28 @@ def _sum_task(layout: Layout) -> Any:
 
 def _adam_task(layout: Layout) -> Any:
     threads, count = layout.threads, layout.parameters
+    reach = _AT_ONCE * threads
+
+    @unrolled(_AT_ONCE)
+    def load(n: int, old: Array, arrays: tuple[Array, ...]) -> None:
+        gradient, parameters, means, squares = arrays
+        if n * threads < len(gradient):
+            old[n, 0], old[n, 1] = gradient[n * threads], parameters[n * threads]
+            old[n, 2], old[n, 3] = means[n * threads], squares[n * threads]
+
+    @unrolled(_AT_ONCE)
+    def step_along(
+        n: int, old: Array, arrays: tuple[Array, ...], sizes: tuple[Single, ...], descent: Any
+    ) -> None:
+        (gradient, parameters, means, squares), (scale, rate, epsilon) = arrays, sizes
+        if n * threads < len(gradient):
+            grad = scale * old[n, 0]
+            mean = means[n * threads] = _KEEP_1 * old[n, 2] + _TAKE_1 * grad
+            square = squares[n * threads] = _KEEP_2 * old[n, 3] + _TAKE_2 * grad * grad
+            weight = old[n, 1] - rate * _divided((mean, _root((square,)) + epsilon))
+            parameters[n * threads] = weight
+            if not math.isfinite(weight):
+                descent.overflowed = 1
 
     @inline
     def adam_slice(
@@ -320,20 +396,18 @@ def _adam_task(layout: Layout) -> Any:
         rate, epsilon = _unbiased(taken, descent.learning_rate, descent.epsilon)
         start, stop = part(count, index, len(squares))
         old = cuda.local.array((_AT_ONCE, 4), float32)
-        for top in range(start + cuda.threadIdx.x, stop, _AT_ONCE * threads):
-            for n in range(_AT_ONCE):
-                i = at(min(top + n * threads, stop - 1))
-                old[n, 0], old[n, 1] = gradient[i], parameters[i]
-                old[n, 2], old[n, 3] = moments[0, i], moments[1, i]
-            for n in range(_AT_ONCE):
-                if top + n * threads < stop:
-                    i, grad = at(top + n * threads), scale * old[n, 0]
-                    mean = moments[0, i] = _KEEP_1 * old[n, 2] + _TAKE_1 * grad
-                    square = moments[1, i] = _KEEP_2 * old[n, 3] + _TAKE_2 * grad * grad
-                    weight = old[n, 1] - rate * _divided((mean, _root((square,)) + epsilon))
-                    parameters[i] = weight
-                    if not math.isfinite(weight):
-                        descent.overflowed = 1
+        first = start + cuda.threadIdx.x
+        while first < stop:
+            left = stop - first
+            arrays = (
+                window(gradient, first, left),
+                window(parameters, first, left),
+                window(moments[0], first, left),
+                window(moments[1], first, left),
+            )
+            load(old, arrays)
+            step_along(old, arrays, (scale, rate, epsilon), descent)
+            first += reach
         return True
 
     return adam_slice

@@ -85,6 +85,11 @@ class Layout(NamedTuple):
         return 0 if self.values_are_shared else self.value_floats
 
     @property
+    def total_floats(self) -> int:
+        """The length of a gradient's row in main memory. The measures follow the parameters."""
+        return padded(self.parameters + MEASURES, 8)
+
+    @property
     def extras(self) -> int:
         """A row of the last deltas ends with its gradient in any log-stds, and its measures."""
         return self.shape.outputs * self.shape.gaussian + MEASURES
@@ -96,8 +101,12 @@ def padded(size: int, multiple: int) -> int:
 
 
 def stride(width: int) -> int:
-    """How far apart rows of this many values lie."""
-    return padded(width, TILE_COLUMNS) + 4
+    """How far apart rows of this many values lie, for the fewest bank conflicts.
+
+    The products like 8 more than a multiple of 16. The narrowest rows are mostly a thread's each.
+    """
+    columns = padded(width, TILE_COLUMNS)
+    return columns + 4 if columns <= 24 else padded(columns - 8, 16) + 8
 
 
 def stored_floats(layout: Layout) -> int:

@@ -15,7 +15,17 @@ from numba import cuda, float32
 
 from pgterm.kernels import activations
 from pgterm.kernels.arrays import ONE, ZERO, Single
-from pgterm.kernels.cuda.compiling import Array, Kernel, at, inline, instruction, window
+from pgterm.kernels.cuda.compiling import (
+    Array,
+    Kernel,
+    address,
+    at,
+    inline,
+    instruction,
+    unrolled,
+    window,
+)
+from pgterm.kernels.cuda.driver import SIMULATED, gpu
 from pgterm.kernels.cuda.layout import Layer, Layout, stride
 from pgterm.kernels.cuda.product import Arithmetic, Operand, Patches, patches_of, product
 from pgterm.kernels.cuda.twins import namespace, twin
@@ -27,6 +37,10 @@ _clamp = twin(activations.clamp)
 _exp2 = instruction("ex2.approx.ftz.f32 $0, $1;", "=f,f", lambda x: np.exp2(min(x, np.float32(99))))
 _inverse = instruction("rcp.approx.ftz.f32 $0, $1;", "=f,f", lambda x: 1 / x)
 _tanh_in_tf32 = instruction("tanh.approx.f32 $0, $1;", "=f,f")
+# Only one thread adds to each entry, so the order is fixed. These need no wait for the old value.
+_add_to = instruction("red.global.add.f32 [$0], $1;", "l,f", lambda x, y: np.add.at(x, 0, y))
+_add_two_to = instruction("red.global.add.v2.f32 [$0], {$1, $2};", "l,f,f")
+_ALIGNMENT = None if SIMULATED else 16
 
 
 class Held(NamedTuple):
@@ -62,19 +76,19 @@ def _copying(layout: Layout, layer: Layer) -> Callable[..., None]:
     threads, inputs, outputs = layout.threads, layer.inputs, layer.outputs
     source, count = layer.parameters, layer.outputs * layer.inputs
     weights, weight_stride, biases = layer.weights, layer.weight_stride, layer.biases
-    turns, bias_turns = math.ceil(count / threads), math.ceil(outputs / threads)
+    turns = math.ceil(count / threads)
+
+    @unrolled(turns)
+    def copy_weights(turn: int, held: Held) -> None:
+        i = turn * threads + (cuda.threadIdx.x & threads - 1)
+        if i < count:
+            target = weights + i // inputs * weight_stride + i % inputs
+            held.weights[at(target)] = held.parameters[at(source + i)]
 
     def copy(held: Held, _: Any) -> None:
-        thread = cuda.threadIdx.x & threads - 1
-        for turn in range(turns):
-            i = turn * threads + thread
-            if i < count:
-                target = weights + i // inputs * weight_stride + i % inputs
-                held.weights[at(target)] = held.parameters[at(source + i)]
-        for turn in range(bias_turns):
-            j = turn * threads + thread
-            if j < outputs:
-                held.weights[at(biases + j)] = held.parameters[at(source + count + j)]
+        copy_weights(held)
+        for j in range(cuda.threadIdx.x, outputs, threads):
+            held.weights[at(biases + j)] = held.parameters[at(source + count + j)]
 
     return copy
 
@@ -90,17 +104,23 @@ def _forward(layout: Layout, layer: Layer) -> Callable[..., None]:
     above, above_stride = layer.above, stride(layer.padded_outputs)
     unpadded = layer.is_last or outputs == layer.padded_outputs
 
+    @unrolled(size)
+    def start_from_biases(n: int, sums: Array, turn: int, held: Held) -> None:
+        sums[n] = held.weights[at(biases + p.place(turn, n)[1])]
+
+    @unrolled(size)
+    def write(n: int, sums: Array, turn: int, held: Held) -> None:
+        i, j = p.place(turn, n)
+        value = activate(sums[n]) if unpadded or j < outputs else ZERO
+        held.values[at(above + i * above_stride + j)] = value
+
     def forward(held: Held, _: Any) -> None:
         sums = cuda.local.array(size, float32)
         for turn in range(turns):
             if p.busy(turn):
-                for n in range(size):
-                    sums[n] = held.weights[at(biases + p.place(turn, n)[1])]
+                start_from_biases(sums, turn, held)
                 p.add(sums, turn, held.values, held.weights)
-                for n in range(size):
-                    i, j = p.place(turn, n)
-                    value = activate(sums[n]) if unpadded or j < outputs else ZERO
-                    held.values[at(above + i * above_stride + j)] = value
+                write(sums, turn, held)
         cuda.syncthreads()
 
     return forward
@@ -116,6 +136,13 @@ def _backward(layout: Layout, layer: Layer) -> Callable[..., None]:
     below, below_stride, inputs = layer.below, stride(layer.padded_inputs), layer.inputs
     unpadded = inputs == layer.padded_inputs
 
+    @unrolled(size)
+    def write(n: int, sums: Array, turn: int, held: Held) -> None:
+        i, j = p.place(turn, n)
+        own = at(below + i * below_stride + j)
+        delta = sums[n] * derivative(held.values[own])
+        held.values[own] = delta if unpadded or j < inputs else ZERO
+
     def backward(held: Held, _: Any) -> None:
         sums = cuda.local.array(size, float32)
         for turn in range(turns):
@@ -125,11 +152,7 @@ def _backward(layout: Layout, layer: Layer) -> Callable[..., None]:
             if turn == 0:
                 cuda.syncthreads()  # the weights' gradient has now read the values
             if p.busy(turn):
-                for n in range(size):
-                    i, j = p.place(turn, n)
-                    own = at(below + i * below_stride + j)
-                    delta = sums[n] * derivative(held.values[own])
-                    held.values[own] = delta if unpadded or j < inputs else ZERO
+                write(sums, turn, held)
         cuda.syncthreads()
 
     return backward
@@ -138,11 +161,7 @@ def _backward(layout: Layout, layer: Layer) -> Callable[..., None]:
 def _weight_gradient(
     layout: Layout, layer: Layer, patches: Patches, kept_from: int
 ) -> tuple[Callable[..., None], Callable[..., None]]:
-    """Adding Σ over the rows of deltas ⊗ below, and moving what registers hold to the total.
-
-    Only one thread adds to each entry of the total, so the order is fixed. An atomic add is used
-    as it needs no wait for the old value.
-    """
+    """Adding Σ over the rows of deltas ⊗ below, and moving what registers hold to the total."""
     deltas = Operand(layer.deltas, 1, layer.delta_stride)
     below = Operand(layer.below, 1, stride(layer.padded_inputs))
     a, b = (below, deltas) if layer.is_last else (deltas, below)
@@ -151,13 +170,22 @@ def _weight_gradient(
     start, inputs, outputs = layer.parameters, layer.inputs, layer.outputs
     unpadded = (inputs, outputs) == (layer.padded_inputs, layer.padded_outputs)
 
-    @inline
-    def move(sums: Array, turn: int, total: Array) -> None:
-        for n in range(size):
-            row, column = p.place(turn, n)
-            j, i = (column, row) if transposed else (row, column)
-            if unpadded or (j < outputs and i < inputs):
-                cuda.atomic.add(total, at(start + j * inputs + i), sums[n])
+    in_pairs = gpu().facts.compute_capability >= (9, 0) and not (transposed or (start | inputs) % 2)
+
+    @unrolled(size)
+    def move_one(n: int, sums: Array, turn: int, total: Array) -> None:
+        row, column = p.place(turn, n)
+        j, i = (column, row) if transposed else (row, column)
+        if unpadded or (j < outputs and i < inputs):
+            _add_to((address(total, start + j * inputs + i), sums[n]))
+
+    @unrolled(size // 2)
+    def move_two(n: int, sums: Array, turn: int, total: Array) -> None:
+        j, i = p.place(turn, 2 * n)
+        if unpadded or (j < outputs and i < inputs):
+            _add_two_to((address(total, start + j * inputs + i), sums[2 * n], sums[2 * n + 1]))
+
+    move = move_two if in_pairs else move_one
 
     def add_to_kept(held: Held, gradient: Gradient) -> None:
         if p.busy(0):
@@ -192,15 +220,19 @@ def _bias_gradient(layout: Layout, layer: Layer) -> Callable[..., None]:
     columns, padding = outputs + layout.extras * layer.is_last, layer.padded_outputs - outputs
     turns = math.ceil(columns / threads)
 
+    @unrolled(rows)
+    def add_row(i: int, sums: Array, held: Held, column: int) -> None:
+        sums[i % 2] += held.values[at(column + i * delta_stride)]
+
     def add(held: Held, gradient: Gradient) -> None:
+        sums = cuda.local.array(2, float32)
         for turn in range(turns):
             # Counted from the last thread, as the first warps have the most other work.
             j = turn * threads + (~cuda.threadIdx.x & threads - 1)
             if j < columns:
-                column, total = deltas + j + (padding if j >= outputs else 0), ZERO
-                for i in range(rows):
-                    total += held.values[at(column + i * delta_stride)]
-                cuda.atomic.add(gradient.total, at(biases + j), total)
+                sums[0] = sums[1] = ZERO
+                add_row(sums, held, deltas + j + (padding if j >= outputs else 0))
+                _add_to((address(gradient.total, biases + j), sums[0] + sums[1]))
 
     return add
 
@@ -234,7 +266,8 @@ def passes_for(layout: Layout) -> Any:
     @inline
     def hold(parameters: Array, scratch: Array) -> Held:
         """Make room for a network. `scratch` has a row for each block of the grid."""
-        shared, stds = cuda.shared.array(0, float32), cuda.shared.array((2, outputs), float32)
+        shared = cuda.shared.array(0, float32, alignment=_ALIGNMENT)
+        stds = cuda.shared.array((2, outputs), float32)
         block = cuda.blockIdx.z * cuda.gridDim.y + cuda.blockIdx.y
         block = block * cuda.gridDim.x + cuda.blockIdx.x
         values = shared if values_are_shared else scratch[block]

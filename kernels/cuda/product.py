@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from numba import cuda, float32
 
 from pgterm.kernels.arrays import ZERO
-from pgterm.kernels.cuda.compiling import WARP, Array, at, inline, instruction
+from pgterm.kernels.cuda.compiling import WARP, Array, at, inline, instruction, pair, unrolled
 from pgterm.kernels.cuda.twins import namespace
 
 TILE_ROWS, TILE_COLUMNS, TILE_TERMS = 16, 8, 8
@@ -42,10 +42,7 @@ def _low(x: float) -> Any:
 
 
 class Operand(NamedTuple):
-    """Where a matrix lies in a vector. A's lines are its rows, and B's are its columns.
-
-    In shared memory, a stride of 4 more than a multiple of 8 avoids most bank conflicts.
-    """
+    """Where a matrix lies in a vector. A's lines are its rows, and B's are its columns."""
 
     start: int
     between_lines: int
@@ -77,20 +74,12 @@ def patches_of(rows: int, columns: int, warps: int) -> Patches:
     return min(options, key=lambda x: x.turns * (2 * x.tall + x.wide + x.tall * x.wide))
 
 
-def _repeated(add: Any, times: int, a_step: int, b_step: int) -> Any:
-    """`add` for that many steps in a row. The compiler would not unroll so long a loop."""
-    if times == 1:
-        return add
-    half = times // 2
-    earlier = _repeated(add, half, a_step, b_step)
-    later = _repeated(add, times - half, a_step, b_step) if times % 2 else earlier
-
-    @inline
-    def both(sums: Array, of_a: Array, own_a: int, of_b: Array, own_b: int) -> None:
-        earlier(sums, of_a, own_a, of_b, own_b)
-        later(sums, of_a, own_a + half * a_step, of_b, own_b + half * b_step)
-
-    return both
+def _two_terms(operand: Operand, apart: int) -> Any:
+    """A device function that loads a term of a line, and the one that many after it."""
+    distance = apart * operand.between_terms
+    if distance == 1 and operand.start % 2 == operand.between_lines % 2 == 0:
+        return pair
+    return inline(lambda vector, i: (vector[at(i)], vector[at(i + distance)]))
 
 
 def product(
@@ -102,9 +91,12 @@ def product(
     (a_start, a_row, a_term), (b_start, b_column, b_term) = a, b
     every_warp_works, split = number % warps == 0, arithmetic is Arithmetic.SPLIT
     # A thread may take any two of a tile's eight terms, if it takes the same two of A and of B.
-    first, second = (2, 1) if a_term != 1 and b_term != 1 else (1, 4)
+    # Neighbours come in one load, and otherwise those four apart meet fewer bank conflicts.
+    first, second = (2, 1) if a_term == 1 else (1, 4)
+    a_terms, b_terms = _two_terms(a, second), _two_terms(b, second)
     steps = terms // TILE_TERMS
-    unrolled = max(x for x in range(1, 9) if steps % x == 0)
+    # Any more, and the code would not stay in the GPU's cache of instructions.
+    in_a_row = max(x for x in range(1, 3 if split and steps <= 8 else 9) if steps % x == 0)
 
     @inline
     def patch(turn: int) -> int:
@@ -131,30 +123,31 @@ def product(
         (top, left), (down, right), thread = corner(turn), offsets(n), cuda.threadIdx.x
         return top + (thread >> 2 & 7) + down, left + 2 * (thread & 3) + right
 
-    @inline
-    def clear(sums: Array) -> None:
-        for n in range(size):
-            sums[n] = ZERO
+    @unrolled(size)
+    def clear(n: int, sums: Array) -> None:
+        sums[n] = ZERO
+
+    @unrolled(size)
+    def add_term(n: int, sums: Array, of_a: Array, own_a: int, of_b: Array, own_b: int) -> None:
+        i, j = offsets(n)
+        sums[n] += of_a[at(own_a + i * a_row)] * of_b[at(own_b + j * b_column)]
 
     @inline
     def add_plainly(sums: Array, turn: int, of_a: Array, of_b: Array) -> None:
         top, left = place(turn, 0)
         own_a, own_b = a_start + top * a_row, b_start + left * b_column
         for k in range(terms):
-            for n in range(size):
-                i, j = offsets(n)
-                factor = of_a[at(own_a + i * a_row + k * a_term)]
-                sums[n] += factor * of_b[at(own_b + j * b_column + k * b_term)]
+            add_term(sums, of_a, own_a + k * a_term, of_b, own_b + k * b_term)
 
-    @inline
-    def add_eight_terms(sums: Array, of_a: Array, own_a: int, of_b: Array, own_b: int) -> None:
+    @unrolled(in_a_row)
+    def add_terms(step: int, sums: Array, of_a: Array, own_a: int, of_b: Array, own_b: int) -> None:
         x, y = cuda.local.array(a_size, float32), cuda.local.array(b_size, float32)
-        for n in range(a_size):
-            i, k = n // 4 * TILE_ROWS + (n & 1) * 8, (n >> 1 & 1) * second
-            x[n] = of_a[at(own_a + i * a_row + k * a_term)]
-        for n in range(b_size):
-            j, k = n // 2 * TILE_COLUMNS, (n & 1) * second
-            y[n] = of_b[at(own_b + j * b_column + k * b_term)]
+        own_a, own_b = own_a + step * TILE_TERMS * a_term, own_b + step * TILE_TERMS * b_term
+        for half in range(2 * tall):
+            n = half // 2 * 4 + half % 2
+            x[n], x[n + 2] = a_terms(of_a, own_a + half * 8 * a_row)
+        for tile in range(wide):
+            y[2 * tile], y[2 * tile + 1] = b_terms(of_b, own_b + tile * TILE_COLUMNS * b_column)
         for tile in range(tall * wide):
             i, j, n = tile // wide * 4, tile % wide * 2, 4 * tile
             p, q = (x[i], x[i + 1], x[i + 2], x[i + 3]), (y[j], y[j + 1])
@@ -164,9 +157,6 @@ def product(
                 c = _mma(p + (_low(q[0]), _low(q[1])) + c)  # noqa: RUF005
             sums[n], sums[n + 1], sums[n + 2], sums[n + 3] = _mma(p + q + c)
 
-    a_step, b_step = TILE_TERMS * a_term, TILE_TERMS * b_term
-    add_many_terms = _repeated(add_eight_terms, unrolled, a_step, b_step)
-
     @inline
     def add_on_tensor_cores(sums: Array, turn: int, of_a: Array, of_b: Array) -> None:
         (top, left), thread = corner(turn), cuda.threadIdx.x
@@ -175,8 +165,9 @@ def product(
         own_b = b_start + (left + line) * b_column + term * b_term
         step = 0
         while step < steps:  # `range` would keep three counters
-            add_many_terms(sums, of_a, own_a + step * a_step, of_b, own_b + step * b_step)
-            step += unrolled
+            k = step * TILE_TERMS
+            add_terms(sums, of_a, own_a + k * a_term, of_b, own_b + k * b_term)
+            step += in_a_row
 
     add = add_plainly if arithmetic is Arithmetic.PLAIN else add_on_tensor_cores
     return namespace(busy=busy, place=place, clear=clear, add=add)

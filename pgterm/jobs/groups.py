@@ -47,13 +47,25 @@ def train_together(jobs: Sequence[Job], should_stop: Callable[[Job], bool]) -> I
             while jobs := [*jobs]:
                 gc.collect()  # the last group's runs refer to each other, and hold the GPU's memory
                 size = group_size([job.config for job in jobs], env)
-                with contextlib.closing(Group([job.config for job in jobs[:size]], env)) as group:
+                group = Group([job.config for job in jobs[:size]], env)
+                with contextlib.closing(group), _seldom_collecting():
                     yield from _in_step(jobs[:size], group, should_stop)
                 del group, jobs[:size]
     except (UsageError, RunError) as error:
         yield from (Event(job, Done(reason_for(error))) for job in jobs)
     except MemoryError:
         yield from (Event(job, Done("The GPU's memory is full: try again.")) for job in jobs)
+
+
+@contextlib.contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """Or Python would look for cycles in every iteration, through all that Numba has loaded."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(1_000_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def _turns(
@@ -66,10 +78,7 @@ def _turns(
 def _in_step(
     jobs: Sequence[Job], group: "Group", should_stop: Callable[[Job], bool]
 ) -> Iterator[Event]:
-    """Take each run as far as its next iteration, in turn, until all have ended.
-
-    One that waits for fresh episodes is come back to once the others have asked for theirs.
-    """
+    """Take each run as far as its next pause, in turn, until all have ended."""
     from pgterm.training.turns import Pause
 
     going = {index: _turns(job, group, should_stop) for index, job in enumerate(jobs)}
@@ -89,9 +98,6 @@ def _in_step(
                     del going[index]
                     error = "" if isinstance(ending, StopIteration) else reason_for(ending)
                     yield Event(job, Done(error, should_stop(job)))
-                else:
-                    if turn is Pause.BEFORE_EPISODES:
-                        due.append(index)
     finally:
         for turns in going.values():
             turns.close()

@@ -195,7 +195,7 @@ class Run:
         return self._position() >= self.config.length or reached_target(self.config, self._last)
 
     def _iterate(self, trainer: Trains) -> Pausing[Iteration]:
-        yield Pause.BEFORE_ITERATION
+        yield from trainer.ready()
         return (yield from self._tester.with_test(trainer.iterate(), trainer))
 
     def _train(self, trainer: Trains, should_stop: Stop) -> Generator[Record | Pause, None, None]:

@@ -263,6 +263,10 @@ class Trainer:
         request = BatchRequest("evaluation", key, steps, *how)
         return self._collectors.evaluation.collect(self.policy, request)
 
+    def ready(self) -> Pausing[None]:
+        """It waits for no other run."""
+        yield from ()
+
     def fresh_episodes(self, wanted: Sequence[Wanted]) -> Pausing[list[FreshEpisodes]]:
         """Play each. One that names a policy overwrites the weights with that."""
         yield from ()

@@ -1,6 +1,5 @@
 """What a run asks of whatever trains it, and the pauses that let a group's runs ask together."""
 
-import enum
 from collections.abc import Callable, Generator, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -12,13 +11,11 @@ from pgterm.store.records import Iteration
 T = TypeVar("T")
 
 
-class Pause(enum.Enum):
-    """A run yields one before work that a GPU does for a whole group. Alone, it just goes on."""
-
-    BEFORE_ITERATION = enum.auto()
-    BEFORE_EPISODES = enum.auto()
+class Pause:
+    """A run yields this before work that a GPU does for a whole group. Alone, it just goes on."""
 
 
+PAUSE = Pause()
 Pausing = Generator[Pause, None, T]
 Snapshot = Callable[[], Arrays]  # gives a trainer's state as it was
 
@@ -49,6 +46,9 @@ class Trains(Protocol):
 
     iteration: int
     wall_s: float
+
+    def ready(self) -> Pausing[None]:
+        """Let the other runs of a group come as far, before an iteration."""
 
     def iterate(self) -> Iteration:
         """Collect a batch, learn from it, and evaluate."""

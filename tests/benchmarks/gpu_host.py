@@ -1,73 +1,71 @@
-"""What one PPO iteration asks of the host and the driver, under a stand-in for the GPU.
+"""What a PPO iteration asks of the host, for one large run and for a group, with no GPU behind it.
 
-PYTHONPATH=../shared/tools python tests/benchmarks/gpu_host.py [ENV]
+python tests/benchmarks/gpu_host.py
 
-The stand-in is slow, so it skips the networks' passes and the shuffle, which leave zeros.
+The kernels are skipped. In place of their figures, the host gets random ones.
 """
 
-import ctypes
-import itertools
-import re
-import statistics
 import sys
 import tempfile
 import time
+from pathlib import Path
 
-import stand_in_gpu as gpu
+import numpy as np
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from stand_in import GPU
 
 import pgterm
-from pgterm.training import run
-from pgterm.training.cuda import readiness
+from pgterm.jobs.groups import train_together
+from pgterm.jobs.messages import Job
+from pgterm.training.cuda import flights, fresh, readiness
 
-ITERATIONS, STEPS = 6, 64
-WIDTH = 4  # to be quick. It changes no count, and only the weights' share of the bytes
-SKIPPED = "fused|mlp|losses|shuffle"
-
-
-def zeroed(size):
-    ctypes.memset(int(pointer := gpu.alloc(size)), 0, size)
-    return pointer
+dice = np.random.default_rng(0)
+marks = []
 
 
-def named(library):
-    """With its module's and its own name, which the stand-in cuts short."""
-    found = gpu.get_cufunc(library)
-    found.kernel = re.sub(r"B\d+v.*", "", library._entry_name), *found.kernel[1:]
-    return found
+def invent_figures(outcomes):
+    def invented(flight, *given):
+        began = time.perf_counter()
+        for array in (flight._figures, flight._tallies):
+            for name in array.dtype.names:
+                if array.dtype[name] == float:
+                    array[name] = 400 * dice.random(len(array))
+        flight._tallies["episodes"], flight._tallies["steps"] = 2, 600
+        flight._figures["train_episodes"] = 9
+        flight._figures["env_steps"] = 2048 * (flight._plans.settings["iteration"] + 1)
+        marks.append((began, time.perf_counter(), GPU.counts.copy()))
+        return outcomes(flight, *given)
+
+    return invented
 
 
-def launch(stream, grid, kernel, *arguments):
-    """The stand-in's own checks of each argument are no part of the host's time."""
-    began, before = time.perf_counter(), gpu.T["fake"]
-    gpu.EXEC = not re.search(SKIPPED, kernel[0])
-    gpu.launch(stream, grid, kernel, *arguments)
-    gpu.T["fake"] = before + time.perf_counter() - began
-
-
-def iterations(env, lanes):
-    """The counts and the host's seconds of each iteration but the first two."""
-    options = {"num_envs": lanes, "batch_size": STEPS * lanes, "epochs": 4, "minibatches": 4}
+def measure(runs, iterations, **options):
+    marks.clear()
     with tempfile.TemporaryDirectory() as folder:
-        config = pgterm.configure(
-            env=env, estimator="ppo", device="cuda", n_iter=1000, layer_size=WIDTH, **options
-        )
-        records = itertools.islice(pgterm.train(config, f"{folder}/run"), ITERATIONS)
-        marks = [(gpu.N.copy(), time.perf_counter() - gpu.T["fake"]) for _ in records]
-    return [(b[0] - a[0], b[1] - a[1]) for a, b in itertools.pairwise(marks[1:])]
+        config = {"estimator": "ppo", "device": "cuda", "n_iter": iterations} | options
+        jobs = [Job(pgterm.configure(**config, seed=x), Path(folder, f"{x}")) for x in range(runs)]
+        began = time.perf_counter()
+        errors = {getattr(news, "error", "") for _, news in train_together(jobs, lambda _: False)}
+        ended = time.perf_counter()
+    assert errors == {""}, errors
+    inventing = sum(stop - start for start, stop, _ in marks[:-1])
+    each = (marks[-1][0] - marks[0][0] - inventing) / (len(marks) - 1) / runs
+    counts = marks[11][2] - marks[1][2]
+    print(
+        f"{runs} x {options or 'the defaults'}: {1e6 * each:.1f} µs for each run's iteration; "
+        f"{counts['launches'] / 10:g} launches and {counts['allocations']} allocations an "
+        f"iteration; {1e3 * (marks[0][0] - began) / runs:.1f} ms to start a run, and "
+        f"{1e3 * (ended - marks[-1][1]) / runs:.1f} to end it",
+        flush=True,
+    )
 
 
 if __name__ == "__main__":
-    gpu.D.driver.cuMemAlloc, readiness.check_kernels = zeroed, lambda *_: None
-    gpu.dispatcher.launch, gpu.codegen.CUDACodeLibrary.get_cufunc = launch, named
-    run.CHECKPOINT_SECONDS = float("inf")
-    for lanes in (64, 4096):
-        counts, seconds = zip(*iterations((*sys.argv, "CartPole-v1")[1], lanes), strict=True)
-        kinds = "HtoD", "DtoH", "DtoD"
-        print(
-            f"{lanes} lanes: {max(x['launch'] for x in counts)} launches, "
-            f"{max(sum(x[kind] for kind in kinds) for x in counts)} copies of "
-            f"{max(sum(x[f'{kind} bytes'] for kind in kinds) for x in counts):,} bytes, "
-            f"{max(x['cuMemAlloc'] for x in counts)} allocations, "
-            f"{1000 * statistics.median(seconds):.1f} ms on the host",
-            flush=True,
-        )
+    GPU.runs_kernels, readiness.check_kernels = False, lambda *_: None
+    flights.Flight.outcomes = invent_figures(flights.Flight.outcomes)
+    add = fresh.Supply.add
+    fresh.Supply.add = lambda supply, lengths, *rest: add(supply, lengths + 300, *rest)
+    large = {"num_envs": 4096, "batch_size": 4096 * 64, "epochs": 4, "minibatches": 4}
+    for runs, options in ((1, {}), (1, {}), (1, large), (1024, {})):
+        measure(runs, 200, **options)

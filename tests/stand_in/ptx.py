@@ -149,13 +149,17 @@ class _Translator:
             sources = [*enumerate(_parts(operands[1]))]
             text = self.pointer(operands[0], modifiers, raw, len(sources))
             return text + "".join(f"p[{i}] = {self.value(x, raw)};" for i, x in sources)
-        if name in ("atom", "red"):
+        if name == "red":
+            terms = [*enumerate(_parts(operands[1]))]
+            text = self.pointer(operands[0], modifiers, kind, len(terms))
+            return text + "".join(f"p[{i}] += {self.value(x, kind)};" for i, x in terms)
+        if name == "atom":
             given = self.value(operands[-1], kind)
             new = {"add": f"old + {given}", "min": f"old < {given} ? old : {given}"}
             new |= {"or": f"old | {given}"}
             text = f"{self.pointer(operands[-2], modifiers, kind)} {_c_type(kind)} old = *p;"
             text += f"*p = {new[modifiers[-2]]};"
-            return text + (self.assign(operands[0], kind, "old") if name == "atom" else "")
+            return text + self.assign(operands[0], kind, "old")
         if name == "mov" and operands[0][0] == "{":
             parts = [*enumerate(_parts(operands[0]))]
             width, whole = int(kind[1:]) // len(parts), self.bits(operands[1])

@@ -9,9 +9,9 @@ import numpy as np
 from pgterm.config import RunConfig
 from pgterm.envs.environment import Environment
 from pgterm.kernels import tape as tapes
-from pgterm.kernels.cuda import advantages, figures, play, statistics
+from pgterm.kernels.cuda import advantages, digests, figures, play, statistics
 from pgterm.kernels.cuda.compiling import THREADS, Launch
-from pgterm.kernels.cuda.descent import descend, new_workspace
+from pgterm.kernels.cuda.descent import POLICY, descend, new_workspace
 from pgterm.kernels.cuda.driver import Stream, gpu, uploaded, zeros
 from pgterm.kernels.cuda.envs import DeviceEnv
 from pgterm.kernels.cuda.play import REQUEST, TALLY, Episodes, Task
@@ -23,11 +23,10 @@ from pgterm.training.cuda.networks import New, layout_for, most_steps, new_lesso
 from pgterm.training.cuda.plans import most_episodes
 from pgterm.training.cuda.states import States
 
-# A robot's evaluation can outlast many iterations, so that many may be under way at once.
-_MOST_UNDER_WAY, _FEWEST_UNDER_WAY = 16, 3
-_HELD_BY_A_RUN = (
-    SHORTLISTED + 4
-)  # beside its shortlist, its newest states and one that is on its way
+QUEUED = 6  # iterations that wait for the GPU, and so cover any short delay on the host
+_MOST_UNDER_WAY = 16  # a robot's evaluation can outlast many iterations
+_HELD_BY_A_RUN = SHORTLISTED + 4  # with its newest states
+_HELD_IN_A_TEST = 8  # those that arrive for one run of a group, while it waits for fresh episodes
 _STEPS_FOR_A_SEAT = 100
 _MOST_SNAPSHOT_FLOATS = 2**22  # in the parameters of all the iterations that are under way
 
@@ -38,6 +37,7 @@ class Court(NamedTuple):
     episodes: Episodes
     tape: Tape
     scratch: Any
+    digests: Any  # of the requests' policies
     blocks: int  # for each request
 
 
@@ -62,13 +62,11 @@ class Arena:
         # A robot's physics dwarfs its network, and small blocks let more of them run at once.
         lean = {"warps": 1} if env.planar else {}
         self._playing = layout_for(config, spaces, rows=self.seats, **lean)
-        self.parameters = self._learning.parameters
 
-        affordable = _MOST_SNAPSHOT_FLOATS // (runs * self.parameters)
-        under_way = max(min(affordable, _MOST_UNDER_WAY), _FEWEST_UNDER_WAY)
-        self.states = States(
-            self._learning, env, config.lanes, runs, _HELD_BY_A_RUN + under_way, new
-        )
+        affordable = _MOST_SNAPSHOT_FLOATS // (runs * self._learning.parameters)
+        under_way = max(min(affordable, _MOST_UNDER_WAY), QUEUED)
+        slots = under_way + _HELD_BY_A_RUN + (_HELD_IN_A_TEST if runs > 1 else 0)
+        self.states = States(self._learning, env, config.lanes, runs, slots, new)
         minibatch = math.ceil(config.batch_size / config.steps_in_a_pass)
         self.room = new_workspace(
             self._learning, runs, minibatch, max(map(most_steps, configs)), new
@@ -84,7 +82,7 @@ class Arena:
         steps = config.eval_batch_size
         blocks = self._blocks_for(steps)
         self.evaluations = [self._court(runs, blocks, max(steps, 1)) for _ in range(under_way)]
-        self.fresh = self._court(256 + 4 * runs, 1, self.seats)
+        self.fresh = self._court(256 + 6 * runs, 1, self.seats)
 
     def _blocks_to_spare(self) -> int:
         """How many blocks for each run fill the GPU."""
@@ -111,6 +109,7 @@ class Arena:
             ),
             Tape._make(new(rows, *each.shape[1:], dtype=each.dtype) for each in kinds),
             new(requests * blocks, self._playing.scratch_floats),
+            new(requests, 2, dtype=np.uint32),
             blocks,
         )
 
@@ -185,6 +184,15 @@ class Arena:
         """The launches that find each request's episodes, and their tally."""
         grid = (math.ceil(len(court.episodes.requests) / THREADS),)
         return [self.playing(court, play.MEASURING), play.tally.on(grid, court.episodes)]
+
+    def digesting(self, court: Court) -> Launch:
+        """The launch that names each request's policy."""
+        policies, requests = self.states.arrays.networks.parameters[POLICY], court.episodes.requests
+        words, grid = (
+            policies.view(policies.shape, np.uint32),
+            (math.ceil(len(requests) / THREADS),),
+        )
+        return digests.digest.on(grid, requests, words, self._learning.parameters, court.digests)
 
     def _estimating(self) -> list[Launch]:
         config, settings, state, batch = self._config, self.settings, self.states.arrays, self.batch

@@ -1,4 +1,4 @@
-"""One iteration of a whole group, from its launches to its records. Several are under way at once."""
+"""One iteration of a whole group, from its launches to its records."""
 
 import math
 from typing import Any
@@ -16,7 +16,7 @@ from pgterm.training.batches import fault_error
 from pgterm.training.cuda.arena import Arena, Court, Phases
 from pgterm.training.cuda.plans import Plans, new_plans
 from pgterm.training.cuda.states import HeldState
-from pgterm.training.trainer import digest, divergence_error
+from pgterm.training.trainer import divergence_error
 
 _PHASES = ("collect_s", "advantage_s", "update_s", "evaluate_s")
 _OF_EVALUATION = {
@@ -32,12 +32,13 @@ class Flight:
     """An iteration's memory on the host, and its evaluation's own stream. It is used many times."""
 
     def __init__(self, arena: Arena, phases: Phases, court: Court, evaluates: bool) -> None:
-        runs, stored = len(arena.settings), arena.states.arrays.networks.parameters.shape[2]
+        runs = len(arena.settings)
         self._arena, self._phases, self._court = arena, phases, court
         self._evaluation = arena.measuring(court) if evaluates else []
         self._plans = new_plans(runs, pinned)
         self._figures, self._tallies = pinned(runs, dtype=FIGURES), pinned(runs, dtype=TALLY)
-        self._policies = pinned(runs, stored)
+        self._digests = pinned(runs, 2, dtype=np.uint32)
+        self._digesting = arena.digesting(court)
         self._aside = gpu().new_stream(self, urgent=True)
         self._marks = [gpu().new_event(self) for _ in range(len(_PHASES) + 1)]
         self.trained, self.evaluated = self._marks[-2:]
@@ -65,13 +66,13 @@ class Flight:
             for launch in launches:
                 launch(stream)
         arena.figures.read_into(self._figures, stream)
-        arena.states.arrays.networks.parameters[POLICY].read_into(self._policies, stream)
         device.mark(self.trained, stream)
 
         # Evaluation plays the snapshots, and so the next iteration need not wait for it.
         device.hold_until(self._aside, self.trained)
-        for launch in self._evaluation:
+        for launch in (*self._evaluation, self._digesting):
             launch(self._aside)
+        self._court.digests.read_into(self._digests, self._aside)
         self._court.episodes.tallies.read_into(self._tallies, self._aside)
         device.mark(self.evaluated, self._aside)
 
@@ -93,7 +94,6 @@ class Flight:
         runs = np.array(self.runs)
         figures, tallies = self._figures[runs], self._tallies[runs]
         eval_steps[runs] += tallies["steps"]
-        policies = self._policies[:, : self._arena.parameters]
         reuses_batch = self._plans.descents["loss_kind"][runs, POLICY] != POLICY_GRADIENT
         columns = {
             **{name: _known(figures[name]) for name in LOGGED},
@@ -103,7 +103,7 @@ class Flight:
             "wall_s": wall_s[runs].round(6).tolist(),
             "train_episodes": figures["train_episodes"].tolist(),
             "policy_steps": np.where(reuses_batch, figures["policy_steps"], None).tolist(),
-            "policy_digest": [digest(policies[run]) for run in self.runs],
+            "policy_digest": self._digests[runs].astype(">u4").tobytes().hex(" ", 8).split(),
         }
         if self._evaluation:
             columns |= {name: tallies[field].tolist() for name, field in _OF_EVALUATION.items()}

@@ -1,10 +1,14 @@
 """Fresh episodes for tests and rankings, played for all the runs that want some at once."""
 
+import bisect
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from pgterm.config import RunConfig
+from pgterm.errors import RunError
+from pgterm.kernels.arrays import Bytes, Doubles, Ints
 from pgterm.kernels.cuda import play
 from pgterm.kernels.cuda.driver import gpu
 from pgterm.kernels.tape import CUT
@@ -13,80 +17,107 @@ from pgterm.training.cuda.arena import Arena
 from pgterm.training.cuda.states import HeldState
 from pgterm.training.turns import FreshEpisodes
 
-_FEWEST_EPISODES = 64  # these take no longer than one does, and settle most tests
 _SPARE = 1.25  # times as many as should suffice
 
 
 class Supply:
     """One policy's episodes of one stream, in order. Those that nobody takes count for nothing."""
 
-    def __init__(self, config: RunConfig, policy: HeldState, key: int) -> None:
-        self.config, self.policy, self.key = config, policy, key
-        self.lengths, self.returns, self.endings = np.zeros(0, int), np.zeros(0), np.zeros(0, int)
-        self._taken = 0
+    def __init__(self, config: RunConfig, policy: HeldState, key: int, fewest: int) -> None:
+        self.config, self.policy, self.key, self._fewest = config, policy, key, fewest
+        self.count = self._taken = 0
+        self._returns, self._starts = np.zeros(0), [0]  # the steps before each episode, and in all
+        self._fault: tuple[int, RunError] | None = None  # the first, and its episode
+
+    def add(self, lengths: Ints, returns: Doubles, endings: Bytes) -> None:
+        """Take in the stream's next episodes."""
+        if endings.max() > CUT and not self._fault:
+            first = int((endings > CUT).argmax())
+            error = fault_error(
+                "evaluation", endings[first], self.count + first + 1, lengths[first]
+            )
+            self._fault = self.count + first, error
+        self._returns = np.concatenate([self._returns, returns])
+        self._starts += (self._starts[-1] + lengths.cumsum()).tolist()
+        self.count += len(returns)
 
     def lacks(self, steps: int, usual_length: float) -> int:
         """About how many more episodes to play, before that many steps can be taken."""
-        missing = steps - self.lengths[self._taken :].sum()
+        missing = self._starts[self._taken] + steps - self._starts[-1]
         if missing <= 0:
             return 0
-        length = self.lengths.mean() if len(self.lengths) else usual_length
-        return max(math.ceil(_SPARE * missing / length), len(self.lengths), _FEWEST_EPISODES)
+        length = self._starts[-1] / self.count if self.count else usual_length
+        return max(math.ceil(_SPARE * missing / length), self.count, self._fewest)
 
     def take(self, steps: int) -> FreshEpisodes:
         """The fewest of the next episodes that hold that many steps."""
-        totals = self.lengths[self._taken :].cumsum()
-        count = int(totals.searchsorted(steps)) + 1
-        taken = slice(self._taken, self._taken + count)
-        self._taken += count
-        if self.endings[taken].max() > CUT:
-            first = int((self.endings > CUT).argmax())
-            raise fault_error("evaluation", self.endings[first], first + 1, self.lengths[first])
-        return FreshEpisodes(self.returns[taken], int(totals[count - 1]))
+        first, start = self._taken, self._starts[self._taken]
+        self._taken = bisect.bisect_left(self._starts, start + steps)
+        if self._fault and self._fault[0] < self._taken:
+            raise self._fault[1]
+        return FreshEpisodes(self._returns[first : self._taken], self._starts[self._taken] - start)
 
 
 class FreshPlayer:
-    """Takes orders for more episodes, and fills them together."""
+    """Takes orders for more episodes, and plays them together while the host does other work.
+
+    The orders since the last launch make one round, and rounds are numbered.
+    """
 
     def __init__(self, arena: Arena) -> None:
         self._episodes, self._seats = arena.fresh.episodes, arena.seats
         self._launch = arena.playing(arena.fresh, play.MEASURING)
         self._stream = gpu().new_stream(self, urgent=True)
-        self._orders: list[tuple[Supply, int]] = []
+        self._ordered, self._launched = list[_Order](), list[_Order]()
+        self._room, self._round = len(self._episodes.requests), 0
 
-    def order(self, supply: Supply, episodes: int) -> None:
-        """Ask for at least that many more."""
-        self._orders.append((supply, math.ceil(episodes / self._seats)))
+    def order(self, supply: Supply, episodes: int) -> int:
+        """Ask for about that many more. Returns the round that will play them."""
+        if blocks := min(math.ceil(episodes / self._seats), self._room):
+            self._ordered.append(_Order(supply, blocks))
+            self._room -= blocks
+        return self._round
 
-    def fill_orders(self) -> None:
-        """Play all that has been asked for, with a block for each tableful of episodes."""
-        orders, self._orders = self._orders, []
-        if not orders:
+    def launch(self, round: int) -> None:
+        """Start to play a round, unless that is done."""
+        if round < self._round:
             return
-        blocks = [count for _, count in orders]
-        requests = np.zeros(sum(blocks), play.REQUEST)
-        requests["policy"] = np.repeat([supply.policy.slot for supply, _ in orders], blocks)
-        requests["key"] = np.repeat([supply.key for supply, _ in orders], blocks)
-        requests["greedy"] = np.repeat([supply.config.eval_greedy for supply, _ in orders], blocks)
-        requests["noise"] = np.repeat([x.config.action_noise_std for x, _ in orders], blocks)
-        requests["first"] = [len(x.lengths) + self._seats * i for x, n in orders for i in range(n)]
+        self.deliver(round - 1)
+        self._launched, self._ordered = self._ordered, []
+        self._room, self._round = len(self._episodes.requests), round + 1
+        supplies = [supply for supply, blocks in self._launched for _ in range(blocks)]
+        requests = np.zeros(len(supplies), play.REQUEST)
+        requests["policy"] = [supply.policy.slot for supply in supplies]
+        requests["key"] = [supply.key for supply in supplies]
+        requests["greedy"] = [supply.config.eval_greedy for supply in supplies]
+        requests["noise"] = [supply.config.action_noise_std for supply in supplies]
+        requests["first"] = [
+            supply.count + self._seats * block
+            for supply, blocks in self._launched
+            for block in range(blocks)
+        ]
         requests["steps"], requests["group"] = np.iinfo(np.int64).max, 1
         requests["counters"][:, play.LIMIT] = self._seats
-
-        room = len(self._episodes.requests)
-        played = [self._play(requests[at : at + room]) for at in range(0, len(requests), room)]
-        lengths, returns, endings = map(np.concatenate, zip(*played, strict=True))
-        stop = 0
-        for supply, count in orders:
-            own = slice(stop, stop := stop + count * self._seats)
-            supply.lengths = np.concatenate([supply.lengths, lengths[own]])
-            supply.returns = np.concatenate([supply.returns, returns[own]])
-            supply.endings = np.concatenate([supply.endings, endings[own]])
-
-    def _play(self, requests: np.ndarray) -> list[np.ndarray]:
-        episodes, stream = self._episodes, self._stream
-        episodes.requests.write(requests, stream)
+        self._episodes.requests.write(requests, self._stream)
         self._launch.grid = 1, len(requests), 1
-        self._launch(stream)
-        arrays = episodes.lengths, episodes.returns, episodes.endings
-        return [x.view((len(requests) * self._seats,), x.dtype).read(stream) for x in arrays]
+        self._launch(self._stream)
+
+    def deliver(self, round: int) -> None:
+        """Wait for a round that was launched, and add its episodes to their supplies."""
+        if round < self._round - 1 or not self._launched:
+            return
+        episodes, count = self._episodes, self._seats * sum(x.blocks for x in self._launched)
+        lengths, returns, endings = (
+            each.view((count,), each.dtype).read(self._stream)
+            for each in (episodes.lengths, episodes.returns, episodes.endings)
+        )
+        stop = 0
+        for supply, blocks in self._launched:
+            own = slice(stop, stop := stop + blocks * self._seats)
+            supply.add(lengths[own], returns[own], endings[own])
+        self._launched = []
+
+
+class _Order(NamedTuple):
+    supply: Supply
+    blocks: int

@@ -5,8 +5,9 @@ of them, and by then the GPU is at work on the next.
 """
 
 import collections
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -16,19 +17,29 @@ from pgterm.errors import RunError
 from pgterm.kernels.cuda.driver import GpuError, gpu
 from pgterm.kernels.jit import clock
 from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.stats.claims import FEWEST_EPISODES
 from pgterm.store.checkpoints import Arrays
 from pgterm.store.records import Header, Iteration
 from pgterm.store.writer import SessionGroup
-from pgterm.training.cuda.arena import Arena
+from pgterm.training.cuda.arena import QUEUED, Arena
 from pgterm.training.cuda.flights import Flight
 from pgterm.training.cuda.fresh import FreshPlayer, Supply
 from pgterm.training.cuda.plans import new_plans, write_plans
 from pgterm.training.cuda.states import HeldState
 from pgterm.training.grouping import shape_of
 from pgterm.training.trainer import Trainer
-from pgterm.training.turns import FreshEpisodes, Pause, Pausing, Snapshot, Trains, Wanted
+from pgterm.training.turns import PAUSE, FreshEpisodes, Pausing, Snapshot, Trains, Wanted
 
-_QUEUED = 3  # iterations that are yet to be trained, which cover any short delay on the host
+# A host that is behind takes several iterations at once, so that each run's objects stay in its cache.
+_MOST_AT_ONCE = QUEUED - 2
+
+
+@contextlib.contextmanager
+def _as_failure() -> Iterator[None]:
+    try:
+        yield
+    except GpuError as error:
+        raise RunError(f"the GPU failed: {error}") from error
 
 
 class Group:
@@ -87,19 +98,28 @@ class Group:
         return max(clock() - self._began, 0.0)
 
     def advance(self) -> None:
-        """Give each member its next outcome, with the GPU kept busy meanwhile."""
+        """Hand out the next iteration's outcomes, and those of any more that are ready."""
         self._began = min(self._began, clock())
-        under_way, device = self._under_way, gpu()
-        while self._spare:
-            if len(under_way) >= _QUEUED:
-                if device.has_happened(under_way[0].evaluated):
-                    break
-                device.wait_for(under_way[-_QUEUED].trained)
-            if not self._launch():
+        for _ in range(_MOST_AT_ONCE):
+            self._keep_busy()
+            self._hand_out(self._under_way.popleft())
+            if not (self._under_way and gpu().has_happened(self._under_way[0].evaluated)):
                 break
-        flight = under_way.popleft()
+
+    def _keep_busy(self) -> None:
+        """Fill the GPU's queue, and go on filling it while the oldest evaluation lasts."""
+        under_way = self._under_way
+        while self._spare:
+            if len(under_way) >= QUEUED:
+                if gpu().has_happened(under_way[0].evaluated):
+                    return
+                gpu().wait_for(under_way[-QUEUED].trained)
+            if not self._launch():
+                return
+
+    def _hand_out(self, flight: Flight) -> None:
         self._spare.append(flight)
-        device.wait_for(flight.evaluated)
+        gpu().wait_for(flight.evaluated)
         outcomes = flight.outcomes(self._eval_steps, self.seconds_before + self.seconds)
         for run, outcome, state in zip(flight.runs, outcomes, flight.states, strict=True):
             if member := self._members.get(run):
@@ -107,8 +127,9 @@ class Group:
         flight.states = []
 
     def _launch(self) -> bool:
-        """Launch an iteration, if any member may need another."""
-        due = [each for each in self._members.values() if each.launched < each.most_iterations]
+        """Launch an iteration, if any member may need another and has a slot for its state."""
+        free = self.states.free_slots
+        due = [x for x in self._members.values() if x.launched < x.most_iterations and free[x.run]]
         if not due:
             return False
         runs, iterations = [each.run for each in due], [each.launched for each in due]
@@ -146,13 +167,16 @@ class Member:
     def wall_s(self, seconds: float) -> None:
         self._group.seconds_before[self.run] = seconds - self._group.seconds
 
+    def ready(self) -> Pausing[None]:
+        """Pause, unless the next iteration has come already, as it has after a wait for a test."""
+        if not self.arrived:
+            yield PAUSE
+
     def iterate(self) -> Iteration:
         """The record of the run's next iteration."""
-        try:
-            while not self.arrived:
+        while not self.arrived:
+            with _as_failure():
                 self._group.advance()
-        except GpuError as error:
-            raise RunError(f"the GPU failed: {error}") from error
         record, state = self.arrived.popleft()
         if isinstance(record, RunError):
             raise record
@@ -172,29 +196,34 @@ class Member:
 
     def fresh_episodes(self, wanted: Sequence[Wanted]) -> Pausing[list[FreshEpisodes]]:
         """A later `part` of a stream simply goes on where the last stopped."""
-        needs = [
-            (self._supply(each.policy or self._newest, each.key), each.steps) for each in wanted
-        ]
+        if any(each.policy for each in wanted):  # so its slots are needed for no more iterations
+            self._group.dismiss(self)
+            self.arrived.clear()
+        fresh, needs = self._group.fresh, [(self._supply(each), each.steps) for each in wanted]
         while True:
             lacking = [
                 (supply, supply.lacks(steps, self._episode_length)) for supply, steps in needs
             ]
             if not any(episodes for _, episodes in lacking):
                 return [supply.take(steps) for supply, steps in needs]
-            for supply, episodes in lacking:
-                self._group.fresh.order(supply, episodes)
-            yield Pause.BEFORE_EPISODES
-            try:
-                self._group.fresh.fill_orders()
-            except GpuError as error:
-                raise RunError(f"the GPU failed: {error}") from error
+            rounds = [fresh.order(supply, episodes) for supply, episodes in lacking]
+            # In the first pause the others order too, and in the second they train on.
+            for step in (fresh.launch, fresh.deliver):
+                yield PAUSE
+                with _as_failure():
+                    step(rounds[0])
 
-    def _supply(self, policy: Snapshot, key: int) -> Supply:
-        if (policy, key) not in self._supplies:
+    def _supply(self, wanted: Wanted) -> Supply:
+        policy = wanted.policy or self._newest
+        if not (supply := self._supplies.get((policy, wanted.key))):
             known = (x.policy for (each, _), x in self._supplies.items() if each is policy)
             held = next(known, None) or self._on_device(policy)
-            self._supplies[policy, key] = Supply(self._config, held, key)
-        return self._supplies[policy, key]
+            # A test goes on in small steps, to about this many episodes.
+            fewest = 1 if wanted.policy else FEWEST_EPISODES
+            supply = self._supplies[policy, wanted.key] = Supply(
+                self._config, held, wanted.key, fewest
+            )
+        return supply
 
     def _on_device(self, policy: Snapshot) -> HeldState:
         """One from before the run was resumed is on the host."""
