@@ -11,11 +11,11 @@ from numba import cuda, float64
 
 from pgterm.kernels import moments, rng, scans
 from pgterm.kernels.cuda import statistics
-from pgterm.kernels.cuda.compiling import THREADS, Array, Kernel, at, inline, window
-from pgterm.kernels.cuda.descent import CRITIC, POLICY
+from pgterm.kernels.cuda.compiling import Kernel
+from pgterm.kernels.cuda.forward import forward_pass_for, network_kernel
+from pgterm.kernels.cuda.intrinsics import THREADS, Array, at, inline, window
 from pgterm.kernels.cuda.layout import Layout
-from pgterm.kernels.cuda.passes import network_kernel, passes_for
-from pgterm.kernels.cuda.state import Among, Batch, Scan, State
+from pgterm.kernels.cuda.state import CRITIC, POLICY, Among, Batch, Scan, State
 from pgterm.kernels.cuda.statistics import deviation, first_row_of, moments_of, running_with
 from pgterm.kernels.cuda.twins import WITHOUT_POW, twin
 from pgterm.kernels.tape import CUT
@@ -33,7 +33,7 @@ def values_kernel(layout: Layout) -> Kernel:
 
     It also notes the policy's standard deviations. The grid is [blocks, runs].
     """
-    passes, rows = passes_for(layout), layout.rows
+    network, rows = forward_pass_for(layout), layout.rows
 
     def value(settings: Array, state: State, batch: Batch, scratch: Array) -> None:
         run, thread, tape = cuda.blockIdx.y, cuda.threadIdx.x, batch.tape
@@ -41,25 +41,24 @@ def values_kernel(layout: Layout) -> Kernel:
         if own.slot < 0:
             return
         if cuda.blockIdx.x == 0:
-            passes.write_stds(networks.parameters[POLICY, run], batch.lessons.stds[run])
+            network.write_stds(networks.parameters[POLICY, run], batch.samples.stds[run])
         if not own.has_critic:
             return
-        held = passes.hold(networks.parameters[CRITIC, run], scratch)
-        passes.refresh(held)
+        held = network.hold(networks.parameters[CRITIC, run], scratch)
+        network.refresh(held)
         first_row, steps = first_row_of(batch, run), batch.episodes.tallies[run].steps
         for top in range(cuda.blockIdx.x * rows, steps, cuda.gridDim.x * rows):
             row = first_row + top + thread % rows if top + thread % rows < steps else -1
             bootstraps = row >= 0 and tape.endings[row] >= own.bootstraps_from
             for final in range(2 if cuda.syncthreads_or(1 if bootstraps else 0) else 1):
                 seen = tape.final_observations if final else tape.observations
-                passes.gather(
-                    held, seen, row if bootstraps or not final else -1, networks.scalers[run]
-                )
-                passes.forward(held)
+                wanted = row if bootstraps or not final else -1
+                network.gather(held, seen, wanted, networks.scalers[run])
+                network.forward(held)
                 if thread < rows and row >= 0:
-                    found = held.values[passes.outputs_at(thread)]
+                    found = held.values[network.outputs_at(thread)]
                     if not final:
-                        batch.values[row] = batch.lessons.values[row, 0] = found
+                        batch.values[row] = batch.samples.values[row, 0] = found
                         batch.bootstrap_values[row] = 0.0
                     elif bootstraps:
                         batch.bootstrap_values[row] = found
@@ -130,19 +129,17 @@ def estimate(settings: Array, state: State, batch: Batch) -> None:
     own = settings[run]
     if own.slot < 0:
         return
-    unit, same_scan = (
-        reward_unit(settings, state, batch, run),
-        own.scans[POLICY] == own.scans[CRITIC],
-    )
+    unit = reward_unit(settings, state, batch, run)
+    same_scan = own.scans[POLICY] == own.scans[CRITIC]
     of_advantage, of_target = own.multiples[POLICY], own.multiples[CRITIC]
     for index in _own_share(batch.episodes.tallies[run].episodes):
         start, length = _span(batch, run, index)
         for row in range(start, start + length):
             batch.rewards[at(row)] = batch.tape.rewards[at(row)] / unit
         for role in range(1 if same_scan else 2):
-            out = window(batch.lessons.targets[role], start, length)
+            out = window(batch.samples.targets[role], start, length)
             _scan(own, own.scans[role], batch, start, length, out)
-        advantages, targets = batch.lessons.targets[POLICY], batch.lessons.targets[CRITIC]
+        advantages, targets = batch.samples.targets[POLICY], batch.samples.targets[CRITIC]
         for row in range(start, start + length if own.has_critic else 0):
             value, scanned = batch.values[at(row)], advantages[at(row)]
             targets[at(row)] = (scanned if same_scan else targets[at(row)]) + of_target * value
@@ -152,7 +149,7 @@ def estimate(settings: Array, state: State, batch: Batch) -> None:
 @Kernel
 def compare_in_groups(settings: Array, batch: Batch) -> None:
     """A thread for each group sets its episodes' whole returns against each other."""
-    run, advantages = cuda.blockIdx.y, batch.lessons.targets[POLICY]
+    run, advantages = cuda.blockIdx.y, batch.samples.targets[POLICY]
     size = batch.episodes.requests[run].group
     if settings[run].slot < 0:
         return
@@ -193,17 +190,13 @@ def prepare_descents(settings: Array, state: State, batch: Batch, descents: Arra
         role = cuda.threadIdx.x
         descent = descents[run, role]
         descent.first_row, descent.samples = first_row, steps
-        descent.key, descent.steps_before = (
-            _substream(descent.key, own.index),
-            progress.adam_steps[role],
-        )
+        descent.key = _substream(descent.key, own.index)
+        descent.steps_before = progress.adam_steps[role]
         descent.learning_rate *= _annealing(own, progress.env_steps)
         descent.kl_penalty = progress.kl_penalty
     if own.normalize_advantages:
-        found, advantages = (
-            moments_of(batch, run, statistics.ADVANTAGES),
-            batch.lessons.targets[POLICY],
-        )
+        found = moments_of(batch, run, statistics.ADVANTAGES)
+        advantages = batch.samples.targets[POLICY]
         divisor = _divisor(found.mean, deviation(found), False)
         for step in _own_share(steps):
             row = at(first_row + step)

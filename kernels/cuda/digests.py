@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numba import cuda, uint32
 
-from pgterm.kernels.cuda.compiling import Array, Kernel, at, inline, unrolled
+from pgterm.kernels.cuda.compiling import Kernel
+from pgterm.kernels.cuda.intrinsics import Array, at, inline, unrolled
 
 _PRIMES = [n for n in range(2, 312) if all(n % divisor for divisor in range(2, n))]
 _FIRST = np.array([math.sqrt(prime) % 1 * 2**32 for prime in _PRIMES[:8]], np.uint32)

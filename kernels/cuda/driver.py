@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 SIMULATED = bool(config.ENABLE_CUDASIM)
 
-Stream = Event = Any
+Stream = Any
+Event = Any
 
 # With the usual 8 queues, a short kernel would wait behind another stream's long one.
 os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
@@ -96,7 +97,7 @@ class Gpu:
         address = int(self._call("cuMemAllocHost", size))
         memory = (ctypes.c_uint8 * size).from_address(address)
         self._until_gone(memory, "cuMemFreeHost", address)
-        return np.frombuffer(memory, np.uint8)
+        return np.frombuffer(memoryview(memory), np.uint8)
 
     def copy(self, target: int, source: int, size: int, stream: Stream) -> None:
         """Copy bytes between any two addresses."""
@@ -140,7 +141,7 @@ class Gpu:
         return float(self._call("cuEventElapsedTime", first, second)) / 1000
 
     def load(self, compiled: Compiled, shared_bytes: int) -> Any:
-        """A compiled kernel, ready to launch. More than 48 kB of shared memory must be asked for."""
+        """A kernel that is ready to launch. More than 48 kB of shared memory must be asked for."""
         module = self._call("cuModuleLoadData", compiled.cubin)
         function = self._call("cuModuleGetFunction", module, compiled.name.encode())
         limit = self._api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
@@ -221,11 +222,11 @@ class DeviceArray:
         return self.view(self.shape[1:], self.dtype, index * (self.nbytes // len(self)))
 
     def write(self, source: NDArray[Any], stream: Stream) -> None:
-        """Copy a contiguous array to its start. One that is pinned is read later, in its turn."""
+        """Copy a contiguous array to its start. One that is pinned is read in its turn."""
         gpu().copy(self.address, source.ctypes.data, min(source.nbytes, self.nbytes), stream)
 
     def read_into(self, target: NDArray[Any], stream: Stream) -> None:
-        """Copy its start to a contiguous array. One that is pinned is written later, in its turn."""
+        """Copy its start to a contiguous array. One that is pinned is written in its turn."""
         gpu().copy(target.ctypes.data, self.address, min(target.nbytes, self.nbytes), stream)
 
     def read(self, stream: Stream) -> NDArray[Any]:
@@ -249,4 +250,5 @@ def uploaded(array: NDArray[Any], stream: Stream) -> Any:
 def pinned(*shape: int, dtype: Any = np.float32) -> NDArray[Any]:
     """An array on the host, for copies that nobody waits for. It may hold anything."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    return gpu().pinned_bytes(size).view(dtype).reshape(shape)
+    array: NDArray[Any] = gpu().pinned_bytes(size).view(dtype).reshape(shape)
+    return array

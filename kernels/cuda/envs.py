@@ -14,8 +14,8 @@ import numpy as np
 from numba import types
 
 from pgterm.kernels import foreign, softmax
-from pgterm.kernels.cuda.compiling import Array, inline, intrinsic
 from pgterm.kernels.cuda.driver import SIMULATED, Stream, uploaded
+from pgterm.kernels.cuda.intrinsics import Array, inline, intrinsic
 from pgterm.kernels.cuda.twins import Swaps, namespace, twin
 from pgterm.kernels.envs import robot
 from pgterm.kernels.envs.robot import FIELDS, Engine
@@ -45,6 +45,7 @@ class DeviceEnv:
 
     @property
     def is_table(self) -> bool:
+        """Whether it is a toy-text task, whose state is whole numbers."""
         return isinstance(self.dynamics, Table)
 
     def tables(self, stream: Stream) -> Any:

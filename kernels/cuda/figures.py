@@ -11,11 +11,11 @@ from pgterm.kernels import losses, moments
 from pgterm.kernels.arrays import record
 from pgterm.kernels.cuda import statistics
 from pgterm.kernels.cuda.advantages import reward_unit
-from pgterm.kernels.cuda.compiling import THREADS, Array, Kernel, inline, window
-from pgterm.kernels.cuda.descent import CRITIC, POLICY, Workspace, block_sum_for
+from pgterm.kernels.cuda.compiling import Kernel
+from pgterm.kernels.cuda.forward import forward_pass_for, network_kernel
+from pgterm.kernels.cuda.intrinsics import THREADS, Array, block_sum_for, inline, window
 from pgterm.kernels.cuda.layout import Layout
-from pgterm.kernels.cuda.passes import network_kernel, passes_for
-from pgterm.kernels.cuda.state import Batch, State
+from pgterm.kernels.cuda.state import CRITIC, POLICY, Batch, State, Workspace
 from pgterm.kernels.cuda.statistics import deviation, first_row_of, moments_of, running_with
 from pgterm.kernels.cuda.twins import twin
 from pgterm.kernels.descent import GRADIENT_NORM
@@ -43,7 +43,7 @@ _next_penalty = twin(losses.next_penalty)
 @functools.cache
 def divergence_kernel(layout: Layout, choices: tuple[int, ...]) -> Kernel:
     """A block for each run finds the KL from the policy that played to the updated one."""
-    passes, block_sum = passes_for(layout), block_sum_for(layout.threads)
+    network, block_sum = forward_pass_for(layout), block_sum_for(layout.threads)
     shape, rows, outputs = layout.shape, layout.rows, layout.shape.outputs
     alternatives = np.array(choices or (1,))
 
@@ -53,14 +53,14 @@ def divergence_kernel(layout: Layout, choices: tuple[int, ...]) -> Kernel:
         run, thread, tape = cuda.blockIdx.x, cuda.threadIdx.x, batch.tape
         if settings[run].slot < 0:
             return
-        held = passes.hold(state.networks.parameters[POLICY, run], scratch)
-        passes.refresh(held)
+        held = network.hold(state.networks.parameters[POLICY, run], scratch)
+        network.refresh(held)
         played = Samples(
             tape.observations,
             tape.actions,
             tape.outputs,
             tape.log_probabilities,
-            batch.lessons.stds[run],
+            batch.samples.stds[run],
             alternatives,
             batch.values,
         )
@@ -70,10 +70,10 @@ def divergence_kernel(layout: Layout, choices: tuple[int, ...]) -> Kernel:
         for top in range(0, count, rows):
             index = top + thread % rows
             row = first_row_of(batch, run) + index * spacing if index < count else -1
-            passes.gather(held, tape.observations, row, state.networks.scalers[run])
-            passes.forward(held)
+            network.gather(held, tape.observations, row, state.networks.scalers[run])
+            network.forward(held)
             if thread < rows and row >= 0:
-                new = window(held.values, passes.outputs_at(thread), outputs)
+                new = window(held.values, network.outputs_at(thread), outputs)
                 _as_played(shape, played, row, new, probabilities)
                 total += _kl_at(shape, held.stds, played, row, new)
         total = block_sum(total)
@@ -169,11 +169,8 @@ def finish(settings: Array, state: State, batch: Batch, room: Workspace, figures
         return
 
     # The log has values and advantages in units of return, whatever they were learnt in.
-    unit, policy, critic = (
-        reward_unit(settings, state, batch, run),
-        room.descents[run, POLICY],
-        room.descents[run, CRITIC],
-    )
+    unit = reward_unit(settings, state, batch, run)
+    policy, critic = room.descents[run, POLICY], room.descents[run, CRITIC]
     out.advantage_std = deviation(moments_of(batch, run, statistics.ADVANTAGES)) * unit
     out.baseline_loss = out.value_mean = out.explained_variance = math.nan
     out.diverged = 0

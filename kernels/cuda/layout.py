@@ -14,8 +14,8 @@ import functools
 import itertools
 from typing import NamedTuple
 
-from pgterm.kernels.cuda.compiling import THREADS, WARP
 from pgterm.kernels.cuda.driver import SIMULATED, gpu
+from pgterm.kernels.cuda.intrinsics import THREADS, WARP
 from pgterm.kernels.cuda.product import TILE_COLUMNS, TILE_ROWS, Arithmetic, Patches, patches_of
 from pgterm.kernels.losses import MEASURES
 from pgterm.kernels.network import Shape
@@ -67,6 +67,7 @@ class Layout(NamedTuple):
 
     @property
     def threads(self) -> int:
+        """Of a block."""
         return WARP * self.warps
 
     @property
@@ -77,6 +78,7 @@ class Layout(NamedTuple):
 
     @property
     def shared_floats(self) -> int:
+        """How much shared memory each block needs."""
         return self.copied_floats + self.value_floats * self.values_are_shared
 
     @property
@@ -90,9 +92,9 @@ class Layout(NamedTuple):
         return padded(self.parameters + MEASURES, 8)
 
     @property
-    def extras(self) -> int:
-        """A row of the last deltas ends with its gradient in any log-stds, and its measures."""
-        return self.shape.outputs * self.shape.gaussian + MEASURES
+    def log_stds(self) -> int:
+        """How many of the parameters, at their end, are a Gaussian's log standard deviations."""
+        return self.shape.outputs if self.shape.gaussian else 0
 
 
 def padded(size: int, multiple: int) -> int:

@@ -15,55 +15,23 @@ import numpy as np
 from numba import cuda, float32, float64, from_dtype, int64
 
 from pgterm.kernels import moments, rng, rollout
-from pgterm.kernels.arrays import record
-from pgterm.kernels.cuda.compiling import THREADS, Array, Kernel, inline, window
-from pgterm.kernels.cuda.descent import POLICY, Networks
+from pgterm.kernels.cuda.compiling import Kernel
 from pgterm.kernels.cuda.envs import DeviceEnv
+from pgterm.kernels.cuda.forward import forward_pass_for, network_kernel
+from pgterm.kernels.cuda.intrinsics import THREADS, Array, inline, window
 from pgterm.kernels.cuda.layout import Layout
-from pgterm.kernels.cuda.passes import network_kernel, passes_for
+from pgterm.kernels.cuda.state import CLAIMED, LIMIT, PLAYED, POLICY, Episodes, Lanes, Networks
 from pgterm.kernels.cuda.twins import twin
 from pgterm.kernels.rollout import ACTIONS, PLACE, Head, Place
 from pgterm.kernels.tape import CUT, GOING, Tape
 
 MEASURING, RECORDING, IN_LANES = range(3)
-CLAIMED, PLAYED, LIMIT = range(3)  # episodes, steps and episodes
 
-# What one policy is to play: the fewest whole groups of a stream's episodes, from `first` on, that
-# hold `steps`. The stream is child `index` of `key`. With a `policy` of −1, nothing is played.
-REQUEST = record(
-    policy=int, key=int, index=int, first=int, steps=int, group=int, greedy=int, noise=float,
-    counters=(int, 3),
-)  # fmt: skip
-# What came of it. `fault` is the first ending that must not be trained on, if there is one.
-TALLY = record(
-    episodes=int, steps=int, average=float, deviation=float, least=float, greatest=float,
-    fault=int, fault_episode=int, fault_step=int,
-)  # fmt: skip
-# Where one of a run's parallel environments stands between batches.
-LANE = record(episode=int, age=int, total=float, discounted=float)
 
 _PLACE = from_dtype(PLACE)
 _choose, _record_step = twin(rollout.choose), twin(rollout.record_step)
 _episode_key, _reset_key = twin(rollout.episode_key), twin(rollout.reset_key)
 _substream, _summarise = twin(rng.substream), twin(moments.summarise)
-
-
-class Episodes(NamedTuple):
-    """Some requests and their episodes. Each array has a row for each request."""
-
-    requests: Array
-    tallies: Array
-    lengths: Array
-    returns: Array
-    endings: Array
-    starts: Array  # on the tape, with one more for where the last episode stops
-
-
-class Lanes(NamedTuple):
-    """The parallel environments, with a row for each run."""
-
-    places: Array  # [rows, lanes] of LANE
-    states: Array  # [rows, lanes, numbers]
 
 
 class Task(NamedTuple):
@@ -96,7 +64,12 @@ def _seat(place: Place, episode: int, age: int, total: float) -> None:
 @functools.cache
 def play_kernel(env: DeviceEnv, layout: Layout, choices: tuple[int, ...]) -> Kernel:
     """Its grid is [blocks, requests], and each request has an equal share of the tape."""
-    dynamics, passes, shape, seats = env.functions, passes_for(layout), layout.shape, layout.rows
+    dynamics, network, shape, seats = (
+        env.functions,
+        forward_pass_for(layout),
+        layout.shape,
+        layout.rows,
+    )
     inputs, outputs, gaussian, masked = shape.inputs, shape.outputs, shape.gaussian, shape.masked
     action_size, alternatives = len(choices) or outputs, np.array(choices or (1,))
     state_size, state_type = env.state_size, int64 if env.is_table else float64
@@ -114,8 +87,8 @@ def play_kernel(env: DeviceEnv, layout: Layout, choices: tuple[int, ...]) -> Ker
         request = episodes.requests[index]
         if request.policy < 0:
             return
-        held = passes.hold(networks.parameters[POLICY, request.policy], scratch)
-        passes.refresh(held)
+        held = network.hold(networks.parameters[POLICY, request.policy], scratch)
+        network.refresh(held)
         scaler = networks.scalers[request.policy]
         head = Head(gaussian, held.stds, alternatives, task.bounds, request.noise)
 
@@ -149,19 +122,19 @@ def play_kernel(env: DeviceEnv, layout: Layout, choices: tuple[int, ...]) -> Ker
                 if place.age == 0 or unseen:
                     dynamics.observe(task.tables, state, observation)
                 for j in range(inputs):
-                    passes.set_input(held, seat, j, observation[j], scaler)
+                    network.set_input(held, seat, j, observation[j], scaler)
             busy, unseen = cuda.syncthreads_count(1 if playing else 0), False
             if not busy:
                 break
             if mode == MEASURING and seat == 0:
                 cuda.atomic.add(request.counters, PLAYED, busy)
-            passes.forward(held)
+            network.forward(held)
             if not playing:
                 continue
 
             if mode == MEASURING:  # the seat writes over one row again and again
                 place.row = first_row + lane
-            logits = window(held.values, passes.outputs_at(seat), outputs)
+            logits = window(held.values, network.outputs_at(seat), outputs)
             row, reward = place.row, 0.0
             if masked:
                 dynamics.mask(task.tables, state, logits)

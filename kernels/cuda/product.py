@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from numba import cuda, float32
 
 from pgterm.kernels.arrays import ZERO
-from pgterm.kernels.cuda.compiling import WARP, Array, at, inline, instruction, pair, unrolled
+from pgterm.kernels.cuda.intrinsics import WARP, Array, at, inline, instruction, pair, unrolled
 from pgterm.kernels.cuda.twins import namespace
 
 TILE_ROWS, TILE_COLUMNS, TILE_TERMS = 16, 8, 8

@@ -6,10 +6,12 @@ from typing import NamedTuple
 from numba import cuda
 
 from pgterm.kernels.arrays import record
-from pgterm.kernels.cuda.compiling import THREADS, Array, Kernel, at
-from pgterm.kernels.cuda.descent import Lessons, Networks
-from pgterm.kernels.cuda.play import Episodes, Lanes
+from pgterm.kernels.cuda.compiling import Kernel
+from pgterm.kernels.cuda.intrinsics import THREADS, Array, at
 from pgterm.kernels.tape import Tape
+
+POLICY, CRITIC = ROLES = range(2)
+CLAIMED, PLAYED, LIMIT = range(3)  # a request's counters: of episodes, steps and episodes
 
 
 class Scan(enum.IntEnum):
@@ -44,6 +46,74 @@ SETTINGS = record(
     aimed_kl=float,
 )  # fmt: skip
 PROGRESS = record(env_steps=int, adam_steps=(int, 2), kl_penalty=float)
+# One network's descent. One with no epochs is skipped. The last four fields start at 0.
+DESCENT = record(
+    loss_kind=int, loss_clip=float, kl_penalty=float, entropy_bonus=float,
+    first_row=int, samples=int, epochs=int, minibatches=int, key=int,
+    learning_rate=float, epsilon=float, max_norm=float, max_kl=float, steps_before=int,
+    steps_taken=int, steps_reported=int, overflowed=int, counters=(int, 2),
+)  # fmt: skip
+# What one policy is to play: the fewest whole groups of a stream's episodes, from `first` on, that
+# hold `steps`. The stream is child `index` of `key`. With a `policy` of −1, nothing is played.
+REQUEST = record(
+    policy=int, key=int, index=int, first=int, steps=int, group=int, greedy=int, noise=float,
+    counters=(int, 3),
+)  # fmt: skip
+# What came of it. `fault` is the first ending that must not be trained on, if there is one.
+TALLY = record(
+    episodes=int, steps=int, average=float, deviation=float, least=float, greatest=float,
+    fault=int, fault_episode=int, fault_step=int,
+)  # fmt: skip
+# Where one of a run's parallel environments stands between batches.
+LANE = record(episode=int, age=int, total=float, discounted=float)
+
+
+class Networks(NamedTuple):
+    """A row for each run. A critic is laid out as the policy is, with its spare outputs at 0."""
+
+    parameters: Array  # [roles, rows, stored floats]
+    moments: Array  # [roles, rows, 2, parameters]
+    scalers: Array  # [rows, 3, inputs]
+
+
+class GroupSamples(NamedTuple):
+    """What the networks learn from. Each has a row for each step of each run, but for `stds`."""
+
+    observations: Array
+    actions: Array
+    outputs: Array
+    log_probabilities: Array
+    stds: Array  # [runs, 2, outputs]: of the policy that played
+    values: Array  # [steps, 1]: the critic's, before the update
+    targets: Array  # [roles, steps]
+
+
+class Workspace(NamedTuple):
+    """Each is [runs, roles, ...], but `scratch` has a row for each block."""
+
+    descents: Array
+    reports: Array  # [steps, figures], as on the CPU
+    partials: Array  # [chunks, parameters and measures]; the first ends up holding their sum
+    squares: Array  # [slices]: of the gradient
+    scratch: Array
+
+
+class Episodes(NamedTuple):
+    """Some requests and their episodes. Each array has a row for each request."""
+
+    requests: Array
+    tallies: Array
+    lengths: Array
+    returns: Array
+    endings: Array
+    starts: Array  # on the tape, with one more for where the last episode stops
+
+
+class Lanes(NamedTuple):
+    """The parallel environments, with a row for each run."""
+
+    places: Array  # [rows, lanes] of LANE
+    states: Array  # [rows, lanes, numbers]
 
 
 class State(NamedTuple):
@@ -60,7 +130,7 @@ class Batch(NamedTuple):
 
     tape: Tape
     episodes: Episodes  # or each lane's part of the tape
-    lessons: Lessons
+    samples: GroupSamples
     rewards: Array  # in the unit that the critic learns in
     values: Array
     bootstrap_values: Array

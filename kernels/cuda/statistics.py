@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import cuda, float64
 
-from pgterm.kernels.cuda.compiling import THREADS, Array, Kernel, at, inline, part
-from pgterm.kernels.cuda.descent import CRITIC, POLICY
-from pgterm.kernels.cuda.state import Batch, State
+from pgterm.kernels.cuda.compiling import Kernel
+from pgterm.kernels.cuda.intrinsics import THREADS, Array, at, inline, part
+from pgterm.kernels.cuda.state import CRITIC, POLICY, Batch, State
 from pgterm.kernels.tape import CUT, GOING
 
 # The series. These four are known once the advantages are, and the others once the batch is played.
@@ -81,7 +81,7 @@ def first_row_of(batch: Batch, run: int) -> int:
 
 @inline
 def _number(batch: Batch, series: int, row: int) -> Any:
-    tape, targets = batch.tape, batch.lessons.targets
+    tape, targets = batch.tape, batch.samples.targets
     if series >= FIRST_INPUT:
         return np.float64(tape.observations[row, series - FIRST_INPUT])
     if series == ADVANTAGES:

@@ -10,7 +10,7 @@ import types
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from pgterm.kernels.cuda.compiling import inline
+from pgterm.kernels.cuda.intrinsics import inline
 
 F = TypeVar("F", bound=Callable[..., Any])
 Swaps = tuple[tuple[Any, Any], ...]

@@ -17,7 +17,10 @@ def variant_of(config: RunConfig) -> bytes:
     )
     arguments = (config.plugin.options if config.plugin else {}) | config.estimator_args
     same = replace(config, seed=0, device="cpu", parent=parent, estimator_args=arguments)
-    return msgspec.json.encode(same, enc_hook=str, order="sorted")
+    fields = msgspec.to_builtins(same, enc_hook=str)
+    if not config.tf32:  # saved branches hold a digest of this key, from before that option
+        del fields["tf32"]
+    return msgspec.json.encode(fields, order="sorted")
 
 
 def labels(configs: Sequence[RunConfig], sources: Sequence[str]) -> list[str]:

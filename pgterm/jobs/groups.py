@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from pgterm.config.permits import Permit
 from pgterm.errors import Progress, RunError, UsageError
 from pgterm.jobs.messages import TRAINING, Done, Event, Job, reason_for
@@ -13,12 +15,15 @@ from pgterm.store import folders
 from pgterm.store.records import Iteration, Record
 
 if TYPE_CHECKING:
+    from pgterm.envs.environment import Environment
     from pgterm.training.cuda.group import Group
     from pgterm.training.run import Run
     from pgterm.training.turns import Pause
 
 PROGRESS_SECONDS = 0.25
 _MOST_PROGRESS = 500  # messages a second, from a whole group
+
+ShouldStop = Callable[[Job], bool]
 
 
 def open_run(job: Job, group: "Group | None" = None) -> "Run":
@@ -35,26 +40,39 @@ def open_run(job: Job, group: "Group | None" = None) -> "Run":
     return resume(job.folder, *length, permit, job.threads, past_target=False, group=group)
 
 
-def train_together(jobs: Sequence[Job], should_stop: Callable[[Job], bool]) -> Iterator[Event]:
+def train_together(jobs: Sequence[Job], should_stop: ShouldStop) -> Iterator[Event]:
     """Each job's progress, and then its Done. One that fails or stops leaves the others be."""
     from pgterm.training.run import checked_environment
 
+    unfinished = {job.folder: job for job in jobs}
     try:
-        with contextlib.closing(checked_environment(jobs[0].config)) as env:
-            from pgterm.training.cuda.group import Group
-            from pgterm.training.cuda.readiness import group_size
+        # Whether its noise suits the task is each run's own affair.
+        env = checked_environment(replace(jobs[0].config, action_noise_std=0.0))
+        with contextlib.closing(env), _seldom_collecting():
+            for event in _in_groups([*jobs], env, should_stop):
+                if isinstance(event.message, Done):
+                    del unfinished[event.job.folder]
+                yield event
+    except (UsageError, RunError, MemoryError) as error:
+        reason = f"{error}: try again" if isinstance(error, MemoryError) else reason_for(error)
+        yield from (Event(job, Done(reason)) for job in unfinished.values())
 
-            while jobs := [*jobs]:
-                gc.collect()  # the last group's runs refer to each other, and hold the GPU's memory
-                size = group_size([job.config for job in jobs], env)
-                group = Group([job.config for job in jobs[:size]], env)
-                with contextlib.closing(group), _seldom_collecting():
-                    yield from _in_step(jobs[:size], group, should_stop)
-                del group, jobs[:size]
-    except (UsageError, RunError) as error:
-        yield from (Event(job, Done(reason_for(error))) for job in jobs)
-    except MemoryError:
-        yield from (Event(job, Done("The GPU's memory is full: try again.")) for job in jobs)
+
+def _in_groups(jobs: list[Job], env: "Environment", should_stop: ShouldStop) -> Iterator[Event]:
+    from pgterm.training.cuda.group import Group
+    from pgterm.training.cuda.readiness import group_size
+
+    if not env.runs_on_gpu:  # as its arguments have turned out to rule that out
+        for job in jobs:
+            yield from _in_step([job], None, should_stop)
+        return
+    while jobs:
+        gc.collect()  # the last group's runs refer to each other, and hold the GPU's memory
+        configs = [job.config for job in jobs]
+        size = group_size(configs, env)
+        with contextlib.closing(Group(configs[:size], env)) as group:
+            yield from _in_step(jobs[:size], group, should_stop)
+        del group, jobs[:size]
 
 
 @contextlib.contextmanager
@@ -69,14 +87,14 @@ def _seldom_collecting() -> Iterator[None]:
 
 
 def _turns(
-    job: Job, group: "Group", should_stop: Callable[[Job], bool]
+    job: Job, group: "Group | None", should_stop: ShouldStop
 ) -> Generator["Record | Pause", None, None]:
     if not should_stop(job):
         yield from open_run(job, group).turns(lambda: should_stop(job))
 
 
 def _in_step(
-    jobs: Sequence[Job], group: "Group", should_stop: Callable[[Job], bool]
+    jobs: Sequence[Job], group: "Group | None", should_stop: ShouldStop
 ) -> Iterator[Event]:
     """Take each run as far as its next pause, in turn, until all have ended."""
     from pgterm.training.turns import Pause

@@ -2,8 +2,8 @@
 
 A worker is given a Job, some jobs to train Together, or a Request. It replies with any number of
 Progress and Notice messages, for Together the News of each job, for a Request its records, and then
-with Done. Each message is one pickle on a pipe that only the two processes hold, so no text encoding
-or union of types stands between them.
+with Done. Each message is one pickle on a pipe that only the two processes hold, so no text
+encoding or union of types stands between them.
 """
 
 import importlib

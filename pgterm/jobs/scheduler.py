@@ -131,7 +131,7 @@ class LocalScheduler(Scheduler):
             self._dismiss(worker)
 
     def _take_next(self) -> tuple[list[Job], str]:
-        """The first job that can start, with any that go with it, and their GPU if they need one."""
+        """The first job that can start, with any that go with it, and any GPU that they need."""
         free_gpus: list[str] | None = None
         for job in self._waiting:
             if job.config.device == "cuda" and free_gpus is None:

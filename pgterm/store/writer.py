@@ -78,7 +78,7 @@ class SessionWriter:
         self._has_log, self._log = True, None if self._group else io.FileIO(path, "a")
 
     def append(self, record: Record) -> None:
-        """Add a record to the log, whole or not at all. In a group, an iteration may wait a little."""
+        """Add a record to the log, whole or not at all. In a group, it may wait a little."""
         with self._turn:
             self._unwritten.append(encode(record))
             if self._closed or isinstance(record, End) or time.monotonic() >= self._write_at:
@@ -103,7 +103,7 @@ class SessionWriter:
                     self._write_at = time.monotonic() + self._group.size * _SECONDS_FOR_EACH
 
     def checkpoint(self, iteration: int, arrays: Arrays, keeping: Collection[int] = ()) -> None:
-        """Write a checkpoint, after the lines that lead to it. Thinning spares those in `keeping`."""
+        """Write a checkpoint, after the lines that lead to it. Thinning spares `keeping`."""
         with self._writing():
             self._flush()
             self._checkpoints.save(iteration, arrays, keeping)

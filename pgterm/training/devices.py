@@ -9,7 +9,7 @@ import numpy as np
 
 from pgterm.config import RunConfig
 from pgterm.envs.environment import Spaces
-from pgterm.errors import require_extra
+from pgterm.errors import UsageError, require_extra
 from pgterm.kernels import cpu, descent, rng
 from pgterm.kernels.arrays import Doubles
 from pgterm.kernels.descent import Schedule
@@ -72,6 +72,15 @@ def require_cuda() -> None:
     from pgterm.training.cuda.readiness import check_gpu
 
     check_gpu()
+
+
+def has_gpu() -> bool:
+    """Whether `require_cuda` would pass."""
+    try:
+        require_cuda()
+    except UsageError:
+        return False
+    return True
 
 
 def describe(config: RunConfig) -> dict[str, str]:

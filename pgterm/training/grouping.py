@@ -1,6 +1,7 @@
 """Which runs a GPU can train together. This loads no Numba, so that a scheduler can ask."""
 
 from collections.abc import Hashable
+from typing import Any
 
 from pgterm.config import RunConfig
 from pgterm.config.permits import Permit
@@ -28,3 +29,8 @@ def shape_of(config: RunConfig) -> Hashable | None:
     batch = config.batch_size, config.eval_batch_size, config.method.uses_lanes, config.lanes
     network = config.n_layers, config.layer_size, config.activation, config.tf32
     return task, batch, config.group, config.steps_in_a_pass, network
+
+
+def joins_groups(config: RunConfig, env: Any) -> bool:
+    """Whether a run is trained in a group, given the Environment that its config opened."""
+    return bool(env.runs_on_gpu and shape_of(config))

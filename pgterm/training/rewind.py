@@ -1,6 +1,7 @@
 """A saved run, checked against its log and brought back to the moment before any update."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Generator
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,7 +14,8 @@ from pgterm.errors import Progress, UsageError, notice
 from pgterm.store import checkpoints
 from pgterm.store.checkpoints import Arrays, DamagedCheckpoint, require, saved_in
 from pgterm.store.log import SessionLog
-from pgterm.training.devices import Device
+from pgterm.training.devices import Device, has_gpu
+from pgterm.training.grouping import joins_groups
 from pgterm.training.run import checked_environment, first_trainer, thread_pool_of
 from pgterm.training.trainer import StateLost, Trainer, digest
 
@@ -80,7 +82,8 @@ class RewoundState(NamedTuple):
 class Rewinder:
     """Brings a saved run's trainer to any update, from the nearest checkpoint.
 
-    It keeps the states that it passes, so that neighbouring updates open at once.
+    It keeps the states that it passes, so that neighbouring updates open at once. The trainer is
+    the CPU's, but a run that a GPU played is brought forward by one, if there is one.
     """
 
     def __init__(self, log: SessionLog, permit: Permit) -> None:
@@ -125,6 +128,8 @@ class Rewinder:
         self, rewound: RewoundState, update: int, stop_astray: bool = False
     ) -> Generator[Progress, None, RewoundState]:
         trainer, first = self.trainer, self.trainer.iteration
+        if first < update and self._on_gpu:
+            return (yield from self._forward_on_gpu(rewound, update))
         while trainer.iteration < update:
             yield Progress(
                 f"Recomputing from iteration {first}", trainer.iteration - first, update - first
@@ -135,14 +140,41 @@ class Rewinder:
                 break
         return rewound
 
+    @functools.cached_property
+    def _on_gpu(self) -> bool:
+        return joins_groups(self.header.config, self.env) and has_gpu()
+
+    def _forward_on_gpu(
+        self, rewound: RewoundState, update: int
+    ) -> Generator[Progress, None, RewoundState]:
+        from pgterm.training.cuda.group import Group
+
+        config = replace(self.header.config, eval_batch_size=0)
+        first, differs = self.trainer.iteration, rewound.first_difference
+        (trainer := Trainer(config, self.env, self.pool)).restore(self.trainer.state())
+        with contextlib.closing(Group([config], self.env)) as group:
+            member = group.admit(trainer)
+            member.most_iterations = update
+            for logged in self.log.iterations[first:update]:
+                doing = f"Recomputing from iteration {first}"
+                yield Progress(doing, logged.iteration - first, update - first)
+                if member.iterate().policy_digest != logged.policy_digest and differs is None:
+                    differs = logged.iteration
+            self.trainer.restore(member.snapshot()())
+        return self._keep(RewoundState(self.trainer.state(), rewound.recomputed_from, differs))
+
     def after(self, before: RewoundState, digest: str) -> RewoundState:
         """Note the state that the trainer has just reached by an update as the run made it."""
         update, differs = self.trainer.iteration - 1, before.first_difference
         if differs is None and digest != self.log.iterations[update].policy_digest:
             differs = update
-        rewound = self._kept[update + 1] = RewoundState(
-            self.trainer.state() | self.trainer.environment_state(), before.recomputed_from, differs
-        )
+        state = self.trainer.state() | self.trainer.environment_state()
+        rewound = RewoundState(state, before.recomputed_from, differs)
+        # The CPU's update is near the GPU's, but no place to go on from if that can be had.
+        return rewound if differs is not None and self._on_gpu else self._keep(rewound)
+
+    def _keep(self, rewound: RewoundState) -> RewoundState:
+        self._kept[self.trainer.iteration] = rewound
         size = sum(array.nbytes for array in rewound.state.values())
         while len(self._kept) * size > _MOST_KEPT_BYTES:
             del self._kept[next(iter(self._kept))]

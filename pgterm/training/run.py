@@ -21,7 +21,7 @@ from pgterm.store.records import End, Header, Iteration, Record
 from pgterm.store.writer import SessionWriter
 from pgterm.training.devices import Device, require_cuda
 from pgterm.training.evaluation import Tester, reached_target
-from pgterm.training.grouping import shape_of
+from pgterm.training.grouping import joins_groups
 from pgterm.training.memory import check_fits, check_size
 from pgterm.training.plugins import users_function
 from pgterm.training.trainer import Trainer
@@ -111,7 +111,7 @@ class Run:
 
     def _placed(self, trainer: Trainer) -> Trains:
         """The trainer itself, or its place in a group if a GPU can play this run."""
-        if not (self._group or (self.env.runs_on_gpu and shape_of(self.config))):
+        if not (self._group or joins_groups(self.config, self.env)):
             return trainer
         from pgterm.training.cuda.group import Group
 
@@ -295,6 +295,12 @@ def thread_pool_of(threads: int | None) -> ThreadPool:
     return ThreadPool(usable_cores(threads))
 
 
+def check_noise(config: RunConfig, env: Environment) -> None:
+    """Raise UsageError if the config adds noise to actions that cannot take any."""
+    if config.action_noise_std and not env.spaces.gaussian:
+        raise UsageError(f"{config.env}'s actions are discrete, so drop --action-noise-std")
+
+
 def checked_environment(config: RunConfig, saved: Header | None = None) -> Environment:
     """Open a run's environment, once its config is known to be valid and to fit."""
     check(config)
@@ -305,8 +311,7 @@ def checked_environment(config: RunConfig, saved: Header | None = None) -> Envir
     if config.plugin:
         users_function(config)
     env = open_environment(config, saved)
-    if config.action_noise_std and not env.spaces.gaussian:
-        raise UsageError(f"{config.env}'s actions are discrete, so drop --action-noise-std")
+    check_noise(config, env)
     check_fits(config, env)
     if config.device == "cuda":
         from pgterm.training.cuda import readiness

@@ -27,7 +27,7 @@ from pgterm.training.models import by_layer, shapes
 from pgterm.training.normalisers import reward_normaliser
 from pgterm.training.origins import require_same_networks
 from pgterm.training.rewind import require_same_spaces, state_at, to_the_end
-from pgterm.training.run import Run, checked_environment, thread_pool_of
+from pgterm.training.run import Run, check_noise, checked_environment, thread_pool_of
 from pgterm.training.trainer import SIMULATIONS, Trainer
 
 if TYPE_CHECKING:
@@ -52,6 +52,7 @@ def start(
         config = replace(config, plugin=plugins.as_it_is_now(config.estimator, config.plugin))
     parent = _parent_of(config, parent_at) if config.parent else None
     pool, env = thread_pool_of(threads), group.env if group else checked_environment(config)
+    check_noise(config, env)
     spaces, source = env.spaces, env.task.digest if env.task else None
     # Not simply those that are loaded, which would depend on what this process ran before.
     libraries = ["numpy", "numba", *_STEPPERS_LIBRARIES[env.stepper]]

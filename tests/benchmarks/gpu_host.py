@@ -18,7 +18,7 @@ from stand_in import GPU
 import pgterm
 from pgterm.jobs.groups import train_together
 from pgterm.jobs.messages import Job
-from pgterm.training.cuda import flights, fresh, readiness
+from pgterm.training.cuda import fresh, iterations, readiness
 
 dice = np.random.default_rng(0)
 marks = []
@@ -29,7 +29,7 @@ def invent_figures(outcomes):
         began = time.perf_counter()
         for array in (flight._figures, flight._tallies):
             for name in array.dtype.names:
-                if array.dtype[name] == float:
+                if array.dtype[name].kind == "f":
                     array[name] = 400 * dice.random(len(array))
         flight._tallies["episodes"], flight._tallies["steps"] = 2, 600
         flight._figures["train_episodes"] = 9
@@ -63,7 +63,7 @@ def measure(runs, iterations, **options):
 
 if __name__ == "__main__":
     GPU.runs_kernels, readiness.check_kernels = False, lambda *_: None
-    flights.Flight.outcomes = invent_figures(flights.Flight.outcomes)
+    iterations.InFlight.outcomes = invent_figures(iterations.InFlight.outcomes)
     add = fresh.Supply.add
     fresh.Supply.add = lambda supply, lengths, *rest: add(supply, lengths + 300, *rest)
     large = {"num_envs": 4096, "batch_size": 4096 * 64, "epochs": 4, "minibatches": 4}

@@ -45,16 +45,16 @@ def _on_gpu(arguments: argparse.Namespace) -> int:
 
     require_cuda()
     from pgterm.features.bench.cuda import rates
-    from pgterm.kernels.cuda import device
+    from pgterm.kernels.cuda.driver import gpu
 
     if arguments.json:
         measured = [rate._asdict() for rate in rates(arguments.threads)]
-        output.print_json({"gpu": device.name(), "rates": measured})
+        output.print_json({"gpu": gpu().facts.name, "rates": measured})
         return 0
-    print(device.name())
+    print(gpu().facts.name)
     for name, unit, per_second, beside, ratio in rates(arguments.threads):
         print(
-            f"{name:<28}{count(per_second):>6} {unit + '/s':<10} {ratio:.3g} times {beside}",
+            f"{name:<32}{count(per_second):>6} {unit + '/s':<10} {ratio:.3g} times {beside}",
             flush=True,
         )
     return 0

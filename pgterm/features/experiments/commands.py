@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from pgterm.config import OPTIONS
 from pgterm.features.experiments.experiment import (
     NAMES,
     Experiment,
@@ -27,11 +28,12 @@ from pgterm.stats.seeds import FEWEST_FOR_INTERVAL
 from pgterm.store import folders
 from pgterm.ui import output
 from pgterm.ui.curves import draw_picture
-from pgterm.ui.options import Parser, within
+from pgterm.ui.options import Parser, given, within
 from pgterm.ui.render import Printer
 from pgterm.ui.words import counted, roughly
 
 MOST_SEEDS = 1000
+_OF_THE_DEVICE = OPTIONS["device"], OPTIONS["tf32"]
 
 
 def add_reproduce_arguments(parser: Parser) -> None:
@@ -46,6 +48,7 @@ def add_reproduce_arguments(parser: Parser) -> None:
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="where to make a folder for each experiment"
     )
+    parser.add_options(_OF_THE_DEVICE)
     add_scheduler_options(parser)
     parser.add_json("the verdicts, on a line for each experiment")
 
@@ -53,15 +56,17 @@ def add_reproduce_arguments(parser: Parser) -> None:
 def run_reproduce(arguments: argparse.Namespace) -> int:
     """Run an experiment over many seeds, draw its figures, and judge each of its claims."""
     experiments = [read_experiment(name) for name in NAMES if arguments.name in (name, "all")]
+    where = given(arguments, _OF_THE_DEVICE)
+    experiments = [each.with_options(where) for each in experiments]
     planned = [each.jobs(arguments.seeds or each.seeds, arguments.out) for each in experiments]
     scheduler, failed = scheduler_for(arguments), 0
     if missing := [job for jobs in planned for job in _in_turn(jobs) if not is_finished(job)]:
         cores = min(usable_cores(arguments.threads), len(missing))
         seconds = sum(job.cost for job in missing) / cores
-        output.say(
-            f"{counted(len(missing), 'run')} to train: {roughly(seconds)} on "
-            f"{counted(cores, 'core')}. Ctrl-C keeps what is done."
-        )
+        cost = f": {roughly(seconds)} on {counted(cores, 'core')}"
+        if where.get("device") == "cuda":
+            cost = " on the GPU"
+        output.say(f"{counted(len(missing), 'run')} to train{cost}. Ctrl-C keeps what is done.")
     if arguments.seeds and arguments.seeds < FEWEST_FOR_INTERVAL:
         output.say(TOO_FEW_SEEDS)
     for experiment, jobs in zip(experiments, planned, strict=True):

@@ -84,11 +84,16 @@ class Experiment(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     plots: list[Plot]
     claims: list[Claim]
 
+    def with_options(self, options: dict[str, Any]) -> "Experiment":
+        """The same experiment, with these options for every variant."""
+        return msgspec.structs.replace(self, options=self.options | options)
+
     def folder(self, out: Path | None = None) -> Path:
-        """Where its sessions and its report go."""
-        return (
-            out.expanduser() / self.name if out else folders.root() / f"reproduce-{self.name}"
-        ).absolute()
+        """Where its sessions and its report go. A GPU's runs are other runs, so they lie apart."""
+        name = self.name
+        if self.options.get("device") == "cuda":
+            name += "-tf32" if self.options.get("tf32") else "-cuda"
+        return (out.expanduser() / name if out else folders.root() / f"reproduce-{name}").absolute()
 
     def options_of(self, variant: str) -> dict[str, Any]:
         """All of a variant's options, as `configure` takes them."""

@@ -97,7 +97,10 @@ def markdown_report(
     experiment: Experiment, seeds: int, judgements: Sequence[Judgement], missing: int, suffix: str
 ) -> str:
     """The report: figures, verdicts with their evidence, and every run's command."""
-    parts = [f"# {experiment.title}", f"`pgterm reproduce {experiment.name} --seeds {seeds}`"]
+    command = f"pgterm reproduce {experiment.name} --seeds {seeds}"
+    if experiment.options.get("device") == "cuda":
+        command += " --device cuda --tf32" if experiment.options.get("tf32") else " --device cuda"
+    parts = [f"# {experiment.title}", f"`{command}`"]
     if seeds < FEWEST_FOR_INTERVAL:
         parts.append(f"**{TOO_FEW_SEEDS}**")
     if missing:

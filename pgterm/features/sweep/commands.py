@@ -208,7 +208,8 @@ def train_all(
     with _Progress(missing) as progress, stop_on_signals() as stopping:
         with contextlib.redirect_stdout(sys.stderr), contextlib.closing(scheduler):  # Ray prints
             for job, error in _endings(missing, scheduler, progress, stopping):
-                if one_environment and "--env" in error and not job.folder.exists():
+                of_all = (one_environment and "--env" in error) or error.startswith("--device")
+                if of_all and not job.folder.exists():
                     raise UsageError(error)  # every other run would be refused too
                 if error:
                     failed += 1

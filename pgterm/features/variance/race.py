@@ -1,4 +1,4 @@
-"""Racing a run's settings under each estimator, in worker processes, with nothing saved."""
+"""Racing a run's settings under each estimator, on the cores or a GPU, with nothing saved."""
 
 import contextlib
 import math
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from pgterm.config import RunConfig
 from pgterm.config.permits import Permit
+from pgterm.envs.environment import Environment, open_environment
 from pgterm.errors import Progress, RunError, UserCodeCrash
 from pgterm.features.variance import knockout
 from pgterm.features.variance.estimators import candidates_for
@@ -20,32 +21,67 @@ from pgterm.jobs.process import Worker
 from pgterm.kernels.thread_pool import ThreadPool
 from pgterm.machine import usable_cores
 from pgterm.store.log import SessionLog
-from pgterm.training.rewind import permitted_config, verified_checkpoint
+from pgterm.training.devices import has_gpu
+from pgterm.training.grouping import shape_of
+from pgterm.training.rewind import permitted_config, to_the_end, verified_checkpoint
 from pgterm.training.run import checked_environment
 from pgterm.training.trainer import Trainer
+from pgterm.training.turns import Pausing, Trains
 
 _POINTS = 100  # of a curve
 
 
-def _curve(heat: Heat) -> np.ndarray:
+def _first_trainer(heat: Heat, env: Environment) -> Trainer:
+    trainer = Trainer(heat.config, env, ThreadPool(1))
+    if heat.config.parent:
+        trainer.restore_networks(verified_checkpoint(SessionLog(heat.session), 0))
+    return trainer
+
+
+def _racing(config: RunConfig, trainer: Trains) -> Pausing[np.ndarray]:
     """One run's training returns, at even shares of its length. One that diverges stays low."""
-    config, returns = heat.config, list[float]()
-    with contextlib.closing(checked_environment(config)) as env:
-        trainer = Trainer(config, env, ThreadPool(1))
-        if config.parent:
-            trainer.restore_networks(verified_checkpoint(SessionLog(heat.session), 0))
-        try:
-            while config.position(trainer.iteration, trainer.env_steps) < config.length:
-                trainer.learn(batch := trainer.collect())
-                returns += [float(batch.returns.mean())] if len(batch.returns) else returns[-1:]
-        except RunError as error:
-            if isinstance(error, UserCodeCrash) or not returns:
-                raise
-            done = config.position(trainer.iteration, trainer.env_steps) / config.length
-            returns += [min(returns)] * math.ceil(len(returns) * (1 / done - 1))
+    returns, position = list[float](), 0
+    try:
+        while position < config.length:
+            yield from trainer.ready()
+            record = trainer.iterate()
+            returns += returns[-1:] if record.train_return is None else [record.train_return]
+            position = config.position(record.iteration + 1, record.env_steps)
+    except RunError as error:
+        if isinstance(error, UserCodeCrash) or not returns:
+            raise
+        returns += [min(returns)] * math.ceil(len(returns) * (config.length / position - 1))
     if not returns:
         raise RunError("no episode ended in a whole run, so there is no return to race on")
     return np.asarray(np.repeat(returns, _POINTS).reshape(_POINTS, -1).mean(axis=1))
+
+
+def _curve(heat: Heat) -> np.ndarray:
+    with contextlib.closing(checked_environment(heat.config)) as env:
+        return to_the_end(_racing(heat.config, _first_trainer(heat, env)))
+
+
+def _curves_in_groups(heats: dict[int, Heat]) -> Iterator[tuple[int, np.ndarray]]:
+    """Each heat's index and curve, from a GPU that trains those of one shape together."""
+    from pgterm.training.cuda.group import Group
+    from pgterm.training.cuda.readiness import group_size
+
+    while heats:
+        first = next(iter(heats.values())).config
+        alike = [i for i, heat in heats.items() if shape_of(heat.config) == shape_of(first)]
+        env, configs = checked_environment(first), [heats[index].config for index in alike]
+        size = group_size(configs, env)
+        with contextlib.closing(Group(configs[:size], env)) as group:
+            members = {i: group.admit(_first_trainer(heats[i], env)) for i in alike[:size]}
+            going = {i: _racing(heats.pop(i).config, member) for i, member in members.items()}
+            while going:
+                for index in [*going]:
+                    try:
+                        next(going[index])
+                    except StopIteration as ended:
+                        del going[index]
+                        group.dismiss(members[index])
+                        yield index, ended.value
 
 
 class _Workers:
@@ -57,7 +93,10 @@ class _Workers:
 
     def curves(self, heats: list[Heat]) -> Iterator[tuple[int, np.ndarray]]:
         """Each heat's index and curve, as it finishes."""
-        waiting = [*enumerate(heats)][::-1]
+        on_gpu = {index: heat for index, heat in enumerate(heats) if heat.config.device == "cuda"}
+        waiting = [(index, heat) for index, heat in enumerate(heats) if index not in on_gpu][::-1]
+        if on_gpu:
+            yield from _curves_in_groups(on_gpu)
         while waiting or self._busy:
             while waiting and len(self._busy) < usable_cores():
                 index, heat = waiting.pop()
@@ -85,15 +124,16 @@ class _Workers:
             worker.kill()
 
 
-def _for_a_heat(config: RunConfig, seed: int) -> RunConfig:
+def _for_a_heat(config: RunConfig, seed: int, on_gpu: bool) -> RunConfig:
     """Evaluation changes no update, and every run goes the whole way."""
-    on_cpu = replace(config, seed=seed, device="cpu", tf32=False)
-    return replace(on_cpu, eval_batch_size=0, eval_greedy=False, target=None)
+    config = replace(config, seed=seed, eval_batch_size=0, eval_greedy=False, target=None)
+    return config if on_gpu and shape_of(config) else replace(config, device="cpu", tf32=False)
 
 
 def race(request: RaceRequest) -> Generator[Progress | Race, None, None]:
     """Yield the race as it stands after each run. The last has its verdict."""
     config = permitted_config(SessionLog(request.session), request.permit)
+    on_gpu = bool(shape_of(config)) and has_gpu() and open_environment(config).runs_on_gpu
     candidates = candidates_for(config, request.gae_lambdas, request.permit, request.estimator_args)
     curves: dict[str, dict[int, np.ndarray]] = {name: {} for name in candidates}
     total = knockout.runs_in_all(len(candidates))
@@ -110,7 +150,8 @@ def race(request: RaceRequest) -> Generator[Progress | Race, None, None]:
             names = knockout.leaders(scores(), staying)
             due = [(x, seed) for seed in range(len(curves[names[0]]), seeds) for x in names]
             first = (1000 * request.seed + 1) % 2**31
-            heats = [Heat(_for_a_heat(candidates[x], first + at), request.session) for x, at in due]
+            configs = (_for_a_heat(candidates[name], first + at, on_gpu) for name, at in due)
+            heats = [Heat(each, request.session) for each in configs]
             yield Progress("Racing", sum(map(len, curves.values())), total)
             for index, curve in workers.curves(heats):
                 curves[due[index][0]][due[index][1]] = curve

@@ -1,1 +1,1 @@
-"""Training on a GPU: a whole `group` of runs at once, or as a `device` for one that the host plays."""
+"""Training on a GPU: a whole `group` of runs, or the gradient steps of one that the host plays."""

@@ -11,9 +11,10 @@ from pgterm.errors import RunError
 from pgterm.kernels.arrays import Bytes, Doubles, Ints
 from pgterm.kernels.cuda import play
 from pgterm.kernels.cuda.driver import gpu
+from pgterm.kernels.cuda.state import LIMIT, REQUEST
 from pgterm.kernels.tape import CUT
 from pgterm.training.batches import fault_error
-from pgterm.training.cuda.arena import Arena
+from pgterm.training.cuda.buffers import Buffers
 from pgterm.training.cuda.states import HeldState
 from pgterm.training.turns import FreshEpisodes
 
@@ -64,9 +65,9 @@ class FreshPlayer:
     The orders since the last launch make one round, and rounds are numbered.
     """
 
-    def __init__(self, arena: Arena) -> None:
-        self._episodes, self._seats = arena.fresh.episodes, arena.seats
-        self._launch = arena.playing(arena.fresh, play.MEASURING)
+    def __init__(self, buffers: Buffers) -> None:
+        self._episodes, self._seats = buffers.fresh.episodes, buffers.seats
+        self._launch = buffers.playing(buffers.fresh, play.MEASURING)
         self._stream = gpu().new_stream(self, urgent=True)
         self._ordered, self._launched = list[_Order](), list[_Order]()
         self._room, self._round = len(self._episodes.requests), 0
@@ -86,7 +87,7 @@ class FreshPlayer:
         self._launched, self._ordered = self._ordered, []
         self._room, self._round = len(self._episodes.requests), round + 1
         supplies = [supply for supply, blocks in self._launched for _ in range(blocks)]
-        requests = np.zeros(len(supplies), play.REQUEST)
+        requests = np.zeros(len(supplies), REQUEST)
         requests["policy"] = [supply.policy.slot for supply in supplies]
         requests["key"] = [supply.key for supply in supplies]
         requests["greedy"] = [supply.config.eval_greedy for supply in supplies]
@@ -97,7 +98,7 @@ class FreshPlayer:
             for block in range(blocks)
         ]
         requests["steps"], requests["group"] = np.iinfo(np.int64).max, 1
-        requests["counters"][:, play.LIMIT] = self._seats
+        requests["counters"][:, LIMIT] = self._seats
         self._episodes.requests.write(requests, self._stream)
         self._launch.grid = 1, len(requests), 1
         self._launch(self._stream)

@@ -21,16 +21,16 @@ from pgterm.stats.claims import FEWEST_EPISODES
 from pgterm.store.checkpoints import Arrays
 from pgterm.store.records import Header, Iteration
 from pgterm.store.writer import SessionGroup
-from pgterm.training.cuda.arena import QUEUED, Arena
-from pgterm.training.cuda.flights import Flight
+from pgterm.training.cuda.buffers import QUEUED, Buffers
 from pgterm.training.cuda.fresh import FreshPlayer, Supply
+from pgterm.training.cuda.iterations import InFlight
 from pgterm.training.cuda.plans import new_plans, write_plans
 from pgterm.training.cuda.states import HeldState
 from pgterm.training.grouping import shape_of
 from pgterm.training.trainer import Trainer
 from pgterm.training.turns import PAUSE, FreshEpisodes, Pausing, Snapshot, Trains, Wanted
 
-# A host that is behind takes several iterations at once, so that each run's objects stay in its cache.
+# A host that is behind takes several iterations at once, as each run's objects are then in cache.
 _MOST_AT_ONCE = QUEUED - 2
 
 
@@ -49,11 +49,13 @@ class Group:
         self.runs, self.env, self._shape = len(configs), env, shape_of(configs[0])
         self.sessions = SessionGroup(self.runs)
         self.stream = gpu().new_stream(self)
-        arena = Arena(configs, env)
-        phases, evaluates = arena.prepare(self.stream), configs[0].eval_batch_size > 0
-        self.states, self.fresh = arena.states, FreshPlayer(arena)
-        self._spare = [Flight(arena, phases, court, evaluates) for court in arena.evaluations]
-        self._under_way = collections.deque[Flight]()
+        buffers = Buffers(configs, env)
+        phases, evaluates = buffers.prepare(self.stream), configs[0].eval_batch_size > 0
+        self.states, self.fresh = buffers.states, FreshPlayer(buffers)
+        self._spare = [
+            InFlight(buffers, phases, play_room, evaluates) for play_room in buffers.evaluations
+        ]
+        self._under_way = collections.deque[InFlight]()
         self._plans = new_plans(self.runs, lambda *shape, dtype: np.zeros(shape, dtype))
         self._members: dict[int, Member] = {}
         self._admitted, self._began = 0, math.inf
@@ -117,7 +119,7 @@ class Group:
             if not self._launch():
                 return
 
-    def _hand_out(self, flight: Flight) -> None:
+    def _hand_out(self, flight: InFlight) -> None:
         self._spare.append(flight)
         gpu().wait_for(flight.evaluated)
         outcomes = flight.outcomes(self._eval_steps, self.seconds_before + self.seconds)

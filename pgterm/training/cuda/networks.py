@@ -8,9 +8,9 @@ import numpy as np
 from pgterm.config import RunConfig
 from pgterm.envs.environment import Spaces
 from pgterm.kernels.arrays import Ints
-from pgterm.kernels.cuda.descent import ROLES, Lessons, Networks
 from pgterm.kernels.cuda.driver import Stream, zeros
 from pgterm.kernels.cuda.layout import Layout, arithmetic_for, layout_of, stored_floats
+from pgterm.kernels.cuda.state import ROLES, GroupSamples, Networks
 from pgterm.store.checkpoints import Arrays
 from pgterm.training.devices import Descent
 from pgterm.training.models import shapes
@@ -33,9 +33,9 @@ def most_steps(config: RunConfig) -> int:
     return config.baseline_gradient_steps if config.method.has_critic else 1
 
 
-def new_lessons(spaces: Spaces, runs: int, steps: int, new: New = zeros) -> Lessons:
+def new_samples(spaces: Spaces, runs: int, steps: int, new: New = zeros) -> GroupSamples:
     """Room for that many steps in all."""
-    return Lessons(
+    return GroupSamples(
         observations=new(steps, spaces.inputs),
         actions=new(steps, spaces.action_size),
         outputs=new(steps, spaces.outputs),

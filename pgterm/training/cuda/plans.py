@@ -8,9 +8,7 @@ import numpy as np
 from pgterm.config import RunConfig
 from pgterm.config.run import RATE_PAST_HORIZON
 from pgterm.kernels import tape
-from pgterm.kernels.cuda.descent import DESCENT, ROLES
-from pgterm.kernels.cuda.play import LIMIT, REQUEST
-from pgterm.kernels.cuda.state import SETTINGS, Among, Scan
+from pgterm.kernels.cuda.state import DESCENT, LIMIT, REQUEST, ROLES, SETTINGS, Among, Scan
 from pgterm.kernels.rng import Purpose, substream
 from pgterm.training.batches import first_bootstrapped, samples_of
 from pgterm.training.cuda.networks import New, describe_descent
@@ -110,7 +108,9 @@ def _write_descents(records: Any, trainer: Trainer) -> None:
     assert isinstance(rule, Descending)
     none = samples_of(tape.new_tape(0, 0, 0, 0), trainer.policy.network.stds, np.zeros(0, np.int64))
     policy = Learner(trainer.policy, none, config.learning_rate)
-    critic = trainer.critic and Learner(trainer.critic, none, config.baseline_learning_rate)
+    critic = (
+        Learner(trainer.critic, none, config.baseline_learning_rate) if trainer.critic else None
+    )
     for record, descent in zip(records, rule.descents(policy, critic, 0), strict=False):
         describe_descent(record, descent)
         record.key = _key(config, Purpose.SHUFFLING)

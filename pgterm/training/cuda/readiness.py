@@ -17,11 +17,11 @@ from pgterm.kernels.cuda.driver import SIMULATED, DeviceArray, GpuError, gpu
 from pgterm.kernels.cuda.product import TILE_ROWS
 from pgterm.kernels.thread_pool import ThreadPool
 from pgterm.store.checkpoints import Arrays
-from pgterm.training.cuda.arena import Arena
+from pgterm.training.cuda.buffers import Buffers
 from pgterm.training.cuda.device import new_arrays
 from pgterm.training.cuda.group import Group
 from pgterm.training.devices import Device
-from pgterm.training.grouping import shape_of
+from pgterm.training.grouping import joins_groups
 from pgterm.training.memory import longest_expected
 from pgterm.training.trainer import Trainer
 from pgterm.training.turns import Trains
@@ -56,10 +56,6 @@ def check_gpu() -> None:
         )
 
 
-def _joins_groups(config: RunConfig, env: Environment) -> bool:
-    return env.runs_on_gpu and shape_of(config) is not None
-
-
 def bytes_needed(configs: Sequence[RunConfig], env: Environment) -> int:
     """How much of the GPU's memory these runs would take together."""
     config, sizes = configs[0], []
@@ -68,8 +64,8 @@ def bytes_needed(configs: Sequence[RunConfig], env: Environment) -> int:
         sizes.append(math.prod(shape) * np.dtype(dtype).itemsize)
         return DeviceArray(shape, dtype, address=-1)
 
-    if _joins_groups(config, env):
-        Arena(configs, env, counted)
+    if joins_groups(config, env):
+        Buffers(configs, env, counted)
     else:
         rows = config.batch_size + config.group * longest_expected(config, env)
         new_arrays(config, env.spaces, rows + rows // 8, counted)
@@ -89,8 +85,8 @@ def check_fits(config: RunConfig, env: Environment) -> None:
         "--ep-len": bytes_needed([config], dataclasses.replace(env, time_limit=1)),
     }
     raise UsageError(
-        f"this run needs about {needed / _USABLE / 1e9:,.1f} GB on the GPU, and {free / 1e9:.1f} GB "
-        f"is free: lower {min(without, key=without.__getitem__)}, or use --device cpu"
+        f"this run needs about {needed / _USABLE / 1e9:,.1f} GB on the GPU, and {free / 1e9:.1f} "
+        f"GB is free: lower {min(without, key=without.__getitem__)}, or use --device cpu"
     )
 
 
@@ -166,7 +162,7 @@ def _disagreement(trial: RunConfig, in_group: bool) -> str:
 
 def check_kernels(config: RunConfig, env: Environment) -> None:
     """Raise UsageError unless a small update on the GPU agrees with the CPU's."""
-    trial, in_group, name = trial_config(config, env), _joins_groups(config, env), gpu().facts.name
+    trial, in_group, name = trial_config(config, env), joins_groups(config, env), gpu().facts.name
     if (kind := repr((trial, in_group))) in _passed:
         return
     notice("Checking the GPU's kernels against the CPU's.")

@@ -7,11 +7,11 @@ import numpy as np
 from pgterm.envs.environment import Environment
 from pgterm.errors import RunError
 from pgterm.kernels.arrays import Floats
-from pgterm.kernels.cuda.compiling import THREADS, Launch
+from pgterm.kernels.cuda.compiling import Launch
 from pgterm.kernels.cuda.driver import DeviceArray, GpuError, Stream, gpu, zeros
+from pgterm.kernels.cuda.intrinsics import THREADS
 from pgterm.kernels.cuda.layout import Layout
-from pgterm.kernels.cuda.play import LANE, Lanes
-from pgterm.kernels.cuda.state import PROGRESS, State, snapshot
+from pgterm.kernels.cuda.state import LANE, PROGRESS, Lanes, State, snapshot
 from pgterm.store.checkpoints import Arrays
 from pgterm.training.cuda.networks import ROLE_NAMES, NetworkRows, New
 

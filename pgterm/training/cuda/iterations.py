@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 
 from pgterm.errors import RunError
-from pgterm.kernels.cuda.descent import POLICY
 from pgterm.kernels.cuda.driver import Stream, gpu, pinned
 from pgterm.kernels.cuda.figures import FIGURES, LOGGED
-from pgterm.kernels.cuda.play import TALLY
+from pgterm.kernels.cuda.state import POLICY, TALLY
 from pgterm.kernels.losses import POLICY_GRADIENT
 from pgterm.store.records import Iteration
 from pgterm.training.batches import fault_error
-from pgterm.training.cuda.arena import Arena, Court, Phases
+from pgterm.training.cuda.buffers import Buffers, Phases, PlayRoom
 from pgterm.training.cuda.plans import Plans, new_plans
 from pgterm.training.cuda.states import HeldState
 from pgterm.training.trainer import divergence_error
@@ -28,17 +27,19 @@ _OF_EVALUATION = {
 }
 
 
-class Flight:
+class InFlight:
     """An iteration's memory on the host, and its evaluation's own stream. It is used many times."""
 
-    def __init__(self, arena: Arena, phases: Phases, court: Court, evaluates: bool) -> None:
-        runs = len(arena.settings)
-        self._arena, self._phases, self._court = arena, phases, court
-        self._evaluation = arena.measuring(court) if evaluates else []
+    def __init__(
+        self, buffers: Buffers, phases: Phases, play_room: PlayRoom, evaluates: bool
+    ) -> None:
+        runs = len(buffers.settings)
+        self._buffers, self._phases, self._play_room = buffers, phases, play_room
+        self._evaluation = buffers.measuring(play_room) if evaluates else []
         self._plans = new_plans(runs, pinned)
         self._figures, self._tallies = pinned(runs, dtype=FIGURES), pinned(runs, dtype=TALLY)
         self._digests = pinned(runs, 2, dtype=np.uint32)
-        self._digesting = arena.digesting(court)
+        self._digesting = buffers.digesting(play_room)
         self._aside = gpu().new_stream(self, urgent=True)
         self._marks = [gpu().new_event(self) for _ in range(len(_PHASES) + 1)]
         self.trained, self.evaluated = self._marks[-2:]
@@ -55,25 +56,25 @@ class Flight:
     ) -> None:
         """Queue one iteration of these runs, which leaves each one's state in its snapshot."""
         self.runs, self.states = runs, states
-        arena, own, device = self._arena, self._plans, gpu()
+        buffers, own, device = self._buffers, self._plans, gpu()
         self._write_plans(plans, iterations)
-        arena.settings.write(own.settings, stream)
-        arena.room.descents.write(own.descents, stream)
-        arena.batch.episodes.requests.write(own.training, stream)
-        self._court.episodes.requests.write(own.evaluation, stream)
+        buffers.settings.write(own.settings, stream)
+        buffers.room.descents.write(own.descents, stream)
+        buffers.batch.episodes.requests.write(own.training, stream)
+        self._play_room.episodes.requests.write(own.evaluation, stream)
         for mark, launches in zip(self._marks, self._phases, strict=False):
             device.mark(mark, stream)
             for launch in launches:
                 launch(stream)
-        arena.figures.read_into(self._figures, stream)
+        buffers.figures.read_into(self._figures, stream)
         device.mark(self.trained, stream)
 
         # Evaluation plays the snapshots, and so the next iteration need not wait for it.
         device.hold_until(self._aside, self.trained)
         for launch in (*self._evaluation, self._digesting):
             launch(self._aside)
-        self._court.digests.read_into(self._digests, self._aside)
-        self._court.episodes.tallies.read_into(self._tallies, self._aside)
+        self._play_room.digests.read_into(self._digests, self._aside)
+        self._play_room.episodes.tallies.read_into(self._tallies, self._aside)
         device.mark(self.evaluated, self._aside)
 
     def _write_plans(self, plans: Plans, iterations: list[int]) -> None:
@@ -95,6 +96,8 @@ class Flight:
         figures, tallies = self._figures[runs], self._tallies[runs]
         eval_steps[runs] += tallies["steps"]
         reuses_batch = self._plans.descents["loss_kind"][runs, POLICY] != POLICY_GRADIENT
+        policy_steps = figures["policy_steps"].astype(object)
+        policy_steps[~reuses_batch] = None
         columns = {
             **{name: _known(figures[name]) for name in LOGGED},
             "iteration": self._plans.settings["iteration"][runs].tolist(),
@@ -102,7 +105,7 @@ class Flight:
             "eval_steps": eval_steps[runs].tolist(),
             "wall_s": wall_s[runs].round(6).tolist(),
             "train_episodes": figures["train_episodes"].tolist(),
-            "policy_steps": np.where(reuses_batch, figures["policy_steps"], None).tolist(),
+            "policy_steps": policy_steps.tolist(),
             "policy_digest": self._digests[runs].astype(">u4").tobytes().hex(" ", 8).split(),
         }
         if self._evaluation:

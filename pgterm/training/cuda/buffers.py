@@ -10,16 +10,17 @@ from pgterm.config import RunConfig
 from pgterm.envs.environment import Environment
 from pgterm.kernels import tape as tapes
 from pgterm.kernels.cuda import advantages, digests, figures, play, statistics
-from pgterm.kernels.cuda.compiling import THREADS, Launch
-from pgterm.kernels.cuda.descent import POLICY, descend, new_workspace
+from pgterm.kernels.cuda.compiling import Launch
+from pgterm.kernels.cuda.descent import descend, new_workspace
 from pgterm.kernels.cuda.driver import Stream, gpu, uploaded, zeros
 from pgterm.kernels.cuda.envs import DeviceEnv
-from pgterm.kernels.cuda.play import REQUEST, TALLY, Episodes, Task
+from pgterm.kernels.cuda.intrinsics import THREADS
+from pgterm.kernels.cuda.play import Task
 from pgterm.kernels.cuda.product import TILE_ROWS
-from pgterm.kernels.cuda.state import SETTINGS, Batch
+from pgterm.kernels.cuda.state import POLICY, REQUEST, SETTINGS, TALLY, Batch, Episodes
 from pgterm.kernels.tape import Tape
 from pgterm.stats.shortlist import SHORTLISTED
-from pgterm.training.cuda.networks import New, layout_for, most_steps, new_lessons
+from pgterm.training.cuda.networks import New, layout_for, most_steps, new_samples
 from pgterm.training.cuda.plans import most_episodes
 from pgterm.training.cuda.states import States
 
@@ -31,7 +32,7 @@ _STEPS_FOR_A_SEAT = 100
 _MOST_SNAPSHOT_FLOATS = 2**22  # in the parameters of all the iterations that are under way
 
 
-class Court(NamedTuple):
+class PlayRoom(NamedTuple):
     """Room for some requests' episodes to be played."""
 
     episodes: Episodes
@@ -49,7 +50,7 @@ class Phases(NamedTuple):
     update: list[Launch]
 
 
-class Arena:
+class Buffers:
     """Everything that a group of these runs keeps on the device."""
 
     def __init__(self, configs: Sequence[RunConfig], env: Environment, new: New = zeros) -> None:
@@ -73,7 +74,7 @@ class Arena:
         )
         self.settings, self.figures = new(runs, dtype=SETTINGS), new(runs, dtype=figures.FIGURES)
 
-        self._training = self._training_court()
+        self._training = self._training_play_room()
         self.batch = self._new_batch(self._training)
         tiles = math.ceil(config.batch_size / self._valuing.rows)
         self._valuers = max(min(tiles // 8, self._blocks_to_spare()), 1)
@@ -81,8 +82,8 @@ class Arena:
 
         steps = config.eval_batch_size
         blocks = self._blocks_for(steps)
-        self.evaluations = [self._court(runs, blocks, max(steps, 1)) for _ in range(under_way)]
-        self.fresh = self._court(256 + 6 * runs, 1, self.seats)
+        self.evaluations = [self._play_room(runs, blocks, max(steps, 1)) for _ in range(under_way)]
+        self.fresh = self._play_room(256 + 6 * runs, 1, self.seats)
 
     def _blocks_to_spare(self) -> int:
         """How many blocks for each run fill the GPU."""
@@ -93,12 +94,12 @@ class Arena:
         each = self.seats * min(self._env.time_limit, _STEPS_FOR_A_SEAT)
         return max(min(math.ceil(steps / each), self._blocks_to_spare()), 1)
 
-    def _court(self, requests: int, blocks: int, episodes: int, rows: int = 0) -> Court:
+    def _play_room(self, requests: int, blocks: int, episodes: int, rows: int = 0) -> PlayRoom:
         """Each request gets room for that many episodes, and that many rows if it records them."""
         new, spaces = self._new, self._env.spaces
         kinds = tapes.new_tape(0, spaces.inputs, spaces.outputs, spaces.action_size)
         rows = requests * max(rows, blocks * self.seats)
-        return Court(
+        return PlayRoom(
             Episodes(
                 requests=new(requests, dtype=REQUEST),
                 tallies=new(requests, dtype=TALLY),
@@ -113,25 +114,25 @@ class Arena:
             blocks,
         )
 
-    def _training_court(self) -> Court:
+    def _training_play_room(self) -> PlayRoom:
         config, steps = self._config, self._config.batch_size
         if config.method.uses_lanes:
-            return self._court(
+            return self._play_room(
                 self._runs, math.ceil(config.lanes / self.seats), config.lanes, steps
             )
         episodes, rows = (
             most_episodes(steps, config.group),
             steps + config.group * self._env.time_limit,
         )
-        return self._court(self._runs, self._blocks_for(steps), episodes, rows)
+        return self._play_room(self._runs, self._blocks_for(steps), episodes, rows)
 
-    def _new_batch(self, court: Court) -> Batch:
-        new, tape, rows = self._new, court.tape, len(court.tape.rewards)
+    def _new_batch(self, play_room: PlayRoom) -> Batch:
+        new, tape, rows = self._new, play_room.tape, len(play_room.tape.rewards)
         parts = min(
             math.ceil(self._config.batch_size / statistics.PART_ROWS), statistics.MOST_PARTS
         )
         series = statistics.FIRST_INPUT + self._env.spaces.inputs
-        lessons = new_lessons(self._env.spaces, self._runs, 0, new)._replace(
+        samples = new_samples(self._env.spaces, self._runs, 0, new)._replace(
             observations=tape.observations,
             actions=tape.actions,
             outputs=tape.outputs,
@@ -141,8 +142,8 @@ class Arena:
         )
         return Batch(
             tape=tape,
-            episodes=court.episodes,
-            lessons=lessons,
+            episodes=play_room.episodes,
+            samples=samples,
             rewards=new(rows, dtype=np.float64),
             values=new(rows, dtype=np.float64),
             bootstrap_values=new(rows, dtype=np.float64),
@@ -173,26 +174,31 @@ class Arena:
         collect = [self.playing(self._training, play.IN_LANES)]
         return Phases(collect, self._estimating(), self._updating())
 
-    def playing(self, court: Court, mode: int) -> Launch:
-        """The launch that plays a court's requests."""
+    def playing(self, play_room: PlayRoom, mode: int) -> Launch:
+        """The launch that plays some requests."""
         kernel = play.play_kernel(self._on_device, self._playing, self._choices)
-        state, grid = self.states.arrays, (court.blocks, len(court.episodes.requests))
-        where = court.episodes, court.tape, court.scratch
+        state, grid = self.states.arrays, (play_room.blocks, len(play_room.episodes.requests))
+        where = play_room.episodes, play_room.tape, play_room.scratch
         return kernel.on(grid, self._task, state.networks, state.lanes, *where, mode)
 
-    def measuring(self, court: Court) -> list[Launch]:
+    def measuring(self, play_room: PlayRoom) -> list[Launch]:
         """The launches that find each request's episodes, and their tally."""
-        grid = (math.ceil(len(court.episodes.requests) / THREADS),)
-        return [self.playing(court, play.MEASURING), play.tally.on(grid, court.episodes)]
+        grid = (math.ceil(len(play_room.episodes.requests) / THREADS),)
+        return [self.playing(play_room, play.MEASURING), play.tally.on(grid, play_room.episodes)]
 
-    def digesting(self, court: Court) -> Launch:
+    def digesting(self, play_room: PlayRoom) -> Launch:
         """The launch that names each request's policy."""
-        policies, requests = self.states.arrays.networks.parameters[POLICY], court.episodes.requests
+        policies, requests = (
+            self.states.arrays.networks.parameters[POLICY],
+            play_room.episodes.requests,
+        )
         words, grid = (
             policies.view(policies.shape, np.uint32),
             (math.ceil(len(requests) / THREADS),),
         )
-        return digests.digest.on(grid, requests, words, self._learning.parameters, court.digests)
+        return digests.digest.on(
+            grid, requests, words, self._learning.parameters, play_room.digests
+        )
 
     def _estimating(self) -> list[Launch]:
         config, settings, state, batch = self._config, self.settings, self.states.arrays, self.batch
@@ -223,7 +229,7 @@ class Arena:
         settings, state, batch, grid = self.settings, self.states.arrays, self.batch, (self._runs,)
         divergence = figures.divergence_kernel(self._valuing, self._choices)
         return [
-            descend(self._learning, self._choices, state.networks, batch.lessons, self.room),
+            descend(self._learning, self._choices, state.networks, batch.samples, self.room),
             divergence.on(grid, settings, state, batch, self.figures, self._valuers_scratch),
             figures.finish.on(grid, settings, state, batch, self.room, self.figures),
             self.states.snapshot_launch(settings),
