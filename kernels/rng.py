@@ -90,8 +90,8 @@ def fill_permutations(key: int, out: Ints) -> None:
 
 @inline
 def bits_for(count: int) -> int:
-    """How many bits `shuffled` works in. With under four, orderings are far from equally likely."""
-    bits = 4
+    """How many bits `shuffled` works in. With under six, some orderings are favoured."""
+    bits = 6
     while 1 << bits < count:
         bits += 1
     return bits
@@ -106,8 +106,8 @@ def shuffled(key: int, position: int, count: int, bits: int) -> int:
     """
     mask, fold = (1 << bits) - 1, (bits + 1) // 2
     while True:
-        for turn in range(4):
-            position = (position + (key >> 12 * turn & mask)) * 0x2C1B3C6D & mask
+        for turn in range(6):
+            position = (position + (key >> 8 * turn & mask)) * 0x2C1B3C6D & mask
             position ^= position >> fold
         if position < count:
             return position

@@ -9,6 +9,7 @@ import numpy as np
 import pgterm
 from pgterm.envs.catalogue import CATALOGUE
 from pgterm.envs.environment import open_environment
+from pgterm.kernels.physics import planar
 from pgterm.kernels.rollout import step_alone
 from pgterm.kernels.tape import TERMINATED
 
@@ -30,7 +31,9 @@ def one_step_errors(id, steps, policy=None, falling=False):
     env = open_environment(pgterm.configure(env=id, stepper="compiled"))
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         theirs = gymnasium.make(id).unwrapped
-    states, (ours,), data = env.new_states(1), env.new_states.owned, theirs.data
+    states, data = env.new_states(1), theirs.data
+    stops = np.cumsum(planar.sizes(env.planar))
+    ours = planar.State(*np.split(env.numbers_of(states)[0], stops[:-1]))
     (observation, _), rows, age = theirs.reset(seed=0), [], 0
     theirs.action_space.seed(0)
     seen = np.empty(env.spaces.inputs, np.float32)

@@ -16,6 +16,7 @@ from numba import cuda, float32, float64, from_dtype, int64
 
 from pgterm.kernels import moments, rng, rollout
 from pgterm.kernels.cuda.compiling import Kernel
+from pgterm.kernels.cuda.driver import SIMULATED
 from pgterm.kernels.cuda.envs import DeviceEnv
 from pgterm.kernels.cuda.forward import forward_pass_for, network_kernel
 from pgterm.kernels.cuda.intrinsics import THREADS, Array, inline, window
@@ -27,8 +28,7 @@ from pgterm.kernels.tape import CUT, GOING, Tape
 
 MEASURING, RECORDING, IN_LANES = range(3)
 
-
-_PLACE = from_dtype(PLACE)
+_PLACE = np.dtype((np.record, PLACE)) if SIMULATED else from_dtype(PLACE)
 _choose, _record_step = twin(rollout.choose), twin(rollout.record_step)
 _episode_key, _reset_key = twin(rollout.episode_key), twin(rollout.reset_key)
 _substream, _summarise = twin(rng.substream), twin(moments.summarise)

@@ -1,24 +1,18 @@
-"""These run on a GPU if there is one. tests/test_cuda.py runs them under the simulator."""
+"""These run on a GPU if there is one. tests/test_cuda.py runs them without: see docs/cuda.md."""
 
-import importlib.util
 import os
-import pickle
 import threading
 
 import greenlet
 import numpy as np
 import pytest
 
+from pgterm.training.devices import has_gpu
 
-def _has_device():
-    if not importlib.util.find_spec("numba_cuda"):
-        return False
-    from numba import cuda
+if os.environ.get("PGTERM_STAND_IN"):
+    import stand_in  # noqa: F401
 
-    return cuda.is_available()
-
-
-collect_ignore_glob = [] if _has_device() else ["test_*.py"]
+collect_ignore_glob = [] if has_gpu() else ["test_*.py"]
 
 
 def _take_turns(block, block_index, *arguments):
@@ -29,8 +23,17 @@ def _take_turns(block, block_index, *arguments):
     """
     from numba.cuda.simulator.kernelapi import Dim3
 
-    host = threading.current_thread()
-    host.blockIdx, host.syncthreads = Dim3(*block_index), greenlet.getcurrent().switch
+    host, barrier, votes = threading.current_thread(), greenlet.getcurrent().switch, {}
+
+    def count(vote):
+        votes[host.threadIdx.x] = bool(vote)
+        barrier()
+        total = sum(votes.values())
+        barrier()
+        return total
+
+    host.blockIdx, host.syncthreads = Dim3(*block_index), barrier
+    host.syncthreads_count, host.syncthreads_or = count, lambda vote: int(count(vote) > 0)
     threads = [
         (Dim3(*index), greenlet.greenlet(lambda: block._f(*arguments)))
         for index in np.ndindex(*block._block_dim)
@@ -48,40 +51,7 @@ def threads_in_turn(monkeypatch):
         monkeypatch.setattr("numba.cuda.simulator.kernel.BlockManager.run", _take_turns)
 
 
-def _specimen(value):
-    """A value of the same Numba type, with nothing in it."""
-    if isinstance(value, tuple):
-        return getattr(value, "_make", tuple)(map(_specimen, value))
-    return (
-        np.zeros((2,) * len(value.shape), value.dtype) if hasattr(value, "copy_to_host") else value
-    )
-
-
-@pytest.fixture(autouse=True)
-def launches_recorded(monkeypatch):
-    """With PGTERM_LAUNCHES, what each kernel is really given goes there, to be compiled for."""
-    from pgterm.kernels.cuda import device, fused, losses, rollout
-
-    if not (path := os.environ.get("PGTERM_LAUNCHES")):
-        return
-    launch, makers = device.launch, {}
-
-    def noting(make):
-        def noted(*given):
-            plain = [(x.dynamics, x.planar) if hasattr(x, "planar") else x for x in given]
-            makers[entry := make(*given)] = make.__module__, make.__name__, plain
-            return entry
-
-        return noted
-
-    for module in (fused, losses, rollout):
-        for name in (each for each in [*vars(module)] if each.endswith("_kernel")):
-            monkeypatch.setattr(module, name, noting(getattr(module, name)))
-
-    def recorded(entry, blocks, threads, *arguments):
-        made = makers.get(entry) or (entry.py_func.__module__, entry.py_func.__name__, None)
-        with open(path, "ab") as file:  # noqa: PTH123
-            pickle.dump((*made, [*map(_specimen, arguments)]), file)
-        launch(entry, blocks, threads, *arguments)
-
-    monkeypatch.setattr(device, "launch", recorded)
+@pytest.fixture
+def unchecked(monkeypatch):
+    """The check before each run has tests of its own, and is slow to simulate."""
+    monkeypatch.setattr("pgterm.training.cuda.readiness.check_kernels", lambda *_: None)

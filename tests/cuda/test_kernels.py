@@ -1,24 +1,32 @@
 """Each kernel against its float64 twin, on shapes that cross the edges of tiles and blocks."""
 
+import hashlib
+
 import numpy as np
 import pytest
 import twins
+from msgspec.structs import replace
 
+import pgterm
+from pgterm.envs.environment import continuous_spaces, discrete_spaces, open_environment
 from pgterm.kernels import losses, rng
-from pgterm.kernels import scans as cpu_scans
-from pgterm.kernels.cuda import device, fused, scans, shuffle, sums
-from pgterm.kernels.cuda.device import THREADS, WIDE, Scratch, download, upload
-from pgterm.kernels.cuda.fused import ROWS
-from pgterm.kernels.cuda.tiles import DEPTH, TILE
+from pgterm.kernels.cuda import descent, digests, layout, statistics
+from pgterm.kernels.cuda.driver import SIMULATED, gpu, uploaded, zeros
+from pgterm.kernels.cuda.intrinsics import THREADS
+from pgterm.kernels.cuda.layout import ROWS
+from pgterm.kernels.cuda.product import Arithmetic
+from pgterm.kernels.cuda.state import REQUEST
 from pgterm.kernels.descent import Schedule
 from pgterm.kernels.losses import Loss, Samples
 from pgterm.kernels.network import Shape
-from pgterm.kernels.tape import CUT
+from pgterm.kernels.tape import CUT, GOING
 from pgterm.kernels.thread_pool import ThreadPool
-from pgterm.training.cuda import layered
-from pgterm.training.cuda import model as cuda_model
-from pgterm.training.cuda.device import CudaDevice, CudaTrajectories, PerStep
-from pgterm.training.models import CpuModel
+from pgterm.training.cuda import networks
+from pgterm.training.cuda.device import CudaDevice, KeyedOrder
+from pgterm.training.cuda.group import Group
+from pgterm.training.devices import Descent
+from pgterm.training.models import Model, StepReport
+from pgterm.training.trainer import Trainer
 
 dice = np.random.RandomState()
 
@@ -28,21 +36,33 @@ def seeded():
     dice.seed(0)
 
 
-@pytest.fixture(params=["fused", "layered"])
-def either_path(request, monkeypatch):
-    monkeypatch.setattr(cuda_model, "MOST_BLOCKS", 2)
-    monkeypatch.setattr(layered, "_CHUNK_ROWS", 40)
-    if request.param == "layered":
-        monkeypatch.setattr(fused, "SHARED_FLOATS", 0)
+@pytest.fixture
+def stream():
+    owner = Model(Shape(1, 1, 0, 1), ThreadPool(1))
+    yield gpu().new_stream(owner)
+
+
+@pytest.fixture(params=["in shared memory", "with the weights in main memory", "in main memory"])
+def anywhere(request, monkeypatch):
+    """Each of the places where a block may keep a network, whatever its size."""
+    laid_out = layout.layout_of
+
+    def forced(shape, arithmetic, **how):
+        if request.param == "in shared memory":
+            return laid_out(shape, arithmetic, **how)
+        found = layout._laid_out(shape, arithmetic, ROWS, True, THREADS // 32, copied=False)
+        return found._replace(values_are_shared=request.param != "in main memory")
+
+    monkeypatch.setattr(networks, "layout_of", forced)
 
 
 def problem(shape, rows, choices):
     """A model, its parameters, and a batch that a nearby policy played."""
-    host = CpuModel(shape, ThreadPool(1))
-    parameters = dice.normal(0, 0.7 / np.sqrt(shape.width), len(host.parameters())).astype(
+    model = Model(shape, ThreadPool(1))
+    parameters = dice.normal(0, 0.7 / np.sqrt(shape.width), len(model.parameters())).astype(
         np.float32
     )
-    host.set_parameters(parameters)
+    model.set_parameters(parameters)
     seen, near = (
         dice.normal(size=(rows, shape.inputs)),
         parameters + dice.normal(0, 0.2, len(parameters)),
@@ -57,28 +77,74 @@ def problem(shape, rows, choices):
     samples = Samples(
         *(np.float32(each) for each in columns),
         np.array(choices),
-        np.float32(dice.normal(size=rows)),
+        dice.normal(size=rows),
     )
-    return CudaDevice().model(host), np.float64(parameters), samples, old
+    return model, np.float64(parameters), samples, old
+
+
+def descend(model, loss, samples, schedule, tf32=False):
+    """The rows of the reports. The model is left as the GPU leaves it."""
+    shape, rows = model.network.shape, len(samples.targets)
+    config = replace(
+        pgterm.configure(estimator="ppo"),
+        n_layers=shape.depth,
+        layer_size=shape.width,
+        activation="relu" if shape.relu else "tanh",
+        batch_size=rows,
+        epochs=schedule.epochs,
+        minibatches=schedule.minibatches,
+        tf32=tf32,
+    )
+    spaces = discrete_spaces(shape.inputs, samples.choices)
+    if shape.gaussian:
+        spaces = continuous_spaces(shape.inputs, *np.ones((2, shape.outputs)))
+    return CudaDevice(config, spaces).descend([Descent(model, loss, samples, schedule)])[0]
+
+
+def gradient_of(model, loss, samples, tf32=False):
+    """After one step, Adam's first moment holds a tenth of it."""
+    reports = descend(model, loss, samples, Schedule(None, 1, 1, 0.0), tf32)
+    return 10 * model.state("")["_adam"][0], StepReport.mean_of(reports)
+
+
+def squared_error(shape, parameters, samples):
+    """The gradient, and the loss."""
+    errors = twins.outputs(shape, parameters, samples.observations) - samples.targets[:, None]
+    deltas = 2 * errors / len(errors)
+    return twins.backpropagate(shape, parameters, samples.observations, deltas), (errors**2).mean()
 
 
 @pytest.mark.parametrize(
     ("shape", "rows"),
+    [(Shape(1, 1, 0, 1), 1), (Shape(3, 5, 3, 1, relu=True), 2), (Shape(9, 17, 2, 1), ROWS + 1)],
+)
+def test_the_passes_and_the_value_loss(shape, rows, anywhere):
+    model, parameters, samples, _ = problem(shape, rows, [1])
+    gradient, report = gradient_of(model, Loss(losses.SQUARED_ERROR), samples)
+    expected, loss = squared_error(shape, parameters, samples)
+    assert [*gradient, report.loss] == pytest.approx([*expected, loss], rel=1e-4, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("arithmetic", "width", "most"),
     [
-        (Shape(1, 1, 0, 1), 1),
-        (Shape(3, 5, 3, 1, relu=True), 2),
-        (Shape(DEPTH + 1, 2, 1, 1), max(TILE, 2 * ROWS) + 1),
-        (Shape(2, TILE + 1, 2, 1), 3),
+        (Arithmetic.PLAIN, 80, 2e-6),
+        (Arithmetic.SPLIT, 64, 5e-6),
+        (Arithmetic.SPLIT, 256, 1e-5),
+        (Arithmetic.TF32, 64, 5e-3),
     ],
 )
-def test_the_passes_and_the_value_loss(shape, rows, either_path):
-    model, parameters, samples, _ = problem(shape, rows, [1])
-    gradient, report = model.gradient(Loss(losses.SQUARED_ERROR), device.upload_all(samples))
-    errors = twins.outputs(shape, parameters, samples.observations) - samples.targets[:, None]
-    expected = twins.backpropagate(shape, parameters, samples.observations, 2 * errors / rows)
-    assert [*gradient, report.loss] == pytest.approx(
-        [*expected, (errors**2).mean()], rel=1e-4, abs=1e-5
-    )
+def test_each_arithmetic_is_as_exact_as_it_says(arithmetic, width, most, monkeypatch):
+    if arithmetic is not Arithmetic.PLAIN and gpu().facts.compute_capability < (8, 0):
+        pytest.skip("it needs tensor cores")
+    monkeypatch.setattr(networks, "arithmetic_for", lambda _: arithmetic)
+    shape = Shape(4, width, 2, 1)
+    model, parameters, samples, _ = problem(shape, ROWS, [1])
+    gradient, _ = gradient_of(model, Loss(losses.SQUARED_ERROR), samples)
+    expected, _ = squared_error(shape, parameters, samples)
+    error = np.linalg.norm(gradient - expected) / np.linalg.norm(expected)
+    print(f"{arithmetic.name} at 2x{width}: {error:.1e}")
+    assert error < most
 
 
 @pytest.mark.parametrize("gaussian", [False, True])
@@ -91,7 +157,7 @@ def test_the_passes_and_the_value_loss(shape, rows, either_path):
     ],
     ids=["plain", "clipped", "penalised"],
 )
-def test_each_head_and_policy_loss_against_finite_differences(loss, gaussian, either_path):
+def test_each_head_and_policy_loss_against_finite_differences(loss, gaussian):
     shape, choices = Shape(2, 1, 0, 5, gaussian=gaussian), [2, 3]
     model, parameters, samples, old = problem(shape, 13, choices)
 
@@ -106,119 +172,127 @@ def test_each_head_and_policy_loss_against_finite_differences(loss, gaussian, ei
         }[loss.kind]
         return -np.mean(gain + loss.entropy_bonus * new.entropy())
 
-    gradient, report = model.gradient(loss, device.upload_all(samples))
+    gradient, report = gradient_of(model, loss, samples)
     expected = [*twins.finite_differences(mean_loss, parameters), mean_loss(parameters)]
     assert [*gradient, report.loss] == pytest.approx(expected, rel=1e-3, abs=1e-4)
 
 
 def test_adam_with_a_clipped_gradient_and_clipped_values():
-    shape = Shape(WIDE + 1, 1, 0, 1)
+    shape = Shape(THREADS + 1, 1, 0, 1)
     model, parameters, samples, _ = problem(shape, 2, [1])
     old = np.float32(twins.outputs(shape, parameters, samples.observations))
-    samples, adam, norms = (
-        samples._replace(outputs=old, targets=np.float32([90, -70])),
-        twins.Adam(1e-8),
-        [],
-    )
+    samples = samples._replace(outputs=old, targets=np.float64([90, -70]))
+    adam, norms = twins.Adam(1e-8), []
     for _ in range(2):
         values = twins.outputs(shape, parameters, samples.observations)
-        errors, held = (
-            each - samples.targets[:, np.newaxis]
-            for each in (values, values.clip(old - 0.1, old + 0.1))
-        )
-        gradient = twins.backpropagate(
-            shape, parameters, samples.observations, errors * (abs(held) <= abs(errors))
-        )
+        errors = values - samples.targets[:, np.newaxis]
+        held = values.clip(old - 0.1, old + 0.1) - samples.targets[:, np.newaxis]
+        deltas = errors * (abs(held) <= abs(errors))
+        gradient = twins.backpropagate(shape, parameters, samples.observations, deltas)
         norms.append(np.linalg.norm(gradient))
         parameters = adam.step(parameters, gradient * 0.5 / max(norms[-1], 0.5), 0.01)
-    schedule = Schedule(upload(np.array([[0, 1]])), 2, 1, 0.01, 0.5)
-    reports = model.descend(Loss(losses.SQUARED_ERROR, 0.1), device.upload_all(samples), schedule)
+    schedule = Schedule(None, 2, 1, 0.01, 0.5)
+    reports = descend(model, Loss(losses.SQUARED_ERROR, 0.1), samples, schedule)
     assert reports[:, -1] == pytest.approx(norms, rel=1e-4)
-    assert model.host.parameters() == pytest.approx(parameters, abs=1e-5)
+    assert model.parameters() == pytest.approx(parameters, abs=1e-5)
 
 
-def test_a_descent_ends_past_its_kl_and_says_if_it_overflowed(either_path):
-    model, parameters, samples, _ = problem(Shape(2, 1, 0, 2), 4, [2])
-    there, order = device.upload_all(samples), upload(np.array([[2, 0, 3, 1]]))
-    reports = model.descend(
-        Loss(losses.CLIPPED, 0.2), there, Schedule(order, 2, 2, 0.1, max_kl=1e-9)
-    )
-    assert (len(reports), model.steps) == (1, 0)
-    assert model.host.parameters().tolist() == parameters.tolist()
-    with np.errstate(all="ignore"):
-        reports = model.descend(Loss(losses.POLICY_GRADIENT), there, Schedule(order, 1, 1, 1e40))
-    assert np.isnan(reports[0, -1])
+@pytest.mark.parametrize("chunks", [3, 35])
+def test_shuffled_minibatches_in_chunks_give_the_same_bits_on_any_blocks(chunks, monkeypatch):
+    monkeypatch.setattr(descent, "chunk_count", lambda *_: chunks)
+    shape, rows, found = Shape(THREADS + 1, 1, 0, 1), 4 * ROWS + 1, []
+    model, parameters, samples, _ = problem(shape, rows, [1])
+    for blocks in (1, 2):
+        monkeypatch.setattr(descent, "_blocks_each", lambda *_, blocks=blocks: blocks)
+        twin = model.copy()
+        descend(twin, Loss(losses.SQUARED_ERROR), samples, Schedule(KeyedOrder(7), 1, 2, 0.01))
+        found.append(twin.parameters().tolist())
+    assert found[0] == found[1]
 
-
-@pytest.mark.parametrize("count", [1, 5, WIDE + 3 if THREADS > 16 else 3 * WIDE + 1])
-def test_the_shuffle_is_the_cpus(count):
-    rng.fill_permutations(7, expected := np.empty((1 + (count < 200), count), np.int64))
-    found = shuffle.permutations(7, *expected.shape, Scratch())
-    assert download(found).tolist() == expected.tolist()
-
-
-@pytest.mark.parametrize(
-    "lengths",
-    [[1], [2 * THREADS + 3], [THREADS - 1, 2, 1, 1, 5], [THREADS, 1]],
-    ids=["one", "long", "across", "edge"],
-)
-def test_the_scans(lengths):
-    endings = np.zeros(sum(lengths), np.uint8)
-    endings[np.cumsum(lengths) - 1] = 1
-    rewards, values, bootstrap_values = dice.normal(size=(3, len(endings)))
-    batch = CudaTrajectories(
-        upload(2 * rewards),
-        2.0,
-        upload(endings),
-        PerStep(upload(values), Scratch()),
-        upload(bootstrap_values),
-        0.97,
-    )
-    for found, expected in (
-        (batch.whole_return(), twins.whole_return(rewards, endings, bootstrap_values, 0.97)),
-        (
-            batch.n_step_return(3) - batch.values,
-            twins.n_step_return(rewards, values, endings, bootstrap_values, 0.97, 3) - values,
-        ),
-        (
-            batch.gae(0.9) + batch.values,
-            twins.gae(rewards, values, endings, bootstrap_values, 0.97, 0.9) + values,
-        ),
-    ):
-        assert download(found.array) == pytest.approx(expected, abs=1e-10)
+    rng.fill_shuffled(7, order := np.empty((1, rows), np.int64))
+    adam = twins.Adam(1e-8)
+    for minibatch in np.split(order[0], [rows // 2]):
+        own = samples._replace(
+            observations=samples.observations[minibatch], targets=samples.targets[minibatch]
+        )
+        parameters = adam.step(parameters, squared_error(shape, parameters, own)[0], 0.01)
+    assert found[0] == pytest.approx(parameters, abs=2e-5)
 
 
 @pytest.mark.parametrize("blocks", [1, 3])
-def test_a_scan_of_several_tiles_to_a_block(blocks, monkeypatch):
-    monkeypatch.setattr(scans, "MOST_BLOCKS", blocks)
-    a, b = dice.uniform(0.99, 1, size=(2, 3 * THREADS + 5))
-    expected = [0.0]
-    for t in reversed(range(len(a))):
-        expected.insert(0, b[t] + a[t] * expected[0])
-    assert download(scans.solve(upload(a), upload(b), Scratch())) == pytest.approx(expected[:-1])
+def test_a_descent_ends_past_its_kl_and_an_overflow_shows(blocks, monkeypatch):
+    monkeypatch.setattr(descent, "_blocks_each", lambda *_: blocks)
+    model, parameters, samples, _ = problem(Shape(2, 1, 0, 2), 4, [2])
+    schedule = Schedule(KeyedOrder(1), 2, 2, 0.1, max_kl=1e-9)
+    reports = descend(model, Loss(losses.CLIPPED, 0.2), samples, schedule)
+    assert (len(reports), model.steps) == (1, 0)
+    assert model.parameters().tolist() == parameters.tolist()
+    with np.errstate(all="ignore"):
+        descend(model, Loss(losses.POLICY_GRADIENT), samples, Schedule(None, 1, 1, 1e40))
+    assert not model.is_finite()
 
 
-def test_the_return_so_far_is_carried_over_a_cut():
-    rewards, carried = dice.normal(size=8), dice.normal(size=2)
-    endings, there = np.uint8([0, 1, 0, CUT, 0, 0, 0, 2]), upload(carried)
-    cpu_scans.return_so_far(rewards, endings, CUT, 0.9, carried, expected := np.empty(8))
-    scans.return_so_far(upload(rewards), upload(endings), 0.9, there, out := upload(np.empty(8)))
-    assert [*download(out), *download(there)] == pytest.approx([*expected, *carried])
+@pytest.mark.parametrize("length", [1, 13, 14, 15, 16, 45])
+def test_the_digest_is_sha_256(length, stream):
+    words = dice.randint(2**32, size=(3, 48), dtype=np.uint32)
+    requests, found = np.zeros(3, REQUEST), zeros(3, 2, dtype=np.uint32)
+    requests["policy"] = 2, -1, 0
+    given = uploaded(requests, stream), uploaded(words, stream), length, found
+    digests.digest.on((1,), *given)(stream)
+    expected = [hashlib.sha256(words[row, :length]).digest()[:8] for row in (2, 0)]
+    assert [x.astype(">u4").tobytes() for x in found.read(stream)] == [
+        expected[0],
+        bytes(8),
+        expected[1],
+    ]
 
 
-@pytest.mark.parametrize("count", [1, 7, 4 * THREADS + 5])
-def test_normalising(count):
-    if sums.BLOCKS > 4 and device.SIMULATED:
-        pytest.skip("it is slow to simulate so many blocks")
-    values, gpu = dice.normal(1000, 1, count), CudaDevice()
-    found, equal = gpu.moments(gpu.per_step(values), gpu.per_step(np.full(count, 0.1)))
-    assert found == pytest.approx((values.mean(), values.std()), rel=1e-12)
-    assert equal == (0.1, 0)
-    targets = gpu.as_targets(gpu.per_step(values), found[0], 2.0)
-    assert download(targets) == pytest.approx((values - found[0]) / 2)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"estimator": "reinforce"},
+        {"estimator": "n-step", "n_step": 3, "baseline_gradient_steps": 1},
+        {"estimator": "gae", "gae_lambda": 0.8, "baseline_gradient_steps": 1},
+        {"estimator": "ppo", "gae_lambda": 0.8, "num_envs": 2, "epochs": 1, "minibatches": 1},
+        {"estimator": "rloo", "group_size": 3},
+        {"estimator": "grpo", "group_size": 3, "epochs": 1, "minibatches": 1},
+    ],
+    ids=lambda options: options["estimator"],
+)
+def test_the_scans_and_the_moments(options, monkeypatch):
+    monkeypatch.setattr(statistics, "PART_ROWS", 9)
+    small = {"n_layers": 0} if SIMULATED else {}
+    small |= {"n_iter": 1, "batch_size": 22, "eval_batch_size": 0, "ep_len": 7, "discount": 0.9}
+    raw = {"normalize_advantages": False, "normalize_rewards": False}
+    config = pgterm.configure(env="Pendulum-v1", device="cuda", **small | raw | options)
+    group = Group([config], env := open_environment(config))
+    record = group.admit(Trainer(config, env, ThreadPool(1))).iterate()
 
-    rows, (means, squares) = dice.normal(5, 2, (count + 3, 2)).astype(np.float32), np.zeros((2, 2))
-    gpu.absorb(rows[:3], 0, means, squares)
-    gpu.absorb(upload(rows[3:]), 3, means, squares)
-    wide = rows.astype(np.float64)
-    assert [*means, *squares] == pytest.approx([*wide.mean(0), *len(rows) * wide.var(0)])
+    batch, steps = group._spare[0]._buffers.batch, record.env_steps
+    arrays = batch.tape.rewards, batch.values, batch.tape.endings, batch.bootstrap_values
+    rewards, values, endings, finals = (x.read(group.stream)[:steps] for x in arrays)
+    advantages, targets = batch.samples.targets.read(group.stream)[:, :steps]
+    returns = twins.whole_return(rewards, endings, finals, 0.9)
+    if config.estimator in ("gae", "ppo"):
+        expected = twins.gae(rewards, values, endings, finals, 0.9, 0.8)
+        aimed_at = twins.reward_to_go(rewards, endings, finals, 0.9)
+        assert targets == pytest.approx(
+            aimed_at if config.estimator == "gae" else expected + values
+        )
+    elif config.estimator == "n-step":
+        expected = twins.n_step_return(rewards, values, endings, finals, 0.9, 3) - values
+    elif config.group > 1:
+        expected = twins.group_advantages(config.estimator, returns, endings, 3)
+    else:
+        expected = returns
+    assert advantages == pytest.approx(expected, abs=1e-10)
+
+    finished = (endings > GOING) & (endings < CUT)
+    totals = batch.tape.returns.read(group.stream)[:steps][finished]
+    found = (
+        record.advantage_std,
+        record.train_return,
+        record.train_return_std,
+        record.train_return_max,
+    )
+    assert found == pytest.approx((expected.std(), totals.mean(), totals.std(), totals.max()))

@@ -1,45 +1,38 @@
-"""Whole runs on the device follow the CPU's."""
+"""Whole runs on the device follow the CPU's, under each estimator and on each kind of task."""
+
+import contextlib
 
 import numpy as np
 import pytest
-from running import results, train, trainer_for
+from running import results
 
 import pgterm
 from pgterm.envs.catalogue import CATALOGUE
+from pgterm.envs.environment import open_environment
 from pgterm.estimators import ESTIMATORS
-from pgterm.kernels.cuda import device, fused, scans
-from pgterm.training.cuda import readiness as readiness
+from pgterm.kernels.cuda.driver import SIMULATED, gpu
+from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.training.cuda import readiness
+from pgterm.training.cuda.group import Group
+from pgterm.training.devices import Device
+from pgterm.training.grouping import joins_groups
+from pgterm.training.trainer import Trainer
 
-pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered in scalar")
-
-TINY = {
-    "n_iter": 2,
-    "batch_size": 12,
-    "eval_batch_size": 4,
-    "ep_len": 5,
-    "n_layers": 1,
-    "layer_size": 4,
-}
-LANES = {"num_envs": 2, "epochs": 2, "minibatches": 2}
-COMPILED = [name for name, entry in CATALOGUE.items() if entry.family == "classic"] + ["Hopper-v5"]
-
-
-@pytest.fixture
-def unchecked(monkeypatch):
-    """The check before each run has tests of its own, and is slow to simulate."""
-    monkeypatch.setattr(readiness, "check_kernels", lambda *_: None)
+# A GPU gets the usual networks, whose kernels its other tests share.
+NETWORK = {"n_layers": 1, "layer_size": 4} if SIMULATED else {}
+TINY = {"n_iter": 2, "batch_size": 12, "eval_batch_size": 4, "ep_len": 5} | NETWORK
+CLASSIC = [name for name, entry in CATALOGUE.items() if entry.family == "classic"]
 
 
 def tiny(estimator, **more):
-    small = LANES | {"baseline_gradient_steps": 2, "group_size": 2, "cg_iterations": 2}
+    small = {"num_envs": 2, "epochs": 2, "minibatches": 2, "baseline_gradient_steps": 2}
+    small |= {"group_size": 2, "cg_iterations": 2}
     own = {name: value for name, value in small.items() if ESTIMATORS[estimator].uses(name)}
     return TINY | own | {"estimator": estimator, "discount": 0.9} | more
 
 
-def assert_close(records, others):
-    for ours, theirs in zip(results(records), results(others), strict=True):
-        numbers = {name: value for name, value in theirs.items() if isinstance(value, int | float)}
-        assert {name: ours[name] for name in numbers} == pytest.approx(numbers, rel=2e-3, abs=2e-5)
+def numbers(record):
+    return {name: value for name, value in record.items() if isinstance(value, int | float)}
 
 
 @pytest.mark.parametrize(
@@ -49,101 +42,96 @@ def assert_close(records, others):
             tiny(name, env=("CartPole-v1", "Pendulum-v1")[i % 2])
             for i, name in enumerate(ESTIMATORS)
         ),
-        tiny("ppo", env="Pendulum-v1", action_noise_std=0.5),
+        *(tiny("ppo", env=name, epochs=1) for name in CLASSIC[2:-1]),
+        tiny("ppo", env="Pendulum-v1", action_noise_std=0.5, anneal_lr=True, eval_greedy=True),
+        tiny("ppo", num_envs=17, batch_size=34, epochs=1, value_clip=0.01, entropy_bonus=0.1),
+        tiny("baseline", n_iter=None, total_steps=24, anneal_lr=True, normalize_rewards=True),
+        tiny("ppo", env="InvertedPendulum-v4", target_kl=1e-9),
+        tiny("ppo", env="Hopper-v5", epochs=1),
+        tiny("ppo", env="Taxi-v4", n_iter=1, batch_size=4, epochs=1, minibatches=1, ep_len=2),
+        tiny("gae", env="FrozenLake-v1", normalize_advantages=True, activation="relu", n_layers=2),
         tiny("gae", env="probes:Picky-v0", n_iter=1) | {"estimator": "ideas:gae"},
         tiny("gae", env="habits:Signpost-v0", env_args={"wage": 1e-9}, normalize_advantages=True),
-        tiny("ppo", env="InvertedPendulum-v4", target_kl=1e-9),
-        tiny("ppo", env="Taxi-v4", n_iter=1, batch_size=4, minibatches=1, layer_size=1),
-        tiny("gae", env="FrozenLake-v1", normalize_advantages=True, activation="relu", n_layers=2),
     ],
-    ids=lambda options: f"{options['estimator']}-{options['env']}",
+    ids=lambda options: f"{options['estimator']}-{options.get('env', 'CartPole-v1')}",
 )
-def test_a_run_follows_the_cpus(unchecked, options):
-    assert_close(train(device="cuda", **options), train(**options))
+def test_a_run_follows_the_cpus(options):
+    config, pool, found = pgterm.configure(device="cuda", **options), ThreadPool(1), []
+    for device in (None, Device(pool, follows_gpu=True)):
+        with contextlib.closing(open_environment(config)) as env:
+            trainer = Trainer(config, env, pool, device)
+            if not device and joins_groups(config, env):
+                trainer = Group([config], env).admit(trainer)
+            records = [trainer.iterate() for _ in range(config.n_iter or 2)]
+            found.append((results(records), trainer.snapshot()()))
+
+    (records, state), (expected_records, expected_state) = found
+    for ours, theirs in zip(records, expected_records, strict=True):
+        assert numbers(ours) == pytest.approx(numbers(theirs), rel=2e-3, abs=2e-5)
+    assert [(x, y.dtype, y.shape) for x, y in state.items()] == [
+        (x, y.dtype, y.shape) for x, y in expected_state.items()
+    ]
+    errors = {
+        name: abs(state[name] - right).max() / (abs(right).max() or 1)
+        for name, right in expected_state.items()
+        if right.size
+    }
+    print(f"{config.estimator} on {config.env}: {max(errors.values()):.1e}")
+    assert max(errors.values()) < 2e-3, errors
 
 
-def test_a_large_network_follows_the_cpu_too(unchecked, monkeypatch):
-    monkeypatch.setattr(fused, "SHARED_FLOATS", 0)
-    options = tiny("ppo", env="Pendulum-v1", layer_size=5, n_layers=2, epochs=1)
-    assert_close(train(device="cuda", **options), train(**options))
-
-
-@pytest.mark.parametrize(
-    ("env", "estimator"), [*((env, "ppo") for env in COMPILED), ("CartPole-v1", "reinforce")]
-)
-def test_the_device_plays_the_cpus_episodes(unchecked, env, estimator):
-    options = tiny(estimator, env=env, batch_size=40, ep_len=16)
-    gpu, cpu = (trainer_for(device=where, **options) for where in ("cuda", "cpu"))
-    for _ in range(2):
-        found, expected = gpu.collect(), cpu.collect()
-        assert found.episodes() == pytest.approx(expected.episodes(), abs=1e-3)
-        found = found.on_host()
-        assert found.tape.endings.tolist() == expected.tape.endings.tolist()
-        for name in ("observations", "outputs", "actions", "log_probabilities", "rewards"):
-            np.testing.assert_allclose(
-                getattr(found.tape, name), getattr(expected.tape, name), atol=2e-4
-            )
-        assert found.returns == pytest.approx(expected.returns, abs=1e-3)
-        gpu.restore(gpu.state())
-
-
-def test_a_run_repeats_and_resumes_on_either_device(unchecked, cli):
-    options = tiny("ppo", env="Pendulum-v1", epochs=1, minibatches=1, eval_batch_size=0)
-    whole = train(device="cuda", **options | {"n_iter": 3})
-    train("run", device="cuda", **options | {"n_iter": 1})
-    assert results(pgterm.resume("run", 2)) == results(whole[1:2])
-    assert cli("resume run -n 3 --device cpu").status == cli("replay run").status == 0
-    assert_close(pgterm.load("run").iterations, whole)
-
-    train("other", **options)
-    assert_close(list(pgterm.resume("other", 3, device="cuda")), whole[2:])
+def test_a_fault_on_the_device_is_named():
+    for estimator in ("ppo", "reinforce"):
+        config = pgterm.configure(device="cuda", **tiny(estimator, n_iter=1))
+        trainer = Trainer(config, env := open_environment(config), ThreadPool(1))
+        trainer.policy.set_parameters(np.full_like(trainer.policy.parameters(), np.nan))
+        message = "step 1 of training episode 1, the policy's output"
+        with pytest.raises(pgterm.RunError, match=message):
+            Group([config], env).admit(trainer).iterate()
 
 
 def test_the_command_checks_the_kernels_first_and_refuses_wrong_ones(cli, monkeypatch):
-    line = "train --device cuda --estimator gae -n 1 -b 10 -eb 0 -s 4 -bgs 1 --json"
+    line = "train --device cuda --estimator gae -n 1 -b 10 --ep-len 5 -eb 0 -bgs 1 --json"
+    line += " -l 0" if SIMULATED else ""
     outcome = cli(line)
-    assert outcome.records[0]["versions"]["gpu"] == device.name()
+    assert outcome.records[0]["versions"]["gpu"] == gpu().facts.name
     assert outcome.records[-1]["status"] == "finished"
 
-    monkeypatch.setattr(scans, "solve", lambda a, b, _: b)
+    monkeypatch.setattr(readiness, "_passed", set())
+    monkeypatch.setattr("pgterm.training.cuda.plans._Formulas.gae", lambda own, _: own.values)
     outcome = cli(line)
     assert (outcome.status, outcome.out) == (2, "")
     assert "disagrees with the CPU's" in outcome.err
 
 
-def test_a_state_that_is_set_aside_stays_as_it_was(unchecked):
-    gpu = trainer_for(device="cuda", **tiny("ppo", epochs=1, minibatches=1, eval_batch_size=0))
-    gpu.iterate()
-    expected, held = gpu.state(), gpu.snapshot()
-    gpu.iterate(), gpu.snapshot()
-    np.testing.assert_equal(held(), expected)
-
-
-def test_a_fault_on_the_device_is_named(unchecked):
-    gpu = trainer_for(device="cuda", **tiny("ppo"))
-    gpu.policy.set_parameters(np.full_like(gpu.policy.host.parameters(), np.nan))
-    with pytest.raises(pgterm.RunError, match="step 1 of training episode 1, the policy's output"):
-        gpu.collect()
-
-
 @pytest.mark.parametrize(
     ("name", "version", "words"),
-    [("compute_capability", (7, 0), "needs 7.5 or more"), ("driver_version", (12, 8), "CUDA 12.8")],
+    [("compute_capability", (7, 0), "needs 7.5 or more"), ("cuda_version", (12, 8), "CUDA 12.8")],
 )
 def test_an_old_gpu_or_driver_gets_one_message(cli, monkeypatch, name, version, words):
-    monkeypatch.setattr(device, name, lambda: version)
+    monkeypatch.setattr(gpu(), "facts", gpu().facts._replace(**{name: version}))
     outcome = cli("train --device cuda")
     assert outcome.status == 2 and words in outcome.err and len(outcome.err.splitlines()) == 1
 
 
-def test_too_little_memory_is_told_with_the_option_to_lower(cli, monkeypatch):
-    monkeypatch.setattr(device, "free_bytes", lambda: 1e9)
-    outcome = cli("train --device cuda --estimator ppo -b 2048000")
+@pytest.mark.parametrize(
+    ("options", "flag"),
+    [
+        ("--estimator ppo -b 2048000", "-b/--batch-size"),
+        ("--estimator trpo -b 4096000", "-b/--batch-size"),
+        ("--estimator ppo -s 2000", "-s/--layer-size"),
+        ("--env CliffWalking-v1 --estimator rloo", "--ep-len"),
+    ],
+)
+def test_too_little_memory_is_told_with_the_option_to_lower(cli, monkeypatch, options, flag):
+    monkeypatch.setattr(gpu(), "free_bytes", lambda: 2e8)
+    outcome = cli(f"train --device cuda {options}")
     assert outcome.status == 2
-    assert "1.0 GB is free: lower -b/--batch-size" in outcome.err
+    assert f"0.2 GB is free: lower {flag}," in outcome.err
 
 
-def test_bench_measures_it(unchecked, cli):
+@pytest.mark.skipif(gpu().facts.name == "stand-in", reason="a thousand runs would take it hours")
+def test_bench_measures_a_group(unchecked, cli):
     (found,) = cli("bench --device cuda --json").records
-    assert len(found["rates"]) >= 3
+    assert " runs" in found["rates"][-1]["name"]
     assert all(rate["per_second"] > 0 and rate["ratio"] > 0 for rate in found["rates"])

@@ -1,6 +1,9 @@
 import math
 
 import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis.strategies import integers
 
 from pgterm.kernels import rng
 
@@ -50,3 +53,20 @@ def test_every_ordering_is_equally_likely():
     _, counts = np.unique(orders, axis=0, return_counts=True)
     assert len(counts) == 24
     assert ((counts - 1000) ** 2 / 1000).sum() < 49.7  # chi-squared's 0.1% critical value
+
+
+@given(key=integers(0, 2**63 - 1), count=integers(1, 3000))
+def test_a_keyed_shuffle_is_a_permutation(key, count):
+    rng.fill_shuffled(key, orders := np.empty((2, count), np.int64))
+    assert (np.sort(orders) == np.arange(count)).all()
+
+
+@pytest.mark.parametrize("count", [6, 16, 64, 100, 2048])
+def test_a_keyed_shuffle_favours_no_minibatch_and_no_pair(count):
+    rng.fill_shuffled(1, orders := np.empty((min(50_000, 10**7 // count), count), np.int64))
+    in_first_half = orders.argsort() < count // 2
+    error = 0.5 / math.sqrt(len(orders))
+    assert abs(in_first_half.mean(axis=0) - 0.5).max() < 5 * error
+    for apart in (1, 2, count // 2):
+        together = (in_first_half[:, apart:] == in_first_half[:, :-apart]).mean(axis=0)
+        assert abs(together - (count / 2 - 1) / (count - 1)).max() < 5 * error

@@ -187,21 +187,25 @@ def test_ray_retries_a_lost_workers_run_and_gives_the_local_bits(cli):
     )
 
 
-def test_a_ray_task_asks_for_a_gpu_if_it_trains_on_one():
+def test_ray_shares_out_runs_of_one_shape_among_its_gpus():
     pytest.importorskip("ray")
     from pgterm.jobs.cluster import RayScheduler
 
     scheduler = RayScheduler("", None)
     ray = scheduler._ray = mock.Mock(**{"wait.return_value": ([], [])})
-    for device in ("cuda", "cpu"):
-        scheduler.submit(Job(pgterm.configure(device=device), Path(device)))
+    wanted = [{"device": "cuda", "seed": seed} for seed in range(5)]
+    wanted += [{"device": "cuda", "estimator": "trpo"}, {"seed": 1}, {"seed": 2}]
+    for index, options in enumerate(wanted):
+        scheduler.submit(Job(pgterm.configure(**options), Path(str(index))))
     ray.cluster_resources.return_value = {"CPU": 2}
     with pytest.raises(pgterm.UsageError, match="no GPU on this machine"):
         scheduler.poll()
-    ray.cluster_resources.return_value = {"GPU": 1}
+    ray.cluster_resources.return_value = {"GPU": 2}
     scheduler.poll()
-    asked = ray.remote()().options.call_args_list
-    assert [each.kwargs["num_gpus"] for each in asked] == [1, 0]
+    options = ray.remote()().options
+    gpus = [each.kwargs["num_gpus"] for each in options.call_args_list]
+    runs = [len(each.args[0]) for each in options().remote.call_args_list]
+    assert sorted(zip(gpus, runs, strict=True)) == [(0, 1), (0, 1), (1, 1), (1, 2), (1, 3)]
 
 
 @pytest.mark.parametrize(

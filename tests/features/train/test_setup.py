@@ -96,7 +96,7 @@ async def test_an_unwritable_root_is_told_and_the_tui_lives_on():
 @piloted
 async def test_a_choice_with_no_default_goes_round_to_none():
     async with tui() as t:
-        await t.press("l", "l", "G", *"kkkk")
+        await t.press("l", "l", "G", *"kkkkk")
         for stepper in ("compiled", "mujoco", "gymnasium"):
             await t.press("enter")
             await t.sees(f"--stepper {stepper}")
