@@ -104,7 +104,10 @@ def shuffled(key: int, position: int, count: int, bits: int) -> int:
     Adding, multiplying by an odd number and folding in the high bits each permute the numbers below
     a power of two. One that lands past `count` goes through again.
     """
-    mask, fold = (1 << bits) - 1, (bits + 1) // 2
+    # The two constants show a GPU's compiler that 32-bit registers will do.
+    bits &= 31
+    mask = (1 << bits) - 1 & 0x7FFFFFFF
+    fold = (bits + 1) // 2
     while True:
         for turn in range(6):
             position = (position + (key >> 8 * turn & mask)) * 0x2C1B3C6D & mask

@@ -7,6 +7,8 @@ from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from msgspec.structs import replace
+
 from pgterm.config import RunConfig, check
 from pgterm.envs.environment import Environment, open_environment
 from pgterm.errors import Progress, RunError, UsageError
@@ -196,7 +198,10 @@ class Run:
 
     def _iterate(self, trainer: Trains) -> Pausing[Iteration]:
         yield from trainer.ready()
-        return (yield from self._tester.with_test(trainer.iterate(), trainer))
+        record = trainer.iterate()
+        if self._last and record.wall_s < self._last.wall_s:  # a GPU made it during the last's test
+            record = replace(record, wall_s=self._last.wall_s)
+        return (yield from self._tester.with_test(record, trainer))
 
     def _train(self, trainer: Trains, should_stop: Stop) -> Generator[Record | Pause, None, None]:
         trainer.wall_s = self._last.wall_s if self._last else 0.0
@@ -215,6 +220,8 @@ class Run:
             elif stage > stage_before:
                 self._write(trainer.iteration, resting)
             yield record
+        if self._done():
+            yield from trainer.retire()
         if self._described != trainer.iteration:
             self._unsaved.add(trainer.iteration)
         if self._crowding == 1 or not self._done():

@@ -267,6 +267,8 @@ class Trainer:
         """It waits for no other run."""
         yield from ()
 
+    retire = ready
+
     def fresh_episodes(self, wanted: Sequence[Wanted]) -> Pausing[list[FreshEpisodes]]:
         """Play each. One that names a policy overwrites the weights with that."""
         yield from ()

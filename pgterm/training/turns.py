@@ -53,8 +53,11 @@ class Trains(Protocol):
     def iterate(self) -> Iteration:
         """Collect a batch, learn from it, and evaluate."""
 
+    def retire(self) -> Pausing[None]:
+        """Train no more, and wait for a group's runs of this length that have fallen behind."""
+
     def fresh_episodes(self, wanted: Sequence[Wanted]) -> Pausing[list[FreshEpisodes]]:
-        """Play each. After one that names a policy, it may not train on."""
+        """Play each. Only one that has retired may name a policy."""
 
     def snapshot(self) -> Snapshot:
         """What the next iteration depends on, set aside."""

@@ -14,14 +14,17 @@ WITHOUT = """
 import sys
 from pgterm.cli import main
 from pgterm.training import evaluation, run
-evaluation.Tester.with_test = lambda _, record, trainer: record
+def untested(_, record, trainer):
+    yield from ()
+    return record
+evaluation.Tester.with_test = untested
 run.Shortlist.note = lambda *_: None
 run.reached_target = lambda config, last: last and last.eval_return >= (config.target or 1e30)
 main([*sys.argv[1:], "--json"])
 """
 # Both sides of this ratio come from one run, so the machine's drift cancels.
 TIMED = """
-import json, os, sys
+import inspect, json, os, sys
 from pgterm.cli import main
 from pgterm.kernels.jit import clock
 from pgterm.training import evaluation, run
@@ -32,7 +35,12 @@ def timed(owner, name):
         started, result = clock(), function(*arguments)
         spent.append((name, clock() - started))
         return result
-    setattr(owner, name, call)
+    def pausing(*arguments):
+        started = clock()
+        result = yield from function(*arguments)
+        spent.append((name, clock() - started))
+        return result
+    setattr(owner, name, pausing if inspect.isgeneratorfunction(function) else call)
 for name in ("_count", "_ending", "_save"):
     timed(run.Run, name)
 timed(evaluation.Tester, "with_test")

@@ -120,6 +120,23 @@ def test_one_that_is_refused_stops_or_reaches_its_target_leaves_the_others_be():
     assert whole(stopped)[::2] == alone(configs[2])[::2]
 
 
+def test_a_run_that_lags_finishes_before_any_is_ranked_and_its_clock_only_goes_on(monkeypatch):
+    monkeypatch.setattr(run, "reached_target", lambda *_: False)
+    tested, plain = (pgterm.configure(**PPO | {"n_iter": 3}, target=x) for x in (5.0, None))
+    lines_at_rankings, rank = [], run.rank
+
+    def noted(*given):
+        lines_at_rankings.append(lines_in(Path("group/1")))
+        return rank(*given)
+
+    monkeypatch.setattr(run, "rank", noted)
+    monkeypatch.setattr("pgterm.store.writer._SECONDS_FOR_EACH", 0)
+    _, (folder, _) = together([plain, tested])
+    assert lines_at_rankings[0] == 4
+    times = [each.wall_s for each in pgterm.load(folder).iterations]
+    assert times == sorted(times)
+
+
 def test_a_run_that_overflows_fails_alone(monkeypatch):
     configs = [pgterm.configure(**PPO, seed=seed) for seed in (1, 2)]
     too_fast = replace(configs[0], learning_rate=1e40)

@@ -1,6 +1,7 @@
 """Whole runs on the device follow the CPU's, under each estimator and on each kind of task."""
 
 import contextlib
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -38,8 +39,8 @@ def numbers(record):
 @pytest.mark.parametrize(
     "options",
     [
-        *(
-            tiny(name, env=("CartPole-v1", "Pendulum-v1")[i % 2])
+        *(  # CartPole's episodes, when so short, are all alike, and would leave rloo no gradient
+            tiny(name, env="Pendulum-v1" if i % 2 or name == "rloo" else "CartPole-v1")
             for i, name in enumerate(ESTIMATORS)
         ),
         *(tiny("ppo", env=name, epochs=1) for name in CLASSIC[2:-1]),
@@ -112,6 +113,12 @@ def test_an_old_gpu_or_driver_gets_one_message(cli, monkeypatch, name, version, 
     monkeypatch.setattr(gpu(), "facts", gpu().facts._replace(**{name: version}))
     outcome = cli("train --device cuda")
     assert outcome.status == 2 and words in outcome.err and len(outcome.err.splitlines()) == 1
+
+
+def test_a_gpu_that_others_fill_gets_one_message(cli, monkeypatch):
+    monkeypatch.setattr(readiness, "gpu", mock.Mock(side_effect=MemoryError))
+    outcome = cli("train --device cuda")
+    assert outcome.status == 2 and "no room for another process" in outcome.err
 
 
 @pytest.mark.parametrize(

@@ -86,6 +86,10 @@ class Group:
         if isinstance(member, Member):
             self._members.pop(member.run, None)
 
+    def trains_any_for(self, iterations: int) -> bool:
+        """Whether a run of at most this many iterations is still training."""
+        return any(each.most_iterations <= iterations for each in self._members.values())
+
     def close(self) -> None:
         """Give up the sessions' lock, and all the GPU's memory but what snapshots need."""
         self.sessions.close()
@@ -188,6 +192,13 @@ class Member:
         self._supplies.clear()
         return record
 
+    def retire(self) -> Pausing[None]:
+        """Ending a thousand runs takes seconds, in which a few that lag would get no iteration."""
+        self._group.dismiss(self)
+        self.arrived.clear()
+        while self._group.trains_any_for(self.iteration):
+            yield PAUSE
+
     def snapshot(self) -> Snapshot:
         """The state after the last record."""
         return self._newest
@@ -198,9 +209,6 @@ class Member:
 
     def fresh_episodes(self, wanted: Sequence[Wanted]) -> Pausing[list[FreshEpisodes]]:
         """A later `part` of a stream simply goes on where the last stopped."""
-        if any(each.policy for each in wanted):  # so its slots are needed for no more iterations
-            self._group.dismiss(self)
-            self.arrived.clear()
         fresh, needs = self._group.fresh, [(self._supply(each), each.steps) for each in wanted]
         while True:
             lacking = [

@@ -39,6 +39,11 @@ def check_gpu() -> None:
     """Raise UsageError if there is no GPU, or if it or its driver is too old for CUDA 13."""
     try:
         facts = gpu().facts
+    except MemoryError as error:
+        raise UsageError(
+            "the GPU has no room for another process: stop one that nvidia-smi lists, or use "
+            "--device cpu"
+        ) from error
     except (GpuError, RuntimeError, OSError) as error:  # the last two, if there is no driver
         raise UsageError(
             "--device cuda found no usable NVIDIA GPU: check that nvidia-smi shows one, with a "
