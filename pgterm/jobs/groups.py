@@ -46,8 +46,8 @@ def train_together(jobs: Sequence[Job], should_stop: ShouldStop) -> Iterator[Eve
 
     unfinished = {job.folder: job for job in jobs}
     try:
-        # Whether its noise suits the task is each run's own affair.
-        env = checked_environment(replace(jobs[0].config, action_noise_std=0.0))
+        # Whether its noise suits the task, and its steps fit in memory, is each run's own affair.
+        env = checked_environment(replace(jobs[0].config, action_noise_std=0.0, epochs=1))
         with contextlib.closing(env), _seldom_collecting():
             for event in _in_groups([*jobs], env, should_stop):
                 if isinstance(event.message, Done):
@@ -62,17 +62,17 @@ def _in_groups(jobs: list[Job], env: "Environment", should_stop: ShouldStop) -> 
     from pgterm.training.cuda.group import Group
     from pgterm.training.cuda.readiness import group_size
 
-    if not env.runs_on_gpu:  # as its arguments have turned out to rule that out
-        for job in jobs:
-            yield from _in_step([job], None, should_stop)
-        return
     while jobs:
         gc.collect()  # the last group's runs refer to each other, and hold the GPU's memory
         configs = [job.config for job in jobs]
-        size = group_size(configs, env)
-        with contextlib.closing(Group(configs[:size], env)) as group:
-            yield from _in_step(jobs[:size], group, should_stop)
-        del group, jobs[:size]
+        size = group_size(configs, env) if env.runs_on_gpu else 1  # its arguments may rule that out
+        if size == 1:  # which makes its own checks, and its own group
+            yield from _in_step(jobs[:1], None, should_stop)
+        else:
+            with contextlib.closing(Group(configs[:size], env)) as group:
+                yield from _in_step(jobs[:size], group, should_stop)
+            del group
+        del jobs[:size]
 
 
 @contextlib.contextmanager

@@ -55,6 +55,7 @@ class LocalScheduler(Scheduler):
         self._waiting = collections.deque[Job]()
         self._running: dict[Worker, dict[Path, Job]] = {}  # with the jobs that have yet to end
         self._in_groups: set[Worker] = set()
+        self._released: set[Path] = set()  # told to leave their groups
         self._spent: set[Worker] = set()  # not to be used again
         self._leaving: set[Worker] = set()  # asked to stop, and not yet reaped
         self._inbox = queue.SimpleQueue[tuple[Worker, Any]]()
@@ -120,6 +121,7 @@ class LocalScheduler(Scheduler):
             else:
                 worker = Worker(lambda *delivery: self._inbox.put(delivery), self._nice, gpu)
             self._running[worker] = {job.folder: job for job in jobs}
+            self._released -= self._running[worker].keys()
             if jobs[0].needs_own_process:
                 self._spent.add(worker)
             if group_key(jobs[0]):
@@ -162,6 +164,7 @@ class LocalScheduler(Scheduler):
         if worker := self.worker_of(folder):
             if worker in self._in_groups:
                 worker.send(Release(folder))
+                self._released.add(folder)
             else:
                 self._dismiss(worker)
 
@@ -179,7 +182,7 @@ class LocalScheduler(Scheduler):
             # The successor knows a run by its lock, so one that has yet to take it starts again.
             if worker not in self._leaving and not all(map(folders.is_being_written, jobs)):
                 self._dismiss(worker)
-                waiting[:0] = jobs.values()
+                waiting[:0] = [job for job in jobs.values() if job.folder not in self._released]
         for worker in self._leaving:
             worker.wait()
         staying = self._running.keys() - self._leaving

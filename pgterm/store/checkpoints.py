@@ -73,12 +73,14 @@ def load(path: Path) -> Arrays:
 class CheckpointWriter:
     """Writes a session's checkpoints, and thins them to stay within the limits.
 
-    The runs that are trained `together` share the limit on bytes.
+    The runs that are trained `together` share the limit on bytes, but each keeps room for as many
+    as it came with.
     """
 
     def __init__(self, session: Path, together: int = 1) -> None:
         self._folder, self._together = session / FOLDER, together
         self._kept, self._largest = saved_in(session), 1
+        self._found = len(self._kept)
 
     def save(self, iteration: int, arrays: Arrays, keeping: Collection[int] = ()) -> None:
         """Write one. Others go to make room, but never the newest, nor any of `keeping`."""
@@ -89,7 +91,8 @@ class CheckpointWriter:
         write_atomically(path, buffer.getbuffer())
         self._kept[iteration] = path
         self._largest = max(self._largest, buffer.getbuffer().nbytes)
-        while len(self._kept) > room_for(self._largest * self._together):
+        share = max(room_for(self._largest * self._together), self._found)
+        while len(self._kept) > min(share, room_for(self._largest)):
             if (spare := least_missed(sorted(self._kept), keeping)) is None:
                 break
             self.discard(spare)

@@ -227,10 +227,9 @@ def state_at(
     if rewound.first_difference is None:
         return use(rewound.state)
     raise NotRepeatable(
-        f"{missing}training again from a checkpoint gives another, as it may on another CPU, after "
-        "an edit, or where earlier runs in this process have changed the environment's variables"
-        + f": {nearest}"
-        * bool(saved)
+        f"{missing}training again from a checkpoint gives another, as it may on another CPU or "
+        "GPU, after an edit, or where earlier runs in this process have changed the environment's "
+        "variables" + f": {nearest}" * bool(saved)
     )
 
 

@@ -185,7 +185,7 @@ class Run:
         yield self.header
         trainer = self._placed(first_trainer(self.config, self.env, self._pool, self.folder))
         self._hold(trainer)
-        if self._crowding == 1:  # the seed gives these weights again
+        if self._crowding == 1 or self.config.parent:  # or else the seed gives these weights again
             self._save(trainer)
         return trainer
 

@@ -164,13 +164,36 @@ def test_a_large_group_keeps_only_the_last_and_the_best(monkeypatch):
 
 def test_any_policy_is_trained_again_exactly_and_a_branch_repeats_its_parent(monkeypatch, cli):
     monkeypatch.setattr(run, "FEW_RUNS", 0.01)
-    ((folder, _),) = together([pgterm.configure(**PPO)])
+    (folder, _), _ = together([pgterm.configure(**PPO, seed=seed) for seed in (1, 2)])
     parent = pgterm.load(folder)
     at = min({1, 2} - checkpoints.saved_in(folder).keys())
     branch = list(pgterm.train(pgterm.configure(start_from=folder, at=at, n_iter=4 - at)))
     assert branch[-1].policy_digest == parent.last.policy_digest
     (seen,) = cli(f"inspect {folder} --update 3 --json").records
     assert seen["first_difference"] in (3, None)
+
+
+def test_a_large_group_spares_a_branchs_first_weights_and_older_checkpoints(monkeypatch):
+    train("parent", **PPO | {"device": "cpu"})
+    configs = [
+        pgterm.configure(start_from="parent", device="cuda", seed=x, n_iter=4) for x in (1, 2)
+    ]
+    monkeypatch.setattr(run, "FEW_RUNS", 1)
+    monkeypatch.setattr(run, "CHECKPOINT_SECONDS", 0)
+    before = [checkpoints.saved_in(folder) for folder, _ in together(configs)]
+    assert all(0 in each and len(each) > 3 for each in before)
+    size = before[0][0].stat().st_size
+    monkeypatch.setattr(checkpoints, "MOST_BYTES_KEPT", 5.5 * size)
+    after = [checkpoints.saved_in(x) for x, _ in together([replace(x, n_iter=5) for x in configs])]
+    assert all(0 in each and len(each) > 3 for each in after)
+
+
+def test_a_run_too_large_for_the_gpu_fails_alone(monkeypatch):
+    usual = pgterm.configure(**PPO | {"n_iter": 1})
+    room = readiness.bytes_needed([usual], run.checked_environment(usual))
+    monkeypatch.setattr(gpu(), "free_bytes", lambda: 1.12 * room)
+    (_, refusal), (_, error) = together([replace(usual, epochs=1000), usual])
+    assert "GB is free" in refusal and not error
 
 
 def test_a_run_resumes_on_either_device(cli):

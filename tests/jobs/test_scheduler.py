@@ -2,6 +2,7 @@
 
 import contextlib
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from running import TESTS, finish, launch, lines_in, results, train, wait_until
@@ -134,3 +135,19 @@ def test_a_runs_shared_memory_is_freed(scheduler):
     names = [path.name.removeprefix("shared-") for path in Path().glob("shared-*")]
     assert names
     wait_until(lambda: not any(Path("/dev/shm", name).exists() for name in names))
+
+
+def test_a_run_that_was_told_to_leave_its_group_is_not_handed_over(monkeypatch):
+    for name in ("Worker", "send", "process.launch"):
+        monkeypatch.setattr(f"pgterm.jobs.scheduler.{name}", mock.MagicMock())
+    scheduler = LocalScheduler(2)
+    jobs = [Job(pgterm.configure(device="cuda", seed=seed), Path(f"{seed}")) for seed in (1, 2)]
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    for each in jobs:
+        scheduler.submit(each)
+    scheduler.poll()
+    assert scheduler.worker_of(jobs[0].folder) is scheduler.worker_of(jobs[1].folder)
+    scheduler.stop(jobs[0].folder)
+    scheduler.hand_over(Path("root"))
+    *_, waiting = pgterm.jobs.scheduler.send.call_args.args[1]
+    assert waiting == jobs[1:]

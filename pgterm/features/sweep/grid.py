@@ -272,7 +272,8 @@ def is_finished(job: Job) -> bool:
     if log and _extends(job.config, log.header.config):
         return False
     if log and log.header.config != job.config:
-        fields = RunConfig.__struct_fields__
+        # Another length alone might have been no obstacle, so any other difference is named first.
+        fields = sorted(RunConfig.__struct_fields__, key=lambda x: x in ("n_iter", "total_steps"))
         name = next(x for x in fields if getattr(log.header.config, x) != getattr(job.config, x))
         name = {"plugin": "estimator", "parent": "from"}.get(name, name)
         raise UsageError(
