@@ -12,10 +12,11 @@ from piloting import piloted, tui
 from running import TESTS, finish, launch, lines_in, results, train, wait_until
 
 import pgterm
+from pgterm.jobs import cluster
 from pgterm.jobs.groups import train_together
 from pgterm.jobs.messages import Done, Job
 from pgterm.kernels.cuda.driver import SIMULATED, gpu
-from pgterm.store import checkpoints, folders
+from pgterm.store import checkpoints, folders, housekeeping
 from pgterm.training import run
 from pgterm.training.cuda import readiness
 from pgterm.training.cuda.group import Group
@@ -260,6 +261,15 @@ def test_many_sessions_need_few_open_files():
     line = f"sweep {FLAGS} -n 1 --seeds {seeds} --json"
     outcome = finish(launch(line, {"PYTHONPATH": PATH}, preexec_fn=few_files))
     assert [each["status"] for each in outcome.records] == ["finished"] * seeds, outcome.err
+
+
+def test_a_ray_task_trains_its_runs_as_one_group(groups):
+    configs = [pgterm.configure(**PPO | {"n_iter": 2}, seed=seed) for seed in (1, 2)]
+    parcels = [cluster._packed(Job(each, Path("nowhere"))) for each in configs]
+    _, (files, error) = cluster.train_remotely(parcels, pgterm.__version__)
+    assert (groups, error) == ([2], "")
+    housekeeping.unpack(files, Path("back"))
+    assert whole("back") == alone(configs[1])
 
 
 @piloted

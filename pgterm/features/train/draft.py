@@ -174,6 +174,7 @@ class Draft:
         config, entry = self.preview(choice), CATALOGUE.get(self.env)
         continuous = not (entry and isinstance(entry.actions, Discrete)) or bool(config.env_args)
         matters = {
+            "tf32": config.device == "cuda",
             "raw_actions": continuous,
             "action_noise_std": continuous,
             "log_std_init": continuous,

@@ -96,7 +96,7 @@ async def test_an_unwritable_root_is_told_and_the_tui_lives_on():
 @piloted
 async def test_a_choice_with_no_default_goes_round_to_none():
     async with tui() as t:
-        await t.press("l", "l", "G", *"kkkkk")
+        await t.press("l", "l", "G", *"kkkk")
         for stepper in ("compiled", "mujoco", "gymnasium"):
             await t.press("enter")
             await t.sees(f"--stepper {stepper}")
@@ -133,3 +133,14 @@ async def test_one_seed_and_then_three_are_three_runs():
         await t.press("l", "l", "j", "2", "s", "escape", "k", "3", "s")
         await t.sees("3 seeds finished")
     assert len([*Path("sessions").iterdir()]) == 3
+
+
+@piloted
+async def test_tf32_is_offered_only_for_a_gpu():
+    async with tui() as t:
+        await t.press("l", "l", "G", *"kkk")
+        await t.sees("where to train")
+        await t.press("j")
+        await t.sees("--ep-len")
+        await t.press("k", "enter", "j", "enter")
+        await t.sees("--device cuda --tf32")
