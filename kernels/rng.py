@@ -49,9 +49,14 @@ def substream(key: int, index: int) -> int:
     return np.int64(_bits(key ^ _BRANCH, index) >> np.uint64(1))  # type: ignore[return-value]
 
 
+def parent_key(seed: int, purpose: Purpose) -> int:
+    """The key whose children are a run's streams for one purpose."""
+    return substream(substream(0, seed), int(purpose))
+
+
 def stream(seed: int, purpose: Purpose, index: int = 0) -> int:
     """The key for one purpose in one iteration or lane of a run."""
-    return substream(substream(substream(0, seed), int(purpose)), index)
+    return substream(parent_key(seed, purpose), index)
 
 
 @inline

@@ -63,7 +63,7 @@ def values_kernel(layout: Layout) -> Kernel:
                     elif bootstraps:
                         batch.bootstrap_values[row] = found
 
-    return network_kernel(value, layout, 384 // layout.threads)
+    return network_kernel(value, layout, layout.most_blocks)
 
 
 @inline

@@ -36,9 +36,9 @@ _ENDED = 2**48  # added to the finished tasks, to release every block
 
 
 def blocks_at_once(layout: Layout) -> int:
-    """How many blocks share a multiprocessor: as many as have 168 registers a thread, and fit."""
+    """How many blocks share a multiprocessor: as many as its registers and memory allow."""
     fitting = gpu().facts.shared_bytes // (4 * layout.shared_floats + 2048)
-    return max(min(384 // layout.threads, fitting), 1)
+    return max(min(layout.most_blocks, fitting), 1)
 
 
 def chunk_count(layout: Layout, minibatch: int) -> int:

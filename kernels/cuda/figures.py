@@ -80,7 +80,7 @@ def divergence_kernel(layout: Layout, choices: tuple[int, ...]) -> Kernel:
         if thread == 0:  # rounding can take a tiny one below zero
             figures[run].kl = 0.0 if total < 0 else total / count
 
-    return network_kernel(divergence, layout, 384 // layout.threads, choices)
+    return network_kernel(divergence, layout, layout.most_blocks, choices)
 
 
 @inline

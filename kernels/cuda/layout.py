@@ -24,6 +24,7 @@ ROWS = TILE_ROWS if SIMULATED else 4 * TILE_ROWS  # of a tile, except in play
 
 _NARROW = 64  # the widest layer that a block of THREADS serves
 _MOST_KEPT = 80  # of a thread's registers, for the gradient
+_THREADS_AT_ONCE = 384  # on a multiprocessor, which leaves each 168 registers
 _SPARE_BYTES = 4096  # of shared memory, for a block's own sums and for the driver
 
 
@@ -69,6 +70,11 @@ class Layout(NamedTuple):
     def threads(self) -> int:
         """Of a block."""
         return WARP * self.warps
+
+    @property
+    def most_blocks(self) -> int:
+        """How many may share a multiprocessor's registers."""
+        return _THREADS_AT_ONCE // self.threads
 
     @property
     def keeps_gradient(self) -> bool:

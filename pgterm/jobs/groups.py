@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from pgterm.config import RunConfig
 from pgterm.config.permits import Permit
 from pgterm.errors import Progress, RunError, UsageError
 from pgterm.jobs.messages import TRAINING, Done, Event, Job, reason_for
@@ -38,6 +39,12 @@ def open_run(job: Job, group: "Group | None" = None) -> "Run":
         return start(config, job.folder, job.threads, job.parent, group)
     length, permit = (config.n_iter, config.total_steps), Permit.of(config)
     return resume(job.folder, *length, permit, job.threads, past_target=False, group=group)
+
+
+def progress_after(record: Iteration, config: RunConfig) -> Progress:
+    """How far a run has come."""
+    position = config.position(record.iteration + 1, record.env_steps)
+    return Progress(TRAINING, position, config.length)
 
 
 def train_together(jobs: Sequence[Job], should_stop: ShouldStop) -> Iterator[Event]:
@@ -110,8 +117,7 @@ def _in_step(
                 try:
                     while not isinstance(turn := next(going[index]), Pause):
                         if telling and isinstance(turn, Iteration):
-                            position = job.config.position(turn.iteration + 1, turn.env_steps)
-                            yield Event(job, Progress(TRAINING, position, job.config.length))
+                            yield Event(job, progress_after(turn, job.config))
                 except (StopIteration, UsageError, RunError) as ending:
                     del going[index]
                     error = "" if isinstance(ending, StopIteration) else reason_for(ending)

@@ -54,7 +54,6 @@ class LocalScheduler(Scheduler):
         self.cores, self._nice = usable_cores(cores), nice
         self._waiting = collections.deque[Job]()
         self._running: dict[Worker, dict[Path, Job]] = {}  # with the jobs that have yet to end
-        self._in_groups: set[Worker] = set()
         self._released: set[Path] = set()  # told to leave their groups
         self._spent: set[Worker] = set()  # not to be used again
         self._leaving: set[Worker] = set()  # asked to stop, and not yet reaped
@@ -78,8 +77,8 @@ class LocalScheduler(Scheduler):
         for worker, message in self._received(timeout):
             jobs = self._running.get(worker, {})
             if isinstance(message, Exited):
-                for workers in (self._leaving, self._spent, self._in_groups):
-                    workers.discard(worker)
+                self._leaving.discard(worker)
+                self._spent.discard(worker)
                 idle = [each for each in idle if each is not worker]
                 self._running.pop(worker, None)
                 events += [Event(job, Done(message.reason)) for job in jobs.values()]
@@ -93,7 +92,6 @@ class LocalScheduler(Scheduler):
                 events += [Event(job, message) for job in jobs.values()]
                 if isinstance(message, Done):
                     del self._running[worker]
-                    self._in_groups.discard(worker)
                     if message.error or message.stopped or worker in self._spent | self._leaving:
                         self._dismiss(worker)
                     else:
@@ -125,7 +123,6 @@ class LocalScheduler(Scheduler):
             if jobs[0].needs_own_process:
                 self._spent.add(worker)
             if group_key(jobs[0]):
-                self._in_groups.add(worker)
                 worker.send(Together(jobs))
             else:
                 worker.send(replace(jobs[0], threads=threads))
@@ -162,7 +159,7 @@ class LocalScheduler(Scheduler):
         """Take that folder's job off the queue, or have its worker save it and let it go."""
         self._waiting = collections.deque(job for job in self._waiting if job.folder != folder)
         if worker := self.worker_of(folder):
-            if worker in self._in_groups:
+            if group_key(self._running[worker][folder]):
                 worker.send(Release(folder))
                 self._released.add(folder)
             else:

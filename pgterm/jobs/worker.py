@@ -14,9 +14,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pgterm.errors import Progress, RunError, UsageError, notices_to
-from pgterm.jobs.groups import PROGRESS_SECONDS, open_run, train_together
+from pgterm.jobs.groups import PROGRESS_SECONDS, open_run, progress_after, train_together
 from pgterm.jobs.messages import (
-    TRAINING,
     Detach,
     Done,
     Job,
@@ -139,8 +138,7 @@ class _Server:
         try:
             for record in run.records(self._stopping.is_set):
                 if isinstance(record, Iteration):
-                    position = run.config.position(record.iteration + 1, record.env_steps)
-                    tell(Progress(TRAINING, position, run.config.length))
+                    tell(progress_after(record, run.config))
         finally:
             self._run = None
 

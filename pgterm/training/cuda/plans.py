@@ -8,8 +8,9 @@ import numpy as np
 from pgterm.config import RunConfig
 from pgterm.config.run import RATE_PAST_HORIZON
 from pgterm.kernels import tape
+from pgterm.kernels.cuda.layout import padded
 from pgterm.kernels.cuda.state import DESCENT, LIMIT, REQUEST, ROLES, SETTINGS, Among, Scan
-from pgterm.kernels.rng import Purpose, substream
+from pgterm.kernels.rng import Purpose, parent_key
 from pgterm.training.batches import first_bootstrapped, samples_of
 from pgterm.training.cuda.networks import New, describe_descent
 from pgterm.training.trainer import Trainer
@@ -98,11 +99,6 @@ def _write_settings(settings: Any, config: RunConfig) -> None:
     settings.aimed_kl = config.target_kl or 0.0
 
 
-def _key(config: RunConfig, purpose: Purpose) -> int:
-    """The parent of the keys that `rng.stream` gives for this purpose."""
-    return substream(substream(0, config.seed), int(purpose))
-
-
 def _write_descents(records: Any, trainer: Trainer) -> None:
     config, rule = trainer.config, trainer.rule
     assert isinstance(rule, Descending)
@@ -113,20 +109,20 @@ def _write_descents(records: Any, trainer: Trainer) -> None:
     )
     for record, descent in zip(records, rule.descents(policy, critic, 0), strict=False):
         describe_descent(record, descent)
-        record.key = _key(config, Purpose.SHUFFLING)
+        record.key = parent_key(config.seed, Purpose.SHUFFLING)
 
 
 def _write_request(
     request: Any, config: RunConfig, purpose: Purpose, steps: int, group: int
 ) -> None:
-    request.key, request.noise = _key(config, purpose), config.action_noise_std
+    request.key, request.noise = parent_key(config.seed, purpose), config.action_noise_std
     request.steps, request.group = steps, group
     request.counters[LIMIT] = most_episodes(steps, group)
 
 
 def most_episodes(steps: int, group: int) -> int:
     """How many episodes a batch could need, if each had one step."""
-    return -(-steps // group) * group
+    return padded(steps, group)
 
 
 def write_plans(plans: Plans, run: int, trainer: Trainer) -> None:
