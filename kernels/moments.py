@@ -2,7 +2,9 @@
 
 import math
 
-from pgterm.kernels.arrays import Doubles, Floats
+import numpy as np
+
+from pgterm.kernels.arrays import Bytes, Doubles, Floats
 from pgterm.kernels.jit import kernel
 
 VARIANCE_FLOOR = 1e-8  # the usual one, for the inputs of a built-in task
@@ -31,6 +33,24 @@ def divisor(mean: float, deviation: float, unit_free: bool) -> float:
     if not unit_free:
         return deviation + 1e-8
     return deviation if deviation > 1e-12 * abs(mean) else math.inf
+
+
+@kernel
+def rounding_of_returns(rewards: Doubles, endings: Bytes) -> float:
+    """How far apart the rounding of their rewards can put returns that are really equal.
+
+    Rewards may cancel, as shaping's do, so this goes by their size and not by their sum.
+    """
+    worst = squares = 0.0
+    for i in range(len(rewards)):
+        reward = rewards[i]
+        was_float32 = np.float32(reward) == reward and reward != math.floor(reward)
+        error = reward * (2.4e-7 if was_float32 else 1e-13)
+        squares += error * error
+        worst = max(worst, squares)
+        if endings[i]:
+            squares = 0.0
+    return math.sqrt(worst)
 
 
 def reward_unit(mean: float, deviation: float) -> float:

@@ -35,6 +35,10 @@ class Trajectories(Protocol):
 class HostTrajectories(Trajectories, Protocol):
     """Trajectories in NumPy arrays, for an estimator that is `on_host`."""
 
+    @property
+    def rounding(self) -> float:
+        """How far apart the rounding of rewards can put returns that are really equal."""
+
     def group_mean(self, numbers: PerStep) -> PerStep:
         """At each step, the mean over its group's episodes of their first steps' numbers."""
 
@@ -118,7 +122,7 @@ def _grpo(batch: HostTrajectories, _: Settings) -> Estimate:
     returns = batch.whole_return()
     mean = batch.group_mean(returns)
     std = batch.group_mean((returns - mean) ** 2) ** 0.5
-    varied = std > 1e-12 * abs(mean)  # returns that differ only by rounding are equal
+    varied = std > batch.rounding + 1e-12 * abs(mean)
     return Estimate(varied * (returns - mean) / (std + ~varied))
 
 

@@ -19,6 +19,7 @@ from pgterm.kernels.physics.bodies import (
     cross,
     dot,
     in_world,
+    is_in_bounds,
     kick,
     new_body,
     place,
@@ -60,6 +61,16 @@ def new_states(count: int) -> Any:
     hinges["motor_speed"], hinges["motor_torque"] = sides * 0.3, 40.0
     states["world"]["hinges"] = hinges
     return states
+
+
+def numbers_of(states: Any) -> Any:
+    """A view of each lander as a row of plain numbers, for a checkpoint."""
+    return states.view(np.int64).reshape(len(states), -1)
+
+
+def are_states(numbers: Any) -> bool:
+    """Whether such rows are safe to go on from."""
+    return is_in_bounds(np.ascontiguousarray(numbers).view(_STATE)["world"]["bodies"])
 
 
 @inline

@@ -106,6 +106,26 @@ WORLD = np.dtype(
 )
 
 
+def is_in_bounds(bodies: Any) -> bool:
+    """Whether saved bodies are safe to step. The kernels index by their counts without checking."""
+    contacts, near = bodies["contacts"], bodies["near"]
+    ranges = (
+        (bodies["sides"], 3, MOST_CORNERS),
+        (near, 0, EDGES),
+        (bodies["touching"], 0, EDGES),
+        (bodies["order"], 0, EDGES - 1),
+        (contacts["edge"], 0, EDGES - 1),
+        (contacts["count"], 0, 2),
+        (contacts["solved"], 0, 2),
+    )
+    if not all(least <= each.min() and each.max() <= most for each, least, most in ranges):
+        return False
+    # With two contacts on one edge, those with the other edges would not all fit.
+    in_use = np.arange(EDGES) < near[..., np.newaxis]
+    edges = np.bitwise_or.reduce(np.where(in_use, 1 << contacts["edge"], 0), axis=-1)
+    return bool((np.bitwise_count(edges) == near).all())
+
+
 @inline
 def dot(a: complex, b: complex) -> float:
     """The scalar product."""

@@ -20,6 +20,7 @@ from pgterm.usercode.imports import Named, load
 
 Function = Callable[..., Any]
 Kind = Literal["estimator", "surrogate"]
+Targets = Literal["reward-to-go", "like"]
 
 _MARK = "_pgterm_plugin"
 _LEADING = {"estimator": ("batch",), "surrogate": ("ratio", "advantage")}
@@ -34,6 +35,8 @@ class Plugin(msgspec.Struct, frozen=True):
     options: dict[str, Any] = {}  # its keyword arguments, with the defaults that JSON can hold
     summary: str = ""
     source: str = ""  # a digest of its code; none until it has been imported
+    # What its critic learns if it returns no targets, as that of `like` does.
+    targets: Targets = "reward-to-go"
 
     def as_estimator(self, name: str) -> Estimator:
         """Its row, as in `ESTIMATORS`. `training/estimating.py` supplies the function."""
@@ -116,7 +119,13 @@ def describe(name: str) -> Plugin:
         for each in signature.parameters.values()
         if each.name not in taken and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
     }
-    return Plugin(kind, like, options, _summary(function.__doc__), function_digest(function))
+    summary, source = _summary(function.__doc__), function_digest(function)
+    return Plugin(kind, like, options, summary, source, _targets(kind, like))
+
+
+def _targets(kind: Kind, like: str) -> Targets:
+    has_others = ESTIMATORS[like].has_critic and like not in ("baseline", "gae")
+    return "like" if kind == "estimator" and has_others else "reward-to-go"
 
 
 def as_it_is_now(name: str, described: Plugin) -> Plugin:
@@ -172,7 +181,10 @@ def _decorated(module: ast.Module) -> Iterator[tuple[str, Plugin]]:
                     kind, **{x.arg or "": ast.literal_eval(x.value) for x in call.keywords}
                 )
                 options, about = _options_in(function.args, kind), ast.get_docstring(function)
-                yield function.name, Plugin(kind, like, options, _summary(about))
+                yield (
+                    function.name,
+                    Plugin(kind, like, options, _summary(about), targets=_targets(kind, like)),
+                )
 
 
 def _options_in(arguments: ast.arguments, kind: Kind) -> dict[str, Any]:

@@ -9,6 +9,9 @@ from msgspec.structs import replace
 from pgterm.config.run import OPTIONS, RunConfig, flag
 from pgterm.config.spelling import fewest_options, spell
 
+_MAIN_SETTINGS = ("discount", "learning_rate", "batch_size")
+_NO_SETTINGS = {"env", "estimator", "exp_name", "seed", "device"}
+
 
 def variant_of(config: RunConfig) -> bytes:
     """A key that is equal for runs that differ only in their seed, their parent's, or device."""
@@ -18,8 +21,11 @@ def variant_of(config: RunConfig) -> bytes:
     arguments = (config.plugin.options if config.plugin else {}) | config.estimator_args
     same = replace(config, seed=0, device="cpu", parent=parent, estimator_args=arguments)
     fields = msgspec.to_builtins(same, enc_hook=str)
-    if not config.tf32:  # saved branches hold a digest of this key, from before that option
+    # Saved branches hold a digest of this key, from before these two settings.
+    if not config.tf32:
         del fields["tf32"]
+    if config.plugin and config.plugin.targets == "reward-to-go":
+        del fields["plugin"]["targets"]
     return msgspec.json.encode(fields, order="sorted")
 
 
@@ -79,6 +85,9 @@ def _told_apart(config: RunConfig, configs: Sequence[RunConfig]) -> str:
     versions = {x.plugin.source for x in configs if x.plugin and x.estimator == config.estimator}
     if plugin and len(versions - {""}) > 1:
         words += f" version={plugin.source}"
+    targets = {x.plugin.targets for x in configs if x.plugin and x.estimator == config.estimator}
+    if plugin and len(targets) > 1:
+        words += f" targets={plugin.targets}"
     if (
         parent
         and len(
@@ -90,14 +99,27 @@ def _told_apart(config: RunConfig, configs: Sequence[RunConfig]) -> str:
     return words
 
 
+def shared_settings(configs: Sequence[RunConfig]) -> str:
+    """What these runs have in common: the main settings, and any other that is not a default."""
+    known = [config for config in configs if config.is_known]
+    if not known:
+        return ""
+    given = fewest_options(known[0])
+    names = dict.fromkeys([*_MAIN_SETTINGS, *(name for name in given if name in OPTIONS)])
+    return " ".join(
+        _brief(name, getattr(known[0], name))
+        for name in names
+        if name not in _NO_SETTINGS and known[0].method.uses(name) and not _differs(name, known)
+    )
+
+
 def settings_in_brief(config: RunConfig) -> str:
     """A run's name and estimator, then what departs from the defaults, by short flags."""
     return _in_words(config, fewest_options(config))
 
 
 def _in_words(config: RunConfig, values: dict[str, Any]) -> str:
-    left_out = {"env", "estimator", "exp_name", "seed", "device"}
-    settings = [_brief(*each) for each in values.items() if each[0] not in left_out]
+    settings = [_brief(*each) for each in values.items() if each[0] not in _NO_SETTINGS]
     branch = [f"from={config.parent.updates}"] if config.parent else []
     words = " ".join([config.estimator, *settings, *branch])
     return f"{config.exp_name}: {words}" if config.exp_name else words

@@ -108,7 +108,8 @@ _ENTRIES = (
     Entry("CliffWalking-v1", _CLIFF, 48, Discrete(4), STEP_CAP, None, "table"),
     Entry("CliffWalkingSlippery-v1", f"{_CLIFF}, and slip", 48, Discrete(4), STEP_CAP, None,
           "table"),
-    Entry("Taxi-v4", "Fetch a passenger and drop them off", 500, Discrete(6), 200, 8, "table"),
+    # Gymnasium's line for it, 8, is above the 7.93 of the best possible policy.
+    Entry("Taxi-v4", "Fetch a passenger and drop them off", 500, Discrete(6), 200, None, "table"),
 )
 # fmt: on
 

@@ -93,11 +93,14 @@ class Environment:
     seats: int = MOST_SEATS  # how many of its copies are worth playing in lockstep
     # A view of some copies as a row of plain numbers each, if that is all there is to them.
     numbers_of: Callable[[Any], NDArray[Any]] | None = None
+    are_states: Callable[[NDArray[Any]], bool] = lambda _: True  # whether saved rows are safe
+    runs_on_gpu: bool = False
     planar: "Model | None" = None  # a compiled robot's, from which a GPU gets its own code
     close: Callable[[], None] = lambda: None
     start_afresh: Callable[[], None] = lambda: None  # undoes what playing in it has changed
     renew_evaluation: Callable[[], None] = lambda: None  # the same, for evaluation's copy alone
     task: Task | None = None  # of a user's own environment
+    reshaped: bool = False  # whether its wrappers do more to its rewards than rescale them
     # What its first look saw, less `origin`. The stepper takes that off every observation, as
     # float32 would lose small changes in a large number.
     sample: Doubles | None = None
@@ -107,11 +110,6 @@ class Environment:
     def may_hide_state(self) -> bool:
         """Whether it may hold state that outlives `reset`, and that no checkpoint brings back."""
         return bool(self.task) and self.stepper == "gymnasium"
-
-    @property
-    def runs_on_gpu(self) -> bool:
-        """Whether a GPU can play it."""
-        return bool(self.numbers_of) and not self.task
 
     @property
     def unit_free(self) -> bool:
@@ -183,10 +181,18 @@ def _is_registered_again(config: RunConfig) -> bool:
 
 def _open_compiled(entry: Entry, config: RunConfig) -> Environment:
     if entry.family == "lander":
-        from pgterm.kernels.envs.lander import Lander, new_states
+        from pgterm.kernels.envs import lander
 
-        parts = {"dynamics": Lander(**entry.constants), "new_states": new_states}
-        return catalogued(entry, config, stepper="compiled", step_seconds=2e-6, **parts)
+        return catalogued(
+            entry,
+            config,
+            stepper="compiled",
+            dynamics=lander.Lander(**entry.constants),
+            new_states=lander.new_states,
+            step_seconds=2e-6,
+            numbers_of=lander.numbers_of,
+            are_states=lander.are_states,
+        )
 
     from pgterm.kernels.envs import CLASSIC_NUMBERS, STATE_SIZE
 
@@ -200,4 +206,5 @@ def _open_compiled(entry: Entry, config: RunConfig) -> Environment:
         new_states=lambda count: np.zeros((count, STATE_SIZE)),
         step_seconds=1e-7,
         numbers_of=lambda states: states[:, :CLASSIC_NUMBERS],
+        runs_on_gpu=True,
     )

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from pgterm.store.records import marks_success
+
 MOST_KEYS, _LONGEST_KEY = 100, 100
 # RecordEpisodeStatistics puts a clock's reading here, beside figures that the log has already.
 _SKIPPED = "episode"
@@ -27,10 +29,15 @@ def numbers_in(info: Any, prefix: str = "") -> dict[str, float]:
 
 
 def mean_info(infos: Iterable[dict[str, float]]) -> dict[str, float | None] | None:
-    """Each number's mean over the infos that have it. It does not depend on their order."""
+    """Each number's mean over the infos that have it. It does not depend on their order.
+
+    Of too many, it keeps the marks of success, and then those that the most infos have.
+    """
     by_key: dict[str, list[float]] = {}
     for info in infos:
         for key, value in info.items():
             by_key.setdefault(key, []).append(value)
-    means = {x: math.fsum(by_key[x]) / len(by_key[x]) for x in sorted(by_key)[:MOST_KEYS]}
+    ranked = sorted(by_key, key=lambda key: (not marks_success(key), -len(by_key[key]), key))
+    kept = sorted(ranked[:MOST_KEYS])
+    means = {key: math.fsum(by_key[key]) / len(by_key[key]) for key in kept}
     return {**means} or None

@@ -104,7 +104,7 @@ def open_robot(entry: Entry, config: RunConfig, stepper: str | None) -> Environm
         try:
             simulations = PlanarSimulations(flat := read_planar(model), task.frame_skip)
             parts = {"stepper": "compiled", "step_seconds": 1e-7 * model.nv**2 / 4}
-            parts |= {"numbers_of": simulations.numbers_of, "planar": flat}
+            parts |= {"numbers_of": simulations.numbers_of, "planar": flat, "runs_on_gpu": True}
         except NotPlanar as error:
             if stepper:
                 raise UsageError(f"{entry.id} cannot be compiled here: {error}") from error

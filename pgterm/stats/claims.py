@@ -1,6 +1,7 @@
 """When episodes are enough to say that a policy has reached a return, and where a run did so."""
 
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,11 +9,22 @@ import numpy as np
 from pgterm.envs.catalogue import CATALOGUE, solved_within
 from pgterm.stats.seeds import Numbers
 from pgterm.store.columns import ColumnLog, is_return
-from pgterm.store.records import Header
+from pgterm.store.records import Header, Iteration, Test
 
 # With fewer, a policy that fails one episode in ten would too often show no failure.
 FEWEST_EPISODES = 50
 STANDARD_ERRORS = 2.5  # more than the usual 2, as a run makes many attempts
+FEWEST_AT_THE_END = 10  # episodes; the end is judged only once, so it needs fewer
+_LAST_SHARE = 0.1  # of a run, which stands for its end if that had no test
+_PLENTY = 2000  # episodes, from a long run's last share
+
+# The count, mean and standard deviation of one kind of episode, in every iteration.
+_Group = tuple[Numbers, Numbers, Numbers]
+
+_FIGURES = {
+    kind: (f"{kind}_return", f"{kind}_return_std", f"{kind}_return_max")
+    for kind in ("train", "eval", "test")
+}
 
 
 class Returns(NamedTuple):
@@ -29,6 +41,19 @@ class Returns(NamedTuple):
         mean = float(returns[0] + (returns - returns[0]).mean())  # exact if they are all equal
         return cls(len(returns), mean, float((returns - mean).std()), float(returns.max()))
 
+    @classmethod
+    def logged(cls, record: Iteration, kind: str, wrapped: bool = False) -> "Returns":
+        """An iteration's "train", "eval" or "test" episodes, in own or in `wrapped` rewards."""
+        names = _FIGURES[kind]
+        if wrapped:
+            mean, std, highest = map((record.wrapped or {}).get, names)
+        else:
+            mean, std, highest = (getattr(record, name, None) for name in names)
+        episodes = getattr(record, f"{kind}_episodes")
+        if not episodes or mean is None:
+            return cls()
+        return cls(episodes, mean, std or 0.0, mean if highest is None else highest)
+
     def joined(self, other: "Returns") -> "Returns":
         """The summary of these episodes and some others."""
         if not (self.episodes and other.episodes):
@@ -41,7 +66,21 @@ class Returns(NamedTuple):
 
     def confirm(self, level: float) -> bool:
         """Whether they show that the policy's mean return is at least `level`."""
-        return bool(confirmed(self.episodes, self.mean, self.std, level))
+        enough = self.episodes >= FEWEST_EPISODES
+        return enough and self.mean - STANDARD_ERRORS * self._error >= level
+
+    def suggest(self, level: float) -> bool:
+        """Whether their mean is a standard error or more above `level`."""
+        return bool(self.episodes) and self.mean - self._error >= level
+
+    def rule_out(self, level: float) -> bool:
+        """Whether they show that the policy's mean return is below `level`."""
+        enough = self.episodes >= FEWEST_AT_THE_END
+        return enough and self.mean + STANDARD_ERRORS * self._error < level
+
+    @property
+    def _error(self) -> float:
+        return self.std / math.sqrt(max(self.episodes - 1, 1))
 
 
 def confirmed(episodes: Any, mean: Any, std: Any, level: float) -> Any:
@@ -50,11 +89,10 @@ def confirmed(episodes: Any, mean: Any, std: Any, level: float) -> Any:
     return (episodes >= FEWEST_EPISODES) & (mean - STANDARD_ERRORS * error >= level)
 
 
-def confirmed_lately(groups: list[tuple[Numbers, Numbers, Numbers]], level: float) -> Any:
+def confirmed_lately(groups: list[_Group], level: float) -> Any:
     """For each iteration, whether the latest `FEWEST_EPISODES` or so confirm `level`.
 
-    They come from several policies in a row, so one of those was at least that good. Each group
-    has the count, mean and standard deviation of some episodes in every iteration.
+    They come from several policies in a row, so one of those was at least that good.
     """
     totals = np.zeros((3, len(groups[0][0]) + 1))
     for count, mean, std in groups:
@@ -72,34 +110,87 @@ def confirmed_lately(groups: list[tuple[Numbers, Numbers, Numbers]], level: floa
 def solved_line(header: Header) -> float | None:
     """The return at which a session's task counts as solved, if it has one.
 
-    Format 1 recorded it even under an --ep-len that makes it another task's.
+    Releases up to 0.3.0 did not look at what changes the rewards, and recorded a line regardless.
     """
-    facts, entry = header.environment, CATALOGUE.get(header.config.env)
-    if not facts or header.format > 1:
+    facts, config = header.environment, header.config
+    if not facts or (header.format > 1 and facts.reshaped is not None):
         return facts.solved if facts else None
-    return solved_within(facts.solved, header.config.ep_len, entry.time_limit if entry else None)
+    entry = CATALOGUE.get(config.env)
+    is_taxi = entry and entry.solved is None and not facts.source
+    if is_taxi or config.env_args.keys() - {"render_mode"}:
+        return None
+    if header.format > 1:
+        return facts.solved
+    return solved_within(facts.solved, config.ep_len, entry.time_limit if entry else None)
 
 
-def tested_at(log: ColumnLog, level: float) -> int | None:
-    """The first iteration whose policy passed a test, on fresh episodes, at this level."""
-    passed = confirmed(log["test_episodes"], log["test_return"], log["test_return_std"], level)
-    return int(passed.argmax()) if passed.any() else None
+class Claim(NamedTuple):
+    """That a run had reached a level by some iteration."""
+
+    iteration: int
+    test: Returns | None = None  # the fresh episodes that show it, if those do
 
 
-def reached_at(log: ColumnLog, level: float, metric: str = "eval_return") -> int | None:
-    """The first iteration by which a policy was worth `level`, or another metric had reached it."""
+def reached(log: ColumnLog, level: float, metric: str = "eval_return") -> Claim | None:
+    """The first claim that a policy was worth `level`, or that another metric had reached it."""
+    kinds = ["train", "eval", "test"]
+    if log.header.config.eval_greedy:  # training's episodes are then another policy's
+        kinds = ["train"] if metric == "train_return" else ["eval", "test"]
     groups = [
         (log[f"{kind}_episodes"], log[f"{kind}_return"], log[f"{kind}_return_std"])
-        for kind in ("train", "eval")
-        if not log.header.config.eval_greedy or (kind == "train") == (metric == "train_return")
+        for kind in kinds
     ]
     with np.errstate(all="ignore"):  # a stranger's log may hold any number
         if not is_return(metric) or not any(count.any() for count, _, _ in groups):
-            there = log[metric] >= level
-        else:
-            there = confirmed_lately(groups, level)
-            tested, config = tested_at(log, level), log.header.config
-            if tested is not None:  # which is evidence about one policy, so it comes first
-                sought = level in (config.target, solved_line(log.header))
-                return tested if sought or not there[:tested].any() else int(there.argmax())
-    return int(there.argmax()) if there.any() else None
+            return next(_first(log[metric] >= level), None)
+        claims = [
+            *_by_tests(log, level),
+            *_first(confirmed_lately(groups, level)),
+            *_by_the_end(log, groups, level),
+        ]
+    return min(claims, key=lambda claim: claim.iteration, default=None)
+
+
+def _first(holds: Any) -> Iterator[Claim]:
+    if holds.any():
+        yield Claim(int(holds.argmax()))
+
+
+def _by_tests(log: ColumnLog, level: float) -> Iterator[Claim]:
+    episodes, means, stds = log["test_episodes"], log["test_return"], log["test_return_std"]
+    for at, _ in _first(confirmed(episodes, means, stds, level)):
+        yield Claim(at, Returns(int(episodes[at]), means[at], stds[at]))
+    for test in log.end.tests if log.end else ():
+        found, is_last = _returns_of(test), test.updates == log.length
+        if 0 < test.updates <= log.length and passes(found, level, is_last):
+            yield Claim(test.updates - 1, found)
+
+
+def passes(found: Returns, level: float, is_last: bool) -> bool:
+    """Whether a test shows the level. The last policy has no later chance, so its mean decides."""
+    if is_last:
+        return found.episodes >= FEWEST_EPISODES and found.mean >= level
+    return found.confirm(level)
+
+
+def _by_the_end(log: ColumnLog, groups: list[_Group], level: float) -> Iterator[Claim]:
+    """Where the last policy had no full test, the last episodes of the run stand for it."""
+    if not log.end:
+        return
+    tests = (_returns_of(each) for each in log.end.tests if each.updates == log.length)
+    found = next(tests, Returns())
+    if found.episodes >= FEWEST_EPISODES or found.rule_out(level):
+        return
+    for at in reversed(range(log.length)):
+        for count, mean, std in groups:
+            if count[at] and np.isfinite(mean[at] + std[at]):
+                found = found.joined(Returns(int(count[at]), mean[at], std[at]))
+        covers_the_end = at <= (1 - _LAST_SHARE) * log.length or found.episodes >= _PLENTY
+        if found.episodes >= FEWEST_AT_THE_END and covers_the_end:
+            if found.suggest(level):
+                yield Claim(log.length - 1)
+            return
+
+
+def _returns_of(test: Test) -> Returns:
+    return Returns(test.episodes, test.mean_return, test.std)

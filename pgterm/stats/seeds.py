@@ -78,14 +78,20 @@ def _interval(ordered: Numbers, centre: Numbers) -> tuple[Numbers, Numbers]:
     return np.minimum(low, centre - margin), np.maximum(high, centre + margin)
 
 
-def limits_of(points: Numbers) -> tuple[float, float]:
-    """The least and most that a figure can be, as far as all the points of its curves show.
+def range_of(curves: Sequence[Numbers]) -> tuple[float, float]:
+    """The least and most that any point of these curves is. No interval over them goes further."""
+    known = np.concatenate([[], *(curve[np.isfinite(curve)] for curve in curves)])
+    return (known.min(), known.max()) if len(known) else _UNLIMITED
+
+
+def _limits_of(values: Numbers) -> tuple[float, float]:
+    """The least and most that a figure can be, as far as each seed's one value shows.
 
     One that is never negative stops at 0, and an extreme that comes up again is a ceiling or floor.
     """
-    known = points[np.isfinite(points)]
+    known = values[np.isfinite(values)]
     if not len(known):
-        return -math.inf, math.inf
+        return _UNLIMITED
     least, most = known.min(), known.max()
     floor, ceiling = (np.isclose(known, end, 1e-9, 0).sum() > 1 for end in (least, most))
     return (
@@ -141,7 +147,7 @@ class Estimate(msgspec.Struct, frozen=True):
 def estimate(values: Sequence[float], limits: tuple[float, float] | None = None) -> Estimate:
     """The Estimate from each seed's value."""
     column = np.array(values, np.float64).reshape(-1, 1)
-    centre, low, high, seeds = interval_band(column, limits or limits_of(column))
+    centre, low, high, seeds = interval_band(column, limits or _limits_of(column))
     return Estimate(float(centre[0]), float(low[0]), float(high[0]), int(seeds[0]))
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Container, Generator, Iterable
-from operator import attrgetter
 from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -10,16 +9,12 @@ import numpy as np
 from pgterm.stats.claims import Returns
 from pgterm.stats.seeds import Numbers
 from pgterm.store.log import SessionLog
-from pgterm.store.records import Best, Iteration
+from pgterm.store.records import Best, Header, Iteration
 
 SHORTLISTED = 4
 RANKING_SHARE = 0.04  # of the run's steps, for the fresh episodes
 _BORROWED_EPISODES = 2  # the weight that each neighbour has in a policy's estimate
 _MUCH_WORSE = 0.2  # of what the best policy gained on the first
-
-_training = attrgetter("train_episodes", "train_return", "train_return_std", "train_return_max")
-_evaluation = attrgetter("eval_episodes", "eval_return", "eval_return_std", "eval_return_max")
-_test = attrgetter("test_episodes", "test_return", "test_return_std")
 
 T = TypeVar("T")
 # From some policies' updates, a round and its steps, to each one's returns. It may pause.
@@ -52,25 +47,20 @@ class Candidate(NamedTuple):
         )
 
 
-def _logged(count: int, mean: float | None, std: float | None, highest: float | None) -> Returns:
-    if not count or mean is None:
-        return Returns()
-    return Returns(count, mean, std or 0.0, mean if highest is None else highest)
-
-
 class Shortlist:
     """The most promising policies so far, from the episodes that the run has played anyway.
 
     The policy after K updates plays iteration K − 1's evaluation and iteration K's batch. Those
     may be only two or three episodes, so its estimate borrows from the policies on either side.
-    With `among`, only policies with those numbers of updates are listed. If evaluation is
-    `greedy`, training's episodes are another policy's, and do not count.
+    With `among`, only policies with those numbers of updates are listed.
     """
 
     def __init__(
-        self, size: int = SHORTLISTED, among: Container[int] | None = None, greedy: bool = False
+        self, header: Header, size: int = SHORTLISTED, among: Container[int] | None = None
     ) -> None:
-        self._size, self._among, self._greedy = size, among, greedy
+        self._size, self._among = size, among
+        self._greedy = header.config.eval_greedy  # training's episodes are then another policy's
+        self._wrapped = bool(header.environment and header.environment.reshaped)
         self._listed: list[Candidate] = []
         self._first: Candidate | None = None
         self._previous: Candidate | None = None  # it waits for the next policy's episodes
@@ -78,7 +68,9 @@ class Shortlist:
 
     def note(self, record: Iteration) -> None:
         """Take in a logged iteration's episodes."""
-        played = self._newest if self._greedy else self._newest.joined(_logged(*_training(record)))
+        played = self._newest
+        if not self._greedy:
+            played = played.joined(Returns.logged(record, "train", self._wrapped))
         if played.episodes:
             mean = self._without_luck(played)
             if previous := self._previous:
@@ -86,9 +78,9 @@ class Shortlist:
                 self._listed = self._with(previous.towards(mean, _BORROWED_EPISODES, weight))
             self._previous = self._candidate(played, mean)
             self._first = self._first or self._previous
-        self._newest = _logged(*_evaluation(record))
+        self._newest = Returns.logged(record, "eval", self._wrapped)
         if record.test_episodes:
-            self._newest = self._newest.joined(_logged(*_test(record), None))
+            self._newest = self._newest.joined(Returns.logged(record, "test", self._wrapped))
         self._updates, self._length = record.iteration + 1, record.eval_length or self._length
 
     def _without_luck(self, played: Returns) -> float:
@@ -140,7 +132,7 @@ class Shortlist:
         gain = abs(best.estimate - (self._first or last).estimate)
         worse = _surely_ahead(best, last, _MUCH_WORSE * gain) and gain > 4 * _noise(best, last)
         count, mean, *_ = best.compared
-        return Best(best.updates, mean, count, last.compared.mean, worse)
+        return Best(best.updates, mean, count, last.compared.mean, worse, self._wrapped)
 
 
 def _noise(one: Candidate, other: Candidate) -> float:
@@ -180,7 +172,7 @@ def best_updates(log: SessionLog, among: list[int] | None = None) -> int:
     """The number of updates that the best policy had. A run that did not end is judged here."""
     if log.end and log.end.best and not among:
         return min(log.end.best.updates, log.length)
-    shortlist = Shortlist(1, among, log.header.config.eval_greedy)
+    shortlist = Shortlist(log.header, 1, among)
     for record in log.iterations:
         shortlist.note(record)
     last = [each for each in [shortlist.last] if each and (not among or each.updates in among)]

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from pgterm.store import folders
 from pgterm.store.log import SessionLog
-from pgterm.store.records import Iteration
+from pgterm.store.records import Iteration, marks_success
 
 Column = NDArray[np.float64]
 
-INFOS = ("info", "eval_info")
+INFOS = ("info", "eval_info", "wrapped")
 FIGURES = tuple(x for x in Iteration.__struct_fields__ if x not in (*INFOS, "policy_digest"))
-MOST_INFOS = 200  # columns, as an environment may invent a new key for each episode
+MOST_INFOS = 100  # columns of each, as an environment may invent a new key for each episode
 
 _figures = attrgetter(*FIGURES)
 _NEWEST_HELD = 100
@@ -27,7 +27,8 @@ def columns_of(records: Sequence[Iteration]) -> dict[str, Column]:
     known = {name: values for name, values in rows if values.count(None) < len(values)}
     for field in INFOS:
         infos = [getattr(record, field) or {} for record in records]
-        for key in [*dict.fromkeys(key for info in infos for key in info)][: MOST_INFOS // 2]:
+        keys = dict.fromkeys(key for info in infos for key in info)
+        for key in sorted(keys, key=lambda each: not marks_success(each))[:MOST_INFOS]:
             known[f"{field}/{key}"] = tuple(info.get(key) for info in infos)
     return {name: np.array(values, np.float64) for name, values in known.items()}
 
@@ -64,7 +65,8 @@ class ColumnLog(SessionLog):
             self._room += new
             columns |= {x: np.append(each, np.full(new, np.nan)) for x, each in columns.items()}
         for name, values in columns_of(self.iterations[old - new :]).items():
-            if name not in columns and len(columns) < len(FIGURES) + MOST_INFOS:
+            most = len(FIGURES) + (len(INFOS) + marks_success(name)) * MOST_INFOS
+            if name not in columns and len(columns) < most:
                 columns[name] = np.full(self._room, np.nan)
             if name in columns:
                 columns[name][old:new] = values

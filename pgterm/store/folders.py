@@ -77,6 +77,12 @@ def name_of(folder: Path) -> str:
     return str(whole.relative_to(top) if whole.is_relative_to(top) else as_typed(folder))
 
 
+def for_others(name: str) -> str:
+    """A session's or a file's name for an export, which must not tell where on this disk it is."""
+    path = Path(name)
+    return path.name if path.anchor or name.startswith(("..", "~")) else name
+
+
 def as_typed(folder: Path) -> Path:
     """A path as a person would type it: from the current folder, if it lies within that."""
     return folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder

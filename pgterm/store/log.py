@@ -68,7 +68,7 @@ class SessionLog:
         """Whether it finished short of its length, as a run does at its --target."""
         config, last = self.header.config, self.last
         short = last and config.position(self.length, last.env_steps) < config.length
-        return bool(short and self.finished)
+        return bool(short and self.finished and config.target is not None)
 
     def status(self) -> Status:
         """How the run stands. One with no end record is running if its lock is held."""

@@ -40,6 +40,8 @@ class EnvironmentFacts(msgspec.Struct, frozen=True):
     task: Task | None = None
     masked: bool | None = None  # whether it keeps to an action mask; None before pgterm looked
     gaussian: bool | None = None  # whether its actions are continuous; format 1 does not say
+    # Whether wrappers do more to its rewards than rescale them; None before pgterm looked.
+    reshaped: bool | None = None
 
 
 class Header(msgspec.Struct, frozen=True, kw_only=True, tag="header"):
@@ -100,6 +102,7 @@ class Iteration(msgspec.Struct, frozen=True, kw_only=True, tag="iteration", gc=F
 
     info: dict[str, float | None] | None = None
     eval_info: dict[str, float | None] | None = None
+    wrapped: dict[str, float | None] | None = None
 
     collect_s: float | None = None
     advantage_s: float | None = None
@@ -109,7 +112,12 @@ class Iteration(msgspec.Struct, frozen=True, kw_only=True, tag="iteration", gc=F
     policy_digest: str
 
 
-class Best(msgspec.Struct, frozen=True):
+def marks_success(key: str) -> bool:
+    """Whether this number of an `info` is one that must be kept, and is worth showing."""
+    return "success" in key.lower()
+
+
+class Best(msgspec.Struct, frozen=True, omit_defaults=True):
     """The run's best policy, and how the last one compares with it."""
 
     updates: Count
@@ -117,6 +125,16 @@ class Best(msgspec.Struct, frozen=True):
     episodes: Count
     last_return: float
     last_is_much_worse: bool
+    wrapped: bool = False  # whether these returns are as the task's wrappers reshaped them
+
+
+class Test(msgspec.Struct, frozen=True):
+    """The fresh episodes of one policy, at the end of a run."""
+
+    updates: Count
+    mean_return: float
+    std: float
+    episodes: Count
 
 
 class End(msgspec.Struct, frozen=True, tag="end", omit_defaults=True):
@@ -125,6 +143,7 @@ class End(msgspec.Struct, frozen=True, tag="end", omit_defaults=True):
     status: Literal["finished", "stopped", "failed"]
     error: str | None = None
     best: Best | None = None
+    tests: tuple[Test, ...] = ()
 
 
 Record = Header | Iteration | End

@@ -25,6 +25,8 @@ FAULTS = {
     "division by zero; --stepper gymnasium runs it in Python, which shows where",
 }
 
+_NO_RETURNS = np.empty(0)
+
 
 @dataclass(eq=False, repr=False)
 class Batch:
@@ -35,7 +37,8 @@ class Batch:
     returns: Doubles  # of the episodes that finished in this batch: raw and undiscounted
     lengths: Ints
     seconds: float
-    info: dict[str, float | None] | None = None  # the means over those episodes' last infos
+    info: dict[str, float | None] | None  # the means over those episodes' last infos
+    wrapped: Doubles  # their returns as wrappers reshaped them, if any did
 
     def spaced_steps(self) -> tuple[Floats, Floats]:
         """The observations and the policy's outputs at up to KL_STATES evenly spaced steps."""
@@ -51,6 +54,7 @@ class Scans(NamedTuple):
     values: Doubles
     bootstrap_values: Doubles
     discount: float
+    rounding: float = 0.0  # returns that are no further apart than this are equal
 
     def reward_to_go(self) -> Doubles:
         """Q_t = r_t + γ Q_{t+1}."""
@@ -73,7 +77,7 @@ class Scans(NamedTuple):
     def gae(self, trace_decay: float) -> Doubles:
         """Σ_l (γλ)^l δ_{t+l}, with `trace_decay` for λ."""
         out = np.empty_like(self.rewards)
-        rewards, endings, values, bootstrap_values, discount = self
+        rewards, endings, values, bootstrap_values, discount, _ = self
         scans.gae(rewards, values, endings, bootstrap_values, discount, trace_decay, out)
         return out
 
@@ -84,13 +88,20 @@ def samples_of(tape: Tape, stds: Floats, choices: Ints) -> Samples:
     return Samples(*played, stds, choices, np.empty(0))
 
 
-class TapeWithInfos(Tape):
-    """A Python environment's tape, with the numbers in each finished episode's last `info`."""
+class EpisodeInfo(NamedTuple):
+    """What a Python environment's finished episode leaves, beside its steps."""
 
-    infos: list[dict[str, float]]
+    numbers: dict[str, float]  # in its last `info`
+    wrapped: float | None  # its return as wrappers reshaped it, if any did
+
+
+class TapeWithInfos(Tape):
+    """A Python environment's tape."""
+
+    infos: list[EpisodeInfo]
 
     @classmethod
-    def of(cls, tape: Tape, infos: list[dict[str, float]]) -> "TapeWithInfos":
+    def of(cls, tape: Tape, infos: list[EpisodeInfo]) -> "TapeWithInfos":
         """The same arrays, with these beside them."""
         both = cls(*tape)
         both.infos = infos
@@ -112,8 +123,13 @@ def checked_batch(tape: Tape, seconds: float, purpose: str) -> Batch:
         raise fault_error(purpose, tape.endings[row], episode + 1, tape.lengths[row])
     if worst == tapes.CUT:
         finished = ends[tape.endings[ends] != tapes.CUT]
-    info = mean_info(tape.infos) if isinstance(tape, TapeWithInfos) else None
-    return Batch(tape, ends, tape.returns[finished], tape.lengths[finished], seconds, info)
+    returns, lengths = tape.returns[finished], tape.lengths[finished]
+    if not isinstance(tape, TapeWithInfos):
+        return Batch(tape, ends, returns, lengths, seconds, None, _NO_RETURNS)
+    info = mean_info(each.numbers for each in tape.infos)
+    # Sorted, as workers end their lanes' episodes in another order.
+    wrapped = np.sort([each.wrapped for each in tape.infos if each.wrapped is not None])
+    return Batch(tape, ends, returns, lengths, seconds, info, wrapped)
 
 
 class BatchRequest(NamedTuple):
@@ -151,3 +167,15 @@ def episode_figures(prefix: str, batch: Batch | None) -> dict[str, Any]:
         f"{prefix}_episodes": len(batch.returns),
         f"{prefix}_length": int(batch.lengths.sum()) / len(batch.returns),
     }
+
+
+def wrapped_figures(batch: Batch, evaluation: Batch | None) -> dict[str, float | None] | None:
+    """The same figures of the returns that wrappers reshaped, by which the best is chosen."""
+    figures: dict[str, float | None] = {}
+    for prefix, played in (("train", batch), ("eval", evaluation)):
+        if played and len(played.wrapped):
+            mean, std, _, greatest = summarise(played.wrapped)
+            figures[f"{prefix}_return"] = mean
+            figures[f"{prefix}_return_std"] = std
+            figures[f"{prefix}_return_max"] = greatest
+    return figures or None

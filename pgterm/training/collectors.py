@@ -15,7 +15,6 @@ from pgterm.errors import notice
 from pgterm.kernels import lockstep, rng, rollout
 from pgterm.kernels import tape as tapes
 from pgterm.kernels.arrays import Ints, aligned_zeros
-from pgterm.kernels.envs import table
 from pgterm.kernels.jit import clock
 from pgterm.kernels.mlp import new_activations
 from pgterm.kernels.rollout import Actor, Seats
@@ -257,9 +256,12 @@ class LaneCollector(RolloutCollector):
         lanes.returns[:] = saved["lane_returns"]
         if env.numbers_of and "lane_states" in saved:
             numbers = env.numbers_of(self._states)
+            if env.task and saved["lane_states"].shape[1:] != numbers.shape[1:]:
+                notice("The environment's state has another size now, so its episodes start anew.")
+                lanes.ages[:] = lanes.returns[:] = 0
+                return
             require_like(saved, {"lane_states": numbers})
-            cells = saved["lane_states"][:, table.CELL] if env.spaces.one_hot else 0
-            require(np.all((cells >= 0) & (cells < env.spaces.inputs)), "lane_states")
+            require(env.are_states(saved["lane_states"]), "lane_states")
             numbers[:] = saved["lane_states"]
             return
 

@@ -1,27 +1,30 @@
 """Testing on fresh episodes whether a policy has reached a level."""
 
+import collections
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+
 from msgspec.structs import replace
 
 from pgterm.config import RunConfig
 from pgterm.kernels.rng import Purpose, stream
-from pgterm.stats.claims import FEWEST_EPISODES, Returns
+from pgterm.stats.claims import FEWEST_AT_THE_END, FEWEST_EPISODES, Returns, passes
 from pgterm.store.log import SessionLog
-from pgterm.store.records import Iteration
-from pgterm.training.turns import Pausing, Trains, Wanted, longest_round
+from pgterm.store.records import Best, Iteration, Test
+from pgterm.training.turns import Pausing, Snapshot, Trains, Wanted, longest_round
 
-_SOLVED_SHARE = 0.02  # a test of the solved line waits while such tests exceed this share of steps
-# A test that is still undecided gives up after both this many episodes and this many batches.
+_RECENT_SHARE = 0.05  # of the iterations so far: their episodes decide whether a test is worth it
+# A test that is still undecided ends after both this many episodes and this many batches.
 _PATIENT_EPISODES, _PATIENT_BATCHES = 200, 50
-
-
-def tested(record: Iteration) -> Returns:
-    """The fresh episodes of an iteration's test, if it had one."""
-    return Returns(record.test_episodes, record.test_return or 0.0, record.test_return_std or 0.0)
+_BRIEF_BATCHES = 10  # enough for the solved line, while later policies may pass it clearly
+_FIRST_EPISODES = 2
 
 
 def reached_target(config: RunConfig, last: Iteration | None) -> bool:
     """Whether this iteration's test confirms the run's --target."""
-    return bool(config.target is not None and last and tested(last).confirm(config.target))
+    if config.target is None or not last:
+        return False
+    return Returns.logged(last, "test").confirm(config.target)
 
 
 def stopped_at_target(log: SessionLog) -> bool:
@@ -34,39 +37,57 @@ def stopped_at_target(log: SessionLog) -> bool:
 
 
 class Tester:
-    """Plays fresh episodes when an evaluation reaches the target or the solved line."""
+    """Plays fresh episodes to see whether a policy has reached the target or the solved line."""
 
     def __init__(self, config: RunConfig, solved: float | None) -> None:
         self._config, self._unsolved = config, solved
-        self._steps = 0
+        self._logged = collections.deque[Iteration](maxlen=FEWEST_EPISODES)
+        # Training's episodes are no evidence for a greedy policy.
+        self._kinds = ("eval", "test") if config.eval_greedy else ("train", "eval", "test")
 
     def note(self, record: Iteration) -> None:
         """Take in a logged iteration, with any test that it had."""
-        if record.test_episodes:
-            self._steps += record.test_steps
-            if self._unsolved is not None and tested(record).confirm(self._unsolved):
-                self._unsolved = None
+        self._logged.append(record)
+        line = self._unsolved
+        if record.test_episodes and line is not None:
+            self._unsolved = None if Returns.logged(record, "test").confirm(line) else line
+
+    def _recent(self, newest_first: Iterator[Iteration], iterations: int) -> Returns:
+        """The episodes of that many iterations, or of fewer if they are enough for a test."""
+        found = Returns()
+        for record in itertools.islice(newest_first, iterations):
+            for kind in self._kinds:
+                found = found.joined(Returns.logged(record, kind))
+            if found.episodes >= FEWEST_EPISODES:
+                break
+        return found
+
+    def _seems_solved(self, record: Iteration, line: float) -> bool:
+        """A failed test is among the recent episodes, so it holds back the next only briefly."""
+        newest_first = itertools.chain([record], reversed(self._logged))
+        return self._recent(newest_first, 1 + int(_RECENT_SHARE * record.iteration)).suggest(line)
 
     def with_test(self, record: Iteration, trainer: Trains) -> Pausing[Iteration]:
         """The record of the trainer's latest iteration, with any test that it calls for."""
-        config, score = self._config, record.eval_return
-        affordable = self._steps <= _SOLVED_SHARE * (record.env_steps + record.eval_steps)
-        sought = config.target, self._unsolved if affordable else None
-        levels = [x for x in sought if x is not None and score is not None and score >= x]
-        if not levels:
+        score, target, line = record.eval_return, self._config.target, self._unsolved
+        if score is None:
+            return record
+        tests_target = target is not None and score >= target
+        tests_line = line is not None and score >= line and self._seems_solved(record, line)
+        if not (tests_target or tests_line):
             return record
 
-        key = stream(config.seed, Purpose.TESTING, record.iteration)
-        found, steps = Returns(), 0
-        for level in sorted(levels):
-            while not self._is_decided(found, steps, level):
-                # Each round is about as long as all before it, so a poor policy costs little.
-                wanted = max(min(found.episodes, FEWEST_EPISODES - found.episodes), 0)
-                length = steps / found.episodes if steps else record.eval_length or 1
-                wanted_steps = round((wanted if wanted else max(found.episodes // 2, 2)) * length)
-                more = Wanted(None, key, steps, min(wanted_steps, longest_round(config)))
-                (played,) = yield from trainer.fresh_episodes([more])
-                found, steps = found.joined(Returns.of(played.returns)), steps + played.steps
+        def is_decided(found: Returns, steps: int) -> bool:
+            batches = steps / self._config.batch_size
+            if target is not None and tests_target and _may_yet_confirm(found, target):
+                return found.episodes >= _PATIENT_EPISODES and batches >= _PATIENT_BATCHES
+            if line is not None and _may_yet_confirm(found, line):
+                return found.episodes >= FEWEST_EPISODES and batches >= _BRIEF_BATCHES
+            return True
+
+        key = stream(self._config.seed, Purpose.TESTING, record.iteration)
+        first = Wanted(None, key, 0, round(_FIRST_EPISODES * (record.eval_length or 1)))
+        found, steps = yield from self._play(trainer, first, is_decided)
         return replace(
             record,
             wall_s=trainer.wall_s,
@@ -76,7 +97,62 @@ class Tester:
             test_steps=steps,
         )
 
-    def _is_decided(self, found: Returns, steps: int, level: float) -> bool:
-        patient = _PATIENT_BATCHES * self._config.batch_size
-        hopeless = found.mean < level or (found.episodes >= _PATIENT_EPISODES and steps >= patient)
-        return bool(found.episodes) and (hopeless or found.confirm(level))
+    def at_the_end(
+        self, trainer: Trains, best: Best | None, states: Mapping[int, Snapshot]
+    ) -> Pausing[tuple[Test, ...]]:
+        """Tests of the best policy and the last, for each level that no test has confirmed."""
+        last = self._logged[-1] if self._logged else None
+        if not (last and last.eval_episodes):
+            return ()
+        target = None if reached_target(self._config, last) else self._config.target
+        levels = [level for level in (target, self._unsolved) if level is not None]
+        updates = last.iteration + 1
+        # A policy is hopeless if none of the last episodes came up to the level.
+        hopes = {updates: self._recent(reversed(self._logged), FEWEST_EPISODES).highest}
+        if best and not best.wrapped and best.updates in states and 0 < best.updates < updates:
+            hopes[best.updates] = best.mean_return
+
+        tests = []
+        for policy, hope in sorted(hopes.items()):
+            sought = [level for level in levels if level <= hope]
+            if sought:
+                found = yield from self._in_full(trainer, states[policy], sought, last)
+                tests.append(Test(policy, found.mean, found.std, found.episodes))
+                levels = [x for x in levels if not passes(found, x, is_last=policy == updates)]
+        return tuple(tests)
+
+    def _in_full(
+        self, trainer: Trains, policy: Snapshot, levels: list[float], last: Iteration
+    ) -> Pausing[Returns]:
+        """No later test can mend this one's mistake, so a few poor episodes do not end it."""
+
+        def is_decided(found: Returns, steps: int) -> bool:
+            batches = steps / self._config.batch_size
+            if found.episodes >= _PATIENT_EPISODES and batches >= _PATIENT_BATCHES:
+                return True
+            return all(found.confirm(level) or found.rule_out(level) for level in levels)
+
+        key = stream(self._config.seed, Purpose.TESTING, last.iteration + 1)
+        first = Wanted(policy, key, 0, round(FEWEST_AT_THE_END * (last.eval_length or 1)))
+        found, _ = yield from self._play(trainer, first, is_decided)
+        return found
+
+    def _play(
+        self, trainer: Trains, wanted: Wanted, is_decided: Callable[[Returns, int], bool]
+    ) -> Pausing[tuple[Returns, int]]:
+        """The episodes and their steps. Rounds double in length, so a poor policy costs little."""
+        found, steps = Returns(), 0
+        while True:
+            wanted = wanted._replace(steps=min(wanted.steps, longest_round(self._config)))
+            (played,) = yield from trainer.fresh_episodes([wanted])
+            found = found.joined(Returns.of(played.returns))
+            steps += played.steps
+            if is_decided(found, steps):
+                return found, steps
+            lacking = FEWEST_EPISODES - found.episodes
+            episodes = min(found.episodes, lacking) if lacking > 0 else found.episodes // 2
+            wanted = wanted._replace(part=steps, steps=round(episodes * steps / found.episodes))
+
+
+def _may_yet_confirm(found: Returns, level: float) -> bool:
+    return found.mean >= level and not found.confirm(level)

@@ -31,12 +31,18 @@ class HostBatch:
         self._scanned, self._tape, self._env, self._group = scanned, tape, env, group
         self.iteration = iteration
         self.memory: dict[str, Any] = {}  # whatever the estimator keeps from batch to batch
+        self.latest_n: int | None = None  # that `n_step_return` was asked for
         self.whole_return, self.reward_to_go = scanned.whole_return, scanned.reward_to_go
 
     @property
     def discount(self) -> float:
         """γ."""
         return self._scanned.discount
+
+    @property
+    def rounding(self) -> float:
+        """How far apart the rounding of rewards can put returns that are really equal."""
+        return self._scanned.rounding
 
     @property
     def rewards(self) -> Doubles:
@@ -86,7 +92,8 @@ class HostBatch:
         """n discounted rewards, and then γⁿ V(s_{t+n})."""
         if n < 1 or n != int(n):  # the kernel indexes by it
             raise ValueError(f"n_step_return needs a whole number from 1 up, not {n}")
-        return self._scanned.n_step_return(min(int(n), len(self.rewards)))
+        self.latest_n = min(int(n), len(self.rewards))
+        return self._scanned.n_step_return(self.latest_n)
 
     def gae(self, decay: float) -> Doubles:
         """Σ_l (γλ)^l δ_{t+l}, with `decay` for λ."""

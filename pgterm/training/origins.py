@@ -198,7 +198,9 @@ def to_toml(config: RunConfig) -> str:
 
     settings = departures(config) | {"seed": config.seed}
     if config.parent:
-        settings["parent"] = config.parent
+        settings["parent"] = replace(
+            config.parent, session=folders.for_others(config.parent.session)
+        )
     return tomli_w.dumps(
         {name: written(x) for name, x in msgspec.to_builtins(settings, enc_hook=str).items()}
     )

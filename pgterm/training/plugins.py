@@ -13,7 +13,7 @@ from numba.core.errors import NumbaError, NumbaWarning, UnsupportedBytecodeError
 
 from pgterm.config import RunConfig, plugins
 from pgterm.errors import RunError, UsageError, UserCodeCrash, notice
-from pgterm.estimators import Estimate
+from pgterm.estimators import ESTIMATORS, Estimate
 from pgterm.kernels.arrays import Doubles
 from pgterm.kernels.rng import Purpose, stream
 from pgterm.training.host_batch import HostBatch
@@ -127,7 +127,8 @@ class UsersEstimator:
                     "advantages alone, or write @pgterm.estimator(critic=True)"
                 )
             return Estimate(advantages)
-        targets = batch.reward_to_go() if targets is None else targets
+        if targets is None:
+            targets = _usual_targets(config, batch, advantages)
         return Estimate(advantages, self._checked(targets, "value targets", batch))
 
     def _checked(self, returned: Any, what: str, batch: HostBatch) -> Doubles:
@@ -151,6 +152,30 @@ class UsersEstimator:
                 f"{len(numbers):,} steps from row {wrong[0]}: look for a division by zero"
             )
         return numbers
+
+
+def _usual_targets(config: RunConfig, batch: HostBatch, advantages: Doubles) -> Any:
+    """What the critic of the estimator that it is `like` would learn.
+
+    Where the advantages are that estimator's at some other λ or n, it is at that one. Â + V would
+    not do for all, as the advantages may be on any scale.
+    """
+    assert config.plugin
+    if config.plugin.targets == "reward-to-go":
+        return batch.reward_to_go()
+    like = ESTIMATORS[config.plugin.like]
+    if like.uses("gae_lambda") and _is_gae(batch, advantages):
+        return advantages + batch.values
+    settings = msgspec.structs.replace(config, n_step=batch.latest_n or config.n_step)
+    return like.estimate(batch, settings).value_targets
+
+
+def _is_gae(batch: HostBatch, advantages: Doubles) -> bool:
+    """Whether Â_t = δ_t + γλ Â_{t+1} throughout, for one λ from 0 to 1."""
+    carried = advantages - batch.gae(0)
+    following = batch.discount * np.where(batch.ends, 0, np.roll(advantages, -1))
+    decay = np.clip(carried @ following / (following @ following or 1), 0, 1)
+    return bool(abs(carried - decay * following).max() <= 1e-6 * abs(advantages).max())
 
 
 def _packed_array(value: Any) -> msgspec.msgpack.Ext:

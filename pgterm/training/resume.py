@@ -90,7 +90,8 @@ class ResumedRun(Run):
                 self._states[updates] = saved.copy
         self._hold(trainer)
         self._reopened = True
-        self._save(trainer)
+        self._set_aside(trainer)
+        self._save()
         if self._done():
             notice(_COMPLETE)
         yield self.header
@@ -109,9 +110,9 @@ class ResumedRun(Run):
             return self._log.end
         return (yield from super()._ending(trainer))
 
-    def _save(self, resting: Trains | None = None) -> None:
+    def _save(self) -> None:
         if self._reopened:
-            super()._save(resting)
+            super()._save()
 
     def _exactly(self, should_stop: Stop) -> Pausing[Trains | None]:
         """A trainer whose environments too stand where the log ends, if they can be brought there.
@@ -189,7 +190,8 @@ class ResumedRun(Run):
             facts = replace(facts, source=f"{facts.source[:DIGITS]}+{self._edited}")
         if (now := self._edited_plugin) and config.plugin:
             notice(said, config.estimator)
-            plugin = replace(now, source=f"{config.plugin.source[:DIGITS]}+{now.source}")
+            source = f"{config.plugin.source[:DIGITS]}+{now.source}"
+            plugin = replace(now, source=source, targets=config.plugin.targets)
             config = replace(config, plugin=plugin)
         self.header = replace(self.header, environment=facts, config=config)
 

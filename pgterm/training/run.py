@@ -3,7 +3,7 @@
 import contextlib
 import numbers
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Sequence, Set
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -66,6 +66,7 @@ class Run:
         # Copies of the trainer's state, as a failure in an iteration would leave it half-way.
         self._states: dict[int, Snapshot] = {}  # the newest, and the shortlisted
         self._unsaved: set[int] = set()
+        self._waiting: dict[int, Arrays] = {}  # checkpoints that the next save will write
         self._saved_as_candidates: set[int] = set()
         self._described, self._may_describe_at = 0, 0.0
 
@@ -74,9 +75,7 @@ class Run:
         self._last: Iteration | None = None
         self._tester = Tester(self.config, self.env.solved)
         weights = check_size(self.config, self.env.spaces)
-        self._shortlist = Shortlist(
-            min(SHORTLISTED, room_for(12 * weights) - 1), greedy=self.config.eval_greedy
-        )
+        self._shortlist = Shortlist(self.header, min(SHORTLISTED, room_for(12 * weights) - 1))
         for record in logged:
             self._count(record)
 
@@ -132,9 +131,10 @@ class Run:
         if not (trainer and self._done()):
             return End("stopped", best=self._shortlist.best())
         best = self._shortlist.best((yield from self._ranked(trainer)))
-        if best and self._crowding > 1:
-            self._keep_only(best.updates)
-        return End("finished", best=best)
+        tests = yield from self._tester.at_the_end(trainer, best, self._states)
+        if self._crowding > 1:
+            self._keep_only({max(self._states), best.updates if best else 0})
+        return End("finished", best=best, tests=tests)
 
     def _ranked(self, trainer: Trains) -> Pausing[list[Candidate]]:
         """The last policy and the shortlisted, after fresh episodes. It overwrites the weights."""
@@ -145,13 +145,14 @@ class Run:
         def play(policies: list[int], round: int, steps: int) -> Pausing[list[Doubles]]:
             key = stream(config.seed, Purpose.RANKING, round)
             wanted = [Wanted(self._states[updates], key, 0, steps) for updates in policies]
-            return [each.returns for each in (yield from trainer.fresh_episodes(wanted))]
+            played = yield from trainer.fresh_episodes(wanted)
+            return [each.wrapped if self.env.reshaped else each.returns for each in played]
 
         listed = self._shortlist.candidates
         field = [newest, *(each for each in listed if each.updates in self._states)]
         steps = int(RANKING_SHARE * (last.env_steps + last.eval_steps))
         ranked = yield from rank(field, play, steps)
-        # Those that a kill left unsaved stand on the log's evidence, and can be trained again.
+        # Those whose checkpoints are lost stand on the log's evidence, and can be trained again.
         return ranked and ranked + [each for each in listed if each.updates not in self._states]
 
     @property
@@ -186,7 +187,8 @@ class Run:
         trainer = self._placed(first_trainer(self.config, self.env, self._pool, self.folder))
         self._hold(trainer)
         if self._crowding == 1 or self.config.parent:  # or else the seed gives these weights again
-            self._save(trainer)
+            self._set_aside(trainer)
+            self._save()
         return trainer
 
     def _position(self) -> int:
@@ -212,28 +214,25 @@ class Run:
             self._count(record)
             self._hold(trainer)
             now = time.monotonic()
-            resting = trainer if now > self._may_describe_at else None
             stage_before, stage = stage, self._stage()
             if now - saved_at > CHECKPOINT_SECONDS * self._crowding:
-                self._save(resting)
+                self._set_aside(trainer, describe=now > self._may_describe_at)
+                self._save()
                 saved_at = time.monotonic()
             elif stage > stage_before:
-                self._write(trainer.iteration, resting)
+                self._set_aside(trainer, describe=now > self._may_describe_at)
             yield record
         if self._done():
             yield from trainer.retire()
-        if self._described != trainer.iteration:
-            self._unsaved.add(trainer.iteration)
         if self._crowding == 1 or not self._done():
-            self._save(trainer)
-        elif trainer.iteration in self._unsaved:
-            self._write(trainer.iteration, trainer)
+            if self._described != trainer.iteration:
+                self._set_aside(trainer)
+            self._save()
 
-    def _keep_only(self, best: int) -> None:
+    def _keep_only(self, kept: set[int]) -> None:
         """A run of a large group ends with only its best candidate on the disk."""
-        if best in self._unsaved:
-            self._write(best, None)
-        for updates in self._saved_as_candidates - {best}:
+        self._write(kept)
+        for updates in self._saved_as_candidates - kept:
             self._writer.discard_checkpoint(updates)
 
     def _hold(self, trainer: Trains) -> None:
@@ -241,34 +240,42 @@ class Run:
         listed = self._shortlist.in_the_running
         held = {updates: self._states[updates] for updates in listed if updates in self._states}
         self._states = held | {trainer.iteration: trainer.snapshot()}
-        self._unsaved = self._unsaved & held.keys() | {trainer.iteration}
+        self._unsaved &= held.keys()
+        self._unsaved.add(trainer.iteration)
 
-    def _save(self, resting: Trains | None = None) -> None:
-        """Write the newest state, and the shortlisted that are not yet written."""
-        newest, listed = (
-            max(self._states, default=0),
-            {x.updates for x in self._shortlist.candidates},
-        )
-        for updates in sorted(
-            {newest, *listed} & self._unsaved & self._states.keys(), reverse=True
-        ):
-            self._write(updates, resting)
-            self._saved_as_candidates |= {updates} - {newest}
+    def _set_aside(self, trainer: Trains, describe: bool = True) -> None:
+        """Keep the newest state for the next save. Only now can its environment be described."""
+        state = self._states[trainer.iteration]()
+        if describe:
+            started = time.monotonic()
+            state |= trainer.environment_state()
+            self._described = trainer.iteration
+            self._may_describe_at = started + (time.monotonic() - started) / _DESCRIBING_SHARE
+        self._waiting[trainer.iteration] = state
+
+    def _save(self) -> None:
+        """Write the newest state, and all that may yet be the best."""
+        newest = max(self._states, default=0)
+        self._saved_as_candidates |= self._unsaved - self._waiting.keys() - {newest}
+        self._write(self._states.keys())
         # A run that keeps improving would otherwise leave several at every save.
         for updates in self._saved_as_candidates - self._states.keys():
             self._writer.discard_checkpoint(updates)
             self._saved_as_candidates.remove(updates)
 
-    def _write(self, updates: int, resting: Trains | None) -> None:
-        """A user's environment can be described only while the trainer rests between iterations."""
-        state = self._states[updates]()
-        if resting and resting.iteration == updates:
-            started = time.monotonic()
-            state, self._described = state | resting.environment_state(), updates
-            self._may_describe_at = started + (time.monotonic() - started) / _DESCRIBING_SHARE
-        keeping = [x.updates for x in self._shortlist.candidates] + [0] * bool(self.config.parent)
-        self._writer.checkpoint(updates, state, keeping)
-        self._unsaved.discard(updates)
+    def _write(self, wanted: Set[int]) -> None:
+        """Write these and those set aside, oldest first.
+
+        So whichever checkpoint is the newest after a kill, no candidate before it is missing.
+        """
+        keeping = [each.updates for each in self._shortlist.candidates]
+        if self.config.parent:
+            keeping.append(0)
+        for updates in sorted(self._waiting.keys() | (self._unsaved & wanted)):
+            state = self._waiting.get(updates) or self._states[updates]()
+            self._writer.checkpoint(updates, state, keeping)
+            self._waiting.pop(updates, None)
+            self._unsaved.discard(updates)
 
     def _stage(self) -> int:
         """Which tenth of its length the run is in. One of a large group has fewer stages."""

@@ -74,6 +74,7 @@ def start(
             env.task,
             spaces.masked,
             spaces.gaussian,
+            env.reshaped,
         ),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
     )
@@ -91,7 +92,10 @@ def _parent_of(config: RunConfig, folder: Path | None) -> tuple[SessionLog, Arra
     try:
         log, updates = SessionLog(folder or config.parent.session), config.parent.updates
     except UsageError as error:
-        raise UsageError(f"this is a branch, and starts from its parent: {error}") from error
+        raise UsageError(
+            f"this is a branch, and starts from its parent: {error}. If that is elsewhere, "
+            "give its path as `session` in the settings' .toml file"
+        ) from error
     log.require_policy(updates)
     if updates and log.iterations[updates - 1].policy_digest != config.parent.digest:
         raise UsageError(f"{config.parent.session} is no longer the run that this branched from")

@@ -19,7 +19,7 @@ from pgterm.kernels import losses
 from pgterm.kernels.arrays import Floats
 from pgterm.kernels.jit import clock
 from pgterm.kernels.losses import Samples
-from pgterm.kernels.moments import divisor, standardise, summarise
+from pgterm.kernels.moments import divisor, rounding_of_returns, standardise, summarise
 from pgterm.kernels.rng import Purpose, stream, substream
 from pgterm.kernels.thread_pool import ThreadPool
 from pgterm.store.checkpoints import Arrays, require, require_like
@@ -31,6 +31,7 @@ from pgterm.training.batches import (
     bootstrapped_rows,
     episode_figures,
     samples_of,
+    wrapped_figures,
 )
 from pgterm.training.collectors import open_collectors
 from pgterm.training.devices import Device, open_device
@@ -98,6 +99,7 @@ class Trainer:
             **figures,
             info=batch.info,
             eval_info=evaluation.info if evaluation else None,
+            wrapped=wrapped_figures(batch, evaluation) if self._env.reshaped else None,
             collect_s=round(batch.seconds, 6),
             evaluate_s=round(evaluation.seconds, 6) if evaluation else 0.0,
         )
@@ -124,6 +126,8 @@ class Trainer:
         estimated = clock()
 
         (mean, std), critic_figures = self._statistics_of(estimate, trajectories)
+        if std <= trajectories.rounding:
+            std = 0.0
         advantages = estimate.advantages
         if config.normalize_advantages:
             advantages = np.empty_like(advantages)
@@ -179,7 +183,10 @@ class Trainer:
             values[:] = critic.forward(tape.observations, np.arange(len(rewards)))[:, 0]
             rows = bootstrapped_rows(batch, config)
             bootstrap_values[rows] = critic.forward(tape.final_observations, rows)[:, 0]
-        scans = Scans(rewards, tape.endings, values, bootstrap_values, config.discount)
+        rounding = 0.0
+        if self._env.unit_free:  # a built-in task's rewards never cancel
+            rounding = rounding_of_returns(tape.rewards, tape.endings) / self.reward_scale
+        scans = Scans(rewards, tape.endings, values, bootstrap_values, config.discount, rounding)
         return scans, samples_of(tape, self.policy.network.stds.copy(), self._env.spaces.choices)
 
     def _rule_for(self, config: RunConfig) -> UpdateRule:
@@ -278,10 +285,9 @@ class Trainer:
                 self.restore_networks(policy())
             parts = enumerate(range(steps, 0, -most), first_part)
             batches = (self.play(substream(key, part), min(left, most)) for part, left in parts)
-            returns, lengths = zip(*((each.returns, each.lengths) for each in batches), strict=True)
-            played.append(
-                FreshEpisodes(np.concatenate(returns), int(np.concatenate(lengths).sum()))
-            )
+            figures = [(each.returns, each.lengths, each.wrapped) for each in batches]
+            returns, lengths, wrapped = map(np.concatenate, zip(*figures, strict=True))
+            played.append(FreshEpisodes(returns, int(lengths.sum()), wrapped))
         return played
 
     def _parts(self) -> list[UpdateRule | Estimating | ObservationNormaliser | RewardNormaliser]:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Generator, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
+import numpy as np
+
 from pgterm.config import RunConfig
 from pgterm.kernels.arrays import Doubles
 from pgterm.store.checkpoints import Arrays
@@ -34,6 +36,7 @@ class FreshEpisodes(NamedTuple):
 
     returns: Doubles
     steps: int
+    wrapped: Doubles = np.empty(0)  # the returns as wrappers reshaped them, if any did
 
 
 def longest_round(config: RunConfig) -> int:

@@ -1,6 +1,7 @@
 """Learning curves from logs: one run, or several variants whose seeds make a line and a band."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from rich.text import Text
 from pgterm.envs.catalogue import CATALOGUE, STEP_CAP
 from pgterm.stats.claims import solved_line
 from pgterm.stats.curves import smoothed
+from pgterm.stats.horizon import Extent, reasons_to_leave_out
 from pgterm.stats.seeds import (
     FEWEST_FOR_INTERVAL,
     Estimate,
@@ -16,7 +18,7 @@ from pgterm.stats.seeds import (
     aligned,
     band_name,
     interval_band,
-    limits_of,
+    range_of,
 )
 from pgterm.store.columns import ColumnLog, is_return
 from pgterm.store.log import SessionLog
@@ -70,44 +72,73 @@ def metrics_in(logs: Iterable[ColumnLog]) -> list[Metric]:
     return [metric_for(x) for x in dict.fromkeys([*first, *had]) if x in had and x not in axes]
 
 
+def those_that_count(logs: Sequence[ColumnLog]) -> list[ColumnLog]:
+    """The runs that decide what all are judged by: not those that stopped, or ended far short."""
+    logs = [log for log in logs if log.length]
+    reasons = reasons_to_leave_out([[_extent_of(log)] for log in logs])
+    return [log for log, (why,) in zip(logs, reasons, strict=True) if not why]
+
+
+def _extent_of(log: ColumnLog) -> Extent:
+    steps, status = log.along("env_steps")[-1], log.end.status if log.end else "unfinished"
+    return Extent(steps, True, log.length, status, log.finished_early)
+
+
 def solved_level(logs: Sequence[ColumnLog], metric: Metric) -> Level | None:
     """The solved line, on a chart of returns whose runs all agree on it."""
     bars = {solved_line(log.header) for log in logs}
+    if len(bars) > 1:
+        bars = {solved_line(log.header) for log in those_that_count(logs)}
     bar = bars.pop() if len(bars) == 1 and is_return(metric.column) else None
     return Level(f"solved ({bar:g})", bar) if isinstance(bar, float) else None
 
 
-def variant_series(
-    logs: Sequence[ColumnLog],
+class Curve(NamedTuple):
+    """One run's metric along an axis."""
+
+    x: Numbers
+    y: Numbers
+    extent: Extent
+    log: ColumnLog | None = None  # none, if it is from a file
+    left_out: str = ""  # why it takes no part in the statistics
+
+
+def curve_of(log: ColumnLog, axis: str, metric: str, left_out: str = "") -> Curve:
+    """A session's curve."""
+    return Curve(log.along(axis), log[metric], _extent_of(log), log, left_out)
+
+
+def seeds_series(
+    curves: Sequence[Curve],
     look: int,
-    axis: Metric,
-    metric: Metric,
     window: int = 1,
     x_range: tuple[float, float] = (-np.inf, np.inf),
     label: str = "",
     whole_range: bool = False,
 ) -> list[Series]:
-    """One run, smoothed over its raw curve, or the seeds of one variant."""
-    curves = [(log.along(axis.column), smoothed(log[metric.column], window)) for log in logs]
-    if len(logs) == 1:
-        (x, y), raw = curves[0], logs[0][metric.column]
-        behind = [Series("", x, raw, look=look, kind="faint")] if window > 1 else []
-        return [*behind, Series(label, x, y, look=look)]
-
-    return [_banded(curves, _grid(logs, axis, x_range), look, label, whole_range)]
+    """One run, smoothed over its raw curve, or a band of seeds; and behind it any left out."""
+    counted = [each for each in curves if not each.left_out]
+    kind = "faint" if counted else "line"
+    short = [
+        Series("", each.x, smoothed(each.y, window), look=look, kind=kind, ends_short=True)
+        for each in curves
+        if each.left_out
+    ]
+    if not counted:
+        return [short[0]._replace(label=label), *short[1:]]
+    if len(counted) > 1:
+        return [*short, _banded(counted, window, _grid(counted, x_range), look, label, whole_range)]
+    x, y, *_ = counted[0]
+    raw = [Series("", x, y, look=look, kind="faint")] if window > 1 else []
+    return [*short, *raw, Series(label, x, smoothed(y, window), look=look)]
 
 
 def _banded(
-    curves: Sequence[tuple[Numbers, Numbers]],
-    grid: Numbers,
-    look: int,
-    label: str,
-    whole_range: bool,
+    curves: Sequence[Curve], window: int, grid: Numbers, look: int, label: str, whole_range: bool
 ) -> Series:
-    values = aligned(curves, grid)
-    centre, low, high, seeds = interval_band(
-        values, limits_of(np.concatenate([y for _, y in curves]))
-    )
+    points = [(each.x, smoothed(each.y, window)) for each in curves]
+    values = aligned(points, grid)
+    centre, low, high, seeds = interval_band(values, range_of([y for _, y in points]))
     counts = seeds[seeds > 0]
     if whole_range:
         low, high, counts = np.fmin.reduce(values), np.fmax.reduce(values), counts.clip(max=1)
@@ -123,17 +154,16 @@ def under_one_band_name(series: Sequence[Series]) -> list[Series]:
     return [each._replace(band_label=name) if each.band_label else each for each in series]
 
 
-def _grid(logs: Sequence[ColumnLog], axis: Metric, x_range: tuple[float, float]) -> Numbers:
+def _grid(curves: Sequence[Curve], x_range: tuple[float, float]) -> Numbers:
     """Finished seeds end a little apart, and the line would jump as each dropped out."""
-    spans = [log.along(axis.column) for log in logs]
     whole = [
         x[-1]
-        for x, log in zip(spans, logs, strict=True)
-        if log.finished and log.header.config.target is None
+        for x, _, _, log, _ in curves
+        if not log or (log.finished and log.header.config.target is None)
     ]
-    first = max(*(x[0] for x in spans), x_range[0])
-    last = min(min(whole, default=max(x[-1] for x in spans)), x_range[1])
-    points = min(2 * max(map(len, spans)), _MOST_GRID_POINTS)
+    first = max(*(each.x[0] for each in curves), x_range[0])
+    last = min(min(whole, default=max(each.x[-1] for each in curves)), x_range[1])
+    points = min(2 * max(len(each.x) for each in curves), _MOST_GRID_POINTS)
     return np.linspace(first, last, points if last >= first else 0)
 
 
@@ -176,24 +206,62 @@ class Variant(NamedTuple):
     logs: list[ColumnLog]
 
 
-class CsvCurve(NamedTuple):
+class FileCurve(NamedTuple):
     """One run's curve from another program's log. Those with the same label are one variant."""
 
     label: str
     x: Numbers
     y: Numbers
     names: tuple[str, str]  # of its two columns
-    env: str = ""  # if the file says
+    rows: int  # before any were averaged
+    env: str = ""  # if the file or its name says
     layout: str = ""
     by_episode: bool = False  # whether each point is one episode
+    status: str = ""  # if the file says
 
 
-def by_label(tables: Iterable[CsvCurve]) -> dict[str, list[CsvCurve]]:
-    """The seeds of each variant among some files' curves."""
-    variants: dict[str, list[CsvCurve]] = {}
+class Seeds(NamedTuple):
+    """One variant's curves, from sessions or from files."""
+
+    label: str
+    curves: list[Curve]
+
+    @property
+    def counted(self) -> list[Curve]:
+        """Those that the statistics are of."""
+        return [each for each in self.curves if not each.left_out]
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        """How many of the others there are, by the reason."""
+        return dict(Counter(each.left_out for each in self.curves if each.left_out))
+
+    @property
+    def is_one_file(self) -> bool:
+        """Whether it is a single curve of another program's, as a homework is."""
+        return len(self.counted) == 1 and not self.counted[0].log
+
+
+def sifted(
+    variants: Sequence[Variant], tables: Sequence[FileCurve], axis: str, metric: str
+) -> list[Seeds]:
+    """Each variant's curves, with those marked that failed, stopped or ended far short."""
+    ours = [Seeds(label, [curve_of(log, axis, metric) for log in logs]) for label, logs in variants]
+    theirs: dict[str, list[Curve]] = {}
     for each in tables:
-        variants.setdefault(each.label, []).append(each)
-    return variants
+        extent = Extent(each.x[-1], axis == "env_steps", each.rows, each.status)
+        theirs.setdefault(each.label, []).append(Curve(each.x, each.y, extent))
+    every = [*ours, *map(Seeds, theirs, theirs.values())]
+    reasons = reasons_to_leave_out([[curve.extent for curve in each.curves] for each in every])
+    return [
+        Seeds(label, [x._replace(left_out=why) for x, why in zip(curves, whys, strict=True)])
+        for (label, curves), whys in zip(every, reasons, strict=True)
+    ]
+
+
+def in_words(left_out: Mapping[str, int]) -> str:
+    """Such as "2 failed, 1 stopped"."""
+    return ", ".join(f"{count} {reason}" for reason, count in left_out.items())
 
 
 def source_of(log: SessionLog) -> str:
@@ -210,7 +278,7 @@ def source_of(log: SessionLog) -> str:
 def one_for_each_seed(logs: Iterable[ColumnLog]) -> list[ColumnLog]:
     """A run that was trained twice counts once, or its seed would narrow the band."""
     by_seed = {}
-    for log in sorted(logs, key=lambda log: log.length):
+    for log in sorted(logs, key=lambda log: (log.finished, log.length)):
         config = log.header.config
         by_seed[config.seed, config.parent.digest if config.parent else ""] = log
     return [by_seed[seed] for seed in sorted(by_seed)]
@@ -229,32 +297,19 @@ class Picture(NamedTuple):
 def picture(
     title: str,
     variants: Sequence[Variant],
-    tables: Sequence[CsvCurve],
+    tables: Sequence[FileCurve],
     axis: Metric,
     metric: Metric,
     window: int = 1,
     looks: Sequence[int] = (),
 ) -> Picture:
     """The variants and CSV files as one chart's series and labels."""
-    series, theirs = [], by_label(tables)
+    series, every = [], sifted(variants, tables, axis.column, metric.column)
     # One curve belongs within the seeds' range, not within the interval of their mean.
-    has_single = any(len(each) == 1 for each in theirs.values())
-    for index, (label, logs) in zip(looks or range(len(variants)), variants, strict=True):
-        unfinished = sum(not log.finished for log in logs)
-        seeds = counted(len(logs), "seed") + (f", {unfinished} unfinished" if unfinished else "")
-        name = f"{printable(label)} ({seeds})"
-        series += variant_series(
-            logs, index, axis, metric, window, label=name, whole_range=has_single
-        )
-    for index, (label, runs) in enumerate(theirs.items(), len(variants)):
-        curves = [(each.x, smoothed(each.y, window)) for each in runs]
-        if len(curves) == 1:
-            series.append(Series(printable(label), *curves[0], look=index))
-            continue
-        first, last = max(x[0] for x, _ in curves), min(x[-1] for x, _ in curves)
-        grid = np.linspace(first, last, _MOST_GRID_POINTS * (last >= first))
-        series.append(
-            _banded(curves, grid, index, f"{printable(label)} ({len(runs)} seeds)", has_single)
+    has_single = any(each.is_one_file for each in every)
+    for look, seeds in zip(looks or range(len(every)), every, strict=True):
+        series += seeds_series(
+            seeds.curves, look, window, label=_with_its_seeds(seeds), whole_range=has_single
         )
     x_label, y_label = (axis.label, metric.label) if variants else map(printable, tables[0].names)
     level = solved_level([log for each in variants for log in each.logs], metric)
@@ -265,6 +320,17 @@ def picture(
         y_label + (f", mean of {window} iterations" if window > 1 else ""),
         level,
     )
+
+
+def _with_its_seeds(seeds: Seeds) -> str:
+    if seeds.is_one_file and not seeds.left_out:
+        return printable(seeds.label)
+    parts = [counted(len(seeds.counted), "seed")] if seeds.counted else []
+    if any(each.extent.status not in ("finished", "") for each in seeds.counted):
+        parts.append("unfinished")
+    if seeds.left_out:
+        parts.append(f"left out: {in_words(seeds.left_out)}")
+    return f"{printable(seeds.label)} ({'; '.join(parts)})"
 
 
 def draw_picture(shown: Picture, context: RenderContext) -> Text:

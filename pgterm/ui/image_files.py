@@ -8,6 +8,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter
 
@@ -48,8 +49,13 @@ def _draw(axes: Any, shown: Picture, looks: dict[str, int]) -> dict[str, Any]:
             np.asarray(each.x)[known], np.asarray(each.y)[known], color=colour, **style
         )
         keys |= {each.label: line} if each.label else {}
+        if each.ends_short and known.any():
+            end = line.get_xydata()[-1]
+            axes.plot(*end, "x", color=colour, clip_on=False)
     for name in dict.fromkeys(each.band_label for each in shown.series if each.band_label):
         keys[name] = Patch(color="grey", alpha=0.25, linewidth=0)
+    if any(each.ends_short for each in shown.series):
+        keys["ended short"] = Line2D([], [], color="grey", marker="x", linestyle="")
     low, high = axes.get_ylim()
     if shown.level and shown.level.value < high + (high - low) / 2:
         line = axes.axhline(shown.level.value, color="grey", linewidth=0.8)

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from pgterm.stats.claims import reached_at, solved_line, tested_at
+from pgterm.stats.claims import reached, solved_line
 from pgterm.stats.curves import collapses
 from pgterm.store.columns import ColumnLog
 from pgterm.ui.status import best_against_last
@@ -42,17 +42,17 @@ def worst_collapse(log: ColumnLog) -> Note | None:
 def _solved(log: ColumnLog) -> Iterator[Note]:
     bar = solved_line(log.header)
     metric = "eval_return" if log.header.config.eval_batch_size else "train_return"
-    if bar is None or (at := reached_at(log, bar, metric)) is None:
+    if bar is None or not (claim := reached(log, bar, metric)):
         return
-    if at == tested_at(log, bar):
-        episodes, mean = int(log["test_episodes"][at]), number(log["test_return"][at])
-        evidence = f"the policy scored {mean} over {episodes:,} fresh episodes"
+    at, test = claim
+    if test:
+        evidence = f"the policy scored {number(test.mean)} over {test.episodes:,} fresh episodes"
     else:
-        evidence = "the latest episodes were surely good enough"
+        evidence = "the latest episodes were good enough"
     yield Note(
         at,
         "solved",
-        f"First solved, after {count(log['env_steps'][at])} steps: {evidence}, and {bar:g} "
+        f"First solved, after {count(log.along('env_steps')[at])} steps: {evidence}, and {bar:g} "
         "counts as solved.",
     )
 

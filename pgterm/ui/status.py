@@ -5,7 +5,7 @@ from typing import TextIO
 
 from pgterm.config import RunConfig
 from pgterm.store.log import SessionLog, ThinnedLog
-from pgterm.store.records import Best, Header, Iteration, Record
+from pgterm.store.records import Best, Header, Iteration, Record, marks_success
 from pgterm.ui.output import json_line
 from pgterm.ui.words import counted, duration, number, printable, title
 
@@ -49,16 +49,17 @@ def outcome_line(log: SessionLog) -> str:
     for name, kind in (("eval_return", "evaluation"), ("train_return", "training")):
         if (value := latest(log.iterations, name)) is not None:
             info = next((x.eval_info or x.info for x in log.iterations[-1:]), None) or {}
-            flags = [f", {printable(key)} {number(info[key])}" for key in info if "success" in key]
+            flags = [f", {printable(x)} {number(info[x])}" for x in filter(marks_success, info)]
             return f"{status}; last {kind} return {number(value)}{''.join(flags[:2])}."
     return f"{status}."
 
 
 def best_against_last(best: Best) -> str:
     """A sentence on the best policy's return beside the last one's."""
+    unit = ", in the wrapped reward" if best.wrapped else ""
     return (
         f"The best policy came after {counted(best.updates, 'update')}: it scores about "
-        f"{number(best.mean_return)}, and the last about {number(best.last_return)}."
+        f"{number(best.mean_return)}, and the last about {number(best.last_return)}{unit}."
     )
 
 

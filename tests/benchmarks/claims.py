@@ -1,14 +1,34 @@
-"""Whether --target and the best policy are what they claim to be, and what they cost."""
+"""Whether "solved", --target and the best policy are what they claim to be, and what they cost."""
 
 import argparse
+import contextlib
 import statistics
 import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
 from measuring import compare, pgterm, run
 from speed import EXERCISE, OUR_SOLVE
 
+from pgterm.config.permits import Permit
+from pgterm.stats.claims import reached
+from pgterm.store.columns import ColumnLog
+from pgterm.store.log import SessionLog
+from pgterm.training.rewind import Rewinder, to_the_end
+
+JUDGED = (
+    "--estimator gae",
+    "--estimator ppo --env InvertedPendulum-v5 --total-steps 40000",
+    "--estimator ppo --env InvertedPendulum-v5",
+)
+
+PARTS = {
+    "with_test": "tests",
+    "_ending": "the ranking and the last tests",
+    "_count": "the shortlist",
+    "_save": "checkpoints",
+}
 # The same command, trusting one evaluation and keeping no best policy.
 WITHOUT = """
 import sys
@@ -18,6 +38,10 @@ def untested(_, record, trainer):
     yield from ()
     return record
 evaluation.Tester.with_test = untested
+def unjudged(*_):
+    yield from ()
+    return ()
+evaluation.Tester.at_the_end = unjudged
 run.Shortlist.note = lambda *_: None
 run.reached_target = lambda config, last: last and last.eval_return >= (config.target or 1e30)
 main([*sys.argv[1:], "--json"])
@@ -47,7 +71,8 @@ timed(evaluation.Tester, "with_test")
 main([*sys.argv[1:], "--json"])
 after = sum(seconds for _, seconds in spent[-2:])  # the last save and the ranking
 added = sum(seconds for _, seconds in spent[1:])
-print(json.dumps({"added_s": added, "after_s": after}), file=results, flush=True)
+parts = {name: sum(x for each, x in spent[1:] if each == name) for name, _ in spent}
+print(json.dumps({"added_s": added, "after_s": after} | parts), file=results, flush=True)
 """
 
 
@@ -79,14 +104,55 @@ def best(_):
     print("their means:", *(f"{statistics.mean(each):.0f}" for each in zip(*pairs, strict=True)))
 
 
+def worth(run, updates, level):
+    """A policy's mean over 200 episodes that no test saw. A hopeless one gets only its first 20."""
+    to_the_end(run.go_to(updates))
+    returns = []
+    while len(returns) < 200 and not (len(returns) >= 20 and np.mean(returns) < level / 2):
+        returns += run.trainer.play(10**9 + 1000 * updates + len(returns), 10_000).returns.tolist()
+    return np.mean(returns[:200])
+
+
+def truth(_):
+    """Each claim of "first solved" against every policy of its run, on seeds 1 to 40."""
+    for options in JUDGED:
+        claims = false = ended_there = missed = 0
+        delays = []
+        for seed in range(1, 41):
+            with tempfile.TemporaryDirectory() as folder:
+                pgterm(f"train {options} --seed {seed} --out {folder}/run")
+                log = ColumnLog(f"{folder}/run")
+                level = log.header.environment.solved
+                claim = reached(log, level)
+                with contextlib.closing(Rewinder(SessionLog(log.path), Permit())) as rewound:
+                    claims += bool(claim)
+                    false += bool(claim) and worth(rewound, claim.iteration + 1, level) < level
+                    stays_from = log.length
+                    while stays_from and worth(rewound, stays_from, level) >= level:
+                        stays_from -= 1
+            if stays_from < log.length:
+                ended_there += 1
+                missed += not claim
+                delays += [max(claim.iteration - stays_from, 0) / log.length] if claim else []
+        print(
+            f"{options}: {false} of {claims} claims are false; {missed} of {ended_there} runs that "
+            f"end at the level are missed; the claim is late by {np.median(delays):.1%} of the "
+            f"run, and at most {max(delays):.1%}",
+            flush=True,
+        )
+
+
 def cost(turns):
-    shares = []
+    shares, parts = [], []
     for seed in range(1, turns + 1):
         ran = run([sys.executable, "-c", TIMED, *f"train {EXERCISE} --seed {seed}".split()])
         added, whole = ran.records[-1]["added_s"], ran.last["wall_s"] + ran.records[-1]["after_s"]
         shares.append(added / (whole - added))
+        parts.append([ran.records[-1][name] / (whole - added) for name in PARTS])
     span = f"{min(shares):.1%} to {max(shares):.1%}"
     print(f"added to the exercise's training time: {statistics.median(shares):.1%} ({span})")
+    medians = np.median(parts, axis=0)
+    print(", ".join(f"{words} {x:.1%}" for words, x in zip(PARTS.values(), medians, strict=True)))
     for name, line in (("exercise", f"train {EXERCISE}"), ("solving", OUR_SOLVE)):
         compare(
             f"{name}, seconds from launch to exit, against trusting one evaluation",
@@ -98,7 +164,7 @@ def cost(turns):
         )
 
 
-CHECKS = {check.__name__: check for check in (targets, best, cost)}
+CHECKS = {check.__name__: check for check in (truth, targets, best, cost)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -194,3 +194,16 @@ def test_a_wrappers_mask_narrows_the_environments():
 
     trainer = trainer_for(env="Taxi-v4", wrappers=[NoPickup], batch_size=2000)
     assert {*trainer.collect().tape.actions[:, 0]} == {0, 1, 2, 3}
+
+
+def test_success_is_kept_among_too_many_infos_and_an_exact_name_wins(cli, caplog):
+    class Talkative(gymnasium.Wrapper):
+        def step(self, action):
+            info = {f"a{i}": i for i in range(200)} | {"is_success": True}
+            return *self.env.step(action)[:4], info | {"Score": 1, "a0": 2, "A0": 3}
+
+    train("run", wrappers=[Talkative], n_iter=2, batch_size=20)
+    assert caplog.text.count("The log keeps 100") == 1
+    for metric, value in (("is_success", 1), ("a0", 2), ("A0", 3), ("score", 1)):
+        (found,) = cli(f"compare run --metric {metric} --json").records[0]["variants"]
+        assert found["finals"] == [pytest.approx(value)]

@@ -72,3 +72,15 @@ def test_episodes_start_only_where_gymnasiums_can():
     tape = trainer_for(env="Taxi-v4", n_layers=0, batch_size=6000, ep_len=1).collect().tape
     chances = gymnasium.make("Taxi-v4").unwrapped.initial_state_distrib
     np.testing.assert_array_equal(tape.observations.any(axis=0), chances > 0)
+
+
+@pytest.mark.parametrize("id", [id for id, given in TABLES if CATALOGUE[id].solved and not given])
+def test_the_best_possible_policy_reaches_the_solved_line(id):
+    task, entry = gymnasium.make(id).unwrapped, CATALOGUE[id]
+    values = np.zeros(entry.inputs)
+    for _ in range(entry.time_limit):
+        values = [
+            max(sum(p * (r + values[to] * (not end)) for p, to, r, end in x) for x in row.values())
+            for row in task.P.values()
+        ]
+    assert task.initial_state_distrib @ values > entry.solved

@@ -37,7 +37,7 @@ def close(found, expected):
 
 @given(batches(), st.integers(1, 15), FRACTIONS)
 def test_each_scan_matches_its_definition(batch, n, trace_decay):
-    rewards, endings, values, bootstrap_values, discount = batch
+    rewards, endings, values, bootstrap_values, discount, _ = batch
     close(batch.reward_to_go(), twins.reward_to_go(rewards, endings, bootstrap_values, discount))
     close(batch.whole_return(), twins.whole_return(rewards, endings, bootstrap_values, discount))
     close(

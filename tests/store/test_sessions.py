@@ -50,7 +50,7 @@ def test_checkpoints_fall_at_the_start_and_at_each_tenth(monkeypatch):
     monkeypatch.setattr(run, "CHECKPOINT_SECONDS", 1e9)
     train("run", n_iter=50, batch_size=10)
     saved, tenths = checkpoints.saved_in(Path("run")).keys(), set(range(0, 51, 5))
-    assert tenths <= saved and len(saved - tenths) <= SHORTLISTED
+    assert tenths <= saved and len(saved - tenths - {49}) <= SHORTLISTED
 
 
 def test_frequent_checkpoints_are_thinned_and_stay_spread(monkeypatch):

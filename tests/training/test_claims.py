@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
+import gymnasium
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,12 +12,13 @@ from hypothesis import strategies as st
 from running import results, train, trainer_for, write_log
 
 import pgterm
-from pgterm.stats.claims import Returns, confirmed_lately
+from pgterm.stats.claims import Returns, confirmed_lately, solved_line
 from pgterm.stats.shortlist import Shortlist
 from pgterm.store import checkpoints
 from pgterm.store.checkpoints import saved_in
 from pgterm.store.columns import ColumnLog
-from pgterm.store.records import Iteration
+from pgterm.store.records import Header, Iteration
+from pgterm.training import evaluation
 from pgterm.ui.notes import notes_on
 
 RETURNS = st.lists(st.floats(-1e3, 1e3), min_size=1, max_size=20).map(np.array)
@@ -84,7 +86,7 @@ def test_compare_counts_a_level_only_where_enough_episodes_confirm_it(cli):
 
 @pytest.mark.parametrize("episodes", [1, 2, 10])
 def test_a_lucky_episode_does_not_make_the_best_policy(episodes):
-    shortlist = Shortlist()
+    shortlist = Shortlist(Header(config=pgterm.configure(), versions={}))
     for iteration, usual in enumerate([1] * 20 + [5] * 20 + [1] * 20):
         found = Returns.of(np.array([usual + 1000 * (iteration == 9), *[usual] * (episodes - 1)]))
         names = "train_episodes", "train_return", "train_return_std", "train_return_max"
@@ -195,3 +197,139 @@ def test_a_beaten_candidate_does_not_stay_on_disk(monkeypatch):
     kept = {each for each in saved_in(run.folder) if each % 10}
     assert len(kept) <= 6 < len(ever)
     assert pgterm.load("run").end.best.updates in saved_in(run.folder)
+
+
+def solved_at(folder):
+    return next((x.iteration for x in notes_on(ColumnLog(folder)) if x.kind == "solved"), None)
+
+
+@pytest.mark.parametrize("seed", range(1, 6))
+def test_a_short_run_that_ends_at_the_line_has_reached_it(seed):
+    options = {"env": "InvertedPendulum-v5", "estimator": "ppo", "total_steps": 40_000}
+    train("run", seed=seed, **options)
+    assert pgterm.evaluate("run", 20, at=solved_at("run") + 1).mean_return > 900
+
+
+def test_the_end_is_tested_even_if_no_evaluation_called_for_it(monkeypatch):
+    monkeypatch.setattr(evaluation.Tester, "_seems_solved", lambda *_: False)
+    records = train("run", estimator="ppo", env="InvertedPendulum-v5", n_iter=20)
+    assert not any(each.test_episodes for each in records)
+    (test,) = pgterm.load("run").end.tests
+    assert test.episodes >= 50 and test.mean_return >= 950 and solved_at("run") == test.updates - 1
+
+
+def test_failed_tests_do_not_bar_a_later_one():
+    def logged(iteration, **more):
+        totals = {"env_steps": 1, "eval_steps": 1, "wall_s": 0, "policy_digest": ""}
+        return Iteration(iteration=iteration, eval_return=500, eval_episodes=1, **totals, **more)
+
+    tester = evaluation.Tester(pgterm.configure(), 475)
+    for iteration in range(40):
+        tester.note(logged(iteration, test_episodes=50, test_return=400, test_steps=20_000))
+    assert not tester._seems_solved(logged(40), 475)
+    for iteration in (40, 41):
+        tester.note(logged(iteration))
+    assert tester._seems_solved(logged(42), 475)
+
+
+@pytest.mark.parametrize(("last", "std", "at"), [(1000, 0, 19), (955, 100, None)])
+def test_a_log_with_no_tests_is_judged_by_its_last_episodes(last, std, at):
+    returns = [100] * 15 + [last] * 5
+    columns = {"train_return": returns, "train_return_std": [std] * 20, "train_episodes": [2] * 20}
+    assert solved_at(write_log("run", solved=950, **columns)) == at
+
+
+@pytest.mark.parametrize("seed", range(1, 7))
+def test_a_kill_and_a_resume_end_as_an_unbroken_run_does(seed, monkeypatch):
+    """A copy of the folder is what a kill at that moment would leave."""
+    options = {"use_reward_to_go": True, "normalize_advantages": True, "learning_rate": 0.03}
+    run, ticks = pgterm.train(pgterm.configure(n_iter=100, seed=seed, **options), "whole"), [0.0]
+    monkeypatch.setattr("pgterm.training.run.time", SimpleNamespace(monotonic=lambda: ticks[0]))
+    kills = (37, 75, 99)
+    for record in run:
+        ticks[0] += 0.1
+        if record.iteration in kills:
+            shutil.copytree("whole", str(record.iteration))
+    for folder in map(str, kills):
+        list(pgterm.resume(folder))
+        end = pgterm.load(folder).end
+        assert end == pgterm.load("whole").end and end.best.updates in saved_in(Path(folder))
+
+
+class Negated(gymnasium.RewardWrapper):
+    def reward(self, reward):
+        return -reward
+
+
+class Taxed(gymnasium.Wrapper):
+    def step(self, action):
+        observation, reward, *rest = self.env.step(action)
+        return observation, reward - 2, *rest
+
+
+class RunningScale(gymnasium.RewardWrapper):
+    steps = 0
+
+    def reward(self, reward):
+        self.steps += 1
+        return reward / self.steps
+
+
+def normalised(env):
+    return gymnasium.wrappers.NormalizeReward(env)
+
+
+def recorded(env):
+    return gymnasium.wrappers.RecordEpisodeStatistics(env)
+
+
+def tenfold(env):
+    return gymnasium.wrappers.TransformReward(env, lambda reward: 10 * reward)
+
+
+@pytest.mark.parametrize("wrappers", [[Negated], [Negated, normalised], [recorded, Taxed]])
+def test_the_best_follows_the_reward_that_was_optimised(wrappers):
+    records = train("run", estimator="ppo", n_iter=12, batch_size=512, wrappers=wrappers)
+    best = pgterm.load("run").end.best
+    assert best.wrapped and best.updates > 5 and -15 < best.mean_return < -8
+    for each in records:  # both pay −1 a step, and an episode may span two batches
+        assert each.wrapped["train_return"] == pytest.approx(-each.train_return)
+
+
+@pytest.mark.parametrize("wrapper", [normalised, tenfold, RunningScale])
+def test_a_wrapper_that_only_rescales_leaves_the_best_to_the_tasks_own_reward(wrapper):
+    (record,) = train("run", n_iter=1, wrappers=[wrapper])
+    session = pgterm.load("run")
+    assert not (record.wrapped or session.end.best.wrapped)
+    assert session.header.environment.solved == 475
+
+
+@pytest.mark.parametrize(
+    ("options", "line"),
+    [
+        ({"env": "FrozenLake-v1", "env_args": {"reward_schedule": [1, 1, 0]}}, None),
+        ({"env": "FrozenLake-v1", "env_args": {"reward_schedule": [1, 0, 0]}}, 0.7),
+        ({"env": "FrozenLake8x8-v1", "env_args": {"map_name": "4x4"}}, None),
+        ({"env_args": {"sutton_barto_reward": True}}, None),
+        ({"wrappers": [Taxed]}, None),
+        ({"wrappers": ["gymnasium.wrappers:TimeLimit(50)"]}, None),
+        ({"wrappers": ["gymnasium.wrappers:FrameStackObservation(2)"]}, 475),
+        ({"env": "Taxi-v4", "stepper": "gymnasium"}, None),
+    ],
+)
+def test_a_solved_line_belongs_to_one_task(options, line):
+    train("run", n_iter=1, batch_size=1, **options)
+    assert solved_line(pgterm.load("run").header) == line
+
+
+@pytest.mark.parametrize("options", [{"env": "Taxi-v4"}, {"env_args": {"a": 1}}])
+def test_a_line_that_an_older_release_recorded_for_another_task_is_dropped(options):
+    write_log("run", solved=8.0, options=options, train_return=[9])
+    assert solved_line(pgterm.load("run").header) is None
+
+
+def test_a_branchs_note_counts_steps_as_its_chart_does():
+    columns = {"train_return": [9], "train_return_std": [0], "train_episodes": [50]}
+    log = ColumnLog(write_log("run", solved=5.0, **columns))
+    log.shift = {"env_steps": 73_000.0}
+    assert "after 74k steps" in notes_on(log)[0].text

@@ -1,5 +1,6 @@
 """Batches of episodes that share their starts, and greedy evaluation."""
 
+import gymnasium
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -84,3 +85,33 @@ def test_the_inspector_and_the_variance_lab_show_the_new_methods(cli):
     assert "The line search" in cli("inspect region").out
     assert "parts of episodes" in cli("inspect region --estimator rloo").err
     assert "trpo would ignore -lr" in cli("train --estimator trpo -lr 0.1").err
+
+
+class Shaped(gymnasium.Env):
+    """Ten steps whose rewards cancel, but for rounding and a `prize` for each action 1."""
+
+    observation_space = gymnasium.spaces.Box(0, 1, (1,))
+    action_space = gymnasium.spaces.Discrete(2)
+
+    def __init__(self, kind, prize=0.0, wage=0.0):
+        self.number, self.prize, self.wage = np.dtype(kind).type, prize, wage
+
+    def reset(self, *, seed=None, options=None):
+        self.age, self.height = 0, self.number(0)
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        before, self.age = self.height, self.age + 1
+        self.height = self.number(0 if self.age == 10 else before + (0.1 if action else -0.37))
+        reward = self.number(self.height - before + self.prize * int(action) + self.wage)
+        return np.float32([self.age / 10]), reward, self.age == 10, False, {}
+
+
+@pytest.mark.parametrize("estimator", ["grpo", "reinforce"])
+@pytest.mark.parametrize("wage", [0.0, 0.3])
+@pytest.mark.parametrize(("kind", "prize"), [("float64", 1e-10), ("float32", 1e-4)])
+def test_rounding_teaches_nothing_and_a_small_real_difference_does(estimator, wage, kind, prize):
+    options = {"env": Shaped, "estimator": estimator, "normalize_advantages": True, "n_iter": 1}
+    arguments = {"kind": kind, "wage": wage}
+    assert train(**options, env_args=arguments)[0].grad_norm == 0
+    assert train(**options, env_args=arguments | {"prize": prize})[0].grad_norm > 0.01

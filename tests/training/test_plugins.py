@@ -272,3 +272,32 @@ def test_the_helps_estimator_trains_and_a_wrong_guess_at_the_interface_is_put_ri
         train(estimator=guessing)
     with pytest.raises(pgterm.UsageError, match=r"is called with \(batch\)"):
         train(estimator=pgterm.estimator(lambda rewards, values: rewards))
+
+
+def by_hand(batch):
+    errors = batch.rewards + batch.discount * batch.next_values - batch.values
+    return batch.discounted_sum(errors, batch.discount * 0.7)
+
+
+@pytest.mark.parametrize(
+    ("like", "advantages", "options"),
+    [
+        ("ppo", lambda batch: batch.gae(0.95), {}),
+        ("ppo", by_hand, {"gae_lambda": 0.7}),
+        ("trpo", lambda batch: batch.gae(0), {"gae_lambda": 0}),
+        ("gae", lambda batch: batch.gae(0.5), {"gae_lambda": 0.5}),
+        ("n-step", lambda batch: batch.n_step_return(3) - batch.values, {"n_step": 3}),
+        ("actor-critic", lambda batch: batch.n_step_return(1) - batch.values, {}),
+        ("reinforce-baseline", lambda batch: batch.whole_return() - batch.values, {}),
+    ],
+)
+def test_one_that_gives_only_a_built_ins_advantages_trains_as_it_does(like, advantages, options):
+    mine = pgterm.estimator(like=like)(lambda batch: advantages(batch))
+    ours, theirs = train(estimator=mine, n_iter=3), train(estimator=like, n_iter=3, **options)
+    assert [x.policy_digest for x in ours] == [x.policy_digest for x in theirs]
+
+
+def test_advantages_on_another_scale_leave_the_critics_targets_as_they_were():
+    mine = pgterm.estimator(like="ppo")(lambda batch: 100 + abs(batch.gae(0.95)))
+    (ours,), (theirs,) = train(estimator=mine, n_iter=1), train(estimator="ppo", n_iter=1)
+    assert ours.baseline_loss == theirs.baseline_loss

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from running import results, train
+from running import results, train, trainer_for
 
 import pgterm
 from pgterm.estimators import ESTIMATORS
+from pgterm.kernels.envs import lander
 from pgterm.store import checkpoints
 
 STEPPERS = {"compiled": "Pendulum-v1", "mujoco": "Ant-v5", "gymnasium": "Acrobot-v1"}
@@ -178,3 +179,24 @@ def test_a_shorter_length_is_refused(cli):
     assert "already at 5" in outcome.err
     assert "is complete" in cli("resume run").err
     assert len(pgterm.load("run").iterations) == 5
+
+
+@pytest.mark.parametrize("env", ["Lander", "compiled:Dock"])
+def test_a_compiled_tasks_checkpoint_holds_its_states_and_resumes_exactly(env):
+    options = {"env": env.replace("Lander", "LunarLander-v3"), "estimator": "ppo"}
+    options |= {"batch_size": 400, "epochs": 1}
+    whole = train(n_iter=5, **options)
+    train("run", n_iter=2, **options)
+    saved = checkpoints.load(checkpoints.path_of(Path("run"), 2))
+    assert "lane_states" in saved and "lane_actions" not in saved
+    assert results(pgterm.resume("run", 5, env=options["env"])) == results(whole[2:])
+
+
+@pytest.mark.parametrize("field", ["sides", "near", "touching", "order"])
+def test_a_landers_state_that_would_index_out_of_bounds_is_refused(field):
+    trainer = trainer_for(env="LunarLander-v3", estimator="ppo")
+    trainer.collect()
+    state = trainer.state()
+    state["lane_states"].view(lander.new_states(1).dtype)["world"]["bodies"][field] = 99
+    with pytest.raises(checkpoints.DamagedCheckpoint, match="lane_states"):
+        trainer.restore(state)

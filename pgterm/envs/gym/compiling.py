@@ -21,7 +21,7 @@ from pgterm.errors import UsageError
 from pgterm.kernels.arrays import CACHE_LINE, Doubles
 from pgterm.kernels.envs import STATE_SIZE
 from pgterm.kernels.envs.called import DRAWS, ENDING, HEADER, KEY, REWARD, Called, Random
-from pgterm.kernels.envs.table import NUMBERS, Table
+from pgterm.kernels.envs.table import CELL, NUMBERS, Table
 from pgterm.kernels.foreign import pointer
 from pgterm.kernels.tape import GOING, RAISED, TERMINATED
 from pgterm.usercode.numba_reports import first_fault, plain_report
@@ -55,6 +55,8 @@ def compiled_version(opened: GymEnvironment, config: RunConfig) -> Environment |
                 "dynamics": _table(task, opened.dynamics.translator.legal_by_state),
                 "new_states": lambda count: np.zeros((count, STATE_SIZE), np.int64),
                 "numbers_of": lambda states: states[:, : len(NUMBERS)],
+                "are_states": lambda rows: {*rows[:, CELL].tolist()} <= task.P.keys(),
+                "runs_on_gpu": not opened.task,
             }
     else:
         return None
@@ -183,7 +185,12 @@ def _users(rules: Any, opened: GymEnvironment, env: str) -> dict[str, Any]:
     def new_states(count: int, _code: object = compiled) -> Doubles:  # which must outlive its uses
         return np.zeros((count, size))
 
-    return {"dynamics": Called(*(each.address for each in compiled)), "new_states": new_states}
+    return {
+        "dynamics": Called(*(each.address for each in compiled)),
+        "new_states": new_states,
+        # As whole numbers, since the bits of a random stream's key may spell NaN.
+        "numbers_of": lambda states: states.view(np.int64)[:, : HEADER + rules.state_size],
+    }
 
 
 def _explained(error: Exception, env: str, method: str) -> str:

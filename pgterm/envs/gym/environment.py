@@ -2,16 +2,19 @@
 
 import contextlib
 import dataclasses
+import inspect
 from typing import Any
 
+import msgspec
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from pgterm.config import RunConfig
-from pgterm.envs.catalogue import STEP_CAP, solved_within
+from pgterm.envs.catalogue import CATALOGUE, STEP_CAP, solved_within
 from pgterm.envs.environment import Environment
 from pgterm.envs.gym import identity, wrappers
 from pgterm.envs.gym.first_look import Behaviour, Probe, check_interface
+from pgterm.envs.gym.protocol import Interpreted
 from pgterm.envs.gym.registry import creator_of, find_spec, is_gymnasiums, make, wrapper_of
 from pgterm.envs.gym.stepper import GymnasiumDynamics, Instance
 from pgterm.envs.gym.wrappers import Env
@@ -110,14 +113,12 @@ def _described(
     dynamics: GymnasiumDynamics, spec: EnvSpec, facts: EnvironmentFacts | None, env: Env
 ) -> GymEnvironment:
     config, limit = dynamics.config, wrappers.time_limit_of(env) or STEP_CAP
-    inner = wrappers.time_limit_of(env, apart_from_outermost=bool(config.ep_len))
-    usual = min(filter(None, (spec.max_episode_steps, inner)), default=None)
     return GymEnvironment(
         "gymnasium",
         dynamics.translator.spaces,
         # Format 1 had a lower cap. Any other limit is in the environment's own wrappers.
         min(limit, facts.time_limit) if facts and facts.time_limit and limit == STEP_CAP else limit,
-        solved_within(spec.reward_threshold, config.ep_len, usual),
+        _solved_line(config, spec, env),
         dynamics,
         dynamics.new_states,
         # A user's copies may share variables and generators, so the order of their steps matters.
@@ -126,6 +127,34 @@ def _described(
         start_afresh=dynamics.start_afresh,
         renew_evaluation=dynamics.renew_evaluation,
     )
+
+
+def _solved_line(config: RunConfig, spec: EnvSpec, env: Env) -> float | None:
+    """The registered line, unless arguments or a --wrapper make this another task."""
+    entry = CATALOGUE.get(config.env) if is_gymnasiums(spec) else None
+    line = entry.solved if entry else spec.reward_threshold
+    inner = wrappers.time_limit_of(env, apart_from_outermost=bool(config.ep_len))
+    usual = min(filter(None, (spec.max_episode_steps, inner)), default=None)
+    if config.wrappers and (usual != spec.max_episode_steps or wrappers.may_change_returns(env)):
+        return None
+    # A compiled environment's line was made from its very arguments.
+    if not isinstance(env.unwrapped, Interpreted) and _has_other_arguments(config, spec, env):
+        return None
+    return solved_within(line, config.ep_len, usual)
+
+
+def _has_other_arguments(config: RunConfig, spec: EnvSpec, env: Env) -> bool:
+    """Whether an --env-arg differs from what the task is registered with, or from its default."""
+
+    def plain(value: Any) -> Any:
+        return msgspec.json.decode(msgspec.json.encode(value, enc_hook=repr))
+
+    given = {name: value for name, value in config.env_args.items() if name != "render_mode"}
+    if not given:
+        return False
+    parameters = inspect.signature(type(env.unwrapped).__init__).parameters
+    usual = {name: each.default for name, each in parameters.items()} | spec.kwargs
+    return any(name not in usual or plain(usual[name]) != plain(x) for name, x in given.items())
 
 
 def _after_first_look(
@@ -170,7 +199,11 @@ def _after_first_look(
     settings.note_changes()
     dynamics.keeps_state = bool(behaviour.outliving)
     opened = dataclasses.replace(
-        opened, task=task, close=close, step_seconds=behaviour.step_seconds
+        opened,
+        task=task,
+        close=close,
+        step_seconds=behaviour.step_seconds,
+        reshaped=bool(facts.reshaped) if facts else behaviour.reshaped,
     )
     if not config.normalize_observations:
         return opened

@@ -174,6 +174,7 @@ class Behaviour(NamedTuple):
     sample: Doubles  # observations under random actions, a row each
     outliving: list[str]  # the attributes that carry over from one episode to the next
     step_seconds: float
+    reshaped: bool  # whether its wrappers do more to its rewards than rescale them
 
 
 class _ObservationSpy:
@@ -199,6 +200,7 @@ class Probe:
         self._dynamics, self._scratch = dynamics, scratch
         self._rows: list[Doubles] = []
         self._seconds: list[float] = []
+        self._rewards: list[tuple[float, float]] = []  # the task's own, and the optimised
         self._spies = {
             each: _ObservationSpy(each)
             for each in wrappers.layers(scratch.env)
@@ -232,9 +234,12 @@ class Probe:
                     legal = [np.flatnonzero(part) for part in parts]
                     drawn = random.integers([*map(len, legal)])
                     action = np.array([each[i] for each, i in zip(legal, drawn, strict=True)])
+                self._scratch.wrapped_total = 0.0
                 started = time.perf_counter()
-                _, ending = dynamics.step(self._scratch, action.astype(np.float32))
+                reward, ending = dynamics.step(self._scratch, action.astype(np.float32))
                 self._seconds.append(time.perf_counter() - started)
+                if self._scratch.taps:
+                    self._rewards.append((reward, self._scratch.wrapped_total))
                 if ending != GOING:
                     return step
         except RunError:
@@ -261,7 +266,8 @@ class Probe:
         for wrapper, *calls in zip(self._spies, calls_before, calls_after, strict=True):
             if _has_learnt(wrapper, outliving, *calls):
                 wrappers.refuse_moving_observations(config, type(wrapper).__name__)
-        return Behaviour(sample, outliving, self.step_seconds())
+        reshaped = wrappers.reshapes_rewards(self._scratch.env, self._rewards, outliving)
+        return Behaviour(sample, outliving, self.step_seconds(), reshaped)
 
 
 def _has_learnt(

@@ -38,6 +38,7 @@ class Instance:
         self.env = env
         self.unstable: Callable[[], object] | None = None
         self.taps = wrappers.tap_own_rewards(env) if tapped else []
+        self.wrapped_total = 0.0  # of the rewards that training optimises
         self.step, self.action_masks = env.step, wrappers.mask_method(env)
         self.key, self.actions = -1, list[bytes]()
         self.observation: Any = None
@@ -78,7 +79,7 @@ class GymnasiumDynamics:
         self.training: list[Instance] = []
         self.evaluating: list[Instance] = []  # one, made when it is first needed
         self.spare: Instance | None = None  # made to read its spaces, and not yet used
-        self.length_told = self.keeps_state = False
+        self.length_told = self.infos_told = self.keeps_state = False
         self.saw_mask = self.expects_no_mask = False
         self.origin: Doubles | None = None
         # `step` returns the task's own rewards. These are what reward wrappers made of them.
@@ -176,6 +177,7 @@ class GymnasiumDynamics:
                 self._turn_to(state)
             shared_state.seed_generators(key)
         state.key, state.actions, state.ending, state.total = key, [], GOING, 0.0
+        state.wrapped_total = 0.0
         try:
             state.observation, state.info = state.env.reset(seed=key % _SEEDS)
         except (Exception, SystemExit) as error:
@@ -258,7 +260,8 @@ class GymnasiumDynamics:
             ending = state.ending = TERMINATED if terminated else TIME_LIMIT if truncated else GOING
             if state.taps:
                 self.wrapped_rewards.append(reward)
-                reward = wrappers.own_reward(state.taps, reward)
+                reward, optimised = wrappers.own_and_optimised(state.taps, reward)
+                state.wrapped_total += optimised
         except (Exception, SystemExit) as error:
             raise UserCodeCrash(self.config.env, "step()", error) from error
         state.total += reward

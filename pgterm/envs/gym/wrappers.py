@@ -1,5 +1,6 @@
 """What an environment's own wrappers mean for its time limit, its returns and its saved policy."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -62,8 +63,9 @@ def refuse_observation_normaliser(config: RunConfig, env: Env) -> None:
 class RewardTap:
     """Stands in for a layer's `step`, and adds up the rewards that it pays."""
 
-    def __init__(self, step: Callable[[Any], Any]) -> None:
+    def __init__(self, step: Callable[[Any], Any], is_normalised: bool) -> None:
         self._step = step
+        self.is_normalised = is_normalised  # by the wrapper above, whose scale keeps moving
         self.paid: list[Any] = []
 
     def __call__(self, action: Any) -> Any:
@@ -81,18 +83,52 @@ def tap_own_rewards(env: Env) -> list[RewardTap]:
     taps = []
     for each in reversed(layers(env)):
         if isinstance(each, changing):
-            taps.append(RewardTap(each.env.step))
+            taps.append(RewardTap(each.env.step, isinstance(each, wrappers.NormalizeReward)))
             each.env.step = taps[-1]  # type: ignore[method-assign]
     return taps
 
 
-def own_reward(taps: list[RewardTap], outermost: float) -> float:
-    """The innermost reward of this step that is one number. A wrapper may take several steps."""
-    scalar = (tap.paid for tap in taps if tap.paid and np.size(tap.paid[0]) == 1)
-    own = sum(float(np.asarray(each).item()) for each in next(scalar, [outermost]))
-    for tap in taps:
+def own_and_optimised(taps: list[RewardTap], outermost: float) -> tuple[float, float]:
+    """This step's innermost reward that is one number, and its outermost before any normalising.
+
+    A wrapper may take several steps.
+    """
+    own, optimised = None, outermost
+    for tap in reversed(taps):
+        if tap.paid and np.size(tap.paid[0]) == 1:
+            own = sum(float(np.asarray(each).item()) for each in tap.paid)
+            if tap.is_normalised:
+                optimised = own
         tap.paid.clear()
-    return own
+    return outermost if own is None else own, optimised
+
+
+def reshapes_rewards(env: Env, seen: list[tuple[float, float]], outliving: list[str]) -> bool:
+    """Whether its wrappers do more than rescale, going by these own and optimised rewards.
+
+    A few steps may show only one reward, so each RewardWrapper is also asked about others.
+    """
+    changing = [each for each in layers(env) if isinstance(each, gymnasium.RewardWrapper)]
+    samples = [seen]
+    for wrapper in changing:
+        with contextlib.suppress(Exception):  # it may know only its own task's rewards
+            samples.append([(x, float(wrapper.reward(x))) for x in (-1.0, 0.0, 0.5, 1.0)])
+    # One that keeps running statistics has no fixed factor.
+    names = tuple(f"{type(each).__name__}." for each in changing)
+    scale_moves = any(name.startswith(names) for name in outliving)
+    for before, after in (np.transpose(sample) for sample in samples if sample):
+        if (np.sign(before) != np.sign(after)).any():
+            return True
+        factors = after[before != 0] / before[before != 0]
+        if not (scale_moves or np.allclose(factors, factors[:1], rtol=1e-5, atol=0)):
+            return True
+    return False
+
+
+def may_change_returns(env: Env) -> bool:
+    """Whether a wrapper has a `step` of the user's, which could pay anything."""
+    steps = (type(each).step for each in layers(env)[:-1])
+    return not all(step.__module__.startswith("gymnasium.") for step in steps)
 
 
 def mask_method(env: Env) -> Callable[[], Any] | None:

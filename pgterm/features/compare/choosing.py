@@ -5,19 +5,27 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from pgterm.config.variants import variant_of
 from pgterm.errors import UsageError, notice
-from pgterm.features.compare import foreign
-from pgterm.features.compare.layouts import LAGGING
+from pgterm.features.compare.foreign import gathering
+from pgterm.features.compare.foreign.columns import Wanted
+from pgterm.features.compare.foreign.layouts import LAGGING
+from pgterm.features.compare.foreign.points import in_batches
 from pgterm.features.compare.variants import by_environment, figures_for, read_logs, that_log
 from pgterm.store import folders
 from pgterm.store.columns import ColumnLog, place_branches
-from pgterm.ui.curves import CsvCurve, Metric, Variant, one_for_each_seed
+from pgterm.ui.curves import (
+    FileCurve,
+    Metric,
+    Variant,
+    curve_of,
+    one_for_each_seed,
+    those_that_count,
+)
 
 
 class Choice(NamedTuple):
@@ -36,7 +44,7 @@ class Panel(NamedTuple):
     """The curves of one environment."""
 
     variants: list[Variant]
-    tables: list[CsvCurve]
+    tables: list[FileCurve]
 
 
 class ChosenCurves(NamedTuple):
@@ -68,34 +76,31 @@ def labelled(runs: Iterable[str]) -> list[tuple[str, str]]:
     return [*dict.fromkeys(found)]
 
 
-def read_files(choice: Choice, logs: Sequence[ColumnLog]) -> tuple[list[CsvCurve], Metric, Metric]:
+def read_files(choice: Choice, logs: Sequence[ColumnLog]) -> tuple[list[FileCurve], Metric, Metric]:
     """The other programs' curves among the choice, with the axis and the metric that apply."""
-    files = [(label, name, foreign.files_named(name)) for label, name in labelled(choice.runs)]
-    first = next((paths[0] for *_, paths in files if paths), None)
+    given = [
+        gathering.Given(label, name, gathering.logs_named(name))
+        for label, name in labelled(choice.runs)
+    ]
+    found = [logs for each in given for logs in each.logs]
+    first = found[0][0][0] if found else None
     if not first and (choice.x or choice.y or choice.decimal or choice.same_task):
         raise UsageError(
             "--x, --y, --decimal and --same-task are for other programs' files; for sessions, use "
             "--axis and --metric"
         )
     x, y = (
-        foreign.figure_named(first, column) or column if first and column else None
+        gathering.figure_named(first, column) or column if first and column else None
         for column in (choice.x, choice.y)
     )
-    asked = choice.metric or ("train_return" if first and not y else None)
+    asked = choice.metric
+    if first and not (asked or y):
+        asked = "eval_return" if gathering.are_evaluations(found) else "train_return"
     axis, metric = figures_for(logs, choice.axis, asked, x, y)
-    wanted = foreign.Wanted(axis.column, metric.column, choice.x, choice.y, choice.decimal)
-    tables, seen, owners = [], set[tuple[str, Path]](), dict[str, str]()
-    spacings = [np.diff(log[axis.column]).mean() for log in logs if log.length > 1]
-    batch = float(np.median(spacings)) if spacings else None
-    for label, name, any_paths in files:
-        paths = any_paths and foreign.files_named(name, wanted)
-        for path in (each for each in paths if (label, each.resolve()) not in seen):
-            seen.add((label, path.resolve()))
-            for curve in foreign.read_curves(path, wanted):
-                own = name if len(paths) > 1 else curve.label
-                # Two files are not seeds of one variant merely because their names end alike.
-                own = own if owners.setdefault(own, name) == name else f"{own} ({name})"
-                tables.append(foreign.in_batches(curve, batch)._replace(label=label or own))
+    wanted = Wanted(axis.column, metric.column, choice.x, choice.y, choice.decimal)
+    whole = [log for log in those_that_count(logs) if log.length > 1]
+    batch = float(np.median([np.diff(log[axis.column]).mean() for log in whole])) if whole else None
+    tables = [in_batches(curve, batch) for curve in gathering.read_all(given, wanted)]
     if logs and (lagging := next((x for x in tables if LAGGING.search(x.names[1])), None)):
         notice(
             "%s is a mean over the last 100 episodes, so it lags a session's curve and has a lower "
@@ -118,30 +123,38 @@ def _named_variants(label: str, logs: list[ColumnLog]) -> dict[str, Variant]:
     return found
 
 
-def _placed(tables: list[CsvCurve], envs: list[str], same_task: bool) -> dict[str, list[CsvCurve]]:
+def _is_same_task(stated: str, env: str) -> bool:
+    """A run's name may leave out the task's module, its version, or its capitals."""
+    stated, env = (each.rpartition(":")[2].casefold() for each in (stated, env))
+    return stated in (env, env.rpartition("-v")[0])
+
+
+def _placed(
+    tables: list[FileCurve], envs: list[str], same_task: bool
+) -> dict[str, list[FileCurve]]:
     """By environment. A file that names none can belong only where there is no other."""
-
-    def bare(env: str) -> str:
-        return env.rpartition(":")[2].casefold()
-
-    stated = [*dict.fromkeys(each.env for each in tables if each.env and not same_task)]
-    homes = {bare(env): env for env in envs or stated}
-    placed: dict[str, list[CsvCurve]] = {}
+    homes, own = [*envs], dict[str, str]()
+    for stated in dict.fromkeys(each.env for each in tables if each.env and not same_task):
+        own[stated] = next((env for env in homes if _is_same_task(stated, env)), stated)
+        if own[stated] not in homes:
+            homes.append(stated)
+    if envs and own and not {*own.values()} & {*envs}:
+        stranger = next(each for each in tables if each.env)
+        raise UsageError(
+            f"{stranger.label} is from {stranger.env}, and the sessions from {' and '.join(envs)}: "
+            "if those are the same task, add --same-task"
+        )
+    placed: dict[str, list[FileCurve]] = {}
     for each in tables:
-        own = "" if same_task else each.env
-        if own and bare(own) not in homes:
+        if each.env not in own and len(envs) > 1:
             raise UsageError(
-                f"{each.label} is from {own}, and the sessions from {' and '.join(envs)}: if those "
-                "are the same task, add --same-task"
-            )
-        if not own and len(homes) > 1:
-            raise UsageError(
-                f"{each.label} does not say whether it is from {' or '.join(homes.values())}: "
+                f"{each.label} does not say whether it is from {' or '.join(envs)}: "
                 "compare one environment at a time"
             )
-        placed.setdefault(homes[bare(own)] if own else next(iter(homes.values()), ""), []).append(
-            each
-        )
+        if each.env not in own and len(homes) > 1:
+            notice("%s does not say which task it is from, so it stands apart.", each.label)
+        home = own.get(each.env) or (homes[0] if len(homes) == 1 else "")
+        placed.setdefault(home, []).append(each)
     for label in {each.label for each in tables} if not envs else ():
         if len(its := [env for env, x in placed.items() if any(y.label == label for y in x)]) > 1:
             notice("%s has runs on %s, which are compared apart.", label, " and ".join(its))
@@ -152,7 +165,7 @@ def chosen_curves(choice: Choice) -> ChosenCurves:
     """Read everything that the choice names."""
     names: dict[str, list[str]] = {}
     for label, name in labelled(choice.runs):
-        if not foreign.files_named(name):
+        if not gathering.logs_named(name):
             names.setdefault(label, []).append(name)
     logs = {label: read_logs(folders.log_paths(each)) for label, each in names.items()}
     place_branches(every := [log for each in logs.values() for log in each])
@@ -172,8 +185,7 @@ def chosen_curves(choice: Choice) -> ChosenCurves:
         for mixed in [x for x in panel.variants if any(t.label == x.label for t in panel.tables)]:
             panel.variants.remove(mixed)
             columns = axis.column, metric.column
-            panel.tables.extend(
-                CsvCurve(mixed.label, x.along(columns[0]), x[columns[1]], columns)
-                for x in mixed.logs
-            )
+            for x, y, extent, *_ in (curve_of(log, *columns) for log in mixed.logs):
+                as_file = FileCurve(mixed.label, x, y, columns, extent.points, status=extent.status)
+                panel.tables.append(as_file)
     return ChosenCurves(panels, axis, metric)

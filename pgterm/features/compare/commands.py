@@ -4,14 +4,15 @@ import argparse
 import shlex
 
 from pgterm.errors import UsageError
-from pgterm.features.compare import layouts, view
+from pgterm.features.compare import view
 from pgterm.features.compare.choosing import Choice, chosen_curves, read_files
 from pgterm.features.compare.comparison import compare
+from pgterm.features.compare.foreign import layouts
 from pgterm.features.compare.variants import target_for
 from pgterm.features.sweep.grid import MOST_RUNS
 from pgterm.store import folders
 from pgterm.ui import output
-from pgterm.ui.curves import AXES, CsvCurve, draw_picture, picture
+from pgterm.ui.curves import AXES, FileCurve, draw_picture, picture
 from pgterm.ui.options import Parser, number, within
 from pgterm.ui.render import Printer
 from pgterm.ui.words import command_line
@@ -43,7 +44,7 @@ def add_compare_arguments(parser: Parser) -> None:
     parser.add_json("the statistics, on a line for each environment")
 
 
-def _train_against(options: str, seeds: int, tables: list[CsvCurve]) -> list[str]:
+def _train_against(options: str, seeds: int, tables: list[FileCurve]) -> list[str]:
     from pgterm.features.sweep.commands import train_all
     from pgterm.features.sweep.grid import grid
     from pgterm.jobs.scheduler import LocalScheduler

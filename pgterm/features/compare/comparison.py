@@ -8,8 +8,9 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from pgterm.config.variants import shared_settings
 from pgterm.errors import UsageError
-from pgterm.stats.claims import reached_at
+from pgterm.stats.claims import reached
 from pgterm.stats.curves import collapses, first_reaching, mean_height
 from pgterm.stats.seeds import (
     SIGNIFICANCE,
@@ -18,12 +19,12 @@ from pgterm.stats.seeds import (
     aligned,
     estimate,
     holm,
-    limits_of,
     mann_whitney,
+    range_of,
     seeds_to_tell,
 )
-from pgterm.store.columns import ColumnLog, is_return
-from pgterm.ui.curves import CsvCurve, Variant, by_label
+from pgterm.store.columns import is_return
+from pgterm.ui.curves import Curve, FileCurve, Seeds, Variant, sifted
 
 FINAL_SHARE = 0.1
 MOST_VARIANTS_PAIRED = 40  # with more, each meets only the best
@@ -34,7 +35,9 @@ class Summary(msgspec.Struct):
 
     label: str
     seeds: int
-    left_out: int  # seeds that failed or stopped short of the horizon
+    left_out: int  # seeds that failed, stopped or ended far short
+    left_out_as: dict[str, int]  # those, by the reason
+    unfinished: int  # of the seeds that count, which happens only if no run has finished
     final: Estimate  # at the end of each run, however long
     at_horizon: Estimate  # the same, where the shortest variant ends
     length: float | None  # the median of its runs'
@@ -79,6 +82,7 @@ class Comparison(msgspec.Struct, tag="comparison"):
     env: str | None
     axis: str
     metric: str
+    settings: str  # those that all the sessions share
     start: float  # where the last curve to begin does, or 0 if they all begin there
     horizon: float
     longest: float  # how far the longest run got
@@ -92,42 +96,36 @@ class _Curve(NamedTuple):
     x: Numbers
     y: Numbers
     seed: int | None = None
-    finished: bool = True
     stops_early: bool = False  # by its --target, so its last value stands for the rest
     reached: float | None = None  # where a session's policy reached the target; infinite if never
     begins: float = 0.0  # for a branch beside its parent, where it left that
     untrained: float | None = None  # for a branch, the return that its ancestors began with
 
 
-def _curve(log: ColumnLog, axis: str, metric: str, target: float | None) -> _Curve:
-    config, finished = log.header.config, log.finished
-    at = None if target is None else reached_at(log, target, metric)
-    reached = math.inf if at is None else float(log.along(axis)[at])
+def _curve(curve: Curve, axis: str, metric: str, target: float | None) -> _Curve:
+    if not (log := curve.log):
+        return _Curve(curve.x, curve.y)
+    claim = None if target is None else reached(log, target, metric)
     return _Curve(
-        x=log.along(axis),
-        y=log[metric],
-        seed=config.seed,
-        finished=finished,
+        x=curve.x,
+        y=curve.y,
+        seed=log.header.config.seed,
         stops_early=log.finished_early,
-        reached=reached,
+        reached=float(curve.x[claim.iteration]) if claim else math.inf,
         begins=log.shift.get(axis, 0.0),
         untrained=log.untrained_return if is_return(metric) else None,
     )
 
 
 def _from_zero(curve: _Curve) -> _Curve:
-    reached = curve.reached and curve.reached - curve.begins
-    return curve._replace(x=curve.x - curve.begins, reached=reached, begins=0.0)
+    arrival = curve.reached and curve.reached - curve.begins
+    return curve._replace(x=curve.x - curve.begins, reached=arrival, begins=0.0)
 
 
-def _horizon(variants: Sequence[Sequence[_Curve]]) -> float:
+def _horizon(curves: Sequence[_Curve]) -> float:
     """How far all got. A run that stopped at its target does not hold the others back."""
-    reaches = []
-    for curves in variants:
-        whole = [curve.x[-1] for curve in curves if curve.finished and not curve.stops_early]
-        if whole or not any(curve.stops_early for curve in curves):
-            reaches.append(min(whole, default=max(curve.x[-1] for curve in curves)))
-    return float(min(reaches, default=max(curve.x[-1] for each in variants for curve in each)))
+    whole = [curve.x[-1] for curve in curves if not curve.stops_early]
+    return float(min(whole, default=max(curve.x[-1] for curve in curves)))
 
 
 def _start(curves: Sequence[_Curve]) -> float:
@@ -144,33 +142,30 @@ def _start(curves: Sequence[_Curve]) -> float:
 
 def compare(
     variants: Sequence[Variant],
-    tables: Sequence[CsvCurve],
+    tables: Sequence[FileCurve],
     axis: str,
     metric: str,
     target: float | None,
 ) -> Comparison:
     """Summarise each variant, test them in pairs, and place each CSV among their seeds."""
-    ours = [
-        (label, [_curve(log, axis, metric, target) for log in logs]) for label, logs in variants
-    ]
-    theirs = [
-        (x, [_Curve(each.x, each.y) for each in runs]) for x, runs in by_label(tables).items()
-    ]
-    every = ours + theirs
-    start = _start([curve for _, curves in every for curve in curves])
-    horizon = _horizon([curves for _, curves in every])
-    if start >= horizon and any(each.begins for _, curves in ours for each in curves):
+    every = sifted(variants, tables, axis, metric)
+    counted = [[_curve(x, axis, metric, target) for x in seeds.counted] for seeds in every]
+    pooled = [curve for curves in counted for curve in curves]
+    if _start(pooled) >= _horizon(pooled) and any(curve.begins for curve in pooled):
         # A parent that ended where its branches begin shares no span, so each counts from 0.
-        every = [(name, [*map(_from_zero, curves)]) for name, curves in every]
-        start = _start([curve for _, curves in every for curve in curves])
-        horizon = _horizon([curves for _, curves in every])
+        counted = [[*map(_from_zero, curves)] for curves in counted]
+        pooled = [curve for curves in counted for curve in curves]
+    start, horizon = _start(pooled), _horizon(pooled)
     if start >= horizon and start:
         raise UsageError(
             f"one run starts at {start:g} and another ends at {horizon:g}, so they share nothing "
             "to compare: choose another --axis"
         )
-    summaries = [_summary(label, curves, start, horizon, target) for label, curves in every]
-    singles = [at for at in range(len(ours), len(every)) if len(every[at][1]) == 1]
+    summaries = [
+        _summary(seeds, curves, start, horizon, target)
+        for seeds, curves in zip(every, counted, strict=True)
+    ]
+    singles = [at for at, seeds in enumerate(every) if seeds.is_one_file]
 
     rivals = (each for at, each in enumerate(summaries) if each.areas and at not in singles)
     ranked = sorted(rivals, key=lambda each: -each.area.iqm)
@@ -179,18 +174,20 @@ def compare(
     else:
         pairs = [(ranked[0], each) for each in ranked[1:]]
     homework = [
-        _homework(summaries[at], every[at][1][0], summary, seeds, horizon)
+        _homework(summaries[at], counted[at][0], summary, seeds, horizon)
         for at in singles
-        for summary, (_, seeds) in zip(summaries, every, strict=True)
+        for summary, seeds in zip(summaries, counted, strict=True)
         if summary.seeds > 1
     ]
+    logs = [seeds.counted[0].log for seeds in every if seeds.counted]
     return Comparison(
         env=variants[0].logs[0].header.config.env if variants else tables[0].env or None,
         axis=axis,
         metric=metric,
+        settings=shared_settings([log.header.config for log in logs if log]),
         start=start,
         horizon=horizon,
-        longest=float(max(curve.x[-1] for _, curves in every for curve in curves)),
+        longest=float(max(curve.x[-1] for curve in pooled)),
         target=target,
         variants=summaries,
         pairs=_tested(pairs),
@@ -216,13 +213,12 @@ def _tested(pairs: Sequence[tuple[Summary, Summary]]) -> list[Pair]:
 
 
 def _summary(
-    label: str, curves: list[_Curve], start: float, horizon: float, target: float | None
+    seeds: Seeds, curves: list[_Curve], start: float, horizon: float, target: float | None
 ) -> Summary:
     def last_part(x: Numbers, y: Numbers, end: float) -> float:
         return mean_height(x, y, end - FINAL_SHARE * (end - start), end)
 
-    lasting = [each for each in curves if each.stops_early or each.x[-1] >= horizon]
-    counted = [each for each in lasting if not np.isnan(each.y).all()]
+    counted = [each for each in curves if not np.isnan(each.y).all()]
     kept = [(each.x, each.y) for each in counted]
     # One that stopped at its target keeps its last value for as long as the rest go on.
     ends = [max(each.x[-1], horizon) for each in counted]
@@ -235,24 +231,26 @@ def _summary(
         )
         for each in counted
     ]
-    limits = limits_of(np.concatenate([each.y for each in curves]))
-    reached, median = None, math.inf
+    limits = range_of([each.y for each in curves])
+    arrived, median = None, math.inf
     if target is not None and kept:
         times = [
             first_reaching(each.x, each.y, target) if each.reached is None else each.reached
             for each in counted
         ]
-        times = sorted(time if time <= horizon else math.inf for time in times)
-        reached, median = sum(map(math.isfinite, times)), times[(len(times) - 1) // 2]
+        times.sort()
+        arrived, median = sum(map(math.isfinite, times)), times[(len(times) - 1) // 2]
     return Summary(
-        label=label,
+        label=seeds.label,
         seeds=len(kept),
-        left_out=len(curves) - len(lasting),
+        left_out=sum(seeds.left_out.values()),
+        left_out_as=seeds.left_out,
+        unfinished=sum(each.extent.status not in ("finished", "") for each in seeds.counted),
         final=estimate(finals, limits),
         at_horizon=estimate([last_part(x, y, horizon) for x, y in kept], limits),
         length=float(np.median([x[-1] for x, _ in kept])) if kept else None,
         area=estimate(areas, limits),
-        reached=reached,
+        reached=arrived,
         to_target=median if math.isfinite(median) else None,
         collapsed=sum(map(bool, falls)),
         collapses=int(sum(falls)),

@@ -1,17 +1,16 @@
 """From sessions to variants, each with its seeds; and which of their figures to compare."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from pgterm.config.variants import labels, variant_of
 from pgterm.errors import UsageError, notice
-from pgterm.features.compare.layouts import COURSE_COLUMNS
-from pgterm.features.compare.spreadsheets import plain_name
+from pgterm.features.compare.foreign.layouts import COURSE_COLUMNS
+from pgterm.features.compare.foreign.spreadsheets import plain_name
 from pgterm.features.experiments.experiment import NAMES, read_experiment
 from pgterm.store.columns import FIGURES, ColumnLog
-from pgterm.store.log import SessionLog
 from pgterm.ui.curves import (
     AXES,
     METRICS,
@@ -22,7 +21,10 @@ from pgterm.ui.curves import (
     one_for_each_seed,
     solved_level,
     source_of,
+    those_that_count,
 )
+
+_SUCCESSES = ("info/is_success", "eval_info/is_success")
 
 
 def read_logs(paths: Sequence[Path]) -> list[ColumnLog]:
@@ -40,9 +42,9 @@ def read_logs(paths: Sequence[Path]) -> list[ColumnLog]:
     return logs
 
 
-def shared_target(logs: Iterable[SessionLog]) -> float | None:
+def shared_target(logs: Sequence[ColumnLog]) -> float | None:
     """The evaluation return at which all of these runs were to stop."""
-    targets = {log.header.config.target for log in logs}
+    targets = {log.header.config.target for log in those_that_count(logs)}
     return targets.pop() if len(targets) == 1 else None
 
 
@@ -91,7 +93,7 @@ def figures_for(
     """The axis and the metric that are asked for, or else the figures `x` and `y` of some file."""
     if not (metric or y) and shared_target(logs) is not None:
         metric = "eval_return"
-    in_files = [] if logs else [*FIGURES[len(AXES) + 1 :], "info/is_success"]
+    in_files = [] if logs else [*FIGURES[len(AXES) + 1 :], *_SUCCESSES]
     metrics = [*dict.fromkeys([*METRICS, *metrics_in(logs), *map(metric_for, in_files)])]
     return _named(AXES, "--axis", axis, x), _named(metrics, "--metric", metric, y)
 
@@ -99,6 +101,8 @@ def figures_for(
 def _named(
     figures: Sequence[Metric], flag: str, asked: str | None, column: str | None = None
 ) -> Metric:
+    for exact in (each for each in figures if asked in (each.column, each.label)):
+        return exact
     known = {
         plain_name(name): each
         for each in reversed(figures)

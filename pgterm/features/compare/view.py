@@ -2,15 +2,16 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator
 
 from rich.text import Text
 
 from pgterm.features.compare.comparison import FINAL_SHARE, Comparison, Pair, SingleCurve, Summary
-from pgterm.stats.claims import FEWEST_EPISODES
 from pgterm.stats.seeds import FEWEST_FOR_INTERVAL, MOST_SEEDS_ADVISED
 from pgterm.store.columns import is_return
 from pgterm.ui.curves import (
+    in_words,
     metric_for,
     with_interval,
 )
@@ -22,7 +23,7 @@ _FAR_DEVIATIONS = 4
 _MOST_PAIRS_SUMMED_UP = 28
 
 _ON_COLLAPSES = " A collapse loses half of what a run had gained."
-_ON_EVIDENCE = f" A seed counts once {FEWEST_EPISODES} or more episodes confirm it."
+_ON_EVIDENCE = " A seed counts once enough episodes confirm it, at any point of its run."
 
 
 def _is_uneven(comparison: Comparison) -> bool:
@@ -33,15 +34,17 @@ def _scores(summary: Summary, comparison: Comparison) -> dict[str, str]:
     """By heading."""
     cells = {
         "variant": printable(summary.label),
-        "seeds": str(summary.seeds),
-        "final": with_interval(summary.final),
+        "seeds": f"{summary.seeds} unfinished" if summary.unfinished else str(summary.seeds),
     }
+    if any(each.left_out for each in comparison.variants):
+        cells["left out"] = in_words(summary.left_out_as) or "-"
+    cells["final"] = with_interval(summary.final)
     if _is_uneven(comparison):
         cells["after"] = "-" if summary.length is None else _amount(summary.length)
         cells[f"at {_amount(comparison.horizon)}"] = with_interval(summary.at_horizon)
     cells["area"] = with_interval(summary.area)
     if is_return(comparison.metric):
-        cells["collapsed"] = f"{summary.collapsed} of {summary.seeds}"
+        cells["collapsed"] = f"{summary.collapsed} of {summary.seeds}" if summary.seeds else "-"
     if comparison.target is not None:
         cells["reached"] = (
             "-" if summary.reached is None else f"{summary.reached} of {summary.seeds}"
@@ -68,7 +71,8 @@ def score_tables(comparison: Comparison, context: RenderContext) -> list[Text]:
         return lines([table_heading(columns), *cells])
 
     fits = sum(each.width + 1 for each in (name, *figures)) <= context.width
-    split = 4 if _is_uneven(comparison) else 3
+    headings = [each.heading for each in figures]
+    split = headings.index("area") + (not _is_uneven(comparison))
     parts = [figures] if fits else [figures[:split], figures[split:]]
     return [table([name, *part]) for part in parts if part]
 
@@ -105,17 +109,15 @@ def remarks(comparison: Comparison, unit: str) -> Iterator[str]:
                 f"{each.label}: {counted(each.stopped_at_target, 'seed')} stopped at --target. "
                 "The last value of each stands for the rest of the way."
             )
-        if each.left_out:
-            yield (
-                f"{each.label}: the table leaves out {counted(each.left_out, 'seed')} that failed "
-                "or stopped short."
-            )
+    if comparison.settings:
+        yield f"The sessions share {comparison.settings}."
+    yield from _caveats(comparison)
     best = [pair for pair in comparison.pairs if pair.first == comparison.pairs[0].first]
     if (tested := len(_tested(comparison))) > 1:
         yield f"Each p is corrected for the {tested} pairs, by Holm's method."
     yield from map(_of_pair, comparison.pairs if len(comparison.pairs) <= 6 else best)
     if 1 < (tested or len(comparison.pairs)) <= _MOST_PAIRS_SUMMED_UP:
-        yield verdict(comparison)
+        yield _ranking(comparison)
     yield from map(_of_single_curve, comparison.homework)
 
 
@@ -123,10 +125,27 @@ def _tested(comparison: Comparison) -> list[Pair]:
     return [pair for pair in comparison.pairs if pair.verdict != "too few seeds"]
 
 
+def _caveats(comparison: Comparison) -> Iterator[str]:
+    left_out = sum((Counter(each.left_out_as) for each in comparison.variants), Counter[str]())
+    if left_out:
+        yield f"Drawn, but left out of the statistics: {in_words(left_out)}."
+    if any(each.unfinished for each in comparison.variants):
+        yield "No run has finished, so this may change."
+
+
 def verdict(comparison: Comparison) -> str:
-    """The variants' order in a sentence, as far as their seeds can tell it. Empty with no pairs."""
+    """The variants' order, and all that it rests on. It is empty with no pairs."""
     if not comparison.pairs:
         return ""
+    counts = sorted({each.seeds for each in comparison.variants if each.seeds})
+    seeds = f"{counts[0]} to {counts[-1]} seeds" if counts[1:] else counted(counts[0], "seed")
+    settings = f", with {comparison.settings}" if comparison.settings else ""
+    basis = f"From {seeds} each, over {_amount(comparison.horizon)} steps{settings}."
+    return " ".join([_ranking(comparison), basis, *_caveats(comparison)])
+
+
+def _ranking(comparison: Comparison) -> str:
+    """The variants' order in a sentence, as far as their seeds can tell it."""
     if not (tested := _tested(comparison)):
         return f"There are too few seeds to rank them: use {FEWEST_FOR_INTERVAL} or more of each."
     paired = {label for pair in tested for label in (pair.first, pair.second)}
@@ -159,7 +178,7 @@ def verdict(comparison: Comparison) -> str:
             weakest = max(pairs[best.label, x.label].p_corrected for x in beaten)
             others = listed([named[x.label] for x in beaten])
             said = f"{named[best.label]} {beat} {others} (p ≤ {weakest:.2g}), but {said}"
-    return f"By the {measure} averaged over all of training, {said}."
+    return f"By the {measure} averaged over training, {said}."
 
 
 def _of_pair(pair: Pair) -> str:

@@ -18,6 +18,7 @@ from pgterm.features.experiments.report import (
     TOO_FEW_SEEDS,
     evidence_for,
     verdict_lines,
+    without,
     write_report,
 )
 from pgterm.features.sweep.commands import add_scheduler_options, scheduler_for, train_all
@@ -100,7 +101,8 @@ def _conclude(experiment: Experiment, arguments: argparse.Namespace) -> None:
     for line, judgement in zip(verdict_lines(judgements), judgements, strict=True):
         evidence = evidence_for(experiment, judgement)
         print(printer.prose(line), printer.prose(*evidence, indent=11), sep="\n", flush=True)
-    print("", printer.prose(RULES), sep="\n", flush=True)
+    caveats = [without(missing)] if missing else []
+    print("", printer.prose(*caveats, RULES), sep="\n", flush=True)
     output.say(f"The figures and {files[-1]} are in {folders.as_typed(folder)}.")
 
 

@@ -1,5 +1,6 @@
 """An experiment's verdicts, for the terminal and as a Markdown report."""
 
+import contextlib
 import itertools
 import math
 import shlex
@@ -10,6 +11,7 @@ from typing import NamedTuple
 from rich.text import Text
 
 from pgterm.config.spelling import as_flags
+from pgterm.errors import UsageError
 from pgterm.features.experiments.experiment import (
     MEASURES,
     Experiment,
@@ -21,11 +23,12 @@ from pgterm.features.experiments.experiment import (
     read_experiment,
 )
 from pgterm.features.sweep.grid import is_finished
-from pgterm.jobs.messages import Request
+from pgterm.jobs.messages import Job, Request
 from pgterm.stats.seeds import FEWEST_FOR_INTERVAL, SIGNIFICANCE
 from pgterm.store.columns import ColumnLog
 from pgterm.store.files import ReportFolder
 from pgterm.ui.curves import AXES, METRICS, Picture, Variant, picture, with_interval
+from pgterm.ui.words import counted
 
 _STYLES = {"held": "bold green", "not held": "bold red", "undecided": "bold yellow"}
 RULES = (
@@ -85,12 +88,19 @@ def _of_finding(experiment: Experiment, finding: Finding) -> str:
     )
 
 
-def verdict_lines(judgements: Sequence[Judgement]) -> list[Text]:
-    """A line for each claim, with its verdict in colour."""
+def verdict_lines(judgements: Sequence[Judgement], so_far: bool = False) -> list[Text]:
+    """A line for each claim, with its verdict in colour unless more runs may change that."""
     return [
-        Text.assemble((f"{each.verdict:<11}", _STYLES[each.verdict]), each.claim.says)
+        Text.assemble((f"{each.verdict + ' so far':<18}", "dim"), each.claim.says)
+        if so_far
+        else Text.assemble((f"{each.verdict:<11}", _STYLES[each.verdict]), each.claim.says)
         for each in judgements
     ]
+
+
+def without(missing: int) -> str:
+    """The caveat on verdicts that lack this many runs."""
+    return f"{counted(missing, 'run')} did not finish, and the verdicts are from the others."
 
 
 def markdown_report(
@@ -104,7 +114,7 @@ def markdown_report(
     if seeds < FEWEST_FOR_INTERVAL:
         parts.append(f"**{TOO_FEW_SEEDS}**")
     if missing:
-        parts.append(f"**{missing} of its runs failed, and are left out.**")
+        parts.append(f"**{without(missing)}**")
     parts += [
         f"![{plot.title}]({figure_name(experiment, plot.name, suffix)})"
         for plot in experiment.plots
@@ -134,20 +144,27 @@ class Written(NamedTuple):
     files: list[str]
 
 
+def _logs_of(jobs: Sequence[Job]) -> list[ColumnLog]:
+    """Those that can be read, and have an iteration."""
+    logs = []
+    for job in jobs:
+        with contextlib.suppress(UsageError):
+            logs.append(ColumnLog(job.folder))
+    return [log for log in logs if log.length]
+
+
 def write_report(experiment: Experiment, seeds: int, out: Path | None = None) -> Written:
     """Judge the finished runs, and write the figures and report into the experiment's folder."""
     from pgterm.ui.image_files import figure_bytes
 
-    runs = {
-        name: [ColumnLog(job.folder) for job in jobs if is_finished(job)]
-        for name, jobs in experiment.jobs(seeds, out).items()
-    }
+    begun = {name: _logs_of(jobs) for name, jobs in experiment.jobs(seeds, out).items()}
+    runs = {name: [log for log in logs if log.finished] for name, logs in begun.items()}
     missing = seeds * len(runs) - sum(map(len, runs.values()))
     judgements = [judge(claim, runs) for claim in experiment.claims]
     pictures = {
-        plot.name: picture_of(experiment, plot, runs)
+        plot.name: picture_of(experiment, plot, begun)
         for plot in experiment.plots
-        if any(runs[name] for name in plot.variants)
+        if any(begun[name] for name in plot.variants)
     }
     # A look at the first few seeds must not replace the report on all of them.
     more = any(is_finished(each[-1]) for each in experiment.jobs(seeds + 1, out).values())

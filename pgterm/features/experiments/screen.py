@@ -30,6 +30,7 @@ from pgterm.ui.tui.page import Keys, Page, Question, framed, key, set_titles
 from pgterm.ui.tui.runs import Run
 from pgterm.ui.words import counted, roughly
 
+_REFRESH_SECONDS = 1.0
 _VARIANCE_SCREENS = {
     "variance": (
         "Predict which estimator wins, then measure it",
@@ -60,6 +61,7 @@ class LabScreen(Page):
     def body(self) -> ComposeResult:
         self._experiments = {name: read_experiment(name) for name in NAMES}
         self._list, self._about = Choices("benches", "Lab"), Text()
+        self._logs_described: list[int] | None = None  # their sizes; None while they are read
         yield self._list.add_class("pane")
         yield framed(Drawing(self._describe_in, id="about"))
 
@@ -92,9 +94,22 @@ class LabScreen(Page):
                 for name, title in titles.items()
             ]
         )
+        self.set_interval(_REFRESH_SECONDS, self._follow_logs)
 
     def on_screen_resume(self) -> None:
         self._highlighted()
+
+    def _follow_logs(self) -> None:
+        """The runs may be trained here, or by `pgterm reproduce` in another terminal."""
+        if self.is_current and self._logs_described not in (None, self._log_sizes()):
+            self._describe()
+
+    def _log_sizes(self) -> list[int]:
+        experiment, sizes = self._experiments.get(self._list.chosen or ""), []
+        for log in experiment.folder().glob(f"*/{folders.LOG}") if experiment else ():
+            with contextlib.suppress(OSError):
+                sizes.append(log.stat().st_size)
+        return sizes
 
     @on(OptionList.OptionHighlighted)
     def _highlighted(self) -> None:
@@ -104,10 +119,12 @@ class LabScreen(Page):
     async def _describe(self) -> None:
         name = self._list.chosen or "variance"
         set_titles(self.query_one("#about"), name)
+        sizes, self._logs_described = self._log_sizes(), None
         if name in _VARIANCE_SCREENS:
             self._about = Text(_VARIANCE_SCREENS[name][1])
         else:
             self._about = await asyncio.to_thread(_verdicts_so_far, self._experiments[name])
+        self._logs_described = sizes
         self.redraw()
 
     def action_open(self) -> None:
@@ -206,8 +223,11 @@ def _verdicts_so_far(experiment: Experiment) -> Text:
     size = f"{len(jobs)} variants of {counted(experiment.seeds, 'seed')}."
     if missing:
         size += f" {counted(len(missing), 'run')} still to train, in {_time_for(missing)}."
-    verdicts = verdict_lines([judge(claim, runs) for claim in experiment.claims])
-    if not any(runs.values()):
-        verdicts = [Text(f"Claim: {claim.says}") for claim in experiment.claims]
+    verdicts = [Text(f"Claim: {claim.says}") for claim in experiment.claims]
+    if finished := sum(map(len, runs.values())):
+        judgements = [judge(claim, runs) for claim in experiment.claims]
+        verdicts = verdict_lines(judgements, so_far=bool(missing))
+        if missing:
+            size += f" The verdicts are from the {finished} that have finished, and may change."
     command = Text(f"$ pgterm reproduce {experiment.name}", "dim")
     return Text("\n").join([Text(size), Text(), *verdicts, Text(), command])

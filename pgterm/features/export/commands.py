@@ -13,7 +13,7 @@ from pgterm.config.spelling import updates_or_best
 from pgterm.errors import UsageError, require_extra
 from pgterm.features.compare.choosing import chosen_curves, labelled
 from pgterm.features.compare.commands import add_curve_options, choice_from
-from pgterm.features.compare.foreign import files_named
+from pgterm.features.compare.foreign.gathering import logs_named
 from pgterm.features.compare.variants import read_logs
 from pgterm.features.export import formats
 from pgterm.store import folders
@@ -132,7 +132,7 @@ def _data(arguments: argparse.Namespace, out: Path, format: str) -> Planned:
         raise UsageError(f"--{(*drawing, 'smooth')[0]} is for figures, not for {format}: drop it")
     of_curves = [f"--{x}" for x in ("axis", "metric", "x", "y", "decimal") if getattr(arguments, x)]
     of_curves += ["NAME=" for label, _ in names if label]
-    of_curves += ["another program's log" for _, name in names if files_named(name)]
+    of_curves += ["another program's log" for _, name in names if logs_named(name)]
     if of_curves and format == "csv":
         curves = chosen_curves(choice_from(arguments))
         return {out: lambda: formats.curves_csv(curves)}

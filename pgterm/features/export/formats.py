@@ -4,8 +4,10 @@ import contextlib
 import csv
 import io
 import math
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import asdict
@@ -13,13 +15,13 @@ from msgspec.structs import asdict
 from pgterm.config import OPTIONS
 from pgterm.config.spelling import spell
 from pgterm.features.compare.choosing import ChosenCurves
-from pgterm.features.compare.foreign import own_tag
-from pgterm.features.compare.layouts import COURSE_COLUMNS, FIRST_RETURN
+from pgterm.features.compare.foreign.events import own_tag
+from pgterm.features.compare.foreign.layouts import COURSE_COLUMNS, FIRST_RETURN
 from pgterm.store import folders
 from pgterm.store.columns import INFOS, ColumnLog
 from pgterm.store.log import SessionLog
 from pgterm.store.records import Iteration
-from pgterm.ui.curves import source_of
+from pgterm.ui.curves import sifted, source_of
 from pgterm.ui.words import printable
 
 _ALWAYS = ("env", "estimator", "seed", "exp_name")
@@ -39,6 +41,16 @@ def _csv(rows: Iterable[Iterable[Any]]) -> bytes:
     file = io.StringIO()
     csv.writer(file, lineterminator="\n").writerows(map(_cell, row) for row in rows)
     return file.getvalue().encode()
+
+
+def names_apart(sessions: Sequence[Path]) -> list[str]:
+    """Their usual names. Those from elsewhere get only as much of a path as tells them apart."""
+    names = [folders.name_of(folder) for folder in sessions]
+    elsewhere = {x: Path(x).resolve() for x in names if folders.for_others(x) != x}
+    if not elsewhere:
+        return names
+    common = os.path.commonpath([path.parent for path in elsewhere.values()])
+    return [str(elsewhere[x].relative_to(common)) if x in elsewhere else x for x in names]
 
 
 def tidy_csv(logs: Sequence[ColumnLog]) -> Iterator[bytes]:
@@ -66,16 +78,18 @@ def tidy_csv(logs: Sequence[ColumnLog]) -> Iterator[bytes]:
             ]
         ]
     )
-    for log in (SessionLog(each.path) for each in logs):
+    for name, each in zip(names_apart([log.folder for log in logs]), logs, strict=True):
+        log = SessionLog(each.path)
         plugin, parent = log.header.config.plugin, log.header.config.parent
         about = [
-            folders.name_of(log.folder),
+            name,
             log.status(),
             source_of(log),
-            *(getattr(log.header.config, name) for name in settings),
-            *(plugin and plugin.source, parent and parent.session, parent and parent.updates)
-            * lineage,
+            *(getattr(log.header.config, setting) for setting in settings),
         ]
+        if lineage:
+            about.append(plugin and plugin.source)
+            about += [folders.for_others(parent.session), parent.updates] if parent else [None] * 2
         yield _csv(
             [*about, *map(_figures(record).get, fields + infos)] for record in log.iterations
         )
@@ -84,17 +98,16 @@ def tidy_csv(logs: Sequence[ColumnLog]) -> Iterator[bytes]:
 def curves_csv(chosen: ChosenCurves) -> Iterator[bytes]:
     """A row for each point of the curves that a figure would draw, sessions' and files' alike."""
     panels, axis, metric = chosen
-    yield _csv([["env", "variant", "run", axis.column, metric.column]])
-    for env, (variants, tables) in panels.items():
-        curves = [
-            (label, log.along(axis.column), log[metric.column])
-            for label, logs in variants
-            for log in logs
-        ]
-        curves += [(each.label, each.x, each.y) for each in tables]
-        for run, (label, x, y) in enumerate(curves, 1):
-            points = zip(x.tolist(), y.tolist(), strict=True)
-            yield _csv([env, label, run, *point] for point in points if not math.isnan(point[1]))
+    by_env = {env: sifted(*panel, axis.column, metric.column) for env, panel in panels.items()}
+    is_marked = any(seeds.left_out for every in by_env.values() for seeds in every)
+    headings = ["env", "variant", "run", axis.column, metric.column]
+    yield _csv([[*headings, "left_out"] if is_marked else headings])
+    for env, every in by_env.items():
+        curves = [(seeds.label, curve) for seeds in every for curve in seeds.curves]
+        for run, (label, curve) in enumerate(curves, 1):
+            points = zip(curve.x.tolist(), curve.y.tolist(), strict=True)
+            mark = [curve.left_out] if is_marked else []
+            yield _csv([env, label, run, x, y, *mark] for x, y in points if not math.isnan(y))
 
 
 def _figures(record: Iteration) -> dict[str, Any]:

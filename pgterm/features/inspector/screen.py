@@ -24,7 +24,7 @@ from pgterm.features.variance.records import MeasureRequest
 from pgterm.store.columns import ColumnLog
 from pgterm.store.log import SessionLog
 from pgterm.ui.charts.lines import SMALLEST, line_chart
-from pgterm.ui.curves import AXES, METRICS, variant_series
+from pgterm.ui.curves import curve_of, seeds_series
 from pgterm.ui.layout import Table, lines
 from pgterm.ui.notes import worst_collapse
 from pgterm.ui.render import RenderContext
@@ -157,7 +157,7 @@ class InspectorScreen(Page):
         """The run's curve around this update, in the room that is left."""
         if (room := context.height - rows_above) < SMALLEST[1]:
             return Text()
-        series = variant_series([self._log], 0, AXES[1], METRICS[0])
+        series = seeds_series([curve_of(self._log, "iteration", "train_return")], 0)
         x = self._log.along("iteration")
         near = x[max(self._update - _AROUND, 0)], x[min(self._update + _AROUND, len(x) - 1)]
         chart = line_chart(

@@ -78,10 +78,18 @@ def _readout(player: Player, frame: Frame, context: RenderContext) -> list[Text]
             drawn = bar(value, length, looks.ORANGE if taken else looks.BLUE, context)
         name = Text(f"{'>' if taken else ' '}{fitted(names[index], name_width)} ")
         rows.append(name.append(drawn).append(f" {value:6.2f}"))
-    figures = Text.assemble(("reward ", "dim"), f"{number(frame.reward):<9}")
-    if frame.value is not None:
-        figures.append("critic's value ", "dim").append(number(frame.value))
-    return [*rows, figures]
+    return [*rows, _reward_and_value(frame, context.width)]
+
+
+def _reward_and_value(frame: Frame, width: int) -> Text:
+    """Short of room the words give way, as a number that is cut short is another number."""
+    reward = number(frame.reward)
+    if frame.value is None:
+        return Text.assemble(("reward ", "dim"), reward)
+    value = number(frame.value)
+    # The choice goes by the width alone, so that the line does not flicker.
+    label = "critic's value " if width >= 40 else "value "
+    return Text.assemble(("reward ", "dim"), f"{reward:<7} ", (label, "dim"), value)
 
 
 def draw_scene(scene: Scene, context: RenderContext) -> Text:

@@ -31,10 +31,11 @@ def _summary(folder: Path) -> dict[str, Any]:
     except UsageError as error:
         return where | {"status": "unreadable", "score": None, "error": str(error)}
     config, iterations = log.header.config, log.iterations
+    best = log.end.best if log.end else None
     return where | {
         "status": status,
         "score": final_return(log),
-        "best": log.end.best.mean_return if log.end and log.end.best else None,
+        "best": best.mean_return if best and not best.wrapped else None,
         "error": log.end.error if log.end else None,
         "env": config.env,
         "estimator": config.estimator,

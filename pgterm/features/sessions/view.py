@@ -18,11 +18,11 @@ from pgterm.stats.seeds import interquartile_mean
 from pgterm.store import folders
 from pgterm.store.columns import ColumnLog
 from pgterm.ui.charts.lines import SMALLEST, Mark, line_chart
-from pgterm.ui.curves import AXES, METRICS, one_for_each_seed, solved_level, variant_series
+from pgterm.ui.curves import AXES, METRICS, seeds_series, solved_level
 from pgterm.ui.layout import Column, lines, table_row
 from pgterm.ui.render import RenderContext
 from pgterm.ui.status import final_return, outcome_line
-from pgterm.ui.tui.runs import Run
+from pgterm.ui.tui.runs import Run, curves_of
 from pgterm.ui.words import STATUS_STYLES, command_line, count, counted, number, printable
 
 _is_example = functools.cache(folders.is_example)
@@ -79,18 +79,20 @@ def listing_row(
     name = settings_in_brief(config)[:400]
     if len(logs) == 1 and not _NAMED_BY_PGTERM.match(log.folder.name):
         name = f"{log.folder.name}: {name}"[: widths["run"]]
-    finals = [x for each in logs if (x := final_return(each)) is not None]
+    whole = [run.log for run in runs if run.log and not run.ended_short] or logs
+    finals = [x for each in whole if (x := final_return(each)) is not None]
     status = next((run.status for run in runs if run.status != "finished"), "finished")
     seed = f"seed {config.seed}" if config.seed < 1000 else f"..{config.seed % 10_000:04}"
     fell = context.glyphs("▼", "V") * bool(len(runs) == 1 and _collapses(runs))
+    sparkline = _sparkline(whole, widths["curve"] - 1, context)
     cells: dict[str, str | tuple[str, str]] = {
         "": (sign, "bold yellow"),
         "when": "example" if _is_example(log.folder) else _when(log),
         "environment": printable(config.env[:200]),
         "run": printable(name),
         "seeds": (counted(len(logs), "seed"), "bold") if len(logs) > 1 else seed,
-        "steps": count(log["env_steps"][-1] if log.length else 0),
-        "curve": (_sparkline(logs, widths["curve"] - 1, context) + fell, "red" if fell else "blue"),
+        "steps": count(whole[0]["env_steps"][-1] if whole[0].length else 0),
+        "curve": (sparkline + fell, "red" if fell else "blue"),
         "return": number(float(interquartile_mean(np.array(finals))) if finals else None),
         "status": (status, STATUS_STYLES.get(status, "")),
     }
@@ -140,18 +142,18 @@ def preview(runs: Sequence[Run], context: RenderContext) -> Text:
         *wrapped(f"$ {train_command(log)}", "dim", 3),
         *wrapped(said, "red" if log.end and log.end.error else ""),
     ]
-    drawn = one_for_each_seed(each for each in logs if each.length)
+    drawn = curves_of(runs, AXES[0].column, METRICS[0].column)
     if drawn and context.height - len(text) >= SMALLEST[1]:
         sign = context.glyphs("▼", "V")
         marks = [
             Mark(log.along("env_steps")[at], sign, "bold red") for _, at in falls if len(logs) == 1
         ]
         chart = line_chart(
-            variant_series(drawn, 0, AXES[0], METRICS[0]),
+            seeds_series(drawn, 0),
             context.resized(height=context.height - len(text)),
             x_label="steps",
             y_label="training return",
-            level=solved_level(drawn, METRICS[0]),
+            level=solved_level(logs, METRICS[0]),
             marks=marks,
         )
         text.append(chart.text)

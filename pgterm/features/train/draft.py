@@ -26,8 +26,7 @@ if TYPE_CHECKING:
 TUNED, SEEDS = "tuned", "seeds"
 MOST_SEEDS = 100
 
-# A race's own defaults. Under them the estimators' known order shows on CartPole within seconds.
-RACE = {SEEDS: "10", "discount": "0.98", "total_steps": "50000", "normalize_rewards": "on"}
+RACE_SEEDS = 10
 CLASSIC_RACE = ("reinforce", "reward-to-go", "baseline")
 
 GROUPS = {
@@ -104,12 +103,8 @@ class Draft:
 
     @property
     def _set(self) -> dict[str, str]:
-        """What is typed, over a race's defaults."""
-        unless = {*self.typed, *(_INSTEAD_OF.get(name) for name in self.typed)}
-        defaults = {SEEDS: RACE[SEEDS]} if self.branch else RACE
-        return {
-            x: text for x, text in defaults.items() if self.racing and x not in unless
-        } | self.typed
+        """What is typed. A race differs from one run only in its seeds."""
+        return ({SEEDS: str(RACE_SEEDS)} if self.racing else {}) | self.typed
 
     def copy(self, configs: Sequence[RunConfig]) -> None:
         """The first run's settings, and as many seeds as it has among these."""

@@ -15,7 +15,7 @@ from pgterm.envs.catalogue import CATALOGUE
 from pgterm.errors import UsageError, notices_to
 from pgterm.estimators import ESTIMATORS
 from pgterm.features.train import view
-from pgterm.features.train.draft import CLASSIC_RACE, TUNED
+from pgterm.features.train.draft import CLASSIC_RACE, SEEDS, TUNED
 from pgterm.features.train.settings import Settings
 from pgterm.ui.render import RenderContext
 from pgterm.ui.tui.controls import Choices, Search
@@ -194,9 +194,18 @@ class SetupScreen(Page):
         self._follow_draft()
 
     def action_race(self) -> None:
-        if not self._draft.racing:
-            self._draft.marked = [*dict.fromkeys([*CLASSIC_RACE, *self._draft.marked])]
-        self.action_start()
+        """It starts at once only if the settings on the screen are those that it would run."""
+        draft = self._draft
+        shown = draft.settings()
+        if not draft.racing:
+            draft.marked = [*dict.fromkeys([*CLASSIC_RACE, *draft.marked])]
+        if all(shown.get(x, text) == text for x, text in draft.settings().items() if x != SEEDS):
+            self.action_start()
+        else:
+            self._follow_draft()
+            self.app.say(
+                "These estimators have other settings, which are now shown. r starts them."
+            )
 
     def action_exercise(self) -> None:
         self.app.open_stepper(asking=True)

@@ -24,7 +24,7 @@ from pgterm.ui.curves import (
     source_of,
 )
 from pgterm.ui.render import spelt_out
-from pgterm.ui.tui.runs import Run
+from pgterm.ui.tui.runs import Run, seeds_of
 from pgterm.ui.words import printable
 
 
@@ -44,6 +44,12 @@ class Row(NamedTuple):
     def logs(self) -> list[ColumnLog]:
         """The logs to draw: one for each seed that has any iteration."""
         return one_for_each_seed(run.log for run in self.runs if run.log and run.length)
+
+    @property
+    def counted(self) -> list[ColumnLog]:
+        """Those that its figures are of: all but any that ended short of the others."""
+        counted, short = seeds_of(self.runs)
+        return counted or short
 
 
 class Board:
@@ -159,12 +165,14 @@ class Board:
 
     def verdict(self) -> str:
         """What `compare` makes of the rows on show, once they have trained. It is kept."""
-        rows = [row for row in self.shown_rows if len(row.logs) > 1]
+        rows = [row for row in self.shown_rows if row.logs]
         runs = [run for row in rows for run in row.runs]
-        if len(rows) < 2 or len({x.config.env for x in runs}) > 1 or any(x.growing for x in runs):
+        has_rivals = sum(len(row.logs) > 1 for row in rows) > 1
+        is_training = any(run.growing for run in self.shown_runs)
+        if is_training or not has_rivals or len({run.config.env for run in runs}) > 1:
             return ""
         metric = self.metric if is_return(self.metric.column) else METRICS[0]
-        judged_on = [(run, run.length) for run in runs], [row.name for row in rows], metric
+        judged_on = [(x, x.length, x.status) for x in runs], [row.name for row in rows], metric
         if self._verdict[0] != judged_on:
             variants = [Variant(row.name, row.logs) for row in rows]
             self._verdict = judged_on, ""

@@ -10,10 +10,11 @@ from textual.containers import Vertical
 from pgterm.features.watch.board import Board, Row
 from pgterm.features.watch.panels import NOTE_SIGNS, before_any_record, note_colour, noted
 from pgterm.ui.charts.lines import SMALLEST, Chart, Mark, Series, line_chart
-from pgterm.ui.curves import METRICS, Metric, solved_level, under_one_band_name, variant_series
+from pgterm.ui.curves import METRICS, Metric, seeds_series, solved_level, under_one_band_name
 from pgterm.ui.layout import beside, lines
 from pgterm.ui.render import RenderContext
 from pgterm.ui.tui.drawing import Drawing
+from pgterm.ui.tui.runs import curves_of
 
 _GAP, _MOST_SMALL_ROWS = 2, 4
 _SMALL_LAG_SECONDS = {False: 0.05, True: 0.3}  # by whether the curve is moving
@@ -123,7 +124,10 @@ class _Grid(Drawing):
             for row in rows
             if row.logs
             for each in self._series_of(row, metric, view)
-            if each.kind != "faint" or len(rows) <= _MOST_WITH_RAW or board.chosen in row.runs
+            if each.kind != "faint"
+            or each.ends_short
+            or len(rows) <= _MOST_WITH_RAW
+            or board.chosen in row.runs
         ]
         # Ten seeds' notes would crowd the axis, and say little about their variant.
         with_notes = main and board.row and (len(board.row.runs) == 1 or not head.playing)
@@ -152,15 +156,15 @@ class _Grid(Drawing):
         board, logs = self._board, row.logs
         made_from = (
             [(log, log.length, log.end, log.shift) for log in logs],
+            [run.ended_short for run in row.runs],
             board.timeline.axis,
             board.smoothing,
             view,
         )
         kept_from, series = self._series.get((row.look, metric), (None, []))
         if kept_from != made_from:
-            series = variant_series(
-                logs, row.look, board.timeline.axis, metric, board.smoothing, view
-            )
+            curves = curves_of(row.runs, board.timeline.axis.column, metric.column)
+            series = seeds_series(curves, row.look, board.smoothing, view)
             self._series[row.look, metric] = made_from, series
         return series
 

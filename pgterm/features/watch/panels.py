@@ -104,7 +104,7 @@ def _status(row: Row) -> tuple[str, str]:
 def _reading(board: Board, row: Row, metric: Metric) -> str:
     """The value on the chart at the playhead, or the last one of a run that ends before it."""
     values = []
-    for log in row.logs:
+    for log in row.counted:
         stop = board.timeline.iteration_in(log) + 1
         recent = log[metric.column][max(stop - board.smoothing - _LOOK_BACK, 0) : stop]
         recent = smoothed(recent, board.smoothing)
@@ -263,11 +263,15 @@ def remark(board: Board, context: RenderContext, with_notes: bool) -> Text:
 
 
 def _about_seeds(row: Row) -> str:
-    seeds = len(row.logs)
-    solved = {run.config.seed for run in row.runs if any(n.kind == "solved" for n in run.notes())}
-    line = solved_line(row.logs[0].header)
-    reached = f"{len(solved)} of {seeds} seeds reached the solved line"
-    return f"{reached if line is not None else f'{seeds} seeds'}; b shows each."
+    logs = row.counted
+    said = counted(len(logs), "seed")
+    if solved_line(logs[0].header) is not None:
+        runs = (run for run in row.runs if run.log in logs)
+        solved = sum(any(note.kind == "solved" for note in run.notes()) for run in runs)
+        said = f"{solved} of {said} reached the solved line"
+    if short := len(row.logs) - len(logs):
+        said += f", and {short} more ended short"
+    return f"{said}; b shows each."
 
 
 def before_any_record(run: Run, seconds: float, context: RenderContext) -> Text:

@@ -166,6 +166,10 @@ class WatchScreen(RunsPage):
         self._table.styles.height = 1 + min(len(self._board.rows), max(self.size.height // 6, 2))
         board, wide = self._board, self.has_class("wide")
         run, row = board.chosen, board.row
+        # A verdict is never cut short, as its end says what it rests on.
+        verdict = board.verdict() if self._timeline.at_end else ""
+        verdict_lines = len(verdict) // max(self.size.width - 10, 1) + 2
+        self.query_one("#remark").styles.height = max(verdict_lines, 3)
         set_titles(
             self._charts,
             printable(", ".join(dict.fromkeys(x.config.env for x in board.shown_runs))[:300]),

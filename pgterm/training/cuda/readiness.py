@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import math
 from collections.abc import Sequence
+from importlib import metadata
 from typing import Any
 
 import numpy as np
@@ -178,10 +179,17 @@ def check_kernels(config: RunConfig, env: Environment) -> None:
                 return
     except (UsageError, MemoryError):
         raise
-    except Exception as error:  # the driver, the compiler and the linker each have their own kinds
+    except GpuError as error:
         raise UsageError(
             f"this GPU ({name}) cannot run the kernels, so nothing is trained: check that its "
             f"driver is for CUDA 13, or use --device cpu. It said: {error!r:.300}"
+        ) from error
+    except Exception as error:  # the compiler and the linker each have their own kinds
+        versions = (f"{x} {metadata.version(x)}" for x in ("numba-cuda", "numba", "numpy"))
+        raise UsageError(
+            f"the GPU's kernels do not compile with {', '.join(versions)}, so nothing is trained: "
+            f"in pgterm's checkout, pip install '.[cuda]' gets versions that work together. It "
+            f"said: {error!r:.300}"
         ) from error
     raise UsageError(
         f"on this GPU ({name}) a trial update disagrees with the CPU's ({how}), so nothing is "

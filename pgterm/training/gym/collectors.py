@@ -6,6 +6,7 @@ from pgterm.config import RunConfig
 from pgterm.envs.catalogue import STEP_CAP
 from pgterm.envs.gym.environment import GymEnvironment
 from pgterm.envs.gym.wrappers import time_limit_of
+from pgterm.envs.infos import MOST_KEYS
 from pgterm.errors import notice
 from pgterm.kernels import rollout
 from pgterm.kernels.tape import TIME_LIMIT, Tape, section
@@ -41,7 +42,7 @@ class PythonEpisodes(EpisodeCollector):
         actor = self._actors(policy)[0]
         tapes = self._workers.episodes(actor, requests, self._typical_length)
         tapes = tapes or [self._play_here(actor, requests[0])]
-        return [_with_lengths_told(tape, self._env) for tape in tapes]
+        return [_with_notices(tape, self._env) for tape in tapes]
 
     def _play_here(self, actor: rollout.Actor, request: BatchRequest) -> Tape:
         dynamics, own = self._env.dynamics, self._copy if request.purpose == "training" else None
@@ -68,12 +69,12 @@ class PythonLanes(LaneCollector):
         actor = self._actors(policy)[0]
         if tape := self._workers.lanes(actor, self._lanes, steps, self._workers_behind):
             self._copies_behind, self._workers_behind = True, False
-            return _with_lengths_told(tape, self._env)
+            return _with_notices(tape, self._env)
         if self._copies_behind:
             self._replay()
         with self._env.dynamics.playing():
             tape = self._player.lanes(actor, self._states, self._lanes, steps)
-        return _with_lengths_told(tape, self._env)
+        return _with_notices(tape, self._env)
 
     def _replay(self) -> None:
         dynamics, lanes = self._env.dynamics, self._lanes
@@ -98,12 +99,28 @@ def python_collectors(env: GymEnvironment, config: RunConfig, pool: ThreadPool) 
     return Collectors(lanes or episodes, episodes, Copies(env.dynamics) if env.task else None)
 
 
-def _with_lengths_told(tape: Tape, env: GymEnvironment) -> Tape:
+def _with_notices(tape: Tape, env: GymEnvironment) -> Tape:
+    _tell_of_lengths(tape, env)
+    if isinstance(tape, TapeWithInfos) and not env.dynamics.infos_told:
+        keys = {key for info in tape.infos for key in info.numbers}
+        if len(keys) > MOST_KEYS:
+            env.dynamics.infos_told = True
+            notice(
+                "%s has %d numbers in its info. The log keeps %d: any with success in its name, "
+                "and then the commonest.",
+                env.dynamics.config.env,
+                len(keys),
+                MOST_KEYS,
+            )
+    return tape
+
+
+def _tell_of_lengths(tape: Tape, env: GymEnvironment) -> None:
     """Give notice, once, of episodes that ended at an unexpected length."""
     dynamics, limit, config = env.dynamics, env.time_limit, env.dynamics.config
     lengths = tape.lengths[tape.endings == TIME_LIMIT]
     if dynamics.length_told or not len(lengths):
-        return tape
+        return
     if lengths.max() == limit and not time_limit_of(dynamics.training[0].env):
         dynamics.length_told = True
         notice(
@@ -120,4 +137,3 @@ def _with_lengths_told(tape: Tape, env: GymEnvironment) -> Tape:
             lengths.min(),
             limit,
         )
-    return tape

@@ -10,7 +10,7 @@ from pgterm.envs.infos import numbers_in
 from pgterm.kernels import rollout, turns
 from pgterm.kernels.rollout import Actor, Lanes
 from pgterm.kernels.tape import BAD_REWARD, CUT, GOING, Tape, lengthened, new_tape, section
-from pgterm.training.batches import BatchRequest, TapeWithInfos
+from pgterm.training.batches import BatchRequest, EpisodeInfo, TapeWithInfos
 
 _SPARE_ROWS = 1000  # for a batch's last episode; the tape grows if that is too few
 
@@ -24,7 +24,7 @@ class Player:
             env.seats, spaces.inputs, spaces.outputs, spaces.action_size, env.time_limit
         )
         self._rows = [*zip(self._seats.observations, self._seats.actions, strict=True)]
-        self._infos: list[dict[str, float]] = []
+        self._infos: list[EpisodeInfo] = []
         self.after_episode: Callable[[Instance], object] | None = None
 
     def _new_tape(self, steps: int) -> Tape:
@@ -61,7 +61,8 @@ class Player:
             starting = [each for each in seated if endings[each[0]]]
             for seat, copy, *_ in starting:
                 if endings[seat] != CUT:
-                    self._infos.append(numbers_in(copy.info))
+                    wrapped = copy.wrapped_total if self._env.reshaped else None
+                    self._infos.append(EpisodeInfo(numbers_in(copy.info), wrapped))
                     if self.after_episode:
                         self.after_episode(copy)
             if rounds in (None, played):

@@ -29,7 +29,7 @@ from pgterm.kernels.thread_pool import ThreadPool
 from pgterm.machine import memory_bytes
 from pgterm.pipes import received, send, wait_for_worker
 from pgterm.store.records import Header, Task
-from pgterm.training.batches import BatchRequest, TapeWithInfos
+from pgterm.training.batches import BatchRequest, EpisodeInfo, TapeWithInfos
 from pgterm.usercode.imports import lives_in_memory
 
 # What must be spent in the environment to pay for a worker: on its start, and on its messages.
@@ -96,7 +96,7 @@ class Played(NamedTuple):
     """An episode or some lanes, and what the environment printed meanwhile."""
 
     tape: Tape
-    infos: list[dict[str, float]]
+    infos: list[EpisodeInfo]
     stdout: str
     stderr: str
     progress: LaneProgress | None = None

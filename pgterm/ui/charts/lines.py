@@ -17,6 +17,7 @@ from pgterm.ui.render import RenderContext
 SMALLEST = (24, 7)
 _LARGEST_VALUE = 1e100  # so that differences of values stay finite
 _MARKER_SPACING = 14
+ENDS_SHORT = "×X"  # in Unicode, and in ASCII
 
 
 class Series(NamedTuple):
@@ -29,6 +30,7 @@ class Series(NamedTuple):
     band_label: str = ""
     look: int | None = None  # by default, its place among the series
     kind: str = "line"  # or "faint", to lie behind the lines; or "points", or smaller "dots"
+    ends_short: bool = False  # its last point is then marked
 
 
 class Level(NamedTuple):
@@ -186,6 +188,7 @@ def line_chart(
         lines = [np.log10(points[:, (points > 0).all(axis=0)]) for points in lines]
     bands = [_known(each.x, *each.band) if each.band else np.empty((3, 0)) for each in series]
     x_range = x_range or _extent([points[0] for points in lines + bands])
+    ends = [points[:, -1:] for points in lines]
     lines, bands = ([_cut(points, *x_range) for points in each] for each in (lines, bands))
 
     low, high = y_range or _extent([points[1:] for points in lines + bands])
@@ -228,6 +231,9 @@ def line_chart(
         elif each.kind == "line" and several and not context.ascii_only and marker not in marked:
             marked.add(marker)
             plot.markers(plot.spaced(points, turn), marker, colour)
+    for each, end, (colour, _) in zip(series, ends, looks, strict=True):
+        if each.ends_short and end.size and x_range[0] <= end[0, 0] <= min(x_range[1], drawn_to):
+            plot.markers(end, context.glyphs(*ENDS_SHORT), f"bold {colour}")
 
     return Chart(
         _framed(plot, legend, margin, context.spelt(x_label), marks, glyphs), margin + 1, plot.x
@@ -252,6 +258,8 @@ def _legend(
     for label in dict.fromkeys(each.band_label for each in series if each.band_label):
         swatch = context.paper and ("  ", f"on {hex_of(mixed(context.paper, '#8c8c8c', 0.4))}")
         keys.append((*(swatch or (glyphs.band, "dim")), label))
+    if any(each.ends_short for each in series):
+        keys.append((context.glyphs(*ENDS_SHORT), "bold", "ended short"))
     if level:
         keys.append((glyphs.level * 2, "dim", level.label))
     rows = [Text.assemble((context.spelt(y_label), "bold"))]

@@ -13,7 +13,7 @@ from pgterm.ui.render import RenderContext
 COLOURS = ("#3d9fd8", "#d98e00", "#009e73", "#cc79a7", "#d55e00", "#7f7fe0", "#a39a12", "#8c8c8c")
 BLUE, ORANGE, GREEN, PINK, RED, *_, GREY = COLOURS
 
-_MARKERS, _ASCII_MARKERS = "●■▲◆○□△◇×", "*o+x#@%&~"  # one more than colours, so pairs stay unique
+_MARKERS, _ASCII_MARKERS = "●■▲◆○□△◇▽", "*o+x#@%&~"  # one more than colours, so pairs stay unique
 
 Rgb = tuple[int, int, int]
 

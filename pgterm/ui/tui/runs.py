@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -18,6 +18,7 @@ from pgterm.ui.words import counted, delete_command, printable, session_command
 
 if TYPE_CHECKING:
     from pgterm.store.columns import ColumnLog
+    from pgterm.ui.curves import Curve
     from pgterm.ui.notes import Note
 
 
@@ -51,6 +52,11 @@ class Run:
     def growing(self) -> bool:
         """Whether more iterations are on their way."""
         return self.status in ("queued", "starting", "running")
+
+    @property
+    def ended_short(self) -> bool:
+        """Whether it has failed or stopped, and so takes no part in its variant's figures."""
+        return not self.growing and self.status != "finished"
 
     def refresh(self) -> None:
         """Read what is new in its log, and bring `status` up to date."""
@@ -106,6 +112,26 @@ class Run:
         if self.log and known != now and stale:
             self._notes = now, time.monotonic(), notes_on(self.log)
         return self._notes[2]
+
+
+def seeds_of(runs: Sequence[Run]) -> "tuple[list[ColumnLog], list[ColumnLog]]":
+    """A variant's logs, one for each seed: those that count, and those that ended short."""
+    from pgterm.ui.curves import one_for_each_seed
+
+    logs = one_for_each_seed(run.log for run in runs if run.log and run.length)
+    short = {run.log for run in runs if run.ended_short}
+    return [log for log in logs if log not in short], [log for log in logs if log in short]
+
+
+def curves_of(runs: Sequence[Run], axis: str, metric: str) -> "list[Curve]":
+    """Those logs' curves."""
+    from pgterm.ui.curves import curve_of
+
+    counted, short = seeds_of(runs)
+    return [
+        *(curve_of(log, axis, metric) for log in counted),
+        *(curve_of(log, axis, metric, left_out="stopped") for log in short),
+    ]
 
 
 class Trainers:

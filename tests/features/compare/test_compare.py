@@ -9,6 +9,8 @@ from running import train, write_log
 from scipy import stats
 
 import pgterm
+from pgterm.features.compare.choosing import Choice, chosen_curves
+from pgterm.ui.curves import picture
 
 
 def variants(levels, seeds=5, length=10):
@@ -88,7 +90,7 @@ def test_what_would_mislead_is_said(cli):
     words = " ".join((outcome.out + outcome.err).split())
     for said in (
         "too few seeds to tell",
-        "gae: the table leaves out 1 seed that failed",
+        "left out of the statistics: 1 unfinished",
         "count once",
         "Left out: ",
     ):
@@ -273,3 +275,27 @@ def test_an_interval_stays_within_what_a_return_can_be(cli):
         )
     (found,) = cli("compare study --json").records[0]["variants"]
     assert 0 <= found["final"]["low"] < found["final"]["high"] == 500
+
+
+def test_a_band_goes_no_further_than_any_seed_ever_did(cli):
+    for seed, last in enumerate([-131, -140, -150, -480, -490]):
+        write_log(f"study/{seed}", options={"seed": seed}, train_return=[-500, last, last])
+    panels, axis, metric = chosen_curves(Choice(["study"]))
+    (series,) = picture("", *panels["CartPole-v1"], axis, metric).series
+    assert np.max(series.band) == -131
+    assert cli("compare study --json").records[0]["variants"][0]["final"]["high"] == -131
+
+
+def test_no_export_tells_where_on_the_disk_its_runs_are(cli, tmp_path_factory):
+    elsewhere = tmp_path_factory.mktemp("private")
+    train(elsewhere / "parent", n_iter=1)
+    cli(f"train --from {elsewhere}/parent -n 1 --out {elsewhere}/branch")
+    for seed in "12":
+        Path(elsewhere, "logs", seed).mkdir(parents=True)
+        Path(elsewhere, "logs", seed, "log.csv").write_text("steps,return\n1,1\n2000,1\n")
+    lines = {"a.csv": f"{elsewhere}/*t {elsewhere}/branch", "a.toml": f"{elsewhere}/branch"}
+    lines |= {"b.csv": f"{elsewhere}/logs", "b.svg": f"{elsewhere}/logs {elsewhere}/branch"}
+    for out, runs in lines.items():
+        assert cli(f"export {runs} --out {out}").status == 0
+        assert "private" not in Path(out).read_text()
+    assert "parent" in Path("a.toml").read_text()

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from running import SHARED, train, write_log
 
-from pgterm.features.compare import foreign, spreadsheets
+from pgterm.features.compare.foreign import gathering, points, spreadsheets
+from pgterm.features.compare.foreign.columns import Wanted
 
 STEPS = range(100, 1001, 100)
 # A header, and a row for step x with return y.
@@ -126,10 +127,10 @@ def test_files_that_only_share_a_name_are_not_pooled(cli):
 
 
 def test_a_long_file_is_thinned_and_one_past_the_limit_is_refused(cli, monkeypatch):
-    monkeypatch.setattr(foreign, "MOST_POINTS", 50)
+    monkeypatch.setattr(points, "MOST_POINTS", 50)
     monkeypatch.setattr(spreadsheets, "_CELLS_IN_A_BLOCK", 64)
     saved("a.csv", steps=range(1, 1001))
-    (curve,) = foreign.read_curves(Path("a.csv"), foreign.Wanted("env_steps", "train_return"))
+    ((curve, *_),) = gathering.read_first([[Path("a.csv")]], Wanted("env_steps", "train_return"))
     assert (len(curve.x), curve.x[-1], curve.y.mean()) == (50, 1000, pytest.approx(50.05))
     monkeypatch.setattr(spreadsheets, "LARGEST_BYTES", 100)
     assert "larger than the limit" in cli("compare a.csv").err

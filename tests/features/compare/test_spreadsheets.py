@@ -5,12 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pgterm.errors import UsageError
-from pgterm.features.compare.foreign import Wanted, read_curves
+from pgterm.features.compare.foreign.columns import Wanted
+from pgterm.features.compare.foreign.gathering import read_first
 
 
 def read(content, decimal=None):
     Path("a.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-    (curve,) = read_curves(Path("a.csv"), Wanted("env_steps", "train_return", decimal=decimal))
+    ((curve, *_),) = read_first(
+        [[Path("a.csv")]], Wanted("env_steps", "train_return", decimal=decimal)
+    )
     return [*zip(curve.x.tolist(), curve.y.tolist(), strict=True)]
 
 

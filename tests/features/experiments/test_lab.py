@@ -3,10 +3,11 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 from piloting import piloted, tui
-from running import train
+from running import train, write_log
 
 from pgterm.features.experiments import screen as contents
-from pgterm.features.experiments.experiment import read_experiment
+from pgterm.features.experiments.experiment import Claim, read_experiment
+from pgterm.features.experiments.experiment import Test as Check
 
 
 @piloted
@@ -60,3 +61,25 @@ async def test_an_experiment_starts_from_the_lab_in_the_commands_own_folders(mon
         await t.sees("2 variants of 1 seed.")
         assert "still to train" not in t.text
     assert Path("sessions/reproduce-cartpole/rtg_seed=1/log.jsonl").exists()
+
+
+@piloted
+async def test_verdicts_from_some_runs_say_so_and_follow_the_rest(monkeypatch):
+    whole = read_experiment("cartpole")
+    claim = Claim("It scores 100.", [Check("mean", "rtg", within=(100, 200))])
+    small = replace(whole, variants={"rtg": whole.variants["rtg"]}, claims=[claim])
+    monkeypatch.setattr(contents, "read_experiment", lambda _: small)
+
+    def finish(jobs, score):
+        for job in jobs:
+            options = small.options_of("rtg") | {"seed": job.config.seed}
+            write_log(job.folder, options=options, train_return=[score] * 3)
+
+    jobs = small.jobs(10)["rtg"]
+    finish(jobs[:5], 150)
+    async with tui(size=(120, 36)) as t:
+        await t.press("5", "j", "j")
+        await t.sees("held so far It scores 100.", "from the 5 that have finished")
+        finish(jobs[5:], 20)
+        await t.sees("undecided It scores 100.")
+        assert "so far" not in t.text

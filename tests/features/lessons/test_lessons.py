@@ -211,7 +211,9 @@ def test_the_claims_about_trust_regions_and_groups(prob, returns):
     near = facts("trust-region", prob=prob, step=1e-3)
     assert near["kl"] == pytest.approx(near["fisher"] * 1e-6 / 2, rel=1e-2)
     group = facts("group", **{f"return_{n}": x for n, x in enumerate(returns, 1)})
-    batch = SimpleNamespace(whole_return=lambda: np.array(returns, float), group_mean=np.mean)
+    batch = SimpleNamespace(
+        whole_return=lambda: np.array(returns, float), group_mean=np.mean, rounding=0
+    )
     for name in ("rloo", "grpo"):
         trained = ESTIMATORS[name].estimate(batch, SimpleNamespace(group_size=4)).advantages
         assert [group[f"{name}_{n}"] for n in (1, 2, 3, 4)] == pytest.approx(trained)

@@ -4,7 +4,7 @@ from running import train
 
 from pgterm.envs.catalogue import CATALOGUE
 from pgterm.features.play.episodes import answer
-from pgterm.features.play.records import PlayRequest
+from pgterm.features.play.records import Frame, Player, PlayRequest
 from pgterm.features.play.view import draw_step
 from pgterm.ui.render import RenderContext
 
@@ -65,3 +65,11 @@ def test_bad_input_is_explained(cli, line, words):
     outcome = cli(f"play {line}")
     assert outcome.status == 2
     assert words in outcome.err
+
+
+@pytest.mark.parametrize("width", [30, 32, 40, 80, 120])
+def test_the_critics_value_is_never_cut_short(width):
+    frame = Frame([0.0], None, [0.5, 0.5], [0], value=-12345.6, reward=-0.00123)
+    player = Player(1, False, ["left", "right"], None, None, False)
+    rows = draw_step(player, frame, RenderContext(width, 12, False)).plain.splitlines()
+    assert any("-0.00123" in row[:width] and "-12345.6" in row[:width] for row in rows)

@@ -113,18 +113,31 @@ def test_every_option_has_a_place_among_the_settings():
 @piloted
 async def test_a_race_ends_in_compares_verdict_and_saves_its_figure(cli):
     async with tui(size=(120, 36)) as t:
-        t.app.screen.action_race()
+        await t.press("l", "l", "j", *"40", "j", "j", "j", "j", *"0.98", "enter")
+        shown = t.app.draft.preview("reward-to-go")
+        await t.press("r")
         await t.sees("Starting the trainer...", "push")
         await t.press("G")
-        await t.sees("over all of training, baseline", "which beats reinforce", "value from")
+        await t.sees("From 10 seeds each", "discount=0.98 lr=0.005 b=1000 n=40.", "value from")
+        assert t.app.board.rows[1].runs[0].config == shown
         verdict = t.app.board.verdict()
         Path("CartPole-v1-1.png").touch()
         await t.press("e")
         await t.sees("Saved as CartPole-v1-2.png")
         await t.press("escape")
         await t.sees("--seeds 10 --vary estimator=reinforce,reward-to-go,baseline")
-    assert spelt_out(verdict) in " ".join(cli("compare sessions").out.split())
+    assert spelt_out(verdict.partition(" From")[0]) in " ".join(cli("compare sessions").out.split())
     assert Path("CartPole-v1-2.png").read_bytes().startswith(b"\x89PNG")
+
+
+@piloted
+async def test_a_race_under_other_settings_than_those_on_screen_shows_them_first():
+    async with tui() as t:
+        await t.press("l", *"jjjjjj")
+        await t.sees("2048")
+        await t.press("r")
+        await t.sees("now shown", "1000")
+        assert not t.app.trainers.runs
 
 
 @piloted

@@ -31,6 +31,22 @@ Row = tuple[int, list[str]]  # with its line's number
 T = TypeVar("T")
 
 
+class NoCurve(UsageError):
+    """A log is empty, or lacks the figure. Among others that have it, it is only left out."""
+
+
+@contextlib.contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Errors in the block become UsageErrors that name this file."""
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from error
+    except (UsageError, csv.Error) as error:
+        kind = NoCurve if isinstance(error, NoCurve) else UsageError
+        raise kind(f"{path}: {error}") from error
+
+
 def plain_name(name: str) -> str:
     """A heading without the letter case, spaces and underscores in which files differ."""
     return re.sub(r"[\s_-]+", "", name).casefold()
@@ -133,7 +149,7 @@ def find_header(path: Path, understand: Callable[[list[str]], T | None]) -> tupl
             widest = max(widest, sheet, key=lambda each: len(each.header))
             above += separator.join(row) + "\n"
     if not widest.header:
-        raise UsageError("it is empty")
+        raise NoCurve("it is empty")
     return widest, None
 
 

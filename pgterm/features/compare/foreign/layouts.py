@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from pgterm.features.compare.spreadsheets import plain_name
+from pgterm.features.compare.foreign.spreadsheets import plain_name
 
 COURSE_COLUMNS = {
     **{
@@ -127,6 +127,7 @@ OF_EPISODES = [x for x in LAYOUTS if x.name in ("Stable-Baselines3's monitor", "
 # Each is the mean of the last hundred episodes.
 LAGGING = re.compile("ep_?rew_?mean|success_rate|episode_(reward|return)_mean")
 ENV_HEADINGS = ("env", "env_id", "env_name", "environment", "config/env")
+VARIANT_HEADINGS = ("variant", "algo", "algorithm", "method", "estimator", "agent", "exp_name")
 
 # Weights & Biases heads a column "RUN - FIGURE", and adds the least and greatest of a group.
 _OF_A_RUN = re.compile(r"(.+) - (.+?)(__MIN|__MAX)?", re.IGNORECASE)

@@ -1,0 +1,1 @@
+"""Learning curves from other programs' logs. `gathering.py` is the way in."""
