@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,9 +22,10 @@ _PLENTY = 2000  # episodes, from a long run's last share
 # The count, mean and standard deviation of one kind of episode, in every iteration.
 _Group = tuple[Numbers, Numbers, Numbers]
 
-_FIGURES = {
-    kind: (f"{kind}_return", f"{kind}_return_std", f"{kind}_return_max")
-    for kind in ("train", "eval", "test")
+_LOGGED = {
+    "train": attrgetter("train_episodes", "train_return", "train_return_std", "train_return_max"),
+    "eval": attrgetter("eval_episodes", "eval_return", "eval_return_std", "eval_return_max"),
+    "test": attrgetter("test_episodes", "test_return", "test_return_std", "test_return"),
 }
 
 
@@ -44,12 +46,10 @@ class Returns(NamedTuple):
     @classmethod
     def logged(cls, record: Iteration, kind: str, wrapped: bool = False) -> "Returns":
         """An iteration's "train", "eval" or "test" episodes, in own or in `wrapped` rewards."""
-        names = _FIGURES[kind]
+        episodes, mean, std, highest = _LOGGED[kind](record)
         if wrapped:
+            names = (f"{kind}_return{ending}" for ending in ("", "_std", "_max"))
             mean, std, highest = map((record.wrapped or {}).get, names)
-        else:
-            mean, std, highest = (getattr(record, name, None) for name in names)
-        episodes = getattr(record, f"{kind}_episodes")
         if not episodes or mean is None:
             return cls()
         return cls(episodes, mean, std or 0.0, mean if highest is None else highest)

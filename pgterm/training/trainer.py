@@ -282,7 +282,7 @@ class Trainer:
         played, most = [], longest_round(self.config)
         for policy, key, first_part, steps in wanted:
             if policy:
-                self.restore_networks(policy())
+                self._set_networks(policy())
             parts = enumerate(range(steps, 0, -most), first_part)
             batches = (self.play(substream(key, part), min(left, most)) for part, left in parts)
             figures = [(each.returns, each.lengths, each.wrapped) for each in batches]
@@ -327,6 +327,9 @@ class Trainer:
         """Restore all but the environments: enough to play, or to learn from a batch in hand."""
         require_state_like(saved, self.state())
         require(saved["counts"].min() >= 0, "counts")
+        self._set_networks(saved)
+
+    def _set_networks(self, saved: Arrays) -> None:
         self.iteration, self.env_steps, self.eval_steps = saved["counts"].tolist()
         for role, model in self.models.items():
             model.restore(role, saved)

@@ -27,7 +27,7 @@ PARTS = {
     "with_test": "tests",
     "_ending": "the ranking and the last tests",
     "_count": "the shortlist",
-    "_save": "checkpoints",
+    "checkpoint": "the candidates' checkpoints",
 }
 # The same command, trusting one evaluation and keeping no best policy.
 WITHOUT = """
@@ -57,7 +57,8 @@ def timed(owner, name):
     function = getattr(owner, name)
     def call(*arguments):
         started, result = clock(), function(*arguments)
-        spent.append((name, clock() - started))
+        if name != "checkpoint" or arguments[1] % 10:  # each tenth would be written anyway
+            spent.append((name, clock() - started))
         return result
     def pausing(*arguments):
         started = clock()
@@ -65,13 +66,14 @@ def timed(owner, name):
         spent.append((name, clock() - started))
         return result
     setattr(owner, name, pausing if inspect.isgeneratorfunction(function) else call)
-for name in ("_count", "_ending", "_save"):
+for name in ("_count", "_ending"):
     timed(run.Run, name)
+timed(run.SessionWriter, "checkpoint")
 timed(evaluation.Tester, "with_test")
 main([*sys.argv[1:], "--json"])
-after = sum(seconds for _, seconds in spent[-2:])  # the last save and the ranking
-added = sum(seconds for _, seconds in spent[1:])
-parts = {name: sum(x for each, x in spent[1:] if each == name) for name, _ in spent}
+names = "with_test", "_ending", "_count", "checkpoint"
+parts = {name: sum(seconds for each, seconds in spent if each == name) for name in names}
+added, after = sum(parts.values()), parts["_ending"] + parts["checkpoint"]
 print(json.dumps({"added_s": added, "after_s": after} | parts), file=results, flush=True)
 """
 

@@ -1,5 +1,6 @@
 import csv
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -299,3 +300,14 @@ def test_no_export_tells_where_on_the_disk_its_runs_are(cli, tmp_path_factory):
         assert cli(f"export {runs} --out {out}").status == 0
         assert "private" not in Path(out).read_text()
     assert "parent" in Path("a.toml").read_text()
+
+
+def test_panels_follow_the_figures_shape_or_it_is_refused(cli):
+    def columns(size):
+        assert cli(f"export examples --out a.svg --force --size {size}").status == 0
+        corners = re.findall(r'<rect x="[\d.]+" y="([\d.]+)"', Path("a.svg").read_text())
+        return corners.count(corners[0])
+
+    assert [columns(size) for size in ("6.75x1.8", "6x5", "3x9")] == [4, 2, 1]
+    assert "a larger --size" in cli("export examples --out b.svg --size 1.5x1.5").err
+    assert not Path("b.svg").exists()
