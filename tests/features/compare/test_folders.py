@@ -169,7 +169,7 @@ def test_wandbs_groups_are_variants_and_a_repeated_name_is_two_runs(cli):
 
 
 def test_a_tables_column_of_algorithms_tells_variants_apart(cli):
-    Path("a.csv").write_text("algo,seed,step,return\nx,1,1,2\nx,2,1,4\ny,1,1,6\n")
+    Path("a.csv").write_text("algo,seed,step,return\nx,1,1,2\nX,2,1,4\nx,2,2,4\nx,1,2,2\ny,1,1,6\ny,1,2,6\n")
     assert finals(cli, "a.csv") == {(None, "x"): [2, 4], (None, "y"): [6]}
 
 

@@ -215,7 +215,7 @@ def _as_variants(
         by_seed[key] = max(curve, by_seed.get(key, curve), key=lambda each: each.x[-1])
     if repeats := len(runs) - len(by_seed):
         notice("%s: %d of its runs repeat another's name and seed, and count once.", name, repeats)
-    if not is_one_variant:
+    if not is_one_variant and any(each.variant for each in said):
         _ask_if_unsure(name, [*by_seed.values()], is_folder)
     return [*by_seed.values()]
 

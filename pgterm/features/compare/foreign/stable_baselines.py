@@ -56,12 +56,15 @@ class _Monitor(NamedTuple):
 
 def _read_monitor(path: Path, wanted: Wanted) -> _Monitor:
     sheet, reading = find_header(path, lambda row: reading_of(row, wanted))
-    clock = places(sheet.header, ["t"])
-    if not (reading and clock):
+    if not reading:
         raise unknown(sheet.header, wanted)
-    (times, x, y), *_ = sheet.read([clock[0], reading.x, reading.ys[0]], [], wanted.decimal)
-    if not np.isfinite(times).any():
+    columns = [reading.x, reading.ys[0], *places(sheet.header, ["t"])[:1]]
+    (x, y, *clock), *_ = sheet.read(columns, [], wanted.decimal)
+    if not len(x):
         raise NoCurve("it holds no episode")
+    if not (clock and (timed := np.flatnonzero(np.isfinite(clock[0]))).size):
+        raise UsageError("it has no times in a column t, to merge it with the other monitors by")
+    times = np.interp(np.arange(len(x)), timed, clock[0][timed])
     began = re.search(r"t_start\W+(\d+(?:\.\d*)?(?:e\+?\d+)?)", sheet.above)
     x_name = "steps" if reading.adds_lengths else sheet.header[reading.x]
     names = x_name, sheet.header[reading.ys[0]]
@@ -93,7 +96,7 @@ def read_monitors(paths: Sequence[Path], wanted: Wanted) -> Iterator[FoundRun]:
 
 def _ran_beside(later: _Monitor, earlier: _Monitor) -> bool:
     gap = later.began - earlier.began
-    return later.run == earlier.run and gap <= min(_SECONDS_APART, np.nanmax(earlier.times))
+    return later.run == earlier.run and gap <= min(_SECONDS_APART, earlier.times.max())
 
 
 def _merged(monitors: list[_Monitor], wanted: Wanted) -> Iterator[FoundRun]:

@@ -1,6 +1,7 @@
 """The curves in a table of any known layout: one run's, or several variants' seeds."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +13,6 @@ from pgterm.features.compare.foreign import layouts
 from pgterm.features.compare.foreign.columns import Wanted, places, reading_of, unknown
 from pgterm.features.compare.foreign.layouts import Layout, run_and_figure
 from pgterm.features.compare.foreign.points import in_order
-from pgterm.features.compare.foreign.run_names import read_names
 from pgterm.features.compare.foreign.spreadsheets import Sheet, find_header, plain_name
 from pgterm.stats.horizon import FAR_SHORT
 from pgterm.ui.curves import FileCurve
@@ -27,8 +27,8 @@ class FoundRun(NamedTuple):
     """A curve, and what else its log says that tells it from other runs."""
 
     curve: FileCurve
-    name: str = ""  # among the runs of its folder
-    variant: str = ""
+    name: str = ""  # among the runs of its folder or file
+    variant: str = ""  # if a column says
     settings: dict[str, str] = {}  # noqa: RUF012
 
 
@@ -55,9 +55,10 @@ def read_table(path: Path, wanted: Wanted) -> Iterator[FoundRun]:
         raise UsageError(f"it holds more runs than the limit of {MOST_RUNS:,}")
     runs, figures = zip(*(run_and_figure(header[at]) for at in reading.ys), strict=True)
     _tell_of_charts(name, runs, plain_name(header[reading.x]) == "step" and not wanted.x)
-    charted = read_names([run.removeprefix("Name: ") for run in runs])
     if not len(x):
         return
+    if groups and layout is not layouts.OWN:
+        members, groups = _spelt_alike(members, groups)
     groups = groups or [()]
     rows_of_groups = [dict(zip(keys.every, cells, strict=True)) for cells in groups]
     labels = _labels([{header[at]: row[at] for at in keys.settings} for row in rows_of_groups])
@@ -67,20 +68,30 @@ def read_table(path: Path, wanted: Wanted) -> Iterator[FoundRun]:
         rows = members == index if len(groups) > 1 else slice(None)
         along = np.nancumsum(x[rows]) if reading.adds_lengths else x[rows]
         env = cells[keys.env[0]] if keys.env else stated_env(sheet)
-        for y, figure, (task, variant, _) in zip(ys, figures, charted, strict=True):
+        for y, figure, run in zip(ys, figures, runs, strict=True):
             curve = FileCurve(
                 label=name,
                 x=along,
                 y=y[rows],
                 names=(x_name, figure),
                 rows=int(np.isfinite(y[rows]).sum()),
-                env=env or task,
+                env=env,
                 layout=layout.name,
                 by_episode=reading.adds_lengths or layout in layouts.OF_EPISODES,
                 status=_STATUSES.get(cells[keys.status[0]], "") if keys.status else "",
             )
             if ordered := in_order(curve, wanted.axis, layout.by_episode):
-                yield FoundRun(ordered, variant=label or variant)
+                yield FoundRun(ordered, run.removeprefix("Name: "), label)
+
+
+def _spelt_alike(
+    members: np.ndarray, groups: list[tuple[str, ...]]
+) -> tuple[np.ndarray, list[tuple[str, ...]]]:
+    """The groups of rows, with those joined whose cells differ only as PPO and ppo do."""
+    keys = [tuple(unicodedata.normalize("NFKC", x).casefold() for x in cells) for cells in groups]
+    spellings = dict(zip(keys, groups, strict=True))
+    numbers = {key: number for number, key in enumerate(spellings)}
+    return np.array([numbers[key] for key in keys], np.int32)[members], [*spellings.values()]
 
 
 def _tell_of_charts(name: str, runs: Sequence[str], is_by_step: bool) -> None:
