@@ -89,7 +89,7 @@ def picture_of(app):
 SCENES = {
     "train": "#train enter space j j space #marked l #settings ? #help escape : l e s s #palette",
     "stepper": "4 enter space space space space #stepper space space #stepped E #explain",
-    "race": "r #waiting G ~saves #race",
+    "race": "l l j j 5 0 0 0 0 j j j 0 . 9 8 j j enter r #waiting G ~saves #race",
     "lessons": "4 j j j #learn enter #question enter n enter #answered n n n n #recap",
     "network": "n ~far l l l l l l #play space e e ~critic #advantages space space space space "
     "space #step space space space #sum space #adam space m m ~Update #result",
