@@ -100,7 +100,7 @@ class Environment:
     start_afresh: Callable[[], None] = lambda: None  # undoes what playing in it has changed
     renew_evaluation: Callable[[], None] = lambda: None  # the same, for evaluation's copy alone
     task: Task | None = None  # of a user's own environment
-    reshaped: bool = False  # whether its wrappers do more to its rewards than rescale them
+    reshaped: bool = False  # whether its wrappers may do more to rewards than rescale them
     # What its first look saw, less `origin`. The stepper takes that off every observation, as
     # float32 would lose small changes in a large number.
     sample: Doubles | None = None

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 FAR_SHORT = "far short"
 
-_OF_ITS_SEEDS = 0.8  # a file's run that ends before this share of its fellows was cut off
-# A variant may be shorter on purpose, so it is far short only if it is the odd one out, or tiny.
-_OF_MOST_RUNS, _OF_THE_LONG_RUNS = 1 / 2, 1 / 12
+_OF_ITS_FELLOWS = 0.8  # a lone run that ends before this share of the others was cut off
+# Several seeds of one length mean it. They are far short only as the odd ones out, or if tiny.
+_SEVERAL, _OF_MOST_RUNS, _OF_THE_MEDIAN_RUN = 3, 1 / 4, 1 / 12
+_AT_EQUAL_ROWS = 1 / 5  # a poor seed's iterations may be this much shorter than a good one's
 
 
 class Extent(NamedTuple):
@@ -16,9 +17,10 @@ class Extent(NamedTuple):
 
     reach: float
     in_steps: bool  # whether that is its unit. Programs differ in seconds and iterations anyway
-    points: int  # runs with as many iterations or episodes are as complete, whatever their steps
+    points: int  # its iterations, episodes or rows
     status: str = ""  # "finished", "failed", "stopped" or "unfinished"; most files do not say
     at_target: bool = False  # whether it finished early, at its --target
+    by_episode: bool = False  # whether its points are episodes
 
 
 def reasons_to_leave_out(variants: Sequence[Sequence[Extent]]) -> list[list[str]]:
@@ -29,7 +31,9 @@ def reasons_to_leave_out(variants: Sequence[Sequence[Extent]]) -> list[list[str]
     statuses = {run.status for runs in variants for run in runs}
     choices = {"finished", ""}, {"stopped", "unfinished"}, {"failed"}
     eligible = next((each for each in choices if each & statuses), set())
-    reasons = [_among_seeds(runs, eligible) for runs in variants]
+    every = [run for runs in variants for run in runs if run.status in eligible and run.in_steps]
+    usual_reach = _long_one(every).reach if every else 0.0
+    reasons = [_among_seeds(runs, eligible, usual_reach) for runs in variants]
 
     measured = [
         [run for run, why in zip(runs, whys, strict=True) if not why and run.in_steps]
@@ -38,33 +42,38 @@ def reasons_to_leave_out(variants: Sequence[Sequence[Extent]]) -> list[list[str]
     fellows = sorted(run for runs in measured for run in runs if not run.at_target)
     if not fellows:
         return reasons
-    usual, most_reach = _long_one(fellows), fellows[len(fellows) // 3].reach
-    shortest = max(_OF_MOST_RUNS * most_reach, _OF_THE_LONG_RUNS * usual.reach)
+    most, median = fellows[len(fellows) // 3], fellows[len(fellows) // 2]
     for index, runs in enumerate(measured):
+        share = _OF_MOST_RUNS if len(runs) >= _SEVERAL else _OF_ITS_FELLOWS
+        shortest = max(share * most.reach, _OF_THE_MEDIAN_RUN * median.reach)
         had_a_length = runs and not any(run.at_target for run in runs)
-        if had_a_length and _is_short(_long_one(runs), shortest, usual):
+        if had_a_length and _is_short(_long_one(runs), shortest, median):
             reasons[index] = [why or FAR_SHORT for why in reasons[index]]
     return reasons
 
 
-def _among_seeds(runs: Sequence[Extent], eligible: set[str]) -> list[str]:
+def _among_seeds(runs: Sequence[Extent], eligible: set[str], usual_reach: float) -> list[str]:
     """A finished seed always counts: a poor one may take fewer steps, in as many iterations."""
     fellows = [run for run in runs if run.status in eligible]
     if not fellows:
         return [run.status for run in runs]
-    usual = _long_one(fellows)
+    # If most were aborted, one that is as long as the other variants' runs shows what was meant.
+    whole = (run for run in fellows if run.reach * _OF_ITS_FELLOWS <= usual_reach)
+    usual = max([_long_one(fellows), *whole])
 
     def reason(run: Extent) -> str:
         if run.status not in eligible:
             return run.status
-        is_short = run.status != "finished" and _is_short(run, _OF_ITS_SEEDS * usual.reach, usual)
+        is_short = run.status != "finished" and _is_short(run, _OF_ITS_FELLOWS * usual.reach, usual)
         return (run.status or FAR_SHORT) if is_short else ""
 
     return [reason(run) for run in runs]
 
 
 def _is_short(run: Extent, shortest: float, usual: Extent) -> bool:
-    return run.reach < shortest and run.points != usual.points
+    """As many iterations or episodes make a whole run. A file's rows may be only a sample."""
+    are_counted = run.by_episode or run.status or run.reach >= _AT_EQUAL_ROWS * usual.reach
+    return run.reach < shortest and not (run.points == usual.points and are_counted)
 
 
 def _long_one(runs: Sequence[Extent]) -> Extent:

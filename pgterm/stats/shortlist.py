@@ -61,6 +61,7 @@ class Shortlist:
         self._size, self._among = size, among
         self._greedy = header.config.eval_greedy  # training's episodes are then another policy's
         self._wrapped = bool(header.environment and header.environment.reshaped)
+        self._factor: float | None = None  # by which wrappers have only rescaled; NaN if not
         self._listed: list[Candidate] = []
         self._first: Candidate | None = None
         self._previous: Candidate | None = None  # it waits for the next policy's episodes
@@ -68,6 +69,8 @@ class Shortlist:
 
     def note(self, record: Iteration) -> None:
         """Take in a logged iteration's episodes."""
+        if self._wrapped:
+            self._note_factor(record)
         played = self._newest
         if not self._greedy:
             played = played.joined(Returns.logged(record, "train", self._wrapped))
@@ -82,6 +85,14 @@ class Shortlist:
         if record.test_episodes:
             self._newest = self._newest.joined(Returns.logged(record, "test", self._wrapped))
         self._updates, self._length = record.iteration + 1, record.eval_length or self._length
+
+    def _note_factor(self, record: Iteration) -> None:
+        for kind in ("train", "eval"):
+            own, wrapped = (Returns.logged(record, kind, each).mean for each in (False, True))
+            if self._factor is None and (own or wrapped):
+                self._factor = wrapped / own if wrapped * own > 0 else math.nan
+            if self._factor and not math.isclose(wrapped, self._factor * own, rel_tol=1e-5):
+                self._factor = math.nan
 
     def _without_luck(self, played: Returns) -> float:
         """The mean, with the best episode no higher than the others or the last policy's best."""
@@ -132,7 +143,10 @@ class Shortlist:
         gain = abs(best.estimate - (self._first or last).estimate)
         worse = _surely_ahead(best, last, _MUCH_WORSE * gain) and gain > 4 * _noise(best, last)
         count, mean, *_ = best.compared
-        return Best(best.updates, mean, count, last.compared.mean, worse, self._wrapped)
+        factor = self._factor or 1.0
+        if math.isnan(factor):
+            return Best(best.updates, mean, count, last.compared.mean, worse, wrapped=True)
+        return Best(best.updates, mean / factor, count, last.compared.mean / factor, worse)
 
 
 def _noise(one: Candidate, other: Candidate) -> float:

@@ -40,7 +40,7 @@ class EnvironmentFacts(msgspec.Struct, frozen=True):
     task: Task | None = None
     masked: bool | None = None  # whether it keeps to an action mask; None before pgterm looked
     gaussian: bool | None = None  # whether its actions are continuous; format 1 does not say
-    # Whether wrappers do more to its rewards than rescale them; None before pgterm looked.
+    # Whether wrappers may do more to its rewards than rescale them; None before pgterm looked.
     reshaped: bool | None = None
 
 

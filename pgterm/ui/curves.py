@@ -237,6 +237,12 @@ class Seeds(NamedTuple):
         return dict(Counter(each.left_out for each in self.curves if each.left_out))
 
     @property
+    def unfinished(self) -> dict[str, int]:
+        """How many count though they did not finish, by status. That is so only if none has."""
+        statuses = (each.extent.status for each in self.counted)
+        return dict(Counter(each for each in statuses if each not in ("finished", "")))
+
+    @property
     def is_one_file(self) -> bool:
         """Whether it is a single curve of another program's, as a homework is."""
         return len(self.counted) == 1 and not self.counted[0].log
@@ -249,7 +255,8 @@ def sifted(
     ours = [Seeds(label, [curve_of(log, axis, metric) for log in logs]) for label, logs in variants]
     theirs: dict[str, list[Curve]] = {}
     for each in tables:
-        extent = Extent(each.x[-1], axis == "env_steps", each.rows, each.status)
+        in_steps = axis == "env_steps"
+        extent = Extent(each.x[-1], in_steps, each.rows, each.status, by_episode=each.by_episode)
         theirs.setdefault(each.label, []).append(Curve(each.x, each.y, extent))
     every = [*ours, *map(Seeds, theirs, theirs.values())]
     reasons = reasons_to_leave_out([[curve.extent for curve in each.curves] for each in every])
@@ -326,8 +333,8 @@ def _with_its_seeds(seeds: Seeds) -> str:
     if seeds.is_one_file and not seeds.left_out:
         return printable(seeds.label)
     parts = [counted(len(seeds.counted), "seed")] if seeds.counted else []
-    if any(each.extent.status not in ("finished", "") for each in seeds.counted):
-        parts.append("unfinished")
+    if seeds.unfinished:
+        parts.append(in_words(seeds.unfinished))
     if seeds.left_out:
         parts.append(f"left out: {in_words(seeds.left_out)}")
     return f"{printable(seeds.label)} ({'; '.join(parts)})"

@@ -296,11 +296,21 @@ def test_the_best_follows_the_reward_that_was_optimised(wrappers):
         assert each.wrapped["train_return"] == pytest.approx(-each.train_return)
 
 
+def test_a_penalty_that_no_first_look_meets_counts_too():
+    class Fenced(gymnasium.RewardWrapper):
+        def reward(self, reward):
+            return reward - 100 * (abs(self.unwrapped.state[0]) > 0.3)
+
+    train("run", n_iter=5, wrappers=[Fenced])
+    assert pgterm.load("run").end.best.wrapped
+
+
 @pytest.mark.parametrize("wrapper", [normalised, tenfold, RunningScale])
 def test_a_wrapper_that_only_rescales_leaves_the_best_to_the_tasks_own_reward(wrapper):
     (record,) = train("run", n_iter=1, wrappers=[wrapper])
     session = pgterm.load("run")
-    assert not (record.wrapped or session.end.best.wrapped)
+    assert not session.end.best.wrapped
+    assert session.end.best.last_return == pytest.approx(record.eval_return)
     assert session.header.environment.solved == 475
 
 

@@ -174,7 +174,7 @@ class Behaviour(NamedTuple):
     sample: Doubles  # observations under random actions, a row each
     outliving: list[str]  # the attributes that carry over from one episode to the next
     step_seconds: float
-    reshaped: bool  # whether its wrappers do more to its rewards than rescale them
+    reshaped: bool  # whether its wrappers may do more to rewards than rescale them
 
 
 class _ObservationSpy:

@@ -1,6 +1,5 @@
 """What an environment's own wrappers mean for its time limit, its returns and its saved policy."""
 
-import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +14,8 @@ Env = gymnasium.Env[Any, Any]
 
 # `gymnasium.make` adds these by itself.
 ROUTINE = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
+# Returns are reported from beneath these.
+_MARKING = (gymnasium.RewardWrapper, wrappers.NormalizeReward, wrappers.RecordEpisodeStatistics)
 
 
 def layers(env: Env) -> list[Env]:
@@ -79,10 +80,9 @@ def tap_own_rewards(env: Env) -> list[RewardTap]:
 
     RecordEpisodeStatistics counts as one, as it marks where its author takes the returns.
     """
-    changing = (gymnasium.RewardWrapper, wrappers.NormalizeReward, wrappers.RecordEpisodeStatistics)
     taps = []
     for each in reversed(layers(env)):
-        if isinstance(each, changing):
+        if isinstance(each, _MARKING):
             taps.append(RewardTap(each.env.step, isinstance(each, wrappers.NormalizeReward)))
             each.env.step = taps[-1]  # type: ignore[method-assign]
     return taps
@@ -104,25 +104,17 @@ def own_and_optimised(taps: list[RewardTap], outermost: float) -> tuple[float, f
 
 
 def reshapes_rewards(env: Env, seen: list[tuple[float, float]], outliving: list[str]) -> bool:
-    """Whether its wrappers do more than rescale, going by these own and optimised rewards.
+    """Whether its wrappers may do more than rescale, given some own and optimised rewards.
 
-    A few steps may show only one reward, so each RewardWrapper is also asked about others.
+    A few steps cannot rule out a rare penalty, so any may, but for one that keeps running
+    statistics and every sign.
     """
     changing = [each for each in layers(env) if isinstance(each, gymnasium.RewardWrapper)]
-    samples = [seen]
-    for wrapper in changing:
-        with contextlib.suppress(Exception):  # it may know only its own task's rewards
-            samples.append([(x, float(wrapper.reward(x))) for x in (-1.0, 0.0, 0.5, 1.0)])
-    # One that keeps running statistics has no fixed factor.
     names = tuple(f"{type(each).__name__}." for each in changing)
-    scale_moves = any(name.startswith(names) for name in outliving)
-    for before, after in (np.transpose(sample) for sample in samples if sample):
-        if (np.sign(before) != np.sign(after)).any():
-            return True
-        factors = after[before != 0] / before[before != 0]
-        if not (scale_moves or np.allclose(factors, factors[:1], rtol=1e-5, atol=0)):
-            return True
-    return False
+    if any(name.startswith(names) for name in outliving):
+        return any(np.sign(own) != np.sign(optimised) for own, optimised in seen)
+    is_tapped = any(isinstance(each, _MARKING) for each in layers(env))
+    return bool(changing) or (is_tapped and may_change_returns(env))
 
 
 def may_change_returns(env: Env) -> bool:

@@ -37,7 +37,7 @@ class Summary(msgspec.Struct):
     seeds: int
     left_out: int  # seeds that failed, stopped or ended far short
     left_out_as: dict[str, int]  # those, by the reason
-    unfinished: int  # of the seeds that count, which happens only if no run has finished
+    unfinished: dict[str, int]  # of the seeds that count, by status; only if no run has finished
     final: Estimate  # at the end of each run, however long
     at_horizon: Estimate  # the same, where the shortest variant ends
     length: float | None  # the median of its runs'
@@ -82,7 +82,7 @@ class Comparison(msgspec.Struct, tag="comparison"):
     env: str | None
     axis: str
     metric: str
-    settings: str  # those that all the sessions share
+    settings: str  # those that all the sessions that count share
     start: float  # where the last curve to begin does, or 0 if they all begin there
     horizon: float
     longest: float  # how far the longest run got
@@ -245,7 +245,7 @@ def _summary(
         seeds=len(kept),
         left_out=sum(seeds.left_out.values()),
         left_out_as=seeds.left_out,
-        unfinished=sum(each.extent.status not in ("finished", "") for each in seeds.counted),
+        unfinished=seeds.unfinished,
         final=estimate(finals, limits),
         at_horizon=estimate([last_part(x, y, horizon) for x, y in kept], limits),
         length=float(np.median([x[-1] for x, _ in kept])) if kept else None,

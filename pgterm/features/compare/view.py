@@ -34,7 +34,7 @@ def _scores(summary: Summary, comparison: Comparison) -> dict[str, str]:
     """By heading."""
     cells = {
         "variant": printable(summary.label),
-        "seeds": f"{summary.seeds} unfinished" if summary.unfinished else str(summary.seeds),
+        "seeds": in_words(summary.unfinished) or str(summary.seeds),
     }
     if any(each.left_out for each in comparison.variants):
         cells["left out"] = in_words(summary.left_out_as) or "-"
@@ -110,7 +110,7 @@ def remarks(comparison: Comparison, unit: str) -> Iterator[str]:
                 "The last value of each stands for the rest of the way."
             )
     if comparison.settings:
-        yield f"The sessions share {comparison.settings}."
+        yield f"The sessions that count share {comparison.settings}."
     yield from _caveats(comparison)
     best = [pair for pair in comparison.pairs if pair.first == comparison.pairs[0].first]
     if (tested := len(_tested(comparison))) > 1:
@@ -130,7 +130,7 @@ def _caveats(comparison: Comparison) -> Iterator[str]:
     if left_out:
         yield f"Drawn, but left out of the statistics: {in_words(left_out)}."
     if any(each.unfinished for each in comparison.variants):
-        yield "No run has finished, so this may change."
+        yield "No run has finished, so each is judged as far as it got."
 
 
 def verdict(comparison: Comparison) -> str:

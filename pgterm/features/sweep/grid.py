@@ -275,8 +275,8 @@ def is_finished(job: Job) -> bool:
         # Another length alone might have been no obstacle, so any other difference is named first.
         fields = sorted(RunConfig.__struct_fields__, key=lambda x: x in ("n_iter", "total_steps"))
         name = next(x for x in fields if getattr(log.header.config, x) != getattr(job.config, x))
-        name = {"plugin": "estimator", "parent": "from"}.get(name, name)
+        other = {"plugin": "version of its --estimator", "parent": "--from"}.get(name) or flag(name)
         raise UsageError(
-            f"{job.folder} holds a run with another {flag(name)}: move it, or choose another --out"
+            f"{job.folder} holds a run with another {other}: move it, or choose another --out"
         )
     return bool(log and log.finished)

@@ -86,6 +86,20 @@ def test_monitors_are_seeds_if_they_ran_apart_or_are_called_so(cli):
         assert finals(cli, name) == {("CartPole-v1", name): [1, 2]}
 
 
+def test_a_runs_other_logs_are_not_more_seeds(cli):
+    for seed in (1, 2):
+        monitor(f"runs/ppo_{seed}/monitor.csv", 0, [1, 2], reward=seed)
+        monitor(f"runs/ppo_{seed}/eval.monitor.csv", 0, [1], reward=9)
+        monitor(f"runs/ppo_{seed}/eval/monitor.csv", 0, [1], reward=9)
+        events(f"runs/ppo_{seed}/tb/PPO_1", level=9)
+        monitor(f"flat/ppo_{seed}.monitor.csv", 0, [1, 2], reward=seed)
+        Path("tables").mkdir(exist_ok=True)
+        Path(f"tables/ppo_seed{seed}.csv").write_text(f"steps,return\n1,{seed}\n2,{seed}\n")
+    for line in ("runs", "'A=runs/*'", "'A=flat/*'", "tables"):
+        assert [*finals(cli, line).values()] == [[1, 2]]
+    assert "second log of a run" in cli("compare runs").err
+
+
 def test_the_courseworks_folder_is_split_by_task_and_setting(cli):
     names = {
         "cartpole_CartPole-v0": 1,
@@ -169,7 +183,9 @@ def test_wandbs_groups_are_variants_and_a_repeated_name_is_two_runs(cli):
 
 
 def test_a_tables_column_of_algorithms_tells_variants_apart(cli):
-    Path("a.csv").write_text("algo,seed,step,return\nx,1,1,2\nX,2,1,4\nx,2,2,4\nx,1,2,2\ny,1,1,6\ny,1,2,6\n")
+    Path("a.csv").write_text(
+        "algo,seed,step,return\nx,1,1,2\nX,2,1,4\nx,2,2,4\nx,1,2,2\ny,1,1,6\ny,1,2,6\n"
+    )
     assert finals(cli, "a.csv") == {(None, "x"): [2, 4], (None, "y"): [6]}
 
 
@@ -200,6 +216,7 @@ def test_whole_seconds_that_repeat_are_averaged(cli):
     [
         "0 1 2",
         "a b",
+        "mine_1 mine_2 mine_3",
         "run_a run_b",
         "PPO_1 PPO_16",
         "ppo_42 ppo_1234",
@@ -227,6 +244,12 @@ def test_names_of_seeds(names):
         "lambda_0 lambda_1 lambda_0.95",
         "lr_1e-3 lr_1e-4",
         "eps=1 eps=2",
+        "horizon_5/seed_1 horizon_15/seed_1",
+        "exp_1/seed_1 exp_2/seed_1",
+        "a/seed_1 b/seed_1",
+        "width_100 width_200",
+        "frameskip_1 frameskip_2 frameskip_4",
+        "q4_1_1 q4_1_100",
         "net_64 net_256",
         "pg_s32 pg_s64",
         "ppo-Hopper-v4 ppo-Walker2d-v4",

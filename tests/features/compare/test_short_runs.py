@@ -102,13 +102,33 @@ def test_runs_that_are_all_unfinished_are_judged_so_far_and_said_to_be(cli):
     for seed, length in enumerate([20, 19, 2]):
         short_run(str(seed), "unfinished", length, seed=seed)
     (found,) = cli("compare runs --json").records
-    assert (found["horizon"], found["variants"][0]["unfinished"]) == (19_000, 2)
+    assert (found["horizon"], found["variants"][0]["unfinished"]) == (19_000, {"unfinished": 2})
     assert "No run has finished" in " ".join(cli("compare runs").out.split())
 
 
 def test_as_many_episodes_or_iterations_are_a_whole_run_however_few_their_steps():
-    seeds = [Extent(reach, True, 1000) for reach in (2e4, 3e5, 4e5, 4e5)]
-    assert reasons_to_leave_out([seeds, [Extent(1e3, True, 1000)]]) == [[""] * 4, [""]]
+    seeds = [Extent(reach, True, 1000, by_episode=True) for reach in (2e4, 3e5, 4e5, 4e5)]
+    session = Extent(1e3, True, 1000, "finished")
+    assert reasons_to_leave_out([seeds, [session]]) == [[""] * 4, [""]]
+    sampled = [Extent(reach, True, 100) for reach in (3e3, 1e5, 1e5)]
+    assert reasons_to_leave_out([sampled]) == [[FAR_SHORT, "", ""]]
+
+
+@pytest.mark.parametrize(
+    ("thousands", "left_out"),
+    [
+        ([[40] * 5, [100] * 5, [200] * 5], [0, 0, 0]),
+        ([[40] * 5, [40] * 5, [500] * 4], [0, 0, 0]),
+        ([[100] * 5, [100] * 5, [10] * 5], [0, 0, 5]),
+        ([[100] * 5, [100] * 5, [55]], [0, 0, 1]),
+        ([[100] * 12, [3] * 12], [0, 12]),
+        ([[100] * 5, [100, 5, 7, 9, 11]], [0, 4]),
+        ([[100] * 5, [100] * 4 + [1000]], [0, 0]),
+    ],
+)
+def test_lengths_that_were_meant_are_told_from_those_that_were_not(thousands, left_out):
+    variants = [[Extent(1000 * each, True, each) for each in runs] for runs in thousands]
+    assert [each.count(FAR_SHORT) for each in reasons_to_leave_out(variants)] == left_out
 
 
 def test_a_faster_program_is_not_short_in_seconds():

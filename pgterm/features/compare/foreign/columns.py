@@ -24,6 +24,7 @@ class Wanted(NamedTuple):
     x: str | None = None
     y: str | None = None
     decimal: str | None = None
+    are_seeds: bool = False  # whether the user has called these logs the seeds of one variant
 
 
 def places(header: Sequence[str], headings: Sequence[str]) -> list[int]:

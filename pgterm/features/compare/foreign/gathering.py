@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -19,7 +20,7 @@ from pgterm.features.compare.foreign.stable_baselines import (
     read_evaluations,
     read_monitors,
 )
-from pgterm.features.compare.foreign.tables import MOST_RUNS, FoundRun, read_table
+from pgterm.features.compare.foreign.tables import MOST_RUNS, FoundRun, read_table, short_name
 from pgterm.store import folders
 from pgterm.ui.curves import FileCurve
 
@@ -30,6 +31,7 @@ _EVENTS, _EVALUATIONS = "tfevents", "evaluations.npz"
 _KINDS = (MONITOR, "log.csv", "progress.csv", "progress.txt", _EVENTS, _EVALUATIONS)
 _DEEPEST, _MOST_FOLDERS = 6, 10 * MOST_RUNS
 _MOST_NAMED = 4
+_OF_EVALUATION = re.compile(r"(?<![a-z])(eval(uation)?|test)(?![a-z])", re.IGNORECASE)
 
 Log = list[Path]  # files of one kind in one folder, which are read together
 
@@ -62,7 +64,27 @@ def logs_named(name: str) -> list[list[Log]]:
             by_kind[_kind_of(file)].append(Path(folder, file))
         if logs := [by_kind[kind] for kind in _KINDS if kind in by_kind]:
             found.append(logs)
-    return found
+    return found or [[[file]] for file in sorted(path.glob("*.csv"))[: MOST_RUNS + 1]]
+
+
+def _one_for_each_run(name: str, found: list[list[Log]], are_seeds: bool) -> list[list[Log]]:
+    """Without a run's second log: its evaluation's monitor, or another kind in a folder within."""
+    top = Path(os.path.expanduser(name))  # noqa: PTH111
+    kinds = {logs[0][0].parent: _kind_of(logs[0][0].name) for logs in found}
+    kinds |= {top: next(iter(kinds.values()))} if are_seeds and kinds else {}
+
+    def is_second(file: Path) -> bool:
+        kind = _kind_of(file.name)
+        if kind == MONITOR and top.is_dir() and _OF_EVALUATION.search(str(file.relative_to(top))):
+            return True
+        return kind != _EVALUATIONS and any(kinds.get(x, kind) != kind for x in file.parents[1:])
+
+    kept = [[[x for x in best if not is_second(x)], *rest] for best, *rest in found]
+    seconds = [x for best, *_ in found for x in best if is_second(x)]
+    if not (seconds and any(best for best, *_ in kept)):
+        return found
+    notice("Left out: logs such as %s, taken for a second log of a run.", short_name(seconds[0]))
+    return [logs for logs in kept if logs[0]]
 
 
 def _to_enter(folder: Path, names: list[str], top: Path) -> list[str]:
@@ -163,9 +185,10 @@ def read_all(given: Sequence[Given], wanted: Wanted) -> list[FileCurve]:
     with _each_notice_once():
         for label, name, found in _rejoined(given):
             runs = []
-            for logs in found:
+            for logs in _one_for_each_run(name, found, are_seeds=bool(label)):
                 try:
-                    runs += [(logs[0][0].parent, run) for run in read_first(logs, wanted)]
+                    read = read_first(logs, wanted._replace(are_seeds=bool(label)))
+                    runs += [(_place_of(logs[0][0]), run) for run in read]
                 except NoCurve as error:
                     if not are_evaluations([logs]) or are_evaluations(found):
                         lacking.append(error)
@@ -175,6 +198,11 @@ def read_all(given: Sequence[Given], wanted: Wanted) -> list[FileCurve]:
                 if owners.setdefault(own, name) != name:
                     own = f"{own} ({_apart(name, owners[own])})"
                 curves.append(curve._replace(label=label or own))
+    alone = [x.name for x in given if not x.label and len(x.logs) == 1]
+    if len({each.variant for each in read_names(alone)}) < len(alone) / 2:
+        notice(
+            "Each name is a variant by itself. For seeds, name their folder, or write NAME=PATTERN."
+        )
     if lacking and not curves:
         raise lacking[0]
     for why in lacking[:_MOST_NAMED]:
@@ -182,6 +210,11 @@ def read_all(given: Sequence[Given], wanted: Wanted) -> list[FileCurve]:
     if len(lacking) > _MOST_NAMED:
         notice("Left out: %d more that lack the curve.", len(lacking) - _MOST_NAMED)
     return curves
+
+
+def _place_of(file: Path) -> Path:
+    """What a run is named by: its folder, unless its file has a name of its own."""
+    return file.parent if _kind_of(file.name) else file.with_suffix("")
 
 
 def _apart(name: str, other: str) -> str:
@@ -217,6 +250,8 @@ def _as_variants(
         notice("%s: %d of its runs repeat another's name and seed, and count once.", name, repeats)
     if not is_one_variant and any(each.variant for each in said):
         _ask_if_unsure(name, [*by_seed.values()], is_folder)
+        if not any(tasks) and max(len(path.parts) for path in paths) > 2:
+            notice("%s names no known task. If it holds several, compare each by itself.", name)
     return [*by_seed.values()]
 
 

@@ -29,6 +29,8 @@ _SEED = _word(r"(?:seed|sd)[-_=: ]*(\d+)|(?<=__)(\d+)(?=__)")  # the second is C
 _COUNTER = _word(r"(?:run|trial|rep|repeat|seed)(?:[-_=: ]*\d+|[-_ ][a-z])|(?<![^/])[a-z](?![^/])")
 _SETTING = "b|bs|batch|size|lr|lam|lambda|gamma|hidden|layers?|n|k|n?steps?|epochs?|envs|clip|stack"
 _NUMBER = _word(rf"(?P<setting>(?:{_SETTING})[-_=: ]+\d+)|(?<![=:])(?<!: )(?<!\de-)s?(?P<n>\d+)")
+_METHODS = "ppo|a[23]c|dqn|sac|td3|ddpg|trpo|v?pg|reinforce|exp|experiment|agent|model|version"
+_BEFORE_A_SEED = re.compile(rf"(?:^|/|(?<![a-z])(?:{_METHODS}))[-_ ]*$", re.IGNORECASE)
 _MADE_UP = re.compile(r"[a-z]+-[a-z]+-(\d+)")  # as W&B names a run
 _SEPARATORS = re.compile(r"[\s_/,]+")
 
@@ -60,32 +62,43 @@ def _tasks_in(names: Sequence[str]) -> list[str]:
 def read_names(names: Sequence[str]) -> list[RunName]:
     """What each name says, beside the others."""
     made_up = [found[1] for found in map(_MADE_UP.fullmatch, names) if found]
-    if len({*made_up}) == len(names) == len({name.rpartition("-")[0] for name in names}):
+    if not names or len({*made_up}) == len(names) == len(
+        {name.rpartition("-")[0] for name in names}
+    ):
         return [RunName("", "", "")] * len(names)
 
     tasks, seeds, stems = _tasks_in(names), [], []
     for name, task in zip(names, tasks, strict=True):
         seeds.append(" ".join(found[1] or found[2] for found in _SEED.finditer(name)))
         stem = _word(re.escape(task)).sub("", name) if task else name
-        for pattern in (_SEED, _TIME, _COUNTER):
-            stem = pattern.sub("", stem)
-        stems.append(stem)
-    variants = _without_shared_words(_without_counters(stems))
+        stem = _TIME.sub("", _SEED.sub("", stem))
+        stems.append(stem if seeds[-1] else _COUNTER.sub("", stem))
+    # Beside a seed that is called one, any other number is a setting.
+    uncounted = _without_counters(stems)
+    stems = [stem if seed else x for stem, seed, x in zip(stems, seeds, uncounted, strict=True)]
+    variants = _without_shared_words(stems)
     return [*map(RunName, tasks, variants, seeds)]
 
 
 def _without_counters(stems: Sequence[str]) -> list[str]:
-    """A last bare number, as in PPO_2 or exp_s10, is a seed unless all of them look like sizes."""
-    parts, numbers = [], defaultdict[str, set[int]](set)
+    """Each without its last bare number, if that tells seeds apart, as in PPO_2 or exp_s10."""
+    parts, numbers, are_named = [], defaultdict[str, set[int]](set), set[str]()
     for stem in stems:
         last = max(_NUMBER.finditer(stem), key=re.Match.start, default=None)
         rest = stem
         if last and last["n"]:
             rest = stem[: last.start()] + stem[last.end() :]
             numbers[rest].add(int(last["n"][:18]))
+            if last[0] != last["n"] or _BEFORE_A_SEED.search(stem[: last.start()]):
+                are_named.add(rest)
         parts.append(rest)
-    are_sizes = {rest for rest, found in numbers.items() if all(map(_is_a_size, found))}
-    return [stem if rest in are_sizes else rest for stem, rest in zip(stems, parts, strict=True)]
+
+    def are_seeds(rest: str) -> bool:
+        found = numbers[rest]
+        is_a_count = found <= {*range(len(found) + 1)}
+        return (is_a_count or rest in are_named) and not all(map(_is_a_size, found))
+
+    return [rest if are_seeds(rest) else stem for stem, rest in zip(stems, parts, strict=True)]
 
 
 def _is_a_size(number: int) -> bool:
@@ -97,6 +110,11 @@ def _without_shared_words(stems: Sequence[str]) -> list[str]:
     words = [[x for each in _SEPARATORS.split(stem) if (x := each.strip("-."))] for stem in stems]
     if all(each == words[0] for each in words):
         return [""] * len(stems)
-    while all(len(each) > 1 and each[0] == words[0][0] and ":" not in each[0] for each in words):
+
+    def can_go(each: list[str]) -> bool:
+        names_a_value = len(each) < 2 or ":" in each[0] or each[1][0].isdigit()
+        return not names_a_value and each[0] == words[0][0]
+
+    while all(map(can_go, words)):
         words = [each[1:] for each in words]
     return [" ".join(each) for each in words]

@@ -86,7 +86,8 @@ def read_monitors(paths: Sequence[Path], wanted: Wanted) -> Iterator[FoundRun]:
         raise lacking[0]
     runs: list[list[_Monitor]] = []
     for monitor in sorted(monitors, key=lambda each: (each.run, each.began)):
-        if runs and _ran_beside(monitor, runs[-1][-1]):
+        may_be_a_rank = monitor.stem.isdigit() or not wanted.are_seeds
+        if runs and may_be_a_rank and _ran_beside(monitor, runs[-1][-1]):
             runs[-1].append(monitor)
         else:
             runs.append([monitor])
@@ -119,7 +120,8 @@ def _merged(monitors: list[_Monitor], wanted: Wanted) -> Iterator[FoundRun]:
         curve = curve._replace(label=short_name(folder) or folder.absolute().name)
         notice(
             "Monitor files that began together in one folder are taken for one run's environments. "
-            "If they are seeds, give each a folder, or `seed` in its name."
+            "If they are seeds, write NAME=PATTERN, or if they have only a number for a name, give "
+            "each a folder."
         )
     if ordered := in_order(curve, wanted.axis, shares_x=True):
         yield FoundRun(ordered, first.run[1] if monitors[1:] else first.stem)
