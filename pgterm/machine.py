@@ -6,28 +6,44 @@ import math
 import os
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
-_CONTAINER = Path("/sys/fs/cgroup")
+_GROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+
+
+def _limits(controller: str, *names: str) -> Iterator[list[str]]:
+    """The words in these files, in this process's control group and in each above it.
+
+    Version 2 has one tree, and version 1 a tree for each controller.
+    """
+    with contextlib.suppress(OSError):
+        for line in _MEMBERSHIP.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if not controllers or controller in controllers.split(","):
+                own = Path(path.lstrip("/"))
+                for folder in (_GROUPS / controllers / each for each in (own, *own.parents)):
+                    with contextlib.suppress(OSError):
+                        yield " ".join((folder / name).read_text() for name in names).split()
 
 
 def usable_cores(at_most: int | None = None) -> int:
-    """The cores that this process may run on, within any container's quota."""
+    """The cores that this process may run on, within any container's or batch job's quota."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    with contextlib.suppress(OSError, ValueError):
-        quota, period = (_CONTAINER / "cpu.max").read_text().split()
-        cores = min(cores, max(int(quota) // int(period), 1))
+    quotas = [*_limits("cpu", "cpu.max"), *_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
+    for quota, period in [*quotas, [os.environ.get("SLURM_CPUS_PER_TASK", ""), "1"]]:
+        if quota.isdigit():
+            cores = min(cores, max(int(quota) // int(period), 1))
     return min(cores, at_most or cores)
 
 
 def memory_bytes() -> float:
-    """Physical memory, within any container's limit."""
+    """Physical memory, within any container's or batch job's limit."""
     total = math.inf
     if sys.platform != "win32":
         total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    with contextlib.suppress(OSError, ValueError):
-        total = min(total, int((_CONTAINER / "memory.max").read_text()))
-    return total
+    limits = [*_limits("memory", "memory.max"), *_limits("memory", "memory.limit_in_bytes")]
+    return min([total, *(int(limit) for (limit,) in limits if limit.isdigit())])
 
 
 @functools.cache
