@@ -11,7 +11,7 @@ import numpy as np
 from pgterm.kernels import rollout
 from pgterm.kernels.arrays import Ints, copy_row
 from pgterm.kernels.atomics import fetch_add
-from pgterm.kernels.envs import Dynamics, mask_seats, step_seats
+from pgterm.kernels.envs import Dynamics, mask_seats, note_endings, step_seats
 from pgterm.kernels.jit import inline, kernel
 from pgterm.kernels.rollout import ACTIONS, Actor, Lanes, Seats, episode_key
 from pgterm.kernels.tape import GOING, Tape
@@ -57,6 +57,7 @@ def play_lanes(
             _take_step(env, states, actor, seats, count, tape)
             rollout.remember_actions(seats, count, lanes)
             rollout.record_steps(seats, count, tape)
+            note_endings(env, states, seats, count, tape)
         for seat in range(count):
             rollout.store_lane(seats, seat, lanes)
 
@@ -160,6 +161,7 @@ def play_episodes(
                 row += 1
             _take_step(env, states, actor, seats, count, tape)
             ended, rounds = rollout.record_steps(seats, count, tape), rounds + 1
+            note_endings(env, states, seats, count, tape)
             counting = rounds % _ROUNDS_BETWEEN_COUNTS == 0
 
         for seat in range(count - 1, -1, -1):

@@ -24,13 +24,13 @@ def summarise(values: Doubles) -> tuple[float, float, float, float]:
     return mean, math.sqrt(squares / len(values)), least, greatest
 
 
-def divisor(mean: float, deviation: float, unit_free: bool) -> float:
+def divisor(mean: float, deviation: float, floored: bool) -> float:
     """What to standardise by, given `summarise`'s figures. Equal values become zeros.
 
     The usual floor of 1e-8 swamps values in small units. Without it, a deviation that is only
     the mean's rounding error must be told from a real one.
     """
-    if not unit_free:
+    if floored:
         return deviation + 1e-8
     return deviation if deviation > 1e-12 * abs(mean) else math.inf
 

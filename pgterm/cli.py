@@ -4,12 +4,14 @@ import argparse
 import difflib
 import importlib
 import io
+import os
 import sys
 import traceback
 from collections.abc import Sequence
 
 import pgterm
 from pgterm.errors import RunError, UsageError, UserCodeCrash, notices_to
+from pgterm.pipes import FIXED_HASHES
 from pgterm.ui import output
 from pgterm.ui.options import Parser
 
@@ -37,6 +39,8 @@ COMMANDS = {
 
 def main(words: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit status."""
+    if words is None and any(":" in word for word in sys.argv[1:]):  # it may name a user's module
+        _restart_with_fixed_hashes()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -57,6 +61,13 @@ def main(words: Sequence[str] | None = None) -> int:
         output.say(f"pgterm: {error}")
         return 1
     return status
+
+
+def _restart_with_fixed_hashes() -> None:
+    """Windows cannot replace a process, and a debugger would lose hold of this one."""
+    is_free = sys.platform != "win32" and not (sys.gettrace() or sys.getprofile())
+    if is_free and sys.orig_argv[1:2] != ["-c"] and not FIXED_HASHES.keys() & os.environ.keys():
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | FIXED_HASHES)
 
 
 def _dispatch(words: Sequence[str]) -> int:

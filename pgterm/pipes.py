@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 _READY = b"pgterm is ready\n"
+# Or the order of a set of strings, and so perhaps the meaning of an action, varies by process.
+FIXED_HASHES = {"PYTHONHASHSEED": "0"}
 
 
 def take_standard_streams() -> tuple[IO[bytes], IO[bytes]]:

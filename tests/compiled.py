@@ -109,3 +109,56 @@ class Muddled(Counter):
 
     def step(self, state, action, random):
         return state[0] > 5, -1.0
+
+
+class Depot:
+    """Stock two goods for a random demand. Each order must fit on the shelf."""
+
+    state_size, observation_size, actions, time_limit = 3, 2, (4, 3), 7
+    info_names = ("lost", "left")
+
+    def reset(self, state, random):
+        state[0] = random.binomial(3, 0.5)
+
+    def observe(self, state, observation):
+        observation[:] = state[:2]
+
+    def action_masks(self, state, legal):
+        legal[4 - int(state[0]) : 4] = False
+        legal[7 - int(state[1]) :] = False
+
+    def step(self, state, action, random):
+        state[:2] += action
+        assert state[0] <= 3 and state[1] <= 2
+        sold = 0.0
+        for good in range(2):
+            demand = random.poisson(1.5)
+            state[2] += max(demand - state[good], 0)
+            sold += min(demand, state[good])
+            state[good] = max(state[good] - demand, 0)
+        return sold, False
+
+    def info(self, state, numbers):
+        numbers[0], numbers[1] = state[2], state[0] + state[1]
+
+
+WAGE = 1.0
+
+
+@numba.njit
+def wage():
+    return WAGE
+
+
+class Salaried(Counter):
+    def step(self, state, action, random):
+        return wage(), False
+
+
+class Overflowing(Counter):
+    def observe(self, state, observation):
+        observation[0] = (1 + int(state[0])) * 2**62 > 0
+
+    def step(self, state, action, random):
+        state[0] += 1
+        return 0.0, False

@@ -160,7 +160,7 @@ def compare_in_groups(settings: Array, batch: Batch) -> None:
             returns = statistics.joined(returns, statistics.Moments(1.0, own, 0.0, own, own))
         divisor = (size - 1) / size
         if settings[run].among == Among.STANDARDISED:
-            divisor = _divisor(returns.mean, deviation(returns), True)
+            divisor = _divisor(returns.mean, deviation(returns), False)
         for episode in range(group * size, (group + 1) * size):
             start, length = _span(batch, run, episode)
             advantage = (advantages[start] - returns.mean) / divisor
@@ -197,7 +197,7 @@ def prepare_descents(settings: Array, state: State, batch: Batch, descents: Arra
     if own.normalize_advantages:
         found = moments_of(batch, run, statistics.ADVANTAGES)
         advantages = batch.samples.targets[POLICY]
-        divisor = _divisor(found.mean, deviation(found), False)
+        divisor = _divisor(found.mean, deviation(found), True)
         for step in _own_share(steps):
             row = at(first_row + step)
             advantages[row] = (advantages[row] - found.mean) / divisor

@@ -55,6 +55,15 @@ def _mask_seats_of(env: Any, states: Any, seats: Any, count: Any) -> Any:
     return getattr(env.instance_class, "mask_seats", mask_seats)
 
 
+def note_endings(env: Any, states: Any, seats: Any, count: int, tape: Any) -> None:
+    """Add to the tape what ended episodes leave, if the environment has its own `note_endings`."""
+
+
+@overload(note_endings, strict=False, jit_options=_INLINED)  # type: ignore[untyped-decorator]
+def _note_endings_of(env: Any, states: Any, seats: Any, count: Any, tape: Any) -> Any:
+    return getattr(env.instance_class, "note_endings", note_endings)
+
+
 def _compile_method(name: str) -> None:
     """Let kernels call this method of a NamedTuple, as Python does."""
 

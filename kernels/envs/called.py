@@ -17,14 +17,17 @@ from pgterm.kernels.foreign import call
 # What a state's row holds before the environment's own numbers. The last two are int64.
 REWARD, ENDING, KEY, DRAWS = range(4)
 HEADER = 4
+_FEW = 16  # draws, up to which it is quickest to make them one by one
 
 
 class Called(NamedTuple):
-    """The addresses of three C functions. Each takes a state's address, and one more argument."""
+    """The addresses of C functions. Each takes a state's address, and one more argument."""
 
     reset_at: int
     observe_at: int
     step_at: int
+    mask_at: int  # these two are 0 if it has none
+    info_at: int
 
     def reset(self, state: Doubles, key: int) -> None:
         """Start an episode."""
@@ -38,6 +41,20 @@ class Called(NamedTuple):
         """Advance, and return the reward and the ending."""
         call(self.step_at, (state.ctypes.data, action.ctypes.data))
         return state[REWARD], int(state[ENDING])
+
+    def mask_seats(env, states: Doubles, seats: Any, count: int) -> None:
+        """Write each seat's legal actions."""
+        for seat in range(count if env.mask_at else 0):
+            state = states[seats.lanes[seat]]
+            call(env.mask_at, (state.ctypes.data, seats.legal[seat].ctypes.data))
+
+    def note_endings(env, states: Doubles, seats: Any, count: int, tape: Any) -> None:
+        """Write each ended episode's info on the tape, after its last observation."""
+        for seat in range(count if env.info_at else 0):
+            if seats.endings[seat]:
+                row = tape.final_observations[seats.places[seat].row - 1]
+                numbers = row[seats.observations.shape[1] :]
+                call(env.info_at, (states[seats.lanes[seat]].ctypes.data, numbers.ctypes.data))
 
 
 class Random(NamedTuple):
@@ -65,6 +82,77 @@ class Random(NamedTuple):
             return math.floor(low * self.random())
         return low + math.floor((high - low) * self.random())
 
+    def lognormal(self, mean: float = 0.0, sigma: float = 1.0) -> float:
+        """The exponential of a Gaussian."""
+        return math.exp(self.normal(mean, sigma))
+
+    def exponential(self, scale: float = 1.0) -> float:
+        """A waiting time, whose mean is `scale`."""
+        return -scale * math.log1p(-self.random())
+
+    def geometric(self, p: float) -> int:
+        """The number of trials up to the first success."""
+        return 1 + math.floor(self.exponential() / -math.log1p(-p)) if p < 1 else 1
+
+    def gamma(self, shape: float, scale: float = 1.0) -> float:
+        """By Marsaglia and Tsang (2000). A shape under 1 comes from the one above it."""
+        if not shape > 0:
+            raise ValueError("a gamma's shape must be above 0")
+        boost = 1.0 if shape >= 1 else (1 - self.random()) ** (1 / shape)
+        d = shape - 1 / 3 if shape >= 1 else shape + 2 / 3
+        while True:
+            x = self.normal()
+            v = (1 + x / math.sqrt(9 * d)) ** 3
+            if v > 0 and -self.exponential() < x * x / 2 + d * (1 - v + math.log(v)):
+                return scale * boost * d * v
+
+    def beta(self, a: float, b: float) -> float:
+        """The share of one gamma in the sum of two."""
+        first = self.gamma(a)
+        return first / (first + self.gamma(b))
+
+    def binomial(self, n: int, p: float) -> int:
+        """The successes in n trials. Many are halved at their middle draw, which is a beta."""
+        successes, trials, chance = 0, int(n), float(p)
+        while trials > _FEW:
+            half = (trials + 1) // 2
+            middle = self.beta(half, trials + 1 - half)
+            if middle < chance:
+                successes += half
+                trials, chance = trials - half, (chance - middle) / (1 - middle)
+            else:
+                trials, chance = half - 1, chance / middle
+        for _ in range(trials):
+            successes += self.random() < chance
+        return successes
+
+    def poisson(self, lam: float = 1.0) -> int:
+        """The arrivals in a time `lam`. In a long one, most are skipped over by a gamma."""
+        arrivals, left = 0, float(lam)
+        if not 0 <= left < 1e18:
+            raise ValueError("a Poisson's mean must be finite, and not negative")
+        while left > _FEW:
+            skipped = int(0.875 * left)
+            wait = self.gamma(skipped)
+            if wait > left:
+                return arrivals + self.binomial(skipped - 1, left / wait)
+            arrivals, left = arrivals + skipped, left - wait
+        left -= self.exponential()
+        while left > 0:
+            arrivals, left = arrivals + 1, left - self.exponential()
+        return arrivals
+
+    def choice(self, a: int, p: Any = None) -> int:
+        """A whole number under `a`, with the probabilities `p` or else evenly."""
+        if p is None:
+            return self.integers(a)
+        left = self.random()
+        for index in range(a - 1):
+            left -= p[index]
+            if left < 0:
+                return index
+        return a - 1
+
 
 def _compile_method(name: str) -> None:
     def source(self: Any, *_: Any, **__: Any) -> Any:
@@ -74,5 +162,6 @@ def _compile_method(name: str) -> None:
     overload_method(types.BaseNamedTuple, name, strict=False)(source)
 
 
-for _name in ("random", "uniform", "normal", "integers"):
-    _compile_method(_name)
+for _name, _method in vars(Random).items():
+    if inspect.isfunction(_method) and not _name.startswith("_"):
+        _compile_method(_name)

@@ -34,6 +34,9 @@ class Parent(msgspec.Struct, frozen=True, omit_defaults=True):
     annealed: Annotated[int, msgspec.Meta(ge=0, le=MOST_STEPS)] = 0
     variant: str = ""  # a digest of its settings, which its other seeds share
     untrained_return: float | None = None  # where the first ancestor began, to judge a collapse by
+    # The first ancestor's, which decides what the environment's constructor draws. A branch that
+    # has none also starts with new copies of the environment.
+    seed: Annotated[int, msgspec.Meta(ge=SEED_LIMITS[0], le=SEED_LIMITS[1])] | None = None
 
 
 class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
@@ -187,6 +190,12 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
     def steps_in_a_pass(self) -> int:
         """How many minibatches a batch is cut into."""
         return self.minibatches if self.method.reuses_batch else 1
+
+    @property
+    def construction_seed(self) -> int:
+        """The seed for what an environment's constructor draws, which is part of its task."""
+        inherited = self.parent.seed if self.parent else None
+        return self.seed if inherited is None else inherited
 
     @property
     def annealed_before(self) -> int:

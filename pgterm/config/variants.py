@@ -16,7 +16,7 @@ _NO_SETTINGS = {"env", "estimator", "exp_name", "seed", "device"}
 def variant_of(config: RunConfig) -> bytes:
     """A key that is equal for runs that differ only in their seed, their parent's, or device."""
     parent = config.parent and replace(
-        config.parent, session="", digest="", annealed=0, untrained_return=None
+        config.parent, session="", digest="", annealed=0, untrained_return=None, seed=None
     )
     arguments = (config.plugin.options if config.plugin else {}) | config.estimator_args
     same = replace(config, seed=0, device="cpu", parent=parent, estimator_args=arguments)

@@ -15,7 +15,7 @@ from pgterm.envs.catalogue import CATALOGUE, Discrete, Entry, Stepper, solved_wi
 from pgterm.errors import UsageError
 from pgterm.kernels.arrays import Doubles, Floats, Ints
 from pgterm.kernels.rollout import MOST_SEATS
-from pgterm.store.records import Header, Task
+from pgterm.store.records import BUILT_IN, Conventions, Header, Task
 
 if TYPE_CHECKING:
     from pgterm.kernels.envs import Dynamics
@@ -32,6 +32,7 @@ class Spaces(NamedTuple):
     centre: Doubles | float = 0.0
     unit: Doubles | float = 1.0
     one_hot: bool = False  # whether the networks may count on each observation being so
+    has_wide_bounds: bool = False  # which may only stand for none
     masked: bool = False  # whether the environment says which actions are legal at each step
 
     @property
@@ -52,6 +53,14 @@ class Spaces(NamedTuple):
         """What an action is clipped to before the environment gets it."""
         unbounded = np.array([[-np.inf], [np.inf]], np.float32).repeat(self.action_size, axis=1)
         return unbounded if raw_actions else self.bounds.copy()
+
+    def random_action(self, random: np.random.Generator, legal: Any) -> Floats:
+        """A standard Gaussian within the bounds, or any of the legal alternatives."""
+        if self.gaussian:
+            return np.array(random.standard_normal(self.action_size).clip(*self.bounds), np.float32)
+        parts = [np.flatnonzero(part) for part in self.by_choice(legal)]
+        drawn = random.integers([*map(len, parts)])
+        return np.array([part[i] for part, i in zip(parts, drawn, strict=True)], np.float32)
 
     def in_env_units(self, actions: Any) -> Doubles:
         """Actions as the environment takes them, from the policy's units."""
@@ -100,6 +109,8 @@ class Environment:
     start_afresh: Callable[[], None] = lambda: None  # undoes what playing in it has changed
     renew_evaluation: Callable[[], None] = lambda: None  # the same, for evaluation's copy alone
     task: Task | None = None  # of a user's own environment
+    conventions: Conventions = BUILT_IN
+    info_names: tuple[str, ...] = ()  # of the numbers that a compiled one gives at an ending
     reshaped: bool = False  # whether its wrappers may do more to rewards than rescale them
     # What its first look saw, less `origin`. The stepper takes that off every observation, as
     # float32 would lose small changes in a large number.
@@ -110,11 +121,6 @@ class Environment:
     def may_hide_state(self) -> bool:
         """Whether it may hold state that outlives `reset`, and that no checkpoint brings back."""
         return bool(self.task) and self.stepper == "gymnasium"
-
-    @property
-    def unit_free(self) -> bool:
-        """Whether training is the same in any units. The built-in tasks keep the field's floors."""
-        return self.task is not None
 
 
 def catalogued(entry: Entry, config: RunConfig, **parts: Any) -> Environment:
@@ -129,7 +135,9 @@ def catalogued(entry: Entry, config: RunConfig, **parts: Any) -> Environment:
     return Environment(spaces=spaces, time_limit=limit, solved=solved, **parts)
 
 
-def open_environment(config: RunConfig, saved: Header | None = None) -> Environment:
+def open_environment(
+    config: RunConfig, saved: Header | None = None, conventions: Conventions | None = None
+) -> Environment:
     """The environment on the stepper that the session used, or --stepper's, or else the fastest."""
     facts, entry = saved.environment if saved else None, CATALOGUE.get(config.env)
     stepper = facts.stepper if facts else config.stepper
@@ -151,7 +159,7 @@ def open_environment(config: RunConfig, saved: Header | None = None) -> Environm
     from pgterm.envs.gym.compiling import compiled_version
     from pgterm.envs.gym.environment import open_gymnasium
 
-    opened = open_gymnasium(config, saved)
+    opened = open_gymnasium(config, saved, conventions=conventions)
     if stepper == "gymnasium":
         return opened
     compiled = compiled_version(opened, config)

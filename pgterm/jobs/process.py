@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from pgterm.jobs.messages import Exited, Order, Stop
 from pgterm.jobs.signals import SAVING_SECONDS
-from pgterm.pipes import received, send, wait_for_worker
+from pgterm.pipes import FIXED_HASHES, received, send, wait_for_worker
 
 STOP_SECONDS = 5.0  # a worker saves well within this, unless it is stuck in C
 _NICENESS = 10
@@ -31,8 +31,7 @@ def launch(
     if sys.platform == "win32":
         flags = subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW
         apart = {"creationflags": flags | subprocess.BELOW_NORMAL_PRIORITY_CLASS * nice}
-    if gpu:
-        apart["env"] = os.environ | {"CUDA_VISIBLE_DEVICES": gpu}
+    apart["env"] = FIXED_HASHES | os.environ | ({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {})
     # -P keeps a stray numpy.py in the current folder from being imported.
     command = [sys.executable, "-P", "-m", module]
     process = subprocess.Popen(

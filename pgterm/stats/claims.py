@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgterm.envs.catalogue import CATALOGUE, solved_within
 from pgterm.stats.seeds import Numbers
 from pgterm.store.columns import ColumnLog, is_return
 from pgterm.store.records import Header, Iteration, Test
@@ -108,20 +107,8 @@ def confirmed_lately(groups: list[_Group], level: float) -> Any:
 
 
 def solved_line(header: Header) -> float | None:
-    """The return at which a session's task counts as solved, if it has one.
-
-    Releases up to 0.3.0 did not look at what changes the rewards, and recorded a line regardless.
-    """
-    facts, config = header.environment, header.config
-    if not facts or (header.format > 1 and facts.reshaped is not None):
-        return facts.solved if facts else None
-    entry = CATALOGUE.get(config.env)
-    is_taxi = entry and entry.solved is None and not facts.source
-    if is_taxi or config.env_args.keys() - {"render_mode"}:
-        return None
-    if header.format > 1:
-        return facts.solved
-    return solved_within(facts.solved, config.ep_len, entry.time_limit if entry else None)
+    """The return at which a session's task counts as solved, if it has one."""
+    return header.environment.solved if header.environment else None
 
 
 class Claim(NamedTuple):

@@ -13,6 +13,7 @@ import msgspec
 from pgterm.errors import UsageError
 from pgterm.store import folders
 from pgterm.store.files import once_closed
+from pgterm.store.migration import migrated
 from pgterm.store.records import FORMAT, End, Header, Iteration, Record
 
 LONGEST_LINE = 2**20
@@ -136,7 +137,7 @@ class SessionLog:
         if isinstance(record, Header) == self._has_header or self.end:
             raise self._damage("is out of place")
         if isinstance(record, Header):
-            self.header, self._has_header = record, True
+            self.header, self._has_header = migrated(record), True
         elif isinstance(record, End):
             self.end = record
         elif record.iteration == self.length:

@@ -28,6 +28,21 @@ class Task(msgspec.Struct, frozen=True):
         return hashlib.sha256(_encode([parts, self.wrappers, self.settings])).hexdigest()[:6]
 
 
+class Conventions(msgspec.Struct, frozen=True, kw_only=True):
+    """How an environment's numbers are read. A session keeps those that it began with."""
+
+    scaled_actions: bool  # a continuous action's bounds are −1 and 1 to the policy
+    nominal_bounds: bool = False  # wide bounds only stand for none, and so are no unit
+    floors: bool  # variances have the field's floor of 1e-8, so small units learn less
+    cast_observations: bool  # each part of an observation is cast to its space's type
+    own_returns: bool  # returns are reported from beneath reward wrappers
+
+
+# Gymnasium's own tasks are read as their published scores were.
+BUILT_IN = Conventions(scaled_actions=False, floors=True, cast_observations=True, own_returns=False)
+USERS = Conventions(scaled_actions=True, floors=False, cast_observations=False, own_returns=True)
+
+
 class EnvironmentFacts(msgspec.Struct, frozen=True):
     """What a run's environment was, as its header records it."""
 
@@ -40,8 +55,9 @@ class EnvironmentFacts(msgspec.Struct, frozen=True):
     task: Task | None = None
     masked: bool | None = None  # whether it keeps to an action mask; None before pgterm looked
     gaussian: bool | None = None  # whether its actions are continuous; format 1 does not say
-    # Whether wrappers may do more to its rewards than rescale them; None before pgterm looked.
-    reshaped: bool | None = None
+    reshaped: bool = False  # whether wrappers may do more to rewards than rescale them
+    built_in: bool = False  # whether it is Gymnasium's own task, whatever has its id now
+    conventions: Conventions | None = None  # a migration fills them in where a log has none
 
 
 class Header(msgspec.Struct, frozen=True, kw_only=True, tag="header"):
@@ -52,6 +68,11 @@ class Header(msgspec.Struct, frozen=True, kw_only=True, tag="header"):
     versions: dict[str, str]
     environment: EnvironmentFacts | None = None
     created: str | None = None
+
+    @property
+    def conventions(self) -> Conventions:
+        """How its environment's numbers are read."""
+        return (self.environment and self.environment.conventions) or BUILT_IN
 
 
 class Iteration(msgspec.Struct, frozen=True, kw_only=True, tag="iteration", gc=False):

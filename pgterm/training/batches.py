@@ -19,7 +19,8 @@ from pgterm.kernels.tape import Tape
 FAULTS = {
     tapes.BAD_OBSERVATION: "the environment gave an observation that is not a finite float32",
     tapes.BAD_REWARD: "the environment gave a reward that is not finite",
-    tapes.BAD_ACTION: "the policy's output overflowed; try a lower -lr or --normalize-observations",
+    tapes.BAD_ACTION: "the policy's output overflowed, or no action is legal; try a lower -lr or "
+    "--normalize-observations",
     tapes.UNSTABLE: "the MuJoCo simulation became unstable; try smaller actions or a shorter dt",
     tapes.RAISED: "the compiled environment raised an exception, as for an index out of range or a "
     "division by zero; --stepper gymnasium runs it in Python, which shows where",

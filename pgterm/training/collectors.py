@@ -11,6 +11,7 @@ import numpy as np
 
 from pgterm.config import RunConfig
 from pgterm.envs.environment import Environment
+from pgterm.envs.infos import numbers_in
 from pgterm.errors import notice
 from pgterm.kernels import lockstep, rng, rollout
 from pgterm.kernels import tape as tapes
@@ -21,7 +22,7 @@ from pgterm.kernels.rollout import Actor, Seats
 from pgterm.kernels.tape import Tape, section
 from pgterm.kernels.thread_pool import ThreadPool
 from pgterm.store.checkpoints import Arrays, require, require_like
-from pgterm.training.batches import Batch, BatchRequest, checked_batch
+from pgterm.training.batches import Batch, BatchRequest, EpisodeInfo, TapeWithInfos, checked_batch
 from pgterm.training.models import Model
 
 if TYPE_CHECKING:
@@ -80,7 +81,18 @@ class RolloutCollector(Collector):
 
     def _new_tape(self, steps: int) -> Tape:
         spaces = self._env.spaces
-        return tapes.new_tape(steps, spaces.inputs, spaces.outputs, spaces.action_size)
+        tape = tapes.new_tape(steps, spaces.inputs, spaces.outputs, spaces.action_size)
+        if infos := len(self._env.info_names):  # the kernel writes them after the observation
+            return tape._replace(final_observations=np.empty((steps, spaces.inputs + infos), "f4"))
+        return tape
+
+    def _batch_of(self, tape: Tape, seconds: float, purpose: str) -> Batch:
+        if names := self._env.info_names:
+            last, numbers = np.split(tape.final_observations, [self._env.spaces.inputs], axis=1)
+            rows = numbers[(tape.endings != tapes.GOING) & (tape.endings != tapes.CUT)].tolist()
+            infos = [EpisodeInfo(numbers_in(dict(zip(names, x, strict=True))), None) for x in rows]
+            tape = TapeWithInfos.of(tape._replace(final_observations=last.copy()), infos)
+        return checked_batch(tape, seconds, purpose)
 
     def _seats_for(self, rank: int, count: int) -> Seats:
         """A thread's seats. Between batches they hold nothing."""
@@ -122,7 +134,7 @@ class EpisodeCollector(RolloutCollector):
             shared = together and self._worth_together(policy, together)
             self._played_ahead = self._play_all(policy, together if shared else [request])
             self._conditions_ahead = self._conditions(policy) if shared else None
-        batch = checked_batch(*self._played_ahead.pop(request), request.purpose)
+        batch = self._batch_of(*self._played_ahead.pop(request), request.purpose)
         self._typical_length = math.ceil(len(batch.tape.rewards) / len(batch.ends))
         self._longest = int(batch.lengths.max())
         return batch
@@ -217,7 +229,7 @@ class LaneCollector(RolloutCollector):
         self, policy: Model, request: BatchRequest, upcoming: BatchRequest | None = None
     ) -> Batch:
         started, tape = clock(), self._play(policy, request.steps)
-        return checked_batch(tape, clock() - started, request.purpose)
+        return self._batch_of(tape, clock() - started, request.purpose)
 
     def _play(self, policy: Model, steps: int) -> Tape:
         env, actors, count = self._env, self._actors(policy), len(self._states)

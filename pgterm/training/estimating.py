@@ -9,7 +9,8 @@ from pgterm.kernels.tape import Tape
 from pgterm.store.checkpoints import Arrays, DamagedCheckpoint
 from pgterm.training.batches import Scans
 from pgterm.training.host_batch import HostBatch
-from pgterm.training.plugins import UsersEstimator, packed_memory, unpacked_memory, users_function
+from pgterm.training.plugins import UsersEstimator, packed_memory, users_function
+from pgterm.usercode.plain_data import unpacked
 
 
 def _is_users(config: RunConfig) -> bool:
@@ -39,7 +40,7 @@ class Estimating:
         if not _is_users(config):
             return config.method.estimate(batch, config)
         own = config.estimator == self._config.estimator
-        batch.memory = unpacked_memory(self._memory) if own else {}
+        batch.memory = unpacked(self._memory) if own else {}
         advantages, targets = self._function(config)(batch)
         if own and remember:
             self._memory = packed_memory(config.estimator, batch.memory)
@@ -64,7 +65,7 @@ class Estimating:
         """Go back to what `state` gave."""
         if "estimator_memory" in saved:
             try:
-                unpacked_memory(memory := saved["estimator_memory"].tobytes())
+                dict(unpacked(memory := saved["estimator_memory"].tobytes()))
             except (ValueError, TypeError, RecursionError) as error:
                 raise DamagedCheckpoint("its estimator_memory cannot be read") from error
             self._memory = memory

@@ -9,6 +9,7 @@ from pgterm.kernels import moments, scans
 from pgterm.kernels.arrays import Doubles, Floats
 from pgterm.kernels.tape import CUT, Tape
 from pgterm.store.checkpoints import Arrays, require
+from pgterm.store.records import Conventions
 
 OBSERVATION_LIMIT = 10.0  # in standard deviations
 
@@ -106,13 +107,13 @@ class RewardNormaliser(_RunningMoments):
         self._carried = np.array(saved["lane_discounted_returns"], np.float64)
 
 
-def reward_normaliser(config: RunConfig, unit_free: bool) -> RewardNormaliser | None:
+def reward_normaliser(config: RunConfig, conventions: Conventions) -> RewardNormaliser | None:
     """A run's reward normaliser, if it has one.
 
     Under -na, a critic's first guesses would swamp small rewards, so those get a unit too.
     """
     if config.normalize_rewards:
         return RewardNormaliser(config.lanes, config.discount)
-    if unit_free and config.normalize_advantages and config.method.has_critic:
+    if not conventions.floors and config.normalize_advantages and config.method.has_critic:
         return RewardNormaliser(config.lanes, config.discount, fixed=True)
     return None

@@ -146,6 +146,7 @@ class Branch(SessionOrigin):
             untrained_return=config.parent.untrained_return
             if config.parent
             else _first_return(log),
+            seed=config.construction_seed if source else None,
         )
         self._annealed = config.annealed_before + config.position(
             updates, last.env_steps if last else 0

@@ -17,8 +17,10 @@ from pgterm.estimators import ESTIMATORS, Estimate
 from pgterm.kernels.arrays import Doubles
 from pgterm.kernels.rng import Purpose, stream
 from pgterm.training.host_batch import HostBatch
-from pgterm.usercode.numba_reports import first_fault
-from pgterm.usercode.shared_state import ModuleState, UserCode, generators_from
+from pgterm.usercode.generators import generators_from
+from pgterm.usercode.numba_code import first_fault
+from pgterm.usercode.plain_data import packed
+from pgterm.usercode.variables import UserCode
 from pgterm.usercode.versions import Settings
 
 LARGEST_MEMORY = 2**24  # bytes
@@ -64,7 +66,7 @@ class UsersEstimator:
     def __init__(self, config: RunConfig, function: plugins.Function) -> None:
         self._config, self._name, self._function = config, config.estimator, function
         code = UserCode([], [function])
-        self._variables, self._settings = ModuleState(code), Settings(code)
+        self._variables, self._settings = code, Settings(code)
         self._changes_variables: bool | None = None  # known after the first call
 
     def __call__(self, batch: HostBatch) -> Estimate:
@@ -82,7 +84,8 @@ class UsersEstimator:
         before, again = self._variables.fingerprints(), copy.copy(batch)
         again.memory = copy.deepcopy(batch.memory)
         estimate = self._estimate(batch)
-        changed = [x for x, now in self._variables.fingerprints().items() if now != before[x]]
+        moved = self._variables.fingerprints().items() ^ before.items()
+        changed = sorted({".".join(name.split(".")[:2]) for name, _ in moved})
         self._changes_variables = bool(changed)
         with self._variables.preserved():
             repeats = np.array_equal(self._estimate(again).advantages, estimate.advantages)
@@ -178,37 +181,19 @@ def _is_gae(batch: HostBatch, advantages: Doubles) -> bool:
     return bool(abs(carried - decay * following).max() <= 1e-6 * abs(advantages).max())
 
 
-def _packed_array(value: Any) -> msgspec.msgpack.Ext:
-    if not isinstance(value, np.ndarray | np.generic) or value.dtype.kind not in "biufc":
-        raise TypeError
-    parts = value.dtype.str, value.shape, value.tobytes()
-    return msgspec.msgpack.Ext(int(isinstance(value, np.generic)), msgspec.msgpack.encode(parts))
-
-
-def _unpacked_array(is_scalar: int, packed: memoryview) -> Any:
-    dtype, shape, content = msgspec.msgpack.decode(packed, type=tuple[str, list[int], bytes])
-    array = np.frombuffer(content, dtype).reshape(shape).copy()
-    return array[()] if is_scalar else array
-
-
-def unpacked_memory(packed: bytes) -> dict[Any, Any]:
-    """What `packed_memory` was given. Raises ValueError or TypeError if the bytes are damaged."""
-    return msgspec.msgpack.decode(packed, type=dict, ext_hook=_unpacked_array)
-
-
 def packed_memory(name: str, memory: dict[Any, Any]) -> bytes:
-    """An estimator's memory as MessagePack, which is how a checkpoint and its next call get it."""
+    """An estimator's memory as bytes, which is how a checkpoint and its next call get it."""
     try:
-        packed = msgspec.msgpack.encode(memory, enc_hook=_packed_array)
-    except (TypeError, OverflowError, RecursionError) as error:
+        content = packed(memory)
+    except (TypeError, RecursionError) as error:
         raise RunError(
             f"{name} may keep only numbers, text, lists, dicts and arrays in batch.memory"
         ) from error
-    if len(packed) > LARGEST_MEMORY:
+    if len(content) > LARGEST_MEMORY:
         raise RunError(
             f"{name} keeps more than the limit of {LARGEST_MEMORY:,} bytes in batch.memory"
         )
-    return packed
+    return content
 
 
 class CompiledSurrogate:

@@ -9,6 +9,7 @@ from pgterm.config import RunConfig
 from pgterm.config.permits import Permit
 from pgterm.envs.environment import Spaces
 from pgterm.envs.gym.environment import open_gymnasium
+from pgterm.envs.gym.masks import flags_of, mask_in
 from pgterm.envs.gym.spaces import MISFITS, Translator
 from pgterm.errors import Progress, UsageError, notice
 from pgterm.kernels.arrays import Doubles, Floats
@@ -20,14 +21,9 @@ from pgterm.store.records import Header
 from pgterm.training.memory import check_size
 from pgterm.training.models import Model, shapes
 from pgterm.training.normalisers import ObservationNormaliser, reward_normaliser
-from pgterm.training.rewind import (
-    NotRepeatable,
-    newest_usable,
-    permitted_config,
-    require_same_spaces,
-    state_at,
-    to_the_end,
-)
+from pgterm.training.rewind import NotRepeatable, permitted_config, require_same_spaces, state_at
+from pgterm.training.saved import newest_usable
+from pgterm.training.turns import to_the_end
 
 
 def networks_at(
@@ -66,12 +62,12 @@ class SavedNetworks:
     """
 
     def __init__(self, header: Header, spaces: Spaces, saved: Arrays) -> None:
-        config, facts = header.config, header.environment
-        self.config, self._spaces, unit_free = config, spaces, bool(facts and facts.task)
+        config, how = header.config, header.conventions
+        self.config, self._spaces = config, spaces
         self.iterations = int(saved["counts"].flat[0])
         self.origin = np.zeros(spaces.inputs)
-        observations = ObservationNormaliser(spaces.inputs, self.origin if unit_free else None)
-        rewards = reward_normaliser(config, unit_free)
+        observations = ObservationNormaliser(spaces.inputs, None if how.floors else self.origin)
+        rewards = reward_normaliser(config, how)
         for normaliser in (observations if config.normalize_observations else None, rewards):
             if normaliser:
                 require_like(saved, normaliser.state())
@@ -185,6 +181,13 @@ class Policy:
                 f"each observation must be {size} finite numbers once flattened, as the "
                 f"environment gives it: {error}"
             ) from error
+        if (
+            masks is None
+            and self._spaces.masked
+            and len(rows)
+            and mask_in(observations[0]) is not None
+        ):
+            masks = [*map(mask_in, observations)]
         return self.networks.distribution(inputs, self._legal(rows, masks))
 
     def _legal(self, rows: Doubles, masks: Any) -> Any:
@@ -197,7 +200,9 @@ class Policy:
                 )
             return None if table is None else table[rows.argmax(axis=1)]
         try:
-            legal = np.array([self.translator.legal(each) for each in masks])
+            if self._spaces.gaussian:
+                raise ValueError("these actions are continuous")
+            legal = np.array([flags_of(each, self.translator.actions) for each in masks])
             return legal.reshape(len(rows), self._spaces.outputs)
         except MISFITS as error:
             raise UsageError(f"action_mask does not fit: {error}") from error

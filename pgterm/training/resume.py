@@ -19,14 +19,11 @@ from pgterm.store.housekeeping import own_copy
 from pgterm.store.log import SessionLog
 from pgterm.store.records import End, Header, Iteration, Record
 from pgterm.store.writer import SessionWriter
+from pgterm.training.beginning import first_trainer
 from pgterm.training.evaluation import stopped_at_target
-from pgterm.training.rewind import (
-    newest_usable,
-    permitted_config,
-    require_same_spaces,
-    verified_checkpoint,
-)
-from pgterm.training.run import Run, Stop, checked_environment, first_trainer, thread_pool_of
+from pgterm.training.rewind import permitted_config, require_same_spaces
+from pgterm.training.run import Run, Stop, checked_environment, thread_pool_of
+from pgterm.training.saved import newest_usable, verified_checkpoint
 from pgterm.training.trainer import StateLost, Trainer, require_state_like
 from pgterm.training.turns import Pause, Pausing, Trains
 from pgterm.usercode.source import DIGITS, package_digest
@@ -127,8 +124,9 @@ class ResumedRun(Run):
             trainer = newest_usable(self._log, whole) or self._restored(None)
         except StateLost:
             notice(
-                "%s has state that outlives reset, which no checkpoint holds. Training again "
-                "from the start, and checking against the log.",
+                "%s has state that outlives reset, which a checkpoint holds only if it has "
+                "get_state and set_state. Training again from the start, and checking against the "
+                "log.",
                 self.config.env,
             )
             trainer = self._restored(None)

@@ -3,21 +3,22 @@
 import contextlib
 import functools
 from collections.abc import Callable, Generator
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from pgterm.config import RunConfig, check
 from pgterm.config.permits import Permit
 from pgterm.envs.environment import Spaces
-from pgterm.errors import Progress, UsageError, notice
-from pgterm.store import checkpoints
-from pgterm.store.checkpoints import Arrays, DamagedCheckpoint, require, saved_in
+from pgterm.errors import Progress, UsageError
+from pgterm.store.checkpoints import Arrays, DamagedCheckpoint, saved_in
 from pgterm.store.log import SessionLog
+from pgterm.training.beginning import first_trainer
 from pgterm.training.devices import Device, has_gpu
 from pgterm.training.grouping import joins_groups
-from pgterm.training.run import checked_environment, first_trainer, thread_pool_of
-from pgterm.training.trainer import StateLost, Trainer, digest
+from pgterm.training.run import checked_environment, thread_pool_of
+from pgterm.training.saved import newest_usable, verified_checkpoint
+from pgterm.training.trainer import StateLost, Trainer
 
 T = TypeVar("T")
 
@@ -44,31 +45,6 @@ def require_same_spaces(
             f"the environment now needs a network of {spaces.inputs} inputs and {spaces.outputs} "
             f"outputs, and this session's has {facts.inputs} and {facts.outputs}: {mend}"
         )
-
-
-def verified_checkpoint(log: SessionLog, iteration: int) -> Arrays:
-    """A checkpoint's arrays. Raises DamagedCheckpoint unless its policy is the log's."""
-    saved = checkpoints.load(checkpoints.path_of(log.folder, iteration))
-    require("counts" in saved and saved["counts"].ravel()[:1].tolist() == [iteration], "name")
-    if iteration:
-        logged = log.iterations[iteration - 1].policy_digest
-        require("policy" in saved and digest(saved["policy"]) == logged, "policy")
-    return saved
-
-
-def newest_usable(
-    log: SessionLog, use: Callable[[Arrays], T | None], at_most: int | None = None
-) -> T | None:
-    """What `use` makes of the newest checkpoint that it accepts and that matches the log."""
-    for iteration, path in reversed(checkpoints.saved_in(log.folder).items()):
-        if iteration > len(log.iterations) or (at_most is not None and iteration > at_most):
-            continue
-        try:
-            if (made := use(verified_checkpoint(log, iteration))) is not None:
-                return made
-        except DamagedCheckpoint as error:
-            notice("Skipping the damaged %s: %s.", path, error)
-    return None
 
 
 class RewoundState(NamedTuple):
@@ -98,7 +74,7 @@ class Rewinder:
 
     def _first_trainer(self) -> Trainer:
         device = Device(self.pool, follows_gpu=self.header.config.device == "cuda")
-        return first_trainer(self.config, self.env, self.pool, self.log.folder, device)
+        return first_trainer(self.config, self.env, self.pool, self.log.folder, device=device)
 
     def _from_the_start(self) -> RewoundState:
         if not self._fresh:
@@ -231,12 +207,3 @@ def state_at(
         "GPU, after an edit, or where earlier runs in this process have changed the environment's "
         "variables" + f": {nearest}" * bool(saved)
     )
-
-
-def to_the_end(work: Generator[Any, None, T]) -> T:
-    """What a generator returns, for a caller who has no use for its progress."""
-    try:
-        while True:
-            next(work)
-    except StopIteration as stopped:
-        return stopped.value  # type: ignore[no-any-return]

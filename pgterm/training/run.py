@@ -11,17 +11,17 @@ from msgspec.structs import replace
 
 from pgterm.config import RunConfig, check
 from pgterm.envs.environment import Environment, open_environment
-from pgterm.errors import Progress, RunError, UsageError
+from pgterm.errors import Progress, RunError, UsageError, notice, notices_to
 from pgterm.kernels.arrays import Doubles
 from pgterm.kernels.rng import Purpose, stream
 from pgterm.kernels.thread_pool import ThreadPool
 from pgterm.machine import usable_cores
 from pgterm.stats.shortlist import RANKING_SHARE, SHORTLISTED, Candidate, Shortlist, rank
-from pgterm.store import checkpoints
-from pgterm.store.checkpoints import Arrays, DamagedCheckpoint, room_for
-from pgterm.store.records import End, Header, Iteration, Record
+from pgterm.store.checkpoints import Arrays, room_for
+from pgterm.store.records import USERS, End, Header, Iteration, Record
 from pgterm.store.writer import SessionWriter
-from pgterm.training.devices import Device, require_cuda
+from pgterm.training.beginning import first_trainer
+from pgterm.training.devices import require_cuda
 from pgterm.training.evaluation import Tester, reached_target
 from pgterm.training.grouping import joins_groups
 from pgterm.training.memory import check_fits, check_size
@@ -54,11 +54,12 @@ class Run:
         writer: SessionWriter,
         pool: ThreadPool,
         group: "Group | None" = None,
+        parent_at: Path | None = None,
     ) -> None:
         self.header, self.config, self.folder = header, header.config, writer.folder
         self.on_progress: Callable[[Progress], object] = lambda _: None  # of work that logs nothing
         self.end: End | None = None  # of a run that failed or was abandoned
-        self.env, self._writer = env, writer
+        self.env, self._writer, self._parent_at = env, writer, parent_at
         self._pool, self._group, self._has_own_group = pool, group, False
         self._crowding = max(group.runs / FEW_RUNS, 1) if group else 1
         self._trainer: Trains | None = None
@@ -184,7 +185,8 @@ class Run:
     def _begin(self, should_stop: Stop) -> Generator[Record | Pause, None, Trains | None]:
         """Yield the header, and return a trainer that stands where the log ends."""
         yield self.header
-        trainer = self._placed(first_trainer(self.config, self.env, self._pool, self.folder))
+        places = self.folder, self._parent_at
+        trainer = self._placed(first_trainer(self.config, self.env, self._pool, *places))
         self._hold(trainer)
         if self._crowding == 1 or self.config.parent:  # or else the seed gives these weights again
             self._set_aside(trainer)
@@ -282,26 +284,6 @@ class Run:
         return int(10 / self._crowding) * self._position() // self.config.length
 
 
-def first_trainer(
-    config: RunConfig,
-    env: Environment,
-    pool: ThreadPool,
-    session: Path,
-    device: Device | None = None,
-) -> Trainer:
-    """A run's trainer before any update. A branch's first weights are read from its folder."""
-    trainer, path = Trainer(config, env, pool, device), checkpoints.path_of(session, 0)
-    if config.parent:
-        try:
-            trainer.restore(checkpoints.load(path))
-        except DamagedCheckpoint as error:
-            raise UsageError(
-                f"this branch began from the weights in {path}, which cannot be read ({error}): "
-                "restore that file, or train it again with --config"
-            ) from error
-    return trainer
-
-
 def thread_pool_of(threads: int | None) -> ThreadPool:
     """A pool of at most `threads`, and no more than there are cores."""
     if threads is not None and not (isinstance(threads, numbers.Integral) and threads >= 1):
@@ -315,8 +297,13 @@ def check_noise(config: RunConfig, env: Environment) -> None:
         raise UsageError(f"{config.env}'s actions are discrete, so drop --action-noise-std")
 
 
-def checked_environment(config: RunConfig, saved: Header | None = None) -> Environment:
-    """Open a run's environment, once its config is known to be valid and to fit."""
+def checked_environment(
+    config: RunConfig, saved: Header | None = None, nominal_bounds: bool | None = None
+) -> Environment:
+    """Open a run's environment, once its config is known to be valid and to fit.
+
+    Unless it is said whether wide action bounds are nominal, a short trial decides.
+    """
     check(config)
     if config.device == "cuda":
         if config.plugin and config.plugin.kind == "surrogate":
@@ -324,7 +311,9 @@ def checked_environment(config: RunConfig, saved: Header | None = None) -> Envir
         require_cuda()
     if config.plugin:
         users_function(config)
-    env = open_environment(config, saved)
+    env = open_environment(config, saved, replace(USERS, nominal_bounds=bool(nominal_bounds)))
+    if env.spaces.has_wide_bounds and not saved and nominal_bounds is None:
+        env = _after_trial_of_bounds(config, env)
     check_noise(config, env)
     check_fits(config, env)
     if config.device == "cuda":
@@ -333,3 +322,18 @@ def checked_environment(config: RunConfig, saved: Header | None = None) -> Envir
         readiness.check_fits(config, env)
         readiness.check_kernels(config, env)
     return env
+
+
+def _after_trial_of_bounds(config: RunConfig, env: Environment) -> Environment:
+    from pgterm.training.bounds import bounds_are_nominal
+
+    if not bounds_are_nominal(config):
+        return env
+    notice(
+        "In a short trial, %s learnt more from actions of about size 1 than from its wide bounds, "
+        "so those are taken to stand for none.",
+        config.env,
+    )
+    env.close()
+    with notices_to(lambda _: None):  # they have been given once
+        return open_environment(config, None, replace(USERS, nominal_bounds=True))

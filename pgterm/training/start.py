@@ -26,9 +26,10 @@ from pgterm.training.devices import describe
 from pgterm.training.models import by_layer, shapes
 from pgterm.training.normalisers import reward_normaliser
 from pgterm.training.origins import require_same_networks
-from pgterm.training.rewind import require_same_spaces, state_at, to_the_end
+from pgterm.training.rewind import require_same_spaces, state_at
 from pgterm.training.run import Run, check_noise, checked_environment, thread_pool_of
 from pgterm.training.trainer import SIMULATIONS, Trainer
+from pgterm.training.turns import to_the_end
 
 if TYPE_CHECKING:
     from pgterm.training.cuda.group import Group
@@ -51,7 +52,10 @@ def start(
     if config.plugin:  # its file may have been edited since, or never imported
         config = replace(config, plugin=plugins.as_it_is_now(config.estimator, config.plugin))
     parent = _parent_of(config, parent_at) if config.parent else None
-    pool, env = thread_pool_of(threads), group.env if group else checked_environment(config)
+    pool = thread_pool_of(threads)
+    # A branch's weights were learnt under its parent's reading of the bounds.
+    nominal = parent[0].header.conventions.nominal_bounds if parent else None
+    env = group.env if group else checked_environment(config, nominal_bounds=nominal)
     check_noise(config, env)
     spaces, source = env.spaces, env.task.digest if env.task else None
     # Not simply those that are loaded, which would depend on what this process ran before.
@@ -75,6 +79,8 @@ def start(
             spaces.masked,
             spaces.gaussian,
             env.reshaped,
+            built_in=not env.task,
+            conventions=env.conventions,
         ),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
     )
@@ -83,7 +89,7 @@ def start(
     writer = SessionWriter.create(folder, header, group.sessions if group else None)
     if inherited:
         writer.checkpoint(0, inherited)
-    return Run(header, env, writer, pool, group)
+    return Run(header, env, writer, pool, group, parent_at)
 
 
 def _parent_of(config: RunConfig, folder: Path | None) -> tuple[SessionLog, Arrays]:
@@ -124,7 +130,7 @@ def _inherited(
     """
     config, parent, facts = header.config, log.header.config, log.header.environment
     require_same_spaces(log, env.spaces, "branch onto a task with the same spaces")
-    trainer, was_unit_free = Trainer(config, env, pool), bool(facts and facts.task)
+    trainer, before = Trainer(config, env, pool), log.header.conventions
     state = trainer.state()
     apart = ["counts"]
     same_task = (
@@ -138,7 +144,7 @@ def _inherited(
         state |= {name: saved[name] for name in SIMULATIONS if name in saved}
     else:
         apart.append("lane_")
-    units = reward_normaliser(config, env.unit_free), reward_normaliser(parent, was_unit_free)
+    units = reward_normaliser(config, env.conventions), reward_normaliser(parent, before)
     if len({bool(each) for each in units}) > 1:
         apart += ["critic", "return_moments"]
         if config.method.has_critic and parent.method.has_critic:
@@ -155,8 +161,9 @@ def _inherited(
 
     if config.normalize_observations:
         state["observation_moments"][1] += saved.get("observation_origin", 0.0) - own_origin
-    if env.spaces.gaussian and was_unit_free != env.unit_free and not config.raw_actions:
-        state["policy"] = _in_other_units(config, env.spaces, state["policy"], env.unit_free)
+    scaled = env.conventions.scaled_actions
+    if env.spaces.gaussian and before.scaled_actions != scaled and not config.raw_actions:
+        state["policy"] = _in_other_units(config, env.spaces, state["policy"], scaled)
     return state
 
 

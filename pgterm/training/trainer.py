@@ -79,7 +79,7 @@ class Trainer:
             self._observation_normaliser = ObservationNormaliser(env.spaces.inputs, env.origin)
             if env.sample is not None:
                 self._observation_normaliser.absorb(env.sample)
-        self._reward_normaliser = reward_normaliser(config, env.unit_free)
+        self._reward_normaliser = reward_normaliser(config, env.conventions)
         self._rescale_inputs()
         self._began = clock()
 
@@ -131,7 +131,7 @@ class Trainer:
         advantages = estimate.advantages
         if config.normalize_advantages:
             advantages = np.empty_like(advantages)
-            unit = divisor(mean, std, self._env.unit_free)
+            unit = divisor(mean, std, self._env.conventions.floors)
             standardise(estimate.advantages, mean, unit, advantages)
         annealing = config.annealing(self.iteration, self.env_steps)
         samples = played._replace(targets=advantages)
@@ -184,7 +184,7 @@ class Trainer:
             rows = bootstrapped_rows(batch, config)
             bootstrap_values[rows] = critic.forward(tape.final_observations, rows)[:, 0]
         rounding = 0.0
-        if self._env.unit_free:  # a built-in task's rewards never cancel
+        if self._env.task:  # a built-in task's rewards never cancel
             rounding = rounding_of_returns(tape.rewards, tape.endings) / self.reward_scale
         scans = Scans(rewards, tape.endings, values, bootstrap_values, config.discount, rounding)
         return scans, samples_of(tape, self.policy.network.stds.copy(), self._env.spaces.choices)
@@ -322,6 +322,15 @@ class Trainer:
         if exactly and copies and not in_place:
             raise StateLost
         self._collectors.training.restore(saved, replay=not in_place)
+
+    def take_over(self, saved: Arrays) -> None:
+        """Go back to a state, in copies of the environment that were handed down there."""
+        self.restore_networks(saved)
+        self._collectors.training.restore(saved, replay=False)
+
+    def environment_remembers(self) -> bool:
+        """Whether a user's environment now holds state that outlives `reset`."""
+        return bool(self._collectors.copies and self._collectors.copies.remember())
 
     def restore_networks(self, saved: Arrays) -> None:
         """Restore all but the environments: enough to play, or to learn from a batch in hand."""

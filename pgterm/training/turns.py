@@ -1,7 +1,7 @@
 """What a run asks of whatever trains it, and the pauses that let a group's runs ask together."""
 
 from collections.abc import Callable, Generator, Sequence
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -67,3 +67,12 @@ class Trains(Protocol):
 
     def environment_state(self) -> Arrays:
         """The rest of the state, for a user's environment."""
+
+
+def to_the_end(work: Generator[Any, None, T]) -> T:
+    """What a generator returns, for a caller who has no use for its progress."""
+    try:
+        while True:
+            next(work)
+    except StopIteration as stopped:
+        return stopped.value  # type: ignore[no-any-return]

@@ -279,6 +279,8 @@ def source_of(log: SessionLog) -> str:
         return facts.source or f"cut-at-{facts.time_limit}"
     if facts and facts.masked and not facts.source:
         return "masked"  # which older sessions of Taxi are not
+    if facts and facts.source and log.header.conventions.nominal_bounds:
+        return f"{facts.source}-unbounded"  # where older sessions took the bounds as meant
     return (facts and facts.source) or ""
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import marshal
+import time
 import types
 import warnings
 from collections import deque
@@ -11,7 +12,9 @@ from typing import Any
 
 import numpy as np
 
-_FEW = 100
+from pgterm.usercode.plain_data import fields_of
+
+_FEW, _MOST_PARTS, _DEEPEST_NAMED = 100, 10**6, 3
 _MOST_ARRAY_BYTES = 2**25  # an array of twice this is only sampled; it may be a file in memory
 _ATOMS = (type(None), int, float, complex, str, bytes, range)
 # These differ from one copy of an environment to the next, and no episode depends on that.
@@ -29,6 +32,24 @@ def fingerprint(value: Any, skipping: Iterable[Any] = ()) -> str:
     return _survey(value, skipping)[0]
 
 
+def fingerprints(named: dict[str, Any], skipping: Iterable[Any] = ()) -> dict[str, str]:
+    """One for each value, and for each entry of a small dict or record, as `name.key`.
+
+    So a count and a clock's reading that lie side by side are told apart.
+    """
+    found, waiting = {}, [(name, value, _DEEPEST_NAMED) for name, value in named.items()]
+    while waiting:
+        name, value, depth = waiting.pop()
+        entries = value if type(value) is dict else fields_of(value)
+        if depth and entries and len(entries) <= _FEW and {*map(type, entries)} == {str}:
+            waiting += [(f"{name}.{key}", each, depth - 1) for key, each in entries.items()]
+        elif not (type(value) in (int, float) and time.time() - 600 < value < time.time() + 1):
+            found[name] = fingerprint(value, skipping)
+            if type(value) in (list, deque, dict):
+                found[f"{name}.length"] = str(len(value))
+    return found
+
+
 def is_transparent(value: Any) -> bool:
     """Whether its fingerprint can see all that it holds."""
     return _survey(value, ())[1]
@@ -38,31 +59,34 @@ def _survey(value: Any, skipping: Iterable[Any]) -> tuple[str, bool]:
     digest, waiting, transparent = hashlib.sha256(), [value], True
     seen = {id(each): each for each in (*skipping, np.random.get_bit_generator())}  # type: ignore[attr-defined]
     with warnings.catch_warnings(action="ignore"):
-        while waiting:
+        while waiting and len(seen) < _MOST_PARTS:
             value = waiting.pop()
-            digest.update(type(value).__name__.encode())
-            if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
-                digest.update(f"{value.dtype}{value.shape}".encode())
-                step = max(value.nbytes // _MOST_ARRAY_BYTES, 1) ** 2
-                digest.update((value.flat[::step] if step > 1 else value).tobytes())
-            elif isinstance(value, _ATOMS):
-                digest.update(repr(value).encode())
-            elif packed := _packed(value):
-                digest.update(packed)
-            elif isinstance(value, tuple) or id(value) not in seen:
-                seen[id(value)] = value
-                transparent &= not isinstance(found := _parts(value), _Opaque)
-                parts = [*found]
-                digest.update(b"%d" % len(parts))
-                waiting += parts
-    return digest.hexdigest()[:16], transparent
+            try:
+                digest.update(type(value).__name__.encode())
+                if (content := _content(value)) is not None:
+                    digest.update(content)
+                elif isinstance(value, tuple) or id(value) not in seen:
+                    seen[id(value)] = value
+                    transparent &= not isinstance(found := _parts(value), _Opaque)
+                    parts = [*found]
+                    digest.update(b"%d" % len(parts))
+                    waiting += parts
+            except Exception:  # looking at an object may run its own code
+                transparent = False
+    return digest.hexdigest()[:16], transparent and not waiting
 
 
-def _packed(value: Any) -> bytes | None:
-    """A long table of plain data, at C's speed. Version 2 does not depend on what is shared."""
+def _content(value: Any) -> bytes | None:
+    """The bytes of an array, a single value, or a long table of plain data."""
+    if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
+        step = max(value.nbytes // _MOST_ARRAY_BYTES, 1) ** 2
+        sample = value.flat[::step] if step > 1 else value
+        return f"{value.dtype}{value.shape}".encode() + sample.tobytes()
+    if isinstance(value, _ATOMS):
+        return repr(value).encode()
     if type(value) in (list, tuple, dict) and len(value) > _FEW:
         with contextlib.suppress(ValueError):
-            return marshal.dumps(value, 2)
+            return marshal.dumps(value, 2)  # which does not depend on what is shared
     return None
 
 
@@ -76,7 +100,7 @@ def _parts(value: Any) -> Iterable[Any]:
     if isinstance(value, type):
         return [value.__qualname__]
     if isinstance(value, types.FunctionType):
-        cells = [_contents(cell) for cell in value.__closure__ or ()]
+        cells = [cell.cell_contents for cell in value.__closure__ or ()]
         return value.__qualname__, value.__defaults__, value.__kwdefaults__, cells
     if isinstance(value, types.CodeType):
         return value.co_code, value.co_consts, value.co_names
@@ -89,13 +113,6 @@ def _parts(value: Any) -> Iterable[Any]:
         return [each for each in vars(value).items() if each[0] not in _SPACES_FILL_IN]
     # Many environments pickle as their constructor's arguments, without their state.
     return [vars(value)] if "Env" in kinds else _as_pickled(value)
-
-
-def _contents(cell: types.CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:  # not yet assigned
-        return None
 
 
 def _as_pickled(value: Any) -> list[Any]:

@@ -82,7 +82,7 @@ def ask_again(name: str, argument: str) -> UsageError:
 
 def import_users_module(module: str, flag: str) -> ModuleType:
     """A module from the current folder, or an installed one. What it draws on import is seeded."""
-    from pgterm.usercode.shared_state import generators_from
+    from pgterm.usercode.generators import generators_from
 
     if not all(part.isidentifier() for part in module.split(".")) or module.endswith(".py"):
         raise UsageError(
@@ -92,6 +92,9 @@ def import_users_module(module: str, flag: str) -> ModuleType:
     if str(Path.cwd()) not in sys.path:
         # Last, so that a stray random.py in that folder cannot shadow the real one.
         sys.path.append(str(Path.cwd()))
+    top = module.partition(".")[0]
+    if Path(f"{top}.py").is_file() and top in sys.stdlib_module_names:
+        raise UsageError(f"{flag}: {top} is also a module of Python's own, so rename your {top}.py")
     try:
         with generators_from(0):
             return importlib.import_module(module)

@@ -16,8 +16,9 @@ import msgspec
 from pgterm.errors import UsageError
 from pgterm.usercode import source
 from pgterm.usercode.fingerprints import fingerprint
+from pgterm.usercode.generators import generators_from
 from pgterm.usercode.imports import pickled
-from pgterm.usercode.shared_state import UserCode, Variable, generators_from
+from pgterm.usercode.variables import UNSET, UserCode, Variable
 from pgterm.usercode.versions import Settings, digest_as_loaded
 
 
@@ -41,7 +42,11 @@ class ScriptState(msgspec.Struct, frozen=True):
         for each in (*Settings(code).variables.values(), *code.patches):
             in_class = isinstance(each.owner, type) and "<" not in each.owner.__qualname__
             in_module = each.owner is getattr(sys.modules.get(each.module), "__dict__", None)
-            if source.users_file(each.module) and (in_class or in_module):
+            if (
+                source.users_file(each.module)
+                and (in_class or in_module)
+                and each.get() is not UNSET
+            ):
                 with contextlib.suppress(UsageError):  # a lock or a file: the worker has its own
                     owner = each.owner if in_class else None
                     variables.append(pickled((each.module, owner, each.name, each.get()), ""))

@@ -4,6 +4,7 @@ import ast
 import functools
 import hashlib
 import importlib.util
+import re
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
@@ -12,14 +13,26 @@ from pathlib import Path
 
 DIGITS = 6
 _MOST_BYTES_READ = 2**28
+# Wherever these lie, as in a build from source, they are nobody's environment.
+_LIBRARIES = {"pgterm", "gymnasium", "numpy", "numba", "scipy", "pandas", "torch", "jax", "mujoco"}
 
 
 @functools.cache
 def is_installed(file: str) -> bool:
-    """Whether the file belongs to Python or to an installed library."""
+    """Whether the file belongs to Python or to an installed library, on PYTHONPATH or elsewhere."""
     path = Path(file).resolve()
-    packages = {"site-packages", "dist-packages"}.intersection(path.parts)
-    return bool(packages) or path.is_relative_to(Path(sysconfig.get_path("stdlib")).resolve())
+    if {"site-packages", "dist-packages"}.intersection(path.parts):
+        return True
+    if path.is_relative_to(Path(sysconfig.get_path("stdlib")).resolve()):
+        return True
+    return any(each.name in _installed_in(each.parent) for each in (path, *path.parents))
+
+
+@functools.cache
+def _installed_in(folder: Path) -> set[str]:
+    """The packages and files that pip has put there, as with --target."""
+    records = (each.read_text(errors="replace") for each in folder.glob("*.dist-info/RECORD"))
+    return {re.split("[/,]", line)[0] for record in records for line in record.splitlines()}
 
 
 def find_module(name: str) -> ModuleSpec | None:
@@ -36,12 +49,17 @@ def find_module(name: str) -> ModuleSpec | None:
 
 def users_file(module: str) -> Path | None:
     """The module's file, if it is one that the user may edit."""
-    if module.partition(".")[0] in ("pgterm", "gymnasium", "__main__"):
+    if module.partition(".")[0] in (*_LIBRARIES, "__main__"):
         return None
     spec = find_module(module)
     if spec and spec.has_location and spec.origin and not is_installed(spec.origin):
         return Path(spec.origin) if Path(spec.origin).is_file() else None
     return None
+
+
+def is_users(module: str | None) -> bool:
+    """Whether a module is the user's own. A script or a notebook counts too."""
+    return module not in sys.modules or module == "__main__" or bool(users_file(module or ""))
 
 
 def users_modules(roots: Iterable[str]) -> dict[str, Path]:

@@ -11,8 +11,9 @@ import numpy as np
 
 from pgterm.usercode import source
 from pgterm.usercode.fingerprints import fingerprint
-from pgterm.usercode.shared_state import UserCode, attributes_of, is_record, is_users, nested_code
-from pgterm.usercode.source import DIGITS
+from pgterm.usercode.plain_data import fields_of
+from pgterm.usercode.source import DIGITS, is_users
+from pgterm.usercode.variables import UNSET, UserCode, nested_code
 
 _module_digests: dict[str, tuple[object, str | None]] = {}
 
@@ -21,8 +22,10 @@ _VOLATILE = {"time", "datetime", "uuid", "getpid", "tempfile", "__file__", "cwd"
 _PLAIN = (type(None), int, float, str, bytes, set, frozenset, enum.Enum, np.ndarray, np.generic)
 _DEEPEST, _MOST_SETTINGS_ENTERED = 5, 100
 
-# What each variable was before this process's runs changed it, by what they left it as.
+# A run may fill a cache, which is no edit. This maps a variable's name and its digest after a
+# run to its digest before.
 _before_runs: dict[tuple[str, str], str] = {}
+_compiled_under: dict[Any, dict[str, str]] = {}  # the settings that each @njit function last saw
 
 
 def digest_as_loaded(module: str) -> str | None:
@@ -76,30 +79,37 @@ class Settings:
             if (each.name in self._used or not each.name.isidentifier())
             and each.name not in volatile[each.module]
         }
-        self.digests = {
-            label: _before_runs.get((label, now), now) for label, now in self._current().items()
-        }
+        current = self._current().items()
+        self._began = {label: _before_runs.get((label, now), now) for label, now in current}
+        self.digests = {label: each for label, each in self._began.items() if each}
+        for helper in reversed(code.compiled):  # Numba fixes the globals that it reads
+            if _compiled_under.setdefault(helper, self.digests) != self.digests:
+                _compiled_under[helper] = self.digests
+                helper.recompile()
 
     def note_changes(self) -> None:
         """Remember what this run changed, such as a cache, lest the next take it for an edit."""
         for label, now in self._current().items():
-            if now != self.digests[label]:
-                _before_runs[label, now] = self.digests[label]
+            if now != self._began[label]:
+                _before_runs[label, now] = self._began[label]
 
     def _current(self) -> dict[str, str]:
+        values = {label: each.get() for label, each in self.variables.items()}
         return {
-            label: fingerprint(self._read(each.get(), _DEEPEST))[:DIGITS]
-            for label, each in self.variables.items()
+            label: "" if value is UNSET else fingerprint(self._read(value, _DEEPEST))[:DIGITS]
+            for label, value in values.items()
         }
 
     def _read(self, value: Any, depth: int) -> Any:
         """The part of a value that the code reads: `args.size`, say, but not `args.seed`."""
-        if isinstance(value, _PLAIN) or hasattr(type(value), "to_numpy"):
+        kind, fields = type(value), fields_of(value)
+        if issubclass(kind, _PLAIN) or hasattr(kind, "to_numpy"):
             return value
-        if depth and is_record(value):
-            named = attributes_of(value).items()
-            return [(key, self._read(each, depth - 1)) for key, each in named if key in self._used]
-        if not (depth and isinstance(value, dict | list | tuple)):
+        if depth and fields is not None:
+            return [
+                (key, self._read(x, depth - 1)) for key, x in fields.items() if key in self._used
+            ]
+        if not (depth and issubclass(kind, dict | list | tuple)):
             return None
         if len(value) > _MOST_SETTINGS_ENTERED:
             return value

@@ -15,7 +15,8 @@ from pgterm.config.permits import Permit
 from pgterm.stats.claims import reached
 from pgterm.store.columns import ColumnLog
 from pgterm.store.log import SessionLog
-from pgterm.training.rewind import Rewinder, to_the_end
+from pgterm.training.rewind import Rewinder
+from pgterm.training.turns import to_the_end
 
 JUDGED = (
     "--estimator gae",

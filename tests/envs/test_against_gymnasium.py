@@ -11,6 +11,7 @@ from pgterm.envs.gym.spaces import Translator
 from pgterm.kernels import rng, rollout
 from pgterm.kernels.tape import TERMINATED, TIME_LIMIT
 from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.store.records import BUILT_IN
 from pgterm.training.batches import BatchRequest
 from pgterm.training.collectors import EpisodeCollector
 from pgterm.training.models import new_models
@@ -146,7 +147,7 @@ def test_the_catalogue_agrees_with_gymnasium(entry):
 
     theirs = gymnasium.make(entry.id)
     expected = Translator(
-        entry.id, theirs.observation_space, theirs.action_space, False, False
+        entry.id, theirs.observation_space, theirs.action_space, BUILT_IN, False
     ).spaces
     ours = catalogued(
         entry, pgterm.configure(), stepper=None, dynamics=None, new_states=None

@@ -127,3 +127,41 @@ def test_a_constructor_may_have_a_max_episode_steps_of_its_own(monkeypatch):
     spec = gymnasium.envs.registration.EnvSpec("Own-v0", make)
     monkeypatch.setitem(gymnasium.registry, spec.id, spec)
     assert train(env="Own-v0", env_args={"max_episode_steps": 7}, n_iter=1)[0].train_length == 7
+
+
+class SeedOnly(gymnasium.Wrapper):
+    def reset(self, seed=None):
+        return self.env.reset(seed=seed)
+
+
+class Touchy:
+    def __getattribute__(self, name):
+        raise RuntimeError(name)
+
+    __eq__ = __repr__ = __reduce_ex__ = __getattribute__
+
+
+TOUCHY = [Touchy(), type("Kind", (type,), {})("Odd", (), {})]
+
+
+class Guarded(habits.Signpost):
+    def __init__(self):
+        super().__init__()
+        self.held, self.own = TOUCHY, np.random.default_rng(1)
+        self.dice = gymnasium.spaces.Discrete(2, seed=self.own)
+
+    def earned(self, action):
+        assert self.held is TOUCHY and self.dice.np_random is self.own
+        return super().earned(action)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"wrappers": [SeedOnly, "gymnasium.wrappers:RecordEpisodeStatistics"]},
+        {"env": "Blackjack-v1", "wrappers": ["gymnasium.wrappers:FilterObservation([0,1])"]},
+        {"env": Guarded, "ep_len": 6},
+    ],
+)
+def test_what_runs_under_a_plain_loop_trains(options):
+    assert len(train(n_iter=2, batch_size=30, **options)) == 2

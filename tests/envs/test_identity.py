@@ -103,16 +103,13 @@ def test_code_imported_before_an_edit_is_not_taken_for_the_edited_code(shop, old
     assert source() != stale
 
 
-def test_data_that_an_import_reads_counts_whoever_imports_it(shop):
+def test_data_that_an_import_reads_counts(shop):
     Path("rarely.txt").write_text("1")
-    Path("parts/prices.py").write_text("NAME = 'rarely.txt'\nwith open(NAME) as file: WAGE = 1\n")
-    watched, imported_first = source(), []
-    for _ in range(2):
-        shop()
-        importlib.import_module("shop")
-        imported_first.append(source())
-        edit("rarely.txt")
-    assert watched == imported_first[0] != imported_first[1]
+    Path("parts/prices.py").write_text("with open('rarely.txt') as file: WAGE = 1\n")
+    before = source()
+    edit("rarely.txt")
+    shop()
+    assert source() != before
 
 
 SETTINGS = """
@@ -261,3 +258,26 @@ def test_a_sweep_says_when_its_finished_runs_predate_an_edit(shop, cli):
     assert "edited" not in cli(line).err
     edit("parts/tax.py")
     assert "has been edited since 1 of those" in cli(line).err
+
+
+def test_a_library_that_pip_put_on_the_path_is_not_the_users_code(shop):
+    Path("target/rarely-1.0.dist-info").mkdir(parents=True)
+    Path("target/rarely-1.0.dist-info/RECORD").write_text("rarely.py,,\n")
+    Path("rarely.py").rename("target/rarely.py")
+    sys.path.append(str(Path("target").absolute()))
+    train("run", env="shop:Shop-v0", **TINY)
+    assert "rarely" not in pgterm.load("run").header.environment.task.modules
+
+
+@pytest.mark.parametrize(
+    ("file", "id", "words"),
+    [
+        ("empty.py", "empty:InvertedPendulum-v5", "does not register InvertedPendulum-v5"),
+        ("sched.py", "sched:Jobs-v0", "rename your sched.py"),
+        ("empty.py", "rich:Jobs-v0", "name a module of your own"),
+    ],
+)
+def test_a_module_that_does_not_give_the_task_is_told_so(shop, cli, file, id, words):
+    Path(file).touch()
+    outcome = cli(f"train --env {id}")
+    assert outcome.status == 2 and words in outcome.err

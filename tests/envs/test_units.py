@@ -1,5 +1,6 @@
 """A user's task learns the same whatever units its numbers are in."""
 
+import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -9,6 +10,7 @@ from running import train, trainer_for
 
 import pgterm
 from pgterm.envs.gym.spaces import Translator
+from pgterm.store.records import USERS
 
 QUICK = {"estimator": "ppo", "batch_size": 192, "eval_batch_size": 60, "learning_rate": 3e-3}
 
@@ -52,20 +54,20 @@ def test_play_and_the_inspector_show_actions_and_observations_in_the_tasks_units
 )
 def test_every_scaled_action_lies_in_its_space(low, span, dtype, action):
     space = spaces.Box(np.array([low], dtype), np.array([low + span], dtype), dtype=dtype)
-    translator = Translator("", space, space, unit_free=True, raw=False)
+    translator = Translator("", space, space, how=USERS, raw=False)
     assert space.contains(translator.unflatten(np.array([action], np.float32)))
 
 
 def test_an_action_without_two_bounds_keeps_its_unit_and_starts_inside():
     largest = np.finfo(np.float32).max
     low, high = np.float32([[-np.inf, 1000, -np.inf, -largest], [np.inf, np.inf, -7, largest]])
-    translator = Translator("", spaces.Discrete(1), spaces.Box(low, high), True, False)
+    translator = Translator("", spaces.Discrete(1), spaces.Box(low, high), USERS, False)
     assert translator.unflatten(np.float32([2, 2, -2, 2])).tolist() == [2, 1002, -9, 2]
 
 
 def test_raw_actions_and_gymnasiums_own_tasks_keep_the_environments_units():
     box = spaces.Box(5, 35, (1,))
-    assert Translator("", box, box, unit_free=True, raw=True).unflatten(np.float32([2])) == [2]
+    assert Translator("", box, box, how=USERS, raw=True).unflatten(np.float32([2])) == [2]
     train("run", env="Pendulum-v1", env_args={"g": 9.0}, n_iter=1, learning_rate=0, batch_size=1)
     assert pgterm.load("run").policy().std.tolist() == [1]
 
@@ -123,3 +125,40 @@ def test_the_courseworks_action_noise_is_taken_and_played(cli):
     assert still != shaken
     assert cli("train -n 1 --action_noise_std 0").status == 0
     assert "are discrete" in cli("train --action_noise_std 0.1").err
+
+
+class Aim(gymnasium.Env):
+    """Match a goal of some `size`, within bounds that may be far wider."""
+
+    observation_space = spaces.Box(-1, 1, (2,))
+
+    def __init__(self, bound, size, offset=0.0):
+        self.action_space = spaces.Box(-bound, bound, (2,))
+        self.size, self.offset = size, offset
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.goal = self.np_random.uniform(-1, 1, 2).astype(np.float32)
+        return self.goal, {}
+
+    def step(self, action):
+        miss = float(((action / self.size - self.goal - self.offset) ** 2).sum())
+        return self.goal, -miss, False, False, {}
+
+
+@pytest.mark.parametrize(
+    ("bound", "size", "offset", "nominal"),
+    [
+        *((bound, 1, 0, True) for bound in (30, 1e3, 1e10)),
+        *((1000, size, offset, False) for size, offset in ((900, 0), (300, 0), (100, 5))),
+        (20, 20, 0, False),
+    ],
+)
+def test_wide_bounds_learn_whether_or_not_they_are_meant(bound, size, offset, nominal):
+    arguments = {"bound": bound, "size": size, "offset": offset}
+    first, *_ = train("run", env=Aim, env_args=arguments, ep_len=5, n_iter=1, **QUICK)
+    assert pgterm.load("run").header.conventions.nominal_bounds == nominal
+    std = pgterm.load("run").policy(Aim).std
+    assert std == pytest.approx([1 if nominal else bound] * 2, rel=0.3)
+    (branch,) = pgterm.train(pgterm.configure(start_from="run", env=Aim), None, 1)
+    assert branch.train_return == pytest.approx(first.train_return, rel=0.6)

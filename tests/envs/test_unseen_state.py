@@ -4,7 +4,6 @@ import itertools
 import random
 import shutil
 import types
-from collections import Counter
 from pathlib import Path
 
 import habits
@@ -19,7 +18,7 @@ import pgterm
 from pgterm.config.permits import Permit
 from pgterm.training.resume import resume
 from pgterm.usercode.fingerprints import fingerprint
-from pgterm.usercode.shared_state import ModuleState, UserCode
+from pgterm.usercode.variables import UserCode
 
 # Lanes of 20 steps in episodes of 6 leave PPO in mid-episode.
 WAYS = {
@@ -133,38 +132,32 @@ def test_module_state_that_is_already_in_place_is_resumed_from(caplog):
     assert before + 90 == habits.VISITS
 
 
-def test_every_kind_of_module_variable_is_put_back():
+def test_plain_data_is_put_back_and_everything_else_is_left_alone():
     module = {"__name__": "__main__"}
     exec(
-        "import collections, dataclasses, functools, itertools, random, types, numpy\n"
-        "@dataclasses.dataclass(slots=True)\n"
+        "import collections, dataclasses, random, types, numpy\n"
+        "@dataclasses.dataclass\n"
         "class Stage: turns: object; level: int = 0\n"
-        "@functools.cache\n"
-        "def only(): return Stage(itertools.count())\n"
-        "stage, lazy, _ = Stage(itertools.cycle('ab')), (x for x in 'ab'), only()\n"
+        "stage, lazy = Stage(x for x in 'ab'), (x for x in 'ab')\n"
         "class Tally: total = 0\n"
-        "ids, counts, own = itertools.count(), collections.Counter(a=1), Tally()\n"
+        "counts, own, visits = collections.Counter(a=1), Tally(), 0\n"
         "nested, grid, dice = types.SimpleNamespace(rows=[{1}]), numpy.zeros(2), random.Random(1)\n"
-        "def outer(depth=0):\n"
-        "    def inner(): nonlocal depth; depth += 1\n"
-        "    return inner\n"
-        "def step(calls=[], deeper=outer()):\n"
-        "    global late\n"
-        "    calls.append(deeper())\n"
-        "    stage.level = only().level = next(stage.turns), next(only().turns), next(lazy)\n"
-        "    late = Tally.total = own.seen = grid[0] = next(ids) + dice.random()\n"
+        "def step(calls=[]):\n"
+        "    global visits\n"
+        "    calls.append(1)\n"
+        "    stage.level = next(stage.turns), next(lazy)\n"
+        "    visits = Tally.total = own.seen = grid[0] = dice.random()\n"
         "    counts['a'] += 1; nested.rows[0].add(2)\n",
         module,
     )
-    state = ModuleState(UserCode([], [module["step"]]))
-    state.save()()
-    before = state.fingerprints()
-    with state.preserved():
+    code, objects = UserCode([], [module["step"]]), dict(module)
+    before = code.fingerprints()
+    with code.preserved():
         module["step"]()
-        unchanged = before.items() & state.fingerprints().items()
-        assert [label for label, _ in unchanged] == ["__main__.Stage.__init__.defaults"]
-    assert state.fingerprints() == before and module["counts"] == Counter(a=1)
-    assert next(module["lazy"]) == next(module["stage"].turns) == "a"
+        assert len(before.items() - code.fingerprints().items()) == 11
+    moved = {label for label, _ in before.items() ^ code.fingerprints().items()}
+    assert moved == {"__main__.lazy", "__main__.stage.turns"}
+    assert all(module[name] is each for name, each in objects.items())
 
 
 VALUES = st.recursive(

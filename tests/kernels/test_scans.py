@@ -90,21 +90,21 @@ def test_moments_match_numpy(values):
     mean, deviation, least, greatest = moments.summarise(values)
     assert (least, greatest) == (values.min(), values.max())
     np.testing.assert_allclose([mean, deviation], [values.mean(), values.std()], atol=1e-8)
-    moments.standardise(values, mean, moments.divisor(mean, deviation, False), out)
+    moments.standardise(values, mean, moments.divisor(mean, deviation, True), out)
     np.testing.assert_allclose(out, (values - mean) / (deviation + 1e-8))
 
 
 @given(st.floats(-1e9, 1e9), st.integers(1, 50), st.booleans())
-def test_equal_values_standardise_to_exactly_zero(value, count, unit_free):
+def test_equal_values_standardise_to_exactly_zero(value, count, floored):
     values = np.full(count, value)
     mean, deviation, *_ = moments.summarise(values)
-    moments.standardise(values, mean, moments.divisor(mean, deviation, unit_free), values)
+    moments.standardise(values, mean, moments.divisor(mean, deviation, floored), values)
     assert not values.any()
 
 
 def test_rounding_error_is_not_standardised_into_a_signal():
     mean, deviation, *_ = moments.summarise(np.array([0.1 + 0.2, 0.3]))
-    assert deviation > 0 and moments.divisor(mean, deviation, unit_free=True) == np.inf
+    assert deviation > 0 and moments.divisor(mean, deviation, floored=False) == np.inf
 
 
 def test_running_moments_keep_a_small_spread_far_from_zero():

@@ -1,6 +1,7 @@
 """Sessions that earlier releases saved. The fixtures are never changed."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -60,6 +61,7 @@ def test_a_users_task_of_format_1_acts_and_goes_on_as_it_did(name, caplog):
 def as_format_1(folder, *changes):
     log = Path(folder, "log.jsonl")
     text = log.read_text().replace('"format":2', '"format":1')
+    text = re.sub(r',"built_in":.*?"own_returns":\w+}', "", text)
     for old, new in changes:
         assert old in text
         text = text.replace(old, new)

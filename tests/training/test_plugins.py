@@ -17,7 +17,8 @@ import pgterm
 from pgterm.config import plugins
 from pgterm.features.compare.variants import by_environment, read_logs
 from pgterm.features.sweep.grid import grid, options_of_plugins, read_varied
-from pgterm.training.plugins import packed_memory, unpacked_memory
+from pgterm.training.plugins import packed_memory
+from pgterm.usercode.plain_data import unpacked
 
 SMALL = {"batch_size": 96, "eval_batch_size": 0, "ep_len": 20, "discount": 0.9}
 MINE = """import pgterm
@@ -218,7 +219,7 @@ async def test_the_tui_offers_it_and_imports_it_only_in_workers(mine):
 
 def test_memory_comes_back_as_it_was_left():
     kept = {0: -np.inf, "array": np.eye(2, dtype=np.float32), "count": np.int64(3), (1, 2): [None]}
-    back = unpacked_memory(packed_memory("mine", kept))
+    back = unpacked(packed_memory("mine", kept))
     np.testing.assert_equal(back, kept)
     assert [*map(type, back.values())] == [*map(type, kept.values())]
     back["array"] *= 2

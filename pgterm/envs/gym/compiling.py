@@ -1,10 +1,11 @@
-"""Compiling two kinds of Python environment: a table of transitions, and a user's class."""
+"""A user's class on the compiled stepper, once it is seen to do there what its Python does."""
 
 import contextlib
 import inspect
 import re
 import types
 import warnings
+from collections.abc import Iterator
 from typing import Any, cast
 
 import numba
@@ -17,70 +18,43 @@ from pgterm.envs.environment import Environment, Spaces
 from pgterm.envs.gym.environment import GymEnvironment
 from pgterm.envs.gym.protocol import Interpreted
 from pgterm.envs.gym.registry import make
+from pgterm.envs.gym.tables import compiled_table
 from pgterm.errors import UsageError
 from pgterm.kernels.arrays import CACHE_LINE, Doubles
-from pgterm.kernels.envs import STATE_SIZE
 from pgterm.kernels.envs.called import DRAWS, ENDING, HEADER, KEY, REWARD, Called, Random
-from pgterm.kernels.envs.table import CELL, NUMBERS, Table
 from pgterm.kernels.foreign import pointer
 from pgterm.kernels.tape import GOING, RAISED, TERMINATED
-from pgterm.usercode.numba_reports import first_fault, plain_report
+from pgterm.usercode.numba_code import checked_helper, first_fault, plain_report
 
+_CHECKED_STEPS, _CHECKED_EPISODES, _CHECKED_NUMBERS = 500, 20, 10**7
 # By what Numba's report says.
 _HINTS = {
     "Untyped global name": "A function that it calls needs @numba.njit, and data must be an array",
     r"setattr|setitem\(readonly|modify readonly": "Whatever changes must live in `state`",
     "Unknown attribute .* of type Module": "An attribute must be a number, a tuple or an array",
-    "Random": "`random` has random, uniform, normal and integers, for one number at a time",
+    "Random": "`random` has NumPy's usual distributions, for one number at a time",
 }
 
 
 def compiled_version(opened: GymEnvironment, config: RunConfig) -> Environment | None:
     """The same task on the compiled stepper, if it can run there. That closes `opened`."""
-    parts: dict[str, Any]
     spec, entry, spare = opened.dynamics.spec, CATALOGUE.get(config.env), opened.dynamics.spare
     if config.wrappers:
         return None
     if isinstance(spec.entry_point, type) and issubclass(spec.entry_point, Interpreted):
         with contextlib.closing(opened):
-            rules = cast(Interpreted, make(config, spec).unwrapped).rules
-            parts = _users(rules, opened, config.env)
-    elif entry and entry.family == "table" and spare and not opened.dynamics.modules:
+            parts = _compiled_class(cast(Interpreted, make(config, spec).unwrapped), opened, config)
+    elif entry and entry.family == "table" and spare and not opened.dynamics.code:
         task: Any = spare.env.unwrapped
         if task.render_mode or getattr(task, "fickle_passenger", False):  # which P leaves out
             return None
         with contextlib.closing(opened):
-            parts = {
-                "spaces": opened.spaces._replace(one_hot=True),
-                "dynamics": _table(task, opened.dynamics.translator.legal_by_state),
-                "new_states": lambda count: np.zeros((count, STATE_SIZE), np.int64),
-                "numbers_of": lambda states: states[:, : len(NUMBERS)],
-                "are_states": lambda rows: {*rows[:, CELL].tolist()} <= task.P.keys(),
-                "runs_on_gpu": not opened.task,
-            }
+            parts = compiled_table(task, opened.spaces, opened.dynamics.translator.legal_by_state)
     else:
         return None
-    kept = ("spaces", "time_limit", "solved", "task", "sample", "origin")
+    kept = ("spaces", "time_limit", "solved", "task", "conventions", "sample", "origin")
     same: dict[str, Any] = {name: getattr(opened, name) for name in kept}
     return Environment("compiled", step_seconds=1e-7, **(same | parts))
-
-
-def _table(task: Any, legal: Any) -> Table:
-    """P[state][action] lists each outcome's probability, next state, reward and termination."""
-    most = max(len(outcomes) for row in task.P.values() for outcomes in row.values())
-    table = np.zeros((4, len(task.P), task.action_space.n, most))
-    for state, row in task.P.items():
-        for action, outcomes in row.items():
-            table[:, state, action, : len(outcomes)] = np.transpose(outcomes)
-    probabilities, successors, rewards, terminated = table
-    return Table(
-        starts=np.cumsum(task.initial_state_distrib, dtype=np.float64),
-        outcomes=probabilities.cumsum(axis=-1),
-        successors=successors.astype(np.int64),
-        rewards=rewards,
-        endings=np.where(terminated, TERMINATED, GOING).astype(np.int64),
-        legal=(np.ones(table.shape[1:3]) if legal is None else legal).astype(np.uint8),
-    )
 
 
 def _constant(value: Any) -> Any:
@@ -91,7 +65,7 @@ def _constant(value: Any) -> Any:
         with contextlib.suppress(ValueError):
             value = np.array(value)
             value.flags.writeable = False
-    return value
+    return checked_helper(value, {})
 
 
 def _frozen(rules: object) -> Any:
@@ -102,6 +76,7 @@ def _frozen(rules: object) -> Any:
         compiled = numba.njit(boundscheck=True)(method)
         return numba.njit(lambda *arguments: compiled(frozen, *arguments))
 
+    vars(frozen).update(dict.fromkeys(["action_masks", "info"], numba.njit(lambda *_: None)))
     for name, value in inspect.getmembers(rules):
         is_method = inspect.ismethod(value) and value.__self__ is rules
         if not name.startswith("__"):
@@ -109,96 +84,196 @@ def _frozen(rules: object) -> Any:
     return frozen
 
 
-def _functions(rules: Any, spaces: Spaces, origin: Doubles) -> list[Any]:
-    """`Called`'s three functions. A row holds a header, the state, an observation and an action."""
-    frozen, inputs, action_size = _frozen(rules), spaces.inputs, spaces.action_size
-    seen = HEADER + rules.state_size
-    applied, size = seen + inputs, seen + inputs + action_size
-    centre, unit = (
-        np.broadcast_to(x, action_size).astype(float) for x in (spaces.centre, spaces.unit)
-    )
+def _functions(python: Interpreted, spaces: Spaces, origin: Doubles) -> list[Any]:
+    """`Called`'s functions. A row holds a header, the state, and room for each method's numbers."""
+    frozen, room = _frozen(python.rules), HEADER + python.rules.state_size
+    inputs, outputs, parts = spaces.inputs, spaces.outputs, spaces.action_size
+    infos, size = len(python.info_names), _row_size(python, spaces)
+    centre, unit = (np.broadcast_to(x, parts).astype(float) for x in (spaces.centre, spaces.unit))
 
     @numba.njit  # type: ignore[untyped-decorator]
-    def parts_at(address: int) -> Any:
-        header = numba.carray(pointer(address, np.int64), HEADER)
-        return numba.carray(pointer(address, np.float64), size), Random(header)
+    def parts_at(address: int, wanted: int) -> Any:
+        """The row, its state, that many zeros, and its generator."""
+        row = numba.carray(pointer(address, np.float64), size)
+        for j in range(wanted):
+            row[room + j] = 0.0
+        random = Random(numba.carray(pointer(address, np.int64), HEADER))
+        return row, row[HEADER:room], row[room : room + wanted], random
 
-    @numba.njit  # type: ignore[untyped-decorator]
-    def continuous(row: Doubles, action: Any) -> Any:
-        for j in range(action_size):
-            row[applied + j] = centre[j] + unit[j] * action[j]
-        return row[applied:]
+    def continuous(action: Any, numbers: Doubles) -> Any:
+        for j in range(parts):
+            numbers[j] = centre[j] + unit[j] * action[j]
+        return numbers
 
-    in_env_units = continuous if spaces.gaussian else numba.njit(lambda _, action: int(action[0]))
+    def several(action: Any, numbers: Doubles) -> Any:
+        indices = numbers.view(np.int64)
+        for j in range(parts):
+            indices[j] = int(action[j])
+        return indices
+
+    def single(action: Any, _: Doubles) -> Any:
+        return int(action[0])
+
+    is_single = np.ndim(python.rules.actions) == 0
+    as_taken = numba.njit(continuous if spaces.gaussian else single if is_single else several)
 
     def reset(address: int, key: int) -> None:
-        row, random = parts_at(address)
-        for j in range(size):
-            row[j] = 0.0
+        row, _, _, random = parts_at(address, 0)
+        row[:room] = 0.0
         random.header[KEY], random.header[DRAWS] = key, 0
         try:
-            frozen.reset(row[HEADER:seen], random)
+            frozen.reset(row[HEADER:room], random)
         except Exception:
             row[ENDING] = RAISED
 
     def observe(address: int, target: int) -> None:
-        row, observation = parts_at(address)[0], pointer(target, np.float32)
-        for j in range(inputs):
-            row[seen + j] = 0.0
+        row, state, seen, _ = parts_at(address, inputs)
         try:
-            frozen.observe(row[HEADER:seen], row[seen:applied])
+            frozen.observe(state, seen)
         except Exception:
             row[ENDING] = RAISED
         for j in range(inputs):
-            observation[j] = row[seen + j] - origin[j]
+            pointer(target, np.float32)[j] = seen[j] - origin[j]
 
     def step(address: int, source: int) -> None:
-        row, random = parts_at(address)
-        action = in_env_units(row, pointer(source, np.float32))
+        row, state, numbers, random = parts_at(address, parts)
+        action = as_taken(pointer(source, np.float32), numbers)
         if row[ENDING] != RAISED:
             row[ENDING] = RAISED
             try:
-                row[REWARD], terminated = frozen.step(row[HEADER:seen], action, random)
+                row[REWARD], terminated = frozen.step(state, action, random)
                 row[ENDING] = TERMINATED if terminated else GOING
             except Exception:
                 pass
 
-    return [reset, observe, step]
-
-
-def _users(rules: Any, opened: GymEnvironment, env: str) -> dict[str, Any]:
-    spaces, compiled = opened.spaces, []
-    origin = np.zeros(spaces.inputs) if opened.origin is None else opened.origin
-    for function in _functions(rules, spaces, origin):
+    def action_masks(address: int, target: int) -> None:
+        row, state, _, _ = parts_at(address, 0)
+        legal = numba.carray(pointer(target, np.bool_), outputs)
+        legal[:] = True
         try:
-            with warnings.catch_warnings(action="ignore", category=NumbaWarning):
-                compiled.append(numba.cfunc("void(int64, int64)")(function))
-        except (NumbaError, UnsupportedBytecodeError) as error:
-            raise UsageError(_explained(error, env, function.__name__)) from error
-        if re.search("numba_get_(np|py)_random_state", compiled[-1].inspect_llvm()):
-            raise UsageError(
-                f"{env}'s {function.__name__} draws from a global generator, which no seed reaches "
-                "in compiled code: draw from the `random` that reset and step are given"
-            )
-    size = HEADER + rules.state_size + spaces.inputs + spaces.action_size + CACHE_LINE // 8
+            frozen.action_masks(state, legal)
+        except Exception:
+            row[ENDING] = RAISED
 
-    def new_states(count: int, _code: object = compiled) -> Doubles:  # which must outlive its uses
+    def info(address: int, target: int) -> None:
+        _, state, numbers, _ = parts_at(address, infos)
+        try:
+            frozen.info(state, numbers)
+        except Exception:
+            numbers[:] = np.nan
+        for j in range(infos):
+            pointer(target, np.float32)[j] = numbers[j]
+
+    return [reset, observe, step, action_masks if spaces.masked else None, info if infos else None]
+
+
+def _row_size(python: Interpreted, spaces: Spaces) -> int:
+    room = max(spaces.inputs, spaces.action_size, len(python.info_names))
+    return int(HEADER + python.rules.state_size + room + CACHE_LINE // 8)
+
+
+def _compiled(function: Any, env: str) -> Any:
+    try:
+        with warnings.catch_warnings(action="ignore", category=NumbaWarning):
+            code = numba.cfunc("void(int64, int64)")(function)
+    except (NumbaError, UnsupportedBytecodeError) as error:
+        hints = (said for sign, said in _HINTS.items() if re.search(sign, plain_report(error)))
+        raise UsageError(
+            f"Numba cannot compile {env}'s {function.__name__}{first_fault(error)}. "
+            f"{next(hints, 'Keep to numbers, arrays, math and NumPy')}. --stepper gymnasium runs "
+            "it as it is, in Python."
+        ) from error
+    if re.search("numba_get_(np|py)_random_state", code.inspect_llvm()):
+        raise UsageError(
+            f"{env}'s {function.__name__} draws from a global generator, which no seed reaches "
+            "in compiled code: draw from the `random` that reset and step are given"
+        )
+    return code
+
+
+def _compiled_class(
+    python: Interpreted, opened: GymEnvironment, config: RunConfig
+) -> dict[str, Any]:
+    spaces, size = opened.spaces, _row_size(python, opened.spaces)
+    origin = np.zeros(spaces.inputs) if opened.origin is None else opened.origin
+    codes = [each and _compiled(each, config.env) for each in _functions(python, spaces, origin)]
+    with contextlib.suppress(_BothRaise), opened.dynamics.playing(aside=True):
+        for where, ours, theirs in _both_ways(python, opened, codes, origin):
+            scale = np.abs(np.nan_to_num(ours)).max(initial=0)
+            if not np.allclose(ours, theirs, rtol=1e-5, atol=1e-9 * scale, equal_nan=True):
+                raise UsageError(
+                    f"{config.env}'s {where} is {ours} in Python, and {theirs} once compiled. "
+                    "There a list is an array, a whole number has 64 bits and no negative power, "
+                    "and only `state` can change: mend that, or use --stepper gymnasium"
+                )
+
+    def new_states(count: int, _codes: object = codes) -> Doubles:  # which must outlive their uses
         return np.zeros((count, size))
 
     return {
-        "dynamics": Called(*(each.address for each in compiled)),
+        "dynamics": Called(*(each.address if each else 0 for each in codes)),
         "new_states": new_states,
         # As whole numbers, since the bits of a random stream's key may spell NaN.
-        "numbers_of": lambda states: states.view(np.int64)[:, : HEADER + rules.state_size],
+        "numbers_of": lambda states: states.view(np.int64)[:, : HEADER + python.rules.state_size],
+        "info_names": python.info_names,
     }
 
 
-def _explained(error: Exception, env: str, method: str) -> str:
-    usual = "Keep to numbers, arrays, math and NumPy"
-    hint = next(
-        (said for sign, said in _HINTS.items() if re.search(sign, plain_report(error))), usual
-    )
-    return (
-        f"Numba cannot compile {env}'s {method}{first_fault(error)}. "
-        f"{hint}. --stepper gymnasium runs it as it is, in Python."
-    )
+class _BothRaise(Exception):
+    """The environment has a fault of its own, which training will report."""
+
+
+def _both_ways(
+    python: Interpreted, opened: GymEnvironment, codes: list[Any], origin: Doubles
+) -> Iterator[tuple[str, Any, Any]]:
+    """What each method gives in Python and compiled, from the same state, action and draws."""
+    rules, spaces, choose = python.rules, opened.spaces, np.random.default_rng(0)
+    row = np.zeros(_row_size(python, spaces))
+    state, theirs = np.zeros(rules.state_size), row[HEADER : HEADER + rules.state_size]
+    random = Random(np.zeros(HEADER, np.int64))
+    compiled = dict(zip(["reset", "observe", "step", "action_masks", "info"], codes, strict=True))
+
+    def call(name: str, theirs_given: Any, *given: Any) -> Any:
+        """A method both ways. Only Python's result is returned."""
+        is_array = isinstance(theirs_given, np.ndarray)
+        compiled[name].ctypes(
+            row.ctypes.data, theirs_given.ctypes.data if is_array else theirs_given
+        )
+        try:
+            with np.errstate(all="ignore"):
+                return getattr(rules, name)(state, *given)
+        except Exception as error:
+            if row[ENDING] == RAISED:
+                raise _BothRaise from error
+            raise UsageError(
+                f"{opened.dynamics.config.env}'s {name} raises {error!r} in Python {when}, and "
+                "not once compiled: mend that"
+            ) from error
+
+    left = min(_CHECKED_STEPS, _CHECKED_NUMBERS // len(row))
+    for key in range(_CHECKED_EPISODES):
+        when = f"at the start of episode {key + 1}"
+        state[:], random.header[KEY], random.header[DRAWS] = 0, key, 0
+        call("reset", key, random)
+        yield f"state after reset, {when},", state, theirs
+        for age in range(1, min(opened.time_limit, left) + 1):
+            when, left = f"at step {age} of episode {key + 1}", left - 1
+            theirs[:] = state  # or rounding could grow from step to step
+            seen, their_seen = np.zeros(spaces.inputs), np.zeros(spaces.inputs, np.float32)
+            call("observe", their_seen, seen)
+            yield f"observation from observe, {when},", seen - origin, their_seen
+            legal, their_legal = np.ones((2, spaces.outputs), bool)
+            if spaces.masked:
+                call("action_masks", their_legal, legal)
+                yield f"mask from action_masks, {when},", legal, their_legal
+            if python.info_names:
+                numbers = np.zeros(len(python.info_names))
+                call("info", their_numbers := numbers.astype(np.float32), numbers)
+                yield f"info, {when},", numbers, their_numbers
+            action = spaces.random_action(choose, legal)
+            outcome = call("step", action, opened.dynamics.translator.unflatten(action), random)
+            yield f"reward from step, {when},", float(outcome[0]), row[REWARD]
+            yield f"`terminated` from step, {when},", bool(outcome[1]), row[ENDING] != GOING
+            yield f"state after step, {when},", state, theirs
+            if outcome[1]:
+                break

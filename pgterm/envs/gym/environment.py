@@ -13,17 +13,20 @@ from pgterm.config import RunConfig
 from pgterm.envs.catalogue import CATALOGUE, STEP_CAP, solved_within
 from pgterm.envs.environment import Environment
 from pgterm.envs.gym import identity, wrappers
-from pgterm.envs.gym.first_look import Behaviour, Probe, check_interface
+from pgterm.envs.gym.first_look import Probe, check_interface
+from pgterm.envs.gym.instance import Instance
 from pgterm.envs.gym.protocol import Interpreted
 from pgterm.envs.gym.registry import creator_of, find_spec, is_gymnasiums, make, wrapper_of
-from pgterm.envs.gym.stepper import GymnasiumDynamics, Instance
+from pgterm.envs.gym.stepper import GymnasiumDynamics
 from pgterm.envs.gym.wrappers import Env
 from pgterm.errors import notice
 from pgterm.kernels.rollout import MOST_SEATS
-from pgterm.store.records import EnvironmentFacts, Header
+from pgterm.store.records import BUILT_IN, USERS, Conventions, EnvironmentFacts, Header
+from pgterm.usercode.fingerprints import fingerprint
+from pgterm.usercode.generators import generators_from
 from pgterm.usercode.imports import Named
-from pgterm.usercode.shared_state import ModuleState, UserCode, generators_from
 from pgterm.usercode.source import users_file, users_modules
+from pgterm.usercode.variables import UserCode
 from pgterm.usercode.versions import Settings
 
 
@@ -33,6 +36,7 @@ class GymEnvironment(Environment):
 
     dynamics: GymnasiumDynamics
     saved: Header | None = None  # the session that it was opened for
+    conduct: str = ""  # a fingerprint of what its first look saw, which a worker must match
 
     @property
     def episodes_stand_alone(self) -> bool:
@@ -41,7 +45,7 @@ class GymEnvironment(Environment):
 
     def seconds_for_a_step(self) -> float:
         """The seconds that a step takes, measured now unless the first look did that."""
-        if self.dynamics.modules or self.dynamics.config.env_args.get("render_mode"):
+        if self.dynamics.code or self.dynamics.config.env_args.get("render_mode"):
             return self.step_seconds
         scratch = Instance(make(self.dynamics.config, self.dynamics.spec), tapped=False)
         seconds = Probe(self.dynamics, scratch).step_seconds()
@@ -50,27 +54,29 @@ class GymEnvironment(Environment):
 
 
 def open_gymnasium(
-    config: RunConfig, saved: Header | None = None, training: bool = True
+    config: RunConfig,
+    saved: Header | None = None,
+    training: bool = True,
+    conventions: Conventions | None = None,
 ) -> GymEnvironment:
     """Open an environment on the Gymnasium stepper, with a first look if it is a user's.
 
-    A `saved` session keeps its time limit and units. Without `training`, one copy is made.
+    A `saved` session keeps its time limit and conventions. Without `training`, one copy is made.
     """
-    return dataclasses.replace(_opened(config, saved, training), saved=saved)
+    opened = _opened(config, saved, training, saved.conventions if saved else conventions or USERS)
+    return dataclasses.replace(opened, saved=saved, conventions=opened.dynamics.conventions)
 
 
-def _opened(config: RunConfig, saved: Header | None, training: bool) -> GymEnvironment:
+def _opened(
+    config: RunConfig, saved: Header | None, training: bool, conventions: Conventions
+) -> GymEnvironment:
     facts, module = saved.environment if saved else None, config.env.rpartition(":")[0]
     spec = find_spec(config, saved)
     stands_in = str(spec.entry_point).startswith("pgterm.")
-    built_in = (is_gymnasiums(spec) or stands_in) and not (
-        config.wrappers
-        or (module and users_file(module))
-        or identity.files_named(config.env_args.values())
-    )
-    unit_free = bool(facts and facts.task) if saved else not built_in
-    if built_in and not unit_free:
-        return _with_first_copy(GymnasiumDynamics(config, spec, None, False), spec, facts)
+    is_changed = config.wrappers or identity.files_named(config.env_args.values())
+    is_theirs = (is_gymnasiums(spec) or stands_in) and not (module and users_file(module))
+    if is_theirs and not is_changed and not (facts and facts.task):
+        return _with_first_copy(GymnasiumDynamics(config, spec, None, BUILT_IN), spec, facts)
 
     entry_module = spec.entry_point.partition(":")[0] if isinstance(spec.entry_point, str) else ""
     with identity.watching(entry_module):
@@ -85,8 +91,8 @@ def _opened(config: RunConfig, saved: Header | None, training: bool) -> GymEnvir
     passed = [spec.kwargs, *(each.kwargs or {} for each in spec.additional_wrappers)]
     called = [creator, *map(wrapper_of, config.wrappers)]
     code = UserCode(users_modules(roots), [*called, *(v for each in passed for v in each.values())])
-    dynamics = GymnasiumDynamics(config, spec, ModuleState(code), unit_free)
-    if training and unit_free:
+    dynamics = GymnasiumDynamics(config, spec, code, conventions)
+    if training and (not facts or facts.task):
         return _after_first_look(dynamics, spec, facts, roots, code)
     opened = _with_first_copy(dynamics, spec, facts)
     return dataclasses.replace(opened, task=facts.task if facts else None)
@@ -122,7 +128,7 @@ def _described(
         dynamics,
         dynamics.new_states,
         # A user's copies may share variables and generators, so the order of their steps matters.
-        seats=1 if dynamics.modules else MOST_SEATS,
+        seats=1 if dynamics.code else MOST_SEATS,
         close=dynamics.close,
         start_afresh=dynamics.start_afresh,
         renew_evaluation=dynamics.renew_evaluation,
@@ -172,22 +178,24 @@ def _after_first_look(
             after.callback(dynamics.discard, scratch)
             if not facts:
                 wrappers.refuse_unreachable_length(config, scratch.env)
-                wrappers.refuse_observation_normaliser(config, scratch.env)
-            remarks = check_interface(
-                dynamics, scratch.env, bool(facts.masked) if facts else config.action_masks
-            )
+            masked = bool(facts.masked) if facts else config.action_masks
+            remarks = check_interface(dynamics, scratch.env, masked)
             probe = Probe(dynamics, scratch)
         behaviour = probe.behaviour()
+        moved = sorted(behaviour.moved)
         if not facts:
-            dynamics.set_masked(dynamics.saw_mask)
-        spaces, looked = (
-            dynamics.translator.spaces,
-            config.action_masks and not (facts and facts.masked is None),
-        )
-        dynamics.expects_no_mask = looked and not (spaces.masked or spaces.gaussian)
+            wrappers.refuse_moving_observations(config, scratch.env, moved)
+        reshaped = wrappers.reshapes_rewards(scratch.env, behaviour.rewards, moved)
         opened = _described(dynamics, spec, facts, scratch.env)
+    if moved:
+        dynamics.clocks = _clocks(dynamics, masked, probe.first)
+    outliving = [name for name in moved if name not in dynamics.clocks]
     if not facts:
-        _tell(config, remarks, behaviour)
+        dynamics.set_masked(dynamics.saw_mask)
+        _tell(config, remarks, [name for name in outliving if name in scratch.fingerprints()])
+    spaces = dynamics.translator.spaces
+    looked = config.action_masks and not (facts and facts.masked is None)
+    dynamics.expects_no_mask = looked and not (spaces.masked or spaces.gaussian)
 
     loads = [identity.loaded_by[each] for each in (*roots, call)]
     task = identity.describe(spec, config, roots, loads, code, settings.digests, scratch.env)
@@ -197,13 +205,16 @@ def _after_first_look(
         settings.note_changes()
 
     settings.note_changes()
-    dynamics.keeps_state = bool(behaviour.outliving)
+    dynamics.keeps_state = bool(outliving)
+    left = dynamics.without_clocks(probe.first)
     opened = dataclasses.replace(
         opened,
         task=task,
         close=close,
         step_seconds=behaviour.step_seconds,
-        reshaped=bool(facts.reshaped) if facts else behaviour.reshaped,
+        spaces=spaces,
+        reshaped=facts.reshaped if facts else reshaped,
+        conduct=fingerprint([behaviour.sample, behaviour.rewards, sorted(left.items())]),
     )
     if not config.normalize_observations:
         return opened
@@ -212,17 +223,28 @@ def _after_first_look(
     return dataclasses.replace(opened, sample=sample - dynamics.origin, origin=dynamics.origin)
 
 
-def _tell(config: RunConfig, remarks: list[str], behaviour: Behaviour) -> None:
+def _clocks(dynamics: GymnasiumDynamics, masked: bool, first: dict[str, str]) -> set[str]:
+    """What another copy has otherwise after the very same calls. That is no state of the task's."""
+    with dynamics.playing(aside=True), generators_from(0), contextlib.ExitStack() as after:
+        twin = dynamics.new_instance()
+        after.callback(dynamics.discard, twin)
+        check_interface(dynamics, twin.env, masked)
+        return {name for name, _ in first.items() ^ Probe(dynamics, twin).first.items()}
+
+
+def _tell(config: RunConfig, remarks: list[str], outliving: list[str]) -> None:
     if remarks:
         notice("%s can train, but Gymnasium's checker says: %s.", config.env, ". ".join(remarks))
-    holders = [f"each of PPO's {config.num_envs} parallel environments"] * (config.lanes > 1) + [
-        "evaluation"
-    ] * bool(config.eval_batch_size)
-    if behaviour.outliving and holders:
+    holders = []
+    if config.lanes > 1:
+        holders.append(f"each of PPO's {config.num_envs} parallel environments")
+    if config.eval_batch_size:
+        holders.append("evaluation")
+    if outliving and holders:
         notice(
             "%s keeps state from one episode to the next, in %s. There is a separate copy of "
             "that state for %s, and each copy moves only with the episodes that it plays.",
             config.env,
-            ", ".join(behaviour.outliving[:5]),
+            ", ".join([*dict.fromkeys(".".join(x.split(".")[:2]) for x in outliving)][:5]),
             " and for ".join(holders),
         )

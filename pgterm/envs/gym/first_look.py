@@ -1,8 +1,6 @@
 """A few steps in a scratch copy of a user's environment, to learn how it behaves."""
 
 import contextlib
-import inspect
-import itertools
 import re
 import reprlib
 import statistics
@@ -16,24 +14,22 @@ import numpy as np
 from gymnasium.utils.passive_env_checker import check_obs
 
 from pgterm.envs.gym import wrappers
+from pgterm.envs.gym.instance import Instance
 from pgterm.envs.gym.spaces import MISFITS
-from pgterm.envs.gym.stepper import GymnasiumDynamics, Instance
+from pgterm.envs.gym.stepper import GymnasiumDynamics, MaskFault
 from pgterm.envs.gym.wrappers import Env
 from pgterm.errors import InterfaceFault, RunError, UserCodeCrash
 from pgterm.kernels.arrays import Doubles
 from pgterm.kernels.tape import GOING
-from pgterm.usercode.fingerprints import fingerprint
 
 _FEWEST_STEPS, _MOST_STEPS = 8, 256
-_REPEATED_STEPS = 8
-_OUR_ATTRIBUTES = (".observation", ".step")  # the spies and taps
 _SPACES = ("observation_space", "action_space")
 
 
 def check_interface(dynamics: GymnasiumDynamics, env: Env, masked: bool) -> list[str]:
     """Raise one UsageError for all that prevents training. Returns Gymnasium's lesser remarks."""
     name, remarks = dynamics.config.env, list[str]()
-    # Gymnasium's routine wrappers would raise on the very faults that are looked for.
+    # The routine wrappers would raise on the very faults that are looked for.
     outermost = next(x for x in wrappers.layers(env) if not isinstance(x, wrappers.ROUTINE))
     faults = [
         f"it has no {each}, so set self.{each} to one of gymnasium.spaces in __init__"
@@ -77,12 +73,9 @@ def _faults(dynamics: GymnasiumDynamics, env: Env, remarks: list[str] | None) ->
         elif not remarks:
             remarks.extend(_gymnasiums_remarks(observation, env.observation_space, method))
 
-    arguments: dict[str, Any] = {"seed": 0, "options": None}
-    try:
-        inspect.signature(env.reset).bind(**arguments)
-    except TypeError:
-        arguments = {}
-        yield "reset() must take a seed and options: def reset(self, *, seed=None, options=None)"
+    arguments = {"seed": 0} if wrappers.takes(env.reset, seed=0) else {}
+    if not arguments:
+        yield "reset() must take a seed: def reset(self, *, seed=None, options=None)"
     first = call("reset", **arguments)
     if not _is_sequence(first, 2) or (
         not isinstance(first[1], Mapping)
@@ -98,14 +91,15 @@ def _faults(dynamics: GymnasiumDynamics, env: Env, remarks: list[str] | None) ->
     if remarks is None:
         outcome = call("step", space.sample())
     else:
-        translator, legal = dynamics.translator, None
-        if translator.spaces.masked and _is_sequence(first, 2):
-            try:
-                legal = dynamics.legal_given(first[1], wrappers.mask_method(env))
-            except MISFITS as error:
-                yield f"its action mask cannot be used, as {error}; --no-action-masks ignores it"
-                return
-        outcome = call("step", translator.unflatten(translator.plain_action(legal)))
+        begun = Instance(env, tapped=False)
+        begun.observation, begun.info = first if _is_sequence(first, 2) else (None, None)
+        try:
+            action = dynamics.plain_action(begun)
+        except MaskFault as error:
+            why = error.__cause__
+            yield f"its action mask cannot be used, as {why}; --no-action-masks ignores it"
+            return
+        outcome = call("step", dynamics.translator.unflatten(action))
     if _is_sequence(outcome, 4):
         yield (
             "step() returned four values, as in the old gym API: return five, `observation, "
@@ -172,22 +166,9 @@ class Behaviour(NamedTuple):
     """What the first look learnt of an environment."""
 
     sample: Doubles  # observations under random actions, a row each
-    outliving: list[str]  # the attributes that carry over from one episode to the next
+    moved: set[str]  # the attributes and variables that the same episode left otherwise
     step_seconds: float
-    reshaped: bool  # whether its wrappers may do more to rewards than rescale them
-
-
-class _ObservationSpy:
-    """Stands in for a wrapper's `observation`, and keeps a fingerprint of each call."""
-
-    def __init__(self, wrapper: gymnasium.ObservationWrapper[Any, Any, Any]) -> None:
-        self._observation, self.calls = wrapper.observation, list[tuple[str, str]]()
-        wrapper.observation = self  # type: ignore[method-assign]
-
-    def __call__(self, observation: Any) -> Any:
-        given, made = fingerprint(observation), self._observation(observation)
-        self.calls.append((given, fingerprint(made)))
-        return made
+    rewards: list[tuple[float, float]]  # the task's own, and the optimised
 
 
 class Probe:
@@ -200,46 +181,30 @@ class Probe:
         self._dynamics, self._scratch = dynamics, scratch
         self._rows: list[Doubles] = []
         self._seconds: list[float] = []
-        self._rewards: list[tuple[float, float]] = []  # the task's own, and the optimised
-        self._spies = {
-            each: _ObservationSpy(each)
-            for each in wrappers.layers(scratch.env)
-            if isinstance(each, gymnasium.ObservationWrapper)
-        }
-        self._restore_modules = dynamics.modules.save() if dynamics.modules else lambda: None
-        self._first = self._first_episode()
+        self._rewards: list[tuple[float, float]] = []
+        self.first = self._first_episode()
 
-    def _first_episode(self) -> tuple[dict[str, str], list[list[tuple[str, str]]]]:
-        """The attributes after it, and each observation wrapper's calls during it."""
-        for spy in self._spies.values():
-            spy.calls.clear()
-        self._play(0, _REPEATED_STEPS)
-        return self._scratch.fingerprints(), [[*spy.calls] for spy in self._spies.values()]
+    def _first_episode(self) -> dict[str, str]:
+        """The fingerprints of all that it leaves behind."""
+        self._play(0, _FEWEST_STEPS)
+        code = self._dynamics.code
+        return (code.fingerprints() if code else {}) | self._scratch.fingerprints()
 
     def _play(self, key: int, most_steps: int) -> int:
         """Returns the steps taken. A fault ends them, and is left for training to report."""
-        dynamics, spaces = self._dynamics, self._dynamics.translator.spaces
+        dynamics, copy, spaces = self._dynamics, self._scratch, self._dynamics.translator.spaces
         random = np.random.default_rng(key)
         try:
-            dynamics.reset(self._scratch, key)
+            dynamics.reset(copy, key)
             for step in range(1, most_steps + 1):
-                dynamics.observe(self._scratch, row := np.empty(spaces.inputs))
+                dynamics.observe(copy, row := np.empty(spaces.inputs))
                 self._rows += [row] if np.isfinite(row).all() else []
-                if spaces.gaussian:
-                    action = random.standard_normal(spaces.action_size).clip(*spaces.bounds)
-                else:
-                    parts = spaces.by_choice(
-                        dynamics.legal(self._scratch) if spaces.masked else np.ones(spaces.outputs)
-                    )
-                    legal = [np.flatnonzero(part) for part in parts]
-                    drawn = random.integers([*map(len, legal)])
-                    action = np.array([each[i] for each, i in zip(legal, drawn, strict=True)])
-                self._scratch.wrapped_total = 0.0
+                legal = dynamics.legal(copy) if spaces.masked else np.ones(spaces.outputs)
+                action, copy.wrapped_total = spaces.random_action(random, legal), 0.0
                 started = time.perf_counter()
-                reward, ending = dynamics.step(self._scratch, action.astype(np.float32))
+                reward, ending = dynamics.step(copy, action)
                 self._seconds.append(time.perf_counter() - started)
-                if self._scratch.taps:
-                    self._rewards.append((reward, self._scratch.wrapped_total))
+                self._rewards.append((reward, copy.wrapped_total if copy.taps else reward))
                 if ending != GOING:
                     return step
         except RunError:
@@ -257,25 +222,6 @@ class Probe:
         left = left if config.normalize_observations else _FEWEST_STEPS
         while left > 0:
             left, key = left - self._play(key, left), key + 1
-        sample = np.array(self._rows)
-
-        self._restore_modules()  # so that any difference now is down to this copy's own state
-        (before, calls_before), (after, calls_after) = self._first, self._first_episode()
-        moved = [name for name in before if before[name] != after.get(name)]
-        outliving = [name for name in moved if not name.endswith(_OUR_ATTRIBUTES)]
-        for wrapper, *calls in zip(self._spies, calls_before, calls_after, strict=True):
-            if _has_learnt(wrapper, outliving, *calls):
-                wrappers.refuse_moving_observations(config, type(wrapper).__name__)
-        reshaped = wrappers.reshapes_rewards(self._scratch.env, self._rewards, outliving)
-        return Behaviour(sample, outliving, self.step_seconds(), reshaped)
-
-
-def _has_learnt(
-    wrapper: Env, outliving: list[str], before: list[tuple[str, str]], after: list[tuple[str, str]]
-) -> bool:
-    """Whether it made something else of the same observations, and not just by adding noise."""
-    alike = itertools.takewhile(lambda x: x[0][0] == x[1][0], zip(before, after, strict=False))
-    kind = type(wrapper).__name__
-    kept = [value for name, value in vars(wrapper).items() if f"{kind}.{name}" in outliving]
-    noisy = any("random" in type(each).__module__ for each in kept)
-    return bool(kept) and not noisy and any(one != other for one, other in alike)
+        sample, again = np.array(self._rows), self._first_episode()
+        moved = {name for name, _ in self.first.items() ^ again.items()}
+        return Behaviour(sample, moved, self.step_seconds(), self._rewards)

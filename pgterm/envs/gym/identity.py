@@ -1,10 +1,8 @@
 """What a user's task was when it was loaded: its code, settings, data, arguments and wrappers."""
 
-import ast
 import contextlib
 import dataclasses
 import os
-import re
 import sys
 import traceback
 from collections import defaultdict
@@ -20,14 +18,13 @@ from pgterm.store.records import Task
 from pgterm.usercode import source
 from pgterm.usercode.fingerprints import fingerprint
 from pgterm.usercode.imports import Named, lives_in_memory
-from pgterm.usercode.shared_state import UserCode
 from pgterm.usercode.source import DIGITS
+from pgterm.usercode.variables import UserCode
 from pgterm.usercode.versions import code_in_memory, digest_as_loaded
 
 _MOST_LISTED = 200
 _MOST_SIBLINGS_READ = 1000  # more count only by their sizes
 _FILE_EVENTS = ("open", "os.scandir", "os.listdir")
-_READING_CALL = re.compile("load|read|open|fromfile|fromtxt")
 
 
 @dataclasses.dataclass
@@ -51,7 +48,7 @@ def is_a_librarys_doing() -> bool:
     """For an audit hook: whether the event comes of a library's loading, or of Numba's."""
     for frame, _ in traceback.walk_stack(sys._getframe(2)):
         file, module = frame.f_code.co_filename, frame.f_globals.get("__name__", "")
-        if module.startswith(("importlib._", "numba", "pgterm.kernels")):
+        if module.startswith(("importlib._", "numba", "pgterm.kernels", "pgterm.usercode.source")):
             return True
         if not (file.startswith("<frozen") or source.is_installed(file)):
             break
@@ -123,23 +120,6 @@ def files_named(arguments: Iterable[Any]) -> list[str]:
     return [path for path in map(os.path.abspath, names) if _is_data(path)]
 
 
-def _read_on_import(module: str, file: Path) -> dict[str, str]:
-    """For a module that was imported unwatched: the files that its top level names to read."""
-    variables, names = getattr(sys.modules.get(module), "__dict__", {}), list[Any]()
-    definitions = ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.If
-    for statement in (
-        each for each in source.parsed(file).body if not isinstance(each, definitions)
-    ):
-        for call in (each for each in ast.walk(statement) if isinstance(each, ast.Call)):
-            if _READING_CALL.search(ast.unparse(call.func)):
-                parts = [*ast.walk(call)]
-                values = [each.value for each in parts if isinstance(each, ast.Constant)]
-                writes = {"w", "a", "wb", "ab"}.intersection(values)
-                values += [variables.get(each.id) for each in parts if isinstance(each, ast.Name)]
-                names += [] if writes else [each for each in values if isinstance(each, str | Path)]
-    return _digests(files_named(names + [file.parent / each for each in names]))
-
-
 def _as_list(value: Any) -> list[Any]:
     return [*value] if isinstance(value, list | tuple) else [value]
 
@@ -166,9 +146,6 @@ def describe(
     modules["(not in a file)"] = code_in_memory(code, own)
 
     read = {path: digest for each in loads for path, digest in each.read.items()}
-    watched = {name for each in loaded_by.values() for name in each.modules}
-    for name in own.keys() - watched:
-        read = _read_on_import(name, own[name]) | read
     read = _with_siblings(read, {folder for each in loads for folder in each.listed})
     named = files_named((spec.kwargs | given).values())
     read |= _digests(path for path in named if path not in read)

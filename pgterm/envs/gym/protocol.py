@@ -4,10 +4,9 @@ That is how it gets its first look, is played, and is debugged. `compiling.py` m
 """
 
 import contextlib
-import dis
 import inspect
-import itertools
 import numbers
+import re
 import reprlib
 from collections.abc import Iterator
 from typing import Any, ClassVar
@@ -18,6 +17,7 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 
 from pgterm.errors import UsageError
+from pgterm.usercode.numba_code import checked_class
 
 MOST_NUMBERS = 1_000_000  # in a state or an observation
 
@@ -25,7 +25,10 @@ _METHODS = {
     "reset": ("state", "random"),
     "observe": ("state", "observation"),
     "step": ("state", "action", "random"),
+    "action_masks": ("state", "legal"),
+    "info": ("state", "numbers"),
 }
+_OPTIONAL = ("action_masks", "info")
 
 
 class Interpreted(gymnasium.Env[Any, Any]):
@@ -34,24 +37,35 @@ class Interpreted(gymnasium.Env[Any, Any]):
     kind: ClassVar[type]
 
     def __init__(self, **arguments: Any) -> None:
-        self.rules = rules = self.kind(**arguments)
+        self.rules = rules = checked_class(self.kind)(**arguments)
         self.observation_space = spaces.Box(-np.inf, np.inf, (rules.observation_size,), np.float64)
         self.action_space = _action_space(rules.actions)
+        self.info_names = tuple(rules.info_names) if hasattr(rules, "info") else ()
         self._state = np.zeros(rules.state_size)
 
     def _observation(self) -> Any:
         self.rules.observe(self._state, observation := np.zeros(self.rules.observation_size))
         return observation
 
+    def _info(self) -> dict[str, Any]:
+        info: dict[str, Any] = {}
+        if self.info_names:
+            self.rules.info(self._state, numbers := np.zeros(len(self.info_names)))
+            info |= zip(self.info_names, numbers.tolist(), strict=True)
+        if hasattr(self.rules, "action_masks"):
+            info["action_mask"] = np.ones(np.sum(self.rules.actions), bool)
+            self.rules.action_masks(self._state, info["action_mask"])
+        return info
+
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self._state[:] = 0
         self.rules.reset(self._state, self.np_random)
-        return self._observation(), {}
+        return self._observation(), self._info()
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         reward, terminated = self.rules.step(self._state, action, self.np_random)
-        return self._observation(), reward, bool(terminated), False, {}
+        return self._observation(), reward, bool(terminated), False, self._info()
 
 
 def _is_count(value: object, most: int) -> bool:
@@ -59,10 +73,12 @@ def _is_count(value: object, most: int) -> bool:
 
 
 def _action_space(actions: Any) -> Any:
-    """None if `actions` is neither a count nor some pairs of bounds."""
+    """None if `actions` is not a count, a list of counts, or some pairs of bounds."""
     if _is_count(actions, MOST_NUMBERS):
         return spaces.Discrete(actions)
     with contextlib.suppress(TypeError, ValueError):
+        if np.ndim(actions) == 1 and all(_is_count(each, MOST_NUMBERS) for each in actions):
+            return spaces.MultiDiscrete(actions) if len(actions) else None
         low, high = np.array(actions, np.float64, ndmin=2).T
         if low.ndim == 1 and len(low) and (low < high).all():
             return spaces.Box(low, high, dtype=np.float64)
@@ -71,6 +87,8 @@ def _action_space(actions: Any) -> Any:
 
 def _faults(rules: object) -> Iterator[str]:
     for name, arguments in _METHODS.items():
+        if name in _OPTIONAL and not hasattr(rules, name):
+            continue
         try:
             inspect.signature(getattr(rules, name, None)).bind(*arguments)  # type: ignore[arg-type]
         except TypeError:
@@ -78,10 +96,15 @@ def _faults(rules: object) -> Iterator[str]:
     for name in ("state_size", "observation_size"):
         if not _is_count(getattr(rules, name, None), MOST_NUMBERS):
             yield f"set {name} to a whole number from 1 to {MOST_NUMBERS:,}"
-    if _action_space(getattr(rules, "actions", None)) is None:
-        yield "set actions to how many there are, or to a list of (low, high) bounds"
-    if hasattr(rules, "action_masks"):
-        yield "it cannot have action_masks, so make it a gymnasium.Env"
+    if (space := _action_space(getattr(rules, "actions", None))) is None:
+        yield "set actions to how many there are, a list of such counts, or of (low, high) bounds"
+    if hasattr(rules, "action_masks") and isinstance(space, spaces.Box):
+        yield "continuous actions can have no action_masks"
+    names = getattr(rules, "info_names", None)
+    if hasattr(rules, "info") and {
+        *map(type, names if isinstance(names, list | tuple) else ())
+    } != {str}:
+        yield "set info_names to a list of the names of the numbers that `info` fills in"
     if not _is_count(getattr(rules, "time_limit", 1), 10**7):
         yield "set time_limit to a whole number of steps from 1 to 10,000,000, or leave it out"
     if not isinstance(getattr(rules, "solved", 0), numbers.Real):
@@ -89,24 +112,16 @@ def _faults(rules: object) -> Iterator[str]:
 
 
 def _rebinds_last_argument(method: Any) -> bool:
-    code = method.__code__
-    name = code.co_varnames[code.co_argcount - 1]
-    return any(
-        store.opname.startswith("STORE_FAST")
-        and store.argrepr.partition(",")[0] == name
-        and not before.argrepr.endswith("=")  # as in +=, which works in place
-        for before, store in itertools.pairwise(dis.get_instructions(code))
-    )
+    """As `observation = state.copy()` does, which leaves the caller's array at zeros."""
+    name = method.__code__.co_varnames[method.__code__.co_argcount - 1]
+    return bool(re.search(rf"^\s*{name}\s*=(?!=)", inspect.getsource(method), re.MULTILINE))
 
 
 def _faults_in_use(rules: Any) -> Iterator[str]:
     """The faults that one reset and one step show. An exception is left to the first look."""
-    state, random, space = (
-        np.zeros(rules.state_size),
-        np.random.default_rng(0),
-        _action_space(rules.actions),
-    )
-    action = 0 if isinstance(space, spaces.Discrete) else np.clip(0.0, space.low, space.high)
+    state, random = np.zeros(rules.state_size), np.random.default_rng(0)
+    space = _action_space(rules.actions)
+    action = np.clip(0.0, space.low, space.high) if isinstance(space, spaces.Box) else space.start
     with contextlib.suppress(Exception):
         if rules.reset(state, random) is not None:
             yield "reset must fill in `state`, and return nothing"
@@ -123,14 +138,6 @@ def follows_protocol(kind: object) -> bool:
     """Whether this is a class that means to be a compiled environment."""
     is_plain = isinstance(kind, type) and not issubclass(kind, gymnasium.Env)
     return is_plain and hasattr(kind, "step") and not hasattr(kind, "action_space")
-
-
-def check_arguments(env: str, kind: type, arguments: dict[str, Any]) -> None:
-    """Raise UsageError unless the class takes these --env-arg."""
-    try:
-        inspect.signature(kind).bind(**arguments)
-    except TypeError as error:
-        raise UsageError(f"{env} refused its arguments; check --env-arg: {error}") from error
 
 
 def spec_for(env: str, rules: object) -> EnvSpec:

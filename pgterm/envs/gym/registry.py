@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import difflib
 import functools
+import importlib.metadata
 import inspect
 import random
 import runpy
@@ -24,12 +25,14 @@ from pgterm.config import RunConfig
 from pgterm.config.wrappers import read_wrapper
 from pgterm.envs.gym import protocol
 from pgterm.envs.gym.identity import watching
+from pgterm.envs.gym.wrappers import takes, taking_options
 from pgterm.envs.mujoco_warnings import silence_mujoco
 from pgterm.errors import UsageError, UserCodeCrash
 from pgterm.kernels.rng import Purpose, stream
 from pgterm.store.records import Header
+from pgterm.usercode.generators import generators_from
 from pgterm.usercode.imports import Named, load
-from pgterm.usercode.shared_state import generators_from, is_users
+from pgterm.usercode.source import is_users
 
 # What each of the user's modules registered, as a later one may take the same id.
 _registered_by: dict[str, dict[str, EnvSpec]] = {}
@@ -58,9 +61,7 @@ def find_spec(config: RunConfig, saved: Header | None = None) -> EnvSpec:
     """The registration that the config names, or that the `saved` session trained on."""
     module, _, name = config.env.rpartition(":")
     facts = saved.environment if saved and not module else None
-    # A session with no task trained on Gymnasium's own. Format 1 recorded no task for any, and
-    # there only a stepper other than Gymnasium proves it.
-    if saved and facts and not facts.task and (saved.format > 1 or facts.stepper != "gymnasium"):
+    if facts and facts.built_in:
         spec = _gymnasiums_registry().get(name) or find_spec(config)
         if facts.stepper == "compiled" and "LunarLander" in name and not find_module("Box2D"):
             stand_in = "pgterm.envs.gym.lander_stand_in:CompiledLander"
@@ -69,13 +70,15 @@ def find_spec(config: RunConfig, saved: Header | None = None) -> EnvSpec:
     if module:
         kind = _loaded(config.env, "--env", "env")
         if protocol.follows_protocol(kind):
-            protocol.check_arguments(config.env, kind, config.env_args)
+            _check_arguments(config, kind, config.env_args)
             with _explained(config), generators_from(0):
                 rules = kind(**config.env_args)
             with generators_from(0):
                 return protocol.spec_for(config.env, rules)
         if callable(kind) and (isinstance(config.env, Named) or not _is_registered(name)):
             return _spec_of_maker(kind)
+        if not _is_registered(name):
+            _register_plugins_of(module)
     with _explained(config):
         namespace, base, version = registration.parse_env_id(name)
         if version is None and name not in gymnasium.registry:
@@ -83,6 +86,8 @@ def find_spec(config: RunConfig, saved: Header | None = None) -> EnvSpec:
         spec = gymnasium.spec(registration.get_env_id(namespace, base, version))
     if any(each.get(spec.id) is spec for each in _registered_by.values()):
         spec = _registered_by.get(module, {}).get(spec.id, spec)
+    if not saved and is_gymnasiums(spec) and module.partition(".")[0] not in ("", "gymnasium"):
+        raise UsageError(f"--env: {_not_registered(module, name)}. For Gymnasium's, --env {name}")
     # A task with data and no module is Gymnasium's own, given a file by an --env-arg.
     task = facts and facts.task
     if task and not config.wrappers and (task.modules or not task.data) and is_gymnasiums(spec):
@@ -91,6 +96,14 @@ def find_spec(config: RunConfig, saved: Header | None = None) -> EnvSpec:
             "after registering yours again"
         )
     return spec
+
+
+def _register_plugins_of(module: str) -> None:
+    """Gymnasium used to call a package's `gymnasium.envs` entry points, and some rely on it."""
+    for entry in importlib.metadata.entry_points(group="gymnasium.envs"):
+        if entry.module.partition(".")[0] == module.partition(".")[0] and entry.attr:
+            with watching(module), generators_from(0), warnings.catch_warnings(action="ignore"):
+                entry.load()()
 
 
 def _is_registered(name: str) -> bool:
@@ -119,21 +132,36 @@ def creator_of(config: RunConfig, spec: EnvSpec) -> Any:
 def make(config: RunConfig, spec: EnvSpec | None = None) -> gymnasium.Env[Any, Any]:
     """Make one copy of the environment.
 
-    What its constructor draws at random depends only on the run's seed.
+    What its constructor draws at random depends only on the seed of the run's first ancestor.
     """
     spec = spec or find_spec(config)
-    creator = creator_of(config, spec)
-    if "max_episode_steps" in config.env_args and not _takes(creator, "max_episode_steps"):
-        raise UsageError("--env-arg max_episode_steps: give the time limit as --ep-len instead")
-    spec = dataclasses.replace(spec, kwargs=spec.kwargs | config.env_args)
+    creator, arguments = creator_of(config, spec), spec.kwargs | config.env_args
+    _check_arguments(config, creator, arguments)
+
+    def create(**given: Any) -> Any:
+        return taking_options(creator(**given))
+
+    vars(create).update({"metadata": creator.metadata} if hasattr(creator, "metadata") else {})
+    spec = dataclasses.replace(spec, entry_point=create, kwargs=arguments)
     silence_mujoco()  # before, as loading a model can warn
-    key = stream(config.seed, Purpose.CONSTRUCTION)
+    key = stream(config.construction_seed, Purpose.CONSTRUCTION)
     with _explained(config), generators_from(key), _seeding_new_generators():
         env = gymnasium.make(spec, config.ep_len, disable_env_checker=True)
         for text in config.wrappers:
-            env = _wrapped(env, text)
+            env = taking_options(_wrapped(env, text))
     silence_mujoco()
     return env
+
+
+def _check_arguments(config: RunConfig, creator: Any, arguments: dict[str, Any]) -> None:
+    if "max_episode_steps" in config.env_args and not takes(creator, **arguments):
+        raise UsageError("--env-arg max_episode_steps: give the time limit as --ep-len instead")
+    try:
+        inspect.signature(creator).bind(**arguments)
+    except TypeError as error:
+        raise UsageError(f"{config.env} refused its arguments; check --env-arg: {error}") from error
+    except ValueError:  # a class in C has no signature
+        return
 
 
 def wrapper_of(text: str) -> Any:
@@ -151,10 +179,6 @@ def wrapper_of(text: str) -> Any:
 
 def _wrapped(env: gymnasium.Env[Any, Any], text: str) -> gymnasium.Env[Any, Any]:
     (name, arguments, keywords), wrapper = read_wrapper(text), wrapper_of(text)
-    arguments, keywords = (
-        (*map(_as_array, arguments),),
-        {k: _as_array(x) for k, x in keywords.items()},
-    )
     try:
         inspect.signature(wrapper).bind(env, *arguments, **keywords)
     except TypeError as error:
@@ -162,7 +186,13 @@ def _wrapped(env: gymnasium.Env[Any, Any], text: str) -> gymnasium.Env[Any, Any]
             f"--wrapper {name}: {error}; give them as in '{name}(KEY=VALUE)'"
         ) from error
     try:
-        wrapped = wrapper(env, *arguments, **keywords)
+        try:  # most that take several numbers, such as weights or bounds, want them in an array
+            arrays = {name: _as_array(each) for name, each in keywords.items()}
+            wrapped = wrapper(env, *map(_as_array, arguments), **arrays)
+        except Exception:
+            if not any(isinstance(each, list) for each in (*arguments, *keywords.values())):
+                raise
+            wrapped = wrapper(env, *arguments, **keywords)
     except (Exception, SystemExit) as error:
         if is_users(getattr(wrapper, "__module__", None)):
             raise UserCodeCrash(name, "its constructor", error) from error
@@ -177,7 +207,6 @@ def _wrapped(env: gymnasium.Env[Any, Any], text: str) -> gymnasium.Env[Any, Any]
 
 
 def _as_array(value: Any) -> Any:
-    """Wrappers that take several numbers, such as weights or bounds, want them in an array."""
     is_numbers = isinstance(value, list) and value and all(type(x) in (int, float) for x in value)
     return np.array(value) if is_numbers else value
 
@@ -195,10 +224,6 @@ def _seeding_new_generators() -> Iterator[None]:
         yield
     finally:
         seeding.np_random = usual
-
-
-def _takes(creator: Any, argument: str) -> bool:
-    return callable(creator) and argument in inspect.signature(creator).parameters
 
 
 @contextlib.contextmanager
@@ -220,7 +245,7 @@ def _explained(config: RunConfig) -> Iterator[None]:
         reason = _reason(error, gymnasium.registry.get(name))
         raise UsageError(f"--env {config.env} cannot be made here: {reason}") from error
     except (Exception, SystemExit) as error:
-        if (config.env_args and not module) or _never_entered(error):
+        if config.env_args and not module:
             raise UsageError(
                 f"{config.env} refused its arguments; check --env-arg: {error.__cause__ or error!r}"
             ) from error
@@ -235,31 +260,20 @@ def _raised_by_gymnasium(error: BaseException) -> bool:
     return frame.filename == registration.__file__ and not error.__context__
 
 
-def _never_entered(error: BaseException) -> bool:
-    """Whether the constructor's signature refused the call. Gymnasium raises that a second time."""
-    first = error.__context__
-    return isinstance(first, TypeError) and not (
-        first.__traceback__ and first.__traceback__.tb_next
-    )
-
-
 def _not_registered(module: str, name: str) -> str:
-    homes = {
-        spec.id: str(getattr(spec.entry_point, "__module__", spec.entry_point)).partition(":")[0]
-        for spec in gymnasium.registry.values()
-    }
-    theirs = [id for id, home in homes.items() if home == module] or [
-        id for id, home in homes.items() if not home.startswith("gymnasium.")
-    ]
-    classes = [
-        x for x, kind in vars(sys.modules[module]).items() if protocol.follows_protocol(kind)
-    ]
-    file = getattr(sys.modules[module], "__file__", module)
-    if classes:
-        return f"{file} has no {name}; there are {', '.join([*classes, *theirs])}"
-    return f"{file} does not register {name}; " + (
-        f"there are {', '.join(theirs)}" if theirs else "call gymnasium.register there"
-    )
+    members = vars(sys.modules[module]).items()
+    others = [x for x, kind in members if protocol.follows_protocol(kind)]
+    others += [id for id, spec in gymnasium.registry.items() if f"{module}." in _home_of(spec)]
+    mend = f"there are {', '.join(others[:40])}" if others else "call gymnasium.register there"
+    if "gym" in sys.modules and not others:
+        mend = "use gymnasium.register, and not the old gym's"
+    elif not (others or is_users(module)):
+        mend = "name a module of your own, which imports that and calls what registers its tasks"
+    return f"{getattr(sys.modules[module], '__file__', module)} does not register {name}; {mend}"
+
+
+def _home_of(spec: EnvSpec) -> str:
+    return str(getattr(spec.entry_point, "__module__", spec.entry_point)).partition(":")[0] + "."
 
 
 def _reason(error: Exception, spec: EnvSpec | None) -> str:

@@ -6,26 +6,27 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 from gymnasium.vector.utils import batch_space, iterate
-from numpy.typing import NDArray
 
 from pgterm.envs.environment import Spaces, continuous_spaces, discrete_spaces
 from pgterm.errors import UsageError
 from pgterm.kernels.arrays import Floats
+from pgterm.store.records import Conventions
 
 _UNBOUNDED = 1e30  # people write float32's largest number for infinity
+_WIDE = 10
 MISFITS = (ValueError, TypeError, IndexError, KeyError)  # what flattening an observation raises
 
 
 class Translator:
     """Turns observations into flat vectors, and the policy's actions into the space's own.
 
-    With `unit_free`, bounded actions are in units of their bounds, unless they are `raw`.
+    Bounded actions are in units of their bounds if the conventions say so, unless they are `raw`.
     """
 
     def __init__(
-        self, env: str, observations: Space[Any], actions: Space[Any], unit_free: bool, raw: bool
+        self, env: str, observations: Space[Any], actions: Space[Any], how: Conventions, raw: bool
     ) -> None:
-        self._observations = _widened(observations) if unit_free else observations
+        self._observations = observations if how.cast_observations else _widened(observations)
         self.actions, self.observations = actions, observations
         self._is_box = isinstance(observations, spaces.Box)
         self.spaces = _flat_spaces(env, _input_count(env, observations), actions)
@@ -34,9 +35,9 @@ class Translator:
         self.first_action = int(actions.start) if isinstance(actions, spaces.Discrete) else None
         self.limits: Any = None  # the space's own bounds, if actions are in units of them
         self.legal_by_state: Any = None  # the action mask, where it follows from the observation
-        if unit_free and not raw and isinstance(actions, spaces.Box):
+        if how.scaled_actions and not raw and isinstance(actions, spaces.Box):
             self.limits = actions.low.ravel(), actions.high.ravel()
-            self.spaces = _in_units_of_bounds(self.spaces, actions)
+            self.spaces = _in_units_of_bounds(self.spaces, actions, how.nominal_bounds)
 
     @property
     def has_doubles(self) -> bool:
@@ -62,18 +63,6 @@ class Translator:
             if space.shape is not None and np.ndim(part) == len(space.shape) + 1:
                 return [*iterate(batch_space(self._observations, 1), given)]
         return None
-
-    def legal(self, mask: Any) -> NDArray[np.bool_]:
-        """An action mask as a flag for each logit. Raises ValueError unless it is one."""
-        if isinstance(mask, tuple | list) and np.ndim(mask[0]):  # one for each part of an action
-            mask = np.concatenate([np.ravel(each) for each in mask])
-        flags, size = np.ravel(mask), self.spaces.outputs
-        legal = flags.astype(bool)
-        if self.spaces.gaussian or flags.size != size or (flags != legal).any():
-            raise ValueError(f"it must be {size} ones and zeros, one for each discrete alternative")
-        if not all(part.any() for part in self.spaces.by_choice(legal)):
-            raise ValueError("it leaves no legal action")
-        return legal
 
     def plain_action(self, legal: Any) -> Floats:
         """The action nearest to 0, or under a mask the first that is legal."""
@@ -109,17 +98,21 @@ def _widened(space: Space[Any]) -> Space[Any]:
     return space
 
 
-def _in_units_of_bounds(flat: Spaces, space: spaces.Box) -> Spaces:
+def _in_units_of_bounds(flat: Spaces, space: spaces.Box, nominal: bool) -> Spaces:
     """Two finite bounds become ±1. An action with one starts at its value nearest to 0."""
     low, high = (each.ravel().astype(np.float64) for each in (space.low, space.high))
     wide = space.dtype is not None and space.dtype.kind in "iu" and space.dtype.itemsize > 2
     largest = np.iinfo(str(space.dtype)).max - 1 if wide else _UNBOUNDED
     bounded = (low > -largest) & (high < largest)
+    is_wide = bounded & (((low == -high) & (high >= _WIDE)) | ((low <= 0) & (high >= _WIDE**6)))
+    if nominal:
+        bounded &= ~is_wide
     least, most = np.where(bounded, [low, high], [[-1.0], [1.0]])
     centre = np.where(bounded, least / 2 + most / 2, np.clip(0, low, high))
     with np.errstate(over="ignore"):
         bounds = np.where(bounded, [[-1], [1]], [low - centre, high - centre]).astype(np.float32)
-    return flat._replace(bounds=bounds, centre=centre, unit=most / 2 - least / 2)
+    unit = most / 2 - least / 2
+    return flat._replace(bounds=bounds, centre=centre, unit=unit, has_wide_bounds=is_wide.any())
 
 
 def _refuse_wrapping(space: Space[Any], value: Any) -> None:

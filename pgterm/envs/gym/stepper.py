@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from gymnasium.wrappers import OrderEnforcing, TimeLimit
 
 from pgterm.config import RunConfig
 from pgterm.envs.gym import wrappers
+from pgterm.envs.gym.instance import Instance
+from pgterm.envs.gym.masks import Masks
 from pgterm.envs.gym.registry import make
 from pgterm.envs.gym.spaces import MISFITS, Translator
 from pgterm.envs.gym.wrappers import Env
@@ -19,10 +21,12 @@ from pgterm.envs.mujoco_warnings import instability_check
 from pgterm.errors import RunError, UserCodeCrash, notice
 from pgterm.kernels.arrays import Doubles, Floats
 from pgterm.kernels.tape import GOING, TERMINATED, TIME_LIMIT, UNSTABLE
-from pgterm.usercode import shared_state
-from pgterm.usercode.fingerprints import BOOKKEEPERS, fingerprint
-from pgterm.usercode.shared_state import ModuleState
+from pgterm.store.records import Conventions
+from pgterm.usercode.fingerprints import fingerprint
+from pgterm.usercode.generators import Undo, save_generators, seed_generators
+from pgterm.usercode.variables import UserCode
 
+_MOST_STARTS = 16
 _SEEDS = 2**31  # environments pass theirs on to np.random.seed, or to C
 _REDUNDANT = (OrderEnforcing, TimeLimit)  # as pgterm resets first, and counts the steps itself
 
@@ -31,61 +35,38 @@ _REDUNDANT = (OrderEnforcing, TimeLimit)  # as pgterm resets first, and counts t
 warnings.filterwarnings("ignore", "overflow encountered in cast", module=__name__)
 
 
-class Instance:
-    """One copy of the environment, and its latest episode: a key and the actions so far."""
+# By the fingerprint of a user's variables at the start of one of this process's runs: what puts
+# them back. A branch may have to train its parent again from there.
+_starts: dict[str, Undo] = {}
 
-    def __init__(self, env: Env, tapped: bool) -> None:
-        self.env = env
-        self.unstable: Callable[[], object] | None = None
-        self.taps = wrappers.tap_own_rewards(env) if tapped else []
-        self.wrapped_total = 0.0  # of the rewards that training optimises
-        self.step, self.action_masks = env.step, wrappers.mask_method(env)
-        self.key, self.actions = -1, list[bytes]()
-        self.observation: Any = None
-        self.info: Any = None
-        self.ending, self.total = GOING, 0.0
-        self.restore_generators: Callable[[], object] = lambda: None
 
-    def _attributes(self) -> dict[str, Any]:
-        return {
-            f"{type(layer).__name__}.{name}": value
-            for layer in wrappers.layers(self.env)
-            if type(layer).__name__ not in BOOKKEEPERS
-            for name, value in vars(layer).items()
-        }
-
-    def fingerprints(self) -> dict[str, str]:
-        """A fingerprint of each attribute of the environment and its wrappers, as `Class.name`."""
-        layers = wrappers.layers(self.env)
-        return {name: fingerprint(value, layers) for name, value in self._attributes().items()}
-
-    def fingerprint(self) -> str:
-        """One fingerprint of all the attributes and the latest observation."""
-        return fingerprint(
-            [self.observation, *self._attributes().values()], wrappers.layers(self.env)
-        )
+class MaskFault(RunError):
+    """An action mask has the wrong form."""
 
 
 class GymnasiumDynamics:
     """Makes a Gymnasium environment's copies, and steps them as the rollout kernel expects.
 
-    `modules` is None for Gymnasium's own environments, which share nothing between copies.
+    `code` is None for Gymnasium's own environments, which share nothing between copies.
     """
 
     def __init__(
-        self, config: RunConfig, spec: EnvSpec, modules: ModuleState | None, unit_free: bool
+        self, config: RunConfig, spec: EnvSpec, code: UserCode | None, conventions: Conventions
     ) -> None:
-        self.config, self.modules, self.spec, self._unit_free = config, modules, spec, unit_free
+        self.config, self.code, self.spec, self.conventions = config, code, spec, conventions
         self.training: list[Instance] = []
         self.evaluating: list[Instance] = []  # one, made when it is first needed
         self.spare: Instance | None = None  # made to read its spaces, and not yet used
         self.length_told = self.infos_told = self.keeps_state = False
         self.saw_mask = self.expects_no_mask = False
+        self.clocks: set[str] = set()  # what differs between copies that played alike
+        self.variables_at_start: dict[str, str] = {}
         self.origin: Doubles | None = None
         # `step` returns the task's own rewards. These are what reward wrappers made of them.
         self.wrapped_rewards: list[float] = []
         self._playing: Instance | None = None  # whose draws the global generators hold
-        self._restore_modules: Callable[[], object] = lambda: None
+        self._restore_variables: Undo = lambda: None
+        self._handed_down: list[Instance] = []
         self.on_close: list[Callable[[], object]] = []
         self.translator: Translator
 
@@ -95,30 +76,52 @@ class GymnasiumDynamics:
             self.spare = None
             return spare
         env = make(self.config, self.spec)
-        if self.modules:
+        instance = Instance(env, tapped=self.conventions.own_returns)
+        if self.code:
             _draw_from_global_generator(env)
-        instance = Instance(env, tapped=self._unit_free)
-        if not self.modules and all(type(x) in _REDUNDANT for x in wrappers.layers(env)[:-1]):
+            instance.as_made = instance.fingerprints()
+        elif all(type(x) in _REDUNDANT for x in wrappers.layers(env)[:-1]):
             instance.step = env.unwrapped.step
         return instance
+
+    def without_clocks(self, fingerprints: dict[str, str]) -> dict[str, str]:
+        """Those that an environment's history decides."""
+        return {name: each for name, each in fingerprints.items() if name not in self.clocks}
 
     def translate_for(self, env: Env) -> None:
         """Take the observation and action spaces from this copy."""
         config, both = self.config, (env.observation_space, env.action_space)
-        self.translator = Translator(config.env, *both, self._unit_free, config.raw_actions)
+        self.translator = Translator(config.env, *both, self.conventions, config.raw_actions)
 
     def start_afresh(self) -> None:
-        """Be as before any training, with no copies and the modules' variables as they were."""
+        """Be as before any training, with no copies and the variables as they were."""
+        if self._handed_down:
+            return
         if self.training:
             self.close()
-        if self.modules:
-            self._restore_modules()
-            self._restore_modules = self.modules.save()
+        if self.code:
+            self._restore_variables()
+            self.variables_at_start = self.code.fingerprints()
+            self._restore_variables = self.code.save()
+            _starts[fingerprint(self.variables_at_start)] = self._restore_variables
+            if len(_starts) > _MOST_STARTS:
+                del _starts[next(iter(_starts))]
+
+    def start_as_at(self, variables: str) -> None:
+        """From now on, start with the variables that have this fingerprint, if they are known."""
+        self._restore_variables = _starts.get(variables, self._restore_variables)
+
+    def hand_down(self) -> None:
+        """Let the next trainer go on with these very copies, and the variables as they are."""
+        self._handed_down, self.training = self.training, []
 
     def new_states(self, count: int) -> list[Instance]:
         """That many more copies, for training."""
-        for _ in range(count):
-            self.training.append(self.new_instance())
+        heirs, self._handed_down = self._handed_down, []
+        for surplus in heirs[count:]:
+            self.discard(surplus)
+        for index in range(count):
+            self.training.append(heirs[index] if index < len(heirs) else self.new_instance())
         return self.training[-count:]
 
     def evaluation_state(self) -> Instance:
@@ -152,30 +155,31 @@ class GymnasiumDynamics:
 
     @contextlib.contextmanager
     def playing(self, aside: bool = False) -> Iterator[None]:
-        """Lend the global generators. What is played `aside` leaves modules' variables alone."""
+        """Lend the global generators. What is played `aside` leaves the variables alone."""
         with contextlib.ExitStack() as after:
             after.callback(self.wrapped_rewards.clear)
-            if self.modules:
-                after.callback(shared_state.save_generators())
+            if self.code:
+                after.callback(save_generators())
                 after.callback(self._turn_to, None)
                 if aside:
-                    after.enter_context(self.modules.preserved())
+                    after.enter_context(self.code.preserved())
             yield
 
     def _turn_to(self, state: Instance | None) -> None:
         """An episode's draws from the global generators go on from where it left them."""
         if self._playing and self._playing.ending == GOING:
-            self._playing.restore_generators = shared_state.save_generators()
+            self._playing.restore_generators = save_generators()
         if state and state.ending == GOING:
             state.restore_generators()
         self._playing = state
 
     def reset(self, state: Instance, key: int) -> None:
         """Start the episode that `key` decides."""
-        if self.modules:
+        if self.code:
             if state is not self._playing:
                 self._turn_to(state)
-            shared_state.seed_generators(key)
+            state.state_at_reset = state.get_state() if state.savers else None
+            seed_generators(key)
         state.key, state.actions, state.ending, state.total = key, [], GOING, 0.0
         state.wrapped_total = 0.0
         try:
@@ -206,25 +210,19 @@ class GymnasiumDynamics:
     def legal(self, state: Instance) -> Any:
         """The copy's action mask, as a flag for each logit. All are set if it gives none now."""
         try:
-            return self.legal_given(state.info, state.action_masks)
+            state.masks = state.masks or Masks(state.env)
+            own = state.masks.own()
+        except (Exception, SystemExit) as error:
+            raise UserCodeCrash(self.config.env, "its action mask", error) from error
+        try:
+            flags = state.masks.legal(own, state.observation, state.info)
         except MISFITS as error:
-            raise RunError(
+            raise MaskFault(
                 f"{self.config.env} gave an action mask that cannot be used, as {error}: mend it, "
                 "or train with --no-action-masks"
             ) from error
-
-    def legal_given(self, info: Any, method: Callable[[], Any] | None) -> Any:
-        """The actions that an `info` and an `action_masks` method both allow. Raises ValueError."""
-        in_info = info.get("action_mask") if isinstance(info, Mapping) else None
-        try:
-            by_method = method() if method else None
-        except (Exception, SystemExit) as error:
-            raise UserCodeCrash(self.config.env, "action_masks()", error) from error
-        masks = [self.translator.legal(each) for each in (in_info, by_method) if each is not None]
-        if not masks:
-            return np.ones(self.translator.spaces.outputs, bool)
-        self.saw_mask = True
-        return masks[0] if len(masks) == 1 else self.translator.legal(masks[0] & masks[1])
+        self.saw_mask |= flags is not None
+        return np.ones(self.translator.spaces.outputs, bool) if flags is None else flags
 
     def set_masked(self, masked: bool) -> None:
         """Keep to the environment's action mask, or not. A continuous action has none."""
@@ -245,7 +243,7 @@ class GymnasiumDynamics:
 
     def step(self, state: Instance, action: Floats) -> tuple[float, int]:
         """Take an action. Returns the task's own reward, and one of the tape's endings."""
-        if self.modules:
+        if self.code:
             state.actions.append(action.tobytes())
             if state is not self._playing:
                 self._turn_to(state)
@@ -274,18 +272,18 @@ class GymnasiumDynamics:
 
 
 def _draw_from_global_generator(env: Env) -> None:
-    """Seed `space.sample()` with each episode, and also a `reset` that drops its seed."""
+    """Where Gymnasium would seed a generator by the system, it gets the global one instead.
+
+    That seeds `space.sample()` with each episode, and also a `reset` that drops its seed.
+    """
     generator = np.random.Generator(np.random.get_bit_generator())  # type: ignore[attr-defined]
     layers = wrappers.layers(env)
-    if layers[-1]._np_random is None:
-        layers[-1].np_random = generator
-    waiting = [each for layer in layers for each in (*vars(layer).values(), *_class_values(layer))]
+    holders = [holder for layer in layers for holder in (layer, *type(layer).__mro__)]
+    waiting = [layers[-1], *(value for holder in holders for value in vars(holder).values())]
     while waiting:
-        if isinstance(space := waiting.pop(), Space):
-            space._np_random = generator
-            waiting += space.values() if isinstance(space, spaces.Dict) else []
-            waiting += space.spaces if isinstance(space, spaces.Tuple | spaces.OneOf) else []
-
-
-def _class_values(layer: Env) -> list[Any]:
-    return [value for kind in type(layer).__mro__ for value in vars(kind).values()]
+        each = waiting.pop()
+        if each is layers[-1] or issubclass(type(each), Space):
+            if getattr(each, "_np_random", None) is None:
+                each._np_random = generator
+            waiting += each.values() if isinstance(each, spaces.Dict) else []
+            waiting += each.spaces if isinstance(each, spaces.Tuple | spaces.OneOf) else []

@@ -1,5 +1,8 @@
 """What an environment's own wrappers mean for its time limit, its returns and its saved policy."""
 
+import contextlib
+import copy
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -9,11 +12,36 @@ from gymnasium import wrappers
 
 from pgterm.config import RunConfig
 from pgterm.errors import UsageError
+from pgterm.usercode.fingerprints import fingerprint
+from pgterm.usercode.generators import generators_from
 
 Env = gymnasium.Env[Any, Any]
 
-# `gymnasium.make` adds these by itself.
-ROUTINE = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
+
+class WithoutOptions(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Lies over a layer whose `reset` takes a seed alone, as Gymnasium's wrappers pass more."""
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        return self.env.reset(seed=seed)
+
+
+def takes(function: Any, **arguments: Any) -> bool:
+    """Whether its signature accepts these arguments, if it has one to show."""
+    try:
+        inspect.signature(function).bind(**arguments)
+    except (TypeError, ValueError) as error:
+        return isinstance(error, ValueError)
+    return True
+
+
+def taking_options(env: Any) -> Any:
+    """The environment, under an adapter if it needs one."""
+    needs = isinstance(env, gymnasium.Env) and not takes(env.reset, seed=0, options=None)
+    return WithoutOptions(env) if needs and takes(env.reset, seed=0) else env
+
+
+# These are added unasked.
+ROUTINE = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, WithoutOptions)
 # Returns are reported from beneath these.
 _MARKING = (gymnasium.RewardWrapper, wrappers.NormalizeReward, wrappers.RecordEpisodeStatistics)
 
@@ -45,20 +73,29 @@ def refuse_unreachable_length(config: RunConfig, env: Env) -> None:
         )
 
 
-def refuse_moving_observations(config: RunConfig, wrapper: str) -> None:
-    """Raise the UsageError for a wrapper that learns from the observations."""
-    raise UsageError(
-        f"--env {config.env}: its wrapper {wrapper} changes the observations as training goes on, "
-        "and what it learns cannot be saved with the policy. Remove it, and train with "
-        "--normalize-observations"
-    )
+def refuse_moving_observations(config: RunConfig, env: Env, outliving: list[str]) -> None:
+    """Raise UsageError if a wrapper that keeps state makes two things of one observation."""
+    for wrapper in (x for x in layers(env) if isinstance(x, gymnasium.ObservationWrapper)):
+        name, results = type(wrapper).__name__, set()
+        kept = [x for key, x in vars(wrapper).items() if _is_among(f"{name}.{key}", outliving)]
+        if kept and not any("random" in type(each).__module__ for each in kept):  # or it is noise
+            with contextlib.suppress(Exception):
+                inner = wrapper.env.reset(seed=0)[0]
+                for _ in range(2):
+                    with generators_from(0):
+                        wrapper.env.reset(seed=0)
+                        results.add(fingerprint(wrapper.observation(copy.deepcopy(inner))))
+        normalises = isinstance(wrapper, wrappers.NormalizeObservation)
+        if len(results) > 1 or (normalises and wrapper.update_running_mean):  # type: ignore[attr-defined]
+            raise UsageError(
+                f"--env {config.env}: its wrapper {name} changes the observations as training goes "
+                "on, and what it learns cannot be saved with the policy. Remove it, and train with "
+                "--normalize-observations"
+            )
 
 
-def refuse_observation_normaliser(config: RunConfig, env: Env) -> None:
-    """Raise UsageError if Gymnasium's NormalizeObservation wraps it."""
-    for each in layers(env):
-        if isinstance(each, wrappers.NormalizeObservation) and each.update_running_mean:
-            refuse_moving_observations(config, type(each).__name__)
+def _is_among(attribute: str, parts: list[str]) -> bool:
+    return any(f"{part}.".startswith(f"{attribute}.") for part in parts)
 
 
 class RewardTap:
@@ -120,10 +157,4 @@ def reshapes_rewards(env: Env, seen: list[tuple[float, float]], outliving: list[
 def may_change_returns(env: Env) -> bool:
     """Whether a wrapper has a `step` of the user's, which could pay anything."""
     steps = (type(each).step for each in layers(env)[:-1])
-    return not all(step.__module__.startswith("gymnasium.") for step in steps)
-
-
-def mask_method(env: Env) -> Callable[[], Any] | None:
-    """The outermost `action_masks` method, as sb3-contrib's environments have it."""
-    methods = (getattr(layer, "action_masks", None) for layer in layers(env))
-    return next((each for each in methods if callable(each)), None)
+    return not all(step.__module__.startswith(("gymnasium.", "pgterm.")) for step in steps)

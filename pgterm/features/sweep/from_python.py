@@ -8,8 +8,8 @@ from pgterm.config.permits import Permit
 from pgterm.usercode.fingerprints import fingerprint
 from pgterm.usercode.imports import Named
 from pgterm.usercode.script_state import ScriptState
-from pgterm.usercode.shared_state import UserCode
 from pgterm.usercode.source import DIGITS
+from pgterm.usercode.variables import UserCode
 from pgterm.usercode.versions import function_digest
 
 

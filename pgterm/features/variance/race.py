@@ -23,10 +23,11 @@ from pgterm.machine import usable_cores
 from pgterm.store.log import SessionLog
 from pgterm.training.devices import has_gpu
 from pgterm.training.grouping import shape_of
-from pgterm.training.rewind import permitted_config, to_the_end, verified_checkpoint
+from pgterm.training.rewind import permitted_config
 from pgterm.training.run import checked_environment
+from pgterm.training.saved import verified_checkpoint
 from pgterm.training.trainer import Trainer
-from pgterm.training.turns import Pausing, Trains
+from pgterm.training.turns import Pausing, Trains, to_the_end
 
 _POINTS = 100  # of a curve
 
@@ -57,7 +58,9 @@ def _racing(config: RunConfig, trainer: Trains) -> Pausing[np.ndarray]:
 
 
 def _curve(heat: Heat) -> np.ndarray:
-    with contextlib.closing(checked_environment(heat.config)) as env:
+    with contextlib.closing(
+        checked_environment(heat.config, SessionLog(heat.session).header)
+    ) as env:
         return to_the_end(_racing(heat.config, _first_trainer(heat, env)))
 
 

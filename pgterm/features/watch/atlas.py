@@ -18,13 +18,9 @@ from pgterm.store.checkpoints import DamagedCheckpoint
 from pgterm.store.log import SessionLog
 from pgterm.training.memory import check_size
 from pgterm.training.policy import SavedNetworks
-from pgterm.training.rewind import (
-    Rewinder,
-    permitted_config,
-    require_same_spaces,
-    to_the_end,
-    verified_checkpoint,
-)
+from pgterm.training.rewind import Rewinder, permitted_config, require_same_spaces
+from pgterm.training.saved import verified_checkpoint
+from pgterm.training.turns import to_the_end
 
 _ROWS, _COLUMNS = 40, 64
 _SAMPLED_STEPS = 500

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from pgterm.envs.gym.environment import GymEnvironment
-from pgterm.envs.gym.stepper import Instance
+from pgterm.envs.gym.instance import Instance
 from pgterm.envs.infos import numbers_in
 from pgterm.kernels import rollout, turns
 from pgterm.kernels.rollout import Actor, Lanes

@@ -3,7 +3,7 @@
 It ends without a word unless it can vouch that its episodes are those that the run's own process
 would have played. For a user's environment, that takes all of these:
 
-- It loads the same code, settings and data.
+- It loads the same code, settings and data, and its first look sees the very same.
 - The modules' variables are the same as there, before and after each order.
 - Fingerprints can see all of a copy's attributes, and no episode leaves a mark on the next.
 - It writes no file, and opens no connection or process. Any attempt is refused.
@@ -22,13 +22,21 @@ import numpy as np
 
 from pgterm.envs.gym.environment import open_gymnasium
 from pgterm.envs.gym.identity import is_a_librarys_doing
-from pgterm.envs.gym.stepper import Instance
+from pgterm.envs.gym.instance import Instance
 from pgterm.envs.gym.wrappers import layers
 from pgterm.kernels import rollout
 from pgterm.kernels.tape import Tape, section
 from pgterm.pipes import received, send, take_standard_streams
 from pgterm.training.gym.player import Player
-from pgterm.training.gym.workers import LaneProgress, Order, Played, PlayEpisodes, PlayLanes, Setup
+from pgterm.training.gym.workers import (
+    LaneProgress,
+    Order,
+    Played,
+    PlayEpisodes,
+    PlayLanes,
+    Setup,
+    identity_of,
+)
 from pgterm.usercode.fingerprints import fingerprint, is_transparent
 
 _OUTWARD_EVENTS = (
@@ -64,17 +72,17 @@ class _Worker:
     def __init__(self, setup: Setup) -> None:
         self._printed = sys.stdout, sys.stderr = _Printed(), _Printed()
         sys.path[:] = setup.path
-        if setup.task:
+        if setup.is_users:
             sys.addaudithook(_watch)
-        self._env = open_gymnasium(setup.config, setup.saved)
-        _require((self._env.task, self._env.spaces.masked) == (setup.task, setup.masked))
+        self._env = open_gymnasium(setup.config, setup.saved, conventions=setup.conventions)
+        _require(identity_of(self._env) == setup.identity)
         self._env.start_afresh()
         self._dynamics, self._player = self._env.dynamics, Player(self._env)
         self._lane_copies: list[Instance] = []
         self._actor: Any = None
         (self._copy,) = self._env.new_states(1)
-        if self._dynamics.modules:
-            shared = self._dynamics.modules.values()
+        if self._dynamics.code:
+            shared = self._dynamics.code.values()
             _require(is_transparent([shared, *map(vars, layers(self._copy.env))]))
             with self._dynamics.playing():
                 self._unmarked = self._first_step(self._copy)
@@ -90,7 +98,12 @@ class _Worker:
         del dynamics.wrapped_rewards[paid:]
         for stream, length in zip(self._printed, printed, strict=True):
             stream.seek(stream.truncate(length))
-        return first, outcome, copy.fingerprint()
+        return (
+            first,
+            outcome,
+            fingerprint(copy.observation),
+            dynamics.without_clocks(copy.fingerprints()),
+        )
 
     def _require_unmarked(self, copy: Instance) -> None:
         _require(self._first_step(copy) == self._unmarked)
@@ -120,13 +133,17 @@ class _Worker:
         return played
 
     def carry_out(self, order: Order) -> list[Played]:
-        job, modules, self._actor = order.job, self._dynamics.modules, order.actor or self._actor
-        _require(not (modules and order.actor) or modules.fingerprints() == order.shared_state)
+        job, self._actor = order.job, order.actor or self._actor
+        _require(not order.actor or self._variables() == order.shared_state)
         self._played(None)  # what opening it printed, the run's own process has printed too
         with self._dynamics.playing():
             played = self._lanes(job) if isinstance(job, PlayLanes) else self._episodes(job)
-        _require(not modules or modules.fingerprints() == order.shared_state)
+        _require(self._variables() == order.shared_state)
         return played
+
+    def _variables(self) -> dict[str, str]:
+        code = self._dynamics.code
+        return self._dynamics.without_clocks(code.fingerprints()) if code else {}
 
 
 def _listen(pipe: IO[bytes], inbox: "queue.SimpleQueue[Any]") -> None:

@@ -28,7 +28,7 @@ from pgterm.kernels.tape import Tape, joined
 from pgterm.kernels.thread_pool import ThreadPool
 from pgterm.machine import memory_bytes
 from pgterm.pipes import received, send, wait_for_worker
-from pgterm.store.records import Header, Task
+from pgterm.store.records import Conventions, Header
 from pgterm.training.batches import BatchRequest, EpisodeInfo, TapeWithInfos
 from pgterm.usercode.imports import lives_in_memory
 
@@ -42,9 +42,15 @@ class Setup(NamedTuple):
 
     config: RunConfig
     saved: Header | None
-    task: Task | None
-    masked: bool
+    conventions: Conventions
+    identity: object  # as `identity_of` gives it
+    is_users: bool
     path: list[str]
+
+
+def identity_of(env: GymEnvironment) -> object:
+    """What it is made of, and how it behaved. Another process may order a set otherwise."""
+    return env.task, env.spaces.masked, env.conduct
 
 
 class LaneProgress(NamedTuple):
@@ -125,7 +131,8 @@ def _worth(env: GymEnvironment, threads: int) -> int:
     config = env.dynamics.config
     importable = ":" in config.env or is_gymnasiums(env.dynamics.spec)
     importable &= not any(map(lives_in_memory, [config.env, *config.wrappers]))
-    if threads < 2 or not importable or env.dynamics.keeps_state:
+    code = env.dynamics.code
+    if threads < 2 or not importable or env.dynamics.keeps_state or (code and code.has_singletons):
         return 0
     batch_seconds = config.batch_size * env.seconds_for_a_step()
     batches = config.length / (config.batch_size if config.total_steps else 1)
@@ -161,7 +168,7 @@ class Workers:
     def _are_usable(self) -> bool:
         """Once a user's copies here have played, they may hold state that the workers' lack."""
         dynamics = self._env.dynamics
-        if dynamics.modules and any(x.key >= 0 for x in dynamics.training + dynamics.evaluating):
+        if dynamics.code and any(x.key >= 0 for x in dynamics.training + dynamics.evaluating):
             self.close()
         return bool(self._count)
 
@@ -172,8 +179,10 @@ class Workers:
 
     def shared_state(self) -> dict[str, str]:
         """The fingerprints of the modules' variables, while there are workers to match them."""
-        modules = self._env.dynamics.modules
-        return modules.fingerprints() if modules and self._count else {}
+        dynamics = self._env.dynamics
+        if not (dynamics.code and self._count):
+            return {}
+        return dynamics.without_clocks(dynamics.code.fingerprints())
 
     def _start(self, setup: Setup) -> None:
         while len(self._processes) < self._count:
@@ -214,7 +223,8 @@ class Workers:
         )  # not its object
         try:
             if not self._processes:
-                self._start(Setup(config, env.saved, env.task, env.spaces.masked, sys.path))
+                identity, is_users = identity_of(env), bool(env.task)
+                self._start(Setup(config, env.saved, env.conventions, identity, is_users, sys.path))
             self._pool.run(self._count, lambda _: [*map(drive, ranks)])
         except (_GaveUp, OSError):
             self.close()

@@ -77,5 +77,5 @@ def test_gae_and_reward_to_go_are_the_scans(steps, discount, decay):
 def test_normalising_is_the_kernels(returns):
     values, out = np.float64(returns), np.empty(len(returns))
     mean, deviation, *_ = summarise(values)
-    standardise(values, mean, divisor(mean, deviation, unit_free=False), out)
+    standardise(values, mean, divisor(mean, deviation, floored=True), out)
     assert advantages.normalised(returns) == pytest.approx(out, abs=1e-6)
