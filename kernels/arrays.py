@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pgterm.kernels.jit import inline
+from pgterm.kernels.compiler.jit import inline
 
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]

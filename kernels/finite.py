@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pgterm.kernels import rng
 from pgterm.kernels.arrays import Bytes, Doubles, Ints
-from pgterm.kernels.jit import inline, kernel
+from pgterm.kernels.compiler.jit import inline, kernel
 
 
 class Tables(NamedTuple):

@@ -11,7 +11,7 @@ from enum import IntEnum
 import numpy as np
 
 from pgterm.kernels.arrays import Doubles, Ints
-from pgterm.kernels.jit import inline, kernel
+from pgterm.kernels.compiler.jit import inline, kernel
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _MIX_1 = np.uint64(0xBF58476D1CE4E5B9)

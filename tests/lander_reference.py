@@ -6,10 +6,10 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.box2d.lunar_lander import heuristic
 
+from pgterm.kernels.compiler.jit import kernel
 from pgterm.kernels.envs import lander
-from pgterm.kernels.jit import kernel
 from pgterm.kernels.rng import fill
-from pgterm.kernels.rollout import step_alone
+from pgterm.kernels.rollout.acting import step_alone
 
 
 @kernel

@@ -10,8 +10,8 @@ import pgterm
 from pgterm.envs.catalogue import CATALOGUE
 from pgterm.envs.environment import open_environment
 from pgterm.kernels.physics import planar
-from pgterm.kernels.rollout import step_alone
-from pgterm.kernels.tape import TERMINATED
+from pgterm.kernels.rollout.acting import step_alone
+from pgterm.kernels.rollout.tape import TERMINATED
 
 PLANAR = [x.id for x in CATALOGUE.values() if (x.family, x.stepper) == ("robot", "compiled")]
 

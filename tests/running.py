@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pgterm
-from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.store.records import End, EnvironmentFacts, Header, Iteration, encode
 from pgterm.training.run import checked_environment
 from pgterm.training.trainer import Trainer

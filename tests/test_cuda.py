@@ -44,7 +44,7 @@ def test_under_the_simulator(file):
 ONE_ITERATION = """
 import json, stand_in, pgterm
 from pgterm.envs.environment import open_environment
-from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.training.cuda.group import Group
 from pgterm.training.trainer import Trainer
 

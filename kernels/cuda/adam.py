@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 from numba import cuda, float32
 
-from pgterm.kernels import adam
-from pgterm.kernels.adam import BETA_1, BETA_2
 from pgterm.kernels.arrays import ZERO, Single
 from pgterm.kernels.cuda.intrinsics import (
     Array,
@@ -24,8 +22,10 @@ from pgterm.kernels.cuda.intrinsics import (
 )
 from pgterm.kernels.cuda.layout import Layout
 from pgterm.kernels.cuda.twins import WITHOUT_POW, twin
-from pgterm.kernels.descent import GRADIENT_NORM
-from pgterm.kernels.losses import APPROX_KL, MEASURES
+from pgterm.kernels.nn import adam
+from pgterm.kernels.nn.adam import BETA_1, BETA_2
+from pgterm.kernels.nn.descent import GRADIENT_NORM
+from pgterm.kernels.nn.losses import APPROX_KL, MEASURES
 
 _AT_ONCE = 10  # parameters
 _CHUNKS_AT_ONCE = 32

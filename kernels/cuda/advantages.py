@@ -9,7 +9,7 @@ from typing import Any
 
 from numba import cuda, float64
 
-from pgterm.kernels import moments, rng, scans
+from pgterm.kernels import rng
 from pgterm.kernels.cuda import statistics
 from pgterm.kernels.cuda.compiling import Kernel
 from pgterm.kernels.cuda.forward import forward_pass_for, network_kernel
@@ -18,7 +18,8 @@ from pgterm.kernels.cuda.layout import Layout
 from pgterm.kernels.cuda.state import CRITIC, POLICY, Among, Batch, Scan, State
 from pgterm.kernels.cuda.statistics import deviation, first_row_of, moments_of, running_with
 from pgterm.kernels.cuda.twins import WITHOUT_POW, twin
-from pgterm.kernels.tape import CUT
+from pgterm.kernels.rollout import moments, scans
+from pgterm.kernels.rollout.tape import CUT
 
 _reward_to_go, _repeat_first = twin(scans.reward_to_go), twin(scans.repeat_first)
 _n_step = twin(scans.n_step, WITHOUT_POW)

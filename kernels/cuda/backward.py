@@ -18,7 +18,7 @@ from pgterm.kernels.cuda.intrinsics import Array, address, at, inline, instructi
 from pgterm.kernels.cuda.layout import Layer, Layout, stride
 from pgterm.kernels.cuda.product import Operand, Patches, patches_of, product
 from pgterm.kernels.cuda.twins import namespace
-from pgterm.kernels.losses import MEASURES
+from pgterm.kernels.nn.losses import MEASURES
 
 # Only one thread adds to each entry, so the order is fixed. These need no wait for the old value.
 _add_to = instruction("red.global.add.f32 [$0], $1;", "l,f", lambda x, y: np.add.at(x, 0, y))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from pgterm.kernels import cache
+from pgterm.kernels.compiler import cache
 from pgterm.kernels.cuda.driver import SIMULATED, Compiled, DeviceArray, Stream, gpu
 from pgterm.kernels.cuda.intrinsics import THREADS, inline
 

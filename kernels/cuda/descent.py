@@ -21,8 +21,8 @@ from pgterm.kernels.cuda.gradient import chunk_gradient_for
 from pgterm.kernels.cuda.intrinsics import inline
 from pgterm.kernels.cuda.layout import Layout
 from pgterm.kernels.cuda.state import DESCENT, ROLES, GroupSamples, Networks, Workspace
-from pgterm.kernels.descent import GRADIENT_NORM
-from pgterm.kernels.losses import MEASURES
+from pgterm.kernels.nn.descent import GRADIENT_NORM
+from pgterm.kernels.nn.losses import MEASURES
 
 MOST_CHUNKS = 192  # both networks' then fit on an H100 at once
 

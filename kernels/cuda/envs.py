@@ -13,13 +13,14 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from pgterm.kernels import foreign, softmax
+from pgterm.kernels.compiler import foreign
 from pgterm.kernels.cuda.driver import SIMULATED, Stream, uploaded
 from pgterm.kernels.cuda.intrinsics import Array, inline, intrinsic
 from pgterm.kernels.cuda.twins import Swaps, namespace, twin
 from pgterm.kernels.envs import robot
 from pgterm.kernels.envs.robot import FIELDS, Engine
 from pgterm.kernels.envs.table import CELL, Table
+from pgterm.kernels.nn import softmax
 from pgterm.kernels.physics import planar, tracer
 from pgterm.kernels.physics.links import Model
 

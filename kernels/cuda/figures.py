@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numba import cuda, float32
 
-from pgterm.kernels import losses, moments
 from pgterm.kernels.arrays import record
 from pgterm.kernels.cuda import statistics
 from pgterm.kernels.cuda.advantages import reward_unit
@@ -18,9 +17,11 @@ from pgterm.kernels.cuda.layout import Layout
 from pgterm.kernels.cuda.state import CRITIC, POLICY, Batch, State, Workspace
 from pgterm.kernels.cuda.statistics import deviation, first_row_of, moments_of, running_with
 from pgterm.kernels.cuda.twins import twin
-from pgterm.kernels.descent import GRADIENT_NORM
-from pgterm.kernels.losses import KL_PENALTY, KL_STATES, POLICY_GRADIENT, Samples
-from pgterm.kernels.tape import CUT, GOING
+from pgterm.kernels.nn import losses
+from pgterm.kernels.nn.descent import GRADIENT_NORM
+from pgterm.kernels.nn.losses import KL_PENALTY, KL_STATES, POLICY_GRADIENT, Samples
+from pgterm.kernels.rollout import moments
+from pgterm.kernels.rollout.tape import CUT, GOING
 
 # Under the log's names. NaN stands for what is unknown or does not apply.
 LOGGED = (

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import cuda, float32
 
-from pgterm.kernels import activations
 from pgterm.kernels.arrays import ONE, ZERO, Single
 from pgterm.kernels.cuda.compiling import Kernel
 from pgterm.kernels.cuda.driver import SIMULATED
@@ -20,7 +19,8 @@ from pgterm.kernels.cuda.intrinsics import Array, at, inline, instruction, unrol
 from pgterm.kernels.cuda.layout import Layer, Layout, stride
 from pgterm.kernels.cuda.product import Arithmetic, Operand, patches_of, product
 from pgterm.kernels.cuda.twins import namespace, twin
-from pgterm.kernels.mlp import LOG_STD_LIMIT
+from pgterm.kernels.nn import activations
+from pgterm.kernels.nn.mlp import LOG_STD_LIMIT
 
 _TWO, _TWICE_LOG2_E = np.float32(2), np.float32(2 / math.log(2))
 _ALIGNMENT = None if SIMULATED else 16

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import cuda, float32
 
-from pgterm.kernels import foreign, losses, rng
+from pgterm.kernels import rng
 from pgterm.kernels.arrays import ZERO
+from pgterm.kernels.compiler import foreign
 from pgterm.kernels.cuda.backward import Gradient, backward_pass_for
 from pgterm.kernels.cuda.forward import Held, forward_pass_for
 from pgterm.kernels.cuda.intrinsics import (
@@ -22,7 +23,8 @@ from pgterm.kernels.cuda.intrinsics import (
 from pgterm.kernels.cuda.layout import Layout
 from pgterm.kernels.cuda.state import GroupSamples
 from pgterm.kernels.cuda.twins import twin
-from pgterm.kernels.losses import LOSS, MEASURES, SQUARED_ERROR, Loss, Samples
+from pgterm.kernels.nn import losses
+from pgterm.kernels.nn.losses import LOSS, MEASURES, SQUARED_ERROR, Loss, Samples
 
 _prefetch = instruction("prefetch.global.L1 [$0];", "l", lambda _: None)
 _bits_for, _shuffled, _substream = twin(rng.bits_for), twin(rng.shuffled), twin(rng.substream)

@@ -17,8 +17,8 @@ from typing import NamedTuple
 from pgterm.kernels.cuda.driver import SIMULATED, gpu
 from pgterm.kernels.cuda.intrinsics import THREADS, WARP
 from pgterm.kernels.cuda.product import TILE_COLUMNS, TILE_ROWS, Arithmetic, Patches, patches_of
-from pgterm.kernels.losses import MEASURES
-from pgterm.kernels.network import Shape
+from pgterm.kernels.nn.losses import MEASURES
+from pgterm.kernels.nn.network import Shape
 
 ROWS = TILE_ROWS if SIMULATED else 4 * TILE_ROWS  # of a tile, except in play
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import cuda, float32, float64, from_dtype, int64
 
-from pgterm.kernels import moments, rng, rollout
+from pgterm.kernels import rng
 from pgterm.kernels.cuda.compiling import Kernel
 from pgterm.kernels.cuda.driver import SIMULATED
 from pgterm.kernels.cuda.envs import DeviceEnv
@@ -23,14 +23,15 @@ from pgterm.kernels.cuda.intrinsics import THREADS, Array, inline, window
 from pgterm.kernels.cuda.layout import Layout
 from pgterm.kernels.cuda.state import CLAIMED, LIMIT, PLAYED, POLICY, Episodes, Lanes, Networks
 from pgterm.kernels.cuda.twins import twin
-from pgterm.kernels.rollout import ACTIONS, PLACE, Head, Place
-from pgterm.kernels.tape import CUT, GOING, Tape
+from pgterm.kernels.rollout import acting, moments
+from pgterm.kernels.rollout.acting import ACTIONS, PLACE, Head, Place
+from pgterm.kernels.rollout.tape import CUT, GOING, Tape
 
 MEASURING, RECORDING, IN_LANES = range(3)
 
 _PLACE = np.dtype((np.record, PLACE)) if SIMULATED else from_dtype(PLACE)
-_choose, _record_step = twin(rollout.choose), twin(rollout.record_step)
-_episode_key, _reset_key = twin(rollout.episode_key), twin(rollout.reset_key)
+_choose, _record_step = twin(acting.choose), twin(acting.record_step)
+_episode_key, _reset_key = twin(acting.episode_key), twin(acting.reset_key)
 _substream, _summarise = twin(rng.substream), twin(moments.summarise)
 
 

@@ -8,7 +8,7 @@ from numba import cuda
 from pgterm.kernels.arrays import record
 from pgterm.kernels.cuda.compiling import Kernel
 from pgterm.kernels.cuda.intrinsics import THREADS, Array, at
-from pgterm.kernels.tape import Tape
+from pgterm.kernels.rollout.tape import Tape
 
 POLICY, CRITIC = ROLES = range(2)
 CLAIMED, PLAYED, LIMIT = range(3)  # a request's counters: of episodes, steps and episodes

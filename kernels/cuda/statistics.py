@@ -9,7 +9,7 @@ from numba import cuda, float64
 from pgterm.kernels.cuda.compiling import Kernel
 from pgterm.kernels.cuda.intrinsics import THREADS, Array, at, inline, part
 from pgterm.kernels.cuda.state import CRITIC, POLICY, Batch, State
-from pgterm.kernels.tape import CUT, GOING
+from pgterm.kernels.rollout.tape import CUT, GOING
 
 # The series. These four are known once the advantages are, and the others once the batch is played.
 ADVANTAGES, VALUES, TARGETS, RESIDUALS = range(4)

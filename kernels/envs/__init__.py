@@ -10,8 +10,8 @@ from numba import types
 from numba.extending import overload, overload_method
 
 from pgterm.kernels.arrays import Floats
-from pgterm.kernels.jit import HELPER_OPTIONS
-from pgterm.kernels.tape import GOING
+from pgterm.kernels.compiler.jit import HELPER_OPTIONS
+from pgterm.kernels.rollout.tape import GOING
 
 CLASSIC_NUMBERS = 4  # of state, that a classic-control environment may use
 STATE_SIZE = 16  # rows this long never share a cache line between threads

@@ -4,10 +4,10 @@ import math
 from typing import NamedTuple
 
 from pgterm.kernels import rng
-from pgterm.kernels.activations import clamp
 from pgterm.kernels.arrays import Doubles, Floats
-from pgterm.kernels.jit import helper, inline
-from pgterm.kernels.tape import GOING, TERMINATED
+from pgterm.kernels.compiler.jit import helper, inline
+from pgterm.kernels.nn.activations import clamp
+from pgterm.kernels.rollout.tape import GOING, TERMINATED
 
 # The angles at the shoulder and the elbow, then their rates.
 Motion = tuple[float, float, float, float]

@@ -12,7 +12,7 @@ from numba.extending import overload_method
 
 from pgterm.kernels import rng
 from pgterm.kernels.arrays import Doubles, Floats, Ints
-from pgterm.kernels.foreign import call
+from pgterm.kernels.compiler.foreign import call
 
 # What a state's row holds before the environment's own numbers. The last two are int64.
 REWARD, ENDING, KEY, DRAWS = range(4)

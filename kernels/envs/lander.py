@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgterm.kernels import rng
-from pgterm.kernels.activations import clamp
 from pgterm.kernels.arrays import Floats
-from pgterm.kernels.jit import helper, inline
+from pgterm.kernels.compiler.jit import helper, inline
+from pgterm.kernels.nn.activations import clamp
 from pgterm.kernels.physics import collision, world
 from pgterm.kernels.physics.bodies import (
     BODIES,
@@ -25,7 +25,7 @@ from pgterm.kernels.physics.bodies import (
     place,
     times,
 )
-from pgterm.kernels.tape import GOING, TERMINATED
+from pgterm.kernels.rollout.tape import GOING, TERMINATED
 
 PIXEL = 1 / 30  # of a metre. Gymnasium gives the sizes as they are drawn
 WIDTH, HEIGHT = 600 * PIXEL, 400 * PIXEL

@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 from pgterm.kernels import rng
-from pgterm.kernels.activations import clamp
 from pgterm.kernels.arrays import Doubles, Floats
-from pgterm.kernels.tape import GOING, TERMINATED
+from pgterm.kernels.nn.activations import clamp
+from pgterm.kernels.rollout.tape import GOING, TERMINATED
 
 
 class MountainCar(NamedTuple):

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pgterm.kernels import rng
-from pgterm.kernels.activations import clamp
 from pgterm.kernels.arrays import Doubles, Floats, Ints
-from pgterm.kernels.foreign import call, pointer
-from pgterm.kernels.jit import helper, inline
+from pgterm.kernels.compiler.foreign import call, pointer
+from pgterm.kernels.compiler.jit import helper, inline
+from pgterm.kernels.nn.activations import clamp
 from pgterm.kernels.physics.planar import LANES
-from pgterm.kernels.rollout import Seats
-from pgterm.kernels.tape import GOING, TERMINATED, UNSTABLE
+from pgterm.kernels.rollout.acting import Seats
+from pgterm.kernels.rollout.tape import GOING, TERMINATED, UNSTABLE
 
 FIELDS = (
     *("qpos", "qvel", "ctrl", "cfrc_ext", "xpos", "xipos", "cinert", "cvel"),

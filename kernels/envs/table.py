@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from pgterm.kernels import rng
 from pgterm.kernels.arrays import Bytes, Doubles, Floats, Ints, copy_row
-from pgterm.kernels.jit import inline
+from pgterm.kernels.compiler.jit import inline
 
 CELL, _KEY, _DRAWS = NUMBERS = range(3)  # of a state
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pgterm.kernels.jit import inline
+from pgterm.kernels.compiler.jit import inline
 
 BODIES, EDGES, MOST_CORNERS = 3, 11, 6  # the first body carries the others, each on a hinge
 

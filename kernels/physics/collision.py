@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from pgterm.kernels.jit import helper, inline
+from pgterm.kernels.compiler.jit import helper, inline
 from pgterm.kernels.physics.bodies import (
     EDGES,
     SKIN,

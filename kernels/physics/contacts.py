@@ -11,8 +11,8 @@ negative, and the drag of friction is within ± μ × the push.
 
 import math
 
-from pgterm.kernels.activations import clamp
-from pgterm.kernels.jit import helper, inline
+from pgterm.kernels.compiler.jit import helper, inline
+from pgterm.kernels.nn.activations import clamp
 from pgterm.kernels.physics.bodies import (
     SKIN,
     SLOP,

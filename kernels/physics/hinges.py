@@ -14,8 +14,8 @@ At a limit, a torque τ must also stop the relative spin, and all three are solv
 import math
 from typing import NamedTuple
 
-from pgterm.kernels.activations import clamp
-from pgterm.kernels.jit import helper, inline
+from pgterm.kernels.compiler.jit import helper, inline
+from pgterm.kernels.nn.activations import clamp
 from pgterm.kernels.physics.bodies import (
     ANGLE_SLOP,
     SLOP,

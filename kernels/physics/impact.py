@@ -9,8 +9,8 @@ roots are found by the same turns of bisection and the secant.
 import math
 from typing import NamedTuple
 
-from pgterm.kernels.activations import clamp
-from pgterm.kernels.jit import helper, inline
+from pgterm.kernels.compiler.jit import helper, inline
+from pgterm.kernels.nn.activations import clamp
 from pgterm.kernels.physics.bodies import (
     SLOP,
     Body,

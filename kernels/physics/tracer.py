@@ -18,7 +18,7 @@ from llvmlite import binding, ir
 from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 
-from pgterm.kernels import cache, cpu
+from pgterm.kernels.compiler import cache, cpu
 
 T = TypeVar("T")
 Real = Any  # a Number, or a float that is the same in every lane

@@ -13,8 +13,8 @@ import math
 
 import numpy as np
 
-from pgterm.kernels.activations import clamp
-from pgterm.kernels.jit import helper, inline
+from pgterm.kernels.compiler.jit import helper, inline
+from pgterm.kernels.nn.activations import clamp
 from pgterm.kernels.physics import collision, contacts, hinges, impact
 from pgterm.kernels.physics.bodies import ANGLE_SLOP, BODIES, SLOP, Body, World, dot, place, times
 

@@ -14,7 +14,7 @@ from pgterm.config import RunConfig
 from pgterm.envs.catalogue import CATALOGUE, Discrete, Entry, Stepper, solved_within
 from pgterm.errors import UsageError
 from pgterm.kernels.arrays import Doubles, Floats, Ints
-from pgterm.kernels.rollout import MOST_SEATS
+from pgterm.kernels.rollout.acting import MOST_SEATS
 from pgterm.store.records import BUILT_IN, Conventions, Header, Task
 
 if TYPE_CHECKING:

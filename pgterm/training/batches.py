@@ -9,12 +9,12 @@ import numpy as np
 from pgterm.config import RunConfig
 from pgterm.envs.infos import mean_info
 from pgterm.errors import RunError
-from pgterm.kernels import scans
-from pgterm.kernels import tape as tapes
 from pgterm.kernels.arrays import Bytes, Doubles, Floats, Ints
-from pgterm.kernels.losses import KL_STATES, Samples
-from pgterm.kernels.moments import summarise
-from pgterm.kernels.tape import Tape
+from pgterm.kernels.nn.losses import KL_STATES, Samples
+from pgterm.kernels.rollout import scans
+from pgterm.kernels.rollout import tape as tapes
+from pgterm.kernels.rollout.moments import summarise
+from pgterm.kernels.rollout.tape import Tape
 
 FAULTS = {
     tapes.BAD_OBSERVATION: "the environment gave an observation that is not a finite float32",

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from pgterm.config import RunConfig
 from pgterm.envs.environment import Environment
 from pgterm.errors import UsageError, notice
-from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.store import checkpoints
 from pgterm.store.checkpoints import Arrays, DamagedCheckpoint
 from pgterm.store.log import SessionLog

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from pgterm.config import RunConfig, configure
 from pgterm.envs.gym.environment import open_gymnasium
 from pgterm.errors import RunError, notices_to
-from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.store.records import USERS
 from pgterm.training.trainer import Trainer
 

@@ -1,6 +1,6 @@
 """Collectors: a policy and a request in, a batch out.
 
-These two run `kernels/lockstep.py` on threads. `gym/collectors.py` has their Python versions.
+These two run `kernels/rollout/lockstep.py` on threads. `gym/collectors.py` has their Python versions.
 """
 
 import math
@@ -13,14 +13,15 @@ from pgterm.config import RunConfig
 from pgterm.envs.environment import Environment
 from pgterm.envs.infos import numbers_in
 from pgterm.errors import notice
-from pgterm.kernels import lockstep, rng, rollout
-from pgterm.kernels import tape as tapes
+from pgterm.kernels import rng
 from pgterm.kernels.arrays import Ints, aligned_zeros
-from pgterm.kernels.jit import clock
-from pgterm.kernels.mlp import new_activations
-from pgterm.kernels.rollout import Actor, Seats
-from pgterm.kernels.tape import Tape, section
-from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.kernels.compiler.jit import clock
+from pgterm.kernels.compiler.thread_pool import ThreadPool
+from pgterm.kernels.nn.mlp import new_activations
+from pgterm.kernels.rollout import acting, lockstep
+from pgterm.kernels.rollout import tape as tapes
+from pgterm.kernels.rollout.acting import Actor, Seats
+from pgterm.kernels.rollout.tape import Tape, section
 from pgterm.store.checkpoints import Arrays, require, require_like
 from pgterm.training.batches import Batch, BatchRequest, EpisodeInfo, TapeWithInfos, checked_batch
 from pgterm.training.models import Model
@@ -72,7 +73,7 @@ class RolloutCollector(Collector):
                     choices=spaces.choices,
                     bounds=self._bounds,
                     noise=self._config.action_noise_std,
-                    activations=new_activations(network, rollout.MOST_SEATS),
+                    activations=new_activations(network, acting.MOST_SEATS),
                     probabilities=aligned_zeros(spaces.outputs),
                 )
                 for _ in range(self._pool.size)
@@ -98,7 +99,7 @@ class RolloutCollector(Collector):
         """A thread's seats. Between batches they hold nothing."""
         spaces, limit = self._env.spaces, self._env.time_limit
         if (rank, count) not in self._seats:
-            self._seats[rank, count] = rollout.new_seats(
+            self._seats[rank, count] = acting.new_seats(
                 count, spaces.inputs, spaces.outputs, spaces.action_size, limit
             )
         return self._seats[rank, count]
@@ -222,7 +223,7 @@ class LaneCollector(RolloutCollector):
         super().__init__(env, config, pool)
         count, seed = config.lanes, config.seed
         self._states = env.new_states(count)
-        self._lanes = rollout.new_lanes(count, env.time_limit, env.spaces.action_size)
+        self._lanes = acting.new_lanes(count, env.time_limit, env.spaces.action_size)
         self._lanes.streams[:] = [rng.stream(seed, rng.Purpose.LANES, i) for i in range(count)]
 
     def collect(
@@ -245,7 +246,7 @@ class LaneCollector(RolloutCollector):
         return tape
 
     def _replay(self) -> None:
-        rollout.replay(self._env.dynamics, self._states, self._lanes)
+        acting.replay(self._env.dynamics, self._states, self._lanes)
 
     def state(self) -> Arrays:
         """A simulation that is not plain numbers is brought back by its key and its actions."""

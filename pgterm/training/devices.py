@@ -10,11 +10,13 @@ import numpy as np
 from pgterm.config import RunConfig
 from pgterm.envs.environment import Spaces
 from pgterm.errors import UsageError, require_extra
-from pgterm.kernels import cpu, descent, rng
+from pgterm.kernels import rng
 from pgterm.kernels.arrays import Doubles
-from pgterm.kernels.descent import Schedule
-from pgterm.kernels.losses import Loss, Samples
-from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.kernels.compiler import cpu
+from pgterm.kernels.compiler.thread_pool import ThreadPool
+from pgterm.kernels.nn import descent
+from pgterm.kernels.nn.descent import Schedule
+from pgterm.kernels.nn.losses import Loss, Samples
 from pgterm.training.models import Model
 
 

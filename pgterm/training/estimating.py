@@ -5,7 +5,7 @@ import numpy as np
 from pgterm.config import RunConfig
 from pgterm.envs.environment import Environment
 from pgterm.estimators import Estimate
-from pgterm.kernels.tape import Tape
+from pgterm.kernels.rollout.tape import Tape
 from pgterm.store.checkpoints import Arrays, DamagedCheckpoint
 from pgterm.training.batches import Scans
 from pgterm.training.host_batch import HostBatch

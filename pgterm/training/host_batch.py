@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgterm.envs.environment import Environment
-from pgterm.kernels import scans
 from pgterm.kernels.arrays import Doubles
-from pgterm.kernels.tape import TERMINATED, Tape
+from pgterm.kernels.rollout import scans
+from pgterm.kernels.rollout.tape import TERMINATED, Tape
 from pgterm.training.batches import Scans
 
 

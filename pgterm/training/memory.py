@@ -4,8 +4,8 @@ from pgterm.config import RunConfig
 from pgterm.envs.catalogue import STEP_CAP
 from pgterm.envs.environment import Environment, Spaces
 from pgterm.errors import UsageError
-from pgterm.kernels.descent import chunk_count
-from pgterm.kernels.network import matrix_shape
+from pgterm.kernels.nn.descent import chunk_count
+from pgterm.kernels.nn.network import matrix_shape
 from pgterm.machine import memory_bytes
 from pgterm.training.models import shapes
 

@@ -9,13 +9,14 @@ import numpy as np
 
 from pgterm.config import RunConfig
 from pgterm.envs.environment import Spaces
-from pgterm.kernels import descent, fisher, losses, mlp, rng
-from pgterm.kernels.adam import new_adam
+from pgterm.kernels import rng
 from pgterm.kernels.arrays import Doubles, Floats, Ints, aligned_zeros
-from pgterm.kernels.descent import Schedule, Shared
-from pgterm.kernels.losses import Loss, Samples
-from pgterm.kernels.network import Shape, new_network, positions
-from pgterm.kernels.thread_pool import SECONDS_PER_WEIGHT, ThreadPool
+from pgterm.kernels.compiler.thread_pool import SECONDS_PER_WEIGHT, ThreadPool
+from pgterm.kernels.nn import descent, fisher, losses, mlp
+from pgterm.kernels.nn.adam import new_adam
+from pgterm.kernels.nn.descent import Schedule, Shared
+from pgterm.kernels.nn.losses import Loss, Samples
+from pgterm.kernels.nn.network import Shape, new_network, positions
 from pgterm.store.checkpoints import Arrays
 
 _ROWS_AT_ONCE = 4096

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from pgterm.config import RunConfig
-from pgterm.kernels import moments, scans
 from pgterm.kernels.arrays import Doubles, Floats
-from pgterm.kernels.tape import CUT, Tape
+from pgterm.kernels.rollout import moments, scans
+from pgterm.kernels.rollout.tape import CUT, Tape
 from pgterm.store.checkpoints import Arrays, require
 from pgterm.store.records import Conventions
 

@@ -13,7 +13,7 @@ from pgterm.envs.gym.masks import flags_of, mask_in
 from pgterm.envs.gym.spaces import MISFITS, Translator
 from pgterm.errors import Progress, UsageError, notice
 from pgterm.kernels.arrays import Doubles, Floats
-from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.stats.shortlist import best_updates, updates_at
 from pgterm.store.checkpoints import Arrays, require_like, saved_in
 from pgterm.store.log import SessionLog

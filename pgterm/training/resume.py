@@ -12,7 +12,7 @@ from pgterm.config.permits import NO_IMPORTS, Permit
 from pgterm.config.resolve import say_rate_past_horizon, typed
 from pgterm.envs.environment import Environment
 from pgterm.errors import Progress, UsageError, notice
-from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.store import folders
 from pgterm.store.checkpoints import Arrays, DamagedCheckpoint, saved_in
 from pgterm.store.housekeeping import own_copy

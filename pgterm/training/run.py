@@ -13,8 +13,8 @@ from pgterm.config import RunConfig, check
 from pgterm.envs.environment import Environment, open_environment
 from pgterm.errors import Progress, RunError, UsageError, notice, notices_to
 from pgterm.kernels.arrays import Doubles
+from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.kernels.rng import Purpose, stream
-from pgterm.kernels.thread_pool import ThreadPool
 from pgterm.machine import usable_cores
 from pgterm.stats.shortlist import RANKING_SHARE, SHORTLISTED, Candidate, Shortlist, rank
 from pgterm.store.checkpoints import Arrays, room_for

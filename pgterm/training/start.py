@@ -16,7 +16,7 @@ from pgterm.config.wrappers import name_in
 from pgterm.envs.environment import Environment, Spaces
 from pgterm.errors import UsageError, notice
 from pgterm.kernels.arrays import Floats
-from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.store import folders
 from pgterm.store.checkpoints import Arrays, DamagedCheckpoint, saved_in
 from pgterm.store.log import SessionLog

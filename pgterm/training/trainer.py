@@ -15,13 +15,13 @@ from pgterm.config import RunConfig
 from pgterm.envs.environment import Environment
 from pgterm.errors import RunError
 from pgterm.estimators import Estimate
-from pgterm.kernels import losses
 from pgterm.kernels.arrays import Floats
-from pgterm.kernels.jit import clock
-from pgterm.kernels.losses import Samples
-from pgterm.kernels.moments import divisor, rounding_of_returns, standardise, summarise
+from pgterm.kernels.compiler.jit import clock
+from pgterm.kernels.compiler.thread_pool import ThreadPool
+from pgterm.kernels.nn import losses
+from pgterm.kernels.nn.losses import Samples
 from pgterm.kernels.rng import Purpose, stream, substream
-from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.kernels.rollout.moments import divisor, rounding_of_returns, standardise, summarise
 from pgterm.store.checkpoints import Arrays, require, require_like
 from pgterm.store.records import Iteration
 from pgterm.training.batches import (

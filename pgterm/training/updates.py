@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgterm.config import RunConfig
-from pgterm.kernels import losses, rng
+from pgterm.kernels import rng
 from pgterm.kernels.arrays import Doubles, Floats
-from pgterm.kernels.descent import Schedule
-from pgterm.kernels.losses import Loss, Samples
+from pgterm.kernels.nn import losses
+from pgterm.kernels.nn.descent import Schedule
+from pgterm.kernels.nn.losses import Loss, Samples
 from pgterm.store.checkpoints import Arrays
 from pgterm.training.devices import Descent, Device
 from pgterm.training.models import Model, StepReport

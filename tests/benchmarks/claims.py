@@ -51,7 +51,7 @@ main([*sys.argv[1:], "--json"])
 TIMED = """
 import inspect, json, os, sys
 from pgterm.cli import main
-from pgterm.kernels.jit import clock
+from pgterm.kernels.compiler.jit import clock
 from pgterm.training import evaluation, run
 spent, results = [], os.fdopen(os.dup(1), "w")
 def timed(owner, name):

@@ -12,7 +12,7 @@ import numpy as np
 
 import pgterm
 from pgterm.envs.environment import open_environment
-from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.store.checkpoints import load, saved_in
 from pgterm.training.trainer import Trainer
 

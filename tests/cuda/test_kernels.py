@@ -9,18 +9,19 @@ from msgspec.structs import replace
 
 import pgterm
 from pgterm.envs.environment import continuous_spaces, discrete_spaces, open_environment
-from pgterm.kernels import losses, rng
+from pgterm.kernels import rng
+from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.kernels.cuda import descent, digests, layout, statistics
 from pgterm.kernels.cuda.driver import SIMULATED, gpu, uploaded, zeros
 from pgterm.kernels.cuda.intrinsics import THREADS
 from pgterm.kernels.cuda.layout import ROWS
 from pgterm.kernels.cuda.product import Arithmetic
 from pgterm.kernels.cuda.state import REQUEST
-from pgterm.kernels.descent import Schedule
-from pgterm.kernels.losses import Loss, Samples
-from pgterm.kernels.network import Shape
-from pgterm.kernels.tape import CUT, GOING
-from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.kernels.nn import losses
+from pgterm.kernels.nn.descent import Schedule
+from pgterm.kernels.nn.losses import Loss, Samples
+from pgterm.kernels.nn.network import Shape
+from pgterm.kernels.rollout.tape import CUT, GOING
 from pgterm.training.cuda import networks
 from pgterm.training.cuda.device import CudaDevice, KeyedOrder
 from pgterm.training.cuda.group import Group

@@ -11,8 +11,8 @@ import pgterm
 from pgterm.envs.catalogue import CATALOGUE
 from pgterm.envs.environment import open_environment
 from pgterm.estimators import ESTIMATORS
+from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.kernels.cuda.driver import SIMULATED, gpu
-from pgterm.kernels.thread_pool import ThreadPool
 from pgterm.training.cuda import readiness
 from pgterm.training.cuda.group import Group
 from pgterm.training.devices import Device

@@ -8,9 +8,10 @@ import pgterm
 from pgterm.envs.catalogue import CATALOGUE
 from pgterm.envs.environment import open_environment
 from pgterm.envs.gym.spaces import Translator
-from pgterm.kernels import rng, rollout
-from pgterm.kernels.tape import TERMINATED, TIME_LIMIT
-from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.kernels import rng
+from pgterm.kernels.compiler.thread_pool import ThreadPool
+from pgterm.kernels.rollout import acting
+from pgterm.kernels.rollout.tape import TERMINATED, TIME_LIMIT
 from pgterm.store.records import BUILT_IN
 from pgterm.training.batches import BatchRequest
 from pgterm.training.collectors import EpisodeCollector
@@ -50,11 +51,11 @@ def play(id, steps, **options):
 
 
 def first_states(env, stream, count):
-    lanes = rollout.new_lanes(1, 1, env.spaces.action_size)
+    lanes = acting.new_lanes(1, 1, env.spaces.action_size)
     lanes.streams[0], states, found = stream, env.new_states(1), []
     for episode in range(count):
         lanes.episodes[0] = episode
-        rollout.replay(env.dynamics, states, lanes)
+        acting.replay(env.dynamics, states, lanes)
         found.append(
             state_of(env.new_states.owned[-1]) if env.stepper == "mujoco" else states[0].copy()
         )

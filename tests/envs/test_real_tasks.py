@@ -12,7 +12,7 @@ from running import results, train, trainer_for
 
 import pgterm
 from pgterm.envs.infos import mean_info, numbers_in
-from pgterm.kernels import softmax
+from pgterm.kernels.nn import softmax
 
 PICKY = {"env": "probes:Picky-v0", "batch_size": 64, "eval_batch_size": 8}
 

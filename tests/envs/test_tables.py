@@ -8,10 +8,10 @@ import pytest
 from running import trainer_for
 
 from pgterm.envs.catalogue import CATALOGUE
-from pgterm.kernels import losses
-from pgterm.kernels.losses import Loss
-from pgterm.kernels.tape import GOING, TERMINATED
-from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.kernels.compiler.thread_pool import ThreadPool
+from pgterm.kernels.nn import losses
+from pgterm.kernels.nn.losses import Loss
+from pgterm.kernels.rollout.tape import GOING, TERMINATED
 from pgterm.training.models import Model
 
 TABLES = [(entry.id, {}) for entry in CATALOGUE.values() if entry.family == "table"]

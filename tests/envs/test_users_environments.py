@@ -12,7 +12,7 @@ from running import finish, launch, train, trainer_for
 
 import pgterm
 from pgterm.envs.robot_tasks import TASKS
-from pgterm.kernels.tape import TERMINATED
+from pgterm.kernels.rollout.tape import TERMINATED
 
 TINY = {"n_iter": 2, "batch_size": 16, "eval_batch_size": 4}
 ACTIONS = "box scalar doubles unbounded integers discrete only multidiscrete multibinary"

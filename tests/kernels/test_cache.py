@@ -7,11 +7,12 @@ from pathlib import Path
 
 import pgterm
 import pgterm.kernels
-from pgterm.kernels import cache
+from pgterm.kernels.compiler import cache
 
 # Prints a draw that depends on a constant in a helper, and how many kernels it had to compile.
 PROGRAM = """
-from pgterm.kernels import cache, rng
+from pgterm.kernels.compiler import cache
+from pgterm.kernels import rng
 compiled = []
 cache.compile_listeners.append(compiled.append)
 print(rng.substream(1, 2), len(compiled))

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import twins
 
-from pgterm.kernels.losses import Samples
-from pgterm.kernels.network import Shape
-from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.kernels.compiler.thread_pool import ThreadPool
+from pgterm.kernels.nn.losses import Samples
+from pgterm.kernels.nn.network import Shape
 from pgterm.training.models import Model
 
 

@@ -9,7 +9,7 @@ import pytest
 from scipy.stats import ks_2samp
 
 from pgterm.kernels.envs import lander
-from pgterm.kernels.rollout import step_alone
+from pgterm.kernels.rollout.acting import step_alone
 
 
 @pytest.mark.parametrize("continuous", [False, True])

@@ -9,10 +9,11 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from running import TESTS
 
-from pgterm.kernels import cpu, mlp, peak
 from pgterm.kernels.arrays import aligned_zeros
-from pgterm.kernels.network import Shape, matrix_shape, positions
-from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.kernels.compiler import cpu
+from pgterm.kernels.compiler.thread_pool import ThreadPool
+from pgterm.kernels.nn import mlp, peak
+from pgterm.kernels.nn.network import Shape, matrix_shape, positions
 from pgterm.training.models import Model
 
 SHAPES = st.tuples(

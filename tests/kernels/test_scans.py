@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from running import SHARED
 
-from pgterm.kernels import moments, scans
-from pgterm.kernels.tape import CUT, TERMINATED, TIME_LIMIT
+from pgterm.kernels.rollout import moments, scans
+from pgterm.kernels.rollout.tape import CUT, TERMINATED, TIME_LIMIT
 from pgterm.training.batches import Scans
 
 FRACTIONS = st.sampled_from([0.0, 1.0]) | st.floats(0, 1)

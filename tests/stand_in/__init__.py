@@ -15,7 +15,7 @@ import numpy as np
 from numba.cuda import dispatcher
 from numba.cuda.cudadrv import devices
 
-from pgterm.kernels import cache
+from pgterm.kernels.compiler import cache
 from pgterm.kernels.cuda import driver
 from stand_in.ptx import translated
 

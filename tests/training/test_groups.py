@@ -10,8 +10,8 @@ from running import results, train, trainer_for
 import pgterm
 from pgterm.config import RunConfig
 from pgterm.estimators import ESTIMATORS
-from pgterm.kernels import thread_pool
-from pgterm.kernels.tape import TERMINATED, new_tape
+from pgterm.kernels.compiler import thread_pool
+from pgterm.kernels.rollout.tape import TERMINATED, new_tape
 from pgterm.training.batches import Scans
 from pgterm.training.host_batch import HostBatch
 

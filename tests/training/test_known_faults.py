@@ -7,8 +7,8 @@ import twins
 from running import iterate_and_keep_tape, train, trainer_for
 
 import pgterm
-from pgterm.kernels import rollout
-from pgterm.kernels.tape import TERMINATED, TIME_LIMIT
+from pgterm.kernels.rollout import acting
+from pgterm.kernels.rollout.tape import TERMINATED, TIME_LIMIT
 from pgterm.training.models import shapes
 from pgterm.training.run import checked_environment
 
@@ -184,4 +184,4 @@ def test_weights_that_overflow_end_the_run_unsaved():
     with pytest.raises(pgterm.RunError, match=r"iteration \d+: .*lower -lr"):
         train("run", env="Pendulum-v1", activation="relu", n_layers=8, learning_rate=1e6)
     for path in pgterm.load("run").folder.glob("checkpoints/*"):
-        assert rollout.all_finite(np.load(path)["policy"])
+        assert acting.all_finite(np.load(path)["policy"])

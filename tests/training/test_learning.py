@@ -7,7 +7,7 @@ from running import train, trainer_for
 
 import pgterm
 from pgterm.estimators import ESTIMATORS
-from pgterm.kernels.network import Shape
+from pgterm.kernels.nn.network import Shape
 from pgterm.training.models import first_parameters
 
 CUES = np.array([[-1, 0], [1, 0]], np.float32)

@@ -10,8 +10,8 @@ from running import results, train, trainer_for
 
 import pgterm
 from pgterm.envs.environment import open_environment
-from pgterm.kernels import thread_pool
-from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.kernels.compiler import thread_pool
+from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.training.batches import BatchRequest
 from pgterm.training.collectors import open_collectors
 from pgterm.training.models import new_models

@@ -3,7 +3,7 @@ import pytest
 import twins
 from running import trainer_for
 
-from pgterm.kernels.tape import TERMINATED, new_tape
+from pgterm.kernels.rollout.tape import TERMINATED, new_tape
 from pgterm.training.normalisers import RewardNormaliser
 
 

@@ -9,8 +9,8 @@ from running import parameters_of, results, train, trainer_for
 
 import pgterm
 from pgterm.estimators import ESTIMATORS
-from pgterm.kernels import losses
-from pgterm.kernels.losses import Loss
+from pgterm.kernels.nn import losses
+from pgterm.kernels.nn.losses import Loss
 from pgterm.training.trainer import digest
 from pgterm.training.updates import UPDATE_RULES, UpdateReport, UpdateRule, policy_gradient
 

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from running import results, trainer_for
 
-from pgterm.kernels import thread_pool
+from pgterm.kernels.compiler import thread_pool
 
 
 @pytest.fixture(autouse=True)

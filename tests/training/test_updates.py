@@ -10,7 +10,7 @@ from running import parameters_of, trainer_for
 
 from pgterm.estimators import ESTIMATORS
 from pgterm.kernels import rng
-from pgterm.kernels.tape import CUT, GOING, TIME_LIMIT
+from pgterm.kernels.rollout.tape import CUT, GOING, TIME_LIMIT
 from pgterm.training.models import shapes
 from pgterm.training.run import checked_environment
 

@@ -21,9 +21,9 @@ from pgterm.envs.gym.registry import make
 from pgterm.envs.gym.tables import compiled_table
 from pgterm.errors import UsageError
 from pgterm.kernels.arrays import CACHE_LINE, Doubles
+from pgterm.kernels.compiler.foreign import pointer
 from pgterm.kernels.envs.called import DRAWS, ENDING, HEADER, KEY, REWARD, Called, Random
-from pgterm.kernels.foreign import pointer
-from pgterm.kernels.tape import GOING, RAISED, TERMINATED
+from pgterm.kernels.rollout.tape import GOING, RAISED, TERMINATED
 from pgterm.usercode.numba_code import checked_helper, first_fault, plain_report
 
 _CHECKED_STEPS, _CHECKED_EPISODES, _CHECKED_NUMBERS = 500, 20, 10**7

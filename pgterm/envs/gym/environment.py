@@ -20,7 +20,7 @@ from pgterm.envs.gym.registry import creator_of, find_spec, is_gymnasiums, make,
 from pgterm.envs.gym.stepper import GymnasiumDynamics
 from pgterm.envs.gym.wrappers import Env
 from pgterm.errors import notice
-from pgterm.kernels.rollout import MOST_SEATS
+from pgterm.kernels.rollout.acting import MOST_SEATS
 from pgterm.store.records import BUILT_IN, USERS, Conventions, EnvironmentFacts, Header
 from pgterm.usercode.fingerprints import fingerprint
 from pgterm.usercode.generators import generators_from

@@ -20,7 +20,7 @@ from pgterm.envs.gym.stepper import GymnasiumDynamics, MaskFault
 from pgterm.envs.gym.wrappers import Env
 from pgterm.errors import InterfaceFault, RunError, UserCodeCrash
 from pgterm.kernels.arrays import Doubles
-from pgterm.kernels.tape import GOING
+from pgterm.kernels.rollout.tape import GOING
 
 _FEWEST_STEPS, _MOST_STEPS = 8, 256
 _SPACES = ("observation_space", "action_space")

@@ -7,8 +7,8 @@ import numpy as np
 from gymnasium import spaces
 
 from pgterm.kernels.envs import lander
-from pgterm.kernels.rollout import step_alone
-from pgterm.kernels.tape import TERMINATED
+from pgterm.kernels.rollout.acting import step_alone
+from pgterm.kernels.rollout.tape import TERMINATED
 
 
 class CompiledLander(gymnasium.Env[Any, Any]):

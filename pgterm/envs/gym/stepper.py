@@ -20,7 +20,7 @@ from pgterm.envs.gym.wrappers import Env
 from pgterm.envs.mujoco_warnings import instability_check
 from pgterm.errors import RunError, UserCodeCrash, notice
 from pgterm.kernels.arrays import Doubles, Floats
-from pgterm.kernels.tape import GOING, TERMINATED, TIME_LIMIT, UNSTABLE
+from pgterm.kernels.rollout.tape import GOING, TERMINATED, TIME_LIMIT, UNSTABLE
 from pgterm.store.records import Conventions
 from pgterm.usercode.fingerprints import fingerprint
 from pgterm.usercode.generators import Undo, save_generators, seed_generators

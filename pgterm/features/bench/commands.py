@@ -20,7 +20,7 @@ def add_bench_arguments(parser: Parser) -> None:
 def run_bench(arguments: argparse.Namespace) -> int:
     """Measure this machine's rates, and their share of its multiply-add peak. It saves nothing."""
     from pgterm.features.bench.cpu import rates
-    from pgterm.kernels import cpu
+    from pgterm.kernels.compiler import cpu
     from pgterm.ui.output import explain_compiling
 
     explain_compiling()

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgterm.config import configure
-from pgterm.kernels import mlp, peak
 from pgterm.kernels.arrays import aligned_zeros
-from pgterm.kernels.jit import clock
-from pgterm.kernels.network import Shape
-from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.kernels.compiler.jit import clock
+from pgterm.kernels.compiler.thread_pool import ThreadPool
+from pgterm.kernels.nn import mlp, peak
+from pgterm.kernels.nn.network import Shape
 from pgterm.training.models import Model, first_parameters, layer_widths, shapes
 from pgterm.training.run import checked_environment, thread_pool_of
 from pgterm.training.trainer import Trainer

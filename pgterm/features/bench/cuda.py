@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from pgterm.config import RunConfig, configure
+from pgterm.kernels.compiler.jit import clock
+from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.kernels.cuda.driver import SIMULATED
-from pgterm.kernels.jit import clock
-from pgterm.kernels.thread_pool import ThreadPool
 from pgterm.training.cuda.group import Group
 from pgterm.training.cuda.readiness import group_size
 from pgterm.training.run import checked_environment, thread_pool_of

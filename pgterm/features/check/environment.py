@@ -7,7 +7,7 @@ import msgspec
 from pgterm.config import RunConfig
 from pgterm.errors import InterfaceFault, RunError, notices_to
 from pgterm.jobs.messages import reason_for
-from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.training.run import checked_environment
 from pgterm.training.trainer import Trainer
 

@@ -12,10 +12,12 @@ from pgterm.config import RunConfig
 from pgterm.envs.environment import Environment, Spaces
 from pgterm.envs.names import names_for
 from pgterm.features.inspector.records import Episode, Epoch, Layer, OpenedStep, Outcome, Step
-from pgterm.kernels import losses, rng, tape
+from pgterm.kernels import rng
 from pgterm.kernels.arrays import Doubles, Floats, Ints
-from pgterm.kernels.losses import Loss, Samples
-from pgterm.kernels.softmax import ILLEGAL
+from pgterm.kernels.nn import losses
+from pgterm.kernels.nn.losses import Loss, Samples
+from pgterm.kernels.nn.softmax import ILLEGAL
+from pgterm.kernels.rollout import tape
 from pgterm.training.batches import Batch, bootstrapped_rows
 from pgterm.training.models import Model, by_layer
 from pgterm.training.trainer import Trainer, UpdateTrace

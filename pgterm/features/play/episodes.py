@@ -21,7 +21,7 @@ from pgterm.features.play.records import (
     PlayRequest,
 )
 from pgterm.features.play.scenery import scenery_of
-from pgterm.kernels import tape
+from pgterm.kernels.rollout import tape
 from pgterm.store.log import SessionLog
 from pgterm.training.batches import FAULTS
 from pgterm.training.policy import SavedNetworks, networks_at

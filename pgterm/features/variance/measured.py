@@ -28,9 +28,10 @@ from pgterm.features.variance.records import (
     RaceRequest,
     Sampled,
 )
-from pgterm.kernels import losses, rng
+from pgterm.kernels import rng
 from pgterm.kernels.arrays import Floats
-from pgterm.kernels.losses import Loss
+from pgterm.kernels.nn import losses
+from pgterm.kernels.nn.losses import Loss
 from pgterm.machine import memory_bytes
 from pgterm.stats.seeds import Z_95, Numbers
 from pgterm.store.log import SessionLog

@@ -18,7 +18,7 @@ from pgterm.features.variance.estimators import candidates_for
 from pgterm.features.variance.records import Heat, Race, RaceRequest, Verdict
 from pgterm.jobs.messages import Done, Exited
 from pgterm.jobs.process import Worker
-from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.machine import usable_cores
 from pgterm.store.log import SessionLog
 from pgterm.training.devices import has_gpu

@@ -10,7 +10,7 @@ from pgterm.features.inspector.analysis import Dissection, make_update, trial_re
 from pgterm.features.play.scenery import cart_pole
 from pgterm.features.walkthrough.records import SETTINGS, Walk, WalkRequest, Weight
 from pgterm.kernels.arrays import Doubles
-from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.training.models import Model
 from pgterm.training.run import checked_environment
 from pgterm.training.trainer import Trainer

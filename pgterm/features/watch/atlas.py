@@ -13,7 +13,7 @@ from pgterm.envs.names import family_of, names_for
 from pgterm.errors import Progress, UsageError
 from pgterm.features.watch.records import Atlas, Map, MapRequest, Side
 from pgterm.kernels.arrays import Doubles
-from pgterm.kernels.tape import GOING
+from pgterm.kernels.rollout.tape import GOING
 from pgterm.store.checkpoints import DamagedCheckpoint
 from pgterm.store.log import SessionLog
 from pgterm.training.memory import check_size

@@ -8,7 +8,6 @@ import numpy as np
 
 from pgterm.config import RunConfig
 from pgterm.envs.environment import Environment
-from pgterm.kernels import tape as tapes
 from pgterm.kernels.cuda import advantages, digests, figures, play, statistics
 from pgterm.kernels.cuda.compiling import Launch
 from pgterm.kernels.cuda.descent import descend, new_workspace
@@ -18,7 +17,8 @@ from pgterm.kernels.cuda.intrinsics import THREADS
 from pgterm.kernels.cuda.play import Task
 from pgterm.kernels.cuda.product import TILE_ROWS
 from pgterm.kernels.cuda.state import POLICY, REQUEST, SETTINGS, TALLY, Batch, Episodes
-from pgterm.kernels.tape import Tape
+from pgterm.kernels.rollout import tape as tapes
+from pgterm.kernels.rollout.tape import Tape
 from pgterm.stats.shortlist import SHORTLISTED
 from pgterm.training.cuda.networks import New, layout_for, most_steps, new_samples
 from pgterm.training.cuda.plans import most_episodes

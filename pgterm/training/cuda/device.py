@@ -12,7 +12,7 @@ from pgterm.kernels.arrays import Doubles
 from pgterm.kernels.cuda.descent import descend, new_workspace
 from pgterm.kernels.cuda.driver import gpu, zeros
 from pgterm.kernels.cuda.state import CRITIC, DESCENT, POLICY, ROLES, GroupSamples, Workspace
-from pgterm.kernels.losses import SQUARED_ERROR
+from pgterm.kernels.nn.losses import SQUARED_ERROR
 from pgterm.training.cuda.networks import (
     ROLE_NAMES,
     NetworkRows,

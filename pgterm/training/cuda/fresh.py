@@ -12,7 +12,7 @@ from pgterm.kernels.arrays import Bytes, Doubles, Ints
 from pgterm.kernels.cuda import play
 from pgterm.kernels.cuda.driver import gpu
 from pgterm.kernels.cuda.state import LIMIT, REQUEST
-from pgterm.kernels.tape import CUT
+from pgterm.kernels.rollout.tape import CUT
 from pgterm.training.batches import fault_error
 from pgterm.training.cuda.buffers import Buffers
 from pgterm.training.cuda.states import HeldState

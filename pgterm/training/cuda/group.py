@@ -14,9 +14,9 @@ import numpy as np
 from pgterm.config import RunConfig
 from pgterm.envs.environment import Environment
 from pgterm.errors import RunError
+from pgterm.kernels.compiler.jit import clock
+from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.kernels.cuda.driver import GpuError, gpu
-from pgterm.kernels.jit import clock
-from pgterm.kernels.thread_pool import ThreadPool
 from pgterm.stats.claims import FEWEST_EPISODES
 from pgterm.store.checkpoints import Arrays
 from pgterm.store.records import Header, Iteration

@@ -9,7 +9,7 @@ from pgterm.errors import RunError
 from pgterm.kernels.cuda.driver import Stream, gpu, pinned
 from pgterm.kernels.cuda.figures import FIGURES, LOGGED
 from pgterm.kernels.cuda.state import POLICY, TALLY
-from pgterm.kernels.losses import POLICY_GRADIENT
+from pgterm.kernels.nn.losses import POLICY_GRADIENT
 from pgterm.store.records import Iteration
 from pgterm.training.batches import fault_error
 from pgterm.training.cuda.buffers import Buffers, Phases, PlayRoom

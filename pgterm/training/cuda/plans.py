@@ -7,10 +7,10 @@ import numpy as np
 
 from pgterm.config import RunConfig
 from pgterm.config.run import RATE_PAST_HORIZON
-from pgterm.kernels import tape
 from pgterm.kernels.cuda.layout import padded
 from pgterm.kernels.cuda.state import DESCENT, LIMIT, REQUEST, ROLES, SETTINGS, Among, Scan
 from pgterm.kernels.rng import Purpose, parent_key
+from pgterm.kernels.rollout import tape
 from pgterm.training.batches import first_bootstrapped, samples_of
 from pgterm.training.cuda.networks import New, describe_descent
 from pgterm.training.trainer import Trainer

@@ -14,9 +14,9 @@ from msgspec.structs import replace
 from pgterm.config import RunConfig
 from pgterm.envs.environment import Environment, open_environment
 from pgterm.errors import RunError, UsageError, notice
+from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.kernels.cuda.driver import SIMULATED, DeviceArray, GpuError, gpu
 from pgterm.kernels.cuda.product import TILE_ROWS
-from pgterm.kernels.thread_pool import ThreadPool
 from pgterm.store.checkpoints import Arrays
 from pgterm.training.cuda.buffers import Buffers
 from pgterm.training.cuda.device import new_arrays

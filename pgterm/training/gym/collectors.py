@@ -8,9 +8,9 @@ from pgterm.envs.gym.environment import GymEnvironment
 from pgterm.envs.gym.wrappers import time_limit_of
 from pgterm.envs.infos import MOST_KEYS
 from pgterm.errors import notice
-from pgterm.kernels import rollout
-from pgterm.kernels.tape import TIME_LIMIT, Tape, section
-from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.kernels.compiler.thread_pool import ThreadPool
+from pgterm.kernels.rollout import acting
+from pgterm.kernels.rollout.tape import TIME_LIMIT, Tape, section
 from pgterm.store.checkpoints import Arrays
 from pgterm.training.batches import BatchRequest, TapeWithInfos
 from pgterm.training.collectors import Collectors, EpisodeCollector, LaneCollector
@@ -44,7 +44,7 @@ class PythonEpisodes(EpisodeCollector):
         tapes = tapes or [self._play_here(actor, requests[0])]
         return [_with_notices(tape, self._env) for tape in tapes]
 
-    def _play_here(self, actor: rollout.Actor, request: BatchRequest) -> Tape:
+    def _play_here(self, actor: acting.Actor, request: BatchRequest) -> Tape:
         dynamics, own = self._env.dynamics, self._copy if request.purpose == "training" else None
         with dynamics.playing(aside=not own):
             copy = own or dynamics.evaluation_state()
@@ -81,7 +81,7 @@ class PythonLanes(LaneCollector):
         with dynamics.playing():
             for lane, copy in enumerate(self._states):
                 if lanes.ages[lane] or not self._copies_behind:
-                    rollout.replay_lane(dynamics, copy, lanes, lane)
+                    acting.replay_lane(dynamics, copy, lanes, lane)
         self._copies_behind = False
 
     def restore(self, saved: Arrays, replay: bool = True) -> None:

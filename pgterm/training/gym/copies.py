@@ -8,7 +8,7 @@ import numpy as np
 from pgterm.envs.gym.instance import Instance
 from pgterm.envs.gym.stepper import GymnasiumDynamics
 from pgterm.errors import UserCodeCrash
-from pgterm.kernels.tape import GOING
+from pgterm.kernels.rollout.tape import GOING
 from pgterm.store.checkpoints import Arrays, DamagedCheckpoint, require, require_like
 from pgterm.usercode.fingerprints import fingerprint
 

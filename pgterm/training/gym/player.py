@@ -7,9 +7,9 @@ import numpy as np
 from pgterm.envs.gym.environment import GymEnvironment
 from pgterm.envs.gym.instance import Instance
 from pgterm.envs.infos import numbers_in
-from pgterm.kernels import rollout, turns
-from pgterm.kernels.rollout import Actor, Lanes
-from pgterm.kernels.tape import BAD_REWARD, CUT, GOING, Tape, lengthened, new_tape, section
+from pgterm.kernels.rollout import acting, turns
+from pgterm.kernels.rollout.acting import Actor, Lanes
+from pgterm.kernels.rollout.tape import BAD_REWARD, CUT, GOING, Tape, lengthened, new_tape, section
 from pgterm.training.batches import BatchRequest, EpisodeInfo, TapeWithInfos
 
 _SPARE_ROWS = 1000  # for a batch's last episode; the tape grows if that is too few
@@ -20,7 +20,7 @@ class Player:
 
     def __init__(self, env: GymEnvironment) -> None:
         self._env, spaces = env, env.spaces
-        self._seats = rollout.new_seats(
+        self._seats = acting.new_seats(
             env.seats, spaces.inputs, spaces.outputs, spaces.action_size, env.time_limit
         )
         self._rows = [*zip(self._seats.observations, self._seats.actions, strict=True)]
@@ -96,7 +96,7 @@ class Player:
         _, stream, steps, group, greedy = request
         self._begin(group, greedy)
         env, row = self._env, 0
-        lane = rollout.new_lanes(1, env.time_limit, env.spaces.action_size)
+        lane = acting.new_lanes(1, env.time_limit, env.spaces.action_size)
         lane.streams[0], lane.episodes[0] = stream, first
         tape = self._new_tape(steps + min(env.time_limit, _SPARE_ROWS))
         table = turns.Table(actor, self._seats, lane, tape)

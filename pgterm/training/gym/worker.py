@@ -24,8 +24,8 @@ from pgterm.envs.gym.environment import open_gymnasium
 from pgterm.envs.gym.identity import is_a_librarys_doing
 from pgterm.envs.gym.instance import Instance
 from pgterm.envs.gym.wrappers import layers
-from pgterm.kernels import rollout
-from pgterm.kernels.tape import Tape, section
+from pgterm.kernels.rollout import acting
+from pgterm.kernels.rollout.tape import Tape, section
 from pgterm.pipes import received, send, take_standard_streams
 from pgterm.training.gym.player import Player
 from pgterm.training.gym.workers import (
@@ -114,11 +114,11 @@ class _Worker:
 
     def _lanes(self, job: PlayLanes) -> list[Played]:
         env, count = self._env, len(job.progress.streams)
-        lanes = rollout.new_lanes(count, env.time_limit, env.spaces.action_size)
+        lanes = acting.new_lanes(count, env.time_limit, env.spaces.action_size)
         job.progress.put(lanes)
         self._lane_copies = self._lane_copies or env.new_states(count)
         for lane in np.flatnonzero(lanes.ages).tolist() if job.replay else ():
-            rollout.replay_lane(self._dynamics, self._lane_copies[lane], lanes, lane)
+            acting.replay_lane(self._dynamics, self._lane_copies[lane], lanes, lane)
         self._dynamics.wrapped_rewards.clear()
         self._played(None)
         tape = self._player.lanes(self._actor, self._lane_copies, lanes, job.steps)

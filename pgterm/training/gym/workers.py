@@ -23,9 +23,9 @@ from pgterm.config import RunConfig
 from pgterm.envs.gym.environment import GymEnvironment
 from pgterm.envs.gym.registry import is_gymnasiums
 from pgterm.kernels.arrays import Doubles, Floats, Ints
-from pgterm.kernels.rollout import Actor, Lanes
-from pgterm.kernels.tape import Tape, joined
-from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.kernels.compiler.thread_pool import ThreadPool
+from pgterm.kernels.rollout.acting import Actor, Lanes
+from pgterm.kernels.rollout.tape import Tape, joined
 from pgterm.machine import memory_bytes
 from pgterm.pipes import received, send, wait_for_worker
 from pgterm.store.records import Conventions, Header

@@ -5,7 +5,7 @@ import pytest
 
 from pgterm.features.check.exercises import EXERCISES, Case, cases
 from pgterm.features.check.marking import mark
-from pgterm.kernels import scans
+from pgterm.kernels.rollout import scans
 
 LIKE = {"total": "discounted-return", "to": "reward-to-go", "gae": "gae", "silent": "reward-to-go"}
 

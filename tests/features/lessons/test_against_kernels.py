@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 from pgterm.features.lessons import advantages
 from pgterm.features.lessons.reinforce_step import reinforce_step, softmax
-from pgterm.kernels import losses
-from pgterm.kernels.descent import Schedule
-from pgterm.kernels.losses import Loss, Samples
-from pgterm.kernels.moments import divisor, standardise, summarise
-from pgterm.kernels.network import Shape
-from pgterm.kernels.thread_pool import ThreadPool
+from pgterm.kernels.compiler.thread_pool import ThreadPool
+from pgterm.kernels.nn import losses
+from pgterm.kernels.nn.descent import Schedule
+from pgterm.kernels.nn.losses import Loss, Samples
+from pgterm.kernels.nn.network import Shape
+from pgterm.kernels.rollout.moments import divisor, standardise, summarise
 from pgterm.training.batches import Scans
 from pgterm.training.models import Model
 

@@ -10,7 +10,7 @@ import pytest
 from running import finish, launch, lines_in, results, train, wait_until
 
 import pgterm
-from pgterm.kernels import cache as kernel_cache
+from pgterm.kernels.compiler import cache as kernel_cache
 from pgterm.store.checkpoints import saved_in
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="these are POSIX's signals")

@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from pgterm.kernels.jit import instruction
+from pgterm.kernels.compiler.jit import instruction
 
 _POINTER = ir.IntType(8).as_pointer()
 

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import typeof, types
 
-from pgterm.kernels import rollout
 from pgterm.kernels.arrays import aligned_zeros
-from pgterm.kernels.jit import instruction, kernel
-from pgterm.kernels.mlp import new_activations
-from pgterm.kernels.network import Shape, new_network
-from pgterm.kernels.rollout import Actor, Lanes, Seats
-from pgterm.kernels.tape import Tape, new_tape
+from pgterm.kernels.compiler.jit import instruction, kernel
+from pgterm.kernels.nn.mlp import new_activations
+from pgterm.kernels.nn.network import Shape, new_network
+from pgterm.kernels.rollout import acting
+from pgterm.kernels.rollout.acting import Actor, Lanes, Seats
+from pgterm.kernels.rollout.tape import Tape, new_tape
 
 
 class _Parts(NamedTuple):
@@ -29,7 +29,7 @@ def _type_of_parts() -> Any:
     network = new_network(Shape(1, 1, 1, 1))
     choices, bounds, room = np.zeros(1, np.int64), aligned_zeros(2, 1), aligned_zeros(1)
     actor = Actor(network, choices, bounds, 0.0, new_activations(network), room)
-    seats, lanes = rollout.new_seats(1, 1, 1, 1, 1), rollout.new_lanes(1, 1, 1)
+    seats, lanes = acting.new_seats(1, 1, 1, 1, 1), acting.new_lanes(1, 1, 1)
     return typeof(_Parts(actor, seats, lanes, new_tape(1, 1, 1, 1)))
 
 
@@ -71,14 +71,14 @@ class Table:
 def load_lane(table: int, seat: int, lane: int, row: int, stop: int) -> None:
     """Seat a lane, to play on the tape from `row` to `stop`."""
     parts = _load(table)
-    rollout.load_lane(parts.seats, seat, parts.lanes, lane, row, stop)
+    acting.load_lane(parts.seats, seat, parts.lanes, lane, row, stop)
 
 
 @kernel
 def reset_key(table: int, seat: int) -> int:
     """The key that this seat's episode starts from, or −1 if it is under way."""
     place = _load(table).seats.places[seat]
-    return -1 if place.age else rollout.reset_key(place)
+    return -1 if place.age else acting.reset_key(place)
 
 
 @kernel
@@ -89,10 +89,10 @@ def advance(table: int, count: int, stepped: bool) -> bool:
     """
     actor, seats, lanes, tape = _load(table)
     if stepped:
-        rollout.remember_actions(seats, count, lanes)
-        if rollout.record_steps(seats, count, tape):
+        acting.remember_actions(seats, count, lanes)
+        if acting.record_steps(seats, count, tape):
             for seat in range(count):
-                rollout.store_lane(seats, seat, lanes)
+                acting.store_lane(seats, seat, lanes)
             return False
-    rollout.act(actor, seats, count, tape)
+    acting.act(actor, seats, count, tape)
     return True

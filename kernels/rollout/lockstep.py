@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgterm.kernels import rollout
 from pgterm.kernels.arrays import Ints, copy_row
-from pgterm.kernels.atomics import fetch_add
+from pgterm.kernels.compiler.atomics import fetch_add
+from pgterm.kernels.compiler.jit import inline, kernel
 from pgterm.kernels.envs import Dynamics, mask_seats, note_endings, step_seats
-from pgterm.kernels.jit import inline, kernel
-from pgterm.kernels.rollout import ACTIONS, Actor, Lanes, Seats, episode_key
-from pgterm.kernels.tape import GOING, Tape
+from pgterm.kernels.rollout import acting
+from pgterm.kernels.rollout.acting import ACTIONS, Actor, Lanes, Seats, episode_key
+from pgterm.kernels.rollout.tape import GOING, Tape
 
 EXPECTED, PLAYED, CLAIMED = range(3)  # steps, steps and episodes
 _ROUNDS_BETWEEN_COUNTS = 16
@@ -27,10 +27,10 @@ def _take_step(
     for seat in range(count):
         place, state = seats.places[seat], states[seats.lanes[seat]]
         if place.age == 0:
-            env.reset(state, rollout.reset_key(place))
+            env.reset(state, acting.reset_key(place))
             env.observe(state, seats.observations[seat])
     mask_seats(env, states, seats, count)
-    rollout.act(actor, seats, count, tape)
+    acting.act(actor, seats, count, tape)
     step_seats(env, states, seats, count)
     for seat in range(count):
         env.observe(states[seats.lanes[seat]], seats.observations[seat])
@@ -50,16 +50,16 @@ def play_lanes(
         count = min(width, total - first)
         for seat in range(count):
             lane = first + seat
-            rollout.load_lane(seats, seat, lanes, lane, lane * length, (lane + 1) * length)
+            acting.load_lane(seats, seat, lanes, lane, lane * length, (lane + 1) * length)
             if lanes.ages[lane]:
                 env.observe(states[lane], seats.observations[seat])
         for _ in range(length):
             _take_step(env, states, actor, seats, count, tape)
-            rollout.remember_actions(seats, count, lanes)
-            rollout.record_steps(seats, count, tape)
+            acting.remember_actions(seats, count, lanes)
+            acting.record_steps(seats, count, tape)
             note_endings(env, states, seats, count, tape)
         for seat in range(count):
-            rollout.store_lane(seats, seat, lanes)
+            acting.store_lane(seats, seat, lanes)
 
 
 class Quota(NamedTuple):
@@ -85,7 +85,7 @@ def new_quota(requests: list[tuple[int, int, int, bool]], allowance: int, thread
 
 
 @inline
-def _claim(quota: Quota, request: int, place: rollout.Place) -> bool:
+def _claim(quota: Quota, request: int, place: acting.Place) -> bool:
     """Seat the batch's next episode, unless the groups before it are likely to be enough."""
     counters, wanted, group = quota.counters[request], quota.wanted[request], quota.groups[request]
     steps = max(fetch_add(counters, EXPECTED, 0), fetch_add(counters, PLAYED, 0))
@@ -160,7 +160,7 @@ def play_episodes(
                 place.row, owners[row, 0], owners[row, 1] = row, place.request, place.episode
                 row += 1
             _take_step(env, states, actor, seats, count, tape)
-            ended, rounds = rollout.record_steps(seats, count, tape), rounds + 1
+            ended, rounds = acting.record_steps(seats, count, tape), rounds + 1
             note_endings(env, states, seats, count, tape)
             counting = rounds % _ROUNDS_BETWEEN_COUNTS == 0
 

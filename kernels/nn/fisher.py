@@ -9,14 +9,14 @@ need many at one policy, so the activations are computed once and kept.
 import math
 from typing import NamedTuple
 
-from pgterm.kernels import one_hot
-from pgterm.kernels.activations import scale_by_derivative
 from pgterm.kernels.arrays import ZERO, Floats, Ints, aligned_zeros
-from pgterm.kernels.atomics import fetch_add
-from pgterm.kernels.jit import inline, kernel
-from pgterm.kernels.losses import Samples
-from pgterm.kernels.matmul import dot, multiply_add
-from pgterm.kernels.mlp import (
+from pgterm.kernels.compiler.atomics import fetch_add
+from pgterm.kernels.compiler.jit import inline, kernel
+from pgterm.kernels.nn import one_hot
+from pgterm.kernels.nn.activations import scale_by_derivative
+from pgterm.kernels.nn.losses import Samples
+from pgterm.kernels.nn.matmul import dot, multiply_add
+from pgterm.kernels.nn.mlp import (
     BLOCK,
     Activations,
     Deltas,
@@ -25,7 +25,7 @@ from pgterm.kernels.mlp import (
     new_activations,
     set_input,
 )
-from pgterm.kernels.network import Network, bias_row, fan_in, first_row
+from pgterm.kernels.nn.network import Network, bias_row, fan_in, first_row
 
 
 class Kept(NamedTuple):

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgterm.kernels import gaussian, softmax
-from pgterm.kernels.activations import clamp
 from pgterm.kernels.arrays import Doubles, Floats, Ints
-from pgterm.kernels.foreign import evaluate
-from pgterm.kernels.jit import helper, inline, kernel
-from pgterm.kernels.network import Network, Shape
+from pgterm.kernels.compiler.foreign import evaluate
+from pgterm.kernels.compiler.jit import helper, inline, kernel
+from pgterm.kernels.nn import gaussian, softmax
+from pgterm.kernels.nn.activations import clamp
+from pgterm.kernels.nn.network import Network, Shape
 
 # The loss of one sample, where r = π(a|s) / old π(a|s).
 SQUARED_ERROR = 0  # (V − target)², or with a clip ε, no less than if V had moved only ε

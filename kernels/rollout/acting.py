@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgterm.kernels import gaussian, rng, softmax
-from pgterm.kernels.activations import clamp
+from pgterm.kernels import rng
 from pgterm.kernels.arrays import Bytes, Doubles, Floats, Ints, aligned_zeros, copy_row, record
+from pgterm.kernels.compiler.jit import helper, inline, kernel
 from pgterm.kernels.envs import Dynamics
-from pgterm.kernels.jit import helper, inline, kernel
-from pgterm.kernels.mlp import Activations, forward, set_input
-from pgterm.kernels.network import Network
-from pgterm.kernels.tape import (
+from pgterm.kernels.nn import gaussian, softmax
+from pgterm.kernels.nn.activations import clamp
+from pgterm.kernels.nn.mlp import Activations, forward, set_input
+from pgterm.kernels.nn.network import Network
+from pgterm.kernels.rollout.tape import (
     BAD_ACTION,
     BAD_OBSERVATION,
     BAD_REWARD,

@@ -7,8 +7,8 @@ from typing import Any, TypeVar, cast
 from numba.core import cgutils, event
 from numba.extending import intrinsic, register_jitable
 
-from pgterm.kernels.cache import KernelCache
-from pgterm.kernels.linking import HelperCompiler, Kernel
+from pgterm.kernels.compiler.cache import KernelCache
+from pgterm.kernels.compiler.linking import HelperCompiler, Kernel
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from pgterm.kernels import rng
 from pgterm.kernels.arrays import ONE, ZERO, Bytes, Floats, Ints, Single
-from pgterm.kernels.jit import inline
+from pgterm.kernels.compiler.jit import inline
 
 ILLEGAL = np.float32(-1e30)  # not −∞, whose product with a probability of 0 is NaN
 

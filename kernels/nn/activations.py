@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from pgterm.kernels import tiles
 from pgterm.kernels.arrays import ONE, ZERO, Floats, Single
-from pgterm.kernels.cpu import VECTOR
-from pgterm.kernels.jit import inline
+from pgterm.kernels.compiler import tiles
+from pgterm.kernels.compiler.cpu import VECTOR
+from pgterm.kernels.compiler.jit import inline
 
 # A minimax fit of x·P(x²)/Q(x²) to tanh on [0, 7.9], with the derivative at zero held at 1.
 _EDGE = np.float32(7.9)

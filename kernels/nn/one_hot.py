@@ -9,10 +9,10 @@ and the bracket, `Network.when_cold`, changes only with the weights. A row of th
 just the hot index and its rise.
 """
 
-from pgterm.kernels.activations import clamp
 from pgterm.kernels.arrays import ONE, ZERO, Floats, Single
-from pgterm.kernels.jit import helper, inline
-from pgterm.kernels.network import Network, Shape, bias_row
+from pgterm.kernels.compiler.jit import helper, inline
+from pgterm.kernels.nn.activations import clamp
+from pgterm.kernels.nn.network import Network, Shape, bias_row
 
 _HOT, _RISE = range(2)
 

@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 
 from pgterm.kernels.arrays import Ints
-from pgterm.kernels.jit import element_address, instruction, kernel
+from pgterm.kernels.compiler.jit import element_address, instruction, kernel
 
 _YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
 

@@ -1,12 +1,12 @@
 """Bare loops for measuring this core: its multiply-add peak, and the network's passes."""
 
-from pgterm.kernels import tiles
 from pgterm.kernels.arrays import Floats
-from pgterm.kernels.cpu import VECTOR
-from pgterm.kernels.jit import kernel
-from pgterm.kernels.matmul import ROWS, VECTORS
-from pgterm.kernels.mlp import BLOCK, Activations, Deltas, backward, forward, set_input
-from pgterm.kernels.network import Network
+from pgterm.kernels.compiler import tiles
+from pgterm.kernels.compiler.cpu import VECTOR
+from pgterm.kernels.compiler.jit import kernel
+from pgterm.kernels.nn.matmul import ROWS, VECTORS
+from pgterm.kernels.nn.mlp import BLOCK, Activations, Deltas, backward, forward, set_input
+from pgterm.kernels.nn.network import Network
 
 TILE_SHAPE = (ROWS, VECTORS * VECTOR)
 

@@ -25,7 +25,8 @@ from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from platformdirs import user_cache_path
 
-from pgterm.kernels import compile_listeners, cpu
+from pgterm.kernels import compile_listeners
+from pgterm.kernels.compiler import cpu
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _DIGEST = "[0-9a-f]" * 16
@@ -38,7 +39,7 @@ def folder() -> Path:
     versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
     settings = sorted(item for item in os.environ.items() if re.match("NUMBA_(?!.*CUDA)", item[0]))
     digest = hashlib.sha256(repr((versions, settings, cpu.NAME, cpu.FEATURES, cpu.TILING)).encode())
-    for source in sorted(Path(__file__).parent.rglob("*.py")):
+    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(source.read_bytes())
     root = os.environ.get("PGTERM_CACHE") or user_cache_path("pgterm", appauthor=False)
     return Path(root) / digest.hexdigest()[:16]

@@ -16,8 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pgterm.kernels.arrays import Floats, Ints, aligned_zeros
-from pgterm.kernels.cpu import VECTOR
-from pgterm.kernels.jit import inline
+from pgterm.kernels.compiler.cpu import VECTOR
+from pgterm.kernels.compiler.jit import inline
 
 
 class Shape(NamedTuple):

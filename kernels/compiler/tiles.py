@@ -13,8 +13,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
-from pgterm.kernels.cpu import VECTOR
-from pgterm.kernels.jit import HELPER_OPTIONS, element_address, instruction
+from pgterm.kernels.compiler.cpu import VECTOR
+from pgterm.kernels.compiler.jit import HELPER_OPTIONS, element_address, instruction
 
 _LANE = ir.IntType(32)
 

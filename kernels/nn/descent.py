@@ -11,15 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgterm.kernels import adam, losses
-from pgterm.kernels.adam import Adam
 from pgterm.kernels.arrays import ZERO, Doubles, Floats, Ints
-from pgterm.kernels.atomics import fetch_add, yield_core
-from pgterm.kernels.jit import helper, inline, kernel
-from pgterm.kernels.losses import Loss, Samples
-from pgterm.kernels.mlp import BLOCK, Activations, Deltas, backward, forward, refresh, set_input
-from pgterm.kernels.network import Network, log_std_row
-from pgterm.kernels.prefetch import prefetch
+from pgterm.kernels.compiler.atomics import fetch_add, yield_core
+from pgterm.kernels.compiler.jit import helper, inline, kernel
+from pgterm.kernels.compiler.prefetch import prefetch
+from pgterm.kernels.nn import adam, losses
+from pgterm.kernels.nn.adam import Adam
+from pgterm.kernels.nn.losses import Loss, Samples
+from pgterm.kernels.nn.mlp import BLOCK, Activations, Deltas, backward, forward, refresh, set_input
+from pgterm.kernels.nn.network import Network, log_std_row
 
 _CHUNK_ROWS = 256
 _MOST_CHUNKS = 32

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from pgterm.kernels import tiles
 from pgterm.kernels.arrays import Floats, Single
-from pgterm.kernels.cpu import TILING, VECTOR
-from pgterm.kernels.jit import helper, inline
+from pgterm.kernels.compiler import tiles
+from pgterm.kernels.compiler.cpu import TILING, VECTOR
+from pgterm.kernels.compiler.jit import helper, inline
 
 _, ROWS, VECTORS, SINGLE_ROW_VECTORS = TILING
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgterm.kernels import one_hot
-from pgterm.kernels.activations import activate, clamp, scale_by_derivative
 from pgterm.kernels.arrays import Floats, Ints, aligned_zeros
-from pgterm.kernels.jit import helper, inline, kernel
-from pgterm.kernels.matmul import dot, multiply_add
-from pgterm.kernels.network import Network, bias_row, fan_in, first_row, log_std_row, padded
+from pgterm.kernels.compiler.jit import helper, inline, kernel
+from pgterm.kernels.nn import one_hot
+from pgterm.kernels.nn.activations import activate, clamp, scale_by_derivative
+from pgterm.kernels.nn.matmul import dot, multiply_add
+from pgterm.kernels.nn.network import Network, bias_row, fan_in, first_row, log_std_row, padded
 
 # Rows that go through every layer together. Their activations stay in cache for the backward
 # pass, and every tiling's height divides it.

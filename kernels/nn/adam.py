@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgterm.kernels.arrays import ZERO, Doubles, Floats, Ints, Single, aligned_zeros
-from pgterm.kernels.jit import helper
+from pgterm.kernels.compiler.jit import helper
 
 BETA_1, BETA_2 = 0.9, 0.999
 

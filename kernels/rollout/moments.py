@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pgterm.kernels.arrays import Bytes, Doubles, Floats
-from pgterm.kernels.jit import kernel
+from pgterm.kernels.compiler.jit import kernel
 
 VARIANCE_FLOOR = 1e-8  # the usual one, for the inputs of a built-in task
 

@@ -8,7 +8,7 @@ zero after a terminal state, the critic's estimate where the scan should bootstr
 import math
 
 from pgterm.kernels.arrays import Bytes, Doubles
-from pgterm.kernels.jit import kernel
+from pgterm.kernels.compiler.jit import kernel
 
 
 @kernel

@@ -10,7 +10,7 @@ import numpy as np
 
 from pgterm.kernels import rng
 from pgterm.kernels.arrays import HALF, ONE, ZERO, Floats, Single
-from pgterm.kernels.jit import inline
+from pgterm.kernels.compiler.jit import inline
 
 _LOG_ROOT_TWO_PI = np.float32(0.5 * math.log(2 * math.pi))
 

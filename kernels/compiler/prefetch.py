@@ -5,7 +5,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from pgterm.kernels.jit import element_address, instruction
+from pgterm.kernels.compiler.jit import element_address, instruction
 
 
 @instruction

@@ -1,0 +1,1 @@
+"""Networks: their layers, the distributions at their outputs, the losses, and Adam."""

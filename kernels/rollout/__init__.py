@@ -1,0 +1,1 @@
+"""Collecting a batch, and the scans and statistics over it."""
