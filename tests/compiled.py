@@ -162,3 +162,22 @@ class Overflowing(Counter):
     def step(self, state, action, random):
         state[0] += 1
         return 0.0, False
+
+
+class Spot:
+    """A spot lies left or right of a bar that is anywhere in the picture."""
+
+    state_size, observation_size, actions, time_limit = 3, (8, 9, 2), 2, 5
+
+    def reset(self, state, random):
+        state[0], state[1], state[2] = random.integers(8), random.integers(1, 8), random.integers(2)
+
+    def observe(self, state, observation):
+        row, column = int(state[0]), int(state[1])
+        observation[:, column, 0] = 1
+        observation[row, column + 2 * int(state[2]) - 1, 1] = 1
+
+    def step(self, state, action, random):
+        reward = 1.0 if action == state[2] else 0.0
+        self.reset(state, random)
+        return reward, False

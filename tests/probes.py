@@ -252,3 +252,37 @@ class Unhurried(CartPoleEnv):
 
 
 gymnasium.register("Unhurried-v0", Unhurried, max_episode_steps=200)
+
+
+class Console(gymnasium.Env):
+    """A picture and a dial. The lit half names the gear that pays, and the dial the throttle."""
+
+    action_space = spaces.Dict(gear=spaces.Discrete(2, start=1), throttle=spaces.Box(0, 50, (1,)))
+
+    def __init__(self, shape=(7, 7, 1), kind="uint8", masked=False, lit=255):
+        screen = spaces.Box(0, 255, shape, np.dtype(kind))
+        dial = spaces.Box(0, 1, (1,))
+        self.observation_space = spaces.Dict(dial=dial, screen=screen, switch=spaces.Discrete(2))
+        self.masked, self.lit = masked, lit
+
+    def _next(self):
+        shape = self.observation_space["screen"].shape
+        self.gear, self.dial = self.np_random.integers(1, 3), self.np_random.random()
+        screen = np.zeros(np.prod(shape), type(self.lit))
+        np.array_split(screen, 2)[self.gear - 1][:] = self.lit
+        seen = {"dial": np.float32([self.dial]), "screen": screen.reshape(shape), "switch": 1}
+        mask = {"gear": np.int8([0, 1]), "throttle": None}
+        return seen, {"action_mask": mask} if self.masked else {}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.age = 0
+        return self._next()
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        assert not (self.masked and action["gear"] == 1), "an illegal action"
+        reward = (action["gear"] == self.gear) - abs(action["throttle"][0] / 50 - self.dial)
+        self.age += 1
+        observation, info = self._next()
+        return observation, float(reward), False, self.age == 5, info

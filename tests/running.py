@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pgterm
+from pgterm.config.layers import read_layers
 from pgterm.kernels.compiler.thread_pool import ThreadPool
+from pgterm.kernels.nn.shape import Hidden, Shape
 from pgterm.store.records import End, EnvironmentFacts, Header, Iteration, encode
 from pgterm.training.run import checked_environment
 from pgterm.training.trainer import Trainer
@@ -89,6 +91,10 @@ def iterate_and_keep_tape(trainer):
     before, batch = trainer.state(), trainer.collect()
     trainer.restore(before)
     return trainer.iterate(), batch.tape
+
+
+def shape_of(layers, inputs, outputs=2, relu=False, **more):
+    return Shape(inputs, (*map(Hidden._make, read_layers(layers)),), outputs, relu, **more)
 
 
 def parameters_of(trainer):

@@ -14,7 +14,7 @@ def test_train_prints_the_logs_own_lines(cli):
     outcome = cli("train -n 3 --estimator baseline --json --out run")
     assert outcome.out == Path("run/log.jsonl").read_text()
     header, *iterations, end = outcome.records
-    assert (header["type"], header["format"], header["config"]["n_iter"]) == ("header", 2, 3)
+    assert (header["type"], header["format"], header["config"]["n_iter"]) == ("header", 3, 3)
     assert [record["iteration"] for record in iterations] == [0, 1, 2]
     assert end == {"type": "end", "status": "finished", "best": end["best"]}
     ppo_only = {"approx_kl", "clip_fraction", "surrogate", "clipped_surrogate", "policy_steps"}

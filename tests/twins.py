@@ -1,37 +1,99 @@
 """Slow, plain float64 versions of what the kernels compute, written from the definitions."""
 
-import itertools
+import math
+from types import SimpleNamespace
 
 import numpy as np
 
 
-def layers(shape, parameters):
-    """Each layer's weights and biases, then the log-stds, from a checkpoint's flat order."""
-    sizes, found, at = [shape.inputs, *[shape.width] * shape.depth, shape.outputs], [], 0
-    for inputs, outputs in itertools.pairwise(sizes):
-        weights = parameters[at : at + inputs * outputs].reshape(outputs, inputs)
-        at += (inputs + 1) * outputs
-        found.append((weights, parameters[at - outputs : at]))
-    return found, parameters[at:]
+class Reader:
+    """Takes one layer's parameters after another from a checkpoint's flat order."""
+
+    def __init__(self, parameters):
+        self.left = parameters
+
+    def affine(self, *shape):
+        """The next weights, of this shape, and their biases."""
+        count = math.prod(shape)
+        weights, biases, self.left = np.split(self.left, [count, count + shape[0]])
+        return weights.reshape(shape), biases
+
+    def dense(self, inputs, units):
+        weights, biases = self.affine(units, inputs.shape[1])
+        return inputs @ weights.T + biases
 
 
-def activations(shape, parameters, inputs):
-    """The inputs, each hidden layer, and the outputs."""
-    seen = [np.asarray(inputs, np.float64)]
-    for depth, (weights, biases) in enumerate(layers(shape, parameters)[0]):
-        total = seen[-1] @ weights.T + biases
-        hidden = np.maximum(total, 0) if shape.relu else np.tanh(total)
-        seen.append(hidden if depth < shape.depth else total)
-    return seen
+def _relu(x):
+    return np.where(x.real > 0, x, 0)
 
 
-def outputs(shape, parameters, inputs):
-    return activations(shape, parameters, inputs)[-1]
+def _convolution(read, planes, layer):
+    weights, biases = read.affine(layer.units, planes.shape[1], layer.size, layer.size)
+    windows = np.lib.stride_tricks.sliding_window_view(planes, (layer.size,) * 2, axis=(2, 3))
+    windows = windows[:, :, :: layer.stride, :: layer.stride]
+    return _relu(np.einsum("ncyxij,fcij->nfyx", windows, weights) + biases[:, None, None])
+
+
+def _gru(read, inputs, units, first_states, follows):
+    of_inputs, (weights, biases) = read.dense(inputs, 3 * units), read.affine(3 * units, units)
+    states = []
+    for t, sums in enumerate(of_inputs):
+        h = states[-1] if follows[t] else first_states[t]
+        (x_r, x_z, x_n), (p_r, p_z, p_n) = np.split(sums, 3), np.split(weights @ h + biases, 3)
+        r, z = 1 / (1 + np.exp(-x_r - p_r)), 1 / (1 + np.exp(-x_z - p_z))
+        states.append((1 - z) * np.tanh(x_n + r * p_n) + z * h)
+    return np.array(states)
+
+
+def outputs(shape, parameters, inputs, memory=None, after=None):
+    """`memory` has the state before each row, in which each GRU's is padded to 16 numbers.
+
+    The states after each row are written in `after`, if it is given.
+    """
+    read, flow, planes, column = Reader(parameters), np.asarray(inputs, np.float64), None, 0
+    for layer in shape.hidden:
+        if layer.kind == "conv":
+            if planes is None:
+                start, sides, row_axis = shape.picture[:3]
+                left, picture, right = np.split(flow, [start, start + math.prod(sides)], axis=1)
+                axes = row_axis + 1, row_axis + 2
+                planes = np.moveaxis(picture.reshape(-1, *sides), axes, (-2, -1))
+                planes = planes.reshape(len(flow), -1, *planes.shape[-2:])
+            planes = _convolution(read, planes, layer)
+            flow = np.hstack([planes.reshape(len(flow), -1), left, right])
+        elif layer.kind == "gru":
+            states = memory.states[:, column : column + layer.units]
+            flow = _gru(read, flow, layer.units, states, memory.follows)
+            if after is not None:
+                after[:, column : column + layer.units] = flow
+            column += 16 * math.ceil(layer.units / 16)
+        else:
+            flow = (_relu if shape.relu else np.tanh)(read.dense(flow, layer.units))
+    return read.dense(flow, shape.outputs)
+
+
+def unrolled(shape, parameters, inputs, follows):
+    """The memory at each row, and the states after them, where every sequence starts empty."""
+    before, after = np.zeros((2, len(inputs), 16 * len(shape.hidden)))
+    outputs(shape, parameters, inputs, SimpleNamespace(states=before, follows=follows), after)
+    before[follows] = np.roll(after, 1, axis=0)[follows]
+    return SimpleNamespace(states=before, follows=follows), after
+
+
+def along(function, parameters, direction):
+    """The derivative along a direction, exact to rounding: a step of i h gives i h f'."""
+    return function(parameters + 1e-30j * np.float64(direction)).imag / 1e-30
 
 
 def backpropagate(shape, parameters, inputs, delta):
-    seen, parts = activations(shape, parameters, inputs)[:-1], []
-    for (weights, _), below in zip(layers(shape, parameters)[0][::-1], seen[::-1], strict=True):
+    """For a perceptron."""
+    read, seen, matrices = Reader(parameters), [np.asarray(inputs, np.float64)], []
+    for units in [*(layer.units for layer in shape.hidden), shape.outputs]:
+        weights, biases = read.affine(units, seen[-1].shape[1])
+        matrices.append(weights)
+        seen.append((_relu if shape.relu else np.tanh)(seen[-1] @ weights.T + biases))
+    parts = []
+    for weights, below in zip(matrices[::-1], seen[-2::-1], strict=True):
         parts = [(delta.T @ below).ravel(), delta.sum(axis=0), *parts]
         delta = delta @ weights * (below > 0 if shape.relu else 1 - below**2)
     return np.concatenate(parts)
@@ -90,13 +152,34 @@ class Gaussian:
         return (np.log(other.variance / self.variance) + spread - 1).sum(axis=1) / 2
 
 
-def policy(shape, parameters, inputs, choices, legal=None):
-    head = outputs(shape, parameters, inputs)
-    return (
-        Gaussian(head, layers(shape, parameters)[1])
-        if shape.gaussian
-        else Softmax(head, choices, legal)
-    )
+class Mixed:
+    """A Gaussian's parts of an action, and then a softmax's."""
+
+    def __init__(self, gaussian, softmax):
+        self.parts, self.count = (gaussian, softmax), gaussian.means.shape[1]
+        self.means, self.logs = gaussian.means, softmax.logs
+
+    def fisher_terms(self):
+        return [*map(np.hstack, zip(*(x.fisher_terms() for x in self.parts), strict=True))]
+
+    def log_probability(self, actions):
+        own = np.split(actions, [self.count], axis=1)
+        return sum(x.log_probability(part) for x, part in zip(self.parts, own, strict=True))
+
+    def entropy(self):
+        return sum(each.entropy() for each in self.parts)
+
+    def divergence_to(self, other):
+        return sum(x.divergence_to(y) for x, y in zip(self.parts, other.parts, strict=True))
+
+
+def policy(shape, parameters, inputs, choices, legal=None, memory=None):
+    count = shape.head.means
+    means, logits = np.split(outputs(shape, parameters, inputs, memory), [count], axis=1)
+    if not count:
+        return Softmax(logits, choices, legal)
+    gaussian = Gaussian(means, parameters[-count:])
+    return Mixed(gaussian, Softmax(logits, choices, legal)) if logits.size else gaussian
 
 
 def fisher(policy_at, parameters):

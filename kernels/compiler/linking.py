@@ -10,7 +10,9 @@ from typing import Any
 
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.compiler_machinery import register_pass
 from numba.core.registry import CPUDispatcher
+from numba.core.typed_passes import NopythonTypeInference
 
 
 class _LinkOnlyLibrary(JITCodeLibrary):  # type: ignore[misc]
@@ -26,13 +28,34 @@ class _LinkOnlyLibrary(JITCodeLibrary):  # type: ignore[misc]
         return SimpleNamespace(set_env=lambda *_: None) if self._finalized else self._codegen
 
 
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _ViewsMayBeReturned(NopythonTypeInference):  # type: ignore[misc]
+    """Without its runtime, Numba returns no array, lest it leak. A helper's is always a view."""
+
+    _name = "inference_with_views"
+
+    def run_pass(self, state: Any) -> Any:
+        context = state.targetctx
+        state.targetctx = context.subtarget(enable_nrt=True)
+        try:
+            return super().run_pass(state)
+        finally:
+            state.targetctx = context
+
+
 class HelperCompiler(Compiler):  # type: ignore[misc]
     """The compiler for helpers, which keeps them as LLVM IR until a kernel needs them."""
 
     def define_pipelines(self) -> Any:
         state = self.state
         state.library = _LinkOnlyLibrary(state.targetctx.codegen(), state.func_id.func_qualname)
-        return super().define_pipelines()
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [
+            (_ViewsMayBeReturned if step is NopythonTypeInference else step, about)
+            for step, about in pipeline.passes
+        ]
+        pipeline.finalize()
+        return [pipeline]
 
 
 class Kernel(CPUDispatcher):  # type: ignore[misc]

@@ -6,17 +6,43 @@ outright. Nothing here checks bounds, and columns are always padded to whole vec
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
+from pgterm.kernels.arrays import Floats, Ints
 from pgterm.kernels.compiler.cpu import VECTOR
 from pgterm.kernels.compiler.jit import HELPER_OPTIONS, element_address, instruction
 
 _LANE = ir.IntType(32)
+
+
+class Gathered(NamedTuple):
+    """A matrix that is read in place: its element [i, k] is numbers[rows[i] + columns[k]]."""
+
+    numbers: Floats
+    rows: Ints
+    columns: Ints
+
+
+@instruction
+def matrix(_: Any, numbers: Any, start: Any, rows: Any, columns: Any) -> Any:
+    """numbers[start:], viewed as a matrix. Numba's `reshape` would cost a call, and checks."""
+    kind = types.Array(types.float32, 2, "C")
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        view, size = context.make_array(kind)(context, builder), args[3].type(4)
+        first = element_address(context, builder, numbers, args[0], args[1])
+        strides = [builder.mul(args[3], size), size]
+        context.populate_array(
+            view, data=first, shape=args[2:], strides=strides, itemsize=size, meminfo=None
+        )
+        return view._getvalue()
+
+    return kind(numbers, types.intp, types.intp, types.intp), emit
 
 
 class Tile(types.Type):  # type: ignore[misc]
@@ -96,6 +122,19 @@ def store(_: Any, tile: Tile, matrix: Any, i: Any, j: Any) -> Any:
     return types.none(tile, matrix, types.intp, types.intp), emit
 
 
+def _element(context: Any, builder: Any, kind: Any, matrix: Any, i: Any, k: Any) -> Any:
+    """matrix[i, k], of an array or a `Gathered`."""
+
+    def read(kind: Any, array: Any, *index: Any) -> Any:
+        return builder.load(element_address(context, builder, kind, array, *index))
+
+    if isinstance(kind, types.Array):
+        return read(kind, matrix, i, k)
+    numbers, rows, columns = cgutils.unpack_tuple(builder, matrix)
+    row = element_address(context, builder, kind[0], numbers, read(kind[1], rows, i))
+    return builder.load(builder.gep(row, [read(kind[2], columns, k)]))
+
+
 @instruction
 def add_outer(_: Any, tile: Tile, a: Any, i: Any, k: Any, right: Tile) -> Any:
     """tile + a[i:i+rows, k] ⊗ right, where `right` is a tile of one row."""
@@ -103,7 +142,7 @@ def add_outer(_: Any, tile: Tile, a: Any, i: Any, k: Any, right: Tile) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         factor, sums = builder.extract_value(args[4], 0), cgutils.unpack_tuple(builder, args[0])
         for offset, row in enumerate(_rows(builder, tile, args[2])):
-            scalar = builder.load(element_address(context, builder, a, args[1], row, args[3]))
+            scalar = _element(context, builder, a, args[1], row, args[3])
             spread = _broadcast(builder, tile, scalar)
             sums[offset] = _multiply_add(builder, spread, factor, sums[offset])
         return cgutils.pack_array(builder, sums)
@@ -183,6 +222,7 @@ def _define_operator(function: Any, name: str) -> None:
 
 
 _define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
 _define_operator(operator.truediv, "fdiv")
 at_least = _elementwise(lambda b, x, low: b.select(b.fcmp_ordered(">", low, x), low, x))

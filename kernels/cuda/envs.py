@@ -84,7 +84,7 @@ class DeviceEnv:
 
 @inline
 def _mask_by_table(table: Table, state: Array, logits: Array) -> None:
-    _mask(table.legal[state[CELL]], logits)
+    _mask(0, table.legal[state[CELL]], logits)
 
 
 _no_views, _the_view = inline(lambda row: ()), inline(lambda view, dtype: view)

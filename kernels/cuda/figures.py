@@ -45,7 +45,7 @@ _next_penalty = twin(losses.next_penalty)
 def divergence_kernel(layout: Layout, choices: tuple[int, ...]) -> Kernel:
     """A block for each run finds the KL from the policy that played to the updated one."""
     network, block_sum = forward_pass_for(layout), block_sum_for(layout.threads)
-    shape, rows, outputs = layout.shape, layout.rows, layout.shape.outputs
+    head, rows, outputs = layout.shape.head, layout.rows, layout.shape.outputs
     alternatives = np.array(choices or (1,))
 
     def divergence(
@@ -64,6 +64,7 @@ def divergence_kernel(layout: Layout, choices: tuple[int, ...]) -> Kernel:
             batch.samples.stds[run],
             alternatives,
             batch.values,
+            memory=0,  # type: ignore[arg-type]
         )
         steps, probabilities = batch.episodes.tallies[run].steps, cuda.local.array(outputs, float32)
         spacing = (steps + KL_STATES - 1) // KL_STATES
@@ -75,8 +76,8 @@ def divergence_kernel(layout: Layout, choices: tuple[int, ...]) -> Kernel:
             network.forward(held)
             if thread < rows and row >= 0:
                 new = window(held.values, network.outputs_at(thread), outputs)
-                _as_played(shape, played, row, new, probabilities)
-                total += _kl_at(shape, held.stds, played, row, new)
+                _as_played(head, played, row, new, probabilities)
+                total += _kl_at(head, held.stds, played, row, new)
         total = block_sum(total)
         if thread == 0:  # rounding can take a tiny one below zero
             figures[run].kl = 0.0 if total < 0 else total / count

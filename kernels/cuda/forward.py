@@ -20,7 +20,7 @@ from pgterm.kernels.cuda.layout import Layer, Layout, stride
 from pgterm.kernels.cuda.product import Arithmetic, Operand, patches_of, product
 from pgterm.kernels.cuda.twins import namespace, twin
 from pgterm.kernels.nn import activations
-from pgterm.kernels.nn.mlp import LOG_STD_LIMIT
+from pgterm.kernels.nn.passes import LOG_STD_LIMIT
 
 _TWO, _TWICE_LOG2_E = np.float32(2), np.float32(2 / math.log(2))
 _ALIGNMENT = None if SIMULATED else 16

@@ -64,7 +64,7 @@ def _prefetch_sample(samples: Samples, loss: Loss, row: int) -> None:
 def _last_deltas(layout: Layout) -> Any:
     """A device function by which a thread takes its own sample through the loss."""
     network, shape = forward_pass_for(layout), layout.shape
-    outputs, log_stds = shape.outputs, layout.log_stds
+    head, outputs, log_stds = shape.head, shape.outputs, layout.log_stds
     first_extra = layout.layers[-1].padded_outputs
 
     @inline
@@ -83,9 +83,9 @@ def _last_deltas(layout: Layout) -> Any:
         if row >= 0 and loss.kind == SQUARED_ERROR:
             measures[LOSS], grads[0] = _value_error(loss, samples, row, share, np.float64(new[0]))
         elif row >= 0:
-            _as_played(shape, samples, row, new, grads)
+            _as_played(head, samples, row, new, grads)
             _policy_loss(
-                shape, held.stds, loss, samples, row, share, new, grads, log_std_grads, measures
+                head, held.stds, loss, samples, row, share, new, grads, log_std_grads, measures
             )
 
     return set_deltas
@@ -127,6 +127,7 @@ def chunk_gradient_for(layout: Layout, choices: tuple[int, ...]) -> Any:
             stds=batch.stds[run],
             choices=alternatives,
             targets=batch.targets[role],
+            memory=0,  # type: ignore[arg-type]
         )
         gradient = Gradient(cuda.local.array(kept_size, float32), partials[chunk])
         clear(gradient.kept)

@@ -18,7 +18,7 @@ from pgterm.kernels.cuda.driver import SIMULATED, gpu
 from pgterm.kernels.cuda.intrinsics import THREADS, WARP
 from pgterm.kernels.cuda.product import TILE_COLUMNS, TILE_ROWS, Arithmetic, Patches, patches_of
 from pgterm.kernels.nn.losses import MEASURES
-from pgterm.kernels.nn.network import Shape
+from pgterm.kernels.nn.shape import Shape
 
 ROWS = TILE_ROWS if SIMULATED else 4 * TILE_ROWS  # of a tile, except in play
 
@@ -100,7 +100,7 @@ class Layout(NamedTuple):
     @property
     def log_stds(self) -> int:
         """How many of the parameters, at their end, are a Gaussian's log standard deviations."""
-        return self.shape.outputs if self.shape.gaussian else 0
+        return self.shape.head.means
 
 
 def padded(size: int, multiple: int) -> int:
@@ -140,7 +140,7 @@ def layout_of(
 ) -> Layout:
     """The fastest layout that this GPU has room for. One that `learns` has a backward pass."""
     room = (gpu().facts.shared_bytes - _SPARE_BYTES) // 4
-    if shape.depth and shape.width > _NARROW:
+    if any(layer.units > _NARROW for layer in shape.hidden):
         warps = 2 * THREADS // WARP
     layout = _laid_out(shape, arithmetic, rows, learns, warps, copied=True)
     if layout.shared_floats <= room // 2:  # which leaves room for a second block
@@ -152,23 +152,24 @@ def layout_of(
 def _laid_out(
     shape: Shape, arithmetic: Arithmetic, rows: int, learns: bool, warps: int, copied: bool
 ) -> Layout:
-    widths = [shape.inputs, *[shape.width] * shape.depth, shape.outputs]
+    widths = [shape.inputs, *(layer.units for layer in shape.hidden), shape.outputs]
+    depth = len(shape.hidden)
     # Whatever is the rows of a gradient is padded further.
     paddings = [
-        TILE_COLUMNS if shape.depth else TILE_ROWS,
-        *[TILE_ROWS] * shape.depth,
+        TILE_COLUMNS if depth else TILE_ROWS,
+        *[TILE_ROWS] * depth,
         TILE_COLUMNS,
     ]
     sizes = [*map(padded, widths, paddings)]
     sides = [*itertools.pairwise(sizes)]
     copies = [outputs * (stride(inputs) + 1) * copied for inputs, outputs in sides]
     values = [*itertools.accumulate((rows * stride(x) for x in sizes), initial=sum(copies))]
-    log_stds = shape.outputs * shape.gaussian
+    log_stds = shape.head.means
     last_stride = stride(sizes[-1] + log_stds + MEASURES)
 
     layers, parameters = [], 0
     for index, (inputs, outputs) in enumerate(itertools.pairwise(widths)):
-        is_last, (padded_inputs, padded_outputs) = index == shape.depth, sides[index]
+        is_last, (padded_inputs, padded_outputs) = index == depth, sides[index]
         weights = sum(copies[:index]) if copied else parameters
         weight_stride = stride(padded_inputs) if copied else inputs
         layers.append(

@@ -24,7 +24,7 @@ from pgterm.kernels.cuda.layout import Layout
 from pgterm.kernels.cuda.state import CLAIMED, LIMIT, PLAYED, POLICY, Episodes, Lanes, Networks
 from pgterm.kernels.cuda.twins import twin
 from pgterm.kernels.rollout import acting, moments
-from pgterm.kernels.rollout.acting import ACTIONS, PLACE, Head, Place
+from pgterm.kernels.rollout.acting import ACTIONS, PLACE, Place, Sampler
 from pgterm.kernels.rollout.tape import CUT, GOING, Tape
 
 MEASURING, RECORDING, IN_LANES = range(3)
@@ -71,7 +71,7 @@ def play_kernel(env: DeviceEnv, layout: Layout, choices: tuple[int, ...]) -> Ker
         layout.shape,
         layout.rows,
     )
-    inputs, outputs, gaussian, masked = shape.inputs, shape.outputs, shape.gaussian, shape.masked
+    inputs, outputs, head, masked = shape.inputs, shape.outputs, shape.head, shape.head.masked
     action_size, alternatives = len(choices) or outputs, np.array(choices or (1,))
     state_size, state_type = env.state_size, int64 if env.is_table else float64
 
@@ -91,7 +91,7 @@ def play_kernel(env: DeviceEnv, layout: Layout, choices: tuple[int, ...]) -> Ker
         held = network.hold(networks.parameters[POLICY, request.policy], scratch)
         network.refresh(held)
         scaler = networks.scalers[request.policy]
-        head = Head(gaussian, held.stds, alternatives, task.bounds, request.noise)
+        sampler = Sampler(head, held.stds, alternatives, task.bounds, request.noise, 0)
 
         state, place = cuda.local.array(state_size, state_type), cuda.local.array(1, _PLACE)[0]
         observation, room = cuda.local.array(inputs, float32), cuda.local.array(outputs, float32)
@@ -139,11 +139,11 @@ def play_kernel(env: DeviceEnv, layout: Layout, choices: tuple[int, ...]) -> Ker
             row, reward = place.row, 0.0
             if masked:
                 dynamics.mask(task.tables, state, logits)
-            ending = _choose(head, place, observation, logits, room, tape, action)
+            ending = _choose(sampler, place, observation, logits, room, tape, action)
             if ending == GOING:
                 reward, ending = dynamics.step(task.tables, state, action)
             dynamics.observe(task.tables, state, observation)
-            ending = _record_step(place, reward, ending, observation, task.time_limit, tape)
+            ending = _record_step(place, reward, ending, observation, 0, task.time_limit, tape)
             playing = place.row != place.stop if has_lane else ending == GOING
             if mode == MEASURING and not playing:
                 episodes.lengths[index, claimed] = tape.lengths[row]

@@ -44,3 +44,11 @@ class CartPole(NamedTuple):
         state[3] += self.dt * turning
         fell = abs(state[0]) > self.track_limit or abs(state[2]) > self.angle_limit
         return 1.0, TERMINATED if fell else GOING
+
+
+class CartPoleNoVel(CartPole):
+    """The same, with the velocities hidden. To know which way the pole is going takes memory."""
+
+    def observe(self, state: Doubles, observation: Floats) -> None:
+        """Write the cart's position and the pole's angle."""
+        observation[0], observation[1] = state[0], state[2]

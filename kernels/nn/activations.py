@@ -9,6 +9,8 @@ from pgterm.kernels.compiler import tiles
 from pgterm.kernels.compiler.cpu import VECTOR
 from pgterm.kernels.compiler.jit import inline
 
+LINEAR, TANH, RELU = range(3)
+
 # A minimax fit of x·P(x²)/Q(x²) to tanh on [0, 7.9], with the derivative at zero held at 1.
 _EDGE = np.float32(7.9)
 _P1, _P2, _P3 = np.array([0.129336934, 2.95969085e-3, 1.15236774e-5], np.float32)
@@ -37,18 +39,24 @@ def tanh(x: Single) -> Single:
 
 
 @inline
-def _tanh_of_tile(shape: Any, block: Floats, i: int, j: int) -> None:
-    x = tiles.row_of(shape, block, i, j)
-    tiles.store(_fit(tiles.at_most(tiles.at_least(x, -_EDGE), _EDGE)), block, i, j)
+def tanh_of_vector(x: Any) -> Any:
+    """The same, for a tile of one row."""
+    return _fit(tiles.at_most(tiles.at_least(x, -_EDGE), _EDGE))
 
 
 @inline
-def activate(block: Floats, relu: bool) -> None:
+def _tanh_of_tile(shape: Any, block: Floats, i: int, j: int) -> None:
+    tiles.store(tanh_of_vector(tiles.row_of(shape, block, i, j)), block, i, j)
+
+
+@inline
+def activate(block: Floats, activation: int) -> None:
     """Apply the activation in place, to rows of whole vectors."""
     flat, (rows, columns) = block.flat, block.shape
-    if relu:
+    if activation == RELU:
         for i in range(block.size):
             flat[i] = ZERO if flat[i] < ZERO else flat[i]
+    if activation != TANH:
         return
     # A plain loop would take one register at a time, and load all ten constants again for each.
     wide = columns - columns % (2 * VECTOR)
@@ -60,12 +68,12 @@ def activate(block: Floats, relu: bool) -> None:
 
 
 @inline
-def scale_by_derivative(deltas: Floats, activated: Floats, relu: bool) -> None:
+def scale_by_derivative(deltas: Floats, activated: Floats, activation: int) -> None:
     """The chain rule through the activation, whose derivative follows from its output."""
     flat, outputs = deltas.flat, activated.flat
-    if relu:
+    if activation == RELU:
         for i in range(deltas.size):
             flat[i] = flat[i] if outputs[i] > ZERO else ZERO
-    else:
+    elif activation == TANH:
         for i in range(deltas.size):
             flat[i] *= ONE - outputs[i] * outputs[i]

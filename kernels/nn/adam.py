@@ -24,9 +24,9 @@ class Adam(NamedTuple):
 
 
 def new_adam(weights: Floats, epsilon: float) -> Adam:
-    """Adam's state before any step, for weights of this shape."""
-    shape = weights.shape
-    return Adam(aligned_zeros(*shape), aligned_zeros(*shape), np.zeros(1, np.int64), epsilon)
+    """Adam's state before any step, for that many weights."""
+    size = len(weights)
+    return Adam(aligned_zeros(size), aligned_zeros(size), np.zeros(1, np.int64), epsilon)
 
 
 @helper
@@ -34,9 +34,10 @@ def norm(gradient: Floats, columns: Doubles) -> float:
     """The Euclidean norm. Summing down `columns` first vectorises without reordering."""
     for j in range(len(columns)):
         columns[j] = 0.0
-    for i in range(len(gradient)):
-        for j in range(len(columns)):
-            columns[j] += np.float64(gradient[i, j]) * gradient[i, j]
+    for start in range(0, len(gradient), len(columns)):
+        row = gradient[start : start + len(columns)]
+        for j in range(len(row)):
+            columns[j] += np.float64(row[j]) * row[j]
     total = 0.0
     for j in range(len(columns)):
         total += columns[j]
@@ -56,11 +57,11 @@ def step(adam: Adam, weights: Floats, gradient: Floats, scale: float, rate: floa
     """Move the weights against `scale * gradient`."""
     adam.steps[0] += 1
     size, epsilon = unbiased(adam.steps[0], rate, adam.epsilon)
-    means, squares, grads, flat = adam.mean.flat, adam.square.flat, gradient.flat, weights.flat
-    for i in range(weights.size):
-        grad = np.float32(scale) * grads[i]
+    means, squares = adam.mean, adam.square
+    for i in range(len(weights)):
+        grad = np.float32(scale) * gradient[i]
         mean = np.float32(BETA_1) * means[i] + np.float32(1 - BETA_1) * grad
         square = np.float32(BETA_2) * squares[i] + np.float32(1 - BETA_2) * grad * grad
         means[i] = ZERO if abs(mean) < _TINY else mean
         squares[i] = ZERO if square < _TINY else square
-        flat[i] -= size * mean / (np.sqrt(square) + epsilon)
+        weights[i] -= size * mean / (np.sqrt(square) + epsilon)

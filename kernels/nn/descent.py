@@ -18,8 +18,9 @@ from pgterm.kernels.compiler.prefetch import prefetch
 from pgterm.kernels.nn import adam, losses
 from pgterm.kernels.nn.adam import Adam
 from pgterm.kernels.nn.losses import Loss, Samples
-from pgterm.kernels.nn.mlp import BLOCK, Activations, Deltas, backward, forward, refresh, set_input
-from pgterm.kernels.nn.network import Network, log_std_row
+from pgterm.kernels.nn.network import Network, Workspace
+from pgterm.kernels.nn.passes import backward, block_from, outputs_in, refresh, take_block
+from pgterm.kernels.nn.sequences import share_of
 
 _CHUNK_ROWS = 256
 _MOST_CHUNKS = 32
@@ -61,7 +62,7 @@ def new_shared(gradients: Floats, schedule: Schedule) -> Shared:
     return Shared(
         gradients,
         sums=np.empty((len(gradients), 16)),  # rows too far apart to share a cache line
-        columns=np.empty(gradients.shape[2]),
+        columns=np.empty(64),
         counters=np.zeros(4, np.int64),
         reports=np.empty((schedule.epochs * schedule.minibatches, GRADIENT_NORM + 1)),
     )
@@ -94,11 +95,10 @@ def _take_step(
 ) -> bool:
     """Add up the chunks and move the weights, unless the policy has gone far enough."""
     gradient, report = shared.gradients[0], shared.reports[step]
-    total = gradient.flat
     for chunk in range(1, len(shared.gradients)):
-        part = shared.gradients[chunk].flat
-        for i in range(gradient.size):
-            total[i] += part[i]
+        part = shared.gradients[chunk]
+        for i in range(len(gradient)):
+            gradient[i] += part[i]
     for measure in range(losses.MEASURES):
         report[measure] = 0.0
         for chunk in range(len(shared.sums)):
@@ -120,10 +120,9 @@ def descend(
     samples: Samples,
     schedule: Schedule,
     shared: Shared,
-    activations: Activations,
-    deltas: Deltas,
+    work: Workspace,
 ) -> None:
-    """Work on the descent until no chunk is left. The last two arguments are this thread's own."""
+    """Work on the descent until no chunk is left. The workspace is this thread's own."""
     counters, chunks, steps = shared.counters, len(shared.gradients), len(shared.reports)
     if fetch_add(counters, _JOINED, 1) >= chunks:
         return
@@ -139,28 +138,29 @@ def descend(
 
         order = schedule.order[step // schedule.minibatches % len(schedule.order)]
         minibatch = order[_part(len(order), step % schedule.minibatches, schedule.minibatches)]
-        rows, share = minibatch[_part(len(minibatch), chunk, chunks)], 1 / len(minibatch)
+        rows = minibatch[share_of(samples.memory, minibatch, chunk, chunks)]
+        share = 1 / len(minibatch)
         gradient, sums = shared.gradients[chunk], shared.sums[chunk]
-        flat = gradient.flat
-        for i in range(gradient.size):
-            flat[i] = ZERO
+        for i in range(len(gradient)):
+            gradient[i] = ZERO
         for i in range(len(sums)):
             sums[i] = 0.0
 
-        for start in range(0, len(rows), BLOCK):
-            block, outputs = rows[start : start + BLOCK], activations.outputs
+        start = 0
+        while start < len(rows):
+            block = block_from(samples.memory, rows, start)
             _prefetch_samples(samples, loss, block)
-            for i in range(len(block)):
-                set_input(network, samples.observations[block[i]], activations.inputs[i])
-            forward(network, activations, len(block))
+            take_block(network, work, samples.observations, samples.memory, block)
+            outputs, grads = outputs_in(network, work, len(block))
             if loss.kind == losses.SQUARED_ERROR:
-                losses.value_grads(loss, samples, block, share, outputs, deltas.outputs, sums)
+                losses.value_grads(loss, samples, block, share, outputs, grads, sums)
             else:
-                log_stds = gradient[log_std_row(network.shape, gradient) :].reshape(-1)
+                log_stds = gradient[network.log_stds :]
                 losses.policy_grads(
-                    network, loss, samples, block, share, outputs, deltas.outputs, log_stds, sums
+                    network, loss, samples, block, share, outputs, grads, log_stds, sums
                 )
-            backward(network, activations, deltas, len(block), gradient)
+            backward(network, work, len(block), gradient)
+            start += len(block)
 
         if fetch_add(counters, _FINISHED, 1) + 1 == (step + 1) * chunks:
             going_on = _take_step(network, optimiser, schedule, shared, step, share)

@@ -1,7 +1,7 @@
 """The diagonal-Gaussian policy head.
 
-The network gives the means. `stds` holds a row of log standard deviations, which do not depend
-on the state, and a row of the standard deviations themselves.
+The network's first `count` outputs are the means. `stds` holds a row of log standard deviations,
+which do not depend on the state, and a row of the standard deviations themselves.
 """
 
 import math
@@ -16,36 +16,36 @@ _LOG_ROOT_TWO_PI = np.float32(0.5 * math.log(2 * math.pi))
 
 
 @inline
-def sample(means: Floats, stds: Floats, key: int, step: int, action: Floats) -> None:
+def sample(count: int, means: Floats, stds: Floats, key: int, step: int, action: Floats) -> None:
     """Draw the action of an episode's `step`."""
-    for j in range(len(means)):
-        action[j] = means[j] + stds[1, j] * rng.normal(key, step * len(means) + j)
+    for j in range(count):
+        action[j] = means[j] + stds[1, j] * rng.normal(key, step * count + j)
 
 
 @inline
-def log_probability(means: Floats, stds: Floats, action: Floats) -> Single:
+def log_probability(count: int, means: Floats, stds: Floats, action: Floats) -> Single:
     """The log-density of an action."""
     total = ZERO
-    for j in range(len(means)):
+    for j in range(count):
         z = (action[j] - means[j]) / stds[1, j]
         total -= HALF * z * z + stds[0, j] + _LOG_ROOT_TWO_PI
     return total
 
 
 @inline
-def entropy(stds: Floats) -> Single:
+def entropy(count: int, stds: Floats) -> Single:
     """The entropy, in nats. It depends only on the standard deviations."""
     total = ZERO
-    for j in range(stds.shape[1]):
+    for j in range(count):
         total += stds[0, j] + _LOG_ROOT_TWO_PI + HALF
     return total
 
 
 @inline
-def divergence(old: Floats, old_stds: Floats, new: Floats, stds: Floats) -> Single:
+def divergence(count: int, old: Floats, old_stds: Floats, new: Floats, stds: Floats) -> Single:
     """KL(old ‖ new)."""
     total = ZERO
-    for j in range(len(new)):
+    for j in range(count):
         shift, ratio = (new[j] - old[j]) / stds[1, j], old_stds[1, j] / stds[1, j]
         total += (stds[0, j] - old_stds[0, j]) + HALF * (ratio * ratio - ONE + shift * shift)
     return total
@@ -53,6 +53,7 @@ def divergence(old: Floats, old_stds: Floats, new: Floats, stds: Floats) -> Sing
 
 @inline
 def grads(
+    count: int,
     new: Floats,
     stds: Floats,
     old: Floats,
@@ -70,7 +71,7 @@ def grads(
     KL(old ‖ new)   shift / σ       1 − (old σ / σ)² − shift²       shift = (mean − old) / σ
     """
     of_log_probability, of_entropy, of_divergence = weights
-    for j in range(len(new)):
+    for j in range(count):
         inverse = ONE / stds[1, j]
         z = (action[j] - new[j]) * inverse
         of_means[j] = of_log_probability * z * inverse

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgterm.kernels.arrays import Doubles, Floats, Ints
+from pgterm.kernels.arrays import ZERO, Doubles, Floats, Ints
 from pgterm.kernels.compiler.foreign import evaluate
 from pgterm.kernels.compiler.jit import helper, inline, kernel
 from pgterm.kernels.nn import gaussian, softmax
 from pgterm.kernels.nn.activations import clamp
-from pgterm.kernels.nn.network import Network, Shape
+from pgterm.kernels.nn.network import Network
+from pgterm.kernels.nn.sequences import Memory
+from pgterm.kernels.nn.shape import Head
 
 # The loss of one sample, where r = π(a|s) / old π(a|s).
 SQUARED_ERROR = 0  # (V − target)², or with a clip ε, no less than if V had moved only ε
@@ -56,6 +58,7 @@ class Samples(NamedTuple):
     stds: Floats
     choices: Ints
     targets: Doubles  # advantages for the actor, returns for the critic
+    memory: Memory
 
 
 @inline
@@ -114,25 +117,25 @@ def _surrogate(
 
 
 @inline
-def as_played(shape: Shape, samples: Samples, row: int, new: Floats, probabilities: Floats) -> None:
-    """Turn a softmax's logits into log-probabilities, over the actions that were legal."""
-    if shape.masked:
-        softmax.mask_as_played(samples.outputs[row], new)
-    if not shape.gaussian:
-        softmax.normalise(samples.choices, new, probabilities)
+def as_played(head: Head, samples: Samples, row: int, new: Floats, probabilities: Floats) -> None:
+    """Turn any logits into log-probabilities, over the actions that were legal."""
+    if head.masked:
+        softmax.mask_as_played(head.means, samples.outputs[row], new)
+    if head.logits:
+        softmax.normalise(head.means, samples.choices, new, probabilities)
 
 
 @inline
-def kl_at(shape: Shape, stds: Floats, samples: Samples, row: int, new: Floats) -> float:
+def kl_at(head: Head, stds: Floats, samples: Samples, row: int, new: Floats) -> float:
     """KL(the policy that played ‖ the one with these outputs), after `as_played`."""
-    if shape.gaussian:
-        return float(gaussian.divergence(samples.outputs[row], samples.stds, new, stds))
-    return float(softmax.divergence(samples.outputs[row], new))
+    old = samples.outputs[row]
+    continuous = gaussian.divergence(head.means, old, samples.stds, new, stds)
+    return float(continuous + softmax.divergence(head.means, old, new))
 
 
 @inline
 def policy_loss(
-    shape: Shape,
+    head: Head,
     stds: Floats,
     loss: Loss,
     samples: Samples,
@@ -145,12 +148,14 @@ def policy_loss(
 ) -> None:
     """One sample's loss, after `as_played`, whose probabilities in `grads` become the gradient."""
     choices, old, action = samples.choices, samples.outputs[row], samples.actions[row]
-    if shape.gaussian:
-        log_probability = gaussian.log_probability(new, stds, action)
-        entropy = gaussian.entropy(stds)
-    else:
-        log_probability = softmax.log_probability(choices, new, action)
-        entropy = softmax.entropy(new, grads)
+    # The parts of an action are independent, so their figures add up.
+    log_probability = entropy = ZERO
+    if head.means:
+        log_probability += gaussian.log_probability(head.means, new, stds, action)
+        entropy += gaussian.entropy(head.means, stds)
+    if head.logits:
+        log_probability += softmax.log_probability(head.means, choices, new, action)
+        entropy += softmax.entropy(head.means, new, grads)
 
     advantage = samples.targets[row]
     if loss.kind == POLICY_GRADIENT:
@@ -159,7 +164,7 @@ def policy_loss(
         log_ratio = float(log_probability) - samples.log_probabilities[row]
         gain, derivative = _surrogate(loss, log_ratio, advantage, sums)
     if loss.kind == KL_PENALTY:
-        gain -= loss.kl_penalty * kl_at(shape, stds, samples, row, new)
+        gain -= loss.kl_penalty * kl_at(head, stds, samples, row, new)
     sums[LOSS] -= gain + loss.entropy_bonus * entropy
     sums[ENTROPY] += entropy
 
@@ -168,10 +173,12 @@ def policy_loss(
         np.float32(-share * loss.entropy_bonus),
         np.float32(share * loss.kl_penalty),
     )
-    if shape.gaussian:
-        gaussian.grads(new, stds, old, samples.stds, action, weights, grads, log_std_grads)
-    else:
-        softmax.grads(choices, new, old, action, weights, grads)
+    if head.means:
+        gaussian.grads(
+            head.means, new, stds, old, samples.stds, action, weights, grads, log_std_grads
+        )
+    if head.logits:
+        softmax.grads(head.means, choices, new, old, action, weights, grads)
 
 
 @helper
@@ -187,12 +194,12 @@ def policy_grads(
     sums: Doubles,
 ) -> None:
     """The actor's loss on a block; `share` is one sample's weight in the step's mean."""
-    shape, stds = network.shape, network.stds
+    head, stds = network.head, network.stds
     for i in range(len(rows)):  # a loop of its own, so that the rows' exponentials overlap
-        as_played(shape, samples, rows[i], outputs[i], grads[i])
+        as_played(head, samples, rows[i], outputs[i], grads[i])
     for i in range(len(rows)):
         policy_loss(
-            shape, stds, loss, samples, rows[i], share, outputs[i], grads[i], log_std_grads, sums
+            head, stds, loss, samples, rows[i], share, outputs[i], grads[i], log_std_grads, sums
         )
 
 
@@ -203,8 +210,8 @@ def mean_divergence(
     """Mean KL(the collecting policy ‖ this one), given this one's raw outputs at `rows`."""
     total = 0.0
     for i in range(len(rows)):
-        as_played(network.shape, samples, rows[i], outputs[i], scratch)
-        total += kl_at(network.shape, network.stds, samples, rows[i], outputs[i])
+        as_played(network.head, samples, rows[i], outputs[i], scratch)
+        total += kl_at(network.head, network.stds, samples, rows[i], outputs[i])
     return total / len(rows)
 
 

@@ -1,113 +1,161 @@
-"""How a network lies in memory.
+"""How a network lies in memory, as the kernels take it.
 
-All its parameters are rows of one padded matrix, so that Adam, clipping and the sum over
-threads are each a single loop:
-
-    each hidden layer    a row for each input, then a row of biases
-    the output layer     a row for each *output*: there are too few to fill a vector
-    the output biases    in as many rows as they need, so that many outputs widen no row
-    as many rows again   a Gaussian policy's log standard deviations
-
-The padding is zero and gets no gradient, so it stays zero.
+All its parameters are one flat vector, so that Adam, clipping and the sum over threads are each a
+single loop. A table says where each layer's matrix lies in it, and where its values lie in a
+thread's workspace. Widths are padded to whole SIMD vectors. The padding is zero and gets no
+gradient, so it stays zero.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgterm.kernels.arrays import Floats, Ints, aligned_zeros
+from pgterm.kernels.arrays import Bytes, Floats, Ints, aligned_zeros, record
 from pgterm.kernels.compiler.cpu import VECTOR
 from pgterm.kernels.compiler.jit import inline
+from pgterm.kernels.compiler.tiles import matrix
+from pgterm.kernels.nn.activations import LINEAR
+from pgterm.kernels.nn.shape import Head
 
+DENSE, LOOKUP, OUTPUT, CONVOLUTION, JOIN, RECURRENCE = range(6)  # each has a module
 
-class Shape(NamedTuple):
-    """A network's sizes, with `depth` hidden layers of one width, and its kind."""
-
-    inputs: int
-    width: int
-    depth: int
-    outputs: int
-    relu: bool = False
-    gaussian: bool = False
-    one_hot: bool = False  # whether every observation is, so that `one_hot.py` applies
-    masked: bool = False  # whether a softmax's actions may be illegal in some states
+Layer = Any
+LAYER = record(
+    kind=int,
+    activation=int,
+    # Its matrix: a row for each input, and then a row of biases.
+    weights=int,
+    inputs=int,
+    columns=int,
+    transposed=int,  # where the backward pass has a copy, or −1 if it needs none
+    # The first columns of a workspace that hold its inputs, outputs and other values; their widths.
+    below=int,
+    above=int,
+    own=int,
+    below_width=int,
+    width=int,
+    table=int,  # where its indices begin, in `Network.tables`
+    count=int,  # a convolution's places in a picture, or the numbers that a join adds
+    state=int,  # the first column of its memory
+)
 
 
 class Network(NamedTuple):
-    """A multi-layer perceptron, with all its weights in one padded matrix."""
+    """A list of layers over one vector of weights."""
 
-    shape: Shape
+    layers: Any
+    # None for a perceptron, so that it does not wait for the other kinds of layer to compile.
+    any_kind: bool | None
+    head: Head
     weights: Floats
-    transposed: Floats  # each hidden layer but the first, for the backward pass
-    stds: Floats  # [2, outputs]: a Gaussian policy's log standard deviations, and their exp
+    transposed: Floats
+    tables: Ints
+    log_stds: int  # where they begin among the weights
+    stds: Floats  # [2, means]: a Gaussian's log standard deviations, and their exp
     scaler: Floats  # [3, inputs]: an input is clamp((x - scaler[0]) * scaler[1], ±scaler[2])
+    byte_span: tuple[int, int]  # the first input that is stored as a byte, and how many are
     when_cold: Floats  # see `one_hot.py`
+    zero: Floats  # one row, to start sums from
+    ones: Floats  # a bias's input, for each row of a product
+    columns: int  # of a workspace
+    memory: int  # the numbers of state that it carries from step to step
+
+
+class Workspace(NamedTuple):
+    """One thread's room for a block of rows. Each layer has a matrix in `values` and `deltas`."""
+
+    rows: int
+    values: Floats
+    deltas: Floats  # the gradient at each value, or its rate of change along a direction
+    states: Floats  # [rows, memory]: from before each step, and after a forward pass from after it
+    follows: Bytes  # whether a row takes its state from the row above instead
+    patches: Floats  # see `convolution.py`
 
 
 @inline
-def fan_in(shape: Shape, layer: int) -> int:
-    """How many inputs a layer has. Layer `depth` is the output layer."""
-    return shape.width if layer else shape.inputs
+def values(work: Workspace, first: int, width: int, rows: int) -> Floats:
+    """The matrix of values that begins at that column."""
+    return matrix(work.values, work.rows * first, rows, width)  # type: ignore[no-any-return]
 
 
 @inline
-def first_row(shape: Shape, layer: int) -> int:
-    """Where a layer's weights begin in the matrix."""
-    return shape.inputs + 1 + (layer - 1) * (shape.width + 1) if layer else 0
+def deltas(work: Workspace, first: int, width: int, rows: int) -> Floats:
+    """The matrix of deltas that begins at that column."""
+    return matrix(work.deltas, work.rows * first, rows, width)  # type: ignore[no-any-return]
 
 
 @inline
-def bias_row(shape: Shape) -> int:
-    """Where the output layer's weights end, and its biases begin."""
-    return first_row(shape, shape.depth) + shape.outputs
+def weights_and_biases(layer: Layer, parameters: Floats) -> tuple[Floats, Floats]:
+    """A layer's part of a vector that is laid out like the weights, such as their gradient."""
+    weights = matrix(parameters, layer.weights, layer.inputs, layer.columns)
+    return weights, matrix(parameters, layer.weights + weights.size, 1, layer.columns)
 
 
 @inline
-def log_std_row(shape: Shape, weights: Floats) -> int:
-    """Where a Gaussian policy's log standard deviations begin in the matrix."""
-    return (bias_row(shape) + len(weights)) // 2
+def transposed(network: Network, layer: Layer) -> Floats:
+    """The copy of a layer's weights that has a row for each output."""
+    width = padded(layer.inputs)
+    return matrix(network.transposed, layer.transposed, layer.columns, width)  # type: ignore[no-any-return]
 
 
+@inline
 def padded(size: int) -> int:
     """A size, rounded up to whole SIMD vectors."""
     return -(-size // VECTOR) * VECTOR
 
 
-def matrix_shape(shape: Shape) -> tuple[int, int]:
-    """The rows and columns of the matrix that holds a network's weights."""
-    columns = padded(fan_in(shape, shape.depth))
-    return bias_row(shape) + 2 * -(-shape.outputs // columns), columns
-
-
-def new_network(shape: Shape) -> Network:
-    """A network of zeros, which takes its inputs as they are."""
-    rows, columns = matrix_shape(shape)
-    return Network(
-        shape,
-        weights=aligned_zeros(rows, columns),
-        transposed=aligned_zeros(max(shape.depth - 1, 0), shape.width, columns),
-        stds=aligned_zeros(2, shape.outputs),
-        scaler=np.repeat(np.array([[0], [1], [np.inf]], np.float32), shape.inputs, axis=1),
-        when_cold=aligned_zeros(max(shape.width, shape.outputs)),
+def new_workspace(network: Network, rows: int) -> Workspace:
+    """Room for blocks of up to that many rows."""
+    convolutions = network.layers[network.layers["kind"] == CONVOLUTION][1:]
+    widest_patch = int(convolutions["inputs"].max(initial=0))
+    return Workspace(
+        rows=rows,
+        values=aligned_zeros(rows * network.columns),
+        deltas=aligned_zeros(rows * network.columns),
+        states=aligned_zeros(rows, network.memory),
+        follows=np.zeros(rows, np.uint8),
+        patches=aligned_zeros(widest_patch * network.ones.size),
     )
 
 
-def positions(network: Network) -> Ints:
-    """Where each parameter lies in the flattened matrix, in the order that checkpoints use.
+class Layout:
+    """A network that is being laid out. Each kind of layer adds itself, in its `lay_out`."""
 
-    That order is each layer's weights as [outputs, inputs] and its biases, then any log-stds.
-    """
-    shape = network.shape
-    grid = np.arange(network.weights.size).reshape(network.weights.shape)
-    parts = []
-    for layer in range(shape.depth):
-        top = first_row(shape, layer)
-        biases = top + fan_in(shape, layer)
-        parts += [grid[top:biases, : shape.width].T, grid[biases, : shape.width]]
-    parts.append(
-        grid[first_row(shape, shape.depth) : bias_row(shape), : fan_in(shape, shape.depth)]
-    )
-    parts.append(grid[bias_row(shape) :].ravel()[: shape.outputs])
-    if shape.gaussian:
-        parts.append(grid[log_std_row(shape, network.weights) :].ravel()[: shape.outputs])
-    return np.concatenate([part.ravel() for part in parts])
+    def __init__(self, inputs: int) -> None:
+        self.layers: list[Layer] = []
+        self.positions: list[Ints] = []  # of each parameter among the weights
+        self.tables: list[int] = []
+        self.weights = self.transposed = self.memory = 0  # how many numbers each has so far
+        self.columns = self.width = padded(inputs)
+        self.slots: Ints = np.arange(inputs)  # of the latest layer's outputs, within their row
+        self._above = 0
+
+    def add(self, kind: int, slots: Ints, width: int, activation: int = LINEAR) -> Layer:
+        """A new layer, whose outputs lie at these slots in rows of that width."""
+        layer = np.zeros(1, LAYER)[0]
+        layer.kind, layer.activation, layer.transposed = kind, activation, -1
+        layer.below, layer.below_width = self._above, self.width
+        layer.above, layer.width = self.new_columns(width), width
+        layer.table = len(self.tables)
+        self.layers.append(layer)
+        self.slots, self.width, self._above = slots, width, layer.above
+        return layer
+
+    def new_columns(self, width: int) -> int:
+        """The first of some more columns in a workspace."""
+        self.columns += padded(width)
+        return self.columns - padded(width)
+
+    def new_weights(self, count: int) -> Ints:
+        """The positions of that many more weights."""
+        self.weights += padded(count)
+        return self.weights - padded(count) + np.arange(count)
+
+    def add_matrix(self, layer: Layer, rows: Ints, columns: Ints, size: tuple[int, int]) -> None:
+        """Give the layer a matrix of that size. Its real inputs and outputs lie at these places."""
+        layer.weights, (layer.inputs, layer.columns) = self.weights, size
+        grid = self.new_weights((layer.inputs + 1) * layer.columns).reshape(-1, layer.columns)
+        self.positions += [grid[np.ix_(rows.ravel(), columns)].T.ravel(), grid[-1, columns]]
+        if layer.below:
+            layer.transposed = self.transposed
+            self.transposed += layer.columns * padded(layer.inputs)

@@ -9,74 +9,98 @@ and the bracket, `Network.when_cold`, changes only with the weights. A row of th
 just the hot index and its rise.
 """
 
+import numpy as np
+
 from pgterm.kernels.arrays import ONE, ZERO, Floats, Single
-from pgterm.kernels.compiler.jit import helper, inline
+from pgterm.kernels.compiler.jit import helper, inline, kernel
 from pgterm.kernels.nn.activations import clamp
-from pgterm.kernels.nn.network import Network, Shape, bias_row
+from pgterm.kernels.nn.network import (
+    LOOKUP,
+    Layer,
+    Layout,
+    Network,
+    Workspace,
+    deltas,
+    values,
+    weights_and_biases,
+)
 
 _HOT, _RISE = range(2)
 
 
+def lay_out_alone(layout: Layout, outputs: int) -> None:
+    """Add the only layer of a linear network. Any other is laid out as a dense one."""
+    inputs, slots = layout.slots, np.arange(outputs)
+    layout.add_matrix(layout.add(LOOKUP, slots, outputs), inputs, slots, (len(inputs), outputs))
+
+
 @inline
-def _scaled(network: Network, entry: Single, j: int) -> Single:
-    scaler = network.scaler
+def scaled(scaler: Floats, entry: Single, j: int) -> Single:
+    """The entry as input number j: centred, scaled and clipped."""
     return clamp((entry - scaler[0, j]) * scaler[1, j], -scaler[2, j], scaler[2, j])
 
 
-@inline
-def _units(shape: Shape) -> int:
-    return shape.width if shape.depth else shape.outputs
-
-
-@inline
-def _weight(shape: Shape, j: int, unit: int) -> tuple[int, int]:
-    """Where input j's weight lies in the matrix. An output layer has a row for each unit."""
-    return (j, unit) if shape.depth else (unit, j)
-
-
-@helper
+@kernel
 def refresh(network: Network) -> None:
     """Bring `when_cold` up to date."""
-    shape, weights, sums = network.shape, network.weights, network.when_cold
-    biases = weights[shape.inputs if shape.depth else bias_row(shape) :].flat
-    for unit in range(_units(shape)):
-        sums[unit] = biases[unit]
-    for j in range(shape.inputs):
-        cold = _scaled(network, ZERO, j)
-        for unit in range(_units(shape) if cold else 0):
-            sums[unit] += cold * weights[_weight(shape, j, unit)]
+    layer = network.layers[0]
+    (weights, biases), sums = weights_and_biases(layer, network.weights), network.when_cold
+    for unit in range(layer.columns):
+        sums[unit] = biases[0, unit]
+    for j in range(layer.inputs):
+        cold = scaled(network.scaler, ZERO, j)
+        for unit in range(layer.columns if cold else 0):
+            sums[unit] += cold * weights[j, unit]
 
 
 @helper
-def set_input(network: Network, observation: Floats, inputs: Floats) -> None:
+def set_input(scaler: Floats, observation: Floats, inputs: Floats) -> None:
     """Find the hot entry, by a sum that vectorises."""
     hot = 0
     for j in range(len(observation)):
         hot += j if observation[j] else 0
-    inputs[_HOT], inputs[_RISE] = hot, _scaled(network, ONE, hot) - _scaled(network, ZERO, hot)
+    inputs[_HOT], inputs[_RISE] = hot, scaled(scaler, ONE, hot) - scaled(scaler, ZERO, hot)
 
 
 @helper
-def forward(network: Network, inputs: Floats, sums: Floats) -> None:
-    """The first layer's sums, for as many rows as `sums` has."""
-    shape, weights = network.shape, network.weights
+def _look_up(weights: Floats, when_cold: Floats, inputs: Floats, sums: Floats) -> None:
     for i in range(len(sums)):
         hot, rise = int(inputs[i, _HOT]), inputs[i, _RISE]
-        for unit in range(_units(shape)):
-            sums[i, unit] = network.when_cold[unit] + rise * weights[_weight(shape, hot, unit)]
+        for unit in range(sums.shape[1]):
+            sums[i, unit] = when_cold[unit] + rise * weights[hot, unit]
 
 
-@helper
-def backward(network: Network, inputs: Floats, deltas: Floats, gradient: Floats) -> None:
-    """Add the gradient of the first layer's weights. It sums `deltas` into their first row."""
-    shape = network.shape
-    for i in range(len(deltas)):
+@inline
+def forward(network: Network, layer: Layer, work: Workspace, rows: int) -> None:
+    """Each row's sums."""
+    weights, _ = weights_and_biases(layer, network.weights)
+    inputs = values(work, layer.below, layer.below_width, rows)
+    _look_up(weights, network.when_cold, inputs, values(work, layer.above, layer.width, rows))
+
+
+@inline
+def backward(network: Network, layer: Layer, work: Workspace, rows: int, gradient: Floats) -> None:
+    """Add the weights' gradient. It sums the deltas into their first row."""
+    inputs = values(work, layer.below, layer.below_width, rows)
+    delta = deltas(work, layer.above, layer.width, rows)
+    of_weights, of_biases = weights_and_biases(layer, gradient)
+    units = layer.width
+    for i in range(rows):
         hot, rise = int(inputs[i, _HOT]), inputs[i, _RISE]
-        for unit in range(_units(shape)):
-            gradient[_weight(shape, hot, unit)] += rise * deltas[i, unit]
-        for unit in range(_units(shape) if i else 0):
-            deltas[0, unit] += deltas[i, unit]
-    for j in range(shape.inputs):
-        cold = _scaled(network, ZERO, j)
-        for unit in range(_units(shape) if cold else 0):
-            gradient[_weight(shape, j, unit)] += cold * deltas[0, unit]
+        for unit in range(units):
+            of_weights[hot, unit] += rise * delta[i, unit]
+            of_biases[0, unit] += delta[i, unit]
+        for unit in range(units if i else 0):
+            delta[0, unit] += delta[i, unit]
+    for j in range(layer.inputs):
+        cold = scaled(network.scaler, ZERO, j)
+        for unit in range(units if cold else 0):
+            of_weights[j, unit] += cold * delta[0, unit]
+
+
+@inline
+def jvp(network: Network, layer: Layer, work: Workspace, rows: int, direction: Network) -> None:
+    """The sums are linear in the weights, so their change is the same lookup in the direction."""
+    tangent, _ = weights_and_biases(layer, direction.weights)
+    inputs = values(work, layer.below, layer.below_width, rows)
+    _look_up(tangent, direction.when_cold, inputs, deltas(work, layer.above, layer.width, rows))

@@ -1,12 +1,13 @@
 """Bare loops for measuring this core: its multiply-add peak, and the network's passes."""
 
-from pgterm.kernels.arrays import Floats
+from pgterm.kernels.arrays import Floats, Ints, copy_row
 from pgterm.kernels.compiler import tiles
 from pgterm.kernels.compiler.cpu import VECTOR
 from pgterm.kernels.compiler.jit import kernel
 from pgterm.kernels.nn.matmul import ROWS, VECTORS
-from pgterm.kernels.nn.mlp import BLOCK, Activations, Deltas, backward, forward, set_input
-from pgterm.kernels.nn.network import Network
+from pgterm.kernels.nn.network import Network, Workspace
+from pgterm.kernels.nn.passes import backward, block_from, outputs_in, take_block
+from pgterm.kernels.nn.sequences import Memory
 
 TILE_SHAPE = (ROWS, VECTORS * VECTOR)
 
@@ -22,15 +23,15 @@ def multiply_add_in_registers(block: Floats, rounds: int) -> None:
 
 @kernel
 def forward_and_backward(
-    network: Network, activations: Activations, deltas: Deltas, inputs: Floats, gradient: Floats
+    network: Network, work: Workspace, inputs: Floats, memory: Memory, rows: Ints, gradient: Floats
 ) -> None:
     """Add the gradient of half the summed squares of the outputs."""
-    for start in range(0, len(inputs), BLOCK):
-        rows = min(BLOCK, len(inputs) - start)
-        for i in range(rows):
-            set_input(network, inputs[start + i], activations.inputs[i])
-        forward(network, activations, rows)
-        for i in range(rows):
-            for j in range(network.shape.outputs):
-                deltas.outputs[i, j] = activations.outputs[i, j]
-        backward(network, activations, deltas, rows, gradient)
+    start = 0
+    while start < len(rows):
+        block = block_from(memory, rows, start)
+        take_block(network, work, inputs, memory, block)
+        outputs, grads = outputs_in(network, work, len(block))
+        for i in range(len(block)):
+            copy_row(outputs, i, grads, i)
+        backward(network, work, len(block), gradient)
+        start += len(block)

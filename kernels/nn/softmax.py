@@ -1,7 +1,8 @@
 """The softmax policy head.
 
 An action is one index for each entry of `choices`, which gives the number of alternatives: a
-Discrete space has one entry, a MultiDiscrete space several. Their logits lie end to end.
+Discrete space has one entry, a MultiDiscrete space several. Their logits lie end to end, from
+the output numbered `first` on. The indices lie from there on in an action, too.
 
 An action mask gives each illegal alternative the logit ILLEGAL. Its probability is then exactly 0,
 so it drops out of the entropy, the KL and the gradient with no further case.
@@ -19,23 +20,23 @@ ILLEGAL = np.float32(-1e30)  # not −∞, whose product with a probability of 0
 
 
 @inline
-def mask(legal: Bytes, logits: Floats) -> None:
+def mask(first: int, legal: Bytes, logits: Floats) -> None:
     """Rule out the alternatives that are not legal."""
-    for j in range(len(logits)):
-        logits[j] = logits[j] if legal[j] else ILLEGAL
+    for j in range(first, len(logits)):
+        logits[j] = logits[j] if legal[j - first] else ILLEGAL
 
 
 @inline
-def mask_as_played(old: Floats, logits: Floats) -> None:
+def mask_as_played(first: int, old: Floats, logits: Floats) -> None:
     """Rule out what was illegal when a step was played. Its log-probabilities record that."""
-    for j in range(len(logits)):
+    for j in range(first, len(logits)):
         logits[j] = logits[j] if old[j] > ILLEGAL else ILLEGAL
 
 
 @inline
-def normalise(choices: Ints, logits: Floats, probabilities: Floats) -> None:
+def normalise(first: int, choices: Ints, logits: Floats, probabilities: Floats) -> None:
     """Turn logits into log-probabilities in place, and write the probabilities."""
-    start = 0
+    start = first
     for choice in range(len(choices)):
         stop = start + choices[choice]
         highest, total = logits[start], ZERO
@@ -53,9 +54,11 @@ def normalise(choices: Ints, logits: Floats, probabilities: Floats) -> None:
 
 
 @inline
-def sample(choices: Ints, probabilities: Floats, key: int, step: int, action: Floats) -> None:
+def sample(
+    first: int, choices: Ints, probabilities: Floats, key: int, step: int, action: Floats
+) -> None:
     """Draw the action of an episode's `step`."""
-    start = 0
+    start = first
     for choice in range(len(choices)):
         draw = rng.uniform(key, step * len(choices) + choice, 0.0, 1.0)
         below, index = 0.0, 0
@@ -64,53 +67,54 @@ def sample(choices: Ints, probabilities: Floats, key: int, step: int, action: Fl
             index += draw >= below  # counted, as a branch here could not be predicted
         while index and not probabilities[start + index]:  # the sum fell short of 1 by rounding
             index -= 1
-        action[choice] = index
+        action[first + choice] = index
         start += choices[choice]
 
 
 @inline
-def likeliest(choices: Ints, probabilities: Floats, action: Floats) -> None:
+def likeliest(first: int, choices: Ints, probabilities: Floats, action: Floats) -> None:
     """Write the greedy action."""
-    start = 0
+    start = first
     for choice in range(len(choices)):
         best = 0
         for index in range(1, choices[choice]):
             if probabilities[start + index] > probabilities[start + best]:
                 best = index
-        action[choice] = best
+        action[first + choice] = best
         start += choices[choice]
 
 
 @inline
-def log_probability(choices: Ints, log_probabilities: Floats, action: Floats) -> Single:
+def log_probability(first: int, choices: Ints, log_probabilities: Floats, action: Floats) -> Single:
     """log π(a|s), summed over the action's parts."""
-    start, total = 0, ZERO
+    start, total = first, ZERO
     for choice in range(len(choices)):
-        total += log_probabilities[start + int(action[choice])]
+        total += log_probabilities[start + int(action[first + choice])]
         start += choices[choice]
     return total
 
 
 @inline
-def entropy(log_probabilities: Floats, probabilities: Floats) -> Single:
+def entropy(first: int, log_probabilities: Floats, probabilities: Floats) -> Single:
     """The entropy, in nats, summed over the action's parts."""
     total = ZERO
-    for j in range(len(probabilities)):
+    for j in range(first, len(probabilities)):
         total -= probabilities[j] * log_probabilities[j]
     return total
 
 
 @inline
-def divergence(old: Floats, new: Floats) -> Single:
+def divergence(first: int, old: Floats, new: Floats) -> Single:
     """KL(old ‖ new), from log-probabilities."""
     total = ZERO
-    for j in range(len(old)):
+    for j in range(first, len(old)):
         total += math.exp(old[j]) * (old[j] - new[j])
     return total
 
 
 @inline
 def grads(
+    first: int,
     choices: Ints,
     new: Floats,
     old: Floats,
@@ -125,10 +129,10 @@ def grads(
     KL(old ‖ new)   p_j − old p_j
     """
     of_log_probability, of_entropy, of_divergence = weights
-    start = 0
+    start = first
     for choice in range(len(choices)):
-        stop, taken = start + choices[choice], start + int(action[choice])
-        uncertainty = entropy(new[start:stop], probabilities[start:stop]) if of_entropy else ZERO
+        stop, taken = start + choices[choice], start + int(action[first + choice])
+        uncertainty = entropy(start, new, probabilities[:stop]) if of_entropy else ZERO
         for j in range(start, stop):
             p = probabilities[j]
             grad = of_log_probability * ((ONE if j == taken else ZERO) - p)

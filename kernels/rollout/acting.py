@@ -10,13 +10,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgterm.kernels import rng
-from pgterm.kernels.arrays import Bytes, Doubles, Floats, Ints, aligned_zeros, copy_row, record
+from pgterm.kernels.arrays import (
+    ZERO,
+    Bytes,
+    Doubles,
+    Floats,
+    Ints,
+    aligned_zeros,
+    copy_row,
+    record,
+)
 from pgterm.kernels.compiler.jit import helper, inline, kernel
 from pgterm.kernels.envs import Dynamics
 from pgterm.kernels.nn import gaussian, softmax
 from pgterm.kernels.nn.activations import clamp
-from pgterm.kernels.nn.mlp import Activations, forward, set_input
-from pgterm.kernels.nn.network import Network
+from pgterm.kernels.nn.network import Network, Workspace
+from pgterm.kernels.nn.passes import forward, outputs_in, packed_words, set_input
+from pgterm.kernels.nn.shape import Head
 from pgterm.kernels.rollout.tape import (
     BAD_ACTION,
     BAD_OBSERVATION,
@@ -48,7 +58,7 @@ class Actor(NamedTuple):
     choices: Ints
     bounds: Floats  # [2, action size]: what the environment gets is clipped to these
     noise: float  # the standard deviation of what is added to a continuous action before that
-    activations: Activations
+    work: Workspace
     probabilities: Floats
 
 
@@ -60,13 +70,14 @@ class Lanes(NamedTuple):
     ages: Ints  # steps taken; at 0 it has yet to be reset
     returns: Doubles
     actions: Floats  # [lanes, time limit, action size], as the environment got them
+    memories: Floats  # the policy's
 
 
-def new_lanes(count: int, time_limit: int, action_size: int) -> Lanes:
+def new_lanes(count: int, time_limit: int, action_size: int, memory: int) -> Lanes:
     """That many lanes, each before its first episode."""
     streams, episodes, ages = np.zeros((3, count), np.int64)
     actions = np.empty((count, time_limit, action_size), np.float32)
-    return Lanes(streams, episodes, ages, np.zeros(count), actions)
+    return Lanes(streams, episodes, ages, np.zeros(count), actions, np.zeros((count, memory), "f4"))
 
 
 class Seats(NamedTuple):
@@ -75,51 +86,58 @@ class Seats(NamedTuple):
     places: Any
     lanes: Ints  # whose copy of the environment each plays in
     observations: Floats
-    legal: Bytes  # the action mask, if the network's shape says that there is one
+    memories: Floats  # the policy's, from before it has seen those
+    legal: Bytes  # the action mask, if the network's head says that there is one
     actions: Floats  # as the environment gets them
     rewards: Doubles
     endings: Ints  # a seat that is not GOING after `act` has a fault, and takes no step
     time_limit: int
+    packed: int  # the words at the start of an observation that hold bytes
 
 
-def new_seats(count: int, inputs: int, outputs: int, action_size: int, time_limit: int) -> Seats:
+def new_seats(count: int, actor: Actor, time_limit: int) -> Seats:
     """That many empty seats."""
+    network = actor.network
+    floats = network.scaler.shape[1] - network.byte_span[1]
     places = np.zeros(count, PLACE)
     places["group"] = 1
     return Seats(
         places=places,
         lanes=np.arange(count),
-        observations=aligned_zeros(count, inputs),
-        legal=np.ones((count, outputs), np.uint8),
-        actions=aligned_zeros(count, action_size),
+        observations=aligned_zeros(count, packed_words(network) + floats),
+        memories=aligned_zeros(count, network.memory),
+        legal=np.ones((count, network.head.logits), np.uint8),
+        actions=aligned_zeros(count, actor.bounds.shape[1]),
         rewards=np.zeros(count),
         endings=np.zeros(count, np.int64),
         time_limit=time_limit,
+        packed=packed_words(network),
     )
 
 
-@kernel
-def all_finite(values: Floats) -> bool:
-    """Whether every number is finite."""
+@inline
+def all_finite(values: Floats, first: int) -> bool:
+    """Whether every number from the `first` on is finite."""
     finite = True
-    for i in range(len(values)):
+    for i in range(first, len(values)):
         finite &= math.isfinite(values[i])
     return finite
 
 
-class Head(NamedTuple):
+class Sampler(NamedTuple):
     """What turns a policy's outputs into the action that an environment gets."""
 
-    gaussian: bool
+    head: Head
     stds: Floats
     choices: Ints
     bounds: Floats
     noise: float
+    packed: int
 
 
 @inline
 def choose(
-    head: Head,
+    sampler: Sampler,
     place: Place,
     observation: Floats,
     outputs: Floats,
@@ -129,31 +147,37 @@ def choose(
 ) -> int:
     """Sample an action, and put it on the tape with what led to it. Returns GOING, or a fault."""
     row, key, step = place.row, place.key, place.age
-    action, stds, choices = tape.actions[row], head.stds, head.choices
+    head, stds, choices, bounds, noise, packed = sampler
     for j in range(len(observation)):
         tape.observations[row, j] = observation[j]
-    if not all_finite(observation):
+    if not all_finite(observation, packed):
         return BAD_OBSERVATION
-    if not all_finite(outputs):
+    if not all_finite(outputs, 0):
         return BAD_ACTION
-    if head.gaussian:
-        gaussian.sample(outputs, stds, key, step, applied)
-        for j in range(len(applied) if place.greedy else 0):
+
+    log_probability = ZERO
+    if head.means:
+        gaussian.sample(head.means, outputs, stds, key, step, applied)
+        for j in range(head.means if place.greedy else 0):
             applied[j] = outputs[j]
-        tape.log_probabilities[row] = gaussian.log_probability(outputs, stds, applied)
-    else:
-        softmax.normalise(choices, outputs, room)
-        softmax.sample(choices, room, key, step, applied)
+        log_probability += gaussian.log_probability(head.means, outputs, stds, applied)
+    if head.logits:
+        own_key = rng.substream(key, 0) if head.means else key
+        softmax.normalise(head.means, choices, outputs, room)
+        softmax.sample(head.means, choices, room, own_key, step, applied)
         if place.greedy:
-            softmax.likeliest(choices, room, applied)
-        tape.log_probabilities[row] = softmax.log_probability(choices, outputs, applied)
+            softmax.likeliest(head.means, choices, room, applied)
+        log_probability += softmax.log_probability(head.means, choices, outputs, applied)
+
+    tape.log_probabilities[row] = log_probability
     for j in range(len(outputs)):
         tape.outputs[row, j] = outputs[j]
     for j in range(len(applied)):
-        action[j] = applied[j]
-        if head.noise:
-            applied[j] += head.noise * rng.normal(key, _FIRST_NOISE + step * len(applied) + j)
-        applied[j] = clamp(applied[j], head.bounds[0, j], head.bounds[1, j])
+        tape.actions[row, j] = applied[j]
+    for j in range(head.means):
+        if noise:
+            applied[j] += noise * rng.normal(key, _FIRST_NOISE + step * head.means + j)
+        applied[j] = clamp(applied[j], bounds[0, j], bounds[1, j])
     return GOING
 
 
@@ -176,31 +200,38 @@ def load_lane(seats: Seats, seat: int, lanes: Lanes, lane: int, row: int, stop: 
     place.stream, place.episode = lanes.streams[lane], lanes.episodes[lane]
     place.age, place.total, place.row, place.stop = lanes.ages[lane], lanes.returns[lane], row, stop
     place.key = episode_key(place.stream, place.episode, ACTIONS)
+    copy_row(lanes.memories, lane, seats.memories, seat)
 
 
 @inline
 def store_lane(seats: Seats, seat: int, lanes: Lanes) -> None:
-    """Store a seat's episode number, step count and return in its lane."""
+    """Store a seat's episode number, step count, return and memory in its lane."""
     place, lane = seats.places[seat], seats.lanes[seat]
     lanes.episodes[lane], lanes.ages[lane] = place.episode, place.age
     lanes.returns[lane] = place.total
+    copy_row(seats.memories, seat, lanes.memories, lane)
 
 
 @inline
 def act(actor: Actor, seats: Seats, count: int, tape: Tape) -> None:
     """Choose the actions of the first `count` seats, with one forward pass."""
-    network, activations = actor.network, actor.activations
+    network, work = actor.network, actor.work
     for seat in range(count):
-        set_input(network, seats.observations[seat], activations.inputs[seat])
-    forward(network, activations, count)
-    head = Head(network.shape.gaussian, network.stds, actor.choices, actor.bounds, actor.noise)
+        set_input(network, seats.observations[seat], work, seat)
+        is_new = seats.places[seat].age == 0
+        for j in range(network.memory):
+            work.states[seat, j] = ZERO if is_new else seats.memories[seat, j]
+    forward(network, work, count)
+    head, (outputs, _) = network.head, outputs_in(network, work, count)
+    sampler = Sampler(head, network.stds, actor.choices, actor.bounds, actor.noise, seats.packed)
     for seat in range(count):
-        place, outputs, applied = seats.places[seat], activations.outputs[seat], seats.actions[seat]
-        if network.shape.masked:
-            softmax.mask(seats.legal[seat], outputs)
+        place, seen, applied = seats.places[seat], seats.observations[seat], seats.actions[seat]
+        copy_row(work.states, seat, seats.memories, seat)
+        if head.masked:
+            softmax.mask(head.means, seats.legal[seat], outputs[seat])
         seats.rewards[seat] = 0.0
         seats.endings[seat] = choose(
-            head, place, seats.observations[seat], outputs, actor.probabilities, tape, applied
+            sampler, place, seen, outputs[seat], actor.probabilities, tape, applied
         )
 
 
@@ -223,7 +254,13 @@ def remember_actions(seats: Seats, count: int, lanes: Lanes) -> None:
 
 @inline
 def record_step(
-    place: Place, reward: float, ending: int, observation: Floats, time_limit: int, tape: Tape
+    place: Place,
+    reward: float,
+    ending: int,
+    observation: Floats,
+    packed: int,
+    time_limit: int,
+    tape: Tape,
 ) -> int:
     """Put a step's outcome on the tape, given what the environment said. Returns its ending.
 
@@ -238,7 +275,7 @@ def record_step(
         return ending
     for j in range(len(observation)):
         tape.final_observations[row, j] = observation[j]
-    if ending <= CUT and not all_finite(observation):
+    if ending <= CUT and not all_finite(observation, packed):
         tape.endings[row] = BAD_OBSERVATION
     tape.returns[row], tape.lengths[row] = place.total, place.age
     if ending != CUT:
@@ -253,7 +290,9 @@ def record_steps(seats: Seats, count: int, tape: Tape) -> int:
     ended = 0
     for seat in range(count):
         place, reward, seen = seats.places[seat], seats.rewards[seat], seats.observations[seat]
-        ending = record_step(place, reward, seats.endings[seat], seen, seats.time_limit, tape)
+        ending = record_step(
+            place, reward, seats.endings[seat], seen, seats.packed, seats.time_limit, tape
+        )
         seats.endings[seat] = ending
         ended += ending != GOING
     return ended

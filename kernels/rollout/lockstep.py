@@ -126,6 +126,7 @@ def _vacate(seats: Seats, seat: int, last: int) -> None:
     seats.places[seat] = seats.places[last]
     seats.lanes[seat], seats.lanes[last] = seats.lanes[last], seats.lanes[seat]
     copy_row(seats.observations, last, seats.observations, seat)
+    copy_row(seats.memories, last, seats.memories, seat)
 
 
 @kernel

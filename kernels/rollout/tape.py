@@ -22,8 +22,8 @@ RAISED = 8
 class Tape(NamedTuple):
     """A batch's arrays, with a row for each step."""
 
-    observations: Floats
-    outputs: Floats  # the policy's log-probabilities, or its means
+    observations: Floats  # as `Spaces.packed` stores them
+    outputs: Floats  # the policy's means, and then its log-probabilities
     actions: Floats  # as sampled, before any clipping
     log_probabilities: Floats
     rewards: Doubles

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from pgterm.config import plugins
+from pgterm.config.layers import read_layers, spell_layers
 from pgterm.config.plugins import Plugin
 from pgterm.config.run import OPTIONS, RATE_PAST_HORIZON, Parent, RunConfig, method_of
 from pgterm.config.wrappers import read_wrapper, tidied
@@ -19,6 +20,7 @@ from pgterm.usercode.imports import Named
 MOST_ARGUMENT_CHARACTERS = 100_000
 
 SWITCHES = ("use_reward_to_go", "use_baseline", "tuned")  # what `configure` takes beside options
+DENSE_OPTIONS = ("n_layers", "layer_size")  # which --layers replaces
 
 _REPLACED_ENVS = {
     "LunarLander-v2": "LunarLander-v3",
@@ -37,6 +39,8 @@ def check(config: RunConfig) -> None:
             )
     for wrapper in config.wrappers:
         read_wrapper(wrapper)
+    if config.layers:
+        read_layers(config.layers)
     if not config.is_known:
         raise UsageError(f"its plugin does not describe the estimator {config.estimator}")
     if config.plugin:
@@ -130,6 +134,9 @@ def beneath(given: dict[str, Any], base: dict[str, Any], method: Estimator) -> d
     settings = {name: value for name, value in base.items() if method.uses(name)}
     if "n_iter" in given or "total_steps" in given:
         settings |= {"n_iter": None, "total_steps": None}
+    if given.keys() & {"layers", *DENSE_OPTIONS}:
+        for name in DENSE_OPTIONS if "layers" in given else ["layers"]:
+            settings.pop(name, None)
     return settings | given
 
 
@@ -171,6 +178,8 @@ def typed(name: str, value: Any) -> Any:
     if kind is list:
         items = value if isinstance(value, list | tuple) else [value]
         return [tidied(_as_name(name, each)) for each in items]
+    if name == "layers":  # which may be a number, or a list of them
+        return spell_layers(read_layers(str(value)))
     if OPTIONS[name].importable:
         OPTIONS[name].check(value := _as_name(name, value))
         return value
@@ -232,6 +241,8 @@ def _preset(env: str) -> dict[str, Any]:
 
 def _refuse_ignored(config: RunConfig, given: dict[str, Any]) -> None:
     for name in given:
+        if name in DENSE_OPTIONS and config.layers and given[name] != OPTIONS[name].default:
+            raise UsageError(f"--layers names every layer, so drop {OPTIONS[name].named}")
         if not config.method.uses(name) and given[name] != {}:
             course = name != "n_step" and "gae" in users_of(name) and not config.plugin
             raise UsageError(

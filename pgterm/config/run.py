@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import msgspec
 
+from pgterm.config.layers import MOST_LAYERS, MOST_UNITS, read_layers
 from pgterm.config.options import SEED_LIMITS, Option, options_of
 from pgterm.config.plugins import Plugin
 from pgterm.estimators import ESTIMATORS, Estimator
@@ -107,9 +108,13 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
         False
     )
 
-    n_layers: Annotated[int, _within(0, 64, "hidden layers; 0 is linear", "-l")] = 2
-    layer_size: Annotated[int, _within(1, 8192, "units in each hidden layer", "-s")] = 64
-    activation: Annotated[str, _about("of hidden units", choices=("tanh", "relu"))] = "tanh"
+    n_layers: Annotated[int, _within(0, MOST_LAYERS, "dense hidden layers; 0 is linear", "-l")] = 2
+    layer_size: Annotated[int, _within(1, MOST_UNITS, "units in each of those", "-s")] = 64
+    layers: Annotated[
+        str | None,
+        _about("in place of -l and -s: 256-128, gru64-64 or conv16k3s2-64", metavar="A-B"),
+    ] = None
+    activation: Annotated[str, _about("of dense layers", choices=("tanh", "relu"))] = "tanh"
     init: Annotated[str, _about("the first weights", choices=("uniform", "orthogonal"))] = "uniform"
     log_std_init: Annotated[float, _within(-20, 20, "a Gaussian policy's first log-std")] = 0.0
 
@@ -190,6 +195,10 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
     def steps_in_a_pass(self) -> int:
         """How many minibatches a batch is cut into."""
         return self.minibatches if self.method.reuses_batch else 1
+
+    def has_layer(self, kind: str) -> bool:
+        """Whether --layers has a "conv", or a "gru"."""
+        return bool(self.layers and any(each[0] == kind for each in read_layers(self.layers)))
 
     @property
     def construction_seed(self) -> int:

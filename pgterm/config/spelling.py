@@ -144,6 +144,8 @@ def departures(config: RunConfig, tuned: bool = False) -> dict[str, Any]:
         if value not in (None, getattr(so_far, name)) and method.uses(name):
             given[name] = value
             so_far = with_defaults(given | {"plugin": config.plugin}, tuned)
+    if so_far.layers and not config.layers:  # either dense option drops a preset's layers
+        given["n_layers"] = config.n_layers
     return {"env": config.env, "tuned": True} | given if tuned else given
 
 

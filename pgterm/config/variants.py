@@ -21,7 +21,9 @@ def variant_of(config: RunConfig) -> bytes:
     arguments = (config.plugin.options if config.plugin else {}) | config.estimator_args
     same = replace(config, seed=0, device="cpu", parent=parent, estimator_args=arguments)
     fields = msgspec.to_builtins(same, enc_hook=str)
-    # Saved branches hold a digest of this key, from before these two settings.
+    # Saved branches hold a digest of this key, from before these settings.
+    if not config.layers:
+        del fields["layers"]
     if not config.tf32:
         del fields["tf32"]
     if config.plugin and config.plugin.targets == "reward-to-go":

@@ -47,11 +47,13 @@ class Entry:
     actions: Discrete | Box
     time_limit: int
     solved: float | None  # the return that Gymnasium counts as solving it
-    family: Literal["classic", "robot", "lander", "table"]
+    family: Literal["classic", "robot", "lander", "table", "picture"]
     # For a classic one: its module and class in pgterm.kernels.envs.
     dynamics: str = ""
     constants: dict[str, Any] = field(default_factory=dict)
     stepper: Stepper = "compiled"  # the fastest that runs it
+    picture: tuple[int, int, int] | None = None  # its rows, columns and channels
+    own_class: str = ""  # in `envs/gym/own_tasks.py`, for a task that Gymnasium lacks
 
     @property
     def steppers(self) -> list[Stepper]:
@@ -76,6 +78,8 @@ _ENTRIES = (
           "classic", "cartpole.CartPole"),
     Entry("CartPole-v0", f"{_POLE}, for 200 steps", 4, Discrete(2), 200, 195,
           "classic", "cartpole.CartPole"),
+    Entry("CartPoleNoVel-v1", "Balance it by memory, with no velocities", 2, Discrete(2), 500,
+          475, "classic", "cartpole.CartPoleNoVel", own_class="CartPoleNoVel"),
     Entry("Acrobot-v1", "Swing two links above the bar", 6, Discrete(3), 500, -100,
           "classic", "acrobot.Acrobot"),
     Entry("MountainCar-v0", f"{_HILL}; only arriving helps", 2, Discrete(3), 200, -110,
@@ -110,6 +114,8 @@ _ENTRIES = (
           "table"),
     # Gymnasium's line for it, 8, is above the 7.93 of the best possible policy.
     Entry("Taxi-v4", "Fetch a passenger and drop them off", 500, Discrete(6), 200, None, "table"),
+    Entry("Crumbs-v0", "Tell crumbs from traps, in a picture", 300, Discrete(4), 50, None,
+          "picture", picture=(10, 10, 3), own_class="Crumbs"),
 )
 # fmt: on
 

@@ -2,6 +2,7 @@
 
 import importlib
 import itertools
+import math
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from pgterm.config import RunConfig
 from pgterm.envs.catalogue import CATALOGUE, Discrete, Entry, Stepper, solved_within
 from pgterm.errors import UsageError
 from pgterm.kernels.arrays import Doubles, Floats, Ints
+from pgterm.kernels.nn.shape import Head, Picture
 from pgterm.kernels.rollout.acting import MOST_SEATS
 from pgterm.store.records import BUILT_IN, Conventions, Header, Task
 
@@ -23,10 +25,10 @@ if TYPE_CHECKING:
 
 
 class Spaces(NamedTuple):
-    """Observations and actions, flattened into vectors."""
+    """Observations and actions, flattened into vectors. An action's continuous parts come first."""
 
     inputs: int
-    choices: Ints  # the alternatives for each discrete part of an action; empty if continuous
+    choices: Ints  # the alternatives for each discrete part of an action
     bounds: Floats  # [2, action size], in the policy's units
     # The environment gets centre + unit × action.
     centre: Doubles | float = 0.0
@@ -34,20 +36,67 @@ class Spaces(NamedTuple):
     one_hot: bool = False  # whether the networks may count on each observation being so
     has_wide_bounds: bool = False  # which may only stand for none
     masked: bool = False  # whether the environment says which actions are legal at each step
-
-    @property
-    def gaussian(self) -> bool:
-        """Whether actions are continuous, and so the policy a Gaussian."""
-        return not len(self.choices)
+    picture: Picture | None = None
 
     @property
     def action_size(self) -> int:
         return int(self.bounds.shape[1])
 
     @property
+    def means(self) -> int:
+        """How many of an action's parts are continuous, and so drawn from a Gaussian."""
+        return self.action_size - len(self.choices)
+
+    @property
+    def logits(self) -> int:
+        """How many alternatives its discrete parts have in all."""
+        return int(self.choices.sum())
+
+    @property
     def outputs(self) -> int:
-        """The policy network's outputs: a Gaussian's means, or every action's logit."""
-        return self.action_size if self.gaussian else int(self.choices.sum())
+        """The policy network's outputs: the means, and then the logits."""
+        return self.means + self.logits
+
+    @property
+    def head(self) -> Head:
+        """The same, as the kernels take it."""
+        return Head(self.means, self.logits, bool(self.masked))
+
+    @property
+    def has_bytes(self) -> bool:
+        """Whether a batch stores the picture as bytes."""
+        return bool(self.picture and self.picture.is_bytes)
+
+    @property
+    def stored_size(self) -> int:
+        """The float32 words of a stored observation: any bytes, and then the other numbers."""
+        count = self.picture.size if self.picture and self.has_bytes else 0
+        return math.ceil(count / 4) + self.inputs - count
+
+    def packed(self, flat: Any) -> Floats:
+        """Flat observations as a batch stores them. Raises ValueError if a pixel is no byte."""
+        if not (self.picture and self.has_bytes):
+            return np.asarray(flat, np.float32)
+        start, size = self.picture.start, self.picture.size
+        before, pixels, after = np.split(flat, [start, start + size], axis=-1)
+        if (np.clip(pixels, 0, 255).round() != pixels).any():
+            raise ValueError("its picture's numbers must be whole, and from 0 to 255")
+        stored = np.zeros((*pixels.shape[:-1], self.stored_size), np.float32)
+        stored.view(np.uint8)[..., :size] = pixels
+        stored[..., math.ceil(size / 4) :] = np.concatenate([before, after], axis=-1)
+        return stored
+
+    def unpacked(self, stored: Floats) -> Floats:
+        """Flat observations, from what `packed` gave."""
+        if not (self.picture and self.has_bytes):
+            return stored
+        start, size = self.picture.start, self.picture.size
+        before, after = np.split(stored[..., math.ceil(size / 4) :], [start], axis=-1)
+        return np.concatenate([before, stored.view(np.uint8)[..., :size], after], axis=-1)
+
+    def as_floats(self) -> "Spaces":
+        """The same spaces, with a picture that is stored like any other numbers."""
+        return self._replace(picture=self.picture and self.picture._replace(is_bytes=False))
 
     def limits(self, raw_actions: bool) -> Floats:
         """What an action is clipped to before the environment gets it."""
@@ -55,26 +104,39 @@ class Spaces(NamedTuple):
         return unbounded if raw_actions else self.bounds.copy()
 
     def random_action(self, random: np.random.Generator, legal: Any) -> Floats:
-        """A standard Gaussian within the bounds, or any of the legal alternatives."""
-        if self.gaussian:
-            return np.array(random.standard_normal(self.action_size).clip(*self.bounds), np.float32)
+        """A standard Gaussian within the bounds, and any of the legal alternatives."""
+        continuous = random.standard_normal(self.means).clip(*self.bounds[:, : self.means])
         parts = [np.flatnonzero(part) for part in self.by_choice(legal)]
-        drawn = random.integers([*map(len, parts)])
-        return np.array([part[i] for part, i in zip(parts, drawn, strict=True)], np.float32)
+        drawn = random.integers(np.array([*map(len, parts)], np.int64))
+        discrete = [part[i] for part, i in zip(parts, drawn, strict=True)]
+        return np.array([*continuous, *discrete], np.float32)
 
     def in_env_units(self, actions: Any) -> Doubles:
         """Actions as the environment takes them, from the policy's units."""
         return self.centre + self.unit * np.asarray(actions, np.float64)
 
+    @property
+    def units(self) -> Doubles:
+        """Of the continuous parts."""
+        return np.broadcast_to(self.unit, self.action_size)[: self.means]
+
+    def with_means_in_env_units(self, outputs: Doubles) -> Doubles:
+        """A policy's outputs, with those that are means as the environment would take them."""
+        centres = np.broadcast_to(self.centre, self.action_size)[: self.means]
+        means, others = np.split(outputs, [self.means], axis=-1)
+        return np.concatenate([centres + self.units * means, others], axis=-1)
+
     def logit_indices(self, actions: Any) -> Ints:
-        """Where the logit of each part of these discrete actions lies among the outputs."""
-        indices: Ints = actions.astype(np.int64) + self.choices.cumsum() - self.choices
+        """Where the logit of each discrete part of these actions lies among the outputs."""
+        firsts = self.means + self.choices.cumsum() - self.choices
+        indices: Ints = actions[..., self.means :].astype(np.int64) + firsts
         return indices
 
     def by_choice(self, outputs: Any) -> list[Any]:
-        """A view of the outputs for each discrete part of an action."""
-        stops = self.choices.cumsum().tolist()
-        return [outputs[..., start:stop] for start, stop in itertools.pairwise([0, *stops])]
+        """A view of the outputs, or of a mask, for each discrete part of an action."""
+        first = outputs.shape[-1] - self.logits
+        edges = itertools.accumulate(self.choices.tolist(), initial=first)
+        return [outputs[..., start:stop] for start, stop in itertools.pairwise(edges)]
 
 
 def discrete_spaces(inputs: int, choices: Any) -> Spaces:
@@ -130,6 +192,8 @@ def catalogued(entry: Entry, config: RunConfig, **parts: Any) -> Environment:
     else:
         high = np.full(entry.actions.size, entry.actions.bound)
         spaces = continuous_spaces(entry.inputs, -high, high)
+    if entry.picture:
+        spaces = spaces._replace(picture=Picture(0, entry.picture, 0, 255.0, is_bytes=True))
     limit = config.ep_len or entry.time_limit
     solved = solved_within(entry.solved, config.ep_len, entry.time_limit)
     return Environment(spaces=spaces, time_limit=limit, solved=solved, **parts)
@@ -200,6 +264,22 @@ def _open_compiled(entry: Entry, config: RunConfig) -> Environment:
             step_seconds=2e-6,
             numbers_of=lander.numbers_of,
             are_states=lander.are_states,
+        )
+
+    if entry.family == "picture":
+        from pgterm.kernels.envs import crumbs
+
+        return catalogued(
+            entry,
+            config,
+            stepper="compiled",
+            dynamics=crumbs.Crumbs(),
+            new_states=lambda count: np.zeros((count, crumbs.NUMBERS), np.int64),
+            step_seconds=2e-7,
+            numbers_of=lambda states: states,
+            are_states=lambda rows: ((rows >= 0) & (rows < crumbs.SIDE**2))[
+                :, crumbs.MOUSE :
+            ].all(),
         )
 
     from pgterm.kernels.envs import CLASSIC_NUMBERS, STATE_SIZE

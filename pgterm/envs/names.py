@@ -23,20 +23,21 @@ class Names(NamedTuple):
 
     def of_outputs(self, spaces: "Spaces") -> list[str]:
         """A name for each of the policy's outputs."""
-        given = self.controls if spaces.gaussian else self.choices
+        given = self.controls if spaces.means else self.choices
         if len(given) == spaces.outputs and all(given):
             return list(given)
-        if len(spaces.choices) > 1:
-            return [
-                f"a{part}={i}" for part, count in enumerate(spaces.choices) for i in range(count)
-            ]
-        return [f"action {index}" for index in range(spaces.outputs)]
+        if not spaces.logits or spaces.action_size == 1:
+            return [f"action {index}" for index in range(spaces.outputs)]
+        parts = enumerate(spaces.choices, spaces.means)
+        alternatives = [f"a{part}={i}" for part, count in parts for i in range(count)]
+        return [*(f"a{part}" for part in range(spaces.means)), *alternatives]
 
 
 _JOINTS = ("cos angle 1", "sin angle 1", "cos angle 2", "sin angle 2")
 _LANDER = ("x", "height", "x velocity", "climb", "tilt", "spin", "left leg", "right leg")
 
 NAMES = {
+    "CartPoleNoVel": Names(("position", "angle"), ("left", "right")),
     "CartPole": Names(("position", "velocity", "angle", "angular velocity"), ("left", "right")),
     "InvertedPendulum": Names(
         ("position", "angle", "velocity", "angular velocity"), controls=("force",)
@@ -49,6 +50,7 @@ NAMES = {
     "LunarLander": Names(_LANDER, ("coast", "left", "main", "right"), ("main", "side")),
     "FrozenLake": Names(choices=("left", "down", "right", "up")),
     "CliffWalking": Names(choices=("up", "right", "down", "left")),
+    "Crumbs": Names(choices=("up", "right", "down", "left")),
     "Taxi": Names(choices=("south", "north", "east", "west", "pick up", "drop off")),
 }
 

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from pgterm.config.layers import MOST_LAYERS, spell_layers
 from pgterm.store.records import BUILT_IN, USERS, Header
 
 # The time limits of the tasks that had a solved line in format 1.
@@ -32,6 +33,7 @@ def migrated(header: Header) -> Header:
     is_taxi = config.env.startswith("Taxi-") and not facts.source
     solved = None if has_other_limit or has_arguments or is_taxi else facts.solved
 
-    conventions = USERS if facts.task else BUILT_IN
-    facts = replace(facts, solved=solved, built_in=built_in, conventions=conventions)
+    conventions = replace(USERS if facts.task else BUILT_IN, pictures=False)
+    layers = spell_layers([("dense", config.layer_size, 1, 1)] * min(config.n_layers, MOST_LAYERS))
+    facts = replace(facts, solved=solved, built_in=built_in, conventions=conventions, layers=layers)
     return replace(header, environment=facts)

@@ -7,7 +7,7 @@ import msgspec
 
 from pgterm.config import RunConfig
 
-FORMAT = 2
+FORMAT = 3
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 
@@ -36,11 +36,16 @@ class Conventions(msgspec.Struct, frozen=True, kw_only=True):
     floors: bool  # variances have the field's floor of 1e-8, so small units learn less
     cast_observations: bool  # each part of an observation is cast to its space's type
     own_returns: bool  # returns are reported from beneath reward wrappers
+    pictures: bool = False  # a picture is seen as one, and not as a row of numbers
 
 
 # Gymnasium's own tasks are read as their published scores were.
-BUILT_IN = Conventions(scaled_actions=False, floors=True, cast_observations=True, own_returns=False)
-USERS = Conventions(scaled_actions=True, floors=False, cast_observations=False, own_returns=True)
+BUILT_IN = Conventions(
+    scaled_actions=False, floors=True, cast_observations=True, own_returns=False, pictures=True
+)
+USERS = Conventions(
+    scaled_actions=True, floors=False, cast_observations=False, own_returns=True, pictures=True
+)
 
 
 class EnvironmentFacts(msgspec.Struct, frozen=True):
@@ -54,10 +59,12 @@ class EnvironmentFacts(msgspec.Struct, frozen=True):
     source: str | None = None
     task: Task | None = None
     masked: bool | None = None  # whether it keeps to an action mask; None before pgterm looked
-    gaussian: bool | None = None  # whether its actions are continuous; format 1 does not say
+    gaussian: bool | None = None  # whether any action is continuous; format 1 does not say
     reshaped: bool = False  # whether wrappers may do more to rewards than rescale them
     built_in: bool = False  # whether it is Gymnasium's own task, whatever has its id now
     conventions: Conventions | None = None  # a migration fills them in where a log has none
+    picture: tuple[int, int, int] | None = None  # its channels, rows and columns
+    layers: str | None = None  # the networks' hidden layers, whichever options chose them
 
 
 class Header(msgspec.Struct, frozen=True, kw_only=True, tag="header"):
@@ -72,7 +79,8 @@ class Header(msgspec.Struct, frozen=True, kw_only=True, tag="header"):
     @property
     def conventions(self) -> Conventions:
         """How its environment's numbers are read."""
-        return (self.environment and self.environment.conventions) or BUILT_IN
+        known = self.environment and self.environment.conventions
+        return known or msgspec.structs.replace(BUILT_IN, pictures=False)
 
 
 class Iteration(msgspec.Struct, frozen=True, kw_only=True, tag="iteration", gc=False):

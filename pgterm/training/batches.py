@@ -1,7 +1,6 @@
 """A batch: what is asked of a collector, what it gives back, and what the log says of that."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,8 @@ from pgterm.config import RunConfig
 from pgterm.envs.infos import mean_info
 from pgterm.errors import RunError
 from pgterm.kernels.arrays import Bytes, Doubles, Floats, Ints
-from pgterm.kernels.nn.losses import KL_STATES, Samples
+from pgterm.kernels.nn.losses import Samples
+from pgterm.kernels.nn.sequences import NO_MEMORY, Memory
 from pgterm.kernels.rollout import scans
 from pgterm.kernels.rollout import tape as tapes
 from pgterm.kernels.rollout.moments import summarise
@@ -40,11 +40,7 @@ class Batch:
     seconds: float
     info: dict[str, float | None] | None  # the means over those episodes' last infos
     wrapped: Doubles  # their returns as wrappers reshaped them, if any did
-
-    def spaced_steps(self) -> tuple[Floats, Floats]:
-        """The observations and the policy's outputs at up to KL_STATES evenly spaced steps."""
-        every = math.ceil(len(self.tape.rewards) / KL_STATES)
-        return self.tape.observations[::every].copy(), self.tape.outputs[::every].copy()
+    memories: Floats = field(default_factory=lambda: NO_MEMORY.states)  # where each lane's began
 
 
 class Scans(NamedTuple):
@@ -83,10 +79,10 @@ class Scans(NamedTuple):
         return out
 
 
-def samples_of(tape: Tape, stds: Floats, choices: Ints) -> Samples:
+def samples_of(tape: Tape, stds: Floats, choices: Ints, memory: Memory = NO_MEMORY) -> Samples:
     """A tape as samples with no targets yet, given the policy's stds when it played."""
     played = tape.observations, tape.actions, tape.outputs, tape.log_probabilities
-    return Samples(*played, stds, choices, np.empty(0))
+    return Samples(*played, stds, choices, np.empty(0), memory)
 
 
 class EpisodeInfo(NamedTuple):

@@ -1,6 +1,6 @@
 """Collectors: a policy and a request in, a batch out.
 
-These two run `kernels/rollout/lockstep.py` on threads. `gym/collectors.py` has their Python versions.
+These two run `lockstep.py`'s kernels on threads. `gym/collectors.py` has their Python versions.
 """
 
 import math
@@ -17,7 +17,8 @@ from pgterm.kernels import rng
 from pgterm.kernels.arrays import Ints, aligned_zeros
 from pgterm.kernels.compiler.jit import clock
 from pgterm.kernels.compiler.thread_pool import ThreadPool
-from pgterm.kernels.nn.mlp import new_activations
+from pgterm.kernels.nn.building import memory_size
+from pgterm.kernels.nn.network import new_workspace
 from pgterm.kernels.rollout import acting, lockstep
 from pgterm.kernels.rollout import tape as tapes
 from pgterm.kernels.rollout.acting import Actor, Seats
@@ -25,6 +26,7 @@ from pgterm.kernels.rollout.tape import Tape, section
 from pgterm.store.checkpoints import Arrays, require, require_like
 from pgterm.training.batches import Batch, BatchRequest, EpisodeInfo, TapeWithInfos, checked_batch
 from pgterm.training.models import Model
+from pgterm.training.shapes import shapes
 
 if TYPE_CHECKING:
     from pgterm.envs.gym.environment import GymEnvironment
@@ -73,7 +75,7 @@ class RolloutCollector(Collector):
                     choices=spaces.choices,
                     bounds=self._bounds,
                     noise=self._config.action_noise_std,
-                    activations=new_activations(network, acting.MOST_SEATS),
+                    work=new_workspace(network, self._env.seats),
                     probabilities=aligned_zeros(spaces.outputs),
                 )
                 for _ in range(self._pool.size)
@@ -82,7 +84,7 @@ class RolloutCollector(Collector):
 
     def _new_tape(self, steps: int) -> Tape:
         spaces = self._env.spaces
-        tape = tapes.new_tape(steps, spaces.inputs, spaces.outputs, spaces.action_size)
+        tape = tapes.new_tape(steps, spaces.stored_size, spaces.outputs, spaces.action_size)
         if infos := len(self._env.info_names):  # the kernel writes them after the observation
             return tape._replace(final_observations=np.empty((steps, spaces.inputs + infos), "f4"))
         return tape
@@ -97,11 +99,9 @@ class RolloutCollector(Collector):
 
     def _seats_for(self, rank: int, count: int) -> Seats:
         """A thread's seats. Between batches they hold nothing."""
-        spaces, limit = self._env.spaces, self._env.time_limit
         if (rank, count) not in self._seats:
-            self._seats[rank, count] = acting.new_seats(
-                count, spaces.inputs, spaces.outputs, spaces.action_size, limit
-            )
+            actor = self._known_actors[rank]
+            self._seats[rank, count] = acting.new_seats(count, actor, self._env.time_limit)
         return self._seats[rank, count]
 
     def _threads_worth(self, policy: Model, steps: int, pieces: int) -> int:
@@ -223,14 +223,18 @@ class LaneCollector(RolloutCollector):
         super().__init__(env, config, pool)
         count, seed = config.lanes, config.seed
         self._states = env.new_states(count)
-        self._lanes = acting.new_lanes(count, env.time_limit, env.spaces.action_size)
+        memory = memory_size(shapes(config, env.spaces)["policy"])
+        self._lanes = acting.new_lanes(count, env.time_limit, env.spaces.action_size, memory)
         self._lanes.streams[:] = [rng.stream(seed, rng.Purpose.LANES, i) for i in range(count)]
 
     def collect(
         self, policy: Model, request: BatchRequest, upcoming: BatchRequest | None = None
     ) -> Batch:
-        started, tape = clock(), self._play(policy, request.steps)
-        return self._batch_of(tape, clock() - started, request.purpose)
+        started, memories = clock(), self._lanes.memories.copy()
+        tape = self._play(policy, request.steps)
+        batch = self._batch_of(tape, clock() - started, request.purpose)
+        batch.memories = memories
+        return batch
 
     def _play(self, policy: Model, steps: int) -> Tape:
         env, actors, count = self._env, self._actors(policy), len(self._states)
@@ -251,11 +255,13 @@ class LaneCollector(RolloutCollector):
     def state(self) -> Arrays:
         """A simulation that is not plain numbers is brought back by its key and its actions."""
         lanes, numbers_of = self._lanes, self._env.numbers_of
-        state = {
+        state: Arrays = {
             "lane_episodes": lanes.episodes.copy(),
             "lane_ages": lanes.ages.copy(),
             "lane_returns": lanes.returns.copy(),
         }
+        if lanes.memories.size:
+            state["lane_memories"] = lanes.memories.copy()
         if numbers_of:
             return state | {"lane_states": numbers_of(self._states).copy()}
         taken = [own[:age] for own, age in zip(lanes.actions, lanes.ages, strict=True)]
@@ -267,6 +273,8 @@ class LaneCollector(RolloutCollector):
         require(ages.min() >= 0 and ages.max() < env.time_limit, "lane_ages")
         lanes.episodes[:], lanes.ages[:] = saved["lane_episodes"], ages
         lanes.returns[:] = saved["lane_returns"]
+        if lanes.memories.size:
+            lanes.memories[:] = saved["lane_memories"]
         if env.numbers_of and "lane_states" in saved:
             numbers = env.numbers_of(self._states)
             if env.task and saved["lane_states"].shape[1:] != numbers.shape[1:]:

@@ -25,9 +25,11 @@ def shape_of(config: RunConfig) -> Hashable | None:
         config.env_args and entry.family != "table"
     ):
         return None
+    if config.has_layer("gru") or config.has_layer("conv"):
+        return None
     task = config.env, repr(config.env_args), config.ep_len, config.raw_actions, config.action_masks
     batch = config.batch_size, config.eval_batch_size, config.method.uses_lanes, config.lanes
-    network = config.n_layers, config.layer_size, config.activation, config.tf32
+    network = config.n_layers, config.layer_size, config.layers, config.activation, config.tf32
     return task, batch, config.group, config.steps_in_a_pass, network
 
 

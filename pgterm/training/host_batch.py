@@ -72,14 +72,14 @@ class HostBatch:
     @functools.cached_property
     def observations(self) -> Doubles:
         """s_t, flattened, and before any normalising."""
-        origin = self._env.origin
-        return self._tape.observations.astype(np.float64) + (0 if origin is None else origin)
+        origin, flat = self._env.origin, self._env.spaces.unpacked(self._tape.observations)
+        return flat.astype(np.float64) + (0 if origin is None else origin)
 
     @functools.cached_property
     def actions(self) -> NDArray[Any]:
         """a_t as sampled: an index, a row of indices, or a row of numbers in the policy's units."""
         actions = self._tape.actions
-        if self._env.spaces.gaussian:
+        if self._env.spaces.means:
             return actions.astype(np.float64)
         return (actions[:, 0] if actions.shape[1] == 1 else actions).astype(np.int64)
 

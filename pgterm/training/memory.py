@@ -1,25 +1,44 @@
 """Refusing, before anything is compiled or written, a run that cannot fit in memory."""
 
+import math
+
 from pgterm.config import RunConfig
 from pgterm.envs.catalogue import STEP_CAP
 from pgterm.envs.environment import Environment, Spaces
 from pgterm.errors import UsageError
+from pgterm.kernels.nn.building import memory_size
 from pgterm.kernels.nn.descent import chunk_count
-from pgterm.kernels.nn.network import matrix_shape
+from pgterm.kernels.nn.network import padded
+from pgterm.kernels.nn.sequences import most_rows
+from pgterm.kernels.nn.shape import Shape, affines, parameter_count
 from pgterm.machine import memory_bytes
-from pgterm.training.models import shapes
+from pgterm.training.shapes import shapes
 
 MOST_PARAMETERS = 50_000_000  # in one network; its checkpoints then stay within their limit
 
 
+def _smaller(config: RunConfig, spaces: Spaces) -> str:
+    if config.layers or spaces.picture:
+        return "give --layers with fewer units, or longer strides"
+    return "lower -s/--layer-size or -l/--n-layers"
+
+
+def _workspace_bytes(shape: Shape) -> int:
+    """Of the values that one row leaves in a forward pass."""
+    widths = [shape.inputs]
+    for each in affines(shape):
+        gates = 4 if each.kind in ("gates", "recurrence") else 1
+        widths.append(gates * padded(each.gives[0]) * math.prod(each.gives[1:]))
+    return 4 * sum(widths)
+
+
 def check_size(config: RunConfig, spaces: Spaces) -> int:
     """The number of weights in both networks, if it is within the limit."""
-    sizes = [matrix_shape(shape) for shape in shapes(config, spaces).values()]
-    weights = [rows * columns for rows, columns in sizes]
+    weights = [*map(parameter_count, shapes(config, spaces).values())]
     if max(weights) > MOST_PARAMETERS:
         raise UsageError(
             f"the network would have {max(weights):,} parameters, past the limit of "
-            f"{MOST_PARAMETERS:,}: lower -s/--layer-size or -l/--n-layers"
+            f"{MOST_PARAMETERS:,}: {_smaller(config, spaces)}"
         )
     return sum(weights)
 
@@ -33,13 +52,19 @@ def check_fits(config: RunConfig, env: Environment) -> None:
     """Raise UsageError, naming the option to lower, if the run cannot fit in memory."""
     spaces = env.spaces
     # A batch may be held twice, as threads played it and in order, beside the scans' arrays.
-    step = 2 * 4 * (2 * spaces.inputs + spaces.outputs + spaces.action_size + 12) + 64
+    step = 2 * 4 * (2 * spaces.stored_size + spaces.outputs + spaces.action_size + 12) + 64
+    shape = shapes(config, spaces)["policy"]
+    memory, row = memory_size(shape), _workspace_bytes(shape)
+    step += 5 * 4 * memory  # each network's, before each step and after it
     minibatches = config.steps_in_a_pass
     simulator = max(env.new_states(1).nbytes, 2**10) if env.stepper == "compiled" else 2**20
     copies = 16 + chunk_count(config.batch_size, minibatches)
     longest = longest_expected(config, env)
     if config.method.update_rule == "trust-region":  # which keeps the batch's activations
-        step += 4 * (spaces.inputs + config.n_layers * config.layer_size)
+        step += row
+    # Each of two networks has values and deltas, on at least one thread.
+    workspaces = 4 * row * min(most_rows(memory), config.batch_size + longest)
+    networks = 4 * copies * check_size(config, spaces) + workspaces
     needs = {
         "--group-size": (config.group - 1) * longest * step,
         "-b/--batch-size": config.batch_size * (step + 8 * config.passes),
@@ -47,7 +72,7 @@ def check_fits(config: RunConfig, env: Environment) -> None:
         "--ep-len": longest * step,
         "--num-envs": config.lanes * (4 * longest * spaces.action_size + simulator),
         "--minibatches": 2 * 64 * config.epochs * minibatches,
-        "-s/--layer-size": 4 * copies * check_size(config, spaces),
+        "--layers" if config.layers or spaces.picture else "-s/--layer-size": networks,
     }
     if sum(needs.values()) > memory_bytes():
         raise UsageError(

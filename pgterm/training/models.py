@@ -1,6 +1,5 @@
-"""The networks: a model of one, and their first weights."""
+"""A network and its optimiser, as the trainer and the update rules use them."""
 
-import itertools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,17 +8,18 @@ import numpy as np
 
 from pgterm.config import RunConfig
 from pgterm.envs.environment import Spaces
-from pgterm.kernels import rng
 from pgterm.kernels.arrays import Doubles, Floats, Ints, aligned_zeros
 from pgterm.kernels.compiler.thread_pool import SECONDS_PER_WEIGHT, ThreadPool
-from pgterm.kernels.nn import descent, fisher, losses, mlp
+from pgterm.kernels.nn import descent, fisher, losses, one_hot, passes
 from pgterm.kernels.nn.adam import new_adam
+from pgterm.kernels.nn.building import new_network
 from pgterm.kernels.nn.descent import Schedule, Shared
 from pgterm.kernels.nn.losses import Loss, Samples
-from pgterm.kernels.nn.network import Shape, new_network, positions
+from pgterm.kernels.nn.network import Network, new_workspace
+from pgterm.kernels.nn.sequences import NO_MEMORY, Memory, most_rows, share_of
+from pgterm.kernels.nn.shape import Shape, affines
 from pgterm.store.checkpoints import Arrays
-
-_ROWS_AT_ONCE = 4096
+from pgterm.training.shapes import first_parameters, shapes
 
 
 class StepReport(NamedTuple):
@@ -56,15 +56,13 @@ class Model:
     """
 
     def __init__(self, shape: Shape, pool: ThreadPool, epsilon: float = 1e-8) -> None:
-        self.network = new_network(shape)
-        self._pool, self.epsilon = pool, epsilon
-        self._positions = positions(self.network)
+        self.shape, self._pool, self.epsilon = shape, pool, epsilon
+        self.network, self._positions = new_network(shape)
         self._adam = new_adam(self.network.weights, epsilon)
-        self._scratch = [
-            (mlp.new_activations(self.network), mlp.new_deltas(self.network))
-            for _ in range(pool.size)
-        ]
-        self._gradients = aligned_zeros(0, *self.network.weights.shape)
+        rows = most_rows(self.network.memory)
+        self._workspaces = [new_workspace(self.network, rows) for _ in range(pool.size)]
+        self._gradients = aligned_zeros(0, len(self.network.weights))
+        self._products = sum(each.products for each in affines(shape))
 
     @property
     def steps(self) -> int:
@@ -78,32 +76,39 @@ class Model:
     def set_parameters(self, parameters: Floats) -> None:
         """Replace the weights."""
         self.network.weights.put(self._positions, parameters)
-        mlp.refresh(self.network)
+        passes.refresh(self.network)
 
     def set_scaler(self, scaler: Floats) -> None:
         """Change how its inputs are centred, scaled and clipped."""
         self.network.scaler[:] = scaler
-        if self.network.shape.one_hot:
-            mlp.refresh(self.network)
+        if self.shape.one_hot:
+            passes.refresh(self.network)
 
-    def seconds_for(self, passes: int) -> float:
-        """Roughly what this many one-sample forward passes cost."""
-        return passes * self.network.weights.size * SECONDS_PER_WEIGHT
+    def seconds_for(self, samples: int) -> float:
+        """Roughly what a forward pass over this many samples costs."""
+        return samples * max(self._products, len(self.network.weights)) * SECONDS_PER_WEIGHT
 
-    def forward(self, observations: Floats, rows: Ints) -> Floats:
-        """The outputs for some rows of `observations`: logits, a Gaussian's means, or values."""
-        outputs = np.empty((len(rows), self.network.shape.outputs), np.float32)
+    def forward(self, observations: Floats, rows: Ints, memory: Memory = NO_MEMORY) -> Floats:
+        """The outputs at some steps of a batch: a Gaussian's means and then logits, or values."""
+        return self.forward_with_states(observations, rows, memory)[0]
+
+    def forward_with_states(
+        self, observations: Floats, rows: Ints, memory: Memory = NO_MEMORY
+    ) -> tuple[Floats, Floats]:
+        """Those, and the network's state after each of the steps."""
+        assert memory.states.shape[1] == self.network.memory
+        outputs = np.empty((len(rows), self.shape.outputs), np.float32)
+        states = np.empty((len(rows), self.network.memory), np.float32)
         threads = self._pool.worth(self.seconds_for(len(rows)), len(rows))
-        parts = iter(range(threads))
+        shares = iter([share_of(memory, rows, index, threads) for index in range(threads)])
 
         def work(rank: int) -> None:
-            for part in parts:
-                span = slice(len(rows) * part // threads, len(rows) * (part + 1) // threads)
-                activations, _ = self._scratch[rank]
-                mlp.predict(self.network, activations, observations, rows[span], outputs[span])
+            network, own = self.network, self._workspaces[rank]
+            for x in shares:
+                passes.predict(network, own, observations, memory, rows[x], outputs[x], states[x])
 
         self._pool.run(threads, work)
-        return outputs
+        return outputs, states
 
     def gradient(self, loss: Loss, samples: Samples) -> tuple[Floats, StepReport]:
         """The gradient of the samples' mean loss, and what was measured on the way.
@@ -115,54 +120,48 @@ class Model:
         reports = self.descend(loss, samples, Schedule(order, 1, 1, 0.0, max_kl=-math.inf))
         return np.asarray(self._gradients[0].take(self._positions)), StepReport.mean_of(reports)
 
-    def jvp(self, observations: Floats, direction: Floats) -> Doubles:
+    def jvp(self, samples: Samples, direction: Floats) -> Doubles:
         """The Jacobian-vector product: each output's rate of change along `direction`."""
-        blocks = np.array_split(observations, math.ceil(len(observations) / _ROWS_AT_ONCE))
-        return np.concatenate([self._jvp_of_block(block, direction) for block in blocks])
+        observations, rows = samples.observations, np.arange(len(samples.observations))
+        changes = np.empty((len(rows), self.shape.outputs), np.float32)
+        network, work, along = self.network, self._workspaces[0], self._as_network(direction)
+        passes.predict_changes(network, work, observations, samples.memory, rows, along, changes)
+        return changes.astype(np.float64)
 
-    def _jvp_of_block(self, observations: Floats, direction: Floats) -> Doubles:
-        """Forward-mode differentiation: each layer's change is carried beside its values."""
-        shape = self.network.shape
-        layers, tangents = by_layer(shape, self.parameters()), by_layer(shape, direction)
-        centre, scale, limit = self.network.scaler.astype(np.float64)
-        values = ((observations - centre) * scale).clip(-limit, limit)
-        change: Doubles = np.zeros_like(values)
-        for index, (inputs, outputs) in enumerate(layer_sizes(shape)):
-            weights, tangent = (
-                flat[index][:-outputs].reshape(outputs, inputs).T for flat in (layers, tangents)
-            )
-            change = change @ weights + values @ tangent + tangents[index][-outputs:]
-            values = values @ weights + layers[index][-outputs:]
-            if index < shape.depth:
-                values = values.clip(0) if shape.relu else np.tanh(values)
-                change *= values > 0 if shape.relu else 1 - values * values
-        return change
+    def _as_network(self, direction: Floats) -> Network:
+        """This network with a direction in place of its weights, as a `jvp` takes it."""
+        weights = aligned_zeros(len(self.network.weights))
+        weights.put(self._positions, direction)
+        along = self.network._replace(weights=weights, when_cold=self.network.when_cold.copy())
+        if self.shape.one_hot:
+            one_hot.refresh(along)
+        return along
 
     def fisher(self, samples: Samples) -> Callable[[Doubles], Doubles]:
         """The function v ↦ F v, for the Fisher matrix F of the policy that played the samples.
 
         That must be this one. The function is good until the weights change.
         """
-        network, count, direction = self.network, len(samples.observations), self.copy()
-        kept, chunks = fisher.new_kept(network, count), descent.chunk_count(count, 1)
-        fisher.keep(network, samples, kept, self._scratch[0][0].outputs)
-        sums = aligned_zeros(chunks, *network.weights.shape)
+        network, count, means = self.network, len(samples.observations), self.shape.head.means
+        kept, chunks = fisher.new_kept(network, samples), descent.chunk_count(count, 1)
+        fisher.keep(network, samples, np.arange(count), kept, self._workspaces[0])
+        sums = aligned_zeros(chunks, len(network.weights))
         threads = self._pool.worth(self.seconds_for(4 * count), chunks)
 
         def product(vector: Doubles) -> Doubles:
             length = float(abs(vector).max()) or 1.0  # so that float32 suits any scale
-            direction.set_parameters((vector / length).astype(np.float32))
+            direction = self._as_network((vector / length).astype(np.float32))
             sums[:], claimed = 0, np.zeros(1, np.int64)
-            given = network, direction.network, samples.choices, kept
-            self._pool.run(
-                threads,
-                lambda rank: fisher.add_products(*given, self._scratch[rank][1], sums, claimed),
-            )
-            result: Doubles = (
-                sums.sum(axis=0).take(self._positions).astype(np.float64) * length / count
-            )
-            if network.shape.gaussian:  # each log σ has a Fisher information of 2
-                result[-network.shape.outputs :] = 2 * vector[-network.shape.outputs :]
+
+            def work(rank: int) -> None:
+                own = self._workspaces[rank]
+                fisher.add_products(network, direction, samples.choices, kept, own, sums, claimed)
+
+            self._pool.run(threads, work)
+            total = sums.sum(axis=0).take(self._positions)
+            result: Doubles = total.astype(np.float64) * length / count
+            if means:  # each log σ has a Fisher information of 2
+                result[-means:] = 2 * vector[-means:]
             return result
 
         return product
@@ -187,7 +186,7 @@ class Model:
         """Set up a descent, for any number of threads to join."""
         chunks = descent.chunk_count(schedule.order.shape[1], schedule.minibatches)
         if chunks > len(self._gradients):
-            self._gradients = aligned_zeros(chunks, *self.network.weights.shape)
+            self._gradients = aligned_zeros(chunks, len(self.network.weights))
         return descent.new_shared(self._gradients[:chunks], schedule)
 
     def join_descent(
@@ -195,7 +194,7 @@ class Model:
     ) -> None:
         """Work on a descent as thread number `rank`, until none of it is left."""
         descent.descend(
-            self.network, self._adam, loss, samples, schedule, shared, *self._scratch[rank]
+            self.network, self._adam, loss, samples, schedule, shared, self._workspaces[rank]
         )
 
     def is_finite(self) -> bool:
@@ -204,7 +203,7 @@ class Model:
 
     def copy(self) -> "Model":
         """An independent model with the same weights, Adam state and input scaling."""
-        twin = Model(self.network.shape, self._pool, self.epsilon)
+        twin = Model(self.shape, self._pool, self.epsilon)
         twin.restore("", self.state(""))
         twin.set_scaler(self.network.scaler)
         return twin
@@ -235,61 +234,3 @@ def new_models(
         models[role] = Model(shape, pool, adam_epsilon)
         models[role].set_parameters(first_parameters(config, role, shape))
     return models
-
-
-def shapes(config: RunConfig, spaces: Spaces) -> dict[str, Shape]:
-    """Each network's shape, by role: "policy", and "critic" if the estimator has one."""
-    relu = config.activation == "relu"
-    critic = Shape(
-        spaces.inputs, config.layer_size, config.n_layers, 1, relu, one_hot=spaces.one_hot
-    )
-    policy = critic._replace(outputs=spaces.outputs, gaussian=spaces.gaussian, masked=spaces.masked)
-    return {"policy": policy} | ({"critic": critic} if config.method.has_critic else {})
-
-
-def layer_widths(shape: Shape) -> list[int]:
-    """The inputs, then each layer's outputs."""
-    return [shape.inputs, *[shape.width] * shape.depth, shape.outputs]
-
-
-def layer_sizes(shape: Shape) -> list[tuple[int, int]]:
-    """Each layer's inputs and outputs."""
-    return [*itertools.pairwise(layer_widths(shape))]
-
-
-def by_layer(shape: Shape, flat: Floats | Doubles) -> list[Doubles]:
-    """Parameters split into each layer's weights then biases, and last a Gaussian's log-stds."""
-    stops = np.cumsum([outputs * (inputs + 1) for inputs, outputs in layer_sizes(shape)])
-    return np.split(flat.astype(np.float64), stops if shape.gaussian else stops[:-1])
-
-
-def first_parameters(config: RunConfig, role: str, shape: Shape) -> Floats:
-    """A network's first weights, which depend only on the seed, the role and --init."""
-    is_policy = role == "policy"
-    purpose = rng.Purpose.ACTOR_WEIGHTS if is_policy else rng.Purpose.CRITIC_WEIGHTS
-    parts = []
-    for layer, (inputs, outputs) in enumerate(layer_sizes(shape)):
-        key = rng.stream(config.seed, purpose, layer)
-        if config.init == "uniform":  # PyTorch's default, for weights and biases alike
-            parts.append(_draw(key, outputs * (inputs + 1), gaussian=False) / math.sqrt(inputs))
-        else:
-            # A small last layer starts the policy near uniform, whatever the observation.
-            gain = math.sqrt(2) if layer < shape.depth else 0.01 if is_policy else 1.0
-            parts += [gain * _orthogonal(key, outputs, inputs).ravel(), np.zeros(outputs)]
-    if shape.gaussian:
-        parts.append(np.full(shape.outputs, config.log_std_init))
-    return np.concatenate(parts).astype(np.float32)
-
-
-def _draw(key: int, count: int, gaussian: bool) -> Doubles:
-    numbers = np.empty(count)
-    rng.fill(key, gaussian, numbers)
-    return numbers
-
-
-def _orthogonal(key: int, rows: int, columns: int) -> Doubles:
-    """Uniform over matrices with orthonormal rows or columns (Saxe et al., 2014)."""
-    tall = _draw(key, rows * columns, gaussian=True).reshape(max(rows, columns), -1)
-    q, r = np.linalg.qr(tall)
-    matrix: Doubles = q * np.sign(np.diag(r))
-    return matrix if rows >= columns else matrix.T

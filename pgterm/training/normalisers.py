@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from pgterm.config import RunConfig
+from pgterm.envs.environment import Spaces
 from pgterm.kernels.arrays import Doubles, Floats
 from pgterm.kernels.rollout import moments, scans
 from pgterm.kernels.rollout.tape import CUT, Tape
@@ -12,6 +13,7 @@ from pgterm.store.checkpoints import Arrays, require
 from pgterm.store.records import Conventions
 
 OBSERVATION_LIMIT = 10.0  # in standard deviations
+_NUMBERS_AT_ONCE = 2**17
 
 
 class _RunningMoments:
@@ -48,14 +50,31 @@ class ObservationNormaliser(_RunningMoments):
     either, and so works the same in any units.
     """
 
-    def __init__(self, inputs: int, origin: Doubles | None = None) -> None:
-        super().__init__("observation_moments", inputs)
-        self._inputs, self._origin = inputs, origin
+    def __init__(self, spaces: Spaces, origin: Doubles | None = None) -> None:
+        super().__init__("observation_moments", spaces.inputs)
+        self._spaces, self._origin = spaces, origin
+
+    def absorb_stored(self, observations: Floats) -> None:
+        """Take in a batch's observations, unpacking a few at a time."""
+        at_once = _NUMBERS_AT_ONCE // self._spaces.inputs + 1
+        for start in range(0, len(observations), at_once):
+            self.absorb(self._spaces.unpacked(observations[start : start + at_once]))
+
+    def _shared_by_channel(self) -> tuple[Doubles, Doubles]:
+        """A filter must mean the same everywhere, so a channel's pixels are pooled."""
+        mean, variance = map(np.copy, self.mean_and_variance())
+        for pixels in self._spaces.picture.places() if self._spaces.picture else ():
+            variance[pixels] = variance[pixels].mean() + mean[pixels].var()
+            mean[pixels] = mean[pixels].mean()
+        return mean, variance
 
     def scaler(self) -> Floats:
         """Each input's mean, gain and limit, as `Network.scaler` holds them."""
-        scaler = np.empty((3, self._inputs), np.float32)
-        mean, variance = self.mean_and_variance() if self.count else (0.0, np.ones(self._inputs))
+        inputs, picture = self._spaces.inputs, self._spaces.picture
+        scaler = np.empty((3, inputs), np.float32)
+        mean, variance = self._shared_by_channel() if self.count else (0.0, np.ones(inputs))
+        if picture and not self.count:
+            variance[picture.places()] = picture.brightest**2
         if self._origin is None:
             gain = 1 / np.sqrt(variance + moments.VARIANCE_FLOOR)
         else:  # an input that has never varied has no unit yet, and is left out

@@ -25,7 +25,7 @@ LARGEST_FILE = 2**20
 
 # These made the weights, or say what they mean. So a branch has its parent's.
 _OF_THE_WEIGHTS = (
-    *("n_layers", "layer_size", "activation", "init", "log_std_init"),
+    *("n_layers", "layer_size", "layers", "activation", "init", "log_std_init"),
     *("normalize_observations", "raw_actions"),
 )
 _OF_THE_TASK = ("env_args", "wrappers", "ep_len", "stepper")
@@ -182,7 +182,7 @@ def require_same_networks(parent: RunConfig, options: dict[str, Any]) -> None:
         if options.get(name) not in (None, kept := getattr(parent, name)):
             raise UsageError(
                 f"a branch starts from its parent's weights, so its {OPTIONS[name].named} stays "
-                f"{spell(kept)}: drop that option"
+                f"{spell(kept) or 'unset'}: drop that option"
             )
 
 

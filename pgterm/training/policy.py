@@ -4,6 +4,7 @@ from collections.abc import Generator
 from typing import Any, Literal
 
 import numpy as np
+from gymnasium.vector.utils import concatenate, create_empty_array
 
 from pgterm.config import RunConfig
 from pgterm.config.permits import Permit
@@ -14,15 +15,17 @@ from pgterm.envs.gym.spaces import MISFITS, Translator
 from pgterm.errors import Progress, UsageError, notice
 from pgterm.kernels.arrays import Doubles, Floats
 from pgterm.kernels.compiler.thread_pool import ThreadPool
+from pgterm.kernels.nn.sequences import NO_MEMORY, Memory
 from pgterm.stats.shortlist import best_updates, updates_at
 from pgterm.store.checkpoints import Arrays, require_like, saved_in
 from pgterm.store.log import SessionLog
 from pgterm.store.records import Header
 from pgterm.training.memory import check_size
-from pgterm.training.models import Model, shapes
+from pgterm.training.models import Model
 from pgterm.training.normalisers import ObservationNormaliser, reward_normaliser
 from pgterm.training.rewind import NotRepeatable, permitted_config, require_same_spaces, state_at
 from pgterm.training.saved import newest_usable
+from pgterm.training.shapes import shapes
 from pgterm.training.turns import to_the_end
 
 
@@ -58,15 +61,18 @@ def networks_at(
 class SavedNetworks:
     """A checkpoint's policy and critic, to evaluate on flat observations.
 
+    Networks with memory keep it from call to call, for each row, until `forget`.
     Raises DamagedCheckpoint if `saved` is not a state of the header's run.
     """
 
     def __init__(self, header: Header, spaces: Spaces, saved: Arrays) -> None:
         config, how = header.config, header.conventions
+        spaces = spaces.as_floats()
         self.config, self._spaces = config, spaces
+        self.states: dict[str, Floats] = {}  # by role
         self.iterations = int(saved["counts"].flat[0])
         self.origin = np.zeros(spaces.inputs)
-        observations = ObservationNormaliser(spaces.inputs, None if how.floors else self.origin)
+        observations = ObservationNormaliser(spaces, None if how.floors else self.origin)
         rewards = reward_normaliser(config, how)
         for normaliser in (observations if config.normalize_observations else None, rewards):
             if normaliser:
@@ -92,39 +98,59 @@ class SavedNetworks:
         """A Gaussian policy's standard deviations, in its own units."""
         return np.array(self.models["policy"].network.stds[1])
 
-    def distribution(self, observations: Floats, legal: Any = None) -> Doubles:
-        """A row for each observation: the actions' probabilities, or the Gaussian's means."""
-        rows = np.arange(len(observations))
-        outputs = self.models["policy"].forward(observations, rows).astype(np.float64)
+    def forget(self, rows: Any = None) -> None:
+        """Empty the memory, as at an episode's start: all of it, or that of some rows."""
+        if rows is None:
+            self.states.clear()
+        for states in self.states.values():
+            states[rows] = 0
+
+    def _forward(self, role: str, observations: Floats, remember: bool) -> Doubles:
+        model, count = self.models[role], len(observations)
+        before = self.states.get(role, np.zeros((count, model.network.memory), np.float32))
+        if len(before) != count:
+            raise UsageError(
+                f"this policy remembers {len(before)} episodes, and was given {count} "
+                "observations: call its reset() first"
+            )
+        memory = Memory(before, NO_MEMORY.follows)
+        outputs, after = model.forward_with_states(observations, np.arange(count), memory)
+        if remember and after.size:
+            self.states[role] = after
+        return outputs.astype(np.float64)
+
+    def distribution(
+        self, observations: Floats, legal: Any = None, remember: bool = True
+    ) -> Doubles:
+        """A row for each observation: any Gaussian's means, and then any probabilities."""
+        outputs = self._forward("policy", observations, remember)
         if legal is not None:
-            outputs = np.where(legal, outputs, -np.inf)
-        if not self._spaces.gaussian:
-            for logits in self._spaces.by_choice(outputs):
-                logits[:] = np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
+            logits = outputs[:, self._spaces.means :]
+            logits[:] = np.where(legal, logits, -np.inf)
+        for logits in self._spaces.by_choice(outputs):
+            logits[:] = np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
         return outputs
 
     def values(self, observations: Floats) -> Doubles | None:
         """The critic's estimate for each observation, in units of return."""
-        if not (critic := self.models.get("critic")):
+        if "critic" not in self.models:
             return None
-        outputs = critic.forward(observations, np.arange(len(observations)))
-        return outputs[:, 0].astype(np.float64) * self._reward_scale
+        return self._forward("critic", observations, remember=True)[:, 0] * self._reward_scale
 
     def choose(
         self, outputs: Doubles, random: np.random.Generator | None, noise: Doubles | float = 0.0
     ) -> Floats:
         """An action from one row of `distribution`. With no generator, it is the likeliest."""
-        spaces = self._spaces
-        if spaces.gaussian:
-            action = outputs + (self.std * random.standard_normal(len(outputs)) if random else 0)
-            action += noise
-            action = action if self.config.raw_actions else action.clip(*spaces.bounds)
-            return action.astype(np.float32)
+        spaces, count = self._spaces, self._spaces.means
+        continuous = outputs[:count] + (self.std * random.standard_normal(count) if random else 0)
+        continuous += noise
+        if not self.config.raw_actions:
+            continuous = continuous.clip(*spaces.bounds[:, :count])
         picks = [
             _drawn(part, random.random()) if random else part.argmax()
             for part in spaces.by_choice(outputs)
         ]
-        return np.array(picks, np.float32)
+        return np.array([*continuous, *picks], np.float32)
 
 
 def _drawn(probabilities: Doubles, uniform: float) -> int:
@@ -133,7 +159,7 @@ def _drawn(probabilities: Doubles, uniform: float) -> int:
 
 
 class Policy:
-    """One of a run's policies, after `iterations` updates. Calling it never changes it."""
+    """One of a run's policies, after `iterations` updates. Calling it moves only its memory."""
 
     def __init__(self, networks: SavedNetworks, translator: Translator, seed: int | None) -> None:
         self.networks, self.translator, self._spaces = networks, translator, translator.spaces
@@ -143,33 +169,49 @@ class Policy:
     def __call__(self, observation: Any, greedy: bool = False, action_mask: Any = None) -> Any:
         """An action for `env.step`, from an observation as the environment gave it.
 
-        A batch of them, as from a vector environment, gives an array of actions.
+        A batch of them, as from a vector environment, gives a batch of actions.
         """
         batch = self.translator.split_batch(observation)
         if batch is None:
             masks = None if action_mask is None else [action_mask]
             return self._actions([observation], greedy, masks)[0]
-        return np.array(self._actions(batch, greedy, action_mask))
+        actions, space = self._actions(batch, greedy, action_mask), self.translator.actions
+        if space is self.translator.parts[0].space:
+            return np.array(actions)
+        room: Any = create_empty_array(space, len(actions))
+        return concatenate(space, actions, room)
+
+    def reset(self, ended: Any = None) -> None:
+        """Empty its memory, for a new episode. In a batch, `ended` flags the rows to empty."""
+        try:
+            self.networks.forget(None if ended is None else np.asarray(ended, bool))
+        except IndexError as error:
+            raise UsageError("reset takes a flag for each observation of the batch") from error
 
     def _actions(self, observations: Any, greedy: bool, masks: Any) -> list[Any]:
-        random, rows = None if greedy else self._random, self._outputs(observations, masks)
+        random, rows = None if greedy else self._random, self._outputs(observations, masks, True)
         return [self.translator.unflatten(self.networks.choose(row, random)) for row in rows]
 
     @property
     def std(self) -> Doubles:
         """A Gaussian policy's standard deviations, in the environment's units."""
-        return self.networks.std.astype(np.float64) * self._spaces.unit
+        return self.networks.std.astype(np.float64) * self._spaces.units
 
     def distribution(self, observations: Any, action_mask: Any = None) -> Doubles:
-        """A row for each observation: the actions' probabilities, or the Gaussian's means."""
+        """A row for each observation: any Gaussian's means, and then any probabilities.
+
+        It uses the memory as it stands, and leaves it so.
+        """
         if getattr(observations, "shape", None) == (self._spaces.inputs,) != (1,):
             observations = self.translator.split_batch(observations) or [observations]
         batch = (
             self.translator.split_batch(observations) if isinstance(observations, dict) else None
         )
-        return self._spaces.in_env_units(self._outputs(batch or observations, action_mask))
+        return self._spaces.with_means_in_env_units(
+            self._outputs(batch or observations, action_mask, remember=False)
+        )
 
-    def _outputs(self, observations: Any, masks: Any) -> Doubles:
+    def _outputs(self, observations: Any, masks: Any, remember: bool) -> Doubles:
         size, translator = self._spaces.inputs, self.translator
         try:
             rows = np.array([translator.flatten(each) for each in observations], np.float64)
@@ -188,7 +230,7 @@ class Policy:
             and mask_in(observations[0]) is not None
         ):
             masks = [*map(mask_in, observations)]
-        return self.networks.distribution(inputs, self._legal(rows, masks))
+        return self.networks.distribution(inputs, self._legal(rows, masks), remember)
 
     def _legal(self, rows: Doubles, masks: Any) -> Any:
         if masks is None:
@@ -200,10 +242,10 @@ class Policy:
                 )
             return None if table is None else table[rows.argmax(axis=1)]
         try:
-            if self._spaces.gaussian:
+            if not self._spaces.logits:
                 raise ValueError("these actions are continuous")
             legal = np.array([flags_of(each, self.translator.actions) for each in masks])
-            return legal.reshape(len(rows), self._spaces.outputs)
+            return legal.reshape(len(rows), self._spaces.logits)
         except MISFITS as error:
             raise UsageError(f"action_mask does not fit: {error}") from error
 

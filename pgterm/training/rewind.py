@@ -45,6 +45,8 @@ def require_same_spaces(
             f"the environment now needs a network of {spaces.inputs} inputs and {spaces.outputs} "
             f"outputs, and this session's has {facts.inputs} and {facts.outputs}: {mend}"
         )
+    if facts and facts.picture != (spaces.picture.sides if spaces.picture else None):
+        raise UsageError(f"the environment's picture has another shape than this session's: {mend}")
 
 
 class RewoundState(NamedTuple):

@@ -18,7 +18,7 @@ from pgterm.kernels.rng import Purpose, stream
 from pgterm.machine import usable_cores
 from pgterm.stats.shortlist import RANKING_SHARE, SHORTLISTED, Candidate, Shortlist, rank
 from pgterm.store.checkpoints import Arrays, room_for
-from pgterm.store.records import USERS, End, Header, Iteration, Record
+from pgterm.store.records import USERS, Conventions, End, Header, Iteration, Record
 from pgterm.store.writer import SessionWriter
 from pgterm.training.beginning import first_trainer
 from pgterm.training.devices import require_cuda
@@ -293,16 +293,16 @@ def thread_pool_of(threads: int | None) -> ThreadPool:
 
 def check_noise(config: RunConfig, env: Environment) -> None:
     """Raise UsageError if the config adds noise to actions that cannot take any."""
-    if config.action_noise_std and not env.spaces.gaussian:
+    if config.action_noise_std and not env.spaces.means:
         raise UsageError(f"{config.env}'s actions are discrete, so drop --action-noise-std")
 
 
 def checked_environment(
-    config: RunConfig, saved: Header | None = None, nominal_bounds: bool | None = None
+    config: RunConfig, saved: Header | None = None, parents: Conventions | None = None
 ) -> Environment:
     """Open a run's environment, once its config is known to be valid and to fit.
 
-    Unless it is said whether wide action bounds are nominal, a short trial decides.
+    A branch reads bounds and pictures as its `parents` conventions do, which its weights suit.
     """
     check(config)
     if config.device == "cuda":
@@ -311,14 +311,20 @@ def checked_environment(
         require_cuda()
     if config.plugin:
         users_function(config)
-    env = open_environment(config, saved, replace(USERS, nominal_bounds=bool(nominal_bounds)))
-    if env.spaces.has_wide_bounds and not saved and nominal_bounds is None:
+    conventions = USERS
+    if parents:
+        conventions = replace(
+            USERS, nominal_bounds=parents.nominal_bounds, pictures=parents.pictures
+        )
+    env = open_environment(config, saved, conventions)
+    if env.spaces.has_wide_bounds and not (saved or parents):
         env = _after_trial_of_bounds(config, env)
     check_noise(config, env)
     check_fits(config, env)
     if config.device == "cuda":
         from pgterm.training.cuda import readiness
 
+        readiness.check_networks(config, env)
         readiness.check_fits(config, env)
         readiness.check_kernels(config, env)
     return env

@@ -11,23 +11,25 @@ from msgspec.structs import asdict, replace
 
 import pgterm
 from pgterm.config import RunConfig, plugins
+from pgterm.config.layers import spell_layers
 from pgterm.config.permits import Permit
 from pgterm.config.wrappers import name_in
 from pgterm.envs.environment import Environment, Spaces
 from pgterm.errors import UsageError, notice
 from pgterm.kernels.arrays import Floats
 from pgterm.kernels.compiler.thread_pool import ThreadPool
+from pgterm.kernels.nn.shape import by_affine
 from pgterm.store import folders
 from pgterm.store.checkpoints import Arrays, DamagedCheckpoint, saved_in
 from pgterm.store.log import SessionLog
 from pgterm.store.records import EnvironmentFacts, Header
 from pgterm.store.writer import SessionWriter
 from pgterm.training.devices import describe
-from pgterm.training.models import by_layer, shapes
 from pgterm.training.normalisers import reward_normaliser
 from pgterm.training.origins import require_same_networks
 from pgterm.training.rewind import require_same_spaces, state_at
 from pgterm.training.run import Run, check_noise, checked_environment, thread_pool_of
+from pgterm.training.shapes import hidden_layers, in_words, shapes
 from pgterm.training.trainer import SIMULATIONS, Trainer
 from pgterm.training.turns import to_the_end
 
@@ -53,11 +55,13 @@ def start(
         config = replace(config, plugin=plugins.as_it_is_now(config.estimator, config.plugin))
     parent = _parent_of(config, parent_at) if config.parent else None
     pool = thread_pool_of(threads)
-    # A branch's weights were learnt under its parent's reading of the bounds.
-    nominal = parent[0].header.conventions.nominal_bounds if parent else None
-    env = group.env if group else checked_environment(config, nominal_bounds=nominal)
+    learnt_under = parent[0].header.conventions if parent else None
+    env = group.env if group else checked_environment(config, parents=learnt_under)
     check_noise(config, env)
     spaces, source = env.spaces, env.task.digest if env.task else None
+    layers = spell_layers(hidden_layers(config, spaces))
+    if spaces.picture and not (config.layers or parent):
+        notice("For a picture of %s, the layers are %s.", in_words(spaces.picture.sides), layers)
     # Not simply those that are loaded, which would depend on what this process ran before.
     libraries = ["numpy", "numba", *_STEPPERS_LIBRARIES[env.stepper]]
     header = Header(
@@ -77,10 +81,12 @@ def start(
             source,
             env.task,
             spaces.masked,
-            spaces.gaussian,
+            bool(spaces.means),
             env.reshaped,
             built_in=not env.task,
             conventions=env.conventions,
+            picture=spaces.picture.sides if spaces.picture else None,
+            layers=layers,
         ),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
     )
@@ -162,7 +168,7 @@ def _inherited(
     if config.normalize_observations:
         state["observation_moments"][1] += saved.get("observation_origin", 0.0) - own_origin
     scaled = env.conventions.scaled_actions
-    if env.spaces.gaussian and before.scaled_actions != scaled and not config.raw_actions:
+    if env.spaces.means and before.scaled_actions != scaled and not config.raw_actions:
         state["policy"] = _in_other_units(config, env.spaces, state["policy"], scaled)
     return state
 
@@ -173,7 +179,7 @@ def _in_other_units(config: RunConfig, spaces: Spaces, weights: Floats, relative
     bounded = high - low < 1e30
     centre, unit = np.where(bounded, [(high + low) / 2, (high - low) / 2], [[0.0], [1.0]])
     shift, scale = (-centre / unit, 1 / unit) if relative else (centre, unit)
-    *hidden, last, log_stds = by_layer(shapes(config, spaces)["policy"], weights)
+    *hidden, last, log_stds = by_affine(shapes(config, spaces)["policy"], weights.astype(float))
     matrix, biases = last[: -len(scale)].reshape(len(scale), -1), last[-len(scale) :]
     parts = (matrix.T * scale).T.ravel(), biases * scale + shift, log_stds + np.log(scale)
     return np.concatenate([*hidden, *parts]).astype(np.float32)

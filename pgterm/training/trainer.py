@@ -7,7 +7,7 @@ advantages, and an UpdateRule changes the Models.
 import hashlib
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from pgterm.kernels.compiler.jit import clock
 from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.kernels.nn import losses
 from pgterm.kernels.nn.losses import Samples
+from pgterm.kernels.nn.sequences import NO_MEMORY
 from pgterm.kernels.rng import Purpose, stream, substream
 from pgterm.kernels.rollout.moments import divisor, rounding_of_returns, standardise, summarise
 from pgterm.store.checkpoints import Arrays, require, require_like
@@ -37,11 +38,20 @@ from pgterm.training.collectors import open_collectors
 from pgterm.training.devices import Device, open_device
 from pgterm.training.estimating import Estimating
 from pgterm.training.models import new_models
-from pgterm.training.normalisers import ObservationNormaliser, RewardNormaliser, reward_normaliser
+from pgterm.training.normalisers import ObservationNormaliser, reward_normaliser
 from pgterm.training.turns import FreshEpisodes, Pausing, Snapshot, Wanted, longest_round
+from pgterm.training.unrolling import CriticsMemory, Unrolled, unrolled
 from pgterm.training.updates import UPDATE_RULES, Learner, UpdateReport, UpdateRule
 
 SIMULATIONS = ("lane_states", "lane_actions")  # a state has either, and its collector checks it
+
+
+class _Part(Protocol):
+    """Whatever else a checkpoint holds the state of."""
+
+    def state(self) -> Arrays: ...
+
+    def restore(self, saved: Arrays) -> None: ...
 
 
 class StateLost(Exception):
@@ -76,10 +86,12 @@ class Trainer:
         self.iteration = self.env_steps = self.eval_steps = 0
         self._observation_normaliser = None
         if config.normalize_observations:
-            self._observation_normaliser = ObservationNormaliser(env.spaces.inputs, env.origin)
+            self._observation_normaliser = ObservationNormaliser(env.spaces, env.origin)
             if env.sample is not None:
                 self._observation_normaliser.absorb(env.sample)
         self._reward_normaliser = reward_normaliser(config, env.conventions)
+        lanes = config.lanes if config.method.uses_lanes and self.critic else 0
+        self._critics_memory = CriticsMemory(lanes, self.policy.network.memory)
         self._rescale_inputs()
         self._began = clock()
 
@@ -121,7 +133,8 @@ class Trainer:
         config, began = config or self.config, clock()
         if self._reward_normaliser:
             self._reward_normaliser.absorb_batch(batch.tape)
-        trajectories, played = self.load(batch, config)
+        valued = self._valued(batch)
+        trajectories, played = self._scans(batch, config, valued), self._samples(batch)
         estimate = self.estimating.estimate(config, trajectories, batch.tape, self._stream_index)
         estimated = clock()
 
@@ -136,15 +149,15 @@ class Trainer:
         annealing = config.annealing(self.iteration, self.env_steps)
         samples = played._replace(targets=advantages)
         policy, critic = Learner(self.policy, samples, annealing * config.learning_rate), None
-        if self.critic and estimate.value_targets is not None:
-            values = trajectories.values.astype(np.float32).reshape(-1, 1)
-            valued = played._replace(outputs=values, targets=estimate.value_targets)
-            critic = Learner(self.critic, valued, annealing * config.baseline_learning_rate)
+        if self.critic and valued and estimate.value_targets is not None:
+            targets = estimate.value_targets
+            own = played._replace(outputs=valued.outputs, targets=targets, memory=valued.memory)
+            critic = Learner(self.critic, own, annealing * config.baseline_learning_rate)
 
-        rule, stds_before = self._rule_for(config), self.policy.network.stds.copy()
+        rule = self._rule_for(config)
         report = rule.update(policy, critic, self._stream_index)
         self._require_finite(report, config)
-        kl = report.figures["kl"] if "kl" in report.figures else self._kl_since(batch, stds_before)
+        kl = report.figures["kl"] if "kl" in report.figures else self._kl_since(played)
         rule.adapt(kl)
 
         # The log has values and advantages in units of return, whatever they were learnt in.
@@ -164,8 +177,10 @@ class Trainer:
             figures |= critic_figures
 
         if self._observation_normaliser:
-            self._observation_normaliser.absorb(batch.tape.observations)
+            self._observation_normaliser.absorb_stored(batch.tape.observations)
             self._rescale_inputs()
+        if valued:
+            self._critics_memory.move_on(valued)
         self.iteration += 1
         self.env_steps += len(batch.tape.rewards)
         figures["advantage_s"] = round(estimated - began, 6)
@@ -177,17 +192,28 @@ class Trainer:
 
         It changes nothing.
         """
+        return self._scans(batch, config, self._valued(batch)), self._samples(batch)
+
+    def _valued(self, batch: Batch) -> Unrolled | None:
+        return unrolled(self.critic, batch, self._critics_memory.carried) if self.critic else None
+
+    def _samples(self, batch: Batch) -> Samples:
+        policy, memory = self.policy, NO_MEMORY
+        if policy.network.memory:
+            memory = unrolled(policy, batch, batch.memories).memory
+        return samples_of(batch.tape, policy.network.stds.copy(), self._env.spaces.choices, memory)
+
+    def _scans(self, batch: Batch, config: RunConfig, valued: Unrolled | None) -> Scans:
         tape, rewards = batch.tape, batch.tape.rewards / self.reward_scale
         values, bootstrap_values = np.zeros((2, len(rewards)))
-        if critic := self.critic:
-            values[:] = critic.forward(tape.observations, np.arange(len(rewards)))[:, 0]
+        if self.critic and valued:
+            values[:] = valued.outputs[:, 0]
             rows = bootstrapped_rows(batch, config)
-            bootstrap_values[rows] = critic.forward(tape.final_observations, rows)[:, 0]
+            bootstrap_values[rows] = valued.at_next_step(self.critic, batch, rows)[:, 0]
         rounding = 0.0
         if self._env.task:  # a built-in task's rewards never cancel
             rounding = rounding_of_returns(tape.rewards, tape.endings) / self.reward_scale
-        scans = Scans(rewards, tape.endings, values, bootstrap_values, config.discount, rounding)
-        return scans, samples_of(tape, self.policy.network.stds.copy(), self._env.spaces.choices)
+        return Scans(rewards, tape.endings, values, bootstrap_values, config.discount, rounding)
 
     def _rule_for(self, config: RunConfig) -> UpdateRule:
         if config is self.config:
@@ -212,16 +238,14 @@ class Trainer:
             ):
                 raise divergence_error(role)
 
-    def _kl_since(self, batch: Batch, stds: Floats) -> float:
-        """The mean KL from the policy that played the batch, with these stds, to this one."""
-        policy, (observations, played) = self.policy, batch.spaced_steps()
-        rows, unused = np.arange(len(played)), np.empty(played.shape[1], np.float32)
-        before = Samples(
-            observations, played, played, unused, stds, self._env.spaces.choices, np.empty(0)
-        )
-        kl = losses.mean_divergence(
-            policy.network, before, rows, policy.forward(observations, rows), unused
-        )
+    def _kl_since(self, played: Samples) -> float:
+        """The mean KL from the policy that played these samples to this one."""
+        policy, steps = self.policy, len(played.observations)
+        # With memory, a step's outputs need all the steps before it.
+        spacing = 1 if policy.network.memory else math.ceil(steps / losses.KL_STATES)
+        rows, room = np.arange(0, steps, spacing), np.empty(policy.shape.outputs, np.float32)
+        outputs = policy.forward(played.observations, rows, played.memory)
+        kl = losses.mean_divergence(policy.network, played, rows, outputs, room)
         return 0.0 if kl < 0 else kl  # rounding can take a tiny one below zero
 
     def _statistics_of(
@@ -290,8 +314,9 @@ class Trainer:
             played.append(FreshEpisodes(returns, int(lengths.sum()), wrapped))
         return played
 
-    def _parts(self) -> list[UpdateRule | Estimating | ObservationNormaliser | RewardNormaliser]:
-        parts = self.rule, self.estimating, self._observation_normaliser, self._reward_normaliser
+    def _parts(self) -> list[_Part]:
+        normalisers = self._observation_normaliser, self._reward_normaliser
+        parts = self.rule, self.estimating, *normalisers, self._critics_memory
         return [part for part in parts if part]
 
     def state(self) -> Arrays:

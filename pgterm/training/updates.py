@@ -17,6 +17,7 @@ from pgterm.kernels.arrays import Doubles, Floats
 from pgterm.kernels.nn import losses
 from pgterm.kernels.nn.descent import Schedule
 from pgterm.kernels.nn.losses import Loss, Samples
+from pgterm.kernels.nn.sequences import rows_in_order
 from pgterm.store.checkpoints import Arrays
 from pgterm.training.devices import Descent, Device
 from pgterm.training.models import Model, StepReport
@@ -103,12 +104,16 @@ def critic_descent(rule: UpdateRule, critic: Learner) -> Descent:
     return full_batch(rule, critic, loss, rule.config.baseline_gradient_steps)
 
 
-def shuffled(rule: UpdateRule, samples: int, iteration: int) -> Any:
-    """The order in which each epoch takes the samples."""
-    if rule.config.minibatches == 1:
-        return np.arange(samples)[np.newaxis]
-    key = rng.stream(rule.config.seed, rng.Purpose.SHUFFLING, iteration)
-    return rule.device.shuffled(key, rule.config.epochs, samples)
+def shuffled(rule: UpdateRule, learner: Learner, iteration: int) -> Any:
+    """The order in which each epoch takes the samples. A sequence's steps stay together."""
+    config, memory = rule.config, learner.samples.memory
+    if config.minibatches == 1:
+        return np.arange(learner.batch_size)[np.newaxis]
+    key = rng.stream(config.seed, rng.Purpose.SHUFFLING, iteration)
+    if not learner.model.shape.remembers:
+        return rule.device.shuffled(key, config.epochs, learner.batch_size)
+    sequences = int((memory.follows == 0).sum())
+    return rows_in_order(memory, rule.device.shuffled(key, config.epochs, sequences))
 
 
 def in_epochs(
@@ -160,7 +165,7 @@ class ClippedEpochs(Descending):
         return self.config.target_kl or math.inf
 
     def descents(self, policy: Learner, critic: Learner | None, iteration: int) -> list[Descent]:
-        order = shuffled(self, policy.batch_size, iteration)
+        order = shuffled(self, policy, iteration)
         descents = [in_epochs(self, policy, self.surrogate(), order, self.max_kl())]
         if critic:
             descents.append(in_epochs(self, critic, self.value_loss, order))
@@ -281,7 +286,7 @@ class TrustRegion(UpdateRule):
             trials = self._line_search(policy, full_step, before)
         taken = trials[-1] if trials and trials[-1].accepted else Trial(0.0, 0.0, 0.0, False)
 
-        order = shuffled(self, critic.batch_size, iteration)
+        order = shuffled(self, critic, iteration)
         (reports,) = self.device.descend([in_epochs(self, critic, self.value_loss, order)])
         figures = {
             "kl": taken.kl,

@@ -279,9 +279,12 @@ def source_of(log: SessionLog) -> str:
         return facts.source or f"cut-at-{facts.time_limit}"
     if facts and facts.masked and not facts.source:
         return "masked"  # which older sessions of Taxi are not
-    if facts and facts.source and log.header.conventions.nominal_bounds:
-        return f"{facts.source}-unbounded"  # where older sessions took the bounds as meant
-    return (facts and facts.source) or ""
+    words = [(facts and facts.source) or ""]
+    if log.header.conventions.nominal_bounds:
+        words.append("unbounded")  # where older sessions took the bounds as meant
+    if facts and facts.picture and not (entry and entry.picture):
+        words.append("picture")  # which older sessions flattened
+    return "-".join(filter(None, words))
 
 
 def one_for_each_seed(logs: Iterable[ColumnLog]) -> list[ColumnLog]:

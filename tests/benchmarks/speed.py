@@ -115,9 +115,20 @@ def solve(turns):
 
 def release(turns):
     """Evaluation's steps count too."""
-    for line in (PENDULUM, CHEETAH, LANDER, HOPPER):
+    lines = {
+        "the exercise": f"train {EXERCISE}",
+        "wide PPO": WIDE_CARTPOLE,
+        "narrow PPO": f"{PPO} {NARROW}",
+        "TRPO": f"train {TRPO} --env Hopper-v5 --total-steps 102400",
+        "Taxi": "train --env Taxi-v4 --estimator ppo -n 30",
+        "InvertedPendulum": PENDULUM,
+        "HalfCheetah": CHEETAH,
+        "LunarLander": LANDER,
+        "Hopper": HOPPER,
+    }
+    for name, line in lines.items():
         ours, theirs = [], []
-        pgterm(f"{line} -n 1", python=ARGUMENTS.release)  # fills its cache
+        pgterm(line, python=ARGUMENTS.release)  # fills its cache
 
         def rate(runs, seed, line=line, **options):
             runs.append(pgterm(f"{line} --seed {seed}", **options))
@@ -126,7 +137,7 @@ def release(turns):
             ]
 
         compare(
-            f"{line.split()[2]}, steps/s, against another release",
+            f"{name}, steps/s, against another release",
             turns,
             functools.partial(rate, ours),
             functools.partial(rate, theirs, python=ARGUMENTS.release),

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 import twins
 from msgspec.structs import replace
+from running import shape_of
 
 import pgterm
+from pgterm.config.layers import spell_layers
 from pgterm.envs.environment import continuous_spaces, discrete_spaces, open_environment
 from pgterm.kernels import rng
 from pgterm.kernels.compiler.thread_pool import ThreadPool
@@ -20,7 +22,8 @@ from pgterm.kernels.cuda.state import REQUEST
 from pgterm.kernels.nn import losses
 from pgterm.kernels.nn.descent import Schedule
 from pgterm.kernels.nn.losses import Loss, Samples
-from pgterm.kernels.nn.network import Shape
+from pgterm.kernels.nn.sequences import NO_MEMORY
+from pgterm.kernels.nn.shape import Head
 from pgterm.kernels.rollout.tape import CUT, GOING
 from pgterm.training.cuda import networks
 from pgterm.training.cuda.device import CudaDevice, KeyedOrder
@@ -39,7 +42,7 @@ def seeded():
 
 @pytest.fixture
 def stream():
-    owner = Model(Shape(1, 1, 0, 1), ThreadPool(1))
+    owner = Model(shape_of("linear", 1, 1), ThreadPool(1))
     yield gpu().new_stream(owner)
 
 
@@ -60,16 +63,16 @@ def anywhere(request, monkeypatch):
 def problem(shape, rows, choices):
     """A model, its parameters, and a batch that a nearby policy played."""
     model = Model(shape, ThreadPool(1))
-    parameters = dice.normal(0, 0.7 / np.sqrt(shape.width), len(model.parameters())).astype(
-        np.float32
-    )
+    parameters = dice.normal(
+        0, 0.7 / np.sqrt(shape.hidden[0].units if shape.hidden else 1), len(model.parameters())
+    ).astype(np.float32)
     model.set_parameters(parameters)
     seen, near = (
         dice.normal(size=(rows, shape.inputs)),
         parameters + dice.normal(0, 0.2, len(parameters)),
     )
     old = twins.policy(shape, near, seen, choices)
-    if shape.gaussian:
+    if shape.head.means:
         outputs, actions = old.means, dice.normal(old.means, np.sqrt(old.variance))
     else:
         outputs, actions = np.hstack(old.logs), dice.randint(choices, size=(rows, len(choices)))
@@ -77,19 +80,19 @@ def problem(shape, rows, choices):
     columns = seen, actions, outputs, old.log_probability(actions), [log_stds, np.exp(log_stds)]
     samples = Samples(
         *(np.float32(each) for each in columns),
-        np.array(choices),
+        np.array(choices, np.int64),
         dice.normal(size=rows),
+        NO_MEMORY,
     )
     return model, np.float64(parameters), samples, old
 
 
 def descend(model, loss, samples, schedule, tf32=False):
     """The rows of the reports. The model is left as the GPU leaves it."""
-    shape, rows = model.network.shape, len(samples.targets)
+    shape, rows = model.shape, len(samples.targets)
     config = replace(
         pgterm.configure(estimator="ppo"),
-        n_layers=shape.depth,
-        layer_size=shape.width,
+        layers=spell_layers(shape.hidden),
         activation="relu" if shape.relu else "tanh",
         batch_size=rows,
         epochs=schedule.epochs,
@@ -97,7 +100,7 @@ def descend(model, loss, samples, schedule, tf32=False):
         tf32=tf32,
     )
     spaces = discrete_spaces(shape.inputs, samples.choices)
-    if shape.gaussian:
+    if shape.head.means:
         spaces = continuous_spaces(shape.inputs, *np.ones((2, shape.outputs)))
     return CudaDevice(config, spaces).descend([Descent(model, loss, samples, schedule)])[0]
 
@@ -117,7 +120,11 @@ def squared_error(shape, parameters, samples):
 
 @pytest.mark.parametrize(
     ("shape", "rows"),
-    [(Shape(1, 1, 0, 1), 1), (Shape(3, 5, 3, 1, relu=True), 2), (Shape(9, 17, 2, 1), ROWS + 1)],
+    [
+        (shape_of("linear", 1, 1), 1),
+        (shape_of("5-5-5", 3, 1, True), 2),
+        (shape_of("17-9", 9, 1), ROWS + 1),
+    ],
 )
 def test_the_passes_and_the_value_loss(shape, rows, anywhere):
     model, parameters, samples, _ = problem(shape, rows, [1])
@@ -139,7 +146,7 @@ def test_each_arithmetic_is_as_exact_as_it_says(arithmetic, width, most, monkeyp
     if arithmetic is not Arithmetic.PLAIN and gpu().facts.compute_capability < (8, 0):
         pytest.skip("it needs tensor cores")
     monkeypatch.setattr(networks, "arithmetic_for", lambda _: arithmetic)
-    shape = Shape(4, width, 2, 1)
+    shape = shape_of(f"{width}-{width}", 4, 1)
     model, parameters, samples, _ = problem(shape, ROWS, [1])
     gradient, _ = gradient_of(model, Loss(losses.SQUARED_ERROR), samples)
     expected, _ = squared_error(shape, parameters, samples)
@@ -159,7 +166,8 @@ def test_each_arithmetic_is_as_exact_as_it_says(arithmetic, width, most, monkeyp
     ids=["plain", "clipped", "penalised"],
 )
 def test_each_head_and_policy_loss_against_finite_differences(loss, gaussian):
-    shape, choices = Shape(2, 1, 0, 5, gaussian=gaussian), [2, 3]
+    head, choices = (Head(means=5), []) if gaussian else (Head(logits=5), [2, 3])
+    shape = shape_of("linear", 2, 5, head=head)
     model, parameters, samples, old = problem(shape, 13, choices)
 
     def mean_loss(parameters):
@@ -179,7 +187,7 @@ def test_each_head_and_policy_loss_against_finite_differences(loss, gaussian):
 
 
 def test_adam_with_a_clipped_gradient_and_clipped_values():
-    shape = Shape(THREADS + 1, 1, 0, 1)
+    shape = shape_of("linear", THREADS + 1, 1)
     model, parameters, samples, _ = problem(shape, 2, [1])
     old = np.float32(twins.outputs(shape, parameters, samples.observations))
     samples = samples._replace(outputs=old, targets=np.float64([90, -70]))
@@ -201,7 +209,7 @@ def test_adam_with_a_clipped_gradient_and_clipped_values():
 @pytest.mark.parametrize("chunks", [3, 35])
 def test_shuffled_minibatches_in_chunks_give_the_same_bits_on_any_blocks(chunks, monkeypatch):
     monkeypatch.setattr(descent, "chunk_count", lambda *_: chunks)
-    shape, rows, found = Shape(THREADS + 1, 1, 0, 1), 4 * ROWS + 1, []
+    shape, rows, found = shape_of("linear", THREADS + 1, 1), 4 * ROWS + 1, []
     model, parameters, samples, _ = problem(shape, rows, [1])
     for blocks in (1, 2):
         monkeypatch.setattr(descent, "_blocks_each", lambda *_, blocks=blocks: blocks)
@@ -223,7 +231,7 @@ def test_shuffled_minibatches_in_chunks_give_the_same_bits_on_any_blocks(chunks,
 @pytest.mark.parametrize("blocks", [1, 3])
 def test_a_descent_ends_past_its_kl_and_an_overflow_shows(blocks, monkeypatch):
     monkeypatch.setattr(descent, "_blocks_each", lambda *_: blocks)
-    model, parameters, samples, _ = problem(Shape(2, 1, 0, 2), 4, [2])
+    model, parameters, samples, _ = problem(shape_of("linear", 2, head=Head(logits=2)), 4, [2])
     schedule = Schedule(KeyedOrder(1), 2, 2, 0.1, max_kl=1e-9)
     reports = descend(model, Loss(losses.CLIPPED, 0.2), samples, schedule)
     assert (len(reports), model.steps) == (1, 0)

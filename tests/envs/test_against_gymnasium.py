@@ -5,11 +5,14 @@ import numpy as np
 import pytest
 
 import pgterm
+from pgterm.config import RunConfig
 from pgterm.envs.catalogue import CATALOGUE
 from pgterm.envs.environment import open_environment
+from pgterm.envs.gym.registry import find_spec
 from pgterm.envs.gym.spaces import Translator
 from pgterm.kernels import rng
 from pgterm.kernels.compiler.thread_pool import ThreadPool
+from pgterm.kernels.nn.shape import affines
 from pgterm.kernels.rollout import acting
 from pgterm.kernels.rollout.tape import TERMINATED, TIME_LIMIT
 from pgterm.store.records import BUILT_IN
@@ -24,6 +27,10 @@ EXACT = [entry.id for entry in CATALOGUE.values() if entry.family in ("classic",
 NEVER_TERMINATE = ("Pendulum-v1", "HalfCheetah-v4", "HalfCheetah-v5")
 
 
+def make(id, **options):
+    return gymnasium.make(find_spec(RunConfig(env=id)), **options)
+
+
 def opened(id, **options):
     config = pgterm.configure(env=id, n_layers=0, **options)
     return config, open_environment(config)
@@ -31,11 +38,14 @@ def opened(id, **options):
 
 def pumping(id, policy):
     """Linear policies that reach the goals which a random one would not."""
+    parameters, (layer,) = policy.parameters(), affines(policy.shape)
+    weights, _ = layer.split(parameters[: layer.size])
     if id.startswith("MountainCar"):  # push the way it is moving
         slopes = [-1e4, 0, 1e4] if id == "MountainCar-v0" else [1e3]
-        policy.weights[: len(slopes), 1] = slopes
+        weights[:, 1] = slopes
     if id == "Acrobot-v1":  # torque the way the elbow is turning
-        policy.weights[:3, 5] = [-5, 0, 5]
+        weights[:, 5] = [-5, 0, 5]
+    policy.set_parameters(parameters)
 
 
 def play(id, steps, **options):
@@ -44,14 +54,14 @@ def play(id, steps, **options):
     config, env = opened(id, stepper=stepper, **options)
     policy = new_models(config, env.spaces, ThreadPool(1))["policy"]
     if "ep_len" not in options:
-        pumping(id, policy.network)
+        pumping(id, policy)
     collector = EpisodeCollector(env, config, ThreadPool(1))
     batch = collector.collect(policy, BatchRequest("training", 7, steps))
     return batch, first_states(env, 7, len(batch.ends))
 
 
 def first_states(env, stream, count):
-    lanes = acting.new_lanes(1, 1, env.spaces.action_size)
+    lanes = acting.new_lanes(1, 1, env.spaces.action_size, 0)
     lanes.streams[0], states, found = stream, env.new_states(1), []
     for episode in range(count):
         lanes.episodes[0] = episode
@@ -80,7 +90,7 @@ def start_from(theirs, state):
 
 def follow(id, batch, starts, raw_actions=False, ep_len=None):
     """Repeat the tape's actions in Gymnasium, checking each step. Returns the endings seen."""
-    theirs, tape = gymnasium.make(id, max_episode_steps=ep_len), batch.tape
+    theirs, tape = make(id, max_episode_steps=ep_len), batch.tape
     space = theirs.action_space
     # Gymnasium rounds these two to float32 as it goes; they are kept in float64 here.
     tolerance = 1e-4 if id == "MountainCarContinuous-v0" else 1e-5
@@ -117,7 +127,7 @@ def test_through_a_short_time_limit_with_raw_actions(id):
 
 @pytest.mark.parametrize("id", CATALOGUE)
 def test_first_observations_are_distributed_as_gymnasiums(id):
-    count, theirs = 1000, gymnasium.make(id)
+    count, theirs = 1000, make(id)
     firsts = (theirs.reset(seed=seed)[0] for seed in range(count))
     flat = [gymnasium.spaces.flatten(theirs.observation_space, each) for each in firsts]
     expected = np.sort(flat, axis=0)
@@ -125,7 +135,9 @@ def test_first_observations_are_distributed_as_gymnasiums(id):
     policy = new_models(config, env.spaces, ThreadPool(1))["policy"]
     request = BatchRequest("training", rng.stream(1, rng.Purpose.TRAINING), count)
     found = np.sort(
-        EpisodeCollector(env, config, ThreadPool(1)).collect(policy, request).tape.observations,
+        env.spaces.unpacked(
+            EpisodeCollector(env, config, ThreadPool(1)).collect(policy, request).tape.observations
+        ),
         axis=0,
     )
     for ours, reference in zip(found.T, expected.T.astype(np.float32), strict=True):
@@ -146,14 +158,14 @@ def test_the_catalogue_agrees_with_gymnasium(entry):
         pytest.importorskip("Box2D")
     from pgterm.envs.environment import catalogued
 
-    theirs = gymnasium.make(entry.id)
+    theirs = make(entry.id)
     expected = Translator(
-        entry.id, theirs.observation_space, theirs.action_space, BUILT_IN, False
+        RunConfig(), theirs.observation_space, theirs.action_space, BUILT_IN
     ).spaces
     ours = catalogued(
         entry, pgterm.configure(), stepper=None, dynamics=None, new_states=None
     ).spaces
     for mine, reference in zip(ours, expected, strict=True):
-        np.testing.assert_array_equal(mine, reference)
+        np.testing.assert_equal(mine, reference)
     assert entry.time_limit == (theirs.spec.max_episode_steps or 100_000)
     assert entry.solved == (None if entry.id == "Taxi-v4" else theirs.spec.reward_threshold)

@@ -32,7 +32,7 @@ def test_a_sum_that_falls_short_of_one_picks_no_illegal_action():
     action, short = np.zeros(1, np.float32), np.float32([0.1, 0.1, 0, 0])
     with np.errstate(over="ignore"):
         for step in range(20):
-            softmax.sample(np.array([4]), short, 1, step, action)
+            softmax.sample(0, np.array([4]), short, 1, step, action)
             assert action[0] < 2
 
 

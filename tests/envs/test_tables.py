@@ -24,7 +24,7 @@ TABLES += [
 @pytest.mark.parametrize(("id", "arguments"), TABLES)
 def test_outcomes_come_as_often_as_the_table_says(id, arguments):
     trainer = trainer_for(env=id, env_args=arguments, n_layers=0, batch_size=20_000, ep_len=50)
-    assert trainer.policy.network.shape.one_hot
+    assert trainer.policy.shape.one_hot
     tape, table = trainer.collect().tape, gymnasium.make(id, **arguments).unwrapped.P
     assert (tape.observations.sum(axis=1) == 1).all()
     cells = tape.observations.argmax(axis=1)
@@ -43,7 +43,7 @@ def test_outcomes_come_as_often_as_the_table_says(id, arguments):
 
 @pytest.mark.parametrize("arguments", [{"fickle_passenger": True}, {"render_mode": "ansi"}])
 def test_what_the_table_leaves_out_goes_to_gymnasium(arguments):
-    assert not trainer_for(env="Taxi-v4", env_args=arguments).policy.network.shape.one_hot
+    assert not trainer_for(env="Taxi-v4", env_args=arguments).policy.shape.one_hot
 
 
 @pytest.mark.parametrize("normalised", [False, True])
@@ -59,7 +59,7 @@ def test_the_row_lookup_gives_the_dense_networks_outputs_and_gradient(layers, no
         (trainer.policy, losses.POLICY_GRADIENT),
         (trainer.critic, losses.SQUARED_ERROR),
     ):
-        dense = Model(model.network.shape._replace(one_hot=False), ThreadPool(1), 1e-8)
+        dense = Model(model.shape._replace(one_hot=False), ThreadPool(1), 1e-8)
         dense.set_parameters(model.parameters())
         dense.set_scaler(model.network.scaler)
         ours, expected = (x.forward(samples.observations, rows) for x in (model, dense))

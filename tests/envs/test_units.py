@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from running import train, trainer_for
 
 import pgterm
+from pgterm.config import RunConfig
 from pgterm.envs.gym.spaces import Translator
 from pgterm.store.records import USERS
 
@@ -54,20 +55,22 @@ def test_play_and_the_inspector_show_actions_and_observations_in_the_tasks_units
 )
 def test_every_scaled_action_lies_in_its_space(low, span, dtype, action):
     space = spaces.Box(np.array([low], dtype), np.array([low + span], dtype), dtype=dtype)
-    translator = Translator("", space, space, how=USERS, raw=False)
+    translator = Translator(RunConfig(), space, space, USERS)
     assert space.contains(translator.unflatten(np.array([action], np.float32)))
 
 
 def test_an_action_without_two_bounds_keeps_its_unit_and_starts_inside():
     largest = np.finfo(np.float32).max
     low, high = np.float32([[-np.inf, 1000, -np.inf, -largest], [np.inf, np.inf, -7, largest]])
-    translator = Translator("", spaces.Discrete(1), spaces.Box(low, high), USERS, False)
+    translator = Translator(RunConfig(), spaces.Discrete(1), spaces.Box(low, high), USERS)
     assert translator.unflatten(np.float32([2, 2, -2, 2])).tolist() == [2, 1002, -9, 2]
 
 
 def test_raw_actions_and_gymnasiums_own_tasks_keep_the_environments_units():
     box = spaces.Box(5, 35, (1,))
-    assert Translator("", box, box, how=USERS, raw=True).unflatten(np.float32([2])) == [2]
+    assert Translator(RunConfig(raw_actions=True), box, box, USERS).unflatten(np.float32([2])) == [
+        2
+    ]
     train("run", env="Pendulum-v1", env_args={"g": 9.0}, n_iter=1, learning_rate=0, batch_size=1)
     assert pgterm.load("run").policy().std.tolist() == [1]
 

@@ -43,7 +43,7 @@ def test_every_observation_that_flattens_trains(space, inputs):
     [
         ("--env probes:Spaced-v0 --env-arg observations=sequence", "do not flatten"),
         ("--env probes:Spaced-v0 --env-arg observations=graph", "do not flatten"),
-        ("--env probes:Spaced-v0 --env-arg actions=tuple", "are not Discrete"),
+        ("--env probes:Spaced-v0 --env-arg actions=oneof", "are not Discrete"),
         ("--env probes:Spaced-v0 --env-arg colour=red", "check --env-arg"),
         ("--env CartPole-v1 --env-arg colour=red", "check --env-arg"),
         ("--env cartpole-v1", "Did you mean: `CartPole`"),

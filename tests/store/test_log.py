@@ -63,7 +63,7 @@ def test_a_growing_log_is_followed_wherever_its_writes_fall(stops):
         ([LINES[0], b"\n", LINES[1], LINES[3]], "line 4, holds iteration 2, not 1"),
         ([*LINES, LINES[1]], "line 7, is out of place"),
         ([LINES[0], b" " * LONGEST_LINE + b"1\n"], "line 2, is longer than the limit"),
-        ([LINES[0].replace(b'"format":1', b'"format":3')], "install a newer pgterm"),
+        ([LINES[0].replace(b'"format":1', b'"format":4')], "install a newer pgterm"),
         ([b"step,return\n1,2\n"], "line 1, .* starts with a header"),
         ([damage.SOUND.decode().encode("utf-16")], "UTF-8"),
         ([b"[" * 100_000], "line 1"),

@@ -7,10 +7,9 @@ import twins
 from running import iterate_and_keep_tape, train, trainer_for
 
 import pgterm
-from pgterm.kernels.rollout import acting
 from pgterm.kernels.rollout.tape import TERMINATED, TIME_LIMIT
-from pgterm.training.models import shapes
 from pgterm.training.run import checked_environment
+from pgterm.training.shapes import shapes
 
 # A pole to balance, paid 1 a step, on each stepper. Arguments send an id through Gymnasium.
 POLES = {
@@ -184,4 +183,4 @@ def test_weights_that_overflow_end_the_run_unsaved():
     with pytest.raises(pgterm.RunError, match=r"iteration \d+: .*lower -lr"):
         train("run", env="Pendulum-v1", activation="relu", n_layers=8, learning_rate=1e6)
     for path in pgterm.load("run").folder.glob("checkpoints/*"):
-        assert acting.all_finite(np.load(path)["policy"])
+        assert np.isfinite(np.load(path)["policy"]).all()

@@ -2,13 +2,12 @@
 
 import numpy as np
 import pytest
-import twins
-from running import train, trainer_for
+from running import shape_of, train, trainer_for
 
 import pgterm
 from pgterm.estimators import ESTIMATORS
-from pgterm.kernels.nn.network import Shape
-from pgterm.training.models import first_parameters
+from pgterm.kernels.nn.shape import Head, affines, by_affine
+from pgterm.training.shapes import first_parameters
 
 CUES = np.array([[-1, 0], [1, 0]], np.float32)
 
@@ -74,14 +73,19 @@ def test_a_run_ends_on_its_steps_or_its_target():
 
 
 def test_first_weights_are_orthogonal_or_within_pytorchs_bounds():
-    shape = Shape(3, 20, 2, 2, gaussian=True)
+    shape = shape_of("20-20", 3, head=Head(means=2))
     config = pgterm.configure(init="orthogonal", log_std_init=-1)
-    layers, log_stds = twins.layers(shape, first_parameters(config, "policy", shape))
+
+    def first(config):
+        *parts, log_stds = by_affine(shape, first_parameters(config, "policy", shape))
+        return [x.split(part) for x, part in zip(affines(shape), parts, strict=True)], log_stds
+
+    layers, log_stds = first(config)
     for (weights, biases), gain in zip(layers, [2**0.5, 2**0.5, 0.01], strict=True):
         np.testing.assert_allclose(np.linalg.svd(weights, compute_uv=False), gain, rtol=1e-5)
         assert not biases.any()
     assert log_stds.tolist() == [-1, -1]
-    for weights, _ in twins.layers(shape, first_parameters(pgterm.configure(), "policy", shape))[0]:
+    for weights, _ in first(pgterm.configure())[0]:
         assert 0.8 < np.abs(weights).max() * weights.shape[1] ** 0.5 <= 1
 
 

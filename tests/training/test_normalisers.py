@@ -14,7 +14,7 @@ def test_an_observation_counts_as_ten_standard_deviations_at_most(role):
     seen, model = batch.tape.observations.astype(np.float64), trainer.models[role]
     deviations = np.array([[3, -9.9, 0, 9.9], [10.1, -10.1, 1e3, -1e6]])
     observations = np.float32(seen.mean(axis=0) + deviations * np.sqrt(seen.var(axis=0) + 1e-8))
-    expected = twins.outputs(model.network.shape, model.parameters(), deviations.clip(-10, 10))
+    expected = twins.outputs(model.shape, model.parameters(), deviations.clip(-10, 10))
     np.testing.assert_allclose(model.forward(observations, np.arange(2)), expected, rtol=1e-4)
 
 

@@ -23,7 +23,7 @@ def boiler(monkeypatch):
     monkeypatch.syspath_prepend(FIXTURES / "format-1-users")
 
 
-@pytest.mark.parametrize("format", [1, 2])
+@pytest.mark.parametrize("format", [1, 2, 3])
 def test_each_format_still_opens_whole(cli, format):
     shutil.copytree(FIXTURES / f"format-{format}", "old")
     lines = [json.loads(line) for line in Path("old/log.jsonl").read_text().splitlines()]
@@ -60,8 +60,8 @@ def test_a_users_task_of_format_1_acts_and_goes_on_as_it_did(name, caplog):
 
 def as_format_1(folder, *changes):
     log = Path(folder, "log.jsonl")
-    text = log.read_text().replace('"format":2', '"format":1')
-    text = re.sub(r',"built_in":.*?"own_returns":\w+}', "", text)
+    text = log.read_text().replace('"format":3', '"format":1')
+    text = re.sub(r',"built_in":.*?"layers":"[^"]*"}', "}", text)
     for old, new in changes:
         assert old in text
         text = text.replace(old, new)

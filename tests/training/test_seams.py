@@ -27,7 +27,7 @@ def test_only_apply_changes_a_model(env):
     trainer, samples = trainer_and_samples(env)
     before, policy = trainer.state(), trainer.policy
     gradient, report = policy.gradient(Loss(losses.POLICY_GRADIENT), samples)
-    policy.jvp(samples.observations, gradient)
+    policy.jvp(samples, gradient)
     policy.forward(samples.observations, np.arange(3))
     np.testing.assert_equal(trainer.state(), before)
     assert report.gradient_norm == pytest.approx(np.linalg.norm(gradient), rel=1e-5)
@@ -41,14 +41,15 @@ def test_only_apply_changes_a_model(env):
 @pytest.mark.parametrize("activation", ["tanh", "relu"])
 def test_the_jacobian_vector_product_matches_finite_differences(activation):
     trainer = trainer_for(activation=activation, layer_size=7, batch_size=20)
-    policy, seen = trainer.policy, trainer.collect().tape.observations
+    _, samples = trainer.load(trainer.collect(), trainer.config)
+    policy, seen = trainer.policy, samples.observations
     weights = policy.parameters().astype(np.float64)
     direction = np.random.default_rng(0).standard_normal(len(weights), np.float32)
     up, down = (
-        twins.outputs(policy.network.shape, weights + nudge * np.float64(direction), seen)
+        twins.outputs(policy.shape, weights + nudge * np.float64(direction), seen)
         for nudge in (1e-7, -1e-7)
     )
-    np.testing.assert_allclose(policy.jvp(seen, direction), (up - down) / 2e-7, atol=1e-6)
+    np.testing.assert_allclose(policy.jvp(samples, direction), (up - down) / 2e-7, atol=1e-6)
 
 
 class SignStep(UpdateRule):

@@ -11,17 +11,35 @@ from running import parameters_of, trainer_for
 from pgterm.estimators import ESTIMATORS
 from pgterm.kernels import rng
 from pgterm.kernels.rollout.tape import CUT, GOING, TIME_LIMIT
-from pgterm.training.models import shapes
 from pgterm.training.run import checked_environment
+from pgterm.training.shapes import shapes
 
 TASKS = {
     "softmax": {"env": "CartPole-v1", "ep_len": 15},
     "gaussian": {"env": "Pendulum-v1", "ep_len": 15, "log_std_init": -0.3},
     "several softmaxes": {"env": "probes:Spaced-v0", "env_args": {"actions": "multidiscrete"}},
     "masked": {"env": "probes:Picky-v0"},
+    "memory": {"env": "CartPoleNoVel-v1", "ep_len": 15, "layers": "gru2"},
+    "masked, with memory": {"env": "probes:Picky-v0", "layers": "2-gru1"},
+    "a picture, and mixed actions": {"env": "probes:Console", "layers": "conv1k5s2-2"},
 }
 SMALL = {"layer_size": 5, "discount": 0.9, "eval_batch_size": 0}
 RAW = {"normalize_observations": False, "normalize_rewards": False}
+
+
+def with_flat_pictures(tape, spaces):
+    """Its observations unpacked, with each pixel from 0 to 1."""
+    scale = np.ones(spaces.inputs)
+    scale[spaces.picture.places()] = 1 / 255
+    final = np.where(tape.endings[:, np.newaxis], tape.final_observations, np.float32(0))
+    now, final = (scale * spaces.unpacked(each) for each in (tape.observations, final))
+    return tape._replace(observations=now, final_observations=final)
+
+
+def small(options):
+    """The options over those of a small network."""
+    dense = ("layer_size", "n_layers") if "layers" in options else ()
+    return {name: value for name, value in (SMALL | options).items() if name not in dense}
 
 
 class Twin:
@@ -29,33 +47,51 @@ class Twin:
 
     def __init__(self, config, parameters, tape):
         spaces = checked_environment(config).spaces
+        if spaces.picture:
+            tape = with_flat_pictures(tape, spaces)
         self.config, self.tape, self.choices = config, tape, spaces.choices
         self.shapes = shapes(config, spaces)
         self.start = {role: values.astype(np.float64) for role, values in parameters.items()}
+        self.follows = np.append(False, tape.endings[:-1] == GOING)
+        self.unrolled = {
+            role: twins.unrolled(self.shapes[role], start, tape.observations, self.follows)
+            for role, start in self.start.items()
+        }
         self.old = self.policy(self.start["policy"], slice(None))
         self.advantages, self.targets = self.estimate()
         self.advantage_std = self.advantages.std()
         if config.normalize_advantages:
             self.advantages = (self.advantages - self.advantages.mean()) / self.advantage_std
 
-    def policy(self, parameters, rows):
-        inputs = self.tape.observations[rows]
-        legal = Picky.legal_in(inputs) if "Picky" in self.config.env else None
-        return twins.policy(self.shapes["policy"], parameters, inputs, self.choices, legal)
+    def memory(self, role, rows):
+        """A row that does not come after its own step before has the state that it first had."""
+        rows = np.arange(len(self.follows))[rows]
+        follows = self.follows[rows] & (np.diff(rows, prepend=rows[0]) == 1)
+        return SimpleNamespace(states=self.unrolled[role][0].states[rows], follows=follows)
 
-    def value(self, parameters, inputs):
-        return twins.outputs(self.shapes["critic"], parameters, inputs)[:, 0]
+    def policy(self, parameters, rows):
+        inputs, memory = self.tape.observations[rows], self.memory("policy", rows)
+        legal = Picky.legal_in(inputs) if "Picky" in self.config.env else None
+        return twins.policy(self.shapes["policy"], parameters, inputs, self.choices, legal, memory)
+
+    def value(self, parameters, rows):
+        inputs, memory = self.tape.observations[rows], self.memory("critic", rows)
+        return twins.outputs(self.shapes["critic"], parameters, inputs, memory)[:, 0]
+
+    def next_value(self, ends):
+        _, after = self.unrolled["critic"]
+        memory = SimpleNamespace(states=after[ends], follows=np.zeros(ends.sum()))
+        inputs = self.tape.final_observations[ends]
+        return twins.outputs(self.shapes["critic"], self.start["critic"], inputs, memory)[:, 0]
 
     def estimate(self):
         config, tape, name = self.config, self.tape, self.config.estimator
         self.values, bootstrap_values = np.zeros((2, len(tape.rewards)))
         if "critic" in self.start:
-            self.values = self.value(self.start["critic"], tape.observations)
+            self.values = self.value(self.start["critic"], slice(None))
         if name in ("n-step", "gae", "actor-critic", "ppo", "ppo-kl", "trpo"):
             going_on = np.isin(tape.endings, (TIME_LIMIT, CUT))
-            bootstrap_values[going_on] = self.value(
-                self.start["critic"], tape.final_observations[going_on]
-            )
+            bootstrap_values[going_on] = self.next_value(going_on) if going_on.any() else 0
         plain = tape.rewards, tape.endings, bootstrap_values, config.discount
         valued = tape.rewards, self.values, tape.endings, bootstrap_values, config.discount
         if name in ("gae", "ppo", "ppo-kl", "trpo"):
@@ -90,7 +126,7 @@ class Twin:
         return {name: values.mean() for name, values in terms.items()}
 
     def critic_terms(self, parameters, rows):
-        values, limit = self.value(parameters, self.tape.observations[rows]), self.config.value_clip
+        values, limit = self.value(parameters, rows), self.config.value_clip
         held = (
             values.clip(self.values[rows] - limit, self.values[rows] + limit) if limit else values
         )
@@ -110,17 +146,21 @@ class Twin:
         return parameters, adam, steps
 
 
-def minibatches_of(config, size, iteration=0):
+def minibatches_of(config, tape, iteration=0):
+    size, count = len(tape.rewards), config.minibatches
     if not config.method.reuses_batch:
         return [np.arange(size)], [np.arange(size)] * config.baseline_gradient_steps
-    orders, count = np.empty((config.epochs, size), np.int64), config.minibatches
-    rng.fill_permutations(rng.stream(config.seed, rng.Purpose.SHUFFLING, iteration), orders)
+    cuts = np.flatnonzero(tape.endings[:-1]) + 1 if config.has_layer("gru") else size
+    sequences = np.split(np.arange(size), cuts)
+    shuffles = np.empty((config.epochs, len(sequences)), np.int64)
+    rng.fill_permutations(rng.stream(config.seed, rng.Purpose.SHUFFLING, iteration), shuffles)
+    orders = [np.concatenate([sequences[index] for index in each]) for each in shuffles]
     bounds = [size * part // count for part in range(1, count)]
     return [[rows for order in orders for rows in np.split(order, bounds)]] * 2
 
 
 def check_against_twin(**options):
-    trainer = trainer_for(**SMALL | options)
+    trainer = trainer_for(**small(options))
     config, before, batch = trainer.config, parameters_of(trainer), trainer.collect()
     record, tape = SimpleNamespace(**trainer.learn(batch).figures), batch.tape
     unit = trainer.reward_scale  # 1, but for a user's task under -na
@@ -136,7 +176,7 @@ def check_against_twin(**options):
         np.testing.assert_allclose(state[role], weights, atol=2e-3 * rate)
         return weights, steps
 
-    for_policy, for_critic = minibatches_of(config, len(tape.rewards))
+    for_policy, for_critic = minibatches_of(config, tape)
     weights, steps = check_network(
         "policy", twin.policy_terms, "policy_loss", config.learning_rate, for_policy
     )
@@ -199,7 +239,7 @@ def test_trpo(task, limit):
     """The twin forms the Fisher matrix, and solves for the natural gradient outright."""
     shape = {"batch_size": 100, "num_envs": 2, "epochs": 2, "minibatches": 3, "init": "uniform"}
     options = {"target_kl": limit, "cg_iterations": 200, "entropy_bonus": 0.05, "n_layers": 1}
-    trainer = trainer_for(estimator="trpo", **SMALL | shape | options | RAW | TASKS[task])
+    trainer = trainer_for(estimator="trpo", **small(shape | options | RAW | TASKS[task]))
     config, before, batch = trainer.config, parameters_of(trainer), trainer.collect()
     trace, everything = trainer.learn(batch), slice(None)
     twin = Twin(
@@ -230,7 +270,7 @@ def test_trpo(task, limit):
         trace.report.line_search
     ) - 1
 
-    rate, (_, minibatches) = config.baseline_learning_rate, minibatches_of(config, 100)
+    rate, (_, minibatches) = config.baseline_learning_rate, minibatches_of(config, batch.tape)
     critic, *_ = twin.descend(
         twin.critic_terms, "baseline_loss", twin.start["critic"], rate, minibatches
     )
@@ -289,7 +329,7 @@ def test_default_ppo_with_both_normalisers_over_three_updates(env):
         )
         np.testing.assert_allclose(trace.samples.targets, twin.advantages, atol=1e-4)
         np.testing.assert_allclose(trace.estimate.value_targets, twin.targets, atol=1e-4)
-        minibatches, _ = minibatches_of(config, config.batch_size, iteration)
+        minibatches, _ = minibatches_of(config, batch.tape, iteration)
         for role, terms, loss in (
             ("policy", twin.policy_terms, "policy_loss"),
             ("critic", twin.critic_terms, "baseline_loss"),

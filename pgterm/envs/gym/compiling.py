@@ -89,6 +89,7 @@ def _functions(python: Interpreted, spaces: Spaces, origin: Doubles) -> list[Any
     frozen, room = _frozen(python.rules), HEADER + python.rules.state_size
     inputs, outputs, parts = spaces.inputs, spaces.outputs, spaces.action_size
     infos, size = len(python.info_names), _row_size(python, spaces)
+    shape = python.observation_space.shape
     centre, unit = (np.broadcast_to(x, parts).astype(float) for x in (spaces.centre, spaces.unit))
 
     @numba.njit  # type: ignore[untyped-decorator]
@@ -115,7 +116,7 @@ def _functions(python: Interpreted, spaces: Spaces, origin: Doubles) -> list[Any
         return int(action[0])
 
     is_single = np.ndim(python.rules.actions) == 0
-    as_taken = numba.njit(continuous if spaces.gaussian else single if is_single else several)
+    as_taken = numba.njit(continuous if spaces.means else single if is_single else several)
 
     def reset(address: int, key: int) -> None:
         row, _, _, random = parts_at(address, 0)
@@ -129,7 +130,7 @@ def _functions(python: Interpreted, spaces: Spaces, origin: Doubles) -> list[Any
     def observe(address: int, target: int) -> None:
         row, state, seen, _ = parts_at(address, inputs)
         try:
-            frozen.observe(state, seen)
+            frozen.observe(state, numba.carray(pointer(seen.ctypes.data, np.float64), shape))
         except Exception:
             row[ENDING] = RAISED
         for j in range(inputs):
@@ -260,7 +261,7 @@ def _both_ways(
             when, left = f"at step {age} of episode {key + 1}", left - 1
             theirs[:] = state  # or rounding could grow from step to step
             seen, their_seen = np.zeros(spaces.inputs), np.zeros(spaces.inputs, np.float32)
-            call("observe", their_seen, seen)
+            call("observe", their_seen, seen.reshape(python.observation_space.shape))
             yield f"observation from observe, {when},", seen - origin, their_seen
             legal, their_legal = np.ones((2, spaces.outputs), bool)
             if spaces.masked:

@@ -76,7 +76,8 @@ def _opened(
     is_changed = config.wrappers or identity.files_named(config.env_args.values())
     is_theirs = (is_gymnasiums(spec) or stands_in) and not (module and users_file(module))
     if is_theirs and not is_changed and not (facts and facts.task):
-        return _with_first_copy(GymnasiumDynamics(config, spec, None, BUILT_IN), spec, facts)
+        published = msgspec.structs.replace(BUILT_IN, pictures=conventions.pictures)
+        return _with_first_copy(GymnasiumDynamics(config, spec, None, published), spec, facts)
 
     entry_module = spec.entry_point.partition(":")[0] if isinstance(spec.entry_point, str) else ""
     with identity.watching(entry_module):
@@ -193,9 +194,13 @@ def _after_first_look(
     if not facts:
         dynamics.set_masked(dynamics.saw_mask)
         _tell(config, remarks, [name for name in outliving if name in scratch.fingerprints()])
+    try:
+        dynamics.translator.spaces.packed(behaviour.sample.reshape(-1, opened.spaces.inputs))
+    except ValueError:  # its space says bytes, but they are not
+        dynamics.translator.spaces = dynamics.translator.spaces.as_floats()
     spaces = dynamics.translator.spaces
     looked = config.action_masks and not (facts and facts.masked is None)
-    dynamics.expects_no_mask = looked and not (spaces.masked or spaces.gaussian)
+    dynamics.expects_no_mask = looked and bool(spaces.logits) and not spaces.masked
 
     loads = [identity.loaded_by[each] for each in (*roots, call)]
     task = identity.describe(spec, config, roots, loads, code, settings.digests, scratch.env)
@@ -220,6 +225,8 @@ def _after_first_look(
         return opened
     sample = behaviour.sample.reshape(-1, opened.spaces.inputs)
     dynamics.origin = np.median(sample, axis=0) if len(sample) else np.zeros(sample.shape[1])
+    if spaces.picture:  # whose pixels share their statistics, and may be stored as bytes
+        dynamics.origin[spaces.picture.places()] = 0
     return dataclasses.replace(opened, sample=sample - dynamics.origin, origin=dynamics.origin)
 
 

@@ -199,7 +199,7 @@ class Probe:
             for step in range(1, most_steps + 1):
                 dynamics.observe(copy, row := np.empty(spaces.inputs))
                 self._rows += [row] if np.isfinite(row).all() else []
-                legal = dynamics.legal(copy) if spaces.masked else np.ones(spaces.outputs)
+                legal = dynamics.legal(copy) if spaces.masked else np.ones(spaces.logits)
                 action, copy.wrapped_total = spaces.random_action(random, legal), 0.0
                 started = time.perf_counter()
                 reward, ending = dynamics.step(copy, action)

@@ -9,6 +9,8 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from pgterm.envs.gym.pictures import leaves
+from pgterm.envs.gym.spaces import choices_of
 from pgterm.envs.gym.wrappers import Env, layers
 
 _KEYS = ("action_mask", "action_masks")  # of an info or an observation
@@ -23,15 +25,34 @@ def _flat(mask: Any) -> Any:
     return np.ravel(mask)
 
 
+def _alternatives(space: Any) -> Any:
+    return np.concatenate([*map(choices_of, leaves(space))])
+
+
+def _by_part(mask: Any, space: Any) -> Any:
+    """A mask for each part of a Tuple or Dict. A part with none allows all its alternatives."""
+    if isinstance(space, spaces.Dict) and isinstance(mask, Mapping):
+        pairs = [(mask.get(key), part) for key, part in space.items()]
+    elif isinstance(mask, tuple | list) and len(mask) == len(space) and not np.isscalar(mask[0]):
+        pairs = [
+            *zip(mask, space.values() if isinstance(space, spaces.Dict) else space, strict=True)
+        ]
+    else:
+        return mask
+    return [
+        np.ones(_alternatives(part).sum()) if own is None else flags_of(own, part)
+        for own, part in pairs
+    ]
+
+
 def flags_of(mask: Any, space: Any) -> Flags:
     """A mask in sb3-contrib's layout or Gymnasium's. Raises ValueError unless it is one."""
-    given = _flat(mask)
-    if isinstance(space, spaces.MultiBinary):
-        choices = np.full(space.shape, 2).ravel()
-        if given.size == choices.size and np.isin(given, (0, 1, 2)).all():  # 2 allows either
-            given = np.stack([given != 1, given != 0], axis=1).ravel()
-    else:
-        choices = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+    is_nested = isinstance(space, spaces.Tuple | spaces.Dict)
+    given = _flat(_by_part(mask, space) if is_nested else mask)
+    choices = _alternatives(space) if is_nested else choices_of(space)
+    is_binary = isinstance(space, spaces.MultiBinary)
+    if is_binary and given.size == choices.size and np.isin(given, (0, 1, 2)).all():
+        given = np.stack([given != 1, given != 0], axis=1).ravel()  # 2 allows either
     flags: Flags = given.astype(bool)
     if given.size != choices.sum() or (given != flags).any():
         raise ValueError(f"it must be {choices.sum()} ones and zeros, one for each alternative")
@@ -108,7 +129,7 @@ class Masks:
         for wrapper in reversed(moving):
             inner, outer = wrapper.env.action_space, wrapper.action_space
             moved = np.array([wrapper.action(int(outer.start) + i) for i in range(outer.n)])
-            counts = np.ravel(inner.n if isinstance(inner, spaces.Discrete) else inner.nvec)
+            counts = choices_of(inner)
             logits = (moved - inner.start).reshape(outer.n, -1) + counts.cumsum() - counts
             flags = flags_of(flags[logits].all(axis=1), outer)
         return flags

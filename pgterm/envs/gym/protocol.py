@@ -5,6 +5,7 @@ That is how it gets its first look, is played, and is debugged. `compiling.py` m
 
 import contextlib
 import inspect
+import math
 import numbers
 import re
 import reprlib
@@ -38,7 +39,8 @@ class Interpreted(gymnasium.Env[Any, Any]):
 
     def __init__(self, **arguments: Any) -> None:
         self.rules = rules = checked_class(self.kind)(**arguments)
-        self.observation_space = spaces.Box(-np.inf, np.inf, (rules.observation_size,), np.float64)
+        shape = np.ravel(rules.observation_size).tolist()
+        self.observation_space = spaces.Box(-np.inf, np.inf, shape, np.float64)
         self.action_space = _action_space(rules.actions)
         self.info_names = tuple(rules.info_names) if hasattr(rules, "info") else ()
         self._state = np.zeros(rules.state_size)
@@ -72,6 +74,11 @@ def _is_count(value: object, most: int) -> bool:
     return isinstance(value, numbers.Integral) and 1 <= int(value) <= most
 
 
+def _is_size(value: Any) -> bool:
+    sides = value if isinstance(value, tuple | list) and 1 <= len(value) <= 3 else [value]
+    return all(_is_count(x, MOST_NUMBERS) for x in sides) and math.prod(sides) <= MOST_NUMBERS
+
+
 def _action_space(actions: Any) -> Any:
     """None if `actions` is not a count, a list of counts, or some pairs of bounds."""
     if _is_count(actions, MOST_NUMBERS):
@@ -93,9 +100,13 @@ def _faults(rules: object) -> Iterator[str]:
             inspect.signature(getattr(rules, name, None)).bind(*arguments)  # type: ignore[arg-type]
         except TypeError:
             yield f"it needs `def {name}(self, {', '.join(arguments)})`"
-    for name in ("state_size", "observation_size"):
-        if not _is_count(getattr(rules, name, None), MOST_NUMBERS):
-            yield f"set {name} to a whole number from 1 to {MOST_NUMBERS:,}"
+    if not _is_count(getattr(rules, "state_size", None), MOST_NUMBERS):
+        yield f"set state_size to a whole number from 1 to {MOST_NUMBERS:,}"
+    if not _is_size(getattr(rules, "observation_size", None)):
+        yield (
+            f"set observation_size to a whole number from 1 to {MOST_NUMBERS:,}, or to the "
+            "(rows, columns, channels) of a picture of no more"
+        )
     if (space := _action_space(getattr(rules, "actions", None))) is None:
         yield "set actions to how many there are, a list of such counts, or of (low, high) bounds"
     if hasattr(rules, "action_masks") and isinstance(space, spaces.Box):

@@ -23,6 +23,7 @@ from gymnasium.utils import seeding
 
 from pgterm.config import RunConfig
 from pgterm.config.wrappers import read_wrapper
+from pgterm.envs.catalogue import CATALOGUE
 from pgterm.envs.gym import protocol
 from pgterm.envs.gym.identity import watching
 from pgterm.envs.gym.wrappers import takes, taking_options
@@ -33,6 +34,8 @@ from pgterm.store.records import Header
 from pgterm.usercode.generators import generators_from
 from pgterm.usercode.imports import Named, load
 from pgterm.usercode.source import is_users
+
+_OWN_TASKS = "pgterm.envs.gym.own_tasks"
 
 # What each of the user's modules registered, as a later one may take the same id.
 _registered_by: dict[str, dict[str, EnvSpec]] = {}
@@ -61,11 +64,14 @@ def find_spec(config: RunConfig, saved: Header | None = None) -> EnvSpec:
     """The registration that the config names, or that the `saved` session trained on."""
     module, _, name = config.env.rpartition(":")
     facts = saved.environment if saved and not module else None
+    entry = CATALOGUE.get(config.env)
+    if entry and entry.own_class and ((facts and facts.built_in) or name not in gymnasium.registry):
+        maker = f"{_OWN_TASKS}:{entry.own_class}"
+        return EnvSpec(name, maker, entry.solved, max_episode_steps=entry.time_limit)
     if facts and facts.built_in:
         spec = _gymnasiums_registry().get(name) or find_spec(config)
         if facts.stepper == "compiled" and "LunarLander" in name and not find_module("Box2D"):
-            stand_in = "pgterm.envs.gym.lander_stand_in:CompiledLander"
-            return dataclasses.replace(spec, entry_point=stand_in)
+            return dataclasses.replace(spec, entry_point=f"{_OWN_TASKS}:CompiledLander")
         return spec
     if module:
         kind = _loaded(config.env, "--env", "env")

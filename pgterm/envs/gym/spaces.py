@@ -1,13 +1,16 @@
 """Between Gymnasium's spaces and the flat vectors that the networks use."""
 
 import contextlib
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import Space, spaces
 from gymnasium.vector.utils import batch_space, iterate
 
+from pgterm.config import RunConfig
 from pgterm.envs.environment import Spaces, continuous_spaces, discrete_spaces
+from pgterm.envs.gym.pictures import leaves, picture_in
 from pgterm.errors import UsageError
 from pgterm.kernels.arrays import Floats
 from pgterm.store.records import Conventions
@@ -17,27 +20,47 @@ _WIDE = 10
 MISFITS = (ValueError, TypeError, IndexError, KeyError)  # what flattening an observation raises
 
 
+class ActionPart(NamedTuple):
+    """A part of an action that is no Tuple or Dict, and where it lies in the flat action."""
+
+    space: Any
+    where: slice
+
+    def value_in(self, action: Any) -> Any:
+        """A fresh value of its space's type."""
+        space, own = self.space, action[self.where]
+        if isinstance(space, spaces.Discrete):
+            return int(own.item()) + int(space.start)
+        if isinstance(space, spaces.MultiDiscrete):
+            return own.reshape(space.shape).astype(space.dtype) + space.start
+        whole = space.dtype.kind != "f"
+        return (np.rint(own) if whole else own).reshape(space.shape).astype(space.dtype)
+
+
 class Translator:
     """Turns observations into flat vectors, and the policy's actions into the space's own.
 
-    Bounded actions are in units of their bounds if the conventions say so, unless they are `raw`.
+    Bounded actions are in units of their bounds if the conventions say so, unless --raw-actions.
     """
 
     def __init__(
-        self, env: str, observations: Space[Any], actions: Space[Any], how: Conventions, raw: bool
+        self, config: RunConfig, observations: Space[Any], actions: Space[Any], how: Conventions
     ) -> None:
         self._observations = observations if how.cast_observations else _widened(observations)
         self.actions, self.observations = actions, observations
         self._is_box = isinstance(observations, spaces.Box)
-        self.spaces = _flat_spaces(env, _input_count(env, observations), actions)
+        self.parts, self.spaces = _flat_actions(config.env, actions)
+        inputs = _input_count(config.env, observations)
+        picture = picture_in(observations, config.has_layer("conv")) if how.pictures else None
+        self.spaces = self.spaces._replace(inputs=inputs, picture=picture)
         # An array of this shape needs no flattening.
         self.flat_shape = (self.spaces.inputs,) if self._is_box else None
         self.first_action = int(actions.start) if isinstance(actions, spaces.Discrete) else None
         self.limits: Any = None  # the space's own bounds, if actions are in units of them
         self.legal_by_state: Any = None  # the action mask, where it follows from the observation
-        if how.scaled_actions and not raw and isinstance(actions, spaces.Box):
-            self.limits = actions.low.ravel(), actions.high.ravel()
-            self.spaces = _in_units_of_bounds(self.spaces, actions, how.nominal_bounds)
+        if how.scaled_actions and not config.raw_actions and self.spaces.means:
+            self.limits = _limits(self.parts, self.spaces)
+            self.spaces = _in_units_of_bounds(self.spaces, self.parts, how.nominal_bounds)
 
     @property
     def has_doubles(self) -> bool:
@@ -65,24 +88,28 @@ class Translator:
         return None
 
     def plain_action(self, legal: Any) -> Floats:
-        """The action nearest to 0, or under a mask the first that is legal."""
-        if legal is None:
-            return np.array(np.clip(0, *self.spaces.bounds), np.float32)
-        return np.array([part.argmax() for part in self.spaces.by_choice(legal)], np.float32)
+        """The action nearest to 0, and under a mask the first alternatives that are legal."""
+        action = np.array(np.clip(0, *self.spaces.bounds), np.float32)
+        if legal is not None:
+            action[self.spaces.means :] = [part.argmax() for part in self.spaces.by_choice(legal)]
+        return action
 
-    def unflatten(self, action: Floats) -> Any:
+    def unflatten(self, action: Any) -> Any:
         """A fresh value of the action space's type, which the environment may keep or change."""
-        if self.first_action is not None:
-            return int(action.item()) + self.first_action
-        space = self.actions
-        assert space.shape is not None and space.dtype is not None
-        if isinstance(space, spaces.MultiDiscrete):
-            return action.reshape(space.shape).astype(space.dtype) + space.start
         if self.limits:
             low, high = self.limits
             action = np.minimum(np.maximum(self.spaces.in_env_units(action), low), high)
-        whole = space.dtype.kind != "f"
-        return (np.rint(action) if whole else action).reshape(space.shape).astype(space.dtype)
+        if self.parts[0].space is self.actions:
+            return self.parts[0].value_in(action)
+        return _assembled(self.actions, (part.value_in(action) for part in self.parts))
+
+
+def _assembled(space: Space[Any], values: Iterator[Any]) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _assembled(part, values) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_assembled(part, values) for part in space)
+    return next(values)
 
 
 def _widened(space: Space[Any]) -> Space[Any]:
@@ -98,11 +125,24 @@ def _widened(space: Space[Any]) -> Space[Any]:
     return space
 
 
-def _in_units_of_bounds(flat: Spaces, space: spaces.Box, nominal: bool) -> Spaces:
+def _limits(parts: list[ActionPart], flat: Spaces) -> tuple[Any, Any]:
+    """The least and the greatest flat action, as the space itself has them."""
+    low, high = flat.bounds.astype(np.float64)
+    for space, where in parts:
+        if isinstance(space, spaces.Box):
+            low[where], high[where] = space.low.ravel(), space.high.ravel()
+    return low, high
+
+
+def _in_units_of_bounds(flat: Spaces, parts: list[ActionPart], nominal: bool) -> Spaces:
     """Two finite bounds become ±1. An action with one starts at its value nearest to 0."""
-    low, high = (each.ravel().astype(np.float64) for each in (space.low, space.high))
-    wide = space.dtype is not None and space.dtype.kind in "iu" and space.dtype.itemsize > 2
-    largest = np.iinfo(str(space.dtype)).max - 1 if wide else _UNBOUNDED
+    low, high = _limits(parts, flat)
+    largest = np.zeros_like(low)  # so that a discrete part stays as it is
+    for space, where in parts:
+        if isinstance(space, spaces.Box):
+            kind = np.dtype(space.dtype)
+            is_long = kind.kind in "iu" and kind.itemsize > 2
+            largest[where] = np.iinfo(kind).max - 1 if is_long else _UNBOUNDED
     bounded = (low > -largest) & (high < largest)
     is_wide = bounded & (((low == -high) & (high >= _WIDE)) | ((low <= 0) & (high >= _WIDE**6)))
     if nominal:
@@ -142,20 +182,36 @@ def _input_count(env: str, space: Space[Any]) -> int:
     return count
 
 
-def _flat_spaces(env: str, inputs: int, space: Space[Any]) -> Spaces:
-    if isinstance(space, spaces.Discrete):
-        return discrete_spaces(inputs, space.n)
-    if isinstance(space, spaces.MultiDiscrete) and space.nvec.size:
-        return discrete_spaces(inputs, space.nvec)
+def choices_of(space: Space[Any]) -> Any:
+    """How many alternatives each number of a discrete space has. Any other space has none."""
     if isinstance(space, spaces.MultiBinary):
-        return discrete_spaces(inputs, np.full(space.shape, 2))
-    if isinstance(space, spaces.Box) and space.low.size:
-        low, high = _inside(space.low, np.inf), _inside(space.high, -np.inf)
-        return continuous_spaces(inputs, low, high)
-    raise UsageError(
-        f"{env}'s actions, {space}, are not Discrete, MultiDiscrete, MultiBinary or Box: "
-        "add a --wrapper module:Name that makes them so"
-    )
+        return np.full(space.shape, 2).ravel()
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+    return np.zeros(0, np.int64)
+
+
+def _flat_actions(env: str, actions: Space[Any]) -> tuple[list[ActionPart], Spaces]:
+    """The action's parts in the space's own order, and spaces that have no inputs yet."""
+    found = [*leaves(actions)]
+    sizes = [x.low.size if isinstance(x, spaces.Box) else len(choices_of(x)) for x in found]
+    if not (sizes and all(sizes)):
+        raise UsageError(
+            f"{env}'s actions, {actions}, are not Discrete, MultiDiscrete, MultiBinary or Box, or "
+            "a Tuple or Dict of those: add a --wrapper module:Name that makes them so"
+        )
+    boxes = [each for each in found if isinstance(each, spaces.Box)]
+    low = [x for box in boxes for x in _inside(box.low, np.inf).flat]
+    high = [x for box in boxes for x in _inside(box.high, -np.inf).flat]
+    discrete = discrete_spaces(0, np.concatenate([*map(choices_of, found)]))
+    bounds = np.hstack([continuous_spaces(0, low, high).bounds, discrete.bounds])
+
+    parts, firsts = [], {True: 0, False: len(low)}  # of the continuous parts, and of the others
+    for space, size in zip(found, sizes, strict=True):
+        is_box = isinstance(space, spaces.Box)
+        parts.append(ActionPart(space, slice(firsts[is_box], firsts[is_box] + size)))
+        firsts[is_box] += size
+    return parts, discrete._replace(bounds=bounds)
 
 
 def _inside(bound: Any, inwards: float) -> Any:

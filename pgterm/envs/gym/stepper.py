@@ -90,8 +90,8 @@ class GymnasiumDynamics:
 
     def translate_for(self, env: Env) -> None:
         """Take the observation and action spaces from this copy."""
-        config, both = self.config, (env.observation_space, env.action_space)
-        self.translator = Translator(config.env, *both, self.conventions, config.raw_actions)
+        both = env.observation_space, env.action_space
+        self.translator = Translator(self.config, *both, self.conventions)
 
     def start_afresh(self) -> None:
         """Be as before any training, with no copies and the variables as they were."""
@@ -198,14 +198,29 @@ class GymnasiumDynamics:
                 flat = self.translator.flatten(flat).reshape(len(observation))
             observation[...] = flat if self.origin is None else flat - self.origin
         except MISFITS as error:
-            if self._is_needed(state):
-                raise RunError(
-                    f"{self.config.env} gave an observation that does not fit its "
-                    f"observation_space, {state.env.observation_space}: {error}"
-                ) from error
-            observation[:] = 0
+            self._blank_unless_needed(state, observation, error)
         if state.ending != GOING and not self._is_needed(state):
             observation[~np.isfinite(observation)] = 0
+
+    def observe_as_bytes(self, state: Instance, stored: Floats) -> None:
+        """The same, as `Spaces.packed` stores an observation whose picture is bytes."""
+        given, spaces = state.observation, self.translator.spaces
+        if type(given) is np.ndarray and given.dtype.char in "B?" and given.size == spaces.inputs:
+            stored.view(np.uint8)[: given.size] = given.ravel()
+            return
+        self.observe(state, flat := np.empty(spaces.inputs))
+        try:
+            stored[:] = spaces.packed(flat)
+        except ValueError as error:
+            self._blank_unless_needed(state, stored, error)
+
+    def _blank_unless_needed(self, state: Instance, row: Any, misfit: Exception) -> None:
+        if self._is_needed(state):
+            raise RunError(
+                f"{self.config.env} gave an observation that does not fit its "
+                f"observation_space, {state.env.observation_space}: {misfit}"
+            ) from misfit
+        row[:] = 0
 
     def legal(self, state: Instance) -> Any:
         """The copy's action mask, as a flag for each logit. All are set if it gives none now."""
@@ -222,12 +237,12 @@ class GymnasiumDynamics:
                 "or train with --no-action-masks"
             ) from error
         self.saw_mask |= flags is not None
-        return np.ones(self.translator.spaces.outputs, bool) if flags is None else flags
+        return np.ones(self.translator.spaces.logits, bool) if flags is None else flags
 
     def set_masked(self, masked: bool) -> None:
         """Keep to the environment's action mask, or not. A continuous action has none."""
         spaces = self.translator.spaces
-        self.translator.spaces = spaces._replace(masked=masked and not spaces.gaussian)
+        self.translator.spaces = spaces._replace(masked=masked and bool(spaces.logits))
 
     def plain_action(self, state: Instance) -> Floats:
         """An action to try the copy with: the nearest to 0, or the first that is legal."""

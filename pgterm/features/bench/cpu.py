@@ -10,10 +10,13 @@ from pgterm.config import configure
 from pgterm.kernels.arrays import aligned_zeros
 from pgterm.kernels.compiler.jit import clock
 from pgterm.kernels.compiler.thread_pool import ThreadPool
-from pgterm.kernels.nn import mlp, peak
-from pgterm.kernels.nn.network import Shape
-from pgterm.training.models import Model, first_parameters, layer_widths, shapes
+from pgterm.kernels.nn import peak
+from pgterm.kernels.nn.network import new_workspace
+from pgterm.kernels.nn.sequences import BLOCK, NO_MEMORY
+from pgterm.kernels.nn.shape import Hidden, Shape, affines
+from pgterm.training.models import Model
 from pgterm.training.run import checked_environment, thread_pool_of
+from pgterm.training.shapes import first_parameters, shapes
 from pgterm.training.trainer import Trainer
 
 _WIDE = {"estimator": "ppo", "num_envs": 64, "batch_size": 8192, "epochs": 4, "minibatches": 4}
@@ -86,21 +89,20 @@ def _peak_work() -> Work:
 
 def _pass_flops(shape: Shape) -> tuple[int, int]:
     """For one sample: forward, and backward, which needs no gradient for the inputs."""
-    sizes = np.array(layer_widths(shape))
-    layers = 2 * sizes[:-1] * sizes[1:]
-    return int(layers.sum()), int(layers.sum() + layers[1:].sum())
+    layers = [2 * each.products for each in affines(shape)]
+    return sum(layers), sum(layers) + sum(layers[1:])
 
 
 def _network_work() -> Work:
-    shape = Shape(inputs=4, width=64, depth=2, outputs=2)
+    shape = Shape(inputs=4, hidden=(Hidden("dense", 64),) * 2, outputs=2)
     model = Model(shape, ThreadPool(1))
     model.set_parameters(first_parameters(configure(), "policy", shape))
     network, gradient = model.network, aligned_zeros(*model.network.weights.shape)
-    scratch = mlp.new_activations(network), mlp.new_deltas(network)
-    inputs = np.random.default_rng(0).standard_normal((16384, shape.inputs), np.float32)
+    workspace, rows = new_workspace(network, BLOCK), np.arange(16384)
+    inputs = np.random.default_rng(0).standard_normal((len(rows), shape.inputs), np.float32)
 
     def work() -> tuple[float, float]:
-        peak.forward_and_backward(network, *scratch, inputs, gradient)
+        peak.forward_and_backward(network, workspace, inputs, NO_MEMORY, rows, gradient)
         return len(inputs), len(inputs) * sum(_pass_flops(shape))
 
     return work

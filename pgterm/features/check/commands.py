@@ -131,12 +131,15 @@ def _about_environment(look: "Look") -> Iterator[str]:
     if look.fault:
         yield f"{look.env} cannot train: {look.fault}"
     else:
-        kind = "continuous action" if look.continuous else "discrete action"
+        means = look.means or 0
+        kinds = {"continuous action": means, "discrete action": (look.outputs or 0) - means}
         mask = ", under an action mask" * bool(look.masked)
         yield f"{look.env} can train."
-        inputs, outputs = counted(look.inputs or 0, "input"), counted(look.outputs or 0, kind)
+        inputs = counted(look.inputs or 0, "input")
+        outputs = " and ".join(counted(number, kind) for kind, number in kinds.items() if number)
         speed = count(look.steps_per_second or 0)
         yield f"  policy      {inputs}, {outputs}{mask}"
+        yield f"  layers      {look.layers}"
         yield f"  time limit  {look.time_limit:,} steps"
         yield f"  speed       {speed} steps/s, on the {look.stepper} stepper"
         yield (

@@ -5,6 +5,7 @@ import contextlib
 import msgspec
 
 from pgterm.config import RunConfig
+from pgterm.config.layers import spell_layers
 from pgterm.errors import InterfaceFault, RunError, notices_to
 from pgterm.jobs.messages import reason_for
 from pgterm.kernels.compiler.thread_pool import ThreadPool
@@ -21,6 +22,8 @@ class Look(msgspec.Struct, tag="environment"):
     inputs: int | None = None
     outputs: int | None = None
     continuous: bool | None = None
+    means: int | None = None  # how many of the outputs are a continuous action's
+    layers: str | None = None
     masked: bool | None = None
     time_limit: int | None = None
     stepper: str | None = None
@@ -48,7 +51,9 @@ def look_at(config: RunConfig) -> Look:
         remarks,
         inputs=env.spaces.inputs,
         outputs=env.spaces.outputs,
-        continuous=env.spaces.gaussian,
+        continuous=bool(env.spaces.means),
+        means=env.spaces.means,
+        layers=spell_layers(trainer.policy.shape.hidden),
         masked=env.spaces.masked,
         time_limit=env.time_limit,
         stepper=env.stepper,

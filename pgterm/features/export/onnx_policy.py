@@ -7,8 +7,9 @@ from gymnasium import spaces
 from onnx import TensorProto, helper, numpy_helper
 
 import pgterm
+from pgterm.envs.gym.spaces import ActionPart
 from pgterm.errors import notice
-from pgterm.training.models import by_layer, layer_sizes
+from pgterm.kernels.nn.shape import Picture, affines, by_affine
 from pgterm.training.policy import Policy
 
 _OPSET, _IR_VERSION = 17, 8  # from 2022, so that older runtimes read it too
@@ -34,52 +35,115 @@ class _Graph:
     def within(self, numbers: str, low: Any, high: Any) -> str:
         return self.add("Min", self.add("Max", numbers, low), high)
 
+    def columns(self, numbers: str, indices: Any) -> str:
+        return self.add("Gather", numbers, np.asarray(indices, np.int64), axis=1)
 
-def _outputs(graph: _Graph, policy: Policy) -> str:
-    """The normaliser, and then the network."""
-    model, flow = policy.networks.models["policy"], "observation"
-    shape, (centre, scale, limit) = model.network.shape, model.network.scaler
-    if policy.networks.config.normalize_observations:
-        flow = graph.add(
-            "Sub", graph.add("Cast", flow, to=TensorProto.DOUBLE), policy.networks.origin
-        )
-        flow = graph.add("Sub", graph.add("Cast", flow, to=TensorProto.FLOAT), centre)
-        flow = graph.within(graph.add("Mul", flow, scale), -limit, limit)
-    layers = zip(by_layer(shape, model.parameters()), layer_sizes(shape), strict=False)
-    for depth, (flat, (inputs, outputs)) in enumerate(layers):
-        weights, biases = np.split(flat.astype(np.float32), [-outputs])
-        flow = graph.add("Gemm", flow, weights.reshape(outputs, inputs), biases, transB=1)
-        if depth < shape.depth:
-            flow = graph.add("Relu" if shape.relu else "Tanh", flow)
-    return flow
+    def affine(self, inputs: str, weights: Any, biases: Any) -> str:
+        return self.add("Gemm", inputs, weights, biases, transB=1)
 
 
-def _continuous(graph: _Graph, policy: Policy, means: str) -> str:
-    translator, flat = policy.translator, policy.translator.spaces
+def _scaled_inputs(graph: _Graph, policy: Policy) -> str:
+    networks, flow = policy.networks, "observation"
+    centre, scale, limit = networks.models["policy"].network.scaler
+    if not networks.config.normalize_observations:
+        return graph.add("Mul", flow, scale) if policy.translator.spaces.picture else flow
+    flow = graph.add("Sub", graph.add("Cast", flow, to=TensorProto.DOUBLE), networks.origin)
+    flow = graph.add("Sub", graph.add("Cast", flow, to=TensorProto.FLOAT), centre)
+    return graph.within(graph.add("Mul", flow, scale), -limit, limit)
+
+
+def _flattened(graph: _Graph, planes: str, inputs: str, count: int, picture: Picture) -> str:
+    """The convolutions' outputs, and then the rest of the observation."""
+    flat, others = graph.add("Flatten", planes), np.delete(np.arange(count), picture.places())
+    return graph.add("Concat", flat, graph.columns(inputs, others), axis=1) if len(others) else flat
+
+
+def _recurrence(graph: _Graph, gates: str, state: str, weights: Any, biases: Any) -> str:
+    """As in `kernels/nn/gru.py`."""
+    sums, thirds = graph.affine(state, weights, biases), np.arange(len(biases)).reshape(3, -1)
+    x_r, x_z, x_n = (graph.columns(gates, third) for third in thirds)
+    p_r, p_z, p_n = (graph.columns(sums, third) for third in thirds)
+    r = graph.add("Sigmoid", graph.add("Add", x_r, p_r))
+    z = graph.add("Sigmoid", graph.add("Add", x_z, p_z))
+    n = graph.add("Tanh", graph.add("Add", x_n, graph.add("Mul", r, p_n)))
+    return graph.add("Add", n, graph.add("Mul", z, graph.add("Sub", state, n)))
+
+
+def _network(graph: _Graph, policy: Policy) -> tuple[str, int]:
+    """The outputs, and the size of the state. If there is one, this adds `next_state`."""
+    model, states, memory = policy.networks.models["policy"], list[str](), 0
+    shape, flow = model.shape, _scaled_inputs(graph, policy)
+    inputs, parts = flow, affines(shape)
+    for index, parameters in enumerate(by_affine(shape, model.parameters())[:-1]):
+        each = parts[index]
+        weights, biases = each.split(parameters)
+        if each.kind == "conv" and shape.picture:
+            flow = flow if index else graph.columns(inputs, shape.picture.places())
+            flow = graph.add("Conv", flow, weights, biases, strides=[each.stride] * 2)
+            flow = graph.add("Relu", flow)
+            if parts[index + 1].kind != "conv":
+                flow = _flattened(graph, flow, inputs, shape.inputs, shape.picture)
+        elif each.kind == "recurrence":
+            state = graph.columns("state", memory + np.arange(each.fan_in))
+            flow = _recurrence(graph, flow, state, weights, biases)
+            states.append(flow)
+            memory += each.fan_in
+        else:
+            flow = graph.affine(flow, weights, biases)
+            if each.kind == "dense":
+                flow = graph.add("Relu" if shape.relu else "Tanh", flow)
+    if states:
+        graph.nodes.append(helper.make_node("Concat", states, ["next_state"], axis=1))
+    return flow, memory
+
+
+def _continuous(graph: _Graph, policy: Policy, outputs: str, part: ActionPart) -> str:
+    translator, flat, where = policy.translator, policy.translator.spaces, part.where
+    means = graph.columns(outputs, np.arange(flat.means)[where])
     if not policy.networks.config.raw_actions:
-        means = graph.within(means, *flat.bounds)
+        means = graph.within(means, *flat.bounds[:, where])
     action = graph.add("Cast", means, to=TensorProto.DOUBLE)
     if translator.limits:
-        action = graph.add("Add", graph.add("Mul", action, flat.unit), flat.centre)
-        action = graph.within(action, *np.array(translator.limits, np.float64))
-    return action if np.dtype(translator.actions.dtype).kind == "f" else graph.add("Round", action)
+        unit, centre = np.array([flat.unit, flat.centre])[:, where]
+        action = graph.add("Add", graph.add("Mul", action, unit), centre)
+        action = graph.within(action, *np.array(translator.limits)[:, where])
+    return action if np.dtype(part.space.dtype).kind == "f" else graph.add("Round", action)
 
 
-def _discrete(graph: _Graph, policy: Policy, logits: str) -> str:
+def _discrete(graph: _Graph, policy: Policy, outputs: str, part: ActionPart) -> str:
     translator, flat = policy.translator, policy.translator.spaces
+    logits = graph.columns(outputs, np.arange(flat.means, flat.outputs))
     if flat.masked:
         legal = "action_mask"
         if (table := translator.legal_by_state) is not None:
-            legal = graph.add(
-                "Gather", table, graph.add("ArgMax", "observation", axis=1, keepdims=0)
-            )
+            cell = graph.add("ArgMax", "observation", axis=1, keepdims=0)
+            legal = graph.add("Gather", table, cell)
         logits = graph.add("Where", legal, logits, np.float32(-np.inf))
-    picks = [
-        graph.add("ArgMax", graph.add("Gather", logits, columns, axis=1), axis=1)
-        for columns in flat.by_choice(np.arange(flat.outputs))
-    ]
-    first = np.ravel(getattr(translator.actions, "start", 0)).astype(np.int64)
+    own = slice(part.where.start - flat.means, part.where.stop - flat.means)
+    choices = flat.by_choice(np.arange(flat.logits))[own]
+    picks = [graph.add("ArgMax", graph.columns(logits, each), axis=1) for each in choices]
+    first = np.ravel(getattr(part.space, "start", 0)).astype(np.int64)
     return graph.add("Add", graph.add("Concat", *picks, axis=1), first)
+
+
+def _action(graph: _Graph, policy: Policy, outputs: str, part: ActionPart, name: str) -> Any:
+    """Add one part of the greedy action as an output, and describe it."""
+    space = part.space
+    chosen = _continuous if isinstance(space, spaces.Box) else _discrete
+    action = chosen(graph, policy, outputs, part)
+    action = graph.add("Reshape", action, np.array([0, *space.shape], np.int64))
+    kind = helper.np_dtype_to_tensor_dtype(np.dtype(space.dtype))
+    graph.nodes.append(helper.make_node("Cast", [action], [name], to=kind))
+    about = f"The greedy action, in {space}."
+    return helper.make_tensor_value_info(name, kind, ["n", *space.shape], about)
+
+
+def _names(space: spaces.Space[Any], name: str) -> list[str]:
+    """Of the parts of an action, as `action.0` or `action.gear`."""
+    if not isinstance(space, spaces.Tuple | spaces.Dict):
+        return [name]
+    parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+    return [each for key, part in parts for each in _names(part, f"{name}.{key}")]
 
 
 def _input_type(policy: Policy) -> int:
@@ -95,13 +159,11 @@ def _input_type(policy: Policy) -> int:
 
 
 def onnx_bytes(policy: Policy) -> bytes:
-    """The file's content. A mask that does not follow from the observation is a second input."""
+    """The file's content. A mask that does not follow from the observation is another input."""
     graph, translator, flat = _Graph(), policy.translator, policy.translator.spaces
-    action = (_continuous if flat.gaussian else _discrete)(graph, policy, _outputs(graph, policy))
-    space: spaces.Space[Any] = translator.actions
-    kind, shape = helper.np_dtype_to_tensor_dtype(np.dtype(space.dtype)), space.shape or ()
-    action = graph.add("Reshape", action, np.array([0, *shape], np.int64))
-    graph.nodes.append(helper.make_node("Cast", [action], ["action"], to=kind))
+    raw, memory = _network(graph, policy)
+    named = zip(translator.parts, _names(translator.actions, "action"), strict=True)
+    outputs = [_action(graph, policy, raw, part, name) for part, name in named]
 
     described = helper.make_tensor_value_info
     layout = (
@@ -109,8 +171,11 @@ def onnx_bytes(policy: Policy) -> bytes:
     )
     inputs = [described("observation", _input_type(policy), ["n", flat.inputs], layout)]
     if flat.masked and translator.legal_by_state is None:
-        inputs.append(described("action_mask", TensorProto.BOOL, ["n", flat.outputs]))
-    outputs = [described("action", kind, ["n", *shape], f"The greedy action, in {space}.")]
+        inputs.append(described("action_mask", TensorProto.BOOL, ["n", flat.logits]))
+    if memory:
+        about = "Zeros at an episode's start, and after that the latest next_state."
+        inputs.append(described("state", TensorProto.FLOAT, ["n", memory], about))
+        outputs.append(described("next_state", TensorProto.FLOAT, ["n", memory]))
     model = helper.make_model(
         helper.make_graph(graph.nodes, "policy", inputs, outputs, graph.constants),
         opset_imports=[helper.make_opsetid("", _OPSET)],

@@ -16,10 +16,13 @@ from pgterm.kernels import rng
 from pgterm.kernels.arrays import Doubles, Floats, Ints
 from pgterm.kernels.nn import losses
 from pgterm.kernels.nn.losses import Loss, Samples
+from pgterm.kernels.nn.sequences import Memory
+from pgterm.kernels.nn.shape import affines, by_affine
 from pgterm.kernels.nn.softmax import ILLEGAL
 from pgterm.kernels.rollout import tape
 from pgterm.training.batches import Batch, bootstrapped_rows
-from pgterm.training.models import Model, by_layer
+from pgterm.training.models import Model
+from pgterm.training.shapes import in_words
 from pgterm.training.trainer import Trainer, UpdateTrace
 
 R = TypeVar("R")
@@ -32,9 +35,9 @@ _EPISODES_SCORED, _MOST_STEPS_SCORED = 2, 5000  # that many at the time limit, a
 
 
 def outputs_of(model: Model, spaces: Spaces, samples: Samples) -> Doubles:
-    """A Gaussian's means, or each action's log-probability, in each sample's state."""
-    observations = samples.observations
-    outputs = model.forward(observations, np.arange(len(observations))).astype(np.float64)
+    """Any Gaussian's means, and then any log-probabilities, in each sample's state."""
+    rows = np.arange(len(samples.observations))
+    outputs = model.forward(samples.observations, rows, samples.memory).astype(np.float64)
     if spaces.masked:
         outputs[samples.outputs <= ILLEGAL] = ILLEGAL
     for logits in spaces.by_choice(outputs):
@@ -51,13 +54,10 @@ def _taken(spaces: Spaces, actions: Floats, per_output: Doubles) -> Doubles:
 
 def log_probabilities(model: Model, spaces: Spaces, samples: Samples) -> Doubles:
     """log π(a|s) of each sample's action, under this policy."""
-    outputs = outputs_of(model, spaces, samples)
-    if not spaces.gaussian:
-        return _taken(spaces, samples.actions, outputs)
-    log_std, std = model.network.stds.astype(np.float64)
-    z = (samples.actions - outputs) / std
-    total: Doubles = -(z * z / 2 + log_std + math.log(2 * math.pi) / 2).sum(axis=1)
-    return total
+    outputs, (log_std, std) = outputs_of(model, spaces, samples), model.network.stds.astype(float)
+    z = (samples.actions[:, : spaces.means] - outputs[:, : spaces.means]) / std
+    continuous: Doubles = -(z * z / 2 + log_std + math.log(2 * math.pi) / 2).sum(axis=1)
+    return continuous + _taken(spaces, samples.actions, outputs)
 
 
 def directional_derivatives(
@@ -67,14 +67,12 @@ def directional_derivatives(
 
     One Jacobian-vector product gives them all, in place of a backward pass for each step.
     """
-    change = policy.jvp(samples.observations, direction)
-    if spaces.gaussian:
-        std, log_std_change = samples.stds[1], by_layer(policy.network.shape, direction)[-1]
-        z = (samples.actions - samples.outputs).astype(np.float64) / std
-        derivatives: Doubles = (z * change / std + (z * z - 1) * log_std_change).sum(axis=1)
-        return derivatives
-    expected: Doubles = (np.exp(samples.outputs) * change).sum(axis=1)
-    return _taken(spaces, samples.actions, change) - expected
+    change, means = policy.jvp(samples, direction), spaces.means
+    std, log_std_change = samples.stds[1], by_affine(policy.shape, direction)[-1]
+    z = (samples.actions[:, :means] - samples.outputs[:, :means]).astype(np.float64) / std
+    continuous: Doubles = (z * change[:, :means] / std + (z * z - 1) * log_std_change).sum(axis=1)
+    expected: Doubles = (np.exp(samples.outputs[:, means:]) * change[:, means:]).sum(axis=1)
+    return continuous + _taken(spaces, samples.actions, change) - expected
 
 
 def angle_between(one: Floats, other: Floats) -> float | None:
@@ -136,7 +134,9 @@ class Dissection:
     ) -> None:
         self.update, self.batch, self._samples = update, batch, update.trace.samples
         self._spaces, self._config, self._has_critic = env.spaces, config, config.method.has_critic
-        self._origin = 0 if env.origin is None else env.origin
+        pixels = env.spaces.picture.places() if env.spaces.picture else np.empty(0, int)
+        self._shown = np.delete(np.arange(env.spaces.inputs), pixels)  # a picture is no row to read
+        self._origin = 0 if env.origin is None else env.origin[self._shown]
 
     @functools.cached_property
     def gradient_shares(self) -> Doubles:
@@ -151,26 +151,38 @@ class Dissection:
 
     def layers(self) -> list[Layer]:
         """The length of each layer's gradient, and of its step."""
-        update, shape = self.update, self.update.after.network.shape
-        names = [*(f"hidden {n + 1}" for n in range(shape.depth)), "output", "log std"]
-        parts = zip(
-            names, by_layer(shape, update.gradient), by_layer(shape, update.step), strict=False
+        shape, parts = self.update.after.shape, list[Layer]()
+        kinds = {"dense": "hidden", "conv": "conv", "gates": "gru", "recurrence": "memory"}
+        names = [f"{kinds[each.kind]} {each.layer + 1}" for each in affines(shape)[:-1]]
+        gradients, steps = (
+            by_affine(shape, each.astype(np.float64))
+            for each in (self.update.gradient, self.update.step)
         )
-        return [
-            Layer(name, float(np.linalg.norm(gradient)), float(np.linalg.norm(step)))
-            for name, gradient, step in parts
-        ]
+        for name, gradient, step in zip(
+            [*names, "output", "log std"], gradients, steps, strict=True
+        ):
+            if len(gradient):
+                parts.append(Layer(name, *map(float, map(np.linalg.norm, (gradient, step)))))
+        return parts
+
+    @functools.cached_property
+    def _outputs_after(self) -> Doubles:
+        return outputs_of(self.update.after, self._spaces, self._samples)
+
+    @functools.cached_property
+    def _logs_after(self) -> Doubles:
+        return log_probabilities(self.update.after, self._spaces, self._samples)
 
     def gaussian_figures(self) -> dict[str, Any]:
         """How a Gaussian policy moved, under Inspection's names."""
         samples, after = self._samples, self.update.after
-        if not self._spaces.gaussian:
+        if not (count := self._spaces.means):
             return dict.fromkeys(("std_before", "std_after", "mean_shift"))
-        means = outputs_of(after, self._spaces, samples)
+        shifts = (self._outputs_after - samples.outputs)[:, :count] / samples.stds[1]
         return {
-            "std_before": (samples.stds[1] * self._spaces.unit).tolist(),
-            "std_after": (after.network.stds[1] * self._spaces.unit).tolist(),
-            "mean_shift": math.sqrt(np.mean(((means - samples.outputs) / samples.stds[1]) ** 2)),
+            "std_before": (samples.stds[1] * self._spaces.units).tolist(),
+            "std_after": (after.network.stds[1] * self._spaces.units).tolist(),
+            "mean_shift": math.sqrt(np.mean(shifts**2)),
         }
 
     @functools.cached_property
@@ -219,50 +231,56 @@ class Dissection:
         ends = self.batch.ends
         return np.arange(ends[episode - 1] + 1 if episode else 0, ends[episode] + 1)
 
-    def _some(self, rows: Ints) -> Samples:
+    def _leading_to(self, row: int) -> Samples:
+        """The step at this row, after any that the policy's memory of it goes back through."""
+        samples, first = self._samples, row
+        while samples.memory.follows[first : first + 1].any():
+            first -= 1
+        rows = slice(first, row + 1)
         per_step = ("observations", "actions", "outputs", "log_probabilities", "targets")
-        return self._samples._replace(**{x: getattr(self._samples, x)[rows] for x in per_step})
+        memory = Memory(samples.memory.states[rows], samples.memory.follows[rows])
+        return samples._replace(**{x: getattr(samples, x)[rows] for x in per_step}, memory=memory)
 
     def opened(self, row: int) -> OpenedStep:
         """The step at this row of the batch, from its observation to its gradient."""
         update, spaces, names = self.update, self._spaces, names_for(self._config.env)
-        one, count = self._some(np.array([row])), len(self._samples.targets)
-        outputs = update.before.forward(one.observations, np.arange(1))[0].astype(np.float64)
-        after, drawn = outputs_of(update.after, spaces, one)[0], one.actions[0]
-        if spaces.gaussian:
-            distribution, action = one.stds[1].astype(np.float64), drawn.astype(np.float64)
-            gradient = (action - outputs) / distribution**2
-        else:
-            distribution, after = np.exp(outputs_of(update.before, spaces, one)[0]), np.exp(after)
-            action = np.zeros(spaces.outputs)
-            action[spaces.logit_indices(drawn)] = 1
-            gradient = action - distribution
-        unit = one._replace(targets=np.ones_like(one.targets))
-        score = -update.before.gradient(Loss(losses.POLICY_GRADIENT), unit)[0].astype(np.float64)
-        own = float(one.targets[0] * (score @ score) / count)
+        own_past, count, means = self._leading_to(row), len(self._samples.targets), spaces.means
+        rows, drawn = np.arange(len(own_past.targets)), own_past.actions[-1]
+        outputs = update.before.forward(own_past.observations, rows, own_past.memory)[-1]
+        logs, after = outputs_of(update.before, spaces, own_past)[-1], self._outputs_after[row]
+        stds, probabilities = own_past.stds[1].astype(np.float64), np.exp(logs[means:])
+        action = np.append(drawn[:means], np.zeros(spaces.logits))
+        action[spaces.logit_indices(drawn)] = 1
+        gradient = np.append((action - logs)[:means] / stds**2, action[means:] - probabilities)
+        # The loss is a mean over the steps, of which only the last is to count.
+        alone = own_past._replace(targets=len(rows) * (rows == rows[-1]).astype(np.float64))
+        score = -update.before.gradient(Loss(losses.POLICY_GRADIENT), alone)[0].astype(np.float64)
+        own = float(own_past.targets[-1] * (score @ score) / count)
         return OpenedStep(
             step=self.steps(np.array([row]))[0],
-            inputs=names.of_inputs(spaces.inputs),
+            inputs=np.array(names.of_inputs(spaces.inputs))[self._shown].tolist(),
             names=names.of_outputs(spaces),
             outputs=outputs.tolist(),
-            distribution=distribution.tolist(),
+            distribution=[*stds.tolist(), *probabilities.tolist()],
             action=action.tolist(),
-            continuous=spaces.gaussian,
-            log_probability=float(one.log_probabilities[0]),
+            means=means,
+            log_probability=float(own_past.log_probabilities[-1]),
             gradient=gradient.tolist(),
-            after=after.tolist(),
+            after=[*after[:means].tolist(), *np.exp(after[means:]).tolist()],
             own_effect=own,
             others_effect=float(score @ update.gradient) - own,
             batch_steps=count,
             weights=len(score),
+            picture=in_words(spaces.picture.sides) if spaces.picture else "",
+            remembered=len(rows) - 1,
         )
 
     def steps(self, rows: Ints) -> list[Step]:
         """The steps at these rows of the batch."""
         recorded, ends, samples = self.batch.tape, self.batch.ends, self._samples
         trace, episodes = self.update.trace, ends.searchsorted(rows)
-        chosen = self._some(rows)
-        logs_after = log_probabilities(self.update.after, self._spaces, chosen)
+        flat = (self._spaces.unpacked(samples.observations[row]) for row in rows)
+        observations = np.array([each[self._shown] for each in flat])
 
         def in_return_units(numbers: Doubles, known: bool = True) -> Any:
             return numbers[rows] * trace.reward_scale if known else np.full(len(rows), None)
@@ -271,10 +289,10 @@ class Dissection:
             Step,
             episode=episodes,
             t=recorded.lengths[ends[episodes]] - 1 - (ends[episodes] - rows),
-            observation=chosen.observations + self._origin,
-            action=self._spaces.in_env_units(chosen.actions),
+            observation=observations + self._origin,
+            action=self._spaces.in_env_units(samples.actions[rows]),
             probability=np.exp(samples.log_probabilities[rows].clip(max=700), dtype=np.float64),
-            probability_after=np.exp(logs_after.clip(max=700)),
+            probability_after=np.exp(self._logs_after[rows].clip(max=700)),
             reward=recorded.rewards[rows],
             reward_to_go=in_return_units(trace.trajectories.reward_to_go()),
             value=in_return_units(trace.trajectories.values, self._has_critic),

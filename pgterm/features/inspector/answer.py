@@ -49,7 +49,7 @@ class _OpenUpdate:
             matches_log=digest == logged,
             first_difference=self._after.first_difference,
             recomputed_from=self._before.recomputed_from,
-            continuous=self._run.env.spaces.gaussian,
+            continuous=bool(self._run.env.spaces.means),
             batch_steps=len(by_share),
             return_before=self._return_before,
             outcome=parts.update.outcome,
@@ -81,7 +81,9 @@ class _OpenUpdate:
             raise UsageError(
                 f"there is no episode {steps_of}: this batch's are 0 to {len(episodes) - 1}"
             )
-        if len(rows) * (self._run.env.spaces.inputs + 12) > MOST_NUMBERS:
+        spaces = self._run.env.spaces
+        shown = spaces.inputs - (spaces.picture.size if spaces.picture else 0)
+        if len(rows) * (shown + 12) > MOST_NUMBERS:
             raise UsageError(
                 f"those steps hold over {MOST_NUMBERS:,} numbers: choose one --episode"
             )

@@ -3,6 +3,7 @@
 import math
 
 from pgterm.features.inspector.records import OpenedStep
+from pgterm.ui.words import counted
 from pgterm.ui.worksheet import Bar, Stage, Term, Worksheet, plain, signed
 
 STAGES = 8
@@ -44,6 +45,15 @@ def why_it_moved(opened: OpenedStep) -> str:
 
 
 def _observed(opened: OpenedStep) -> str:
+    parts = [f"a picture of {opened.picture}"] if opened.picture else []
+    if opened.step.observation:
+        parts.append(_numbers_observed(opened))
+    if opened.remembered:
+        parts.append(f"a memory of {counted(opened.remembered, 'step')}")
+    return ", and ".join(parts)
+
+
+def _numbers_observed(opened: OpenedStep) -> str:
     numbers = opened.step.observation
     if len(numbers) > _MOST_INPUTS_NAMED and {*numbers} == {0, 1}:
         lit = [str(index) for index, each in enumerate(numbers) if each]
@@ -114,11 +124,45 @@ def _gaussian_stages(opened: OpenedStep) -> tuple[list[Stage], Stage]:
     return first, Stage("∇ ln π", [*map(signed, opened.gradient)], working, moral)
 
 
+def _mixed_stages(opened: OpenedStep) -> tuple[list[Stage], Stage]:
+    """The Gaussian's, with the discrete parts beside it."""
+    (outputs, spread, taken), gradient = _gaussian_stages(opened)
+    marks = ["●" * bool(each) for each in opened.action[opened.means :]]
+    first = [
+        Stage(
+            "μ, logits",
+            outputs.cells,
+            [],
+            f"A network of {opened.weights:,} weights θ computes a mean for each continuous part "
+            "of the action, and a logit for each alternative of the others.",
+        ),
+        Stage(
+            "σ, softmax π",
+            spread.cells,
+            [],
+            "A mean has a Gaussian around it, and the softmax turns logits into probabilities.",
+        ),
+        Stage(
+            "action taken",
+            [*taken.cells[: opened.means], *marks],
+            [],
+            "Each part is drawn by itself, so their log-probabilities add up.",
+        ),
+    ]
+    moral = "Along a mean it is (a − μ) / σ². Along a logit it is 1 − π if taken, and else −π."
+    return first, Stage("∇ ln π", gradient.cells, [], moral)
+
+
 def worksheet(opened: OpenedStep, stages: int = STAGES) -> Worksheet:
     """The step's worksheet. Its last stage is what the whole update did."""
     step, advantage = opened.step, opened.step.normalised_advantage
-    a = 0 if opened.continuous else opened.action.index(1)
-    first, gradient = _gaussian_stages(opened) if opened.continuous else _softmax_stages(opened, a)
+    a = 0 if opened.means else opened.action.index(1)
+    if not opened.means:
+        (first, gradient), updated = _softmax_stages(opened, a), "new π"
+    elif opened.means == len(opened.names):
+        (first, gradient), updated = _gaussian_stages(opened), "new μ"
+    else:
+        (first, gradient), updated = _mixed_stages(opened), "new μ, π"
     along = opened.gradient[a]
     rescaled = not math.isclose(advantage, step.advantage, rel_tol=1e-4)
 
@@ -147,7 +191,7 @@ def worksheet(opened: OpenedStep, stages: int = STAGES) -> Worksheet:
             "terms.",
         ),
         Stage(
-            "new μ" if opened.continuous else "new π",
+            updated,
             [*map(plain, opened.after)],
             [
                 f"π(a|s): {plain(step.probability)} → {plain(step.probability_after)}",
@@ -178,7 +222,7 @@ def worksheet(opened: OpenedStep, stages: int = STAGES) -> Worksheet:
         [name.replace("action ", "a") for name in opened.names],
         [*first, *later][:stages],
         taken=a,
-        bars=[] if opened.continuous else [*map(Bar, opened.distribution, opened.after)],
+        bars=[] if opened.means else [*map(Bar, opened.distribution, opened.after)],
         bars_from=2,
         updated_at=STAGES,
     )

@@ -55,7 +55,7 @@ class Step(msgspec.Struct, frozen=True, gc=False):
 
     episode: int
     t: int
-    observation: list[float]
+    observation: list[float]  # but for any picture
     action: list[float]
     probability: float  # a density, for a continuous action
     probability_after: float
@@ -79,7 +79,7 @@ class OpenedStep(msgspec.Struct, frozen=True):
     outputs: list[float]  # logits, or a Gaussian's means in the policy's units
     distribution: list[float]  # probabilities, or a Gaussian's standard deviations
     action: list[float]  # 1 for each alternative taken, or a Gaussian's draw
-    continuous: bool
+    means: int  # how many of the outputs, from the first, are a Gaussian's
     log_probability: float
     gradient: list[float]  # of that, along each output
     after: list[float]  # the probabilities or the means, once updated
@@ -88,6 +88,8 @@ class OpenedStep(msgspec.Struct, frozen=True):
     others_effect: float
     batch_steps: int
     weights: int
+    picture: str = ""  # its shape, if the observation has one
+    remembered: int = 0  # how many earlier steps the gradient goes back through
 
 
 class Episode(msgspec.Struct, frozen=True, gc=False):

@@ -11,7 +11,9 @@ from pgterm.envs.gym.environment import GymEnvironment, open_gymnasium
 from pgterm.envs.infos import mean_info, numbers_in
 from pgterm.errors import Progress, RunError
 from pgterm.features.play import records
+from pgterm.features.play.bitmaps import bitmap_of
 from pgterm.features.play.records import (
+    Bitmap,
     Episode,
     Evaluation,
     Film,
@@ -21,6 +23,7 @@ from pgterm.features.play.records import (
     PlayRequest,
 )
 from pgterm.features.play.scenery import scenery_of
+from pgterm.kernels.arrays import Doubles
 from pgterm.kernels.rollout import tape
 from pgterm.store.log import SessionLog
 from pgterm.training.batches import FAULTS
@@ -69,16 +72,22 @@ class _Player:
             networks.iterations,
             self._request.greedy,
             self._scenery.names.of_outputs(spaces),
-            bounds=[(low, high) for low, high in bounds] if spaces.gaussian else None,
-            std=(networks.std * spaces.unit).tolist() if spaces.gaussian else None,
+            bounds=[(low, high) for low, high in bounds[: spaces.means]] or None,
+            std=(networks.std * spaces.units).tolist() or None,
             best=self._request.at == "best",
         )
+
+    def _picture_in(self, observation: Doubles) -> Bitmap | None:
+        if not (picture := self._env.spaces.picture):
+            return None
+        return bitmap_of(observation[picture.places()], len(picture.shape) > 3, picture.brightest)
 
     def play(self, index: int) -> Generator[Film, None, Episode]:
         """An episode depends only on the seed and its index, filmed or not."""
         env, state, networks, request = self._env, self._state, self._networks, self._request
         random = np.random.default_rng([request.seed, index])
         env.dynamics.reset(state, int(random.integers(2**63)))
+        networks.forget()
         spaces, observed, frames = env.spaces, np.empty((1, env.spaces.inputs)), list[Frame]()
         total, steps, ending = 0.0, 0, tape.GOING
         while ending == tape.GOING and steps < env.time_limit:
@@ -88,7 +97,7 @@ class _Player:
             legal = env.dynamics.legal(state) if spaces.masked else None
             outputs = networks.distribution(seen, legal)[0]
             _require(np.isfinite(outputs).all(), tape.BAD_ACTION, index, steps)
-            noise = random.normal(0, self._noise, len(outputs)) if self._noise else 0.0
+            noise = random.normal(0, self._noise, spaces.means) if self._noise else 0.0
             action = networks.choose(outputs, None if request.greedy else random, noise)
             applied = spaces.in_env_units(action)
             filming, draw = request.filmed and steps < records.MOST_FRAMES, self._scenery.draw
@@ -98,17 +107,18 @@ class _Player:
             _require(math.isfinite(total), tape.BAD_REWARD, index, steps - 1)
             _require(ending != tape.UNSTABLE, tape.UNSTABLE, index, steps - 1)
             if filming:
-                means = spaces.in_env_units(outputs).tolist()
-                chosen = applied if spaces.gaussian else spaces.logit_indices(action)
+                means = spaces.with_means_in_env_units(outputs).tolist()
+                chosen = [*applied[: spaces.means].tolist(), *spaces.logit_indices(action).tolist()]
                 shown, values = observed[0, :_MOST_SHOWN].tolist(), networks.values(seen)
                 frames.append(
                     Frame(
                         observation=shown,
                         scene=scene,
                         outputs=means,
-                        chosen=chosen.tolist(),
+                        chosen=chosen,
                         value=None if values is None else float(values[0]),
                         reward=reward,
+                        picture=self._picture_in(observed[0]),
                     )
                 )
             if len(frames) == _FRAMES_AT_ONCE:

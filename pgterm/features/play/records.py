@@ -46,8 +46,8 @@ class Player(msgspec.Struct, frozen=True, tag="policy"):
 
     updates: int
     greedy: bool
-    outputs: list[str]  # a name for each probability, or for each of a Gaussian's means
-    bounds: list[Point] | None  # of a continuous action
+    outputs: list[str]  # a name for each of any Gaussian's means, and then for each probability
+    bounds: list[Point] | None  # of each continuous part of an action
     std: list[float] | None
     best: bool = False
 
@@ -72,15 +72,23 @@ class Scene(msgspec.Struct, frozen=True, array_like=True):
     stretched: bool = False  # a grid of words, which need not be to scale
 
 
+class Bitmap(msgspec.Struct, frozen=True, array_like=True):
+    """An observation that is a picture."""
+
+    rows: int
+    rgb: bytes  # three for each pixel, row by row, compressed by zlib
+
+
 class Frame(msgspec.Struct, frozen=True, gc=False):
     """One step: what the policy saw, what it made of it, and what came of that."""
 
     observation: list[float]
     scene: Scene | None
     outputs: list[float]
-    chosen: list[float]  # the indices into `outputs`, or a continuous action
+    chosen: list[float]  # any continuous parts of the action, and then indices into `outputs`
     value: float | None
     reward: float
+    picture: Bitmap | None = None
 
 
 class Film(msgspec.Struct, frozen=True, tag="frames"):

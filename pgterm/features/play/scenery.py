@@ -50,6 +50,7 @@ def cart_pole(state: Sequence[float], action: float | None) -> Scene:
 def _grid(rows: Sequence[str], here: tuple[int, int], more: Sequence[Stroke] = ()) -> Scene:
     """A toy-text world: its cells by their words, and the agent at a row and column."""
     words = {"H": ("hole", "force"), "C": ("xx", "force"), "G": ("goal", "goal")}
+    words |= {"o": ("o", "goal"), "x": ("x", "force")}
     strokes = [*more]
     for row, line in enumerate(rows):
         for column, cell in enumerate(line):
@@ -67,6 +68,12 @@ def _lake(env: Any, _: float) -> Scene:
 
 def _cliff(env: Any, _: float) -> Scene:
     return _grid([*["." * 12] * 3, "." + "C" * 10 + "G"], divmod(int(env.s), 12))
+
+
+def _crumbs(env: Any, _: float) -> Scene:
+    traps, crumbs, mouse = np.moveaxis(env.picture[1:-1, 1:-1] > 0, -1, 0)
+    cells = np.select([traps, crumbs], ["x", "o"], ".")
+    return _grid([*map("".join, cells)], divmod(int(mouse.argmax()), len(mouse)))
 
 
 def _taxi(env: Any, _: float) -> Scene:
@@ -183,6 +190,8 @@ def _lander(
 # By class, so that a version or an --env-arg changes nothing.
 _SCENERY = {
     "CartPoleEnv": Scenery(lambda env, action: cart_pole(env.state, action), NAMES["CartPole"]),
+    "CartPoleNoVel": Scenery(lambda env, action: cart_pole(env.state, action), NAMES["CartPole"]),
+    "Crumbs": Scenery(_crumbs, NAMES["Crumbs"]),
     "PendulumEnv": Scenery(_pendulum, NAMES["Pendulum"]),
     "AcrobotEnv": Scenery(_acrobot, NAMES["Acrobot"]),
     "MountainCarEnv": Scenery(_mountain_car, NAMES["MountainCar"]),

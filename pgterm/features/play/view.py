@@ -6,6 +6,7 @@ import math
 import numpy as np
 from rich.text import Text
 
+from pgterm.features.play.bitmaps import draw_bitmap
 from pgterm.features.play.records import Frame, Player, Scene
 from pgterm.ui.charts import looks
 from pgterm.ui.charts.canvas import Canvas, Dots
@@ -37,6 +38,8 @@ def draw_step(player: Player, frame: Frame, context: RenderContext) -> Text:
 
 
 def _world(frame: Frame, context: RenderContext) -> Text:
+    if frame.picture:
+        return draw_bitmap(frame.picture, context)
     if frame.scene:
         return draw_scene(frame.scene, context)
     seen, room = list(enumerate(frame.observation)), max(context.height - 1, 1)
@@ -57,18 +60,22 @@ def _readout(player: Player, frame: Frame, context: RenderContext) -> list[Text]
     names = [printable(name) for name in player.outputs]
     name_width = min(max(map(len, names)), 13)
     shown = list(range(len(names)))
-    if (
-        len(shown) > context.height - 2 and not player.bounds
-    ):  # the likeliest, and always the one taken
-        shown.sort(key=lambda index: (index not in frame.chosen, -frame.outputs[index]))
+    means = len(player.bounds or ())
+    taken_ones = frame.chosen[means:]
+    if len(shown) > context.height - 2:  # the likeliest, and always those taken
+        shown[means:] = sorted(
+            shown[means:], key=lambda x: (x not in taken_ones, -frame.outputs[x])
+        )
     shown = sorted(shown[: max(context.height - 2, 1)])
 
     heading = "mean action, within its bounds" if player.bounds else "probability; > was taken"
+    if 0 < means < len(names):
+        heading = "mean, or probability; > was taken"
     more = f" (+{len(names) - len(shown)})" * (len(shown) < len(names))
     rows, length = [Text(heading + more, "dim")], max(context.width - name_width - 10, 3)
     for index in shown:
-        value, taken = frame.outputs[index], not player.bounds and index in frame.chosen
-        if player.bounds:
+        value, taken = frame.outputs[index], index in taken_ones
+        if player.bounds and index < means:
             low, high = player.bounds[index]
             bounded = 0 < high - low < 1e29
             centre = (low + high) / 2 if bounded else min(max(0, low), high)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from pgterm.config import OPTIONS, RunConfig, configure
 from pgterm.config.plugins import Plugin, in_folder
 from pgterm.config.resolve import (
+    DENSE_OPTIONS,
     tuned_settings,
     with_defaults,
 )
@@ -43,6 +44,7 @@ GROUPS = {
     "Network": (
         "n_layers",
         "layer_size",
+        "layers",
         "activation",
         "init",
         "log_std_init",
@@ -52,7 +54,12 @@ GROUPS = {
     "Run": ("seed", "exp_name", "num_envs", "stepper", "device", "tf32"),
     "Task": ("ep_len", "raw_actions", "action_masks", "action_noise_std", "env_args", "wrappers"),
 }
-_INSTEAD_OF = {"n_iter": "total_steps", "total_steps": "n_iter"}
+_INSTEAD_OF = {
+    "n_iter": ("total_steps",),
+    "total_steps": ("n_iter",),
+    "layers": DENSE_OPTIONS,
+    **dict.fromkeys(DENSE_OPTIONS, ("layers",)),
+}
 
 
 class Draft:
@@ -122,7 +129,8 @@ class Draft:
         """Set what is typed for a setting. No text puts the default back."""
         self.typed.pop(name, None)
         if text:
-            self.typed.pop(_INSTEAD_OF.get(name, ""), None)
+            for other in _INSTEAD_OF.get(name, ()):
+                self.typed.pop(other, None)
             self.typed[name] = text
 
     @property
@@ -176,8 +184,9 @@ class Draft:
             "action_masks": not entry or entry.id == "Taxi-v4" or bool(config.wrappers),
             "time_limit": config.method.bootstraps,
             "anneal_horizon": config.anneal_lr,
-            "layer_size": config.n_layers > 0,
-            "activation": config.n_layers > 0,
+            "n_layers": not config.layers,
+            "layer_size": config.n_layers > 0 and not config.layers,
+            "activation": config.n_layers > 0 or bool(config.layers),
         }
         if config.plugin:
             config = replace(config, estimator_args=config.plugin.options | config.estimator_args)

@@ -24,6 +24,7 @@ _LABELS = {
     "baseline_learning_rate": "its learning rate",
     "baseline_gradient_steps": "its gradient steps",
     "n_layers": "hidden layers",
+    "layers": "or any layers",
     "num_envs": "parallel copies",
     "eval_batch_size": "evaluation steps",
     "eval_greedy": "greedy actions",

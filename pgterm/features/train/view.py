@@ -58,6 +58,8 @@ def about_environment(env: str) -> Text:
         else f"sets {counted(actions.size, 'number')} within ±{actions.bound:g}"
     )
     sees = f"one of {entry.inputs} states" if entry.family == "table" else f"{entry.inputs} numbers"
+    if entry.picture:
+        sees = f"a picture of {'x'.join(map(str, entry.picture))}"
     limit = f" Up to {entry.time_limit:,} steps{solved}." * (entry.time_limit < STEP_CAP)
     return Text.assemble(
         (f"{entry.summary}.", "bold"), f"\nThe agent sees {sees} and {acts}.{limit}"

@@ -43,6 +43,7 @@ def _plane(across: Side, up: Side, observe: Callable[[Doubles, Doubles], list[An
 _TILT, _SPIN = Side("pole's angle", -0.2, 0.2), Side("angular velocity", -2, 2)
 # The plane that says most about each family of tasks. What it leaves out is at rest.
 _TELLING: dict[str, tuple[Side, Side, Callable[[Doubles, Doubles], list[Any]]]] = {
+    "CartPoleNoVel": (Side("position", -2.4, 2.4), _TILT, lambda x, y: [x, y]),
     "CartPole": (_TILT, _SPIN, lambda x, y: [0, 0, x, y]),
     "InvertedPendulum": (_TILT, _SPIN, lambda x, y: [0, x, 0, y]),
     "MountainCar": (
@@ -133,7 +134,7 @@ def _map(networks: SavedNetworks, plane: _Plane, env: GymEnvironment) -> Map:
     flat, spaces = plane.observations.reshape(-1, inputs), env.spaces
     seen, table = networks.inputs(flat), env.dynamics.translator.legal_by_state
     outputs = networks.distribution(seen, None if table is None else table[flat.argmax(axis=1)])
-    if spaces.gaussian:
+    if spaces.means:
         low, high = (
             spaces.bounds[:, 0] if np.ptp(spaces.bounds[:, 0].clip(-1e29, 1e29)) < 1e29 else (-3, 3)
         )
@@ -170,6 +171,10 @@ def answer(request: MapRequest) -> Iterator[Progress | Atlas]:
     with contextlib.closing(open_gymnasium(config, log.header, training=False)) as env:
         require_same_spaces(log, spaces := env.spaces)
         check_size(config, spaces)
+        if config.has_layer("gru"):
+            raise UsageError("There is no map: with memory, an action depends on the past too.")
+        if spaces.picture:
+            raise UsageError("There is no map: a picture has no two numbers that make a plane.")
         plane, maps = None, {}
         for updates in sorted((x for x in request.saved if x <= log.length), reverse=True):
             with contextlib.suppress(DamagedCheckpoint):
@@ -179,9 +184,7 @@ def answer(request: MapRequest) -> Iterator[Progress | Atlas]:
         if not plane:
             return
         names = names_for(config.env).of_outputs(spaces)
-        choices = (
-            [f"{names[0]} {x}" for x in "-+"] if spaces.gaussian else names[: spaces.choices[0]]
-        )
+        choices = [f"{names[0]} {x}" for x in "-+"] if spaces.means else names[: spaces.choices[0]]
 
         def atlas() -> Atlas:
             in_order = [maps[updates] for updates in sorted(maps)]

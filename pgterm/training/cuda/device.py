@@ -67,7 +67,7 @@ class CudaDevice(Device):
         stream, there = self._stream, self._samples
         records = np.zeros(len(ROLES), DESCENT)
         roles = {CRITIC if each.loss.kind == SQUARED_ERROR else POLICY: each for each in descents}
-        there.observations.write(descents[0].samples.observations, stream)
+        there.observations.write(self._spaces.unpacked(descents[0].samples.observations), stream)
         self._networks.arrays.scalers.write(descents[0].model.network.scaler, stream)
         for role, descent in roles.items():
             model, _, samples, schedule = descent

@@ -13,7 +13,7 @@ from pgterm.kernels.cuda.layout import Layout, arithmetic_for, layout_of, stored
 from pgterm.kernels.cuda.state import ROLES, GroupSamples, Networks
 from pgterm.store.checkpoints import Arrays
 from pgterm.training.devices import Descent
-from pgterm.training.models import shapes
+from pgterm.training.shapes import shapes
 
 ROLE_NAMES = ("policy", "critic")
 
@@ -22,7 +22,7 @@ New = Callable[..., Any]  # makes an array as `zeros` does, or only counts its b
 
 def layout_for(config: RunConfig, spaces: Spaces, **how: Any) -> Layout:
     """The layout of both networks. On a GPU, a one-hot observation is like any other."""
-    shape = shapes(config, spaces)["policy"]._replace(one_hot=False)
+    shape = shapes(config, spaces)["policy"]._replace(one_hot=False, picture=None)
     return layout_of(shape, arithmetic_for(config.tf32), **how)
 
 

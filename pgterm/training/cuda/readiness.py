@@ -12,6 +12,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from pgterm.config import RunConfig
+from pgterm.config.layers import spell_layers
 from pgterm.envs.environment import Environment, open_environment
 from pgterm.errors import RunError, UsageError, notice
 from pgterm.kernels.compiler.thread_pool import ThreadPool
@@ -24,6 +25,7 @@ from pgterm.training.cuda.group import Group
 from pgterm.training.devices import Device
 from pgterm.training.grouping import joins_groups
 from pgterm.training.memory import longest_expected
+from pgterm.training.shapes import shapes
 from pgterm.training.trainer import Trainer
 from pgterm.training.turns import Trains
 
@@ -78,15 +80,28 @@ def bytes_needed(configs: Sequence[RunConfig], env: Environment) -> int:
     return sum(sizes)
 
 
+def check_networks(config: RunConfig, env: Environment) -> None:
+    """Raise UsageError unless the GPU's kernels can train the run's networks."""
+    shape = shapes(config, env.spaces)["policy"]
+    if not shape.is_dense:
+        raise UsageError(
+            f"a GPU trains only dense layers, and these are {spell_layers(shape.hidden)}: use "
+            "--device cpu, or --layers such as 64-64"
+        )
+    if shape.head.means and shape.head.logits:
+        raise UsageError("a GPU does not mix discrete and continuous actions: use --device cpu")
+
+
 def check_fits(config: RunConfig, env: Environment) -> None:
     """Raise UsageError, naming the option to lower, if the run cannot fit on the GPU."""
     needed, free = bytes_needed([config], env), gpu().free_bytes()
     if needed <= _USABLE * free:
         return
     smallest = replace(config, batch_size=max(config.lanes, config.minibatches))
+    narrowest = replace(config, layer_size=1, layers=config.layers and "1")
     without = {
         "-b/--batch-size": bytes_needed([smallest], env),
-        "-s/--layer-size": bytes_needed([replace(config, layer_size=1)], env),
+        "--layers" if config.layers else "-s/--layer-size": bytes_needed([narrowest], env),
         "-eb/--eval-batch-size": bytes_needed([replace(config, eval_batch_size=0)], env),
         "--ep-len": bytes_needed([config], dataclasses.replace(env, time_limit=1)),
     }
@@ -105,7 +120,7 @@ def group_size(configs: Sequence[RunConfig], env: Environment) -> int:
 
 def trial_config(config: RunConfig, env: Environment) -> RunConfig:
     """One small update of the same kind, by the very kernels that a built-in task will use."""
-    stand_in = "Pendulum-v1" if env.spaces.gaussian else "CartPole-v1"
+    stand_in = "Pendulum-v1" if env.spaces.means else "CartPole-v1"
     built_in = config.plugin.like if config.plugin else config.estimator
     lanes = 2 if config.lanes <= TILE_ROWS else TILE_ROWS + 1
     return replace(
@@ -118,6 +133,7 @@ def trial_config(config: RunConfig, env: Environment) -> RunConfig:
         activation=config.activation,
         n_layers=config.n_layers,
         layer_size=config.layer_size,
+        layers=config.layers,
         normalize_observations=config.normalize_observations,
         normalize_rewards=config.normalize_rewards,
         n_iter=1,

@@ -114,7 +114,8 @@ class _Worker:
 
     def _lanes(self, job: PlayLanes) -> list[Played]:
         env, count = self._env, len(job.progress.streams)
-        lanes = acting.new_lanes(count, env.time_limit, env.spaces.action_size)
+        memory = self._actor.network.memory
+        lanes = acting.new_lanes(count, env.time_limit, env.spaces.action_size, memory)
         job.progress.put(lanes)
         self._lane_copies = self._lane_copies or env.new_states(count)
         for lane in np.flatnonzero(lanes.ages).tolist() if job.replay else ():

@@ -59,17 +59,18 @@ class LaneProgress(NamedTuple):
     streams: Ints
     episodes: Ints
     returns: Doubles
+    memories: Floats
     actions: list[Floats]  # of each one's episode so far
 
     @classmethod
     def of(cls, lanes: Lanes) -> "LaneProgress":
         """Where these lanes stand now."""
         actions = [each[:age] for each, age in zip(lanes.actions, lanes.ages, strict=True)]
-        return cls(lanes.streams, lanes.episodes, lanes.returns, actions)
+        return cls(lanes.streams, lanes.episodes, lanes.returns, lanes.memories, actions)
 
     def put(self, lanes: Lanes) -> None:
         """Write this progress into the lanes."""
-        lanes.streams[:], lanes.episodes[:], lanes.returns[:], _ = self
+        lanes.streams[:], lanes.episodes[:], lanes.returns[:], lanes.memories[:], _ = self
         for lane, taken in enumerate(self.actions):
             lanes.ages[lane], lanes.actions[lane, : len(taken)] = len(taken), taken
 

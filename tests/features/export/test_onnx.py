@@ -75,3 +75,27 @@ def test_only_one_run_goes_in_a_file(cli):
         train(name, n_iter=1, batch_size=10)
     assert "holds one run, and there are 2" in cli("export a b --out policy.onnx").err
     assert "--at chooses the policy" in cli("export a --out a.csv --at 1").err
+
+
+@pytest.mark.parametrize("normalised", [False, True])
+@pytest.mark.parametrize("shape", [[9, 7, 2], [2, 7, 9]])
+def test_pictures_memory_and_mixed_actions_export(cli, shape, normalised):
+    options = {"layers": "conv3k3s2-conv2k2-gru5-4-gru3", "normalize_observations": normalised}
+    train("run", **PPO | options, env="probes:Console", env_args={"shape": shape})
+    assert cli("export run --out policy.onnx --env probes:Console").status == 0
+    onnx.checker.check_model("policy.onnx", full_check=True)
+    policy, runtime = (
+        pgterm.load("run").policy("probes:Console"),
+        onnxruntime.InferenceSession("policy.onnx"),
+    )
+    space, state = policy.translator.observations, np.zeros((30, 8), np.float32)
+    space.seed(0)
+    for _ in range(4):
+        seen = [space.sample() for _ in range(30)]
+        rows = np.array([gymnasium.spaces.flatten(space, each) for each in seen], np.float32)
+        names = ["action.gear", "action.throttle", "next_state"]
+        gear, throttle, state = runtime.run(names, {"observation": rows, "state": state})
+        expected = policy(seen, greedy=True)
+        assert np.array_equal(gear, expected["gear"])
+        np.testing.assert_allclose(throttle, expected["throttle"], atol=1e-4)
+        np.testing.assert_allclose(state[:, :5], policy.networks.states["policy"][:, :5], atol=1e-5)

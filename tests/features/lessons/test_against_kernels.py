@@ -11,7 +11,8 @@ from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.kernels.nn import losses
 from pgterm.kernels.nn.descent import Schedule
 from pgterm.kernels.nn.losses import Loss, Samples
-from pgterm.kernels.nn.network import Shape
+from pgterm.kernels.nn.sequences import NO_MEMORY
+from pgterm.kernels.nn.shape import Head, Shape
 from pgterm.kernels.rollout.moments import divisor, standardise, summarise
 from pgterm.training.batches import Scans
 from pgterm.training.models import Model
@@ -21,7 +22,7 @@ small = st.floats(-5, 5, width=32)
 
 def one_sample(logits, old_probabilities, advantage):
     """A network whose biases are the logits, and a batch in which action 0 was taken."""
-    model = Model(Shape(1, 1, 0, len(logits)), ThreadPool(1))
+    model = Model(Shape(1, (), len(logits), head=Head(logits=len(logits))), ThreadPool(1))
     model.set_parameters(np.float32([*np.zeros(len(logits)), *logits]))
     logs, zero = np.log([old_probabilities], dtype=np.float32), np.zeros((1, 1), np.float32)
     choices = np.array([len(logits)])
@@ -33,6 +34,7 @@ def one_sample(logits, old_probabilities, advantage):
         model.network.stds.copy(),
         choices,
         np.array([advantage], float),
+        NO_MEMORY,
     )
 
 

@@ -47,9 +47,10 @@ def test_every_environment_is_drawn_to_fit(env):
         ).plain
         assert picture.isascii()
         assert width < 10 or (len(picture.splitlines()) <= height and "reward" in picture)
-    has_picture = not env.startswith(("FrozenLake", "CliffWalking", "Taxi", "Blackjack"))
+    has_picture = not env.startswith(("FrozenLake", "CliffWalking", "Taxi", "Blackjack", "Crumbs"))
     drawn = draw_step(player, film.frames[-1], RenderContext(78, 20, ascii_only=False)).plain
     assert (sum("\u2801" <= each <= "\u28ff" for each in drawn) > 5) == has_picture
+    assert ("▀" in drawn) == (env == "Crumbs-v0")
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,9 @@ import msgspec
 import numpy as np
 import pytest
 
+from pgterm.config import RunConfig
 from pgterm.envs.catalogue import CATALOGUE
+from pgterm.envs.gym.registry import find_spec
 from pgterm.envs.mujoco_warnings import silence_mujoco
 from pgterm.features.play import stills
 from pgterm.features.play.scenery import scenery_of
@@ -13,12 +15,17 @@ from pgterm.features.play.view import draw_scene
 from pgterm.ui.render import RenderContext
 
 # Some are shown off their rest, where they say more.
-POSES = {"CartPole": [0, 0, 0.17, 0], "Pendulum": [0.7, 0], "Acrobot": [0.9, 0.9, 0, 0]}
+POSES = {
+    "CartPoleNoVel": [0, 0, -0.17, 0],
+    "CartPole": [0, 0, 0.17, 0],
+    "Pendulum": [0.7, 0],
+    "Acrobot": [0.9, 0.9, 0, 0],
+}
 
 
 def drawn_afresh(id):
     silence_mujoco()
-    env = gymnasium.make(id).unwrapped
+    env = gymnasium.make(find_spec(RunConfig(env=id))).unwrapped
     env.reset(seed=3)
     if pose := POSES.get(id.partition("-")[0]):
         env.state = np.array(pose)

@@ -40,13 +40,13 @@ def test_an_opened_step_has_its_gradient_and_what_pushed_it(env):
     assert [each.step for each in opened] == steps
 
     def log_probability(each, outputs):
-        if each.continuous:
+        if each.means:
             z = (each.action - outputs) / each.distribution
             return (-z * z / 2 - np.log(each.distribution) - np.log(2 * np.pi) / 2).sum()
         return outputs @ each.action - np.log(np.exp(outputs) @ np.sign(each.distribution))
 
     def score(each):
-        spread = (np.multiply(each.gradient, each.distribution) ** 2 - 1) * each.continuous
+        spread = (np.multiply(each.gradient, each.distribution) ** 2 - 1) * bool(each.means)
         return np.append(np.outer(each.gradient, [*each.step.observation, 1]), spread)
 
     first, nudges = opened[0], 1e-4 * np.eye(len(opened[0].outputs))
