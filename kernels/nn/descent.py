@@ -19,8 +19,8 @@ from pgterm.kernels.nn import adam, losses
 from pgterm.kernels.nn.adam import Adam
 from pgterm.kernels.nn.losses import Loss, Samples
 from pgterm.kernels.nn.network import Network, Workspace
-from pgterm.kernels.nn.passes import backward, block_from, outputs_in, refresh, take_block
-from pgterm.kernels.nn.sequences import share_of
+from pgterm.kernels.nn.passes import backward, outputs_in, refresh, take_block
+from pgterm.kernels.nn.sequences import block_from, share_of
 
 _CHUNK_ROWS = 256
 _MOST_CHUNKS = 32

@@ -15,7 +15,8 @@ from pgterm.kernels.compiler.atomics import fetch_add
 from pgterm.kernels.compiler.jit import inline, kernel
 from pgterm.kernels.nn.losses import Samples
 from pgterm.kernels.nn.network import Network, Workspace
-from pgterm.kernels.nn.passes import backward, block_from, jvp, outputs_in, take_block
+from pgterm.kernels.nn.passes import backward, jvp, outputs_in, take_block
+from pgterm.kernels.nn.sequences import block_from
 
 
 class Kept(NamedTuple):
@@ -46,7 +47,9 @@ def new_kept(network: Network, samples: Samples) -> Kept:
 def _workspace_of(network: Network, kept: Kept, block: int, work: Workspace) -> Workspace:
     start, stop = kept.starts[block], kept.starts[block + 1]
     values, follows = kept.values[start * network.columns :], kept.follows[start:]
-    return Workspace(stop - start, values, work.deltas, work.states, follows, work.patches)
+    return Workspace(
+        stop - start, values, work.deltas, work.states, follows, work.order, work.patches
+    )
 
 
 @kernel

@@ -8,7 +8,9 @@ With x for the inputs' sums and p = h U + c for the state's, each in three parts
     h' = n + z (h − n)
 
 The sums x are an ordinary dense layer, so all of a block's rows share that product. This module is
-the rest, which goes row by row. It leaves r, z and n in the place of x.
+the rest, which must wait for the step before. It goes in waves: the first step of every sequence in
+the block, then the second, and so on. It keeps h and p in that order, so that a wave shares one
+product, and leaves r, z and n in the place of x.
 """
 
 from typing import Any
@@ -88,56 +90,99 @@ def _kept(layer: Layer, work: Workspace, rows: int) -> tuple[Floats, Floats, Flo
     return gates, sums, values(work, layer.own + layer.columns, layer.width, rows)
 
 
+@inline
+def _deltas_of_kept(layer: Layer, work: Workspace, rows: int) -> tuple[Floats, Floats, Floats]:
+    of_inputs = deltas(work, layer.below, layer.columns, rows)
+    of_sums = deltas(work, layer.own, layer.columns, rows)
+    return of_inputs, of_sums, deltas(work, layer.own + layer.columns, layer.width, rows)
+
+
+@helper
+def _order_by_wave(work: Workspace, rows: int) -> None:
+    """Fill in `work.order`."""
+    count = 0
+    for row in range(rows):
+        if not work.follows[row]:
+            work.order[count] = row
+            count += 1
+    for place in range(rows):
+        row = work.order[place] + 1
+        if row < rows and work.follows[row]:
+            work.order[count] = row
+            count += 1
+
+
+@inline
+def _starts_wave(work: Workspace, place: int) -> bool:
+    """Within a wave the rows rise, and none is the next step of the one before."""
+    row = work.order[place]
+    return bool(place == 0 or row <= work.order[place - 1] + work.follows[row])
+
+
+@inline
+def _end_of_wave(work: Workspace, start: int, rows: int) -> int:
+    stop = start + 1
+    while stop < rows and not _starts_wave(work, stop):
+        stop += 1
+    return stop
+
+
 @helper
 def forward(network: Network, layer: Layer, work: Workspace, rows: int) -> None:
     """Each row's next state, which is also its output."""
     gates, sums, before = _kept(layer, work, rows)
     after, start = values(work, layer.above, layer.width, rows), 0
+    _order_by_wave(work, rows)
     while start < rows:
-        stop = start + 1
-        while stop < rows and not work.follows[stop]:  # these need not wait, and share a product
-            stop += 1
-        for i in range(start, stop):
-            source = i - 1 if work.follows[i] else i
+        stop = _end_of_wave(work, start, rows)
+        for place in range(start, stop):
+            source = work.order[place] - 1 if start else work.order[place]
             for j in range(0, layer.width, VECTOR):
-                tiles.store(_vector(work.states, source, layer.state + j), before, i, j)
+                tiles.store(_vector(work.states, source, layer.state + j), before, place, j)
         affine(layer, network.weights, before[start:stop], sums[start:stop])
-        for i in range(start, stop):
+        for place in range(start, stop):
+            row = work.order[place]
             for j in range(0, layer.width, VECTOR):
-                x_r, x_z, x_n = _parts(gates, i, j)
-                p_r, p_z, p_n = _parts(sums, i, j)
+                x_r, x_z, x_n = _parts(gates, row, j)
+                p_r, p_z, p_n = _parts(sums, place, j)
                 r = _sigmoid(x_r + p_r)
                 z = _sigmoid(x_z + p_z)
                 n = tanh_of_vector(x_n + r * p_n)
-                state = n + z * (_vector(before, i, j) - n)
-                _store_parts(r, z, n, gates, i, j)
-                tiles.store(state, after, i, j)
-                tiles.store(state, work.states, i, layer.state + j)
+                state = n + z * (_vector(before, place, j) - n)
+                _store_parts(r, z, n, gates, row, j)
+                tiles.store(state, after, row, j)
+                tiles.store(state, work.states, row, layer.state + j)
         start = stop
 
 
 @helper
 def backward(network: Network, layer: Layer, work: Workspace, rows: int, gradient: Floats) -> None:
-    """Back through time: each row adds its state's delta to that of the row that it follows."""
+    """Back through time: each step adds the delta of its h to that of the step before's output."""
     gates, sums, before = _kept(layer, work, rows)
-    of_states = deltas(work, layer.above, layer.width, rows)
-    of_inputs = deltas(work, layer.below, layer.columns, rows)
-    of_sums = deltas(work, layer.own, layer.columns, rows)
-    for i in range(rows - 1, -1, -1):
+    of_inputs, of_sums, of_before = _deltas_of_kept(layer, work, rows)
+    of_after, stop = deltas(work, layer.above, layer.width, rows), rows
+    _order_by_wave(work, rows)
+    for place in range(rows - 1, -1, -1):
+        row = work.order[place]
         for j in range(0, layer.width, VECTOR):
-            r, z, n = _parts(gates, i, j)
-            _, _, p_n = _parts(sums, i, j)
-            of_state = _vector(of_states, i, j)
+            r, z, n = _parts(gates, row, j)
+            _, _, p_n = _parts(sums, place, j)
+            of_state = _vector(of_after, row, j)
             of_n = of_state * (ONE - z) * (ONE - n * n)
-            of_z = of_state * (_vector(before, i, j) - n) * z * (ONE - z)
+            of_z = of_state * (_vector(before, place, j) - n) * z * (ONE - z)
             of_r = of_n * p_n * r * (ONE - r)
-            _store_parts(of_r, of_z, of_n, of_inputs, i, j)
-            _store_parts(of_r, of_z, of_n * r, of_sums, i, j)
-            if work.follows[i]:
-                tiles.store(_vector(of_states, i - 1, j) + of_state * z, of_states, i - 1, j)
-        if work.follows[i]:
-            earlier = of_states[i - 1 : i]
-            multiply_add(of_sums[i : i + 1], transposed(network, layer), earlier, earlier)
+            _store_parts(of_r, of_z, of_n, of_inputs, row, j)
+            _store_parts(of_r, of_z, of_n * r, of_sums, place, j)
+            tiles.store(of_state * z, of_before, place, j)
+        if place and _starts_wave(work, place):
+            wave = of_before[place:stop]
+            multiply_add(of_sums[place:stop], transposed(network, layer), wave, wave)
+            for i in range(len(wave)):
+                earlier = work.order[place + i] - 1
+                for j in range(0, layer.width, VECTOR):
+                    both = _vector(of_after, earlier, j) + _vector(wave, i, j)
+                    tiles.store(both, of_after, earlier, j)
+            stop = place
     add_gradient(network, layer, before.T, of_sums, gradient)
 
 
@@ -145,22 +190,27 @@ def backward(network: Network, layer: Layer, work: Workspace, rows: int, gradien
 def jvp(network: Network, layer: Layer, work: Workspace, rows: int, direction: Network) -> None:
     """Forward through time. A sequence's first state is given, and so does not change."""
     gates, sums, before = _kept(layer, work, rows)
-    changes = deltas(work, layer.above, layer.width, rows)
-    of_inputs = deltas(work, layer.below, layer.columns, rows)
-    of_sums = deltas(work, layer.own, layer.columns, rows)
+    of_inputs, of_sums, of_before = _deltas_of_kept(layer, work, rows)
+    of_after, start = deltas(work, layer.above, layer.width, rows), 0
     weights, _ = weights_and_biases(layer, network.weights)
     affine(layer, direction.weights, before, of_sums)
-    for i in range(rows):
-        if work.follows[i]:
-            multiply_add(changes[i - 1 : i], weights, of_sums[i : i + 1], of_sums[i : i + 1])
-        for j in range(0, layer.width, VECTOR):
-            r, z, n = _parts(gates, i, j)
-            _, _, p_n = _parts(sums, i, j)
-            dx_r, dx_z, dx_n = _parts(of_inputs, i, j)
-            dp_r, dp_z, dp_n = _parts(of_sums, i, j)
-            dr = r * (ONE - r) * (dx_r + dp_r)
-            dz = z * (ONE - z) * (dx_z + dp_z)
-            dn = (ONE - n * n) * (dx_n + dr * p_n + r * dp_n)
-            dh = _vector(changes, i - 1, j) if work.follows[i] else ZERO * z
-            change = (ONE - z) * dn + dz * (_vector(before, i, j) - n) + z * dh
-            tiles.store(change, changes, i, j)
+    _order_by_wave(work, rows)
+    while start < rows:
+        stop = _end_of_wave(work, start, rows)
+        for place in range(start, stop):
+            for j in range(layer.width):
+                of_before[place, j] = of_after[work.order[place] - 1, j] if start else ZERO
+        multiply_add(of_before[start:stop], weights, of_sums[start:stop], of_sums[start:stop])
+        for place in range(start, stop):
+            row = work.order[place]
+            for j in range(0, layer.width, VECTOR):
+                r, z, n = _parts(gates, row, j)
+                _, _, p_n = _parts(sums, place, j)
+                dx_r, dx_z, dx_n = _parts(of_inputs, row, j)
+                dp_r, dp_z, dp_n = _parts(of_sums, place, j)
+                h, dh = _vector(before, place, j), _vector(of_before, place, j)
+                dr = r * (ONE - r) * (dx_r + dp_r)
+                dz = z * (ONE - z) * (dx_z + dp_z)
+                dn = (ONE - n * n) * (dx_n + dr * p_n + r * dp_n)
+                tiles.store((ONE - z) * dn + dz * (h - n) + z * dh, of_after, row, j)
+        start = stop

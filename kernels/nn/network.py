@@ -69,6 +69,7 @@ class Workspace(NamedTuple):
     deltas: Floats  # the gradient at each value, or its rate of change along a direction
     states: Floats  # [rows, memory]: from before each step, and after a forward pass from after it
     follows: Bytes  # whether a row takes its state from the row above instead
+    order: Ints  # see `gru.py`
     patches: Floats  # see `convolution.py`
 
 
@@ -114,6 +115,7 @@ def new_workspace(network: Network, rows: int) -> Workspace:
         deltas=aligned_zeros(rows * network.columns),
         states=aligned_zeros(rows, network.memory),
         follows=np.zeros(rows, np.uint8),
+        order=np.zeros(rows, np.int64),
         patches=aligned_zeros(widest_patch * network.ones.size),
     )
 

@@ -25,7 +25,7 @@ from pgterm.kernels.nn.network import (
     weights_and_biases,
 )
 from pgterm.kernels.nn.one_hot import scaled
-from pgterm.kernels.nn.sequences import BLOCK, Memory, carries_on, next_start
+from pgterm.kernels.nn.sequences import Memory, block_from, carries_on
 
 # Beyond this, a standard deviation's square leaves float32's range.
 LOG_STD_LIMIT = np.float32(20)
@@ -174,12 +174,6 @@ def take_block(
         work.follows[i] = carries_on(memory, block, i)
         copy_row(memory.states, block[i], work.states, i)
     forward(network, work, len(block))
-
-
-@inline
-def block_from(memory: Memory, rows: Ints, start: int) -> Ints:
-    """The block of these rows that begins at `start`."""
-    return rows[start : next_start(memory, rows, start + BLOCK)]
 
 
 @kernel

@@ -6,8 +6,8 @@ from pgterm.kernels.compiler.cpu import VECTOR
 from pgterm.kernels.compiler.jit import kernel
 from pgterm.kernels.nn.matmul import ROWS, VECTORS
 from pgterm.kernels.nn.network import Network, Workspace
-from pgterm.kernels.nn.passes import backward, block_from, outputs_in, take_block
-from pgterm.kernels.nn.sequences import Memory
+from pgterm.kernels.nn.passes import backward, outputs_in, take_block
+from pgterm.kernels.nn.sequences import Memory, block_from
 
 TILE_SHAPE = (ROWS, VECTORS * VECTOR)
 

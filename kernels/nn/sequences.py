@@ -11,9 +11,11 @@ import numpy as np
 from pgterm.kernels.arrays import Bytes, Floats, Ints
 from pgterm.kernels.compiler.jit import inline
 
-# Rows that go through every layer together, or the fewest whole sequences that have as many. Their
-# values stay in cache for the backward pass, and every tiling's height divides it.
+# Rows that go through every layer together. Their values stay in cache for the backward pass, and
+# every tiling's height divides it.
 BLOCK = 96
+# With memory, a block is the fewest whole sequences that have this many, as they share products.
+_BLOCK_OF_SEQUENCES = 256
 
 LONGEST = 1024  # steps of a sequence. The state goes on past that, but the gradient does not
 
@@ -30,7 +32,7 @@ NO_MEMORY = Memory(np.empty((0, 0), np.float32), np.empty(0, np.uint8))
 
 def most_rows(memory: int) -> int:
     """Of a block, for a network with that much memory."""
-    return BLOCK + LONGEST if memory else BLOCK
+    return _BLOCK_OF_SEQUENCES + LONGEST if memory else BLOCK
 
 
 @inline
@@ -47,6 +49,13 @@ def next_start(memory: Memory, rows: Ints, i: int) -> int:
     while i < len(rows) and carries_on(memory, rows, i):
         i += 1
     return min(i, len(rows))
+
+
+@inline
+def block_from(memory: Memory, rows: Ints, start: int) -> Ints:
+    """The block of these rows that begins at `start`."""
+    size = _BLOCK_OF_SEQUENCES if len(memory.follows) else BLOCK
+    return rows[start : next_start(memory, rows, start + size)]
 
 
 @inline

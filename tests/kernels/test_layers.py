@@ -94,7 +94,7 @@ def test_a_perceptrons_passes_match_the_twin(shape, rows):
 
 
 @given(networks(), st.integers(1, 120))
-@example(EVERY_KIND, 2 * BLOCK + 5)
+@example(EVERY_KIND, 600)
 def test_any_networks_passes_match_the_twin(shape, rows):
     model, inputs, memory = random_case(shape, rows)
     parameters = model.parameters().astype(np.float64)
