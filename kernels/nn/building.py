@@ -6,7 +6,7 @@ from pgterm.kernels.arrays import Floats, Ints, aligned_zeros
 from pgterm.kernels.nn import convolution, dense, gru, join, one_hot, output
 from pgterm.kernels.nn.activations import LINEAR, RELU, TANH
 from pgterm.kernels.nn.network import CONVOLUTION, LAYER, LOOKUP, Layout, Network, padded
-from pgterm.kernels.nn.sequences import most_rows
+from pgterm.kernels.nn.sequences import block_size, most_rows
 from pgterm.kernels.nn.shape import Shape, affines
 
 
@@ -56,6 +56,7 @@ def new_network(shape: Shape) -> tuple[Network, Ints]:
     layout, picture = _laid_out(shape), shape.picture
     log_stds = int(layout.weights)
     positions = np.concatenate([*layout.positions, layout.new_weights(shape.head.means)])
+    block = block_size(int(layout.columns), layout.memory)
     patches = [
         convolution.pictures_at_once(layer) * layer.count
         for layer in layout.layers
@@ -74,8 +75,9 @@ def new_network(shape: Shape) -> tuple[Network, Ints]:
         byte_span=(picture.start, picture.size) if picture and picture.is_bytes else (0, 0),
         when_cold=aligned_zeros(layout.layers[0].columns),
         zero=aligned_zeros(1, max(padded(max(x.below_width, x.inputs)) for x in layout.layers)),
-        ones=np.ones((1, max([most_rows(layout.memory), *patches])), np.float32),
+        ones=np.ones((1, max([most_rows(block, layout.memory), *patches])), np.float32),
         columns=int(layout.columns),
+        block=block,
         memory=layout.memory,
     )
     return network, positions

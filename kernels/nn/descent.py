@@ -148,7 +148,7 @@ def descend(
 
         start = 0
         while start < len(rows):
-            block = block_from(samples.memory, rows, start)
+            block = block_from(samples.memory, rows, start, network.block)
             _prefetch_samples(samples, loss, block)
             take_block(network, work, samples.observations, samples.memory, block)
             outputs, grads = outputs_in(network, work, len(block))

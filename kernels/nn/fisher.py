@@ -32,7 +32,7 @@ def new_kept(network: Network, samples: Samples) -> Kept:
     """Room for these samples' forward pass."""
     rows, starts = np.arange(len(samples.observations)), [0]
     while starts[-1] < len(rows):
-        starts.append(starts[-1] + len(block_from(samples.memory, rows, starts[-1])))
+        starts.append(starts[-1] + len(block_from(samples.memory, rows, starts[-1], network.block)))
     probabilities = samples.outputs.astype(np.float64)
     probabilities[:, : network.head.means] = 0
     return Kept(

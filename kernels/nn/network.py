@@ -15,6 +15,7 @@ from pgterm.kernels.compiler.cpu import VECTOR
 from pgterm.kernels.compiler.jit import inline
 from pgterm.kernels.compiler.tiles import matrix
 from pgterm.kernels.nn.activations import LINEAR
+from pgterm.kernels.nn.sequences import most_rows
 from pgterm.kernels.nn.shape import Head
 
 DENSE, LOOKUP, OUTPUT, CONVOLUTION, JOIN, RECURRENCE = range(6)  # each has a module
@@ -58,6 +59,7 @@ class Network(NamedTuple):
     zero: Floats  # one row, to start sums from
     ones: Floats  # a bias's input, for each row of a product
     columns: int  # of a workspace
+    block: int  # how many rows go through it together
     memory: int  # the numbers of state that it carries from step to step
 
 
@@ -105,8 +107,9 @@ def padded(size: int) -> int:
     return -(-size // VECTOR) * VECTOR
 
 
-def new_workspace(network: Network, rows: int) -> Workspace:
-    """Room for blocks of up to that many rows."""
+def new_workspace(network: Network, rows: int | None = None) -> Workspace:
+    """Room for that many rows, or else for any block of a batch."""
+    rows = rows or most_rows(network.block, network.memory)
     convolutions = network.layers[network.layers["kind"] == CONVOLUTION][1:]
     widest_patch = int(convolutions["inputs"].max(initial=0))
     return Workspace(

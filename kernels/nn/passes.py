@@ -189,7 +189,7 @@ def predict(
     """out[i] = the outputs at step rows[i] of a batch, and states[i] = the state after it."""
     start = 0
     while start < len(rows):
-        block = block_from(memory, rows, start)
+        block = block_from(memory, rows, start, network.block)
         take_block(network, work, observations, memory, block)
         outputs, _ = outputs_in(network, work, len(block))
         for i in range(len(block)):
@@ -211,7 +211,7 @@ def predict_changes(
     """out[i] = how the outputs at step rows[i] of a batch change along a direction."""
     start = 0
     while start < len(rows):
-        block = block_from(memory, rows, start)
+        block = block_from(memory, rows, start, network.block)
         take_block(network, work, observations, memory, block)
         jvp(network, work, len(block), direction)
         _, changes = outputs_in(network, work, len(block))

@@ -28,7 +28,7 @@ def forward_and_backward(
     """Add the gradient of half the summed squares of the outputs."""
     start = 0
     while start < len(rows):
-        block = block_from(memory, rows, start)
+        block = block_from(memory, rows, start, network.block)
         take_block(network, work, inputs, memory, block)
         outputs, grads = outputs_in(network, work, len(block))
         for i in range(len(block)):

@@ -11,11 +11,11 @@ import numpy as np
 from pgterm.kernels.arrays import Bytes, Floats, Ints
 from pgterm.kernels.compiler.jit import inline
 
-# Rows that go through every layer together. Their values stay in cache for the backward pass, and
-# every tiling's height divides it.
-BLOCK = 96
-# With memory, a block is the fewest whole sequences that have this many, as they share products.
-_BLOCK_OF_SEQUENCES = 256
+# Rows that go through every layer together, so that their values stay in cache for the backward
+# pass. With memory, more are worth it, as their sequences share products.
+_BLOCK, _BLOCK_OF_SEQUENCES = 96, 256
+_LEAST_BLOCK = 12  # which every tiling's height divides
+_MOST_VALUES = 2**21  # of a block, as a picture leaves many
 
 LONGEST = 1024  # steps of a sequence. The state goes on past that, but the gradient does not
 
@@ -30,9 +30,15 @@ class Memory(NamedTuple):
 NO_MEMORY = Memory(np.empty((0, 0), np.float32), np.empty(0, np.uint8))
 
 
-def most_rows(memory: int) -> int:
-    """Of a block, for a network with that much memory."""
-    return _BLOCK_OF_SEQUENCES + LONGEST if memory else BLOCK
+def block_size(columns: int, memory: int) -> int:
+    """The rows of a block, where each leaves that many values."""
+    fitting = max(_MOST_VALUES // columns // _LEAST_BLOCK, 1) * _LEAST_BLOCK
+    return min(fitting, _BLOCK_OF_SEQUENCES if memory else _BLOCK)
+
+
+def most_rows(block: int, memory: int) -> int:
+    """A block goes on to the end of its last sequence."""
+    return block + LONGEST if memory else block
 
 
 @inline
@@ -52,9 +58,8 @@ def next_start(memory: Memory, rows: Ints, i: int) -> int:
 
 
 @inline
-def block_from(memory: Memory, rows: Ints, start: int) -> Ints:
+def block_from(memory: Memory, rows: Ints, start: int, size: int) -> Ints:
     """The block of these rows that begins at `start`."""
-    size = _BLOCK_OF_SEQUENCES if len(memory.follows) else BLOCK
     return rows[start : next_start(memory, rows, start + size)]
 
 

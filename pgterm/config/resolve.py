@@ -134,9 +134,8 @@ def beneath(given: dict[str, Any], base: dict[str, Any], method: Estimator) -> d
     settings = {name: value for name, value in base.items() if method.uses(name)}
     if "n_iter" in given or "total_steps" in given:
         settings |= {"n_iter": None, "total_steps": None}
-    if given.keys() & {"layers", *DENSE_OPTIONS}:
-        for name in DENSE_OPTIONS if "layers" in given else ["layers"]:
-            settings.pop(name, None)
+    if given.get("layers") or settings.get("layers"):
+        settings = {name: value for name, value in settings.items() if name not in DENSE_OPTIONS}
     return settings | given
 
 
@@ -241,8 +240,11 @@ def _preset(env: str) -> dict[str, Any]:
 
 def _refuse_ignored(config: RunConfig, given: dict[str, Any]) -> None:
     for name in given:
-        if name in DENSE_OPTIONS and config.layers and given[name] != OPTIONS[name].default:
-            raise UsageError(f"--layers names every layer, so drop {OPTIONS[name].named}")
+        if name in DENSE_OPTIONS and config.layers:
+            raise UsageError(
+                f"the layers are {config.layers}, so {OPTIONS[name].named} would be ignored: "
+                "drop it, and give --layers for others"
+            )
         if not config.method.uses(name) and given[name] != {}:
             course = name != "n_step" and "gae" in users_of(name) and not config.plugin
             raise UsageError(

@@ -130,7 +130,8 @@ def fewest_options(config: RunConfig) -> dict[str, Any]:
     if not config.is_known:
         return {"env": config.env, "estimator": config.estimator}
     ways = [departures(config)]
-    if tuned_settings().get(config.env, {}).get("estimator") == config.estimator:
+    preset = tuned_settings().get(config.env, {})
+    if preset.get("estimator") == config.estimator and (config.layers or "layers" not in preset):
         ways.append(departures(config, tuned=True))
     return min(ways, key=len)
 
@@ -144,8 +145,6 @@ def departures(config: RunConfig, tuned: bool = False) -> dict[str, Any]:
         if value not in (None, getattr(so_far, name)) and method.uses(name):
             given[name] = value
             so_far = with_defaults(given | {"plugin": config.plugin}, tuned)
-    if so_far.layers and not config.layers:  # either dense option drops a preset's layers
-        given["n_layers"] = config.n_layers
     return {"env": config.env, "tuned": True} | given if tuned else given
 
 

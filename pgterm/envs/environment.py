@@ -37,6 +37,7 @@ class Spaces(NamedTuple):
     has_wide_bounds: bool = False  # which may only stand for none
     masked: bool = False  # whether the environment says which actions are legal at each step
     picture: Picture | None = None
+    output_names: tuple[str, ...] = ()  # where the action is a Tuple or a Dict
 
     @property
     def action_size(self) -> int:

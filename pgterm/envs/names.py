@@ -23,14 +23,12 @@ class Names(NamedTuple):
 
     def of_outputs(self, spaces: "Spaces") -> list[str]:
         """A name for each of the policy's outputs."""
-        given = self.controls if spaces.means else self.choices
+        given = spaces.output_names or (self.controls if spaces.means else self.choices)
         if len(given) == spaces.outputs and all(given):
             return list(given)
         if not spaces.logits or spaces.action_size == 1:
             return [f"action {index}" for index in range(spaces.outputs)]
-        parts = enumerate(spaces.choices, spaces.means)
-        alternatives = [f"a{part}={i}" for part, count in parts for i in range(count)]
-        return [*(f"a{part}" for part in range(spaces.means)), *alternatives]
+        return [f"a{part}={i}" for part, count in enumerate(spaces.choices) for i in range(count)]
 
 
 _JOINTS = ("cos angle 1", "sin angle 1", "cos angle 2", "sin angle 2")

@@ -9,7 +9,7 @@ from pgterm.errors import UsageError
 from pgterm.kernels.nn.building import memory_size
 from pgterm.kernels.nn.descent import chunk_count
 from pgterm.kernels.nn.network import padded
-from pgterm.kernels.nn.sequences import most_rows
+from pgterm.kernels.nn.sequences import block_size, most_rows
 from pgterm.kernels.nn.shape import Shape, affines, parameter_count
 from pgterm.machine import memory_bytes
 from pgterm.training.shapes import shapes
@@ -63,7 +63,8 @@ def check_fits(config: RunConfig, env: Environment) -> None:
     if config.method.update_rule == "trust-region":  # which keeps the batch's activations
         step += row
     # Each of two networks has values and deltas, on at least one thread.
-    workspaces = 4 * row * min(most_rows(memory), config.batch_size + longest)
+    rows = most_rows(block_size(row // 4, memory), memory)
+    workspaces = 4 * row * min(rows, config.batch_size + longest)
     networks = 4 * copies * check_size(config, spaces) + workspaces
     needs = {
         "--group-size": (config.group - 1) * longest * step,

@@ -16,7 +16,7 @@ from pgterm.kernels.nn.building import new_network
 from pgterm.kernels.nn.descent import Schedule, Shared
 from pgterm.kernels.nn.losses import Loss, Samples
 from pgterm.kernels.nn.network import Network, new_workspace
-from pgterm.kernels.nn.sequences import NO_MEMORY, Memory, most_rows, share_of
+from pgterm.kernels.nn.sequences import NO_MEMORY, Memory, share_of
 from pgterm.kernels.nn.shape import Shape, affines
 from pgterm.store.checkpoints import Arrays
 from pgterm.training.shapes import first_parameters, shapes
@@ -59,8 +59,7 @@ class Model:
         self.shape, self._pool, self.epsilon = shape, pool, epsilon
         self.network, self._positions = new_network(shape)
         self._adam = new_adam(self.network.weights, epsilon)
-        rows = most_rows(self.network.memory)
-        self._workspaces = [new_workspace(self.network, rows) for _ in range(pool.size)]
+        self._workspaces = [new_workspace(self.network) for _ in range(pool.size)]
         self._gradients = aligned_zeros(0, len(self.network.weights))
         self._products = sum(each.products for each in affines(shape))
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from pgterm.config import OPTIONS, RunConfig, check
 from pgterm.config.permits import Permit
-from pgterm.config.resolve import SWITCHES, beneath, estimator_in, typed
+from pgterm.config.resolve import DENSE_OPTIONS, SWITCHES, beneath, estimator_in, typed
 from pgterm.config.run import Parent
 from pgterm.config.spelling import departures, option_named, read_option, spell, switch
 from pgterm.config.variants import variant_of
@@ -156,6 +156,8 @@ class Branch(SessionOrigin):
         config, parent = self.config, self.parent
         require_same_networks(config, given)
         options = super().merged(given) | {name: getattr(config, name) for name in _OF_THE_WEIGHTS}
+        for name in DENSE_OPTIONS if config.layers else ():
+            del options[name]
         if config.method.has_critic:  # whose values are in the unit that this gave them
             options.setdefault("normalize_rewards", config.normalize_rewards)
         same_unit = bool(options.get("total_steps")) == bool(config.total_steps)
@@ -180,6 +182,8 @@ def require_same_networks(parent: RunConfig, options: dict[str, Any]) -> None:
     """Raise UsageError if a branch's options would not fit its parent's weights."""
     for name in _OF_THE_WEIGHTS:
         if options.get(name) not in (None, kept := getattr(parent, name)):
+            if name in DENSE_OPTIONS and parent.layers:
+                name, kept = "layers", parent.layers
             raise UsageError(
                 f"a branch starts from its parent's weights, so its {OPTIONS[name].named} stays "
                 f"{spell(kept) or 'unset'}: drop that option"

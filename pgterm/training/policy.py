@@ -181,10 +181,13 @@ class Policy:
         room: Any = create_empty_array(space, len(actions))
         return concatenate(space, actions, room)
 
-    def reset(self, ended: Any = None) -> None:
-        """Empty its memory, for a new episode. In a batch, `ended` flags the rows to empty."""
+    def reset(self, starting: Any = None) -> None:
+        """Empty its memory, just before it is shown an episode's first observation.
+
+        In a batch, `starting` flags those rows.
+        """
         try:
-            self.networks.forget(None if ended is None else np.asarray(ended, bool))
+            self.networks.forget(None if starting is None else np.asarray(starting, bool))
         except IndexError as error:
             raise UsageError("reset takes a flag for each observation of the batch") from error
 
@@ -214,6 +217,7 @@ class Policy:
     def _outputs(self, observations: Any, masks: Any, remember: bool) -> Doubles:
         size, translator = self._spaces.inputs, self.translator
         try:
+            _require_layout(translator, observations)
             rows = np.array([translator.flatten(each) for each in observations], np.float64)
             inputs = self.networks.inputs(rows.reshape(len(observations), size))
             if not np.isfinite(inputs).all():
@@ -248,6 +252,14 @@ class Policy:
             return legal.reshape(len(rows), self._spaces.logits)
         except MISFITS as error:
             raise UsageError(f"action_mask does not fit: {error}") from error
+
+
+def _require_layout(translator: Translator, observations: Any) -> None:
+    """A transposed picture has the right count of numbers, and would pass for another."""
+    shape = translator.observations.shape
+    for each in observations if translator.spaces.picture and shape else ():
+        if np.shape(each) not in (shape, (translator.spaces.inputs,)):
+            raise ValueError(f"its shape is {np.shape(each)}, not {shape}")
 
 
 def translator_of(config: RunConfig, header: Header) -> Translator:

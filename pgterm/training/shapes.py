@@ -57,13 +57,22 @@ def in_words(sides: tuple[int, ...]) -> str:
     return f"{rows}x{columns}x{channels}"
 
 
+def reading_of(spaces: Spaces) -> str:
+    """How the observation's picture is taken, in words."""
+    assert spaces.picture
+    (channels, rows, columns), others = spaces.picture.sides, spaces.inputs - spaces.picture.size
+    words = f"a picture of {rows} rows, {columns} columns and {channels} channel"
+    words += "" if channels == 1 else "s"
+    return f"{words}, beside {others:,} other numbers" if others else words
+
+
 def _require_fit(env: str, shape: Shape) -> None:
     """Raise UsageError, with each layer's shape, if the convolutions run out of picture."""
     convolutions = [each for each in affines(shape) if each.kind == "conv"]
     if convolutions and not shape.picture:
         raise UsageError(
-            f"--layers begins with a convolution, but {env} shows no picture, only "
-            f"{shape.inputs:,} numbers in a row: drop the convolutions"
+            f"--layers begins with a convolution, but {env} shows no picture, which is a Box or "
+            "MultiBinary of 2 to 4 axes: drop the convolutions, or add a --wrapper that makes one"
         )
     steps = [f"the picture is {in_words(shape.picture.sides)}"] if shape.picture else []
     for layer, each in zip(shape.hidden, convolutions, strict=False):

@@ -29,7 +29,7 @@ from pgterm.training.normalisers import reward_normaliser
 from pgterm.training.origins import require_same_networks
 from pgterm.training.rewind import require_same_spaces, state_at
 from pgterm.training.run import Run, check_noise, checked_environment, thread_pool_of
-from pgterm.training.shapes import hidden_layers, in_words, shapes
+from pgterm.training.shapes import hidden_layers, reading_of, shapes
 from pgterm.training.trainer import SIMULATIONS, Trainer
 from pgterm.training.turns import to_the_end
 
@@ -60,8 +60,8 @@ def start(
     check_noise(config, env)
     spaces, source = env.spaces, env.task.digest if env.task else None
     layers = spell_layers(hidden_layers(config, spaces))
-    if spaces.picture and not (config.layers or parent):
-        notice("For a picture of %s, the layers are %s.", in_words(spaces.picture.sides), layers)
+    if spaces.picture and not parent:
+        notice("The observation is %s. The layers are %s.", reading_of(spaces), layers)
     # Not simply those that are loaded, which would depend on what this process ran before.
     libraries = ["numpy", "numba", *_STEPPERS_LIBRARIES[env.stepper]]
     header = Header(

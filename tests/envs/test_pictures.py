@@ -7,6 +7,7 @@ import pytest
 from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from running import TESTS, results, train, trainer_for
 
 import pgterm
@@ -38,6 +39,7 @@ def spaces_for(observations, actions=None, **options):
         ((480, 640, 3), "u1", (3, 480, 640), "conv32k8s4-conv64k4s2-conv64k3" + "-conv64k3s2" * 2),
         ((3, 24, 32), "f4", (3, 24, 32), "conv16k3s2-conv16k3s2"),
         ((7, 7, 20), "u1", (20, 7, 7), "conv16k3"),
+        ((9, 11, 26), "u1", (26, 9, 11), "conv16k3"),
         ((17, 9, 9), "?", (17, 9, 9), "conv16k3"),
         ((10, 10), "u1", (1, 10, 10), "conv16k3"),
         ((8, 17), "f4", None, "linear"),
@@ -113,7 +115,17 @@ def test_the_parts_of_an_action_are_drawn_independently():
 def test_nested_actions_come_back_in_their_own_shape():
     inner = spaces.Dict(b=spaces.MultiBinary(2), a=spaces.Box(0, 10, (1, 2), np.int32))
     space = spaces.Tuple([spaces.Discrete(3, start=-1), inner, spaces.Box(-2, 2, ())])
-    action = spaces_for(spaces.Discrete(1), space).unflatten(np.float32([-1, 0.4, 0.5, 2, 1, 0]))
+    translator = spaces_for(spaces.Discrete(1), space)
+    assert translator.spaces.output_names[:7] == (
+        "1.a[0]",
+        "1.a[1]",
+        "2",
+        "0=-1",
+        "0=0",
+        "0=1",
+        "1.b[0]=0",
+    )
+    action = translator.unflatten(np.float32([-1, 0.4, 0.5, 2, 1, 0]))
     np.testing.assert_equal(action, (1, {"b": [1, 0], "a": [[0, 7]]}, 1))
     assert space.contains(action)
 
@@ -148,7 +160,7 @@ def test_convolutions_learn_crumbs_sooner_than_dense_layers():
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        ("--layers conv8k3", "CartPole-v1 shows no picture, only 4 numbers"),
+        ("--layers conv8k3", "CartPole-v1 shows no picture, which is a Box"),
         (
             "--env Crumbs-v0 --layers conv8k2s2-conv4k3s2-conv4k3",
             "the picture is 10x10x3, conv8k2s2 gives 5x5x8, conv4k3s2 gives 2x2x4, and conv4k3 "
@@ -158,7 +170,8 @@ def test_convolutions_learn_crumbs_sooner_than_dense_layers():
         ("--layers 64-conv8k3", "convolutions first"),
         ("--layers 0", "from 1 to 8,192 units"),
         ("--layers conv8k0", "size and stride must be from 1 to 64"),
-        ("--layers 64 -s 32", "drop -s/--layer-size"),
+        ("--layers 64 -s 32", "the layers are 64, so -s/--layer-size would be ignored"),
+        ("--env CartPoleNoVel-v1 --tuned -l 2", "the layers are gru64-64, so -l"),
         ("--layers gru8192", "past the limit of 50,000,000: give --layers with fewer units"),
     ],
 )
@@ -198,8 +211,13 @@ def test_a_picture_is_drawn_in_its_colours(ascii_only):
     assert lit == [(0, 2, "#ff0000"), (11, 13, "#0000ff")]
 
 
-@pytest.mark.parametrize("options", [{}, {"n_layers": 2}, {"layer_size": 9}, {"layers": "gru8"}])
-def test_a_presets_layers_give_way_and_the_command_says_so(options):
-    config = pgterm.configure(env="CartPoleNoVel-v1", tuned=True, **options)
-    assert config.layers == (options.get("layers") if options else "gru64-64")
+@pytest.mark.parametrize("layers", [None, "gru64-64", "8"])
+def test_a_runs_command_has_its_layers_whatever_the_presets_are(layers):
+    config = replace(pgterm.configure(env="CartPoleNoVel-v1", tuned=True), layers=layers)
     assert pgterm.configure(**fewest_options(config)) == config
+
+
+def test_a_policy_refuses_a_transposed_picture():
+    train("run", env="Crumbs-v0", n_iter=1, batch_size=1)
+    with pytest.raises(pgterm.UsageError, match=r"its shape is \(3, 10, 10\)"):
+        pgterm.load("run").policy()(np.zeros((3, 10, 10), np.uint8))

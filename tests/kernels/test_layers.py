@@ -16,7 +16,7 @@ from pgterm.kernels.nn import peak
 from pgterm.kernels.nn.building import new_network
 from pgterm.kernels.nn.losses import Samples
 from pgterm.kernels.nn.network import new_workspace
-from pgterm.kernels.nn.sequences import BLOCK, NO_MEMORY, Memory, most_rows, rows_in_order
+from pgterm.kernels.nn.sequences import NO_MEMORY, Memory, rows_in_order
 from pgterm.kernels.nn.shape import Picture, affines
 from pgterm.training.models import Model
 
@@ -69,7 +69,7 @@ def random_case(shape, rows):
 def gradient_of(model, inputs, memory):
     """Of half the summed squares of the outputs."""
     network, gradient = model.network, aligned_zeros(len(model.network.weights))
-    work = new_workspace(network, most_rows(network.memory))
+    work = new_workspace(network)
     peak.forward_and_backward(network, work, inputs, memory, np.arange(len(inputs)), gradient)
     _, positions = new_network(model.shape)
     assert not np.delete(gradient, positions).any(), "the padding must get no gradient"
@@ -77,7 +77,7 @@ def gradient_of(model, inputs, memory):
 
 
 @given(PERCEPTRONS, st.integers(1, 250))
-@example(shape_of("64-64", 4), 2 * BLOCK)
+@example(shape_of("64-64", 4), 192)
 @example(shape_of("linear", 1, 1), 1)
 @example(shape_of("2-2-2", 3, 70), 7)
 @example(shape_of("20", 3, 1000, True), 7)

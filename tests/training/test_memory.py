@@ -139,7 +139,7 @@ def test_the_inspector_and_the_variance_lab_follow_the_memory(cli, options):
     (seen,) = cli(f"inspect run --update 2 --episode 1 {env} --json").records
     assert seen["matches_log"]
     assert sum(each["push"] for each in seen["episodes"]) == pytest.approx(1, abs=1e-4)
-    assert "memory" in " ".join(each["name"] for each in seen["layers"])
+    assert sum(each["name"].startswith("gru") for each in seen["layers"]) == 2
 
     # One step's score, by a backward pass through its past, agrees with its share of the gradient.
     step = seen["steps"][3]
@@ -147,5 +147,5 @@ def test_the_inspector_and_the_variance_lab_follow_the_memory(cli, options):
     *_, opened = answer.answer(request)
     along = step["weight"] * (opened.own_effect + opened.others_effect) / seen["batch_steps"]
     assert along / seen["outcome"]["grad_norm"] ** 2 == pytest.approx(step["push"], rel=1e-3)
-    assert "a memory of 3 steps" in str(one_step.worksheet(opened))
+    assert "its memory of the episode" in str(one_step.worksheet(opened))
     assert cli(f"variance run --update 2 --batches 10 --no-race {env}").status == 0

@@ -23,6 +23,7 @@ from pgterm.kernels.arrays import Doubles
 from pgterm.kernels.rollout.tape import GOING
 
 _FEWEST_STEPS, _MOST_STEPS = 8, 256
+_MOST_PIXELS = 10**6
 _SPACES = ("observation_space", "action_space")
 
 
@@ -220,6 +221,8 @@ class Probe:
         config = self._dynamics.config
         left, key = min(max(config.batch_size // config.lanes, _FEWEST_STEPS), _MOST_STEPS), 1
         left = left if config.normalize_observations else _FEWEST_STEPS
+        if picture := self._dynamics.translator.spaces.picture:  # whose pixels are many samples
+            left = min(left, max(_MOST_PIXELS // picture.size, _FEWEST_STEPS))
         while left > 0:
             left, key = left - self._play(key, left), key + 1
         sample, again = np.array(self._rows), self._first_episode()

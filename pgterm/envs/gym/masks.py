@@ -26,7 +26,7 @@ def _flat(mask: Any) -> Any:
 
 
 def _alternatives(space: Any) -> Any:
-    return np.concatenate([*map(choices_of, leaves(space))])
+    return np.concatenate([choices_of(part) for _, part in leaves(space)])
 
 
 def _by_part(mask: Any, space: Any) -> Any:

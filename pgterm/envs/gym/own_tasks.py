@@ -55,7 +55,7 @@ class _Compiled(gymnasium.Env[Any, Any]):
 class CompiledLander(_Compiled):
     """The compiled lander, for where Box2D is missing."""
 
-    metadata = {"render_fps": round(1 / lander.DT)}  # noqa: RUF012
+    metadata = {"render_modes": [], "render_fps": round(1 / lander.DT)}  # noqa: RUF012
 
     def __init__(self, continuous: bool = False) -> None:
         self.continuous = continuous
@@ -69,7 +69,7 @@ class CompiledLander(_Compiled):
 class Crumbs(_Compiled):
     """The picture game."""
 
-    metadata = {"render_fps": 6}  # noqa: RUF012
+    metadata = {"render_modes": [], "render_fps": 6}  # noqa: RUF012
 
     def __init__(self) -> None:
         self.dynamics, self.states = crumbs.Crumbs(), np.zeros((1, crumbs.NUMBERS), np.int64)

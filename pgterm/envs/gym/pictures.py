@@ -9,27 +9,30 @@ from gymnasium import Space, spaces
 from pgterm.kernels.nn.shape import Picture
 
 _LEAST_SIDE = 7  # in a smaller grid, a filter has too few places to be worth sharing
+_FEW_CHANNELS = 4
 
 
-def leaves(space: Space[Any]) -> Iterator[Space[Any]]:
-    """A space's parts that are no Tuple or Dict, in the order that Gymnasium flattens them."""
+def leaves(space: Space[Any], path: str = "") -> Iterator[tuple[str, Space[Any]]]:
+    """The parts that are no Tuple or Dict, with their paths, in the order of flattening."""
     if isinstance(space, spaces.Tuple | spaces.Dict):
-        for part in space.values() if isinstance(space, spaces.Dict) else space:
-            yield from leaves(part)
+        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from leaves(part, f"{path}.{key}")
     else:
-        yield space
+        yield path, space
 
 
 def _row_axis(shape: tuple[int, ...]) -> int:
-    """Channels are first or last: whichever leaves a square, or else is fewer. Frames are first."""
+    """Channels are last, unless they are a few at the front, or a square follows them."""
     if len(shape) == 2:
         return 0
     first, middle, last = shape[-3:]
-    channels_last = first == middle or (middle != last and last <= first)
-    return len(shape) - (3 if channels_last else 2)
+    channels_first = first != middle and (middle == last or first <= _FEW_CHANNELS < last)
+    return len(shape) - (2 if channels_first else 3)
 
 
-def _picture(space: spaces.Box, start: int) -> Picture:
+def _picture(space: spaces.Box | spaces.MultiBinary, start: int) -> Picture:
+    if isinstance(space, spaces.MultiBinary):
+        return Picture(start, space.shape, _row_axis(space.shape), is_bytes=True)
     brightest = float(np.abs([space.low, space.high]).max())
     is_bytes = space.dtype in (np.uint8, np.bool_)
     brightest = brightest if 0 < brightest < 1e6 else 1.0
@@ -39,8 +42,12 @@ def _picture(space: spaces.Box, start: int) -> Picture:
 def picture_in(observations: Space[Any], is_wanted: bool) -> Picture | None:
     """The largest part that is plainly a picture. If one `is_wanted`, any grid will do."""
     grids, start = [], 0
-    for part in leaves(observations):
-        if isinstance(part, spaces.Box) and 2 <= len(part.shape) <= 4 and part.low.size:
+    for _, part in leaves(observations):
+        if (
+            isinstance(part, spaces.Box | spaces.MultiBinary)
+            and 2 <= len(part.shape) <= 4
+            and all(part.shape)
+        ):
             grids.append(_picture(part, start))
         start += spaces.flatdim(part)
     # A table of floats is more often a stack of vectors than a picture.

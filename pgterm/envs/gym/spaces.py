@@ -25,6 +25,17 @@ class ActionPart(NamedTuple):
 
     space: Any
     where: slice
+    path: str  # such as `.gear` or `.0.1`, and empty if it is the whole action
+
+    def output_names(self) -> list[str]:
+        """Of its means, as `throttle`, or of its alternatives, as `gear=2`."""
+        name, count = self.path[1:], self.where.stop - self.where.start
+        numbers = [f"{name}[{index}]" for index in range(count)] if count > 1 else [name]
+        if isinstance(self.space, spaces.Box):
+            return numbers
+        firsts = np.broadcast_to(np.ravel(getattr(self.space, "start", 0)), count)
+        each = zip(numbers, firsts, choices_of(self.space), strict=True)
+        return [f"{number}={first + i}" for number, first, choices in each for i in range(choices)]
 
     def value_in(self, action: Any) -> Any:
         """A fresh value of its space's type."""
@@ -128,7 +139,7 @@ def _widened(space: Space[Any]) -> Space[Any]:
 def _limits(parts: list[ActionPart], flat: Spaces) -> tuple[Any, Any]:
     """The least and the greatest flat action, as the space itself has them."""
     low, high = flat.bounds.astype(np.float64)
-    for space, where in parts:
+    for space, where, _ in parts:
         if isinstance(space, spaces.Box):
             low[where], high[where] = space.low.ravel(), space.high.ravel()
     return low, high
@@ -138,7 +149,7 @@ def _in_units_of_bounds(flat: Spaces, parts: list[ActionPart], nominal: bool) ->
     """Two finite bounds become ±1. An action with one starts at its value nearest to 0."""
     low, high = _limits(parts, flat)
     largest = np.zeros_like(low)  # so that a discrete part stays as it is
-    for space, where in parts:
+    for space, where, _ in parts:
         if isinstance(space, spaces.Box):
             kind = np.dtype(space.dtype)
             is_long = kind.kind in "iu" and kind.itemsize > 2
@@ -193,7 +204,8 @@ def choices_of(space: Space[Any]) -> Any:
 
 def _flat_actions(env: str, actions: Space[Any]) -> tuple[list[ActionPart], Spaces]:
     """The action's parts in the space's own order, and spaces that have no inputs yet."""
-    found = [*leaves(actions)]
+    named = [*leaves(actions)]
+    found = [space for _, space in named]
     sizes = [x.low.size if isinstance(x, spaces.Box) else len(choices_of(x)) for x in found]
     if not (sizes and all(sizes)):
         raise UsageError(
@@ -207,11 +219,13 @@ def _flat_actions(env: str, actions: Space[Any]) -> tuple[list[ActionPart], Spac
     bounds = np.hstack([continuous_spaces(0, low, high).bounds, discrete.bounds])
 
     parts, firsts = [], {True: 0, False: len(low)}  # of the continuous parts, and of the others
-    for space, size in zip(found, sizes, strict=True):
+    for (path, space), size in zip(named, sizes, strict=True):
         is_box = isinstance(space, spaces.Box)
-        parts.append(ActionPart(space, slice(firsts[is_box], firsts[is_box] + size)))
+        parts.append(ActionPart(space, slice(firsts[is_box], firsts[is_box] + size), path))
         firsts[is_box] += size
-    return parts, discrete._replace(bounds=bounds)
+    in_order = sorted((part for part in parts if part.path), key=lambda part: part.where.start)
+    names = [name for part in in_order for name in part.output_names()]
+    return parts, discrete._replace(bounds=bounds, output_names=(*names,))
 
 
 def _inside(bound: Any, inwards: float) -> Any:

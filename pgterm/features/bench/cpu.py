@@ -12,7 +12,7 @@ from pgterm.kernels.compiler.jit import clock
 from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.kernels.nn import peak
 from pgterm.kernels.nn.network import new_workspace
-from pgterm.kernels.nn.sequences import BLOCK, NO_MEMORY
+from pgterm.kernels.nn.sequences import NO_MEMORY
 from pgterm.kernels.nn.shape import Hidden, Shape, affines
 from pgterm.training.models import Model
 from pgterm.training.run import checked_environment, thread_pool_of
@@ -98,7 +98,7 @@ def _network_work() -> Work:
     model = Model(shape, ThreadPool(1))
     model.set_parameters(first_parameters(configure(), "policy", shape))
     network, gradient = model.network, aligned_zeros(*model.network.weights.shape)
-    workspace, rows = new_workspace(network, BLOCK), np.arange(16384)
+    workspace, rows = new_workspace(network), np.arange(16384)
     inputs = np.random.default_rng(0).standard_normal((len(rows), shape.inputs), np.float32)
 
     def work() -> tuple[float, float]:

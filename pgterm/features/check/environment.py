@@ -10,6 +10,7 @@ from pgterm.errors import InterfaceFault, RunError, notices_to
 from pgterm.jobs.messages import reason_for
 from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.training.run import checked_environment
+from pgterm.training.shapes import reading_of
 from pgterm.training.trainer import Trainer
 
 
@@ -44,6 +45,8 @@ def look_at(config: RunConfig) -> Look:
             batch = trainer.collect()
     except (InterfaceFault, RunError) as error:
         return Look(config.env, remarks, reason_for(error))
+    if env.spaces.picture:
+        remarks.append(f"The observation is {reading_of(env.spaces)}.")
     if not batch.tape.rewards.any():
         remarks.append("Every reward was 0. Nothing is learnt until some episode finds another.")
     return Look(

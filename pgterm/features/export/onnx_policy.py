@@ -126,9 +126,9 @@ def _discrete(graph: _Graph, policy: Policy, outputs: str, part: ActionPart) -> 
     return graph.add("Add", graph.add("Concat", *picks, axis=1), first)
 
 
-def _action(graph: _Graph, policy: Policy, outputs: str, part: ActionPart, name: str) -> Any:
+def _action(graph: _Graph, policy: Policy, outputs: str, part: ActionPart) -> Any:
     """Add one part of the greedy action as an output, and describe it."""
-    space = part.space
+    space, name = part.space, f"action{part.path}"
     chosen = _continuous if isinstance(space, spaces.Box) else _discrete
     action = chosen(graph, policy, outputs, part)
     action = graph.add("Reshape", action, np.array([0, *space.shape], np.int64))
@@ -136,14 +136,6 @@ def _action(graph: _Graph, policy: Policy, outputs: str, part: ActionPart, name:
     graph.nodes.append(helper.make_node("Cast", [action], [name], to=kind))
     about = f"The greedy action, in {space}."
     return helper.make_tensor_value_info(name, kind, ["n", *space.shape], about)
-
-
-def _names(space: spaces.Space[Any], name: str) -> list[str]:
-    """Of the parts of an action, as `action.0` or `action.gear`."""
-    if not isinstance(space, spaces.Tuple | spaces.Dict):
-        return [name]
-    parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
-    return [each for key, part in parts for each in _names(part, f"{name}.{key}")]
 
 
 def _input_type(policy: Policy) -> int:
@@ -162,8 +154,7 @@ def onnx_bytes(policy: Policy) -> bytes:
     """The file's content. A mask that does not follow from the observation is another input."""
     graph, translator, flat = _Graph(), policy.translator, policy.translator.spaces
     raw, memory = _network(graph, policy)
-    named = zip(translator.parts, _names(translator.actions, "action"), strict=True)
-    outputs = [_action(graph, policy, raw, part, name) for part, name in named]
+    outputs = [_action(graph, policy, raw, part) for part in translator.parts]
 
     described = helper.make_tensor_value_info
     layout = (

@@ -31,6 +31,13 @@ _ENDINGS: dict[int, Any] = {
     tape.TIME_LIMIT: "time limit",
     tape.CUT: "cut",
 }
+_LAYER_NAMES = {
+    "dense": "hidden {}",
+    "conv": "conv {}",
+    "gates": "gru {} input",
+    "recurrence": "gru {} state",
+    "output": "output",
+}
 _EPISODES_SCORED, _MOST_STEPS_SCORED = 2, 5000  # that many at the time limit, and more if shorter
 
 
@@ -152,15 +159,12 @@ class Dissection:
     def layers(self) -> list[Layer]:
         """The length of each layer's gradient, and of its step."""
         shape, parts = self.update.after.shape, list[Layer]()
-        kinds = {"dense": "hidden", "conv": "conv", "gates": "gru", "recurrence": "memory"}
-        names = [f"{kinds[each.kind]} {each.layer + 1}" for each in affines(shape)[:-1]]
+        names = [_LAYER_NAMES[each.kind].format(each.layer + 1) for each in affines(shape)]
         gradients, steps = (
             by_affine(shape, each.astype(np.float64))
             for each in (self.update.gradient, self.update.step)
         )
-        for name, gradient, step in zip(
-            [*names, "output", "log std"], gradients, steps, strict=True
-        ):
+        for name, gradient, step in zip([*names, "log std"], gradients, steps, strict=True):
             if len(gradient):
                 parts.append(Layer(name, *map(float, map(np.linalg.norm, (gradient, step)))))
         return parts
@@ -272,7 +276,7 @@ class Dissection:
             batch_steps=count,
             weights=len(score),
             picture=in_words(spaces.picture.sides) if spaces.picture else "",
-            remembered=len(rows) - 1,
+            remembers=update.before.shape.remembers,
         )
 
     def steps(self, rows: Ints) -> list[Step]:

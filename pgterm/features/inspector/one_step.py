@@ -3,7 +3,6 @@
 import math
 
 from pgterm.features.inspector.records import OpenedStep
-from pgterm.ui.words import counted
 from pgterm.ui.worksheet import Bar, Stage, Term, Worksheet, plain, signed
 
 STAGES = 8
@@ -48,8 +47,8 @@ def _observed(opened: OpenedStep) -> str:
     parts = [f"a picture of {opened.picture}"] if opened.picture else []
     if opened.step.observation:
         parts.append(_numbers_observed(opened))
-    if opened.remembered:
-        parts.append(f"a memory of {counted(opened.remembered, 'step')}")
+    if opened.remembers:
+        parts.append("its memory of the episode so far")
     return ", and ".join(parts)
 
 

@@ -89,7 +89,7 @@ class OpenedStep(msgspec.Struct, frozen=True):
     batch_steps: int
     weights: int
     picture: str = ""  # its shape, if the observation has one
-    remembered: int = 0  # how many earlier steps the gradient goes back through
+    remembers: bool = False
 
 
 class Episode(msgspec.Struct, frozen=True, gc=False):
