@@ -15,7 +15,7 @@ from pgterm.kernels.compiler.jit import inline
 # pass. With memory, more are worth it, as their sequences share products.
 _BLOCK, _BLOCK_OF_SEQUENCES = 96, 256
 _LEAST_BLOCK = 12  # which every tiling's height divides
-_MOST_VALUES = 2**21  # of a block, as a picture leaves many
+_MOST_VALUES = 2**23  # of a block, as a picture leaves many
 
 LONGEST = 1024  # steps of a sequence. The state goes on past that, but the gradient does not
 

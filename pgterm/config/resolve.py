@@ -115,6 +115,8 @@ def configure(
 def with_defaults(given: dict[str, Any], tuned: bool) -> RunConfig:
     """These options over the defaults, or over the environment's preset. Nothing is checked."""
     preset = _preset(given.get("env", RunConfig().env)) if tuned else {}
+    if given.get("parent"):  # whose layers a branch keeps
+        preset = {name: value for name, value in preset.items() if name != "layers"}
     estimator = given.get("estimator") or preset.get("estimator", RunConfig().estimator)
     plugin = (given.get("plugin") or plugins.describe(estimator)) if ":" in estimator else None
     method = method_of(estimator, plugin)

@@ -30,11 +30,11 @@ def ours(line, **options):
     return pgterm(line, PYTHONPATH=str(SHARED / "cases"), **options)
 
 
-def final_return(finished):
-    """The mean over the last batches that hold 20 training episodes."""
+def final_return(finished, wanted=20):
+    """The mean over the last batches that hold that many training episodes."""
     total = episodes = 0
     for each in reversed(finished.records):
-        if episodes < 20 and each.get("train_episodes"):
+        if episodes < wanted and each.get("train_episodes"):
             total += each["train_return"] * each["train_episodes"]
             episodes += each["train_episodes"]
     return round(total / episodes, 2)
@@ -70,11 +70,30 @@ def scores(_):
         "Recall, delay 10": "train --estimator ppo --env tasks:Recall --layers gru64-64",
         "Recall, delay 50": "train --estimator ppo --env tasks:Recall --layers gru64-64"
         " --env-arg delay=50",
-        "GearAndThrottle": "train --estimator ppo --env awkward:GearAndThrottle -n 50",
+        "GearAndThrottle": "train --estimator ppo --env awkward:GearAndThrottle",
     }
     for name, line in lines.items():
         finals = [final_return(ours(f"{line} --seed {seed}")) for seed in range(1, 6)]
         print(f"{name}, seeds 1 to 5: {json.dumps(finals)}", flush=True)
+
+
+def third_party(_):
+    """It needs popgym, minigrid and minatar beside pgterm."""
+    repeat = "--env popgym:popgym-RepeatFirstEasy-v0 --total-steps 500000"
+    corridor = "--env minigrid:MiniGrid-MemoryS7-v0 --wrapper minigrid.wrappers:ImgObsWrapper"
+    corridor += " --total-steps 500000 --epochs 4 -lr 1e-3 --entropy-bonus 0.01"
+    breakout = "--env minatar:MinAtar/Breakout-v1 --total-steps 3000000 --epochs 4 --anneal-lr"
+    breakout += " -lr 1e-3 --entropy-bonus 0.01"
+    tasks = {
+        "RepeatFirstEasy": (repeat, "gru64-64", "64-64"),
+        "MiniGrid-MemoryS7": (corridor, "conv16k2-conv32k2-gru64-64", "conv16k2-conv32k2-64-64"),
+        "Breakout": (breakout, "conv16k3-64-64", "64-64"),
+    }
+    for name, (line, *networks) in tasks.items():
+        for layers in networks:
+            finished = ours(f"train --estimator ppo -eb 0 {line} --layers {layers}")
+            score = final_return(finished, 200)
+            print(f"{name}, {layers}: {score}, in {finished.seconds:.0f} s", flush=True)
 
 
 def compiling(_):
@@ -92,7 +111,7 @@ def compiling(_):
 
 
 if __name__ == "__main__":
-    checks = {each.__name__: each for each in (speed, scores, compiling)}
+    checks = {each.__name__: each for each in (speed, scores, third_party, compiling)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checks", nargs="*", help=f"any of {', '.join(checks)} (default: all)")
     parser.add_argument("--torch", help="a Python that has Stable-Baselines3 and sb3-contrib")

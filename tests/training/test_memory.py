@@ -149,3 +149,9 @@ def test_the_inspector_and_the_variance_lab_follow_the_memory(cli, options):
     assert along / seen["outcome"]["grad_norm"] ** 2 == pytest.approx(step["push"], rel=1e-3)
     assert "its memory of the episode" in str(one_step.worksheet(opened))
     assert cli(f"variance run --update 2 --batches 10 --no-race {env}").status == 0
+
+
+def test_a_tuned_branch_keeps_its_parents_layers(cli):
+    train("run", env="CartPoleNoVel-v1", estimator="ppo", n_iter=1, layer_size=5)
+    header = cli("train --from run --tuned -n 1 --json").records[0]
+    assert header["environment"]["layers"] == "5-5"
