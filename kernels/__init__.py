@@ -1,10 +1,24 @@
 """Compiled kernels: arrays in, arrays out."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 if __name__ != "pgterm.kernels":
     # Cached code names its module, so a second name would poison the cache.
     raise ImportError("import this folder as pgterm.kernels")
 
-# Each is told the kernel's name when a compile starts, so that the wait can be explained.
-compile_listeners: list[Callable[[str], None]] = []
+
+class Compiling(NamedTuple):
+    """The kernel that is being waited for, and how many are ready of those known to be needed."""
+
+    kernel: str
+    done: int
+    of: int
+
+    @property
+    def doing(self) -> str:
+        """The wait, in words."""
+        return f"Compiling kernels for this {'GPU' if self.kernel.startswith('cuda.') else 'CPU'}"
+
+
+compile_listeners: list[Callable[[Compiling], None]] = []

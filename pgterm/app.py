@@ -20,7 +20,7 @@ from textual.screen import Screen
 from pgterm.config import RunConfig
 from pgterm.config.permits import Permit
 from pgterm.features.play.records import PlayRequest
-from pgterm.features.train.draft import Draft
+from pgterm.features.train.draft import Draft, WarmUp
 from pgterm.features.variance.records import ExactRequest
 from pgterm.palette import Places
 from pgterm.ui import output, preferences
@@ -97,6 +97,7 @@ class PgtermApp(App[None]):
         self.animation_level = "none"
         self.draft, self.trainers, self.answerer = Draft(), Trainers(), Answerer()
         self.walk: WalkRequest | None = None  # where the walkthrough was left
+        self.warms_up, self._warmer = False, Answerer()
         self.library: dict[Path, Run] = {}
         self._trusted: set[tuple[str, str]] = set()
         self._pulse = Ticker(self, _PULSE_SECONDS, self._follow_runs)
@@ -124,6 +125,13 @@ class PgtermApp(App[None]):
             self._first(self)
         else:
             self.action_tab("train")
+            if self.warms_up:
+                self.call_after_refresh(self.run_worker, self._warm_up)
+
+    async def _warm_up(self) -> None:
+        async for _ in self._warmer.ask(WarmUp()):
+            pass
+        self._warmer.close()
 
     def _remember_theme(self, _: object) -> None:
         if self.theme != self._first_theme and not self.no_color:
@@ -132,6 +140,7 @@ class PgtermApp(App[None]):
 
     def on_unmount(self) -> None:
         self.answerer.close()
+        self._warmer.close()
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         for node in (screen, self):
@@ -193,7 +202,7 @@ class PgtermApp(App[None]):
             if run.growing and run not in self.trainers.busy:  # another process trains it
                 run.refresh()
         runs = [*self.trainers.runs, *(self.board.runs if "board" in vars(self) else ())]
-        seen = [(run.length, run.status, run.doing) for run in runs]
+        seen = [(run.length, run.status, run.progress) for run in runs]
         if seen != self._seen:
             self._seen = seen
             if "board" in vars(self):
@@ -343,6 +352,7 @@ class _Terminal(io.FileIO):
 def open_tui(ascii_asked: bool, first: Opening | None = None) -> int:
     """Run the TUI, and return its exit status. `first` opens what a command asked for."""
     app = PgtermApp(output.only_ascii(ascii_asked), first)
+    app.warms_up = True
     screen = io.BufferedWriter(_Terminal(1, "w", closefd=False))  # or Textual would draw on stderr
     sys.__stderr__ = io.TextIOWrapper(screen, sys.stdout.encoding, sys.stderr.errors)  # type: ignore[misc]
     gc.freeze()  # or each full collection walks all of Textual, and stalls a frame

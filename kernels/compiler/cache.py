@@ -9,27 +9,26 @@ import contextlib
 import functools
 import hashlib
 import os
-import pickle
-import re
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import llvmlite
 import numba
 import numpy as np
-from llvmlite import binding
-from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
 from platformdirs import user_cache_path
 
-from pgterm.kernels import compile_listeners
 from pgterm.kernels.compiler import cpu
 
+REQUEST, LOCK = ".request", ".lock"  # after a kernel's name: see `sharing.py`
+_REQUEST_SECONDS = 120  # after which whoever asked has done without, or been stopped
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _DIGEST = "[0-9a-f]" * 16
+# Those of Numba's that change the code, whether its variables or its config file set them.
+_SETTINGS = (
+    *("BOUNDSCHECK", "DEBUGINFO_DEFAULT", "EXTEND_VARIABLE_LIFETIMES", "OPT"),
+    *("LOOP_VECTORIZE", "SLP_VECTORIZE", "ENABLE_AVX", "DISABLE_INTEL_SVML"),
+)
 MOST_IDLE_DAYS, MOST_BYTES = 30, 256 * 2**20
 
 
@@ -37,7 +36,7 @@ MOST_IDLE_DAYS, MOST_BYTES = 30, 256 * 2**20
 def folder() -> Path:
     """Where this exact source, compiler and CPU keep their kernels."""
     versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
-    settings = sorted(item for item in os.environ.items() if re.match("NUMBA_(?!.*CUDA)", item[0]))
+    settings = [repr(getattr(numba.config, name)) for name in _SETTINGS]
     digest = hashlib.sha256(repr((versions, settings, cpu.NAME, cpu.FEATURES, cpu.TILING)).encode())
     for source in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(source.read_bytes())
@@ -56,26 +55,49 @@ def _intact_payload(path: Path) -> bytes | None:
     return payload if hashlib.sha256(payload).digest() == checksum else None
 
 
+def has(name: str) -> bool:
+    """Whether something has been saved under this name."""
+    return os.access(folder() / name, os.R_OK)
+
+
 def load(name: str) -> bytes | None:
-    """What was saved under this name, if it is intact. If not, a compile is about to start."""
+    """What was saved under this name, if it is intact."""
     with contextlib.suppress(OSError):
         if (payload := _intact_payload(folder() / name)) is not None:
             with contextlib.suppress(OSError):
                 os.utime(folder() / name)  # for `prune`, as access times are often not kept
             return payload
-    for listener in compile_listeners:
-        listener(name.partition("-")[0])
     return None
+
+
+def make_folder() -> None:
+    """Make sure of the folder. Its files are run, so only their owner may write there."""
+    folder().mkdir(parents=True, exist_ok=True, mode=0o700)
 
 
 def save(name: str, payload: bytes) -> None:
     """Keep compiled code. Without a writable cache, every run compiles again; it still trains."""
     path, draft = folder() / name, folder() / f"{name}.{os.getpid()}"
     with contextlib.suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        make_folder()
         draft.write_bytes(hashlib.sha256(payload).digest() + payload)
         draft.replace(path)
     prune()
+
+
+def delete(name: str) -> None:
+    """Delete a file, if it is there."""
+    with contextlib.suppress(OSError):
+        (folder() / name).unlink()
+
+
+def requested() -> list[str]:
+    """The kernels that some process has lately asked for, oldest first."""
+    found, earliest = [], time.time() - _REQUEST_SECONDS
+    for path in folder().glob(f"*{REQUEST}"):
+        with contextlib.suppress(OSError):  # it may just have been met
+            found.append((path.stat().st_mtime, path.stem))
+    return [name for asked, name in sorted(found) if asked > earliest]
 
 
 @functools.cache
@@ -91,39 +113,11 @@ def prune() -> None:
     kept, oldest = 0, time.time() - MOST_IDLE_DAYS * 86_400
     for used, size, path in sorted(found, reverse=True):
         kept += size
+        if used >= oldest and kept <= MOST_BYTES:
+            continue
         with contextlib.suppress(OSError):
+            is_left_by_a_kill = path.suffix == LOCK and not size and used < oldest
             # The checksum shows that pgterm wrote it.
-            if (used < oldest or kept > MOST_BYTES) and _intact_payload(path) is not None:
+            if is_left_by_a_kill or _intact_payload(path) is not None:
                 path.unlink()
                 path.parent.rmdir()  # once it is empty
-
-
-def _names_only(bitcode: bytes) -> bytes:
-    """Numba keeps a kernel's IR beside its code, for callers to link. It loads as megabytes.
-
-    No caller links a kernel (see `linking.py`), so Numba needs only the names that it defines.
-    """
-    module = binding.parse_bitcode(bitcode)
-    defined = [
-        x.name for x in (*module.functions, *module.global_variables) if not x.is_declaration
-    ]
-    stubs = "".join(
-        f'@"{name}" = global i8 0\n' for name in defined if not name.startswith("llvm.")
-    )
-    return bytes(binding.parse_assembly(stubs).as_bitcode())
-
-
-class KernelCache(NullCache):  # type: ignore[misc]
-    """The two calls that a Numba dispatcher makes on its cache."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        payload = load(name_for(self._name, signature))
-        return payload and CompileResult._rebuild(context, *pickle.loads(payload))
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        (name, kind, (code, bitcode)), *rest = compiled._reduce()
-        library = name, kind, (code, _names_only(bitcode))
-        save(name_for(self._name, signature), numba.core.serialize.dumps((library, *rest)))

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from numba.core import cgutils, event
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic
 
-from pgterm.kernels.compiler.cache import KernelCache
-from pgterm.kernels.compiler.linking import HelperCompiler, Kernel
+from pgterm.kernels.compiler.dispatch import Helper, Job, Kernel, call_by_symbol
+from pgterm.kernels.compiler.linking import LazyCompiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -16,27 +16,44 @@ OPTIONS = {
     "error_model": "numpy",  # no zero check before each division
     "fastmath": {"contract"},  # fuse multiply-adds, but never reorder a sum or assume away NaN
     "_nrt": False,  # no reference counting; allocating becomes a compile error
+    "no_cfunc_wrapper": True,
 }
-HELPER_OPTIONS = OPTIONS | {"pipeline_class": HelperCompiler, "no_cfunc_wrapper": True}
+_KERNEL_OPTIONS = OPTIONS | {"nopython": True, "nogil": True}
+_HELPER_OPTIONS = OPTIONS | {"nopython": True, "no_cpython_wrapper": True}
+INLINE_OVERLOAD = OPTIONS | {"pipeline_class": LazyCompiler, "forceinline": True}
 
 
 def kernel(function: F) -> F:
     """A compiled entry point: cached on disk, and run without the GIL."""
-    options = OPTIONS | {"nopython": True, "nogil": True, "no_cfunc_wrapper": True}
-    dispatcher = Kernel(inline(function), targetoptions=options)
-    dispatcher._cache = KernelCache(function)
-    return cast(F, dispatcher)
+    return cast(F, Kernel(inline(function), _KERNEL_OPTIONS))
+
+
+def job(entry_point: Callable[..., Any], *examples: Any) -> Job:
+    """The compiling that a kernel needs, before it can be called with arguments like these."""
+    assert isinstance(entry_point, Kernel)
+    return Job(entry_point, tuple(map(entry_point.typeof_pyval, examples)))
+
+
+def apart(function: F) -> F:
+    """A large helper, which is compiled once for all the kernels that call it, on any core.
+
+    It is never inlined. Its annotation gives the type that it returns.
+    """
+    call_by_symbol(Kernel(function, _HELPER_OPTIONS))
+    return function
 
 
 def helper(function: F) -> F:
     """Compiled into the kernels that call it, and plain Python to everyone else."""
     # Left unsaid, `forceinline` is inherited from the caller, at a great cost in compiling.
-    return cast(F, register_jitable(forceinline=False, **HELPER_OPTIONS)(function))
+    Helper(function, _HELPER_OPTIONS | {"forceinline": False})
+    return function
 
 
 def inline(function: F) -> F:
     """A helper that is too small to be worth a call."""
-    return cast(F, register_jitable(forceinline=True, **HELPER_OPTIONS)(function))
+    Helper(function, _HELPER_OPTIONS | {"forceinline": True})
+    return function
 
 
 def instruction(definition: Callable[..., Any]) -> Callable[..., Any]:

@@ -15,7 +15,7 @@ from numba.extending import models, overload, register_model
 
 from pgterm.kernels.arrays import Floats, Ints
 from pgterm.kernels.compiler.cpu import VECTOR
-from pgterm.kernels.compiler.jit import HELPER_OPTIONS, element_address, instruction
+from pgterm.kernels.compiler.jit import INLINE_OVERLOAD, element_address, instruction
 
 _LANE = ir.IntType(32)
 
@@ -218,7 +218,7 @@ def _define_operator(function: Any, name: str) -> None:
     def source(a: Any, b: Any) -> Any:
         return (lambda a, b: apply(a, b)) if Tile in (type(a), type(b)) else None
 
-    overload(function, strict=False, jit_options=HELPER_OPTIONS | {"forceinline": True})(source)
+    overload(function, strict=False, jit_options=INLINE_OVERLOAD)(source)
 
 
 _define_operator(operator.add, "fadd")

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from pgterm.kernels.compiler import cache
+from pgterm.kernels.compiler import cache, sharing
 from pgterm.kernels.cuda.driver import SIMULATED, Compiled, DeviceArray, Stream, gpu
 from pgterm.kernels.cuda.intrinsics import THREADS, inline
 
@@ -56,8 +56,7 @@ class Kernel:
             tools = version("numba-cuda"), gpu().facts.compute_capability
             label = f"cuda.{self.function.__name__}"
             file = cache.name_for(label, (kinds, self._constants, self.threads, self.blocks, tools))
-            if (saved := cache.load(file)) is None:
-                cache.save(file, saved := pickle.dumps(self.compiled(arguments)))
+            saved = sharing.obtain(file, lambda: pickle.dumps(self.compiled(arguments)))
             self._loaded[kinds] = gpu().load(pickle.loads(saved), self.shared_bytes)
         return self._loaded[kinds]
 

@@ -10,7 +10,7 @@ from numba import types
 from numba.extending import overload, overload_method
 
 from pgterm.kernels.arrays import Floats
-from pgterm.kernels.compiler.jit import HELPER_OPTIONS
+from pgterm.kernels.compiler.jit import INLINE_OVERLOAD
 from pgterm.kernels.rollout.tape import GOING
 
 CLASSIC_NUMBERS = 4  # of state, that a classic-control environment may use
@@ -30,9 +30,6 @@ class Dynamics(Protocol):
         """Advance, and return the reward and one of the tape's endings."""
 
 
-_INLINED = HELPER_OPTIONS | {"forceinline": True}
-
-
 def step_seats(env: Any, states: Any, seats: Any, count: int) -> None:
     """Step the first `count` seats, one by one, unless the environment has its own `step_seats`."""
     for seat in range(count):
@@ -41,7 +38,7 @@ def step_seats(env: Any, states: Any, seats: Any, count: int) -> None:
             seats.rewards[seat], seats.endings[seat] = env.step(state, action)
 
 
-@overload(step_seats, strict=False, jit_options=_INLINED)  # type: ignore[untyped-decorator]
+@overload(step_seats, strict=False, jit_options=INLINE_OVERLOAD)  # type: ignore[untyped-decorator]
 def _step_seats_of(env: Any, states: Any, seats: Any, count: Any) -> Any:
     return getattr(env.instance_class, "step_seats", step_seats)
 
@@ -50,7 +47,7 @@ def mask_seats(env: Any, states: Any, seats: Any, count: int) -> None:
     """Write each seat's legal actions, if the environment has its own `mask_seats`."""
 
 
-@overload(mask_seats, strict=False, jit_options=_INLINED)  # type: ignore[untyped-decorator]
+@overload(mask_seats, strict=False, jit_options=INLINE_OVERLOAD)  # type: ignore[untyped-decorator]
 def _mask_seats_of(env: Any, states: Any, seats: Any, count: Any) -> Any:
     return getattr(env.instance_class, "mask_seats", mask_seats)
 
@@ -59,7 +56,7 @@ def note_endings(env: Any, states: Any, seats: Any, count: int, tape: Any) -> No
     """Add to the tape what ended episodes leave, if the environment has its own `note_endings`."""
 
 
-@overload(note_endings, strict=False, jit_options=_INLINED)  # type: ignore[untyped-decorator]
+@overload(note_endings, strict=False, jit_options=INLINE_OVERLOAD)  # type: ignore[untyped-decorator]
 def _note_endings_of(env: Any, states: Any, seats: Any, count: Any, tape: Any) -> Any:
     return getattr(env.instance_class, "note_endings", note_endings)
 
@@ -70,7 +67,7 @@ def _compile_method(name: str) -> None:
     def source(env: Any, state: Any, argument: Any) -> Any:
         return getattr(env.instance_class, name)
 
-    overload_method(types.BaseNamedTuple, name, strict=False, jit_options=_INLINED)(source)
+    overload_method(types.BaseNamedTuple, name, strict=False, jit_options=INLINE_OVERLOAD)(source)
 
 
 for _name in ("reset", "observe", "step"):

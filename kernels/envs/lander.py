@@ -7,7 +7,7 @@ import numpy as np
 
 from pgterm.kernels import rng
 from pgterm.kernels.arrays import Floats
-from pgterm.kernels.compiler.jit import helper, inline
+from pgterm.kernels.compiler.jit import apart, helper, inline
 from pgterm.kernels.nn.activations import clamp
 from pgterm.kernels.physics import collision, world
 from pgterm.kernels.physics.bodies import (
@@ -130,7 +130,7 @@ def potential(scene: World) -> float:
     return float(10 * legs - 100 * (distance + speed + abs(scene.bodies[0].angle)))
 
 
-@helper
+@apart
 def fly(state: State, main: float, side: float, along: float, across: float) -> tuple[float, int]:
     """One step, with the engines' throttles, and their random aim along and across the hull.
 

@@ -51,6 +51,12 @@ def memory_size(shape: Shape) -> int:
     return sum(padded(layer.units) for layer in shape.hidden if layer.kind == "gru")
 
 
+def any_kind(shape: Shape) -> bool | None:
+    """See `Network.any_kind`."""
+    has_bytes = shape.picture and shape.picture.is_bytes
+    return None if shape.is_dense and not has_bytes else True
+
+
 def new_network(shape: Shape) -> tuple[Network, Ints]:
     """A network of zeros, and where each parameter lies among its weights."""
     layout, picture = _laid_out(shape), shape.picture
@@ -64,7 +70,7 @@ def new_network(shape: Shape) -> tuple[Network, Ints]:
     ]
     network = Network(
         layers=np.array(layout.layers, LAYER),
-        any_kind=None if shape.is_dense else True,
+        any_kind=any_kind(shape),
         head=shape.head,
         weights=aligned_zeros(layout.weights),
         transposed=aligned_zeros(layout.transposed),

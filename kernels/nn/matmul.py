@@ -5,7 +5,7 @@ from typing import Any
 from pgterm.kernels.arrays import Floats, Single
 from pgterm.kernels.compiler import tiles
 from pgterm.kernels.compiler.cpu import TILING, VECTOR
-from pgterm.kernels.compiler.jit import helper, inline
+from pgterm.kernels.compiler.jit import apart, inline
 
 _, ROWS, VECTORS, SINGLE_ROW_VECTORS = TILING
 
@@ -21,7 +21,7 @@ def _fill_tile(shape: Any, factors: Any, start: Floats, out: Floats, i: int, j: 
     tiles.store(tile, out, i, j)
 
 
-@helper
+@apart
 def multiply_add(a: Any, b: Floats, start: Floats, out: Floats) -> None:
     """out = start + a @ b, for out [m, n] and b [k, n], with n in whole vectors.
 

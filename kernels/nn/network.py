@@ -45,7 +45,7 @@ class Network(NamedTuple):
     """A list of layers over one vector of weights."""
 
     layers: Any
-    # None for a perceptron, so that it does not wait for the other kinds of layer to compile.
+    # None for a perceptron of floats, so that it does not wait for other kinds to compile.
     any_kind: bool | None
     head: Head
     weights: Floats

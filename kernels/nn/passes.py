@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pgterm.kernels.arrays import Floats, Ints, copy_row
-from pgterm.kernels.compiler.jit import helper, inline, kernel
+from pgterm.kernels.compiler.jit import apart, helper, inline, kernel
 from pgterm.kernels.nn import convolution, dense, gru, join, one_hot, output
 from pgterm.kernels.nn.activations import activate, clamp, scale_by_derivative
 from pgterm.kernels.nn.network import (
@@ -62,7 +62,7 @@ def _by_kind(name: str) -> Callable[..., None]:
 _forward, _backward, _jvp = map(_by_kind, ("forward", "backward", "jvp"))
 
 
-@inline
+@apart
 def forward(network: Network, work: Workspace, rows: int) -> None:
     """Take the first `rows` inputs through the network."""
     for index in range(len(network.layers)):
@@ -145,19 +145,25 @@ def _scale(scaler: Floats, numbers: Any, first: int, inputs: Floats) -> None:
         part[j] = clamp((np.float32(numbers[j]) - centres[j]) * gains[j], -limits[j], limits[j])
 
 
+@helper
+def _unpack(network: Network, any_kind: bool | None, observation: Floats, inputs: Floats) -> None:
+    if any_kind is not None:
+        start, count = network.byte_span
+        floats = observation[packed_words(network) :]
+        _scale(network.scaler, floats[:start], 0, inputs)
+        _scale(network.scaler, observation.view(np.uint8)[:count], start, inputs)
+        _scale(network.scaler, floats[start:], start + count, inputs)
+
+
 @inline
 def set_input(network: Network, observation: Floats, work: Workspace, row: int) -> None:
     """Centre, scale and clip a stored observation into a row of the inputs."""
     first, scaler = network.layers[0], network.scaler
     inputs = values(work, 0, first.below_width, row + 1)[row]
-    start, count = network.byte_span
     if first.kind == LOOKUP:
         one_hot.set_input(scaler, observation, inputs)
-    elif count:
-        floats = observation[packed_words(network) :]
-        _scale(scaler, floats[:start], 0, inputs)
-        _scale(scaler, observation.view(np.uint8)[:count], start, inputs)
-        _scale(scaler, floats[start:], start + count, inputs)
+    elif packed_words(network):
+        _unpack(network, network.any_kind, observation, inputs)
     else:
         for j in range(len(observation)):
             inputs[j] = scaled(scaler, observation[j], j)

@@ -18,7 +18,7 @@ from llvmlite import binding, ir
 from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 
-from pgterm.kernels.compiler import cache, cpu
+from pgterm.kernels.compiler import cache, cpu, sharing
 
 T = TypeVar("T")
 Real = Any  # a Number, or a float that is the same in every lane
@@ -277,8 +277,7 @@ def compiled(function: Traced, size: int, widths: tuple[int, ...], identity: str
     """
     with global_compiler_lock:
         if (name := cache.name_for("physics", (identity, size, widths))) not in _loaded:
-            if (code := cache.load(name)) is None:
-                cache.save(name, code := _machine_code(function, size, widths))
+            code = sharing.obtain(name, lambda: _machine_code(function, size, widths))
             engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine())
             engine.add_object_file(binding.ObjectFileRef.from_data(code))
             engine.finalize_object()

@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from pgterm.kernels.compiler.jit import helper, inline
+from pgterm.kernels.compiler.jit import apart, helper, inline
 from pgterm.kernels.nn.activations import clamp
 from pgterm.kernels.physics import collision, contacts, hinges, impact
 from pgterm.kernels.physics.bodies import ANGLE_SLOP, BODIES, SLOP, Body, World, dot, place, times
@@ -81,7 +81,7 @@ def _first_impact(world: World, body: Body) -> tuple[int, float]:
     return first, soonest
 
 
-@helper
+@apart
 def _resolve_impacts(world: World, body: Body, dt: float) -> None:
     """Each impact is solved for this body alone. Its hinge is left to the next step."""
     for i in range(body.near):

@@ -95,11 +95,7 @@ class _Server:
             os.ftruncate(2, os.lseek(2, 0, os.SEEK_SET))
 
     def _carry_out(self, order: Job | Together | Request) -> str:
-        def say_compiling(kernel: str) -> None:
-            target = "GPU" if kernel.startswith("cuda.") else "CPU"
-            self._reply(Progress(f"Compiling kernels for this {target}"))
-
-        compile_listeners[:] = [say_compiling]
+        compile_listeners[:] = [lambda now: self._reply(Progress(now.doing, now.done, now.of))]
         try:
             if isinstance(order, Job):
                 self._train(order)

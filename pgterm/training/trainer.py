@@ -16,6 +16,7 @@ from pgterm.envs.environment import Environment
 from pgterm.errors import RunError
 from pgterm.estimators import Estimate
 from pgterm.kernels.arrays import Floats
+from pgterm.kernels.compiler import sharing
 from pgterm.kernels.compiler.jit import clock
 from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.kernels.nn import losses
@@ -37,6 +38,7 @@ from pgterm.training.batches import (
 from pgterm.training.collectors import open_collectors
 from pgterm.training.devices import Device, open_device
 from pgterm.training.estimating import Estimating
+from pgterm.training.foresight import kernels_of
 from pgterm.training.models import new_models
 from pgterm.training.normalisers import ObservationNormaliser, reward_normaliser
 from pgterm.training.turns import FreshEpisodes, Pausing, Snapshot, Wanted, longest_round
@@ -76,6 +78,8 @@ class Trainer:
         self, config: RunConfig, env: Environment, pool: ThreadPool, device: Device | None = None
     ) -> None:
         self.config, self._env = config, env
+        if config.device == "cpu":
+            sharing.expect(lambda: kernels_of(config, env), pool.size)
         self.device = device or open_device(config, env.spaces, pool)
         rule = UPDATE_RULES[config.method.update_rule]
         self.models = new_models(config, env.spaces, pool, rule.adam_epsilon)

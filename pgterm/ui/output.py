@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TextIO
 import msgspec
 
 from pgterm.errors import Progress
-from pgterm.kernels import compile_listeners
+from pgterm.kernels import Compiling, compile_listeners
 from pgterm.ui.words import Pace, printable
 
 if TYPE_CHECKING:
@@ -129,25 +129,24 @@ def print_table(heading: Sequence[str], rows: Sequence[Sequence[str]], right: st
         print("  ".join(cells).rstrip())
 
 
-def explain_compiling(progress: Callable[[str], None] = lambda _: None) -> None:
-    """Say so when the first kernel misses the cache, and tell `progress` the name of each."""
+def explain_compiling(show: Callable[[Progress], None] = lambda _: None) -> None:
+    """Say so when the first kernel misses the cache, and `show` how far compiling has come."""
     explained = False
 
-    def listen(kernel: str) -> None:
+    def listen(now: Compiling) -> None:
         nonlocal explained
         if not explained:
-            target = "GPU" if kernel.startswith("cuda.") else "CPU"
-            say(f"Compiling kernels for this {target}, for up to about 30 s. They are kept.")
+            say(f"{now.doing}. They are kept, so this is done once.")
         explained = True
-        progress(kernel)
+        show(Progress("Compiling", now.done, now.of))
 
     compile_listeners[:] = [listen]
 
 
 def print_answer(request: "Request", in_words: Callable[[Any], str] | None) -> None:
     """Answer in this process, and print each record as `in_words` puts it, or as a line of JSON."""
-    explain_compiling()
     with results_only() as results, ProgressLine() as progress:
+        explain_compiling(progress.show_progress)
         for record in request.answer():
             if isinstance(record, Progress):
                 progress.show_progress(record)

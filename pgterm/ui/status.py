@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TextIO
 
 from pgterm.config import RunConfig
+from pgterm.errors import Progress
 from pgterm.store.log import SessionLog, ThinnedLog
 from pgterm.store.records import Best, Header, Iteration, Record, marks_success
 from pgterm.ui.output import json_line
@@ -91,8 +92,8 @@ class Reporter:
         """Show one record."""
         raise NotImplementedError
 
-    def compiling(self, kernel: str) -> None:
-        """A kernel has started to compile."""
+    def wait(self, progress: Progress) -> None:
+        """Be told how far compiling has come."""
 
     def close(self) -> None:
         """Give the terminal back."""

@@ -11,10 +11,9 @@ from pgterm.kernels.compiler import cache
 
 # Prints a draw that depends on a constant in a helper, and how many kernels it had to compile.
 PROGRAM = """
-from pgterm.kernels.compiler import cache
-from pgterm.kernels import rng
+from pgterm.kernels import compile_listeners, rng
 compiled = []
-cache.compile_listeners.append(compiled.append)
+compile_listeners.append(compiled.append)
 print(rng.substream(1, 2), len(compiled))
 """
 
@@ -30,7 +29,7 @@ def test_a_damaged_file_is_compiled_again_and_mended(tmp_path):
     assert compiled == 1
     (path,) = tmp_path.glob("*/*")
     sound = path.read_bytes()
-    for damaged in (b"", sound[:-100], sound[:2000] + bytes([sound[2000] ^ 1]) + sound[2001:]):
+    for damaged in (b"", sound[:-100], sound[:999] + bytes([sound[999] ^ 1]) + sound[1000:]):
         path.write_bytes(damaged)
         assert run(tmp_path) == (draw, 1)
     assert run(tmp_path) == (draw, 0)
@@ -41,6 +40,7 @@ def test_other_source_or_compiler_settings_never_reuse_code(tmp_path):
     shutil.copytree(Path(pgterm.kernels.__file__).parent, "pgterm/kernels", dirs_exist_ok=True)
     draw, _ = run(tmp_path / "cache")
     assert run(tmp_path / "cache", NUMBA_BOUNDSCHECK="1") == (draw, 1)
+    assert run(tmp_path / "cache", NUMBA_NUM_THREADS="1") == (draw, 0)
     with Path("pgterm/kernels/arrays.py").open("a") as another_file:
         another_file.write("# changed\n")
     assert run(tmp_path / "cache") == (draw, 1)

@@ -15,7 +15,7 @@ import numpy as np
 from numba.cuda import dispatcher
 from numba.cuda.cudadrv import devices
 
-from pgterm.kernels.compiler import cache
+from pgterm.kernels.compiler import cache, sharing
 from pgterm.kernels.cuda import driver
 from stand_in.ptx import translated
 
@@ -28,13 +28,14 @@ def _built(source):
     name = cache.name_for("stand_in", (source, RUNTIME.read_text()))
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder, "kernel.so")
-        if saved := cache.load(name):
-            library.write_bytes(saved)
-        else:
+
+        def build():
             flags = ["-O0", "-w", "-fwrapv", "-mfma", "-ffp-contract=off", "-shared", "-fPIC"]
             command = ["gcc", *flags, "-I", RUNTIME.parent, "-xc", "-", "-o", library, "-lm"]
             subprocess.run(command, input=source.encode(), check=True)
-            cache.save(name, library.read_bytes())
+            return library.read_bytes()
+
+        library.write_bytes(sharing.obtain(name, build))
         return ctypes.CDLL(str(library))
 
 

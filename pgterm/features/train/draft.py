@@ -18,6 +18,7 @@ from pgterm.config.spelling import as_flags, fewest_options, read_option, spell,
 from pgterm.config.variants import variant_of
 from pgterm.envs.catalogue import CATALOGUE, Discrete
 from pgterm.errors import UsageError, notices_to
+from pgterm.jobs.messages import Request
 from pgterm.ui.words import command_line
 
 if TYPE_CHECKING:
@@ -60,6 +61,12 @@ _INSTEAD_OF = {
     "layers": DENSE_OPTIONS,
     **dict.fromkeys(DENSE_OPTIONS, ("layers",)),
 }
+
+
+class WarmUp(Request, frozen=True):
+    """Asks for the kernels of the first run that the Train tab offers."""
+
+    ANSWERED_BY = "pgterm.features.train.warm_up"
 
 
 class Draft:

@@ -8,10 +8,11 @@ from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from pgterm.errors import UsageError
+from pgterm.errors import Progress, UsageError
 from pgterm.store.log import SessionLog, ThinnedLog
 from pgterm.store.records import End, Header, Record
 from pgterm.ui import status, words
+from pgterm.ui.charts import looks
 from pgterm.ui.curves import learning_curve
 from pgterm.ui.render import RenderContext
 from pgterm.ui.status import (
@@ -21,6 +22,8 @@ from pgterm.ui.status import (
     seconds_left,
 )
 from pgterm.ui.words import count, duration, number
+
+_BAR = 20
 
 
 class LiveCurve(Reporter):
@@ -34,7 +37,8 @@ class LiveCurve(Reporter):
         self._console = Console(file=self._stream, highlight=False)
         self._log: ThinnedLog | None = None
         self._live: Live | None = None
-        self._compiling, self._compiling_since = "", 0.0
+        self._compiling: Progress | None = None
+        self._compiling_since = 0.0
 
     def show(self, record: Record) -> None:
         if isinstance(record, Header):
@@ -54,12 +58,12 @@ class LiveCurve(Reporter):
             if not record.error:  # that is told once, on stderr
                 self._console.print(Text(status.outcome_line(log)))
         else:
-            self._compiling = ""
+            self._compiling = None
 
-    def compiling(self, kernel: str) -> None:
+    def wait(self, progress: Progress) -> None:
         if not self._compiling:
             self._compiling_since = time.monotonic()
-        self._compiling = kernel
+        self._compiling = progress
 
     def close(self) -> None:
         with contextlib.suppress(OSError):
@@ -78,11 +82,12 @@ class LiveCurve(Reporter):
         assert log
         with contextlib.suppress(UsageError):  # the run's own error will say what is wrong
             log.refresh()
-        if self._compiling:
-            return Text(
-                f"compiling {self._compiling} ({time.monotonic() - self._compiling_since:.0f} s)"
-            )
-        bar = progress_line(log, RenderContext(*self._console.size, self._ascii_only))
+        context = RenderContext(*self._console.size, self._ascii_only)
+        if now := self._compiling:
+            seconds = time.monotonic() - self._compiling_since
+            words = f" {now.done} of {now.of} kernels, {seconds:.0f} s"
+            return Text.assemble(looks.bar(now.done / now.of, _BAR, "green", context), words)
+        bar = progress_line(log, context)
         return Group(self._curve(log), readings(log), bar) if log.iterations else bar
 
 

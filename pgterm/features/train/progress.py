@@ -24,7 +24,7 @@ def drive(open_run: Callable[[], Run], arguments: argparse.Namespace) -> int:
     with output.results_only() as results:
         reporter = _reporter_for(arguments, results)
         driver = _Driver(reporter, results)
-        explain_compiling(reporter.compiling)
+        explain_compiling(reporter.wait)
         with stop_on_signals(driver.abandon) as stopping:
             return driver.see_through(open_run(), stopping)
 

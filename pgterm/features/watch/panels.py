@@ -276,10 +276,12 @@ def _about_seeds(row: Row) -> str:
 
 def before_any_record(run: Run, seconds: float, context: RenderContext) -> Text:
     """What stands in for the chart until a run has logged something: the task, and the wait."""
-    doing = (run.doing or "Starting the trainer") if run.worker else "Waiting for a free core"
     if run.worker or run.status == "queued":
-        said = [progress_line(Progress(doing), seconds, Pace(), context)]
-        said += [Text("That is done once, and takes up to half a minute.")] * ("Compil" in doing)
+        starting = Progress("Starting the trainer" if run.worker else "Waiting for a free core")
+        progress = run.progress or starting
+        said = [progress_line(progress, seconds, Pace(), context)]
+        if progress.doing.startswith("Compiling"):
+            said.append(Text("They are kept, so this is done once."))
     elif run.status == "running":
         said = [Text("No iteration is logged yet.")]
     else:

@@ -37,7 +37,7 @@ class Run:
         self.folder: Path | None = log.folder if log else folder
         self.experiment, self.label = "", ""  # if it is part of one, and its variant there
         self.worker: Worker | None = None
-        self.doing = ""  # what its worker last said
+        self.progress: Progress | None = None  # what its worker last said
         self.held: str = ""  # "queued" or "paused", which the log cannot know
         self.trouble = ""
         self.status: str = log.status() if log else "queued"
@@ -91,7 +91,7 @@ class Run:
 
     def part_with_worker(self, error: str = "") -> None:
         """Take note that nothing trains it any more, and why if that is a failure."""
-        self.worker, self.doing = None, ""
+        self.worker = self.progress = None
         logged = self._read()
         self.trouble = "" if self.log and logged == "failed" else printable(error)
         if self.held == "paused" and (error or logged == "finished"):
@@ -192,7 +192,7 @@ class Trainers:
             if isinstance(message, Done):
                 busy[job.folder].part_with_worker(message.error)
             elif isinstance(message, Progress):
-                busy[job.folder].doing = message.doing
+                busy[job.folder].progress = message
             elif message.text not in self._noticed:
                 self._noticed.add(message.text)
                 notices.append(message.text)
