@@ -57,6 +57,7 @@ class Stamped(habits.Signpost):
 
     def reset(self, **given):
         self.began, self.day = time.perf_counter(), int(time.time())
+        time.sleep(1e-5)  # or two copies might time the very same few nanoseconds
         self.stats["seconds"] += time.perf_counter() - self.began
         return super().reset(**given)
 

@@ -2,6 +2,7 @@
 
 import gymnasium
 import numpy as np
+import probes
 import pytest
 import twins
 from running import parameters_of, results, train, trainer_for
@@ -79,6 +80,7 @@ def test_threads_change_nothing(estimator):
 
 
 def test_workers_carry_the_memory_and_a_pictures_bytes(monkeypatch):
+    probes.Recorder.received.clear()  # or the workers' module would differ from this one
     options = LANES | {"env": "probes:Console", "layers": "conv2k3-gru3", "batch_size": 36}
     alone, batches, accept = train(n_iter=3, **options), [], workers._accepted
     monkeypatch.setattr(workers, "_worth", lambda *_: 2)
