@@ -22,12 +22,12 @@ ONE = np.float32(1)
 CACHE_LINE = 64
 
 
-def aligned_zeros(*shape: int) -> Floats:
+def aligned_zeros(*shape: int, dtype: Any = np.float32) -> NDArray[Any]:
     """Zeros that start on a cache line and share none with another array."""
-    size = 4 * math.prod(shape)
+    size = np.dtype(dtype).itemsize * math.prod(shape)
     raw = np.zeros(size + 2 * CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % CACHE_LINE
-    return raw[start : start + size].view(np.float32).reshape(shape)
+    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def record(**fields: Any) -> np.dtype[Any]:

@@ -83,14 +83,12 @@ def fill(key: int, gaussian: bool, out: Doubles) -> None:
 
 
 @kernel
-def fill_permutations(key: int, out: Ints) -> None:
-    """Make each row an independent random ordering of 0, 1, 2, ..."""
-    for row in range(out.shape[0]):
-        order, row_key = out[row], substream(key, row)
-        for i in range(len(order)):
-            j = int(uniform(row_key, i, 0.0, 1.0) * (i + 1))
-            order[i] = order[j]
-            order[j] = i
+def fill_permutation(key: int, order: Ints) -> None:
+    """Write a random ordering of 0, 1, 2, ..."""
+    for i in range(len(order)):
+        j = int(uniform(key, i, 0.0, 1.0) * (i + 1))
+        order[i] = order[j]
+        order[j] = i
 
 
 @inline
@@ -122,10 +120,8 @@ def shuffled(key: int, position: int, count: int, bits: int) -> int:
 
 
 @kernel
-def fill_shuffled(key: int, out: Ints) -> None:
-    """Make each row the ordering that `shuffled` gives for one of the key's children."""
-    count = out.shape[1]
-    bits = bits_for(count)
-    for row in range(len(out)):
-        for i in range(count):
-            out[row, i] = shuffled(substream(key, row), i, count, bits)
+def fill_shuffled(key: int, order: Ints) -> None:
+    """Write the ordering that `shuffled` gives."""
+    bits = bits_for(len(order))
+    for i in range(len(order)):
+        order[i] = shuffled(key, i, len(order), bits)

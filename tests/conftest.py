@@ -39,6 +39,13 @@ def own_folder(tmp_path, tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
+def every_thread(monkeypatch):
+    """Even the smallest job starts on all of a pool's threads."""
+    monkeypatch.setattr("pgterm.kernels.compiler.thread_pool._FIRST_SHARE", 1)
+    monkeypatch.setattr("pgterm.kernels.compiler.thread_pool._LEAST_SHARE_SECONDS", 1e-12)
+
+
+@pytest.fixture
 def cli(capsys):
     """Runs a command line in this process."""
 

@@ -1,13 +1,79 @@
-"""Threads for kernels that share out their own work."""
+"""Threads for kernels that share out their own work, and how many of them each job should have.
 
-from collections.abc import Callable
+No result depends on that number. What it gains depends on the machine and on what else is running,
+so it is found by timing the jobs themselves.
+"""
+
+import collections
+import contextlib
+import math
+import statistics
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-# Waking a thread and moving data to its core costs about 0.1 ms, so a share must be well above it.
-_LEAST_SHARE_SECONDS = 5e-4
+from pgterm.kernels.compiler.jit import clock
 
-# Roughly what one weight costs in a forward pass over one sample.
-SECONDS_PER_WEIGHT = 3e-11
+# Threads also slow what follows them, as its data lies in other cores' caches. So they must save
+# this share of a job's time, and these seconds.
+_LEAST_GAIN, _LEAST_GAIN_SECONDS = 0.05, 5e-5
+_LEAST_SHARE_SECONDS = 2.5e-4  # of work for each thread, as waking one takes a fifth of this
+_FIRST_SHARE = 2048  # steps or samples for each thread, until a job has been timed
+_TRIALS_SHARE = 0.005  # of a job's time may be lost on trying worse counts
+_BRIEF_SECONDS = 0.02  # a job that is quicker than this tries each new count at once
+_RECENT = 3
+
+
+class ThreadCount:
+    """How many threads to give one job.
+
+    Its first time gives a guess. After that, it now and then tries half or twice as many.
+    """
+
+    def __init__(self, first: int, most: int) -> None:
+        self.next, self._most = first, most
+        self._usual = 0
+        self._recent = collections.deque[float](maxlen=_RECENT)  # the usual count's times
+        self._allowance = 0.0  # the seconds that trials may lose
+        self._losses: dict[int, float] = {}  # of each count's last trial
+        self._wins = 0
+
+    def note(self, seconds: float) -> None:
+        """Take in how long the job took on `next` threads, and choose the next count."""
+        if not self._usual:
+            self._usual = self.next = self._most_for(seconds * self.next)
+        elif self.next != self._usual:
+            self._judge_trial(seconds)
+        else:
+            self._recent.append(seconds)
+            self._allowance += _TRIALS_SHARE * seconds
+            if len(self._recent) == _RECENT:
+                self._consider_a_trial()
+
+    def _most_for(self, work_seconds: float) -> int:
+        return min(max(int(work_seconds / _LEAST_SHARE_SECONDS), 1), self._most)
+
+    def _consider_a_trial(self) -> None:
+        usual = statistics.median(self._recent)
+        fewer = (self._usual + 1) // 2
+        more = min(2 * self._usual, self._most_for(usual * self._usual))
+        if_untried = -math.inf if usual < _BRIEF_SECONDS else usual
+        losses = {x: self._losses.get(x, if_untried) for x in (fewer, more) if x != self._usual}
+        if losses and min(losses.values()) <= self._allowance:
+            self.next = min(losses, key=losses.__getitem__)
+
+    def _judge_trial(self, seconds: float) -> None:
+        usual = statistics.median(self._recent)
+        margin = _LEAST_GAIN * usual + _LEAST_GAIN_SECONDS
+        loss = seconds - usual + (margin if self.next > self._usual else -margin)
+        self._wins = self._wins + 1 if loss < 0 else 0
+        if self._wins == 2:  # as one could be luck
+            self._losses = {self._usual: max(-loss, margin)}
+            self._usual, self._wins = self.next, 0
+            self._recent.clear()
+        elif not self._wins:
+            self._losses[self.next] = max(loss, margin)
+            self._allowance -= self._losses[self.next]
+            self.next = self._usual
 
 
 class ThreadPool:
@@ -16,10 +82,24 @@ class ThreadPool:
     def __init__(self, size: int) -> None:
         self.size = size
         self._helpers = ThreadPoolExecutor(max(size - 1, 1), "pgterm")
+        self._counts: dict[object, ThreadCount] = {}
 
-    def worth(self, seconds: float, pieces: int) -> int:
-        """How many threads pay, for work that takes one this long and has this many pieces."""
-        return max(1, min(self.size, pieces, int(seconds / _LEAST_SHARE_SECONDS)))
+    @contextlib.contextmanager
+    def threads_for(self, job: str, amount: int, pieces: int) -> Iterator[int]:
+        """How many threads to use within this block, which is timed.
+
+        A job is told from others by its name, and by its `amount` of steps or samples to within a
+        factor of two. Each thread needs at least one of its `pieces`.
+        """
+        if min(self.size, pieces) <= 1:
+            yield 1
+            return
+        nominal, most = _power_of_two(amount), min(_power_of_two(pieces), self.size)
+        if not (count := self._counts.get(key := (job, nominal, most))):
+            count = self._counts[key] = ThreadCount(min(amount // _FIRST_SHARE or 1, most), most)
+        started = clock()
+        yield min(count.next, pieces)
+        count.note((clock() - started) * nominal / amount)
 
     def run(self, threads: int, work: Callable[[int], object]) -> None:
         """Call `work(rank)` on each thread. Any one call must finish whatever the rest leave."""
@@ -34,3 +114,8 @@ class ThreadPool:
     def close(self) -> None:
         """End the helper threads."""
         self._helpers.shutdown()
+
+
+def _power_of_two(number: int) -> int:
+    """The least that is at least this number."""
+    return 1 << (number - 1).bit_length()

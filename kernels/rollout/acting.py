@@ -96,20 +96,22 @@ class Seats(NamedTuple):
 
 
 def new_seats(count: int, actor: Actor, time_limit: int) -> Seats:
-    """That many empty seats."""
+    """That many empty seats. They share no cache line with another thread's."""
     network = actor.network
     floats = network.scaler.shape[1] - network.byte_span[1]
-    places = np.zeros(count, PLACE)
+    places = aligned_zeros(count, dtype=PLACE)
     places["group"] = 1
+    lanes = aligned_zeros(count, dtype=np.int64)
+    lanes[:] = range(count)
     return Seats(
         places=places,
-        lanes=np.arange(count),
+        lanes=lanes,
         observations=aligned_zeros(count, packed_words(network) + floats),
         memories=aligned_zeros(count, network.memory),
         legal=np.ones((count, network.head.logits), np.uint8),
         actions=aligned_zeros(count, actor.bounds.shape[1]),
-        rewards=np.zeros(count),
-        endings=np.zeros(count, np.int64),
+        rewards=aligned_zeros(count, dtype=np.float64),
+        endings=aligned_zeros(count, dtype=np.int64),
         time_limit=time_limit,
         packed=packed_words(network),
     )

@@ -161,7 +161,6 @@ class Environment:
     solved: float | None
     dynamics: "Dynamics"
     new_states: Callable[[int], Any]  # that many independent copies, indexable by lane
-    step_seconds: float = 0.0  # roughly, to judge whether threads would pay
     seats: int = MOST_SEATS  # how many of its copies are worth playing in lockstep
     # A view of some copies as a row of plain numbers each, if that is all there is to them.
     numbers_of: Callable[[Any], NDArray[Any]] | None = None
@@ -262,7 +261,6 @@ def _open_compiled(entry: Entry, config: RunConfig) -> Environment:
             stepper="compiled",
             dynamics=lander.Lander(**entry.constants),
             new_states=lander.new_states,
-            step_seconds=2e-6,
             numbers_of=lander.numbers_of,
             are_states=lander.are_states,
         )
@@ -276,7 +274,6 @@ def _open_compiled(entry: Entry, config: RunConfig) -> Environment:
             stepper="compiled",
             dynamics=crumbs.Crumbs(),
             new_states=lambda count: np.zeros((count, crumbs.NUMBERS), np.int64),
-            step_seconds=2e-7,
             numbers_of=lambda states: states,
             are_states=lambda rows: ((rows >= 0) & (rows < crumbs.SIDE**2))[
                 :, crumbs.MOUSE :
@@ -293,7 +290,6 @@ def _open_compiled(entry: Entry, config: RunConfig) -> Environment:
         stepper="compiled",
         dynamics=kind(**entry.constants),
         new_states=lambda count: np.zeros((count, STATE_SIZE)),
-        step_seconds=1e-7,
         numbers_of=lambda states: states[:, :CLASSIC_NUMBERS],
         runs_on_gpu=True,
     )

@@ -99,12 +99,12 @@ def open_robot(entry: Entry, config: RunConfig, stepper: str | None) -> Environm
     model = load_model(task.model_file)
     simulations: MujocoSimulations | PlanarSimulations = MujocoSimulations(model)
     # Side by side, MuJoCo's simulations gain nothing and crowd each other out of the cache.
-    parts: dict[str, Any] = {"stepper": "mujoco", "step_seconds": 2e-5, "seats": 1}
+    parts: dict[str, Any] = {"stepper": "mujoco", "seats": 1}
     if entry.stepper == "compiled" and stepper != "mujoco":
         try:
             simulations = PlanarSimulations(flat := read_planar(model), task.frame_skip)
-            parts = {"stepper": "compiled", "step_seconds": 1e-7 * model.nv**2 / 4}
-            parts |= {"numbers_of": simulations.numbers_of, "planar": flat, "runs_on_gpu": True}
+            parts = {"stepper": "compiled", "numbers_of": simulations.numbers_of}
+            parts |= {"planar": flat, "runs_on_gpu": True}
         except NotPlanar as error:
             if stepper:
                 raise UsageError(f"{entry.id} cannot be compiled here: {error}") from error

@@ -104,10 +104,6 @@ class RolloutCollector(Collector):
             self._seats[rank, count] = acting.new_seats(count, actor, self._env.time_limit)
         return self._seats[rank, count]
 
-    def _threads_worth(self, policy: Model, steps: int, pieces: int) -> int:
-        seconds = steps * self._env.step_seconds + policy.seconds_for(steps)
-        return self._pool.worth(seconds, pieces)
-
 
 class _Share(NamedTuple):
     """The steps that one thread played, in the order that it played them."""
@@ -132,7 +128,7 @@ class EpisodeCollector(RolloutCollector):
         """Play `upcoming` too if that fills seats or threads, as with a few long episodes."""
         if request not in self._played_ahead or self._conditions(policy) != self._conditions_ahead:
             together = [request, upcoming] if upcoming else []
-            shared = together and self._worth_together(policy, together)
+            shared = together and self._worth_together(together)
             self._played_ahead = self._play_all(policy, together if shared else [request])
             self._conditions_ahead = self._conditions(policy) if shared else None
         batch = self._batch_of(*self._played_ahead.pop(request), request.purpose)
@@ -145,16 +141,11 @@ class EpisodeCollector(RolloutCollector):
         network = policy.network
         return zlib.crc32(network.weights.data), zlib.crc32(network.scaler.data)
 
-    def _worth_together(self, policy: Model, requests: list[BatchRequest]) -> bool:
-        few = self._episodes_in(requests) < 4 * (self._env.seats - 1)
-        return few or self._threads_for(policy, requests) > 1
+    def _worth_together(self, requests: list[BatchRequest]) -> bool:
+        return self._pool.size > 1 or self._episodes_in(requests) < 4 * (self._env.seats - 1)
 
     def _episodes_in(self, requests: list[BatchRequest]) -> int:
         return sum(x.group * math.ceil(x.steps / self._typical_length / x.group) for x in requests)
-
-    def _threads_for(self, policy: Model, requests: list[BatchRequest]) -> int:
-        episodes = self._episodes_in(requests)
-        return self._threads_worth(policy, episodes * self._typical_length, episodes)
 
     def _play_all(
         self, policy: Model, requests: list[BatchRequest]
@@ -169,8 +160,13 @@ class EpisodeCollector(RolloutCollector):
 
     def _play(self, policy: Model, requests: list[BatchRequest]) -> list[Tape]:
         """A tape for the first request, and for any others that it plays as well."""
-        env, actors = self._env, self._actors(policy)
-        threads, width = self._threads_for(policy, requests), env.seats
+        episodes = self._episodes_in(requests)
+        steps = episodes * self._typical_length
+        with self._pool.threads_for("episodes", steps, episodes) as threads:
+            return self._play_on(threads, policy, requests)
+
+    def _play_on(self, threads: int, policy: Model, requests: list[BatchRequest]) -> list[Tape]:
+        env, actors, width = self._env, self._actors(policy), self._env.seats
         if threads > 1:  # or the first to start would seat every episode
             width = min(width, math.ceil(self._episodes_in(requests) / threads))
         for rank in range(len(self._copies), threads):
@@ -239,14 +235,14 @@ class LaneCollector(RolloutCollector):
     def _play(self, policy: Model, steps: int) -> Tape:
         env, actors, count = self._env, self._actors(policy), len(self._states)
         tape, claimed = self._new_tape(steps), np.zeros(1, np.int64)
-        threads = self._threads_worth(policy, steps, count)
-        width = math.ceil(count / threads / math.ceil(count / threads / env.seats))
 
         def work(rank: int) -> None:
             player = env.dynamics, self._states, actors[rank], self._seats_for(rank, width)
             lockstep.play_lanes(*player, self._lanes, tape, claimed)
 
-        self._pool.run(threads, work)
+        with self._pool.threads_for("lanes", steps, count) as threads:
+            width = math.ceil(count / threads / math.ceil(count / threads / env.seats))
+            self._pool.run(threads, work)
         return tape
 
     def _replay(self) -> None:

@@ -37,11 +37,18 @@ class Device:
 
     def __init__(self, pool: ThreadPool, follows_gpu: bool = False) -> None:
         self._pool = pool
-        self._fill_orders = rng.fill_shuffled if follows_gpu else rng.fill_permutations
+        self._fill_order = rng.fill_shuffled if follows_gpu else rng.fill_permutation
 
     def shuffled(self, key: int, epochs: int, samples: int) -> Any:
         """The `order` of a Schedule, with a new random permutation for each epoch."""
-        self._fill_orders(key, order := np.empty((epochs, samples), np.int64))
+        order, left = np.empty((epochs, samples), np.int64), iter(range(epochs))
+
+        def work(_: int) -> None:
+            for epoch in left:
+                self._fill_order(rng.substream(key, epoch), order[epoch])
+
+        with self._pool.threads_for("shuffling", order.size, epochs) as threads:
+            self._pool.run(threads, work)
         return order
 
     def descend(self, descents: Sequence[Descent]) -> list[Doubles]:
@@ -53,9 +60,10 @@ class Device:
                 model, loss, samples, schedule = descents[turn % len(descents)]
                 model.join_descent(rank, loss, samples, schedule, shared[turn % len(descents)])
 
-        passes = sum(3 * len(each.samples.targets) * each.schedule.epochs for each in descents)
+        passed = sum(len(each.samples.targets) * each.schedule.epochs for each in descents)
         chunks = sum(len(each.gradients) for each in shared)
-        self._pool.run(self._pool.worth(descents[0].model.seconds_for(passes), chunks), work)
+        with self._pool.threads_for("descents", passed, chunks) as threads:
+            self._pool.run(threads, work)
         return [descent.reports_made(each) for each in shared]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from pgterm.config import RunConfig
 from pgterm.envs.environment import Spaces
 from pgterm.kernels.arrays import Doubles, Floats, Ints, aligned_zeros
-from pgterm.kernels.compiler.thread_pool import SECONDS_PER_WEIGHT, ThreadPool
+from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.kernels.nn import descent, fisher, losses, one_hot, passes
 from pgterm.kernels.nn.adam import new_adam
 from pgterm.kernels.nn.building import new_network
@@ -17,7 +17,7 @@ from pgterm.kernels.nn.descent import Schedule, Shared
 from pgterm.kernels.nn.losses import Loss, Samples
 from pgterm.kernels.nn.network import Network, new_workspace
 from pgterm.kernels.nn.sequences import NO_MEMORY, Memory, share_of
-from pgterm.kernels.nn.shape import Shape, affines
+from pgterm.kernels.nn.shape import Shape
 from pgterm.store.checkpoints import Arrays
 from pgterm.training.shapes import first_parameters, shapes
 
@@ -61,7 +61,6 @@ class Model:
         self._adam = new_adam(self.network.weights, epsilon)
         self._workspaces = [new_workspace(self.network) for _ in range(pool.size)]
         self._gradients = aligned_zeros(0, len(self.network.weights))
-        self._products = sum(each.products for each in affines(shape))
 
     @property
     def steps(self) -> int:
@@ -83,10 +82,6 @@ class Model:
         if self.shape.one_hot:
             passes.refresh(self.network)
 
-    def seconds_for(self, samples: int) -> float:
-        """Roughly what a forward pass over this many samples costs."""
-        return samples * max(self._products, len(self.network.weights)) * SECONDS_PER_WEIGHT
-
     def forward(self, observations: Floats, rows: Ints, memory: Memory = NO_MEMORY) -> Floats:
         """The outputs at some steps of a batch: a Gaussian's means and then logits, or values."""
         return self.forward_with_states(observations, rows, memory)[0]
@@ -98,15 +93,15 @@ class Model:
         assert memory.states.shape[1] == self.network.memory
         outputs = np.empty((len(rows), self.shape.outputs), np.float32)
         states = np.empty((len(rows), self.network.memory), np.float32)
-        threads = self._pool.worth(self.seconds_for(len(rows)), len(rows))
-        shares = iter([share_of(memory, rows, index, threads) for index in range(threads)])
+        network = self.network
 
-        def work(rank: int) -> None:
-            network, own = self.network, self._workspaces[rank]
-            for x in shares:
-                passes.predict(network, own, observations, memory, rows[x], outputs[x], states[x])
+        def predict(rank: int, x: slice) -> None:
+            own = self._workspaces[rank]
+            passes.predict(network, own, observations, memory, rows[x], outputs[x], states[x])
 
-        self._pool.run(threads, work)
+        with self._pool.threads_for("forward", len(rows), len(rows) // network.block) as threads:
+            shares = iter([share_of(memory, rows, index, threads) for index in range(threads)])
+            self._pool.run(threads, lambda rank: [predict(rank, each) for each in shares])
         return outputs, states
 
     def gradient(self, loss: Loss, samples: Samples) -> tuple[Floats, StepReport]:
@@ -145,7 +140,6 @@ class Model:
         kept, chunks = fisher.new_kept(network, samples), descent.chunk_count(count, 1)
         fisher.keep(network, samples, np.arange(count), kept, self._workspaces[0])
         sums = aligned_zeros(chunks, len(network.weights))
-        threads = self._pool.worth(self.seconds_for(4 * count), chunks)
 
         def product(vector: Doubles) -> Doubles:
             length = float(abs(vector).max()) or 1.0  # so that float32 suits any scale
@@ -156,7 +150,8 @@ class Model:
                 own = self._workspaces[rank]
                 fisher.add_products(network, direction, samples.choices, kept, own, sums, claimed)
 
-            self._pool.run(threads, work)
+            with self._pool.threads_for("Fisher product", count, chunks) as threads:
+                self._pool.run(threads, work)
             total = sums.sum(axis=0).take(self._positions)
             result: Doubles = total.astype(np.float64) * length / count
             if means:  # each log σ has a Fisher information of 2
@@ -175,10 +170,11 @@ class Model:
         Returns a row for each step, which `StepReport.mean_of` reads.
         """
         shared = self.begin_descent(schedule)
-        threads = self._pool.worth(self.seconds_for(3 * schedule.order.size), len(shared.gradients))
-        self._pool.run(
-            threads, lambda rank: self.join_descent(rank, loss, samples, schedule, shared)
-        )
+        passed, chunks = schedule.order.shape[1] * schedule.epochs, len(shared.gradients)
+        with self._pool.threads_for("descent", passed, chunks) as threads:
+            self._pool.run(
+                threads, lambda rank: self.join_descent(rank, loss, samples, schedule, shared)
+            )
         return descent.reports_made(shared)
 
     def begin_descent(self, schedule: Schedule) -> Shared:

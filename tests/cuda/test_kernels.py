@@ -218,9 +218,9 @@ def test_shuffled_minibatches_in_chunks_give_the_same_bits_on_any_blocks(chunks,
         found.append(twin.parameters().tolist())
     assert found[0] == found[1]
 
-    rng.fill_shuffled(7, order := np.empty((1, rows), np.int64))
+    rng.fill_shuffled(rng.substream(7, 0), order := np.empty(rows, np.int64))
     adam = twins.Adam(1e-8)
-    for minibatch in np.split(order[0], [rows // 2]):
+    for minibatch in np.split(order, [rows // 2]):
         own = samples._replace(
             observations=samples.observations[minibatch], targets=samples.targets[minibatch]
         )

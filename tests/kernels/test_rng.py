@@ -46,9 +46,15 @@ def test_neighbouring_seeds_purposes_and_indices_share_nothing():
     assert np.abs(np.corrcoef(table) - np.eye(len(keys))).max() < 5 / math.sqrt(4000)
 
 
+def orders_by(fill, key, rows, count):
+    orders = np.empty((rows, count), np.int64)
+    for row, order in enumerate(orders):
+        fill(rng.substream(key, row), order)
+    return orders
+
+
 def test_every_ordering_is_equally_likely():
-    orders = np.empty((24_000, 4), np.int64)
-    rng.fill_permutations(3, orders)
+    orders = orders_by(rng.fill_permutation, 3, 24_000, 4)
     assert (np.sort(orders) == np.arange(4)).all()
     _, counts = np.unique(orders, axis=0, return_counts=True)
     assert len(counts) == 24
@@ -57,13 +63,13 @@ def test_every_ordering_is_equally_likely():
 
 @given(key=integers(0, 2**63 - 1), count=integers(1, 3000))
 def test_a_keyed_shuffle_is_a_permutation(key, count):
-    rng.fill_shuffled(key, orders := np.empty((2, count), np.int64))
+    orders = orders_by(rng.fill_shuffled, key, 2, count)
     assert (np.sort(orders) == np.arange(count)).all()
 
 
 @pytest.mark.parametrize("count", [6, 16, 64, 100, 2048])
 def test_a_keyed_shuffle_favours_no_minibatch_and_no_pair(count):
-    rng.fill_shuffled(1, orders := np.empty((min(50_000, 10**7 // count), count), np.int64))
+    orders = orders_by(rng.fill_shuffled, 1, min(50_000, 10**7 // count), count)
     in_first_half = orders.argsort() < count // 2
     error = 0.5 / math.sqrt(len(orders))
     assert abs(in_first_half.mean(axis=0) - 0.5).max() < 5 * error

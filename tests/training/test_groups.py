@@ -10,7 +10,6 @@ from running import results, train, trainer_for
 import pgterm
 from pgterm.config import RunConfig
 from pgterm.estimators import ESTIMATORS
-from pgterm.kernels.compiler import thread_pool
 from pgterm.kernels.rollout.tape import TERMINATED, new_tape
 from pgterm.training.batches import Scans
 from pgterm.training.host_batch import HostBatch
@@ -45,8 +44,7 @@ def test_a_batch_is_the_fewest_whole_groups_each_from_one_start(size, steps, ste
 
 
 @pytest.mark.parametrize("estimator", ["rloo", "grpo", "trpo"])
-def test_threads_change_no_bit(estimator, monkeypatch):
-    monkeypatch.setattr(thread_pool, "_LEAST_SHARE_SECONDS", 1e-12)
+def test_threads_change_no_bit(estimator, every_thread):
     options = {"estimator": estimator, "batch_size": 600, "eval_greedy": True}
     runs = [trainer_for(threads, **options) for threads in (1, 3)]
     one, three = ([each.iterate() for _ in range(6)] for each in runs)

@@ -10,7 +10,6 @@ from running import results, train, trainer_for
 
 import pgterm
 from pgterm.envs.environment import open_environment
-from pgterm.kernels.compiler import thread_pool
 from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.training.batches import BatchRequest
 from pgterm.training.collectors import open_collectors
@@ -47,9 +46,8 @@ def batches(config, seats, threads, steps):
     limit=st.integers(1, 120),
 )
 def test_any_seats_and_threads_play_the_same_batches(
-    monkeypatch, options, seats, threads, lanes, steps, limit
+    every_thread, options, seats, threads, lanes, steps, limit
 ):
-    monkeypatch.setattr(thread_pool, "_LEAST_SHARE_SECONDS", 1e-9)
     steps *= lanes or 9
     method = {"estimator": "ppo", "num_envs": lanes, "minibatches": 1} if lanes else {}
     config = pgterm.configure(ep_len=limit, batch_size=steps, n_iter=1, **options, **method)

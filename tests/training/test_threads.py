@@ -4,12 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from running import results, trainer_for
 
-from pgterm.kernels.compiler import thread_pool
+from pgterm.kernels.compiler.thread_pool import ThreadCount
 
-
-@pytest.fixture(autouse=True)
-def threads_always_pay(monkeypatch):
-    monkeypatch.setattr(thread_pool, "_LEAST_SHARE_SECONDS", 1e-12)
+pytestmark = pytest.mark.usefixtures("every_thread")
 
 
 @pytest.mark.parametrize(
@@ -39,3 +36,38 @@ def test_a_batch_is_the_shortest_run_of_episodes_that_is_long_enough(size, threa
     tape = trainer_for(threads, batch_size=size, seed=seed).collect().tape
     stops = np.flatnonzero(longer.endings) + 1
     assert np.array_equal(tape.observations, longer.observations[: stops[stops >= size][0]])
+
+
+def timed(machine, first=16, calls=400, noise=0.05):
+    """The counts that are chosen where a job takes `machine(call, threads)`, and its times."""
+    count, draws, chosen = ThreadCount(first, 16), np.random.default_rng(0), []
+    for call in range(calls):
+        chosen.append(count.next)
+        count.note(machine(call, count.next) * draws.lognormal(0, noise))
+    return np.array(chosen), np.array([machine(*each) for each in enumerate(chosen)])
+
+
+@pytest.mark.parametrize("first", [1, 16])
+@pytest.mark.parametrize(
+    ("work", "waking", "best"),
+    [(2e-4, 1e-4, 1), (1e-3, 1e-3, 1), (4e-3, 2.5e-4, 4), (0.01, 1e-5, 16), (2.0, 1e-4, 16)],
+)
+def test_the_count_of_threads_settles_on_the_fastest(first, work, waking, best, monkeypatch):
+    monkeypatch.undo()
+
+    def machine(_, threads):
+        return work / threads + waking * (threads - 1)
+
+    chosen, seconds = timed(machine, first)
+    assert np.median(chosen[20:]) == best
+    assert seconds[20:].mean() < 1.03 * machine(0, best)
+
+
+def test_the_count_follows_a_machine_that_gets_busy_and_then_free(monkeypatch):
+    monkeypatch.undo()
+
+    def machine(call, threads):
+        return 0.004 * threads**0.5 if 500 <= call < 2000 else 0.004 / threads**0.5
+
+    chosen, _ = timed(machine, calls=4000)
+    assert [np.median(chosen[stop - 200 : stop]) for stop in (500, 2000, 4000)] == [16, 1, 16]

@@ -153,7 +153,9 @@ def minibatches_of(config, tape, iteration=0):
     cuts = np.flatnonzero(tape.endings[:-1]) + 1 if config.has_layer("gru") else size
     sequences = np.split(np.arange(size), cuts)
     shuffles = np.empty((config.epochs, len(sequences)), np.int64)
-    rng.fill_permutations(rng.stream(config.seed, rng.Purpose.SHUFFLING, iteration), shuffles)
+    key = rng.stream(config.seed, rng.Purpose.SHUFFLING, iteration)
+    for epoch, shuffle in enumerate(shuffles):
+        rng.fill_permutation(rng.substream(key, epoch), shuffle)
     orders = [np.concatenate([sequences[index] for index in each]) for each in shuffles]
     bounds = [size * part // count for part in range(1, count)]
     return [[rows for order in orders for rows in np.split(order, bounds)]] * 2

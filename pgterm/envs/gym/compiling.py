@@ -54,7 +54,7 @@ def compiled_version(opened: GymEnvironment, config: RunConfig) -> Environment |
         return None
     kept = ("spaces", "time_limit", "solved", "task", "conventions", "sample", "origin")
     same: dict[str, Any] = {name: getattr(opened, name) for name in kept}
-    return Environment("compiled", step_seconds=1e-7, **(same | parts))
+    return Environment("compiled", **(same | parts))
 
 
 def _constant(value: Any) -> Any:

@@ -37,6 +37,7 @@ class GymEnvironment(Environment):
     dynamics: GymnasiumDynamics
     saved: Header | None = None  # the session that it was opened for
     conduct: str = ""  # a fingerprint of what its first look saw, which a worker must match
+    step_seconds: float = 0.0  # as the environment check measured it
 
     @property
     def episodes_stand_alone(self) -> bool:

@@ -35,7 +35,7 @@ class PythonEpisodes(EpisodeCollector):
     def _conditions(self, policy: Model) -> object:
         return super()._conditions(policy), self._workers.shared_state()
 
-    def _worth_together(self, policy: Model, requests: list[BatchRequest]) -> bool:
+    def _worth_together(self, requests: list[BatchRequest]) -> bool:
         return self._workers.take_episodes
 
     def _play(self, policy: Model, requests: list[BatchRequest]) -> list[Tape]:
