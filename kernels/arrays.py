@@ -27,7 +27,8 @@ def aligned_zeros(*shape: int, dtype: Any = np.float32) -> NDArray[Any]:
     size = np.dtype(dtype).itemsize * math.prod(shape)
     raw = np.zeros(size + 2 * CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % CACHE_LINE
-    return raw[start : start + size].view(dtype).reshape(shape)
+    zeros: NDArray[Any] = raw[start : start + size].view(dtype).reshape(shape)
+    return zeros
 
 
 def record(**fields: Any) -> np.dtype[Any]:

@@ -46,6 +46,12 @@ def every_thread(monkeypatch):
 
 
 @pytest.fixture
+def every_checkpoint(monkeypatch):
+    """Each update takes so long to recompute that it is worth a checkpoint."""
+    monkeypatch.setattr("pgterm.training.run.RECOMPUTING_SECONDS", 1e-9)
+
+
+@pytest.fixture
 def cli(capsys):
     """Runs a command line in this process."""
 

@@ -49,6 +49,14 @@ def saved_in(session: Path) -> dict[int, Path]:
     return dict(sorted((int(path.stem), path) for path in paths if re.fullmatch(NAME, path.name)))
 
 
+def milestones(session: Path) -> list[int]:
+    """The updates to step between: those that are saved, and any tenth of the run that is not."""
+    saved = {0, *saved_in(session)}
+    tenth = max(saved) / 10
+    tenths = (round(count * tenth) for count in range(1, 10))
+    return sorted(saved | {x for x in tenths if all(abs(x - each) > tenth / 2 for each in saved)})
+
+
 def path_of(session: Path, iteration: int) -> Path:
     """Where the checkpoint after this many iterations belongs."""
     return session / FOLDER / f"{iteration:09d}.npz"

@@ -95,13 +95,14 @@ class Model:
         states = np.empty((len(rows), self.network.memory), np.float32)
         network = self.network
 
-        def predict(rank: int, x: slice) -> None:
+        def work(rank: int) -> None:
             own = self._workspaces[rank]
-            passes.predict(network, own, observations, memory, rows[x], outputs[x], states[x])
+            for x in shares:
+                passes.predict(network, own, observations, memory, rows[x], outputs[x], states[x])
 
         with self._pool.threads_for("forward", len(rows), len(rows) // network.block) as threads:
             shares = iter([share_of(memory, rows, index, threads) for index in range(threads)])
-            self._pool.run(threads, lambda rank: [predict(rank, each) for each in shares])
+            self._pool.run(threads, work)
         return outputs, states
 
     def gradient(self, loss: Loss, samples: Samples) -> tuple[Floats, StepReport]:

@@ -49,7 +49,7 @@ def networks_at(
             )
         return newest
     try:
-        return (yield from state_at(log, permit, updates, load))
+        return (yield from state_at(log, permit, updates, load, exactly=at == "best"))
     except NotRepeatable:
         saved = [*saved_in(log.folder)] if at == "best" else []
         if not (saved and (second := newest_usable(log, load, best_updates(log, saved)))):

@@ -13,6 +13,7 @@ from pgterm.config.resolve import say_rate_past_horizon, typed
 from pgterm.envs.environment import Environment
 from pgterm.errors import Progress, UsageError, notice
 from pgterm.kernels.compiler.thread_pool import ThreadPool
+from pgterm.stats.shortlist import Candidate
 from pgterm.store import folders
 from pgterm.store.checkpoints import Arrays, DamagedCheckpoint, saved_in
 from pgterm.store.housekeeping import own_copy
@@ -21,11 +22,11 @@ from pgterm.store.records import End, Header, Iteration, Record
 from pgterm.store.writer import SessionWriter
 from pgterm.training.beginning import first_trainer
 from pgterm.training.evaluation import stopped_at_target
-from pgterm.training.rewind import permitted_config, require_same_spaces
+from pgterm.training.rewind import Rewinder, permitted_config, require_same_spaces
 from pgterm.training.run import Run, Stop, checked_environment, thread_pool_of
 from pgterm.training.saved import newest_usable, verified_checkpoint
 from pgterm.training.trainer import StateLost, Trainer, require_state_like
-from pgterm.training.turns import Pause, Pausing, Trains
+from pgterm.training.turns import Pause, Pausing, Trains, to_the_end
 from pgterm.usercode.source import DIGITS, package_digest
 
 if TYPE_CHECKING:
@@ -106,6 +107,18 @@ class ResumedRun(Run):
         if self._log.end and self._complete:
             return self._log.end
         return (yield from super()._ending(trainer))
+
+    def _ranked(self, trainer: Trains) -> Pausing[list[Candidate]]:
+        """A run that had finished kept only its best candidate, so others are trained again."""
+        lost = {each.updates for each in self._shortlist.candidates} - self._states.keys()
+        if lost and self._is_repeatable:
+            with contextlib.closing(Rewinder(SessionLog(self.folder), NO_IMPORTS)) as rewinder:
+                for updates in sorted(lost):
+                    rewound = to_the_end(rewinder.go_to(updates))
+                    if rewound.first_difference is None:
+                        self._states[updates] = rewound.state.copy
+                        self._unsaved.add(updates)
+        return (yield from super()._ranked(trainer))
 
     def _save(self) -> None:
         if self._reopened:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from pgterm.config import RunConfig, check
 from pgterm.config.permits import Permit
 from pgterm.envs.environment import Spaces
-from pgterm.errors import Progress, UsageError
+from pgterm.errors import Progress, UsageError, notice
 from pgterm.store.checkpoints import Arrays, DamagedCheckpoint, saved_in
 from pgterm.store.log import SessionLog
 from pgterm.training.beginning import first_trainer
@@ -56,6 +56,11 @@ class RewoundState(NamedTuple):
     recomputed_from: int
     first_difference: int | None  # the first update on the way that did not match the log
 
+    @property
+    def updates(self) -> int:
+        """How many lie behind it."""
+        return int(self.state["counts"][0])
+
 
 class Rewinder:
     """Brings a saved run's trainer to any update, from the nearest checkpoint.
@@ -64,12 +69,12 @@ class Rewinder:
     the CPU's, but a run that a GPU played is brought forward by one, if there is one.
     """
 
-    def __init__(self, log: SessionLog, permit: Permit) -> None:
+    def __init__(self, log: SessionLog, permit: Permit, known: RewoundState | None = None) -> None:
         self.log, self.header = log, log.header
         self.config = replace(permitted_config(log, permit), device="cpu", tf32=False)
         self.pool, self.env = thread_pool_of(None), checked_environment(self.config, log.header)
         require_same_spaces(log, self.env.spaces)
-        self._kept: dict[int, RewoundState] = {}
+        self._kept = {known.updates: known} if known else {}
         self._repeats = True  # until training it again from the start has come out differently
         self.trainer = self._first_trainer()
         self._fresh = True  # until the trainer is first moved
@@ -184,12 +189,17 @@ class NotRepeatable(UsageError):
     """A policy is not saved, and cannot be trained again here."""
 
 
+# The state that `state_at` last trained again, by its log. The next is often the same, or later.
+_latest: dict[str, RewoundState] = {}
+
+
 def state_at(
-    log: SessionLog, permit: Permit, updates: int, use: Callable[[Arrays], T]
+    log: SessionLog, permit: Permit, updates: int, use: Callable[[Arrays], T], exactly: bool = False
 ) -> Generator[Progress, None, T]:
     """What `use` makes of the state after exactly that many updates.
 
     One that no checkpoint holds is trained again from the one before, and checked against the log.
+    Unless it is wanted `exactly`, another machine's or release's re-run of a built-in task will do.
     """
     with contextlib.suppress(DamagedCheckpoint):
         return use(verified_checkpoint(log, updates))
@@ -200,9 +210,21 @@ def state_at(
         permitted_config(log, permit)
     except UsageError as error:
         raise NotRepeatable(f"{missing}{error}" + f"; or else {nearest}" * bool(saved)) from error
-    with contextlib.closing(Rewinder(log, permit)) as run:
+    identity = log.path, log.header, log.last
+    with contextlib.closing(Rewinder(log, permit, _latest.get(repr(identity)))) as run:
         rewound = yield from run.go_to(updates)
+    is_built_in = not (run.env.task or run.config.plugin)
+    _latest.clear()
+    if is_built_in:
+        _latest[repr(identity)] = rewound
     if rewound.first_difference is None:
+        return use(rewound.state)
+    if is_built_in and not exactly:
+        notice(
+            "This is a re-run from update %d, and not the recorded policy, which is not saved. "
+            "The session was trained by another CPU, GPU or release, which rounds otherwise.",
+            rewound.recomputed_from,
+        )
         return use(rewound.state)
     raise NotRepeatable(
         f"{missing}training again from a checkpoint gives another, as it may on another CPU or "

@@ -32,7 +32,8 @@ from pgterm.training.turns import Pause, Pausing, Snapshot, Trains, Wanted
 if TYPE_CHECKING:
     from pgterm.training.cuda.group import Group
 
-CHECKPOINT_SECONDS = 3.0
+CHECKPOINT_SECONDS = 3.0  # the most that a kill can lose
+RECOMPUTING_SECONDS = 3.5  # of training between lasting checkpoints, if the run can be repeated
 FEW_RUNS = 32  # a larger group saves no more often in all than one of these, or its GPU would wait
 _DESCRIBING_SHARE = 0.05  # of the time, at most, goes to fingerprints of a user's environment
 _LONGEST_ERROR = 2000
@@ -62,18 +63,24 @@ class Run:
         self.env, self._writer, self._parent_at = env, writer, parent_at
         self._pool, self._group, self._has_own_group = pool, group, False
         self._crowding = max(group.runs / FEW_RUNS, 1) if group else 1
+        # Then any update can be had again from an earlier one, with no import and no GPU.
+        self._is_repeatable = self.config.device == "cpu" and not (
+            env.task or env.stepper == "gymnasium" or self.config.plugin
+        )
+        self._keeps_few = self._is_repeatable or self._crowding > 1
         self._trainer: Trains | None = None
         self._start_counting([])
         # Copies of the trainer's state, as a failure in an iteration would leave it half-way.
         self._states: dict[int, Snapshot] = {}  # the newest, and the shortlisted
         self._unsaved: set[int] = set()
         self._waiting: dict[int, Arrays] = {}  # checkpoints that the next save will write
-        self._saved_as_candidates: set[int] = set()
+        self._spare: set[int] = set()  # on the disk only while they are among `_states`
         self._described, self._may_describe_at = 0, 0.0
 
     def _start_counting(self, logged: Sequence[Iteration]) -> None:
         """Rebuild the tests' state and the best policy's candidates from these records."""
         self._last: Iteration | None = None
+        self._learning_seconds = 0.0  # without evaluation, which recomputing leaves out
         self._tester = Tester(self.config, self.env.solved)
         weights = check_size(self.config, self.env.spaces)
         self._shortlist = Shortlist(self.header, min(SHORTLISTED, room_for(12 * weights) - 1))
@@ -82,6 +89,8 @@ class Run:
 
     def _count(self, record: Iteration) -> None:
         self._last = record
+        phases = record.collect_s, record.advantage_s, record.update_s
+        self._learning_seconds += sum(seconds or 0.0 for seconds in phases)
         self._tester.note(record)
         self._shortlist.note(record)
 
@@ -133,7 +142,7 @@ class Run:
             return End("stopped", best=self._shortlist.best())
         best = self._shortlist.best((yield from self._ranked(trainer)))
         tests = yield from self._tester.at_the_end(trainer, best, self._states)
-        if self._crowding > 1:
+        if self._keeps_few:
             self._keep_only({max(self._states), best.updates if best else 0})
         return End("finished", best=best, tests=tests)
 
@@ -188,7 +197,7 @@ class Run:
         places = self.folder, self._parent_at
         trainer = self._placed(first_trainer(self.config, self.env, self._pool, *places))
         self._hold(trainer)
-        if self._crowding == 1 or self.config.parent:  # or else the seed gives these weights again
+        if not self._keeps_few or self.config.parent:  # or else the seed gives these weights again
             self._set_aside(trainer)
             self._save()
         return trainer
@@ -217,24 +226,24 @@ class Run:
             self._hold(trainer)
             now = time.monotonic()
             stage_before, stage = stage, self._stage()
-            if now - saved_at > CHECKPOINT_SECONDS * self._crowding:
+            is_due = now - saved_at > CHECKPOINT_SECONDS * self._crowding
+            if stage > stage_before or (is_due and not self._is_repeatable):
                 self._set_aside(trainer, describe=now > self._may_describe_at)
+            if is_due:
                 self._save()
                 saved_at = time.monotonic()
-            elif stage > stage_before:
-                self._set_aside(trainer, describe=now > self._may_describe_at)
             yield record
         if self._done():
             yield from trainer.retire()
-        if self._crowding == 1 or not self._done():
+        if not (self._keeps_few and self._done()):
             if self._described != trainer.iteration:
                 self._set_aside(trainer)
             self._save()
 
     def _keep_only(self, kept: set[int]) -> None:
-        """A run of a large group ends with only its best candidate on the disk."""
+        """End with only the best candidate on the disk."""
         self._write(kept)
-        for updates in self._saved_as_candidates - kept:
+        for updates in self._spare - kept:
             self._writer.discard_checkpoint(updates)
 
     def _hold(self, trainer: Trains) -> None:
@@ -257,13 +266,11 @@ class Run:
 
     def _save(self) -> None:
         """Write the newest state, and all that may yet be the best."""
-        newest = max(self._states, default=0)
-        self._saved_as_candidates |= self._unsaved - self._waiting.keys() - {newest}
+        self._spare = (self._spare | self._unsaved) - self._waiting.keys()
         self._write(self._states.keys())
-        # A run that keeps improving would otherwise leave several at every save.
-        for updates in self._saved_as_candidates - self._states.keys():
+        for updates in self._spare - self._states.keys():
             self._writer.discard_checkpoint(updates)
-            self._saved_as_candidates.remove(updates)
+            self._spare.remove(updates)
 
     def _write(self, wanted: Set[int]) -> None:
         """Write these and those set aside, oldest first.
@@ -280,7 +287,12 @@ class Run:
             self._unsaved.discard(updates)
 
     def _stage(self) -> int:
-        """Which tenth of its length the run is in. One of a large group has fewer stages."""
+        """A count that rises wherever a checkpoint is to stay.
+
+        If the run cannot be repeated, that is each tenth of it, or less often in a large group.
+        """
+        if self._is_repeatable:
+            return int(self._learning_seconds / RECOMPUTING_SECONDS)
         return int(10 / self._crowding) * self._position() // self.config.length
 
 

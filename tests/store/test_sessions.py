@@ -46,19 +46,38 @@ def test_an_unwritable_folder_is_refused_before_training(cli, monkeypatch):
         assert f"cannot write to {Path.cwd()}/file" in outcome.err
 
 
-def test_checkpoints_fall_at_the_start_and_at_each_tenth(monkeypatch):
+def test_a_users_task_is_saved_at_the_start_and_at_each_tenth(monkeypatch):
     monkeypatch.setattr(run, "CHECKPOINT_SECONDS", 1e9)
-    train("run", n_iter=50, batch_size=10)
+    train("run", env="probes:Constant-v0", ep_len=5, n_iter=50, batch_size=10)
     saved, tenths = checkpoints.saved_in(Path("run")).keys(), set(range(0, 51, 5))
     assert tenths <= saved and len(saved - tenths - {49}) <= SHORTLISTED
 
 
-def test_frequent_checkpoints_are_thinned_and_stay_spread(monkeypatch):
-    monkeypatch.setattr(run, "CHECKPOINT_SECONDS", 0)
+@pytest.mark.parametrize("between_saves", [0, 1e9])
+def test_a_built_in_task_keeps_only_what_is_slow_to_recompute(monkeypatch, between_saves):
+    monkeypatch.setattr(run, "CHECKPOINT_SECONDS", between_saves)
+    clock = itertools.count(step=0.125)
+    for module in ("trainer", "collectors"):
+        monkeypatch.setattr(f"pgterm.training.{module}.clock", lambda: next(clock))
+    records = train("run", estimator="ppo", n_iter=30, batch_size=64)
+    assert {x.collect_s + x.advantage_s + x.update_s for x in records} == {0.375}
+    best = pgterm.load("run").end.best.updates
+    assert checkpoints.saved_in(Path("run")).keys() == {10, 19, 28, 30, best}
+
+
+def test_the_tui_steps_through_every_tenth_whatever_is_saved():
+    Path("run/checkpoints").mkdir(parents=True)
+    assert checkpoints.milestones(Path("run")) == [0]
+    for updates in (43, 100):
+        checkpoints.path_of(Path("run"), updates).touch()
+    assert checkpoints.milestones(Path("run")) == [0, 10, 20, 30, 43, 50, 60, 70, 80, 90, 100]
+
+
+def test_frequent_checkpoints_are_thinned_and_stay_spread(every_checkpoint):
     train("run", n_iter=400, batch_size=10, eval_batch_size=0, n_layers=0)
     kept = list(checkpoints.saved_in(Path("run")))
     assert len(kept) == checkpoints.MOST_KEPT
-    assert [kept[0], *kept[-2:]] == [0, 399, 400]
+    assert [kept[0], *kept[-2:]] == [1, 399, 400]
     assert max(b - a for a, b in itertools.pairwise(kept)) <= 400 / 10
 
 
@@ -112,7 +131,7 @@ def test_resuming_an_example_continues_a_copy(cli):
     assert {file: file.read_bytes() for file in example.rglob("*.*")} == before
 
 
-def test_deleting_takes_only_what_pgterm_wrote():
+def test_deleting_takes_only_what_pgterm_wrote(every_checkpoint):
     for name in ("alone", "shared", "linked"):
         train(name, n_iter=2)
     Path("shared/thesis.tex").touch()
@@ -122,7 +141,7 @@ def test_deleting_takes_only_what_pgterm_wrote():
         housekeeping.delete(Path(name))
     assert not Path("alone").exists()
     assert [file.name for file in Path("shared").iterdir()] == ["thesis.tex"]
-    assert len(list(Path("elsewhere").iterdir())) == 3
+    assert len(list(Path("elsewhere").iterdir())) == 2
 
 
 def test_a_running_session_or_an_example_is_not_deleted():

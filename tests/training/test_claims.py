@@ -152,7 +152,7 @@ def test_at_gives_exactly_that_update(env, cli):
     options = {"env": env, "estimator": "ppo", "batch_size": 64, "eval_batch_size": 6}
     train("long", n_iter=40, **options)
     train("short", n_iter=17, **options)
-    shutil.move("long/checkpoints/000000016.npz", "kept.npz")
+    Path("long/checkpoints/000000016.npz").unlink(missing_ok=True)
     Path("long/checkpoints/000000017.npz").unlink(missing_ok=True)
     assert (
         cli(f"play long --env {env} --at 17 --json").out
@@ -176,7 +176,9 @@ def test_an_update_that_cannot_be_made_again_is_not_passed_off(cli):
 
 
 @pytest.mark.parametrize("room", [1, 2, 7])
-def test_checkpoints_keep_to_their_cap_with_the_newest_and_the_best(monkeypatch, room):
+def test_capped_checkpoints_keep_the_newest_and_the_best(
+    monkeypatch, room, every_checkpoint
+):
     train("first", n_iter=1)
     size = Path("first/checkpoints/000000001.npz").stat().st_size
     monkeypatch.setattr(checkpoints, "MOST_BYTES_KEPT", room * size)
@@ -343,3 +345,26 @@ def test_a_branchs_note_counts_steps_as_its_chart_does():
     log = ColumnLog(write_log("run", solved=5.0, **columns))
     log.shift = {"env_steps": 73_000.0}
     assert "after 74k steps" in notes_on(log)[0].text
+
+
+@pytest.mark.parametrize("seed", range(1, 7))
+def test_an_extended_run_finds_the_candidates_that_it_had_dropped(seed):
+    train("whole", seed=seed, n_iter=64, learning_rate=0.03)
+    train("parts", seed=seed, n_iter=60, learning_rate=0.03)
+    assert len(checkpoints.saved_in(Path("parts"))) <= 2
+    list(pgterm.resume("parts", 64))
+    best = pgterm.load("parts").end.best
+    assert best == pgterm.load("whole").end.best
+    assert best.updates in checkpoints.saved_in(Path("parts"))
+
+
+def test_a_policy_from_another_machine_is_run_again_and_said_to_be(cli):
+    train("run", n_iter=9, eval_batch_size=0)
+    exact = cli("play run --at 3 --episodes 1")
+    assert (exact.status, "re-run" in exact.err) == (0, False)
+    log = Path("run/log.jsonl")  # as if its steps had rounded otherwise
+    log.write_text(log.read_text().replace('"learning_rate":0.005', '"learning_rate":0.0051', 1))
+    for path in Path("run/checkpoints").iterdir():
+        path.unlink()
+    near = cli("play run --at 3 --episodes 1")
+    assert (near.status, "re-run from update 0" in near.err) == (0, True)

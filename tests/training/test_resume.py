@@ -94,7 +94,7 @@ def from_another_run(path):
 @pytest.mark.parametrize(
     "damage", [cut_short, flip_a_weight, pickled, wild_lanes, from_another_run]
 )
-def test_a_damaged_checkpoint_falls_back_to_the_one_before(damage, caplog):
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(damage, caplog, every_checkpoint):
     train("run", estimator="ppo", n_iter=6, **SMALL)
     damage(max(Path("run/checkpoints").iterdir()))
     list(pgterm.resume("run", n_iter=8))

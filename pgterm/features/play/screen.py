@@ -12,8 +12,8 @@ from pgterm.config import RunConfig
 from pgterm.errors import Progress
 from pgterm.features.play.records import Episode, Film, Frame, Player, PlayRequest
 from pgterm.features.play.view import draw_step
-from pgterm.jobs.messages import Done
-from pgterm.store.checkpoints import saved_in
+from pgterm.jobs.messages import Done, Notice
+from pgterm.store.checkpoints import milestones
 from pgterm.ui.layout import lines
 from pgterm.ui.render import RenderContext
 from pgterm.ui.tui.answers import progress_line
@@ -45,6 +45,7 @@ class Agent(Drawing):
         self._upcoming: PlayRequest | None = None
         self._filming, self._said, self._failed = False, "", False
         self._progress, self._since, self._pace = Progress("Loading the policy"), 0.0, Pace()
+        self._noticed: set[str] = set()
         self._frames: list[Frame] = []
         self._episode: Episode | None = None
         self._position, self._per_second = 0.0, 1.0
@@ -118,6 +119,9 @@ class Agent(Drawing):
                 self._episode = record
             elif isinstance(record, Progress):
                 self._progress = record
+            elif isinstance(record, Notice) and record.text not in self._noticed:
+                self._noticed.add(record.text)
+                self.app.say(record.text)
             elif isinstance(record, Done) and record.error:
                 self._said, self._failed, self._episode = printable(record.error), True, None
             self.redraw()
@@ -220,10 +224,10 @@ class PlayScreen(Page):
 
     def action_policy(self, by: int) -> None:
         if request := self._agent.request:
-            saved = sorted({0, *saved_in(Path(request.session).parent)})
-            shown = self._agent.player.updates if self._agent.player else saved[-1]
+            stops = milestones(Path(request.session).parent)
+            shown = self._agent.player.updates if self._agent.player else stops[-1]
             now = request.at if isinstance(request.at, int) else shown
-            onward = [each for each in saved[::by] if (each - now) * by > 0]
+            onward = [each for each in stops[::by] if (each - now) * by > 0]
             self._agent.show(replace(request, at=onward[0] if onward else now))
 
     def action_best(self) -> None:

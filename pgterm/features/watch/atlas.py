@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -25,7 +26,7 @@ from pgterm.training.turns import to_the_end
 _ROWS, _COLUMNS = 40, 64
 _SAMPLED_STEPS = 500
 # A run that took less than this is trained again, for maps between its checkpoints.
-_SECONDS_WORTH_REPEATING, _MOST_MAPS = 4.0, 60
+_SECONDS_WORTH_REPEATING, _MOST_MAPS = 30.0, 60
 
 
 class _Plane(NamedTuple):
@@ -193,7 +194,11 @@ def answer(request: MapRequest) -> Iterator[Progress | Atlas]:
         yield atlas()
         is_short = log.iterations and log.iterations[-1].wall_s < _SECONDS_WORTH_REPEATING
         if is_short and not (request.growing or Permit.of(config).imports()):
+            shown_at = time.monotonic()
             for state in _trained_again(log, request):
                 networks = SavedNetworks(log.header, spaces, state)
                 maps[networks.iterations] = _map(networks, plane, env)
+                if time.monotonic() - shown_at > 1:
+                    shown_at = time.monotonic()
+                    yield atlas()
             yield atlas()

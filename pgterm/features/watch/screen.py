@@ -15,7 +15,7 @@ from pgterm.features.watch import maps, panels
 from pgterm.features.watch.charts import Charts
 from pgterm.features.watch.maps import MapPane
 from pgterm.features.watch.records import FigureRequest, MapRequest
-from pgterm.store.checkpoints import saved_in
+from pgterm.store.checkpoints import milestones, saved_in
 from pgterm.store.columns import ColumnLog
 from pgterm.store.log import SessionLog
 from pgterm.ui.glossary import SEED_FIGURES, meaning_of
@@ -215,14 +215,14 @@ class WatchScreen(RunsPage):
             agent.show(None)
             return
         request = PlayRequest(
-            str(run.log.path), self.app.permit_for(run.config), self._saved_by_playhead(run.log)
+            str(run.log.path), self.app.permit_for(run.config), self._milestone_by_playhead(run.log)
         )
         agent.follow(request, at_once=not self._moving)
 
-    def _saved_by_playhead(self, log: ColumnLog) -> int:
-        """A checkpoint opens at once, where any other update would be trained again."""
+    def _milestone_by_playhead(self, log: ColumnLog) -> int:
+        """Following every update would mean training each of them again."""
         updates = self._timeline.iteration_in(log) + 1
-        return max((each for each in saved_in(log.folder) if each <= updates), default=0)
+        return max(each for each in milestones(log.folder) if each <= updates)
 
     def _slide(self, column: int, _: int) -> None:
         size = panels.slider_width(self.query_one("#transport").size.width)
@@ -341,7 +341,7 @@ class WatchScreen(RunsPage):
     def action_stage(self) -> None:
         run = self._board.chosen
         if run and run.log:
-            self.app.play_run(run, self._saved_by_playhead(run.log))
+            self.app.play_run(run, self._milestone_by_playhead(run.log))
 
     def action_inspect(self) -> None:
         run = self._board.chosen

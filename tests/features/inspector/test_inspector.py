@@ -96,7 +96,7 @@ def test_what_if_is_what_that_run_would_have_done_with_the_batch():
     assert (same.what_if.outcome, same.matches_log) == (same.outcome, True)
 
 
-def test_a_different_result_is_never_shown_as_the_recorded_one(cli):
+def test_a_different_result_is_never_shown_as_the_recorded_one(cli, every_checkpoint):
     trained_without_middle_checkpoints()
     log = Path("run/log.jsonl")
     log.write_text(log.read_text().replace('"learning_rate":0.005', '"learning_rate":0.006', 1))

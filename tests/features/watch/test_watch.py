@@ -85,7 +85,7 @@ async def test_the_agent_can_be_the_best_one():
         await t.press("B")
         await t.sees(f"the best, after {best.updates} updates")
         await t.press("]")
-        await t.sees("after 68 updates")
+        await t.sees("after 50 updates")
         await t.press("B")
         await t.sees("the best")
 
