@@ -176,9 +176,7 @@ def test_an_update_that_cannot_be_made_again_is_not_passed_off(cli):
 
 
 @pytest.mark.parametrize("room", [1, 2, 7])
-def test_capped_checkpoints_keep_the_newest_and_the_best(
-    monkeypatch, room, every_checkpoint
-):
+def test_capped_checkpoints_keep_the_newest_and_the_best(monkeypatch, room, every_checkpoint):
     train("first", n_iter=1)
     size = Path("first/checkpoints/000000001.npz").stat().st_size
     monkeypatch.setattr(checkpoints, "MOST_BYTES_KEPT", room * size)

@@ -1,6 +1,6 @@
 """Columns of numbers from a CSV file, as people and their spreadsheets save one.
 
-The file is read in blocks of rows, so memory holds only the columns that are wanted.
+pandas parses it in blocks of rows, so memory holds only the columns that are wanted.
 """
 
 import contextlib
@@ -8,9 +8,9 @@ import csv
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TextIO, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,16 +18,19 @@ from numpy.typing import NDArray
 from pgterm.errors import UsageError
 
 LARGEST_BYTES = 200 * 2**20
-_ROWS_ABOVE_HEADER, _CELLS_IN_A_BLOCK = 50, 100_000
+_ROWS_ABOVE_HEADER, _CELLS_IN_A_BLOCK = 50, 500_000
 _SEPARATORS = ",;\t|"
 _BLANKS = {"", "-", "nan", "na", "n/a", "#n/a", "null", "none"}
 # How a row starts that is no data: a joined log's comment, a spreadsheet's total, a Markdown fence.
 _NOT_DATA = re.compile(r"#\{|```|(grand )?(totals?|sum|mean|average):?\s*$", re.IGNORECASE)
 _MARKS = {"point": ".", "comma": ","}
+_NO_MARK = "\x01"  # under which any number that has a mark stays text
+_COMPARED = 1000  # cells that must agree on the mark. A later one that does not is no number
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:[{0}]\d{{3}})+"
 
 Numbers = NDArray[np.float64]
 Row = tuple[int, list[str]]  # with its line's number
+Block = Any  # a DataFrame of rows, indexed by their lines
 T = TypeVar("T")
 
 
@@ -52,10 +55,22 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name).casefold()
 
 
-def _rows(path: Path, separator: str) -> Iterator[Row]:
-    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+def _opened(path: Path) -> TextIO:
+    return path.open(encoding="utf-8-sig", errors="replace", newline="")
+
+
+def _first_rows(path: Path, separator: str) -> list[Row]:
+    with _opened(path) as file:
         reader = csv.reader(file, delimiter=separator, skipinitialspace=separator != "\t")
-        yield from ((reader.line_num, row) for row in reader if "".join(row).strip())
+        rows = ((reader.line_num, row) for row in reader if "".join(row).strip())
+        return [*itertools.islice(rows, _ROWS_ABOVE_HEADER)]
+
+
+def _too_many_cells(line: int) -> UsageError:
+    return UsageError(
+        f"line {line} has more cells than the header: if its numbers hold commas, quote them, or "
+        "separate the cells with semicolons"
+    )
 
 
 class Sheet(NamedTuple):
@@ -66,25 +81,49 @@ class Sheet(NamedTuple):
     line: int
     header: list[str]
     above: str  # the text of the rows before the header
+    width: int = 0  # of the longest of its first rows
 
-    def _blocks(self) -> Iterator[list[Row]]:
-        # Logs that are joined end to end repeat the header.
-        rows = (
-            (line, row)
-            for line, row in _rows(self.path, self.separator)
-            if line > self.line and row != self.header and not _NOT_DATA.match(row[0])
-        )
-        size = max(_CELLS_IN_A_BLOCK // len(self.header), 1)
-        while block := [*itertools.islice(rows, size)]:
-            for line, row in block:
-                if len(row) != len(self.header):
-                    if "".join(row[len(self.header) :]).strip():
-                        raise UsageError(
-                            f"line {line} has more cells than the header: if its numbers hold "
-                            "commas, quote them, or separate the cells with semicolons"
-                        )
-                    row += [""] * (len(self.header) - len(row))
-            yield block
+    def _blocks(self, places: Sequence[int], keys: Sequence[int], mark: str) -> Iterator[Block]:
+        """A column that holds only plain numbers with this decimal mark comes as numbers."""
+        import pandas
+
+        with _opened(self.path) as file:
+            for _ in range(self.line):
+                file.readline()
+            try:
+                for block in pandas.read_csv(
+                    file,
+                    sep=self.separator,
+                    skipinitialspace=self.separator != "\t",
+                    names=range(self.width),
+                    index_col=False,
+                    dtype=dict.fromkeys(keys, object),
+                    decimal=mark,
+                    keep_default_na=False,
+                    na_values=[""],
+                    skip_blank_lines=False,
+                    low_memory=False,
+                    chunksize=max(_CELLS_IN_A_BLOCK // self.width, 1000),
+                ):
+                    block.index += self.line + 1
+                    yield self._data_in(block, places)
+            except pandas.errors.ParserError as error:
+                if found := re.search(r"fields in line (\d+)", str(error)):
+                    raise _too_many_cells(self.line + int(found[1])) from error
+                raise UsageError("a quotation mark is never closed: mend or delete it") from error
+
+    def _data_in(self, block: Block, places: Sequence[int]) -> Block:
+        """Its rows that hold data. Logs that are joined end to end repeat the header."""
+        left_out = block[[*places]].isna().all(axis=1)
+        if _is_text(block[0]):
+            left_out |= block[0].isin([x for x in _texts(block[0]) if _NOT_DATA.match(x)])
+        if _is_text(block[places[0]]):
+            left_out |= block[places[0]] == self.header[places[0]]
+        block = block[~left_out] if left_out.any() else block
+        for at in range(len(self.header), self.width):
+            if len(filled := block[at].dropna()):
+                raise _too_many_cells(filled.index[0])
+        return block
 
     def read(
         self, places: Sequence[int], keys: Sequence[int], decimal: str | None
@@ -96,34 +135,24 @@ class Sheet(NamedTuple):
         mark = _MARKS[decimal] if decimal else self._decimal_mark(places)
         columns: list[list[Numbers]] = [[np.empty(0)] for _ in places]
         members, groups = [np.empty(0, np.int32)], dict[tuple[str, ...], int]()
-        for block in self._blocks():
+        for block in self._blocks(places, keys, mark):
             for column, at in zip(columns, places, strict=True):
-                column.append(_numbers(block, at, mark))
+                column.append(_numbers(block[at], mark))
             if keys:
-                found = (tuple(row[at].strip() for at in keys) for _, row in block)
-                members.append(
-                    np.array([groups.setdefault(x, len(groups)) for x in found], np.int32)
-                )
+                members.append(_members(block, keys, groups))
         whole = [np.concatenate(columns.pop(0)) for _ in places]
         return whole, np.concatenate(members), [*groups]
 
     def _decimal_mark(self, places: Sequence[int]) -> str:
         """The wanted columns decide, or failing them the others: 1,234 alone could be either."""
         unsure, doubt, others = "," if self.separator == "," else "[.,]", None, set[str]()
-        for block in self._blocks():
-            cells = [(line, row[at]) for line, row in block for at in places]
-            if not re.search("[.,]", "".join(cell for _, cell in cells)):
-                continue
-            shown = {_mark_shown_by(_tidy(cell)): (line, cell) for line, cell in cells[::-1]}
-            if "." in shown and "," in shown:
-                (one, first), (other, second) = shown["."], shown[","]
-                raise UsageError(
-                    f"line {one} has {first} and line {other} has {second}: use one decimal mark"
-                )
-            if marks := shown.keys() - {""}:
-                return marks.pop()
+        for block in self._blocks(places, (), _NO_MARK):
+            cells = _marked_cells(block, places)
+            if mark := _first_mark_shown(cells):
+                return mark
             doubt = doubt or next((each for each in cells if re.search(unsure, each[1])), None)
-            others |= {_mark_shown_by(_tidy(cell)) for _, row in block for cell in row} - {""}
+            if doubt:
+                others |= {_mark_shown_by(cell) for _, cell in _marked_cells(block, block)} - {""}
         if doubt and len(others) != 1:
             line, cell = doubt
             raise UsageError(
@@ -141,9 +170,10 @@ def find_header(path: Path, understand: Callable[[list[str]], T | None]) -> tupl
             raise UsageError("it is not UTF-8 text: save it as CSV UTF-8")
     widest = Sheet(path, ",", 0, [], "")
     for separator in _SEPARATORS:
-        above = ""
-        for line, row in itertools.islice(_rows(path, separator), _ROWS_ABOVE_HEADER):
-            sheet = Sheet(path, separator, line, row, above)
+        above, rows = "", _first_rows(path, separator)
+        width = max((len(row) for _, row in rows), default=0)
+        for line, row in rows:
+            sheet = Sheet(path, separator, line, row, above, width)
             if (meaning := understand(row)) is not None:
                 return sheet, meaning
             widest = max(widest, sheet, key=lambda each: len(each.header))
@@ -153,17 +183,59 @@ def find_header(path: Path, understand: Callable[[list[str]], T | None]) -> tupl
     return widest, None
 
 
-def _numbers(block: list[Row], at: int, mark: str) -> Numbers:
-    cells = [row[at] or "nan" for _, row in block]
-    with contextlib.suppress(ValueError):  # most files are plain, and NumPy reads those at once
-        plain = cells if mark == "." or "." not in "".join(cells) else ["?"]
-        numbers = np.array(
-            plain if mark == "." else [x.replace(",", ".") for x in plain], np.float64
-        )
-        if not np.isinf(numbers).any():
-            return numbers
-    tidy = ((line, _tidy(row[at])) for line, row in block)
-    return np.array([math.nan if x in _BLANKS else _number(x, mark, line) for line, x in tidy])
+def _is_text(column: Any) -> bool:
+    return column.dtype.kind not in "biuf"
+
+
+def _texts(column: Any) -> list[str]:
+    return [str(each) for each in column.dropna().unique()]
+
+
+def _marked_cells(block: Block, places: Iterable[int]) -> list[tuple[int, str]]:
+    """The different cells in these columns that have a point or a comma, by line."""
+    cells = []
+    for column in (block[at].dropna().drop_duplicates() for at in places if _is_text(block[at])):
+        found = zip(column.index.tolist(), map(str, column.tolist()), strict=True)
+        cells += [(line, cell) for line, cell in found if "." in cell or "," in cell]
+    return sorted(cells)
+
+
+def _first_mark_shown(cells: list[tuple[int, str]]) -> str:
+    for start in range(0, len(cells), _COMPARED):
+        shown = {_mark_shown_by(x): (line, x) for line, x in cells[start : start + _COMPARED][::-1]}
+        if "." in shown and "," in shown:
+            (one, first), (other, second) = shown["."], shown[","]
+            raise UsageError(
+                f"line {one} has {first} and line {other} has {second}: use one decimal mark"
+            )
+        if marks := shown.keys() - {""}:
+            return marks.pop()
+    return ""
+
+
+def _members(block: Block, keys: Sequence[int], groups: dict[tuple[str, ...], int]) -> Any:
+    """Each row's number among the groups, to which any new ones are added."""
+    found = block.groupby([*keys], sort=False, dropna=False).ngroup()
+    firsts = block.loc[found.drop_duplicates().sort_values().index, [*keys]]
+    cells = (tuple(map(str.strip, row)) for row in firsts.fillna("").to_numpy())
+    return np.array([groups.setdefault(each, len(groups)) for each in cells], np.int32)[found]
+
+
+def _numbers(column: Any, mark: str) -> Numbers:
+    import pandas
+
+    plain = column
+    if _is_text(column):
+        plain = column = column.astype(str)
+        if mark == ",":
+            plain = column.str.replace(".", "?").str.replace(",", ".")
+    numbers: Numbers = pandas.to_numeric(plain, errors="coerce").to_numpy(np.float64, copy=True)
+    is_odd = column.notna().to_numpy() & ~np.isfinite(numbers)
+    if is_odd.any():
+        odd = column[is_odd]
+        meant = {x: _number(_tidy(str(x)), mark, line) for line, x in odd.drop_duplicates().items()}
+        numbers[is_odd] = odd.map(meant)
+    return numbers
 
 
 def _tidy(cell: str) -> str:
@@ -173,6 +245,7 @@ def _tidy(cell: str) -> str:
 
 def _mark_shown_by(cell: str) -> str:
     """The decimal mark that this number must have, if it settles that."""
+    cell = _tidy(cell)
     marks = re.findall(r"[.,]", cell)
     if not marks or not re.fullmatch(r"[+-]?[\d.,]*\d[\d.,]*(e[+-]?\d+)?", cell):
         return ""
@@ -182,6 +255,8 @@ def _mark_shown_by(cell: str) -> str:
 
 
 def _number(cell: str, mark: str, line: int) -> float:
+    if cell in _BLANKS:
+        return math.nan
     if cell in ("true", "false"):  # as a success flag is logged
         return float(cell == "true")
     group = ".,"[mark == "."]
