@@ -25,6 +25,7 @@ from pgterm.kernels.physics.bodies import (
     place,
     times,
 )
+from pgterm.kernels.rollout.acting import Seats
 from pgterm.kernels.rollout.tape import GOING, TERMINATED
 
 PIXEL = 1 / 30  # of a metre. Gymnasium gives the sizes as they are drawn
@@ -70,7 +71,8 @@ def numbers_of(states: Any) -> Any:
 
 def are_states(numbers: Any) -> bool:
     """Whether such rows are safe to go on from."""
-    return is_in_bounds(np.ascontiguousarray(numbers).view(_STATE)["world"]["bodies"])
+    worlds = np.ascontiguousarray(numbers).view(_STATE)["world"]
+    return is_in_bounds(worlds["bodies"]) and not worlds["passes_left"].any()
 
 
 @inline
@@ -131,8 +133,8 @@ def potential(scene: World) -> float:
 
 
 @apart
-def fly(state: State, main: float, side: float, along: float, across: float) -> tuple[float, int]:
-    """One step, with the engines' throttles, and their random aim along and across the hull.
+def _fire(state: State, main: float, side: float, along: float, across: float) -> None:
+    """Begin a step, with the engines' throttles, and their random aim along and across the hull.
 
     The nozzles' places are Gymnasium's own, with the slips in them: they are not fixed to the hull.
     """
@@ -148,8 +150,16 @@ def fly(state: State, main: float, side: float, along: float, across: float) -> 
     )
     thrust = times(jet, -_SIDE_POWER * abs(side))
     kick(hull, thrust, cross(origin + jet + complex(-17 * sin, 14 * cos) * PIXEL, thrust))
+    world.begin_step(scene, GRAVITY, DT)
 
-    asleep = world.step(scene, GRAVITY, DT)
+
+@apart
+def _end_step(state: State, main: float, side: float) -> tuple[float, int]:
+    """Finish a step, with any passes that are left. Returns the reward and the ending."""
+    scene, hull = state.world, state.world.bodies[0]
+    while scene.passes_left:
+        world.take_pass(scene, DT)
+    asleep = world.end_step(scene, DT)
     before, state.potential = state.potential, potential(scene)
     if asleep:
         return 100.0, TERMINATED
@@ -169,7 +179,8 @@ class Lander(NamedTuple):
         x = rng.uniform(key, _FIRST_FORCE, -1000.0, 1000.0)
         launch(state.world, complex(x, rng.uniform(key, _FIRST_FORCE + 1, -1000.0, 1000.0)))
         state.key, state.draws = key, _ENGINES
-        fly(state, 0.0, 0.0, 0.0, 0.0)
+        _fire(state, 0.0, 0.0, 0.0, 0.0)
+        _end_step(state, 0.0, 0.0)
 
     def observe(self, state: State, observation: Floats) -> None:
         """Write its place, velocity, angle and spin, and whether each leg is on the ground."""
@@ -180,13 +191,46 @@ class Lander(NamedTuple):
         observation[6], observation[7] = bodies[1].grounded, bodies[2].grounded
 
     def step(self, state: State, action: Floats) -> tuple[float, int]:
-        """Fire the engines for one step. None can run at under half power."""
-        if self.continuous:
-            main = (min(action[0], 1.0) + 1) / 2 if action[0] > 0 else 0.0
-            side = clamp(float(action[1]), -1.0, 1.0) if abs(action[1]) > 0.5 else 0.0
-        else:
-            main, side = _THROTTLES[int(action[0])]
-        along = rng.uniform(state.key, state.draws, -1.0, 1.0)
-        across = rng.uniform(state.key, state.draws + 1, -1.0, 1.0)
-        state.draws += 2
-        return fly(state, main, side, along, across)
+        """Fire the engines for one step."""
+        _begin_step(self, state, action)
+        return _end_step(state, *_throttles(self, action))
+
+    def step_seats(self, states: Any, seats: Seats, count: int) -> None:
+        """`step` for each seat, with their worlds' passes taken in turn."""
+        for seat in range(count):
+            if seats.endings[seat] == GOING:
+                _begin_step(self, states[seats.lanes[seat]], seats.actions[seat])
+        unsettled = count
+        while unsettled > 1:
+            unsettled = 0
+            for seat in range(count):
+                scene = states[seats.lanes[seat]].world
+                if scene.passes_left:
+                    world.take_pass(scene, DT)
+                    unsettled += 1
+        for seat in range(count):
+            if seats.endings[seat] == GOING:
+                state, (main, side) = (
+                    states[seats.lanes[seat]],
+                    _throttles(self, seats.actions[seat]),
+                )
+                seats.rewards[seat], seats.endings[seat] = _end_step(state, main, side)
+
+
+@inline
+def _throttles(lander: Lander, action: Floats) -> tuple[float, float]:
+    """The main engine's, and the sides'. None can run at under half power."""
+    if not lander.continuous:
+        return _THROTTLES[int(action[0])]
+    main = (min(action[0], 1.0) + 1) / 2 if action[0] > 0 else 0.0
+    side = clamp(float(action[1]), -1.0, 1.0) if abs(action[1]) > 0.5 else 0.0
+    return main, side
+
+
+@inline
+def _begin_step(lander: Lander, state: State, action: Floats) -> None:
+    main, side = _throttles(lander, action)
+    along = rng.uniform(state.key, state.draws, -1.0, 1.0)
+    across = rng.uniform(state.key, state.draws + 1, -1.0, 1.0)
+    state.draws += 2
+    _fire(state, main, side, along, across)

@@ -23,6 +23,7 @@ Body = Any
 Contact = Any
 Edge = Any
 Hinge = Any
+Leverage = Any
 
 _POINT = np.dtype(
     [
@@ -80,6 +81,18 @@ BODY = np.dtype(
         ("contacts", _CONTACT, EDGES),
     ]
 )
+# What stays the same about a hinge while its bodies do not move. `hinges.py` has the symbols.
+_LEVERAGE = np.dtype(
+    [
+        ("carrier_arm", "c16"),
+        ("arm", "c16"),
+        ("per_x", "c16"),  # the columns of K⁻¹
+        ("per_y", "c16"),
+        ("per_torque", "c16"),  # K⁻¹ c
+        ("motor_mass", "f8"),  # 1 / k
+        ("stop_mass", "f8"),  # 1 / (k − c·K⁻¹ c)
+    ]
+)
 HINGE = np.dtype(
     [
         ("on_carrier", "c16"),
@@ -93,6 +106,7 @@ HINGE = np.dtype(
         ("pull", "c16"),  # impulses, kept from one step to the next
         ("stop_impulse", "f8"),
         ("motor_impulse", "f8"),
+        ("levers", _LEVERAGE),
     ]
 )
 _EDGE = np.dtype([("left", "c16"), ("right", "c16"), ("friction", "f8")])
@@ -101,6 +115,7 @@ WORLD = np.dtype(
         ("bodies", BODY, BODIES),
         ("hinges", HINGE, BODIES - 1),  # hinge i holds body i + 1
         ("edges", _EDGE, EDGES),
+        ("passes_left", "i8"),  # over the velocities, in this step
         ("still_for", "f4"),  # seconds
     ]
 )

@@ -12,7 +12,6 @@ At a limit, a torque τ must also stop the relative spin, and all three are solv
 """
 
 import math
-from typing import NamedTuple
 
 from pgterm.kernels.compiler.jit import helper, inline
 from pgterm.kernels.nn.activations import clamp
@@ -21,6 +20,7 @@ from pgterm.kernels.physics.bodies import (
     SLOP,
     Body,
     Hinge,
+    Leverage,
     cross,
     dot,
     kick,
@@ -34,21 +34,9 @@ _LARGEST_CORRECTION = math.radians(8)
 _ROUNDING = 1e-8
 
 
-class Leverage(NamedTuple):
-    """What stays the same about a hinge while its bodies do not move."""
-
-    carrier_arm: complex
-    arm: complex
-    per_x: complex  # the columns of K⁻¹
-    per_y: complex
-    per_torque: complex  # K⁻¹ c
-    motor_mass: float  # 1 / k
-    stop_mass: float  # 1 / (k − c·K⁻¹ c)
-
-
 @helper
 def leverage(hinge: Hinge, carrier: Body, body: Body) -> Leverage:
-    """A hinge's arms and masses, as its bodies now lie."""
+    """Bring a hinge's arms and masses up to date with how its bodies lie."""
     carrier_arm, arm = carrier.turn * hinge.on_carrier, body.turn * hinge.on_body
     a, b = quarter_turn(carrier_arm), quarter_turn(arm)
     ia, ib = carrier.inverse_inertia, body.inverse_inertia
@@ -58,8 +46,12 @@ def leverage(hinge: Hinge, carrier: Body, body: Body) -> Leverage:
     inverse, c = 1 / (xx * yy - xy * xy), times(a, ia) + times(b, ib)
     per_x, per_y = times(complex(yy, -xy), inverse), times(complex(-xy, xx), inverse)
     per_torque = times(per_x, c.real) + times(per_y, c.imag)
-    masses = 1 / (ia + ib), 1 / (ia + ib - dot(c, per_torque))
-    return Leverage(carrier_arm, arm, per_x, per_y, per_torque, masses[0], masses[1])
+    levers = hinge.levers
+    levers.carrier_arm, levers.arm = carrier_arm, arm
+    levers.per_x, levers.per_y, levers.per_torque = per_x, per_y, per_torque
+    levers.motor_mass = 1 / (ia + ib)
+    levers.stop_mass = 1 / (ia + ib - dot(c, per_torque))
+    return levers
 
 
 @inline
@@ -75,19 +67,19 @@ def _apply(levers: Leverage, carrier: Body, body: Body, pull: complex, torque: f
 
 
 @helper
-def prepare(hinge: Hinge, carrier: Body, body: Body) -> Leverage:
+def prepare(hinge: Hinge, carrier: Body, body: Body) -> None:
     """See whether it is at a limit, and repeat the last step's impulses."""
     angle, levers = body.angle - carrier.angle - hinge.zero, leverage(hinge, carrier, body)
     stop = 1 if angle <= hinge.low else -1 if angle >= hinge.high else 0
     if stop != hinge.stop:
         hinge.stop, hinge.stop_impulse = stop, 0.0
     _apply(levers, carrier, body, hinge.pull, hinge.motor_impulse + hinge.stop_impulse)
-    return levers
 
 
 @inline
-def solve_velocities(hinge: Hinge, levers: Leverage, carrier: Body, body: Body, dt: float) -> float:
+def solve_velocities(hinge: Hinge, carrier: Body, body: Body, dt: float) -> float:
     """One pass, the motor first. Returns how much the impulses changed."""
+    levers = hinge.levers
     lag, most = hinge.motor_speed - (body.spin - carrier.spin), dt * hinge.motor_torque
     driven = clamp(hinge.motor_impulse + levers.motor_mass * lag, -most, most)
     drive, hinge.motor_impulse = driven - hinge.motor_impulse, driven

@@ -7,6 +7,8 @@
 4. Take any body that went into the ground back to its moment of impact (`impact.py`), and on.
 
 The passes have not converged when they end, so their number and their order are part of the task.
+Each waits on the one before, so a caller that has several worlds takes their passes in turn, and
+the CPU overlaps them.
 """
 
 import math
@@ -26,22 +28,27 @@ _STILL_SPEED, _STILL_SPIN, _SECONDS_TO_SLEEP = 0.01, ANGLE_SLOP, 0.5
 
 
 @helper
-def _solve_velocities(world: World, dt: float) -> None:
-    carrier, first, second = world.bodies[0], world.bodies[1], world.bodies[2]
-    first_hinge, second_hinge = world.hinges[0], world.hinges[1]
+def begin_step(world: World, gravity: float, dt: float) -> None:
+    """Find the contacts, add gravity, and make ready for the passes."""
+    for i in range(BODIES):
+        collision.update_contacts(world, world.bodies[i])
+        world.bodies[i].velocity += complex(0, gravity * dt)
     for i in range(BODIES):
         contacts.prepare(world.bodies[i], True)
-    second_levers = hinges.prepare(second_hinge, carrier, second)
-    first_levers = hinges.prepare(first_hinge, carrier, first)
-    for _ in range(_VELOCITY_PASSES):
-        change = hinges.solve_velocities(second_hinge, second_levers, carrier, second, dt)
-        change += hinges.solve_velocities(first_hinge, first_levers, carrier, first, dt)
-        for i in range(BODIES - 1, -1, -1):
-            change += contacts.solve_velocities(world, world.bodies[i])
-        if change < _SETTLED:
-            break
-    for i in range(BODIES):
-        contacts.keep_impulses(world.bodies[i])
+    for i in range(BODIES - 2, -1, -1):
+        hinges.prepare(world.hinges[i], world.bodies[0], world.bodies[i + 1])
+    world.passes_left = _VELOCITY_PASSES
+
+
+@apart
+def take_pass(world: World, dt: float) -> None:
+    """One pass over the velocities. Call it while there are `passes_left`."""
+    carrier, first, second = world.bodies[0], world.bodies[1], world.bodies[2]
+    change = hinges.solve_velocities(world.hinges[1], carrier, second, dt)
+    change += hinges.solve_velocities(world.hinges[0], carrier, first, dt)
+    for i in range(BODIES - 1, -1, -1):
+        change += contacts.solve_velocities(world, world.bodies[i])
+    world.passes_left = 0 if change < _SETTLED else world.passes_left - 1
 
 
 @helper
@@ -120,12 +127,10 @@ def _resolve_impacts(world: World, body: Body, dt: float) -> None:
 
 
 @helper
-def step(world: World, gravity: float, dt: float) -> bool:
-    """Advance by dt. Returns whether the world has been still for long enough to fall asleep."""
+def end_step(world: World, dt: float) -> bool:
+    """Move the bodies. Returns whether the world has been still for long enough to fall asleep."""
     for i in range(BODIES):
-        collision.update_contacts(world, world.bodies[i])
-        world.bodies[i].velocity += complex(0, gravity * dt)
-    _solve_velocities(world, dt)
+        contacts.keep_impulses(world.bodies[i])
     still = True
     for i in range(BODIES):
         body = world.bodies[i]
