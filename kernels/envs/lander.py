@@ -210,10 +210,8 @@ class Lander(NamedTuple):
                     unsettled += 1
         for seat in range(count):
             if seats.endings[seat] == GOING:
-                state, (main, side) = (
-                    states[seats.lanes[seat]],
-                    _throttles(self, seats.actions[seat]),
-                )
+                state = states[seats.lanes[seat]]
+                main, side = _throttles(self, seats.actions[seat])
                 seats.rewards[seat], seats.endings[seat] = _end_step(state, main, side)
 
 
