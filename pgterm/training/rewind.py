@@ -23,6 +23,7 @@ from pgterm.training.trainer import StateLost, Trainer
 T = TypeVar("T")
 
 _MOST_KEPT_BYTES = 2**28
+_NEIGHBOURS = 200  # updates before the one that is wanted, whose states are kept
 
 
 def permitted_config(log: SessionLog, permit: Permit, training: bool = True) -> RunConfig:
@@ -65,8 +66,8 @@ class RewoundState(NamedTuple):
 class Rewinder:
     """Brings a saved run's trainer to any update, from the nearest checkpoint.
 
-    It keeps the states that it passes, so that neighbouring updates open at once. The trainer is
-    the CPU's, but a run that a GPU played is brought forward by one, if there is one.
+    It keeps the last states that it passes, so that neighbouring updates open at once. The trainer
+    is the CPU's, but a run that a GPU played is brought forward by one, if there is one.
     """
 
     def __init__(self, log: SessionLog, permit: Permit, known: RewoundState | None = None) -> None:
@@ -118,7 +119,9 @@ class Rewinder:
                 f"Recomputing from iteration {first}", trainer.iteration - first, update - first
             )
             # Evaluation is skipped: it has its own random streams, and changes nothing.
-            rewound = self.after(rewound, trainer.learn(trainer.collect()).figures["policy_digest"])
+            digest = trainer.learn(trainer.collect()).figures["policy_digest"]
+            if update - trainer.iteration < _NEIGHBOURS or not self._matches_log(digest):
+                rewound = self.after(rewound, digest)
             if stop_astray and rewound.first_difference is not None:
                 break
         return rewound
@@ -146,10 +149,13 @@ class Rewinder:
             self.trainer.restore(member.snapshot()())
         return self._keep(RewoundState(self.trainer.state(), rewound.recomputed_from, differs))
 
+    def _matches_log(self, digest: str) -> bool:
+        return digest == self.log.iterations[self.trainer.iteration - 1].policy_digest
+
     def after(self, before: RewoundState, digest: str) -> RewoundState:
         """Note the state that the trainer has just reached by an update as the run made it."""
         update, differs = self.trainer.iteration - 1, before.first_difference
-        if differs is None and digest != self.log.iterations[update].policy_digest:
+        if differs is None and not self._matches_log(digest):
             differs = update
         state = self.trainer.state() | self.trainer.environment_state()
         rewound = RewoundState(state, before.recomputed_from, differs)

@@ -310,7 +310,10 @@ def check_noise(config: RunConfig, env: Environment) -> None:
 
 
 def checked_environment(
-    config: RunConfig, saved: Header | None = None, parents: Conventions | None = None
+    config: RunConfig,
+    saved: Header | None = None,
+    parents: Conventions | None = None,
+    cores: int = 1,
 ) -> Environment:
     """Open a run's environment, once its config is known to be valid and to fit.
 
@@ -338,7 +341,7 @@ def checked_environment(
 
         readiness.check_networks(config, env)
         readiness.check_fits(config, env)
-        readiness.check_kernels(config, env)
+        readiness.check_kernels(config, env, cores)
     return env
 
 

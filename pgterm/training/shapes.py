@@ -1,8 +1,10 @@
 """Which networks a run has, and their first weights."""
 
+import functools
 import math
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from pgterm.config import RunConfig
 from pgterm.config.layers import read_layers, spell_layers
@@ -121,9 +123,16 @@ def _draw(key: int, count: int, gaussian: bool) -> Doubles:
     return numbers
 
 
+@functools.cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
 def _orthogonal(key: int, rows: int, columns: int) -> Doubles:
     """Uniform over matrices with orthonormal rows or columns (Saxe et al., 2014)."""
     tall = _draw(key, rows * columns, gaussian=True).reshape(max(rows, columns), -1)
-    q, r = np.linalg.qr(tall)
+    # BLAS's threads would wait on each other, for seconds, wherever other runs hold the cores.
+    with _libraries().limit(limits=1, user_api="blas"):
+        q, r = np.linalg.qr(tall)
     matrix: Doubles = q * np.sign(np.diag(r))
     return matrix if rows >= columns else matrix.T

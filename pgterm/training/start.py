@@ -56,7 +56,7 @@ def start(
     parent = _parent_of(config, parent_at) if config.parent else None
     pool = thread_pool_of(threads)
     learnt_under = parent[0].header.conventions if parent else None
-    env = group.env if group else checked_environment(config, parents=learnt_under)
+    env = group.env if group else checked_environment(config, parents=learnt_under, cores=pool.size)
     check_noise(config, env)
     spaces, source = env.spaces, env.task.digest if env.task else None
     layers = spell_layers(hidden_layers(config, spaces))

@@ -15,6 +15,7 @@ from pgterm.config import RunConfig
 from pgterm.config.layers import spell_layers
 from pgterm.envs.environment import Environment, open_environment
 from pgterm.errors import RunError, UsageError, notice
+from pgterm.kernels.compiler import sharing
 from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.kernels.cuda.driver import SIMULATED, DeviceArray, GpuError, gpu
 from pgterm.kernels.cuda.product import TILE_ROWS
@@ -23,6 +24,7 @@ from pgterm.training.cuda.buffers import Buffers
 from pgterm.training.cuda.device import new_arrays
 from pgterm.training.cuda.group import Group
 from pgterm.training.devices import Device
+from pgterm.training.foresight import kernels_of
 from pgterm.training.grouping import joins_groups
 from pgterm.training.memory import longest_expected
 from pgterm.training.shapes import shapes
@@ -163,10 +165,10 @@ def _after_one_update(trainer: Trains) -> Arrays:
     return found
 
 
-def _disagreement(trial: RunConfig, in_group: bool) -> str:
+def _disagreement(trial: RunConfig, in_group: bool, cores: int) -> str:
     """Where the GPU's update differs from the CPU's, if anywhere."""
     env, pool = open_environment(trial), ThreadPool(1)
-    expected = _after_one_update(Trainer(trial, env, pool, Device(pool)))
+    sharing.expect(lambda: kernels_of(trial, env), cores)  # while this core compiles the GPU's
     try:
         if in_group:
             with contextlib.closing(Group([trial], env)) as group:
@@ -175,6 +177,7 @@ def _disagreement(trial: RunConfig, in_group: bool) -> str:
             found = _after_one_update(Trainer(trial, env, pool))
     except RunError as error:
         return str(error)
+    expected = _after_one_update(Trainer(trial, env, pool, Device(pool)))
     tolerance = TF32_TOLERANCE if trial.tf32 else TOLERANCE
     for name, right in expected.items():
         if not (abs(found[name] - right) <= tolerance * abs(right).max()).all():
@@ -182,7 +185,7 @@ def _disagreement(trial: RunConfig, in_group: bool) -> str:
     return ""
 
 
-def check_kernels(config: RunConfig, env: Environment) -> None:
+def check_kernels(config: RunConfig, env: Environment, cores: int) -> None:
     """Raise UsageError unless a small update on the GPU agrees with the CPU's."""
     trial, in_group, name = trial_config(config, env), joins_groups(config, env), gpu().facts.name
     if (kind := repr((trial, in_group))) in _passed:
@@ -190,7 +193,7 @@ def check_kernels(config: RunConfig, env: Environment) -> None:
     notice("Checking the GPU's kernels against the CPU's.")
     try:
         for seed in _TRIAL_SEEDS:
-            if not (how := _disagreement(replace(trial, seed=seed), in_group)):
+            if not (how := _disagreement(replace(trial, seed=seed), in_group, cores)):
                 _passed.add(kind)
                 return
     except (UsageError, MemoryError):
