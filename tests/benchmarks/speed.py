@@ -37,6 +37,17 @@ OUR_SOLVE = "train --tuned -b 2048 --minibatches 8 --target 475 -eb 10000"
 # The settings of `peers/sb3_trpo.py`, and each task's limit on the KL.
 TRPO = "--estimator trpo -eb 0 --num-envs 2 --epochs 20 --minibatches 16 --cg-iterations 25"
 TRPO_TASKS = {"HalfCheetah-v5": 0.04, "Hopper-v5": 0.01}
+WORKLOADS = {
+    "the exercise": f"train {EXERCISE}",
+    "wide PPO": WIDE_CARTPOLE,
+    "narrow PPO": f"{PPO} {NARROW}",
+    "TRPO": f"train {TRPO} --env Hopper-v5 --total-steps 102400",
+    "Taxi": "train --env Taxi-v4 --estimator ppo -n 30",
+    "InvertedPendulum": PENDULUM,
+    "HalfCheetah": CHEETAH,
+    "LunarLander": LANDER,
+    "Hopper": HOPPER,
+}
 
 
 def peer(python, driver, options=""):
@@ -115,18 +126,7 @@ def solve(turns):
 
 def release(turns):
     """Evaluation's steps count too."""
-    lines = {
-        "the exercise": f"train {EXERCISE}",
-        "wide PPO": WIDE_CARTPOLE,
-        "narrow PPO": f"{PPO} {NARROW}",
-        "TRPO": f"train {TRPO} --env Hopper-v5 --total-steps 102400",
-        "Taxi": "train --env Taxi-v4 --estimator ppo -n 30",
-        "InvertedPendulum": PENDULUM,
-        "HalfCheetah": CHEETAH,
-        "LunarLander": LANDER,
-        "Hopper": HOPPER,
-    }
-    for name, line in lines.items():
+    for name, line in WORKLOADS.items():
         ours, theirs = [], []
         pgterm(line, python=ARGUMENTS.release)  # fills its cache
 
@@ -175,21 +175,27 @@ def workers(turns):
         )
 
 
-def compiling(_):
-    for env in ("CartPole-v1", "Hopper-v5", "LunarLander-v3", "Taxi-v4", "Blackjack-v1"):
+def compiling(turns):
+    def first_iteration(line, **options):
         with tempfile.TemporaryDirectory() as empty:
-            first = pgterm(f"train --env {env} --estimator ppo -n 1", PGTERM_CACHE=empty)
-        print(f"first compile of PPO on {env}: {first.seconds:.1f} s, {first.megabytes:.0f} MB")
+            return pgterm(f"{line} -n 1", cores=2, PGTERM_CACHE=empty, **options).arrivals[1]
+
+    for line in ("train", "train --estimator ppo --env LunarLander-v3"):
+        compare(
+            f"seconds from an empty cache to the first iteration, another release against {line}",
+            turns,
+            lambda _, line=line: first_iteration(line, python=ARGUMENTS.release),
+            lambda _, line=line: first_iteration(line),
+        )
+    for env in ("Blackjack-v1", "Taxi-v4", "CartPole-v1", "Hopper-v5", "Crumbs-v0"):
+        seconds = first_iteration(f"train --estimator ppo --env {env}")
+        print(f"the same for PPO on {env}: {seconds:.1f} s")
 
 
 def cores(turns):
-    for name, line in (
-        ("wide PPO, CartPole", WIDE_CARTPOLE),
-        ("wide PPO, Pendulum", WIDE_PENDULUM),
-        ("HalfCheetah experiment", CHEETAH),
-    ):
+    for name, line in (("CartPole", WIDE_CARTPOLE), ("Pendulum", WIDE_PENDULUM)):
         compare(
-            f"{name}, steps/s, two cores against one",
+            f"wide PPO, {name}, steps/s, two cores against one",
             turns,
             lambda _, line=line: pgterm(line, cores=2).rate,
             lambda _, line=line: pgterm(line).rate,
@@ -197,11 +203,18 @@ def cores(turns):
 
 
 def threads(turns):
-    """Small jobs, around the size at which a second thread starts to be used."""
-    lines = [f"train -rtg -na -b {size} --total-steps 1e6" for size in (1000, 2500, 4000, 8000)]
-    for line in (*lines, "train --estimator ppo -n 60", f"{PPO} {NARROW}"):
+    """Every workload, and batches around the size at which a second thread starts to pay."""
+    lines = WORKLOADS | {
+        "TRPO, HalfCheetah": f"train {TRPO} --env HalfCheetah-v5 --total-steps 102400",
+        "gae": "train -n 600 --estimator gae",
+        "ppo": "train -n 60 --estimator ppo",
+        "to 475": OUR_SOLVE,
+        "Gymnasium": "train --stepper gymnasium -eb 0 -rtg -na -n 100",
+        **{f"-b {x}": f"train -rtg -na -b {x} --total-steps 1e6" for x in (2500, 4000, 8000)},
+    }
+    for name, line in lines.items():
         compare(
-            f"{line[:24]}, steps/s, two threads against one",
+            f"{name}, steps/s, the default on two cores against one thread",
             turns,
             lambda _, line=line: pgterm(line, cores=2).rate,
             lambda _, line=line: pgterm(f"{line} --threads 1", cores=2).rate,
@@ -232,7 +245,7 @@ def tiles(turns):
 def launch(turns):
     def first_run():
         with tempfile.TemporaryDirectory() as empty:
-            return pgterm("train", PGTERM_CACHE=empty)
+            return pgterm("train", cores=2, PGTERM_CACHE=empty)
 
     pgterm("train")
     for name, start in (("an empty cache", first_run), ("a warm cache", lambda: pgterm("train"))):
