@@ -26,12 +26,12 @@ _RECENT = 3
 class ThreadCount:
     """How many threads to give one job.
 
-    Its first time gives a guess. After that, it now and then tries half or twice as many.
+    Its first times give a guess. After that, it now and then tries half or twice as many.
     """
 
     def __init__(self, first: int, most: int) -> None:
         self.next, self._most = first, most
-        self._usual = 0
+        self._usual, self._is_cold = 0, True
         self._recent = collections.deque[float](maxlen=_RECENT)  # the usual count's times
         self._allowance = 0.0  # the seconds that trials may lose
         self._losses: dict[int, float] = {}  # of each count's last trial
@@ -39,7 +39,10 @@ class ThreadCount:
 
     def note(self, seconds: float) -> None:
         """Take in how long the job took on `next` threads, and choose the next count."""
-        if not self._usual:
+        if self._is_cold and seconds < _BRIEF_SECONDS:
+            self._is_cold = False  # the first time is mostly that of touching new memory
+        elif not self._usual:
+            self._is_cold = False
             self._usual = self.next = self._most_for(seconds * self.next)
         elif self.next != self._usual:
             self._judge_trial(seconds)
@@ -99,7 +102,7 @@ class ThreadPool:
             count = self._counts[key] = ThreadCount(min(amount // _FIRST_SHARE or 1, most), most)
         started = clock()
         yield min(count.next, pieces)
-        count.note((clock() - started) * nominal / amount)
+        count.note((clock() - started) * 0.75 * nominal / amount)  # as if of the middle amount
 
     def run(self, threads: int, work: Callable[[int], object]) -> None:
         """Call `work(rank)` on each thread. Any one call must finish whatever the rest leave."""
