@@ -7,8 +7,8 @@
 4. Take any body that went into the ground back to its moment of impact (`impact.py`), and on.
 
 The passes have not converged when they end, so their number and their order are part of the task.
-Each waits on the one before, so a caller that has several worlds takes their passes in turn, and
-the CPU overlaps them.
+A step is `begin_step`, `take_pass` while any are left, and `end_step`. Each pass waits on the one
+before, so a caller that has several worlds takes their passes in turn, and the CPU overlaps them.
 """
 
 import math

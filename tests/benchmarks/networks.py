@@ -81,7 +81,7 @@ def third_party(_):
     """It needs popgym, minigrid and minatar beside pgterm."""
     repeat = "--env popgym:popgym-RepeatFirstEasy-v0 --total-steps 500000"
     corridor = "--env minigrid:MiniGrid-MemoryS7-v0 --wrapper minigrid.wrappers:ImgObsWrapper"
-    corridor += " --total-steps 500000 --epochs 4 -lr 1e-3 --entropy-bonus 0.01"
+    corridor += " --total-steps 2500000 --epochs 4 -lr 1e-3 --entropy-bonus 0.03"
     breakout = "--env minatar:MinAtar/Breakout-v1 --total-steps 3000000 --epochs 4 --anneal-lr"
     breakout += " -lr 1e-3 --entropy-bonus 0.01"
     tasks = {
