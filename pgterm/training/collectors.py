@@ -288,7 +288,8 @@ class LaneCollector(RolloutCollector):
             lanes.actions[lane, : len(taken)] = taken
         if replay:
             self._replay()
-        if (lanes.ages != ages).any() or (lanes.returns != saved["lane_returns"]).any():
+        are_alike = np.allclose(lanes.returns, saved["lane_returns"], rtol=1e-9, atol=0)
+        if (lanes.ages != ages).any() or not are_alike:
             notice(
                 "The episodes in progress came out differently when replayed, so this run will "
                 "differ from an unbroken one: the environment depends on more than its seed, or "
