@@ -16,8 +16,8 @@ from pgterm.kernels.compiler.jit import clock
 # Threads also slow what follows them, as its data lies in other cores' caches. So they must save
 # this share of a job's time, and these seconds.
 _LEAST_GAIN, _LEAST_GAIN_SECONDS = 0.05, 5e-5
-_LEAST_SHARE_SECONDS = 2.5e-4  # of work for each thread, as waking one takes a fifth of this
-_FIRST_SHARE = 2048  # steps or samples for each thread, until a job has been timed
+_LEAST_SHARE_SECONDS = 3.5e-4  # of work for each thread, as waking one takes a good part of this
+_FIRST_SHARE = 4096  # steps or samples for each thread, until a job has been timed
 _TRIALS_SHARE = 0.005  # of a job's time may be lost on trying worse counts
 _BRIEF_SECONDS = 0.02  # a job that is quicker than this tries each new count at once
 _RECENT = 3
@@ -39,6 +39,8 @@ class ThreadCount:
 
     def note(self, seconds: float) -> None:
         """Take in how long the job took on `next` threads, and choose the next count."""
+        if self.next == self._usual == 1 and seconds < 2 * _LEAST_SHARE_SECONDS:
+            return  # even thinking about it would cost such a job a few percent
         if self._is_cold and seconds < _BRIEF_SECONDS:
             self._is_cold = False  # the first time is mostly that of touching new memory
         elif not self._usual:

@@ -121,6 +121,7 @@ class EpisodeCollector(RolloutCollector):
         self._typical_length = self._longest = env.time_limit  # of the last batch's episodes
         self._played_ahead: dict[BatchRequest, tuple[Tape, float]] = {}
         self._conditions_ahead: object = None
+        self._threads = 1  # that played the last batch
 
     def collect(
         self, policy: Model, request: BatchRequest, upcoming: BatchRequest | None = None
@@ -142,7 +143,7 @@ class EpisodeCollector(RolloutCollector):
         return zlib.crc32(network.weights.data), zlib.crc32(network.scaler.data)
 
     def _worth_together(self, requests: list[BatchRequest]) -> bool:
-        return self._pool.size > 1 or self._episodes_in(requests) < 4 * (self._env.seats - 1)
+        return self._threads > 1 or self._episodes_in(requests) < 4 * (self._env.seats - 1)
 
     def _episodes_in(self, requests: list[BatchRequest]) -> int:
         return sum(x.group * math.ceil(x.steps / self._typical_length / x.group) for x in requests)
@@ -163,6 +164,7 @@ class EpisodeCollector(RolloutCollector):
         episodes = self._episodes_in(requests)
         steps = episodes * self._typical_length
         with self._pool.threads_for("episodes", steps, episodes) as threads:
+            self._threads = threads
             return self._play_on(threads, policy, requests)
 
     def _play_on(self, threads: int, policy: Model, requests: list[BatchRequest]) -> list[Tape]:
