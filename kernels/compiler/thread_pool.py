@@ -55,7 +55,9 @@ class ThreadCount:
                 self._consider_a_trial()
 
     def _most_for(self, work_seconds: float) -> int:
-        return min(max(int(work_seconds / _LEAST_SHARE_SECONDS), 1), self._most)
+        """All of them, or else a power of two, as those share out most batches evenly."""
+        shares = max(int(work_seconds / _LEAST_SHARE_SECONDS), 1)
+        return self._most if shares >= self._most else _power_of_two(shares + 1) // 2
 
     def _consider_a_trial(self) -> None:
         usual = statistics.median(self._recent)
