@@ -123,7 +123,10 @@ def configure(
     **options: Any,
 ) -> RunConfig:
     """The run that `pgterm train` would make of these options, by their long names."""
-    return resolve.configure(**origin_of(config, start_from, at).merged(options))
+    options = resolve.by_own_names(options)
+    made = resolve.configure(**origin_of(config, start_from, at).merged(options))
+    resolve.say_if_meant_as_minibatch(made, options)
+    return made
 
 
 def train(config: RunConfig, out: Place | None = None, threads: int | None = None) -> Training:
@@ -182,9 +185,7 @@ def sweep(
         if not (isinstance(count, int) and count >= 1):
             raise UsageError(f"{name} must be a whole number from 1 up, not {count!r}")
     origin, errors = origin_of(config, start_from, at), list[str]()
-    given = {
-        x: resolve.typed_or_switch(x, value) for x, value in options.items() if value is not None
-    }
+    given = {x: resolve.typed_or_switch(x, y) for x, y in resolve.by_own_names(options).items()}
     varied = grid.typed_varied(vary or {}, (origin.settings | given).get("estimator", ""))
     jobs = grid.on_saved_schedules(
         grid.grid(given, varied, seeds, Path(out) if out else None, origin, in_this_process)

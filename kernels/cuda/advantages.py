@@ -15,7 +15,18 @@ from pgterm.kernels.cuda.compiling import Kernel
 from pgterm.kernels.cuda.forward import forward_pass_for, network_kernel
 from pgterm.kernels.cuda.intrinsics import THREADS, Array, at, inline, window
 from pgterm.kernels.cuda.layout import Layout
-from pgterm.kernels.cuda.state import CRITIC, POLICY, Among, Batch, Scan, State
+from pgterm.kernels.cuda.state import (
+    CLIP,
+    CRITIC,
+    ENTROPY_BONUS,
+    POLICY,
+    RATE,
+    TRACE_DECAY,
+    Among,
+    Batch,
+    Scan,
+    State,
+)
 from pgterm.kernels.cuda.statistics import deviation, first_row_of, moments_of, running_with
 from pgterm.kernels.cuda.twins import WITHOUT_POW, twin
 from pgterm.kernels.rollout import moments, scans
@@ -107,12 +118,25 @@ def reward_unit(settings: Array, state: State, batch: Batch, run: int) -> float:
 
 
 @inline
-def _scan(own: Any, scan: int, batch: Batch, start: int, length: int, out: Array) -> None:
+def _scheduled(own: Any, setting: int, env_steps: int) -> float:
+    """A setting's value now. The host cannot know the steps of a batch that is yet to be played."""
+    first, last = own.ramps[setting, 0], own.ramps[setting, 1]
+    if not own.anneal_horizon:
+        return float(first)
+    position = env_steps if own.anneals_by_steps else own.iteration
+    left = 1 - (own.annealed_before + position) / own.anneal_horizon
+    return float(last + (first - last) * left if left > 0 else own.ramps[setting, 2])
+
+
+@inline
+def _scan(
+    own: Any, scan: int, trace_decay: float, batch: Batch, start: int, length: int, out: Array
+) -> None:
     rewards, values = window(batch.rewards, start, length), window(batch.values, start, length)
     endings = window(batch.tape.endings, start, length)
     finals = window(batch.bootstrap_values, start, length)
     if scan == Scan.GAE:
-        _gae(rewards, values, endings, finals, own.discount, own.trace_decay, out)
+        _gae(rewards, values, endings, finals, own.discount, trace_decay, out)
     elif scan == Scan.N_STEP:
         returns = window(batch.returns_so_far, start, length)  # which has served its turn
         _reward_to_go(rewards, endings, finals, own.discount, returns)
@@ -131,6 +155,7 @@ def estimate(settings: Array, state: State, batch: Batch) -> None:
     if own.slot < 0:
         return
     unit = reward_unit(settings, state, batch, run)
+    trace_decay = _scheduled(own, TRACE_DECAY, state.progress[run].env_steps)
     same_scan = own.scans[POLICY] == own.scans[CRITIC]
     of_advantage, of_target = own.multiples[POLICY], own.multiples[CRITIC]
     for index in _own_share(batch.episodes.tallies[run].episodes):
@@ -139,7 +164,7 @@ def estimate(settings: Array, state: State, batch: Batch) -> None:
             batch.rewards[at(row)] = batch.tape.rewards[at(row)] / unit
         for role in range(1 if same_scan else 2):
             out = window(batch.samples.targets[role], start, length)
-            _scan(own, own.scans[role], batch, start, length, out)
+            _scan(own, own.scans[role], trace_decay, batch, start, length, out)
         advantages, targets = batch.samples.targets[POLICY], batch.samples.targets[CRITIC]
         for row in range(start, start + length if own.has_critic else 0):
             value, scanned = batch.values[at(row)], advantages[at(row)]
@@ -169,16 +194,6 @@ def compare_in_groups(settings: Array, batch: Batch) -> None:
                 advantages[at(row)] = advantage
 
 
-@inline
-def _annealing(own: Any, env_steps: int) -> float:
-    """`RunConfig.annealing`. The host cannot know the steps of a batch that is yet to be played."""
-    if not own.anneal_horizon:
-        return 1.0
-    position = env_steps if own.anneals_by_steps else own.iteration
-    left = 1 - (own.annealed_before + position) / own.anneal_horizon
-    return float(left if left > 0 else own.rate_past_horizon)
-
-
 @Kernel
 def prepare_descents(settings: Array, state: State, batch: Batch, descents: Array) -> None:
     """Normalise the advantages, and fill in what the host could not know of each descent."""
@@ -193,7 +208,10 @@ def prepare_descents(settings: Array, state: State, batch: Batch, descents: Arra
         descent.first_row, descent.samples = first_row, steps
         descent.key = _substream(descent.key, own.index)
         descent.steps_before = progress.adam_steps[role]
-        descent.learning_rate *= _annealing(own, progress.env_steps)
+        descent.learning_rate = _scheduled(own, RATE + role, progress.env_steps)
+        if role == POLICY:
+            descent.entropy_bonus = _scheduled(own, ENTROPY_BONUS, progress.env_steps)
+            descent.loss_clip = _scheduled(own, CLIP, progress.env_steps)
         descent.kl_penalty = progress.kl_penalty
     if own.normalize_advantages:
         found = moments_of(batch, run, statistics.ADVANTAGES)

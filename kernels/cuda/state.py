@@ -12,6 +12,8 @@ from pgterm.kernels.rollout.tape import Tape
 
 POLICY, CRITIC = ROLES = range(2)
 CLAIMED, PLAYED, LIMIT = range(3)  # a request's counters: of episodes, steps and episodes
+# The settings that a schedule may move. Each has a first value, a last, and one for after that.
+RATE, CRITIC_RATE, ENTROPY_BONUS, CLIP, TRACE_DECAY = range(5)
 
 
 class Scan(enum.IntEnum):
@@ -39,10 +41,10 @@ class Among(enum.IntEnum):
 # The host sets the first three for each iteration. With a `slot` of −1, the run sits it out.
 SETTINGS = record(
     slot=int, iteration=int, index=int,
-    discount=float, trace_decay=float, n_step=int, bootstraps_from=int, has_critic=int,
+    discount=float, n_step=int, bootstraps_from=int, has_critic=int,
     scans=(int, 2), multiples=(float, 2), among=int,
     normalize_advantages=int, normalize_observations=int, normalize_rewards=int,
-    anneal_horizon=int, annealed_before=int, anneals_by_steps=int, rate_past_horizon=float,
+    anneal_horizon=int, annealed_before=int, anneals_by_steps=int, ramps=(float, (5, 3)),
     aimed_kl=float,
 )  # fmt: skip
 PROGRESS = record(env_steps=int, adam_steps=(int, 2), kl_penalty=float)

@@ -1,17 +1,18 @@
 """From the options that a person gave to a checked RunConfig: defaults, presets and limits."""
 
-import difflib
 import functools
 import numbers
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from pgterm.config import plugins
+from pgterm.config import plugins, schedules
 from pgterm.config.layers import read_layers, spell_layers
+from pgterm.config.names import SWITCHES, SYNONYMS, option_named, short_name, what_to_write
 from pgterm.config.plugins import Plugin
-from pgterm.config.run import OPTIONS, RATE_PAST_HORIZON, Parent, RunConfig, method_of
+from pgterm.config.run import OPTIONS, Parent, RunConfig, method_of
 from pgterm.config.wrappers import read_wrapper, tidied
 from pgterm.errors import UsageError, notice, notices_to
 from pgterm.estimators import ESTIMATORS, Estimator, SameAs
@@ -19,7 +20,8 @@ from pgterm.usercode.imports import Named
 
 MOST_ARGUMENT_CHARACTERS = 100_000
 
-SWITCHES = ("use_reward_to_go", "use_baseline", "tuned")  # what `configure` takes beside options
+_LARGEST_USUAL_MINIBATCH = 256
+
 DENSE_OPTIONS = ("n_layers", "layer_size")  # which --layers replaces
 
 _REPLACED_ENVS = {
@@ -53,8 +55,11 @@ def check(config: RunConfig) -> None:
         raise UsageError("--eval-greedy needs evaluation: raise -eb/--eval-batch-size above 0")
     if config.tf32 and config.device != "cuda":
         raise UsageError("--tf32 has no effect without --device cuda: add that, or drop it")
-    if config.anneal_lr != (config.anneal_horizon is not None):
-        raise UsageError("--anneal-horizon has no effect without --anneal-lr: add that, or drop it")
+    schedules.check_schedule(config)
+    if bool(config.anneal_lr or config.schedule) != (config.anneal_horizon is not None):
+        raise UsageError(
+            "--anneal-horizon has no effect without --schedule or --anneal-lr: add one, or drop it"
+        )
     for name in config.method.defaults:
         if getattr(config, name) is None:
             raise UsageError(f"{config.estimator} needs a {OPTIONS[name].flag}")
@@ -108,8 +113,20 @@ def configure(
     measured = _preset(config.env)["estimator"] if tuned else estimator
     if estimator != measured:
         notice("--tuned's settings were measured for %s, and may not suit %s.", measured, estimator)
-    say_rate_past_horizon(config)
+    say_past_horizon(config)
     return config
+
+
+def by_own_names(options: dict[str, Any]) -> dict[str, Any]:
+    """Python's options that are set, with any other program's names replaced by pgterm's."""
+    renamed = {}
+    for word, value in options.items():
+        name = SYNONYMS.get(word.replace("_", "-"), word)
+        if name in renamed:
+            raise UsageError(f"{name} is given twice, the second time as {word}")
+        if value is not None:
+            renamed[name] = value
+    return renamed
 
 
 def with_defaults(given: dict[str, Any], tuned: bool) -> RunConfig:
@@ -120,13 +137,16 @@ def with_defaults(given: dict[str, Any], tuned: bool) -> RunConfig:
     estimator = given.get("estimator") or preset.get("estimator", RunConfig().estimator)
     plugin = (given.get("plugin") or plugins.describe(estimator)) if ":" in estimator else None
     method = method_of(estimator, plugin)
+    given = schedules.with_starts(given, plugin.options if plugin else {})
+    if given.get("schedule", {}).keys() & {*schedules.RATES}:
+        preset = preset | {"anneal_lr": False}
     settings = {**method.defaults, **beneath(given, preset, method), "plugin": plugin}
     for name, value in settings.items():
         if isinstance(value, SameAs):
             settings[name] = settings.get(value.option, OPTIONS[value.option].default)
     if settings.get("total_steps"):
         settings.setdefault("n_iter", None)
-    if settings.get("anneal_lr"):
+    if settings.get("anneal_lr") or settings.get("schedule"):
         settings.setdefault("anneal_horizon", RunConfig(**settings).length)
     return RunConfig(**settings)
 
@@ -155,26 +175,46 @@ def with_estimator(config: RunConfig, name: str) -> RunConfig:
     if name == config.estimator:
         return config
     plugin = plugins.describe(name) if ":" in name else None
+    method, own = method_of(name, plugin), config.plugin.options if config.plugin else {}
+    unused = [each for each in config.schedule if each in own or not method.uses(each)]
+    config = schedules.without_schedules(config, unused)
     return msgspec.structs.replace(config, estimator=name, plugin=plugin, estimator_args={})
 
 
-def say_rate_past_horizon(config: RunConfig) -> None:
-    """Give notice if the run is longer than its annealing schedule."""
+def say_past_horizon(config: RunConfig) -> None:
+    """Give notice if the run is longer than its schedules."""
     if config.anneal_horizon and config.annealed_before + config.length > config.anneal_horizon:
+        ramps = schedules.ramps(config).items()
         notice(
-            "The learning rate anneals towards 0 at %s %d. From there on it stays at %g, "
-            "a tenth of where it began.",
+            "The schedule ends at %s %d. From there on, %s.",
             config.length_flag,
             config.anneal_horizon - config.annealed_before,
-            config.learning_rate * RATE_PAST_HORIZON,
+            " and ".join(f"{short_name(name)} stays at {ramp.after:g}" for name, ramp in ramps),
+        )
+
+
+def say_if_meant_as_minibatch(config: RunConfig, given: Collection[str]) -> None:
+    """Give notice if --batch-size looks like Stable-Baselines3's, which is that of a minibatch."""
+    looks_so = "batch_size" in given and "minibatches" not in given
+    if looks_so and config.method.uses_lanes and config.batch_size <= _LARGEST_USUAL_MINIBATCH:
+        notice(
+            "--batch-size is all the steps of an iteration, so each minibatch has %d. For "
+            "Stable-Baselines3's batch_size of %d, write -b 2048 --minibatches %d.",
+            config.batch_size // config.minibatches,
+            config.batch_size,
+            2048 // config.batch_size,
         )
 
 
 def typed(name: str, value: Any) -> Any:
     """An option's value, checked, as the plain Python type that the log holds."""
     if name not in OPTIONS:
-        close = difflib.get_close_matches(name, OPTIONS, 1)
-        raise UsageError(f"no option {name!r}" + (f"; did you mean {close[0]!r}?" if close else ""))
+        advice, close = what_to_write(name), option_named(name, cutoff=0.6)
+        if not advice and close:
+            advice = f"did you mean {close!r}?"
+        raise UsageError(f"no option {name!r}" + (f"; {advice}" if advice else ""))
+    if name == "schedule":
+        return schedules.as_texts(value)
     kind = OPTIONS[name].kind
     if kind is list:
         items = value if isinstance(value, list | tuple) else [value]

@@ -12,9 +12,6 @@ from pgterm.estimators import ESTIMATORS, Estimator
 MOST_STEPS = 10**15
 LARGEST_BATCH = 10**8
 
-# Past its horizon, an annealed run goes on at this share of its first learning rate.
-RATE_PAST_HORIZON = 0.1
-
 
 def _about(help: str, *aliases: str, **more: Any) -> Option:
     return Option(help, aliases=aliases, **more)
@@ -30,7 +27,7 @@ class Parent(msgspec.Struct, frozen=True, omit_defaults=True):
     session: str
     updates: Annotated[int, msgspec.Meta(ge=0, le=10**9)]  # in that run's own log
     digest: str  # of its policy then
-    # These two count from the first of its ancestors, so that random streams and annealing go on.
+    # These two count from the first of its ancestors, so that random streams and schedules go on.
     iterations: Annotated[int, msgspec.Meta(ge=0, le=MOST_STEPS)]
     annealed: Annotated[int, msgspec.Meta(ge=0, le=MOST_STEPS)] = 0
     variant: str = ""  # a digest of its settings, which its other seeds share
@@ -127,9 +124,17 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
     baseline_gradient_steps: Annotated[
         int, _within(1, 10**5, "the critic's steps per iteration", "-bgs")
     ] = 5
-    anneal_lr: Annotated[bool, _about("lower both step sizes in a line towards 0")] = False
+    schedule: Annotated[
+        dict[str, str],
+        _about(
+            "move lr, blr, entropy-bonus, clip, gae-lambda or an option of your own estimator in "
+            "a line over the run, as in lr=0.01..0.001; repeatable",
+            metavar="OPTION=A..B",
+        ),
+    ] = {}
+    anneal_lr: Annotated[bool, _about("short for --schedule lr=..0")] = False
     anneal_horizon: Annotated[
-        int | None, _within(1, MOST_STEPS, "where they reach 0, if not at the run's end")
+        int | None, _within(1, MOST_STEPS, "where schedules end, if not at the run's end")
     ] = None
     entropy_bonus: Annotated[float, _within(0, 1e6, "the weight of the policy's entropy")] = 0.0
     max_grad_norm: Annotated[float, _within(0, 1e30, "clip each network's; 0 for never")] = 0.0
@@ -208,17 +213,8 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def annealed_before(self) -> int:
-        """How far along its annealing schedule a branch begins."""
+        """How far along its schedules a branch begins."""
         return self.parent.annealed if self.parent else 0
-
-    def annealing(self, iterations: int, env_steps: int) -> float:
-        """The share of the first learning rates that applies once a run has come this far."""
-        if self.anneal_horizon is None:
-            return 1.0
-        left = (
-            1 - (self.annealed_before + self.position(iterations, env_steps)) / self.anneal_horizon
-        )
-        return left if left > 0 else RATE_PAST_HORIZON
 
     @property
     def bootstraps_at_time_limit(self) -> bool:

@@ -1,6 +1,5 @@
 """Options as people type them, and a config as the command that would make it."""
 
-import difflib
 import json
 import re
 import shlex
@@ -8,25 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 from pgterm.config.options import Option
-from pgterm.config.resolve import SWITCHES, tuned_settings, typed, with_defaults
+from pgterm.config.resolve import tuned_settings, typed, with_defaults
 from pgterm.config.run import OPTIONS, RunConfig, flag
 from pgterm.config.wrappers import read_wrappers
 from pgterm.errors import UsageError
 
 _SWITCHES = {"on": True, "true": True, "off": False, "false": False}
-_NAMES = {
-    **{word.lstrip("-"): name for name in OPTIONS for word in (*OPTIONS[name].aliases, flag(name))},
-    **{name.replace("_", "-"): name for name in (*OPTIONS, *SWITCHES)},
-    "rtg": "use_reward_to_go",
-}
-
-
-def option_named(word: str, cutoff: float = 1.0) -> str | None:
-    """The option or switch that a flag or a field's name means. A lower `cutoff` allows typos."""
-    plain = word.strip().lstrip("-").replace("_", "-").lower()
-    return next(
-        (_NAMES[each] for each in difflib.get_close_matches(plain, _NAMES, 1, cutoff)), None
-    )
 
 
 def whole_number(text: str) -> int:
@@ -58,6 +44,7 @@ def number(text: str) -> float:
 def key_value(text: str) -> tuple[str, Any]:
     """The key and value of KEY=VALUE. The value is read as JSON if it can be."""
     key, equals, value = text.partition("=")
+    key = key.replace("-", "_")
     if not equals or not key.isidentifier():
         raise UsageError(f"needs KEY=VALUE, as in is_slippery=false, not {text!r}")
     python_words = {"true": True, "false": False, "none": None}

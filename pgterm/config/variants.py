@@ -1,15 +1,19 @@
 """Telling runs apart: which are seeds of one variant, and what to call each variant."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from pgterm.config.run import OPTIONS, RunConfig, flag
+from pgterm.config.names import short_name
+from pgterm.config.run import OPTIONS, RunConfig
+from pgterm.config.schedules import first_value
 from pgterm.config.spelling import fewest_options, spell
 
 _MAIN_SETTINGS = ("discount", "learning_rate", "batch_size")
+_DIGITS_TO_TRY = (3, 5, 17)  # of each number, until the labels all differ
 _NO_SETTINGS = {"env", "estimator", "exp_name", "seed", "device"}
 
 
@@ -22,10 +26,9 @@ def variant_of(config: RunConfig) -> bytes:
     same = replace(config, seed=0, device="cpu", parent=parent, estimator_args=arguments)
     fields = msgspec.to_builtins(same, enc_hook=str)
     # Saved branches hold a digest of this key, from before these settings.
-    if not config.layers:
-        del fields["layers"]
-    if not config.tf32:
-        del fields["tf32"]
+    for name in ("layers", "tf32", "schedule"):
+        if not fields[name]:
+            del fields[name]
     if config.plugin and config.plugin.targets == "reward-to-go":
         del fields["plugin"]["targets"]
     return msgspec.json.encode(fields, order="sorted")
@@ -36,13 +39,21 @@ def labels(configs: Sequence[RunConfig], sources: Sequence[str]) -> list[str]:
 
     `sources` tell the versions of a user's environment apart.
     """
+    for digits in _DIGITS_TO_TRY:
+        names = _labels(configs, sources, digits)
+        if len({*names}) == len(names):
+            break
+    return names
+
+
+def _labels(configs: Sequence[RunConfig], sources: Sequence[str], digits: int) -> list[str]:
     given = [fewest_options(config) for config in configs]
     varied = [x for x in OPTIONS if any(x in each for each in given) and _differs(x, configs)]
     steppers = {x.stepper for x in configs if x.parent or x.stepper}
     if len(steppers) == 1 and any(x.parent for x in configs):
         varied = [x for x in varied if x != "stepper"]  # which an older parent left unsaid
     names = [
-        _in_words(config, _values(config, options, varied, configs, given))
+        _in_words(config, _values(config, options, varied, configs, given), digits)
         for config, options in zip(configs, given, strict=True)
     ]
     names = [name + _told_apart(each, configs) for name, each in zip(names, configs, strict=True)]
@@ -109,7 +120,7 @@ def shared_settings(configs: Sequence[RunConfig]) -> str:
     given = fewest_options(known[0])
     names = dict.fromkeys([*_MAIN_SETTINGS, *(name for name in given if name in OPTIONS)])
     return " ".join(
-        _brief(name, getattr(known[0], name))
+        _brief(known[0], name, getattr(known[0], name))
         for name in names
         if name not in _NO_SETTINGS and known[0].method.uses(name) and not _differs(name, known)
     )
@@ -120,18 +131,31 @@ def settings_in_brief(config: RunConfig) -> str:
     return _in_words(config, fewest_options(config))
 
 
-def _in_words(config: RunConfig, values: dict[str, Any]) -> str:
-    settings = [_brief(*each) for each in values.items() if each[0] not in _NO_SETTINGS]
+def _in_words(config: RunConfig, values: dict[str, Any], digits: int = 3) -> str:
+    unsaid = _NO_SETTINGS | values.get("schedule", {}).keys()  # a schedule says where it starts
+    settings = [_brief(config, x, value, digits) for x, value in values.items() if x not in unsaid]
     branch = [f"from={config.parent.updates}"] if config.parent else []
     words = " ".join([config.estimator, *settings, *branch])
     return f"{config.exp_name}: {words}" if config.exp_name else words
 
 
-def _brief(name: str, value: object) -> str:
-    short = [alias for alias in OPTIONS[name].aliases if alias[1] != "-"] if name in OPTIONS else []
-    word = (*short, flag(name))[0].lstrip("-")
+def _brief(config: RunConfig, name: str, value: Any, digits: int = 3) -> str:
+    word = short_name(name)
     if isinstance(value, bool):
         return word if value else f"no-{word}"
     if isinstance(value, list):
         return " ".join(each.partition(":")[2] for each in value)
-    return spell(value) if isinstance(value, dict) else f"{word}={spell(value)}"
+    if name == "schedule":
+        starts = {each: spell(rounded(first_value(config, each), digits)) for each in value}
+        return " ".join(f"{short_name(each)}={starts[each]}{value[each]}" for each in value)
+    if isinstance(value, dict):
+        return spell({key: rounded(each, digits) for key, each in value.items()})
+    return f"{word}={spell(rounded(value, digits))}"
+
+
+def rounded(value: Any, digits: int) -> Any:
+    """A float to about so many digits. Just under 1, as a discount is, the digits are the gap's."""
+    if not isinstance(value, float) or value.is_integer():
+        return value
+    leading_nines = int(-math.log10(1 - value)) if 0.9 < value < 1 else 0
+    return float(f"{value:.{digits + leading_nines}g}")

@@ -12,7 +12,7 @@ from pgterm.store.records import Iteration, marks_success
 
 Column = NDArray[np.float64]
 
-INFOS = ("info", "eval_info", "wrapped")
+INFOS = ("info", "eval_info", "wrapped", "estimator", "schedule")
 FIGURES = tuple(x for x in Iteration.__struct_fields__ if x not in (*INFOS, "policy_digest"))
 MOST_INFOS = 100  # columns of each, as an environment may invent a new key for each episode
 

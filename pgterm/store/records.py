@@ -132,6 +132,8 @@ class Iteration(msgspec.Struct, frozen=True, kw_only=True, tag="iteration", gc=F
     info: dict[str, float | None] | None = None
     eval_info: dict[str, float | None] | None = None
     wrapped: dict[str, float | None] | None = None
+    estimator: dict[str, float | None] | None = None
+    schedule: dict[str, float] | None = None
 
     collect_s: float | None = None
     advantage_s: float | None = None

@@ -9,7 +9,7 @@ from pgterm.kernels.rollout.tape import Tape
 from pgterm.store.checkpoints import Arrays, DamagedCheckpoint
 from pgterm.training.batches import Scans
 from pgterm.training.host_batch import HostBatch
-from pgterm.training.plugins import UsersEstimator, packed_memory, users_function
+from pgterm.training.plugins import UsersEstimator, logged_figures, packed_memory, users_function
 from pgterm.usercode.plain_data import unpacked
 
 
@@ -23,7 +23,8 @@ class Estimating:
     def __init__(self, config: RunConfig, env: Environment) -> None:
         self._config, self._env = config, env
         self._memory = packed_memory(config.estimator, {})
-        self._users: dict[tuple[str, str], UsersEstimator] = {}
+        self._users: dict[str, UsersEstimator] = {}
+        self.figures: dict[str, float | None] | None = None  # that a user's last logged
 
     def estimate(
         self,
@@ -41,17 +42,18 @@ class Estimating:
             return config.method.estimate(batch, config)
         own = config.estimator == self._config.estimator
         batch.memory = unpacked(self._memory) if own else {}
-        advantages, targets = self._function(config)(batch)
+        advantages, targets = self._function(config)(batch, config.estimator_args)
+        self.figures = logged_figures(config.estimator, batch.log)
         if own and remember:
             self._memory = packed_memory(config.estimator, batch.memory)
         return Estimate(advantages, targets)
 
     def _function(self, config: RunConfig) -> UsersEstimator:
-        if (key := (config.estimator, repr(config.estimator_args))) not in self._users:
+        if config.estimator not in self._users:
             function = users_function(config)
             assert isinstance(function, UsersEstimator)
-            self._users[key] = function
-        return self._users[key]
+            self._users[config.estimator] = function
+        return self._users[config.estimator]
 
     def state(self) -> Arrays:
         """The memory of a user's estimator, as bytes."""

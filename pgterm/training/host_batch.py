@@ -31,6 +31,7 @@ class HostBatch:
         self._scanned, self._tape, self._env, self._group = scanned, tape, env, group
         self.iteration = iteration
         self.memory: dict[str, Any] = {}  # whatever the estimator keeps from batch to batch
+        self.log: dict[str, Any] = {}  # its own figures, for this iteration's record
         self.latest_n: int | None = None  # that `n_step_return` was asked for
         self.whole_return, self.reward_to_go = scanned.whole_return, scanned.reward_to_go
 

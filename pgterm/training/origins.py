@@ -9,10 +9,12 @@ import msgspec
 from msgspec.structs import replace
 
 from pgterm.config import OPTIONS, RunConfig, check
+from pgterm.config.names import SWITCHES, option_named
 from pgterm.config.permits import Permit
-from pgterm.config.resolve import DENSE_OPTIONS, SWITCHES, beneath, estimator_in, typed
+from pgterm.config.resolve import DENSE_OPTIONS, beneath, estimator_in, typed
 from pgterm.config.run import Parent
-from pgterm.config.spelling import departures, option_named, read_option, spell, switch
+from pgterm.config.schedules import RATES, started_by, with_starts
+from pgterm.config.spelling import departures, read_option, spell, switch
 from pgterm.config.variants import variant_of
 from pgterm.config.wrappers import name_in
 from pgterm.envs.catalogue import config_as_trained
@@ -53,7 +55,8 @@ class Origin:
         chosen = estimator_in(base | given)
         if chosen.estimator != own:
             base.pop("estimator_args", None)
-        for name in ("env_args", "estimator_args"):
+        base = _with_schedules_in_use(base, given, chosen)
+        for name in ("env_args", "estimator_args", "schedule"):
             if name in base and name in given:
                 given[name] = base[name] | given[name]
         if "wrappers" in given:
@@ -78,8 +81,10 @@ class Origin:
             dropped |= self.settings.keys() - {"env", "seed", *_OF_THE_TASK}
         if given.get("device") == "cpu":
             dropped.add("tf32")
-        if "anneal_lr" in given:
+        if given.keys() & {"anneal_lr", "schedule"}:
             dropped.add("anneal_horizon")
+        if {*map(option_named, given.get("schedule", ()))} & {*RATES}:
+            dropped.add("anneal_lr")
         return {name: value for name, value in self.settings.items() if name not in dropped}
 
     def _say_dropped(self, now: dict[str, Any]) -> None:
@@ -97,6 +102,27 @@ class Origin:
 
     def _permit(self, base: dict[str, Any], given: dict[str, Any]) -> None:
         """A file of settings is as good as a command line, so it may name modules."""
+
+
+def _with_schedules_in_use(
+    base: dict[str, Any], given: dict[str, Any], chosen: RunConfig
+) -> dict[str, Any]:
+    """`base`, less the schedules that no longer apply, and the starts that new ones give."""
+    own = chosen.plugin.options if chosen.plugin else {}
+    keeps_estimator, applying = not given.keys() & {"estimator", *SWITCHES}, {}
+    for word, text in base.get("schedule", {}).items():
+        name = word if word in own else option_named(word) or word
+        is_replaced = name in RATES and "anneal_lr" in given
+        is_used = name in own or (name in OPTIONS and chosen.method.uses(name))
+        if not is_replaced and (is_used or keeps_estimator):
+            applying[word] = text
+    base = with_starts(base | {"schedule": applying}, own)
+    if not (applying or base.get("anneal_lr")):
+        base.pop("anneal_horizon", None)
+    restarted = started_by(given.get("schedule", {}))
+    arguments = base.get("estimator_args", {})
+    base["estimator_args"] = {key: x for key, x in arguments.items() if key not in restarted}
+    return {name: x for name, x in base.items() if name not in restarted and x != {}}
 
 
 def _named_again(given: list[str], before: list[str]) -> list[str]:
@@ -161,13 +187,10 @@ class Branch(SessionOrigin):
         if config.method.has_critic:  # whose values are in the unit that this gave them
             options.setdefault("normalize_rewards", config.normalize_rewards)
         same_unit = bool(options.get("total_steps")) == bool(config.total_steps)
-        untouched = given.get("anneal_lr") is None and given.get("anneal_horizon") is None
-        if (
-            options.get("anneal_lr")
-            and same_unit
-            and untouched
-            and self._annealed < (config.anneal_horizon or 0)
-        ):
+        is_scheduled = options.get("anneal_lr") or options.get("schedule")
+        is_new = any(given.get(x) is not None for x in ("schedule", "anneal_lr", "anneal_horizon"))
+        is_unfinished = self._annealed < (config.anneal_horizon or 0)
+        if is_scheduled and same_unit and is_unfinished and not is_new:
             options["anneal_horizon"] = config.anneal_horizon
             parent = replace(parent, annealed=self._annealed)
         return options | {"parent": parent}

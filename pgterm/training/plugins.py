@@ -15,7 +15,9 @@ from pgterm.config import RunConfig, plugins
 from pgterm.errors import RunError, UsageError, UserCodeCrash, notice
 from pgterm.estimators import ESTIMATORS, Estimate
 from pgterm.kernels.arrays import Doubles
+from pgterm.kernels.compiler.foreign import pointer
 from pgterm.kernels.rng import Purpose, stream
+from pgterm.store.columns import MOST_INFOS
 from pgterm.training.host_batch import HostBatch
 from pgterm.usercode.generators import generators_from
 from pgterm.usercode.numba_code import first_fault
@@ -24,6 +26,10 @@ from pgterm.usercode.variables import UserCode
 from pgterm.usercode.versions import Settings
 
 LARGEST_MEMORY = 2**24  # bytes
+_LONGEST_NAME = 100
+
+# Each is compiled once, and kept: a kernel holds only its address.
+_surrogates: dict[tuple[str, str, bytes], "CompiledSurrogate"] = {}
 
 
 def users_function(config: RunConfig) -> "UsersEstimator | CompiledSurrogate":
@@ -55,9 +61,13 @@ def users_function(config: RunConfig) -> "UsersEstimator | CompiledSurrogate":
     bound.apply_defaults()
     if bound.kwargs:
         raise UsageError(f"Numba cannot compile {name}'s keyword-only options: remove the *")
-    return _compiled(
-        str(name), function, now.source, msgspec.json.encode(config.estimator_args), bound.args[2:]
-    )
+    options = dict([*bound.arguments.items()][2:])
+    if scheduled := [each for each in options if each in config.schedule]:
+        return CompiledSurrogate(name, function, options, scheduled)  # which no other run may share
+    key = str(name), now.source, msgspec.json.encode(config.estimator_args)
+    if key not in _surrogates:
+        _surrogates[key] = CompiledSurrogate(name, function, options, [])
+    return _surrogates[key]
 
 
 class UsersEstimator:
@@ -69,26 +79,26 @@ class UsersEstimator:
         self._variables, self._settings = code, Settings(code)
         self._changes_variables: bool | None = None  # known after the first call
 
-    def __call__(self, batch: HostBatch) -> Estimate:
-        """Its advantages, and the critic's targets. It may change `batch.memory`."""
+    def __call__(self, batch: HostBatch, options: dict[str, Any]) -> Estimate:
+        """Its advantages, and any value targets. It may write to `batch.memory` and `batch.log`."""
         if self._changes_variables is None:
-            estimate = self._first_call(batch)
+            estimate = self._first_call(batch, options)
         else:
-            estimate = self._estimate(batch)
+            estimate = self._estimate(batch, options)
         if self._changes_variables:  # as by keeping a list of figures, which is no edit
             self._settings.note_changes()
         return estimate
 
-    def _first_call(self, batch: HostBatch) -> Estimate:
+    def _first_call(self, batch: HostBatch, options: dict[str, Any]) -> Estimate:
         """State outside `batch.memory` would be lost on resuming, and no log would show it."""
         before, again = self._variables.fingerprints(), copy.copy(batch)
-        again.memory = copy.deepcopy(batch.memory)
-        estimate = self._estimate(batch)
+        again.memory, again.log = copy.deepcopy(batch.memory), {}
+        estimate = self._estimate(batch, options)
         moved = self._variables.fingerprints().items() ^ before.items()
         changed = sorted({".".join(name.split(".")[:2]) for name, _ in moved})
         self._changes_variables = bool(changed)
         with self._variables.preserved():
-            repeats = np.array_equal(self._estimate(again).advantages, estimate.advantages)
+            repeats = np.array_equal(self._estimate(again, options).advantages, estimate.advantages)
         if changed and not repeats:
             raise RunError(
                 f"{self._name} keeps state in {', '.join(changed)}, which no checkpoint holds: "
@@ -108,8 +118,8 @@ class UsersEstimator:
             )
         return estimate
 
-    def _estimate(self, batch: HostBatch) -> Estimate:
-        config, options = self._config, copy.deepcopy(self._config.estimator_args)
+    def _estimate(self, batch: HostBatch, options: dict[str, Any]) -> Estimate:
+        config, options = self._config, copy.deepcopy(options)
         try:
             with generators_from(stream(config.seed, Purpose.ESTIMATING, batch.iteration)):
                 returned = self._function(batch, **options)
@@ -181,6 +191,24 @@ def _is_gae(batch: HostBatch, advantages: Doubles) -> bool:
     return bool(abs(carried - decay * following).max() <= 1e-6 * abs(advantages).max())
 
 
+def logged_figures(name: str, log: object) -> dict[str, float | None] | None:
+    """What an estimator put in `batch.log`, as its iteration's record holds it."""
+    if not isinstance(log, dict) or len(log) > MOST_INFOS:
+        raise RunError(f"{name} must leave batch.log a dict of at most {MOST_INFOS} numbers")
+    figures: dict[str, float | None] = {}
+    for key, value in log.items():
+        number = np.asarray(value if np.isscalar(value) or hasattr(value, "dtype") else None)
+        if not isinstance(key, str) or len(key) > _LONGEST_NAME:
+            raise RunError(f"{name} needs short text for each key of batch.log, not {key!r:.40}")
+        if number.size != 1 or number.dtype.kind not in "biuf":
+            raise RunError(
+                f"{name} put a {type(value).__name__} in batch.log[{key!r}]: "
+                "give one number, such as a mean"
+            )
+        figures[key] = float(number.item()) if np.isfinite(number) else None
+    return figures or None
+
+
 def packed_memory(name: str, memory: dict[Any, Any]) -> bytes:
     """An estimator's memory as bytes, which is how a checkpoint and its next call get it."""
     try:
@@ -197,13 +225,28 @@ def packed_memory(name: str, memory: dict[Any, Any]) -> bytes:
 
 
 class CompiledSurrogate:
-    """A user's function of the ratio and the advantage as a C function, with its options inside."""
+    """A user's function of the ratio and the advantage as a C function, with its options inside.
 
-    def __init__(self, name: str, function: plugins.Function, options: tuple[Any, ...]) -> None:
+    Those that are scheduled are read from an array, and the rest are constants.
+    """
+
+    def __init__(
+        self, name: str, function: plugins.Function, options: dict[str, Any], scheduled: list[str]
+    ) -> None:
         inner = numba.njit(error_model="numpy")(getattr(function, "py_func", function))
+        self._scheduled = scheduled
+        self._values = np.array([options[each] for each in scheduled], np.float64)
+        so_far, constants = numba.njit(lambda: ()), tuple[Any, ...]()
+        for option, value in options.items():
+            if option in scheduled:
+                address = self._values[scheduled.index(option) :].ctypes.data
+                so_far = _with_number_at(_with_constants(so_far, constants), address)
+                constants = ()
+            else:
+                constants += ((*value,) if isinstance(value, list) else value,)
 
         def objective(ratio: float, advantage: float) -> Any:
-            arguments = (ratio, advantage) + options  # noqa: RUF005 (Numba cannot unpack in place)
+            arguments = (ratio, advantage) + so_far() + constants  # noqa: RUF005 (as Numba needs)
             try:
                 return inner(*arguments)
             except Exception:
@@ -228,15 +271,17 @@ class CompiledSurrogate:
                 "ratio * advantage is: drop its minus sign"
             )
 
+    def set_scheduled(self, arguments: dict[str, Any]) -> None:
+        """Give the scheduled options their values for the next update."""
+        for index, name in enumerate(self._scheduled):
+            self._values[index] = arguments.get(name, self._values[index])
 
-_surrogates: dict[tuple[str, str, bytes], CompiledSurrogate] = {}
+
+def _with_constants(earlier: Any, constants: tuple[Any, ...]) -> Any:
+    """A compiled function that gives the tuple of `earlier`, and then these."""
+    return numba.njit(lambda: earlier() + constants)
 
 
-def _compiled(
-    name: str, function: plugins.Function, source: str, given: bytes, options: tuple[Any, ...]
-) -> CompiledSurrogate:
-    """Each is compiled once, and kept: a kernel holds only its address."""
-    if (key := (name, source, given)) not in _surrogates:
-        constants = tuple((*each,) if isinstance(each, list) else each for each in options)
-        _surrogates[key] = CompiledSurrogate(name, function, constants)
-    return _surrogates[key]
+def _with_number_at(earlier: Any, address: int) -> Any:
+    """The same, for the number that is at an address when it is called."""
+    return numba.njit(lambda: (*earlier(), pointer(address, np.float64)[0]))

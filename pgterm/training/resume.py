@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from pgterm.config import RunConfig, plugins
 from pgterm.config.permits import NO_IMPORTS, Permit
-from pgterm.config.resolve import say_rate_past_horizon, typed
+from pgterm.config.resolve import say_past_horizon, typed
 from pgterm.envs.environment import Environment
 from pgterm.errors import Progress, UsageError, notice
 from pgterm.kernels.compiler.thread_pool import ThreadPool
@@ -271,7 +271,7 @@ def _extended(
     longer = replace(config, **{k: v if v is None else typed(k, v) for k, v in length.items()})
     unit = config.length_flag
     if config.anneal_horizon and bool(total_steps) != bool(config.total_steps):
-        raise UsageError(f"this run's learning rate follows its {unit}, so extend it with that")
+        raise UsageError(f"this run's schedule follows its {unit}, so extend it with that")
 
     last = log.last
     reached = longer.position(len(log.iterations), last.env_steps if last else 0)
@@ -280,7 +280,7 @@ def _extended(
             f"{longer.length_flag} is the run's whole length, and it is already at {reached:,}: "
             "give more than that"
         )
-    say_rate_past_horizon(longer)
+    say_past_horizon(longer)
     if past_target and stopped_at_target(log) and longer.length > reached:
         notice(
             "This run stopped at its --target of %g, and now goes on without one.", config.target

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal
 from msgspec.structs import replace
 
 from pgterm.config import RunConfig, check
+from pgterm.config.schedules import scheduled_values
 from pgterm.envs.environment import Environment, open_environment
 from pgterm.errors import Progress, RunError, UsageError, notice, notices_to
 from pgterm.kernels.arrays import Doubles
@@ -212,6 +213,10 @@ class Run:
     def _iterate(self, trainer: Trains) -> Pausing[Iteration]:
         yield from trainer.ready()
         record = trainer.iterate()
+        if self.config.schedule:
+            steps_before = self._last.env_steps if self._last else 0
+            values = scheduled_values(self.config, record.iteration, steps_before)
+            record = replace(record, schedule=values)
         if self._last and record.wall_s < self._last.wall_s:  # a GPU made it during the last's test
             record = replace(record, wall_s=self._last.wall_s)
         return (yield from self._tester.with_test(record, trainer))

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from pgterm.config import RunConfig
+from pgterm.config.schedules import settings_at
 from pgterm.envs.environment import Environment
 from pgterm.errors import RunError
 from pgterm.estimators import Estimate
@@ -134,7 +135,8 @@ class Trainer:
 
         Another `config` tries its estimator, update rule and step sizes on the same networks.
         """
-        config, began = config or self.config, clock()
+        began, rule = clock(), self._rule_for(config or self.config)
+        rule.config = config = settings_at(config or self.config, self.iteration, self.env_steps)
         if self._reward_normaliser:
             self._reward_normaliser.absorb_batch(batch.tape)
         valued = self._valued(batch)
@@ -150,15 +152,13 @@ class Trainer:
             advantages = np.empty_like(advantages)
             unit = divisor(mean, std, self._env.conventions.floors)
             standardise(estimate.advantages, mean, unit, advantages)
-        annealing = config.annealing(self.iteration, self.env_steps)
         samples = played._replace(targets=advantages)
-        policy, critic = Learner(self.policy, samples, annealing * config.learning_rate), None
+        policy, critic = Learner(self.policy, samples, config.learning_rate), None
         if self.critic and valued and estimate.value_targets is not None:
             targets = estimate.value_targets
             own = played._replace(outputs=valued.outputs, targets=targets, memory=valued.memory)
-            critic = Learner(self.critic, own, annealing * config.baseline_learning_rate)
+            critic = Learner(self.critic, own, config.baseline_learning_rate)
 
-        rule = self._rule_for(config)
         report = rule.update(policy, critic, self._stream_index)
         self._require_finite(report, config)
         kl = report.figures["kl"] if "kl" in report.figures else self._kl_since(played)
@@ -174,6 +174,7 @@ class Trainer:
             "kl": kl,
             "advantage_std": std * scale,
             "policy_digest": digest(self.policy.parameters()),
+            "estimator": self.estimating.figures,
             **report.figures,
         }
         if report.critic:

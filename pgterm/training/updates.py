@@ -30,7 +30,7 @@ class Learner(NamedTuple):
     model: Model
     # The batch. `targets` holds the policy's advantages, or the critic's targets.
     samples: Samples
-    learning_rate: float  # after any annealing
+    learning_rate: float
 
     @property
     def batch_size(self) -> int:
@@ -54,6 +54,7 @@ class UpdateRule(ABC):
 
     It must honour --entropy-bonus and --max-grad-norm, as `policy_gradient` and `full_batch` do.
     `parameters` is how many the policy has, for a rule that keeps a vector such as a velocity.
+    Under a schedule, `config` is replaced before each update.
     """
 
     adam_epsilon: float = 1e-8  # as in PyTorch
@@ -222,10 +223,11 @@ class UsersSurrogate(ClippedEpochs):
         super().__init__(config, device, parameters)
         compiled = users_function(config)
         assert isinstance(compiled, CompiledSurrogate)
-        self._function = compiled.address
+        self._compiled = compiled
 
     def surrogate(self) -> Loss:
-        return super().surrogate()._replace(kind=losses.CALLED, function=self._function)
+        self._compiled.set_scheduled(self.config.estimator_args)
+        return super().surrogate()._replace(kind=losses.CALLED, function=self._compiled.address)
 
 
 class Trial(NamedTuple):

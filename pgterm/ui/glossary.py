@@ -1,7 +1,7 @@
 """What each figure of a log means, in a sentence."""
 
 _MEANINGS = {
-    "learning_rate": "The step size that the update used, after any annealing.",
+    "learning_rate": "The step size that the update used, where any schedule had brought it.",
     "policy_loss": "What the update descends. Only its gradient means anything: it need not fall.",
     "entropy": "How random the policy's actions are. As it falls, the policy explores less.",
     "kl": "The KL divergence from the old policy to the new: how far each update moved it.",

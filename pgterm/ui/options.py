@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from pgterm.config import OPTIONS, spelling
+from pgterm.config.names import SWITCHES, SYNONYMS, what_to_write
 from pgterm.config.options import Option
 from pgterm.config.permits import Permit
-from pgterm.config.resolve import SWITCHES, users_of
+from pgterm.config.resolve import users_of
 from pgterm.config.spelling import key_value, read_text, spell
 from pgterm.errors import UsageError
 from pgterm.estimators import ESTIMATORS
@@ -81,9 +82,12 @@ class Parser(argparse.ArgumentParser):
         name, equals, value = word.partition("=")
         name = name.replace("_", "-")
         flags = self._option_string_actions
+        name = _in_own_words(name) if name not in flags else name
         if name not in flags and not re.fullmatch(r"-[a-z]\d+", name):  # as in -n100
             close = difflib.get_close_matches(name.lower(), flags, 1)
             hint = f"; did you mean {close[0]}?" if close else ""
+            if advice := what_to_write(name):
+                hint = f"; {advice}"
             self.error(f"no option {name}{_ELSEWHERE.get(name, hint)}")
         return name + equals + value
 
@@ -137,6 +141,13 @@ class Parser(argparse.ArgumentParser):
         )
 
 
+def _in_own_words(word: str) -> str:
+    """pgterm's flag for another program's, such as --gamma or --no-norm-adv."""
+    start = "--no-" if word.startswith("--no-") else "--"
+    name = SYNONYMS.get(word.removeprefix(start))
+    return start + OPTIONS[name].flag.removeprefix("--") if name else word
+
+
 def _help(option: Option) -> str:
     shown = option.default is not None and option.kind in (int, float) and not option.read
     return option.help + f" (default {spell(option.default)})" * shown
@@ -148,7 +159,7 @@ def _action_for(option: Option) -> dict[str, Any]:
     if option.kind is bool:
         return {"action": argparse.BooleanOptionalAction}
     if option.kind is dict:
-        return {"action": "append", "metavar": "KEY=VALUE"}
+        return {"action": "append", "metavar": option.metavar or "KEY=VALUE"}
     if option.kind is list:
         return {"action": "append", "metavar": option.metavar}
     metavar = option.metavar or "|".join(option.choices) or ("N" if option.kind is int else "X")
@@ -221,6 +232,11 @@ def add_run_options(parser: Parser) -> None:
     for first, stop in itertools.pairwise([*map(names.index, _HEADINGS), len(names)]):
         options = (OPTIONS[name] for name in names[first:stop])
         parser.add_options(options, _HEADINGS[names[first]], _run_option_help)
+    parser.add_argument_group(
+        "Stable-Baselines3's and CleanRL's names",
+        f"These work too: {', '.join(f'--{word}' for word in SYNONYMS)}. -b is their n_steps times "
+        "the number of environments, and --minibatches is -b over SB3's batch_size.",
+    )
     group = parser.add_argument_group("the coursework's flags")
     group.add_argument(
         "-rtg", "--use-reward-to-go", action="store_true", help="in place of --estimator"

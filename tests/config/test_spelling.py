@@ -20,6 +20,7 @@ options = st.fixed_dictionaries(
         "learning_rate": st.floats(0, 1),
         "normalize_advantages": st.booleans(),
         "anneal_lr": st.booleans(),
+        "schedule": st.tuples(st.floats(0, 1), st.floats(0, 1)).map(lambda x: {"ent_coef": x}),
         "wrappers": st.lists(st.sampled_from(["a.b:C", "a:D(x='a, b', y=[1, 2])"]), max_size=2),
         "env_args": st.dictionaries(
             st.sampled_from("xy"), words | st.none() | st.lists(st.integers(0, 9))

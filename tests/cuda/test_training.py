@@ -47,6 +47,8 @@ def numbers(record):
         tiny("ppo", env="Pendulum-v1", action_noise_std=0.5, anneal_lr=True, eval_greedy=True),
         tiny("ppo", num_envs=17, batch_size=34, epochs=1, value_clip=0.01, entropy_bonus=0.1),
         tiny("baseline", n_iter=None, total_steps=24, anneal_lr=True, normalize_rewards=True),
+        tiny("ppo", schedule="lr=0.02..0.01 ent-coef=1..0 clip=0.001..0 gae-lambda=0.2..1"),
+        tiny("gae", n_iter=None, total_steps=24, anneal_horizon=9, schedule="gae-lambda=1..0"),
         tiny("ppo", env="InvertedPendulum-v4", target_kl=1e-9),
         tiny("ppo", env="Hopper-v5", epochs=1),
         tiny("ppo", env="Taxi-v4", n_iter=1, batch_size=4, epochs=1, minibatches=1, ep_len=2),

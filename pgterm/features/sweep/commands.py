@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from pgterm.config.resolve import say_if_meant_as_minibatch
 from pgterm.config.spelling import fewest_options
 from pgterm.errors import UsageError, notices_to
 from pgterm.features.sweep.grid import (
@@ -68,6 +69,7 @@ def run_sweep(arguments: argparse.Namespace) -> int:
         named = [(origin.settings | given).get("estimator"), *itertools.chain(*listed)]
         varied = [read_varied(text, options_of_plugins(named)) for text in arguments.vary]
         jobs = on_saved_schedules(grid(given, varied, arguments.seeds, arguments.out, origin))
+        say_if_meant_as_minibatch(jobs[0].config, given)
     scheduler, folder = scheduler_for(arguments), folders.as_typed(jobs[0].folder.parent)
     scored = "evaluation" if jobs[0].config.eval_batch_size else "training"
     for line in (

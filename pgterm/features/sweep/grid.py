@@ -13,14 +13,14 @@ import msgspec
 from msgspec.structs import replace
 
 from pgterm.config import OPTIONS, RunConfig, configure, flag, plugins
+from pgterm.config.names import SWITCHES, option_named, what_to_write
 from pgterm.config.resolve import (
-    SWITCHES,
     estimator_in,
-    say_rate_past_horizon,
+    say_past_horizon,
     typed,
     typed_or_switch,
 )
-from pgterm.config.spelling import option_named, read_option, spell, switch
+from pgterm.config.spelling import read_option, spell, switch
 from pgterm.config.variants import variant_of
 from pgterm.errors import UsageError
 from pgterm.estimators import ESTIMATOR_OPTIONS
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 MOST_RUNS = 10_000
 
 _COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[]*\])(?![^(]*\))")
-_ARGUMENTS = ("env_args", "estimator_args")  # whose keys are varied, and not the whole
+_ARGUMENTS = ("env_args", "estimator_args", "schedule")  # whose keys are varied, and not the whole
 
 Varied = tuple[str, list[Any]]
 InMemory = Callable[[RunConfig], tuple[str, "ScriptState | None"]]  # as `from_python` has it
@@ -55,6 +55,8 @@ def option_to_vary(word: str, own: Collection[str]) -> str | None:
         return None
     if (name := option_named(word)) or own:
         return name
+    if advice := what_to_write(word):
+        raise UsageError(f"--vary: no option {word!r}; {advice}")
     close = option_named(word, cutoff=0.6)
     raise UsageError(
         f"--vary: no option {word!r}{f'; did you mean {flag(close)[2:]}?' if close else '.'} "
@@ -131,7 +133,7 @@ def _check_varied_once(given: dict[str, Any], varied: Sequence[Varied]) -> None:
     for name, values in varied:
         if name in _ARGUMENTS:
             words = {f"{flag(name)} {key}" for each in values for key in each}
-        elif name in given:
+        elif name in given and name != "wrappers":
             raise UsageError(f"{flag(name)} is both set and varied: drop {flag(name)}")
         else:
             words = {flag(name)}
@@ -147,6 +149,15 @@ def _point(names: list[str], values: tuple[Any, ...]) -> dict[str, Any]:
     return point
 
 
+def with_point(given: dict[str, Any], point: dict[str, Any]) -> dict[str, Any]:
+    """The given options and the varied. Arguments and wrappers add to those that are given."""
+    in_both = given.keys() & point.keys()
+    joined = {name: given[name] | point[name] for name in _ARGUMENTS if name in in_both}
+    if "wrappers" in in_both:
+        joined["wrappers"] = given["wrappers"] + point["wrappers"]
+    return given | point | joined
+
+
 def _variants(
     given: dict[str, Any], points: list[dict[str, Any]], origin: Origin, in_memory: InMemory
 ) -> dict[tuple[str, int], tuple[RunConfig, "ScriptState | None"]]:
@@ -154,8 +165,7 @@ def _variants(
     variants, used = {}, set[tuple[str, str]]()
     unused: dict[tuple[str, str], dict[str, Any]] = {}  # by the options that configure refuses
     for point in points:
-        arguments = {x: given.get(x, {}) | point[x] for x in _ARGUMENTS if x in point}
-        options = origin.merged(given | point | arguments)
+        options = origin.merged(with_point(given, point))
         chosen = estimator_in(options)
         options["plugin"] = chosen.plugin
         config = configure(
@@ -183,15 +193,19 @@ def _shared(point: dict[str, Any], chosen: RunConfig) -> dict[str, Any]:
 def _applying(options: dict[str, Any], chosen: RunConfig) -> dict[str, Any]:
     taken = chosen.plugin.options if chosen.plugin else {}
     own = {key: x for key, x in options.get("estimator_args", {}).items() if key in taken}
-    kept = {
-        x: value for x, value in options.items() if chosen.method.uses(x) and x != "estimator_args"
+    schedule = {
+        word: span
+        for word, span in options.get("schedule", {}).items()
+        if word in taken or ((name := option_named(word)) and chosen.method.uses(name))
     }
-    return kept | ({"estimator_args": own} if own else {})
+    kept = options | {"estimator_args": own, "schedule": schedule}
+    return {x: value for x, value in kept.items() if chosen.method.uses(x) and value != {}}
 
 
 def _keys(options: dict[str, Any]) -> set[tuple[str, str]]:
-    own = {("estimator_args", key) for key in options.get("estimator_args", {})}
-    return own | {(name, "") for name in options if name != "estimator_args"}
+    by_key = ("estimator_args", "schedule")
+    keys = {(name, key) for name in by_key for key in options.get(name, {})}
+    return keys | {(name, "") for name, x in options.items() if name not in by_key and x != {}}
 
 
 def _digest(value: Any) -> str:
@@ -229,7 +243,7 @@ def _extends(config: RunConfig, saved: RunConfig) -> bool:
 
 
 def on_saved_schedules(jobs: Sequence[Job]) -> list[Job]:
-    """The jobs, with the annealing schedules that a shorter sweep there began with."""
+    """The jobs, with the schedules that a shorter sweep there began with."""
     horizons = {}
     for job in (each for each in jobs if each.config.anneal_horizon == each.config.length):
         with contextlib.suppress(UsageError):
@@ -240,7 +254,7 @@ def on_saved_schedules(jobs: Sequence[Job]) -> list[Job]:
         replace(x, anneal_horizon=horizons.get(variant_of(x), x.anneal_horizon)) for x in configs
     ]
     for config in {each.anneal_horizon: each for each in kept if horizons}.values():
-        say_rate_past_horizon(config)
+        say_past_horizon(config)
     return [replace(job, config=config) for job, config in zip(jobs, kept, strict=True)]
 
 

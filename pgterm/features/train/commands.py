@@ -4,9 +4,7 @@ import argparse
 from pathlib import Path
 
 from pgterm.config import OPTIONS, configure
-from pgterm.config.resolve import (
-    tuned_settings,
-)
+from pgterm.config.resolve import say_if_meant_as_minibatch, tuned_settings
 from pgterm.envs.catalogue import CATALOGUE
 from pgterm.ui import output
 from pgterm.ui.options import (
@@ -47,7 +45,9 @@ def add_train_arguments(parser: Parser) -> None:
 
 def run_train(arguments: argparse.Namespace) -> int:
     """Train a policy and save the session. Long options take - or _."""
-    config = configure(**origin_from(arguments).merged(options_from(arguments)))
+    given = options_from(arguments)
+    config = configure(**origin_from(arguments).merged(given))
+    say_if_meant_as_minibatch(config, given)
     for flags, reason in IDLE_FLAGS.items():
         if getattr(arguments, flags[0]) is not None:
             output.say(f"--{flags[0][2:].replace('-', '_')} has no effect: {reason}.")

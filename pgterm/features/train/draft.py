@@ -40,7 +40,8 @@ GROUPS = {
     "Critic": ("baseline_learning_rate", "baseline_gradient_steps", "value_clip"),
     "Update": (
         *("clip", "epochs", "minibatches", "target_kl", "kl_penalty", "cg_iterations"),
-        *("cg_damping", "entropy_bonus", "max_grad_norm", "anneal_lr", "anneal_horizon"),
+        *("cg_damping", "entropy_bonus", "max_grad_norm"),
+        *("anneal_lr", "schedule", "anneal_horizon"),
     ),
     "Network": (
         "n_layers",
@@ -168,7 +169,10 @@ class Draft:
                 given = self._with_origin(given, choice)
         except UsageError:
             given["plugin"] = self.plugins.get(choice)
-        return with_defaults({k: x for k, x in given.items() if k != TUNED}, choice == TUNED)
+        given.pop(TUNED, None)
+        with contextlib.suppress(UsageError):
+            return with_defaults(given, choice == TUNED)
+        return with_defaults(given | {"schedule": {}}, choice == TUNED)
 
     def settings(self) -> dict[str, str]:
         """The text of each setting that applies. Racers' defaults may differ."""
@@ -190,7 +194,7 @@ class Draft:
             "log_std_init": continuous,
             "action_masks": not entry or entry.id == "Taxi-v4" or bool(config.wrappers),
             "time_limit": config.method.bootstraps,
-            "anneal_horizon": config.anneal_lr,
+            "anneal_horizon": config.anneal_lr or bool(config.schedule),
             "n_layers": not config.layers,
             "layer_size": config.n_layers > 0 and not config.layers,
             "activation": config.n_layers > 0 or bool(config.layers),

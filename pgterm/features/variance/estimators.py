@@ -14,6 +14,7 @@ from msgspec import structs
 from pgterm.config import RunConfig
 from pgterm.config.permits import Permit
 from pgterm.config.resolve import typed, with_estimator
+from pgterm.config.schedules import without_schedules
 from pgterm.errors import UsageError
 from pgterm.estimators import ESTIMATORS, Estimator, missing_for
 from pgterm.features.variance.tasks import Numbers
@@ -156,9 +157,11 @@ def rows_for(
             left_out[name] = "a surrogate changes the update, and not the advantages"
         elif own.plugin:
             given = {key: x for key, x in arguments.items() if key in own.plugin.options}
+            own = without_schedules(own, given)
             rows[name] = structs.replace(own, estimator_args=own.estimator_args | given)
             taken.update(given)
         elif own.method.uses("gae_lambda"):
+            own = without_schedules(own, ["gae_lambda"])
             rows |= {f"{name} {x:g}": structs.replace(own, gae_lambda=x) for x in lambdas}
         else:
             rows[f"{name} {own.n_step}" if own.method.uses("n_step") else name] = own
@@ -179,6 +182,7 @@ def candidates_for(
     rows, _ = rows_for(config, lambdas, permit, estimator_args)
     if not config.method.has_critic:
         return rows
+    config = without_schedules(config, ["gae_lambda"])
     keeps_update = config.method.uses("gae_lambda")
     return {
         name: structs.replace(config, gae_lambda=row.gae_lambda)

@@ -15,6 +15,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from pgterm.config import RunConfig
+from pgterm.config.schedules import settings_at
 from pgterm.errors import Progress, UsageError
 from pgterm.features.variance.estimators import rows_for
 from pgterm.features.variance.race import race
@@ -155,10 +156,9 @@ def answer(request: MeasureRequest) -> Iterator[Progress | Measurement]:
     with contextlib.closing(Rewinder(SessionLog(request.session), request.permit)) as run:
         run.log.require_update(request.update)
         rewound = yield from run.go_to(request.update)
-        trainer, (rows, left_out) = (
-            run.trainer,
-            rows_for(run.config, request.gae_lambdas, request.permit, request.estimator_args),
-        )
+        trainer = run.trainer
+        now = settings_at(run.config, trainer.iteration, trainer.env_steps)
+        rows, left_out = rows_for(now, request.gae_lambdas, request.permit, request.estimator_args)
         stream = rng.stream(request.seed, rng.Purpose.MEASURING, trainer.iteration)
         unbiased = "baseline" if "baseline" in rows else "reward-to-go"
         batches, more = request.batches, REFERENCE_TIMES * request.batches

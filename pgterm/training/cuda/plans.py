@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgterm.config import RunConfig
-from pgterm.config.run import RATE_PAST_HORIZON
+from pgterm.config.schedules import SCHEDULABLE, ramps
 from pgterm.kernels.cuda.layout import padded
 from pgterm.kernels.cuda.state import DESCENT, LIMIT, REQUEST, ROLES, SETTINGS, Among, Scan
 from pgterm.kernels.rng import Purpose, parent_key
@@ -56,7 +56,7 @@ class _Formula:
 class _Formulas:
     """`Trajectories` that only take note of what an estimator does with them."""
 
-    values, n_step, trace_decay = _Formula(values=1.0), 1, 0.0
+    values, n_step = _Formula(values=1.0), 1
 
     def whole_return(self) -> _Formula:
         return _Formula(Scan.WHOLE_RETURN)
@@ -69,8 +69,7 @@ class _Formulas:
         return _Formula(Scan.N_STEP)
 
     def gae(self, trace_decay: float) -> _Formula:
-        self.trace_decay = trace_decay
-        return _Formula(Scan.GAE)
+        return _Formula(Scan.GAE)  # at --gae-lambda, which a schedule may move
 
 
 def _write_estimator(settings: Any, config: RunConfig) -> None:
@@ -82,7 +81,7 @@ def _write_estimator(settings: Any, config: RunConfig) -> None:
     formulas = advantages, targets or _Formula()
     settings.scans[:] = [each.scan for each in formulas]
     settings.multiples[:] = [each.values for each in formulas]
-    settings.n_step, settings.trace_decay = batch.n_step, batch.trace_decay
+    settings.n_step = batch.n_step
 
 
 def _write_settings(settings: Any, config: RunConfig) -> None:
@@ -95,7 +94,8 @@ def _write_settings(settings: Any, config: RunConfig) -> None:
     settings.anneal_horizon = config.anneal_horizon or 0
     settings.annealed_before = config.annealed_before
     settings.anneals_by_steps = bool(config.total_steps)
-    settings.rate_past_horizon = RATE_PAST_HORIZON
+    moving = ramps(config)
+    settings.ramps[:] = [moving.get(name) or [getattr(config, name)] * 3 for name in SCHEDULABLE]
     settings.aimed_kl = config.target_kl or 0.0
 
 

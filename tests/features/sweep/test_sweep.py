@@ -76,7 +76,7 @@ def test_a_longer_annealed_sweep_keeps_its_schedule_for_old_seeds_and_new(cli):
     cli("sweep -n 2 -b 100 --anneal-lr --out study")
     line = "sweep -n 4 -b 100 --anneal-lr --seeds 2 --out study --json"
     outcome, options = cli(line), {"batch_size": 100, "anneal_lr": True, "anneal_horizon": 2}
-    assert "a tenth of where it began" in outcome.err
+    assert "lr stays at 0.0005" in outcome.err
     for run in outcome.records:
         assert (
             run["policy_digest"] == train(n_iter=4, seed=run["seed"], **options)[-1].policy_digest
