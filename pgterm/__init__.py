@@ -16,6 +16,7 @@ __all__ = [
     "sweep",
     "to_toml",
     "train",
+    "tune",
 ]
 
 from pgterm.errors import RunError, UsageError
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
         sweep,
         to_toml,
         train,
+        tune,
     )
 
 

@@ -6,6 +6,8 @@ from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from msgspec.structs import replace
+
 from pgterm.config import RunConfig, resolve
 from pgterm.config.permits import Permit
 from pgterm.config.plugins import estimator, surrogate
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from pgterm.envs.gym.spaces import Translator
     from pgterm.features.compare.comparison import Comparison
     from pgterm.features.play.records import Evaluation
+    from pgterm.features.tune.records import Tuning
     from pgterm.training.policy import Policy
     from pgterm.training.run import Run
 
@@ -36,6 +39,7 @@ __all__ = [
     "sweep",
     "to_toml",
     "train",
+    "tune",
 ]
 
 At = int | Literal["best"] | None
@@ -181,11 +185,9 @@ def sweep(
     from pgterm.features.sweep.from_python import in_this_process
     from pgterm.jobs.scheduler import LocalScheduler
 
-    for name, count in (("seeds", seeds), ("threads", 1 if threads is None else threads)):
-        if not (isinstance(count, int) and count >= 1):
-            raise UsageError(f"{name} must be a whole number from 1 up, not {count!r}")
+    _require_counts(seeds=seeds, threads=threads)
     origin, errors = origin_of(config, start_from, at), list[str]()
-    given = {x: resolve.typed_or_switch(x, y) for x, y in resolve.by_own_names(options).items()}
+    given = _typed(options)
     varied = grid.typed_varied(vary or {}, (origin.settings | given).get("estimator", ""))
     jobs = grid.on_saved_schedules(
         grid.grid(given, varied, seeds, Path(out) if out else None, origin, in_this_process)
@@ -195,6 +197,41 @@ def sweep(
             f"{failed} of {len(jobs)} runs failed, the first in {next(filter(None, errors))}"
         )
     return [Session(job.folder) for job in jobs]
+
+
+def tune(
+    config: RunConfig | Place | None = None,
+    *,
+    budget: float,
+    vary: Mapping[str, Any] | None = None,
+    out: Place | None = None,
+    threads: int | None = None,
+    start_from: Place | None = None,
+    at: At = None,
+    **options: Any,
+) -> "Tuning":
+    """Search for good settings for `budget` seconds, as `pgterm tune` does.
+
+    In `vary`, a tuple of two numbers is a range, and a list holds choices.
+    """
+    from pgterm.features.sweep.from_python import in_this_process
+    from pgterm.features.tune.commands import request_for, see_through
+
+    _require_counts(threads=threads)
+    origin, folder = origin_of(config, start_from, at), Path(out) if out else None
+    request = request_for(_typed(options), origin, vary or {}, budget, folder, in_this_process)
+    return see_through(replace(request, threads=threads))
+
+
+def _typed(options: dict[str, Any]) -> dict[str, Any]:
+    renamed = resolve.by_own_names(options)
+    return {name: resolve.typed_or_switch(name, value) for name, value in renamed.items()}
+
+
+def _require_counts(**counts: int | None) -> None:
+    for name, count in counts.items():
+        if count is not None and not (isinstance(count, int) and count >= 1):
+            raise UsageError(f"{name} must be a whole number from 1 up, not {count!r}")
 
 
 def compare(

@@ -25,6 +25,7 @@ COMMANDS = {
     "sessions": ("sessions", "list the saved sessions"),
     "envs": ("train", "list what can be trained"),
     "sweep": ("sweep", "train many seeds and settings, on every core"),
+    "tune": ("tune", "search for good settings within a time, and test them"),
     "compare": ("compare", "compare runs over their seeds, or with your own CSV"),
     "export": ("export", "write runs as CSV or a figure, or a policy as ONNX"),
     "reproduce": ("experiments", "run one of the four experiments, and judge its claims"),

@@ -17,9 +17,9 @@ from msgspec.structs import replace
 import pgterm
 from pgterm.config import RunConfig
 from pgterm.config.permits import Permit
-from pgterm.errors import RunError, UsageError, notice, require_extra
-from pgterm.jobs.groups import open_run, train_together
-from pgterm.jobs.messages import Done, Event, Job, reason_for
+from pgterm.errors import UsageError, notice, require_extra
+from pgterm.jobs.groups import train_alone, train_together
+from pgterm.jobs.messages import Done, Event, Job
 from pgterm.jobs.scheduler import Scheduler, group_key
 from pgterm.machine import usable_cores
 from pgterm.store import folders, housekeeping
@@ -37,17 +37,19 @@ class Parcel(NamedTuple):
     session: Files
     parent: Files
     modules: Files
+    is_trial: bool
 
 
 def _packed(job: Job) -> Parcel:
     config, session, parent = job.config, housekeeping.packed(job.folder), Files()
     if config.parent and not session:
         parent = housekeeping.packed(folders.find_log(config.parent.session).parent)
-    return Parcel(pickle.dumps(config), session, parent, _own_modules(config))
+    return Parcel(pickle.dumps(config), session, parent, _own_modules(config), job.is_trial)
 
 
 def _unpacked(parcel: Parcel, scratch: Path, index: int) -> Job:
     job = Job(pickle.loads(parcel.pickled_config), scratch / f"session-{index}")
+    job = replace(job, is_trial=parcel.is_trial)
     if parcel.parent:
         job = replace(job, parent=scratch / f"parent-{index}")
         housekeeping.unpack(parcel.parent, scratch / f"parent-{index}")
@@ -58,31 +60,25 @@ def _unpacked(parcel: Parcel, scratch: Path, index: int) -> Job:
     return job
 
 
-def _errors_of(jobs: list[Job]) -> dict[Path, str]:
+def _endings(jobs: list[Job]) -> dict[Path, Done]:
     """Train one job, or a group of them."""
-    if group_key(jobs[0]):
-        events = train_together(jobs, lambda _: False)
-        return {job.folder: news.error for job, news in events if isinstance(news, Done)}
-    try:
-        collections.deque(open_run(jobs[0]).records(), 0)
-    except (UsageError, RunError) as failure:
-        return {jobs[0].folder: reason_for(failure)}
-    return {jobs[0].folder: ""}
+    events = train_together(jobs, lambda _: False) if group_key(jobs[0]) else train_alone(jobs[0])
+    return {job.folder: news for job, news in events if isinstance(news, Done)}
 
 
-def train_remotely(parcels: list[Parcel], version: str) -> list[tuple[Files, str]]:
-    """Train on a Ray worker. Returns each session as it ends, and why it failed if it did."""
+def train_remotely(parcels: list[Parcel], version: str) -> list[tuple[Files, Done]]:
+    """Train on a Ray worker. Returns each session as it ends, and how it ended."""
     if version != pgterm.__version__:
         mismatch = f"a worker has pgterm {pgterm.__version__}: install {version} there"
-        return [({}, mismatch)] * len(parcels)
+        return [({}, Done(mismatch))] * len(parcels)
     with tempfile.TemporaryDirectory(prefix="pgterm-") as scratch:
         jobs = [_unpacked(parcel, Path(scratch), index) for index, parcel in enumerate(parcels)]
         sys.path.append(scratch)
         try:
-            errors = _errors_of(jobs)
+            endings = _endings(jobs)
         finally:
             sys.path.remove(scratch)
-        return [(housekeeping.packed(job.folder), errors[job.folder]) for job in jobs]
+        return [(housekeeping.packed(job.folder), endings[job.folder]) for job in jobs]
 
 
 def _as_tasks(jobs: list[Job], gpus: int) -> list[list[Job]]:
@@ -148,6 +144,12 @@ class RayScheduler(Scheduler):
                 raise UsageError("Ray finds no GPU on this machine: use --device cpu")
             notice("The cluster has no GPU just now, so these runs wait until it has one.")
 
+    def slots(self, device: str) -> int:
+        self._ray = self._ray or self._connect()
+        return max(
+            int(self._ray.cluster_resources().get("GPU" if device == "cuda" else "CPU", 0)), 1
+        )
+
     def submit(self, job: Job) -> None:
         self._waiting.append(job)
 
@@ -170,14 +172,14 @@ class RayScheduler(Scheduler):
             results = self._ray.get(task)
         except self._ray.exceptions.RayError as failure:
             reason = f"Ray could not run it: {str(failure).strip().splitlines()[-1]}"
-            results = [({}, reason)] * len(jobs)
-        for job, (files, error) in zip(jobs, results, strict=True):
+            results = [({}, Done(reason))] * len(jobs)
+        for job, (files, done) in zip(jobs, results, strict=True):
             try:
                 if files:
                     housekeeping.unpack(files, job.folder)
             except UsageError as failure:
-                error = str(failure)
-            yield Event(job, Done(error))
+                done = Done(str(failure))
+            yield Event(job, done)
 
     def close(self) -> None:
         if self._ray:

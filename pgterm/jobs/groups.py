@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from pgterm.config import RunConfig
 from pgterm.config.permits import Permit
 from pgterm.errors import Progress, RunError, UsageError
-from pgterm.jobs.messages import TRAINING, Done, Event, Job, reason_for
+from pgterm.jobs.messages import TRAINING, Done, Event, Job, failed_with
 from pgterm.store import folders
 from pgterm.store.records import Iteration, Record
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from pgterm.envs.environment import Environment
     from pgterm.training.cuda.group import Group
     from pgterm.training.run import Run
+    from pgterm.training.trials import TrialRun
     from pgterm.training.turns import Pause
 
 PROGRESS_SECONDS = 0.25
@@ -27,18 +28,30 @@ _MOST_PROGRESS = 500  # messages a second, from a whole group
 ShouldStop = Callable[[Job], bool]
 
 
-def open_run(job: Job, group: "Group | None" = None) -> "Run":
+def open_run(job: Job, group: "Group | None" = None) -> "Run | TrialRun":
     """The job's run, resumed if its folder has a log, and otherwise started."""
     from pgterm.training.resume import resume
     from pgterm.training.start import start
+    from pgterm.training.trials import TrialRun
 
     if job.script:
         job.script.restore()
     config = job.config
+    if job.is_trial:
+        return TrialRun(config, job.threads, job.parent, group)
     if not (job.folder / folders.LOG).exists():
         return start(config, job.folder, job.threads, job.parent, group)
     length, permit = (config.n_iter, config.total_steps), Permit.of(config)
     return resume(job.folder, *length, permit, job.threads, past_target=False, group=group)
+
+
+def done_with(run: "Run | TrialRun") -> Done:
+    """What to say of a run that has ended without an error."""
+    from pgterm.training.trials import TrialRun
+
+    if isinstance(run, TrialRun):
+        return Done(outcome=run.outcome, left_no_trace=run.left_no_trace)
+    return Done()
 
 
 def progress_after(record: Iteration, config: RunConfig) -> Progress:
@@ -61,8 +74,13 @@ def train_together(jobs: Sequence[Job], should_stop: ShouldStop) -> Iterator[Eve
                     del unfinished[event.job.folder]
                 yield event
     except (UsageError, RunError, MemoryError) as error:
-        reason = f"{error}: try again" if isinstance(error, MemoryError) else reason_for(error)
-        yield from (Event(job, Done(reason)) for job in unfinished.values())
+        done = Done(f"{error}: try again") if isinstance(error, MemoryError) else failed_with(error)
+        yield from (Event(job, done) for job in unfinished.values())
+
+
+def train_alone(job: Job) -> Iterator[Event]:
+    """One job's progress, and then its Done."""
+    return _in_step([job], None, lambda _: False)
 
 
 def _in_groups(jobs: list[Job], env: "Environment", should_stop: ShouldStop) -> Iterator[Event]:
@@ -95,9 +113,15 @@ def _seldom_collecting() -> Iterator[None]:
 
 def _turns(
     job: Job, group: "Group | None", should_stop: ShouldStop
-) -> Generator["Record | Pause", None, None]:
-    if not should_stop(job):
-        yield from open_run(job, group).turns(lambda: should_stop(job))
+) -> Generator["Record | Pause", None, Done]:
+    if should_stop(job):
+        return Done()
+    try:
+        run = open_run(job, group)
+        yield from run.turns(lambda: should_stop(job))
+    except (UsageError, RunError) as error:
+        return failed_with(error)
+    return done_with(run)
 
 
 def _in_step(
@@ -118,10 +142,9 @@ def _in_step(
                     while not isinstance(turn := next(going[index]), Pause):
                         if telling and isinstance(turn, Iteration):
                             yield Event(job, progress_after(turn, job.config))
-                except (StopIteration, UsageError, RunError) as ending:
+                except StopIteration as ended:
                     del going[index]
-                    error = "" if isinstance(ending, StopIteration) else reason_for(ending)
-                    yield Event(job, Done(error, should_stop(job)))
+                    yield Event(job, replace(ended.value, stopped=should_stop(job)))
     finally:
         for turns in going.values():
             turns.close()

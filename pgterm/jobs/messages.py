@@ -8,7 +8,7 @@ encoding or union of types stands between them.
 
 import importlib
 import traceback
-from collections.abc import Iterator
+from collections.abc import Generator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -19,6 +19,7 @@ from pgterm.config.permits import Permit
 from pgterm.errors import Progress, RunError, UsageError, UserCodeCrash
 
 if TYPE_CHECKING:
+    from pgterm.stats.outcomes import Outcome
     from pgterm.usercode.script_state import ScriptState
 
 TRAINING = "Training"  # what a Job's Progress is doing, when it counts the run's own length
@@ -33,6 +34,7 @@ class Job(msgspec.Struct, frozen=True):
     threads: int = 1
     parent: Path | None = None  # where a branch's parent lies, if not where its config says
     script: "ScriptState | None" = None  # of the Python that asked for it
+    is_trial: bool = False  # which saves nothing, so its folder is only a name
 
     @property
     def needs_own_process(self) -> bool:
@@ -52,7 +54,7 @@ class Request(msgspec.Struct, frozen=True):
     # The module whose `answer(request)` yields the records. Only the one who answers imports it.
     ANSWERED_BY: ClassVar[str]
 
-    def answer(self) -> Iterator[Any]:
+    def answer(self) -> Generator[Any, None, None]:
         """Do the work in this process, yielding Progress and then the feature's own records."""
         yield from importlib.import_module(self.ANSWERED_BY).answer(self)
 
@@ -84,6 +86,9 @@ class Done(msgspec.Struct, frozen=True):
 
     error: str = ""
     stopped: bool = False  # by a Stop or a signal, so the worker is about to exit
+    refused: bool = False  # whether the error is in what was asked, and not in the doing
+    outcome: "Outcome | None" = None  # of a trial
+    left_no_trace: bool = False  # whether a trial left the user's code as it found it
 
 
 class News(msgspec.Struct, frozen=True):
@@ -109,10 +114,10 @@ class Event(NamedTuple):
     message: Progress | Notice | Done
 
 
-def reason_for(error: UsageError | RunError) -> str:
-    """The error's message. There is no room for a traceback, so it names the environment's line."""
+def failed_with(error: UsageError | RunError) -> Done:
+    """There is no room for a traceback, so the message names the environment's line."""
     reason, cause = str(error), error.__cause__
     if isinstance(error, UserCodeCrash) and cause and cause.__traceback__:
         *_, frame = traceback.extract_tb(cause.__traceback__)
         reason += f" ({Path(frame.filename).name}, line {frame.lineno})"
-    return reason.encode(errors="replace").decode()
+    return Done(reason.encode(errors="replace").decode(), refused=isinstance(error, UsageError))

@@ -34,6 +34,9 @@ _POLL_SECONDS = 0.2
 class Scheduler(Protocol):
     """Trains jobs in other processes. Each job's last event is Done, unless `close` comes first."""
 
+    def slots(self, device: str) -> int:
+        """How many jobs, or groups of them, it can train at once on this kind of device."""
+
     def submit(self, job: Job) -> None:
         """Queue a job. It starts in a later `poll`."""
 
@@ -50,14 +53,21 @@ class LocalScheduler(Scheduler):
     Each GPU has one of them, which trains the waiting jobs of one shape together.
     """
 
-    def __init__(self, cores: int | None = None, nice: bool = False) -> None:
-        self.cores, self._nice = usable_cores(cores), nice
+    def __init__(
+        self, cores: int | None = None, nice: bool = False, keeps_workers: bool = False
+    ) -> None:
+        """With `keeps_workers`, an idle one waits for another job, as a search needs."""
+        self.cores, self._nice, self._keeps_workers = usable_cores(cores), nice, keeps_workers
+        self._idle: list[Worker] = []
         self._waiting = collections.deque[Job]()
         self._running: dict[Worker, dict[Path, Job]] = {}  # with the jobs that have yet to end
         self._released: set[Path] = set()  # told to leave their groups
         self._spent: set[Worker] = set()  # not to be used again
         self._leaving: set[Worker] = set()  # asked to stop, and not yet reaped
         self._inbox = queue.SimpleQueue[tuple[Worker, Any]]()
+
+    def slots(self, device: str) -> int:
+        return max(len(visible_gpus()), 1) if device == "cuda" else self.cores
 
     def submit(self, job: Job) -> None:
         self._waiting.append(job)
@@ -72,14 +82,14 @@ class LocalScheduler(Scheduler):
         return next((each for each, jobs in self._running.items() if folder in jobs), None)
 
     def poll(self, timeout: float = 0) -> list[Event]:
-        self._start_jobs(idle=[])
-        events, idle = list[Event](), list[Worker]()
+        self._start_jobs()
+        events = list[Event]()
         for worker, message in self._received(timeout):
             jobs = self._running.get(worker, {})
             if isinstance(message, Exited):
                 self._leaving.discard(worker)
                 self._spent.discard(worker)
-                idle = [each for each in idle if each is not worker]
+                self._idle = [each for each in self._idle if each is not worker]
                 self._running.pop(worker, None)
                 events += [Event(job, Done(message.reason)) for job in jobs.values()]
             elif isinstance(message, News) and message.folder in jobs:
@@ -92,11 +102,13 @@ class LocalScheduler(Scheduler):
                 events += [Event(job, message) for job in jobs.values()]
                 if isinstance(message, Done):
                     del self._running[worker]
+                    if message.left_no_trace:
+                        self._spent.discard(worker)
                     if message.error or message.stopped or worker in self._spent | self._leaving:
                         self._dismiss(worker)
                     else:
-                        idle.append(worker)
-        self._start_jobs(idle)
+                        self._idle.append(worker)
+        self._start_jobs()
         return events
 
     def _received(self, timeout: float) -> list[tuple[Worker, Any]]:
@@ -106,16 +118,16 @@ class LocalScheduler(Scheduler):
             return []
         return [first, *(self._inbox.get() for _ in range(self._inbox.qsize()))]
 
-    def _start_jobs(self, idle: list[Worker]) -> None:
-        """Fill the free cores. An idle worker is used again only between built-in environments."""
+    def _start_jobs(self) -> None:
+        """Fill the free cores. A session of a user's code gets a worker that has run nothing."""
         while len(self._running) < self.cores:
             jobs, gpu = self._take_next()
             if not jobs:
                 break
             threads = max(self.cores // (len(self._waiting) + len(self._running) + 1), 1)
-            worker = next((each for each in idle if each.gpu == gpu), None)
-            if worker and not jobs[0].needs_own_process:
-                idle.remove(worker)
+            worker = next((each for each in self._idle if each.gpu == gpu), None)
+            if worker and (jobs[0].is_trial or not jobs[0].needs_own_process):
+                self._idle.remove(worker)
             else:
                 worker = Worker(lambda *delivery: self._inbox.put(delivery), self._nice, gpu)
             self._running[worker] = {job.folder: job for job in jobs}
@@ -126,8 +138,8 @@ class LocalScheduler(Scheduler):
                 worker.send(Together(jobs))
             else:
                 worker.send(replace(jobs[0], threads=threads))
-        for worker in idle:
-            self._dismiss(worker)
+        while self._idle and not self._keeps_workers:
+            self._dismiss(self._idle.pop())
 
     def _take_next(self) -> tuple[list[Job], str]:
         """The first job that can start, with any that go with it, and any GPU that they need."""
@@ -167,8 +179,9 @@ class LocalScheduler(Scheduler):
 
     def close(self) -> None:
         self._waiting.clear()
-        for worker in self._running:
+        for worker in (*self._running, *self._idle):
             self._dismiss(worker)
+        self._idle.clear()
         for worker in self._leaving:
             worker.wait()
 

@@ -13,8 +13,10 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from pgterm.errors import Progress, RunError, UsageError, notices_to
-from pgterm.jobs.groups import PROGRESS_SECONDS, open_run, progress_after, train_together
+from pgterm.jobs.groups import PROGRESS_SECONDS, done_with, open_run, progress_after, train_together
 from pgterm.jobs.messages import (
     Detach,
     Done,
@@ -25,7 +27,7 @@ from pgterm.jobs.messages import (
     Request,
     Stop,
     Together,
-    reason_for,
+    failed_with,
 )
 from pgterm.jobs.signals import GRACE_SECONDS, SAVING_SECONDS, stop_on_signals
 from pgterm.kernels import compile_listeners
@@ -34,6 +36,7 @@ from pgterm.store.records import Iteration
 
 if TYPE_CHECKING:
     from pgterm.training.run import Run
+    from pgterm.training.trials import TrialRun
 
 _MOST_STDERR_BYTES = 2**20
 
@@ -45,7 +48,7 @@ class _Server:
         self._orders, self._replies = take_standard_streams()
         self._stopping, self._detached = stopping, False
         self._to_do = queue.SimpleQueue[Job | Together | Request | None]()
-        self._run: Run | None = None
+        self._run: Run | TrialRun | None = None
         self._in_group, self._released = 0, set[Path]()
         self._replying = threading.Lock()
         self.ran_users_code = False
@@ -57,7 +60,7 @@ class _Server:
         with notices_to(lambda text: self._reply(Notice(text))):
             while order := self._to_do.get():
                 os.chdir(home)  # the last environment may have moved
-                self._reply(Done(self._carry_out(order), self._stopping.is_set()))
+                self._reply(replace(self._carry_out(order), stopped=self._stopping.is_set()))
         self._stopping.set()
 
     def _listen(self) -> None:
@@ -94,19 +97,19 @@ class _Server:
         if os.fstat(2).st_size > _MOST_STDERR_BYTES:  # an environment may print at every step
             os.ftruncate(2, os.lseek(2, 0, os.SEEK_SET))
 
-    def _carry_out(self, order: Job | Together | Request) -> str:
+    def _carry_out(self, order: Job | Together | Request) -> Done:
         compile_listeners[:] = [lambda now: self._reply(Progress(now.doing, now.done, now.of))]
         try:
             if isinstance(order, Job):
-                self._train(order)
-            elif isinstance(order, Together):
+                return self._train(order)
+            if isinstance(order, Together):
                 self._train_together(order.jobs)
             else:
                 for record in order.answer():
                     self._reply(record)
         except (UsageError, RunError) as error:
-            return reason_for(error)
-        return ""
+            return failed_with(error)
+        return Done()
 
     def _train_together(self, jobs: list[Job]) -> None:
         def should_stop(job: Job) -> bool:
@@ -117,9 +120,9 @@ class _Server:
             self._reply(News(job.folder, message))
         self._in_group = 0
 
-    def _train(self, job: Job) -> None:
+    def _train(self, job: Job) -> Done:
         if self._stopping.is_set():
-            return
+            return Done()
         self.ran_users_code |= job.needs_own_process
         run = self._run = open_run(job)
         told = time.monotonic()
@@ -132,11 +135,13 @@ class _Server:
 
         run.on_progress = tell
         try:
-            for record in run.records(self._stopping.is_set):
-                if isinstance(record, Iteration):
-                    tell(progress_after(record, run.config))
+            with contextlib.closing(run.turns(self._stopping.is_set)) as turns:
+                for record in turns:
+                    if isinstance(record, Iteration):
+                        tell(progress_after(record, run.config))
         finally:
             self._run = None
+        return done_with(run)
 
 
 def _bind_children() -> None:

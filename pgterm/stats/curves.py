@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from pgterm.stats.seeds import Numbers
 
+FINAL_SHARE = 0.1
 _NOISES_IN_A_COLLAPSE = 5
 _LOOK_AHEAD = 4096
 
@@ -79,6 +80,11 @@ def mean_height(x: Numbers, y: Numbers, start: float, stop: float) -> float:
     at = np.concatenate([[start], x[(x > start) & (x < stop)], [stop]])
     heights = np.interp(at, x, y)
     return float(np.trapezoid(heights, at) / (stop - start) if stop > start else heights[0])
+
+
+def final_height(x: Numbers, y: Numbers, start: float, stop: float) -> float:
+    """The mean height over the last part of that span."""
+    return mean_height(x, y, stop - FINAL_SHARE * (stop - start), stop)
 
 
 def first_reaching(x: Numbers, y: Numbers, target: float) -> float:

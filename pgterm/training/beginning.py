@@ -34,22 +34,35 @@ def first_trainer(
     device: Device | None = None,
 ) -> Trainer:
     """A new trainer. A branch's first weights are read from its own folder."""
-    trainer, path = Trainer(config, env, pool, device), checkpoints.path_of(session, 0)
     if not config.parent:
-        return trainer
+        return Trainer(config, env, pool, device)
+    path = checkpoints.path_of(session, 0)
     try:
-        saved = checkpoints.load(path)
-        with contextlib.suppress(StateLost):
-            trainer.restore(saved, exactly=env.may_hide_state and config.parent.seed is not None)
-            return trainer
-        is_handed_down = _hand_down(config, cast("GymEnvironment", env), parent_at)
-        trainer = Trainer(config, env, pool, device)
-        (trainer.take_over if is_handed_down else trainer.restore)(saved)
+        return branch_trainer(config, env, pool, checkpoints.load(path), parent_at, device)
     except DamagedCheckpoint as error:
         raise UsageError(
             f"this branch began from the weights in {path}, which cannot be read ({error}): "
             "restore that file, or train it again with --config"
         ) from error
+
+
+def branch_trainer(
+    config: RunConfig,
+    env: Environment,
+    pool: ThreadPool,
+    inherited: Arrays,
+    parent_at: Path | None,
+    device: Device | None = None,
+) -> Trainer:
+    """A trainer that stands where a branch begins."""
+    assert config.parent
+    trainer = Trainer(config, env, pool, device)
+    with contextlib.suppress(StateLost):
+        trainer.restore(inherited, exactly=env.may_hide_state and config.parent.seed is not None)
+        return trainer
+    is_handed_down = _hand_down(config, cast("GymEnvironment", env), parent_at)
+    trainer = Trainer(config, env, pool, device)
+    (trainer.take_over if is_handed_down else trainer.restore)(inherited)
     return trainer
 
 

@@ -51,6 +51,18 @@ def start(
     """Check everything, and only then make the session's folder."""
     # Made absolute first, as an environment may change the current folder.
     out, root = out and out.expanduser().absolute(), folders.root().absolute()
+    header, env, pool, inherited = prepared(config, threads, parent_at, group)
+    folder = out or folders.new_folder(header.config, root)
+    writer = SessionWriter.create(folder, header, group.sessions if group else None)
+    if inherited:
+        writer.checkpoint(0, inherited)
+    return Run(header, env, writer, pool, group, parent_at)
+
+
+def prepared(
+    config: RunConfig, threads: int | None, parent_at: Path | None, group: "Group | None"
+) -> tuple[Header, Environment, ThreadPool, Arrays | None]:
+    """A checked run's header, environment and threads, and a branch's first state."""
     if config.plugin:  # its file may have been edited since, or never imported
         config = replace(config, plugin=plugins.as_it_is_now(config.estimator, config.plugin))
     parent = _parent_of(config, parent_at) if config.parent else None
@@ -90,12 +102,7 @@ def start(
         ),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
     )
-    inherited = _inherited(header, env, pool, *parent) if parent else None
-    folder = out or folders.new_folder(config, root)
-    writer = SessionWriter.create(folder, header, group.sessions if group else None)
-    if inherited:
-        writer.checkpoint(0, inherited)
-    return Run(header, env, writer, pool, group, parent_at)
+    return header, env, pool, _inherited(header, env, pool, *parent) if parent else None
 
 
 def _parent_of(config: RunConfig, folder: Path | None) -> tuple[SessionLog, Arrays]:

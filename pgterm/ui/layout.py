@@ -1,7 +1,7 @@
 """Putting blocks of text beside and under each other."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from rich.cells import cell_len, set_cell_size
@@ -86,6 +86,25 @@ def table_row(columns: Sequence[Column], cells: Sequence[str | tuple[str, str]])
 def table_heading(columns: Sequence[Column]) -> Text:
     """The row of a table's headings."""
     return table_row(columns, [(column.heading, "dim") for column in columns])
+
+
+def sized_table(
+    headings: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    width: int,
+    right: Container[int] | None = None,
+) -> Text:
+    """A table whose columns fit their text. `right` has those to right-align: all but the first.
+
+    If it is too wide, the widest of the others gives way.
+    """
+    right = range(1, len(headings)) if right is None else right
+    widths = [max(map(cell_len, texts)) + 1 for texts in zip(headings, *rows, strict=True)]
+    widest = max((i for i in range(len(widths)) if i not in right), key=widths.__getitem__)
+    excess = sum(widths) + len(widths) - 1 - width
+    widths[widest] -= max(min(excess, widths[widest] - 12), 0)
+    columns = [Column(x, widths[i], i in right) for i, x in enumerate(headings)]
+    return lines([table_heading(columns), *(table_row(columns, each) for each in rows)])
 
 
 class Table(NamedTuple):

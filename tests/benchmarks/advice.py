@@ -18,6 +18,7 @@ import numpy as np
 import pgterm
 from pgterm.features.variance import knockout
 from pgterm.features.variance.records import Measurement, MeasureRequest
+from pgterm.jobs.search import halving
 from pgterm.stats.seeds import mann_whitney
 
 LAMBDAS = (0.0, 0.5, 0.8, 0.9, 0.95, 0.98, 1.0)
@@ -96,8 +97,8 @@ def branches(env, index):
 def judged(scores):
     """The lab's verdict on `scores`, which is [λ, seed]."""
     seen = {index: [] for index in range(len(scores))}
-    for staying, seeds in knockout.ROUNDS:
-        seen |= {index: scores[index, :seeds] for index in knockout.leaders(seen, staying)}
+    for trials in halving([*seen], knockout.rounds(), lambda index, _: np.mean(seen[index])):
+        seen.update({index: scores[index, : seed + 1] for index, seed, _ in trials})
     return knockout.verdict(seen)
 
 

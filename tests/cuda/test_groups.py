@@ -287,13 +287,21 @@ async def test_the_tui_races_in_one_group_and_stops_one_run(monkeypatch):
         assert [x.status for x in runs] == ["finished", "stopped", "finished", "finished"]
 
 
-def test_the_variance_labs_race_gives_each_runs_own_curve():
-    from pgterm.features.variance import race
-    from pgterm.features.variance.records import Heat
-
+def test_trials_train_together_and_give_each_runs_own_curve():
     options = SMALL | {"eval_batch_size": 0}
     configs = [pgterm.configure(**options, estimator=x) for x in ("reinforce", "rloo", "baseline")]
-    curves = dict(race._curves_in_groups(dict(enumerate(Heat(x, "") for x in configs))))
-    for index, config in enumerate(configs):
-        returns = [record.train_return for record in pgterm.train(config)]
-        assert curves[index] == pytest.approx(np.repeat(returns, 25))
+    jobs = [Job(config, Path(config.estimator), is_trial=True) for config in configs]
+    events = train_together(jobs, lambda _: False)
+    curves = {job.folder: news.outcome.curve for job, news in events if isinstance(news, Done)}
+    assert not any(job.folder.exists() for job in jobs)
+    for job in jobs:
+        returns = [record.train_return for record in pgterm.train(job.config)]
+        assert curves[job.folder] == pytest.approx(np.repeat(returns, 25))
+
+
+def test_a_tuning_keeps_its_trials_in_one_shape():
+    tuning = pgterm.tune(**PPO | {"n_iter": 2}, budget=10 if ON_STAND_IN else 3)
+    assert len(tuning.tried) >= 96 and tuning.config.device == "cuda"
+    assert not {"batch_size", "minibatches"} & {each.name for each in tuning.ranges}
+    records = list(pgterm.train(tuning.config))
+    assert tuning.best.finals[0] == pytest.approx(records[-1].train_return, rel=0.2)

@@ -7,7 +7,7 @@ import msgspec
 from pgterm.config import RunConfig
 from pgterm.config.layers import spell_layers
 from pgterm.errors import InterfaceFault, RunError, notices_to
-from pgterm.jobs.messages import reason_for
+from pgterm.jobs.messages import failed_with
 from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.training.run import checked_environment
 from pgterm.training.shapes import reading_of
@@ -44,7 +44,7 @@ def look_at(config: RunConfig) -> Look:
             trainer.play(0, 1)  # so that no compiling is timed
             batch = trainer.collect()
     except (InterfaceFault, RunError) as error:
-        return Look(config.env, remarks, reason_for(error))
+        return Look(config.env, remarks, failed_with(error).error)
     if env.spaces.picture:
         remarks.append(f"The observation is {reading_of(env.spaces)}.")
     if not batch.tape.rewards.any():

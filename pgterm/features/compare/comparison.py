@@ -11,7 +11,7 @@ import numpy as np
 from pgterm.config.variants import shared_settings
 from pgterm.errors import UsageError
 from pgterm.stats.claims import reached
-from pgterm.stats.curves import collapses, first_reaching, mean_height
+from pgterm.stats.curves import collapses, final_height, first_reaching, mean_height
 from pgterm.stats.seeds import (
     SIGNIFICANCE,
     Estimate,
@@ -26,7 +26,6 @@ from pgterm.stats.seeds import (
 from pgterm.store.columns import is_return
 from pgterm.ui.curves import Curve, FileCurve, Seeds, Variant, sifted
 
-FINAL_SHARE = 0.1
 MOST_VARIANTS_PAIRED = 40  # with more, each meets only the best
 
 
@@ -215,14 +214,11 @@ def _tested(pairs: Sequence[tuple[Summary, Summary]]) -> list[Pair]:
 def _summary(
     seeds: Seeds, curves: list[_Curve], start: float, horizon: float, target: float | None
 ) -> Summary:
-    def last_part(x: Numbers, y: Numbers, end: float) -> float:
-        return mean_height(x, y, end - FINAL_SHARE * (end - start), end)
-
     counted = [each for each in curves if not np.isnan(each.y).all()]
     kept = [(each.x, each.y) for each in counted]
     # One that stopped at its target keeps its last value for as long as the rest go on.
     ends = [max(each.x[-1], horizon) for each in counted]
-    finals = [last_part(x, y, end) for (x, y), end in zip(kept, ends, strict=True)]
+    finals = [final_height(x, y, start, end) for (x, y), end in zip(kept, ends, strict=True)]
     areas = [mean_height(x, y, start, horizon) for x, y in kept]
     falls = [
         sum(
@@ -247,7 +243,7 @@ def _summary(
         left_out_as=seeds.left_out,
         unfinished=seeds.unfinished,
         final=estimate(finals, limits),
-        at_horizon=estimate([last_part(x, y, horizon) for x, y in kept], limits),
+        at_horizon=estimate([final_height(x, y, start, horizon) for x, y in kept], limits),
         length=float(np.median([x[-1] for x, _ in kept])) if kept else None,
         area=estimate(areas, limits),
         reached=arrived,

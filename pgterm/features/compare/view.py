@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from pgterm.features.compare.comparison import FINAL_SHARE, Comparison, Pair, SingleCurve, Summary
+from pgterm.features.compare.comparison import Comparison, Pair, SingleCurve, Summary
+from pgterm.stats.curves import FINAL_SHARE
 from pgterm.stats.seeds import FEWEST_FOR_INTERVAL, MOST_SEEDS_ADVISED
 from pgterm.store.columns import is_return
 from pgterm.ui.curves import (

@@ -60,7 +60,7 @@ def run_reproduce(arguments: argparse.Namespace) -> int:
     where = given(arguments, _OF_THE_DEVICE)
     experiments = [each.with_options(where) for each in experiments]
     planned = [each.jobs(arguments.seeds or each.seeds, arguments.out) for each in experiments]
-    scheduler, failed = scheduler_for(arguments), 0
+    scheduler, failed = scheduler_for(arguments.ray, arguments.threads), 0
     if missing := [job for jobs in planned for job in _in_turn(jobs) if not is_finished(job)]:
         cores = min(usable_cores(arguments.threads), len(missing))
         seconds = sum(job.cost for job in missing) / cores

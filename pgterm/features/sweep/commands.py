@@ -70,7 +70,10 @@ def run_sweep(arguments: argparse.Namespace) -> int:
         varied = [read_varied(text, options_of_plugins(named)) for text in arguments.vary]
         jobs = on_saved_schedules(grid(given, varied, arguments.seeds, arguments.out, origin))
         say_if_meant_as_minibatch(jobs[0].config, given)
-    scheduler, folder = scheduler_for(arguments), folders.as_typed(jobs[0].folder.parent)
+    scheduler, folder = (
+        scheduler_for(arguments.ray, arguments.threads),
+        folders.as_typed(jobs[0].folder.parent),
+    )
     scored = "evaluation" if jobs[0].config.eval_batch_size else "training"
     for line in (
         *heard,
@@ -109,13 +112,15 @@ def add_scheduler_options(parser: Parser) -> None:
     )
 
 
-def scheduler_for(arguments: argparse.Namespace) -> Scheduler:
-    """The scheduler that --threads and --ray ask for."""
-    if arguments.ray is None:
-        return LocalScheduler(arguments.threads)
+def scheduler_for(
+    ray: str | None, threads: int | None, nice: bool = False, keeps_workers: bool = False
+) -> Scheduler:
+    """The scheduler that --ray and --threads ask for."""
+    if ray is None:
+        return LocalScheduler(threads, nice, keeps_workers)
     from pgterm.jobs.cluster import RayScheduler
 
-    return RayScheduler(arguments.ray, arguments.threads)
+    return RayScheduler(ray, threads)
 
 
 def _result_of(job: Job, error: str) -> dict[str, Any]:

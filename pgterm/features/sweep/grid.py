@@ -114,7 +114,7 @@ def grid(
     points = itertools.product(*(values for _, values in varied))
     origin = origin or Origin()
     variants = _variants(given, [_point(names, values) for values in points], origin, in_memory)
-    folder = (out.expanduser() if out else folders.root() / _sweep_name(given, origin)).absolute()
+    folder = folder_for("sweep", given, origin, out)
     OPTIONS["seed"].check(max(seed for _, seed in variants) + seeds - 1)
     return [
         Job(
@@ -212,12 +212,15 @@ def _digest(value: Any) -> str:
     return hashlib.sha256(msgspec.json.encode(value, enc_hook=str, order="sorted")).hexdigest()[:6]
 
 
-def _sweep_name(given: dict[str, Any], origin: Origin) -> str:
-    """What is varied stays out of it, so that more values or seeds join the same sweep."""
+def folder_for(command: str, given: dict[str, Any], origin: Origin, out: Path | None) -> Path:
+    """--out, or a name from the options. More values or seeds then join the same sweep."""
+    if out:
+        return out.expanduser().absolute()
     given = origin.settings | given | ({"parent": origin.parent} if origin.parent else {})
     fixed = {name: value for name, value in given.items() if name != "seed"}
     words = given.get("exp_name") or given.get("env", "").rpartition(":")[2]
-    return f"sweep_{folders.safe_name(words)}_{_digest(fixed)}".replace("__", "_")
+    name = f"{command}_{folders.safe_name(words)}_{_digest(fixed)}".replace("__", "_")
+    return (folders.root() / name).absolute()
 
 
 def _variant_name(point: dict[str, Any]) -> str:

@@ -4,38 +4,28 @@
 """
 
 import math
+import sys
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from pgterm.features.variance.records import Verdict
+from pgterm.jobs.search import Round
 from pgterm.stats.seeds import SIGNIFICANCE, t_quantile
-
-# So many of the candidates stay in, until each has so many seeds.
-ROUNDS = ((math.inf, 2), (4, 4), (3, 8))
 
 Scores = Mapping[str, Sequence[float]]  # each candidate's mean return on each of its seeds
 
 
-def runs_in_all(candidates: int) -> int:
-    """How many runs a knockout trains."""
-    seeds = [0, *(each for _, each in ROUNDS)]
-    return sum(
-        int(min(n, candidates)) * (seeds[i + 1] - seeds[i]) for i, (n, _) in enumerate(ROUNDS)
-    )
-
-
-def leaders(scores: Scores, count: float) -> list[str]:
-    """The best of those that are still in, which are those with the most seeds."""
-    most = max(map(len, scores.values()))
-    standing = [name for name in scores if len(scores[name]) == most]
-    standing.sort(key=lambda name: -np.mean(scores[name]) if most else 0)
-    return standing[: int(min(count, len(standing)))]
+def rounds(first_seed: int = 0) -> list[Round]:
+    """All have two seeds, the best four have four, and the best three have eight."""
+    seeds = range(first_seed, first_seed + 8)
+    return [Round(sys.maxsize, seeds[:2]), Round(4, seeds[2:4]), Round(3, seeds[4:])]
 
 
 def verdict(scores: Scores) -> Verdict:
     """Judge a finished knockout. Two seeds say little of a variance, so all share one."""
-    (winner, runner_up), names = leaders(scores, 2), [*scores]
+    names = [*scores]
+    winner, runner_up, *_ = sorted(names, key=lambda x: (-len(scores[x]), -np.mean(scores[x])))
     means, seeds = (np.array([how(scores[name]) for name in names]) for how in (np.mean, len))
     freedom = int((seeds - 1).sum())
     std = math.sqrt(sum(np.var(scores[name]) * len(scores[name]) for name in names) / freedom)

@@ -18,7 +18,6 @@ from pgterm.config import RunConfig
 from pgterm.config.schedules import settings_at
 from pgterm.errors import Progress, UsageError
 from pgterm.features.variance.estimators import rows_for
-from pgterm.features.variance.race import race
 from pgterm.features.variance.records import (
     LONGEST_UNASKED_RACE,
     Advice,
@@ -190,7 +189,7 @@ def answer(request: MeasureRequest) -> Iterator[Progress | Measurement]:
     )
     seconds, raced = racing.seconds(run.log), None
     if seconds and (request.race or (request.race is None and seconds <= LONGEST_UNASKED_RACE)):
-        for news in race(racing):
+        for news in racing.answer():
             if isinstance(news, Race):
                 raced = news
             else:

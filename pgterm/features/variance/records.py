@@ -7,7 +7,6 @@ import msgspec
 from pgterm.config import OPTIONS
 from pgterm.config.options import SEED_LIMITS, Option
 from pgterm.config.permits import NO_IMPORTS, Permit
-from pgterm.config.run import RunConfig
 from pgterm.config.spelling import number
 from pgterm.errors import UsageError
 from pgterm.jobs.messages import Request
@@ -180,21 +179,14 @@ class RaceRequest(Request, frozen=True):
 
     def seconds(self, log: "SessionLog") -> float:
         """About how long it would take here, at the log's pace. It is 0 with nothing to race."""
-        from pgterm.features.variance.knockout import runs_in_all
+        from pgterm.features.variance.knockout import rounds
+        from pgterm.jobs.search import trials_in
 
         config, count, last = log.header.config, len(self.candidates(log)), log.iterations[-1]
         times = sorted((x.collect_s or 0) + (x.update_s or 0) for x in log.iterations)
         iterations = log.length * config.length / config.position(log.length, last.env_steps)
-        whole = runs_in_all(count) * iterations * times[(len(times) - 1) // 2]
+        whole = sum(trials_in(rounds(), count)) * iterations * times[(len(times) - 1) // 2]
         return (1 + whole / usable_cores()) * (count > 1)
-
-
-class Heat(Request, frozen=True):
-    """One run of a race."""
-
-    ANSWERED_BY = RaceRequest.ANSWERED_BY
-    config: RunConfig
-    session: str  # which holds a branch's first networks
 
 
 class Verdict(msgspec.Struct, frozen=True):

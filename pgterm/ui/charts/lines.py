@@ -1,7 +1,7 @@
 """The text chart behind every curve that pgterm draws."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +29,7 @@ class Series(NamedTuple):
     band: tuple[ArrayLike, ArrayLike] | None = None
     band_label: str = ""
     look: int | None = None  # by default, its place among the series
-    kind: str = "line"  # or "faint", to lie behind the lines; or "points", or smaller "dots"
+    kind: str = "line"  # or "faint", behind the lines; or "points", "scatter" or "dots", by size
     ends_short: bool = False  # its last point is then marked
 
 
@@ -174,6 +174,7 @@ def line_chart(
     cursor: float | None = None,
     marks: Sequence[Mark] = (),
     logarithmic: bool = False,
+    x_ticks: Mapping[float, str] | None = None,
 ) -> Chart:
     """A chart that fills the context exactly, legend and axes included.
 
@@ -204,6 +205,8 @@ def line_chart(
     y = axes.as_powers(y) if logarithmic else y
     margin = max(map(len, y.ticks.values()), default=0)
     x = axes.horizontal(*x_range, context.width - margin - 1, whole=x_label.startswith("iteration"))
+    if x_ticks:
+        x = x._replace(ticks={x.cell_of(at): x_ticks[at] for at in sorted(x_ticks)})
     plot = _Plot(axes.as_powers(x) if logarithmic else x, y, context)
     lines, bands = ([_cut(each, -math.inf, drawn_to) for each in all_] for all_ in (lines, bands))
 
@@ -222,6 +225,8 @@ def line_chart(
             plot.line(points, marker, faint, behind=True)
         elif each.kind == "dots":
             plot.dots(points, colour)
+        elif each.kind == "scatter":
+            plot.markers(points, context.glyphs("•", "."), colour)
         elif each.kind == "line":
             plot.line(points, marker, colour, behind=False)
     marked = set()

@@ -4,14 +4,16 @@ import numpy as np
 from running import train
 
 from pgterm.features.variance import knockout
+from pgterm.jobs.search import halving, trials_in
 
 
 def judged(means, noise, seed):
     dice, scores = np.random.default_rng(seed), {name: [] for name in means}
-    for staying, seeds in knockout.ROUNDS:
-        for name in knockout.leaders(scores, staying):
-            scores[name] += [*dice.normal(means[name], noise, seeds - len(scores[name]))]
-    assert sum(map(len, scores.values())) == knockout.runs_in_all(len(means))
+    names, rounds = [*means], knockout.rounds()
+    for trials in halving(range(len(names)), rounds, lambda x, _: np.mean(scores[names[x]])):
+        for name in (names[each.candidate] for each in sorted(trials)):
+            scores[name].append(dice.normal(means[name], noise))
+    assert sum(map(len, scores.values())) == sum(trials_in(rounds, len(means)))
     return knockout.verdict(scores)
 
 

@@ -1,0 +1,148 @@
+"""A tuning's folder: a line for all that it has decided or measured, so that it can go on."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from pgterm.config import RunConfig, flag
+from pgterm.errors import UsageError
+from pgterm.features.tune.ranges import Range
+from pgterm.features.tune.records import BEST_FILE
+from pgterm.jobs.search import Trial
+from pgterm.stats.outcomes import Outcome
+from pgterm.store import folders
+from pgterm.store.files import short_digest, write_atomically
+
+JOURNAL = "trials.jsonl"
+
+
+class Setup(msgspec.Struct, frozen=True, tag="setup"):
+    """The first line: what all the others depend on."""
+
+    config: RunConfig
+    ranges: list[Range]
+    source: str  # the version of a user's task
+
+
+class Bracket(msgspec.Struct, frozen=True, tag="bracket"):
+    """New candidates, which are numbered on from the last. The defaults are candidate 0."""
+
+    values: list[list[Any]]
+    seeds: int  # of each, in each round
+
+
+class Result(msgspec.Struct, frozen=True, tag="result"):
+    """A trial that has ended."""
+
+    trial: Trial
+    outcome: Outcome
+    spent: float  # seconds of the budget, by then
+
+
+class Choice(msgspec.Struct, frozen=True, tag="choice"):
+    """The winner under a budget, and how many fresh seeds are to test it."""
+
+    budget: float
+    winner: int
+    seeds: int
+
+
+class Written(msgspec.Struct, frozen=True, tag="written"):
+    """A digest of best.toml, by which one that a person has edited is never replaced."""
+
+    digest: str
+
+
+Line = Setup | Bracket | Result | Choice | Written
+
+_encode, _decode = msgspec.json.Encoder(enc_hook=str).encode, msgspec.json.Decoder(Line).decode
+
+
+class Journal:
+    """The lines so far. From `begin` until `close` it holds the folder's lock."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._path = folder, folder / JOURNAL
+        self._release: Callable[[], None] = lambda: None
+        self.lines, self._size = self._read()
+        self._require_own_best()
+
+    def _read(self) -> tuple[list[Line], int]:
+        try:
+            content = self._path.read_bytes()
+        except FileNotFoundError:
+            return [], 0
+        except OSError as error:
+            raise UsageError(f"cannot read {self._path}: {error.strerror}") from error
+        whole = content[: content.rfind(b"\n") + 1]  # a kill may have torn the last line
+        try:
+            lines = [*map(_decode, whole.splitlines())]
+            if content and not (lines and isinstance(lines[0], Setup)):
+                raise ValueError("it has no first line")
+        except ValueError as error:
+            raise UsageError(
+                f"{self._path} is not a tuning's ({error}): move it, or choose another --out"
+            ) from error
+        return lines, len(whole)
+
+    def _require_own_best(self) -> None:
+        best = self._folder / BEST_FILE
+        ours = {line.digest for line in self.lines if isinstance(line, Written)}
+        if os.path.lexists(best) and not (
+            best.is_file() and short_digest(best.read_bytes()) in ours
+        ):
+            raise UsageError(f"{best} is not as pgterm wrote it: move it, or choose another --out")
+
+    def begin(self, setup: Setup) -> None:
+        """Take the folder. Raises UsageError if it holds a tuning of something else."""
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise folders.unwritable(self._folder, error) from error
+        try:
+            self._release = folders.take_lock(self._folder).release
+        except UsageError as error:
+            if isinstance(error.__cause__, TimeoutError):
+                raise UsageError(f"another process is tuning in {self._folder}") from error
+            raise
+        self.lines, self._size = self._read()
+        if not self.lines:
+            write_atomically(self._path, _encode(setup) + b"\n")
+            self.lines.append(setup)
+        elif difference := _difference(self.lines[0], _decode(_encode(setup))):
+            raise UsageError(
+                f"{self._folder} holds a tuning with {difference}: move it, or choose another --out"
+            )
+        else:
+            os.truncate(self._path, self._size)
+
+    def add(self, line: Line) -> None:
+        """Write a line."""
+        with self._path.open("ab") as file:
+            file.write(_encode(line) + b"\n")
+        self.lines.append(line)
+
+    def write_best(self, text: str) -> Path:
+        """Write best.toml, and return its path."""
+        self._require_own_best()
+        if (written := Written(short_digest(text.encode()))) not in self.lines:
+            self.add(written)
+        write_atomically(self._folder / BEST_FILE, text.encode())
+        return self._folder / BEST_FILE
+
+    def close(self) -> None:
+        """Give up the lock."""
+        self._release()
+
+
+def _difference(saved: Any, wanted: Any) -> str:
+    for name in RunConfig.__struct_fields__:
+        if getattr(saved.config, name) != getattr(wanted.config, name):
+            other = {"plugin": "version of its --estimator", "parent": "--from"}.get(name)
+            return f"another {other or flag(name)}"
+    if saved.source != wanted.source:
+        return "another version of the environment"
+    return "other ranges" if saved.ranges != wanted.ranges else ""
