@@ -5,7 +5,7 @@ import inspect
 import re
 import types
 import warnings
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any, cast
 
 import numba
@@ -24,9 +24,11 @@ from pgterm.kernels.arrays import CACHE_LINE, Doubles
 from pgterm.kernels.compiler.foreign import pointer
 from pgterm.kernels.envs.called import DRAWS, ENDING, HEADER, KEY, REWARD, Called, Random
 from pgterm.kernels.rollout.tape import GOING, RAISED, TERMINATED
+from pgterm.usercode.fingerprints import fingerprint
 from pgterm.usercode.numba_code import checked_helper, first_fault, plain_report
 
 _CHECKED_STEPS, _CHECKED_EPISODES, _CHECKED_NUMBERS = 500, 20, 10**7
+_MOST_RECENT, _recent = 4, dict[Hashable, list[Any]]()
 # By what Numba's report says.
 _HINTS = {
     "Untyped global name": "A function that it calls needs @numba.njit, and data must be an array",
@@ -84,8 +86,8 @@ def _frozen(rules: object) -> Any:
     return frozen
 
 
-def _functions(python: Interpreted, spaces: Spaces, origin: Doubles) -> list[Any]:
-    """`Called`'s functions. A row holds a header, the state, and room for each method's numbers."""
+def _functions(python: Interpreted, spaces: Spaces) -> list[Any]:
+    """`Called`'s functions, which work on one of `_new_rows`."""
     frozen, room = _frozen(python.rules), HEADER + python.rules.state_size
     inputs, outputs, parts = spaces.inputs, spaces.outputs, spaces.action_size
     infos, size = len(python.info_names), _row_size(python, spaces)
@@ -133,6 +135,7 @@ def _functions(python: Interpreted, spaces: Spaces, origin: Doubles) -> list[Any
             frozen.observe(state, numba.carray(pointer(seen.ctypes.data, np.float64), shape))
         except Exception:
             row[ENDING] = RAISED
+        origin = pointer(pointer(address, np.int64)[size - 1], np.float64)
         for j in range(inputs):
             pointer(target, np.float32)[j] = seen[j] - origin[j]
 
@@ -173,6 +176,16 @@ def _row_size(python: Interpreted, spaces: Spaces) -> int:
     return int(HEADER + python.rules.state_size + room + CACHE_LINE // 8)
 
 
+def _new_rows(count: int, size: int, origin: Doubles) -> Doubles:
+    """Each has a header, the state, room for a method's numbers, and last the origin's address.
+
+    The origin differs from seed to seed, so it is not compiled in.
+    """
+    rows = np.zeros((count, size))
+    rows.view(np.int64)[:, -1] = origin.ctypes.data
+    return rows
+
+
 def _compiled(function: Any, env: str) -> Any:
     try:
         with warnings.catch_warnings(action="ignore", category=NumbaWarning):
@@ -192,12 +205,25 @@ def _compiled(function: Any, env: str) -> Any:
     return code
 
 
+def _codes_for(python: Interpreted, opened: GymEnvironment, env: str) -> list[Any]:
+    """Its compiled functions. That takes a second, so a tuning's trials share the last few."""
+    members = {x: y for x, y in inspect.getmembers(python.rules) if not x.startswith("__")}
+    constants = {name: x for name, x in members.items() if not inspect.ismethod(x)}
+    key = python.kind, repr(opened.task), fingerprint([constants, opened.spaces])
+    if key not in _recent:
+        if len(_recent) == _MOST_RECENT:
+            del _recent[next(iter(_recent))]
+        plain = _functions(python, opened.spaces)
+        _recent[key] = [each and _compiled(each, env) for each in plain]
+    return _recent[key]
+
+
 def _compiled_class(
     python: Interpreted, opened: GymEnvironment, config: RunConfig
 ) -> dict[str, Any]:
     spaces, size = opened.spaces, _row_size(python, opened.spaces)
-    origin = np.zeros(spaces.inputs) if opened.origin is None else opened.origin
-    codes = [each and _compiled(each, config.env) for each in _functions(python, spaces, origin)]
+    origin = np.zeros(spaces.inputs) if opened.origin is None else np.array(opened.origin, float)
+    codes = _codes_for(python, opened, config.env)
     with contextlib.suppress(_BothRaise), opened.dynamics.playing(aside=True):
         for where, ours, theirs in _both_ways(python, opened, codes, origin):
             scale = np.abs(np.nan_to_num(ours)).max(initial=0)
@@ -209,7 +235,7 @@ def _compiled_class(
                 )
 
     def new_states(count: int, _codes: object = codes) -> Doubles:  # which must outlive their uses
-        return np.zeros((count, size))
+        return _new_rows(count, size, origin)
 
     return {
         "dynamics": Called(*(each.address if each else 0 for each in codes)),
@@ -229,7 +255,7 @@ def _both_ways(
 ) -> Iterator[tuple[str, Any, Any]]:
     """What each method gives in Python and compiled, from the same state, action and draws."""
     rules, spaces, choose = python.rules, opened.spaces, np.random.default_rng(0)
-    row = np.zeros(_row_size(python, spaces))
+    (row,) = _new_rows(1, _row_size(python, spaces), origin)
     state, theirs = np.zeros(rules.state_size), row[HEADER : HEADER + rules.state_size]
     random = Random(np.zeros(HEADER, np.int64))
     compiled = dict(zip(["reset", "observe", "step", "action_masks", "info"], codes, strict=True))

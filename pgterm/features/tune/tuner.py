@@ -37,7 +37,7 @@ EARLY_SHARE = 0.25  # of its run, after which all but a third of the candidates 
 _ONE_IN = 3
 _BRACKETS_AT_ONCE = 2
 _RUNS_ON_A_GPU = 32  # which take it about as long as one
-_ENOUGH_RUNS, _MOST_SEEDS = 250, 8  # with time for more runs, each candidate gets more seeds
+_ENOUGH_RUNS, _MOST_SEEDS = 300, 8  # with time for more runs, each candidate gets more seeds
 _MOST_CANDIDATES = 5000  # past which proposing one takes longer than training it
 _MOST_DRAWS = 100  # for one candidate whose values go together
 _PROBED_ITERATIONS = 4
@@ -190,17 +190,19 @@ class _Tuner:
         """More candidates, if they leave time for the finals and the test."""
         budget, each = self._budget, self._run_seconds(self._candidates.leaders()[:4])
         affordable = budget.seconds / budget.time_for(budget.slots) * budget.slots
-        seeds = min(max(int(affordable / 2 / _ENOUGH_RUNS), 1), _MOST_SEEDS)
+        seeds = min(max(int(affordable / _ENOUGH_RUNS), 1), _MOST_SEEDS)
         promoted = max(math.ceil(budget.slots / seeds), 2)
-        runs = promoted * seeds * (1 + _ONE_IN * EARLY_SHARE)
-        queued = sum(trial.share for trial in self._searches.unfinished)
-        to_come = promoted * seeds * any(x.share < 1 for x in self._searches.unfinished)
-        needed = budget.time_for(runs + queued + to_come)
-        needed += budget.for_finals(each) + budget.for_test(each)
+        shares = [trial.share for trial in self._searches.unfinished]
+        if min(shares, default=1) < 1:  # the other bracket has its whole runs to come
+            shares += [1.0] * promoted * seeds
+        shares += ([EARLY_SHARE] * _ONE_IN + [1.0]) * promoted * seeds
+        needed = budget.time_for(len(shares), statistics.fmean(shares) * budget.usual_run)
+        needed += budget.for_proposing + budget.for_finals(each) + budget.for_test(each)
         is_full = len(self._candidates.values) > _MOST_CANDIDATES
         if self._brackets and (needed > budget.left or is_full):
             return None
-        return Bracket([self._proposed(sampler) for _ in range(promoted * _ONE_IN)], seeds)
+        with budget.proposing():
+            return Bracket([self._proposed(sampler) for _ in range(promoted * _ONE_IN)], seeds)
 
     def _proposed(self, sampler: "Sampler") -> list[Any]:
         for _ in range(_MOST_DRAWS):
