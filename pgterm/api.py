@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from pgterm.config import RunConfig, resolve
 from pgterm.config.permits import Permit
 from pgterm.config.plugins import estimator, surrogate
+from pgterm.config.schedules import as_span
 from pgterm.errors import RunError, UsageError
 from pgterm.store import folders
 from pgterm.store.columns import Column, columns_of
@@ -20,6 +21,7 @@ from pgterm.training.origins import origin_of, to_toml
 
 if TYPE_CHECKING:
     from pgterm.envs.gym.spaces import Translator
+    from pgterm.features.compare.across import AcrossTasks
     from pgterm.features.compare.comparison import Comparison
     from pgterm.features.play.records import Evaluation
     from pgterm.features.tune.records import Tuning
@@ -239,18 +241,27 @@ def compare(
     metric: str | None = None,
     axis: str | None = None,
     target: float | None = None,
-) -> "Comparison":
-    """Runs on one environment compared over their seeds, as `pgterm compare --json` has it."""
-    from pgterm.features.compare import choosing, comparison, variants
+    normalize: Mapping[str, tuple[float, float]] | None = None,
+) -> "Comparison | AcrossTasks":
+    """Runs compared over their seeds, as the last line of `pgterm compare --json` has it.
+
+    On several environments that is across them, and `.tasks` has each one's own comparison.
+    """
+    from pgterm.features.compare import across, choosing
 
     places = [x for each in runs for x in ([each] if isinstance(each, str | os.PathLike) else each)]
     choice = choosing.Choice([str(os.fspath(each)) for each in places], axis, metric)
-    panels, along, shown = choosing.chosen_curves(choice)
-    if len(panels) > 1:
-        raise UsageError(f"compare one environment at a time, not {' and '.join(panels)}")
-    ((found, tables),) = panels.values()
-    level = variants.target_for(found, shown, target)
-    return comparison.compare(found, tables, along.column, shown.column, level)
+    chosen = choosing.chosen_curves(choice)
+    comparisons = across.compare_each(chosen, target)
+    spans = [f"{env}={as_span(ends)}" for env, ends in (normalize or {}).items()]
+    if found := across.across_tasks(chosen, comparisons, across.read_scales(spans)):
+        return replace(found, tasks=comparisons)
+    if len(comparisons) > 1:
+        raise UsageError(
+            f"no variant has runs on more than one of {' and '.join(comparisons)}: compare each "
+            "alone, or give a variant's runs one label, as in 'NAME=PATTERN'"
+        )
+    return next(iter(comparisons.values()))
 
 
 def evaluate(

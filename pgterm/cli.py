@@ -27,7 +27,7 @@ COMMANDS = {
     "sweep": ("sweep", "train many seeds and settings, on every core"),
     "tune": ("tune", "search for good settings within a time, and test them"),
     "compare": ("compare", "compare runs over their seeds, or with your own CSV"),
-    "export": ("export", "write runs as CSV or a figure, or a policy as ONNX"),
+    "export": ("export", "write runs as CSV, a figure or tables, or a policy as ONNX"),
     "reproduce": ("experiments", "run one of the four experiments, and judge its claims"),
     "step": ("lessons", "work through one REINFORCE update"),
     "learn": ("lessons", "take a lesson, or open the stepper"),

@@ -45,6 +45,13 @@ def read_span(word: str, text: object) -> tuple[float | None, float]:
     return numbers
 
 
+def as_span(ends: object) -> str:
+    """`A..B`, from Python's pair of numbers or from that text."""
+    if isinstance(ends, list | tuple):
+        return "..".join("" if each is None else str(each) for each in ends)
+    return str(ends)
+
+
 def as_texts(schedule: object) -> dict[str, str]:
     """A schedule from Python: a dict of pairs or of texts, or the texts of --schedule."""
     if isinstance(schedule, str):
@@ -55,10 +62,8 @@ def as_texts(schedule: object) -> dict[str, str]:
         raise UsageError(f"--schedule must be like {{'lr': (0.01, 0.001)}}, not {schedule!r}")
     texts = {}
     for word, span in schedule.items():
-        if isinstance(span, list | tuple):
-            span = "..".join("" if each is None else str(each) for each in span)
-        read_span(f"--schedule {word}", span)
-        texts[str(word).replace("-", "_")] = span
+        read_span(f"--schedule {word}", text := as_span(span))
+        texts[str(word).replace("-", "_")] = text
     return texts
 
 

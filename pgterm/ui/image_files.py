@@ -23,7 +23,7 @@ _MOST_ACROSS, _MOST_IN_A_LEGEND_ROW = 3, 8
 _FONT_SIZES = (10, 8, 7, 6, 5)  # in points: the largest that fits is used
 _WIDEST_PANEL = 1.4  # times its height
 _LEAST_FOR_CURVES = 0.3  # of the figure's height
-_STYLE = {
+STYLE = {
     "text.parse_math": False,  # a $ in a run's name stays one
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -37,7 +37,7 @@ _STYLE = {
 }
 
 
-def _draw(axes: Any, shown: Picture, looks: dict[str, int]) -> dict[str, Any]:
+def draw_panel(axes: Any, shown: Picture, looks: dict[str, int]) -> dict[str, Any]:
     """One panel. Returns what its legend needs, by name."""
     keys: dict[str, Any] = {}
     for each in shown.series:
@@ -90,7 +90,7 @@ def figure_bytes(
     down = math.ceil(len(panels) / across)
     width, height = size or ((7.5, 4.4) if len(panels) == 1 else (4 * across, 3 * down + 0.8))
     for points in _FONT_SIZES if width / across >= 4 else _FONT_SIZES[1:]:
-        style = _STYLE | {"font.size": points, "lines.linewidth": 0.15 * points}
+        style = STYLE | {"font.size": points, "lines.linewidth": 0.15 * points}
         with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
             warnings.filterwarnings("ignore", "Glyph|constrained_layout")
             figure = _laid_out(panels, across, (width, height), title)
@@ -130,7 +130,7 @@ def _laid_out(
     for index, shown in enumerate(panels):
         axes = figure.add_subplot(math.ceil(len(panels) / across), across, index + 1)
         own, every = every[: len(shown.series)], every[len(shown.series) :]
-        keys |= _draw(axes, shown._replace(series=own), looks)
+        keys |= draw_panel(axes, shown._replace(series=own), looks)
         if index + across >= len(panels) or not are_alike:
             axes.set_xlabel(shown.x_label)
         if index % across == 0 or not are_alike:

@@ -123,7 +123,7 @@ def _named_variants(label: str, logs: list[ColumnLog]) -> dict[str, Variant]:
     return found
 
 
-def _is_same_task(stated: str, env: str) -> bool:
+def is_same_task(stated: str, env: str) -> bool:
     """A run's name may leave out the task's module, its version, or its capitals."""
     stated, env = (each.rpartition(":")[2].casefold() for each in (stated, env))
     return stated in (env, env.rpartition("-v")[0])
@@ -135,7 +135,7 @@ def _placed(
     """By environment. A file that names none can belong only where there is no other."""
     homes, own = [*envs], dict[str, str]()
     for stated in dict.fromkeys(each.env for each in tables if each.env and not same_task):
-        own[stated] = next((env for env in homes if _is_same_task(stated, env)), stated)
+        own[stated] = next((env for env in homes if is_same_task(stated, env)), stated)
         if own[stated] not in homes:
             homes.append(stated)
     if envs and own and not {*own.values()} & {*envs}:

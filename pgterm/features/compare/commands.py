@@ -2,17 +2,20 @@
 
 import argparse
 import shlex
+from collections.abc import Iterable
+
+from rich.text import Text
 
 from pgterm.errors import UsageError
-from pgterm.features.compare import view
-from pgterm.features.compare.choosing import Choice, chosen_curves, read_files
-from pgterm.features.compare.comparison import compare
+from pgterm.features.compare import across_view, view
+from pgterm.features.compare.across import across_tasks, compare_each, read_scales
+from pgterm.features.compare.choosing import Choice, Panel, chosen_curves, read_files
+from pgterm.features.compare.comparison import Comparison
 from pgterm.features.compare.foreign import layouts
-from pgterm.features.compare.variants import target_for
 from pgterm.features.sweep.grid import MOST_RUNS
 from pgterm.store import folders
 from pgterm.ui import output
-from pgterm.ui.curves import AXES, FileCurve, draw_picture, picture
+from pgterm.ui.curves import AXES, FileCurve, Picture, draw_picture, picture
 from pgterm.ui.options import Parser, number, within
 from pgterm.ui.render import Printer
 from pgterm.ui.words import command_line
@@ -41,7 +44,7 @@ def add_compare_arguments(parser: Parser) -> None:
         metavar="N",
         help=f"for --against (default {_USUAL_SEEDS})",
     )
-    parser.add_json("the statistics, on a line for each environment")
+    parser.add_json("the statistics, on a line for each environment, and then one across them")
 
 
 def _train_against(options: str, seeds: int, tables: list[FileCurve]) -> list[str]:
@@ -83,30 +86,39 @@ def run_compare(arguments: argparse.Namespace) -> int:
         arguments.runs += _train_against(arguments.against, arguments.seeds or _USUAL_SEEDS, tables)
     elif arguments.seeds:
         raise UsageError("--seeds has no effect without --against")
-    panels, axis, metric = chosen_curves(choice_from(arguments))
+    chosen = chosen_curves(choice_from(arguments))
+    comparisons = compare_each(chosen, arguments.target)
+    across = across_tasks(chosen, comparisons, read_scales(arguments.normalize))
+    if arguments.json:
+        for found in (*comparisons.values(), across):
+            if found:
+                print(output.json_line(found))
+        return 0
     printer = Printer(arguments.ascii)
-    for env, (variants, tables) in panels.items():
-        shown = picture(env, variants, tables, axis, metric, arguments.smooth)
-        comparison = compare(
-            variants,
-            tables,
-            axis.column,
-            metric.column,
-            target_for(variants, metric, arguments.target),
-        )
-        if arguments.json:
-            print(output.json_line(comparison))
-            continue
-        blocks = (
-            draw_picture(shown, printer.context),
-            *view.score_tables(comparison, printer.context),
-        )
-        print(
-            *map(printer.block, blocks),
-            printer.prose(*view.remarks(comparison, shown.x_label)),
-            sep="\n\n",
-        )
+    for env, comparison in comparisons.items():
+        variants, tables = _best_of(chosen.panels[env], comparison)
+        shown = picture(env, variants, tables, chosen.axis, chosen.metric, arguments.smooth)
+        scores = view.score_tables(comparison, printer.context)
+        _print(printer, shown, scores, view.remarks(comparison, shown.x_label))
+    if across:
+        rows = across_view.standing_rows(across.variants[: view.MOST_LISTED])
+        scores = view.as_tables(rows, printer.context, split=3)
+        scores += view.as_tables(across_view.scale_rows(across), printer.context)
+        _print(printer, across_view.profiles(across), scores, across_view.remarks(across))
     return 0
+
+
+def _best_of(panel: Panel, comparison: Comparison) -> Panel:
+    """The curves that a chart has room for. A single file's is why the user came, so it stays."""
+    labels = {each.label for each in view.by_area(comparison)[: view.MOST_DRAWN]}
+    labels |= {each.label for each in comparison.homework[:1]}
+    variants = [each for each in panel.variants if each.label in labels]
+    return Panel(variants, [each for each in panel.tables if each.label in labels])
+
+
+def _print(printer: Printer, shown: Picture, tables: list[Text], remarks: Iterable[str]) -> None:
+    blocks = map(printer.block, [draw_picture(shown, printer.context), *tables])
+    print(*blocks, printer.prose(*remarks), sep="\n\n", end="\n\n")
 
 
 def add_curve_options(parser: Parser) -> None:
@@ -131,6 +143,14 @@ def add_curve_options(parser: Parser) -> None:
         default=1,
         metavar="N",
         help="draw the mean of the last N iterations",
+    )
+    parser.add_argument(
+        "--normalize",
+        action="append",
+        default=[],
+        metavar="ENV=LOW..HIGH",
+        help="across tasks, the returns that score 0 and 1 there; repeatable, and without ENV= for "
+        "every task (default: from untrained to solved, or else to the best run)",
     )
     group = parser.add_argument_group("other programs' logs, if their layout is not known")
     group.add_argument("--x", metavar="COLUMN", help="the column that stands for --axis")

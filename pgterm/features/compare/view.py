@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import sys
 from collections import Counter
 from collections.abc import Iterator
 
@@ -16,15 +17,19 @@ from pgterm.ui.curves import (
     metric_for,
     with_interval,
 )
-from pgterm.ui.layout import Column, lines, table_heading, table_row
+from pgterm.ui.layout import sized_table
 from pgterm.ui.render import RenderContext
 from pgterm.ui.words import count, counted, listed, number, printable
 
+MOST_DRAWN, MOST_LISTED = 8, 10  # of the best variants, so that a large study fits on a screen
+_MOST_PAIRS_TOLD = 6
 _FAR_DEVIATIONS = 4
 _MOST_PAIRS_SUMMED_UP = 28
 
 _ON_COLLAPSES = " A collapse loses half of what a run had gained."
 _ON_EVIDENCE = " A seed counts once enough episodes confirm it, at any point of its run."
+
+Rows = list[dict[str, str]]  # each has a cell for each heading
 
 
 def _is_uneven(comparison: Comparison) -> bool:
@@ -54,36 +59,58 @@ def _scores(summary: Summary, comparison: Comparison) -> dict[str, str]:
     return cells
 
 
+def by_area(comparison: Comparison) -> list[Summary]:
+    """The variants, best first by area."""
+    return sorted(comparison.variants, key=lambda each: -each.area.iqm if each.seeds else math.inf)
+
+
+def score_rows(comparison: Comparison) -> Rows:
+    """The variants' statistics, best first."""
+    return [_scores(each, comparison) for each in by_area(comparison)]
+
+
 def score_tables(comparison: Comparison, context: RenderContext) -> list[Text]:
-    """The variants' statistics, best first: as one table if it fits, and otherwise as two."""
-    ranked = sorted(
-        comparison.variants, key=lambda each: -each.area.iqm if each.seeds else math.inf
-    )
-    rows = [_scores(each, comparison) for each in ranked]
-    rows = [row | {"variant": context.spelt(row["variant"])} for row in rows]
-    name, *figures = (
-        Column(heading, max(len(heading), *(len(row[heading]) for row in rows)))
-        for heading in rows[0]
-    )
-    figures = [Column(each.heading, each.width + 1, right=True) for each in figures]
+    """Those of the best variants."""
+    rows = score_rows(comparison)[:MOST_LISTED]
+    return as_tables(rows, context, [*rows[0]].index("area") + (not _is_uneven(comparison)))
 
-    def table(columns: list[Column]) -> Text:
-        cells = (table_row(columns, [row[each.heading] for each in columns]) for row in rows)
-        return lines([table_heading(columns), *cells])
 
-    fits = sum(each.width + 1 for each in (name, *figures)) <= context.width
-    headings = [each.heading for each in figures]
-    split = headings.index("area") + (not _is_uneven(comparison))
-    parts = [figures] if fits else [figures[:split], figures[split:]]
-    return [table([name, *part]) for part in parts if part]
+def as_tables(rows: Rows, context: RenderContext, split: int = 0) -> list[Text]:
+    """One table if it fits. Otherwise a second has the first column, and those from `split` on."""
+    name, *figures = headings = [*rows[0]]
+    widths = [
+        max(len(context.spelt(x)) for x in (each, *(row[each] for row in rows)))
+        for each in headings
+    ]
+    fits = sum(widths) + 2 * len(widths) <= context.width + 1
+    parts = [figures] if fits or not split else [headings[1:split], headings[split:]]
+    return [
+        sized_table(
+            [name, *part],
+            [[context.spelt(row[each]) for each in (name, *part)] for row in rows],
+            sys.maxsize,  # a label is never cut, as its middle may be all that tells it apart
+        )
+        for part in parts
+        if part
+    ]
+
+
+def and_the_rest(variants: int) -> Iterator[str]:
+    """A sentence, if there are more variants than are shown."""
+    if variants > MOST_DRAWN:
+        table = f", and the table {MOST_LISTED}" if variants > MOST_LISTED else ""
+        yield (
+            f"The chart has the best {MOST_DRAWN} of {variants:,} variants{table}. --json has them "
+            "all, and so does `pgterm export --out table.md`."
+        )
 
 
 def _amount(value: float) -> str:
     return count(value) if value >= 100 or value.is_integer() else number(value)
 
 
-def remarks(comparison: Comparison, unit: str) -> Iterator[str]:
-    """Sentences on how to read the tables, on each pair's test, and on each CSV."""
+def how_to_read(comparison: Comparison, unit: str) -> Iterator[str]:
+    """Sentences on what the tables hold, and what they rest on."""
     span = f"the first {_amount(comparison.horizon)}"
     if comparison.start:
         span = f"{_amount(comparison.start)} to {_amount(comparison.horizon)}"
@@ -104,7 +131,7 @@ def remarks(comparison: Comparison, unit: str) -> Iterator[str]:
             f"Some runs go on to {_amount(comparison.longest)} {unit}, so their finals are not "
             "like for like. Area, and the tests, count only what all of them reached."
         )
-    for each in comparison.variants:
+    for each in by_area(comparison)[:MOST_LISTED]:
         if each.stopped_at_target:
             yield (
                 f"{each.label}: {counted(each.stopped_at_target, 'seed')} stopped at --target. "
@@ -113,13 +140,26 @@ def remarks(comparison: Comparison, unit: str) -> Iterator[str]:
     if comparison.settings:
         yield f"The sessions that count share {comparison.settings}."
     yield from _caveats(comparison)
+
+
+def remarks(comparison: Comparison, unit: str) -> Iterator[str]:
+    """Sentences on how to read the tables, on each pair's test, and on each CSV."""
+    yield from how_to_read(comparison, unit)
+    yield from and_the_rest(len(comparison.variants))
     best = [pair for pair in comparison.pairs if pair.first == comparison.pairs[0].first]
     if (tested := len(_tested(comparison))) > 1:
         yield f"Each p is corrected for the {tested} pairs, by Holm's method."
-    yield from map(_of_pair, comparison.pairs if len(comparison.pairs) <= 6 else best)
+    if len(best) < MOST_LISTED:
+        yield from map(
+            _of_pair, best if len(comparison.pairs) > _MOST_PAIRS_TOLD else comparison.pairs
+        )
+    else:
+        yield _of_pair(best[0])
+        beaten = sum(pair.verdict == "better" for pair in best)
+        yield f"These seeds put {best[0].first} above {beaten:,} of the {len(best):,} others."
     if 1 < (tested or len(comparison.pairs)) <= _MOST_PAIRS_SUMMED_UP:
         yield _ranking(comparison)
-    yield from map(_of_single_curve, comparison.homework)
+    yield from map(_of_single_curve, comparison.homework[:MOST_LISTED])
 
 
 def _tested(comparison: Comparison) -> list[Pair]:
@@ -150,9 +190,7 @@ def _ranking(comparison: Comparison) -> str:
     if not (tested := _tested(comparison)):
         return f"There are too few seeds to rank them: use {FEWEST_FOR_INTERVAL} or more of each."
     paired = {label for pair in tested for label in (pair.first, pair.second)}
-    ranked = sorted(
-        (x for x in comparison.variants if x.label in paired), key=lambda x: -x.area.iqm
-    )
+    ranked = [each for each in by_area(comparison) if each.label in paired]
     named = {x.label: f"{x.label} ({number(x.area.iqm)})" for x in ranked}
     pairs = {(pair.first, pair.second): pair for pair in comparison.pairs}
     measure = "return" if is_return(comparison.metric) else metric_for(comparison.metric).label

@@ -11,11 +11,12 @@ from pathlib import Path
 
 from pgterm.config.spelling import updates_or_best
 from pgterm.errors import UsageError, require_extra
+from pgterm.features.compare.across import across_tasks, compare_each, read_scales
 from pgterm.features.compare.choosing import chosen_curves, labelled
 from pgterm.features.compare.commands import add_curve_options, choice_from
 from pgterm.features.compare.foreign.gathering import logs_named
 from pgterm.features.compare.variants import read_logs
-from pgterm.features.export import formats
+from pgterm.features.export import formats, tables
 from pgterm.store import folders
 from pgterm.store.files import export_to
 from pgterm.store.folders import log_paths
@@ -28,7 +29,9 @@ from pgterm.ui.options import Parser, for_argparse, permit_from
 from pgterm.ui.words import printable
 
 _FIGURES = ("png", "svg", "pdf")
-_FORMATS = ("csv", "course", "tensorboard", "onnx", "toml", *_FIGURES)
+_TABLES = {"md": tables.markdown, "tex": tables.latex}
+_FORMATS = ("csv", "course", "tensorboard", "onnx", "toml", *_FIGURES, *_TABLES)
+_SHORT_FORMATS = {"markdown": "md", "latex": "tex"}
 _MOST_PANELS, _SMALLEST, _LARGEST = 24, 1.5, 30
 
 Planned = dict[Path, Callable[[], Iterable[bytes]]]
@@ -46,9 +49,14 @@ def add_export_arguments(parser: Parser) -> None:
     )
     parser.add_argument(
         "--format",
-        type=str.lower,
+        type=lambda word: _SHORT_FORMATS.get(word.lower(), word.lower()),
         choices=_FORMATS,
         help="default: by the ending of --out, and course for log.csv",
+    )
+    parser.add_argument(
+        "--scores",
+        action="store_true",
+        help="for a figure or a CSV: the normalised scores across tasks, in place of the curves",
     )
     group = parser.add_argument_group("for a figure")
     group.add_argument("--title", help="default: the environment")
@@ -69,21 +77,29 @@ def add_export_arguments(parser: Parser) -> None:
 
 
 def run_export(arguments: argparse.Namespace) -> int:
-    """Write runs as a CSV, TensorBoard's events or a figure, or one's policy or settings."""
+    """Write runs as a CSV, TensorBoard's events, a figure or tables; or a policy, or settings."""
     out = Path(os.path.expanduser(arguments.out))  # noqa: PTH111
     ending = out.suffix.lower().lstrip(".")
     format = arguments.format or ("course" if out.name == "log.csv" else ending)
     if format not in _FORMATS:
         raise UsageError(
-            "end --out with .csv, .png, .svg, .pdf, .onnx or .toml, or give a --format"
+            "end --out with .csv, .png, .svg, .pdf, .md, .tex, .onnx or .toml, or give a --format"
         )
     if ending in _FIGURES and ending != format:
         raise UsageError(f"--out ends with .{ending}, but --format is {format}: change one")
     if arguments.at is not None and format != "onnx":
         raise UsageError("--at chooses the policy for an .onnx file: drop it")
-    planned = (
-        _figure(arguments, out, format) if format in _FIGURES else _data(arguments, out, format)
-    )
+    if format not in _FIGURES:
+        drawing = [x for x in ("title", "xlabel", "ylabel", "size") if getattr(arguments, x)]
+        if drawing or arguments.smooth > 1:
+            option = drawing[0] if drawing else "smooth"
+            raise UsageError(f"--{option} is for figures, not for {format}: drop it")
+    if format in _TABLES or arguments.scores:
+        planned = _statistics(arguments, out, format)
+    elif arguments.normalize:
+        raise UsageError("--normalize is for tables and --scores: add that, or drop it")
+    else:
+        planned = (_figure if format in _FIGURES else _data)(arguments, out, format)
     for path in planned:
         if session := session_holding(path):
             raise UsageError(f"{path} is part of the session {session}: choose another --out")
@@ -125,11 +141,29 @@ def _figure(arguments: argparse.Namespace, out: Path, format: str) -> Planned:
     return {out: lambda: [figure_bytes(shown, format, arguments.size, printable(title))]}
 
 
+def _statistics(arguments: argparse.Namespace, out: Path, format: str) -> Planned:
+    if format not in (*_TABLES, *_FIGURES, "csv"):
+        raise UsageError(f"--scores is for figures and CSV, not for {format}: drop it")
+    chosen = chosen_curves(choice_from(arguments))
+    comparisons = compare_each(chosen, None)
+    across = across_tasks(chosen, comparisons, read_scales(arguments.normalize))
+    if format in _TABLES:
+        written = map(_TABLES[format], tables.tables_of(comparisons, across, chosen.axis.label))
+        return {out: lambda: ["\n".join(written).encode()]}
+    if not across:
+        raise UsageError("--scores needs a variant that has runs on several tasks")
+    if format == "csv":
+        return {out: lambda: [formats.scores_csv(across, comparisons)]}
+    from pgterm.features.export.score_figure import score_figure
+
+    texts = [
+        each and printable(each) for each in (arguments.title, arguments.xlabel, arguments.ylabel)
+    ]
+    return {out: lambda: [score_figure(across, format, arguments.size, *texts)]}
+
+
 def _data(arguments: argparse.Namespace, out: Path, format: str) -> Planned:
     names = labelled(arguments.runs)
-    drawing = [x for x in ("title", "xlabel", "ylabel", "size") if getattr(arguments, x)]
-    if drawing or arguments.smooth > 1:
-        raise UsageError(f"--{(*drawing, 'smooth')[0]} is for figures, not for {format}: drop it")
     of_curves = [f"--{x}" for x in ("axis", "metric", "x", "y", "decimal") if getattr(arguments, x)]
     of_curves += ["NAME=" for label, _ in names if label]
     of_curves += ["another program's log" for _, name in names if logs_named(name)]

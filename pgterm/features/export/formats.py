@@ -5,7 +5,7 @@ import csv
 import io
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,9 @@ from msgspec.structs import asdict
 
 from pgterm.config import OPTIONS
 from pgterm.config.spelling import spell
+from pgterm.features.compare.across import AcrossTasks
 from pgterm.features.compare.choosing import ChosenCurves
+from pgterm.features.compare.comparison import Comparison
 from pgterm.features.compare.foreign.events import own_tag
 from pgterm.features.compare.foreign.layouts import COURSE_COLUMNS, FIRST_RETURN
 from pgterm.store import folders
@@ -108,6 +110,18 @@ def curves_csv(chosen: ChosenCurves) -> Iterator[bytes]:
             points = zip(curve.x.tolist(), curve.y.tolist(), strict=True)
             mark = [curve.left_out] if is_marked else []
             yield _csv([env, label, run, x, y, *mark] for x, y in points if not math.isnan(y))
+
+
+def scores_csv(across: AcrossTasks, comparisons: Mapping[str, Comparison]) -> bytes:
+    """A row for each run that has a score."""
+    rows: list[Sequence[Any]] = [["env", "variant", "seed", "final", "score"]]
+    for scale in across.scales:
+        summaries = {each.label: each for each in comparisons[scale.env].variants}
+        for standing in across.variants:
+            own, scores = summaries[standing.label], standing.scores[scale.env]
+            runs = zip(own.seed_numbers, own.finals, scores, strict=True)
+            rows += [[scale.env, standing.label, *each] for each in runs]
+    return _csv(rows)
 
 
 def _figures(record: Iteration) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from pgterm.errors import RunError
 from pgterm.features.tune.candidates import DEFAULTS, Candidates
 from pgterm.features.tune.records import Tested, Tuning, Verdict
 from pgterm.stats.outcomes import POINTS, Outcome
-from pgterm.stats.seeds import Numbers, estimate, interquartile_mean, mann_whitney
+from pgterm.stats.seeds import Numbers, estimate, interquartile_mean, mann_whitney, range_of
 
 
 def judged(
@@ -26,7 +26,8 @@ def judged(
     for candidate, own in outcomes.items():
         finals = [lowest if each.final is None else each.final for each in own]
         curves = np.array([each.curve or [lowest] * POINTS for each in own])
-        final, areas[candidate] = estimate(finals), curves.mean(axis=1)
+        limits = range_of([curves.ravel(), np.array(finals)])
+        final, areas[candidate] = estimate(finals, limits), curves.mean(axis=1)
         tested[candidate] = Tested(
             iqm=final.iqm,
             low=final.low,
@@ -34,7 +35,7 @@ def judged(
             seeds=final.seeds,
             failed=sum(bool(each.failure) or each.final is None for each in own),
             finals=finals,
-            area=estimate(areas[candidate].tolist()),
+            area=estimate(areas[candidate].tolist(), limits),
             curve=interquartile_mean(curves).tolist(),
             values=candidates.values_in(candidate),
             options=fewest_options(candidates.config(candidate)),
