@@ -24,6 +24,11 @@ _MEANINGS = {
     "update_s": "The seconds spent updating the networks.",
     "evaluate_s": "The seconds spent evaluating.",
 }
+_GIVEN_BY = {
+    "estimator": "A number that your own estimator put in `batch.log`.",
+    "schedule": "The value that --schedule gave this setting, at each update.",
+    "wrapped": "A figure of the returns as the task's wrappers reshaped them.",
+}
 _EPISODES = {
     "train": "the episodes that each update learnt from",
     "eval": "fresh episodes, played after each update and not learnt from",
@@ -52,6 +57,8 @@ SEED_FIGURES = {
 def meaning_of(column: str) -> str:
     """The sentence for one of a log's columns."""
     kind, _, figure = column.partition("_")
+    if (source := column.partition("/")[0]) in _GIVEN_BY:
+        return _GIVEN_BY[source]
     if "/" in column:
         episodes = _EPISODES["eval" if kind == "eval" else "train"]
         return f"A number that the environment reports in its last `info`, over {episodes}."

@@ -69,7 +69,7 @@ def final_returns(config, seeds=JUDGES):
 
 def random_search(options, ranges):
     """The best of as many whole runs as fit in the budget, with one seed each, in tune's ranges."""
-    candidates = Candidates(request_for(options, Origin(), [], BUDGET, Path()))
+    candidates = Candidates(request_for(options, Origin(), [], BUDGET, None))
     draw, configs = random.Random(0), []
 
     def place(span):

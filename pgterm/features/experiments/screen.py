@@ -1,4 +1,4 @@
-"""The Lab tab: the way into the variance lab, and each experiment with its verdicts so far."""
+"""The Lab tab: the ways into the variance lab and tuning, and each experiment's verdicts so far."""
 
 import asyncio
 import contextlib
@@ -31,7 +31,7 @@ from pgterm.ui.tui.runs import Run
 from pgterm.ui.words import counted, roughly
 
 _REFRESH_SECONDS = 1.0
-_VARIANCE_SCREENS = {
+_OTHER_SCREENS = {
     "variance": (
         "Predict which estimator wins, then measure it",
         "On a small task, each estimator's bias and variance can be computed exactly. Turn the "
@@ -42,11 +42,17 @@ _VARIANCE_SCREENS = {
         "Customers of four priorities queue for ten servers. An actor and a critic learn whom to "
         "turn away, for the most reward a step in the long run.",
     ),
+    "tune": (
+        "Find good settings for the Train tab's run",
+        "It tries many settings for the environment and the estimator that are chosen there, for "
+        "as long as you allow. Then it tests the winner against the defaults on fresh seeds, and "
+        "says whether it is really better.",
+    ),
 }
 
 
 class LabScreen(Page):
-    """The list of the variance lab's screens and the experiments, beside what each is about."""
+    """The list of the lab's screens and the experiments, beside what each is about."""
 
     ABOUT = (
         "An experiment trains its variants over several seeds, and judges each claim by a rule "
@@ -86,7 +92,7 @@ class LabScreen(Page):
         }
 
     def on_mount(self) -> None:
-        titles = {name: title for name, (title, _) in _VARIANCE_SCREENS.items()}
+        titles = {name: title for name, (title, _) in _OTHER_SCREENS.items()}
         titles |= {name: each.title for name, each in self._experiments.items()}
         self._list.show(
             [
@@ -120,8 +126,8 @@ class LabScreen(Page):
         name = self._list.chosen or "variance"
         set_titles(self.query_one("#about"), name)
         sizes, self._logs_described = self._log_sizes(), None
-        if name in _VARIANCE_SCREENS:
-            self._about = Text(_VARIANCE_SCREENS[name][1])
+        if name in _OTHER_SCREENS:
+            self._about = Text(_OTHER_SCREENS[name][1])
         else:
             self._about = await asyncio.to_thread(_verdicts_so_far, self._experiments[name])
         self._logs_described = sizes
@@ -135,8 +141,18 @@ class LabScreen(Page):
             self.app.open_variance_lab(ExactRequest(), guess_first=True)
         elif name == "queue":
             self.app.push_screen(QueueScreen())
+        elif name == "tune":
+            self._tune()
         else:
             self._start(self._experiments[name])
+
+    def _tune(self) -> None:
+        from pgterm.features.tune.screen import TuneScreen
+
+        try:
+            self.app.push_screen(TuneScreen(*self.app.draft.to_tune()))
+        except UsageError as error:
+            self.app.say(f"On the Train tab, {error}", error=True)
 
     def _run_of(self, experiment: Experiment, variant: str, job: Job) -> Run:
         library = self.app.library

@@ -114,7 +114,7 @@ def grid(
     points = itertools.product(*(values for _, values in varied))
     origin = origin or Origin()
     variants = _variants(given, [_point(names, values) for values in points], origin, in_memory)
-    folder = folder_for("sweep", given, origin, out)
+    folder = (out.expanduser() if out else folders.root() / _sweep_name(given, origin)).absolute()
     OPTIONS["seed"].check(max(seed for _, seed in variants) + seeds - 1)
     return [
         Job(
@@ -212,15 +212,12 @@ def _digest(value: Any) -> str:
     return hashlib.sha256(msgspec.json.encode(value, enc_hook=str, order="sorted")).hexdigest()[:6]
 
 
-def folder_for(command: str, given: dict[str, Any], origin: Origin, out: Path | None) -> Path:
-    """--out, or a name from the options. More values or seeds then join the same sweep."""
-    if out:
-        return out.expanduser().absolute()
+def _sweep_name(given: dict[str, Any], origin: Origin) -> str:
+    """What is varied stays out of it, so that more values or seeds join the same sweep."""
     given = origin.settings | given | ({"parent": origin.parent} if origin.parent else {})
     fixed = {name: value for name, value in given.items() if name != "seed"}
     words = given.get("exp_name") or given.get("env", "").rpartition(":")[2]
-    name = f"{command}_{folders.safe_name(words)}_{_digest(fixed)}".replace("__", "_")
-    return (folders.root() / name).absolute()
+    return f"sweep_{folders.safe_name(words)}_{_digest(fixed)}".replace("__", "_")
 
 
 def _variant_name(point: dict[str, Any]) -> str:

@@ -23,7 +23,7 @@ from pgterm.ui.words import command_line
 
 if TYPE_CHECKING:
     from pgterm.store.log import SessionLog
-    from pgterm.training.origins import Branch
+    from pgterm.training.origins import Branch, Origin
 
 TUNED, SEEDS = "tuned", "seeds"
 MOST_SEEDS = 100
@@ -235,6 +235,19 @@ class Draft:
         firsts = [configure(**self._with_origin(self._options(x), x)) for x in self._choices]
         OPTIONS["seed"].check(firsts[0].seed + (seeds := self._seeds()) - 1)
         return [replace(x, seed=x.seed + offset) for offset in range(seeds) for x in firsts]
+
+    def to_tune(self) -> tuple[dict[str, Any], "Origin"]:
+        """The chosen estimator's options, which a tuning holds, and what they start from."""
+        from pgterm.training.origins import Origin
+
+        return self._options(self.choice), self.branch or Origin()
+
+    def adopt(self, config: RunConfig) -> None:
+        """Take a tuning's settings. A branch stays one, and the number of seeds stays too."""
+        branch, seeds = self.branch, self.typed.get(SEEDS, "")
+        self.copy([config])
+        self._branch = branch
+        self.set(SEEDS, seeds)
 
     def command(self) -> str:
         """The command line that would do the same."""

@@ -24,10 +24,10 @@ _TOLERATED_OVERRUN = 30.0  # seconds, or the budget again if that is more
 class Budget:
     """The time that is spent and left, and what some runs would take of it."""
 
-    def __init__(self, seconds: float, spent: float, slots: int, run_seconds: float) -> None:
+    def __init__(self, seconds: float, slots: int, run_seconds: float) -> None:
         """`slots` runs train at once, and the defaults' takes about `run_seconds`."""
         self.seconds, self.slots = seconds, slots
-        self._began, self._spent_before = time.monotonic(), spent
+        self._began, self.spent_before = time.monotonic(), 0.0
         self._guess, self._run_seconds = run_seconds, list[float]()
         self.for_proposing = 0.0  # what the last bracket's candidates took
         self._trials, self._explained = 0, 0.0  # since it began; the second, in seconds of a slot
@@ -35,7 +35,7 @@ class Budget:
     @property
     def spent(self) -> float:
         """By this call and those before it."""
-        return self._spent_before + time.monotonic() - self._began
+        return self.spent_before + time.monotonic() - self._began
 
     @property
     def left(self) -> float:

@@ -12,7 +12,7 @@ from pgterm.config import configure
 from pgterm.config.resolve import say_if_meant_as_minibatch
 from pgterm.errors import UsageError, notices_to
 from pgterm.features.sweep.commands import add_scheduler_options
-from pgterm.features.sweep.grid import InMemory, folder_for
+from pgterm.features.sweep.grid import InMemory
 from pgterm.features.tune import view
 from pgterm.features.tune.ranges import Range, read_range, typed_ranges
 from pgterm.features.tune.records import BUDGET_LIMITS, TuneRequest, Tuning
@@ -69,10 +69,8 @@ def request_for(
         varied = typed_ranges(vary, default)
     else:
         varied = [read_range(each, default) for each in vary]
-    task, script = in_memory(default)
-    version = default.plugin.source if default.plugin else ""  # an edit is tuned anew
-    folder = folder_for("tune", given | {"of": [varied, default.seed, task, version]}, origin, out)
-    return TuneRequest(given, origin, varied, float(budget), folder, script=script)
+    folder = out and out.expanduser().absolute()
+    return TuneRequest(given, origin, varied, float(budget), folder, script=in_memory(default)[1])
 
 
 def see_through(request: TuneRequest) -> Tuning:

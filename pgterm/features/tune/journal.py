@@ -1,9 +1,8 @@
 """A tuning's folder: a line for all that it has decided or measured, so that it can go on."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -15,6 +14,9 @@ from pgterm.jobs.search import Trial
 from pgterm.stats.outcomes import Outcome
 from pgterm.store import folders
 from pgterm.store.files import short_digest, write_atomically
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 JOURNAL = "trials.jsonl"
 
@@ -62,13 +64,21 @@ _encode, _decode = msgspec.json.Encoder(enc_hook=str).encode, msgspec.json.Decod
 
 
 class Journal:
-    """The lines so far. From `begin` until `close` it holds the folder's lock."""
+    """The lines so far. It holds its folder's lock until `close`."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._path = folder, folder / JOURNAL
-        self._release: Callable[[], None] = lambda: None
-        self.lines, self._size = self._read()
-        self._require_own_best()
+    def __init__(self, setup: Setup, out: Path | None) -> None:
+        """Raises UsageError if the folder holds a tuning of something else."""
+        words = setup.config.exp_name or setup.config.env.rpartition(":")[2]
+        name = f"tune_{folders.safe_name(words)}_{short_digest(_encode(setup))}"
+        self._folder = out or folders.root().absolute() / name
+        self._path, self._lock = self._folder / JOURNAL, _locked(self._folder)
+        try:
+            self.lines, size = self._read()
+            self._require_own_best()
+            self._begin(setup, size)
+        except BaseException:
+            self.close()
+            raise
 
     def _read(self) -> tuple[list[Line], int]:
         try:
@@ -96,19 +106,7 @@ class Journal:
         ):
             raise UsageError(f"{best} is not as pgterm wrote it: move it, or choose another --out")
 
-    def begin(self, setup: Setup) -> None:
-        """Take the folder. Raises UsageError if it holds a tuning of something else."""
-        try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise folders.unwritable(self._folder, error) from error
-        try:
-            self._release = folders.take_lock(self._folder).release
-        except UsageError as error:
-            if isinstance(error.__cause__, TimeoutError):
-                raise UsageError(f"another process is tuning in {self._folder}") from error
-            raise
-        self.lines, self._size = self._read()
+    def _begin(self, setup: Setup, size: int) -> None:
         if not self.lines:
             write_atomically(self._path, _encode(setup) + b"\n")
             self.lines.append(setup)
@@ -117,7 +115,7 @@ class Journal:
                 f"{self._folder} holds a tuning with {difference}: move it, or choose another --out"
             )
         else:
-            os.truncate(self._path, self._size)
+            os.truncate(self._path, size)
 
     def add(self, line: Line) -> None:
         """Write a line."""
@@ -135,7 +133,19 @@ class Journal:
 
     def close(self) -> None:
         """Give up the lock."""
-        self._release()
+        self._lock.release()
+
+
+def _locked(folder: Path) -> "BaseFileLock":
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        return folders.take_lock(folder)
+    except OSError as error:
+        raise folders.unwritable(folder, error) from error
+    except UsageError as error:
+        if isinstance(error.__cause__, TimeoutError):
+            raise UsageError(f"another process is tuning in {folder}: stop it first") from error
+        raise
 
 
 def _difference(saved: Any, wanted: Any) -> str:

@@ -25,8 +25,8 @@ class TuneRequest(Request, frozen=True):
     given: dict[str, Any]  # the options that stay as they are
     origin: Origin
     varied: list[Range]
-    budget: float  # in seconds, for all the calls on this folder
-    folder: Path
+    budget: float  # in seconds, for all the calls on its folder
+    out: Path | None = None  # by default, a folder named for all that the tuning depends on
     threads: int | None = None
     ray: str | None = None
     script: ScriptState | None = None

@@ -51,15 +51,13 @@ def answer(request: TuneRequest) -> News:
     """Yield the tuning as it stands, now and then. The last is finished."""
     candidates = Candidates(request)
     scheduler = scheduler_for(request.ray, request.threads, request.nice, keeps_workers=True)
-    with contextlib.closing(Journal(request.folder)) as journal, contextlib.closing(scheduler):
-        yield from _Tuner(request, candidates, scheduler, journal).tune()
+    with contextlib.closing(scheduler):
+        yield from _Tuner(request, candidates, scheduler).tune()
 
 
 class _Tuner:
-    def __init__(
-        self, request: TuneRequest, candidates: Candidates, scheduler: Scheduler, journal: Journal
-    ) -> None:
-        self._request, self._candidates, self._journal = request, candidates, journal
+    def __init__(self, request: TuneRequest, candidates: Candidates, scheduler: Scheduler) -> None:
+        self._request, self._candidates = request, candidates
         self._scheduler, self._searches = scheduler, Searches(scheduler, self._job_for)
         self._default, self._said = candidates.default, set[str]()
         self._doing, self._told_at = "Starting", 0.0
@@ -72,13 +70,13 @@ class _Tuner:
 
     def tune(self) -> News:
         yield from self._set_up()
-        choices = [line for line in self._journal.lines if isinstance(line, Choice)]
-        if not choices or choices[-1].budget < self._request.budget:
-            self._budget.require_enough()
-            yield from self._search()
-            choices.append((yield from self._finals()))
-            self._journal.add(choices[-1])
-        yield from self._test(choices[-1])
+        with contextlib.closing(self._journal):
+            choices = [line for line in self._journal.lines if isinstance(line, Choice)]
+            if not choices or choices[-1].budget < self._request.budget:
+                yield from self._search()
+                choices.append((yield from self._finals()))
+                self._journal.add(choices[-1])
+            yield from self._test(choices[-1])
 
     def _set_up(self) -> News:
         """A few iterations show whether the defaults run, how fast, and with what actions."""
@@ -95,12 +93,13 @@ class _Tuner:
             raise UsageError(
                 "every setting that tune would vary is given: drop some, or add --vary"
             )
-        self._journal.begin(Setup(default, candidates.ranges, probe.source))
-
-        results = [line for line in self._journal.lines if isinstance(line, Result)]
-        spent = results[-1].spent if results else 0.0
         slots *= _RUNS_ON_A_GPU if in_groups else 1
-        self._budget = Budget(request.budget, spent, slots, probe.seconds / share)
+        self._budget = Budget(request.budget, slots, probe.seconds / share)
+        self._budget.require_enough()
+
+        self._journal = Journal(Setup(default, candidates.ranges, probe.source), request.out)
+        results = [line for line in self._journal.lines if isinstance(line, Result)]
+        self._budget.spent_before = results[-1].spent if results else 0.0
         self._brackets = [
             (candidates.add(line.values), line.seeds)
             for line in self._journal.lines

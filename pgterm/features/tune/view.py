@@ -18,8 +18,8 @@ from pgterm.ui.layout import beside, lines, sized_table
 from pgterm.ui.render import RenderContext
 from pgterm.ui.words import counted, duration, number, printable
 
-PANEL_HEIGHT = 9
-_NARROWEST_PANEL = SMALLEST[0] + 2
+PANEL_HEIGHT, _TALLEST_PANEL = 9, 14
+_NARROWEST_PANEL = SMALLEST[0] + 1
 _TRIED, _WINNER = 0, 1  # their looks
 
 
@@ -36,8 +36,13 @@ def panels_across(context: RenderContext) -> int:
     return max(context.width // _NARROWEST_PANEL, 1)
 
 
-def draw_settings(tuning: Tuning, context: RenderContext) -> Text:
-    """Final return against each setting, in small charts. The winner is marked."""
+def panels_that_fit(context: RenderContext) -> int:
+    """How many there is room for in all."""
+    return panels_across(context) * max(context.height // SMALLEST[1], 1)
+
+
+def draw_settings(tuning: Tuning, context: RenderContext, shown: slice = slice(None)) -> Text:
+    """Final return against each setting that is `shown`, in small charts. It marks the winner."""
     whole = [each for each in tuning.tried if each.final is not None]
     if not whole:
         return Text("No candidate has trained a whole run yet.", "dim")
@@ -45,21 +50,15 @@ def draw_settings(tuning: Tuning, context: RenderContext) -> Text:
     lower, upper = np.quantile(finals, [0.25, 0.75])
     floor = max(finals.min(), lower - 3 * (upper - lower))  # so that one disaster hides no other
     heights = finals.clip(min=floor)
-    winner = next(
-        (i for i, x in enumerate(whole) if tuning.best and x.values == tuning.best.values), None
-    )
-    across = min(panels_across(context), len(tuning.ranges))
-    down = math.ceil(len(tuning.ranges) / across)
-    width = context.width // across
-    room = context.resized(width - 2, max(min(context.height // down, 14), SMALLEST[1]))
+    won = [i for i, each in enumerate(whole) if tuning.best and each.values == tuning.best.values]
+    across, panels = panels_across(context), min(len(tuning.ranges), panels_that_fit(context))
+    width, height = context.width // across, context.height // math.ceil(panels / across)
+    room = context.resized(width - 1, max(min(height, _TALLEST_PANEL), SMALLEST[1]))
     charts = []
-    for index, span in enumerate(tuning.ranges):
+    for index, span in [*enumerate(tuning.ranges)][shown]:
         places = np.array([span.place_of(each.values[index]) for each in whole], np.float64)
         series = [Series("", places, heights, look=_TRIED, kind="scatter")]
-        if winner is not None:
-            series.append(
-                Series("", places[[winner]], heights[[winner]], look=_WINNER, kind="points")
-            )
+        series.append(Series("", places[won], heights[won], look=_WINNER, kind="points"))
         chart = line_chart(
             series, room, y_label=printable(span.word), x_range=_ends(span), x_ticks=_ticks(span)
         )
