@@ -14,7 +14,7 @@ from pgterm.config.plugins import estimator, surrogate
 from pgterm.config.schedules import as_span
 from pgterm.errors import RunError, UsageError
 from pgterm.store import folders
-from pgterm.store.columns import Column, columns_of
+from pgterm.store.columns import SIGNAL_SHARE, Column, columns_of, signal_share
 from pgterm.store.log import SessionLog
 from pgterm.store.records import Iteration
 from pgterm.training.origins import origin_of, to_toml
@@ -99,6 +99,9 @@ class Session(SessionLog):
     def columns(self) -> dict[str, Column]:
         """An array for each figure that it logged, with NaN where unknown, as pandas takes it."""
         columns = columns_of(self.iterations)
+        if {"gradient_signal", "gradient_variance"} <= columns.keys():
+            noise = columns["gradient_signal"], columns["gradient_variance"]
+            columns[SIGNAL_SHARE] = signal_share(*noise)
         counts = [x for x in columns if x == "iteration" or x.endswith(("_steps", "_episodes"))]
         whole = [x for x in counts if "/" not in x and x != "policy_steps"]
         return columns | {name: columns[name].astype(int) for name in whole}

@@ -92,7 +92,7 @@ class PgtermApp(App[None]):
         self.theme = self._first_theme = (
             wanted if wanted in self.available_themes else theme.DARK.name
         )
-        self.context = RenderContext(0, 0, ascii_only)  # each widget gives it a size
+        self.context = RenderContext(0, 0, ascii_only, colourless=self.no_color)  # widgets size it
         self._ascii_filters = [AsciiFilter()] if ascii_only else []
         self.animation_level = "none"
         self.draft, self.trainers, self.answerer = Draft(), Trainers(), Answerer()
@@ -303,6 +303,12 @@ class PgtermApp(App[None]):
         from pgterm.features.variance.screens import ExactScreen
 
         self._open_over("lab", ExactScreen(request, guess_first))
+
+    def open_queue(self) -> None:
+        """Go to the lab's task that never ends."""
+        from pgterm.features.variance.screens import QueueScreen
+
+        self._open_over("lab", QueueScreen())
 
     def forget(self, folder: Path) -> None:
         """Drop a session that has been deleted from every list."""

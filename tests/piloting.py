@@ -45,6 +45,11 @@ class Tui:
 
         await self.until(lambda: all(each in words() for each in phrases))
 
+    async def command(self, action):
+        """One of the screen's commands, as the palette runs it."""
+        await self.app.screen.run_action(action)
+        await self.pilot.pause()
+
     async def matches_snapshot(self, name):
         """PGTERM_SNAPSHOTS=write saves the screens anew; read the diff before keeping it."""
         path = SNAPSHOTS / "{}-{}x{}.txt".format(name, *self.app.size)

@@ -1,5 +1,6 @@
 """Ways for tests to run pgterm."""
 
+import itertools
 import json
 import os
 import shlex
@@ -9,9 +10,12 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 import pgterm
 from pgterm.config.layers import read_layers
 from pgterm.kernels.compiler.thread_pool import ThreadPool
+from pgterm.kernels.nn.losses import POLICY_GRADIENT, Loss
 from pgterm.kernels.nn.shape import Hidden, Shape
 from pgterm.store.records import End, EnvironmentFacts, Header, Iteration, encode
 from pgterm.training.run import checked_environment
@@ -91,6 +95,20 @@ def iterate_and_keep_tape(trainer):
     before, batch = trainer.state(), trainer.collect()
     trainer.restore(before)
     return trainer.iterate(), batch.tape
+
+
+def gradients_of_parts(trainer, stops_of):
+    """Make one update. Returns its figures, its parts' mean gradients and sizes, and its steps."""
+    before, batch = trainer.state(), trainer.collect()
+    trace = trainer.learn(batch)
+    trainer.restore(before)
+    edges, steps = [0, *stops_of(batch)], np.arange(len(trace.samples.targets))
+    gradients = []
+    for start, stop in itertools.pairwise(edges):
+        weights = ((start <= steps) & (steps < stop)) * len(steps) / (stop - start)
+        own = trace.samples._replace(targets=trace.samples.targets * weights)
+        gradients.append(trainer.policy.gradient(Loss(POLICY_GRADIENT), own)[0])
+    return trace.figures, np.array(gradients, np.float64), np.diff(edges), len(steps)
 
 
 def shape_of(layers, inputs, outputs=2, relu=False, **more):

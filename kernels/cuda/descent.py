@@ -21,7 +21,7 @@ from pgterm.kernels.cuda.gradient import chunk_gradient_for
 from pgterm.kernels.cuda.intrinsics import inline
 from pgterm.kernels.cuda.layout import Layout
 from pgterm.kernels.cuda.state import DESCENT, ROLES, GroupSamples, Networks, Workspace
-from pgterm.kernels.nn.descent import GRADIENT_NORM
+from pgterm.kernels.nn.descent import REPORTED
 from pgterm.kernels.nn.losses import MEASURES
 
 MOST_CHUNKS = 192  # both networks' then fit on an H100 at once
@@ -73,7 +73,7 @@ def new_workspace(
     blocks = runs * roles * _blocks_each(layout, runs, max(chunks, slices))
     return Workspace(
         descents=new(runs, roles, dtype=DESCENT),
-        reports=new(runs, roles, steps, GRADIENT_NORM + 1, dtype=np.float64),
+        reports=new(runs, roles, steps, REPORTED, dtype=np.float64),
         partials=new(runs, roles, chunks, layout.total_floats),
         squares=new(runs, roles, slices, dtype=np.float64),
         scratch=new(blocks, layout.scratch_floats),

@@ -27,6 +27,7 @@ from pgterm.kernels.rollout.tape import CUT, GOING
 LOGGED = (
     *("train_return", "train_return_std", "train_return_min", "train_return_max", "train_length"),
     *("learning_rate", "policy_loss", "entropy", "kl", "grad_norm", "advantage_std"),
+    *("gradient_variance", "gradient_signal"),
     *("value_mean", "baseline_loss", "explained_variance"),
     *("approx_kl", "clip_fraction", "surrogate", "clipped_surrogate", "kl_penalty"),
 )
@@ -121,6 +122,8 @@ def _note_policy(out: Any, descent: Any, reports: Array) -> None:
     out.policy_loss = _mean_report(reports, losses.LOSS, 0, stop)
     out.entropy = _mean_report(reports, losses.ENTROPY, 0, stop)
     out.grad_norm = _mean_report(reports, GRADIENT_NORM, 0, stop)
+    if descent.loss_kind == POLICY_GRADIENT:  # whose norm is that of the whole batch's gradient
+        out.gradient_signal = out.grad_norm * out.grad_norm - out.gradient_variance
     unknown = math.nan if descent.loss_kind == POLICY_GRADIENT else 0.0
     out.approx_kl = _mean_report(reports, losses.APPROX_KL, 0, stop) + unknown
     out.clip_fraction = _mean_report(reports, losses.CLIP_FRACTION, 0, stop) + unknown

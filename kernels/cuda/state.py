@@ -45,7 +45,7 @@ SETTINGS = record(
     scans=(int, 2), multiples=(float, 2), among=int,
     normalize_advantages=int, normalize_observations=int, normalize_rewards=int,
     anneal_horizon=int, annealed_before=int, anneals_by_steps=int, ramps=(float, (5, 3)),
-    aimed_kl=float,
+    aimed_kl=float, measured_share=float,
 )  # fmt: skip
 PROGRESS = record(env_steps=int, adam_steps=(int, 2), kl_penalty=float)
 # One network's descent. One with no epochs is skipped. The last four fields start at 0.

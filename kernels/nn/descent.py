@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgterm.kernels.arrays import ZERO, Doubles, Floats, Ints
+from pgterm.kernels.arrays import ZERO, Doubles, Floats, Ints, copy_row
 from pgterm.kernels.compiler.atomics import fetch_add, yield_core
 from pgterm.kernels.compiler.jit import helper, inline, kernel
 from pgterm.kernels.compiler.prefetch import prefetch
@@ -27,8 +27,12 @@ _MOST_CHUNKS = 32
 
 _JOINED, _CLAIMED, _FINISHED, _STEPS_OPEN = range(4)
 
-# A step's report holds the means of the loss's measures, and then this.
-GRADIENT_NORM = losses.MEASURES
+# A step's report holds the means of the loss's measures, and then these.
+GRADIENT_NORM, GRADIENT_VARIANCE = losses.MEASURES, losses.MEASURES + 1
+REPORTED = GRADIENT_VARIANCE + 1
+
+MOST_PARTS = 6  # that a step's `cuts` may make
+NO_CUTS = np.empty(0, np.int64)
 
 
 class Schedule(NamedTuple):
@@ -40,12 +44,21 @@ class Schedule(NamedTuple):
     learning_rate: float
     max_norm: float = math.inf
     max_kl: float = math.inf  # the descent ends at the first minibatch that is past this
+    # For a single step: where its samples fall into independent parts, to find its variance from.
+    cuts: Ints = NO_CUTS
+
+    @classmethod
+    def without_a_step(cls, samples: int, cuts: Ints = NO_CUTS) -> "Schedule":
+        """One gradient, of the first samples. Every KL is past its limit, so nothing moves."""
+        return cls(np.arange(samples)[np.newaxis], 1, 1, 0.0, max_kl=-math.inf, cuts=cuts)
 
 
 class Shared(NamedTuple):
     """What the threads of one descent have in common."""
 
     gradients: Floats  # one for each chunk; the first ends up holding their sum
+    parts: Floats  # a row for each part. Its chunk's gradient is copied there at the part's end
+    chunk_of_cut: Ints
     sums: Doubles
     columns: Doubles
     counters: Ints
@@ -57,14 +70,16 @@ def chunk_count(samples: int, minibatches: int) -> int:
     return min(math.ceil(samples / minibatches / _CHUNK_ROWS), _MOST_CHUNKS)
 
 
-def new_shared(gradients: Floats, schedule: Schedule) -> Shared:
+def new_shared(gradients: Floats, parts: Floats, schedule: Schedule) -> Shared:
     """The start of a descent, with a row of `gradients` for each chunk."""
     return Shared(
         gradients,
+        parts,
+        chunk_of_cut=np.empty(MOST_PARTS, np.int64),
         sums=np.empty((len(gradients), 16)),  # rows too far apart to share a cache line
         columns=np.empty(64),
         counters=np.zeros(4, np.int64),
-        reports=np.empty((schedule.epochs * schedule.minibatches, GRADIENT_NORM + 1)),
+        reports=np.empty((schedule.epochs * schedule.minibatches, REPORTED)),
     )
 
 
@@ -90,15 +105,55 @@ def _prefetch_samples(samples: Samples, loss: Loss, rows: Ints) -> None:
 
 
 @helper
+def _add_to(total: Floats, addend: Floats) -> None:
+    for i in range(len(total)):
+        total[i] += addend[i]
+
+
+@helper
+def _add_up_chunks(schedule: Schedule, shared: Shared) -> None:
+    """The first chunk's row gets the whole gradient, and each cut's the gradient up to that cut."""
+    gradient = shared.gradients[0]
+    for chunk in range(1, len(shared.gradients)):
+        for cut in range(len(schedule.cuts)):
+            if shared.chunk_of_cut[cut] == chunk:
+                _add_to(shared.parts[cut], gradient)
+        _add_to(gradient, shared.gradients[chunk])
+
+
+@helper
+def _variance(schedule: Schedule, shared: Shared) -> float:
+    """The gradient's summed variance, from how far each part's sum is from its share of the whole.
+
+    A part with a share w of the samples has pulled the whole towards itself, so its squared
+    distance is divided by 1 − w.
+    """
+    whole, cuts, parts = shared.gradients[0], schedule.cuts, shared.parts
+    samples, variance = schedule.order.shape[1], 0.0
+    if len(cuts) == 0:
+        return math.nan
+    stop = samples
+    for part in range(len(cuts), -1, -1):
+        start = cuts[part - 1] if part else 0
+        share = (stop - start) / samples
+        own, until_stop = parts[part], parts[part] if part < len(cuts) else whole
+        for i in range(len(own)):
+            own[i] = until_stop[i] - np.float32(share) * whole[i]
+        for i in range(len(own) if part else 0):
+            own[i] -= parts[part - 1, i]
+        variance += adam.norm(own, shared.columns) ** 2 / (1 - share)
+        stop = start
+    return variance
+
+
+@helper
 def _take_step(
     network: Network, optimiser: Adam, schedule: Schedule, shared: Shared, step: int, share: float
 ) -> bool:
     """Add up the chunks and move the weights, unless the policy has gone far enough."""
     gradient, report = shared.gradients[0], shared.reports[step]
-    for chunk in range(1, len(shared.gradients)):
-        part = shared.gradients[chunk]
-        for i in range(len(gradient)):
-            gradient[i] += part[i]
+    _add_up_chunks(schedule, shared)
+    report[GRADIENT_VARIANCE] = _variance(schedule, shared)
     for measure in range(losses.MEASURES):
         report[measure] = 0.0
         for chunk in range(len(shared.sums)):
@@ -138,7 +193,8 @@ def descend(
 
         order = schedule.order[step // schedule.minibatches % len(schedule.order)]
         minibatch = order[_part(len(order), step % schedule.minibatches, schedule.minibatches)]
-        rows = minibatch[share_of(samples.memory, minibatch, chunk, chunks)]
+        own = share_of(samples.memory, minibatch, chunk, chunks)
+        rows = minibatch[own]
         share = 1 / len(minibatch)
         gradient, sums = shared.gradients[chunk], shared.sums[chunk]
         for i in range(len(gradient)):
@@ -146,9 +202,12 @@ def descend(
         for i in range(len(sums)):
             sums[i] = 0.0
 
-        start = 0
+        start, cuts, cut = 0, schedule.cuts, 0
+        while cut < len(cuts) and cuts[cut] <= own.start:
+            cut += 1
         while start < len(rows):
-            block = block_from(samples.memory, rows, start, network.block)
+            until_cut = cuts[cut] - own.start if cut < len(cuts) else len(rows) + 1
+            block = block_from(samples.memory, rows[:until_cut], start, network.block)
             _prefetch_samples(samples, loss, block)
             take_block(network, work, samples.observations, samples.memory, block)
             outputs, grads = outputs_in(network, work, len(block))
@@ -161,6 +220,10 @@ def descend(
                 )
             backward(network, work, len(block), gradient)
             start += len(block)
+            if start == until_cut:
+                copy_row(shared.gradients, chunk, shared.parts, cut)
+                shared.chunk_of_cut[cut] = chunk
+                cut += 1
 
         if fetch_add(counters, _FINISHED, 1) + 1 == (step + 1) * chunks:
             going_on = _take_step(network, optimiser, schedule, shared, step, share)

@@ -90,7 +90,7 @@ def profile(scores: Scores, thresholds: Numbers) -> Profile:
 
 def _wins(first: Numbers, second: Numbers) -> Numbers:
     """1 where a seed of the first beats one of the second, and a half for a tie."""
-    return np.asarray(1 + np.sign(first[:, np.newaxis] - second)) / 2
+    return np.asarray(np.asarray(1 + np.sign(first[:, np.newaxis] - second)) / 2)
 
 
 def improvement(first: Scores, second: Scores) -> Interval:

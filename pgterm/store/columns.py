@@ -16,6 +16,8 @@ INFOS = ("info", "eval_info", "wrapped", "estimator", "schedule")
 FIGURES = tuple(x for x in Iteration.__struct_fields__ if x not in (*INFOS, "policy_digest"))
 MOST_INFOS = 100  # columns of each, as an environment may invent a new key for each episode
 
+SIGNAL_SHARE, SIGNAL_WINDOW = "signal_share", 20  # a column that is worked out, and not logged
+
 _figures = attrgetter(*FIGURES)
 _NEWEST_HELD = 100
 _FOLDED_AT_ONCE = 4096
@@ -31,6 +33,22 @@ def columns_of(records: Sequence[Iteration]) -> dict[str, Column]:
         for key in sorted(keys, key=lambda each: not marks_success(each))[:MOST_INFOS]:
             known[f"{field}/{key}"] = tuple(info.get(key) for info in infos)
     return {name: np.array(values, np.float64) for name, values in known.items()}
+
+
+def signal_share(signal: Column, variance: Column) -> Column:
+    """The share of the gradient's squared length that is signal, over the last few batches.
+
+    One batch says little. It is NaN where that batch, or half of those, could not be measured.
+    """
+    known = ~np.isnan(signal + variance)
+
+    def recent(values: Column) -> Column:
+        return np.convolve(np.where(known, values, 0), np.ones(SIGNAL_WINDOW))[: len(known)]
+
+    enough = 2 * recent(np.ones(len(known))) >= np.arange(1, len(known) + 1).clip(max=SIGNAL_WINDOW)
+    with np.errstate(all="ignore"):  # a gradient of 0 has no share
+        shares = (recent(signal) / recent(signal + variance)).clip(0, 1)
+    return np.where(known & enough, shares, np.nan)
 
 
 def is_return(column: str) -> bool:
@@ -70,6 +88,14 @@ class ColumnLog(SessionLog):
                 columns[name] = np.full(self._room, np.nan)
             if name in columns:
                 columns[name][old:new] = values
+        if {"gradient_signal", "gradient_variance"} <= columns.keys():
+            rows = slice(max(old - SIGNAL_WINDOW, 0), new)
+            shares = signal_share(
+                columns["gradient_signal"][rows], columns["gradient_variance"][rows]
+            )
+            columns.setdefault(SIGNAL_SHARE, np.full(self._room, np.nan))[old:new] = shares[
+                old - new :
+            ]
         self._folded = new
         del self.iterations[:-_NEWEST_HELD]
 

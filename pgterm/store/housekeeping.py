@@ -1,4 +1,4 @@
-"""Copying a session, and deleting one."""
+"""Naming a session, copying one, and deleting one."""
 
 import codecs
 import contextlib
@@ -12,8 +12,11 @@ from pgterm.store import checkpoints, folders
 from pgterm.store.files import DRAFT, short_digest, write_atomically
 from pgterm.store.log import LONGEST_LINE
 
+LONGEST_TITLE = 200  # characters
+_TITLE = ".pgterm-title"  # beside the log, as branches and sweeps know a session by its folder
 _OUR_NAMES = re.compile(
     rf"({checkpoints.FOLDER}|{checkpoints.ASIDE}\w{{8}})/{checkpoints.NAME}|log(-\w{{8}})?\.jsonl"
+    rf"|{re.escape(_TITLE)}"
 )
 _HEADER = re.compile(rb'"type": ?"header", ?"format"')
 
@@ -34,8 +37,14 @@ def own_files(folder: Path) -> list[Path]:
         for file in folder.glob("log-????????.jsonl")
         if file.is_file() and file.stem == f"log-{short_digest(file.read_bytes())}"
     ]
+    title = [file for file in [folder / _TITLE] if file.is_file() and not file.is_symlink()]
     log = folder / folders.LOG
-    return [*saved, *copies, *([log] if log.is_file() and (saved or _is_pgterms(log)) else [])]
+    return [
+        *saved,
+        *copies,
+        *title,
+        *([log] if log.is_file() and (saved or _is_pgterms(log)) else []),
+    ]
 
 
 def _is_pgterms(log: Path) -> bool:
@@ -43,6 +52,29 @@ def _is_pgterms(log: Path) -> bool:
     with log.open("rb") as file:
         line = file.readline(LONGEST_LINE)
     return bool(_HEADER.search(line)) or not line.lstrip(codecs.BOM_UTF8).startswith((b"{", b"["))
+
+
+def title_of(folder: Path) -> str:
+    """The name that the user gave a session, if any."""
+    file = folder / _TITLE
+    if file.is_symlink() or not file.is_file():
+        return ""
+    with contextlib.suppress(OSError), file.open(encoding="utf-8", errors="replace") as opened:
+        return opened.read(LONGEST_TITLE)
+    return ""
+
+
+def set_title(folder: Path, title: str) -> None:
+    """Name a session. No title takes its name away."""
+    if folders.is_example(folder):
+        raise UsageError("the examples are part of pgterm, so they keep their names")
+    try:
+        if title:
+            write_atomically(folder / _TITLE, title.encode(errors="replace"))
+        else:
+            (folder / _TITLE).unlink(missing_ok=True)
+    except OSError as error:
+        raise folders.unwritable(folder, error) from error
 
 
 def session_holding(path: Path) -> Path | None:

@@ -115,6 +115,8 @@ class Iteration(msgspec.Struct, frozen=True, kw_only=True, tag="iteration", gc=F
     entropy: float | None = None
     kl: float | None = None
     grad_norm: float | None = None
+    gradient_variance: float | None = None
+    gradient_signal: float | None = None
     advantage_std: float | None = None
 
     value_mean: float | None = None

@@ -35,6 +35,8 @@ class Device:
     One that `follows_gpu` takes the samples in the order that a GPU does.
     """
 
+    takes_cuts = True  # whether its descents find their variance from a Schedule's `cuts`
+
     def __init__(self, pool: ThreadPool, follows_gpu: bool = False) -> None:
         self._pool = pool
         self._fill_order = rng.fill_shuffled if follows_gpu else rng.fill_permutation

@@ -33,7 +33,7 @@ def kernels_of(config: RunConfig, env: Environment) -> list[Job]:
 
     schedule = descent.Schedule(int_table, 1, 1, 0.0)
     adam, loss = new_adam(floats, 0.0), losses.Loss(losses.POLICY_GRADIENT)
-    shared = descent.new_shared(float_table, schedule)
+    shared = descent.new_shared(float_table, float_table, schedule)
     jobs = [
         job(descent.descend, network, adam, loss, samples, schedule, shared, work),
         job(passes.predict, network, work, float_table, NO_MEMORY, ints, float_table, float_table),

@@ -28,6 +28,7 @@ class StepReport(NamedTuple):
     loss: float
     entropy: float
     gradient_norm: float
+    gradient_variance: float = math.nan  # if the step was told its independent parts
     # These four are measured only on PPO's losses.
     approx_kl: float = 0.0
     clip_fraction: float = 0.0
@@ -42,6 +43,7 @@ class StepReport(NamedTuple):
             loss=means[losses.LOSS],
             entropy=means[losses.ENTROPY],
             gradient_norm=means[descent.GRADIENT_NORM],
+            gradient_variance=means[descent.GRADIENT_VARIANCE],
             approx_kl=means[losses.APPROX_KL],
             clip_fraction=means[losses.CLIP_FRACTION],
             surrogate=means[losses.SURROGATE],
@@ -60,7 +62,7 @@ class Model:
         self.network, self._positions = new_network(shape)
         self._adam = new_adam(self.network.weights, epsilon)
         self._workspaces = [new_workspace(self.network) for _ in range(pool.size)]
-        self._gradients = aligned_zeros(0, len(self.network.weights))
+        self._gradients = self._parts = aligned_zeros(0, len(self.network.weights))
 
     @property
     def steps(self) -> int:
@@ -105,14 +107,14 @@ class Model:
             self._pool.run(threads, work)
         return outputs, states
 
-    def gradient(self, loss: Loss, samples: Samples) -> tuple[Floats, StepReport]:
+    def gradient(
+        self, loss: Loss, samples: Samples, cuts: Ints = descent.NO_CUTS
+    ) -> tuple[Floats, StepReport]:
         """The gradient of the samples' mean loss, and what was measured on the way.
 
         A loss is to be lowered, so the policy gradient is the negative of this.
         """
-        # Every KL is past this limit, so the descent ends before its first step is taken.
-        order = np.arange(len(samples.targets))[np.newaxis]
-        reports = self.descend(loss, samples, Schedule(order, 1, 1, 0.0, max_kl=-math.inf))
+        reports = self.descend(loss, samples, Schedule.without_a_step(len(samples.targets), cuts))
         return np.asarray(self._gradients[0].take(self._positions)), StepReport.mean_of(reports)
 
     def jvp(self, samples: Samples, direction: Floats) -> Doubles:
@@ -183,7 +185,9 @@ class Model:
         chunks = descent.chunk_count(schedule.order.shape[1], schedule.minibatches)
         if chunks > len(self._gradients):
             self._gradients = aligned_zeros(chunks, len(self.network.weights))
-        return descent.new_shared(self._gradients[:chunks], schedule)
+        if len(schedule.cuts) and len(schedule.cuts) >= len(self._parts):
+            self._parts = aligned_zeros(len(schedule.cuts) + 1, len(self.network.weights))
+        return descent.new_shared(self._gradients[:chunks], self._parts, schedule)
 
     def join_descent(
         self, rank: int, loss: Loss, samples: Samples, schedule: Schedule, shared: Shared

@@ -41,6 +41,7 @@ from pgterm.training.devices import Device, open_device
 from pgterm.training.estimating import Estimating
 from pgterm.training.foresight import kernels_of
 from pgterm.training.models import new_models
+from pgterm.training.noise import Noise, cuts_among, independent_stops, noise_apart
 from pgterm.training.normalisers import ObservationNormaliser, reward_normaliser
 from pgterm.training.turns import FreshEpisodes, Pausing, Snapshot, Wanted, longest_round
 from pgterm.training.unrolling import CriticsMemory, Unrolled, unrolled
@@ -159,7 +160,15 @@ class Trainer:
             own = played._replace(outputs=valued.outputs, targets=targets, memory=valued.memory)
             critic = Learner(self.critic, own, config.baseline_learning_rate)
 
-        report = rule.update(policy, critic, self._stream_index)
+        stops = independent_stops(batch, self.config)
+        if rule.measures_noise:
+            report = rule.update(
+                policy._replace(cuts=cuts_among(stops)), critic, self._stream_index
+            )
+            noise = Noise.of(report.policy)
+        else:
+            noise = noise_apart(self.policy, samples, stops, config)
+            report = rule.update(policy, critic, self._stream_index)
         self._require_finite(report, config)
         kl = report.figures["kl"] if "kl" in report.figures else self._kl_since(played)
         rule.adapt(kl)
@@ -171,6 +180,7 @@ class Trainer:
             "policy_loss": report.policy.loss,
             "entropy": report.policy.entropy,
             "grad_norm": report.policy.gradient_norm,
+            **noise.figures(),
             "kl": kl,
             "advantage_std": std * scale,
             "policy_digest": digest(self.policy.parameters()),

@@ -13,9 +13,9 @@ import numpy as np
 
 from pgterm.config import RunConfig
 from pgterm.kernels import rng
-from pgterm.kernels.arrays import Doubles, Floats
+from pgterm.kernels.arrays import Doubles, Floats, Ints
 from pgterm.kernels.nn import losses
-from pgterm.kernels.nn.descent import Schedule
+from pgterm.kernels.nn.descent import NO_CUTS, Schedule
 from pgterm.kernels.nn.losses import Loss, Samples
 from pgterm.kernels.nn.sequences import rows_in_order
 from pgterm.store.checkpoints import Arrays
@@ -31,6 +31,7 @@ class Learner(NamedTuple):
     # The batch. `targets` holds the policy's advantages, or the critic's targets.
     samples: Samples
     learning_rate: float
+    cuts: Ints = NO_CUTS  # between independent parts, for a rule that `measures_noise`
 
     @property
     def batch_size(self) -> int:
@@ -66,6 +67,14 @@ class UpdateRule(ABC):
     def update(self, policy: Learner, critic: Learner | None, iteration: int) -> UpdateReport:
         """Move the networks. Any random draw must be keyed by the config's seed and `iteration`."""
 
+    @property
+    def measures_noise(self) -> bool:
+        """Whether its report has the variance of the batch's gradient, from the policy's `cuts`.
+
+        If not, the trainer makes a pass of its own for that.
+        """
+        return False
+
     def adapt(self, kl: float) -> None:  # noqa: B027
         """Called after each update, with the KL from the old policy to the new."""
 
@@ -95,7 +104,7 @@ def full_batch(rule: UpdateRule, learner: Learner, loss: Loss, steps: int) -> De
     """A descent of some Adam steps, each on the whole batch."""
     order = np.arange(learner.batch_size)[np.newaxis]
     max_norm = rule.config.max_grad_norm or math.inf
-    schedule = Schedule(order, steps, 1, learner.learning_rate, max_norm)
+    schedule = Schedule(order, steps, 1, learner.learning_rate, max_norm, cuts=learner.cuts)
     return Descent(learner.model, loss, learner.samples, schedule)
 
 
@@ -137,6 +146,10 @@ class Descending(UpdateRule):
 
 class GradientStep(Descending):
     """One Adam step along the policy gradient, the mean of Â ∇log π(a|s)."""
+
+    @property
+    def measures_noise(self) -> bool:
+        return self.device.takes_cuts
 
     def descents(self, policy: Learner, critic: Learner | None, iteration: int) -> list[Descent]:
         loss = Loss(losses.POLICY_GRADIENT, entropy_bonus=self.config.entropy_bonus)
@@ -272,10 +285,14 @@ class TrustRegion(UpdateRule):
     adam_epsilon = 1e-5  # the critic's, as in Stable-Baselines3
     SHRINK, MOST_TRIALS = 0.8, 10
 
+    @property
+    def measures_noise(self) -> bool:
+        return True
+
     def update(self, policy: Learner, critic: Learner | None, iteration: int) -> UpdateReport:
-        config, (model, samples, _) = self.config, policy
+        config, (model, samples, _, cuts) = self.config, policy
         assert critic and config.target_kl
-        descent, before = model.gradient(self._loss(), samples)
+        descent, before = model.gradient(self._loss(), samples, cuts)
         gradient, fisher = -descent.astype(np.float64), model.fisher(samples)
 
         def damped(vector: Doubles) -> Doubles:

@@ -1,5 +1,6 @@
 """Learning curves from logs: one run, or several variants whose seeds make a line and a band."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -20,16 +21,17 @@ from pgterm.stats.seeds import (
     interval_band,
     range_of,
 )
-from pgterm.store.columns import ColumnLog, is_return
+from pgterm.store.columns import SIGNAL_SHARE, ColumnLog, is_return
 from pgterm.store.log import SessionLog
 from pgterm.store.records import Iteration
-from pgterm.ui.charts.lines import Level, Series, line_chart
-from pgterm.ui.charts.looks import legend
-from pgterm.ui.layout import lines
+from pgterm.ui.charts.lines import ENDS_SHORT, SMALLEST, Level, Series, line_chart, ranges_of
+from pgterm.ui.charts.looks import GREY_LOOK, legend
+from pgterm.ui.layout import beside, fitted, lines, wrapped
 from pgterm.ui.render import RenderContext
 from pgterm.ui.words import count, counted, number, printable
 
 _MOST_GRID_POINTS = 400
+_MOST_BANDS_TOGETHER, _TALLEST_PANEL = 2, 13
 
 
 class Metric(NamedTuple):
@@ -40,14 +42,15 @@ class Metric(NamedTuple):
     brief: str
 
 
+SIGNAL = Metric(SIGNAL_SHARE, "signal's share of the gradient", "signal")
 METRICS = (
     Metric("train_return", "training return", "train"),
     Metric("eval_return", "evaluation return", "eval"),
+    SIGNAL,
     Metric("baseline_loss", "value loss", "v. loss"),
     Metric("entropy", "entropy", "entropy"),
     Metric("kl", "KL moved", "KL"),
     Metric("grad_norm", "gradient norm", "gradient"),
-    Metric("advantage_std", "advantage std", "adv. sd"),
     Metric("explained_variance", "explained variance", "expl."),
 )
 AXES = (
@@ -101,11 +104,14 @@ class Curve(NamedTuple):
     extent: Extent
     log: ColumnLog | None = None  # none, if it is from a file
     left_out: str = ""  # why it takes no part in the statistics
+    has_gaps: bool = False  # whether a missing value leaves a gap, where others are joined over
 
 
 def curve_of(log: ColumnLog, axis: str, metric: str, left_out: str = "") -> Curve:
     """A session's curve."""
-    return Curve(log.along(axis), log[metric], _extent_of(log), log, left_out)
+    return Curve(
+        log.along(axis), log[metric], _extent_of(log), log, left_out, metric == SIGNAL_SHARE
+    )
 
 
 def seeds_series(
@@ -117,6 +123,18 @@ def seeds_series(
     whole_range: bool = False,
 ) -> list[Series]:
     """One run, smoothed over its raw curve, or a band of seeds; and behind it any left out."""
+    series = _joined_series(curves, look, window, x_range, label, whole_range)
+    return [each._replace(has_gaps=curves[0].has_gaps) for each in series]
+
+
+def _joined_series(
+    curves: Sequence[Curve],
+    look: int,
+    window: int,
+    x_range: tuple[float, float],
+    label: str,
+    whole_range: bool,
+) -> list[Series]:
     counted = [each for each in curves if not each.left_out]
     kind = "faint" if counted else "line"
     short = [
@@ -138,6 +156,8 @@ def _banded(
 ) -> Series:
     points = [(each.x, smoothed(each.y, window)) for each in curves]
     values = aligned(points, grid)
+    if curves[0].has_gaps:
+        values = np.array([np.interp(grid, x, y, np.nan, np.nan) for x, y in points])
     centre, low, high, seeds = interval_band(values, range_of([y for _, y in points]))
     counts = seeds[seeds > 0]
     if whole_range:
@@ -158,7 +178,7 @@ def _grid(curves: Sequence[Curve], x_range: tuple[float, float]) -> Numbers:
     """Finished seeds end a little apart, and the line would jump as each dropped out."""
     whole = [
         x[-1]
-        for x, _, _, log, _ in curves
+        for x, _, _, log, *_ in curves
         if not log or (log.finished and log.header.config.target is None)
     ]
     first = max(*(each.x[0] for each in curves), x_range[0])
@@ -347,16 +367,53 @@ def _with_its_seeds(seeds: Seeds) -> str:
 
 def draw_picture(shown: Picture, context: RenderContext) -> Text:
     """A picture as text, with the legend underneath, where every name has room."""
-    unnamed = [each._replace(label="") for each in shown.series]
-    chart = line_chart(
-        unnamed,
-        context,
-        x_label=shown.x_label,
-        y_label=shown.y_label,
-        level=shown.level,
-    )
     names = [(each.look or 0, context.spelt(each.label)) for each in shown.series if each.label]
-    return lines([Text(shown.title, "bold"), chart.text, *legend(names, context)])
+    if sum(bool(each.band) for each in shown.series) > _MOST_BANDS_TOGETHER:
+        chart = _small_panels(shown, context)
+    else:
+        unnamed = [each._replace(label="") for each in shown.series]
+        chart = line_chart(
+            unnamed, context, x_label=shown.x_label, y_label=shown.y_label, level=shown.level
+        ).text
+    return lines([Text(shown.title, "bold"), chart, *legend(names, context)])
+
+
+def _small_panels(shown: Picture, context: RenderContext) -> Text:
+    """A panel for each band, on the same axes, with the other bands' lines faint behind it."""
+    banded = [each for each in shown.series if each.band]
+    most_across = max(context.width // (SMALLEST[0] + 2), 1)
+    down = math.ceil(len(banded) / most_across)
+    across = math.ceil(len(banded) / down)
+    width = context.width // across
+    room = context.resized(
+        width - 1, min(max(context.height // down, SMALLEST[1] + 1), _TALLEST_PANEL)
+    )
+    x_range, y_range = ranges_of(shown.series)
+    charts = []
+    for own in banded:
+        others = (each for each in banded if each is not own and not context.is_plain)
+        series = [
+            each._replace(label="", band=None, band_label="", kind="faint", look=GREY_LOOK)
+            for each in others
+        ]
+        name = fitted(context.spelt(own.label.rpartition(" (")[0] or own.label), room.width - 3)
+        series.append(own._replace(label=name.rstrip(), band_label=""))
+        looks_with_bands = {each.look for each in banded if each is not own}
+        series += [
+            x._replace(label="")
+            for x in shown.series
+            if not x.band and x.look not in looks_with_bands
+        ]
+        level = shown.level and shown.level._replace(label="")
+        chart = line_chart(series, room, x_range=x_range, y_range=y_range, level=level)
+        charts.append((chart.text, width))
+    keys = [f"{shown.y_label} against {shown.x_label}", f"band: {banded[0].band_label}"]
+    if shown.level:
+        keys.append(f"dashed: {shown.level.label}")
+    if any(each.ends_short for each in shown.series):
+        keys.append(f"{context.glyphs(*ENDS_SHORT)} ended short")
+    rows = (beside(*charts[first : first + across]) for first in range(0, len(charts), across))
+    return lines([*wrapped(Text(context.spelt("; ".join(keys))), context.width), *rows])
 
 
 def with_interval(found: Estimate) -> str:

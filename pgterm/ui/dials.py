@@ -1,26 +1,60 @@
 """Numbers that a person can turn or type."""
 
+import ast
+import contextlib
 import math
+import operator
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from pgterm.config.options import Option
 from pgterm.errors import UsageError
 
-_DECIMAL = r"[+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d{1,3})?"
+_NUMBER = r"((?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d{1,3})?)(%?)"
+_IN_PYTHON = str.maketrans(
+    {"−": "-", "–": "-", "×": "*", "·": "*", "x": "*", "^": "**", "²": "**2"}
+)
+_OPERATORS: dict[type, Callable[..., float]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: math.pow,
+    ast.UAdd: operator.pos,
+    ast.USub: operator.neg,
+}
+_LONGEST_SUM = 200  # characters
 _ROUND = (1, 2, 5)
 
 
+def _value_of(node: ast.expr) -> float:
+    match node:
+        case ast.Constant(value=float(value)):
+            return value
+        case ast.Name(id="e"):
+            return math.e
+        case ast.UnaryOp(op, operand):
+            return _OPERATORS[type(op)](_value_of(operand))
+        case ast.BinOp(left, op, right):
+            return _OPERATORS[type(op)](_value_of(left), _value_of(right))
+    raise ValueError
+
+
 def read_number(text: str) -> float:
-    """A number as people write one: 0.3, +.3, 0,3, 3/10, 30% or with a true minus sign."""
-    plain = "".join(text.lower().replace("−", "-").replace("–", "-").split())
-    match = re.fullmatch(rf"({_DECIMAL})(?:/({_DECIMAL})|(%))?", plain)
-    if match:
-        top, bottom = (float(part.replace(",", ".")) for part in (match[1], match[2] or "1"))
-        if bottom and math.isfinite(top / bottom):
-            return top / bottom / (100 if match[3] else 1)
-    raise UsageError(f"{text[:20]!r} is not a number; write one such as 0.3, -.3 or 3/10")
+    """A number or a sum as people write one: 0.3, +.3, 0,3, 30%, 3/10 or 0.1 × 4 (1 − 0.25)."""
+
+    def as_float(number: re.Match[str]) -> str:
+        return repr(float(number[1].replace(",", ".")) / (100 if number[2] else 1))
+
+    with contextlib.suppress(SyntaxError, ValueError, KeyError, ArithmeticError):
+        source = re.sub(_NUMBER, as_float, text.strip().lower().translate(_IN_PYTHON))
+        source = re.sub(r"(?<=[\d)])\s*\(", "*(", source)
+        if len(text) <= _LONGEST_SUM:
+            value = _value_of(ast.parse(source, mode="eval").body)
+            if math.isfinite(value):
+                return value
+    raise UsageError(f"{text[:20]!r} is not a number; write one such as -.3, 3/10 or 0.1*(4-1)")
 
 
 class Dial(NamedTuple):

@@ -6,7 +6,13 @@ _MEANINGS = {
     "entropy": "How random the policy's actions are. As it falls, the policy explores less.",
     "kl": "The KL divergence from the old policy to the new: how far each update moved it.",
     "grad_norm": "The length of the estimated policy gradient.",
-    "advantage_std": "The standard deviation of the batch's advantages, before any normalising.",
+    "gradient_variance": "How far a batch's gradient lies from the mean of many, squared. It is "
+    "estimated from how the batch's own episodes disagree.",
+    "gradient_signal": "The squared length of that mean gradient. Its estimate may be below 0.",
+    "signal_share": "How much of the gradient's squared length is signal, and not noise, over the "
+    "last 20 batches. Less variance raises it. It falls as there is less left to learn.",
+    "advantage_std": "The standard deviation of the batch's advantages, before any normalising. "
+    "It does not measure the gradient's noise, which signal_share shows.",
     "value_mean": "The critic's mean estimate of the return, over the batch's states.",
     "baseline_loss": "The mean squared error of the critic's estimates.",
     "explained_variance": "The share of its targets' variance that the critic predicts: 1 is all.",
@@ -47,8 +53,8 @@ SEED_FIGURES = {
     "seed": "A run's random numbers. The same settings learn differently on each seed.",
     "IQM": "The line is the seeds' interquartile mean: their mean, without the top and bottom "
     "quarter.",
-    "band": "A 95% interval for that mean, or with few seeds their range. Dots mark a band's edge "
-    "where another lies over it.",
+    "band": "A 95% interval for that mean, or with few seeds their range. Only the chosen "
+    "row has its band drawn; j and k choose.",
     "p": "How often chance alone would set two variants' seeds as far apart, by Mann-Whitney's "
     "test, corrected for the number of pairs.",
 }

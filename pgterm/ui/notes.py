@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pgterm.stats.claims import reached, solved_line
 from pgterm.stats.curves import collapses
-from pgterm.store.columns import ColumnLog
+from pgterm.store.columns import SIGNAL_SHARE, SIGNAL_WINDOW, ColumnLog
 from pgterm.ui.status import best_against_last
 from pgterm.ui.words import count, counted, number
 
@@ -16,20 +17,35 @@ MOST_COLLAPSES = 12  # of a run's, the deepest
 _CRITIC_WINDOW = 20
 _LITTLE_EXPLAINED = 0.05
 _LITTLE_LEFT = 0.05  # of a softmax's first entropy, or a Gaussian's first σ
+_NOISE_WINDOW, _LITTLE_SIGNAL = 40, 0.1
+_NEARLY = 0.9  # of the way from a run's first return to the solved line
+_FEWEST_UNMEASURED = 5  # batches
+
+Kind = Literal[
+    "solved",
+    "best",
+    "collapse",
+    "zero advantages",
+    "no entropy",
+    "blind critic",
+    "noise",
+    "unmeasured",
+]
 
 
 class Note(NamedTuple):
     """A moment of a run that deserves a sentence."""
 
     iteration: int
-    kind: Literal["solved", "best", "collapse", "zero advantages", "no entropy", "blind critic"]
+    kind: Kind
     text: str
     depth: float = 0.0  # the return that a collapse lost
 
 
 def notes_on(log: ColumnLog) -> list[Note]:
     """Every note on a run, in order of iteration."""
-    finders = _solved, _best, _collapses, _zero_advantages, _entropy_gone, _blind_critic
+    finders = [_solved, _best, _collapses, _zero_advantages, _entropy_gone, _blind_critic]
+    finders += [_mostly_noise, _noise_unmeasured]
     with np.errstate(all="ignore"):  # a stranger's log may hold any number
         return sorted(note for find in finders if log.length for note in find(log))
 
@@ -119,12 +135,56 @@ def _entropy_gone(log: ColumnLog) -> Iterator[Note]:
         )
 
 
+def _nearly_solved(log: ColumnLog) -> NDArray[np.bool_]:
+    """At each iteration, whether its return is most of the way to the solved line."""
+    solved, returns = solved_line(log.header), log["train_return"]
+    known = returns[~np.isnan(returns)]
+    if not (isinstance(solved, float) and len(known)):
+        return np.zeros(len(returns), bool)
+    first = known[0] if log.untrained_return is None else log.untrained_return
+    return np.asarray(returns >= min(first + _NEARLY * (solved - first), solved))
+
+
+def _mostly_noise(log: ColumnLog) -> Iterator[Note]:
+    """Only a run's start is judged. Later there may be no slope left, for a batch of any size."""
+    shares = log[SIGNAL_SHARE][:_NOISE_WINDOW]
+    if len(shares) < _NOISE_WINDOW or _nearly_solved(log)[:_NOISE_WINDOW].any():
+        return
+    if (share := np.mean(shares[SIGNAL_WINDOW - 1 :])) < _LITTLE_SIGNAL:
+        yield Note(
+            _NOISE_WINDOW - 1,
+            "noise",
+            f"The batch is too small for its noise: in the first {_NOISE_WINDOW} updates, "
+            f"{f'only {share:.0%}' if share >= 0.01 else 'almost none'} of the gradient was "
+            "signal. A larger -b would help, or an estimator with less variance.",
+        )
+
+
+def _noise_unmeasured(log: ColumnLog) -> Iterator[Note]:
+    """Sessions before format 3 never measured it."""
+    config, unknown = log.header.config, np.isnan(log["gradient_variance"])
+    if log.header.format < 3 or not config.is_known or unknown.sum() < _FEWEST_UNMEASURED:
+        return
+    if config.method.uses_lanes:
+        few, part, mend = config.lanes == 1, "stretch of play", "more --num-envs"
+    else:
+        few = bool((log["train_episodes"][unknown] == config.group).all())
+        part, mend = "group" if config.group > 1 else "episode", "a larger -b"
+    if few:
+        yield Note(
+            int(unknown.argmax()),
+            "unmeasured",
+            f"Too few episodes to tell signal from noise: {unknown.sum():,} of {len(unknown):,} "
+            f"batches held a single {part}, so nothing is drawn for them. It takes {mend}.",
+        )
+
+
 def _blind_critic(log: ColumnLog) -> Iterator[Note]:
     """The first window is left out: every critic starts knowing nothing."""
-    solved = solved_line(log.header)
-    # Once every episode succeeds, the targets hardly vary and there is nothing to explain.
-    succeeding = log["train_return"] >= (solved if isinstance(solved, float) else math.inf)
-    explained = np.where(succeeding, 1.0, log["explained_variance"])[_CRITIC_WINDOW:]
+    # Where episodes all end alike, targets differ only by the time, which a critic cannot see.
+    all_alike = log["train_return_std"] <= _LITTLE_EXPLAINED * abs(log["train_return"])
+    nothing_left = _nearly_solved(log) | all_alike
+    explained = np.where(nothing_left, 1.0, log["explained_variance"])[_CRITIC_WINDOW:]
     windows = explained[: len(explained) // _CRITIC_WINDOW * _CRITIC_WINDOW]
     medians = np.median(windows.reshape(-1, _CRITIC_WINDOW), axis=1)
     if (blind := medians < _LITTLE_EXPLAINED).any():

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 import platformdirs
@@ -11,12 +12,16 @@ import platformdirs
 from pgterm.errors import UsageError
 from pgterm.store.files import export_to
 
+# Of a page. It is "corrected" if right after it was "tried", and "read" if nothing is known.
+Result = Literal["right", "corrected", "revealed", "tried", "read"]
+
 
 class Preferences(msgspec.Struct):
     """The contents of the file."""
 
     theme: str = ""
-    pages_done: dict[str, set[int]] = {}  # by the lesson's title
+    results: dict[str, dict[int, Result]] = {}  # by the lesson's title, and then by the page
+    pages_done: dict[str, set[int]] = {}  # the same, from releases that kept no result
 
 
 def _file() -> Path:

@@ -1,6 +1,7 @@
 """Where text is drawn: the room there, whether it shows only ASCII, and printing it on stdout."""
 
 import itertools
+import os
 import shutil
 import sys
 import unicodedata
@@ -89,6 +90,12 @@ class RenderContext(NamedTuple):
     ascii_only: bool = False
     # The background's colour, where it is known and there are enough colours to tint it.
     paper: tuple[int, int, int] | None = None
+    colourless: bool = False
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether lines are told apart by their characters, and not by colour alone."""
+        return self.ascii_only or self.colourless
 
     def resized(self, width: int | None = None, height: int | None = None) -> "RenderContext":
         """The same terminal, with other room."""
@@ -119,7 +126,9 @@ class Printer:
         # With no colour to tell series apart, they need ASCII's different markers.
         plain = output.only_ascii(ascii_asked) or not sys.stdout.isatty()
         width = min(shutil.get_terminal_size().columns, _WIDEST)
-        self.context = RenderContext(width, _CHART_HEIGHT, plain)
+        self.context = RenderContext(
+            width, _CHART_HEIGHT, plain, colourless=bool(os.environ.get("NO_COLOR"))
+        )
         self._console = Console(highlight=False, soft_wrap=True, force_terminal=sys.stdout.isatty())
 
     def _rendered(self, lines: Iterable[Text]) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from pgterm.config import RunConfig
 from pgterm.config.permits import NO_IMPORTS, Permit
 
-STATUS_STYLES = {"running": "green", "failed": "red", "cut off": "yellow", "paused": "yellow"}
+STATUS_STYLES = {"running": "green", "failed": "red", "cut off": "yellow"}
 
 TERM = r"\*\*([^\s*][^*]*)\*\*"
 

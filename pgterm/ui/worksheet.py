@@ -3,7 +3,7 @@
 The stepper's toy and a step of a real network are both drawn here. It grows to fill its room.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from rich.text import Text
@@ -36,13 +36,6 @@ class Stage(NamedTuple):
     moral: str
 
 
-class Bar(NamedTuple):
-    """A probability, and what the update makes of it."""
-
-    before: float
-    after: float
-
-
 class Worksheet(NamedTuple):
     """All that is drawn. Stages count from 1."""
 
@@ -52,9 +45,7 @@ class Worksheet(NamedTuple):
     columns: list[str]
     stages: list[Stage]
     taken: int = 0  # the column that is kept where only some fit
-    bars: Sequence[Bar] = ()  # one for each column
-    bars_from: int = 1
-    updated_at: int = 0  # the stage from which the bars show the update too
+    picture: Callable[[int, RenderContext], list[Text]] | None = None  # of a stage, if it fits
 
 
 def signed(value: float) -> str:
@@ -65,6 +56,11 @@ def signed(value: float) -> str:
 def plain(value: float) -> str:
     """A number to four digits."""
     return signed(value).removeprefix("+")
+
+
+def factor(value: float) -> str:
+    """The same, in brackets if it is negative."""
+    return f"({plain(value)})" if value < 0 else plain(value)
 
 
 def _large(text: str) -> list[str]:
@@ -113,9 +109,9 @@ def _heading(sheet: Worksheet, stage: int, room: RenderContext) -> list[Text]:
     return [*[Text()] * (gaps > 20), *problem, *[Text()] * (gaps > 3), *rule]
 
 
-def _kept(sheet: Worksheet, count: int) -> list[int]:
+def _kept(columns: int, taken: int, count: int) -> list[int]:
     """The first columns, and always the action that was taken."""
-    return sorted(sorted(range(len(sheet.columns)), key=lambda at: at != sheet.taken)[:count])
+    return sorted(sorted(range(columns), key=lambda at: at != taken)[:count])
 
 
 def _spacing(sheet: Worksheet, room: RenderContext) -> tuple[int, int]:
@@ -128,7 +124,7 @@ def _table(sheet: Worksheet, stage: int, room: RenderContext) -> tuple[list[Text
     """The stages' rows, and the line of the columns' names that goes above them."""
     labels = [room.spelt(each.label) for each in sheet.stages]
     indent = max(map(len, labels)) + 3
-    kept = _kept(sheet, max((room.width - indent) // _CELL, 1))
+    kept = _kept(len(sheet.columns), sheet.taken, max((room.width - indent) // _CELL, 1))
     above, pitch = _spacing(sheet, room)
     cells = [
         [room.spelt(each.cells[at]) for at in kept]
@@ -171,27 +167,44 @@ def _table(sheet: Worksheet, stage: int, room: RenderContext) -> tuple[list[Text
     )
 
 
-def _bars(sheet: Worksheet, stage: int, room: RenderContext) -> list[Text]:
-    if stage < sheet.bars_from or not sheet.bars or room.height < 2:
-        return []
-    kept = _kept(sheet, min(room.height, 6))
-    names = [room.spelt(f"π({fitted(sheet.columns[at], 8).rstrip()})") for at in kept]
-    indent, updated = max(map(len, names)) + 1, 0 < sheet.updated_at <= stage
-    paired = room.height >= 2 * len(kept)
-    thick = min(max((room.height - len(kept)) // (2 * len(kept)), 1), 3 if room.height < 30 else 7)
-    rows = []
-    for name, (before, after) in zip(names, (sheet.bars[at] for at in kept), strict=True):
-        shown = [(name, before, BLUE), ("new", after, ORANGE)][: 1 + updated]
-        for label, value, colour in shown if paired else [(name, *shown[-1][1:])]:
-            full = bar(value, max(room.width - indent - 7, 1), colour, room)
-            for line in range(thick):
-                said = line == (thick - 1) // 2
-                drawn = full if said else full[: len(full.plain.rstrip("·."))]
-                rows.append(
-                    Text.assemble(f"{label * said:>{indent - 1}} ", drawn, f" {value:.4f}" * said)
+class ProbabilityBars(NamedTuple):
+    """A worksheet's picture of each action's probability, and of what the update makes of it."""
+
+    names: Sequence[str]
+    before: Sequence[float]
+    after: Sequence[float]
+    taken: int
+    updated_at: int  # the stage from which the update is shown too
+
+    def draw(self, stage: int, room: RenderContext) -> list[Text]:
+        """As many of the bars as fit."""
+        if stage < 2 or room.height < 2:  # the first stage has only logits
+            return []
+        kept = _kept(len(self.names), self.taken, min(room.height, 6))
+        names = [room.spelt(f"π({fitted(self.names[at], 8).rstrip()})") for at in kept]
+        indent, paired = max(map(len, names)) + 1, room.height >= 2 * len(kept)
+        thickest = 3 if room.height < 30 else 7
+        thick = min(max((room.height - len(kept)) // (2 * len(kept)), 1), thickest)
+        rows = []
+        for name, at in zip(names, kept, strict=True):
+            shown = [(name, self.before[at], BLUE)]
+            if stage >= self.updated_at:
+                shown.append(("new", self.after[at], ORANGE))
+            for label, value, colour in shown if paired else [(name, *shown[-1][1:])]:
+                full = bar(value, max(room.width - indent - 7, 1), colour, room)
+                bare = Text.assemble(" " * indent, full[: len(full.plain.rstrip("·."))])
+                block = [bare] * thick
+                block[(thick - 1) // 2] = Text.assemble(
+                    f"{label:>{indent - 1}} ", full, f" {value:.4f}"
                 )
-        rows += [Text()] * (room.height >= (2 * thick + 1) * len(kept))
-    return rows
+                rows += block
+            if room.height >= (2 * thick + 1) * len(kept):
+                rows.append(Text())
+        return rows
+
+
+def _picture(sheet: Worksheet, stage: int, room: RenderContext) -> list[Text]:
+    return sheet.picture(stage, room) if sheet.picture else []
 
 
 def _said(stage: Stage, room: RenderContext, lit: bool) -> tuple[list[Text], list[Text]]:
@@ -202,24 +215,26 @@ def _said(stage: Stage, room: RenderContext, lit: bool) -> tuple[list[Text], lis
 
 
 def _side(sheet: Worksheet, stage: int, room: RenderContext) -> list[Text]:
-    """This stage's working and its moral, under the probabilities if there is room for those."""
+    """This stage's working and its moral, under the picture if there is room for that."""
     above, pitch = _spacing(sheet, room)
     if room.width >= _WIDE_SIDE and pitch > 3:  # every stage keeps its words, beside its row
         width, notes = room.width * 3 // 5, [Text()] * above
         for number, each in enumerate(sheet.stages[:stage], 1):
             working, moral = _said(each, room.resized(width - 3), number == stage)
             notes += [*working, *moral, *[Text()] * pitch][:pitch]
-        drawn = lines(["", *_bars(sheet, stage, room.resized(room.width - width, room.height - 1))])
+        drawn = lines(
+            ["", *_picture(sheet, stage, room.resized(room.width - width, room.height - 1))]
+        )
         return [*beside((lines(notes), width), (drawn, room.width - width)).split(allow_blank=True)]
     working, moral = _said(sheet.stages[stage - 1], room.resized(min(room.width, 80)), True)
     spare = room.height - len(working) - len(moral)
     said = [*working, *[Text()] * (spare > 4 and bool(working)), *moral]
     top = [Text()] * (spare > 9)
-    bars = _bars(
+    drawn_above = _picture(
         sheet, stage, room.resized(height=room.height - len(said) - len(top) - (spare > 2))
     )
-    gap = [Text()] * bool(bars and bars[-1] and spare > 2)
-    return [*top, *bars, *gap, *said]
+    gap = [Text()] * bool(drawn_above and drawn_above[-1] and spare > 2)
+    return [*top, *drawn_above, *gap, *said]
 
 
 def draw_worksheet(sheet: Worksheet, stage: int, context: RenderContext) -> Text:

@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import pickle
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -81,9 +82,7 @@ def ask_again(name: str, argument: str) -> UsageError:
 
 
 def import_users_module(module: str, flag: str) -> ModuleType:
-    """A module from the current folder, or an installed one. What it draws on import is seeded."""
-    from pgterm.usercode.generators import generators_from
-
+    """A module from the current folder, or an installed one."""
     if not all(part.isidentifier() for part in module.split(".")) or module.endswith(".py"):
         raise UsageError(
             f"{flag}: {module!r} is not a module's name; for mine.py in the current folder, "
@@ -95,15 +94,37 @@ def import_users_module(module: str, flag: str) -> ModuleType:
     top = module.partition(".")[0]
     if Path(f"{top}.py").is_file() and top in sys.stdlib_module_names:
         raise UsageError(f"{flag}: {top} is also a module of Python's own, so rename your {top}.py")
+    with importing(module):
+        try:
+            return importlib.import_module(module)
+        except ModuleNotFoundError as error:
+            if not f"{module}.".startswith(f"{error.name}."):
+                raise
+    raise UsageError(
+        f"{flag}: no module {module}; run from the folder that holds it, or install it"
+    )
+
+
+def missing_library(name: str, error: ModuleNotFoundError) -> UsageError:
+    """The error for a user's code that imports what is not installed."""
+    return UsageError(
+        f"{name} imports {error.name or error}, which this Python lacks: install that and pgterm "
+        "in the same environment"
+    )
+
+
+@contextlib.contextmanager
+def importing(name: str) -> Iterator[None]:
+    """Around the import of a user's code. What it draws is seeded, and its faults are named."""
+    from pgterm.usercode.generators import generators_from
+
     try:
         with generators_from(0):
-            return importlib.import_module(module)
+            yield
+    except ModuleNotFoundError as error:
+        raise missing_library(name, error) from error
     except (Exception, SystemExit) as error:
-        if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
-            raise UsageError(
-                f"{flag}: no module {module}; run from the folder that holds it, or install it"
-            ) from error
-        raise UserCodeCrash(module, "its import", error) from error
+        raise UserCodeCrash(name, "its import", error) from error
 
 
 def load(name: str, flag: str, argument: str) -> Any:

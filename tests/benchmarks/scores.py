@@ -13,6 +13,7 @@ from speed import TRPO, TRPO_TASKS
 
 import pgterm
 from pgterm.config.resolve import tuned_settings
+from pgterm.features.train.draft import STARTING_SETTINGS, Draft
 
 COURSEWORK = {"time_limit": "terminal", "raw_actions": True}
 
@@ -124,7 +125,25 @@ def defaults(only):
     _each_environment(only, estimator="ppo", eval_batch_size=0)
 
 
-CHECKS = {check.__name__: check for check in (cartpole, pendulum, cleanrl, trpo, tuned, defaults)}
+def starts(only):
+    """The whole run's return and its last tenth's: the command's defaults, then the TUI's."""
+    draft = Draft()
+    for draft.env in [only] if only else ["CartPole-v1", "Acrobot-v1", "InvertedPendulum-v5"]:
+        for draft.choice in STARTING_SETTINGS:
+            figures = []
+            for config in (
+                pgterm.configure(env=draft.env, estimator=draft.choice),
+                *draft.configs(),
+            ):
+                runs = [train(config=config, seed=x, eval_batch_size=0) for x in range(1, 11)]
+                returns = np.array([[each.train_return for each in run] for run in runs])
+                figures.append(f"{returns.mean():.4g} and {returns[:, -10:].mean():.4g}")
+            print(draft.env, draft.choice, " | ".join(figures), flush=True)
+
+
+CHECKS = {
+    check.__name__: check for check in (cartpole, pendulum, cleanrl, trpo, tuned, defaults, starts)
+}
 
 if __name__ == "__main__":
     for word in sys.argv[1:] or CHECKS:

@@ -5,7 +5,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from running import results
+from running import gradients_of_parts, results
 
 import pgterm
 from pgterm.envs.catalogue import CATALOGUE
@@ -15,8 +15,10 @@ from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.kernels.cuda.driver import SIMULATED, gpu
 from pgterm.training.cuda import readiness
 from pgterm.training.cuda.group import Group
+from pgterm.training.cuda.plans import share_measured_on_gpu
 from pgterm.training.devices import Device
 from pgterm.training.grouping import joins_groups
+from pgterm.training.noise import independent_stops
 from pgterm.training.trainer import Trainer
 
 # A GPU gets the usual networks, whose kernels its other tests share.
@@ -33,7 +35,12 @@ def tiny(estimator, **more):
 
 
 def numbers(record):
-    return {name: value for name, value in record.items() if isinstance(value, int | float)}
+    """Each device finds the gradient's noise from parts of its own choosing."""
+    return {
+        name: value
+        for name, value in record.items()
+        if isinstance(value, int | float) and not name.startswith("gradient_")
+    }
 
 
 @pytest.mark.parametrize(
@@ -81,6 +88,39 @@ def test_a_run_follows_the_cpus(options):
     }
     print(f"{config.estimator} on {config.env}: {max(errors.values()):.1e}")
     assert max(errors.values()) < 2e-3, errors
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        tiny("gae", env="Pendulum-v1", batch_size=40),
+        tiny("rloo", env="Pendulum-v1", batch_size=20),
+        tiny("ppo", env="Pendulum-v1", num_envs=3, epochs=1),
+        tiny("reinforce", batch_size=1),
+    ],
+    ids=lambda options: options["estimator"],
+)
+def test_the_gradients_noise_is_that_of_two_parts_of_the_batch(options):
+    config, pool = pgterm.configure(device="cuda", **options), ThreadPool(1)
+    env = open_environment(config)
+    record = Group([config], env).admit(Trainer(config, env, pool)).iterate()
+    if record.train_episodes == 1:
+        assert record.gradient_variance is None and record.gradient_signal is None
+        return
+
+    def two_parts(batch):
+        stops = independent_stops(batch, config)
+        each = max(int(share_measured_on_gpu(config) * len(stops) / 2 + 0.5), 1)
+        return stops[[each - 1, 2 * each - 1]]
+
+    on_cpu = Trainer(config, env, pool, Device(pool, follows_gpu=True))
+    _, (first, second), sizes, steps = gradients_of_parts(on_cpu, two_parts)
+    variance = ((first - second) ** 2).sum() * sizes.prod() / sizes.sum() / steps
+    assert record.gradient_variance == pytest.approx(variance, rel=5e-3)
+    if config.method.reuses_batch:
+        assert record.gradient_signal == pytest.approx(first @ second, abs=variance / 100)
+    else:
+        assert record.gradient_signal == pytest.approx(record.grad_norm**2 - variance, rel=0.02)
 
 
 def test_a_fault_on_the_device_is_named():

@@ -116,7 +116,7 @@ async def test_any_logged_figure_can_be_plotted(cli):
     assert pgterm.load("run").columns()["info/is_success"].tolist() == rates
     async with tui("run") as t:
         while t.app.board.metric.column != "info/is_success":
-            await t.press("m")
+            await t.press("tab")
         await t.sees("is_success")
         assert "policy_loss" in [each.column for each in t.app.board.every_metric()]
 

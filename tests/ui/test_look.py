@@ -7,7 +7,8 @@ import pytest
 from piloting import piloted, tui
 
 from pgterm.ui.charts.lines import Level, Series, line_chart
-from pgterm.ui.charts.looks import COLOURS, hex_of, mixed
+from pgterm.ui.charts.looks import COLOURS, GREY, hex_of, mixed
+from pgterm.ui.curves import Picture, draw_picture
 from pgterm.ui.render import RenderContext
 from pgterm.ui.tui import theme
 
@@ -25,11 +26,27 @@ def test_every_ink_has_the_contrast_that_text_needs(each):
         assert high / low >= 4.5, ink
 
 
-def test_overlapping_bands_keep_their_own_colours():
+def test_bands_keep_their_own_colours_and_are_grey_where_they_overlap():
     series = [Series("", [0, 1], [y, y], ([y - 2] * 2, [y + 2] * 2)) for y in (0, 1)]
     chart = line_chart(series, RenderContext(60, 20, paper=(0, 0, 0))).text
     tints = {found[1] for span in chart.spans if (found := re.search("on (.*)", span.style))}
-    assert tints == {hex_of(mixed((0, 0, 0), colour, 0.2)) for colour in COLOURS[:2]}
+    assert tints == {hex_of(mixed((0, 0, 0), colour, 0.2)) for colour in (*COLOURS[:2], GREY)}
+
+
+def test_only_data_has_a_marker():
+    series = [Series("a", [0, 9], [0, 1]), Series("b", [0, 9], [1, 0])]
+    series.append(Series("seen", [2, 5, 7], [0.1, 0.9, 0.4], kind="points"))
+    _, *plot = line_chart(series, RenderContext(100, 20)).text.plain.splitlines()
+    assert re.findall("[●■▲]", "".join(plot)) == ["▲"] * 3
+
+
+def test_many_bands_get_a_panel_each():
+    series = [Series(f"v{y}", [0, 1], [y, 0], ([y - 9] * 2, [9] * 2), "95%", y) for y in range(8)]
+    shown = Picture("T", series, "steps", "return", None)
+    drawn = draw_picture(shown, RenderContext(120, 18, paper=(0, 0, 0)))
+    tints = {found[1] for span in drawn.spans if (found := re.search("on (.*)", span.style))}
+    assert tints == {hex_of(mixed((0, 0, 0), colour, 0.2)) for colour in COLOURS}
+    assert drawn.plain.count("└") == 8
 
 
 def test_a_narrow_charts_legend_is_whole():

@@ -55,6 +55,27 @@ def test_a_critic_that_never_learns_is_noted_and_one_that_does_is_not():
     assert noted("learning") == []
 
 
+def test_a_critic_with_nothing_left_to_explain_is_not_blamed():
+    blind = {"explained_variance": [0] * 60, "train_return_std": [30] * 60}
+    learning, solved = np.linspace(20, 100, 60), np.linspace(20, 5000, 60).clip(max=480)
+    assert noted(write_log("slow", solved=475, train_return=learning, **blind)) != []
+    assert "blind critic" not in dict(
+        noted(write_log("done", solved=475, train_return=solved, **blind))
+    )
+    alike = blind | {"train_return_std": [0] * 60}
+    assert noted(write_log("alike", train_return=learning, **alike)) == []
+
+
+def test_a_batch_too_small_for_its_noise_or_to_tell_is_noted():
+    ones = np.ones(50)
+    assert noted(write_log("a", gradient_signal=ones, gradient_variance=30 * ones)) == [
+        ("noise", 39)
+    ]
+    assert noted(write_log("b", gradient_signal=ones, gradient_variance=3 * ones)) == []
+    train("lone", batch_size=1, n_iter=6)
+    assert ("unmeasured", 0) in noted("lone")
+
+
 @given(st.lists(st.floats(-1e6, 1e6) | st.just(np.nan), min_size=1), st.integers(1, 9))
 def test_smoothing_is_the_mean_of_the_last_few(values, window):
     for i, value in enumerate(smoothed(np.array(values), window)):

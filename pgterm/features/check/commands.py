@@ -1,8 +1,9 @@
 """`pgterm check`."""
 
 import argparse
+import re
 from collections.abc import Iterator
-from inspect import isfunction
+from inspect import isclass
 from typing import TYPE_CHECKING, Any
 
 from pgterm.config import configure
@@ -13,12 +14,12 @@ from pgterm.ui import output
 from pgterm.ui.options import Parser
 from pgterm.ui.render import spelt_out
 from pgterm.ui.words import count, counted, number, printable
-from pgterm.usercode.imports import import_users_module, load
 
 if TYPE_CHECKING:
     from pgterm.features.check.environment import Look
     from pgterm.features.check.marking import Report
 
+_MOST_NAMED = 6
 _SIGNATURES = """signatures:
   --like discounted-return  function(rewards, gamma)
                             returns sum_t gamma^t r_t, once or at every step
@@ -32,58 +33,87 @@ has V(s_t) for each step, and may have one more, for the state after the last.
 Lists and NumPy arrays both work, and parameters with the usual names may come
 in any order, with next_values or last_value among them.
 
-example:
-  pgterm check homework:reward_to_go --like reward-to-go"""
+A method, as FILE:Class.method, gets a self with gamma and gae_lambda. CS 285's
+estimate_advantage gets a critic too, in the signature of any year with GAE.
+
+examples:
+  pgterm check cs285/agents/pg_agent.py     every such function, by its name
+  pgterm check mine.py:returns --like reward-to-go"""
 
 
 def add_check_arguments(parser: Parser) -> None:
     """Add the arguments of `pgterm check`."""
-    parser.usage = "pgterm check MODULE:FUNCTION --like NAME | pgterm check --env ID"
+    parser.usage = "pgterm check FILE[:FUNCTION] [--like NAME] | pgterm check --env ID"
     parser.epilog, parser.formatter_class = _SIGNATURES, argparse.RawDescriptionHelpFormatter
     parser.add_argument(
-        "function", nargs="?", metavar="MODULE:FUNCTION", help="for mine.py here, mine:name"
+        "function",
+        nargs="?",
+        metavar="FILE[:FUNCTION]",
+        help="a Python file or module, and after a colon a function, Class or Class.method",
     )
     parser.add_argument(
         "--like",
         type=lambda name: name.lower().replace("_", "-"),
         choices=[*EXERCISES],
         metavar="NAME",
-        help=f"what it should compute: {', '.join(EXERCISES)}",
+        help=f"what it should compute, if its name does not say: {', '.join(EXERCISES)}",
     )
     parser.add_argument("--env", metavar="ID", help="look at an environment instead")
     for flag, metavar in (("--env-arg", "KEY=VALUE"), ("--wrapper", "MODULE:NAME")):
         parser.add_argument(flag, action="append", default=[], metavar=metavar, help="as for train")
-    parser.add_json("the report")
+    parser.add_json("the report, on a line for each function")
 
 
 def run_check(arguments: argparse.Namespace) -> int:
-    """Check your own function against its definition. It exits with 1 if they differ."""
+    """Check your own functions against their definitions. It exits with 1 if any differs."""
     if arguments.env and not (arguments.function or arguments.like):
         return _check_environment(arguments)
-    name = arguments.function
-    if name and not (arguments.like or arguments.env):
-        raise UsageError(f"add what it should compute: --like {' or '.join(EXERCISES)}")
-    if not (name and arguments.like) or arguments.env or arguments.env_arg or arguments.wrapper:
-        raise UsageError(
-            f"give MODULE:FUNCTION and --like {' or '.join(EXERCISES)}; or else only an --env"
-        )
-    from pgterm.features.check.marking import mark
-
-    module, _, own = name.replace(".py:", ":").removesuffix(".py").partition(":")
+    if not arguments.function or arguments.env or arguments.env_arg or arguments.wrapper:
+        raise UsageError("give a Python file, or FILE:FUNCTION; or else only an --env")
     with output.results_only() as results:
-        name = f"{module}:{own}"
-        if not callable(function := own and load(name, "check", "function")):
-            raise UsageError(_no_such_function(module, own))
-        report = mark(function, name, arguments.like)
-        _print(report, _about_function(report), arguments, results)
-    return 0 if report.agrees else 1
+        reports = [*_reports(arguments.function, arguments.like)]
+        for index, report in enumerate(reports):
+            if index and not (arguments.json or (report.agrees and reports[index - 1].agrees)):
+                print(file=results)
+            _print(report, _about_function(report), arguments, results)
+    return 0 if all(report.agrees for report in reports) else 1
 
 
-def _no_such_function(module: str, asked: str) -> str:
-    members = vars(import_users_module(module, "check")).items()
-    functions = [name for name, x in members if isfunction(x) and x.__module__ == module]
-    lacks = f"{module} has no function {asked!r}" if asked else "name the function too"
-    return f"{lacks}: write {' or '.join(f'{module}:{x}' for x in functions[:6] or ['FUNCTION'])}"
+def _reports(typed: str, like: str | None) -> Iterator["Report"]:
+    """One for a function, or one for each that a file or a class has."""
+    from pgterm.features.check.finding import exercises_for, functions_in, module_of
+    from pgterm.features.check.marking import Unsuited, mark
+
+    def best_report(function: Any, name: str, likes: list[str]) -> "Report":
+        return min((mark(function, name, each) for each in likes), key=lambda x: x.failed)
+
+    named = re.fullmatch(r"(.+):([\w.]*)", typed)  # the colon of a drive is followed by a slash
+    place, own = named.groups() if named else (typed, "")
+    module = module_of(place)
+    found: Any = module
+    for part in filter(None, own.split(".")):
+        found = getattr(found, part, None)
+    if callable(found) and not isclass(found):
+        if not (likes := [like] if like else exercises_for(own)):
+            raise UsageError(f"add what it should compute: --like {' or '.join(EXERCISES)}")
+        yield best_report(found, f"{place}:{own}", likes)
+        return
+
+    is_any_checked = False
+    for name, function in functions_in(found, module) if isclass(found) or not own else ():
+        if likes := [each for each in exercises_for(name) if like in (each, None)]:
+            try:
+                yield best_report(function, name, likes)
+                is_any_checked = True
+            except Unsuited as error:
+                output.say(f"Not checked: {error}")
+    if not is_any_checked:
+        lacks = f"function whose name and parameters suit {like or 'a return or GAE'}"
+        if own and not isclass(found):
+            lacks = f"function {own!r}"
+        names = [name for name, _ in functions_in(module, module) if not name.endswith("__")]
+        written = " or ".join(f"{place}:{name}" for name in names[:_MOST_NAMED] or ["FUNCTION"])
+        raise UsageError(f"{place} has no {lacks}: write {written}")
 
 
 def _check_environment(arguments: argparse.Namespace) -> int:

@@ -133,11 +133,6 @@ _OF_TO_GO = [
         lambda c: [_to_go(c)[at - t] for at, t in enumerate(_times(c.dones))],
     ),
     Mistake(
-        "reversed",
-        "The list was built backwards, and never turned round.",
-        lambda c: _to_go(c)[::-1],
-    ),
-    Mistake(
         "summing the wrong way",
         "Each step gets the rewards before it. Reward-to-go is those from it onwards.",
         lambda c: _sums(c.rewards[::-1], c.gamma, _never(c))[::-1],
@@ -182,7 +177,6 @@ _GAE_SLIPS = {
         "returns, not advantages",
         "That is the advantage plus V(s_t), which is a critic's target.",
     ),
-    "reversed": ("reversed", "The list was built backwards, and never turned round."),
     "normalised": (
         "normalising",
         "The advantages are standardised. Trainers do that afterwards: leave it out here.",
@@ -216,7 +210,7 @@ def _gae(case: Case, slips: Container[str] = ()) -> Numbers:
     if "normalised" in slips:
         mean, std = statistics.fmean(result), statistics.pstdev(result)
         result = [(each - mean) / (std + 1e-8) for each in result]
-    return result[::-1] if "reversed" in slips else result
+    return result
 
 
 def _gae_mistakes() -> Iterator[Mistake]:
@@ -259,6 +253,16 @@ EXERCISES = {
         [*_gae_mistakes()],
     ),
 }
+
+
+# What can befall the list itself, beside any mistake in its numbers.
+_SHORT = "a list one short", "There should be a number for every step, and the {} one's is missing."
+LIST_SLIPS: list[tuple[str, str, Callable[[Numbers], Numbers]]] = [
+    ("reversed", "The list was built backwards, and never turned round.", lambda x: x[::-1]),
+    (_SHORT[0], _SHORT[1].format("last"), lambda x: x[:-1]),
+    (_SHORT[0], _SHORT[1].format("first"), lambda x: x[1:]),
+    ("a list one too long", "The 0 that the sum started from is still on it.", lambda x: [*x, 0.0]),
+]
 
 
 def cases(with_dones: bool, with_last_value: bool) -> Iterator[Case]:

@@ -5,7 +5,6 @@ import itertools
 import math
 import sys
 import traceback
-import types
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,7 +13,9 @@ import msgspec
 import numpy as np
 
 from pgterm.errors import UsageError
-from pgterm.features.check.exercises import EXERCISES, Case, Exercise, Numbers, cases
+from pgterm.features.check import agents
+from pgterm.features.check.exercises import EXERCISES, LIST_SLIPS, Case, Exercise, Numbers, cases
+from pgterm.usercode.imports import missing_library
 
 # What people call each argument. A function with other names gets them in the documented order.
 _NAMES = {
@@ -28,8 +29,18 @@ _NAMES = {
     "next_values": ("next_values", "next_vals"),
     "last_value": ("last_value", "next_value", "last_val", "bootstrap_value"),
     "self": ("self",),
+    # CS 285's agents get their values from a critic.
+    "obs": ("obs", "observations", "ob_no"),
+    "q_values": ("q_values", "q_vals"),
+    "episodes": ("rews_list", "rewards_list"),
 }
 _ROLES = {name: role for role, names in _NAMES.items() for name in names}
+_STANDS_FOR = {
+    "masks": {"dones"},
+    "self": {"gamma", "lam"},
+    "obs": {"values"},
+    "episodes": {"rewards"},
+}
 
 
 class Report(msgspec.Struct, tag="check"):
@@ -45,6 +56,10 @@ class Report(msgspec.Struct, tag="check"):
     got: Any = None
     mistake: str | None = None
     advice: str | None = None
+
+
+class Unsuited(UsageError):
+    """A function's parameters are not those of the exercise."""
 
 
 class _Raised(str):
@@ -66,14 +81,16 @@ def _roles(function: Callable[..., Any], name: str, exercise: Exercise) -> dict[
     parameters = [x for x in inspect.signature(function).parameters.values() if x.kind not in kinds]
     usable = {*exercise.parameters, *exercise.optional, "self"}
     usable |= {"masks", "next_done", "last_value"} if "dones" in usable else set()
-    usable |= {"next_values"} if "values" in usable else set()
+    usable |= {"next_values", "obs", "q_values", "episodes"} if "values" in usable else set()
     roles = {
         x.name: role
         for x in parameters
         if (role := _ROLES.get(x.name.lower().strip("_"))) in usable
     }
-    given = {*roles.values(), *["dones"] * ("masks" in roles.values())}
-    given |= {"gamma", "lam"} if "self" in given else set()
+    given = {*roles.values()}
+    for role, stands_for in _STANDS_FOR.items():
+        if role in given:
+            given |= stands_for
     wanted = [each for each in (*exercise.parameters, *exercise.optional) if each not in given]
     for each in (x for x in parameters if x.name not in roles):
         if wanted and (each.default is each.empty or wanted[0] in exercise.parameters):
@@ -81,7 +98,7 @@ def _roles(function: Callable[..., Any], name: str, exercise: Exercise) -> dict[
     unfilled = [x.name for x in parameters if x.name not in roles and x.default is x.empty]
     # One episode needs no dones, and a plain sum of rewards no γ.
     if unfilled or {*wanted} - {"dones", *["gamma"] * ("values" not in usable)}:
-        raise UsageError(
+        raise Unsuited(
             f"{name} takes ({', '.join(x.name for x in parameters)}), and --like needs "
             f"({', '.join(exercise.parameters)}): see pgterm check --help"
         )
@@ -95,7 +112,11 @@ class _Way(NamedTuple):
     flag: type  # of each of the dones
     extra_value: bool  # whether `values` ends with that of the state after the last step
     next_as_list: bool  # whether a `next_value` has an entry for each step
+    as_column: bool  # whether its critic gives a row for each step
     part: int  # of a pair that it returns
+
+    def as_critics(self, values: Numbers) -> Any:
+        return self.sequence([[each] for each in values] if self.as_column else [*values])
 
 
 def _arguments(roles: dict[str, str], case: Case, way: _Way) -> dict[str, Any]:
@@ -109,33 +130,47 @@ def _arguments(roles: dict[str, str], case: Case, way: _Way) -> dict[str, Any]:
         "next_values": case.values[1:],
         "last_value": case.values[1:] if way.next_as_list else case.values[-1],
         "self": None,
+        "obs": [[float(step)] for step in range(len(dones))],
+        "q_values": agents.q_values(case),
+        "episodes": agents.episodes_of(case),
     }
     return {name: known[role] for name, role in roles.items()}
 
 
-def _stand_in_for_self(function: Callable[..., Any], case: Case) -> Any:
-    """An object of the method's class, made without its constructor, that knows γ and λ."""
-    owner = getattr(function, "__globals__", {}).get(function.__qualname__.partition(".")[0])
-    made = object.__new__(owner) if isinstance(owner, type) else types.SimpleNamespace()
-    for role in ("gamma", "lam"):
-        vars(made).update(
-            dict.fromkeys([*_NAMES[role], *(f"{x}_" for x in _NAMES[role])], getattr(case, role))
-        )
-    return made
+def _as_it_takes_them(
+    function: Callable[..., Any], arguments: dict[str, Any], case: Case, way: _Way
+) -> dict[str, Any]:
+    """Fresh copies, of the way's types. With a critic, the way is of what that gives."""
+    roles = {name: _ROLES.get(name) for name in arguments}
+    sequence = np.array if "obs" in roles.values() else way.sequence
+    copies: dict[str, Any] = {}
+    for name, value in arguments.items():
+        if roles[name] == "episodes":
+            copies[name] = [*map(np.array, value)]
+        elif roles[name] == "self":
+            settings = {
+                attribute + ending: getattr(case, role)
+                for role in ("gamma", "lam")
+                for attribute in _NAMES[role]
+                for ending in ("", "_")
+            }
+            copies[name] = agents.stand_in_for_self(function, case, settings, way.as_critics)
+        else:
+            copies[name] = sequence(value) if isinstance(value, list) else value
+    return copies
 
 
 def _call(
     function: Callable[..., Any], arguments: dict[str, Any], case: Case, way: _Way
 ) -> Numbers | str:
-    copies = {name: way.sequence(x) if isinstance(x, list) else x for name, x in arguments.items()}
     call = inspect.signature(function).bind_partial()
     try:
-        call.arguments |= copies | (
-            {"self": _stand_in_for_self(function, case)} if "self" in copies else {}
-        )
+        call.arguments |= _as_it_takes_them(function, arguments, case, way)
         with np.errstate(all="ignore"):
             returned = function(*call.args, **call.kwargs)
             returned = [*returned] if isinstance(returned, Iterator) else returned
+    except ModuleNotFoundError as error:
+        raise missing_library(function.__name__, error) from error
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
         own = [x for x in frames if x.filename == frames[min(1, len(frames) - 1)].filename][-1]
@@ -169,7 +204,8 @@ def _ways(roles: dict[str, str]) -> list[_Way]:
     either = [False, True]
     extras = either[: 1 + (has_values and not has_last)]
     lists = either[: 1 + (has_values and "next_value" in roles)]
-    combined = itertools.product(range(1 + has_values), lists, extras, flags, sequences)
+    columns = either[: 1 + ("obs" in taken)]
+    combined = itertools.product(range(1 + has_values), columns, lists, extras, flags, sequences)
     return [_Way(*each[::-1]) for each in combined]
 
 
@@ -180,6 +216,10 @@ def _attempts(function: Callable[..., Any], roles: dict[str, str], way: _Way) ->
     )
     for case in cases(bool(taken & {"dones", "masks"}), has_last):
         case = case if taken & {"gamma", "self"} else case._replace(gamma=1.0)
+        if "obs" in taken and len(case.rewards) == 1:  # of which `squeeze` would make a scalar
+            continue
+        if agents.rescales_values(function):
+            case = agents.with_rescaled_values(case)
         arguments = _arguments(roles, case, way)
         attempts.append(_Attempt(case, arguments, _call(function, arguments, case, way), way))
     return attempts
@@ -193,6 +233,42 @@ def _caution(function: Callable[..., Any], exercise: Exercise, right: list[_Atte
     if _same(_Attempt(ones, whole, _call(function, whole, ones, way), way), exercise.compute(ones)):
         return None
     return "Take care: it fails on integer rewards, as when np.zeros_like(rewards) rounds."
+
+
+def _mistake_in(attempts: list[_Attempt], exercise: Exercise) -> tuple[str, str] | None:
+    """The name of a classic mistake that explains every attempt, and what to say about it."""
+    for mistake in exercise.mistakes:
+        if all(_same(each, mistake.compute(each.case)) for each in attempts):
+            return mistake.name, mistake.says
+
+    def has_slipped(
+        attempt: _Attempt, numbers: Numbers, slip: Callable[[Numbers], Numbers]
+    ) -> bool:
+        at_each_step = np.broadcast_to(numbers, len(attempt.case.rewards)).tolist()
+        expected = slip(at_each_step)
+        return len(attempt.got) == len(expected) and _same(attempt, expected)
+
+    for numbers in (None, *exercise.mistakes):
+        compute = numbers.compute if numbers else exercise.compute
+        for name, says, slip in LIST_SLIPS:
+            if all(has_slipped(each, compute(each.case), slip) for each in attempts):
+                if numbers:
+                    return f"{numbers.name}, and {name}", f"{numbers.says}\n{says}"
+                return name, says
+    return None
+
+
+def _as_reported(attempt: _Attempt, roles: dict[str, str], like: str) -> dict[str, Any]:
+    """Its arguments, with what `self` held in place of that."""
+    case = attempt.case
+    shown = {x: y for x, y in attempt.arguments.items() if roles[x] not in ("self", "obs")}
+    if "obs" in roles.values():
+        shown["the critic's values"] = case.values[:-1]
+    if "self" in roles.values():
+        shown["self.gamma"] = case.gamma
+        if like == "gae":
+            shown["self.gae_lambda"] = case.lam
+    return shown
 
 
 def mark(function: Callable[..., Any], name: str, like: str) -> Report:
@@ -218,30 +294,21 @@ def mark(function: Callable[..., Any], name: str, like: str) -> Report:
         return Report(
             name, like, True, len(attempts), 0, advice=_caution(function, exercise, attempts)
         )
-    case, arguments, got, _ = failed[0]
-    explaining = (
-        each for each in exercise.mistakes if all(_same(x, each.compute(x.case)) for x in attempts)
-    )
-    mistake = next(explaining, None)
+    case, _, got, _ = failed[0]
     expected = exercise.compute(case)
-    advice = mistake.says if mistake else None
+    mistake, advice = _mistake_in(attempts, exercise) or (None, None)
     if not (mistake or isinstance(got, str)):
         advice = f"It should return {exercise.returns}."
     is_single = like == "discounted-return"
-    if "self" in arguments:
-        del arguments["self"]
-        arguments |= {"self.gamma": case.gamma} | (
-            {"self.gae_lambda": case.lam} if like == "gae" else {}
-        )
     return Report(
         name,
         like,
         agrees=False,
         cases=len(attempts),
         failed=len(failed),
-        input=arguments,
+        input=_as_reported(failed[0], roles, like),
         expected=expected[0] if is_single else expected,
         got=got[0] if is_single and not isinstance(got, str) and len(got) == 1 else got,
-        mistake=mistake.name if mistake else None,
+        mistake=mistake,
         advice=advice,
     )

@@ -31,11 +31,12 @@ from pgterm.ui.tui.runs import Run
 from pgterm.ui.words import counted, roughly
 
 _REFRESH_SECONDS = 1.0
+_WRONG_AT_FIRST = 0.2  # the critic's error. A perfect one leaves no bias to trade for variance
 _OTHER_SCREENS = {
     "variance": (
         "Predict which estimator wins, then measure it",
         "On a small task, each estimator's bias and variance can be computed exactly. Turn the "
-        "dials and see the winner change. To measure a real run, press i on its curve, then v.",
+        "dials and see the winner change. To measure a real run, press i on its curve, then V.",
     ),
     "queue": (
         "A task that never ends",
@@ -134,13 +135,12 @@ class LabScreen(Page):
         self.redraw()
 
     def action_open(self) -> None:
-        from pgterm.features.variance.screens import QueueScreen
 
         name = self._list.chosen or "variance"
         if name == "variance":
-            self.app.open_variance_lab(ExactRequest(), guess_first=True)
+            self.app.open_variance_lab(ExactRequest(critic_error=_WRONG_AT_FIRST), guess_first=True)
         elif name == "queue":
-            self.app.push_screen(QueueScreen())
+            self.app.open_queue()
         elif name == "tune":
             self._tune()
         else:

@@ -3,7 +3,7 @@
 import math
 
 from pgterm.features.inspector.records import OpenedStep
-from pgterm.ui.worksheet import Bar, Stage, Term, Worksheet, plain, signed
+from pgterm.ui.worksheet import ProbabilityBars, Stage, Term, Worksheet, plain, signed
 
 STAGES = 8
 _MOST_INPUTS_NAMED = 8
@@ -214,14 +214,14 @@ def worksheet(opened: OpenedStep, stages: int = STAGES) -> Worksheet:
     shown = [opened.gradient[:3]] * (1 < len(opened.gradient) <= 3) + [[opened.gradient[a]]]
     numbers = (", ".join(f"{x + 0.0:+.2f}".replace("-", "−") for x in each) for each in shown)
     rules = [[*rule, Term("∇ ln π(a|s)", f"[{x}]", 5, (2, 3, 4, 5, 7))] for x in numbers]
+    names = [name.replace("action ", "a") for name in opened.names]
+    bars = ProbabilityBars(names, opened.distribution, opened.after, a, STAGES)
     return Worksheet(
         f"Episode {step.episode}, step {step.t}",
         f"Observation s: {_observed(opened)}.",
         rules,
-        [name.replace("action ", "a") for name in opened.names],
+        names,
         [*first, *later][:stages],
         taken=a,
-        bars=[] if opened.means else [*map(Bar, opened.distribution, opened.after)],
-        bars_from=2,
-        updated_at=STAGES,
+        picture=None if opened.means else bars.draw,
     )

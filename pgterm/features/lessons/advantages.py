@@ -20,6 +20,8 @@ from pgterm.ui.render import RenderContext
 _REWARDS = (0.0, 1.0, 0.0, 0.0, 0.0, 8.0)
 _VALUES = (3.0, 4.0, 2.0, 3.0, 5.0, 4.0)  # a critic's guesses
 
+_TABLE_WIDTH = 56
+
 _OLD_PROB = 0.5
 _RATIO = Dial("ratio", "ratio", 1.5, 0.2, 1.8, 0.05)
 
@@ -63,7 +65,7 @@ class Gae(Exhibit):
     """GAE's weights (γλ)ˡ, and the advantages that they give on a short episode."""
 
     DIALS = (Dial("trace_decay", "λ", 0.5, 0, 1, 0.05), Dial("discount", "γ", 1, 0, 1, 0.05))
-    LEAST_HEIGHT = 6
+    LEAST_HEIGHT = 7
     FIGURES: ClassVar = {
         "TD error δ": "r + γ V(s') − V(s): how much better the step went than the critic expected.",
         "weight": "How much the TD error l steps ahead counts towards this step's advantage.",
@@ -94,8 +96,10 @@ class Gae(Exhibit):
 
     def draw(self, context: RenderContext) -> Text:
         half, advantages = min(context.width, 110) // 2, self._advantages()
-        decay, length = self["discount"] * self["trace_decay"], max(half - 14, 3)
-        weights = [Text(context.spelt("weight (γλ)^l, l steps on"), "dim")] + [
+        is_roomy = context.height >= 2 * len(_REWARDS) + 1
+        decay = self["discount"] * self["trace_decay"]
+        length = max(half - 14 if is_roomy else context.width - _TABLE_WIDTH - 12, 3)
+        weights = [Text(context.spelt("(γλ)^l, l steps on"), "dim")] + [
             Text(f"l={lag} ")
             .append(bar(decay**lag, length, looks.BLUE, context))
             .append(f" {decay**lag:.3f}")
@@ -114,9 +118,9 @@ class Gae(Exhibit):
             ("advantage", advantages),
             (context.spelt("to-go − V (λ=1)"), self._monte_carlo()),
         ]
-        table = figures_table(("t", *map(str, range(len(_REWARDS)))), rows, 7)
-        if context.height < len(weights) + len(rows) + 1:
-            return table
+        table = figures_table(("t", *map(str, range(len(_REWARDS)))), rows, 5)
+        if not is_roomy:
+            return beside((lines(weights), length + 12), (table, _TABLE_WIDTH))
         gap = [""] * (context.height > len(weights) + len(rows) + 1)
         return lines([beside((lines(weights), half), (lines(drawn), half)), *gap, table])
 

@@ -29,6 +29,7 @@ class Baseline(Exhibit):
         Dial("after_a", "added to b after A", 0, -6, 6, 1),
         Dial("prob", "π(A)", 0.5, 0.05, 0.95, 0.05),
     )
+    LEAST_HEIGHT = 10
     FIGURES: ClassVar = {
         "estimate": "(G − b) ∇ ln π along A's logit, from one episode.",
         "mean": "The estimate's mean. It is unbiased if that is the true gradient.",
@@ -54,6 +55,7 @@ class Baseline(Exhibit):
             "return_gap": _RETURNS[0] - _RETURNS[1],
             "mean_less_nine": mean - 9,
             "true_slope": theorem.true_gradient(_ARMS, p),
+            "value": p * _RETURNS[0] + (1 - p) * _RETURNS[1],
             "best_baseline": (1 - p) * (_RETURNS[0] - self["after_a"]) + p * _RETURNS[1],
         }
 
@@ -65,7 +67,7 @@ class Baseline(Exhibit):
             Series("its standard deviation", b, stds),
         ]
         chart = line_chart(
-            series, context.resized(height=context.height - 1), x_label="b", cursor=self["baseline"]
+            series, context.resized(height=context.height - 2), x_label="b", cursor=self["baseline"]
         )
         after = [
             (f"estimate if {arm.actions}", self._update(arm, self["baseline"])) for arm in _ARMS
@@ -75,7 +77,8 @@ class Baseline(Exhibit):
             ("std", facts["spread"]),
             ("true", facts["true_slope"]),
         ]
-        return lines([chart.text, readout(*after, *figures)])
+        best = readout(("V", facts["value"]), ("least variance at b =", facts["best_baseline"]))
+        return lines([chart.text, readout(*after, *figures), best])
 
 
 @functools.lru_cache(64)
@@ -108,8 +111,7 @@ class Trap(Exhibit):
         names = {0: "ends on A", 1: "ends on B"}  # each is in the legend once
         series = [
             Series(names.pop(look := int(p[-1] < 0.5), ""), range(len(p)), p, look=look)
-            # The first of each kind carries its markers, so that is the one that settles soonest.
-            for p in sorted(runs[:_RUNS_DRAWN], key=lambda p: abs(p - p[-1]).mean())
+            for p in runs[:_RUNS_DRAWN]
         ]
         chart = line_chart(
             series,

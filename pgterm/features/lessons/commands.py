@@ -14,7 +14,7 @@ from pgterm.ui.render import RenderContext, pure
 from pgterm.ui.words import printable, printable_lines, without_marks
 
 if TYPE_CHECKING:  # `step` need not wait for NumPy
-    from pgterm.features.lessons.lesson import PageAttempt
+    from pgterm.features.lessons.lesson import Lesson, PageAttempt
 
 _WIDTH, _HEIGHT = 78, 16
 
@@ -28,8 +28,13 @@ def add_learn_arguments(parser: Parser) -> None:
         nargs="?",
         help="its number, a word of its name or a TOML file; or stepper, or network",
     )
+    parser.add_argument(
+        "--progress",
+        action="store_true",
+        help="print how many answers were right, corrected or revealed, or one lesson's by page",
+    )
     parser.add_plain()
-    parser.add_json("the list, or a lesson's pages with their answers and figures")
+    parser.add_json("the list, the progress, or a lesson's pages with their answers and figures")
 
 
 def run_learn(arguments: argparse.Namespace) -> int | output.Opening:
@@ -47,6 +52,9 @@ def run_learn(arguments: argparse.Namespace) -> int | output.Opening:
             raise UsageError(f"the {name} needs a terminal; `pgterm step` prints one update")
         return lambda app: app.open_stepper() if name == "stepper" else app.open_walkthrough()
     lesson = checked_lesson(find_lesson(arguments.lesson)) if arguments.lesson else None
+    if arguments.progress:
+        _print_progress(lesson, arguments.json)
+        return 0
     if in_tui:
         return lambda app: app.open_lesson(lesson)
     context = RenderContext(_WIDTH, _HEIGHT, output.only_ascii(arguments.ascii))
@@ -77,8 +85,32 @@ def run_learn(arguments: argparse.Namespace) -> int | output.Opening:
     return 0
 
 
+def _print_progress(lesson: "Lesson | None", as_json: bool) -> None:
+    from pgterm.features.lessons import progress
+    from pgterm.features.lessons.lesson import lesson_files, read_lesson
+
+    rows: list[dict[str, Any]]
+    if lesson:
+        results = zip(lesson.pages, progress.results_of(lesson), strict=True)
+        rows = [{"page": page.title, "result": result or "not begun"} for page, result in results]
+    else:
+        lessons = map(read_lesson, lesson_files())
+        rows = [{"lesson": each.title, **progress.counts_of(each)} for each in lessons]
+    if as_json:
+        output.print_json(rows)
+        return
+    table: list[list[Any]] = [
+        ["", *rows[0]],
+        *([n, *row.values()] for n, row in enumerate(rows, 1)),
+    ]
+    cells = [[pure(printable(each)) for each in row] for row in table]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
 def _as_json(attempt: "PageAttempt") -> dict[str, Any]:
-    return {
+    page: dict[str, Any] = {
         "title": attempt.page.title,
         "text": without_marks(attempt.text),
         "question": attempt.question or None,
@@ -87,10 +119,14 @@ def _as_json(attempt: "PageAttempt") -> dict[str, Any]:
         "after": without_marks(attempt.after),
         "facts": attempt.facts,
     }
+    if attempt.page.then:
+        attempt.answer("")
+        page["then"] = {"question": attempt.question, "answer": attempt.solution}
+    return page
 
 
 def _as_text(attempt: "PageAttempt", context: RenderContext) -> str:
-    if attempt.open:
+    while attempt.open:
         attempt.answer("")
     attempt.exhibit.demonstrate()
     spelt = pure if context.ascii_only else str
@@ -102,7 +138,8 @@ def _as_text(attempt: "PageAttempt", context: RenderContext) -> str:
     blocks = [
         *prose(f"== {attempt.page.title} ==", attempt.text),
         spelt(output.plain(draw_diagram(attempt.diagram, context.resized(height=0)))),
-        *prose("\n".join([attempt.question, *attempt.choices]), attempt.verdict, attempt.after),
+        *prose(attempt.answered, "\n".join([attempt.question, *attempt.choices])),
+        *prose(attempt.verdict, attempt.after),
         spelt(output.plain(attempt.exhibit.draw(context))),
     ]
     return "\n\n".join(filter(None, blocks))

@@ -9,10 +9,10 @@ from textual.containers import Container
 from textual.widgets import OptionList
 
 from pgterm.errors import UsageError
+from pgterm.features.lessons import progress
 from pgterm.features.lessons.lesson import Lesson, checked_lesson, lesson_files, read_lesson
 from pgterm.features.lessons.stepper import STAGES, Stepper
-from pgterm.ui import preferences
-from pgterm.ui.charts.looks import GREEN, ORANGE, bar
+from pgterm.ui.charts.looks import BLUE, GREEN, ORANGE, bar
 from pgterm.ui.layout import fitted, lines, wrapped
 from pgterm.ui.render import RenderContext
 from pgterm.ui.tui.controls import Choices
@@ -29,6 +29,16 @@ _TOOLS = {
     ),
 }
 
+# For each result of a page: its sign, in Unicode and in ASCII, and its style.
+_SIGNS = {
+    "right": ("✓+", GREEN),
+    "corrected": ("✓+", GREEN),
+    "revealed": ("●*", BLUE),
+    "read": ("●*", BLUE),
+    "tried": ("○o", ""),
+    None: ("○o", "dim"),
+}
+
 
 class ContentsScreen(Page):
     """The list of lessons, beside the pages of the highlighted one."""
@@ -43,7 +53,6 @@ class ContentsScreen(Page):
         self._list, self._files = Choices("lessons", "Learn"), lesson_files()
         self._outline = framed(Drawing(self._describe, id="outline"))
         self._lessons: dict[str, Lesson | UsageError] = {}
-        self._done: dict[str, set[int]] = {}
         for index, file in enumerate(self._files):
             try:
                 self._lessons[str(index)] = read_lesson(file)
@@ -54,11 +63,13 @@ class ContentsScreen(Page):
             yield self._outline
 
     def figures(self) -> dict[str, str]:
-        return {"3 of 5": "How many of the lesson's pages you have done. It is remembered."}
+        return {
+            "3 of 5": "How many of the lesson's pages you have got right, without revealing the "
+            "answer. `pgterm learn --progress` prints it for a lecturer."
+        }
 
     def on_screen_resume(self) -> None:
-        self._done = preferences.remembered().pages_done
-        gap = "\n" * self.has_class("tall")
+        gap = "\n" if self.size.height >= 2 * len(self._lessons) + 10 else ""
         rows = [("stepper", self._row("", _TOOLS["stepper"][0], Text(gap)))]
         for index, (id, lesson) in enumerate(self._lessons.items()):
             if isinstance(lesson, UsageError):
@@ -72,14 +83,13 @@ class ContentsScreen(Page):
     def on_resize(self) -> None:
         self.call_after_refresh(self.on_screen_resume)
 
-    def _pages_done(self, lesson: Lesson) -> set[int]:
-        return self._done.get(lesson.title, set()) & {*range(len(lesson.pages))}
-
     def _progress(self, lesson: Lesson) -> Text:
-        done, pages = len(self._pages_done(lesson)), len(lesson.pages)
-        if done == pages:
+        results = progress.results_of(lesson)
+        right = sum(result in ("right", "corrected") for result in results)
+        asked = sum(bool(page.ask) for page in lesson.pages)
+        if right == asked and all(map(progress.is_done, results)):
             return Text("done", "bold green")
-        return Text(f"{done} of {pages}", "" if done else "dim")
+        return Text(f"{right} of {asked}", "" if any(results) else "dim")
 
     def _row(self, number: str, title: str, state: Text) -> Text:
         name = fitted(printable(self.app.context.spelt(title)), max(self._list.size.width - 13, 8))
@@ -104,16 +114,16 @@ class ContentsScreen(Page):
             room = context.resized(height=context.height - len(rows))
             sample = chosen == "stepper" and room.width >= 72 and room.height >= 14
             return lines([*rows, *[Stepper(stage=STAGES - 2).draw(room)] * sample])
-        done = self._pages_done(lesson)
-        for index, page in enumerate(lesson.pages):
-            sign = (
-                (context.glyphs("✓", "+"), GREEN)
-                if index in done
-                else (context.glyphs("○", "o"), "dim")
-            )
+        results = progress.results_of(lesson)
+        for page, result in zip(lesson.pages, results, strict=True):
+            signs, style = _SIGNS[result]
             title = context.spelt(printable(page.title))
-            rows += [*wrapped(Text.assemble(sign, f" {title}"), context.width), *gap]
-        rows += [Text(), bar(len(done) / len(lesson.pages), min(context.width, 40), GREEN, context)]
+            row = Text.assemble(
+                (context.glyphs(*signs), style), f" {title}  ", (result or "", "dim")
+            )
+            rows += [*wrapped(row, context.width), *gap]
+        done = sum(map(progress.is_done, results)) / len(results)
+        rows += [Text(), bar(done, min(context.width, 40), BLUE, context)]
         if terms := lesson.terms():
             listed = Text(", ").join(Text(context.spelt(printable(x)), ORANGE) for x in terms)
             rows += [Text(), *wrapped(Text.assemble("It defines: ", listed), context.width)]

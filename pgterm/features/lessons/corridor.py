@@ -15,6 +15,7 @@ import numpy as np
 from rich.text import Text
 
 from pgterm.features.lessons.exhibit import Exhibit, readout
+from pgterm.features.lessons.theorem import bandit_run
 from pgterm.features.variance.tasks import CORRIDOR_MOVES
 from pgterm.stats.curves import smoothed
 from pgterm.ui.charts.lines import Level, Series, line_chart
@@ -190,6 +191,35 @@ class Corridor(Exhibit):
                 (f"episode {len(self._seen)}", moves), ("return", -len(actions)), ("p", moved)
             )
         return lines([chart.text, said])
+
+
+class Certainty(Exhibit):
+    """How often the worse of two actions is taken, by REINFORCE and by an ε-greedy policy."""
+
+    DIALS = (Dial("epsilon", "ε", _EPSILON, 0.01, 1),)
+    FIGURES: ClassVar = {"π(B)": "The worse action's probability. Each tick is ten times the last."}
+    _EPISODES, _ALPHA = 5000, 0.1
+
+    def restart(self) -> None:
+        self._worse = 1 - np.array(bandit_run((1, 0), self._ALPHA, 0, self._EPISODES, 0))
+
+    def facts(self) -> dict[str, float]:
+        return {
+            "greedy_worse": self["epsilon"] / 2,
+            "greedy_better": 1 - self["epsilon"] / 2,
+            "episodes": self._EPISODES,
+            "last_worse": float(f"{self._worse[-1]:.2g}"),
+        }
+
+    def draw(self, context: RenderContext) -> Text:
+        episodes = 1 + np.arange(len(self._worse))
+        series = [
+            Series("REINFORCE", episodes, self._worse),
+            Series("ε-greedy at its best", episodes[[0, -1]], [self["epsilon"] / 2] * 2),
+        ]
+        return line_chart(
+            series, context, x_label="episodes", y_label="π(B)", logarithmic=True
+        ).text
 
 
 class CorridorRuns(Exhibit):

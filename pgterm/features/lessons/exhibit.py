@@ -8,6 +8,7 @@ from pgterm.errors import UsageError
 from pgterm.ui.charts.looks import ORANGE
 from pgterm.ui.dials import Dial
 from pgterm.ui.render import RenderContext
+from pgterm.ui.worksheet import Worksheet, draw_worksheet
 
 
 class Exhibit:
@@ -52,6 +53,28 @@ class Exhibit:
     def draw(self, context: RenderContext) -> Text:
         """The figure, for the dials as they stand."""
         return Text()
+
+
+class Staged(Exhibit):
+    """A worksheet, gone through with a dial named "stage"."""
+
+    STAGES: ClassVar[int]
+    ACTIONS: ClassVar = {"space": "Step", "b": "Back"}
+    LEAST_HEIGHT, IS_FRAMED = 12, True
+
+    def worksheet(self) -> Worksheet:
+        """All of its stages, for the dials as they stand."""
+        raise NotImplementedError
+
+    def act(self, key: str) -> None:
+        by = 1 if key == "space" else -1
+        self.values["stage"] = min(max(self["stage"] + by, 1), self.STAGES)
+
+    def demonstrate(self) -> None:
+        self.values["stage"] = self.STAGES
+
+    def draw(self, context: RenderContext) -> Text:
+        return draw_worksheet(self.worksheet(), int(self["stage"]), context)
 
 
 def readout(*pairs: tuple[str, float | str]) -> Text:

@@ -7,7 +7,7 @@ import re
 import string
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -15,18 +15,30 @@ from pgterm.config import RunConfig, flag
 from pgterm.config.resolve import typed_or_switch
 from pgterm.config.spelling import as_flags, spell
 from pgterm.errors import UsageError
-from pgterm.features.lessons import baselines, corridor, stepper, theorem, trust
+from pgterm.features.lessons import (
+    baselines,
+    corridor,
+    gaussian,
+    loops,
+    proof,
+    stepper,
+    theorem,
+    trust,
+)
 from pgterm.features.lessons.advantages import ActorCritic, Gae, Objectives
 from pgterm.features.lessons.diagram import Arrow
 from pgterm.features.lessons.exhibit import Exhibit
 from pgterm.ui.dials import read_number
+from pgterm.ui.preferences import Result
 from pgterm.ui.words import TERM, command_line
 
 EXHIBITS: dict[str, type[Exhibit]] = {
     "update": stepper.Stepper,
+    "episode": stepper.Episode,
     "random-update": stepper.RandomUpdate,
     "three-points": corridor.ThreePoints,
     "corridor": corridor.Corridor,
+    "certainty": corridor.Certainty,
     "corridor-runs": corridor.CorridorRuns,
     "fork": theorem.Fork,
     "delayed-credit": theorem.DelayedCredit,
@@ -38,12 +50,23 @@ EXHIBITS: dict[str, type[Exhibit]] = {
     "ppo": Objectives,
     "trust-region": trust.TrustRegion,
     "group": trust.Group,
+    "proof": proof.Proof,
+    "gaussian": gaussian.GaussianStepper,
+    "hills": gaussian.Hills,
+    "loops": loops.Loops,
 }
 
 _LETTERS = string.ascii_lowercase
 _MOST_ARROWS = 40
 
 LARGEST_BYTES = 2**20
+
+
+class FollowUp(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A second question on a page, whose answer is one of the exhibit's facts."""
+
+    ask: str
+    answer: str
 
 
 class LessonPage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -56,6 +79,7 @@ class LessonPage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     ask: str = ""
     choices: list[str] = []
     answer: str = ""  # a choice's letter, or the name of one of the exhibit's facts
+    then: FollowUp | None = None
     after: str = ""
     shown_first: bool = False  # whether the exhibit is in view while the question is open
     dials_after: dict[str, float] = {}
@@ -64,12 +88,13 @@ class LessonPage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class RealRun(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """What a lesson ends by offering: a race, or with nothing varied, the network's walkthrough."""
+    """What a lesson ends by offering: a race, or with nothing varied, the screen it `opens`."""
 
     says: str
     vary: dict[str, list[Any]] = {}
     settings: dict[str, Any] = {}
     seeds: Annotated[int, msgspec.Meta(ge=1, le=100)] = 10
+    opens: Literal["network", "queue"] = "network"
 
     def configs(self) -> list[RunConfig]:
         """Its runs, as a sweep would order them. Raises UsageError unless they can train."""
@@ -84,7 +109,9 @@ class RealRun(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def command(self) -> str:
         """The command line that does the same."""
         if not self.vary:
-            return "pgterm learn network"
+            return (
+                "pgterm learn network" if self.opens == "network" else "pgterm variance --env queue"
+            )
         varied = (f"{flag(name)[2:]}={','.join(map(spell, x))}" for name, x in self.vary.items())
         words = [word for each in varied for word in ("--vary", each)]
         return command_line(
@@ -100,13 +127,15 @@ def _agrees(given: float, exact: float) -> bool:
 class PageAttempt:
     """One student's way through a page: asked first, and then shown."""
 
-    def __init__(self, page: LessonPage, slips: dict[str, str]) -> None:
+    def __init__(self, page: LessonPage, slips: dict[str, dict[str, str]]) -> None:
         if page.exhibit and page.exhibit not in EXHIBITS:
             raise UsageError(f"no exhibit {page.exhibit!r}; there are {', '.join(EXHIBITS)}")
         self.page, self.exhibit = page, EXHIBITS.get(page.exhibit, Exhibit)(**page.dials)
         type(self.exhibit)(**page.dials_after)  # only to check them
         self.facts = self.exhibit.values | self.exhibit.facts()
         self.text, self.question, self.after = map(self._filled, (page.text, page.ask, page.after))
+        self._answer, self._follow_up = page.answer, page.then
+        self.answered = ""  # the first question and its verdict, once a follow-up is asked
         self.choices = [
             f"{letter}) {self._filled(each)}"
             for letter, each in zip(_LETTERS, page.choices, strict=False)
@@ -116,18 +145,30 @@ class PageAttempt:
             for start, label, stop in page.diagram
         ]
         self._wrong = {letter: self._filled(said) for letter, said in page.wrong.items()}
-        self.slips = [
-            (self.facts[name], self._filled(said))
-            for name, said in slips.items()
-            if name in self.facts
-        ]
-        self.open, self.right, self.verdict = bool(page.ask), False, ""
+        self._slips = {
+            answer: [
+                (self.facts[x], self._filled(said)) for x, said in own.items() if x in self.facts
+            ]
+            for answer, own in slips.items()
+            if answer in (page.answer, page.then and page.then.answer)
+        }
+        self.open, self.verdict = bool(page.ask), ""
+        self.right = False  # whether the last verdict was that
+        self.result: Result | None = None if page.ask else "read"
+        self._was_revealed = False
+        if page.then:
+            self._filled(f"{page.then.ask} {{{page.then.answer}}}")  # only to check them
         if page.choices and page.answer not in self._letters:
             raise UsageError(f"answer must be one of the letters {', '.join(self._letters)}")
         if stray := page.wrong.keys() - (set(self._letters or ["number"]) - {page.answer}):
             raise UsageError(f"wrong names {min(stray)!r}, which is not one of its wrong choices")
         if page.ask and not page.choices:
             self._fact(page.answer)
+
+    @property
+    def slips(self) -> list[tuple[float, str]]:
+        """The wrong answers that this question knows, and what it says to each."""
+        return self._slips.get(self._answer, [])
 
     @property
     def _letters(self) -> list[str]:
@@ -150,20 +191,35 @@ class PageAttempt:
     def solution(self) -> str:
         """The right answer, as text."""
         if self.choices:
-            return self.choices[_LETTERS.index(self.page.answer)]
-        return f"{self._fact(self.page.answer):.4g}"
+            return self.choices[_LETTERS.index(self._answer)]
+        return f"{self._fact(self._answer):.4g}"
 
     def answer(self, typed: str) -> None:
         """Judge what was typed, and set `verdict`. With nothing typed, the answer is given away."""
         try:
             self.verdict = self._mistake(typed.strip()) if typed.strip() else ""
-        except UsageError as error:
+        except UsageError as error:  # what cannot be read is no wrong answer
             self.verdict = f"{error}."
-        if not self.verdict:
-            self.open, self.right = False, bool(typed.strip())
-            self.verdict = f"{'Right' if self.right else 'The answer'}: {self.solution}"
-            for name, value in self.page.dials_after.items():
-                self.exhibit.turn(name, value)
+            return
+        if self.verdict:
+            self.result = "tried"
+            return
+        self.right = bool(typed.strip())
+        self._was_revealed |= not self.right
+        self.verdict = f"{'Right' if self.right else 'The answer'}: {self.solution}"
+        if self._follow_up:
+            self._ask(self._follow_up)
+            return
+        self.open, self.result = False, "revealed" if self._was_revealed else "right"
+        for name, value in self.page.dials_after.items():
+            self.exhibit.turn(name, value)
+
+    def _ask(self, follow_up: FollowUp) -> None:
+        self.answered, self.verdict = f"{self.question} {self.verdict}", ""
+        self.question, self._answer = self._filled(follow_up.ask), follow_up.answer
+        self.choices, self._wrong, self._follow_up = [], {}, None
+        if self._was_revealed:
+            self.result = "revealed"
 
     def _mistake(self, typed: str) -> str:
         if self.choices:
@@ -174,10 +230,10 @@ class PageAttempt:
                 raise UsageError(f"Answer with a letter: {', '.join(self._letters)}")
             return (
                 ""
-                if letter == self.page.answer
+                if letter == self._answer
                 else f"Not {letter}. {self._wrong.get(letter, '')}".strip()
             )
-        given, exact = read_number(typed), self._fact(self.page.answer)
+        given, exact = read_number(typed), self._fact(self._answer)
         if _agrees(given, exact):
             return ""
         if _agrees(-given, exact):
@@ -190,8 +246,8 @@ class PageAttempt:
         if _agrees(given / 100, exact):
             return "If that is a percentage, write its % sign."
         if math.isclose(given, exact, rel_tol=0.1):
-            return f"Close, but not {typed[:20]}: keep more digits until the end."
-        return f"Not {typed[:20]}."
+            return f"Close, but not {given:.4g}: keep more digits until the end."
+        return f"Not {given:.4g}."
 
 
 class Lesson(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -224,15 +280,19 @@ class Lesson(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             return PageAttempt(
                 LessonPage("Recap", points, after=self.run.says if self.run else ""), {}
             )
-        page = self.pages[index]
-        return PageAttempt(page, self.slips.get(str(page.answer), {}))
+        return PageAttempt(self.pages[index], self.slips)
 
 
 def lesson_files() -> list[Path]:
     """pgterm's own lessons, and then those in $PGTERM_LESSONS."""
     theirs = os.environ.get("PGTERM_LESSONS")
     places = [Path(__file__).with_name("texts"), *([Path(theirs).expanduser()] if theirs else [])]
-    return [file for place in places for file in sorted(place.glob("*.toml"))]
+    return [file for place in places for file in sorted(place.glob("*.toml"), key=_in_order)]
+
+
+def _in_order(file: Path) -> str:
+    """So that 10 follows 9."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(9), file.name)
 
 
 def find_lesson(name: str) -> Path:

@@ -9,9 +9,9 @@ from textual import events
 from textual.app import ComposeResult
 from textual.containers import Container, Vertical, VerticalScroll
 
+from pgterm.features.lessons import progress
 from pgterm.features.lessons.diagram import draw_diagram
 from pgterm.features.lessons.lesson import Lesson, LessonPage, find_lesson, read_lesson
-from pgterm.ui import preferences
 from pgterm.ui.charts.looks import BLUE, ORANGE
 from pgterm.ui.layout import centred, lines, wrapped
 from pgterm.ui.render import RenderContext
@@ -22,7 +22,7 @@ from pgterm.ui.words import TERM, printable, printable_lines
 
 STEPPER = Lesson("The stepper", [LessonPage("", "", "update")])
 
-_LONGEST_ANSWER = 24
+_LONGEST_ANSWER = 60
 _SIDE_BY_SIDE = 160  # columns
 _ROOMY_CHART = 16  # rows, which a diagram may not take from it
 
@@ -33,10 +33,13 @@ def exercise() -> Lesson:
     text = (
         "A policy gives each action a score, or **logit**, and a softmax turns those into "
         "probabilities π. After an episode with return G, **REINFORCE** moves the logit of the "
-        "action that was taken by α G (1 − π), where α is the step size.\n\n"
+        "action that was taken by α G (1 − π), and the other action's by −α G times its own "
+        "probability. α is the step size.\n\n"
         "Here π = {prob}, G = {episode_return} and α = {alpha}."
     )
-    page = replace(first.pages[2], text=text, dials_after={}, after="Press space to see why.")
+    page = replace(
+        first.pages[2], text=text, dials_after={"stage": 1}, after="Press space to see why."
+    )
     return Lesson("The exercise", [page], slips=first.slips)
 
 
@@ -50,7 +53,7 @@ class LessonScreen(Page):
     """One lesson, a page at a time."""
 
     ABOUT = (
-        "Where a page asks, type an answer and press enter; 0.3, +.3, 3/10 and 0,3 are all read. "
+        "Where a page asks, type an answer and press enter. It may be a sum, as 0.1*4*0.75 is. "
         f"Enter alone gives the answer away. {DIALS_HELP} While there are dials, digits go to "
         "them and not to the tabs. The figure's own keys stand under it."
     )
@@ -60,14 +63,14 @@ class LessonScreen(Page):
         key("n,enter,pagedown", "page(1)", "Go to the next page", "Next"),
         key("p,pageup", "page(-1)", "Go to the page before", "Previous"),
         key("tab", "read", "Read the whole page, or see the figure", "Whole text", first=True),
-        key("r", "again", "Start this page afresh", "Again"),
+        key("R", "again", "Start this page afresh", "Again"),
         key("escape", "back", "Go back to the lessons", "Lessons"),
     ]
 
     def __init__(self, lesson: Lesson) -> None:
         super().__init__()
-        done = preferences.remembered().pages_done.get(lesson.title, ())
-        self._index = next((at for at in range(len(lesson.pages)) if at not in done), 0)
+        is_done = [*map(progress.is_done, progress.results_of(lesson))]
+        self._index = 0 if all(is_done) else is_done.index(False)
         self._lesson, self._typed = lesson, ""
         self._attempt = lesson.attempt(self._index)
         self._attempts = {self._index: self._attempt}
@@ -101,8 +104,10 @@ class LessonScreen(Page):
 
     @property
     def _exhibit_shows(self) -> bool:
+        """Beside an open question, a short screen has room for only a diagram."""
         page = self._attempt.page
-        return bool(page.exhibit) and (page.shown_first or not self._attempt.open)
+        shown_first = page.shown_first and (self.has_class("tall") or not page.diagram)
+        return bool(page.exhibit) and (shown_first or not self._attempt.open)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return {
@@ -138,15 +143,10 @@ class LessonScreen(Page):
         set_titles(self._page, self.app.context.spelt(printable(attempt.page.title)), count)
         if attempt.open:
             self._page.scroll_end(animate=False)
-        elif not self._at_recap:
-            self._remember()
+        if attempt.result and not self._at_recap:
+            progress.remember(self._lesson, self._index, attempt.result)
         self.refresh_bindings()
         self.redraw()
-
-    def _remember(self) -> None:
-        if self._index not in preferences.remembered().pages_done.get(self._lesson.title, ()):
-            with preferences.changing() as saved:
-                saved.pages_done.setdefault(self._lesson.title, set()).add(self._index)
 
     def _rows_for_figure(self) -> int:
         size, border = self.size, 2 * self._figure.has_class("pane")
@@ -170,6 +170,8 @@ class LessonScreen(Page):
                 Text.assemble(asked, " ", verdict) if asked else asked,
                 _marked_up(attempt.after),
             ]
+        if attempt.answered:
+            rest[0] = Text.assemble((f"{printable(attempt.answered)}\n", "dim"), rest[0])
         if self._at_recap and self._lesson.run:
             rest.append(
                 Text.assemble(
@@ -226,7 +228,7 @@ class LessonScreen(Page):
 
     def _hints(self, _: RenderContext) -> Text:
         if self._attempt.open:
-            what = "letter" if self._attempt.choices else "number"
+            what = "letter" if self._attempt.choices else "number or a sum"
             return key_hints(
                 {f"Type a {what}, then enter.": "", "Enter alone": "gives the answer away."}
             )
@@ -263,7 +265,7 @@ class LessonScreen(Page):
             self._typed = ""
         elif key == "backspace":
             self._typed = self._typed[:-1]
-        elif character.isprintable() and character not in "npqrt?:E":
+        elif character.isprintable() and character not in "npqt?:ER":
             self._typed = (self._typed + character)[:_LONGEST_ANSWER]
         else:
             return False
@@ -289,6 +291,8 @@ class LessonScreen(Page):
     def action_start(self) -> None:
         if (run := self._lesson.run) and run.vary:
             self.app.race(run.configs())
+        elif run and run.opens == "queue":
+            self.app.open_queue()
         else:
             self.app.open_walkthrough()
 

@@ -1,25 +1,19 @@
 """The stepper: one REINFORCE update in seven stages, each formula beside its numbers."""
 
+import itertools
 import random
 import string
 from typing import ClassVar
 
-from rich.text import Text
-
-from pgterm.features.lessons.exhibit import Exhibit
+from pgterm.features.lessons.exhibit import Staged
 from pgterm.features.lessons.reinforce_step import Update, logits_for, reinforce_step, softmax
 from pgterm.ui.dials import Dial, choice
-from pgterm.ui.render import RenderContext
-from pgterm.ui.worksheet import Bar, Stage, Term, Worksheet, draw_worksheet, plain, signed
+from pgterm.ui.worksheet import ProbabilityBars, Stage, Term, Worksheet, factor, plain, signed
 
 NAMES = string.ascii_uppercase
 STAGES = 7
 
 _MOST_ACTIONS, _MOST_RECALLED = 6, 4
-
-
-def _factor(value: float) -> str:
-    return f"({plain(value)})" if value < 0 else plain(value)
 
 
 def _softmax_of(logits: list[float], action: int, result: float) -> str:
@@ -36,7 +30,7 @@ def _stages(update: Update) -> list[Stage]:
         outcome = f"The return was {side} the baseline, so {taken} became {change} likely."
     else:
         outcome = f"{'α (G − b)' if grads[a] else '1 − π'} is 0, so nothing moves."
-    step = f"{plain(update.alpha)} × {_factor(advantage)}"
+    step = f"{plain(update.alpha)} × {factor(advantage)}"
     episode_return = plain(update.episode_return)
     return [
         Stage(
@@ -61,7 +55,7 @@ def _stages(update: Update) -> list[Stage]:
         Stage(
             "return G",
             [episode_return * (each == a) for each in range(len(p))],
-            [f"G − b = {episode_return} − {_factor(update.baseline)} = {plain(advantage)}"],
+            [f"G − b = {episode_return} − {factor(update.baseline)} = {plain(advantage)}"],
             "The return, less any baseline b, says how far to go, and which way.",
         ),
         Stage(
@@ -69,12 +63,12 @@ def _stages(update: Update) -> list[Stage]:
             [*map(signed, grads)],
             [",  ".join(f"{int(i == a)} − {plain(p[i])} = {signed(grads[i])}" for i in (a, other))],
             "For a softmax, the gradient is 1 − π for the action taken and −π for each other. "
-            "A rare action moves the most.",
+            "A rare action's logit moves the most.",
         ),
         Stage(
             "change in θ",
             [*map(signed, update.deltas)],
-            [f"{step} × {_factor(grads[i])} = {signed(update.deltas[i])}" for i in (a, other)],
+            [f"{step} × {factor(grads[i])} = {signed(update.deltas[i])}" for i in (a, other)],
             "Multiply the three terms. What one logit gains, the others lose.",
         ),
         Stage(
@@ -116,13 +110,15 @@ def worksheet(update: Update, title: str = "One REINFORCE update") -> Worksheet:
         f"episode returned {plain(update.episode_return)}{baseline}. α = {plain(update.alpha)}."
     )
     rules = [_rule(update, [*range(count)], "θ"), _rule(update, [a], f"θ({NAMES[a]})")]
-    bars = [*map(Bar, update.probabilities, update.new_probabilities)]
-    return Worksheet(title, problem, rules, [*NAMES[:count]], _stages(update), a, bars, 2, STAGES)
+    names = [*NAMES[:count]]
+    bars = ProbabilityBars(names, update.probabilities, update.new_probabilities, a, STAGES)
+    return Worksheet(title, problem, rules, names, _stages(update), a, bars.draw)
 
 
-class Stepper(Exhibit):
+class Stepper(Staged):
     """One REINFORCE update, a stage at a time. Another can be chained onto it."""
 
+    STAGES = STAGES
     DIALS = (
         Dial("stage", "stage", 1, 1, STAGES, 1, whole=True),
         Dial("prob", "probability π", 0.25, 0.001, 0.999, 0.05),
@@ -132,8 +128,7 @@ class Stepper(Exhibit):
         Dial("actions", "actions", 2, 2, _MOST_ACTIONS, 1, whole=True),
         choice("taken", "taken", *NAMES[:_MOST_ACTIONS]),
     )
-    ACTIONS: ClassVar = {"space": "Step", "b": "Back", "c": "Chain another update"}
-    LEAST_HEIGHT, IS_FRAMED = 12, True
+    ACTIONS: ClassVar = Staged.ACTIONS | {"u": "Another update"}
     FIGURES: ClassVar = {
         "θ": "The logits: one score for each action. They are this policy's parameters.",
         "π": "The policy: each action's probability, which is the softmax of the logits.",
@@ -169,15 +164,15 @@ class Stepper(Exhibit):
 
     def act(self, key: str) -> None:
         stage = self["stage"]
-        if key == "c" or (key == "space" and stage == STAGES):
+        if key == "u" or (key == "space" and stage == STAGES):
             self._earlier.append((self._logits, self.values | {"stage": STAGES}))
             self._logits = self.update.new_logits
-            self.values["stage"] = STAGES if key == "c" else 1
+            self.values["stage"] = STAGES if key == "u" else 1
             self._follow_logits()
         elif key == "b" and stage == 1 and self._earlier:
             self._logits, self.values = self._earlier.pop()
         else:
-            self.values["stage"] = max(stage + (1 if key == "space" else -1), 1)
+            super().act(key)
 
     def facts(self) -> dict[str, float]:
         """After the update's own figures come the results of the usual slips."""
@@ -197,13 +192,38 @@ class Stepper(Exhibit):
             "one_score_moved": softmax(alone)[update.action],
         }
 
-    def draw(self, context: RenderContext) -> Text:
+    def worksheet(self) -> Worksheet:
         update, title = self.update, "One REINFORCE update"
         if earlier := self._earlier[-_MOST_RECALLED:]:
             before = [softmax(logits)[update.action] for logits, _ in earlier]
             chain = " → ".join(f"{p:.3f}" for p in [*before, self["prob"]])
             title = f"Update {len(self._earlier) + 1}: π({NAMES[update.action]}) so far {chain}"
-        return draw_worksheet(worksheet(update, title), int(self["stage"]), context)
+        return worksheet(update, title)
+
+
+class Episode(Staged):
+    """One short episode, with a column for each of its steps."""
+
+    STAGES = 4
+    DIALS = (Dial("stage", "stage", 1, 1, STAGES, 1, whole=True),)
+    LEAST_HEIGHT = 10
+    FIGURES: ClassVar = {"G": "The return: the sum of the episode's rewards."}
+    _STATES, _TAKEN, _REWARDS = ("start", "next", "last"), "ABA", (3, 0, 1)
+
+    def worksheet(self) -> Worksheet:
+        rewards = [*map(plain, self._REWARDS)]
+        so_far = [*map(plain, itertools.accumulate(self._REWARDS))]
+        rule = [Term("G", so_far[-1], known_from=4, lit_at=(4,))]
+        for sign, index, reward in zip("=++", "₀₁₂", rewards, strict=True):
+            rule += [Term(sign), Term(f"r{index}", reward, known_from=3, lit_at=(3,))]
+        stages = [
+            Stage("state", [*self._STATES], [], "The agent sees where it is."),
+            Stage("action", [*self._TAKEN], [], "It draws an action from its policy."),
+            Stage("reward", rewards, [], "The world pays it, and moves on to the next state."),
+            Stage("sum so far", so_far, [" + ".join(rewards)], "The last sum is the return."),
+        ]
+        steps = [f"step {index}" for index in range(len(rewards))]
+        return Worksheet("One episode", "The agent took three steps.", [rule], steps, stages)
 
 
 class RandomUpdate(Stepper):

@@ -173,7 +173,7 @@ class PlayScreen(Page):
         key("minus", "speed(0.5)", "Halve the speed"),
         key("plus,equals_sign", "speed(2)", "Double the speed"),
         key("n", "next", "Play the next episode", "Next"),
-        key("m", "mode", "Switch between sampled and greedy actions", "Greedy"),
+        key("tab", "mode", "Switch between sampled and greedy actions", "Greedy", first=True),
         key("left_square_bracket", "policy(-1)", "An earlier saved policy", "Policy", "[ ]"),
         key("right_square_bracket", "policy(1)", "A later saved policy"),
         key("B", "best", "The run's best policy", "Best"),

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from pgterm.errors import UsageError
-from pgterm.store import folders
+from pgterm.store import folders, housekeeping
 from pgterm.store.log import ThinnedLog
 from pgterm.ui import output
 from pgterm.ui.options import Parser
@@ -22,6 +22,7 @@ def add_sessions_arguments(parser: Parser) -> None:
 def _summary(folder: Path) -> dict[str, Any]:
     where = {
         "name": folders.name_of(folder),
+        "title": housekeeping.title_of(folder) or None,
         "path": str(folder.absolute()),
         "example": folders.is_example(folder),
     }
@@ -58,7 +59,7 @@ def run_sessions(arguments: argparse.Namespace) -> int:
         return 0
     rows = [
         [
-            printable(row["name"]),
+            printable(f"{row['name']} ({row['title']})" if row["title"] else row["name"]),
             row["status"],
             count(row.get("env_steps", 0)),
             number(row["score"]),

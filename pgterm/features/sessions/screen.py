@@ -1,4 +1,4 @@
-"""The Sessions tab: browse, filter, replay, compare, resume and delete."""
+"""The Sessions tab: browse, filter, replay, compare, resume, rename and delete."""
 
 import asyncio
 from pathlib import Path
@@ -18,7 +18,7 @@ from pgterm.store.columns import ColumnLog
 from pgterm.ui.curves import source_of
 from pgterm.ui.layout import table_heading
 from pgterm.ui.render import RenderContext
-from pgterm.ui.tui.controls import Choices, Search
+from pgterm.ui.tui.controls import Choices, Prompt, Search
 from pgterm.ui.tui.drawing import Drawing
 from pgterm.ui.tui.page import Keys, Question, framed, key, set_titles
 from pgterm.ui.tui.runs import Run, RunsPage
@@ -45,6 +45,7 @@ class SessionsScreen(RunsPage):
         key("left,h", "fold(True)", "Fold the seeds into one row"),
         key("slash", "search", "Filter the sessions", "Filter", first=True),
         key("v", "stage", "See the agent", "Agent"),
+        key("f2", "rename", "Give the session a name of your own", "Rename"),
         key("d,delete", "delete", "Delete the session, after asking", "Delete"),
         key("escape", "clear", "Clear the filter and the marks"),
     ]
@@ -143,15 +144,18 @@ class SessionsScreen(RunsPage):
             variants.setdefault(self._variant(path), []).append(path)
         before, width = self._rows.get(self._list.chosen or "", []), self._list.size.width - 1
         columns, drawn, rows = view.listing_columns(width), dict[object, Text](), []
+        firsts = {variant: run for variant, x in variants.items() for run in self._runs(x[:1])}
+        names = dict(zip(firsts, view.names_of([*firsts.values()], columns), strict=True))
         self._rows = {}
         for variant, paths in variants.items():
             paths.sort(key=lambda path: [run.config.seed for run in self._runs([path])])
             for part in [[x] for x in paths] if variant in self._unfolded else [paths]:
                 fold = "+" if len(part) > 1 else "-" if len(paths) > 1 else " "
                 sign, runs = " *"[self._marked.issuperset(part)] + fold, self._runs(part)
-                state = width, sign, part[0], *((run.length, run.status) for run in runs)
+                name = names.get(variant, "")
+                state = width, sign, part[0], name, *((x.length, x.status, x.label) for x in runs)
                 drawn[state] = self._drawn.get(state) or (
-                    view.listing_row(columns, runs, sign, self.app.context)
+                    view.listing_row(columns, runs, name, sign, self.app.context)
                     if runs and runs[0].log
                     else view.damaged_row(columns, Path(part[0]), sign)
                 )
@@ -226,6 +230,24 @@ class SessionsScreen(RunsPage):
     def action_stage(self) -> None:
         if run := self.chosen_run():
             self.app.play_run(run)
+
+    def action_rename(self) -> None:
+        def rename(title: str | None) -> None:
+            if title is None:
+                return
+            try:
+                for run in runs:
+                    assert run.folder
+                    housekeeping.set_title(run.folder, title)
+                    run.label = printable(title)
+            except UsageError as error:
+                self.app.say(error, error=True)
+            self.app.board.logs_changed()
+            self._relist()
+
+        if runs := self.chosen_runs():
+            asking = f"A name for {counted(len(runs), 'session')}"
+            self.app.push_screen(Prompt(asking, runs[0].label), rename)
 
     def action_delete(self) -> None:
         chosen = [Path(path) for path in self._chosen_paths()]

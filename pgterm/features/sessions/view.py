@@ -1,5 +1,6 @@
 """Sessions as rows of a list, in which a variant's seeds are one, and a preview of a row."""
 
+import collections
 import contextlib
 import functools
 import re
@@ -12,14 +13,14 @@ import numpy as np
 from rich.text import Text
 
 from pgterm.config.spelling import as_flags, fewest_options
-from pgterm.config.variants import settings_in_brief
+from pgterm.config.variants import labels, settings_in_brief
 from pgterm.envs.catalogue import config_as_trained
 from pgterm.stats.seeds import interquartile_mean
-from pgterm.store import folders
+from pgterm.store import folders, housekeeping
 from pgterm.store.columns import ColumnLog
 from pgterm.ui.charts.lines import SMALLEST, Mark, line_chart
-from pgterm.ui.curves import AXES, METRICS, seeds_series, solved_level
-from pgterm.ui.layout import Column, lines, table_row
+from pgterm.ui.curves import AXES, METRICS, seeds_series, solved_level, source_of
+from pgterm.ui.layout import Column, fitted, lines, table_row
 from pgterm.ui.render import RenderContext
 from pgterm.ui.status import final_return, outcome_line
 from pgterm.ui.tui.runs import Run, curves_of
@@ -70,14 +71,30 @@ def damaged_row(columns: list[Column], folder: Path, sign: str) -> Text:
     return table_row(columns, [cells.get(each.heading, "") for each in columns])  # type: ignore[misc]
 
 
+def names_of(firsts: Sequence[Run], columns: list[Column]) -> list[str]:
+    """For each variant, from one of its runs. Any that would be cut alike say what differs."""
+    width = next(column.width for column in columns if column.heading == "run")
+    names = [settings_in_brief(run.config)[:400] for run in firsts]
+    alike = collections.defaultdict(list)
+    for index, (run, name) in enumerate(zip(firsts, names, strict=True)):
+        alike[run.config.env, fitted(name, width)].append(index)
+    for indices in (each for each in alike.values() if len(each) > 1):
+        runs = [firsts[index] for index in indices]
+        sources = [source_of(run.log) if run.log else "" for run in runs]
+        for index, label in zip(indices, labels([x.config for x in runs], sources), strict=True):
+            names[index] = label
+    return names
+
+
 def listing_row(
-    columns: list[Column], runs: Sequence[Run], sign: str, context: RenderContext
+    columns: list[Column], runs: Sequence[Run], name: str, sign: str, context: RenderContext
 ) -> Text:
     """The row of one session, or of a variant's seeds."""
     logs, widths = [run.log for run in runs if run.log], {x.heading: x.width for x in columns}
     log, config = logs[0], logs[0].header.config
-    name = settings_in_brief(config)[:400]
-    if len(logs) == 1 and not _NAMED_BY_PGTERM.match(log.folder.name):
+    if runs[0].label:
+        name = f"{runs[0].label}: {name}"[: widths["run"]]
+    elif len(logs) == 1 and not _NAMED_BY_PGTERM.match(log.folder.name):
         name = f"{log.folder.name}: {name}"[: widths["run"]]
     whole = [run.log for run in runs if run.log and not run.ended_short] or logs
     finals = [x for each in whole if (x := final_return(each)) is not None]
@@ -120,7 +137,7 @@ def words_of(folder: Path, log: ColumnLog | None, status: str) -> str:
     about = (
         f"{config.env} {settings_in_brief(config)} {train_command(log)}" if log and config else ""
     )
-    return f"{folders.name_of(folder)} {status} {about}"
+    return f"{folders.name_of(folder)} {housekeeping.title_of(folder)} {status} {about}"
 
 
 def preview(runs: Sequence[Run], context: RenderContext) -> Text:

@@ -31,6 +31,24 @@ MOST_SEEDS = 100
 RACE_SEEDS = 10
 CLASSIC_RACE = ("reinforce", "reward-to-go", "baseline")
 
+# The command's defaults for these estimators are the coursework's, under which a critic hardly
+# learns. The TUI starts from settings that were chosen by measurement: see docs/tui.md.
+_STARTS = {
+    "discount": "0.997",
+    "learning_rate": "0.002",
+    "normalize_observations": "on",
+    "normalize_rewards": "on",
+    "baseline_gradient_steps": "20",
+}
+STARTING_SETTINGS = {
+    **dict.fromkeys(
+        ("reinforce", "reinforce-baseline", "reward-to-go", "baseline", "gae"), _STARTS
+    ),
+    **dict.fromkeys(
+        ("n-step", "actor-critic"), _STARTS | {"discount": "0.99", "learning_rate": "0.005"}
+    ),
+}
+
 GROUPS = {
     "Common": (SEEDS, "n_iter", "total_steps", "batch_size", "learning_rate", "discount"),
     "Advantages": (
@@ -78,6 +96,7 @@ class Draft:
         self.typed: dict[str, str] = {}  # kept across choices, so that comparisons stay fair
         self.marked: list[str] = []  # two or more estimators make a race
         self.cloned = False
+        self._is_copy = False  # a copy of a run has no settings but that run's
         # The user's estimators, as their files or sessions describe them. None is imported here.
         self.plugins: dict[str, Plugin] = {}
         self._branch: Branch | None = None
@@ -102,7 +121,7 @@ class Draft:
 
     def reset(self) -> None:
         """Put every setting back to its default, and branch from nothing."""
-        self.typed, self._branch, self.marked = {}, None, []
+        self.typed, self._branch, self.marked, self._is_copy = {}, None, [], False
 
     @property
     def racing(self) -> bool:
@@ -117,9 +136,16 @@ class Draft:
             self.marked.append(self.choice)
 
     @property
+    def starts(self) -> dict[str, str]:
+        """The settings that stand until others are typed. Racers share theirs, or have none."""
+        if self._is_copy or not all(each in STARTING_SETTINGS for each in self._choices):
+            return {}
+        return _STARTS if self.racing else STARTING_SETTINGS[self.choice]
+
+    @property
     def _set(self) -> dict[str, str]:
-        """What is typed. A race differs from one run only in its seeds."""
-        return ({SEEDS: str(RACE_SEEDS)} if self.racing else {}) | self.typed
+        """What is typed, over what it starts from."""
+        return ({SEEDS: str(RACE_SEEDS)} if self.racing else {}) | self.starts | self.typed
 
     def copy(self, configs: Sequence[RunConfig]) -> None:
         """The first run's settings, and as many seeds as it has among these."""
@@ -129,7 +155,8 @@ class Draft:
         self.choice = TUNED if options.pop(TUNED, False) else options.pop("estimator")
         self.typed = {name: spell(value) for name, value in options.items()}
         self.set(SEEDS, str(len(seeds)) if len(seeds) > 1 else "")
-        self.cloned, self._branch, self.marked = True, None, []
+        self.cloned = self._is_copy = True
+        self._branch, self.marked = None, []
         if plugin := configs[0].plugin:
             self.plugins[configs[0].estimator] = plugin
 
@@ -240,7 +267,9 @@ class Draft:
         """The chosen estimator's options, which a tuning holds, and what they start from."""
         from pgterm.training.origins import Origin
 
-        return self._options(self.choice), self.branch or Origin()
+        untyped = self.starts.keys() - self.typed.keys()
+        held = {name: x for name, x in self._options(self.choice).items() if name not in untyped}
+        return held, self.branch or Origin()
 
     def adopt(self, config: RunConfig) -> None:
         """Take a tuning's settings. A branch stays one, and the number of seeds stays too."""

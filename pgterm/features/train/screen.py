@@ -32,7 +32,7 @@ class SetupScreen(Page):
     ABOUT = (
         "Choose an environment, then an estimator, and it trains. Mark several estimators with "
         "space to race them over ten seeds. Changed settings are marked *, and stay as you move "
-        "between estimators."
+        "between estimators. Those marked + were found to work better than the coursework's."
     )
     AUTO_FOCUS = "#envs"
     BINDINGS: ClassVar[Keys] = [
@@ -51,7 +51,7 @@ class SetupScreen(Page):
         *grouped(
             "Ways in",
             key("e", "exercise", "Do the exercise: one update, by hand and in the stepper"),
-            key("n", "network", "Train a real network, one update at a time"),
+            key("N", "network", "Train a real network, one update at a time"),
             key("r", "race", "Race the marked estimators, or else the classic three"),
         ),
     ]
@@ -61,7 +61,7 @@ class SetupScreen(Page):
         self._envs, self._estimators = Choices("envs"), Choices("estimators")
         self._search = Search("search", "/ search, or type any id", self._envs)
         self._settings, self._about = Settings(self._draft), framed(Horizontal(id="chosen"))
-        yield framed(Drawing(view.ways_in, self._click_way, "ways"))
+        yield framed(Drawing(self._top, self._click_way, "ways"))
         with Horizontal(id="choices"):
             with framed(Vertical(id="env-pane"), "Environment"):
                 yield self._search
@@ -98,7 +98,13 @@ class SetupScreen(Page):
     def _picture(self, context: RenderContext) -> Text:
         return view.picture_of(self._draft.env, context) if self._drawing else Text()
 
+    def _top(self, context: RenderContext) -> Text:
+        draft = self._draft
+        return view.about_branch(draft, context) if draft.branch else view.ways_in(context)
+
     def _click_way(self, column: int, _: int) -> None:
+        if self._draft.branch:
+            return
         stops = itertools.accumulate(view.widths_of_ways(self.query_one("#ways").size.width))
         self.app.simulate_key(view.WAYS_IN[sum(stop <= column for stop in [*stops][:-1])][0])
 

@@ -76,7 +76,7 @@ class Settings(Choices):
             value = fitted(printable(text or "-"), room).rstrip()
         label = fitted(label, width - len(value) - 2).rstrip()
         wrong = bool(self._draft.mistake_in(name))
-        sign = "!" if wrong else "*" if typed else " "
+        sign = "!" if wrong else "*" if typed else "+" if name in self._draft.starts else " "
         style = "bold reverse" if wrong else "bold yellow" if typed else ""
         return Text.assemble(
             sign, label, (value.rjust(width - len(label) - 1), style), no_wrap=True

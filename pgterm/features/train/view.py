@@ -14,8 +14,8 @@ from pgterm.ui.words import counted, printable
 # Each key, what it opens, and the same at more length.
 WAYS_IN = (
     ("e", "The exercise", "Guess one REINFORCE update, then see it stage by stage."),
-    ("4", "Lessons", "Start here: from one update to PPO and GRPO."),
-    ("n", "A network learns", "Train a real policy, with a key for each stage of each update."),
+    ("4", "Lessons", "Start here: from one update to PPO and beyond."),
+    ("N", "A network learns", "Train a real policy, with a key for each stage of each update."),
     ("r", "Race estimators", "Three estimators over ten seeds each, and a verdict."),
 )
 
@@ -116,9 +116,23 @@ def command_or_mistake(draft: Draft) -> Text:
     return command.append("".join(f"\n{line}" for line in heard), "yellow")
 
 
+def about_branch(draft: Draft, context: RenderContext) -> Text:
+    """What stands in place of the ways in, while a branch is set up."""
+    assert draft.branch
+    source = printable(draft.branch.parent.session)
+    said = Text.assemble(
+        "Change a setting below, and press ",
+        ("s", f"bold {BLUE}"),
+        ". ",
+        ("R", f"bold {BLUE}"),
+        " drops the branch.",
+        (f" It trains on from the networks of {source}, and is drawn beside that run.", "dim"),
+    )
+    return lines(wrapped(said, context.width)[: context.height])
+
+
 def invitation(draft: Draft) -> str:
     """The screen's top line."""
     if draft.branch:
-        updates = counted(draft.branch.parent.updates, "update")
-        return f"A branch after {updates}: change a setting and press s. R drops it"
+        return f"A branch after {counted(draft.branch.parent.updates, 'update')}"
     return "New here? Press one of these. Or choose below, and train"

@@ -37,7 +37,7 @@ class TuneScreen(Page):
     BINDINGS: ClassVar[Keys] = [
         key("enter", "start", "Tune, or go on under a larger budget", "Tune"),
         key("tab", "turn_page", "Show more charts, and then the settings", "More", first=True),
-        key("u", "use", "Put the winner's settings on the Train tab", "Use the winner"),
+        key("c", "use", "Put the winner's settings on the Train tab", "Use the winner"),
         key("escape", "app.pop_screen", "Go back. What was tried is kept", "Back"),
     ]
 

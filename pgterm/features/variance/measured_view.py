@@ -124,7 +124,7 @@ def race_table(race: Race, context: RenderContext, guess: str = "") -> Text:
     columns += [Column("mean return", 11, True), Column("", 10)]
     rows = [
         [
-            looks.look(index, context)[::-1],
+            (looks.look(index, context).swatch, looks.look(index, context).colour),
             (printable(name), "bold" if race.verdict and name == race.verdict.winner else ""),
             str(len(scores)),
             number(sum(scores) / len(scores) if scores else None),

@@ -129,7 +129,7 @@ class ExactScreen(DialScreen[ExactRequest, Exact]):
         key("tab", "section(1)", "Go to the next picture", "Picture", first=True),
         key("shift+tab", "section(-1)", "Go to the picture before", first=True),
         key("enter", "reveal", "Show the errors, and judge your guess", "Reveal"),
-        key("g", "guess", "Guess again, for another critic and number of episodes", "Guess"),
+        key("n", "guess", "Guess again, for another critic and number of episodes", "Guess"),
     ]
 
     def __init__(self, first: ExactRequest, guess_first: bool = False) -> None:

@@ -115,9 +115,8 @@ def about_guess(found: Exact, guess: str) -> Text:
         return Text(f"Your guess, {guess}, is right.", "bold green")
     if guess not in errors or not (least := min(errors.values())):
         return Text()
-    return Text(
-        f"Your guess, {guess}, has {number(errors[guess] / least)} times the least error.", "bold"
-    )
+    best, times = min(errors, key=errors.__getitem__), number(errors[guess] / least)
+    return Text(f"Your guess, {guess}, is wrong: its error is {times} times {best}'s.", "bold red")
 
 
 def error_bars(found: Exact, context: RenderContext) -> Text:

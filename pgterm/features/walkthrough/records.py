@@ -6,8 +6,8 @@ from pgterm.features.inspector.records import Episode, OpenedStep, Outcome, Step
 from pgterm.features.play.records import Scene
 from pgterm.jobs.messages import Request
 
-# As `configure` takes them. The batch is small enough to read through.
-SETTINGS = {"env": "CartPole-v1", "batch_size": 500, "discount": 0.99}
+# As `configure` takes them. The batch is small enough to read through, and so needs small steps.
+SETTINGS = {"env": "CartPole-v1", "batch_size": 500, "discount": 0.99, "learning_rate": 0.002}
 ESTIMATORS = ("reinforce", "reward-to-go", "baseline", "gae", "actor-critic")
 
 

@@ -79,22 +79,22 @@ class WalkthroughScreen(Page):
     """A real policy on CartPole, trained one update at a time."""
 
     ABOUT = (
-        "This is the trainer that `pgterm train -rtg -b 500 --discount 0.99` runs, stopped "
-        "at each stage of each update. Nothing is saved."
+        "This is the trainer that `pgterm train -rtg -b 500 --discount 0.99 -lr 0.002` runs, "
+        "stopped at each stage of each update. Nothing is saved."
     )
     BINDINGS: ClassVar[Keys] = [
         *grouped(
             "Stages",
             key("space,enter", "stage(1)", "Go on; after the result, to the next update", "Next"),
             key("b", "stage(-1)", "Go back", "Back"),
-            key("c", "train(1)", "Make the whole of the next update"),
+            key("u", "train(1)", "Make the whole of the next update"),
             key("m", "train(10)", "Make ten more updates", "10 updates"),
             key("R", "restart", "Start again, with the untrained network"),
             key("escape", "app.pop_screen", "Leave", "Leave"),
         ),
         *grouped(
             "What to look at",
-            key("e", "estimator", "Switch to the next estimator", "Estimator"),
+            key("tab", "estimator", "Switch to the next estimator", "Estimator", first=True),
             key("left,h", "step(-1)", "The step before"),
             key("right,l", "step(1)", "The next step"),
             key("down,j", "episode(1)", "The next episode"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from rich.text import Text
 
 from pgterm.config import RunConfig
@@ -11,7 +12,8 @@ from pgterm.features.play.records import Frame, Player
 from pgterm.features.play.view import draw_step
 from pgterm.features.walkthrough import records
 from pgterm.features.walkthrough.records import Walk
-from pgterm.ui.charts.lines import SMALLEST, Series, line_chart
+from pgterm.stats.curves import Collapse, collapses
+from pgterm.ui.charts.lines import SMALLEST, Mark, Series, line_chart
 from pgterm.ui.charts.looks import BLUE, ORANGE, signed_bar
 from pgterm.ui.layout import Column, beside, lines, table_heading, table_row
 from pgterm.ui.render import RenderContext
@@ -153,6 +155,10 @@ def adam(walk: Walk, _: int, context: RenderContext) -> Text:
     return lines([top, "", _table(headings, rows, 0, context.resized(height=context.height - 2))])
 
 
+def _collapses(walk: Walk) -> list[Collapse]:
+    return collapses(np.array(walk.returns))
+
+
 def curve(walk: Walk, with_newest: bool, context: RenderContext) -> Text:
     """The learning curve so far."""
     returns = walk.returns[: len(walk.returns) - (not with_newest)]
@@ -167,6 +173,7 @@ def curve(walk: Walk, with_newest: bool, context: RenderContext) -> Text:
         y_label="mean return of each batch",
         x_range=(0, 10 * (1 + len(returns) // 10)),
         y_range=(0, max(*walk.returns, 50)),
+        marks=[Mark(x.steepest, context.glyphs("▼", "V"), "bold red") for x in _collapses(walk)],
     )
     return chart.text if returns else Text("Each update adds a point, at its Result.", "dim")
 
@@ -198,7 +205,7 @@ def about_advantages(walk: Walk) -> str:
     """What the estimator does."""
     method = ESTIMATORS[walk.request.estimator]
     trained = sum(ESTIMATORS[each].has_critic for each in walk.request.history)
-    critic = "With no baseline, Â is only a return. Press e for another estimator."
+    critic = "With no baseline, Â is only a return. Press tab for another estimator."
     if method.has_critic:
         critic = f"The critic V has had {counted(trained, 'update')}: it learns when it is used."
     return (
@@ -226,7 +233,16 @@ def about_adam(walk: Walk) -> str:
 
 
 def about_result(walk: Walk) -> str:
-    """What the update did."""
+    """What the update did, or that the policy has collapsed and not yet come back."""
+    for fall in _collapses(walk)[-1:]:
+        top, bottom = walk.returns[fall.top], walk.returns[fall.bottom]
+        if max(walk.returns[fall.bottom :]) < top:
+            return (
+                f"The policy has collapsed: its return fell from {number(top)} at update "
+                f"{fall.top} to {number(bottom)} at {fall.bottom}. A batch of a few episodes gives "
+                "a noisy gradient, and Adam steps as far along noise as along signal. Train on, or "
+                "press tab for an estimator with less variance."
+            )
     step = walk.opened.step
     return (
         "A good policy pushes the way that the pole falls. The curve's new point is this batch's "

@@ -1,9 +1,9 @@
-"""A run's policies and critics, each evaluated over a plane of observations."""
+"""Where each of a run's policies goes, and what it and its critic make of those states."""
 
 import contextlib
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from pgterm.envs.gym.environment import GymEnvironment, open_gymnasium
 from pgterm.envs.names import family_of, names_for
 from pgterm.errors import Progress, UsageError
 from pgterm.features.watch.records import Atlas, Map, MapRequest, Side
-from pgterm.kernels.arrays import Doubles
+from pgterm.kernels.arrays import Doubles, Ints
 from pgterm.kernels.rollout.tape import GOING
 from pgterm.store.checkpoints import DamagedCheckpoint
 from pgterm.store.log import SessionLog
@@ -28,57 +28,78 @@ _SAMPLED_STEPS = 500
 # A run that took less than this is trained again, for maps between its checkpoints.
 _SECONDS_WORTH_REPEATING, _MOST_MAPS = 30.0, 60
 
-
-class _Plane(NamedTuple):
-    across: Side
-    up: Side
-    observations: Doubles  # rows by columns by inputs
-    is_grid: bool = False
-
-
-def _plane(across: Side, up: Side, observe: Callable[[Doubles, Doubles], list[Any]]) -> _Plane:
-    x, y = np.meshgrid(np.linspace(*across[1:], _COLUMNS), np.linspace(*up[:0:-1], _ROWS))
-    return _Plane(across, up, np.stack(np.broadcast_arrays(*observe(x, y)), axis=-1))
-
-
-_TILT, _SPIN = Side("pole's angle", -0.2, 0.2), Side("angular velocity", -2, 2)
-# The plane that says most about each family of tasks. What it leaves out is at rest.
-_TELLING: dict[str, tuple[Side, Side, Callable[[Doubles, Doubles], list[Any]]]] = {
-    "CartPoleNoVel": (Side("position", -2.4, 2.4), _TILT, lambda x, y: [x, y]),
-    "CartPole": (_TILT, _SPIN, lambda x, y: [0, 0, x, y]),
-    "InvertedPendulum": (_TILT, _SPIN, lambda x, y: [0, x, 0, y]),
-    "MountainCar": (
-        Side("position", -1.2, 0.6),
-        Side("velocity", -0.07, 0.07),
-        lambda x, y: [x, y],
-    ),
-    "Pendulum": (
-        Side("angle from upright", -math.pi, math.pi),
-        Side("angular velocity", -8, 8),
-        lambda x, y: [np.cos(x), np.sin(x), y],
-    ),
-    "Acrobot": (
-        Side("angular velocity 1", -4, 4),
-        Side("angular velocity 2", -8, 8),
-        lambda x, y: [1, 0, 1, 0, x, y],
-    ),
-    "LunarLander": (
-        Side("tilt", -0.5, 0.5),
-        Side("climb", -1, 0.3),
-        lambda x, y: [0, 0.5, 0, y, x, 0, 0, 0],
-    ),
+# The two inputs that say most about each family of tasks.
+_TELLING = {
+    "CartPoleNoVel": (0, 1),
+    "CartPole": (2, 3),
+    "InvertedPendulum": (1, 3),
+    "MountainCar": (0, 1),
+    "Pendulum": (0, 2),
+    "Acrobot": (4, 5),
+    "LunarLander": (0, 1),
 }
 
 
-def _grid(family: str, inputs: int) -> _Plane:
-    """Taxi's is of the fare waiting at the top left, to go to the top right."""
-    shape = {"CliffWalking": (4, 12), "Taxi": (5, 5)}.get(family, (math.isqrt(inputs),) * 2)
-    states = np.arange(math.prod(shape)).reshape(shape)
-    states = states * 20 + 1 if family == "Taxi" else states
-    rows, columns = shape
-    return _Plane(
-        Side("column", 0, columns - 1), Side("row", rows - 1, 0), np.eye(inputs)[states], True
-    )
+class _Sheet(NamedTuple):
+    """The states of one map, and where on it some steps lie."""
+
+    across: Side
+    up: Side
+    observations: Doubles  # rows by columns by inputs
+    visited: Doubles
+
+
+class _Plane(NamedTuple):
+    """Two of the observation's numbers. A map holds the others at their medians."""
+
+    across: int
+    up: int
+    names: list[str]
+    is_pendulum: bool  # whose first two numbers are drawn as the one angle that they stand for
+
+    def sheet(self, seen: Doubles) -> _Sheet:
+        x, y = seen[:, self.across], seen[:, self.up]
+        if self.is_pendulum:
+            x = np.arctan2(seen[:, 1], seen[:, 0])
+        across = _around("angle from upright" if self.is_pendulum else self.names[self.across], x)
+        up = _around(self.names[self.up], y)
+        columns = np.linspace(across.low, across.high, _COLUMNS)
+        observations = np.tile(np.median(seen, axis=0), (_ROWS, _COLUMNS, 1))
+        observations[..., self.up] = np.linspace(up.high, up.low, _ROWS)[:, np.newaxis]
+        observations[..., self.across] = columns
+        if self.is_pendulum:
+            observations[..., 0], observations[..., 1] = np.cos(columns), np.sin(columns)
+        down = (up.high - y) / (up.high - up.low)
+        along = (x - across.low) / (across.high - across.low)
+        return _Sheet(across, up, observations, np.column_stack([down, along]))
+
+
+def _around(name: str, values: Doubles) -> Side:
+    margin = np.ptp(values) / 20 or 1.0
+    return Side(name, float(values.min() - margin), float(values.max() + margin))
+
+
+class _Grid(NamedTuple):
+    """A grid world, with each place's state."""
+
+    states: Ints
+
+    def sheet(self, seen: Doubles) -> _Sheet:
+        rows, columns = self.states.shape
+        places = np.argwhere(seen.argmax(axis=1)[:, np.newaxis, np.newaxis] == self.states)[:, 1:]
+        return _Sheet(
+            Side("column", 0, columns - 1),
+            Side("row", rows - 1, 0),
+            np.eye(seen.shape[1])[self.states],
+            (places + 0.5) / (rows, columns),
+        )
+
+
+def _grid_of(family: str, inputs: int) -> _Grid | None:
+    if family == "Taxi":  # with the fare waiting at the top left, to go to the top right
+        return _Grid(np.arange(25).reshape(5, 5) * 20 + 1)
+    shape = (4, 12) if family == "CliffWalking" else (math.isqrt(inputs),) * 2
+    return _Grid(np.arange(inputs).reshape(shape)) if math.prod(shape) == inputs else None
 
 
 def _visited(env: GymEnvironment, networks: SavedNetworks) -> Doubles:
@@ -98,41 +119,30 @@ def _visited(env: GymEnvironment, networks: SavedNetworks) -> Doubles:
 
 def _chosen_plane(
     env: GymEnvironment, log: SessionLog, newest: SavedNetworks, index: int
-) -> _Plane:
-    """The task's own plane is first, and then its inputs in pairs, the rest at their medians."""
+) -> _Plane | _Grid:
+    """The task's own plane is first, and then its inputs in pairs."""
     config, inputs = log.header.config, env.spaces.inputs
     family = "" if config.wrappers else family_of(config.env)
-    if family and family not in _TELLING:
-        grid = _grid(family, inputs)
-        if grid.observations[..., 0].size == inputs or family == "Taxi":
-            return grid
-    telling = family in _TELLING
-    seen = None if telling and not index else _visited(env, newest)
+    if family and family not in _TELLING and (grid := _grid_of(family, inputs)):
+        return grid
+    seen = _visited(env, newest)
     # Between 0 and 1, a flag or a one-hot input means nothing.
-    graded = [] if seen is None else [at for at in range(inputs) if len({*seen[:, at]}) > 2]
-    if not (telling or graded):
+    graded = [at for at in range(inputs) if len({*seen[:, at]}) > 2]
+    pairs = [(graded[i], graded[(i + 1) % len(graded)]) for i in range(0, len(graded), 2)]
+    if family in _TELLING:
+        pairs = [*dict.fromkeys([_TELLING[family], *pairs])]
+    if not pairs:
         raise UsageError("There is no map: none of this task's observations varies smoothly.")
-    index = index % (telling + (len(graded) + 1) // 2) - telling
-    if seen is None or index < 0:
-        return _plane(*_TELLING[family])
-    low, middle, high = np.percentile(seen, [1, 50, 99], axis=0)
+    index %= len(pairs)
     names = names_for(config.env).of_inputs(inputs)
-    pair = graded[2 * index], graded[(2 * index + 1) % len(graded)]
-    across, up = (Side(names[at], low[at], high[at]) for at in pair)
-    return _plane(
-        across,
-        Side("(nothing)", 0, 0) if pair[0] == pair[1] else up,
-        lambda x, y: [
-            x if at == pair[0] else y if at == pair[1] else each + 0 * y
-            for at, each in enumerate(middle)
-        ],
-    )
+    return _Plane(*pairs[index], names, is_pendulum=family == "Pendulum" and index == 0)
 
 
-def _map(networks: SavedNetworks, plane: _Plane, env: GymEnvironment) -> Map:
-    """The policy and the critic over a plane. Of an action's several parts, the first."""
-    *shape, inputs = plane.observations.shape
-    flat, spaces = plane.observations.reshape(-1, inputs), env.spaces
+def _map(networks: SavedNetworks, plane: _Plane | _Grid, env: GymEnvironment) -> Map:
+    """The policy and the critic, around where it goes. Of an action's several parts, the first."""
+    sheet = plane.sheet(_visited(env, networks))
+    *shape, inputs = sheet.observations.shape
+    flat, spaces = sheet.observations.reshape(-1, inputs), env.spaces
     seen, table = networks.inputs(flat), env.dynamics.translator.legal_by_state
     outputs = networks.distribution(seen, None if table is None else table[flat.argmax(axis=1)])
     if spaces.means:
@@ -151,6 +161,9 @@ def _map(networks: SavedNetworks, plane: _Plane, env: GymEnvironment) -> Map:
     values = networks.values(seen)
     return Map(
         networks.iterations,
+        sheet.across,
+        sheet.up,
+        sheet.visited.astype(np.float32),
         choice.astype(np.int16).reshape(shape),
         np.nan_to_num(certainty).clip(0, 1).astype(np.float16).reshape(shape),
         None if values is None else np.nan_to_num(values).astype(np.float32).reshape(shape),
@@ -189,7 +202,7 @@ def answer(request: MapRequest) -> Iterator[Progress | Atlas]:
 
         def atlas() -> Atlas:
             in_order = [maps[updates] for updates in sorted(maps)]
-            return Atlas(request.session, plane.across, plane.up, plane.is_grid, choices, in_order)
+            return Atlas(request.session, isinstance(plane, _Grid), choices, in_order)
 
         yield atlas()
         is_short = log.iterations and log.iterations[-1].wall_s < _SECONDS_WORTH_REPEATING

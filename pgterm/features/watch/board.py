@@ -83,7 +83,9 @@ class Board:
 
     def replace(self, runs: Sequence[Run]) -> None:
         """Show these runs alone. Any that are training or queued stay listed, hidden."""
-        self.hidden = {run for run in self.runs if (run.worker or run.held) and run not in runs}
+        self.hidden = {
+            run for run in self.runs if (run.worker or run.is_queued) and run not in runs
+        }
         self.runs = [*runs, *(run for run in self.runs if run in self.hidden)]
         self.chosen, self.metric, self.smoothing, self.grouped = runs[0], METRICS[0], 1, True
         self._regroup()
@@ -103,7 +105,7 @@ class Board:
 
     def logs_changed(self) -> None:
         """Group again if a log now shows another version of its environment or estimator."""
-        if (self._sources_now(), [run.config for run in self.runs]) != self._grouped_by:
+        if (self._sources_now(), [(x.config, x.label) for x in self.runs]) != self._grouped_by:
             self._regroup()
         self._place_branches()
 
@@ -118,7 +120,7 @@ class Board:
     def _regroup(self) -> None:
         variants: dict[tuple[bytes, str], list[Run]] = {}
         sources = self._sources_now()
-        self._grouped_by = sources, [run.config for run in self.runs]
+        self._grouped_by = sources, [(run.config, run.label) for run in self.runs]
         self._place_branches()
         for run, source in zip(self.runs, sources, strict=True):
             variants.setdefault((variant_of(run.config), source), []).append(run)
@@ -162,6 +164,11 @@ class Board:
     def shown_runs(self) -> list[Run]:
         """The runs in the rows that are drawn."""
         return [run for row in self.shown_rows for run in row.runs]
+
+    @property
+    def is_race(self) -> bool:
+        """Whether several variants are on show, with several seeds each."""
+        return self.grouped and sum(len(row.runs) > 1 for row in self.shown_rows) > 1
 
     def verdict(self) -> str:
         """What `compare` makes of the rows on show, once they have trained. It is kept."""

@@ -8,9 +8,10 @@ from textual import events
 from textual.containers import Vertical
 
 from pgterm.features.watch.board import Board, Row
-from pgterm.features.watch.panels import NOTE_SIGNS, before_any_record, note_colour, noted
+from pgterm.features.watch.panels import NOTE_SIGNS, before_any_record, note_style, noted
+from pgterm.store.columns import is_return
 from pgterm.ui.charts.lines import SMALLEST, Chart, Mark, Series, line_chart
-from pgterm.ui.curves import METRICS, Metric, seeds_series, solved_level, under_one_band_name
+from pgterm.ui.curves import METRICS, SIGNAL, Metric, seeds_series, solved_level
 from pgterm.ui.layout import beside, lines
 from pgterm.ui.render import RenderContext
 from pgterm.ui.tui.drawing import Drawing
@@ -39,8 +40,9 @@ class Charts(Vertical):
 
     @property
     def showing_all(self) -> bool:
-        """Whether every metric is drawn: as asked, or else if there is room."""
-        return self.size.height >= 40 if self.all_metrics is None else self.all_metrics
+        """Whether every metric is drawn: as asked, or else if there is room and no race."""
+        is_usual = self.size.height >= 40 and not self._board.is_race
+        return is_usual if self.all_metrics is None else self.all_metrics
 
     def on_resize(self) -> None:
         self.show(moving=False)
@@ -49,12 +51,19 @@ class Charts(Vertical):
         """Share the room out among the metrics, and draw them."""
         board, (width, height) = self._board, self.size
         others = [metric for metric in board.metrics() if metric != board.metric]
-        others *= self.showing_all and any(row.logs for row in board.shown_rows)
         across = min(max(width // _ROOMY[0], 3), 4, max(width // (SMALLEST[0] + _GAP), 1))
+        if not any(row.logs for row in board.shown_rows):
+            others = []
+        elif not self.showing_all:  # a race shows what each estimator gains, under what that buys
+            with_signal = board.is_race and is_return(board.metric.column) and SIGNAL in others
+            others, across = [SIGNAL] if with_signal else [], 1
         down = -(-len(others) // across)
         under = down <= _MOST_SMALL_ROWS and height >= (down + 1.5) * _ROOMY[1]
+        under |= across == 1 and height >= 2 * SMALLEST[1] + 3
         if under or not others:
             self._main.show([board.metric], 1)
+        elif across == 1:
+            self._main.show([board.metric, *others], 2)
         else:
             rest = [x for x in others if x != METRICS[1]]  # it nearly repeats the return
             self._main.show([board.metric, *rest][: across * max(height // SMALLEST[1], 1)], across)
@@ -62,7 +71,9 @@ class Charts(Vertical):
         for index, row in enumerate(self._small):
             row.display = under and index < down
             if row.display:
-                row.styles.height = max(height // (down + 2), _ROOMY[1])
+                row.styles.height = (
+                    2 * height // 5 if across == 1 else max(height // (down + 2), _ROOMY[1])
+                )
                 self._stale[row] = others[index * across : (index + 1) * across]
         if idle and self._stale:
             self.set_timer(self._lag, self._show_a_small_row)
@@ -107,7 +118,11 @@ class _Grid(Drawing):
         rows = []
         for row in range(down):
             charts = [
-                self._chart(metric, context.resized(wide - _GAP, high), main=across == 1)
+                self._chart(
+                    metric,
+                    context.resized(wide - _GAP, high),
+                    across == 1 and metric == self._board.metric,
+                )
                 for metric in metrics[row * across : (row + 1) * across]
             ]
             self._placed += [(i * wide, row * high, chart) for i, chart in enumerate(charts)]
@@ -117,34 +132,31 @@ class _Grid(Drawing):
     def _chart(self, metric: Metric, context: RenderContext, main: bool) -> Chart:
         board, timeline = self._board, self._board.timeline
         rows, view, head = board.shown_rows, timeline.view(), timeline.playhead
-        # The chosen row is drawn last, so that it lies on top.
+        # The chosen row is drawn last, so that it lies on top, and it alone has its band.
         rows.sort(key=lambda row: board.chosen in row.runs)
-        series = [
-            each
-            for row in rows
-            if row.logs
-            for each in self._series_of(row, metric, view)
-            if each.kind != "faint"
-            or each.ends_short
-            or len(rows) <= _MOST_WITH_RAW
-            or board.chosen in row.runs
-        ]
+        series = []
+        for row in (each for each in rows if each.logs):
+            own = self._series_of(row, metric, view)
+            if row is not rows[-1]:  # bands that overlap, and many raw curves, would make mud
+                raw_too = len(rows) <= _MOST_WITH_RAW
+                own = [x for x in own if x.kind != "faint" or x.ends_short or raw_too]
+                own = [each._replace(band=None, band_label="") for each in own]
+            series += own
         # Ten seeds' notes would crowd the axis, and say little about their variant.
         with_notes = main and board.row and (len(board.row.runs) == 1 or not head.playing)
         marks = [
-            Mark(x, context.glyphs(*NOTE_SIGNS[note.kind]), f"bold {note_colour(note)}")
+            Mark(x, context.glyphs(*NOTE_SIGNS[note.kind]), note_style(note))
             for x, _, note in (noted(board) if with_notes else ())
             if x <= head.revealed
         ]
         smoothing = f", mean of {board.smoothing}" if board.smoothing > 1 and main else ""
         return line_chart(
-            under_one_band_name(series)
-            if main
-            else [each._replace(band_label="") for each in series],
+            series if main else [each._replace(band_label="") for each in series],
             context,
             x_label=timeline.axis.label * main,
             y_label=metric.label + smoothing,
             x_range=view,
+            y_range=(0, 1) if metric == SIGNAL else None,
             drawn_to=head.revealed,
             level=solved_level([log for row in rows for log in row.logs], metric),
             cursor=head.position if not head.playing or head.position < head.revealed else None,

@@ -1,22 +1,22 @@
-"""The pane of what the policy does, and what the critic expects, over a plane of states."""
+"""The pane of where the agent goes, what its policy does there, and what its critic expects."""
 
-import itertools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from rich.text import Span, Text
+from rich.text import Text
 
 from pgterm.features.watch.records import Atlas, Map, MapRequest
-from pgterm.ui.charts import looks
-from pgterm.ui.charts.looks import GREEN, hex_of, look, mixed
-from pgterm.ui.layout import beside, lines
+from pgterm.ui.charts.looks import GREY, hex_of, look, mixed
+from pgterm.ui.layout import beside, lines, wrapped
 from pgterm.ui.render import RenderContext
 from pgterm.ui.tui.answers import Answerer, LatestAnswer
 from pgterm.ui.tui.drawing import Drawing
 from pgterm.ui.tui.page import Page, set_titles
 from pgterm.ui.words import counted, number, printable
 
-_SHADES = 8
+_CELL_WIDTH = 2  # which is about square
+_UNSURE = 0.1  # a certainty, under which no action is named
 _ARROWS = {
     "left": "←<",
     "west": "←<",
@@ -27,63 +27,42 @@ _ARROWS = {
     "down": "↓v",
     "south": "↓v",
 }
-_RAMP = (" ·░▒▓█", " .:+#@")
+_RAMP = ("·░▒▓█", ".:+#@")
 
 FIGURES = {
-    "policy map": "The likeliest action over two of the observation's numbers, with the others "
-    "held still. A stronger colour is a surer choice. It is the chosen run's, at the playhead.",
-    "value map": "The return that the critic expects from each of those states.",
+    "policy map": "Coloured cells are where the chosen run's agent goes, at the playhead. Each "
+    "sign is the likeliest action there, with the observation's other numbers at their medians.",
+    "value map": "The return that the critic expects in the cells that the agent visits.",
 }
 
 
-def _resampled(field: Any, rows: int, columns: int) -> Any:
+def _cells_of(atlas: Atlas, shown: Map, room: RenderContext) -> tuple[int, int]:
+    """How many rows and columns of cells there are."""
+    return shown.choice.shape if atlas.is_grid else (room.height, room.width // _CELL_WIDTH or 1)
+
+
+def _resampled(field: Any, cells: tuple[int, int]) -> Any:
+    """Its value at the middle of each cell."""
     down, along = (
-        np.arange(size) * had // size
-        for size, had in zip((rows, columns), field.shape, strict=True)
+        (2 * np.arange(size) + 1) * had // (2 * size)
+        for size, had in zip(cells, field.shape, strict=True)
     )
     return field[np.ix_(down, along)]
 
 
-def _painted(characters: list[str], styles: list[list[str]]) -> list[Text]:
-    rows = []
-    for line, row in zip(characters, styles, strict=True):
-        lengths = [(style, len([*run])) for style, run in itertools.groupby(row)]
-        stops = itertools.accumulate(length for _, length in lengths)
-        spans = [
-            Span(stop - length, stop, style)
-            for (style, length), stop in zip(lengths, stops, strict=True)
-        ]
-        rows.append(Text(line, spans=spans))
-    return rows
-
-
-def _field(
-    colour: Any, strength: Any, ramps: list[str], colours: list[str], context: RenderContext
-) -> list[Text]:
-    """Two shades to a cell where colours can be mixed, and otherwise a character from a ramp."""
-    width, paper = context.width, None if context.ascii_only else context.paper
-    rows = context.height * (2 if paper else 1)
-    colour, strength = _resampled(colour, rows, width), _resampled(strength, rows, width)
-    if not paper:
-        level = np.rint(strength * (len(ramps[0]) - 1)).astype(int)
-        characters = np.array([[*ramp] for ramp in ramps])[colour, level]
-        return _painted([*map("".join, characters)], np.array(colours)[colour].tolist())
-    shades = [
-        [hex_of(mixed(paper, x, 0.05 + 0.7 * n / _SHADES)) for n in range(_SHADES + 1)]
-        for x in colours
-    ]
-    inks = np.array(shades)[colour, np.rint(strength * _SHADES).astype(int)]
-    styles = np.char.add(np.char.add(inks[::2], " on "), inks[1::2])
-    return _painted(["▀" * width] * context.height, styles.tolist())
+def _visits(shown: Map, cells: tuple[int, int]) -> Any:
+    """How often each cell is visited, from 0 for never to 1 for the most."""
+    counts, _ = np.histogramdd(shown.visited, bins=cells, range=[(0, 1), (0, 1)])
+    return np.log1p(counts) / np.log1p(counts.max() or 1)
 
 
 def _cells(words: list[list[str]], styles: list[list[str]], context: RenderContext) -> list[Text]:
-    """A grid world, with a word in each state."""
+    """A table that fills the room, with a word in each cell."""
     wide, tall = max(context.width // len(words[0]), 1), max(context.height // len(words), 1)
     return [
         Text.assemble(
             *(
-                ((x * (line == tall // 2 and len(x) < max(wide, 2))).center(wide), style)
+                ((x if line == tall // 2 and len(x) <= wide else "").center(wide), style)
                 for x, style in zip(*row, strict=True)
             )
         )
@@ -92,15 +71,21 @@ def _cells(words: list[list[str]], styles: list[list[str]], context: RenderConte
     ]
 
 
-def _with_axes(atlas: Atlas, heading: list[Text], draw: Any, context: RenderContext) -> Text:
+def _with_axes(
+    atlas: Atlas,
+    shown: Map,
+    heading: Text,
+    draw: Callable[[RenderContext], list[Text]],
+    context: RenderContext,
+) -> Text:
+    above = wrapped(heading, context.width)[:2]
     if atlas.is_grid:
-        return lines(
-            [*heading, *draw(context.resized(height=max(context.height - len(heading), 1)))]
-        )
-    (across, left, right), (up, bottom, top) = atlas.across, atlas.up
+        return lines([*above, *draw(context.resized(height=max(context.height - len(above), 1)))])
+    (across, left, right), (up, bottom, top) = shown.across, shown.up
     left_end, right_end, *ends = (f"{each:.2g}" for each in (left, right, top, bottom))
-    heading = [*heading, Text(f"{context.glyphs('↑', '^')} {up}", "dim")]
-    margin, height = max(map(len, ends)) + 1, max(context.height - len(heading) - 1, 1)
+    above.append(Text(f"{context.glyphs('↑', '^')} {up}", "dim"))
+    margin = max(*map(len, ends), 5) + 1  # seldom more, so that it holds still as the run plays
+    height = max(context.height - len(above) - 1, 1)
     width = max(context.width - margin, 1)
     labels = {height - 1: ends[1], 0: ends[0]}
     rows = [
@@ -112,84 +97,94 @@ def _with_axes(atlas: Atlas, heading: list[Text], draw: Any, context: RenderCont
     base = Text.assemble(
         (" " * margin + left_end, "dim"), (names[:room].center(room), "dim"), (right_end, "dim")
     )
-    return lines([*heading, *rows, base])
+    return lines([*above, *rows, base])
 
 
-def _policy(atlas: Atlas, shown: Map, context: RenderContext) -> Text:
-    names = [*map(printable, atlas.choices)]
-    inks = [look(index, context) for index in range(len(names))]
+def _signs(atlas: Atlas, context: RenderContext) -> list[str]:
+    """What stands for each action: an arrow, a sign, or else its name's start or its number."""
+    signs = []
+    for index, name in enumerate(map(printable, atlas.choices)):
+        sign = name.rpartition(" ")[2][:1]
+        if name in _ARROWS:
+            signs.append(context.glyphs(*_ARROWS[name]))
+        elif sign in ("+", "-"):
+            signs.append(sign)
+        else:
+            signs.append(name[:4] if atlas.is_grid else str(index))
+    return signs
+
+
+def _policy(atlas: Atlas, shown: Map, colour: str, context: RenderContext) -> Text:
+    signs, unsure, paper = _signs(atlas, context), context.glyphs("·", "."), context.paper
+
+    def style(visits: float) -> str:
+        if not visits:
+            return "dim"
+        if paper:
+            return f"bold on {hex_of(mixed(paper, colour, 0.3 + 0.4 * visits))}"
+        return f"reverse {colour}"
 
     def draw(room: RenderContext) -> list[Text]:
+        cells = _cells_of(atlas, shown, room)
+        is_sure = _resampled(shown.certainty, cells) >= _UNSURE
+        words = np.where(is_sure, np.array(signs)[_resampled(shown.choice, cells)], unsure)
+        return _cells(words.tolist(), [[*map(style, row)] for row in _visits(shown, cells)], room)
+
+    heading = Text.assemble(("  ", style(1)), " visited")
+    for sign, name in zip(signs, map(printable, atlas.choices), strict=True):
         if not atlas.is_grid:
-            ramps = [f" {context.glyphs('·', '.')}{each.marker}{each.marker}" for each in inks]
-            return _field(
-                shown.choice, shown.certainty, ramps, [each.colour for each in inks], room
-            )
-        signs = [context.glyphs(*_ARROWS[x]) if x in _ARROWS else x[:4] for x in names]
-        styles = [
+            heading.append(f"  {sign}", "bold").append(f"\N{NO-BREAK SPACE}{name.rstrip(' +-')}")
+    heading.append(f"  {unsure}\N{NO-BREAK SPACE}unsure")
+    return _with_axes(atlas, shown, heading, draw, context)
+
+
+def _value(atlas: Atlas, shown: Map, values: Any, context: RenderContext) -> Text:
+    """Away from where the agent goes, the critic has learnt nothing, so its scale is from there."""
+    seen = values if atlas.is_grid else values[_visits(shown, values.shape) > 0]
+    low, high = float(seen.min()), float(seen.max())
+    ramp, paper = context.glyphs(*_RAMP), None if context.ascii_only else context.paper
+
+    def cell(value: float, room: int) -> tuple[str, str]:
+        share = min(max((value - low) / (high - low or 1), 0), 1)
+        word = f"{value:.{2 if max(-low, high) < 10 else 0}f}" if atlas.is_grid else ""
+        if len(word) >= room or not word:
+            word = "" if paper else ramp[round(share * (len(ramp) - 1))] * min(room, _CELL_WIDTH)
+        return word, f"on {hex_of(mixed(paper, GREY, 0.15 + 0.7 * share))}" if paper else ""
+
+    def draw(room: RenderContext) -> list[Text]:
+        cells = _cells_of(atlas, shown, room)
+        drawn = atlas.is_grid | (_visits(shown, cells) > 0)
+        table = [
             [
-                f"{'bold' if sure > 0.5 else 'dim'} {inks[at].colour}"
-                for at, sure in zip(*row, strict=True)
+                cell(x, room.width // cells[1]) if on else ("", "")
+                for x, on in zip(*row, strict=True)
             ]
-            for row in zip(shown.choice, shown.certainty, strict=True)
+            for row in zip(_resampled(values, cells), drawn, strict=True)
         ]
-        return _cells([[signs[at] for at in row] for row in shown.choice], styles, room)
+        words, styles = ([[each[part] for each in row] for row in table] for part in (0, 1))
+        return _cells(words, styles, room)
 
-    heading = (
-        [Text("the likeliest action", "bold")]
-        if atlas.is_grid
-        else looks.legend(enumerate(names), context)[:2]
-    )
-    return _with_axes(atlas, heading, draw, context)
-
-
-def _value(atlas: Atlas, values: Any, context: RenderContext) -> Text:
-    low, high = float(values.min()), float(values.max())
-    span = max(high - low, abs(high) / 10) or 1  # so that a nearly flat critic looks flat
-    share, paper = 0.5 + (values - (low + high) / 2) / span, context.paper
-    share = share.clip(0, 1)
-
-    def draw(room: RenderContext) -> list[Text]:
-        if not atlas.is_grid:
-            return _field(
-                np.zeros(share.shape, int), share, [context.glyphs(*_RAMP)], [GREEN], room
-            )
-        styles = [
-            [f"on {hex_of(mixed(paper, GREEN, 0.6 * x))}" if paper else "" for x in row]
-            for row in share
-        ]
-        digits, ramp = 2 if abs(values).max() < 10 else 0, context.glyphs(*_RAMP)
-        words = [[f"{round(float(x), digits) + 0.0:.{digits}f}" for x in row] for row in values]
-        if max(len(x) for row in words for x in row) >= room.width // len(words[0]):
-            words = [[ramp[round(x * (len(ramp) - 1))] for x in row] for row in share]
-        return _cells(
-            words,
-            styles,
-            room,
-        )
-
-    full = context.glyphs(*_RAMP)[-1]
-    heading = Text.assemble(
-        ("value", "bold"), f" from {number(low)} to ", (full, GREEN), f" {number(high)}"
-    )
-    return _with_axes(atlas, [heading], draw, context)
+    heading = Text.assemble(("value", "bold"))
+    for word, end in (("from", low), ("to", high)):
+        sign, shade = cell(end, _CELL_WIDTH)
+        heading.append(f" {word} {number(end)} ").append(sign or "  ", shade)
+    return _with_axes(atlas, shown, heading, draw, context)
 
 
-def draw_maps(atlas: Atlas, shown: Map, context: RenderContext) -> Text:
-    """The policy's map, and beside it or under it the value's, if there is a critic."""
+def draw_maps(atlas: Atlas, shown: Map, colour: str, context: RenderContext) -> Text:
+    """The policy's map in a run's colour, and beside it or under it any critic's."""
     if shown.value is None:
-        return _policy(atlas, shown, context)
+        return _policy(atlas, shown, colour, context)
     stacked_is_cut = atlas.is_grid and context.height < 2 * (len(shown.value) + 1)
     if context.width > 5 * context.height or stacked_is_cut:
         half = context.resized((context.width - 2) // 2)
         return beside(
-            (_policy(atlas, shown, half), half.width + 2),
-            (_value(atlas, shown.value, half), half.width),
+            (_policy(atlas, shown, colour, half), half.width + 2),
+            (_value(atlas, shown, shown.value, half), half.width),
         )
-    top = _policy(atlas, shown, context.resized(height=(context.height + 1) // 2))
-    return lines(
-        [top, _value(atlas, shown.value, context.resized(height=context.height - len(top.split())))]
-    )
+    top = _policy(atlas, shown, colour, context.resized(height=(context.height + 1) // 2))
+    rest = context.resized(height=context.height - len(top.split()))
+    return lines([top, _value(atlas, shown, shown.value, rest)])
 
 
 class MapPane(Drawing):
@@ -197,22 +192,21 @@ class MapPane(Drawing):
 
     def __init__(self, page: Page) -> None:
         super().__init__(self._picture, id="map")
-        self._answerer, self._updates, self._name = Answerer(), 0, ""
+        self._answerer = Answerer()
+        self._updates, self._name, self._look = 0, "", 0
         self._session: str | None = None
         self._asking = LatestAnswer(page, Atlas, self._heard, self._answerer)
         self._drawn: object = None
+        self._drawn_look = 0
 
     def on_unmount(self) -> None:
         self._answerer.close()
 
-    def follow(self, request: MapRequest | None, updates: int, name: str) -> None:
+    def follow(self, request: MapRequest | None, updates: int, name: str, look: int) -> None:
         """Show the run that the request is for, as it was after this many updates."""
         same_run = request and request.session == self._session
-        self._session, self._updates, self._name = (
-            request.session if request else None,
-            updates,
-            name,
-        )
+        self._session = request.session if request else None
+        self._updates, self._name, self._look = updates, name, look
         if request:  # a live run's checkpoints may come faster than their maps
             self._asking.want(request, patiently=bool(same_run))
         self._heard()
@@ -235,8 +229,8 @@ class MapPane(Drawing):
         shown = self._shown
         after = f"after {counted(shown[1].updates, 'update')}" if shown else ""
         set_titles(self, f"Policy: {self._name}", after)
-        if not shown or shown[1] is not self._drawn:
-            self._drawn = shown and shown[1]
+        if not shown or shown[1] is not self._drawn or self._look != self._drawn_look:
+            self._drawn, self._drawn_look = shown and shown[1], self._look
             super().redraw()
 
     def redraw(self) -> None:
@@ -244,7 +238,7 @@ class MapPane(Drawing):
 
     def _picture(self, context: RenderContext) -> Text:
         if shown := self._shown:
-            return draw_maps(*shown, context)
+            return draw_maps(*shown, look(self._look, context).colour, context)
         return (self._session and self._asking.status()) or Text(
             "No usable policy is saved yet.", "dim"
         )

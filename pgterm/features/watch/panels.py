@@ -14,7 +14,7 @@ from pgterm.features.watch.timeline import Timeline
 from pgterm.stats.claims import solved_line
 from pgterm.stats.curves import smoothed
 from pgterm.stats.seeds import interquartile_mean
-from pgterm.ui.charts.looks import BLUE, GREEN, ORANGE, RED, look
+from pgterm.ui.charts.looks import BLUE, RED, look
 from pgterm.ui.curves import Metric
 from pgterm.ui.layout import Column, centred, lines, table_heading, table_row, that_fit
 from pgterm.ui.notes import Note
@@ -24,7 +24,7 @@ from pgterm.ui.tui.answers import progress_line
 from pgterm.ui.tui.runs import Run
 from pgterm.ui.words import STATUS_STYLES, Pace, count, counted, duration, number
 
-_URGENCY = ("failed", "running", "starting", "queued", "paused", "cut off", "stopped", "finished")
+_URGENCY = ("failed", "running", "starting", "queued", "cut off", "stopped", "finished")
 _LOOK_BACK = 100  # for a return, as a PPO batch may finish no episode
 STATE_WIDTH, _PLACE_WIDTH = 12, 30
 
@@ -36,10 +36,13 @@ NOTE_SIGNS = {
     "zero advantages": "00",
     "no entropy": "!!",
     "blind critic": "CC",
+    "noise": "~~",
+    "unmeasured": "??",
 }
 NOTE_FIGURES = {
     "✓ ★ ▼": "Notes on the axis: first solved, the best policy, and a collapse. ] reads the next.",
     "0 ! C": "Notes too: a batch that taught nothing, no exploring left, and a weak critic.",
+    "~ ?": "Notes on noise: a batch too small for it, or with too few episodes to tell.",
     "train, eval": "In the table: the training and evaluation returns, at the playhead.",
 }
 
@@ -69,11 +72,11 @@ def runs_table(board: Board, context: RenderContext) -> Text:
 
     table = [table_heading(columns)]
     for row in board.rows[first : first + context.height - 1]:
-        colour, marker = look(row.look, context)
+        colour, _, swatch = look(row.look, context)
         chosen, shown = board.chosen in row.runs, board.is_shown(row)
         pointer = ">" if chosen and len(board.rows) > 1 else " "
         cells: list[str | tuple[str, str]] = [
-            (f"{pointer} {marker if shown else ' '}", colour),
+            (f"{pointer} {swatch if shown else ' '}", colour),
             (_label(row, fixed[1].width), "dim" if not shown else "bold" if chosen else ""),
             _status(row) if shown else ("hidden", "dim"),
             *(_reading(board, row, metric) for metric in metrics[: len(figures)]),
@@ -198,12 +201,12 @@ def go_to_note(board: Board, by: int) -> bool:
 def _worded(board: Board, run: Run, note: Note, context: RenderContext) -> Text:
     seed = f"seed {run.config.seed}, " if board.row and len(board.row.runs) > 1 else ""
     where = f"{context.glyphs(*NOTE_SIGNS[note.kind])} {seed}iteration {note.iteration}  "
-    return Text.assemble((where, f"bold {note_colour(note)}"), note.text)
+    return Text.assemble((where, note_style(note)), note.text)
 
 
-def note_colour(note: Note) -> str:
-    """Green for good news, red for a collapse, and orange for the rest."""
-    return {"solved": GREEN, "best": GREEN, "collapse": RED}.get(note.kind, ORANGE)
+def note_style(note: Note) -> str:
+    """The chart's colours belong to its runs, so only a collapse has one."""
+    return f"bold {RED}" if note.kind == "collapse" else "bold"
 
 
 def list_of_notes(board: Board, context: RenderContext) -> Text:
@@ -241,7 +244,7 @@ def remark(board: Board, context: RenderContext, with_notes: bool) -> Text:
     if not any(run.length for run in runs):
         return Text()
     if timeline.at_end and (verdict := board.verdict()):
-        return Text.assemble((verdict, "bold"), ("  e saves the figure.", BLUE))
+        return Text.assemble((verdict, "bold"), ("  w writes the figure to a file.", "dim"))
 
     here = [each for each in notes if each[0] == head.position and each[1] is board.chosen]
     passed = (
@@ -252,9 +255,7 @@ def remark(board: Board, context: RenderContext, with_notes: bool) -> Text:
     if with_notes and (worth := here or (passed if head.playing else [])):
         return Text(" ").join(_worded(board, run, note, context) for _, run, note in worth)
     outcome = Text()
-    if board.chosen.held == "paused":
-        outcome.append("Paused and saved; p lets it go on. ")
-    elif timeline.at_end and board.chosen.log and not any(run.growing for run in runs):
+    if timeline.at_end and board.chosen.log and not any(run.growing for run in runs):
         several = len(board.row.logs) > 1
         outcome.append(f"{_about_seeds(board.row) if several else outcome_line(board.chosen.log)} ")
     if seen := sum(x <= head.revealed for x, _, _ in notes):
@@ -271,7 +272,7 @@ def _about_seeds(row: Row) -> str:
         said = f"{solved} of {said} reached the solved line"
     if short := len(row.logs) - len(logs):
         said += f", and {short} more ended short"
-    return f"{said}; b shows each."
+    return f"{said}; S shows each."
 
 
 def before_any_record(run: Run, seconds: float, context: RenderContext) -> Text:
@@ -285,7 +286,7 @@ def before_any_record(run: Run, seconds: float, context: RenderContext) -> Text:
     elif run.status == "running":
         said = [Text("No iteration is logged yet.")]
     else:
-        said = [Text(f"It was {run.status} before its first iteration; r starts it.")]
+        said = [Text(f"It was {run.status} before its first iteration; s starts it.")]
     room = context.resized(height=context.height * 2 // 3)
     still = stills().get(run.config.env)
     above = draw_scene(still, room) if still else Text("\n" * (room.height // 2))

@@ -29,9 +29,12 @@ class Side(NamedTuple):
 
 
 class Map(NamedTuple):
-    """One policy over a plane, in arrays whose first row is the top."""
+    """One policy over the part of a plane that it visits, in arrays whose first row is the top."""
 
     updates: int
+    across: Side
+    up: Side
+    visited: Any  # a row for each step played: how far down the map it lies, and how far across
     choice: Any  # the likeliest action; for a continuous one, whether its mean is above the middle
     certainty: Any  # from 0, for no preference, to 1
     value: Any | None
@@ -41,8 +44,6 @@ class Atlas(msgspec.Struct, frozen=True):
     """A run's maps, oldest first."""
 
     session: str
-    across: Side
-    up: Side
     is_grid: bool  # each entry is then a state of its own
     choices: list[str]
     maps: list[Map]

@@ -22,7 +22,7 @@ from pgterm.ui.glossary import SEED_FIGURES, meaning_of
 from pgterm.ui.render import RenderContext
 from pgterm.ui.tui.answers import Answerer
 from pgterm.ui.tui.drawing import Drawing, Ticker, changed_speed
-from pgterm.ui.tui.page import Keys, framed, grouped, key, set_titles
+from pgterm.ui.tui.page import Keys, command, framed, grouped, key, set_titles
 from pgterm.ui.tui.runs import Run, RunsPage
 from pgterm.ui.words import printable
 
@@ -36,6 +36,7 @@ class WatchScreen(RunsPage):
     ABOUT = (
         "Curves unfold under a playhead, live or from a saved log. The table reads each run at the "
         "playhead. Seeds of one variant are drawn as their interquartile mean (IQM) and a band. "
+        "A race has each gradient's signal under its return. "
         "Signs on the axis are notes. Click or drag to move the playhead, and scroll to zoom."
     )
     AUTO_FOCUS = ""
@@ -46,8 +47,8 @@ class WatchScreen(RunsPage):
             key("space", "play", "Play; at the end, play again", "Play"),
             key("left,h", "step(-1)", "One iteration back"),
             key("right,l", "step(1)", "One iteration on"),
-            key("H,shift+left,pageup", "leap(-1)", "A tenth of the chart back"),
-            key("L,shift+right,pagedown", "leap(1)", "A tenth of the chart on"),
+            key("pageup,shift+left", "leap(-1)", "A tenth of the chart back"),
+            key("pagedown,shift+right", "leap(1)", "A tenth of the chart on"),
             key("g,home", "rewind", "Play from the start"),
             key("G,end", "catch_up", "Jump to the end, and follow it"),
             key("minus", "speed(0.5)", "Halve the speed"),
@@ -57,22 +58,17 @@ class WatchScreen(RunsPage):
         ),
         *grouped(
             "The chart",
-            key("m", "metric(1)", "Show the next metric", "Metric"),
-            key("M", "metric(-1)", "Show the metric before"),
-            key("d", "all_metrics", "Show every metric at once, or only one"),
-            key("a", "axis", "Plot against steps, iterations or seconds"),
-            key("s", "smooth", "Smooth more, or not at all"),
+            key("tab", "metric(1)", "Show the next metric", "Metric", first=True),
+            key("shift+tab", "metric(-1)", "Show the metric before", first=True),
             key("z", "zoom(2)", "Zoom in on the playhead"),
             key("Z", "zoom(0.5)", "Zoom out"),
-            key("b", "grouping", "Show each seed, or group them into a band"),
-            key("e", "save", "Save the chart as a PNG file"),
+            key("S", "grouping", "Show each seed, or group them into a band"),
+            key("w", "save", "Write the chart to a PNG file"),
         ),
         *grouped(
             "At the playhead",
-            key("o", "map", "Show the map of the policy and the value, or hide it", "Map"),
-            key("O", "plane", "Map two other numbers of the observation"),
+            key("o", "map", "Show the map of where the agent goes, or hide it", "Map"),
             key("v", "agent", "See the agent beside the curve", "Agent"),
-            key("V", "stage", "See the agent on the whole screen"),
             key("i", "inspect", "Take the update apart", "Inspect"),
             key("f", "branch", "Branch: train on from here, with other settings", "Branch"),
         ),
@@ -81,8 +77,16 @@ class WatchScreen(RunsPage):
             key("down,j", "choose(1)", "Choose the next run"),
             key("up,k", "choose(-1)", "Choose the run before"),
             key("enter", "hide", "Hide the run, or show it"),
-            key("backspace,delete", "remove", "Take the run off the list; its session stays saved"),
             key("escape", "back", "Go back; runs go on training"),
+        ),
+        *grouped(
+            "In the palette",
+            command("all_metrics", "Show every metric at once, or only one"),
+            command("axis", "Plot against steps, iterations or seconds"),
+            command("smooth", "Smooth more, or not at all"),
+            command("plane", "Map two other numbers of the observation"),
+            command("stage", "See the agent on the whole screen"),
+            command("remove", "Take the run off the list; its session stays saved"),
         ),
     ]
 
@@ -177,6 +181,7 @@ class WatchScreen(RunsPage):
         name = f"{row.name}, seed {run.config.seed}" if run and row else ""
         # A user's own environment is not run unasked.
         usual = wide and bool(run and run.config.env in CATALOGUE and not run.config.wrappers)
+        usual &= not board.is_race  # whose charts need the room
         self._map.display = (
             usual and not self._agent.display if self._map_wanted is None else self._map_wanted
         )
@@ -184,7 +189,7 @@ class WatchScreen(RunsPage):
         # Many seeds have too many notes to list, and the maps need the room more.
         roomy = self.size.height >= _ROWS_FOR_ALL or not self._map.display
         roomy |= self.has_class("tall") and bool(row and len(row.runs) == 1)
-        self._notes.display = wide and noted and roomy
+        self._notes.display = wide and noted and roomy and not board.is_race
         self.query_one("#side").display = any(
             x.display for x in (self._map, self._agent, self._notes)
         )
@@ -202,11 +207,12 @@ class WatchScreen(RunsPage):
     def _follow_with_map(self, name: str) -> None:
         run = self._board.chosen
         if not (run and run.log and self.app.trusts(run.config, training=False)):
-            self._map.follow(None, 0, name)
+            self._map.follow(None, 0, name, 0)
             return
         permit, saved = Permit.of(run.config, training=False), tuple(saved_in(run.log.folder))
         request = MapRequest(str(run.log.path), permit, self._plane, saved, run.growing)
-        self._map.follow(request, self._timeline.iteration_in(run.log) + 1, name)
+        updates, row = self._timeline.iteration_in(run.log) + 1, self._board.row
+        self._map.follow(request, updates, name, row.look if row else 0)
 
     def _follow_with_agent(self) -> None:
         """While the curve plays, each policy finishes its episode before a newer one takes over."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from pgterm.config import RunConfig
 from pgterm.envs.environment import Environment
-from pgterm.kernels.cuda import advantages, digests, figures, play, statistics
+from pgterm.kernels.cuda import advantages, digests, figures, noise, play, statistics
 from pgterm.kernels.cuda.compiling import Launch
 from pgterm.kernels.cuda.descent import descend, new_workspace
 from pgterm.kernels.cuda.driver import Stream, gpu, uploaded, zeros
@@ -29,6 +29,7 @@ _MOST_UNDER_WAY = 16  # a robot's evaluation can outlast many iterations
 _HELD_BY_A_RUN = SHORTLISTED + 4  # with its newest states
 _HELD_IN_A_TEST = 8  # those that arrive for one run of a group, while it waits for fresh episodes
 _STEPS_FOR_A_SEAT = 100
+_PARTS_OF_A_BATCH = 4  # a measured part is at most about one of so many
 _MOST_SNAPSHOT_FLOATS = 2**22  # in the parameters of all the iterations that are under way
 
 
@@ -72,6 +73,9 @@ class Buffers:
         self.room = new_workspace(
             self._learning, runs, minibatch, max(map(most_steps, configs)), new
         )
+        # Its chunks depend on nothing but the shape, or a run's figures would on its group.
+        part = math.ceil(config.batch_size / _PARTS_OF_A_BATCH)
+        self._parts = [new_workspace(self._learning, runs, part, 1, new) for _ in range(2)]
         self.settings, self.figures = new(runs, dtype=SETTINGS), new(runs, dtype=figures.FIGURES)
 
         self._training = self._training_play_room()
@@ -228,8 +232,17 @@ class Buffers:
     def _updating(self) -> list[Launch]:
         settings, state, batch, grid = self.settings, self.states.arrays, self.batch, (self._runs,)
         divergence = figures.divergence_kernel(self._valuing, self._choices)
+        threads_for_runs = (math.ceil(self._runs / THREADS),)
+        of_parts = (each.descents for each in self._parts)
         return [
-            descend(self._learning, self._choices, state.networks, batch.samples, self.room),
+            noise.choose_parts.on(threads_for_runs, settings, batch, self.room.descents, *of_parts),
+            *(
+                descend(self._learning, self._choices, state.networks, batch.samples, room)
+                for room in (*self._parts, self.room)
+            ),
+            noise.disagreement_kernel(self._learning.parameters).on(
+                grid, batch, *self._parts, self.figures
+            ),
             divergence.on(grid, settings, state, batch, self.figures, self._valuers_scratch),
             figures.finish.on(grid, settings, state, batch, self.room, self.figures),
             self.states.snapshot_launch(settings),

@@ -44,6 +44,8 @@ def new_arrays(
 class CudaDevice(Device):
     """Each update copies the batch and the networks over, and the networks back."""
 
+    takes_cuts = False
+
     def __init__(self, config: RunConfig, spaces: Spaces) -> None:
         self._config, self._spaces, self._room_for = config, spaces, 0
 

@@ -13,9 +13,11 @@ from pgterm.kernels.rng import Purpose, parent_key
 from pgterm.kernels.rollout import tape
 from pgterm.training.batches import first_bootstrapped, samples_of
 from pgterm.training.cuda.networks import New, describe_descent
+from pgterm.training.noise import measured_share
 from pgterm.training.trainer import Trainer
 from pgterm.training.updates import Descending, Learner
 
+_MEASURED_BESIDE_PLAYING = 0.5  # whole episodes take far longer to play than to learn from
 _AMONG_GROUPS = {"rloo": Among.LEAVE_ONE_OUT, "grpo": Among.STANDARDISED}
 
 
@@ -84,6 +86,11 @@ def _write_estimator(settings: Any, config: RunConfig) -> None:
     settings.n_step = batch.n_step
 
 
+def share_measured_on_gpu(config: RunConfig) -> float:
+    """Of a batch, for its noise. A lone run's passes leave the critic's half of the GPU idle."""
+    return measured_share(config) / 2 if config.method.reuses_batch else _MEASURED_BESIDE_PLAYING
+
+
 def _write_settings(settings: Any, config: RunConfig) -> None:
     _write_estimator(settings, config)
     settings.discount, settings.has_critic = config.discount, config.method.has_critic
@@ -96,6 +103,7 @@ def _write_settings(settings: Any, config: RunConfig) -> None:
     settings.anneals_by_steps = bool(config.total_steps)
     moving = ramps(config)
     settings.ramps[:] = [moving.get(name) or [getattr(config, name)] * 3 for name in SCHEDULABLE]
+    settings.measured_share = share_measured_on_gpu(config)
     settings.aimed_kl = config.target_kl or 0.0
 
 

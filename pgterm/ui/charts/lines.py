@@ -1,7 +1,7 @@
 """The text chart behind every curve that pgterm draws."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +11,11 @@ from rich.text import Text
 from pgterm.ui.charts import axes
 from pgterm.ui.charts.axes import Axis
 from pgterm.ui.charts.canvas import Canvas, Dots, Numbers, column_ranges, fill_between, in_dots
-from pgterm.ui.charts.looks import Look, hex_of, look, mixed
+from pgterm.ui.charts.looks import GREY, Look, hex_of, look, mixed
 from pgterm.ui.render import RenderContext
 
 SMALLEST = (24, 7)
 _LARGEST_VALUE = 1e100  # so that differences of values stay finite
-_MARKER_SPACING = 14
 ENDS_SHORT = "×X"  # in Unicode, and in ASCII
 
 
@@ -31,6 +30,7 @@ class Series(NamedTuple):
     look: int | None = None  # by default, its place among the series
     kind: str = "line"  # or "faint", behind the lines; or "points", "scatter" or "dots", by size
     ends_short: bool = False  # its last point is then marked
+    has_gaps: bool = False  # whether nothing is drawn at a NaN
 
 
 class Level(NamedTuple):
@@ -77,6 +77,7 @@ class _Plot(Canvas):
     def __init__(self, x: Axis, y: Axis, context: RenderContext) -> None:
         super().__init__(context.resized(x.cells, y.cells))
         self.x, self.y = x, y
+        self.is_of_markers = False  # whether its lines are, as only that can tell them apart
 
     def between(self, points: Numbers, across: int = 1, up: int = 1) -> Dots:
         """What a line (x, y) passes through, or a band (x, low, high) covers."""
@@ -85,6 +86,9 @@ class _Plot(Canvas):
         return fill_between(edges[0][0], edges[-1][1], self.y.cells * up)
 
     def line(self, points: Numbers, marker: str, style: str, behind: bool) -> None:
+        if self.is_of_markers and not behind:
+            self.paint(self.between(points), ord(marker), style)
+            return
         dots = self.between(points, self.dots_across, self.dots_up)
         self.paint_dots(dots, ord("." if behind else marker), style, behind)
 
@@ -99,41 +103,38 @@ class _Plot(Canvas):
         dots[in_dots(points[1], self.y, self.dots_up).astype(np.intp), columns] = True
         self.paint_dots(dots, ord("."), style, behind=True)
 
-    def bands(self, shapes: list[tuple[Numbers, Numbers, str]]) -> None:
-        """Each is a band, its line and its colour.
-
-        Mixed tints make mud. So where bands overlap, a cell has the colour of the nearest line,
-        and each band's edges are dotted.
-        """
-        bands, centres, colours = zip(*shapes, strict=True)
-        covered = np.array([self.between(band) for band in bands])
-        x = np.linspace(self.x.low, self.x.high, self.x.cells)
-        y = np.linspace(self.y.low, self.y.high, self.y.cells)[:, np.newaxis]
-        away = np.array([abs(y - np.interp(x, *centre)) for centre in centres])
-        nearest, paper = np.where(covered, away, np.inf).argmin(axis=0), self.context.paper
-        for index, colour in enumerate(colours):
-            own = covered[index] & (nearest == index)
+    def bands(self, shapes: list[tuple[Numbers, str]]) -> None:
+        """Each is a band and its colour. Where they overlap is grey, as mixed tints make mud."""
+        covered = np.array([self.between(band) for band, _ in shapes])
+        alone, paper = covered.sum(axis=0) == 1, self.context.paper
+        areas = [
+            (cells & alone, colour) for cells, (_, colour) in zip(covered, shapes, strict=True)
+        ]
+        for cells, colour in (*areas, (covered.any(axis=0) & ~alone, GREY)):
             if paper:
-                self.tint(own, colour, paper)
+                self.tint(cells, colour, paper)
             else:
-                self.paint(own, ord(self.context.glyphs("░", ".")), f"dim {colour}")
-        for index, (band, colour) in enumerate(zip(bands, colours, strict=True)):
-            if (
-                paper
-                and not self.context.ascii_only
-                and (lost := covered[index] & (nearest != index)).any()
-            ):
-                edges = self.between(band[[0, 1]], 2, 4) | self.between(band[[0, 2]], 2, 4)
-                edges[:, 1::2] = False
-                edges &= lost.repeat(4, axis=0).repeat(2, axis=1)
-                self.paint_dots(edges, 0, hex_of(mixed(paper, colour, 0.7)), behind=True)
+                self.paint(cells, ord(self.context.glyphs("░", ".")), f"dim {colour}")
 
-    def spaced(self, points: Numbers, turn: int) -> Numbers:
-        """A point of the line every few columns, staggered so that lines take turns."""
-        columns = np.arange((3 + 5 * turn) % _MARKER_SPACING, self.x.cells, _MARKER_SPACING)
-        x = self.x.low + (self.x.high - self.x.low) * columns / (self.x.cells - 1)
-        x = x[(x >= points[0, 0]) & (x <= points[0, -1])]
-        return np.array([x, np.interp(x, *points)])
+
+def _unbroken(series: Series) -> Iterator[Series]:
+    """Its stretches between gaps. Only the first has its label, and only the last its end."""
+    known = ~np.isnan(np.asarray(series.y, np.float64))
+    if not series.has_gaps or known.all() or not known.any():
+        yield series
+        return
+    stretches = np.flatnonzero(np.diff(known, prepend=False, append=False)).reshape(-1, 2)
+    for index, (start, stop) in enumerate(stretches):
+        x, y, *band = (
+            np.asarray(each)[start:stop] for each in (series.x, series.y, *(series.band or ()))
+        )
+        yield series._replace(
+            label="" if index else series.label,
+            x=x,
+            y=y,
+            band=(band[0], band[1]) if band else None,
+            ends_short=series.ends_short and index == len(stretches) - 1,
+        )
 
 
 def _known(*columns: ArrayLike) -> Numbers:
@@ -161,6 +162,12 @@ def _extent(values: list[Numbers]) -> tuple[float, float]:
     return float(min(each.min() for each in some)), float(max(each.max() for each in some))
 
 
+def ranges_of(series: Sequence[Series]) -> tuple[tuple[float, float], tuple[float, float]]:
+    """The x and the y that hold all of these, for charts that are to share their axes."""
+    tables = [_known(each.x, each.y, *(each.band or ())) for each in series]
+    return _extent([each[0] for each in tables]), _extent([each[1:] for each in tables])
+
+
 def line_chart(
     series: Sequence[Series],
     context: RenderContext,
@@ -184,6 +191,10 @@ def line_chart(
     if context.width < SMALLEST[0] or context.height < SMALLEST[1]:
         return Chart(Text("(no room for the chart)"[: context.width] + "\n" * (context.height - 1)))
     glyphs = context.glyphs(_UNICODE, _ASCII)
+    series = [
+        each if each.look is not None else each._replace(look=i) for i, each in enumerate(series)
+    ]
+    series = [stretch for each in series for stretch in _unbroken(each)]
     lines = [_known(each.x, each.y) for each in series]
     if logarithmic:  # on both axes, for lines alone
         lines = [np.log10(points[:, (points > 0).all(axis=0)]) for points in lines]
@@ -198,9 +209,9 @@ def line_chart(
         low, high = min(low, level.value), max(high, level.value)
     else:
         level = None
-    looks = [look(i if each.look is None else each.look, context) for i, each in enumerate(series)]
+    looks = [look(each.look or 0, context) for each in series]
     several = len({it for each, it in zip(series, looks, strict=True) if each.kind == "line"}) > 1
-    legend = _legend(series, looks, several, y_label, level, context)
+    legend = _legend(series, looks, y_label, level, context)
     y = axes.vertical(low, high, context.height - 2 - len(legend))
     y = axes.as_powers(y) if logarithmic else y
     margin = max(map(len, y.ticks.values()), default=0)
@@ -208,18 +219,19 @@ def line_chart(
     if x_ticks:
         x = x._replace(ticks={x.cell_of(at): x_ticks[at] for at in sorted(x_ticks)})
     plot = _Plot(axes.as_powers(x) if logarithmic else x, y, context)
+    plot.is_of_markers = several and context.colourless
     lines, bands = ([_cut(each, -math.inf, drawn_to) for each in all_] for all_ in (lines, bands))
 
     banded = [i for i, band in enumerate(bands) if band.size and lines[i].size]
     if banded:
-        plot.bands([(bands[i], lines[i], looks[i].colour) for i in banded])
+        plot.bands([(bands[i], looks[i].colour) for i in banded])
     if level:
         flat = np.array([[plot.x.low, plot.x.high], [level.value] * 2])
         plot.paint(plot.between(flat), ord(glyphs.level), "dim")
     if cursor is not None and plot.x.low <= cursor <= plot.x.high:
         plot.paint((slice(None), plot.x.cell_of(cursor)), ord(glyphs.side), "")
     drawn = [each for each in zip(series, lines, looks, strict=True) if each[1].size]
-    for each, points, (colour, marker) in sorted(drawn, key=lambda it: it[0].kind != "faint"):
+    for each, points, (colour, marker, _) in sorted(drawn, key=lambda it: it[0].kind != "faint"):
         if each.kind == "faint":
             faint = hex_of(mixed(context.paper, colour, 0.4)) if context.paper else f"dim {colour}"
             plot.line(points, marker, faint, behind=True)
@@ -229,14 +241,10 @@ def line_chart(
             plot.markers(points, context.glyphs("•", "."), colour)
         elif each.kind == "line":
             plot.line(points, marker, colour, behind=False)
-    marked = set()
-    for turn, (each, points, (colour, marker)) in enumerate(drawn):
+    for each, points, (colour, marker, _) in drawn:
         if each.kind == "points":
             plot.markers(points, marker, f"bold {colour}")
-        elif each.kind == "line" and several and not context.ascii_only and marker not in marked:
-            marked.add(marker)
-            plot.markers(plot.spaced(points, turn), marker, colour)
-    for each, end, (colour, _) in zip(series, ends, looks, strict=True):
+    for each, end, (colour, *_) in zip(series, ends, looks, strict=True):
         if each.ends_short and end.size and x_range[0] <= end[0, 0] <= min(x_range[1], drawn_to):
             plot.markers(end, context.glyphs(*ENDS_SHORT), f"bold {colour}")
 
@@ -248,24 +256,23 @@ def line_chart(
 def _legend(
     series: Sequence[Series],
     looks: Sequence[Look],
-    several: bool,
     y_label: str,
     level: Level | None,
     context: RenderContext,
 ) -> list[Text]:
     """The lines above a chart. It takes a second or third where one would cut a name short."""
     glyphs, keys = context.glyphs(_UNICODE, _ASCII), list[tuple[str, str, str]]()
-    for each, (colour, marker) in zip(series, looks, strict=True):
+    for each, (colour, marker, swatch) in zip(series, looks, strict=True):
         if each.label:
-            plain_line = each.kind != "points" and not several and not context.ascii_only
-            sample = "." if each.kind == "dots" else "⠒⠒" if plain_line else marker
-            keys.append((sample, colour, each.label))
+            keys.append(
+                ({"points": marker, "dots": "."}.get(each.kind, swatch), colour, each.label)
+            )
     for label in dict.fromkeys(each.band_label for each in series if each.band_label):
-        swatch = context.paper and ("  ", f"on {hex_of(mixed(context.paper, '#8c8c8c', 0.4))}")
-        keys.append((*(swatch or (glyphs.band, "dim")), label))
+        tint = context.paper and ("  ", f"on {hex_of(mixed(context.paper, GREY, 0.4))}")
+        keys.append((*(tint or (glyphs.band, "dim")), label))
     if any(each.ends_short for each in series):
         keys.append((context.glyphs(*ENDS_SHORT), "bold", "ended short"))
-    if level:
+    if level and level.label:
         keys.append((glyphs.level * 2, "dim", level.label))
     rows = [Text.assemble((context.spelt(y_label), "bold"))]
     for sample, style, label in keys:

@@ -12,6 +12,7 @@ from pgterm.ui.render import RenderContext
 # enough to read on white as well as on black, and the TUI's themes adjust them further.
 COLOURS = ("#3d9fd8", "#d98e00", "#009e73", "#cc79a7", "#d55e00", "#7f7fe0", "#a39a12", "#8c8c8c")
 BLUE, ORANGE, GREEN, PINK, RED, *_, GREY = COLOURS
+GREY_LOOK = COLOURS.index(GREY)
 
 _MARKERS, _ASCII_MARKERS = "●■▲◆○□△◇▽", "*o+x#@%&~"  # one more than colours, so pairs stay unique
 
@@ -36,23 +37,25 @@ class Look(NamedTuple):
     """The colour and marker of one series."""
 
     colour: str
-    marker: str
+    marker: str  # of its points
+    swatch: str  # which stands for its line in a legend
 
 
 def look(index: int, context: RenderContext) -> Look:
     """The look of the series with this number."""
     markers = context.glyphs(_MARKERS, _ASCII_MARKERS)
-    return Look(COLOURS[index % len(COLOURS)], markers[index % len(markers)])
+    marker = markers[index % len(markers)]
+    return Look(COLOURS[index % len(COLOURS)], marker, marker if context.is_plain else "━")
 
 
 def legend(names: Iterable[tuple[int, str]], context: RenderContext) -> list[Text]:
-    """Each look's marker and name, on as many lines as they need."""
+    """Each look's swatch and name, on as many lines as they need."""
     lines = [Text()]
     for index, name in names:
-        colour, marker = look(index, context)
+        colour, _, swatch = look(index, context)
         if lines[-1] and len(lines[-1]) + len(name) + 2 > context.width:
             lines.append(Text())
-        lines[-1].append(marker, colour).append(f" {name}  ")
+        lines[-1].append(swatch, colour).append(f" {name}  ")
     return lines
 
 

@@ -1,4 +1,4 @@
-"""Widgets that take input: a list to choose from, a field to search it, and dials."""
+"""Widgets that take input: a list to choose from, fields of text, and dials."""
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
@@ -7,9 +7,12 @@ from typing import ClassVar
 from rich.style import Style
 from rich.text import Text
 from textual import events
+from textual.app import ComposeResult
 from textual.binding import Binding
+from textual.containers import Vertical
 from textual.content import Content, Span
 from textual.geometry import Size
+from textual.screen import ModalScreen
 from textual.strip import Strip
 from textual.widgets import Input, OptionList
 from textual.widgets.option_list import Option
@@ -118,6 +121,29 @@ class Field(Input):
         return key in ("left", "right", "enter", "slash") or super().check_consume_key(
             key, character
         )
+
+
+class Prompt(ModalScreen[str | None]):
+    """A dialog that asks for a line of text."""
+
+    BINDINGS: ClassVar[Keys] = [Binding("escape", "dismiss")]
+
+    def __init__(self, title: str, text: str) -> None:
+        super().__init__()
+        self._title, self._field = title, Field("answer", "none")
+        self._text = text
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog") as dialog:
+            dialog.border_title, dialog.border_subtitle = self._title, "enter saves, esc cancels"
+            yield self._field
+
+    def on_mount(self) -> None:
+        self._field.value = self._text
+
+    def on_input_submitted(self, submitted: Input.Submitted) -> None:
+        if self.is_active:  # a second key may already be on its way
+            self.dismiss(submitted.value.strip())
 
 
 class Search(Field):

@@ -24,7 +24,9 @@ def by_group(bindings: Iterable[Binding], otherwise: str) -> dict[str, dict[str,
     """Keys and what they do, under the headings that `grouped` gave them."""
     sections: dict[str, dict[str, str]] = {}
     for each in bindings:
-        sections.setdefault(group_of(each) or otherwise, {})[key_names(each.key)] = each.tooltip
+        section, keys = sections.setdefault(group_of(each) or otherwise, {}), key_names(each.key)
+        # The palette's commands all have its one key.
+        section[keys] = f"{section[keys]}. {each.tooltip}" if keys in section else each.tooltip
     return sections
 
 

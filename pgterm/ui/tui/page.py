@@ -43,6 +43,7 @@ _NAMES = {
 TABS = ("train", "watch", "sessions", "learn", "lab")
 _LABELS = [f"{number} {name.title()}" for number, name in enumerate(TABS, 1)]
 _BRAND = " pgterm "
+_NO_KEY = "command_"
 
 
 def key(
@@ -54,6 +55,11 @@ def key(
     """
     display = shown or key_names(keys).split()[0]
     return Binding(keys, action, footer, bool(footer), display, first, does)
+
+
+def command(action: str, does: str) -> Binding:
+    """A row that has no key, and is found in the command palette."""
+    return Binding(f"{_NO_KEY}{action.partition('(')[0]}", action, "", False, ":", False, does)
 
 
 def grouped(heading: str, *keys: Binding) -> list[Binding]:
@@ -85,6 +91,8 @@ def key_names(keys: str) -> str:
     """Textual's names for some keys, as a person knows them."""
 
     def name(word: str) -> str:
+        if word.startswith(_NO_KEY):
+            return ":"
         character = key_to_character(word)
         return _NAMES.get(word, character if character and character.isprintable() else word)
 

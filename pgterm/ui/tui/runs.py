@@ -12,7 +12,7 @@ from pgterm.errors import Progress, UsageError
 from pgterm.jobs.messages import Done, Job
 from pgterm.jobs.process import Worker
 from pgterm.jobs.scheduler import LocalScheduler
-from pgterm.store import folders
+from pgterm.store import folders, housekeeping
 from pgterm.ui.tui.page import Keys, Page, grouped, key
 from pgterm.ui.words import counted, delete_command, printable, session_command
 
@@ -35,10 +35,12 @@ class Run:
     ) -> None:
         self.config, self.log = config, log
         self.folder: Path | None = log.folder if log else folder
-        self.experiment, self.label = "", ""  # if it is part of one, and its variant there
+        self.experiment = ""  # if it is part of one
+        # Its variant in that, or else any name that the user gave it.
+        self.label = printable(housekeeping.title_of(log.folder)) if log else ""
         self.worker: Worker | None = None
         self.progress: Progress | None = None  # what its worker last said
-        self.held: str = ""  # "queued" or "paused", which the log cannot know
+        self.is_queued = False  # which its log cannot know
         self.trouble = ""
         self.status: str = log.status() if log else "queued"
         self._notes: tuple[tuple[int, bool], float, list[Note]] = ((0, False), 0.0, [])
@@ -64,8 +66,8 @@ class Run:
         if self.worker:
             training = logged in ("running", "finished") and self.length
             self.status = "running" if training else "starting"
-        elif self.held:
-            self.status = self.held
+        elif self.is_queued:
+            self.status = "queued"
         else:
             self.status = "failed" if self.trouble and logged != "running" else logged
 
@@ -94,9 +96,7 @@ class Run:
         self.worker = self.progress = None
         logged = self._read()
         self.trouble = "" if self.log and logged == "failed" else printable(error)
-        if self.held == "paused" and (error or logged == "finished"):
-            self.held = ""
-        if self.folder and not self.log and self.held != "queued":
+        if self.folder and not self.log and not self.is_queued:
             with contextlib.suppress(OSError):  # it never started, so it leaves nothing behind
                 self.folder.rmdir()
                 self.folder = None
@@ -146,7 +146,7 @@ class Trainers:
     @property
     def busy(self) -> list[Run]:
         """The runs that are training or queued."""
-        return [run for run in self.runs if run.worker or run.held == "queued"]
+        return [run for run in self.runs if run.worker or run.is_queued]
 
     def summary(self) -> str:
         """How many are training and queued, in words."""
@@ -165,7 +165,7 @@ class Trainers:
         """Start it or resume it, when a core is free."""
         if run not in self.runs:
             self.runs.append(run)
-        if run.held == "queued":
+        if run.is_queued:
             return
         try:
             if run.log:
@@ -174,12 +174,12 @@ class Trainers:
         except UsageError as error:
             run.trouble, run.status = printable(error), "failed"
         else:
-            run.trouble, run.held, run.status = "", "queued", "queued"
+            run.trouble, run.is_queued, run.status = "", True, "queued"
             self._scheduler.submit(Job(run.config, run.folder))
 
-    def stop(self, run: Run, paused: bool = False) -> None:
-        """Save it and free its core. A paused run does too: resuming it changes no bit."""
-        run.held = "paused" if paused else ""
+    def stop(self, run: Run) -> None:
+        """Save it and free its core. Resuming it changes no bit."""
+        run.is_queued = False
         if run.folder:
             self._scheduler.stop(run.folder)
         if not run.worker:
@@ -199,7 +199,7 @@ class Trainers:
         for run in busy.values():
             if worker := self._scheduler.worker_of(run.folder):
                 if not run.worker:
-                    run.worker, run.held, run.trouble = worker, "", ""
+                    run.worker, run.is_queued, run.trouble = worker, False, ""
                 run.refresh()
         return notices
 
@@ -242,14 +242,13 @@ class Trainers:
 
 
 class RunsPage(Page):
-    """A screen that lists runs, with the keys that resume, pause, stop and clone them."""
+    """A screen that lists runs, with the keys that stop, resume and clone them."""
 
     BINDINGS: ClassVar[Keys] = [
         *grouped(
             "The chosen run",
-            key("r", "resume", "Resume the run"),
-            key("p", "pause", "Pause its training, or let it go on"),
-            key("x", "stop", "Stop the run; it is saved, and can be resumed"),
+            key("s", "resume", "Start it again, from where it stopped"),
+            key("x", "stop", "Stop the run; it is saved, and s starts it again"),
             key("c", "clone", "Clone the run, to change its settings"),
             key("B", "best", "See the run's best policy play"),
         )
@@ -265,7 +264,7 @@ class RunsPage(Page):
 
     def _ours(self) -> list[Run]:
         chosen, trainers = self.chosen_runs(), self.app.trainers
-        ours = [run for run in chosen if run in trainers.busy or run.held]
+        ours = [run for run in chosen if run in trainers.busy]
         if chosen and not ours:
             elsewhere = any(run.growing for run in chosen)
             self.app.say(
@@ -276,15 +275,6 @@ class RunsPage(Page):
     def action_stop(self) -> None:
         for run in self._ours():
             self.app.trainers.stop(run)
-        self.runs_changed()
-
-    def action_pause(self) -> None:
-        ours = self._ours()
-        if ours and all(run.held == "paused" for run in ours):
-            self.app.train(ours)
-            return
-        for run in ours:
-            self.app.trainers.stop(run, paused=True)
         self.runs_changed()
 
     def action_resume(self) -> None:

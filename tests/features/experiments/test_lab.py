@@ -20,7 +20,7 @@ async def test_the_winner_and_the_pictures_follow_the_dials():
         await t.sees("Your guess, actor-critic, is right", "Measured:")
         await t.press("j", "j", "j", *"20", "enter")
         await t.sees("Least error with 10 episodes. Predicted: gae")
-        for words in ("variance / episodes", "on log scales", " horizon ● reinforce", "the best λ"):
+        for words in ("variance / episodes", "on log scales", " horizon ━ reinforce", "the best λ"):
             await t.press("tab")
             await t.sees(words)
         await t.press("escape", "j", "enter")
@@ -32,7 +32,7 @@ async def test_the_winner_and_the_pictures_follow_the_dials():
 async def test_a_real_update_is_measured_from_the_inspector():
     train("run", estimator="baseline", n_iter=2, batch_size=200)
     async with tui("run") as t:
-        await t.press("i", "v")
+        await t.press("i", "V")
         await t.sees("signal/noise", "actor-critic", "Least error")
         await t.press("r", "j")
         await t.sees("Which of these will learn best", "your guess")

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,9 @@ async def test_the_stepper_keeps_its_problem_rule_and_earlier_stages_in_view():
     async with tui() as t:
         await t.press("e", *"0.75", "enter")
         await t.sees("That is the gradient")
-        await t.press(*"0.3", "enter")
+        await t.press(*"0.1*4*0.75", "enter")
+        await t.sees("Right: 0.3", "And B's logit?")
+        await t.press(*"-.3", "enter")
         await t.sees(
             "took A, with probability 0.25", "θ ← θ + α · (G − b) · ∇ ln π(A)", "▶ logits θ"
         )
@@ -32,7 +35,7 @@ async def test_the_stepper_keeps_its_problem_rule_and_earlier_stages_in_view():
 
 
 @piloted
-async def test_a_lesson_asks_before_it_shows_and_is_remembered():
+async def test_a_lesson_asks_before_it_shows_and_is_remembered(cli):
     async with tui() as t:
         await t.press("4", "j", "enter", "a", "enter")
         await t.sees("That is only the last reward")
@@ -43,8 +46,10 @@ async def test_a_lesson_asks_before_it_shows_and_is_remembered():
         await t.sees("That multiplies by π")
         t.app.post_message(Paste("3/10"))
         await t.sees("3/10")
-        await t.press("enter")
+        await t.press("enter", *"-0.3", "enter")
         await t.sees("logit move? Right: 0.3", "▶ change in θ")
+        await t.press("n", "enter", "R", *"0.38", "enter")  # once seen, it is no longer earned
+        await t.sees("Right: 0.37")
         await t.press("t")
     async with tui() as t:
         await t.press("4", "j")
@@ -52,6 +57,9 @@ async def test_a_lesson_asks_before_it_shows_and_is_remembered():
         assert not t.app.current_theme.dark
         await t.press("enter")
         await t.sees("The worked example")
+    results = [each["result"] for each in cli("learn 1 --progress --json").records[0]]
+    assert results == ["corrected", "not begun", "corrected", "revealed", *["not begun"] * 2]
+    assert re.search(r"1 +One update +6 +0 +2 +1 +0 +0", cli("learn --progress").out)
 
 
 @pytest.mark.parametrize("ascii_only", [False, pytest.param(True, marks=pytest.mark.slow)])
@@ -71,8 +79,9 @@ async def test_every_page_fits_80_by_24_and_keeps_its_question(ascii_only):
         for lesson in map(read_lesson, lesson_files()):
             await t.app.push_screen(screen := LessonScreen(lesson))
             for _ in lesson.pages:
-                await fits(screen, screen._attempt.question)
-                screen._type("enter", "")
+                while screen._attempt.open:
+                    await fits(screen, screen._attempt.question)
+                    screen._type("enter", "")
                 await fits(screen, screen._attempt.question, "answer:")
                 screen.action_page(1)
             await fits(screen, "Recap", "start it.")
@@ -109,7 +118,7 @@ async def test_from_a_curve_to_an_update_and_back():
         await t.sees("estimator ppo gae", "λ < 0 >", "° apart", "are left out")
         await t.press("k", "k", "h", "h", "l")  # past the first is the last
         await t.sees("estimator ppo n-step")
-        await t.press("w")
+        await t.press("W")
         await t.sees("This run has no collapse")
         await t.press("escape")
         await t.sees("paused", "iteration 1 ")
@@ -118,7 +127,7 @@ async def test_from_a_curve_to_an_update_and_back():
 @piloted
 async def test_the_inspector_jumps_to_the_worst_collapse():
     async with tui("examples/pendulum-collapse") as t:
-        await t.press("G", "i", "w")
+        await t.press("G", "i", "W")
         await t.sees("pdate 68", "which is a long step")
 
 
@@ -130,7 +139,7 @@ async def test_a_teachers_brackets_stay_text_in_the_palette(monkeypatch):
     monkeypatch.setenv("PGTERM_LESSONS", ".")
     async with tui() as t:
         await t.press(":", *"bandit")
-        await t.sees("Lesson 8: Bandit", "E[G] of [A=1]")
+        await t.sees("Lesson 12: Bandit", "E[G] of [A=1]")
 
 
 @piloted
@@ -141,3 +150,4 @@ async def test_the_inspector_branches_before_its_update():
         await t.sees("Update 2, recomputed")
         await t.press("f")
         await t.sees("A branch after 2 updates", "--from run --at 2")
+        assert "The exercise" not in t.text

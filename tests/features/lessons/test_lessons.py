@@ -30,6 +30,8 @@ def facts(name, **dials):
     ("typed", "words"),
     [
         *((right, "Right") for right in ("0.3", "+.3", "3/10", "0,3", " 0.30 ", "30%", "3e-1")),
+        *((right, "Right") for right in ("0.1*4*0.75", "0,1 × 4 (1 − 25%)", "e^0 * .09^.5")),
+        *((wrong, "not a number") for wrong in ("9^9^9^9", "(-1)^.5", "2*", "a", "1 2", "1//2")),
         ("0.1", "multiplies by π"),
         ("−0.3", "the sign is not"),
         ("3", "step size"),
@@ -43,11 +45,11 @@ def facts(name, **dials):
 def test_the_exercise_reads_answers_and_knows_the_slips(typed, words):
     attempt = read_lesson(find_lesson("1")).attempt(2)
     attempt.answer(typed)
-    assert words in attempt.verdict
-    assert attempt.open == (words not in ("Right", "The answer: 0.3"))
+    assert words in attempt.answered + attempt.verdict
+    assert (attempt.solution == "-0.3") == (words in ("Right", "The answer: 0.3"))
 
 
-@given(st.text("0123456789.,/+-e% x", max_size=10))
+@given(st.text("0123456789.,/+-e% x*^()", max_size=12))
 def test_any_typing_is_a_finite_number_or_a_message(text):
     try:
         assert abs(read_number(text)) < float("inf")
@@ -61,7 +63,9 @@ def test_every_page_accepts_its_answer_and_prints_in_ascii(cli, file):
     for index, page in enumerate(lesson.pages):
         attempt = lesson.attempt(index)
         attempt.answer(page.answer if page.choices else attempt.solution)
-        assert attempt.right
+        if page.then:
+            attempt.answer(attempt.solution)
+        assert attempt.result == "right"
     printed = cli(f"learn {file.stem} --ascii").out
     assert printed.isascii() and "{" not in printed
     assert max(map(len, printed.splitlines())) <= 80
@@ -123,8 +127,8 @@ def test_the_documented_lesson_is_listed_and_taken(cli, monkeypatch):
         re.search(r"```toml\n(.*?)```", page, re.S)[1], encoding="utf-8-sig"
     )
     monkeypatch.setenv("PGTERM_LESSONS", ".")
-    assert cli("learn --json").records[0][-1]["number"] == 8
-    assert cli("learn 8 --json").records[0]["pages"][0]["answer"] == "0.9"
+    assert cli("learn --json").records[0][-1]["number"] == 12
+    assert cli("learn 12 --json").records[0]["pages"][0]["answer"] == "0.9"
     assert [name for name in EXHIBITS if f"`{name}`" not in page] == []
 
 
@@ -187,6 +191,7 @@ def test_every_question_knows_wrong_answers_and_every_problem_is_drawn(lesson):
     [
         *("policy", "return", "trajectory", "logit", "softmax", "gradient", "baseline", "variance"),
         *("advantage", "discount", "critic", "TD error", "KL", "bias", "batch", "Fisher", "group"),
+        *("Gaussian", "local optimum", "average reward", "on-policy distribution"),
     ],
 )
 def test_a_term_is_defined_on_the_page_where_it_first_appears(term):
@@ -198,7 +203,7 @@ def test_a_term_is_defined_on_the_page_where_it_first_appears(term):
 
 
 def test_a_lessons_run_is_the_sweep_that_it_prints():
-    for lesson in LESSONS[1:]:
+    for lesson in (each for each in LESSONS if each.run.vary):
         parser = Parser("sweep", "")
         add_sweep_arguments(parser)
         typed = parser.parse(shlex.split(lesson.run.command())[2:])

@@ -40,12 +40,32 @@ async def test_deleting_asks_first_and_a_damaged_session_is_explained():
 
 
 @piloted
+async def test_long_names_show_what_differs_and_a_session_can_be_renamed(cli):
+    options = {"estimator": "gae", "n_iter": 1, "eval_greedy": True, "normalize_advantages": True}
+    for index, size in enumerate((200, 300)):
+        train(f"sessions/20270101-00000{index}_run", batch_size=size, discount=0.9, **options)
+    async with tui() as t:
+        await t.press("3")
+        await t.sees("gae b=200", "gae b=300")
+        await t.press("f2", *"[b]big", "enter")
+        await t.sees("[b]big: gae b=300")
+        await t.press("enter")
+        await t.sees("[b]big, seed 1")
+    assert "_run ([b]big)" in cli("sessions").out
+    async with tui() as t:
+        await t.press("3")
+        await t.sees("[b]big: gae")
+        await t.press("d", "y")
+        await t.until(lambda: len([*Path("sessions").iterdir()]) == 1)
+
+
+@piloted
 async def test_a_stopped_session_is_resumed_from_the_list():
     next(iter(pgterm.train(pgterm.configure(n_iter=5), "sessions/run")))
     async with tui() as t:
         await t.press("3")
         await t.sees("Stopped after 1 iteration")
-        await t.press("r")
+        await t.press("s")
         await t.sees("Finished after 5 iterations")
 
 

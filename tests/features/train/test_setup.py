@@ -6,7 +6,7 @@ from running import TESTS, train
 
 import pgterm
 from pgterm.config import OPTIONS
-from pgterm.features.train.draft import GROUPS
+from pgterm.features.train.draft import GROUPS, Draft
 from pgterm.ui.render import spelt_out
 
 
@@ -14,7 +14,11 @@ from pgterm.ui.render import spelt_out
 async def test_the_command_shown_trains_the_same_bits(cli):
     async with tui() as t:
         await t.press("down", "enter", "j", "j", "l", "j", *"12", "j", "j", *"5e2", "y")
-        command = "pgterm train --env CartPole-v0 --estimator baseline --n-iter 12 --batch-size 500"
+        command = (
+            "pgterm train --env CartPole-v0 --estimator baseline --discount 0.997 --learning-rate "
+            "0.002 --normalize-observations --normalize-rewards --baseline-gradient-steps 20 "
+            "--n-iter 12 --batch-size 500"
+        )
         await t.press("h")
         await t.sees(command, "Q_t − V(s_t)", "bias none at γ=1")
         assert t.app.clipboard == command
@@ -23,6 +27,22 @@ async def test_the_command_shown_trains_the_same_bits(cli):
         (run,) = t.app.trainers.runs
     typed = cli(shlex.join([*command.split()[1:], "--json"])).records
     assert pgterm.load(run.folder).iterations[-1].policy_digest == typed[-2]["policy_digest"]
+
+
+def test_starting_settings_give_way_to_typing_and_never_enter_a_copy():
+    draft = Draft()
+    draft.choice = "gae"
+    assert draft.configs()[0].normalize_rewards and "--discount 0.997" in draft.command()
+    assert "discount" not in draft.to_tune()[0]
+    draft.set("normalize_rewards", "off")
+    assert not draft.configs()[0].normalize_rewards
+    draft.copy([plain := pgterm.configure(estimator="gae")])
+    assert draft.configs() == [plain] and plain.discount == 1
+    draft.reset()
+    draft.marked = ["reinforce", "actor-critic"]
+    assert len({(each.discount, each.learning_rate) for each in draft.configs()}) == 1
+    draft.marked = ["reinforce", "ppo"]
+    assert draft.configs()[1] == pgterm.configure(estimator="ppo")
 
 
 @piloted
@@ -118,11 +138,11 @@ async def test_a_race_ends_in_compares_verdict_and_saves_its_figure(cli):
         await t.press("r")
         await t.sees("Starting the trainer...", "push")
         await t.press("G")
-        await t.sees("From 10 seeds each", "discount=0.98 lr=0.005 b=1000 n=40.", "value from")
+        await t.sees("From 10 seeds each", "discount=0.98 lr=0.002 b=1000 n=40", "signal's share")
         assert t.app.board.rows[1].runs[0].config == shown
         verdict = t.app.board.verdict()
         Path("CartPole-v1-1.png").touch()
-        await t.press("e")
+        await t.press("w")
         await t.sees("Saved as CartPole-v1-2.png")
         await t.press("escape")
         await t.sees("--seeds 10 --vary estimator=reinforce,reward-to-go,baseline")

@@ -23,27 +23,27 @@ async def test_two_estimators_share_a_chart_and_seeds_queue_for_cores(monkeypatc
             return [run.status for run in runs] == ["finished"] * 6
 
         await t.until(all_done)
-        await t.sees("● reward-to-go, 3 seeds", "■ reinforce, 3 seeds", "IQM, range of seeds")
-        await t.press("b")
+        await t.sees("━ reward-to-go, 3 seeds", "━ reinforce, 3 seeds", "IQM, range of seeds")
+        await t.press("S")
         await t.sees("reinforce, seed 2", "run 4 of 6")
 
 
 @piloted
-async def test_a_paused_run_goes_on_to_the_same_bits():
+async def test_a_stopped_run_goes_on_to_the_same_bits():
     async with tui() as t:
         await t.press(*ENDLESS, "s")
         await t.sees("running")
-        await t.press("p")
-        await t.sees("Paused and saved")
-        (run,) = t.app.trainers.runs
-        await t.until(lambda: not run.worker)
-        paused_at = run.length
-        await t.press("p")
-        await t.until(lambda: run.length > paused_at + 2)
         await t.press("x")
         await t.sees("Stopped after")
-    unbroken = train(estimator="reward-to-go", n_iter=paused_at + 2)
-    assert results(pgterm.load(run.folder).iterations[: paused_at + 2]) == results(unbroken)
+        (run,) = t.app.trainers.runs
+        await t.until(lambda: not run.worker)
+        stopped_at = run.length
+        await t.press("s")
+        await t.until(lambda: run.length > stopped_at + 2)
+        await t.press("x")
+        await t.sees("Stopped after")
+    unbroken = train(config=run.config, n_iter=stopped_at + 2)
+    assert results(pgterm.load(run.folder).iterations[: stopped_at + 2]) == results(unbroken)
 
 
 @piloted
@@ -55,7 +55,7 @@ async def test_a_killed_trainer_says_so_and_can_be_resumed():
         process.kill(run.worker.pid)
         await t.sees("failed", "ended with status 15" if os.name == "nt" else "ended by signal 9")
         killed_at = run.length
-        await t.press("r")
+        await t.press("s")
         await t.until(lambda: run.length > killed_at and run.status == "running")
 
 

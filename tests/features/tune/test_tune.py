@@ -265,7 +265,7 @@ async def test_the_lab_tunes_the_train_tabs_run_and_hands_the_winner_back():
         await t.press("left", "left", "enter")
         await t.sees("Final return, against each setting", "learning-rate")
         await t.sees("final return", "defaults", "Use the winner")
-        await t.press("u")
+        await t.press("c")
         await t.until(lambda: t.app.current_mode == "train")
         (file,) = Path("sessions").glob("tune_*/best.toml")
         assert t.app.draft.configs() == [pgterm.configure(file)]

@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from piloting import piloted, tui
 from running import train
 
 from pgterm.config.permits import NO_IMPORTS
 from pgterm.features.inspector import one_step
 from pgterm.features.inspector.records import InspectRequest, StepRequest
+from pgterm.features.walkthrough import view
 from pgterm.features.walkthrough.records import ESTIMATORS, SETTINGS, WalkRequest
 from pgterm.ui.render import RenderContext
 from pgterm.ui.worksheet import draw_worksheet
@@ -27,7 +29,7 @@ def test_it_is_the_trainer_that_train_runs_and_its_sums_are_the_trainers(estimat
         walk.weights[0].gradient, abs=1e-5
     )
     for each in walk.weights:
-        assert each.change == pytest.approx(0.005 * each.mean / each.root_mean_square, abs=1e-6)
+        assert each.change == pytest.approx(0.002 * each.mean / each.root_mean_square, abs=1e-6)
     assert walk.opened.step == walk.steps[2]
 
 
@@ -84,14 +86,24 @@ def test_a_bootstrapped_reward_to_go_is_marked():
     )
 
 
+def test_the_network_learns_and_a_collapse_is_named():
+    walk = answered(WalkRequest(("reward-to-go",) * 40))
+    assert np.mean(walk.returns[-10:]) > 4 * walk.returns[0]
+    rise = [*np.linspace(20, 500, 25)]
+    fallen = replace(walk, returns=[*rise, 500, 300, 128, 120, 125, 130])
+    assert "collapsed: its return fell from 500" in view.about_result(fallen)
+    assert "▼" in view.curve(fallen, True, RenderContext(60, 12)).plain
+    assert "collapsed" not in view.about_result(replace(walk, returns=rise))
+
+
 @piloted
 async def test_a_key_for_each_stage():
     async with tui() as t:
-        await t.press("n")
+        await t.press("N")
         await t.sees("return so far", "push")
         await t.press("space")
         await t.sees("Rewards become advantages", "Â_t = Q_t =")
-        await t.press("e")
+        await t.press("tab")
         await t.sees("Â_t = Q_t − V(s_t)", "value V")
         await t.press("l", *["space"] * 5)
         await t.sees("Episode 0, step 1", "▶ ∇ ln π")
@@ -102,5 +114,5 @@ async def test_a_key_for_each_stage():
         await t.sees("Update 11", "Play a batch")
         await t.press("b")
         await t.sees("Update 10", "The policy has moved")
-        await t.press("escape", "1", "n")
+        await t.press("escape", "1", "N")
         await t.sees("Update 10")
