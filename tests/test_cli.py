@@ -19,7 +19,7 @@ def test_train_prints_the_logs_own_lines(cli):
     assert end == {"type": "end", "status": "finished", "best": end["best"]}
     ppo_only = {"approx_kl", "clip_fraction", "surrogate", "clipped_surrogate", "policy_steps"}
     unknown = {*ppo_only, "kl_penalty", "step_fraction", "test_return", "test_return_std"}
-    unknown |= {"info", "eval_info", "wrapped"}
+    unknown |= {"info", "eval_info", "wrapped", "estimator", "schedule"}
     assert {k for k, value in iterations[0].items() if value is None} == unknown
     assert cli("replay run --json").out == outcome.out
 

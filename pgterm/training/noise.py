@@ -34,7 +34,7 @@ class Noise(NamedTuple):
 
     def figures(self) -> dict[str, float]:
         """For the log."""
-        return {name: value for name, value in self._asdict().items() if math.isfinite(value)}
+        return {name: float(x) for name, x in self._asdict().items() if math.isfinite(x)}
 
 
 def independent_stops(batch: Batch, config: RunConfig) -> Ints:

@@ -134,9 +134,8 @@ def _table(sheet: Worksheet, stage: int, room: RenderContext) -> tuple[list[Text
     ]
     large_width = max(len(_large(cell)[0]) for row in cells for cell in row) + 4 if pitch > 2 else 0
     large = pitch > 2 and not room.ascii_only and indent + large_width * len(kept) <= room.width
-    widest = max(
-        len(x) for row in (*cells, sheet.columns) for x in row if len(row) > 1 or len(kept) == 1
-    )
+    columns = [*map(room.spelt, sheet.columns)]
+    widest = max(len(x) for row in (*cells, columns) for x in row if len(row) > 1 or len(kept) == 1)
     width = (
         large_width
         if large
@@ -160,7 +159,7 @@ def _table(sheet: Worksheet, stage: int, room: RenderContext) -> tuple[list[Text
             for cell in drawn:
                 rows[-1].append(f"{cell[line] if line < len(cell) else '':^{max(each, 1)}}", style)
     rule = room.glyphs("─", "-")
-    names = [f" {fitted(sheet.columns[at], max(width - 2, 1)).rstrip()} " for at in kept]
+    names = [f" {fitted(columns[at], max(width - 2, 1)).rstrip()} " for at in kept]
     more = f" +{len(sheet.columns) - len(kept)} more " * (len(kept) < len(sheet.columns))
     return rows, more.center(indent, rule) + "".join(
         name.center(max(width, 1), rule) for name in names

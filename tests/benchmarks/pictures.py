@@ -85,20 +85,31 @@ def picture_of(app):
     return image
 
 
-# Each scene's steps: keys to press, words to wait for after a ~, and a picture's name after a #.
+# Each scene's steps: keys, a :command, ~words to wait for, and a picture's #name.
 SCENES = {
     "train": "#train enter space j j space #marked l #settings ? #help escape : l e s s #palette",
     "stepper": "4 enter space space space space #stepper space space #stepped E #explain",
-    "race": "l l j j 5 0 0 0 0 j j j 0 . 9 8 j j enter r #waiting G ~saves #race",
-    "lessons": "4 j j j #learn enter #question enter n enter #answered n n n n #recap",
-    "network": "n ~far l l l l l l #play space e e ~critic #advantages space space space space "
+    "race": "r #waiting G ~writes #race ? #keys",
+    "eight": "l k space j space j space j space j space j space j space j space l 5 j 3 0 r G "
+    "~writes #eight",
+    "lessons": "4 j #learn enter #first enter n n #exercise . 3 enter #follow-up escape j enter "
+    "enter #points n n n enter #certainty escape j j enter enter #baseline escape j enter n enter "
+    "#weights n n #recap escape #progress",
+    "proof": "4 G k k k k enter #proof-asked enter n enter space #proof-unrolled n enter n enter "
+    "#proof-constant",
+    "gaussian": "4 G k k k enter #gaussian-asked enter n enter #gaussian n enter #gaussian-run",
+    "optima": "4 G k k enter enter #trapped n enter #blurred escape j enter #loops-asked enter n "
+    "enter #discounted n enter #differential",
+    "network": "N ~far l l l l l l #play space tab tab ~critic #advantages space space space space "
     "space #step space space space #sum space #adam space m m ~Update #result",
-    "sessions": "3 ~pendulum-collapse j j #sessions",
-    "replay": "3 ~pendulum-collapse / p e n d enter enter G [ #collapse v ~sampled #agent v d "
-    "#metrics V ~sampled #stage",
-    "inspector": "3 ~pendulum-collapse / p e n d enter enter G i w ~long #inspector tab tab "
+    "sessions": "3 ~pendulum-collapse j j #sessions f2 m i n e #rename",
+    "replay": "3 ~pendulum-collapse / p e n d enter enter G [ #collapse v ~sampled #agent v "
+    ":all_metrics #metrics :stage ~sampled #stage escape f #branch",
+    "maps": "l j j j j s G ~Finished #map escape h / 8 x 8 enter G s G ~Finished #grid",
+    "inspector": "3 ~pendulum-collapse / p e n d enter enter G i W ~long #inspector tab tab "
     "#steps enter ~Observation G #opened",
-    "lab": "5 j j #lab g enter ~guess #guess j j enter #variance",
+    "lab": "5 j j j #lab g enter ~guess #guess j j enter #variance",
+    "tune": "5 j j enter #untuned left left enter ~winner #tuned",
 }
 
 
@@ -107,6 +118,8 @@ async def play(scene, size, save):
         for step in SCENES[scene].split():
             if step.startswith("~"):
                 await t.sees(step[1:])
+            elif step.startswith(":") and step != ":":
+                await t.command(step[1:])
             elif step.startswith("#"):
                 await t.pilot.pause(0.3)
                 if step != "#waiting":
@@ -117,6 +130,8 @@ async def play(scene, size, save):
 
 
 def everything(folder, scenes):
+    folder.mkdir(exist_ok=True)
+
     async def save(t, name):
         for _ in "dl":
             theme = "dark" if t.app.current_theme.dark else "light"

@@ -266,8 +266,8 @@ def test_many_sessions_need_few_open_files():
 def test_a_ray_task_trains_its_runs_as_one_group(groups):
     configs = [pgterm.configure(**PPO | {"n_iter": 2}, seed=seed) for seed in (1, 2)]
     parcels = [cluster._packed(Job(each, Path("nowhere"))) for each in configs]
-    _, (files, error) = cluster.train_remotely(parcels, pgterm.__version__)
-    assert (groups, error) == ([2], "")
+    _, (files, done) = cluster.train_remotely(parcels, pgterm.__version__)
+    assert (groups, done.error) == ([2], "")
     housekeeping.unpack(files, Path("back"))
     assert whole("back") == alone(configs[1])
 
@@ -289,7 +289,7 @@ async def test_the_tui_races_in_one_group_and_stops_one_run(monkeypatch):
 
 def test_trials_train_together_and_give_each_runs_own_curve():
     options = SMALL | {"eval_batch_size": 0}
-    configs = [pgterm.configure(**options, estimator=x) for x in ("reinforce", "rloo", "baseline")]
+    configs = [pgterm.configure(**options, estimator=x) for x in ("reinforce", "gae", "baseline")]
     jobs = [Job(config, Path(config.estimator), is_trial=True) for config in configs]
     events = train_together(jobs, lambda _: False)
     curves = {job.folder: news.outcome.curve for job, news in events if isinstance(news, Done)}

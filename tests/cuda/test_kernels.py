@@ -20,7 +20,7 @@ from pgterm.kernels.cuda.layout import ROWS
 from pgterm.kernels.cuda.product import Arithmetic
 from pgterm.kernels.cuda.state import REQUEST
 from pgterm.kernels.nn import losses
-from pgterm.kernels.nn.descent import Schedule
+from pgterm.kernels.nn.descent import GRADIENT_NORM, Schedule
 from pgterm.kernels.nn.losses import Loss, Samples
 from pgterm.kernels.nn.sequences import NO_MEMORY
 from pgterm.kernels.nn.shape import Head
@@ -202,7 +202,7 @@ def test_adam_with_a_clipped_gradient_and_clipped_values():
         parameters = adam.step(parameters, gradient * 0.5 / max(norms[-1], 0.5), 0.01)
     schedule = Schedule(None, 2, 1, 0.01, 0.5)
     reports = descend(model, Loss(losses.SQUARED_ERROR, 0.1), samples, schedule)
-    assert reports[:, -1] == pytest.approx(norms, rel=1e-4)
+    assert reports[:, GRADIENT_NORM] == pytest.approx(norms, rel=1e-4)
     assert model.parameters() == pytest.approx(parameters, abs=1e-5)
 
 

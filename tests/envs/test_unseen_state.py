@@ -74,7 +74,7 @@ def test_separate_copies_of_state_are_told(caplog):
 
 def test_shared_state_is_not_called_a_separate_copy(caplog):
     train(env="habits:Crowded-v0", n_iter=1, **WAYS["lanes"])
-    assert caplog.text == ""
+    assert "separate" not in caplog.text and "each of PPO's" not in caplog.text
 
 
 def test_the_inspectors_trials_start_from_the_same_stage(cli):

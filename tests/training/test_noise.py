@@ -57,20 +57,24 @@ def test_its_mean_is_the_variance_between_batches(estimator):
     assert np.mean(logged) == pytest.approx(np.var(gradients, axis=0, ddof=1).sum(), rel=0.15)
 
 
-def test_one_episode_or_one_lane_tells_nothing():
+def test_one_episode_or_a_part_of_one_tells_nothing():
     (episode,) = train(estimator="gae", batch_size=1, n_iter=1, **SMALL)
-    (lane,) = train(estimator="ppo", num_envs=1, batch_size=256, n_iter=1, **SMALL)
+    (lane,) = train(
+        estimator="ppo", env="Pendulum-v1", num_envs=1, batch_size=160, n_iter=1, **SMALL
+    )
     for record in (episode, lane):
         assert record.gradient_variance is None and record.gradient_signal is None
 
 
-def test_a_baseline_raises_the_signals_share():
+def test_each_reduction_of_variance_raises_the_signals_share():
     def first_share(estimator):
-        records = train(estimator=estimator, env="Pendulum-v1", n_iter=SIGNAL_WINDOW, discount=0.9)
+        """The policy stands still, so all three estimate the same gradient."""
+        options = {"learning_rate": 0, "batch_size": 300, "normalize_rewards": True}
+        records = train(estimator=estimator, n_iter=3 * SIGNAL_WINDOW, **options)
         signal, variance = np.array([[x.gradient_signal, x.gradient_variance] for x in records]).T
         return signal_share(signal, variance)[-1]
 
-    assert first_share("gae") > first_share("reinforce")
+    assert first_share("baseline") > first_share("reward-to-go") > first_share("reinforce")
 
 
 def test_python_gets_the_share_beside_the_logged_figures():

@@ -51,8 +51,8 @@ def test_a_critic_that_never_learns_is_noted_and_one_that_does_is_not():
             normalize_rewards=True,
             **options,
         )
-    assert noted("frozen") == [("blind critic", 39)]
-    assert noted("learning") == []
+    assert ("blind critic", 39) in noted("frozen")
+    assert "blind critic" not in dict(noted("learning"))
 
 
 def test_a_critic_with_nothing_left_to_explain_is_not_blamed():

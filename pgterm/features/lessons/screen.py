@@ -171,7 +171,7 @@ class LessonScreen(Page):
                 _marked_up(attempt.after),
             ]
         if attempt.answered:
-            rest[0] = Text.assemble((f"{printable(attempt.answered)}\n", "dim"), rest[0])
+            rest[0] = Text.assemble((f"{printable(attempt.answered)}  ", "dim"), rest[0])
         if self._at_recap and self._lesson.run:
             rest.append(
                 Text.assemble(

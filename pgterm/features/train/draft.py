@@ -144,8 +144,9 @@ class Draft:
 
     @property
     def _set(self) -> dict[str, str]:
-        """What is typed, over what it starts from."""
-        return ({SEEDS: str(RACE_SEEDS)} if self.racing else {}) | self.starts | self.typed
+        """What is typed, and then what else it starts from."""
+        untyped = {name: text for name, text in self.starts.items() if name not in self.typed}
+        return ({SEEDS: str(RACE_SEEDS)} if self.racing else {}) | self.typed | untyped
 
     def copy(self, configs: Sequence[RunConfig]) -> None:
         """The first run's settings, and as many seeds as it has among these."""

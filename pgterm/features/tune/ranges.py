@@ -131,7 +131,9 @@ def read_range(text: str, config: RunConfig) -> Range:
     word, _, values = text.partition("=")
     own = config.plugin.options if config.plugin else {}
     name = option_to_vary(word.strip(), own)
-    if ".." in values and (not name or name in OPTIONS) and name not in _OF_THE_QUESTION:
+    if name:
+        _require_tunable(name)
+    if ".." in values and (not name or name in OPTIONS):
         low, high = read_span(f"--vary {word}", values)
         if low is None:
             raise UsageError(f"--vary {word} needs both its ends, as in 0.001..0.1")
@@ -159,6 +161,11 @@ def typed_ranges(vary: Mapping[str, Any], config: RunConfig) -> list[Range]:
     return ranges
 
 
+def _require_tunable(name: str) -> None:
+    if name in _OF_THE_QUESTION:
+        raise UsageError(f"tune cannot vary {flag(name)}: tune each of its values, or use sweep")
+
+
 def _named(word: str, config: RunConfig) -> tuple[str, bool]:
     """The setting's name, and whether it is the user's own. It must be one that can be tuned."""
     own = config.plugin.options if config.plugin else {}
@@ -166,8 +173,7 @@ def _named(word: str, config: RunConfig) -> tuple[str, bool]:
         if (key := word.strip().replace("-", "_")) not in own:
             raise UsageError(f"--vary: no option {word!r}; {config.estimator} has {', '.join(own)}")
         return key, True
-    if name in _OF_THE_QUESTION:
-        raise UsageError(f"tune cannot vary {flag(name)}: tune each of its values, or use sweep")
+    _require_tunable(name)
     return name, False
 
 

@@ -133,8 +133,8 @@ def _policy(atlas: Atlas, shown: Map, colour: str, context: RenderContext) -> Te
     heading = Text.assemble(("  ", style(1)), " visited")
     for sign, name in zip(signs, map(printable, atlas.choices), strict=True):
         if not atlas.is_grid:
-            heading.append(f"  {sign}", "bold").append(f"\N{NO-BREAK SPACE}{name.rstrip(' +-')}")
-    heading.append(f"  {unsure}\N{NO-BREAK SPACE}unsure")
+            heading.append(f"  {sign}", "bold").append(f" {name.rstrip(' +-')}")
+    heading.append(f"  {unsure} unsure")
     return _with_axes(atlas, shown, heading, draw, context)
 
 

@@ -101,7 +101,8 @@ def test_what_would_mislead_is_said(cli):
 def test_the_examples_compare_by_pattern_and_by_environment(cli):
     (one,) = cli("compare 'examples/cartpole*' --json").records
     assert [each["seeds"] for each in one["variants"]] == [3, 3]
-    assert len(cli("compare examples --json").records) == 4
+    records = cli("compare examples --json").records
+    assert [each["type"] for each in records].count("comparison") == 4
 
 
 def test_homework_is_laid_over_runs_with_the_courseworks_conventions(cli):

@@ -14,12 +14,13 @@ from pgterm.features.experiments.experiment import Test as Check
 async def test_the_winner_and_the_pictures_follow_the_dials():
     async with tui() as t:
         await t.press("5", "enter")
-        await t.sees("The chain is", "the critic is exact", "your guess")
+        await t.sees("The chain is", "the critic is 20% wrong", "your guess")
         assert "bound" not in t.text
         await t.press("k", "enter")
-        await t.sees("Your guess, actor-critic, is right", "Measured:")
-        await t.press("j", "j", "j", *"20", "enter")
+        await t.sees("Your guess, actor-critic, is wrong: its error is", "times gae's", "Measured:")
         await t.sees("Least error with 10 episodes. Predicted: gae")
+        await t.press("j", "j", "j", "0", "enter")
+        await t.sees("Least error with 10 episodes. Predicted: actor-critic")
         for words in ("variance / episodes", "on log scales", " horizon ━ reinforce", "the best λ"):
             await t.press("tab")
             await t.sees(words)
@@ -51,7 +52,7 @@ async def test_an_experiment_starts_from_the_lab_in_the_commands_own_folders(mon
 
     monkeypatch.setattr(contents, "read_experiment", small)
     async with tui() as t:
-        await t.press("5", "j", "j")
+        await t.press("5", *"jjj")
         await t.sees("2 runs still to train")
         await t.press("w")
         await t.sees("not all finished")
@@ -78,7 +79,7 @@ async def test_verdicts_from_some_runs_say_so_and_follow_the_rest(monkeypatch):
     jobs = small.jobs(10)["rtg"]
     finish(jobs[:5], 150)
     async with tui(size=(120, 36)) as t:
-        await t.press("5", "j", "j")
+        await t.press("5", *"jjj")
         await t.sees("held so far It scores 100.", "from the 5 that have finished")
         finish(jobs[5:], 20)
         await t.sees("undecided It scores 100.")

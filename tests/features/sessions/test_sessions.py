@@ -42,13 +42,14 @@ async def test_deleting_asks_first_and_a_damaged_session_is_explained():
 @piloted
 async def test_long_names_show_what_differs_and_a_session_can_be_renamed(cli):
     options = {"estimator": "gae", "n_iter": 1, "eval_greedy": True, "normalize_advantages": True}
-    for index, size in enumerate((200, 300)):
-        train(f"sessions/20270101-00000{index}_run", batch_size=size, discount=0.9, **options)
+    for index, discount in enumerate((0.8, 0.9)):
+        folder = f"sessions/20270101-00000{index}_run"
+        train(folder, batch_size=200, discount=discount, normalize_rewards=True, **options)
     async with tui() as t:
         await t.press("3")
-        await t.sees("gae b=200", "gae b=300")
+        await t.sees("gae discount=0.8", "gae discount=0.9")
         await t.press("f2", *"[b]big", "enter")
-        await t.sees("[b]big: gae b=300")
+        await t.sees("[b]big: gae discount")
         await t.press("enter")
         await t.sees("[b]big, seed 1")
     assert "_run ([b]big)" in cli("sessions").out

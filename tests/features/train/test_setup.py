@@ -15,15 +15,15 @@ async def test_the_command_shown_trains_the_same_bits(cli):
     async with tui() as t:
         await t.press("down", "enter", "j", "j", "l", "j", *"12", "j", "j", *"5e2", "y")
         command = (
-            "pgterm train --env CartPole-v0 --estimator baseline --discount 0.997 --learning-rate "
-            "0.002 --normalize-observations --normalize-rewards --baseline-gradient-steps 20 "
-            "--n-iter 12 --batch-size 500"
+            "pgterm train --env CartPole-v0 --estimator baseline --n-iter 12 --batch-size 500 "
+            "--discount 0.997 --learning-rate 0.002 --normalize-observations --normalize-rewards "
+            "--baseline-gradient-steps 20"
         )
         await t.press("h")
         await t.sees(command, "Q_t − V(s_t)", "bias none at γ=1")
         assert t.app.clipboard == command
         await t.press("s", "G")
-        await t.sees("Finished after 12 iterations")
+        await t.sees("seed 1 finished", "iteration 11")
         (run,) = t.app.trainers.runs
     typed = cli(shlex.join([*command.split()[1:], "--json"])).records
     assert pgterm.load(run.folder).iterations[-1].policy_digest == typed[-2]["policy_digest"]

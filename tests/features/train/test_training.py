@@ -23,7 +23,7 @@ async def test_two_estimators_share_a_chart_and_seeds_queue_for_cores(monkeypatc
             return [run.status for run in runs] == ["finished"] * 6
 
         await t.until(all_done)
-        await t.sees("━ reward-to-go, 3 seeds", "━ reinforce, 3 seeds", "IQM, range of seeds")
+        await t.sees("━ reward-to-go, 3 seeds", "━ reinforce, 3 seeds", "signal's share")
         await t.press("S")
         await t.sees("reinforce, seed 2", "run 4 of 6")
 

@@ -105,14 +105,13 @@ def test_ctrl_c_says_how_to_go_on():
     assert outcome.status == 130 and "The same command goes on" in outcome.err
 
 
-@pgterm.estimator
-def aimed(batch, sign=0.0, count=1):
-    if count == 3:
-        raise ValueError("not three")
-    return sign * (batch.reward_to_go() - batch.reward_to_go().mean())
-
-
 def test_python_tunes_an_estimators_own_options_and_a_crash_only_loses():
+    @pgterm.estimator
+    def aimed(batch, sign=0.0, count=1):
+        if count == 3:
+            raise ValueError("not three")
+        return sign * (batch.reward_to_go() - batch.reward_to_go().mean())
+
     options = {"estimator": aimed, "n_iter": 10, "batch_size": 300, "learning_rate": 0.02}
     tuning = pgterm.tune(**options, vary={"sign": [-1.0, 1.0], "count": (1, 3)}, budget=4)
     assert tuning.config.estimator_args["count"] in (1, 2) and tuning.config.learning_rate == 0.02

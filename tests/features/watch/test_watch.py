@@ -128,7 +128,8 @@ async def test_a_module_named_by_a_log_runs_only_once_trusted():
             await t.sees("Do you trust it?")
             await t.press("enter")
         assert not Path("sprung").exists()
-        await t.press("v", "i")
+        await t.command("stage")
+        await t.press("i")
         await t.sees("does not register Env-v0")
     assert Path("sprung").exists()
 
@@ -224,7 +225,7 @@ def test_a_map_is_the_policy_of_that_update(env):
 
 def test_a_map_spans_where_the_agent_goes_and_its_values_are_from_there():
     train("run", estimator="gae", n_iter=25, discount=0.99, eval_batch_size=0)
-    first, *_, last = next(MapRequest("run", Permit(), 0, (0, 25), True).answer()).maps
+    first, *_, last = [*MapRequest("run", Permit(), 0, (25,), False).answer()][-1].maps
     assert first.across.high > 0.2 > last.across.high  # only the untrained pole falls that far
     for shown in (first, last):
         assert shown.visited.min(axis=0) == pytest.approx([1 / 22] * 2)
