@@ -18,7 +18,6 @@ from unittest import mock
 import numpy as np
 
 import pgterm
-from pgterm.config.permits import Permit
 from pgterm.features.train.draft import CLASSIC_RACE, Draft
 from pgterm.features.variance.records import MeasureRequest
 from pgterm.kernels.compiler.thread_pool import ThreadPool
@@ -50,8 +49,8 @@ def lab():
         with tempfile.TemporaryDirectory() as folder:
             parent = Path(folder, "parent")
             options = {"env": env, "estimator": "gae", "discount": 0.99, "eval_batch_size": 0}
-            list(pgterm.train(out=parent, n_iter=UPDATE + 1, **options))
-            request = MeasureRequest(str(parent), Permit(), UPDATE, batches=BATCHES, race=False)
+            list(pgterm.train(pgterm.configure(n_iter=UPDATE + 1, **options), parent))
+            request = MeasureRequest(str(parent), UPDATE, batches=BATCHES, race=False)
             *_, measured = request.answer()
             rows = {(x.name.split()[0], x.gae_lambda): x.variance for x in measured.estimators}
             gaps = []
@@ -60,9 +59,10 @@ def lab():
                 for seed in range(BATCHES):
                     out = Path(folder, f"{name}-{seed}")
                     branch = {"start_from": parent, "at": UPDATE, "seed": 1000 + seed}
-                    run = pgterm.train(out=out, estimator=name, n_iter=1, **branch)
-                    logged.append(next(iter([*run])).gradient_variance)
-                theirs = rows[name, run.config.gae_lambda if name == "gae" else None]
+                    config = pgterm.configure(estimator=name, n_iter=1, **branch)
+                    [record] = pgterm.train(config, out)
+                    logged.append(record.gradient_variance)
+                theirs = rows[name, config.gae_lambda if name == "gae" else None]
                 gaps.append(statistics.mean(logged) / theirs.value - 1)
                 print(
                     f"{env} {name}: logged {statistics.mean(logged):.4g}, the lab's "

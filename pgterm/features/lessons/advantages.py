@@ -118,7 +118,7 @@ class Gae(Exhibit):
             ("advantage", advantages),
             (context.spelt("to-go − V (λ=1)"), self._monte_carlo()),
         ]
-        table = figures_table(("t", *map(str, range(len(_REWARDS)))), rows, 5)
+        table = figures_table(("t", *map(str, range(len(_REWARDS)))), rows, 6)
         if not is_roomy:
             return beside((lines(weights), length + 12), (table, _TABLE_WIDTH))
         gap = [""] * (context.height > len(weights) + len(rows) + 1)
