@@ -26,7 +26,7 @@ class Purpose(IntEnum):
     CRITIC_WEIGHTS = 1
     TRAINING = 2
     EVALUATION = 3
-    LANES = 4
+    COPIES = 4
     SHUFFLING = 5
     MEASURING = 6
     CONSTRUCTION = 7
@@ -55,7 +55,7 @@ def parent_key(seed: int, purpose: Purpose) -> int:
 
 
 def stream(seed: int, purpose: Purpose, index: int = 0) -> int:
-    """The key for one purpose in one iteration or lane of a run."""
+    """The key for one purpose in one iteration or copy of a run."""
     return substream(parent_key(seed, purpose), index)
 
 

@@ -13,11 +13,11 @@ from pgterm.config.permits import Permit
 from pgterm.config.plugins import estimator, surrogate
 from pgterm.config.schedules import as_span
 from pgterm.errors import RunError, UsageError
+from pgterm.runs.origins import origin_of, to_toml
 from pgterm.store import folders
 from pgterm.store.columns import SIGNAL_SHARE, Column, columns_of, signal_share
 from pgterm.store.log import SessionLog
 from pgterm.store.records import Iteration
-from pgterm.training.origins import origin_of, to_toml
 
 if TYPE_CHECKING:
     from pgterm.envs.gym.spaces import Translator
@@ -25,8 +25,8 @@ if TYPE_CHECKING:
     from pgterm.features.compare.comparison import Comparison
     from pgterm.features.play.records import Evaluation
     from pgterm.features.tune.records import Tuning
-    from pgterm.training.policy import Policy
-    from pgterm.training.run import Run
+    from pgterm.runs.policy import Policy
+    from pgterm.runs.run import Run
 
 __all__ = [
     "Session",
@@ -73,7 +73,7 @@ class Training:
 
     def policy(self, seed: int | None = None) -> "Policy":
         """A copy of the policy as the latest record left it. Using it never changes the run."""
-        from pgterm.training.policy import Policy, SavedNetworks, translator_of
+        from pgterm.runs.policy import Policy, SavedNetworks, translator_of
 
         run = self._run
         if not (state := run.newest_state):
@@ -119,7 +119,7 @@ class Session(SessionLog):
 
         `seed` fixes the sampled actions. The rest name again what the log names.
         """
-        from pgterm.training.policy import saved_policy
+        from pgterm.runs.policy import saved_policy
 
         return saved_policy(self, Permit.given(env, wrappers, estimator), seed, at)
 
@@ -140,7 +140,7 @@ def configure(
 
 def train(config: RunConfig, out: Place | None = None, threads: int | None = None) -> Training:
     """Start a session, as `pgterm train` does."""
-    from pgterm.training.start import start
+    from pgterm.runs.start import start
 
     if not isinstance(config, RunConfig):
         raise UsageError("train takes a config: write pgterm.train(pgterm.configure(**options))")
@@ -159,7 +159,7 @@ def resume(
     estimator: Code | None = None,
 ) -> Training:
     """Continue a session, as `pgterm resume` does."""
-    from pgterm.training.resume import resume
+    from pgterm.runs.resume import resume
 
     permit = Permit.given(env, wrappers, estimator)
     return Training(resume(os.fspath(session), n_iter, total_steps, permit, threads, device))

@@ -9,7 +9,7 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -21,23 +21,22 @@ from pgterm.config import RunConfig
 from pgterm.config.permits import Permit
 from pgterm.features.play.records import PlayRequest
 from pgterm.features.train.draft import Draft, WarmUp
-from pgterm.features.variance.records import ExactRequest
 from pgterm.palette import Places
 from pgterm.ui import output, preferences
-from pgterm.ui.output import Opening
-from pgterm.ui.render import RenderContext
 from pgterm.ui.tui import theme
-from pgterm.ui.tui.answers import Answerer
+from pgterm.ui.tui.answerer import Answerer
 from pgterm.ui.tui.drawing import AsciiFilter, Ticker
 from pgterm.ui.tui.help import Help, by_group
-from pgterm.ui.tui.page import TABS, Keys, Page, Question, grouped, key, key_names, keys_of
-from pgterm.ui.tui.runs import Run, Trainers
-from pgterm.ui.words import counted, listed, printable
+from pgterm.ui.tui.page import TABS, Keys, Page, grouped, key, key_names, keys_of
+from pgterm.ui.tui.question import Question
+from pgterm.ui.tui.runs import Run
+from pgterm.ui.tui.shell import Opening, Shell
+from pgterm.ui.words import counted
 
 if TYPE_CHECKING:
-    from pgterm.features.lessons.lesson import Lesson
-    from pgterm.features.walkthrough.records import WalkRequest
     from pgterm.features.watch.board import Board
+    from pgterm.runs.origins import Origin
+    from pgterm.store.columns import ColumnLog
     from pgterm.store.log import SessionLog
 
 
@@ -59,8 +58,8 @@ def _open(tab: str) -> Screen[Any]:
     return screen
 
 
-class PgtermApp(App[None]):
-    """The TUI: five tabs, and the runs, draft and worker that they share."""
+class PgtermApp(Shell):
+    """The TUI: five tabs, and the ways between their features."""
 
     TITLE = "pgterm"
     CSS_PATH = "app.tcss"
@@ -81,7 +80,7 @@ class PgtermApp(App[None]):
 
     def __init__(self, ascii_only: bool = False, first: Opening | None = None) -> None:
         # Textual answers NO_COLOR with greys, unless it is left to the terminal's own colours.
-        super().__init__(ansi_color=True if os.environ.get("NO_COLOR") else None)
+        super().__init__(ascii_only, ansi_color=True if os.environ.get("NO_COLOR") else None)
         self._first = first
         for each in (theme.DARK, theme.LIGHT):
             self.register_theme(each)
@@ -92,24 +91,22 @@ class PgtermApp(App[None]):
         self.theme = self._first_theme = (
             wanted if wanted in self.available_themes else theme.DARK.name
         )
-        self.context = RenderContext(0, 0, ascii_only, colourless=self.no_color)  # widgets size it
         self._ascii_filters = [AsciiFilter()] if ascii_only else []
         self.animation_level = "none"
-        self.draft, self.trainers, self.answerer = Draft(), Trainers(), Answerer()
-        self.walk: WalkRequest | None = None  # where the walkthrough was left
-        self.warms_up, self._warmer = False, Answerer()
-        self.library: dict[Path, Run] = {}
-        self._trusted: set[tuple[str, str]] = set()
+        self.draft = self.kept(Draft)
+        self.warms_up = False
+        self._warmer = Answerer()
+        self._has_board = False
         self._pulse = Ticker(self, _PULSE_SECONDS, self._follow_runs)
         self._seen: object = None
-        self.came_from = "sessions"  # where esc leads from the charts
 
-    @functools.cached_property
+    @property
     def board(self) -> "Board":
         """What the Watch tab shows. It is made when first needed, as it loads NumPy."""
         from pgterm.features.watch.board import Board
 
-        return Board()
+        self._has_board = True
+        return self.kept(Board)
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *self._ascii_filters]
@@ -151,14 +148,8 @@ class PgtermApp(App[None]):
                 )
         yield SystemCommand("Choose a theme", "", self.action_change_theme)
 
-    def say(self, message: object, error: bool = False) -> None:
-        """Show a passing message. Users' text in it stays text."""
-        self.notify(printable(message), severity="error" if error else "information", markup=False)
-
     def action_tab(self, tab: str) -> None:
-        if tab != "watch":
-            self.came_from = tab
-        self.switch_mode(tab)
+        super().action_tab(tab)
         self._pulse.wake()
 
     def action_help(self) -> None:
@@ -198,14 +189,14 @@ class PgtermApp(App[None]):
     def _follow_runs(self, _: float) -> bool:
         for text in self.trainers.tend():
             self.say(text)
-        for run in self.board.runs if "board" in vars(self) else ():
+        for run in self.board.runs if self._has_board else ():
             if run.growing and run not in self.trainers.busy:  # another process trains it
                 run.refresh()
-        runs = [*self.trainers.runs, *(self.board.runs if "board" in vars(self) else ())]
+        runs = [*self.trainers.runs, *(self.board.runs if self._has_board else ())]
         seen = [(run.length, run.status, run.progress) for run in runs]
         if seen != self._seen:
             self._seen = seen
-            if "board" in vars(self):
+            if self._has_board:
                 self.board.logs_changed()
             for page in self.screen_stack:
                 if isinstance(page, Page) and page.is_mounted:
@@ -213,7 +204,6 @@ class PgtermApp(App[None]):
         return any(run.growing for run in runs)
 
     def train(self, runs: Sequence[Run]) -> None:
-        """Start or resume these, and watch them."""
         for run in runs:
             self._trusted.update(Permit.of(run.config).imports())
             if not (run.worker or run.status == "finished"):
@@ -223,43 +213,50 @@ class PgtermApp(App[None]):
         self._seen = None
 
     def start(self, configs: Sequence[RunConfig]) -> list[Run]:
-        """Train these and watch them. One that this TUI has already trained is not repeated."""
         runs = [self.trainers.same_as(config) or Run(config) for config in configs]
         self.train(runs)
         return runs
 
     def race(self, configs: Sequence[RunConfig]) -> None:
-        """Train these runs, with nothing else on the chart."""
         self.board.replace(runs := self.start(configs))
         # One with a critic has a map of its values to show too.
         self.board.chosen = next((x for x in runs if x.config.method.has_critic), runs[0])
 
-    def replay(self, runs: Sequence[Run]) -> None:
-        """Watch these runs from their start, in place of those on the chart."""
+    def replay(self, runs: Sequence[Run], hidden: Sequence[Run] = ()) -> None:
         self.library |= {run.folder: run for run in runs if run.folder}
         self.board.replace(runs)
+        self.board.hidden.update(hidden)
         self.action_tab("watch")
 
-    def play(self, config: RunConfig, request: PlayRequest) -> None:
-        """Show a saved policy on the whole screen."""
-        from pgterm.features.play.screen import PlayScreen
+    def point_at(self, log: "ColumnLog", update: int) -> None:
+        self.board.point_at(self.board.timeline.x_of(log, update))
 
-        if self.current_mode not in TABS:  # straight from the command line
-            self.action_tab("sessions")
-        self.push_screen(PlayScreen(config, request))
+    def renamed(self) -> None:
+        self.board.logs_changed()
+
+    def clone(self, configs: Sequence[RunConfig]) -> None:
+        self.draft.copy(configs)
+        self.action_tab("train")
+
+    def adopt(self, config: RunConfig) -> None:
+        self.draft.adopt(config)
+        self.action_tab("train")
+
+    def settings_to_tune(self) -> "tuple[dict[str, Any], Origin]":
+        return self.draft.to_tune()
 
     def play_run(self, run: Run, at: int | Literal["best"] | None = None) -> None:
-        """Show one of a run's policies, once the user trusts its environment."""
+        from pgterm.features.play.screen import PlayScreen
+
         if run.log:
             path, config = str(run.log.path), run.config
 
             def play() -> None:
-                self.play(config, PlayRequest(path, self.permit_for(config), at))
+                self.push_screen(PlayScreen(config, PlayRequest(path, self.permit_for(config), at)))
 
             self.if_trusted(config, play, training=False)
 
     def inspect(self, run: Run, update: int) -> None:
-        """Open one of a run's updates in the inspector."""
         from pgterm.features.inspector.screen import InspectorScreen
 
         assert run.log
@@ -267,82 +264,29 @@ class PgtermApp(App[None]):
             self.replay([run])
         self.push_screen(InspectorScreen(run.log, update))
 
-    def _open_over(self, tab: str, screen: Screen[Any] | None) -> None:
-        """Go to a tab, and put a screen on top of its first."""
-        self.action_tab(tab)
-        while len(self.screen_stack) > 1 and screen:
-            self.pop_screen()
-        if screen:
-            self.push_screen(screen)
-
-    def open_lesson(self, lesson: "Lesson | None") -> None:
-        """Go to the Learn tab, and into the lesson if one is given."""
-        from pgterm.features.lessons.screen import LessonScreen
-
-        self._open_over("learn", LessonScreen(lesson) if lesson else None)
-
     def open_stepper(self, asking: bool = False) -> None:
-        """Open the stepper. With `asking`, the user first tries its exercise by hand."""
-        from pgterm.features.lessons.screen import STEPPER, exercise
+        from pgterm.features.lessons.screen import STEPPER, LessonScreen, exercise
 
-        self.open_lesson(exercise() if asking else STEPPER)
+        self.open_over("learn", LessonScreen(exercise() if asking else STEPPER))
 
     def branch_from(self, log: "SessionLog", updates: int) -> None:
-        """Set up a run that goes on from that one's networks, after those updates."""
         self.draft.branch_from(log, updates)
         self.action_tab("train")
 
     def open_walkthrough(self) -> None:
-        """Train a real network, one update at a time."""
         from pgterm.features.walkthrough.screen import WalkthroughScreen
 
-        self._open_over("learn", WalkthroughScreen())
-
-    def open_variance_lab(self, request: ExactRequest, guess_first: bool = False) -> None:
-        """Go to the exact variance lab, with its dials set to this request."""
-        from pgterm.features.variance.screens import ExactScreen
-
-        self._open_over("lab", ExactScreen(request, guess_first))
+        self.open_over("learn", WalkthroughScreen())
 
     def open_queue(self) -> None:
-        """Go to the lab's task that never ends."""
         from pgterm.features.variance.screens import QueueScreen
 
-        self._open_over("lab", QueueScreen())
+        self.open_over("lab", QueueScreen())
 
     def forget(self, folder: Path) -> None:
-        """Drop a session that has been deleted from every list."""
         if run := self.library.pop(folder, None):
             self.board.remove([run])
             self.trainers.runs = [each for each in self.trainers.runs if each is not run]
-
-    def _untrusted(self, config: RunConfig, training: bool) -> list[tuple[str, str]]:
-        return [x for x in Permit.of(config, training).imports() if x not in self._trusted]
-
-    def trusts(self, config: RunConfig, training: bool = True) -> bool:
-        """Whether the run may be trained, or else played, without asking the user."""
-        return not self._untrusted(config, training)
-
-    def permit_for(self, config: RunConfig) -> Permit:
-        """For playing a trusted run. Its estimator is needed only to train a policy again."""
-        return Permit.of(config, training=self.trusts(config))
-
-    def if_trusted(
-        self, config: RunConfig, then: Callable[[], object], training: bool = True
-    ) -> None:
-        """Call `then`, after asking the user if the session names a module to import."""
-        if not (untrusted := self._untrusted(config, training)):
-            then()
-            return
-
-        def answered(answer: str | None) -> None:
-            if answer == "Import it":
-                self._trusted.update(untrusted)
-                then()
-
-        names = printable(listed([name for _, name in untrusted])[:300])
-        text = f"This session trained with {names}. Running it imports that code."
-        self.push_screen(Question("Do you trust it?", text, "Cancel", "Import it"), answered)
 
 
 class _Terminal(io.FileIO):

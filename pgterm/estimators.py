@@ -157,8 +157,8 @@ class Estimator:
         return "baseline_learning_rate" in self.options
 
     @property
-    def uses_lanes(self) -> bool:
-        """Whether a batch is --num-envs lanes of equal length, and not whole episodes."""
+    def has_fixed_batches(self) -> bool:
+        """Whether a batch is --num-envs copies of equal length, and not whole episodes."""
         return "num_envs" in self.options
 
     @property

@@ -4,7 +4,7 @@ import asyncio
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from rich.text import Text
 from textual.command import DiscoveryHit, Hit, Hits, Provider
@@ -12,12 +12,11 @@ from textual.events import ScreenResume
 
 from pgterm.envs.catalogue import CATALOGUE
 from pgterm.errors import UsageError
+from pgterm.features.train.draft import Draft
 from pgterm.store import folders
 from pgterm.ui.tui.runs import Run
+from pgterm.ui.tui.shell import Shell
 from pgterm.ui.words import counted, printable
-
-if TYPE_CHECKING:
-    from pgterm.app import PgtermApp
 
 _MOST_FOUND = 50
 
@@ -32,7 +31,7 @@ class _Place(NamedTuple):
 class Places(Provider):
     """Finds each place whose name or description holds every word that is typed."""
 
-    app: "PgtermApp"  # type: ignore[assignment]
+    app: Shell  # type: ignore[assignment]
 
     async def startup(self) -> None:
         self._lessons, sessions = await asyncio.to_thread(lambda: (self._to_learn(), self._saved()))
@@ -86,8 +85,9 @@ class Places(Provider):
 
     def _take(self, file: Path) -> None:
         from pgterm.features.lessons.lesson import checked_lesson
+        from pgterm.features.lessons.screen import LessonScreen
 
-        self.app.open_lesson(checked_lesson(file))
+        self.app.open_over("learn", LessonScreen(checked_lesson(file)))
 
     def _replay(self, paths: list[Path]) -> None:
         from pgterm.store.columns import ColumnLog
@@ -97,7 +97,7 @@ class Places(Provider):
         self.app.replay([known.get(x) or Run(logs[x].header.config, logs[x]) for x in paths])
 
     def _set_up(self, env: str) -> None:
-        self.app.draft.env = env
+        self.app.kept(Draft).env = env
         self.app.action_tab("train")
         self.app.screen.post_message(ScreenResume())  # it may be on show already
 

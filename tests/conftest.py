@@ -4,10 +4,10 @@ import shlex
 
 import pytest
 from hypothesis import HealthCheck, settings
-from running import Outcome, launched
 
 from pgterm.cli import main
 from pgterm.kernels import compile_listeners
+from running import Outcome, launched
 
 settings.register_profile(
     "seeded",
@@ -48,7 +48,7 @@ def every_thread(monkeypatch):
 @pytest.fixture
 def every_checkpoint(monkeypatch):
     """Each update takes so long to recompute that it is worth a checkpoint."""
-    monkeypatch.setattr("pgterm.training.run.RECOMPUTING_SECONDS", 1e-9)
+    monkeypatch.setattr("pgterm.runs.run.RECOMPUTING_SECONDS", 1e-9)
 
 
 @pytest.fixture

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
-import probes
 import pytest
-from running import results, train
 
 import pgterm
+import small_envs
+from running import results, train
 
 
 def test_records_are_what_the_log_holds():
@@ -105,11 +105,11 @@ def test_an_environment_may_be_a_closure_which_is_asked_for_again(cli):
 
 
 def test_a_class_trains_from_python_and_opens_from_the_command_line(cli):
-    train("run", env=probes.Picky, env_args={"by": "method"}, n_iter=1, **TINY)
-    outcome = cli("resume run -n 2 --env probes:Picky")
+    train("run", env=small_envs.Picky, env_args={"by": "method"}, n_iter=1, **TINY)
+    outcome = cli("resume run -n 2 --env small_envs:Picky")
     assert outcome.status == 0 and "edited" not in outcome.err
     with pytest.raises(pgterm.UsageError, match="pass a function that makes it"):
-        pgterm.configure(env=probes.Picky())
+        pgterm.configure(env=small_envs.Picky())
 
 
 SCRIPT = """

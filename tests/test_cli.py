@@ -3,11 +3,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from running import FORMAT_1, finish, launch, lines_in, wait_until
 
 from pgterm.cli import COMMANDS
 from pgterm.envs.catalogue import CATALOGUE
 from pgterm.features.bench import cpu
+from running import FORMAT_1, finish, launch, lines_in, wait_until
 
 
 def test_train_prints_the_logs_own_lines(cli):

@@ -10,7 +10,8 @@ from pathlib import Path
 from shutil import which
 
 import pytest
-from running import TESTS, finish, launch
+
+from running import SUPPORT, TESTS, finish, launch
 
 needs_extra = pytest.mark.skipif(not importlib.util.find_spec("numba_cuda"), reason="no cuda extra")
 needs_gcc = pytest.mark.skipif(not (sys.platform == "linux" and which("gcc")), reason="no gcc")
@@ -18,7 +19,7 @@ needs_gcc = pytest.mark.skipif(not (sys.platform == "linux" and which("gcc")), r
 SIMULATOR = {"NUMBA_ENABLE_CUDASIM": "1"}
 STAND_IN = {
     "PGTERM_STAND_IN": "1",
-    "PYTHONPATH": os.pathsep.join([str(TESTS / "stand_in" / "site"), str(TESTS)]),
+    "PYTHONPATH": os.pathsep.join([str(SUPPORT / "stand_in" / "site"), str(SUPPORT)]),
 }
 
 
@@ -43,7 +44,7 @@ def test_under_the_simulator(file):
 
 ONE_ITERATION = """
 import json, stand_in, pgterm
-from pgterm.envs.environment import open_environment
+from pgterm.envs.opening import open_environment
 from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.training.cuda.group import Group
 from pgterm.training.trainer import Trainer

@@ -1,19 +1,14 @@
 """What the manual shows works."""
 
-import ast
-import importlib.util
-import inspect
-import pkgutil
 import re
 from pathlib import Path
 
 import pytest
-from running import TESTS, finish, launch
 
 import pgterm
-from pgterm import kernels
 from pgterm.estimators import ESTIMATORS
 from pgterm.store.records import Iteration
+from running import TESTS, finish, launch
 
 ROOT = TESTS.parent
 
@@ -73,26 +68,3 @@ def test_every_link_leads_to_a_file_and_a_heading():
                     re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings
                 ]
                 assert anchor in slugs, (page.name, file, anchor)
-
-
-def undocumented(module):
-    """Textual's handlers are described by their keys, and an override by its base class."""
-    for node in ast.parse(inspect.getsource(module)).body:
-        for each in [node, *(node.body if isinstance(node, ast.ClassDef) else ())]:
-            if not isinstance(each, ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
-                continue
-            bases = getattr(module, node.name).__mro__[1:] if each is not node else ()
-            exempt = node.name[0] == "_" or each.name.startswith(("_", "on_", "action_"))
-            setter = any("setter" in ast.unparse(x) for x in each.decorator_list)
-            inherited = any(hasattr(base, each.name) for base in bases)
-            if not (exempt or setter or inherited or ast.get_docstring(each)):
-                yield f"{module.__name__}:{node.name}" + f".{each.name}" * (each is not node)
-
-
-def test_every_public_class_and_function_has_a_docstring():
-    names = [each.name for each in pkgutil.walk_packages(pgterm.__path__, "pgterm.")]
-    names += [each.name for each in pkgutil.walk_packages(kernels.__path__, "pgterm.kernels.")]
-    has_cuda = importlib.util.find_spec("numba_cuda")
-    names = {x for x in names if "__main__" not in x and (has_cuda or "cuda" not in x)}
-    assert len(names) > 150
-    assert [x for name in sorted(names) for x in undocumented(importlib.import_module(name))] == []

@@ -8,15 +8,15 @@ import threading
 from pathlib import Path
 
 import pytest
-from piloting import piloted
-from running import results, train
 
 import pgterm
 from pgterm.features.inspector.records import InspectRequest
 from pgterm.features.play.records import PlayRequest
 from pgterm.jobs.messages import Done
-from pgterm.ui.tui.answers import Answerer
+from pgterm.ui.tui.answerer import Answerer
 from pgterm.ui.words import command_line, delete_command
+from running import results, train
+from tui_driver import piloted
 
 SMALL = {"batch_size": 100, "eval_batch_size": 0}
 

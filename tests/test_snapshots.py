@@ -1,8 +1,9 @@
 """Each screen as text, at two sizes."""
 
 import pytest
-from piloting import piloted, tui
+
 from running import train
+from tui_driver import piloted, tui
 
 SEEDS = [f"examples/cartpole-{name}-{n}" for name in ("reinforce", "reward-to-go") for n in "123"]
 

@@ -5,12 +5,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from running import FORMAT_1, launch, lines_in, wait_until
-from terminal import Terminal
 
 import pgterm
 from pgterm.machine import usable_cores
 from pgterm.store.folders import all_sessions
+from pseudo_terminal import Terminal
+from running import FORMAT_1, launch, lines_in, wait_until
 
 
 def has_braille(shown):

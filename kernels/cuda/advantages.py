@@ -1,6 +1,6 @@
 """From a batch to what its networks learn: values, advantages and the critic's targets.
 
-A thread scans each episode, or each lane's part of the batch, by the CPU's own source. That is
+A thread scans each episode, or each copy's part of the batch, by the CPU's own source. That is
 serial, but far quicker than playing those steps was.
 """
 
@@ -30,7 +30,7 @@ from pgterm.kernels.cuda.state import (
 from pgterm.kernels.cuda.statistics import deviation, first_row_of, moments_of, running_with
 from pgterm.kernels.cuda.twins import WITHOUT_POW, twin
 from pgterm.kernels.rollout import moments, scans
-from pgterm.kernels.rollout.tape import CUT
+from pgterm.kernels.rollout.buffer import CUT
 
 _reward_to_go, _repeat_first = twin(scans.reward_to_go), twin(scans.repeat_first)
 _n_step = twin(scans.n_step, WITHOUT_POW)
@@ -48,9 +48,9 @@ def values_kernel(layout: Layout) -> Kernel:
     network, rows = forward_pass_for(layout), layout.rows
 
     def value(settings: Array, state: State, batch: Batch, scratch: Array) -> None:
-        run, thread, tape = cuda.blockIdx.y, cuda.threadIdx.x, batch.tape
+        run, thread, rollout = cuda.blockIdx.y, cuda.threadIdx.x, batch.rollout
         own, networks = settings[run], state.networks
-        if own.slot < 0:
+        if own.snapshot_row < 0:
             return
         if cuda.blockIdx.x == 0:
             network.write_stds(networks.parameters[POLICY, run], batch.samples.stds[run])
@@ -61,9 +61,9 @@ def values_kernel(layout: Layout) -> Kernel:
         first_row, steps = first_row_of(batch, run), batch.episodes.tallies[run].steps
         for top in range(cuda.blockIdx.x * rows, steps, cuda.gridDim.x * rows):
             row = first_row + top + thread % rows if top + thread % rows < steps else -1
-            bootstraps = row >= 0 and tape.endings[row] >= own.bootstraps_from
+            bootstraps = row >= 0 and rollout.endings[row] >= own.bootstraps_from
             for final in range(2 if cuda.syncthreads_or(1 if bootstraps else 0) else 1):
-                seen = tape.final_observations if final else tape.observations
+                seen = rollout.final_observations if final else rollout.observations
                 wanted = row if bootstraps or not final else -1
                 network.gather(held, seen, wanted, networks.scalers[run])
                 network.forward(held)
@@ -80,7 +80,7 @@ def values_kernel(layout: Layout) -> Kernel:
 
 @inline
 def _span(batch: Batch, run: int, episode: int) -> tuple[int, int]:
-    """The first row of an episode or a lane, and its length."""
+    """The first row of an episode or a copy, and its length."""
     starts = batch.episodes.starts[run]
     return first_row_of(batch, run) + starts[episode], starts[episode + 1] - starts[episode]
 
@@ -92,19 +92,22 @@ def _own_share(count: int) -> Any:
 
 
 @Kernel
-def discount_forwards(settings: Array, state: State, batch: Batch, in_lanes: int) -> None:
+def discount_forwards(settings: Array, state: State, batch: Batch, is_fixed_batch: int) -> None:
     """Find the discounted return so far at each step, whose deviation scales the rewards."""
-    run, tape, carried = cuda.blockIdx.y, batch.tape, cuda.local.array(1, float64)
-    if settings[run].slot < 0 or not settings[run].normalize_rewards:
+    run, rollout, carried = cuda.blockIdx.y, batch.rollout, cuda.local.array(1, float64)
+    if settings[run].snapshot_row < 0 or not settings[run].normalize_rewards:
         return
     for index in _own_share(batch.episodes.tallies[run].episodes):
         start, length = _span(batch, run, index)
-        rewards, endings = window(tape.rewards, start, length), window(tape.endings, start, length)
+        rewards, endings = (
+            window(rollout.rewards, start, length),
+            window(rollout.endings, start, length),
+        )
         out = window(batch.returns_so_far, start, length)
-        carried[0] = state.lanes.places[run, index].discounted if in_lanes else 0.0
+        carried[0] = state.copies.places[run, index].discounted if is_fixed_batch else 0.0
         _return_so_far(rewards, endings, CUT, settings[run].discount, carried, out)
-        if in_lanes:
-            state.lanes.places[run, index].discounted = carried[0]
+        if is_fixed_batch:
+            state.copies.places[run, index].discounted = carried[0]
 
 
 @inline
@@ -133,7 +136,7 @@ def _scan(
     own: Any, scan: int, trace_decay: float, batch: Batch, start: int, length: int, out: Array
 ) -> None:
     rewards, values = window(batch.rewards, start, length), window(batch.values, start, length)
-    endings = window(batch.tape.endings, start, length)
+    endings = window(batch.rollout.endings, start, length)
     finals = window(batch.bootstrap_values, start, length)
     if scan == Scan.GAE:
         _gae(rewards, values, endings, finals, own.discount, trace_decay, out)
@@ -152,7 +155,7 @@ def estimate(settings: Array, state: State, batch: Batch) -> None:
     """Write the advantages and the critic's targets."""
     run = cuda.blockIdx.y
     own = settings[run]
-    if own.slot < 0:
+    if own.snapshot_row < 0:
         return
     unit = reward_unit(settings, state, batch, run)
     trace_decay = _scheduled(own, TRACE_DECAY, state.progress[run].env_steps)
@@ -161,7 +164,7 @@ def estimate(settings: Array, state: State, batch: Batch) -> None:
     for index in _own_share(batch.episodes.tallies[run].episodes):
         start, length = _span(batch, run, index)
         for row in range(start, start + length):
-            batch.rewards[at(row)] = batch.tape.rewards[at(row)] / unit
+            batch.rewards[at(row)] = batch.rollout.rewards[at(row)] / unit
         for role in range(1 if same_scan else 2):
             out = window(batch.samples.targets[role], start, length)
             _scan(own, own.scans[role], trace_decay, batch, start, length, out)
@@ -177,7 +180,7 @@ def compare_in_groups(settings: Array, batch: Batch) -> None:
     """A thread for each group sets its episodes' whole returns against each other."""
     run, advantages = cuda.blockIdx.y, batch.samples.targets[POLICY]
     size = batch.episodes.requests[run].group
-    if settings[run].slot < 0:
+    if settings[run].snapshot_row < 0:
         return
     for group in _own_share(batch.episodes.tallies[run].episodes // size):
         returns = statistics.Moments(0.0, 0.0, 0.0, 0.0, 0.0)
@@ -199,7 +202,7 @@ def prepare_descents(settings: Array, state: State, batch: Batch, descents: Arra
     """Normalise the advantages, and fill in what the host could not know of each descent."""
     run = cuda.blockIdx.y
     own, progress = settings[run], state.progress[run]
-    if own.slot < 0:
+    if own.snapshot_row < 0:
         return
     first_row, steps = first_row_of(batch, run), batch.episodes.tallies[run].steps
     if cuda.blockIdx.x == 0 and cuda.threadIdx.x < 2:

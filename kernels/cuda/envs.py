@@ -96,7 +96,7 @@ def _and_view(earlier: Any, start: int) -> Any:
 
 
 def _physics(model: Model, steps: int) -> Any:
-    """A device function that advances a row, traced from the CPU's source with one lane."""
+    """A device function that advances a row, traced from the CPU's source with one copy."""
     if SIMULATED:  # which runs Python, and so can call the CPU's code
         compiled = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(planar.compile_steps(model, steps)[0])
         return lambda row: compiled(row.ctypes.data)

@@ -21,7 +21,7 @@ from pgterm.kernels.nn import losses
 from pgterm.kernels.nn.descent import GRADIENT_NORM
 from pgterm.kernels.nn.losses import KL_PENALTY, KL_STATES, POLICY_GRADIENT, Samples
 from pgterm.kernels.rollout import moments
-from pgterm.kernels.rollout.tape import CUT, GOING
+from pgterm.kernels.rollout.buffer import CUT, GOING
 
 # Under the log's names. NaN stands for what is unknown or does not apply.
 LOGGED = (
@@ -52,16 +52,16 @@ def divergence_kernel(layout: Layout, choices: tuple[int, ...]) -> Kernel:
     def divergence(
         settings: Array, state: State, batch: Batch, figures: Array, scratch: Array
     ) -> None:
-        run, thread, tape = cuda.blockIdx.x, cuda.threadIdx.x, batch.tape
-        if settings[run].slot < 0:
+        run, thread, rollout = cuda.blockIdx.x, cuda.threadIdx.x, batch.rollout
+        if settings[run].snapshot_row < 0:
             return
         held = network.hold(state.networks.parameters[POLICY, run], scratch)
         network.refresh(held)
         played = Samples(
-            tape.observations,
-            tape.actions,
-            tape.outputs,
-            tape.log_probabilities,
+            rollout.observations,
+            rollout.actions,
+            rollout.outputs,
+            rollout.log_probabilities,
             batch.samples.stds[run],
             alternatives,
             batch.values,
@@ -73,7 +73,7 @@ def divergence_kernel(layout: Layout, choices: tuple[int, ...]) -> Kernel:
         for top in range(0, count, rows):
             index = top + thread % rows
             row = first_row_of(batch, run) + index * spacing if index < count else -1
-            network.gather(held, tape.observations, row, state.networks.scalers[run])
+            network.gather(held, rollout.observations, row, state.networks.scalers[run])
             network.forward(held)
             if thread < rows and row >= 0:
                 new = window(held.values, network.outputs_at(thread), outputs)
@@ -101,10 +101,10 @@ def _note_episodes(out: Any, batch: Batch, run: int) -> None:
     out.fault = GOING
     if moments_of(batch, run, statistics.ENDINGS).greatest > CUT:
         row, out.fault_episode = first_row_of(batch, run), 1
-        while batch.tape.endings[row] <= CUT:
-            out.fault_episode += batch.tape.endings[row] != GOING
+        while batch.rollout.endings[row] <= CUT:
+            out.fault_episode += batch.rollout.endings[row] != GOING
             row += 1
-        out.fault, out.fault_step = batch.tape.endings[row], batch.tape.lengths[row]
+        out.fault, out.fault_step = batch.rollout.endings[row], batch.rollout.lengths[row]
 
 
 @inline
@@ -162,7 +162,7 @@ def finish(settings: Array, state: State, batch: Batch, room: Workspace, figures
     """A block for each run."""
     run = cuda.blockIdx.x
     own, out, progress = settings[run], figures[run], state.progress[run]
-    if own.slot < 0:
+    if own.snapshot_row < 0:
         return
     scaler = state.networks.scalers[run]
     inputs = scaler.shape[1]

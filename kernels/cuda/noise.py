@@ -30,12 +30,12 @@ def _describe(part: Array, whole: Array, start: int, stop: int) -> None:
 def choose_parts(
     settings: Array, batch: Batch, descents: Array, first: Array, second: Array
 ) -> None:
-    """A thread for each run takes two equal numbers of its first episodes, groups or lanes."""
+    """A thread for each run takes two equal numbers of its first episodes, groups or copies."""
     run = cuda.blockIdx.x * THREADS + cuda.threadIdx.x
     if run >= len(settings):
         return
     middle = stop = 0
-    if settings[run].slot >= 0:
+    if settings[run].snapshot_row >= 0:
         group, starts = batch.episodes.requests[run].group, batch.episodes.starts[run]
         units = batch.episodes.tallies[run].episodes // group
         each = min(max(int(settings[run].measured_share * units / 2 + 0.5), 1), units // 2)

@@ -1,6 +1,6 @@
-"""Playing the compiled environments. A block plays a tile of seats in lockstep.
+"""Playing the compiled environments. A block plays a tile of slots in lockstep.
 
-All its threads make the policy's forward pass, and then one for each seat acts, steps and records,
+All its threads make the policy's forward pass, and then one for each slot acts, steps and records,
 by the CPU's own source.
 
 An episode depends only on its key, but its place in a batch depends on the lengths of those before.
@@ -21,13 +21,13 @@ from pgterm.kernels.cuda.envs import DeviceEnv
 from pgterm.kernels.cuda.forward import forward_pass_for, network_kernel
 from pgterm.kernels.cuda.intrinsics import THREADS, Array, inline, window
 from pgterm.kernels.cuda.layout import Layout
-from pgterm.kernels.cuda.state import CLAIMED, LIMIT, PLAYED, POLICY, Episodes, Lanes, Networks
+from pgterm.kernels.cuda.state import CLAIMED, LIMIT, PLAYED, POLICY, Copies, Episodes, Networks
 from pgterm.kernels.cuda.twins import twin
 from pgterm.kernels.rollout import acting, moments
 from pgterm.kernels.rollout.acting import ACTIONS, PLACE, Place, Sampler
-from pgterm.kernels.rollout.tape import CUT, GOING, Tape
+from pgterm.kernels.rollout.buffer import CUT, GOING, RolloutBuffer
 
-MEASURING, RECORDING, IN_LANES = range(3)
+MEASURING, RECORDING, FIXED_BATCH = range(3)
 
 _PLACE = np.dtype((np.record, PLACE)) if SIMULATED else from_dtype(PLACE)
 _choose, _record_step = twin(acting.choose), twin(acting.record_step)
@@ -57,15 +57,15 @@ def _claim(request: Any) -> int:
 
 
 @inline
-def _seat(place: Place, episode: int, age: int, total: float) -> None:
+def _slot(place: Place, episode: int, age: int, total: float) -> None:
     place.episode, place.age, place.total = episode, age, total
     place.key = _episode_key(place.stream, episode, ACTIONS)
 
 
 @functools.cache
 def play_kernel(env: DeviceEnv, layout: Layout, choices: tuple[int, ...]) -> Kernel:
-    """Its grid is [blocks, requests], and each request has an equal share of the tape."""
-    dynamics, network, shape, seats = (
+    """Its grid is [blocks, requests], and each request has an equal share of the rollout buffer."""
+    dynamics, network, shape, slots = (
         env.functions,
         forward_pass_for(layout),
         layout.shape,
@@ -78,13 +78,13 @@ def play_kernel(env: DeviceEnv, layout: Layout, choices: tuple[int, ...]) -> Ker
     def play(
         task: Task,
         networks: Networks,
-        lanes: Lanes,
+        copies: Copies,
         episodes: Episodes,
-        tape: Tape,
+        rollout: RolloutBuffer,
         scratch: Array,
         mode: int,
     ) -> None:
-        index, seat = cuda.blockIdx.y, cuda.threadIdx.x
+        index, slot = cuda.blockIdx.y, cuda.threadIdx.x
         request = episodes.requests[index]
         if request.policy < 0:
             return
@@ -96,26 +96,26 @@ def play_kernel(env: DeviceEnv, layout: Layout, choices: tuple[int, ...]) -> Ker
         state, place = cuda.local.array(state_size, state_type), cuda.local.array(1, _PLACE)[0]
         observation, room = cuda.local.array(inputs, float32), cuda.local.array(outputs, float32)
         action = cuda.local.array(action_size, float32)
-        lane, claimed = cuda.blockIdx.x * seats + seat, -1
-        first_row = index * (len(tape.rewards) // len(episodes.requests))
-        place.stream = _substream(request.key, lane if mode == IN_LANES else request.index)
+        copy, claimed = cuda.blockIdx.x * slots + slot, -1
+        first_row = index * (len(rollout.rewards) // len(episodes.requests))
+        place.stream = _substream(request.key, copy if mode == FIXED_BATCH else request.index)
         place.group, place.greedy, place.stop = request.group, request.greedy, -1
-        has_lane = mode == IN_LANES and seat < seats and lane < lanes.places.shape[1]
-        if has_lane:
-            saved = lanes.places[index, lane]
-            _seat(place, saved.episode, saved.age, saved.total)
-            place.row = first_row + episodes.starts[index, lane]
-            place.stop = first_row + episodes.starts[index, lane + 1]
+        has_copy = mode == FIXED_BATCH and slot < slots and copy < copies.places.shape[1]
+        if has_copy:
+            saved = copies.places[index, copy]
+            _slot(place, saved.episode, saved.age, saved.total)
+            place.row = first_row + episodes.starts[index, copy]
+            place.stop = first_row + episodes.starts[index, copy + 1]
             for i in range(state_size):
-                state[i] = lanes.states[index, lane, i]
-        playing, seeking, unseen = has_lane, mode != IN_LANES and seat < seats, True
+                state[i] = copies.states[index, copy, i]
+        playing, seeking, unseen = has_copy, mode != FIXED_BATCH and slot < slots, True
 
         while True:
             if seeking and not playing:
                 claimed = _claim(request)
                 playing = seeking = claimed >= 0
                 if playing:
-                    _seat(place, request.first + claimed, 0, 0.0)
+                    _slot(place, request.first + claimed, 0, 0.0)
                     place.row = first_row + episodes.starts[index, claimed]
             if playing:
                 if place.age == 0:
@@ -123,38 +123,38 @@ def play_kernel(env: DeviceEnv, layout: Layout, choices: tuple[int, ...]) -> Ker
                 if place.age == 0 or unseen:
                     dynamics.observe(task.tables, state, observation)
                 for j in range(inputs):
-                    network.set_input(held, seat, j, observation[j], scaler)
+                    network.set_input(held, slot, j, observation[j], scaler)
             busy, unseen = cuda.syncthreads_count(1 if playing else 0), False
             if not busy:
                 break
-            if mode == MEASURING and seat == 0:
+            if mode == MEASURING and slot == 0:
                 cuda.atomic.add(request.counters, PLAYED, busy)
             network.forward(held)
             if not playing:
                 continue
 
-            if mode == MEASURING:  # the seat writes over one row again and again
-                place.row = first_row + lane
-            logits = window(held.values, network.outputs_at(seat), outputs)
+            if mode == MEASURING:  # the slot writes over one row again and again
+                place.row = first_row + copy
+            logits = window(held.values, network.outputs_at(slot), outputs)
             row, reward = place.row, 0.0
             if masked:
                 dynamics.mask(task.tables, state, logits)
-            ending = _choose(sampler, place, observation, logits, room, tape, action)
+            ending = _choose(sampler, place, observation, logits, room, rollout, action)
             if ending == GOING:
                 reward, ending = dynamics.step(task.tables, state, action)
             dynamics.observe(task.tables, state, observation)
-            ending = _record_step(place, reward, ending, observation, 0, task.time_limit, tape)
-            playing = place.row != place.stop if has_lane else ending == GOING
+            ending = _record_step(place, reward, ending, observation, 0, task.time_limit, rollout)
+            playing = place.row != place.stop if has_copy else ending == GOING
             if mode == MEASURING and not playing:
-                episodes.lengths[index, claimed] = tape.lengths[row]
-                episodes.returns[index, claimed] = tape.returns[row]
-                episodes.endings[index, claimed] = tape.endings[row]
+                episodes.lengths[index, claimed] = rollout.lengths[row]
+                episodes.returns[index, claimed] = rollout.returns[row]
+                episodes.endings[index, claimed] = rollout.endings[row]
 
-        if has_lane:
-            saved = lanes.places[index, lane]
+        if has_copy:
+            saved = copies.places[index, copy]
             saved.episode, saved.age, saved.total = place.episode, place.age, place.total
             for i in range(state_size):
-                lanes.states[index, lane, i] = state[i]
+                copies.states[index, copy, i] = state[i]
 
     # A robot's equations want every register that a thread may have.
     blocks = 1 if env.planar or layout.threads > THREADS else 4

@@ -8,7 +8,7 @@ from numba import cuda
 from pgterm.kernels.arrays import record
 from pgterm.kernels.cuda.compiling import Kernel
 from pgterm.kernels.cuda.intrinsics import THREADS, Array, at
-from pgterm.kernels.rollout.tape import Tape
+from pgterm.kernels.rollout.buffer import RolloutBuffer
 
 POLICY, CRITIC = ROLES = range(2)
 CLAIMED, PLAYED, LIMIT = range(3)  # a request's counters: of episodes, steps and episodes
@@ -37,10 +37,10 @@ class Among(enum.IntEnum):
 # All that may differ between the runs of a group, beside their descents and requests.
 #
 # The advantages are a scan plus some multiple of the critic's values, and so are its targets.
-# `bootstraps_from` is the first of the tape's endings at which the critic stands in for the future.
-# The host sets the first three for each iteration. With a `slot` of −1, the run sits it out.
+# The critic stands in for the future at the ending `bootstraps_from`, and at those after it.
+# The host sets the first three for each iteration. A run whose `snapshot_row` is −1 sits it out.
 SETTINGS = record(
-    slot=int, iteration=int, index=int,
+    snapshot_row=int, iteration=int, index=int,
     discount=float, n_step=int, bootstraps_from=int, has_critic=int,
     scans=(int, 2), multiples=(float, 2), among=int,
     normalize_advantages=int, normalize_observations=int, normalize_rewards=int,
@@ -67,7 +67,7 @@ TALLY = record(
     fault=int, fault_episode=int, fault_step=int,
 )  # fmt: skip
 # Where one of a run's parallel environments stands between batches.
-LANE = record(episode=int, age=int, total=float, discounted=float)
+COPY = record(episode=int, age=int, total=float, discounted=float)
 
 
 class Networks(NamedTuple):
@@ -108,21 +108,21 @@ class Episodes(NamedTuple):
     lengths: Array
     returns: Array
     endings: Array
-    starts: Array  # on the tape, with one more for where the last episode stops
+    starts: Array  # in the rollout buffer, with one more for where the last episode stops
 
 
-class Lanes(NamedTuple):
+class Copies(NamedTuple):
     """The parallel environments, with a row for each run."""
 
-    places: Array  # [rows, lanes] of LANE
-    states: Array  # [rows, lanes, numbers]
+    places: Array  # [rows, copies] of COPY
+    states: Array  # [rows, copies, numbers]
 
 
 class State(NamedTuple):
     """All that a checkpoint holds. The first rows are the runs', and the rest are for snapshots."""
 
     networks: Networks
-    lanes: Lanes
+    copies: Copies
     progress: Array
     running_moments: Array  # [rows, 3, inputs + 1]: of each input, and then of the return
 
@@ -130,8 +130,8 @@ class State(NamedTuple):
 class Batch(NamedTuple):
     """An iteration's steps. Each run has an equal share of the rows, of which it may use fewer."""
 
-    tape: Tape
-    episodes: Episodes  # or each lane's part of the tape
+    rollout: RolloutBuffer
+    episodes: Episodes  # or each copy's part of the rollout buffer
     samples: GroupSamples
     rewards: Array  # in the unit that the critic learns in
     values: Array
@@ -142,10 +142,10 @@ class Batch(NamedTuple):
 
 @Kernel
 def snapshot(settings: Array, arrays: tuple[Array, ...]) -> None:
-    """Copy each run's row of some arrays to its slot. The grid is [blocks, arrays, runs]."""
+    """Copy each run's row of some arrays to its spare row. The grid is [blocks, arrays, runs]."""
     array, run = arrays[cuda.blockIdx.y], cuda.blockIdx.z
-    slot = settings[run].slot
-    if slot >= 0:
+    snapshot_row = settings[run].snapshot_row
+    if snapshot_row >= 0:
         first = cuda.blockIdx.x * THREADS + cuda.threadIdx.x
         for i in range(first, array.shape[1], cuda.gridDim.x * THREADS):
-            array[at(slot), at(i)] = array[at(run), at(i)]
+            array[at(snapshot_row), at(i)] = array[at(run), at(i)]

@@ -9,7 +9,7 @@ from numba import cuda, float64
 from pgterm.kernels.cuda.compiling import Kernel
 from pgterm.kernels.cuda.intrinsics import THREADS, Array, at, inline, part
 from pgterm.kernels.cuda.state import CRITIC, POLICY, Batch, State
-from pgterm.kernels.rollout.tape import CUT, GOING
+from pgterm.kernels.rollout.buffer import CUT, GOING
 
 # The series. These four are known once the advantages are, and the others once the batch is played.
 ADVANTAGES, VALUES, TARGETS, RESIDUALS = range(4)
@@ -81,9 +81,9 @@ def first_row_of(batch: Batch, run: int) -> int:
 
 @inline
 def _number(batch: Batch, series: int, row: int) -> Any:
-    tape, targets = batch.tape, batch.samples.targets
+    rollout, targets = batch.rollout, batch.samples.targets
     if series >= FIRST_INPUT:
-        return np.float64(tape.observations[row, series - FIRST_INPUT])
+        return np.float64(rollout.observations[row, series - FIRST_INPUT])
     if series == ADVANTAGES:
         return targets[POLICY, row]
     if series == VALUES:
@@ -95,15 +95,15 @@ def _number(batch: Batch, series: int, row: int) -> Any:
     if series == RETURNS_SO_FAR:
         return batch.returns_so_far[row]
     if series == EPISODE_RETURNS:
-        return tape.returns[row]
-    return np.float64(tape.lengths[row] if series == EPISODE_LENGTHS else tape.endings[row])
+        return rollout.returns[row]
+    return np.float64(rollout.lengths[row] if series == EPISODE_LENGTHS else rollout.endings[row])
 
 
 @Kernel
 def summarise(settings: Array, batch: Batch, first_series: int) -> None:
     """Each block sums up one part of one series. The grid is [parts, series, runs]."""
     series, run, thread = first_series + cuda.blockIdx.y, cuda.blockIdx.z, cuda.threadIdx.x
-    if settings[run].slot < 0 or (
+    if settings[run].snapshot_row < 0 or (
         series >= FIRST_INPUT and not settings[run].normalize_observations
     ):
         return
@@ -111,7 +111,7 @@ def summarise(settings: Array, batch: Batch, first_series: int) -> None:
     first_row, own = first_row_of(batch, run), Moments(0.0, 0.0, 0.0, 0.0, 0.0)
     of_episodes = EPISODE_RETURNS <= series <= EPISODE_LENGTHS
     for row in range(first_row + start + thread, first_row + stop, THREADS):
-        if not of_episodes or GOING < batch.tape.endings[at(row)] < CUT:
+        if not of_episodes or GOING < batch.rollout.endings[at(row)] < CUT:
             number = _number(batch, series, at(row))
             own = joined(own, Moments(1.0, number, 0.0, number, number))
 

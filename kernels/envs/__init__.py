@@ -11,7 +11,7 @@ from numba.extending import overload, overload_method
 
 from pgterm.kernels.arrays import Floats
 from pgterm.kernels.compiler.jit import INLINE_OVERLOAD
-from pgterm.kernels.rollout.tape import GOING
+from pgterm.kernels.rollout.buffer import GOING
 
 CLASSIC_NUMBERS = 4  # of state, that a classic-control environment may use
 STATE_SIZE = 16  # rows this long never share a cache line between threads
@@ -27,37 +27,37 @@ class Dynamics(Protocol):
         """Write what the agent sees."""
 
     def step(self, state: Any, action: Floats) -> tuple[float, int]:
-        """Advance, and return the reward and one of the tape's endings."""
+        """Advance, and return the reward and one of the rollout buffer's endings."""
 
 
-def step_seats(env: Any, states: Any, seats: Any, count: int) -> None:
-    """Step the first `count` seats, one by one, unless the environment has its own `step_seats`."""
-    for seat in range(count):
-        if seats.endings[seat] == GOING:
-            state, action = states[seats.lanes[seat]], seats.actions[seat]
-            seats.rewards[seat], seats.endings[seat] = env.step(state, action)
+def step_slots(env: Any, states: Any, slots: Any, count: int) -> None:
+    """Step the first `count` slots, one by one, unless the environment has its own `step_slots`."""
+    for slot in range(count):
+        if slots.endings[slot] == GOING:
+            state, action = states[slots.copies[slot]], slots.actions[slot]
+            slots.rewards[slot], slots.endings[slot] = env.step(state, action)
 
 
-@overload(step_seats, strict=False, jit_options=INLINE_OVERLOAD)  # type: ignore[untyped-decorator]
-def _step_seats_of(env: Any, states: Any, seats: Any, count: Any) -> Any:
-    return getattr(env.instance_class, "step_seats", step_seats)
+@overload(step_slots, strict=False, jit_options=INLINE_OVERLOAD)  # type: ignore[untyped-decorator]
+def _step_slots_of(env: Any, states: Any, slots: Any, count: Any) -> Any:
+    return getattr(env.instance_class, "step_slots", step_slots)
 
 
-def mask_seats(env: Any, states: Any, seats: Any, count: int) -> None:
-    """Write each seat's legal actions, if the environment has its own `mask_seats`."""
+def mask_slots(env: Any, states: Any, slots: Any, count: int) -> None:
+    """Write each slot's legal actions, if the environment has its own `mask_slots`."""
 
 
-@overload(mask_seats, strict=False, jit_options=INLINE_OVERLOAD)  # type: ignore[untyped-decorator]
-def _mask_seats_of(env: Any, states: Any, seats: Any, count: Any) -> Any:
-    return getattr(env.instance_class, "mask_seats", mask_seats)
+@overload(mask_slots, strict=False, jit_options=INLINE_OVERLOAD)  # type: ignore[untyped-decorator]
+def _mask_slots_of(env: Any, states: Any, slots: Any, count: Any) -> Any:
+    return getattr(env.instance_class, "mask_slots", mask_slots)
 
 
-def note_endings(env: Any, states: Any, seats: Any, count: int, tape: Any) -> None:
-    """Add to the tape what ended episodes leave, if the environment has its own `note_endings`."""
+def note_endings(env: Any, states: Any, slots: Any, count: int, rollout: Any) -> None:
+    """Record what ended episodes leave, if the environment has its own `note_endings`."""
 
 
 @overload(note_endings, strict=False, jit_options=INLINE_OVERLOAD)  # type: ignore[untyped-decorator]
-def _note_endings_of(env: Any, states: Any, seats: Any, count: Any, tape: Any) -> Any:
+def _note_endings_of(env: Any, states: Any, slots: Any, count: Any, rollout: Any) -> Any:
     return getattr(env.instance_class, "note_endings", note_endings)
 
 

@@ -7,7 +7,7 @@ from pgterm.kernels import rng
 from pgterm.kernels.arrays import Doubles, Floats
 from pgterm.kernels.compiler.jit import helper, inline
 from pgterm.kernels.nn.activations import clamp
-from pgterm.kernels.rollout.tape import GOING, TERMINATED
+from pgterm.kernels.rollout.buffer import GOING, TERMINATED
 
 # The angles at the shoulder and the elbow, then their rates.
 Motion = tuple[float, float, float, float]

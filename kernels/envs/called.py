@@ -42,19 +42,19 @@ class Called(NamedTuple):
         call(self.step_at, (state.ctypes.data, action.ctypes.data))
         return state[REWARD], int(state[ENDING])
 
-    def mask_seats(env, states: Doubles, seats: Any, count: int) -> None:
-        """Write each seat's legal actions."""
-        for seat in range(count if env.mask_at else 0):
-            state = states[seats.lanes[seat]]
-            call(env.mask_at, (state.ctypes.data, seats.legal[seat].ctypes.data))
+    def mask_slots(env, states: Doubles, slots: Any, count: int) -> None:
+        """Write each slot's legal actions."""
+        for slot in range(count if env.mask_at else 0):
+            state = states[slots.copies[slot]]
+            call(env.mask_at, (state.ctypes.data, slots.legal[slot].ctypes.data))
 
-    def note_endings(env, states: Doubles, seats: Any, count: int, tape: Any) -> None:
-        """Write each ended episode's info on the tape, after its last observation."""
-        for seat in range(count if env.info_at else 0):
-            if seats.endings[seat]:
-                row = tape.final_observations[seats.places[seat].row - 1]
-                numbers = row[seats.observations.shape[1] :]
-                call(env.info_at, (states[seats.lanes[seat]].ctypes.data, numbers.ctypes.data))
+    def note_endings(env, states: Doubles, slots: Any, count: int, rollout: Any) -> None:
+        """Write each ended episode's info in the rollout buffer, after its last observation."""
+        for slot in range(count if env.info_at else 0):
+            if slots.endings[slot]:
+                row = rollout.final_observations[slots.places[slot].row - 1]
+                numbers = row[slots.observations.shape[1] :]
+                call(env.info_at, (states[slots.copies[slot]].ctypes.data, numbers.ctypes.data))
 
 
 class Random(NamedTuple):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pgterm.kernels import rng
 from pgterm.kernels.arrays import Doubles, Floats
-from pgterm.kernels.rollout.tape import GOING, TERMINATED
+from pgterm.kernels.rollout.buffer import GOING, TERMINATED
 
 
 class CartPole(NamedTuple):

@@ -11,7 +11,7 @@ import numpy as np
 from pgterm.kernels import rng
 from pgterm.kernels.arrays import Floats, Ints
 from pgterm.kernels.compiler.jit import inline
-from pgterm.kernels.rollout.tape import GOING
+from pgterm.kernels.rollout.buffer import GOING
 
 SIDE = 10  # of the picture. The floor is inside its border
 CHANNELS = 3

@@ -25,8 +25,8 @@ from pgterm.kernels.physics.bodies import (
     place,
     times,
 )
-from pgterm.kernels.rollout.acting import Seats
-from pgterm.kernels.rollout.tape import GOING, TERMINATED
+from pgterm.kernels.rollout.acting import Slots
+from pgterm.kernels.rollout.buffer import GOING, TERMINATED
 
 PIXEL = 1 / 30  # of a metre. Gymnasium gives the sizes as they are drawn
 WIDTH, HEIGHT = 600 * PIXEL, 400 * PIXEL
@@ -195,24 +195,24 @@ class Lander(NamedTuple):
         _begin_step(self, state, action)
         return _end_step(state, *_throttles(self, action))
 
-    def step_seats(self, states: Any, seats: Seats, count: int) -> None:
-        """`step` for each seat, with their worlds' passes taken in turn."""
-        for seat in range(count):
-            if seats.endings[seat] == GOING:
-                _begin_step(self, states[seats.lanes[seat]], seats.actions[seat])
+    def step_slots(self, states: Any, slots: Slots, count: int) -> None:
+        """`step` for each slot, with their worlds' passes taken in turn."""
+        for slot in range(count):
+            if slots.endings[slot] == GOING:
+                _begin_step(self, states[slots.copies[slot]], slots.actions[slot])
         unsettled = count
         while unsettled > 1:
             unsettled = 0
-            for seat in range(count):
-                scene = states[seats.lanes[seat]].world
+            for slot in range(count):
+                scene = states[slots.copies[slot]].world
                 if scene.passes_left:
                     world.take_pass(scene, DT)
                     unsettled += 1
-        for seat in range(count):
-            if seats.endings[seat] == GOING:
-                state = states[seats.lanes[seat]]
-                main, side = _throttles(self, seats.actions[seat])
-                seats.rewards[seat], seats.endings[seat] = _end_step(state, main, side)
+        for slot in range(count):
+            if slots.endings[slot] == GOING:
+                state = states[slots.copies[slot]]
+                main, side = _throttles(self, slots.actions[slot])
+                slots.rewards[slot], slots.endings[slot] = _end_step(state, main, side)
 
 
 @inline

@@ -16,8 +16,8 @@ from pgterm.kernels.compiler.foreign import call, pointer
 from pgterm.kernels.compiler.jit import helper, inline
 from pgterm.kernels.nn.activations import clamp
 from pgterm.kernels.physics.planar import LANES
-from pgterm.kernels.rollout.acting import Seats
-from pgterm.kernels.rollout.tape import GOING, TERMINATED, UNSTABLE
+from pgterm.kernels.rollout.acting import Slots
+from pgterm.kernels.rollout.buffer import GOING, TERMINATED, UNSTABLE
 
 FIELDS = (
     *("qpos", "qvel", "ctrl", "cfrc_ext", "xpos", "xipos", "cinert", "cvel"),
@@ -114,26 +114,26 @@ class Robot(NamedTuple):
         simulate(self, state)
         return _judge(self, state, reward)
 
-    def step_seats(self, states: Ints, seats: Seats, count: int) -> None:
-        """`step` for each seat, with the planar engine's SIMD lanes filled."""
-        lanes, last = seats.lanes, count - 1
-        for seat in range(count):
-            seats.rewards[seat] = _apply(self, states[lanes[seat]], seats.actions[seat])
+    def step_slots(self, states: Ints, slots: Slots, count: int) -> None:
+        """`step` for each slot, with the planar engine's SIMD lanes filled."""
+        copies, last = slots.copies, count - 1
+        for slot in range(count):
+            slots.rewards[slot] = _apply(self, states[copies[slot]], slots.actions[slot])
         alone = count if self.engine.model else int(count % LANES == 1)
-        for seat in range(0, count - alone, LANES):
-            four = (  # any spare lanes repeat the last seat's work
-                states[lanes[seat], _SIMULATION],
-                states[lanes[seat + 1], _SIMULATION],
-                states[lanes[min(seat + 2, last)], _SIMULATION],
-                states[lanes[min(seat + 3, last)], _SIMULATION],
+        for slot in range(0, count - alone, LANES):
+            four = (  # any spare copies repeat the last slot's work
+                states[copies[slot], _SIMULATION],
+                states[copies[slot + 1], _SIMULATION],
+                states[copies[min(slot + 2, last)], _SIMULATION],
+                states[copies[min(slot + 3, last)], _SIMULATION],
             )
             call(self.engine.step_lanes, four)
-        for seat in range(count - alone, count):
-            simulate(self, states[lanes[seat]])
-        for seat in range(count):
-            reward, ending = _judge(self, states[lanes[seat]], seats.rewards[seat])
-            if seats.endings[seat] == GOING:
-                seats.rewards[seat], seats.endings[seat] = reward, ending
+        for slot in range(count - alone, count):
+            simulate(self, states[copies[slot]])
+        for slot in range(count):
+            reward, ending = _judge(self, states[copies[slot]], slots.rewards[slot])
+            if slots.endings[slot] == GOING:
+                slots.rewards[slot], slots.endings[slot] = reward, ending
 
 
 @inline

@@ -40,10 +40,10 @@ class Table(NamedTuple):
             observation[i] = 0
         observation[state[CELL]] = 1
 
-    def mask_seats(env, states: Ints, seats: Any, count: int) -> None:
-        """Write each seat's legal actions."""
-        for seat in range(count):
-            copy_row(env.legal, states[seats.lanes[seat], CELL], seats.legal, seat)
+    def mask_slots(env, states: Ints, slots: Any, count: int) -> None:
+        """Write each slot's legal actions."""
+        for slot in range(count):
+            copy_row(env.legal, states[slots.copies[slot], CELL], slots.legal, slot)
 
     def step(self, state: Ints, action: Floats) -> tuple[float, int]:
         """Draw an outcome of the action."""

@@ -1,6 +1,6 @@
 """One step of several episodes at once: act, and record what came of it.
 
-Each episode in play has a seat. `lockstep.py` fills the seats and steps a compiled environment
+Each episode in play has a slot. `lockstep.py` fills the slots and steps a compiled environment
 between these calls, and `turns.py` lets Python do so for one of Gymnasium's.
 """
 
@@ -27,22 +27,22 @@ from pgterm.kernels.nn.activations import clamp
 from pgterm.kernels.nn.network import Network, Workspace
 from pgterm.kernels.nn.passes import forward, outputs_in, packed_words, set_input
 from pgterm.kernels.nn.shape import Head
-from pgterm.kernels.rollout.tape import (
+from pgterm.kernels.rollout.buffer import (
     BAD_ACTION,
     BAD_OBSERVATION,
     BAD_REWARD,
     CUT,
     GOING,
     TIME_LIMIT,
-    Tape,
+    RolloutBuffer,
 )
 
-MOST_SEATS = 16  # more gain nothing in the forward pass, and play more surplus episodes
+MOST_SLOTS = 16  # more gain nothing in the forward pass, and play more surplus episodes
 
 RESET, ACTIONS = range(2)  # an episode's two streams
 _FIRST_NOISE = 2**48  # in the actions' stream, beyond any of the policy's draws
 
-# Where a seat's episode stands. `key` draws its actions, and the tape's row `stop` cuts it short.
+# Where a slot's episode stands. `key` draws its actions, and the buffer's row `stop` cuts it short.
 # Each `group` episodes in a row share a start, and a `greedy` one takes the likeliest actions.
 Place = Any
 PLACE = record(
@@ -62,50 +62,52 @@ class Actor(NamedTuple):
     probabilities: Floats
 
 
-class Lanes(NamedTuple):
-    """Episodes in progress, one to a lane. A key and the actions so far determine each."""
+class Copies(NamedTuple):
+    """Episodes in progress, one to a copy. A key and the actions so far determine each."""
 
     streams: Ints
-    episodes: Ints  # its index in the lane's stream
+    episodes: Ints  # its index in the copy's stream
     ages: Ints  # steps taken; at 0 it has yet to be reset
     returns: Doubles
-    actions: Floats  # [lanes, time limit, action size], as the environment got them
+    actions: Floats  # [copies, time limit, action size], as the environment got them
     memories: Floats  # the policy's
 
 
-def new_lanes(count: int, time_limit: int, action_size: int, memory: int) -> Lanes:
-    """That many lanes, each before its first episode."""
+def new_copies(count: int, time_limit: int, action_size: int, memory: int) -> Copies:
+    """That many copies, each before its first episode."""
     streams, episodes, ages = np.zeros((3, count), np.int64)
     actions = np.empty((count, time_limit, action_size), np.float32)
-    return Lanes(streams, episodes, ages, np.zeros(count), actions, np.zeros((count, memory), "f4"))
+    return Copies(
+        streams, episodes, ages, np.zeros(count), actions, np.zeros((count, memory), "f4")
+    )
 
 
-class Seats(NamedTuple):
+class Slots(NamedTuple):
     """The episodes that one thread plays in lockstep, a row for each."""
 
     places: Any
-    lanes: Ints  # whose copy of the environment each plays in
+    copies: Ints  # whose copy of the environment each plays in
     observations: Floats
     memories: Floats  # the policy's, from before it has seen those
     legal: Bytes  # the action mask, if the network's head says that there is one
     actions: Floats  # as the environment gets them
     rewards: Doubles
-    endings: Ints  # a seat that is not GOING after `act` has a fault, and takes no step
+    endings: Ints  # a slot that is not GOING after `act` has a fault, and takes no step
     time_limit: int
     packed: int  # the words at the start of an observation that hold bytes
 
 
-def new_seats(count: int, actor: Actor, time_limit: int) -> Seats:
-    """That many empty seats. They share no cache line with another thread's."""
+def new_slots(count: int, actor: Actor, time_limit: int) -> Slots:
+    """That many empty slots. They share no cache line with another thread's."""
     network = actor.network
     floats = network.scaler.shape[1] - network.byte_span[1]
     places = aligned_zeros(count, dtype=PLACE)
     places["group"] = 1
-    lanes = aligned_zeros(count, dtype=np.int64)
-    lanes[:] = range(count)
-    return Seats(
+    copies = aligned_zeros(count, dtype=np.int64)
+    copies[:] = range(count)
+    return Slots(
         places=places,
-        lanes=lanes,
+        copies=copies,
         observations=aligned_zeros(count, packed_words(network) + floats),
         memories=aligned_zeros(count, network.memory),
         legal=np.ones((count, network.head.logits), np.uint8),
@@ -144,14 +146,14 @@ def choose(
     observation: Floats,
     outputs: Floats,
     room: Floats,
-    tape: Tape,
+    rollout: RolloutBuffer,
     applied: Floats,
 ) -> int:
-    """Sample an action, and put it on the tape with what led to it. Returns GOING, or a fault."""
+    """Sample an action, and put it in the buffer with what led to it. Returns GOING, or a fault."""
     row, key, step = place.row, place.key, place.age
     head, stds, choices, bounds, noise, packed = sampler
     for j in range(len(observation)):
-        tape.observations[row, j] = observation[j]
+        rollout.observations[row, j] = observation[j]
     if not all_finite(observation, packed):
         return BAD_OBSERVATION
     if not all_finite(outputs, 0):
@@ -171,11 +173,11 @@ def choose(
             softmax.likeliest(head.means, choices, room, applied)
         log_probability += softmax.log_probability(head.means, choices, outputs, applied)
 
-    tape.log_probabilities[row] = log_probability
+    rollout.log_probabilities[row] = log_probability
     for j in range(len(outputs)):
-        tape.outputs[row, j] = outputs[j]
+        rollout.outputs[row, j] = outputs[j]
     for j in range(len(applied)):
-        tape.actions[row, j] = applied[j]
+        rollout.actions[row, j] = applied[j]
     for j in range(head.means):
         if noise:
             applied[j] += noise * rng.normal(key, _FIRST_NOISE + step * head.means + j)
@@ -191,49 +193,54 @@ def episode_key(stream: int, episode: int, purpose: int) -> int:
 
 @inline
 def reset_key(place: Place) -> int:
-    """The key that a seated episode starts from, which its whole group shares."""
+    """The key that a slot's episode starts from, which its whole group shares."""
     return episode_key(place.stream, place.episode // place.group, RESET)
 
 
 @inline
-def load_lane(seats: Seats, seat: int, lanes: Lanes, lane: int, row: int, stop: int) -> None:
-    """Seat a lane, to play on the tape from `row` to `stop`."""
-    place, seats.lanes[seat] = seats.places[seat], lane
-    place.stream, place.episode = lanes.streams[lane], lanes.episodes[lane]
-    place.age, place.total, place.row, place.stop = lanes.ages[lane], lanes.returns[lane], row, stop
+def load_copy(slots: Slots, slot: int, copies: Copies, copy: int, row: int, stop: int) -> None:
+    """Put a copy in a slot, to play in the rollout buffer from `row` to `stop`."""
+    place, slots.copies[slot] = slots.places[slot], copy
+    place.stream, place.episode = copies.streams[copy], copies.episodes[copy]
+    place.age, place.total, place.row, place.stop = (
+        copies.ages[copy],
+        copies.returns[copy],
+        row,
+        stop,
+    )
     place.key = episode_key(place.stream, place.episode, ACTIONS)
-    copy_row(lanes.memories, lane, seats.memories, seat)
+    copy_row(copies.memories, copy, slots.memories, slot)
 
 
 @inline
-def store_lane(seats: Seats, seat: int, lanes: Lanes) -> None:
-    """Store a seat's episode number, step count, return and memory in its lane."""
-    place, lane = seats.places[seat], seats.lanes[seat]
-    lanes.episodes[lane], lanes.ages[lane] = place.episode, place.age
-    lanes.returns[lane] = place.total
-    copy_row(seats.memories, seat, lanes.memories, lane)
+def store_copy(slots: Slots, slot: int, copies: Copies) -> None:
+    """Store a slot's episode number, step count, return and memory in its copy."""
+    place, copy = slots.places[slot], slots.copies[slot]
+    copies.episodes[copy], copies.ages[copy] = place.episode, place.age
+    copies.returns[copy] = place.total
+    copy_row(slots.memories, slot, copies.memories, copy)
 
 
 @inline
-def act(actor: Actor, seats: Seats, count: int, tape: Tape) -> None:
-    """Choose the actions of the first `count` seats, with one forward pass."""
+def act(actor: Actor, slots: Slots, count: int, rollout: RolloutBuffer) -> None:
+    """Choose the actions of the first `count` slots, with one forward pass."""
     network, work = actor.network, actor.work
-    for seat in range(count):
-        set_input(network, seats.observations[seat], work, seat)
-        is_new = seats.places[seat].age == 0
+    for slot in range(count):
+        set_input(network, slots.observations[slot], work, slot)
+        is_new = slots.places[slot].age == 0
         for j in range(network.memory):
-            work.states[seat, j] = ZERO if is_new else seats.memories[seat, j]
+            work.states[slot, j] = ZERO if is_new else slots.memories[slot, j]
     forward(network, work, count)
     head, (outputs, _) = network.head, outputs_in(network, work, count)
-    sampler = Sampler(head, network.stds, actor.choices, actor.bounds, actor.noise, seats.packed)
-    for seat in range(count):
-        place, seen, applied = seats.places[seat], seats.observations[seat], seats.actions[seat]
-        copy_row(work.states, seat, seats.memories, seat)
+    sampler = Sampler(head, network.stds, actor.choices, actor.bounds, actor.noise, slots.packed)
+    for slot in range(count):
+        place, seen, applied = slots.places[slot], slots.observations[slot], slots.actions[slot]
+        copy_row(work.states, slot, slots.memories, slot)
         if head.masked:
-            softmax.mask(head.means, seats.legal[seat], outputs[seat])
-        seats.rewards[seat] = 0.0
-        seats.endings[seat] = choose(
-            sampler, place, seen, outputs[seat], actor.probabilities, tape, applied
+            softmax.mask(head.means, slots.legal[slot], outputs[slot])
+        slots.rewards[slot] = 0.0
+        slots.endings[slot] = choose(
+            sampler, place, seen, outputs[slot], actor.probabilities, rollout, applied
         )
 
 
@@ -248,10 +255,10 @@ def ending_of(ending: int, total: float, at_time_limit: bool, at_stop: bool) -> 
 
 
 @inline
-def remember_actions(seats: Seats, count: int, lanes: Lanes) -> None:
-    """Keep the seats' actions in their lanes, from which a checkpoint replays them."""
-    for seat in range(count):
-        copy_row(seats.actions, seat, lanes.actions[seats.lanes[seat]], seats.places[seat].age)
+def remember_actions(slots: Slots, count: int, copies: Copies) -> None:
+    """Keep the slots' actions in their copies, from which a checkpoint replays them."""
+    for slot in range(count):
+        copy_row(slots.actions, slot, copies.actions[slots.copies[slot]], slots.places[slot].age)
 
 
 @inline
@@ -262,9 +269,9 @@ def record_step(
     observation: Floats,
     packed: int,
     time_limit: int,
-    tape: Tape,
+    rollout: RolloutBuffer,
 ) -> int:
-    """Put a step's outcome on the tape, given what the environment said. Returns its ending.
+    """Put a step's outcome in the buffer, given what the environment said. Returns its ending.
 
     If the episode is over, the place moves on to the next of its stream, which is yet to be reset.
     """
@@ -272,14 +279,14 @@ def record_step(
     place.row, place.age = row + 1, place.age + 1
     place.total += reward
     ending = ending_of(ending, place.total, place.age == time_limit, place.row == place.stop)
-    tape.rewards[row], tape.endings[row] = reward, ending
+    rollout.rewards[row], rollout.endings[row] = reward, ending
     if ending == GOING:
         return ending
     for j in range(len(observation)):
-        tape.final_observations[row, j] = observation[j]
+        rollout.final_observations[row, j] = observation[j]
     if ending <= CUT and not all_finite(observation, packed):
-        tape.endings[row] = BAD_OBSERVATION
-    tape.returns[row], tape.lengths[row] = place.total, place.age
+        rollout.endings[row] = BAD_OBSERVATION
+    rollout.returns[row], rollout.lengths[row] = place.total, place.age
     if ending != CUT:
         place.episode, place.age, place.total = place.episode + 1, 0, 0.0
         place.key = episode_key(place.stream, place.episode, ACTIONS)
@@ -287,41 +294,41 @@ def record_step(
 
 
 @inline
-def record_steps(seats: Seats, count: int, tape: Tape) -> int:
-    """Put the seats' steps on the tape. Returns how many have an ending."""
+def record_steps(slots: Slots, count: int, rollout: RolloutBuffer) -> int:
+    """Put the slots' steps in the rollout buffer. Returns how many have an ending."""
     ended = 0
-    for seat in range(count):
-        place, reward, seen = seats.places[seat], seats.rewards[seat], seats.observations[seat]
+    for slot in range(count):
+        place, reward, seen = slots.places[slot], slots.rewards[slot], slots.observations[slot]
         ending = record_step(
-            place, reward, seats.endings[seat], seen, seats.packed, seats.time_limit, tape
+            place, reward, slots.endings[slot], seen, slots.packed, slots.time_limit, rollout
         )
-        seats.endings[seat] = ending
+        slots.endings[slot] = ending
         ended += ending != GOING
     return ended
 
 
 @helper
-def replay_lane(env: Dynamics, state: Any, lanes: Lanes, lane: int) -> None:
-    """Bring an environment back to where `lanes` says it is, by repeating its actions.
+def replay_copy(env: Dynamics, state: Any, copies: Copies, copy: int) -> None:
+    """Bring an environment back to where `copies` says it is, by repeating its actions.
 
-    The return so far is recomputed. If the episode now ends sooner, its lane starts the next.
+    The return so far is recomputed. If the episode now ends sooner, its copy starts the next.
     """
-    env.reset(state, episode_key(lanes.streams[lane], lanes.episodes[lane], RESET))
-    lanes.returns[lane] = 0.0
-    for age in range(lanes.ages[lane]):
-        reward, ending = env.step(state, lanes.actions[lane, age])
-        lanes.returns[lane] += reward
+    env.reset(state, episode_key(copies.streams[copy], copies.episodes[copy], RESET))
+    copies.returns[copy] = 0.0
+    for age in range(copies.ages[copy]):
+        reward, ending = env.step(state, copies.actions[copy, age])
+        copies.returns[copy] += reward
         if ending != GOING:
-            lanes.ages[lane], lanes.returns[lane] = 0, 0.0
-            lanes.episodes[lane] += 1
+            copies.ages[copy], copies.returns[copy] = 0, 0.0
+            copies.episodes[copy] += 1
             break
 
 
 @kernel
-def replay(env: Dynamics, states: Any, lanes: Lanes) -> None:
-    """Bring each lane's environment to where it was, by its episode's key and actions."""
-    for lane in range(len(lanes.ages)):
-        replay_lane(env, states[lane], lanes, lane)
+def replay(env: Dynamics, states: Any, copies: Copies) -> None:
+    """Bring each copy's environment to where it was, by its episode's key and actions."""
+    for copy in range(len(copies.ages)):
+        replay_copy(env, states[copy], copies, copy)
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Playing a compiled environment: many episodes advance together, inside one kernel.
 
-Each round is one forward pass for all the seats, and one step of the physics for all. What happens
+Each round is one forward pass for all the slots, and one step of the physics for all. What happens
 in an episode depends only on its key, and so on neither its neighbours nor the number of threads.
 """
 
@@ -11,10 +11,10 @@ import numpy as np
 from pgterm.kernels.arrays import Ints, copy_row
 from pgterm.kernels.compiler.atomics import fetch_add
 from pgterm.kernels.compiler.jit import inline, kernel
-from pgterm.kernels.envs import Dynamics, mask_seats, note_endings, step_seats
+from pgterm.kernels.envs import Dynamics, mask_slots, note_endings, step_slots
 from pgterm.kernels.rollout import acting
-from pgterm.kernels.rollout.acting import ACTIONS, Actor, Lanes, Seats, episode_key
-from pgterm.kernels.rollout.tape import GOING, Tape
+from pgterm.kernels.rollout.acting import ACTIONS, Actor, Copies, Slots, episode_key
+from pgterm.kernels.rollout.buffer import GOING, RolloutBuffer
 
 EXPECTED, PLAYED, CLAIMED = range(3)  # steps, steps and episodes
 _ROUNDS_BETWEEN_COUNTS = 16
@@ -22,44 +22,50 @@ _ROUNDS_BETWEEN_COUNTS = 16
 
 @inline
 def _take_step(
-    env: Dynamics, states: Any, actor: Actor, seats: Seats, count: int, tape: Tape
+    env: Dynamics, states: Any, actor: Actor, slots: Slots, count: int, rollout: RolloutBuffer
 ) -> None:
-    for seat in range(count):
-        place, state = seats.places[seat], states[seats.lanes[seat]]
+    for slot in range(count):
+        place, state = slots.places[slot], states[slots.copies[slot]]
         if place.age == 0:
             env.reset(state, acting.reset_key(place))
-            env.observe(state, seats.observations[seat])
-    mask_seats(env, states, seats, count)
-    acting.act(actor, seats, count, tape)
-    step_seats(env, states, seats, count)
-    for seat in range(count):
-        env.observe(states[seats.lanes[seat]], seats.observations[seat])
+            env.observe(state, slots.observations[slot])
+    mask_slots(env, states, slots, count)
+    acting.act(actor, slots, count, rollout)
+    step_slots(env, states, slots, count)
+    for slot in range(count):
+        env.observe(states[slots.copies[slot]], slots.observations[slot])
 
 
 @kernel
-def play_lanes(
-    env: Dynamics, states: Any, actor: Actor, seats: Seats, lanes: Lanes, tape: Tape, claimed: Ints
+def play_copies(
+    env: Dynamics,
+    states: Any,
+    actor: Actor,
+    slots: Slots,
+    copies: Copies,
+    rollout: RolloutBuffer,
+    claimed: Ints,
 ) -> None:
-    """Claim lanes, a table of seats at a time, and fill each one's equal share of the tape."""
-    total, width = len(lanes.ages), len(seats.lanes)
-    length = len(tape.rewards) // total
+    """Claim copies, a table of slots at a time, and fill each one's equal share of the buffer."""
+    total, width = len(copies.ages), len(slots.copies)
+    length = len(rollout.rewards) // total
     while True:
         first = fetch_add(claimed, 0, width)
         if first >= total:
             return
         count = min(width, total - first)
-        for seat in range(count):
-            lane = first + seat
-            acting.load_lane(seats, seat, lanes, lane, lane * length, (lane + 1) * length)
-            if lanes.ages[lane]:
-                env.observe(states[lane], seats.observations[seat])
+        for slot in range(count):
+            copy = first + slot
+            acting.load_copy(slots, slot, copies, copy, copy * length, (copy + 1) * length)
+            if copies.ages[copy]:
+                env.observe(states[copy], slots.observations[slot])
         for _ in range(length):
-            _take_step(env, states, actor, seats, count, tape)
-            acting.remember_actions(seats, count, lanes)
-            acting.record_steps(seats, count, tape)
-            note_endings(env, states, seats, count, tape)
-        for seat in range(count):
-            acting.store_lane(seats, seat, lanes)
+            _take_step(env, states, actor, slots, count, rollout)
+            acting.remember_actions(slots, count, copies)
+            acting.record_steps(slots, count, rollout)
+            note_endings(env, states, slots, count, rollout)
+        for slot in range(count):
+            acting.store_copy(slots, slot, copies)
 
 
 class Quota(NamedTuple):
@@ -70,7 +76,7 @@ class Quota(NamedTuple):
     groups: Ints  # a batch holds whole groups of this many episodes
     greedy: Ints
     # An episode in progress is EXPECTED to take this many. Too high is the cheaper mistake: it
-    # leaves seats empty, where too low plays episodes that are then thrown away.
+    # leaves slots empty, where too low plays episodes that are then thrown away.
     allowance: int
     counters: Ints
     lengths: Ints  # of each episode claimed: so far, or in all
@@ -86,7 +92,7 @@ def new_quota(requests: list[tuple[int, int, int, bool]], allowance: int, thread
 
 @inline
 def _claim(quota: Quota, request: int, place: acting.Place) -> bool:
-    """Seat the batch's next episode, unless the groups before it are likely to be enough."""
+    """Take up the batch's next episode, unless the groups before it are likely to be enough."""
     counters, wanted, group = quota.counters[request], quota.wanted[request], quota.groups[request]
     steps = max(fetch_add(counters, EXPECTED, 0), fetch_add(counters, PLAYED, 0))
     claimed = fetch_add(counters, CLAIMED, 0)
@@ -121,12 +127,12 @@ def _is_surplus(quota: Quota, request: int, episode: int) -> bool:
 
 
 @inline
-def _vacate(seats: Seats, seat: int, last: int) -> None:
-    """Move the last seat's episode into this one."""
-    seats.places[seat] = seats.places[last]
-    seats.lanes[seat], seats.lanes[last] = seats.lanes[last], seats.lanes[seat]
-    copy_row(seats.observations, last, seats.observations, seat)
-    copy_row(seats.memories, last, seats.memories, seat)
+def _vacate(slots: Slots, slot: int, last: int) -> None:
+    """Move the last slot's episode into this one."""
+    slots.places[slot] = slots.places[last]
+    slots.copies[slot], slots.copies[last] = slots.copies[last], slots.copies[slot]
+    copy_row(slots.observations, last, slots.observations, slot)
+    copy_row(slots.memories, last, slots.memories, slot)
 
 
 @kernel
@@ -134,53 +140,61 @@ def play_episodes(
     env: Dynamics,
     states: Any,
     actor: Actor,
-    seats: Seats,
+    slots: Slots,
     quota: Quota,
-    tape: Tape,
+    rollout: RolloutBuffer,
     owners: Ints,
     row: int,
     count: int,
 ) -> tuple[int, int]:
-    """Claim and play whole episodes until the quota is met, or this thread's tape is full.
+    """Claim and play whole episodes until the quota is met, or this thread's buffer is full.
 
-    Steps go on the tape as they are played, and `owners` gets each one's request and episode.
-    Returns the next row and the seats in use: if any are, call it again with a longer tape.
+    Steps go in the buffer as they are played, and `owners` gets each one's request and episode.
+    Returns the next row and the slots in use: if any are, call it again with a longer buffer.
     """
     rounds = 0
     while True:
         for request in range(len(quota.wanted)):
-            while count < len(seats.lanes) and _claim(quota, request, seats.places[count]):
+            while count < len(slots.copies) and _claim(quota, request, slots.places[count]):
                 count += 1
-        if count == 0 or row + count > len(tape.rewards):
+        if count == 0 or row + count > len(rollout.rewards):
             return row, count
 
         counting, ended = False, 0
-        while not (ended or counting) and row + count <= len(tape.rewards):
-            for seat in range(count):
-                place = seats.places[seat]
+        while not (ended or counting) and row + count <= len(rollout.rewards):
+            for slot in range(count):
+                place = slots.places[slot]
                 place.row, owners[row, 0], owners[row, 1] = row, place.request, place.episode
                 row += 1
-            _take_step(env, states, actor, seats, count, tape)
-            ended, rounds = acting.record_steps(seats, count, tape), rounds + 1
-            note_endings(env, states, seats, count, tape)
+            _take_step(env, states, actor, slots, count, rollout)
+            ended, rounds = acting.record_steps(slots, count, rollout), rounds + 1
+            note_endings(env, states, slots, count, rollout)
             counting = rounds % _ROUNDS_BETWEEN_COUNTS == 0
 
-        for seat in range(count - 1, -1, -1):
-            last = seats.places[seat].row - 1
-            request, episode, over = owners[last, 0], owners[last, 1], tape.endings[last] != GOING
+        for slot in range(count - 1, -1, -1):
+            last = slots.places[slot].row - 1
+            request, episode, over = (
+                owners[last, 0],
+                owners[last, 1],
+                rollout.endings[last] != GOING,
+            )
             if over:
-                _count(quota, request, episode, tape.lengths[last])
-                fetch_add(quota.counters[request], EXPECTED, tape.lengths[last] - quota.allowance)
+                _count(quota, request, episode, rollout.lengths[last])
+                fetch_add(
+                    quota.counters[request], EXPECTED, rollout.lengths[last] - quota.allowance
+                )
             elif counting:
-                _count(quota, request, episode, seats.places[seat].age)
+                _count(quota, request, episode, slots.places[slot].age)
                 over = _is_surplus(quota, request, episode)
             if over:
                 count -= 1
-                _vacate(seats, seat, count)
+                _vacate(slots, slot, count)
 
 
 @kernel
-def sort_steps(played: Tape, owners: Ints, request: int, rows: Ints, tape: Tape) -> None:
+def sort_steps(
+    played: RolloutBuffer, owners: Ints, request: int, rows: Ints, rollout: RolloutBuffer
+) -> None:
     """Copy one request's steps into place. Episode e's next row is `rows[e]`, if it has one."""
     for source in range(len(owners)):
         episode = owners[source, 1]
@@ -188,11 +202,14 @@ def sort_steps(played: Tape, owners: Ints, request: int, rows: Ints, tape: Tape)
             continue
         row = rows[episode]
         rows[episode] += 1
-        copy_row(played.observations, source, tape.observations, row)
-        copy_row(played.outputs, source, tape.outputs, row)
-        copy_row(played.actions, source, tape.actions, row)
-        tape.log_probabilities[row] = played.log_probabilities[source]
-        tape.rewards[row], tape.endings[row] = played.rewards[source], played.endings[source]
-        if tape.endings[row] != GOING:
-            copy_row(played.final_observations, source, tape.final_observations, row)
-            tape.returns[row], tape.lengths[row] = played.returns[source], played.lengths[source]
+        copy_row(played.observations, source, rollout.observations, row)
+        copy_row(played.outputs, source, rollout.outputs, row)
+        copy_row(played.actions, source, rollout.actions, row)
+        rollout.log_probabilities[row] = played.log_probabilities[source]
+        rollout.rewards[row], rollout.endings[row] = played.rewards[source], played.endings[source]
+        if rollout.endings[row] != GOING:
+            copy_row(played.final_observations, source, rollout.final_observations, row)
+            rollout.returns[row], rollout.lengths[row] = (
+                played.returns[source],
+                played.lengths[source],
+            )

@@ -72,15 +72,15 @@ def return_so_far(
 ) -> None:
     """R_t = γ R_{t−1} + r_t, forwards: the quantity whose deviation scales the rewards.
 
-    The steps are `len(carried)` lanes of equal length. An ending equal to `cut` only interrupts
-    its episode, whose sum is carried over to the lane's next batch.
+    The steps are `len(carried)` copies of equal length. An ending equal to `cut` only interrupts
+    its episode, whose sum is carried over to the copy's next batch.
     """
     length = len(rewards) // len(carried)
-    for lane in range(len(carried)):
-        total = carried[lane]
-        for t in range(lane * length, (lane + 1) * length):
+    for copy in range(len(carried)):
+        total = carried[copy]
+        for t in range(copy * length, (copy + 1) * length):
             total = discount * total + rewards[t]
             out[t] = total
             if endings[t] and endings[t] != cut:
                 total = 0.0
-        carried[lane] = total
+        carried[copy] = total

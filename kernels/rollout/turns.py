@@ -16,23 +16,23 @@ from pgterm.kernels.nn.building import new_network
 from pgterm.kernels.nn.network import new_workspace
 from pgterm.kernels.nn.shape import Shape
 from pgterm.kernels.rollout import acting
-from pgterm.kernels.rollout.acting import Actor, Lanes, Seats
-from pgterm.kernels.rollout.tape import Tape, new_tape
+from pgterm.kernels.rollout.acting import Actor, Copies, Slots
+from pgterm.kernels.rollout.buffer import RolloutBuffer, new_rollout
 
 
 class _Parts(NamedTuple):
     actor: Actor
-    seats: Seats
-    lanes: Lanes
-    tape: Tape
+    slots: Slots
+    copies: Copies
+    rollout: RolloutBuffer
 
 
 def _type_of_parts(any_kind: bool | None) -> Any:
     network = new_network(Shape(1, (), 1))[0]._replace(any_kind=any_kind)
     choices, bounds, room = np.zeros(1, np.int64), aligned_zeros(2, 1), aligned_zeros(1)
     actor = Actor(network, choices, bounds, 0.0, new_workspace(network, 1), room)
-    seats, lanes = acting.new_seats(1, actor, 1), acting.new_lanes(1, 1, 1, 0)
-    return typeof(_Parts(actor, seats, lanes, new_tape(1, 1, 1, 1)))
+    slots, copies = acting.new_slots(1, actor, 1), acting.new_copies(1, 1, 1, 0)
+    return typeof(_Parts(actor, slots, copies, new_rollout(1, 1, 1, 1)))
 
 
 _BYTES = 4096
@@ -64,41 +64,44 @@ def _lay(address: int, parts: _Parts) -> None:
 
 
 class Table:
-    """A policy, its seats, their lanes and a tape. They live for as long as this does."""
+    """A policy, its slots, their copies and a buffer. They live for as long as this does."""
 
-    def __init__(self, actor: Actor, seats: Seats, lanes: Lanes, tape: Tape) -> None:
-        self._parts, self._memory = _Parts(actor, seats, lanes, tape), aligned_zeros(_BYTES // 4)
+    def __init__(self, actor: Actor, slots: Slots, copies: Copies, rollout: RolloutBuffer) -> None:
+        self._parts, self._memory = (
+            _Parts(actor, slots, copies, rollout),
+            aligned_zeros(_BYTES // 4),
+        )
         self.address = int(self._memory.ctypes.data)
         self.any_kind = actor.network.any_kind
         _lay(self.address, self._parts)
 
 
 @kernel
-def load_lane(table: int, any_kind: bool | None, seat: int, lane: int, row: int, stop: int) -> None:
-    """Seat a lane, to play on the tape from `row` to `stop`."""
+def load_copy(table: int, any_kind: bool | None, slot: int, copy: int, row: int, stop: int) -> None:
+    """Put a copy in a slot, to play in the rollout buffer from `row` to `stop`."""
     parts = _load(table, any_kind)
-    acting.load_lane(parts.seats, seat, parts.lanes, lane, row, stop)
+    acting.load_copy(parts.slots, slot, parts.copies, copy, row, stop)
 
 
 @kernel
-def reset_key(table: int, any_kind: bool | None, seat: int) -> int:
-    """The key that this seat's episode starts from, or −1 if it is under way."""
-    place = _load(table, any_kind).seats.places[seat]
+def reset_key(table: int, any_kind: bool | None, slot: int) -> int:
+    """The key that this slot's episode starts from, or −1 if it is under way."""
+    place = _load(table, any_kind).slots.places[slot]
     return -1 if place.age else acting.reset_key(place)
 
 
 @kernel
 def advance(table: int, any_kind: bool | None, count: int, stepped: bool) -> bool:
-    """Record the seats' steps, if they have `stepped`, and choose their next actions.
+    """Record the slots' steps, if they have `stepped`, and choose their next actions.
 
-    If any step has an ending, it brings the lanes up to date instead of acting, and returns False.
+    If any step has an ending, it brings the copies up to date instead of acting, and returns False.
     """
-    actor, seats, lanes, tape = _load(table, any_kind)
+    actor, slots, copies, rollout = _load(table, any_kind)
     if stepped:
-        acting.remember_actions(seats, count, lanes)
-        if acting.record_steps(seats, count, tape):
-            for seat in range(count):
-                acting.store_lane(seats, seat, lanes)
+        acting.remember_actions(slots, count, copies)
+        if acting.record_steps(slots, count, rollout):
+            for slot in range(count):
+                acting.store_copy(slots, slot, copies)
             return False
-    acting.act(actor, seats, count, tape)
+    acting.act(actor, slots, count, rollout)
     return True

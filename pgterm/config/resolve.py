@@ -63,11 +63,11 @@ def check(config: RunConfig) -> None:
     for name in config.method.defaults:
         if getattr(config, name) is None:
             raise UsageError(f"{config.estimator} needs a {OPTIONS[name].flag}")
-    size, lanes = config.batch_size, config.lanes
-    if size % lanes:
+    size, copies = config.batch_size, config.copies
+    if size % copies:
         raise UsageError(
-            f"-b/--batch-size {size} does not divide among {lanes} parallel environments: "
-            f"use -b {size + -size % lanes}, or change --num-envs"
+            f"-b/--batch-size {size} does not divide among {copies} parallel environments: "
+            f"use -b {size + -size % copies}, or change --num-envs"
         )
     if config.method.reuses_batch and config.minibatches > size:
         raise UsageError(f"--minibatches must be at most the batch size, {size}")
@@ -196,7 +196,11 @@ def say_past_horizon(config: RunConfig) -> None:
 def say_if_meant_as_minibatch(config: RunConfig, given: Collection[str]) -> None:
     """Give notice if --batch-size looks like Stable-Baselines3's, which is that of a minibatch."""
     looks_so = "batch_size" in given and "minibatches" not in given
-    if looks_so and config.method.uses_lanes and config.batch_size <= _LARGEST_USUAL_MINIBATCH:
+    if (
+        looks_so
+        and config.method.has_fixed_batches
+        and config.batch_size <= _LARGEST_USUAL_MINIBATCH
+    ):
         notice(
             "--batch-size is all the steps of an iteration, so each minibatch has %d. For "
             "Stable-Baselines3's batch_size of %d, write -b 2048 --minibatches %d.",

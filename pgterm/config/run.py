@@ -139,9 +139,7 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
     entropy_bonus: Annotated[float, _within(0, 1e6, "the weight of the policy's entropy")] = 0.0
     max_grad_norm: Annotated[float, _within(0, 1e30, "clip each network's; 0 for never")] = 0.0
 
-    num_envs: Annotated[
-        int, _within(1, 65536, "parallel environments, or lanes, that share a batch")
-    ] = 8
+    num_envs: Annotated[int, _within(1, 65536, "parallel environments that share a batch")] = 8
     epochs: Annotated[int, _within(1, 1000, "passes over each batch; with trpo, the critic's")] = 10
     minibatches: Annotated[int, _within(1, 65536, "steps in each pass")] = 8
     clip: Annotated[float, _within(1e-6, 100, "how far the ratio may move from 1")] = 0.2
@@ -187,9 +185,9 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
         return self.group_size if self.method.plays_groups else 1
 
     @property
-    def lanes(self) -> int:
-        """How many copies of the environment share a batch. Whole episodes count as one lane."""
-        return self.num_envs if self.method.uses_lanes else 1
+    def copies(self) -> int:
+        """How many copies of the environment share a batch. Whole episodes count as one copy."""
+        return self.num_envs if self.method.has_fixed_batches else 1
 
     @property
     def passes(self) -> int:

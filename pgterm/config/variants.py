@@ -49,8 +49,8 @@ def labels(configs: Sequence[RunConfig], sources: Sequence[str]) -> list[str]:
 def _labels(configs: Sequence[RunConfig], sources: Sequence[str], digits: int) -> list[str]:
     given = [fewest_options(config) for config in configs]
     varied = [x for x in OPTIONS if any(x in each for each in given) and _differs(x, configs)]
-    steppers = {x.stepper for x in configs if x.parent or x.stepper}
-    if len(steppers) == 1 and any(x.parent for x in configs):
+    simulators = {x.stepper for x in configs if x.parent or x.stepper}
+    if len(simulators) == 1 and any(x.parent for x in configs):
         varied = [x for x in varied if x != "stepper"]  # which an older parent left unsaid
     names = [
         _in_words(config, _values(config, options, varied, configs, given), digits)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec.structs import replace
 
-Stepper = Literal["compiled", "mujoco", "gymnasium"]
+Simulator = Literal["compiled", "mujoco", "gymnasium"]
 
 # Episodes must end, so an environment with no time limit of its own gets this one.
 STEP_CAP = 100_000
@@ -51,15 +51,17 @@ class Entry:
     # For a classic one: its module and class in pgterm.kernels.envs.
     dynamics: str = ""
     constants: dict[str, Any] = field(default_factory=dict)
-    stepper: Stepper = "compiled"  # the fastest that runs it
+    simulator: Simulator = "compiled"  # the fastest that runs it
     picture: tuple[int, int, int] | None = None  # its rows, columns and channels
     own_class: str = ""  # in `envs/gym/own_tasks.py`, for a task that Gymnasium lacks
 
     @property
-    def steppers(self) -> list[Stepper]:
+    def simulators(self) -> list[Simulator]:
         """All that run it, the fastest first."""
-        slower: list[Stepper] = ["mujoco", "gymnasium"] if self.family == "robot" else ["gymnasium"]
-        return [*dict.fromkeys([self.stepper, *slower])]
+        slower: list[Simulator] = (
+            ["mujoco", "gymnasium"] if self.family == "robot" else ["gymnasium"]
+        )
+        return [*dict.fromkeys([self.simulator, *slower])]
 
 
 _POLE = "Balance a pole by pushing its cart"
@@ -100,9 +102,9 @@ _ENTRIES = (
     Entry("Walker2d-v4", _WALKER, 17, Box(6), 1000, None, "robot"),
     Entry("Walker2d-v5", _WALKER, 17, Box(6), 1000, None, "robot"),
     Entry("Ant-v5", "Walk on four legs, in three dimensions", 105, Box(8), 1000, 6000,
-          "robot", stepper="mujoco"),
+          "robot", simulator="mujoco"),
     Entry("Humanoid-v5", "Run upright, with 17 motors", 348, Box(17, 0.4), 1000, None,
-          "robot", stepper="mujoco"),
+          "robot", simulator="mujoco"),
     Entry("LunarLander-v3", f"{_LANDER}, firing one of three engines", 8, Discrete(4), 1000, 200,
           "lander"),
     Entry("LunarLanderContinuous-v3", f"{_LANDER}, with throttles", 8, Box(2), 1000, 200,
@@ -128,12 +130,12 @@ def solved_within(threshold: float | None, ep_len: int | None, usual: int | None
 
 
 def config_as_trained(header: "Header") -> "RunConfig":
-    """A session's config, naming its stepper and its lack of a mask where today's would differ."""
+    """A session's config, naming its simulator and its lack of a mask if today's differ."""
     config, facts = header.config, header.environment
     entry = CATALOGUE.get(config.env)
     if not (entry and facts) or facts.source:
         return config
-    if facts.stepper != entry.stepper and not (config.env_args or config.wrappers):
+    if facts.stepper != entry.simulator and not (config.env_args or config.wrappers):
         config = replace(config, stepper=facts.stepper)
     unmasked = facts.masked is None and entry.id.startswith("Taxi")
     return replace(config, action_masks=False) if unmasked else config

@@ -1,10 +1,8 @@
-"""One description for every kind of environment, and the choice among the three steppers."""
+"""One description for every kind of environment."""
 
-import importlib
 import itertools
 import math
-import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,12 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgterm.config import RunConfig
-from pgterm.envs.catalogue import CATALOGUE, Discrete, Entry, Stepper, solved_within
-from pgterm.errors import UsageError
+from pgterm.envs.catalogue import Discrete, Entry, Simulator, solved_within
 from pgterm.kernels.arrays import Doubles, Floats, Ints
 from pgterm.kernels.nn.shape import Head, Picture
-from pgterm.kernels.rollout.acting import MOST_SEATS
-from pgterm.store.records import BUILT_IN, Conventions, Header, Task
+from pgterm.kernels.rollout.acting import MOST_SLOTS
+from pgterm.store.records import BUILT_IN, Conventions, Task
 
 if TYPE_CHECKING:
     from pgterm.kernels.envs import Dynamics
@@ -155,13 +152,13 @@ def continuous_spaces(inputs: int, low: Any, high: Any) -> Spaces:
 class Environment:
     """An opened environment: its spaces and limits, and the dynamics that step its copies."""
 
-    stepper: Stepper
+    simulator: Simulator
     spaces: Spaces
     time_limit: int
     solved: float | None
     dynamics: "Dynamics"
-    new_states: Callable[[int], Any]  # that many independent copies, indexable by lane
-    seats: int = MOST_SEATS  # how many of its copies are worth playing in lockstep
+    new_states: Callable[[int], Any]  # that many independent copies, indexable by copy
+    slots: int = MOST_SLOTS  # how many of its copies are worth playing in lockstep
     # A view of some copies as a row of plain numbers each, if that is all there is to them.
     numbers_of: Callable[[Any], NDArray[Any]] | None = None
     are_states: Callable[[NDArray[Any]], bool] = lambda _: True  # whether saved rows are safe
@@ -174,7 +171,7 @@ class Environment:
     conventions: Conventions = BUILT_IN
     info_names: tuple[str, ...] = ()  # of the numbers that a compiled one gives at an ending
     reshaped: bool = False  # whether its wrappers may do more to rewards than rescale them
-    # What its first look saw, less `origin`. The stepper takes that off every observation, as
+    # What the check saw, less `origin`. The simulator takes that off every observation, as
     # float32 would lose small changes in a large number.
     sample: Doubles | None = None
     origin: Doubles | None = None
@@ -182,7 +179,7 @@ class Environment:
     @property
     def may_hide_state(self) -> bool:
         """Whether it may hold state that outlives `reset`, and that no checkpoint brings back."""
-        return bool(self.task) and self.stepper == "gymnasium"
+        return bool(self.task) and self.simulator == "gymnasium"
 
 
 def catalogued(entry: Entry, config: RunConfig, **parts: Any) -> Environment:
@@ -197,99 +194,3 @@ def catalogued(entry: Entry, config: RunConfig, **parts: Any) -> Environment:
     limit = config.ep_len or entry.time_limit
     solved = solved_within(entry.solved, config.ep_len, entry.time_limit)
     return Environment(spaces=spaces, time_limit=limit, solved=solved, **parts)
-
-
-def open_environment(
-    config: RunConfig, saved: Header | None = None, conventions: Conventions | None = None
-) -> Environment:
-    """The environment on the stepper that the session used, or --stepper's, or else the fastest."""
-    facts, entry = saved.environment if saved else None, CATALOGUE.get(config.env)
-    stepper = facts.stepper if facts else config.stepper
-    # Only Gymnasium's own classes know what their arguments mean.
-    ours = (
-        entry
-        if not (config.env_args or config.wrappers or (not facts and _is_registered_again(config)))
-        else None
-    )
-    if ours and stepper not in (None, *ours.steppers):
-        raise _no_such_stepper(config, stepper, ours.steppers)
-    if ours and stepper != "gymnasium" and ours.family != "table":
-        if ours.family != "robot":
-            return _open_compiled(ours, config)
-        from pgterm.envs.robots import open_robot
-
-        return open_robot(ours, config, stepper)
-
-    from pgterm.envs.gym.compiling import compiled_version
-    from pgterm.envs.gym.environment import open_gymnasium
-
-    opened = open_gymnasium(config, saved, conventions=conventions)
-    if stepper == "gymnasium":
-        return opened
-    compiled = compiled_version(opened, config)
-    if stepper and (not compiled or stepper != compiled.stepper):
-        opened.close()
-        raise _no_such_stepper(config, stepper, ["compiled"] * bool(compiled) + ["gymnasium"])
-    return compiled or opened
-
-
-def _no_such_stepper(config: RunConfig, stepper: str | None, others: Iterable[str]) -> UsageError:
-    given = "--wrapper" if config.wrappers else "--env-arg" if config.env_args else ""
-    given = given and f", with its {given},"
-    return UsageError(
-        f"{config.env}{given} does not run on --stepper {stepper}: use {' or '.join(others)}"
-    )
-
-
-def _is_registered_again(config: RunConfig) -> bool:
-    """Whether the user has taken this id for an environment of their own."""
-    if "gymnasium" not in sys.modules:  # which is slow to import
-        return False
-    from pgterm.envs.gym.registry import is_gymnasiums
-
-    spec = sys.modules["gymnasium"].registry.get(config.env)
-    return bool(spec) and not is_gymnasiums(spec)
-
-
-def _open_compiled(entry: Entry, config: RunConfig) -> Environment:
-    if entry.family == "lander":
-        from pgterm.kernels.envs import lander
-
-        return catalogued(
-            entry,
-            config,
-            stepper="compiled",
-            dynamics=lander.Lander(**entry.constants),
-            new_states=lander.new_states,
-            numbers_of=lander.numbers_of,
-            are_states=lander.are_states,
-        )
-
-    if entry.family == "picture":
-        from pgterm.kernels.envs import crumbs
-
-        return catalogued(
-            entry,
-            config,
-            stepper="compiled",
-            dynamics=crumbs.Crumbs(),
-            new_states=lambda count: np.zeros((count, crumbs.NUMBERS), np.int64),
-            numbers_of=lambda states: states,
-            are_states=lambda rows: ((rows >= 0) & (rows < crumbs.SIDE**2))[
-                :, crumbs.MOUSE :
-            ].all(),
-        )
-
-    from pgterm.kernels.envs import CLASSIC_NUMBERS, STATE_SIZE
-
-    module, name = entry.dynamics.split(".")
-    kind = getattr(importlib.import_module(f"pgterm.kernels.envs.{module}"), name)
-    return catalogued(
-        entry,
-        config,
-        stepper="compiled",
-        dynamics=kind(**entry.constants),
-        new_states=lambda count: np.zeros((count, STATE_SIZE)),
-        numbers_of=lambda states: states[:, :CLASSIC_NUMBERS],
-        runs_on_gpu=True,
-    )

@@ -6,7 +6,7 @@ from typing import Any
 
 
 def silence_mujoco() -> None:
-    """Keep warnings out of the terminal and ./MUJOCO_LOG.TXT; the steppers read their counters."""
+    """Keep warnings out of the terminal and ./MUJOCO_LOG.TXT; simulators read their counters."""
     if mujoco := sys.modules.get("mujoco"):
         mujoco.set_mju_user_warning(lambda _: None)
 

@@ -93,20 +93,20 @@ class PlanarSimulations:
         return Engine(self._sizes.qvel, step_one=one, step_lanes=lanes, state_size=sum(self._sizes))
 
 
-def open_robot(entry: Entry, config: RunConfig, stepper: str | None) -> Environment:
-    """A catalogued MuJoCo task. With no `stepper`, it gets the planar engine if that fits."""
+def open_robot(entry: Entry, config: RunConfig, simulator: str | None) -> Environment:
+    """A catalogued MuJoCo task. With no `simulator`, it gets the planar engine if that fits."""
     task = TASKS[entry.id]
     model = load_model(task.model_file)
     simulations: MujocoSimulations | PlanarSimulations = MujocoSimulations(model)
     # Side by side, MuJoCo's simulations gain nothing and crowd each other out of the cache.
-    parts: dict[str, Any] = {"stepper": "mujoco", "seats": 1}
-    if entry.stepper == "compiled" and stepper != "mujoco":
+    parts: dict[str, Any] = {"simulator": "mujoco", "slots": 1}
+    if entry.simulator == "compiled" and simulator != "mujoco":
         try:
             simulations = PlanarSimulations(flat := read_planar(model), task.frame_skip)
-            parts = {"stepper": "compiled", "numbers_of": simulations.numbers_of}
+            parts = {"simulator": "compiled", "numbers_of": simulations.numbers_of}
             parts |= {"planar": flat, "runs_on_gpu": True}
         except NotPlanar as error:
-            if stepper:
+            if simulator:
                 raise UsageError(f"{entry.id} cannot be compiled here: {error}") from error
     robot = _robot(task, model, simulations.engine())
     return catalogued(entry, config, dynamics=robot, new_states=simulations, **parts)

@@ -17,9 +17,9 @@ from pgterm.store.records import Iteration, Record
 
 if TYPE_CHECKING:
     from pgterm.envs.environment import Environment
+    from pgterm.runs.run import Run
+    from pgterm.runs.trials import TrialRun
     from pgterm.training.cuda.group import Group
-    from pgterm.training.run import Run
-    from pgterm.training.trials import TrialRun
     from pgterm.training.turns import Pause
 
 PROGRESS_SECONDS = 0.25
@@ -30,9 +30,9 @@ ShouldStop = Callable[[Job], bool]
 
 def open_run(job: Job, group: "Group | None" = None) -> "Run | TrialRun":
     """The job's run, resumed if its folder has a log, and otherwise started."""
-    from pgterm.training.resume import resume
-    from pgterm.training.start import start
-    from pgterm.training.trials import TrialRun
+    from pgterm.runs.resume import resume
+    from pgterm.runs.start import start
+    from pgterm.runs.trials import TrialRun
 
     if job.script:
         job.script.restore()
@@ -47,7 +47,7 @@ def open_run(job: Job, group: "Group | None" = None) -> "Run | TrialRun":
 
 def done_with(run: "Run | TrialRun") -> Done:
     """What to say of a run that has ended without an error."""
-    from pgterm.training.trials import TrialRun
+    from pgterm.runs.trials import TrialRun
 
     if isinstance(run, TrialRun):
         return Done(outcome=run.outcome, left_no_trace=run.left_no_trace)
@@ -62,7 +62,7 @@ def progress_after(record: Iteration, config: RunConfig) -> Progress:
 
 def train_together(jobs: Sequence[Job], should_stop: ShouldStop) -> Iterator[Event]:
     """Each job's progress, and then its Done. One that fails or stops leaves the others be."""
-    from pgterm.training.run import checked_environment
+    from pgterm.runs.run import checked_environment
 
     unfinished = {job.folder: job for job in jobs}
     try:

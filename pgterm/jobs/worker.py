@@ -35,8 +35,8 @@ from pgterm.pipes import received, send, take_standard_streams
 from pgterm.store.records import Iteration
 
 if TYPE_CHECKING:
-    from pgterm.training.run import Run
-    from pgterm.training.trials import TrialRun
+    from pgterm.runs.run import Run
+    from pgterm.runs.trials import TrialRun
 
 _MOST_STDERR_BYTES = 2**20
 

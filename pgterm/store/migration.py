@@ -23,7 +23,7 @@ def migrated(header: Header) -> Header:
     facts, config = header.environment, header.config
     if not facts or facts.conventions:
         return header
-    # Format 1 recorded no task for anyone's environment. Only a faster stepper proves it built in.
+    # Format 1 recorded no task for any environment. Only a faster simulator proves it built in.
     built_in = not facts.task and (header.format > 1 or facts.stepper != "gymnasium")
 
     # The solved line was recorded even where it was another task's, or out of reach.

@@ -11,19 +11,18 @@ from pgterm.errors import RunError
 from pgterm.kernels.arrays import Bytes, Doubles, Floats, Ints
 from pgterm.kernels.nn.losses import Samples
 from pgterm.kernels.nn.sequences import NO_MEMORY, Memory
-from pgterm.kernels.rollout import scans
-from pgterm.kernels.rollout import tape as tapes
+from pgterm.kernels.rollout import buffer, scans
+from pgterm.kernels.rollout.buffer import RolloutBuffer
 from pgterm.kernels.rollout.moments import summarise
-from pgterm.kernels.rollout.tape import Tape
 
 FAULTS = {
-    tapes.BAD_OBSERVATION: "the environment gave an observation that is not a finite float32",
-    tapes.BAD_REWARD: "the environment gave a reward that is not finite",
-    tapes.BAD_ACTION: "the policy's output overflowed, or no action is legal; try a lower -lr or "
+    buffer.BAD_OBSERVATION: "the environment gave an observation that is not a finite float32",
+    buffer.BAD_REWARD: "the environment gave a reward that is not finite",
+    buffer.BAD_ACTION: "the policy's output overflowed, or no action is legal; try a lower -lr or "
     "--normalize-observations",
-    tapes.UNSTABLE: "the MuJoCo simulation became unstable; try smaller actions or a shorter dt",
-    tapes.RAISED: "the compiled environment raised an exception, as for an index out of range or a "
-    "division by zero; --stepper gymnasium runs it in Python, which shows where",
+    buffer.UNSTABLE: "the MuJoCo simulation became unstable; try smaller actions or a shorter dt",
+    buffer.RAISED: "the compiled environment raised an exception, as for an index out of range or "
+    "a division by zero; --stepper gymnasium runs it in Python, which shows where",
 }
 
 _NO_RETURNS = np.empty(0)
@@ -31,16 +30,16 @@ _NO_RETURNS = np.empty(0)
 
 @dataclass(eq=False, repr=False)
 class Batch:
-    """What a collector played: the tape, and where and how its episodes ended."""
+    """What a collector played: the rollout buffer, and where and how its episodes ended."""
 
-    tape: Tape
+    rollout: RolloutBuffer
     ends: Ints  # the rows that have an ending
     returns: Doubles  # of the episodes that finished in this batch: raw and undiscounted
     lengths: Ints
     seconds: float
     info: dict[str, float | None] | None  # the means over those episodes' last infos
     wrapped: Doubles  # their returns as wrappers reshaped them, if any did
-    memories: Floats = field(default_factory=lambda: NO_MEMORY.states)  # where each lane's began
+    memories: Floats = field(default_factory=lambda: NO_MEMORY.states)  # where each copy's began
 
 
 class Scans(NamedTuple):
@@ -79,9 +78,11 @@ class Scans(NamedTuple):
         return out
 
 
-def samples_of(tape: Tape, stds: Floats, choices: Ints, memory: Memory = NO_MEMORY) -> Samples:
-    """A tape as samples with no targets yet, given the policy's stds when it played."""
-    played = tape.observations, tape.actions, tape.outputs, tape.log_probabilities
+def samples_of(
+    rollout: RolloutBuffer, stds: Floats, choices: Ints, memory: Memory = NO_MEMORY
+) -> Samples:
+    """A rollout buffer as samples with no targets yet, given the policy's stds when it played."""
+    played = rollout.observations, rollout.actions, rollout.outputs, rollout.log_probabilities
     return Samples(*played, stds, choices, np.empty(0), memory)
 
 
@@ -92,15 +93,15 @@ class EpisodeInfo(NamedTuple):
     wrapped: float | None  # its return as wrappers reshaped it, if any did
 
 
-class TapeWithInfos(Tape):
-    """A Python environment's tape."""
+class RolloutWithInfos(RolloutBuffer):
+    """A Python environment's rollout buffer."""
 
     infos: list[EpisodeInfo]
 
     @classmethod
-    def of(cls, tape: Tape, infos: list[EpisodeInfo]) -> "TapeWithInfos":
+    def of(cls, rollout: RolloutBuffer, infos: list[EpisodeInfo]) -> "RolloutWithInfos":
         """The same arrays, with these beside them."""
-        both = cls(*tape)
+        both = cls(*rollout)
         both.infos = infos
         return both
 
@@ -110,23 +111,23 @@ def fault_error(purpose: str, ending: int, episode: int, step: int) -> RunError:
     return RunError(f"at step {step} of {purpose} episode {episode}, {FAULTS[ending]}")
 
 
-def checked_batch(tape: Tape, seconds: float, purpose: str) -> Batch:
-    """The batch on this tape. Raises RunError if any step of it must not be trained on."""
-    ends = tape.endings.nonzero()[0]
-    finished, worst = ends, tape.endings[ends].max()
+def checked_batch(rollout: RolloutBuffer, seconds: float, purpose: str) -> Batch:
+    """The batch on this buffer. Raises RunError if any step of it must not be trained on."""
+    ends = rollout.endings.nonzero()[0]
+    finished, worst = ends, rollout.endings[ends].max()
     if worst in FAULTS:
-        episode = int((tape.endings[ends] > tapes.CUT).argmax())
+        episode = int((rollout.endings[ends] > buffer.CUT).argmax())
         row = ends[episode]
-        raise fault_error(purpose, tape.endings[row], episode + 1, tape.lengths[row])
-    if worst == tapes.CUT:
-        finished = ends[tape.endings[ends] != tapes.CUT]
-    returns, lengths = tape.returns[finished], tape.lengths[finished]
-    if not isinstance(tape, TapeWithInfos):
-        return Batch(tape, ends, returns, lengths, seconds, None, _NO_RETURNS)
-    info = mean_info(each.numbers for each in tape.infos)
-    # Sorted, as workers end their lanes' episodes in another order.
-    wrapped = np.sort([each.wrapped for each in tape.infos if each.wrapped is not None])
-    return Batch(tape, ends, returns, lengths, seconds, info, wrapped)
+        raise fault_error(purpose, rollout.endings[row], episode + 1, rollout.lengths[row])
+    if worst == buffer.CUT:
+        finished = ends[rollout.endings[ends] != buffer.CUT]
+    returns, lengths = rollout.returns[finished], rollout.lengths[finished]
+    if not isinstance(rollout, RolloutWithInfos):
+        return Batch(rollout, ends, returns, lengths, seconds, None, _NO_RETURNS)
+    info = mean_info(each.numbers for each in rollout.infos)
+    # Sorted, as workers end their copies' episodes in another order.
+    wrapped = np.sort([each.wrapped for each in rollout.infos if each.wrapped is not None])
+    return Batch(rollout, ends, returns, lengths, seconds, info, wrapped)
 
 
 class BatchRequest(NamedTuple):
@@ -140,15 +141,15 @@ class BatchRequest(NamedTuple):
 
 
 def first_bootstrapped(config: RunConfig) -> int:
-    """From which of the tape's endings on the critic's estimate stands in for rewards to come."""
+    """From which of the buffer's endings on the critic's estimate stands in for rewards to come."""
     if not config.method.bootstraps:
-        return tapes.RAISED + 1
-    return tapes.TIME_LIMIT if config.bootstraps_at_time_limit else tapes.CUT
+        return buffer.RAISED + 1
+    return buffer.TIME_LIMIT if config.bootstraps_at_time_limit else buffer.CUT
 
 
 def bootstrapped_rows(batch: Batch, config: RunConfig) -> Ints:
     """The rows where an episode stops and its return bootstraps from the critic."""
-    return batch.ends.compress(batch.tape.endings[batch.ends] >= first_bootstrapped(config))
+    return batch.ends.compress(batch.rollout.endings[batch.ends] >= first_bootstrapped(config))
 
 
 def episode_figures(prefix: str, batch: Batch | None) -> dict[str, Any]:

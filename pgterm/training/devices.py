@@ -1,18 +1,12 @@
 """Where a trainer's gradient steps are taken: on the CPU, or on the GPU of `cuda/device.py`."""
 
-import importlib
-import platform
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgterm.config import RunConfig
-from pgterm.envs.environment import Spaces
-from pgterm.errors import UsageError, require_extra
 from pgterm.kernels import rng
 from pgterm.kernels.arrays import Doubles
-from pgterm.kernels.compiler import cpu
 from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.kernels.nn import descent
 from pgterm.kernels.nn.descent import Schedule
@@ -67,40 +61,3 @@ class Device:
         with self._pool.threads_for("descents", passed, chunks) as threads:
             self._pool.run(threads, work)
         return [descent.reports_made(each) for each in shared]
-
-
-def open_device(config: RunConfig, spaces: Spaces, pool: ThreadPool) -> Device:
-    """The device that a run asks for. CUDA is imported only then."""
-    if config.device == "cpu":
-        return Device(pool)
-    from pgterm.training.cuda.device import CudaDevice
-
-    return CudaDevice(config, spaces)
-
-
-def require_cuda() -> None:
-    """Raise UsageError unless the cuda extra and a usable GPU are there."""
-    require_extra("cuda", "numba_cuda", "--device cuda")
-    from pgterm.training.cuda.readiness import check_gpu
-
-    check_gpu()
-
-
-def has_gpu() -> bool:
-    """Whether `require_cuda` would pass."""
-    try:
-        require_cuda()
-    except UsageError:
-        return False
-    return True
-
-
-def describe(config: RunConfig) -> dict[str, str]:
-    """The hardware that a run's bits depend on."""
-    found = {"cpu": f"{platform.machine()} {cpu.NAME} {cpu.TILING.name}"}
-    if config.device == "cuda":
-        from pgterm.kernels.cuda.driver import gpu
-
-        found["gpu"] = gpu().facts.name
-        found["numba-cuda"] = importlib.import_module("numba_cuda").__version__
-    return found

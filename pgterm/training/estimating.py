@@ -5,7 +5,7 @@ import numpy as np
 from pgterm.config import RunConfig
 from pgterm.envs.environment import Environment
 from pgterm.estimators import Estimate
-from pgterm.kernels.rollout.tape import Tape
+from pgterm.kernels.rollout.buffer import RolloutBuffer
 from pgterm.store.checkpoints import Arrays, DamagedCheckpoint
 from pgterm.training.batches import Scans
 from pgterm.training.host_batch import HostBatch
@@ -30,14 +30,14 @@ class Estimating:
         self,
         config: RunConfig,
         trajectories: Scans,
-        tape: Tape,
+        rollout: RolloutBuffer,
         iteration: int,
         remember: bool = True,
     ) -> Estimate:
         """What this config's estimator makes of a batch. Without `remember`, it changes nothing."""
         if not config.method.on_host:
             return config.method.estimate(trajectories, config)
-        batch = HostBatch(trajectories, tape, self._env, self._config.group, iteration)
+        batch = HostBatch(trajectories, rollout, self._env, self._config.group, iteration)
         if not _is_users(config):
             return config.method.estimate(batch, config)
         own = config.estimator == self._config.estimator

@@ -17,7 +17,7 @@ from pgterm.kernels.nn.network import new_workspace
 from pgterm.kernels.nn.sequences import NO_MEMORY
 from pgterm.kernels.nn.shape import Shape
 from pgterm.kernels.rollout import acting, lockstep
-from pgterm.kernels.rollout.tape import new_tape
+from pgterm.kernels.rollout.buffer import new_rollout
 from pgterm.training.batches import samples_of
 from pgterm.training.shapes import shapes
 
@@ -28,8 +28,8 @@ def kernels_of(config: RunConfig, env: Environment) -> list[Job]:
     network = new_network(Shape(1, (), 1))[0]._replace(any_kind=kind)
     floats, float_table = aligned_zeros(1), aligned_zeros(1, 1)
     ints, int_table = np.zeros(1, np.int64), np.zeros((1, 1), np.int64)
-    work, tape = new_workspace(network, 1), new_tape(0, 1, 1, 1)
-    samples = samples_of(tape, float_table, ints)
+    work, rollout = new_workspace(network, 1), new_rollout(0, 1, 1, 1)
+    samples = samples_of(rollout, float_table, ints)
 
     schedule = descent.Schedule(int_table, 1, 1, 0.0)
     adam, loss = new_adam(floats, 0.0), losses.Loss(losses.POLICY_GRADIENT)
@@ -46,17 +46,19 @@ def kernels_of(config: RunConfig, env: Environment) -> list[Job]:
         ]
     else:
         jobs.append(job(losses.mean_divergence, network, samples, ints, float_table, floats))
-    if env.stepper == "gymnasium":
+    if env.simulator == "gymnasium":
         return jobs
 
     actor = acting.Actor(network, ints, float_table, 0.0, work, floats)
-    player = env.dynamics, env.new_states(1), actor, acting.new_seats(1, actor, 1)
-    if config.eval_batch_size or not config.method.uses_lanes:
+    player = env.dynamics, env.new_states(1), actor, acting.new_slots(1, actor, 1)
+    if config.eval_batch_size or not config.method.has_fixed_batches:
         quota = lockstep.new_quota([(0, 1, 1, False)], 1, 1)
         jobs += [
-            job(lockstep.sort_steps, tape, int_table, 0, ints, tape),
-            job(lockstep.play_episodes, *player, quota, tape, int_table, 0, 0),
+            job(lockstep.sort_steps, rollout, int_table, 0, ints, rollout),
+            job(lockstep.play_episodes, *player, quota, rollout, int_table, 0, 0),
         ]
-    if config.method.uses_lanes:
-        jobs.append(job(lockstep.play_lanes, *player, acting.new_lanes(1, 1, 1, 0), tape, ints))
+    if config.method.has_fixed_batches:
+        jobs.append(
+            job(lockstep.play_copies, *player, acting.new_copies(1, 1, 1, 0), rollout, ints)
+        )
     return jobs

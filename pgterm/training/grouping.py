@@ -19,7 +19,7 @@ def shape_of(config: RunConfig) -> Hashable | None:
     entry = CATALOGUE.get(config.env)
     if config.device != "cuda" or not entry or Permit.of(config).imports():
         return None
-    if entry.family not in _ON_GPU or (config.stepper or entry.stepper) != "compiled":
+    if entry.family not in _ON_GPU or (config.stepper or entry.simulator) != "compiled":
         return None
     if config.method.update_rule not in _DESCENDING or (
         config.env_args and entry.family != "table"
@@ -28,7 +28,12 @@ def shape_of(config: RunConfig) -> Hashable | None:
     if config.has_layer("gru") or config.has_layer("conv"):
         return None
     task = config.env, repr(config.env_args), config.ep_len, config.raw_actions, config.action_masks
-    batch = config.batch_size, config.eval_batch_size, config.method.uses_lanes, config.lanes
+    batch = (
+        config.batch_size,
+        config.eval_batch_size,
+        config.method.has_fixed_batches,
+        config.copies,
+    )
     network = config.n_layers, config.layer_size, config.layers, config.activation, config.tf32
     return task, batch, config.group, config.steps_in_a_pass, network
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pgterm.envs.environment import Environment
 from pgterm.kernels.arrays import Doubles
 from pgterm.kernels.rollout import scans
-from pgterm.kernels.rollout.tape import TERMINATED, Tape
+from pgterm.kernels.rollout.buffer import TERMINATED, RolloutBuffer
 from pgterm.training.batches import Scans
 
 
@@ -26,9 +26,9 @@ class HostBatch:
     """
 
     def __init__(
-        self, scanned: Scans, tape: Tape, env: Environment, group: int, iteration: int
+        self, scanned: Scans, rollout: RolloutBuffer, env: Environment, group: int, iteration: int
     ) -> None:
-        self._scanned, self._tape, self._env, self._group = scanned, tape, env, group
+        self._scanned, self._rollout, self._env, self._group = scanned, rollout, env, group
         self.iteration = iteration
         self.memory: dict[str, Any] = {}  # whatever the estimator keeps from batch to batch
         self.log: dict[str, Any] = {}  # its own figures, for this iteration's record
@@ -62,24 +62,24 @@ class HostBatch:
 
     @functools.cached_property
     def ends(self) -> NDArray[np.bool_]:
-        """True where an episode, or a lane's part of one, stops."""
-        return self._tape.endings.astype(bool)
+        """True where an episode, or a copy's part of one, stops."""
+        return self._rollout.endings.astype(bool)
 
     @functools.cached_property
     def terminated(self) -> NDArray[Any]:
         """True where that is at a terminal state."""
-        return np.equal(self._tape.endings, TERMINATED)
+        return np.equal(self._rollout.endings, TERMINATED)
 
     @functools.cached_property
     def observations(self) -> Doubles:
         """s_t, flattened, and before any normalising."""
-        origin, flat = self._env.origin, self._env.spaces.unpacked(self._tape.observations)
+        origin, flat = self._env.origin, self._env.spaces.unpacked(self._rollout.observations)
         return flat.astype(np.float64) + (0 if origin is None else origin)
 
     @functools.cached_property
     def actions(self) -> NDArray[Any]:
         """a_t as sampled: an index, a row of indices, or a row of numbers in the policy's units."""
-        actions = self._tape.actions
+        actions = self._rollout.actions
         if self._env.spaces.means:
             return actions.astype(np.float64)
         return (actions[:, 0] if actions.shape[1] == 1 else actions).astype(np.int64)
@@ -87,7 +87,7 @@ class HostBatch:
     @functools.cached_property
     def log_probs(self) -> Doubles:
         """log π(a_t|s_t), under the policy that played."""
-        return self._tape.log_probabilities.astype(np.float64)
+        return self._rollout.log_probabilities.astype(np.float64)
 
     def n_step_return(self, n: int) -> Doubles:
         """n discounted rewards, and then γⁿ V(s_{t+n})."""
@@ -104,14 +104,14 @@ class HostBatch:
         """y_t = x_t + factor × y_{t+1}, starting again at each end."""
         given, out = np.zeros((2, len(self.rewards)))
         given[:] = numbers
-        scans.reward_to_go(given, self._tape.endings, np.zeros_like(out), float(factor), out)
+        scans.reward_to_go(given, self._rollout.endings, np.zeros_like(out), float(factor), out)
         return out
 
     def group_mean(self, numbers: Doubles) -> Doubles:
         """At each step, the mean over its group's episodes of their first steps' numbers."""
         if self._group == 1:
             raise ValueError('there are groups only under @pgterm.estimator(like="rloo") or "grpo"')
-        stops = np.flatnonzero(self._tape.endings) + 1
+        stops = np.flatnonzero(self._rollout.endings) + 1
         firsts = np.asarray(numbers)[np.append(0, stops[:-1])].reshape(-1, self._group)
         means = firsts[:, 0] + (firsts - firsts[:, :1]).mean(axis=1)  # exact, if they are equal
         return np.repeat(means, np.diff(stops[self._group - 1 :: self._group], prepend=0))

@@ -57,7 +57,7 @@ def check_fits(config: RunConfig, env: Environment) -> None:
     memory, row = memory_size(shape), _workspace_bytes(shape)
     step += 5 * 4 * memory  # each network's, before each step and after it
     minibatches = config.steps_in_a_pass
-    simulator = max(env.new_states(1).nbytes, 2**10) if env.stepper == "compiled" else 2**20
+    simulator = max(env.new_states(1).nbytes, 2**10) if env.simulator == "compiled" else 2**20
     copies = 16 + chunk_count(config.batch_size, minibatches)
     longest = longest_expected(config, env)
     if config.method.update_rule == "trust-region":  # which keeps the batch's activations
@@ -71,7 +71,7 @@ def check_fits(config: RunConfig, env: Environment) -> None:
         "-b/--batch-size": config.batch_size * (step + 8 * config.passes),
         "-eb/--eval-batch-size": config.eval_batch_size * step,
         "--ep-len": longest * step,
-        "--num-envs": config.lanes * (4 * longest * spaces.action_size + simulator),
+        "--num-envs": config.copies * (4 * longest * spaces.action_size + simulator),
         "--minibatches": 2 * 64 * config.epochs * minibatches,
         "--layers" if config.layers or spaces.picture else "-s/--layer-size": networks,
     }

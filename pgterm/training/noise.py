@@ -39,8 +39,8 @@ class Noise(NamedTuple):
 
 def independent_stops(batch: Batch, config: RunConfig) -> Ints:
     """Where each of the batch's independent parts stops."""
-    if config.lanes > 1:
-        each = config.batch_size // config.lanes
+    if config.copies > 1:
+        each = config.batch_size // config.copies
         return np.arange(each, config.batch_size + 1, each)
     return batch.ends[config.group - 1 :: config.group] + 1
 

@@ -8,7 +8,7 @@ from pgterm.config import RunConfig
 from pgterm.envs.environment import Spaces
 from pgterm.kernels.arrays import Doubles, Floats
 from pgterm.kernels.rollout import moments, scans
-from pgterm.kernels.rollout.tape import CUT, Tape
+from pgterm.kernels.rollout.buffer import CUT, RolloutBuffer
 from pgterm.store.checkpoints import Arrays, require
 from pgterm.store.records import Conventions
 
@@ -46,7 +46,7 @@ class ObservationNormaliser(_RunningMoments):
 
     It changes only between iterations, so a batch is trained on as it was acted on.
 
-    With an `origin`, which the stepper takes off each observation, it has no floor on the variance
+    With an `origin`, which the simulator takes off each observation, the variance has no floor
     either, and so works the same in any units.
     """
 
@@ -98,17 +98,19 @@ class RewardNormaliser(_RunningMoments):
     One that is `fixed` keeps the scale of the first batch that has any reward.
     """
 
-    def __init__(self, lanes: int, discount: float, fixed: bool = False) -> None:
+    def __init__(self, copies: int, discount: float, fixed: bool = False) -> None:
         super().__init__("return_moments", 1)
-        self._carried = np.zeros(lanes)
+        self._carried = np.zeros(copies)
         self._discount, self._fixed = discount, fixed
 
-    def absorb_batch(self, tape: Tape) -> None:
+    def absorb_batch(self, rollout: RolloutBuffer) -> None:
         """Take in a batch's rewards."""
-        if self._fixed and (self.count or not tape.rewards.any()):
+        if self._fixed and (self.count or not rollout.rewards.any()):
             return
-        returns = np.empty_like(tape.rewards)
-        scans.return_so_far(tape.rewards, tape.endings, CUT, self._discount, self._carried, returns)
+        returns = np.empty_like(rollout.rewards)
+        scans.return_so_far(
+            rollout.rewards, rollout.endings, CUT, self._discount, self._carried, returns
+        )
         self.absorb(returns.reshape(-1, 1))
 
     def scale(self) -> float:
@@ -132,7 +134,7 @@ def reward_normaliser(config: RunConfig, conventions: Conventions) -> RewardNorm
     Under -na, a critic's first guesses would swamp small rewards, so those get a unit too.
     """
     if config.normalize_rewards:
-        return RewardNormaliser(config.lanes, config.discount)
+        return RewardNormaliser(config.copies, config.discount)
     if not conventions.floors and config.normalize_advantages and config.method.has_critic:
-        return RewardNormaliser(config.lanes, config.discount, fixed=True)
+        return RewardNormaliser(config.copies, config.discount, fixed=True)
     return None

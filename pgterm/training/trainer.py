@@ -36,13 +36,13 @@ from pgterm.training.batches import (
     samples_of,
     wrapped_figures,
 )
-from pgterm.training.collectors import open_collectors
-from pgterm.training.devices import Device, open_device
+from pgterm.training.devices import Device
 from pgterm.training.estimating import Estimating
 from pgterm.training.foresight import kernels_of
 from pgterm.training.models import new_models
 from pgterm.training.noise import Noise, cuts_among, independent_stops, noise_apart
 from pgterm.training.normalisers import ObservationNormaliser, reward_normaliser
+from pgterm.training.opening import open_collectors, open_device
 from pgterm.training.turns import FreshEpisodes, Pausing, Snapshot, Wanted, longest_round
 from pgterm.training.unrolling import CriticsMemory, Unrolled, unrolled
 from pgterm.training.updates import UPDATE_RULES, Learner, UpdateReport, UpdateRule
@@ -96,8 +96,8 @@ class Trainer:
             if env.sample is not None:
                 self._observation_normaliser.absorb(env.sample)
         self._reward_normaliser = reward_normaliser(config, env.conventions)
-        lanes = config.lanes if config.method.uses_lanes and self.critic else 0
-        self._critics_memory = CriticsMemory(lanes, self.policy.network.memory)
+        copies = config.copies if config.method.has_fixed_batches and self.critic else 0
+        self._critics_memory = CriticsMemory(copies, self.policy.network.memory)
         self._rescale_inputs()
         self._began = clock()
 
@@ -106,7 +106,7 @@ class Trainer:
         batch = self.collect()
         figures = self.learn(batch).figures
         evaluation = self._evaluate()
-        self.eval_steps += len(evaluation.tape.rewards) if evaluation else 0
+        self.eval_steps += len(evaluation.rollout.rewards) if evaluation else 0
         return Iteration(
             iteration=self.iteration - 1,
             env_steps=self.env_steps,
@@ -139,10 +139,10 @@ class Trainer:
         began, rule = clock(), self._rule_for(config or self.config)
         rule.config = config = settings_at(config or self.config, self.iteration, self.env_steps)
         if self._reward_normaliser:
-            self._reward_normaliser.absorb_batch(batch.tape)
+            self._reward_normaliser.absorb_batch(batch.rollout)
         valued = self._valued(batch)
         trajectories, played = self._scans(batch, config, valued), self._samples(batch)
-        estimate = self.estimating.estimate(config, trajectories, batch.tape, self._stream_index)
+        estimate = self.estimating.estimate(config, trajectories, batch.rollout, self._stream_index)
         estimated = clock()
 
         (mean, std), critic_figures = self._statistics_of(estimate, trajectories)
@@ -192,12 +192,12 @@ class Trainer:
             figures |= critic_figures
 
         if self._observation_normaliser:
-            self._observation_normaliser.absorb_stored(batch.tape.observations)
+            self._observation_normaliser.absorb_stored(batch.rollout.observations)
             self._rescale_inputs()
         if valued:
             self._critics_memory.move_on(valued)
         self.iteration += 1
-        self.env_steps += len(batch.tape.rewards)
+        self.env_steps += len(batch.rollout.rewards)
         figures["advantage_s"] = round(estimated - began, 6)
         figures["update_s"] = round(clock() - estimated, 6)
         return UpdateTrace(trajectories, estimate, samples, report, scale, figures)
@@ -216,10 +216,12 @@ class Trainer:
         policy, memory = self.policy, NO_MEMORY
         if policy.network.memory:
             memory = unrolled(policy, batch, batch.memories).memory
-        return samples_of(batch.tape, policy.network.stds.copy(), self._env.spaces.choices, memory)
+        return samples_of(
+            batch.rollout, policy.network.stds.copy(), self._env.spaces.choices, memory
+        )
 
     def _scans(self, batch: Batch, config: RunConfig, valued: Unrolled | None) -> Scans:
-        tape, rewards = batch.tape, batch.tape.rewards / self.reward_scale
+        rollout, rewards = batch.rollout, batch.rollout.rewards / self.reward_scale
         values, bootstrap_values = np.zeros((2, len(rewards)))
         if self.critic and valued:
             values[:] = valued.outputs[:, 0]
@@ -227,8 +229,8 @@ class Trainer:
             bootstrap_values[rows] = valued.at_next_step(self.critic, batch, rows)[:, 0]
         rounding = 0.0
         if self._env.task:  # a built-in task's rewards never cancel
-            rounding = rounding_of_returns(tape.rewards, tape.endings) / self.reward_scale
-        return Scans(rewards, tape.endings, values, bootstrap_values, config.discount, rounding)
+            rounding = rounding_of_returns(rollout.rewards, rollout.endings) / self.reward_scale
+        return Scans(rewards, rollout.endings, values, bootstrap_values, config.discount, rounding)
 
     def _rule_for(self, config: RunConfig) -> UpdateRule:
         if config is self.config:
@@ -349,7 +351,7 @@ class Trainer:
 
     def environment_state(self) -> Arrays:
         """The rest of the state, for a user's environment. It takes longer to find than `state`."""
-        return self._collectors.copies.state() if self._collectors.copies else {}
+        return self._collectors.instances.state() if self._collectors.instances else {}
 
     def restore(self, saved: Arrays, exactly: bool = False) -> None:
         """Go back to a state. Raises DamagedCheckpoint if `saved` is not one of this run's.
@@ -357,20 +359,20 @@ class Trainer:
         With `exactly`, it raises StateLost unless a user's environment is then as it was.
         """
         self.restore_networks(saved)
-        copies = self._collectors.copies
-        in_place = bool(copies and "copy_keys" in saved and copies.restore(saved))
-        if exactly and copies and not in_place:
+        instances = self._collectors.instances
+        in_place = bool(instances and "copy_keys" in saved and instances.restore(saved))
+        if exactly and instances and not in_place:
             raise StateLost
         self._collectors.training.restore(saved, replay=not in_place)
 
     def take_over(self, saved: Arrays) -> None:
-        """Go back to a state, in copies of the environment that were handed down there."""
+        """Go back to a state, in instances of the environment that were handed down there."""
         self.restore_networks(saved)
         self._collectors.training.restore(saved, replay=False)
 
     def environment_remembers(self) -> bool:
         """Whether a user's environment now holds state that outlives `reset`."""
-        return bool(self._collectors.copies and self._collectors.copies.remember())
+        return bool(self._collectors.instances and self._collectors.instances.remember())
 
     def restore_networks(self, saved: Arrays) -> None:
         """Restore all but the environments: enough to play, or to learn from a batch in hand."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from pgterm.kernels.arrays import Floats, Ints
 from pgterm.kernels.nn.sequences import LONGEST, NO_MEMORY, Memory
-from pgterm.kernels.rollout.tape import GOING
+from pgterm.kernels.rollout.buffer import GOING
 from pgterm.store.checkpoints import Arrays
 from pgterm.training.batches import Batch
 from pgterm.training.models import Model
@@ -22,20 +22,20 @@ class Unrolled(NamedTuple):
     def at_next_step(self, model: Model, batch: Batch, ends: Ints) -> Floats:
         """The outputs for the observations that follow these last steps of their episodes."""
         memory = Memory(self.after, NO_MEMORY.follows)
-        return model.forward(batch.tape.final_observations, ends, memory)
+        return model.forward(batch.rollout.final_observations, ends, memory)
 
 
 def unrolled(model: Model, batch: Batch, carried: Floats) -> Unrolled:
-    """An episode starts with an empty memory, or if a lane carries it on, with that lane's."""
-    tape, rows = batch.tape, np.arange(len(batch.tape.rewards))
+    """An episode starts with an empty memory, or if a copy carries it on, with that copy's."""
+    rollout, rows = batch.rollout, np.arange(len(batch.rollout.rewards))
     if not model.network.memory:
-        outputs, after = model.forward_with_states(tape.observations, rows)
+        outputs, after = model.forward_with_states(rollout.observations, rows)
         return Unrolled(outputs, NO_MEMORY, after)
 
     lengths = np.diff(batch.ends, prepend=-1)
     starts = batch.ends + 1 - lengths
     before, after = np.zeros((2, len(rows), model.network.memory), np.float32)
-    for start in starts[tape.lengths[batch.ends] > lengths]:
+    for start in starts[rollout.lengths[batch.ends] > lengths]:
         before[start] = carried[start * len(carried) // len(rows)]
 
     sequence, step = np.divmod(rows - starts.repeat(lengths), LONGEST)
@@ -43,19 +43,19 @@ def unrolled(model: Model, batch: Batch, carried: Floats) -> Unrolled:
     outputs = np.empty((len(rows), model.shape.outputs), np.float32)
     for index in range(sequence.max() + 1):  # a long episode's sequences must go in turn
         some = np.flatnonzero(sequence == index)
-        outputs[some], after[some] = model.forward_with_states(tape.observations, some, memory)
-        going = some[tape.endings[some] == GOING]
+        outputs[some], after[some] = model.forward_with_states(rollout.observations, some, memory)
+        going = some[rollout.endings[some] == GOING]
         before[going + 1] = after[going]
     return Unrolled(outputs, memory, after)
 
 
 class CriticsMemory:
-    """Where the critic's memory stands in each lane. The collector keeps the policy's."""
+    """Where the critic's memory stands in each copy. The collector keeps the policy's."""
 
     _NAME = "lane_critic_memories"
 
-    def __init__(self, lanes: int, size: int) -> None:
-        self.carried = np.zeros((lanes, size), np.float32)
+    def __init__(self, copies: int, size: int) -> None:
+        self.carried = np.zeros((copies, size), np.float32)
 
     def move_on(self, through: Unrolled) -> None:
         """Go to the end of a batch."""

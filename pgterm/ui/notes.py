@@ -165,8 +165,8 @@ def _noise_unmeasured(log: ColumnLog) -> Iterator[Note]:
     config, unknown = log.header.config, np.isnan(log["gradient_variance"])
     if log.header.format < 3 or not config.is_known or unknown.sum() < _FEWEST_UNMEASURED:
         return
-    if config.method.uses_lanes:
-        few, part, mend = config.lanes == 1, "stretch of play", "more --num-envs"
+    if config.method.has_fixed_batches:
+        few, part, mend = config.copies == 1, "stretch of play", "more --num-envs"
     else:
         few = bool((log["train_episodes"][unknown] == config.group).all())
         part, mend = "group" if config.group > 1 else "episode", "a larger -b"

@@ -18,7 +18,7 @@ from pgterm.errors import UsageError
 from pgterm.estimators import ESTIMATORS
 
 if TYPE_CHECKING:
-    from pgterm.training.origins import Origin
+    from pgterm.runs.origins import Origin
 
 T = TypeVar("T")
 
@@ -267,7 +267,7 @@ def add_origin_options(parser: Parser) -> None:
 
 def origin_from(arguments: argparse.Namespace) -> "Origin":
     """What was given of `add_origin_options`'s flags."""
-    from pgterm.training.origins import origin_of
+    from pgterm.runs.origins import origin_of
 
     return origin_of(arguments.config, arguments.start_from, arguments.at)
 

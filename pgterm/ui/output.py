@@ -17,15 +17,10 @@ from pgterm.ui.words import Pace, printable
 if TYPE_CHECKING:
     from rich.text import Text
 
-    from pgterm.app import PgtermApp
     from pgterm.jobs.messages import Request
 
 
 _BAR = 16
-
-
-# What a command returns to lead into the TUI: a function that goes to the screen that it wants.
-Opening = Callable[["PgtermApp"], object]
 
 
 def say(message: str) -> None:

@@ -64,9 +64,12 @@ def factor(value: float) -> str:
 
 
 def _large(text: str) -> list[str]:
-    """A number in type three lines high."""
+    """A number in type three lines high. A word stays as it is, on the middle line."""
     from textual.renderables.digits import DIGITS, DIGITS3X3_BOLD
 
+    if text.isalpha():
+        blank = " " * len(text)
+        return [blank, text, blank]
     rows = ["", "", ""]
     for character in text.translate(str.maketrans("−[]", "-()")):
         if character != " " and (at := 3 * DIGITS.find(character)) >= 0:

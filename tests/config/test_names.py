@@ -2,11 +2,11 @@ import re
 from pathlib import Path
 
 import pytest
-from running import TESTS
 
 import pgterm
 from pgterm.config.names import SYNONYMS
 from pgterm.config.variants import labels
+from running import TESTS
 
 OURS = {
     "env": "Acrobot-v1",

@@ -7,7 +7,7 @@ import greenlet
 import numpy as np
 import pytest
 
-from pgterm.training.devices import has_gpu
+from pgterm.training.hardware import has_gpu
 
 if os.environ.get("PGTERM_STAND_IN"):
     import stand_in  # noqa: F401

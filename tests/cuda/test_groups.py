@@ -8,19 +8,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 from msgspec.structs import replace
-from piloting import piloted, tui
-from running import TESTS, finish, launch, lines_in, results, train, wait_until
 
 import pgterm
 from pgterm.jobs import cluster
 from pgterm.jobs.groups import train_together
 from pgterm.jobs.messages import Done, Job
 from pgterm.kernels.cuda.driver import SIMULATED, gpu
+from pgterm.runs import run
 from pgterm.store import checkpoints, folders, housekeeping
-from pgterm.training import run
 from pgterm.training.cuda import readiness
 from pgterm.training.cuda.group import Group
 from pgterm.training.trainer import digest
+from running import SUPPORT, finish, launch, lines_in, results, train, wait_until
+from tui_driver import piloted, tui
 
 pytestmark = [
     pytest.mark.skipif(SIMULATED, reason="the simulator is too slow"),
@@ -31,7 +31,7 @@ ON_STAND_IN = gpu().facts.name == "stand-in"
 SMALL = {"device": "cuda", "n_iter": 4, "batch_size": 64, "eval_batch_size": 10, "ep_len": 12}
 PPO = SMALL | {"estimator": "ppo", "epochs": 1, "minibatches": 2}
 FLAGS = "--device cuda --estimator ppo -b 64 -eb 0 --ep-len 12 --epochs 1 --minibatches 1"
-PATH = os.pathsep.join([os.environ.get("PYTHONPATH", ""), str(TESTS)])
+PATH = os.pathsep.join([os.environ.get("PYTHONPATH", ""), str(SUPPORT)])
 
 
 def together(configs, should_stop=lambda _: False):
@@ -88,7 +88,7 @@ def groups(monkeypatch):
             ],
         ),
     ],
-    ids=["lanes", "whole episodes"],
+    ids=["copies", "whole episodes"],
 )
 def test_runs_that_differ_train_together_to_the_bits_of_each_alone(common, variants, groups):
     configs = [pgterm.configure(**common | each) for each in variants]

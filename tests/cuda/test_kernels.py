@@ -4,13 +4,13 @@ import hashlib
 
 import numpy as np
 import pytest
-import twins
 from msgspec.structs import replace
-from running import shape_of
 
+import float64_twins
 import pgterm
 from pgterm.config.layers import spell_layers
-from pgterm.envs.environment import continuous_spaces, discrete_spaces, open_environment
+from pgterm.envs.environment import continuous_spaces, discrete_spaces
+from pgterm.envs.opening import open_environment
 from pgterm.kernels import rng
 from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.kernels.cuda import descent, digests, layout, statistics
@@ -24,13 +24,14 @@ from pgterm.kernels.nn.descent import GRADIENT_NORM, Schedule
 from pgterm.kernels.nn.losses import Loss, Samples
 from pgterm.kernels.nn.sequences import NO_MEMORY
 from pgterm.kernels.nn.shape import Head
-from pgterm.kernels.rollout.tape import CUT, GOING
+from pgterm.kernels.rollout.buffer import CUT, GOING
 from pgterm.training.cuda import networks
 from pgterm.training.cuda.device import CudaDevice, KeyedOrder
 from pgterm.training.cuda.group import Group
 from pgterm.training.devices import Descent
 from pgterm.training.models import Model, StepReport
 from pgterm.training.trainer import Trainer
+from running import shape_of
 
 dice = np.random.RandomState()
 
@@ -71,7 +72,7 @@ def problem(shape, rows, choices):
         dice.normal(size=(rows, shape.inputs)),
         parameters + dice.normal(0, 0.2, len(parameters)),
     )
-    old = twins.policy(shape, near, seen, choices)
+    old = float64_twins.policy(shape, near, seen, choices)
     if shape.head.means:
         outputs, actions = old.means, dice.normal(old.means, np.sqrt(old.variance))
     else:
@@ -113,9 +114,13 @@ def gradient_of(model, loss, samples, tf32=False):
 
 def squared_error(shape, parameters, samples):
     """The gradient, and the loss."""
-    errors = twins.outputs(shape, parameters, samples.observations) - samples.targets[:, None]
+    errors = (
+        float64_twins.outputs(shape, parameters, samples.observations) - samples.targets[:, None]
+    )
     deltas = 2 * errors / len(errors)
-    return twins.backpropagate(shape, parameters, samples.observations, deltas), (errors**2).mean()
+    return float64_twins.backpropagate(shape, parameters, samples.observations, deltas), (
+        errors**2
+    ).mean()
 
 
 @pytest.mark.parametrize(
@@ -171,7 +176,7 @@ def test_each_head_and_policy_loss_against_finite_differences(loss, gaussian):
     model, parameters, samples, old = problem(shape, 13, choices)
 
     def mean_loss(parameters):
-        new = twins.policy(shape, parameters, samples.observations, choices)
+        new = float64_twins.policy(shape, parameters, samples.observations, choices)
         logs = new.log_probability(samples.actions)
         ratios, advantages = np.exp(logs - samples.log_probabilities), samples.targets
         gain = {
@@ -182,22 +187,22 @@ def test_each_head_and_policy_loss_against_finite_differences(loss, gaussian):
         return -np.mean(gain + loss.entropy_bonus * new.entropy())
 
     gradient, report = gradient_of(model, loss, samples)
-    expected = [*twins.finite_differences(mean_loss, parameters), mean_loss(parameters)]
+    expected = [*float64_twins.finite_differences(mean_loss, parameters), mean_loss(parameters)]
     assert [*gradient, report.loss] == pytest.approx(expected, rel=1e-3, abs=1e-4)
 
 
 def test_adam_with_a_clipped_gradient_and_clipped_values():
     shape = shape_of("linear", THREADS + 1, 1)
     model, parameters, samples, _ = problem(shape, 2, [1])
-    old = np.float32(twins.outputs(shape, parameters, samples.observations))
+    old = np.float32(float64_twins.outputs(shape, parameters, samples.observations))
     samples = samples._replace(outputs=old, targets=np.float64([90, -70]))
-    adam, norms = twins.Adam(1e-8), []
+    adam, norms = float64_twins.Adam(1e-8), []
     for _ in range(2):
-        values = twins.outputs(shape, parameters, samples.observations)
+        values = float64_twins.outputs(shape, parameters, samples.observations)
         errors = values - samples.targets[:, np.newaxis]
         held = values.clip(old - 0.1, old + 0.1) - samples.targets[:, np.newaxis]
         deltas = errors * (abs(held) <= abs(errors))
-        gradient = twins.backpropagate(shape, parameters, samples.observations, deltas)
+        gradient = float64_twins.backpropagate(shape, parameters, samples.observations, deltas)
         norms.append(np.linalg.norm(gradient))
         parameters = adam.step(parameters, gradient * 0.5 / max(norms[-1], 0.5), 0.01)
     schedule = Schedule(None, 2, 1, 0.01, 0.5)
@@ -219,7 +224,7 @@ def test_shuffled_minibatches_in_chunks_give_the_same_bits_on_any_blocks(chunks,
     assert found[0] == found[1]
 
     rng.fill_shuffled(rng.substream(7, 0), order := np.empty(rows, np.int64))
-    adam = twins.Adam(1e-8)
+    adam = float64_twins.Adam(1e-8)
     for minibatch in np.split(order, [rows // 2]):
         own = samples._replace(
             observations=samples.observations[minibatch], targets=samples.targets[minibatch]
@@ -278,26 +283,26 @@ def test_the_scans_and_the_moments(options, monkeypatch):
     record = group.admit(Trainer(config, env, ThreadPool(1))).iterate()
 
     batch, steps = group._spare[0]._buffers.batch, record.env_steps
-    arrays = batch.tape.rewards, batch.values, batch.tape.endings, batch.bootstrap_values
+    arrays = batch.rollout.rewards, batch.values, batch.rollout.endings, batch.bootstrap_values
     rewards, values, endings, finals = (x.read(group.stream)[:steps] for x in arrays)
     advantages, targets = batch.samples.targets.read(group.stream)[:, :steps]
-    returns = twins.whole_return(rewards, endings, finals, 0.9)
+    returns = float64_twins.whole_return(rewards, endings, finals, 0.9)
     if config.estimator in ("gae", "ppo"):
-        expected = twins.gae(rewards, values, endings, finals, 0.9, 0.8)
-        aimed_at = twins.reward_to_go(rewards, endings, finals, 0.9)
+        expected = float64_twins.gae(rewards, values, endings, finals, 0.9, 0.8)
+        aimed_at = float64_twins.reward_to_go(rewards, endings, finals, 0.9)
         assert targets == pytest.approx(
             aimed_at if config.estimator == "gae" else expected + values
         )
     elif config.estimator == "n-step":
-        expected = twins.n_step_return(rewards, values, endings, finals, 0.9, 3) - values
+        expected = float64_twins.n_step_return(rewards, values, endings, finals, 0.9, 3) - values
     elif config.group > 1:
-        expected = twins.group_advantages(config.estimator, returns, endings, 3)
+        expected = float64_twins.group_advantages(config.estimator, returns, endings, 3)
     else:
         expected = returns
     assert advantages == pytest.approx(expected, abs=1e-10)
 
     finished = (endings > GOING) & (endings < CUT)
-    totals = batch.tape.returns.read(group.stream)[:steps][finished]
+    totals = batch.rollout.returns.read(group.stream)[:steps][finished]
     found = (
         record.advantage_std,
         record.train_return,

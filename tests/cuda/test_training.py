@@ -5,11 +5,10 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from running import gradients_of_parts, results
 
 import pgterm
 from pgterm.envs.catalogue import CATALOGUE
-from pgterm.envs.environment import open_environment
+from pgterm.envs.opening import open_environment
 from pgterm.estimators import ESTIMATORS
 from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.kernels.cuda.driver import SIMULATED, gpu
@@ -20,6 +19,7 @@ from pgterm.training.devices import Device
 from pgterm.training.grouping import joins_groups
 from pgterm.training.noise import independent_stops
 from pgterm.training.trainer import Trainer
+from running import gradients_of_parts, results
 
 # A GPU gets the usual networks, whose kernels its other tests share.
 NETWORK = {"n_layers": 1, "layer_size": 4} if SIMULATED else {}
@@ -60,8 +60,10 @@ def numbers(record):
         tiny("ppo", env="Hopper-v5", epochs=1),
         tiny("ppo", env="Taxi-v4", n_iter=1, batch_size=4, epochs=1, minibatches=1, ep_len=2),
         tiny("gae", env="FrozenLake-v1", normalize_advantages=True, activation="relu", n_layers=2),
-        tiny("gae", env="probes:Picky-v0", n_iter=1) | {"estimator": "ideas:gae"},
-        tiny("gae", env="habits:Signpost-v0", env_args={"wage": 1e-9}, normalize_advantages=True),
+        tiny("gae", env="small_envs:Picky-v0", n_iter=1) | {"estimator": "users_estimators:gae"},
+        tiny(
+            "gae", env="untidy_envs:Signpost-v0", env_args={"wage": 1e-9}, normalize_advantages=True
+        ),
     ],
     ids=lambda options: f"{options['estimator']}-{options.get('env', 'CartPole-v1')}",
 )

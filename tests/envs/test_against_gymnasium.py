@@ -7,14 +7,14 @@ import pytest
 import pgterm
 from pgterm.config import RunConfig
 from pgterm.envs.catalogue import CATALOGUE
-from pgterm.envs.environment import open_environment
 from pgterm.envs.gym.registry import find_spec
 from pgterm.envs.gym.spaces import Translator
+from pgterm.envs.opening import open_environment
 from pgterm.kernels import rng
 from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.kernels.nn.shape import affines
 from pgterm.kernels.rollout import acting
-from pgterm.kernels.rollout.tape import TERMINATED, TIME_LIMIT
+from pgterm.kernels.rollout.buffer import TERMINATED, TIME_LIMIT
 from pgterm.store.records import BUILT_IN
 from pgterm.training.batches import BatchRequest
 from pgterm.training.collectors import EpisodeCollector
@@ -49,7 +49,7 @@ def pumping(id, policy):
 
 
 def play(id, steps, **options):
-    """A tape from the rollout kernel, and the state that began each of its episodes."""
+    """A rollout from the rollout kernel, and the state that began each of its episodes."""
     stepper = "mujoco" if CATALOGUE[id].family == "robot" else None
     config, env = opened(id, stepper=stepper, **options)
     policy = new_models(config, env.spaces, ThreadPool(1))["policy"]
@@ -61,13 +61,13 @@ def play(id, steps, **options):
 
 
 def first_states(env, stream, count):
-    lanes = acting.new_lanes(1, 1, env.spaces.action_size, 0)
-    lanes.streams[0], states, found = stream, env.new_states(1), []
+    copies = acting.new_copies(1, 1, env.spaces.action_size, 0)
+    copies.streams[0], states, found = stream, env.new_states(1), []
     for episode in range(count):
-        lanes.episodes[0] = episode
-        acting.replay(env.dynamics, states, lanes)
+        copies.episodes[0] = episode
+        acting.replay(env.dynamics, states, copies)
         found.append(
-            state_of(env.new_states.owned[-1]) if env.stepper == "mujoco" else states[0].copy()
+            state_of(env.new_states.owned[-1]) if env.simulator == "mujoco" else states[0].copy()
         )
     return np.array(found)
 
@@ -89,8 +89,8 @@ def start_from(theirs, state):
 
 
 def follow(id, batch, starts, raw_actions=False, ep_len=None):
-    """Repeat the tape's actions in Gymnasium, checking each step. Returns the endings seen."""
-    theirs, tape = make(id, max_episode_steps=ep_len), batch.tape
+    """Repeat the rollout's actions in Gymnasium, checking each step. Returns the endings seen."""
+    theirs, rollout = make(id, max_episode_steps=ep_len), batch.rollout
     space = theirs.action_space
     # Gymnasium rounds these two to float32 as it goes; they are kept in float64 here.
     tolerance = 1e-4 if id == "MountainCarContinuous-v0" else 1e-5
@@ -98,19 +98,19 @@ def follow(id, batch, starts, raw_actions=False, ep_len=None):
         start_from(theirs, state)
         total = 0.0
         for row in range(first, last + 1):
-            action = tape.actions[row].astype(np.float64)
+            action = rollout.actions[row].astype(np.float64)
             if isinstance(space, gymnasium.spaces.Discrete):
                 action = int(action[0])
             elif not raw_actions:
                 action = action.clip(space.low, space.high)
             observation, reward, terminated, truncated, _ = theirs.step(action)
-            ours = tape.final_observations[row] if row == last else tape.observations[row + 1]
+            ours = rollout.final_observations[row] if row == last else rollout.observations[row + 1]
             np.testing.assert_allclose(ours, observation, rtol=1e-6, atol=tolerance)
-            assert tape.rewards[row] == pytest.approx(reward, rel=1e-6, abs=1e-6)
-            assert tape.endings[row] == (TERMINATED if terminated else TIME_LIMIT * truncated)
+            assert rollout.rewards[row] == pytest.approx(reward, rel=1e-6, abs=1e-6)
+            assert rollout.endings[row] == (TERMINATED if terminated else TIME_LIMIT * truncated)
             total += reward
-        assert tape.returns[last] == pytest.approx(total, rel=1e-6, abs=1e-6)
-    return set(tape.endings[batch.ends])
+        assert rollout.returns[last] == pytest.approx(total, rel=1e-6, abs=1e-6)
+    return set(rollout.endings[batch.ends])
 
 
 @pytest.mark.parametrize("id", EXACT)
@@ -136,7 +136,9 @@ def test_first_observations_are_distributed_as_gymnasiums(id):
     request = BatchRequest("training", rng.stream(1, rng.Purpose.TRAINING), count)
     found = np.sort(
         env.spaces.unpacked(
-            EpisodeCollector(env, config, ThreadPool(1)).collect(policy, request).tape.observations
+            EpisodeCollector(env, config, ThreadPool(1))
+            .collect(policy, request)
+            .rollout.observations
         ),
         axis=0,
     )
@@ -163,7 +165,7 @@ def test_the_catalogue_agrees_with_gymnasium(entry):
         RunConfig(), theirs.observation_space, theirs.action_space, BUILT_IN
     ).spaces
     ours = catalogued(
-        entry, pgterm.configure(), stepper=None, dynamics=None, new_states=None
+        entry, pgterm.configure(), simulator=None, dynamics=None, new_states=None
     ).spaces
     for mine, reference in zip(ours, expected, strict=True):
         np.testing.assert_equal(mine, reference)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+
 from running import SHARED, finish, launch
 
 CASES = SHARED / "cases"

@@ -4,25 +4,25 @@ import itertools
 import shutil
 import time
 
-import habits
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from running import finish, launch, results, train
 
 import pgterm
+import untidy_envs
 from pgterm.usercode.plain_data import packed, unpacked
+from running import finish, launch, results, train
 
 WAYS = {
     "episodes": {"estimator": "reward-to-go", "batch_size": 80, "eval_batch_size": 30},
-    "lanes": {"estimator": "ppo", "batch_size": 80, "eval_batch_size": 30, "num_envs": 4},
+    "copies": {"estimator": "ppo", "batch_size": 80, "eval_batch_size": 30, "num_envs": 4},
 }
 SIX = {"ep_len": 6}
 STEPS = 0
 
 
-class Counted(habits.Signpost):
+class Counted(untidy_envs.Signpost):
     """Its level is in an object that is no plain data, beside a clock's reading."""
 
     def __init__(self):
@@ -35,7 +35,7 @@ class Counted(habits.Signpost):
         return super().reset(**given)
 
 
-class Saving(habits.Promotion):
+class Saving(untidy_envs.Promotion):
     def get_state(self):
         return {"career": self.career}
 
@@ -43,14 +43,14 @@ class Saving(habits.Promotion):
         self.career = state["career"]
 
 
-class Shared(habits.Signpost):
+class Shared(untidy_envs.Signpost):
     def earned(self, action):
         global STEPS
         STEPS += 1
         return super().earned(action) + STEPS // 50
 
 
-class Stamped(habits.Signpost):
+class Stamped(untidy_envs.Signpost):
     def __init__(self):
         super().__init__()
         self.made_at, self.stats = time.ctime(), {"seconds": 0.0}
@@ -72,7 +72,7 @@ def played(records):
 
 
 @pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("env", [habits.Promotion, Counted, Saving, Shared, Stamped])
+@pytest.mark.parametrize("env", [untidy_envs.Promotion, Counted, Saving, Shared, Stamped])
 @pytest.mark.parametrize("at", [6, 7])
 def test_a_branch_with_no_change_repeats_its_parents_future(env, way, at, caplog):
     at = 2 * at if env is Shared else at  # only a new process can find an unsaved policy of that
@@ -87,13 +87,13 @@ def test_a_branch_with_no_change_repeats_its_parents_future(env, way, at, caplog
 
 
 def test_another_seed_keeps_the_curriculum_and_what_the_constructor_drew():
-    options = {"env": "habits:Careless-v0", "env_args": {"source": "constructor"}}
+    options = {"env": "untidy_envs:Careless-v0", "env_args": {"source": "constructor"}}
     wage = train("drawn", n_iter=1, **options)[0].train_return_max / 6
     other = branch_of("drawn", None, options["env"], seed=5)[0].train_return_max / 6
     assert other == pytest.approx(wage)
 
-    last = train("parent", env=habits.Promotion, n_iter=9, **SIX, **WAYS["episodes"])[-1]
-    (first,) = branch_of("parent", None, habits.Promotion, seed=5, n_iter=1)
+    last = train("parent", env=untidy_envs.Promotion, n_iter=9, **SIX, **WAYS["episodes"])[-1]
+    (first,) = branch_of("parent", None, untidy_envs.Promotion, seed=5, n_iter=1)
     assert first.train_return > 0.6 * last.train_return > 6
 
 
@@ -109,7 +109,7 @@ def test_a_resume_goes_on_from_its_checkpoint(env, way, caplog, monkeypatch):
 
 @pytest.mark.slow
 def test_a_modules_variable_is_carried_into_another_process():
-    task = "--env habits:Crowded-v0"
+    task = "--env untidy_envs:Crowded-v0"
     for line in (
         f"train {task} -b 30 -n 6 --out parent",
         f"train {task} --from parent --at 3 -n 3",

@@ -6,17 +6,17 @@ import sys
 from pathlib import Path
 
 import gymnasium
-import habits
 import pytest
 from gymnasium.envs.registration import EnvSpec
-from running import finish, launch, train
 
 import pgterm
+import untidy_envs
 from pgterm.envs.gym import identity
+from running import finish, launch, train
 
 TINY = {"n_iter": 1, "batch_size": 6, "eval_batch_size": 0}
 FILES = {
-    "shop.py": "import gymnasium, habits\n"
+    "shop.py": "import gymnasium, untidy_envs\n"
     "from parts.prices import WAGE\n"
     "MARKUP = 1\n"
     "def make(stock='stock.txt'):\n"
@@ -24,7 +24,7 @@ FILES = {
     "        import rarely\n"
     "    with open(stock) as file, open('visits.log', 'a') as log:\n"
     "        log.write('.')\n"
-    "        return habits.Signpost(wage=MARKUP * WAGE * len(file.read()))\n"
+    "        return untidy_envs.Signpost(wage=MARKUP * WAGE * len(file.read()))\n"
     "gymnasium.register('Shop-v0', make, max_episode_steps=6)\n",
     "parts/__init__.py": "",
     "parts/prices.py": "from . import tax\nWAGE = 1\n",
@@ -77,7 +77,14 @@ def test_an_edit_to_any_file_that_the_task_uses_makes_another_task(shop, name):
 def test_the_header_lists_what_was_loaded_and_no_path_outside(shop):
     train("run", env="shop:Shop-v0", **TINY)
     task = pgterm.load("run").header.environment.task
-    assert [*task.modules] == ["habits", "parts", "parts.prices", "parts.tax", "rarely", "shop"]
+    assert [*task.modules] == [
+        "parts",
+        "parts.prices",
+        "parts.tax",
+        "rarely",
+        "shop",
+        "untidy_envs",
+    ]
     assert [*task.data] == ["stock.txt"]
     assert str(Path.cwd()) not in Path("run/log.jsonl").read_text()
 
@@ -113,12 +120,12 @@ def test_data_that_an_import_reads_counts(shop):
 
 
 SETTINGS = """
-import argparse, os, pathlib, time, gymnasium, habits
+import argparse, os, pathlib, time, gymnasium, untidy_envs
 STARTED = time.time()
 LOG = f"{STARTED}.log"
 WAGE: int = int(os.environ.get("WAGE", 1))
 CONFIG, ARGS, MEMO = {"bonus": 0, "seed": 1}, argparse.Namespace(tax=0, lr=1), {}
-class Shop(habits.Signpost):
+class Shop(untidy_envs.Signpost):
     TIP = 0
     def earned(self, action):
         MEMO[self.way] = LOG
@@ -176,7 +183,7 @@ def test_a_library_in_any_site_packages_is_not_the_users_code(shop):
 
 
 def test_registered_text_stays_out_of_the_log(monkeypatch):
-    spec = EnvSpec("Own-v0", habits.Careless, max_episode_steps=6, kwargs={"source": "s3cret"})
+    spec = EnvSpec("Own-v0", untidy_envs.Careless, max_episode_steps=6, kwargs={"source": "s3cret"})
     monkeypatch.setitem(gymnasium.registry, "Own-v0", spec)
     train("run", env="Own-v0", **TINY)
     assert "s3cret" not in Path("run/log.jsonl").read_text()
@@ -185,7 +192,9 @@ def test_registered_text_stays_out_of_the_log(monkeypatch):
 def test_registered_arguments_and_wrappers_are_part_of_the_task(monkeypatch):
     def registered(**how):
         how = {"max_episode_steps": 6} | how
-        monkeypatch.setitem(gymnasium.registry, "Own-v0", EnvSpec("Own-v0", habits.Signpost, **how))
+        monkeypatch.setitem(
+            gymnasium.registry, "Own-v0", EnvSpec("Own-v0", untidy_envs.Signpost, **how)
+        )
         return source("Own-v0")
 
     clip = gymnasium.wrappers.ClipReward.wrapper_spec
@@ -198,9 +207,9 @@ def test_registered_arguments_and_wrappers_are_part_of_the_task(monkeypatch):
 
 def test_a_notebooks_code_and_constants_are_part_of_the_task_and_its_results_are_not(monkeypatch):
     cell = (
-        "import habits\n"
+        "import untidy_envs\n"
         "WAGE, seen = 1, []\n"
-        "class Own(habits.Signpost):\n"
+        "class Own(untidy_envs.Signpost):\n"
         "    def earned(self, action):\n"
         "        seen.append(action)\n"
         "        return WAGE * 2\n"
@@ -219,7 +228,7 @@ def test_a_notebooks_code_and_constants_are_part_of_the_task_and_its_results_are
 def test_a_built_in_id_that_is_registered_again_is_the_users(monkeypatch):
     train("theirs", env="CartPole-v1", **TINY)
     with monkeypatch.context() as patch:
-        spec = EnvSpec("CartPole-v1", habits.Signpost, max_episode_steps=6)
+        spec = EnvSpec("CartPole-v1", untidy_envs.Signpost, max_episode_steps=6)
         patch.setitem(gymnasium.registry, spec.id, spec)
         assert train("mine", env="CartPole-v1", **TINY)[0].train_length == 6
         assert len(list(pgterm.resume("mine", n_iter=2))) == 1

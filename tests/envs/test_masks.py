@@ -6,10 +6,10 @@ import pytest
 from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
-from running import train
 
 import pgterm
 from pgterm.envs.gym.masks import flags_of
+from running import train
 
 
 class Menu(gymnasium.Env):

@@ -8,7 +8,6 @@ from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
-from running import TESTS, results, train, trainer_for
 
 import pgterm
 from pgterm.config import RunConfig
@@ -22,8 +21,9 @@ from pgterm.store.records import USERS
 from pgterm.training.shapes import hidden_layers
 from pgterm.ui.curves import source_of
 from pgterm.ui.render import RenderContext
+from running import TESTS, results, train, trainer_for
 
-CONSOLE = {"env": "probes:Console", "eval_batch_size": 0, "batch_size": 20, "n_iter": 2}
+CONSOLE = {"env": "small_envs:Console", "eval_batch_size": 0, "batch_size": 20, "n_iter": 2}
 
 
 def spaces_for(observations, actions=None, **options):
@@ -71,19 +71,19 @@ def test_a_stored_observation_keeps_its_bytes_and_all_its_numbers(before, side, 
 @pytest.mark.parametrize("estimator", ["gae", "ppo"])
 def test_bytes_train_as_the_same_numbers_do(estimator):
     options = CONSOLE | {"estimator": estimator, "batch_size": 24}
-    assert trainer_for(**options).collect().tape.observations[0].nbytes == 52 + 12
+    assert trainer_for(**options).collect().rollout.observations[0].nbytes == 52 + 12
     assert results(train(**options)) == results(train(**options, env_args={"kind": "float32"}))
 
 
 def test_a_picture_that_is_said_to_be_bytes_and_is_not_is_kept_as_it_is():
-    seen = trainer_for(**CONSOLE, env_args={"lit": 0.5}).collect().tape.observations
+    seen = trainer_for(**CONSOLE, env_args={"lit": 0.5}).collect().rollout.observations
     assert {*seen[:, 1:50].flat} == {0, 0.5}
 
 
 def test_a_channels_pixels_share_their_statistics():
     trainer = trainer_for(env="Crumbs-v0", estimator="ppo", batch_size=64)
     trainer.learn(batch := trainer.collect())
-    pixels = batch.tape.observations.view(np.uint8).reshape(-1, 3)
+    pixels = batch.rollout.observations.view(np.uint8).reshape(-1, 3)
     centres, gains, _ = trainer.policy.network.scaler.reshape(3, -1, 3)
     np.testing.assert_allclose(centres, np.tile(pixels.mean(axis=0), (100, 1)), rtol=1e-6)
     np.testing.assert_allclose(1 / gains, np.tile(pixels.std(axis=0), (100, 1)), rtol=1e-6)
@@ -91,9 +91,14 @@ def test_a_channels_pixels_share_their_statistics():
 
 def test_a_picture_a_vector_and_mixed_actions_learn_together():
     train(
-        "run", env="probes:Console", estimator="ppo", batch_size=512, learning_rate=3e-3, n_iter=25
+        "run",
+        env="small_envs:Console",
+        estimator="ppo",
+        batch_size=512,
+        learning_rate=3e-3,
+        n_iter=25,
     )
-    policy = pgterm.load("run").policy("probes:Console")
+    policy = pgterm.load("run").policy("small_envs:Console")
     for gear, dial in [(1, 0.2), (2, 0.8)]:
         screen = np.uint8(255 * ((np.arange(49) > 24) == gear - 1)).reshape(7, 7, 1)
         action = policy({"dial": [dial], "screen": screen, "switch": 1}, greedy=True)
@@ -103,12 +108,12 @@ def test_a_picture_a_vector_and_mixed_actions_learn_together():
 
 def test_a_mask_of_one_part_of_an_action_is_obeyed(cli):
     train("run", **CONSOLE, env_args={"masked": True})
-    assert cli("play run --env probes:Console --episodes 5").status == 0
+    assert cli("play run --env small_envs:Console --episodes 5").status == 0
 
 
 def test_the_parts_of_an_action_are_drawn_independently():
-    tape = trainer_for(**CONSOLE | {"batch_size": 4000, "init": "orthogonal"}).collect().tape
-    throttle, gear = tape.actions.T
+    rollout = trainer_for(**CONSOLE | {"batch_size": 4000, "init": "orthogonal"}).collect().rollout
+    throttle, gear = rollout.actions.T
     assert abs(np.corrcoef([throttle, abs(throttle), gear])[2, :2]).max() < 0.06
 
 
@@ -131,7 +136,7 @@ def test_nested_actions_come_back_in_their_own_shape():
 
 
 def test_a_compiled_environment_may_show_a_picture():
-    records = train("run", env="compiled:Spot", estimator="ppo", learning_rate=3e-3, n_iter=6)
+    records = train("run", env="compiled_envs:Spot", estimator="ppo", learning_rate=3e-3, n_iter=6)
     facts = pgterm.load("run").header.environment
     assert (facts.stepper, facts.picture, facts.layers) == ("compiled", (2, 8, 9), "conv16k3-64-64")
     assert records[-1].eval_return > 4.5

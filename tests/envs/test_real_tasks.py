@@ -6,15 +6,15 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
-from piloting import piloted, tui
-from probes import Picky
-from running import results, train, trainer_for
 
 import pgterm
 from pgterm.envs.infos import mean_info, numbers_in
 from pgterm.kernels.nn import softmax
+from running import results, train, trainer_for
+from small_envs import Picky
+from tui_driver import piloted, tui
 
-PICKY = {"env": "probes:Picky-v0", "batch_size": 64, "eval_batch_size": 8}
+PICKY = {"env": "small_envs:Picky-v0", "batch_size": 64, "eval_batch_size": 8}
 
 
 @pytest.mark.parametrize("estimator", ["gae", "ppo", "trpo", "grpo"])
@@ -25,7 +25,7 @@ def test_an_illegal_action_is_never_sent(cli, estimator, arguments):
     """The mask is hidden from the policy, and the task raises on an illegal action."""
     train("run", estimator=estimator, env_args=arguments | {"hidden": True}, n_iter=3, **PICKY)
     for more in ("", "--greedy"):
-        assert cli(f"play run --env probes:Picky-v0 --episodes 20 {more}").status == 0
+        assert cli(f"play run --env small_envs:Picky-v0 --episodes 20 {more}").status == 0
 
 
 def test_a_sum_that_falls_short_of_one_picks_no_illegal_action():
@@ -45,14 +45,14 @@ def test_a_saved_policy_needs_the_mask_and_keeps_to_it(cli):
     for mask, words in ((None, "pass action_mask="), ([0] * 5, "no legal"), ([1], "5 ones")):
         with pytest.raises(pgterm.UsageError, match=words):
             policy(seen, action_mask=mask)
-    (seen,) = cli("inspect run --env probes:Picky-v0 --json").records
+    (seen,) = cli("inspect run --env small_envs:Picky-v0 --json").records
     forced = [each for each in seen["steps"] if each["probability"] == 1]
     assert forced and all(each["probability_after"] == 1 for each in forced)
 
 
 @pytest.mark.parametrize(("by", "words"), [("empty", "no legal action"), ("short", "5 ones and")])
 def test_a_mask_that_cannot_be_used_is_refused(cli, by, words):
-    outcome = cli(f"train --env probes:Picky-v0 --env-arg by={by}")
+    outcome = cli(f"train --env small_envs:Picky-v0 --env-arg by={by}")
     assert outcome.status == 2 and words in outcome.err
 
 
@@ -61,8 +61,8 @@ def test_taxi_keeps_to_its_mask_unless_told_not_to(stepper):
     task, options = gymnasium.make("Taxi-v4").unwrapped, {"env": "Taxi-v4", "stepper": stepper}
 
     def legal_share(**more):
-        tape = trainer_for(batch_size=300, **options, **more).collect().tape
-        steps = zip(tape.observations.argmax(axis=1), tape.actions[:, 0], strict=True)
+        rollout = trainer_for(batch_size=300, **options, **more).collect().rollout
+        steps = zip(rollout.observations.argmax(axis=1), rollout.actions[:, 0], strict=True)
         return np.mean([task.action_mask(state)[int(action)] for state, action in steps])
 
     assert legal_share(action_masks=False) < 0.8 < legal_share() == 1
@@ -193,7 +193,7 @@ def test_a_wrappers_mask_narrows_the_environments():
             return [1, 1, 1, 1, 0, 1]
 
     trainer = trainer_for(env="Taxi-v4", wrappers=[NoPickup], batch_size=2000)
-    assert {*trainer.collect().tape.actions[:, 0]} == {0, 1, 2, 3}
+    assert {*trainer.collect().rollout.actions[:, 0]} == {0, 1, 2, 3}
 
 
 def test_success_is_kept_among_too_many_infos_and_an_exact_name_wins(cli, caplog):

@@ -5,14 +5,14 @@ from collections import Counter
 import gymnasium
 import numpy as np
 import pytest
-from running import trainer_for
 
 from pgterm.envs.catalogue import CATALOGUE
 from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.kernels.nn import losses
 from pgterm.kernels.nn.losses import Loss
-from pgterm.kernels.rollout.tape import GOING, TERMINATED
+from pgterm.kernels.rollout.buffer import GOING, TERMINATED
 from pgterm.training.models import Model
+from running import trainer_for
 
 TABLES = [(entry.id, {}) for entry in CATALOGUE.values() if entry.family == "table"]
 TABLES += [
@@ -25,14 +25,14 @@ TABLES += [
 def test_outcomes_come_as_often_as_the_table_says(id, arguments):
     trainer = trainer_for(env=id, env_args=arguments, n_layers=0, batch_size=20_000, ep_len=50)
     assert trainer.policy.shape.one_hot
-    tape, table = trainer.collect().tape, gymnasium.make(id, **arguments).unwrapped.P
-    assert (tape.observations.sum(axis=1) == 1).all()
-    cells = tape.observations.argmax(axis=1)
+    rollout, table = trainer.collect().rollout, gymnasium.make(id, **arguments).unwrapped.P
+    assert (rollout.observations.sum(axis=1) == 1).all()
+    cells = rollout.observations.argmax(axis=1)
     following = np.where(
-        tape.endings == GOING, np.roll(cells, -1), tape.final_observations.argmax(1)
+        rollout.endings == GOING, np.roll(cells, -1), rollout.final_observations.argmax(1)
     )
-    choices = [*zip(cells.tolist(), tape.actions[:, 0].astype(int).tolist(), strict=True)]
-    outcomes = zip(following.tolist(), tape.rewards, tape.endings == TERMINATED, strict=True)
+    choices = [*zip(cells.tolist(), rollout.actions[:, 0].astype(int).tolist(), strict=True)]
+    outcomes = zip(following.tolist(), rollout.rewards, rollout.endings == TERMINATED, strict=True)
     found, expected = Counter(zip(choices, outcomes, strict=True)), Counter()
     for (cell, action), count in Counter(choices).items():
         for chance, *outcome in table[cell][action]:
@@ -69,9 +69,9 @@ def test_the_row_lookup_gives_the_dense_networks_outputs_and_gradient(layers, no
 
 
 def test_episodes_start_only_where_gymnasiums_can():
-    tape = trainer_for(env="Taxi-v4", n_layers=0, batch_size=6000, ep_len=1).collect().tape
+    rollout = trainer_for(env="Taxi-v4", n_layers=0, batch_size=6000, ep_len=1).collect().rollout
     chances = gymnasium.make("Taxi-v4").unwrapped.initial_state_distrib
-    np.testing.assert_array_equal(tape.observations.any(axis=0), chances > 0)
+    np.testing.assert_array_equal(rollout.observations.any(axis=0), chances > 0)
 
 
 @pytest.mark.parametrize("id", [id for id, given in TABLES if CATALOGUE[id].solved and not given])

@@ -6,18 +6,18 @@ import pytest
 from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
-from running import train, trainer_for
 
 import pgterm
 from pgterm.config import RunConfig
 from pgterm.envs.gym.spaces import Translator
 from pgterm.store.records import USERS
+from running import train, trainer_for
 
 QUICK = {"estimator": "ppo", "batch_size": 192, "eval_batch_size": 60, "learning_rate": 3e-3}
 
 
 def curve(env, out=None, n_iter=8, options=QUICK, **arguments):
-    records = train(out, env=f"habits:{env}-v0", env_args=arguments, n_iter=n_iter, **options)
+    records = train(out, env=f"untidy_envs:{env}-v0", env_args=arguments, n_iter=n_iter, **options)
     return np.array([record.train_return for record in records])
 
 
@@ -29,7 +29,7 @@ def test_any_action_bounds_learn_as_plus_and_minus_one_do(low, high):
     assert usual[-1] > usual[0] + 0.5
     np.testing.assert_allclose(curve("Valves", "run", low=low, high=high), usual, atol=0.01)
 
-    policy, span = pgterm.load("run").policy("habits:Valves-v0"), np.subtract(high, low)
+    policy, span = pgterm.load("run").policy("untidy_envs:Valves-v0"), np.subtract(high, low)
     action, (means,) = policy([0.0], greedy=True), policy.distribution([[0.0]])
     np.testing.assert_allclose((action - low) / span, 0.25, atol=0.15)
     np.testing.assert_allclose((means - action) / span, 0, atol=1e-6)
@@ -38,10 +38,10 @@ def test_any_action_bounds_learn_as_plus_and_minus_one_do(low, high):
 
 def test_play_and_the_inspector_show_actions_and_observations_in_the_tasks_units(cli):
     curve("Valves", "run", 1, low=[5, 5], high=[35, 35])
-    first = cli("play run --env habits:Valves-v0 --episodes 1 --json").records[0]
+    first = cli("play run --env untidy_envs:Valves-v0 --episodes 1 --json").records[0]
     assert first["bounds"] == [[5, 35], [5, 35]]
     assert first["std"] == pytest.approx([15, 15], rel=0.3)
-    (report,) = cli("inspect run --env habits:Valves-v0 --json").records
+    (report,) = cli("inspect run --env untidy_envs:Valves-v0 --json").records
     assert report["matches_log"] and report["std_before"] == [15, 15]
     assert np.mean([step["action"] for step in report["steps"]]) == pytest.approx(20, abs=8)
     assert {step["observation"][0] for step in report["steps"]} == {0, 1}
@@ -80,7 +80,7 @@ def test_normalised_observations_learn_the_same_in_any_units(zero, unit):
     usual = curve("Signpost")
     assert usual[-1] > 5.5
     np.testing.assert_allclose(curve("Signpost", "run", zero=zero, unit=unit), usual, atol=0.1)
-    policy = pgterm.load("run").policy("habits:Signpost-v0")
+    policy = pgterm.load("run").policy("untidy_envs:Signpost-v0")
     assert [policy([zero + unit * way], greedy=True) for way in (0, 1)] == [0, 1]
 
 
@@ -96,7 +96,7 @@ def test_normalised_advantages_learn_the_same_in_any_units(estimator, wage):
 
 def test_equal_returns_still_teach_nothing():
     options = {"env_args": {"forks": 3}, "batch_size": 9, "normalize_advantages": True}
-    assert train(env="habits:Voyage-v0", n_iter=1, **options)[0].grad_norm == 0
+    assert train(env="untidy_envs:Voyage-v0", n_iter=1, **options)[0].grad_norm == 0
 
 
 def test_a_box_of_the_wrong_type_is_not_cut_to_it(caplog):
@@ -113,11 +113,11 @@ def test_action_noise_reaches_the_environment_but_not_the_gradient(arguments):
         "init": "orthogonal",
         "log_std_init": -9,
     }
-    tape = trainer_for(action_noise_std=0.5, batch_size=2000, **options).collect().tape
-    cos, sin, speed = tape.observations.T.astype(np.float64)
-    squares = 1000 * (-tape.rewards - np.arctan2(sin, cos) ** 2 - 0.1 * speed**2)
+    rollout = trainer_for(action_noise_std=0.5, batch_size=2000, **options).collect().rollout
+    cos, sin, speed = rollout.observations.T.astype(np.float64)
+    squares = 1000 * (-rollout.rewards - np.arctan2(sin, cos) ** 2 - 0.1 * speed**2)
     assert squares.mean() == pytest.approx(0.25, rel=0.1)
-    assert abs(tape.actions).max() < 0.1
+    assert abs(rollout.actions).max() < 0.1
 
 
 def test_the_courseworks_action_noise_is_taken_and_played(cli):

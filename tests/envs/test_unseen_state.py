@@ -6,30 +6,30 @@ import shutil
 import types
 from pathlib import Path
 
-import habits
 import numpy as np
 import pytest
 from gymnasium.spaces import Box
 from hypothesis import given
 from hypothesis import strategies as st
-from running import finish, launch, results, train
 
 import pgterm
+import untidy_envs
 from pgterm.config.permits import Permit
-from pgterm.training.resume import resume
+from pgterm.runs.resume import resume
 from pgterm.usercode.fingerprints import fingerprint
 from pgterm.usercode.variables import UserCode
+from running import finish, launch, results, train
 
-# Lanes of 20 steps in episodes of 6 leave PPO in mid-episode.
+# Copies of 20 steps in episodes of 6 leave PPO in mid-episode.
 WAYS = {
     "episodes": {"estimator": "reward-to-go", "batch_size": 80, "eval_batch_size": 30},
-    "lanes": {"estimator": "ppo", "batch_size": 80, "eval_batch_size": 30, "num_envs": 4},
+    "copies": {"estimator": "ppo", "batch_size": 80, "eval_batch_size": 30, "num_envs": 4},
 }
 SOURCES = ("python", "numpy", "reseeded", "space", "dropped", "constructor")
-TASKS = {name: {"env": f"habits:{name}-v0"} for name in ("Signpost", "Promotion", "Milestone")}
-TASKS |= {x: {"env": "habits:Careless-v0", "env_args": {"source": x}} for x in SOURCES}
-TASKS["wrapper"] = {"env": "habits:Wrapped-v0", "env_args": {"how": "recorded"}}
-TASKS["checked"] = {"env": "habits:Wrapped-v0", "env_args": {"how": "checked"}}
+TASKS = {name: {"env": f"untidy_envs:{name}-v0"} for name in ("Signpost", "Promotion", "Milestone")}
+TASKS |= {x: {"env": "untidy_envs:Careless-v0", "env_args": {"source": x}} for x in SOURCES}
+TASKS["wrapper"] = {"env": "untidy_envs:Wrapped-v0", "env_args": {"how": "recorded"}}
+TASKS["checked"] = {"env": "untidy_envs:Wrapped-v0", "env_args": {"how": "checked"}}
 STATEFUL = ("Promotion", "Milestone", "wrapper")
 
 
@@ -57,7 +57,7 @@ def test_the_callers_generators_are_left_alone():
         random.seed(5), np.random.seed(5)
         return [(random.random(), np.random.random()) for _ in between]
 
-    run = pgterm.train(pgterm.configure(n_iter=3, **TASKS["numpy"], **WAYS["lanes"]))
+    run = pgterm.train(pgterm.configure(n_iter=3, **TASKS["numpy"], **WAYS["copies"]))
     assert draws(run) == draws(range(3))
 
 
@@ -67,26 +67,26 @@ def test_other_seeds_draw_other_numbers():
 
 
 def test_separate_copies_of_state_are_told(caplog):
-    train(n_iter=1, **TASKS["Promotion"], **WAYS["lanes"])
+    train(n_iter=1, **TASKS["Promotion"], **WAYS["copies"])
     assert "Promotion.career" in caplog.text
     assert "each of PPO's 4 parallel environments and for evaluation" in caplog.text
 
 
 def test_shared_state_is_not_called_a_separate_copy(caplog):
-    train(env="habits:Crowded-v0", n_iter=1, **WAYS["lanes"])
+    train(env="untidy_envs:Crowded-v0", n_iter=1, **WAYS["copies"])
     assert "separate" not in caplog.text and "each of PPO's" not in caplog.text
 
 
 def test_the_inspectors_trials_start_from_the_same_stage(cli):
     train("run", n_iter=2, learning_rate=0, **TASKS["Promotion"], **WAYS["episodes"], ep_len=600)
-    report = cli("inspect run --env habits:Promotion-v0 --json").records[0]
+    report = cli("inspect run --env untidy_envs:Promotion-v0 --json").records[0]
     assert report["return_before"] == report["outcome"]["return_after"]
 
 
 def test_training_again_shows_progress_and_can_be_stopped_with_nothing_changed():
-    train("run", n_iter=5, **TASKS["Promotion"], **WAYS["lanes"])
+    train("run", n_iter=5, **TASKS["Promotion"], **WAYS["copies"])
     before = {path: path.read_bytes() for path in Path("run").rglob("*.[jn]*")}
-    run, heard = resume("run", n_iter=9, permit=Permit("habits:Promotion-v0")), []
+    run, heard = resume("run", n_iter=9, permit=Permit("untidy_envs:Promotion-v0")), []
     run.on_progress = heard.append
     list(run.records(lambda: len(heard) == 3))
     assert [(each.done, each.of) for each in heard] == [(0, 5), (1, 5), (2, 5)]
@@ -94,7 +94,7 @@ def test_training_again_shows_progress_and_can_be_stopped_with_nothing_changed()
 
 
 def test_a_run_that_was_abandoned_in_mid_iteration_resumes_exactly():
-    options = TASKS["Promotion"] | WAYS["lanes"] | {"n_iter": 60}
+    options = TASKS["Promotion"] | WAYS["copies"] | {"n_iter": 60}
     for record in pgterm.train(pgterm.configure(**options), "run"):
         if record.iteration == 8:
             break
@@ -103,16 +103,16 @@ def test_a_run_that_was_abandoned_in_mid_iteration_resumes_exactly():
 
 
 def test_a_run_that_cannot_be_repeated_goes_on_from_its_last_checkpoint(cli):
-    cli("train --env probes:Unseeded-v0 -n 4 -b 9 -eb 0 --out run")
+    cli("train --env small_envs:Unseeded-v0 -n 4 -b 9 -eb 0 --out run")
     before = pgterm.load("run").iterations
-    said = cli("resume run -n 6 --env probes:Unseeded-v0").err
+    said = cli("resume run -n 6 --env small_envs:Unseeded-v0").err
     assert "will differ from an unbroken one" in said
     assert pgterm.load("run").iterations[:4] == before and pgterm.load("run").length == 6
 
 
 @pytest.mark.slow
 def test_module_state_is_the_same_in_train_a_resume_and_a_sweep():
-    task = "--env habits:Crowded-v0"
+    task = "--env untidy_envs:Crowded-v0"
     for line in (
         f"train {task} -b 30 -n 4 -eb 0 --seed 2 --out plain",
         f"train {task} -b 30 -n 2 --seed 2 --out halves",
@@ -125,11 +125,11 @@ def test_module_state_is_the_same_in_train_a_resume_and_a_sweep():
 
 
 def test_module_state_that_is_already_in_place_is_resumed_from(caplog):
-    options = {"env": "habits:Crowded-v0", "batch_size": 30}
-    before = habits.VISITS
+    options = {"env": "untidy_envs:Crowded-v0", "batch_size": 30}
+    before = untidy_envs.VISITS
     train("run", n_iter=2, **options)
     list(pgterm.resume("run", n_iter=3, env=options["env"]))
-    assert before + 90 == habits.VISITS
+    assert before + 90 == untidy_envs.VISITS
 
 
 def test_plain_data_is_put_back_and_everything_else_is_left_alone():

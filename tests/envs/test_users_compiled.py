@@ -3,39 +3,43 @@
 import re
 from pathlib import Path
 
-import compiled
 import numpy as np
 import pytest
-from running import TESTS, finish, launch, results, train
 from scipy import stats
 
+import compiled_envs
 import pgterm
 from pgterm.kernels.envs.called import HEADER, Random
+from running import TESTS, finish, launch, results, train
 
 
 def test_it_plays_as_its_own_python_does():
-    options = {"env": "compiled:Counter", "n_iter": 3, "batch_size": 100}
+    options = {"env": "compiled_envs:Counter", "n_iter": 3, "batch_size": 100}
     assert results(train("run", **options)) == results(train(stepper="gymnasium", **options))
     assert pgterm.load("run").header.environment.stepper == "compiled"
 
 
 @pytest.mark.slow
 def test_it_learns_in_any_units_resumes_and_is_played_and_inspected(cli):
-    options = {"env": "compiled:Dock", "env_args": {"reach": 50.0}, "estimator": "ppo"}
+    options = {"env": "compiled_envs:Dock", "env_args": {"reach": 50.0}, "estimator": "ppo"}
     whole = train(n_iter=20, learning_rate=2e-3, threads=2, **options)
     assert whole[0].train_return < -25 < -10 < whole[-1].train_return
     train("run", n_iter=12, learning_rate=2e-3, **options)
-    assert results(pgterm.resume("run", 20, env="compiled:Dock")) == results(whole[12:])
-    played = cli("play run --env compiled:Dock --episodes 200 --json").records[-1]
+    assert results(pgterm.resume("run", 20, env="compiled_envs:Dock")) == results(whole[12:])
+    played = cli("play run --env compiled_envs:Dock --episodes 200 --json").records[-1]
     assert played["mean_return"] == pytest.approx(whole[-1].train_return, abs=1.5)
-    assert cli("inspect run --env compiled:Dock --update 9 --json").records[0]["matches_log"]
+    assert cli("inspect run --env compiled_envs:Dock --update 9 --json").records[0]["matches_log"]
 
 
 @pytest.mark.parametrize(
     ("line", "status", "words"),
     [
         ("Forgetful", 2, ["cannot compile", "self.last = action", "must live in `state`"]),
-        ("Undecorated", 2, ["'plain'", "compiled.py, line", "@numba.njit", "--stepper gymnasium"]),
+        (
+            "Undecorated",
+            2,
+            ["'plain'", "compiled_envs.py, line", "@numba.njit", "--stepper gymnasium"],
+        ),
         ("Scribbler", 2, ["self.visits[0] += 1", "must live in `state`"]),
         ("Tabled", 2, ["cannot use .pay", "a number, a tuple or an array"]),
         ("Sized", 2, ["size=1", "one number at a time"]),
@@ -53,7 +57,7 @@ def test_it_learns_in_any_units_resumes_and_is_played_and_inspected(cli):
     ],
 )
 def test_a_mistake_is_named_in_a_few_lines(cli, line, status, words):
-    outcome = cli(f"train -n 1 --env compiled:{line}")
+    outcome = cli(f"train -n 1 --env compiled_envs:{line}")
     assert outcome.status == status
     assert all(word in outcome.err for word in words), outcome.err
     assert "\\n" not in outcome.err
@@ -73,7 +77,12 @@ def test_the_manuals_example_learns():
 
 @pytest.mark.parametrize("estimator", ["reward-to-go", "ppo"])
 def test_masks_several_actions_and_infos_agree_with_its_python(estimator):
-    options = {"env": "compiled:Depot", "estimator": estimator, "n_iter": 1, "batch_size": 14_000}
+    options = {
+        "env": "compiled_envs:Depot",
+        "estimator": estimator,
+        "n_iter": 1,
+        "batch_size": 14_000,
+    }
     (ours,), (theirs,) = train("run", **options), train(stepper="gymnasium", **options)
     assert pgterm.load("run").header.environment.masked
     assert ours.train_return == pytest.approx(theirs.train_return, rel=0.03)
@@ -83,10 +92,10 @@ def test_masks_several_actions_and_infos_agree_with_its_python(estimator):
 
 
 def test_a_helper_reads_a_global_as_the_script_has_set_it(monkeypatch):
-    assert compiled.wage() == 1
+    assert compiled_envs.wage() == 1
     for wage in (2.0, 3.0):
-        monkeypatch.setattr(compiled, "WAGE", wage)
-        assert train(env=compiled.Salaried, n_iter=1, batch_size=5)[0].train_return == 5 * wage
+        monkeypatch.setattr(compiled_envs, "WAGE", wage)
+        assert train(env=compiled_envs.Salaried, n_iter=1, batch_size=5)[0].train_return == 5 * wage
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,12 @@ import mujoco
 import numpy as np
 import pytest
 from gymnasium.envs.mujoco.inverted_pendulum_v5 import InvertedPendulumEnv
-from probes import SPACES
-from running import finish, launch, train, trainer_for
 
 import pgterm
 from pgterm.envs.robot_tasks import TASKS
-from pgterm.kernels.rollout.tape import TERMINATED
+from pgterm.kernels.rollout.buffer import TERMINATED
+from running import finish, launch, train, trainer_for
+from small_envs import SPACES
 
 TINY = {"n_iter": 2, "batch_size": 16, "eval_batch_size": 4}
 ACTIONS = "box scalar doubles unbounded integers discrete only multidiscrete multibinary"
@@ -24,27 +24,29 @@ INPUTS |= {"tuple": 3, "dict": 3, "oneof": 3, "text": 4}
 def test_every_action_lies_in_its_space(actions):
     """The environment asserts that, and the saved policy is held to it too."""
     records = train(
-        "run", env="probes:Spaced-v0", env_args={"actions": actions}, estimator="ppo", **TINY
+        "run", env="small_envs:Spaced-v0", env_args={"actions": actions}, estimator="ppo", **TINY
     )
     assert [record.env_steps for record in records] == [16, 32]
-    policy = pgterm.load("run").policy("probes:Spaced-v0", seed=0)
+    policy = pgterm.load("run").policy("small_envs:Spaced-v0", seed=0)
     for greedy in (False, True):
         assert SPACES[actions].contains(policy(np.zeros((2, 3)), greedy))
 
 
 @pytest.mark.parametrize(("space", "inputs"), INPUTS.items())
 def test_every_observation_that_flattens_trains(space, inputs):
-    assert len(train("run", env="probes:Spaced-v0", env_args={"observations": space}, **TINY)) == 2
+    assert (
+        len(train("run", env="small_envs:Spaced-v0", env_args={"observations": space}, **TINY)) == 2
+    )
     assert pgterm.load("run").header.environment.inputs == inputs
 
 
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ("--env probes:Spaced-v0 --env-arg observations=sequence", "do not flatten"),
-        ("--env probes:Spaced-v0 --env-arg observations=graph", "do not flatten"),
-        ("--env probes:Spaced-v0 --env-arg actions=oneof", "are not Discrete"),
-        ("--env probes:Spaced-v0 --env-arg colour=red", "check --env-arg"),
+        ("--env small_envs:Spaced-v0 --env-arg observations=sequence", "do not flatten"),
+        ("--env small_envs:Spaced-v0 --env-arg observations=graph", "do not flatten"),
+        ("--env small_envs:Spaced-v0 --env-arg actions=oneof", "are not Discrete"),
+        ("--env small_envs:Spaced-v0 --env-arg colour=red", "check --env-arg"),
         ("--env CartPole-v1 --env-arg colour=red", "check --env-arg"),
         ("--env cartpole-v1", "Did you mean: `CartPole`"),
         ("--env CartPole-v7", "CartPole"),
@@ -54,8 +56,8 @@ def test_every_observation_that_flattens_trains(space, inputs):
         ("--env nowhere:Thing-v0", "no module nowhere"),
         ("--env ./mine.py:Thing-v0", "write mine:Id-v0"),
         (
-            "--env probes:Missing-v0",
-            "probes.py does not register Missing-v0; there are Constant-v0",
+            "--env small_envs:Missing-v0",
+            "small_envs.py does not register Missing-v0; there are Constant-v0",
         ),
     ],
 )
@@ -69,10 +71,10 @@ def test_what_cannot_train_is_refused_with_the_mend(cli, options, words):
 def test_a_module_in_the_current_folder_gets_typed_arguments(cli, monkeypatch):
     monkeypatch.setattr("sys.path", list(sys.path))
     Path("my_own_env.py").write_text(
-        "import gymnasium, probes\n"
+        "import gymnasium, small_envs\n"
         "def make(**arguments):\n"
         "    print(arguments)\n"
-        "    return probes.Constant()\n"
+        "    return small_envs.Constant()\n"
         "gymnasium.register('Own-v0', make, max_episode_steps=5)\n"
     )
     arguments = "--env-arg a=1 --env-arg b=.5 --env-arg c=False --env-arg d=4x4 --env-arg e=[1,2]"
@@ -82,11 +84,11 @@ def test_a_module_in_the_current_folder_gets_typed_arguments(cli, monkeypatch):
 
 
 def test_all_that_the_api_allows_an_environment_to_do(cli):
-    tape = trainer_for(env="probes:Quirky-v0", batch_size=6).collect().tape
-    np.testing.assert_allclose(tape.observations[:, 0], [0, 0.1, 0.2] * 2)
-    assert np.isfinite(tape.actions).all()
-    assert tape.endings.tolist() == [0, 0, TERMINATED] * 2
-    printed = cli("train --env probes:Quirky-v0 -n 1 -b 6 --json").records
+    rollout = trainer_for(env="small_envs:Quirky-v0", batch_size=6).collect().rollout
+    np.testing.assert_allclose(rollout.observations[:, 0], [0, 0.1, 0.2] * 2)
+    assert np.isfinite(rollout.actions).all()
+    assert rollout.endings.tolist() == [0, 0, TERMINATED] * 2
+    printed = cli("train --env small_envs:Quirky-v0 -n 1 -b 6 --json").records
     assert [record["type"] for record in printed] == ["header", "iteration", "end"]
 
 
@@ -104,10 +106,10 @@ def test_all_that_the_api_allows_an_environment_to_do(cli):
 )
 def test_a_fault_ends_the_run_and_keeps_the_session(cli, fault, words, estimator):
     options = f"--env-arg fault={fault} --env-arg after=21 --ep-len 4 -b 8 -eb 0 --out run --json"
-    outcome = cli(f"train --env probes:Faulty-v0 --estimator {estimator} {options}")
+    outcome = cli(f"train --env small_envs:Faulty-v0 --estimator {estimator} {options}")
     assert outcome.status == 1
     assert words in outcome.err
-    assert ("probes.py" in outcome.err) == (fault in ("raise", "exit")), (
+    assert ("small_envs.py" in outcome.err) == (fault in ("raise", "exit")), (
         "only their own traceback shows"
     )
     assert "\x1b" not in outcome.err + outcome.out
@@ -115,11 +117,11 @@ def test_a_fault_ends_the_run_and_keeps_the_session(cli, fault, words, estimator
     assert (session.status(), len(session.iterations)) == ("failed", 2)
     assert session.end.error.startswith("iteration 2: ")
     assert outcome.records[-1]["error"] == session.end.error
-    assert session.policy("probes:Faulty-v0").iterations == 2
+    assert session.policy("small_envs:Faulty-v0").iterations == 2
 
 
 def test_a_fault_in_the_constructor_shows_its_traceback(cli):
-    outcome = cli("train --env probes:Unbuildable-v0")
+    outcome = cli("train --env small_envs:Unbuildable-v0")
     assert outcome.status == 1
     assert "len(1, 2)" in outcome.err
 
@@ -134,12 +136,12 @@ def test_a_fault_in_the_constructor_shows_its_traceback(cli):
 )
 def test_a_discrete_observation_out_of_range_is_not_taken_for_another(space, value):
     with pytest.raises(pgterm.UsageError, match="out of range"):
-        train(env="probes:OffByOne-v0", env_args={"space": space, "value": value})
+        train(env="small_envs:OffByOne-v0", env_args={"space": space, "value": value})
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the environment forks")
 def test_an_environment_may_move_print_fork_seed_numpy_and_fail_to_close():
-    outcome = finish(launch("train --env probes:Untidy-v0 --ep-len 5 -b 10 -n 3 --json"))
+    outcome = finish(launch("train --env small_envs:Untidy-v0 --ep-len 5 -b 10 -n 3 --json"))
     assert (outcome.status, len(outcome.records)) == (0, 5)
     assert "the window is gone" in outcome.err
     assert pgterm.load(*Path("sessions").iterdir()).status() == "finished"

@@ -5,13 +5,13 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
-from running import TESTS, finish, launch, lines_in, results, train, wait_until
-from troublemakers import helpers_alive
 
 import pgterm
+from crashing_envs import helpers_alive
 from pgterm.jobs import process
 from pgterm.jobs.messages import Done, Job
 from pgterm.jobs.scheduler import LocalScheduler
+from running import SUPPORT, finish, launch, lines_in, results, train, wait_until
 
 SMALL = {"n_iter": 5, "batch_size": 100, "eval_batch_size": 0}
 ENDLESS = SMALL | {"n_iter": 10**6}
@@ -19,13 +19,13 @@ ENDLESS = SMALL | {"n_iter": 10**6}
 
 @pytest.fixture
 def scheduler(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(TESTS))
+    monkeypatch.setenv("PYTHONPATH", str(SUPPORT))
     with contextlib.closing(LocalScheduler(1)) as one_core:
         yield one_core
 
 
 def job(name, deed=None, **options):
-    trouble = {"env": "troublemakers:Troublemaker-v0", "env_args": {"deed": deed}} if deed else {}
+    trouble = {"env": "crashing_envs:Troublemaker-v0", "env_args": {"deed": deed}} if deed else {}
     return Job(pgterm.configure(**SMALL | trouble | options), Path(name).absolute())
 
 
@@ -92,7 +92,7 @@ def test_a_worker_stuck_in_c_is_killed_with_its_children(scheduler, monkeypatch)
 
 
 def test_a_killed_sweep_leaves_no_process():
-    trouble = "--env troublemakers:Troublemaker-v0"
+    trouble = "--env crashing_envs:Troublemaker-v0"
     sweep = launch(f"sweep {trouble} -n 1000000 -b 100 -eb 0 --out sweep")
     wait_until(lambda: lines_in("sweep/seed=1") > 3)
     sweep.kill()
@@ -130,7 +130,7 @@ def test_a_python_that_prints_as_it_starts_still_makes_a_worker(scheduler, monke
 
 @pytest.mark.skipif(not Path("/dev/shm").exists(), reason="shared memory is listed there")
 def test_a_runs_shared_memory_is_freed(scheduler):
-    work(scheduler, job("run", env="troublemakers:Sharing"))
+    work(scheduler, job("run", env="crashing_envs:Sharing"))
     scheduler.close()
     names = [path.name.removeprefix("shared-") for path in Path().glob("shared-*")]
     assert names

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
-import twins
-from running import shape_of
 
+import float64_twins
 from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.kernels.nn.losses import Samples
 from pgterm.kernels.nn.sequences import NO_MEMORY, Memory
 from pgterm.kernels.nn.shape import Head
 from pgterm.training.models import Model
+from running import shape_of
 
 
 @pytest.mark.parametrize("one_hot", [False, True])
@@ -29,14 +29,14 @@ def test_products_match_the_whole_matrix(layers, relu, rows, means, choices, one
         memory = Memory(np.zeros((rows, 16), np.float32), np.uint8(np.arange(rows) % 11 > 0))
 
     def policy_at(parameters):
-        return twins.policy(shape, parameters, (seen - 0.25) * 2, choices, memory=memory)
+        return float64_twins.policy(shape, parameters, (seen - 0.25) * 2, choices, memory=memory)
 
     played = policy_at(weights)
     parts = [getattr(played, "means", np.empty((rows, 0))), *getattr(played, "logs", ())]
     outputs, unused = np.float32(np.hstack(parts)), np.zeros(rows, np.float32)
     stds = model.network.stds
     samples = Samples(seen, outputs, outputs, unused, stds, choices, np.zeros(rows), memory)
-    product, matrix = model.fisher(samples), twins.fisher(policy_at, weights)
+    product, matrix = model.fisher(samples), float64_twins.fisher(policy_at, weights)
     for scale in (1.0, 1e-60):
         vector = scale * random.normal(size=len(weights))
         expected = matrix @ vector

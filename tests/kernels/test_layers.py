@@ -4,11 +4,10 @@ import sys
 
 import numpy as np
 import pytest
-import twins
 from hypothesis import example, given
 from hypothesis import strategies as st
-from running import TESTS, shape_of
 
+import float64_twins
 from pgterm.kernels.arrays import aligned_zeros
 from pgterm.kernels.compiler import cpu
 from pgterm.kernels.compiler.thread_pool import ThreadPool
@@ -19,6 +18,7 @@ from pgterm.kernels.nn.network import new_workspace
 from pgterm.kernels.nn.sequences import NO_MEMORY, Memory, rows_in_order
 from pgterm.kernels.nn.shape import Picture, affines
 from pgterm.training.models import Model
+from running import SUPPORT, shape_of
 
 PERCEPTRONS = st.builds(
     lambda inputs, widths, outputs, relu: shape_of(str(widths or "linear"), inputs, outputs, relu),
@@ -85,10 +85,10 @@ def gradient_of(model, inputs, memory):
 def test_a_perceptrons_passes_match_the_twin(shape, rows):
     model, inputs, memory = random_case(shape, rows)
     parameters = model.parameters().astype(np.float64)
-    outputs = twins.outputs(shape, parameters, inputs)
+    outputs = float64_twins.outputs(shape, parameters, inputs)
     np.testing.assert_allclose(model.forward(inputs, np.arange(rows)), outputs, atol=2e-5)
 
-    expected = twins.backpropagate(shape, parameters, inputs, outputs)
+    expected = float64_twins.backpropagate(shape, parameters, inputs, outputs)
     gradient = gradient_of(model, inputs, memory)
     np.testing.assert_allclose(gradient, expected, atol=2e-5 * np.abs(expected).max())
 
@@ -98,11 +98,13 @@ def test_a_perceptrons_passes_match_the_twin(shape, rows):
 def test_any_networks_passes_match_the_twin(shape, rows):
     model, inputs, memory = random_case(shape, rows)
     parameters = model.parameters().astype(np.float64)
-    outputs = twins.outputs(shape, parameters, inputs, memory)
+    outputs = float64_twins.outputs(shape, parameters, inputs, memory)
     np.testing.assert_allclose(model.forward(inputs, np.arange(rows), memory), outputs, atol=2e-5)
 
     direction = np.random.default_rng(0).standard_normal(len(parameters), np.float32)
-    changes = twins.along(lambda x: twins.outputs(shape, x, inputs, memory), parameters, direction)
+    changes = float64_twins.along(
+        lambda x: float64_twins.outputs(shape, x, inputs, memory), parameters, direction
+    )
     samples = Samples(inputs, *[None] * 6, memory)
     np.testing.assert_allclose(
         model.jvp(samples, direction), changes, atol=2e-5 * abs(changes).max()
@@ -126,8 +128,10 @@ def test_any_networks_passes_match_the_twin(shape, rows):
 )
 def test_gradient_matches_finite_differences(shape):
     model, inputs, memory = random_case(shape, 11)
-    expected = twins.finite_differences(
-        lambda parameters: (twins.outputs(shape, parameters, inputs, memory) ** 2).sum() / 2,
+    expected = float64_twins.finite_differences(
+        lambda parameters: (
+            (float64_twins.outputs(shape, parameters, inputs, memory) ** 2).sum() / 2
+        ),
         model.parameters().astype(np.float64),
     )
     gradient = gradient_of(model, inputs, memory)
@@ -186,7 +190,7 @@ def fingerprint():
 @pytest.mark.parametrize("tiling", [name for name in cpu.TILINGS if name != cpu.TILING.name])
 def test_every_tiling_gives_the_same_bits(tiling):
     program = f"import runpy; print(runpy.run_path({__file__!r})['fingerprint']())"
-    variables = os.environ | {"PGTERM_TILING": tiling, "PYTHONPATH": str(TESTS)}
+    variables = os.environ | {"PGTERM_TILING": tiling, "PYTHONPATH": str(SUPPORT)}
     theirs = subprocess.check_output([sys.executable, "-c", program], env=variables, text=True)
     same = theirs.strip() == fingerprint()
     assert same

@@ -3,13 +3,13 @@
 import mujoco
 import numpy as np
 import pytest
-from planar_reference import PLANAR, one_step_errors
-from running import train
 
 import pgterm
 from pgterm.envs import robots
-from pgterm.envs.environment import open_environment
+from pgterm.envs.opening import open_environment
 from pgterm.envs.planar_model import NotPlanar, read_planar
+from planar_reference import PLANAR, one_step_errors
+from running import train
 
 
 def check(errors):

@@ -2,14 +2,14 @@ import json
 
 import numpy as np
 import pytest
-import twins
 from hypothesis import given
 from hypothesis import strategies as st
-from running import SHARED
 
+import float64_twins
 from pgterm.kernels.rollout import moments, scans
-from pgterm.kernels.rollout.tape import CUT, TERMINATED, TIME_LIMIT
+from pgterm.kernels.rollout.buffer import CUT, TERMINATED, TIME_LIMIT
 from pgterm.training.batches import Scans
+from running import SHARED
 
 FRACTIONS = st.sampled_from([0.0, 1.0]) | st.floats(0, 1)
 
@@ -38,15 +38,21 @@ def close(found, expected):
 @given(batches(), st.integers(1, 15), FRACTIONS)
 def test_each_scan_matches_its_definition(batch, n, trace_decay):
     rewards, endings, values, bootstrap_values, discount, _ = batch
-    close(batch.reward_to_go(), twins.reward_to_go(rewards, endings, bootstrap_values, discount))
-    close(batch.whole_return(), twins.whole_return(rewards, endings, bootstrap_values, discount))
+    close(
+        batch.reward_to_go(),
+        float64_twins.reward_to_go(rewards, endings, bootstrap_values, discount),
+    )
+    close(
+        batch.whole_return(),
+        float64_twins.whole_return(rewards, endings, bootstrap_values, discount),
+    )
     close(
         batch.n_step_return(n),
-        twins.n_step_return(rewards, values, endings, bootstrap_values, discount, n),
+        float64_twins.n_step_return(rewards, values, endings, bootstrap_values, discount, n),
     )
     close(
         batch.gae(trace_decay),
-        twins.gae(rewards, values, endings, bootstrap_values, discount, trace_decay),
+        float64_twins.gae(rewards, values, endings, bootstrap_values, discount, trace_decay),
     )
 
 

@@ -8,14 +8,14 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from running import finish, launch
 
 from pgterm.config import configure
 from pgterm.kernels.compiler import cache, dispatch, sharing
 from pgterm.kernels.compiler.thread_pool import ThreadPool
+from pgterm.runs.run import checked_environment
 from pgterm.training.foresight import kernels_of
-from pgterm.training.run import checked_environment
 from pgterm.training.trainer import Trainer
+from running import finish, launch
 
 
 def greeting(label):

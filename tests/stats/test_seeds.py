@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from benchmarks.intervals import SHAPES, coverage
 from scipy import stats
 
+from benchmarks.intervals import SHAPES, coverage
 from pgterm.stats.seeds import aligned, holm, interval_band, seeds_to_tell, t_quantile
 
 

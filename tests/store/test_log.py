@@ -1,18 +1,18 @@
 import codecs
 from pathlib import Path
 
-import damage
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
-from running import FORMAT_1
 
+import damaged_logs
 from pgterm.errors import UsageError
 from pgterm.store.log import LONGEST_LINE, SessionLog, ThinnedLog
 from pgterm.store.records import encode
+from running import FORMAT_1
 
-LINES = damage.SOUND.splitlines(True)
+LINES = damaged_logs.SOUND.splitlines(True)
 
 
 def records(log):
@@ -27,11 +27,11 @@ def read(content):
 @pytest.mark.parametrize(
     "content",
     [
-        damage.SOUND.replace(b"\n", b"\r\n"),
-        codecs.BOM_UTF8 + damage.SOUND,
-        b"\n" + damage.SOUND.replace(b"\n", b"\n \n\n"),
-        damage.SOUND.rstrip(),
-        damage.SOUND.replace(b'{"type"', b'{"from a later pgterm": 1, "type"'),
+        damaged_logs.SOUND.replace(b"\n", b"\r\n"),
+        codecs.BOM_UTF8 + damaged_logs.SOUND,
+        b"\n" + damaged_logs.SOUND.replace(b"\n", b"\n \n\n"),
+        damaged_logs.SOUND.rstrip(),
+        damaged_logs.SOUND.replace(b'{"type"', b'{"from a later pgterm": 1, "type"'),
     ],
     ids=["CRLF", "BOM", "blank lines", "no last newline", "more keys"],
 )
@@ -39,19 +39,19 @@ def test_a_log_saved_another_way_reads_the_same(content):
     assert records(read(content)) == records(SessionLog(FORMAT_1))
 
 
-@given(st.integers(len(LINES[0]), len(damage.SOUND)), st.sampled_from([b"", b"\0" * 50]))
+@given(st.integers(len(LINES[0]), len(damaged_logs.SOUND)), st.sampled_from([b"", b"\0" * 50]))
 def test_a_torn_last_line_is_harmless(length, zeros):
-    found, whole = records(read(damage.SOUND[:length] + zeros)), records(SessionLog(FORMAT_1))
+    found, whole = records(read(damaged_logs.SOUND[:length] + zeros)), records(SessionLog(FORMAT_1))
     assert found == whole[: len(found)]
-    assert len(found) >= damage.SOUND[:length].count(b"\n")
+    assert len(found) >= damaged_logs.SOUND[:length].count(b"\n")
 
 
-@given(st.lists(st.integers(len(LINES[0]), len(damage.SOUND)), max_size=6))
+@given(st.lists(st.integers(len(LINES[0]), len(damaged_logs.SOUND)), max_size=6))
 def test_a_growing_log_is_followed_wherever_its_writes_fall(stops):
     log, written = read(LINES[0]), len(LINES[0])
-    for stop in [*sorted(stops), len(damage.SOUND)]:
+    for stop in [*sorted(stops), len(damaged_logs.SOUND)]:
         with log.path.open("ab") as file:
-            written += file.write(damage.SOUND[written:stop])
+            written += file.write(damaged_logs.SOUND[written:stop])
         log.refresh()
     assert records(log) == records(SessionLog(FORMAT_1))
 
@@ -65,7 +65,7 @@ def test_a_growing_log_is_followed_wherever_its_writes_fall(stops):
         ([LINES[0], b" " * LONGEST_LINE + b"1\n"], "line 2, is longer than the limit"),
         ([LINES[0].replace(b'"format":1', b'"format":4')], "install a newer pgterm"),
         ([b"step,return\n1,2\n"], "line 1, .* starts with a header"),
-        ([damage.SOUND.decode().encode("utf-16")], "UTF-8"),
+        ([damaged_logs.SOUND.decode().encode("utf-16")], "UTF-8"),
         ([b"[" * 100_000], "line 1"),
         ([], "is empty"),
     ],
@@ -87,6 +87,6 @@ def test_a_thinned_log_is_bounded_and_keeps_a_collapse_and_the_newest_records():
 
 
 @settings(max_examples=200)
-@given(content=damage.logs())
+@given(content=damaged_logs.logs())
 def test_any_damage_is_shown_safely_or_refused_clearly(cli, content):
-    damage.shows_or_refuses(cli, content)
+    damaged_logs.shows_or_refuses(cli, content)

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from running import train
 
 import pgterm
+from pgterm.runs import run as run
 from pgterm.stats.shortlist import SHORTLISTED
 from pgterm.store import checkpoints, folders, housekeeping
-from pgterm.training import run as run
+from running import train
 
 
 def test_a_session_is_never_overwritten(cli):
@@ -48,7 +48,7 @@ def test_an_unwritable_folder_is_refused_before_training(cli, monkeypatch):
 
 def test_a_users_task_is_saved_at_the_start_and_at_each_tenth(monkeypatch):
     monkeypatch.setattr(run, "CHECKPOINT_SECONDS", 1e9)
-    train("run", env="probes:Constant-v0", ep_len=5, n_iter=50, batch_size=10)
+    train("run", env="small_envs:Constant-v0", ep_len=5, n_iter=50, batch_size=10)
     saved, tenths = checkpoints.saved_in(Path("run")).keys(), set(range(0, 51, 5))
     assert tenths <= saved and len(saved - tenths - {49}) <= SHORTLISTED
 
@@ -99,7 +99,7 @@ def test_an_array_that_claims_more_than_it_holds_is_damage():
 def test_the_listing_gives_each_status_and_score(cli):
     last = train("sessions/finished", n_iter=2)[-1]
     next(iter(pgterm.train(pgterm.configure(), "sessions/stopped")))
-    cli("train --env probes:Faulty-v0 --env-arg fault=raise --out sessions/failed")
+    cli("train --env small_envs:Faulty-v0 --env-arg fault=raise --out sessions/failed")
     for name, kept in (("cut off", slice(-1)), ("unreadable", slice(1, None))):
         train(f"sessions/{name}", n_iter=1)
         log = Path("sessions", name, "log.jsonl")
@@ -153,7 +153,7 @@ def test_a_running_session_or_an_example_is_not_deleted():
 
 
 def test_deleting_spares_files_that_are_named_like_pgterms(cli):
-    cli("train --env probes:Unseeded-v0 -n 4 -b 9 -eb 0 --out run")
+    cli("train --env small_envs:Unseeded-v0 -n 4 -b 9 -eb 0 --out run")
     log = Path("run/log.jsonl")
     log.write_text("".join(log.read_text().splitlines(True)[:3]))
     Path("run/checkpoints/000000001.npz").unlink()
@@ -169,7 +169,7 @@ def test_deleting_spares_files_that_are_named_like_pgterms(cli):
     for name in theirs:
         Path("run", name).parent.mkdir(exist_ok=True)
         Path("run", name).write_text("precious")
-    said = cli("resume run --env probes:Unseeded-v0").err
+    said = cli("resume run --env small_envs:Unseeded-v0").err
     assert "the old log is in" in said and "are kept in" in said
     housekeeping.delete(Path("run"))
     left = {path: path.read_text() for path in Path("run").rglob("*") if path.is_file()}

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from piloting import piloted, tui
-from running import FORMAT_1, train
 
 import pgterm
 from pgterm.store import checkpoints
 from pgterm.store.checkpoints import saved_in
+from running import FORMAT_1, train
+from tui_driver import piloted, tui
 
 SMALL = {"batch_size": 96, "eval_batch_size": 20, "ep_len": 20, "n_iter": 8}
 PPO = {"estimator": "ppo", "epochs": 2, "minibatches": 2, "num_envs": 3}
@@ -30,8 +30,8 @@ def only_first_checkpoint(session):
     [
         {"estimator": "gae", "anneal_lr": True},
         PPO | {"estimator": "ppo-kl", "env": "Pendulum-v1"},
-        PPO | {"env": "probes:Picky-v0", "ep_len": None},
-        {"estimator": "ideas:running_baseline"},
+        PPO | {"env": "small_envs:Picky-v0", "ep_len": None},
+        {"estimator": "users_estimators:running_baseline"},
     ],
     ids=str,
 )

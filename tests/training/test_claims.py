@@ -9,17 +9,17 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from running import results, train, trainer_for, write_log
 
 import pgterm
+from pgterm.runs import evaluation
 from pgterm.stats.claims import Returns, confirmed_lately, solved_line
 from pgterm.stats.shortlist import Shortlist
 from pgterm.store import checkpoints
 from pgterm.store.checkpoints import saved_in
 from pgterm.store.columns import ColumnLog
 from pgterm.store.records import Header, Iteration
-from pgterm.training import evaluation
 from pgterm.ui.notes import notes_on
+from running import results, train, trainer_for, write_log
 
 RETURNS = st.lists(st.floats(-1e3, 1e3), min_size=1, max_size=20).map(np.array)
 
@@ -59,7 +59,7 @@ def test_a_run_stops_at_its_target_only_when_the_policy_is_worth_it(seed):
 
 
 def test_a_lucky_episode_is_not_a_target_reached(cli):
-    options = {"env": "habits:Lottery-v0", "batch_size": 6, "eval_batch_size": 30}
+    options = {"env": "untidy_envs:Lottery-v0", "batch_size": 6, "eval_batch_size": 30}
     records = train("run", target=15, n_iter=150, learning_rate=0, **options)
     assert len(records) == 150 and max(each.eval_return for each in records) > 15
     assert cli("compare run --json").records[0]["variants"][0]["reached"] == 0
@@ -127,10 +127,10 @@ def test_train_names_the_best_only_after_a_collapse(cli):
 @pytest.mark.parametrize("env", ["Promotion", "Austerity"])
 def test_a_task_that_changes_is_not_taken_for_a_policy_that_got_worse(env):
     options = {"estimator": "ppo", "batch_size": 384, "num_envs": 1, "eval_batch_size": 12}
-    train("run", env=f"habits:{env}-v0", n_iter=30, **options)
+    train("run", env=f"untidy_envs:{env}-v0", n_iter=30, **options)
     session = pgterm.load("run")
     assert not session.end.best.last_is_much_worse
-    policy = session.policy(f"habits:{env}-v0", at="best")
+    policy = session.policy(f"untidy_envs:{env}-v0", at="best")
     assert policy.distribution([[0], [1]]).diagonal().min() > 0.9
 
 
@@ -147,7 +147,7 @@ def test_a_run_that_did_not_finish_has_a_best_too(ending):
     assert pgterm.load("run").policy(at="best").iterations == best
 
 
-@pytest.mark.parametrize("env", ["CartPole-v1", "habits:Promotion-v0"])
+@pytest.mark.parametrize("env", ["CartPole-v1", "untidy_envs:Promotion-v0"])
 def test_at_gives_exactly_that_update(env, cli):
     options = {"env": env, "estimator": "ppo", "batch_size": 64, "eval_batch_size": 6}
     train("long", n_iter=40, **options)
@@ -169,9 +169,9 @@ def test_a_policy_that_the_run_never_had_is_refused(cli, at):
 
 
 def test_an_update_that_cannot_be_made_again_is_not_passed_off(cli):
-    train("run", env="probes:Unseeded-v0", n_iter=3, batch_size=9)
+    train("run", env="small_envs:Unseeded-v0", n_iter=3, batch_size=9)
     Path("run/checkpoints/000000002.npz").unlink()
-    outcome = cli("play run --env probes:Unseeded-v0 --at 2")
+    outcome = cli("play run --env small_envs:Unseeded-v0 --at 2")
     assert outcome.status == 2 and "try --at 1 or 3" in outcome.err
 
 
@@ -189,7 +189,7 @@ def test_capped_checkpoints_keep_the_newest_and_the_best(monkeypatch, room, ever
 def test_a_beaten_candidate_does_not_stay_on_disk(monkeypatch):
     """The clock calls for a save at every tenth iteration, and the candidates lie between those."""
     run, ticks = pgterm.train(pgterm.configure(use_reward_to_go=True, n_iter=100), "run"), [0.0]
-    monkeypatch.setattr("pgterm.training.run.time", SimpleNamespace(monotonic=lambda: ticks[0]))
+    monkeypatch.setattr("pgterm.runs.run.time", SimpleNamespace(monotonic=lambda: ticks[0]))
     ever = set()
     for record in run:
         ticks[0] += 4 * (record.iteration % 10 == 8)
@@ -244,7 +244,7 @@ def test_a_kill_and_a_resume_end_as_an_unbroken_run_does(seed, monkeypatch):
     """A copy of the folder is what a kill at that moment would leave."""
     options = {"use_reward_to_go": True, "normalize_advantages": True, "learning_rate": 0.03}
     run, ticks = pgterm.train(pgterm.configure(n_iter=100, seed=seed, **options), "whole"), [0.0]
-    monkeypatch.setattr("pgterm.training.run.time", SimpleNamespace(monotonic=lambda: ticks[0]))
+    monkeypatch.setattr("pgterm.runs.run.time", SimpleNamespace(monotonic=lambda: ticks[0]))
     kills = (37, 75, 99)
     for record in run:
         ticks[0] += 0.1

@@ -5,21 +5,21 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from running import results, train, trainer_for
 
 import pgterm
 from pgterm.config import RunConfig
 from pgterm.estimators import ESTIMATORS
-from pgterm.kernels.rollout.tape import TERMINATED, new_tape
+from pgterm.kernels.rollout.buffer import TERMINATED, new_rollout
 from pgterm.training.batches import Scans
 from pgterm.training.host_batch import HostBatch
+from running import results, train, trainer_for
 
 
 def advantages(estimator, returns, size):
-    tape = new_tape(len(returns), 1, 1, 1)
-    tape.endings[:], zeros = TERMINATED, np.zeros(len(returns))
-    scanned = Scans(np.float64(returns), tape.endings, zeros, zeros, 1.0)
-    batch = HostBatch(scanned, tape, None, size, 0)
+    rollout = new_rollout(len(returns), 1, 1, 1)
+    rollout.endings[:], zeros = TERMINATED, np.zeros(len(returns))
+    scanned = Scans(np.float64(returns), rollout.endings, zeros, zeros, 1.0)
+    batch = HostBatch(scanned, rollout, None, size, 0)
     return ESTIMATORS[estimator].estimate(batch, RunConfig(group_size=size)).advantages.tolist()
 
 
@@ -37,7 +37,7 @@ def test_a_batch_is_the_fewest_whole_groups_each_from_one_start(size, steps, ste
     trainer = trainer_for(estimator="rloo", group_size=size, batch_size=steps, stepper=stepper)
     for _ in range(2):  # the first guesses at the episodes' length, and the second knows it
         batch = trainer.collect()
-        starts = batch.tape.observations[np.append(0, batch.ends[:-1] + 1)].reshape(-1, size, 4)
+        starts = batch.rollout.observations[np.append(0, batch.ends[:-1] + 1)].reshape(-1, size, 4)
         assert (starts == starts[:, :1]).all()
         assert len(np.unique(starts[:, 0], axis=0)) == len(starts)
         assert batch.lengths[:-size].sum() < steps <= batch.lengths.sum()
@@ -61,9 +61,11 @@ def test_greedy_evaluation_takes_the_likeliest_actions_and_leaves_training_alone
         "batch_size": 60,
         "eval_batch_size": 40,
     }
-    tape = trainer_for(eval_greedy=True, **options).play(1, 50).tape
-    likeliest = tape.outputs if env == "Pendulum-v1" else tape.outputs.argmax(axis=1, keepdims=True)
-    np.testing.assert_array_equal(tape.actions, likeliest)
+    rollout = trainer_for(eval_greedy=True, **options).play(1, 50).rollout
+    likeliest = (
+        rollout.outputs if env == "Pendulum-v1" else rollout.outputs.argmax(axis=1, keepdims=True)
+    )
+    np.testing.assert_array_equal(rollout.actions, likeliest)
     greedy, sampled = (train(n_iter=4, eval_greedy=x, **options) for x in (True, False))
     assert [x.policy_digest for x in greedy] == [x.policy_digest for x in sampled]
     assert [x.eval_return for x in greedy] != [x.eval_return for x in sampled]

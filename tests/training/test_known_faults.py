@@ -1,15 +1,15 @@
 """Faults that other trainers have shipped, each ruled out on every stepper that it could touch."""
 
 import numpy as np
-import probes
 import pytest
-import twins
-from running import iterate_and_keep_tape, train, trainer_for
 
+import float64_twins
 import pgterm
-from pgterm.kernels.rollout.tape import TERMINATED, TIME_LIMIT
-from pgterm.training.run import checked_environment
+import small_envs
+from pgterm.kernels.rollout.buffer import TERMINATED, TIME_LIMIT
+from pgterm.runs.run import checked_environment
 from pgterm.training.shapes import shapes
+from running import iterate_and_keep_rollout, train, trainer_for
 
 # A pole to balance, paid 1 a step, on each stepper. Arguments send an id through Gymnasium.
 POLES = {
@@ -20,7 +20,7 @@ POLES = {
 BOUNDED = {
     "compiled": {"env": "MountainCarContinuous-v0"},
     "mujoco": {"env": "HalfCheetah-v5", "stepper": "mujoco"},
-    "gymnasium": {"env": "probes:Recorder-v0", "env_args": {"continuous": True}},
+    "gymnasium": {"env": "small_envs:Recorder-v0", "env_args": {"continuous": True}},
 }
 on_every_stepper = pytest.mark.parametrize("stepper", POLES)
 
@@ -41,14 +41,14 @@ def test_a_time_limit_bootstraps_and_a_terminal_state_does_not(stepper, ending, 
     trainer = trainer_for(ep_len=2, batch_size=2, **options, **POLES[stepper])
     set_weights(trainer, "critic", lambda weights: np.copyto(weights, [1, 0, 0, 0, 0]))
     batch = trainer.collect()
-    batch.tape.observations[:, 0], batch.tape.final_observations[1, 0] = 0.5, 10
-    batch.tape.endings[1] = ending
+    batch.rollout.observations[:, 0], batch.rollout.final_observations[1, 0] = 0.5, 10
+    batch.rollout.endings[1] = ending
     assert trainer.learn(batch).estimate.advantages.tolist() == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
     "env",
-    [{"env": "probes:Constant-v0", "ep_len": 8}, {"env": "probes:Truncating-v0"}],
+    [{"env": "small_envs:Constant-v0", "ep_len": 8}, {"env": "small_envs:Truncating-v0"}],
     ids=["our limit", "its own limit"],
 )
 @pytest.mark.parametrize("estimator", ["n-step", "gae", "actor-critic", "ppo"])
@@ -63,8 +63,8 @@ def test_the_critic_learns_the_value_of_going_on_for_ever(env, estimator):
 @pytest.mark.parametrize("estimator", ["reinforce", "ppo"])
 def test_no_reset_step_is_trained_on(stepper, estimator):
     trainer = trainer_for(ep_len=2, batch_size=64, estimator=estimator, **POLES[stepper])
-    record, tape = iterate_and_keep_tape(trainer)
-    assert tape.rewards.tolist() == [1] * 64
+    record, rollout = iterate_and_keep_rollout(trainer)
+    assert rollout.rewards.tolist() == [1] * 64
     assert (record.train_return, record.train_episodes) == (2, 32)
 
 
@@ -99,32 +99,32 @@ def gaussian_trainer(stepper, mean, log_std, **options):
 @on_every_stepper
 @pytest.mark.parametrize("raw", [False, True])
 def test_the_action_is_clipped_but_its_log_probability_is_the_samples(stepper, raw):
-    probes.Recorder.received.clear()
+    small_envs.Recorder.received.clear()
     trainer = gaussian_trainer(stepper, 0, 0, batch_size=300, raw_actions=raw)
-    tape = trainer.collect().tape
-    standard = twins.Gaussian(np.zeros(tape.actions.shape), np.zeros(1))
-    assert twins.Gaussian(np.zeros((1, 1)), np.zeros(1)).log_probability(2.5) == pytest.approx(
-        -4.0439, abs=1e-4
-    )
+    rollout = trainer.collect().rollout
+    standard = float64_twins.Gaussian(np.zeros(rollout.actions.shape), np.zeros(1))
+    assert float64_twins.Gaussian(np.zeros((1, 1)), np.zeros(1)).log_probability(
+        2.5
+    ) == pytest.approx(-4.0439, abs=1e-4)
     np.testing.assert_allclose(
-        tape.log_probabilities, standard.log_probability(tape.actions), rtol=1e-5
+        rollout.log_probabilities, standard.log_probability(rollout.actions), rtol=1e-5
     )
-    assert tape.actions.max() > 2
-    applied = tape.actions if raw else tape.actions.clip(-1, 1)
+    assert rollout.actions.max() > 2
+    applied = rollout.actions if raw else rollout.actions.clip(-1, 1)
     if stepper == "gymnasium":
-        assert np.array_equal(probes.Recorder.received, applied)
+        assert np.array_equal(small_envs.Recorder.received, applied)
     elif stepper == "compiled":
-        np.testing.assert_allclose(tape.rewards, -0.1 * applied[:, 0] ** 2, rtol=1e-6)
+        np.testing.assert_allclose(rollout.rewards, -0.1 * applied[:, 0] ** 2, rtol=1e-6)
     else:
-        assert np.array_equal(trainer._collectors.training._seats[0, 1].actions[0], applied[-1])
+        assert np.array_equal(trainer._collectors.training._slots[0, 1].actions[0], applied[-1])
 
 
 @on_every_stepper
 @pytest.mark.parametrize("log_std", [-104, 104])
 def test_an_extreme_log_std_gives_finite_log_probabilities(stepper, log_std):
     trainer = gaussian_trainer(stepper, 0.3, log_std, batch_size=10)
-    record, tape = iterate_and_keep_tape(trainer)
-    assert np.isfinite([*tape.log_probabilities, record.entropy, record.grad_norm]).all()
+    record, rollout = iterate_and_keep_rollout(trainer)
+    assert np.isfinite([*rollout.log_probabilities, record.entropy, record.grad_norm]).all()
 
 
 @on_every_stepper
@@ -139,20 +139,20 @@ def test_every_ratio_is_one_in_the_first_minibatch(stepper):
 
 
 def test_a_saved_policy_acts_as_the_trained_one_on_normalised_observations():
-    options = {"env": "probes:Delayed-v0", "env_args": {"offset": 1000.0}, "estimator": "ppo"}
+    options = {"env": "small_envs:Delayed-v0", "env_args": {"offset": 1000.0}, "estimator": "ppo"}
     options |= {"batch_size": 64, "eval_batch_size": 64}
     train("run", n_iter=3, **options)
     trainer = trainer_for(**options)
     for _ in range(3):
         trainer.iterate()
-    tape = trainer.collect().tape
-    policy = pgterm.load("run").policy("probes:Delayed-v0")
-    observations = tape.observations + trainer.state()["observation_origin"]
+    rollout = trainer.collect().rollout
+    policy = pgterm.load("run").policy("small_envs:Delayed-v0")
+    observations = rollout.observations + trainer.state()["observation_origin"]
     for _ in range(2):
         np.testing.assert_allclose(
-            policy.distribution(observations), np.exp(tape.outputs), rtol=1e-6
+            policy.distribution(observations), np.exp(rollout.outputs), rtol=1e-6
         )
-    assert np.ptp(tape.outputs[:, 0]) > 0.01, "the observations must matter to it"
+    assert np.ptp(rollout.outputs[:, 0]) > 0.01, "the observations must matter to it"
 
 
 @on_every_stepper
@@ -165,16 +165,16 @@ def test_evaluation_moves_no_statistics_and_shifts_no_draw(stepper):
 @pytest.mark.parametrize(("env", "inputs"), [("Blackjack-v1", 45), ("FrozenLake-v1", 16)])
 def test_discrete_observations_become_one_hot(env, inputs):
     trainer = trainer_for(env=env, batch_size=20, eval_batch_size=0)
-    tape = trainer.collect().tape
+    rollout = trainer.collect().rollout
     assert (
         shapes(trainer.config, checked_environment(trainer.config).spaces)["policy"].inputs
         == inputs
     )
-    assert set(tape.observations.ravel()) == {0, 1}
+    assert set(rollout.observations.ravel()) == {0, 1}
 
 
 def test_episodes_with_no_time_limit_end_at_a_stated_cap(cli):
-    outcome = cli("train --env probes:Constant-v0 -n 1 -b 1 -eb 0 -l 0 --json")
+    outcome = cli("train --env small_envs:Constant-v0 -n 1 -b 1 -eb 0 -l 0 --json")
     assert outcome.records[1]["train_length"] == 100_000
     assert "was cut at 100,000 steps" in outcome.err
 

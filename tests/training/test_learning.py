@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from running import shape_of, train, trainer_for
 
 import pgterm
 from pgterm.estimators import ESTIMATORS
 from pgterm.kernels.nn.shape import Head, affines, by_affine
 from pgterm.training.shapes import first_parameters
+from running import shape_of, train, trainer_for
 
 CUES = np.array([[-1, 0], [1, 0]], np.float32)
 
@@ -17,7 +17,11 @@ CUES = np.array([[-1, 0], [1, 0]], np.float32)
 def test_each_estimator_finds_the_best_policy_and_its_value(estimator, continuous):
     """The best action earns 1 a step later, so the two states are worth γ and 1."""
     method = ESTIMATORS[estimator]
-    options = {"env": "probes:Delayed-v0", "env_args": {"continuous": continuous}, "discount": 0.5}
+    options = {
+        "env": "small_envs:Delayed-v0",
+        "env_args": {"continuous": continuous},
+        "discount": 0.5,
+    }
     options |= {"batch_size": 128, "eval_batch_size": 0, "layer_size": 16, "anneal_lr": True}
     options |= (
         {"n_iter": 40, "learning_rate": 0.01} if method.reuses_batch else {"learning_rate": 0.03}
@@ -26,7 +30,7 @@ def test_each_estimator_finds_the_best_policy_and_its_value(estimator, continuou
     if not method.uses("learning_rate"):
         options["baseline_learning_rate"] = options.pop("learning_rate")
     records = train("run", estimator=estimator, **options)
-    policy = pgterm.load("run").policy("probes:Delayed-v0")
+    policy = pgterm.load("run").policy("small_envs:Delayed-v0")
     greedy = np.ravel([policy(cue, greedy=True) for cue in CUES])
     assert greedy.tolist() == pytest.approx([-0.5, 0.5] if continuous else [0, 1], abs=0.1)
     assert records[-1].train_return > 0.9
@@ -37,7 +41,12 @@ def test_each_estimator_finds_the_best_policy_and_its_value(estimator, continuou
 
 def test_nothing_is_learnt_when_the_discount_hides_the_reward():
     """The negative control: the same task, with the credit cut off."""
-    options = {"env": "probes:Delayed-v0", "batch_size": 128, "eval_batch_size": 0, "n_iter": 50}
+    options = {
+        "env": "small_envs:Delayed-v0",
+        "batch_size": 128,
+        "eval_batch_size": 0,
+        "n_iter": 50,
+    }
     records = train(estimator="reinforce", discount=0, learning_rate=0.03, **options)
     assert len({record.policy_digest for record in records}) == 1
 
@@ -90,9 +99,9 @@ def test_first_weights_are_orthogonal_or_within_pytorchs_bounds():
 
 
 def test_sampled_actions_follow_the_policy():
-    tape = trainer_for(env="Acrobot-v1", batch_size=40_000).collect().tape
-    surprise = np.eye(3)[tape.actions[:, 0].astype(int)] - np.exp(tape.outputs)
+    rollout = trainer_for(env="Acrobot-v1", batch_size=40_000).collect().rollout
+    surprise = np.eye(3)[rollout.actions[:, 0].astype(int)] - np.exp(rollout.outputs)
     assert np.abs(surprise.mean(axis=0)).max() < 4 * 0.5 / np.sqrt(len(surprise))
-    tape = trainer_for(env="Pendulum-v1", batch_size=40_000, log_std_init=-1).collect().tape
-    noise = (tape.actions - tape.outputs) * np.e
+    rollout = trainer_for(env="Pendulum-v1", batch_size=40_000, log_std_init=-1).collect().rollout
+    noise = (rollout.actions - rollout.outputs) * np.e
     assert [noise.mean(), noise.std()] == pytest.approx([0, 1], abs=4 / np.sqrt(len(noise)))

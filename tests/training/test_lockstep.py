@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from running import results, train, trainer_for
 
 import pgterm
-from pgterm.envs.environment import open_environment
+from pgterm.envs.opening import open_environment
 from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.training.batches import BatchRequest
-from pgterm.training.collectors import open_collectors
 from pgterm.training.models import new_models
+from pgterm.training.opening import open_collectors
+from running import results, train, trainer_for
 
 ENVS = [
     {"env": "CartPole-v1"},
@@ -25,38 +25,38 @@ ENVS = [
 ]
 
 
-def batches(config, seats, threads, steps):
-    env, pool = dataclasses.replace(open_environment(config), seats=seats), ThreadPool(threads)
+def batches(config, slots, threads, steps):
+    env, pool = dataclasses.replace(open_environment(config), slots=slots), ThreadPool(threads)
     policy = new_models(config, env.spaces, pool)["policy"]
     collector = open_collectors(env, config, pool).training
     requests = [BatchRequest("training", stream, steps) for stream in range(4)]
     played = [collector.collect(policy, *requests[i : i + 2]) for i in range(3)]
     pool.close()
     # The last three columns are written only where there is an ending.
-    return [[*x.tape[:-3], *(column[x.ends] for column in x.tape[-3:])] for x in played]
+    return [[*x.rollout[:-3], *(column[x.ends] for column in x.rollout[-3:])] for x in played]
 
 
 @pytest.mark.parametrize("options", ENVS, ids=lambda each: "-".join(each.values()))
 @settings(max_examples=8)
 @given(
-    seats=st.integers(2, 16),
+    slots=st.integers(2, 16),
     threads=st.integers(1, 3),
-    lanes=st.integers(0, 19),
+    copies=st.integers(0, 19),
     steps=st.integers(1, 60),
     limit=st.integers(1, 120),
 )
-def test_any_seats_and_threads_play_the_same_batches(
-    every_thread, options, seats, threads, lanes, steps, limit
+def test_any_slots_and_threads_play_the_same_batches(
+    every_thread, options, slots, threads, copies, steps, limit
 ):
-    steps *= lanes or 9
-    method = {"estimator": "ppo", "num_envs": lanes, "minibatches": 1} if lanes else {}
+    steps *= copies or 9
+    method = {"estimator": "ppo", "num_envs": copies, "minibatches": 1} if copies else {}
     config = pgterm.configure(ep_len=limit, batch_size=steps, n_iter=1, **options, **method)
-    np.testing.assert_equal(batches(config, seats, threads, steps), batches(config, 1, 1, steps))
+    np.testing.assert_equal(batches(config, slots, threads, steps), batches(config, 1, 1, steps))
 
 
-def test_a_tape_grows_for_episodes_far_longer_than_expected():
+def test_a_rollout_grows_for_episodes_far_longer_than_expected():
     config = pgterm.configure(env="Pendulum-v1", ep_len=9000, n_layers=0)
-    together, alone = (batches(config, seats, 1, 10) for seats in (16, 1))
+    together, alone = (batches(config, slots, 1, 10) for slots in (16, 1))
     assert len(alone[0][0]) == 9000
     np.testing.assert_equal(together, alone)
 
@@ -66,7 +66,7 @@ def test_a_batch_that_was_played_ahead_is_dropped_if_the_weights_change():
     for each in (trainer, plain):
         each.iterate()
         each.policy.apply(np.ones_like(each.policy.parameters()))
-    np.testing.assert_equal(trainer.collect().tape.outputs, plain.collect().tape.outputs)
+    np.testing.assert_equal(trainer.collect().rollout.outputs, plain.collect().rollout.outputs)
 
 
 @pytest.mark.parametrize("stepper", [None, "compiled", "mujoco", "gymnasium"])

@@ -2,48 +2,50 @@
 
 import gymnasium
 import numpy as np
-import probes
 import pytest
-import twins
-from running import parameters_of, results, train, trainer_for
 
+import float64_twins
 import pgterm
+import small_envs
 from pgterm.envs.gym.own_tasks import CartPoleNoVel
 from pgterm.kernels.nn.sequences import LONGEST
-from pgterm.kernels.rollout.tape import CUT, GOING, TERMINATED, TIME_LIMIT, joined, section
+from pgterm.kernels.rollout.buffer import CUT, GOING, TERMINATED, TIME_LIMIT, joined, section
 from pgterm.training.gym import workers
+from running import parameters_of, results, train, trainer_for
 
 BLIND = {"env": "CartPoleNoVel-v1", "layers": "gru5-4", "eval_batch_size": 30}
-LANES = {"estimator": "ppo", "batch_size": 60, "num_envs": 3, "minibatches": 2, "epochs": 2}
+COPIES = {"estimator": "ppo", "batch_size": 60, "num_envs": 3, "minibatches": 2, "epochs": 2}
 STILL = {"learning_rate": 0, "normalize_observations": False, "normalize_rewards": False}
 
 
-def from_the_start(trainer, role, tape):
-    """A network's outputs on a tape whose episodes go on past a cut, and at its endings."""
+def from_the_start(trainer, role, rollout):
+    """A network's outputs on a rollout whose episodes go on past a cut, and at its endings."""
     shape, weights = trainer.models[role].shape, np.float64(parameters_of(trainer)[role])
-    follows = np.append(False, np.isin(tape.endings[:-1], (GOING, CUT)))
-    memory, after = twins.unrolled(shape, weights, tape.observations, follows)
-    outputs = twins.outputs(shape, weights, tape.observations, memory)
+    follows = np.append(False, np.isin(rollout.endings[:-1], (GOING, CUT)))
+    memory, after = float64_twins.unrolled(shape, weights, rollout.observations, follows)
+    outputs = float64_twins.outputs(shape, weights, rollout.observations, memory)
     memory.states, memory.follows = after, np.zeros_like(follows)
-    final = np.where(tape.endings[:, np.newaxis], tape.final_observations, 0)
-    return outputs, twins.outputs(shape, weights, final, memory)
+    final = np.where(rollout.endings[:, np.newaxis], rollout.final_observations, 0)
+    return outputs, float64_twins.outputs(shape, weights, final, memory)
 
 
 @pytest.mark.parametrize("stepper", ["compiled", "gymnasium"])
 def test_an_end_resets_the_state_a_cut_carries_it_and_a_limit_bootstraps_from_it(stepper):
-    trainer = trainer_for(**BLIND | LANES | STILL, init="uniform", ep_len=17, stepper=stepper)
+    trainer = trainer_for(**BLIND | COPIES | STILL, init="uniform", ep_len=17, stepper=stepper)
     batches = [(batch := trainer.collect(), trainer.learn(batch)) for _ in range(6)]
-    for lane in range(3):
-        own = slice(20 * lane, 20 * (lane + 1))
-        tape = joined([section(batch.tape, own.start, own.stop) for batch, _ in batches])
-        assert {*tape.endings} == {GOING, CUT, TERMINATED, TIME_LIMIT}
-        logits, _ = from_the_start(trainer, "policy", tape)
-        np.testing.assert_allclose(tape.outputs, twins.Softmax(logits, [2]).logs[0], atol=1e-5)
+    for copy in range(3):
+        own = slice(20 * copy, 20 * (copy + 1))
+        rollout = joined([section(batch.rollout, own.start, own.stop) for batch, _ in batches])
+        assert {*rollout.endings} == {GOING, CUT, TERMINATED, TIME_LIMIT}
+        logits, _ = from_the_start(trainer, "policy", rollout)
+        np.testing.assert_allclose(
+            rollout.outputs, float64_twins.Softmax(logits, [2]).logs[0], atol=1e-5
+        )
 
-        values, next_values = from_the_start(trainer, "critic", tape)
+        values, next_values = from_the_start(trainer, "critic", rollout)
         scans = [trace.trajectories for _, trace in batches]
         found = np.concatenate([[x.values[own], x.bootstrap_values[own]] for x in scans], axis=1)
-        bootstrap_values = next_values[:, 0] * np.isin(tape.endings, (CUT, TIME_LIMIT))
+        bootstrap_values = next_values[:, 0] * np.isin(rollout.endings, (CUT, TIME_LIMIT))
         np.testing.assert_allclose(found, [values[:, 0], bootstrap_values], atol=1e-5)
 
 
@@ -53,15 +55,15 @@ def test_the_state_goes_on_past_the_longest_sequence():
     batch = trainer.collect()
     scans, samples = trainer.load(batch, trainer.config)
     assert np.flatnonzero(samples.memory.follows == 0).tolist() == [0, LONGEST, 2 * LONGEST]
-    values, _ = from_the_start(trainer, "critic", batch.tape)
+    values, _ = from_the_start(trainer, "critic", batch.rollout)
     np.testing.assert_allclose(scans.values, values[:, 0], atol=1e-4)
     rows = np.arange(len(values))
     again = trainer.policy.forward(samples.observations, rows, samples.memory)
-    assert np.array_equal(again, batch.tape.outputs)
+    assert np.array_equal(again, batch.rollout.outputs)
 
 
-@pytest.mark.parametrize("options", [LANES, {"estimator": "gae", "batch_size": 60}], ids=str)
-@pytest.mark.parametrize("env", ["CartPoleNoVel-v1", "probes:Picky-v0", "Crumbs-v0"])
+@pytest.mark.parametrize("options", [COPIES, {"estimator": "gae", "batch_size": 60}], ids=str)
+@pytest.mark.parametrize("env", ["CartPoleNoVel-v1", "small_envs:Picky-v0", "Crumbs-v0"])
 def test_a_resume_and_a_branch_go_on_exactly(cli, env, options):
     options = BLIND | options | {"env": env}
     if env == "Crumbs-v0":
@@ -80,8 +82,8 @@ def test_threads_change_nothing(estimator):
 
 
 def test_workers_carry_the_memory_and_a_pictures_bytes(monkeypatch):
-    probes.Recorder.received.clear()  # or the workers' module would differ from this one
-    options = LANES | {"env": "probes:Console", "layers": "conv2k3-gru3", "batch_size": 36}
+    small_envs.Recorder.received.clear()  # or the workers' module would differ from this one
+    options = COPIES | {"env": "small_envs:Console", "layers": "conv2k3-gru3", "batch_size": 36}
     alone, batches, accept = train(n_iter=3, **options), [], workers._accepted
     monkeypatch.setattr(workers, "_worth", lambda *_: 2)
     monkeypatch.setattr(workers, "_accepted", lambda x: batches.append(x) or accept(x))
@@ -96,7 +98,7 @@ def test_memory_balances_a_pole_that_a_perceptron_cannot():
 
 
 def test_a_policy_remembers_until_it_is_reset():
-    train("run", n_iter=2, **BLIND | LANES)
+    train("run", n_iter=2, **BLIND | COPIES)
     policy, seen = pgterm.load("run").policy(), np.float32([[0.1, 0.05], [-0.3, 0.1]])
     fresh = policy.distribution(seen)
     policy(seen)
@@ -128,7 +130,7 @@ def test_play_and_python_take_the_same_actions(cli):
 
 @pytest.mark.parametrize(
     "options",
-    [BLIND | LANES, {"env": "probes:Console", "layers": "conv2k3-gru3", "batch_size": 30}],
+    [BLIND | COPIES, {"env": "small_envs:Console", "layers": "conv2k3-gru3", "batch_size": 30}],
     ids=["memory", "all at once"],
 )
 def test_the_inspector_and_the_variance_lab_follow_the_memory(cli, options):

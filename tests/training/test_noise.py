@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from running import gradients_of_parts, train, trainer_for
 
 import pgterm
 from pgterm.kernels.nn.descent import MOST_PARTS
 from pgterm.store.columns import SIGNAL_WINDOW, signal_share
 from pgterm.training.noise import cuts_among, independent_stops, measured_share
+from running import gradients_of_parts, train, trainer_for
 
 SMALL = {"layers": "8", "eval_batch_size": 0}
 
@@ -59,10 +59,10 @@ def test_its_mean_is_the_variance_between_batches(estimator):
 
 def test_one_episode_or_a_part_of_one_tells_nothing():
     (episode,) = train(estimator="gae", batch_size=1, n_iter=1, **SMALL)
-    (lane,) = train(
+    (copy,) = train(
         estimator="ppo", env="Pendulum-v1", num_envs=1, batch_size=160, n_iter=1, **SMALL
     )
-    for record in (episode, lane):
+    for record in (episode, copy):
         assert record.gradient_variance is None and record.gradient_signal is None
 
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from running import TESTS, train
 
 import pgterm
 from pgterm.features.compare.variants import by_environment
 from pgterm.store.columns import ColumnLog
 from pgterm.ui.notes import notes_on
+from running import TESTS, train
 
 FIXTURES = TESTS / "fixtures"
 BOILER = "boiler:Boiler-v0"

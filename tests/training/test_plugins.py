@@ -6,19 +6,19 @@ import sys
 import textwrap
 from pathlib import Path
 
-import ideas
 import numpy as np
 import pytest
 from msgspec.structs import replace
-from piloting import piloted, tui
-from running import TESTS, parameters_of, results, train, trainer_for
 
 import pgterm
+import users_estimators
 from pgterm.config import plugins
 from pgterm.features.compare.variants import by_environment, read_logs
 from pgterm.features.sweep.grid import grid, options_of_plugins, read_varied
 from pgterm.training.plugins import packed_memory
 from pgterm.usercode.plain_data import unpacked
+from running import SUPPORT, parameters_of, results, train, trainer_for
+from tui_driver import piloted, tui
 
 SMALL = {"batch_size": 96, "eval_batch_size": 0, "ep_len": 20, "discount": 0.9}
 MINE = """import pgterm
@@ -49,12 +49,13 @@ def mine(monkeypatch):
 @pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
 def test_a_copy_of_gae_gives_the_built_in_ones_bits(env):
     options = SMALL | {"env": env, "n_iter": 5}
-    copy = train(estimator="ideas:gae", estimator_args={"decay": 0.7}, **options)
+    copy = train(estimator="users_estimators:gae", estimator_args={"decay": 0.7}, **options)
     assert results(copy) == results(train(estimator="gae", gae_lambda=0.7, **options))
 
 
 @pytest.mark.parametrize(
-    ("own", "arguments"), [(ideas.gae_by_hand, {}), (ideas.clipped, {"clip": 0.02})]
+    ("own", "arguments"),
+    [(users_estimators.gae_by_hand, {}), (users_estimators.clipped, {"clip": 0.02})],
 )
 def test_ppo_by_hand_takes_ppos_steps(own, arguments):
     options = SMALL | {"learning_rate": 0.01, "epochs": 2, "minibatches": 2}
@@ -66,7 +67,7 @@ def test_ppo_by_hand_takes_ppos_steps(own, arguments):
 
 
 def test_a_surrogate_trains_groups_too():
-    records = train(estimator=ideas.soft, n_iter=8, batch_size=400, eval_batch_size=0)
+    records = train(estimator=users_estimators.soft, n_iter=8, batch_size=400, eval_batch_size=0)
     assert records[-1].train_return > 2 * records[0].train_return
 
 
@@ -80,10 +81,10 @@ def test_the_batch_holds_what_the_environment_saw():
 
     trainer = trainer_for(estimator=spy, **SMALL | {"ep_len": 12})
     trainer.learn(played := trainer.collect())
-    (batch,), tape = seen, played.tape
-    assert batch.actions.tolist() == tape.actions[:, 0].tolist()
-    assert batch.log_probs.tolist() == tape.log_probabilities.tolist()
-    assert batch.observations.tolist() == tape.observations.tolist()
+    (batch,), rollout = seen, played.rollout
+    assert batch.actions.tolist() == rollout.actions[:, 0].tolist()
+    assert batch.log_probs.tolist() == rollout.log_probabilities.tolist()
+    assert batch.observations.tolist() == rollout.observations.tolist()
     assert not batch.next_values[batch.terminated].any()
     assert batch.next_values[batch.ends & ~batch.terminated].all()
     assert 0 < batch.terminated.sum() < batch.ends.sum()
@@ -92,7 +93,7 @@ def test_the_batch_holds_what_the_environment_saw():
 
 
 def test_memory_and_random_draws_come_back_on_resuming_and_in_the_inspector(cli):
-    name = "ideas:running_baseline"
+    name = "users_estimators:running_baseline"
     whole = train(estimator=name, n_iter=30, **SMALL)
     train("run", estimator=name, n_iter=20, **SMALL)
     assert f"--estimator {name}" in cli("resume run -n 30").err
@@ -106,12 +107,12 @@ def test_memory_and_random_draws_come_back_on_resuming_and_in_the_inspector(cli)
 
 def test_it_can_be_tried_and_measured_on_another_run(cli):
     train("run", estimator="gae", gae_lambda=0.5, n_iter=3, **SMALL)
-    line = "run --estimator ideas:gae --json --estimator-arg decay="
+    line = "run --estimator users_estimators:gae --json --estimator-arg decay="
     same, other = (cli(f"inspect {line}{x}").records[0]["what_if"]["angle"] for x in (0.5, 0))
     assert same < 0.01 < 1 < other
     (found,) = cli(f"variance {line}0.5 --batches 10 --no-race").records
     rows = {each["name"]: each["variance"] for each in found["estimators"]}
-    assert rows["ideas:gae"] == rows["gae 0.5"]
+    assert rows["users_estimators:gae"] == rows["gae 0.5"]
 
 
 def test_playing_and_replaying_need_no_import(cli, mine):
@@ -166,24 +167,68 @@ def test_a_sweep_varies_its_options_and_trains_again_after_an_edit(cli, mine):
 @pytest.mark.parametrize(
     ("options", "status", "words"),
     [
-        ("ideas:faulty", 1, "ideas:faulty returned nothing: return advantages with one number"),
-        ("ideas:faulty --estimator-arg fault=column", 1, "faulty returned advantages of shape ("),
-        ("ideas:faulty --estimator-arg fault=short", 1, "faulty returned advantages of shape ("),
-        ("ideas:faulty --estimator-arg fault=text", 1, "faulty returned a str that is no array"),
-        ("ideas:faulty --estimator-arg fault=nan", 1, "faulty returned advantages that are NaN"),
-        ("ideas:faulty --estimator-arg fault=targets", 1, "@pgterm.estimator(critic=True)"),
-        ("ideas:faulty --estimator-arg fault=write", 1, "ideas:faulty raised ValueError"),
-        ("ideas:stateful", 1, "ideas:stateful keeps state in ideas.LEVEL"),
-        ("ideas:partial", 1, "ideas:partial gave NaN"),
-        ("ideas:upside_down", 2, "drop its minus sign"),
-        ("ideas:uncompilable", 2, "Numba cannot compile ideas:uncompilable, at "),
-        ("ideas:undecorated", 2, "put @pgterm.estimator or @pgterm.surrogate above"),
-        ("ideas:missing", 2, "ideas has no missing"),
+        (
+            "users_estimators:faulty",
+            1,
+            "users_estimators:faulty returned nothing: return advantages with one number",
+        ),
+        (
+            "users_estimators:faulty --estimator-arg fault=column",
+            1,
+            "faulty returned advantages of shape (",
+        ),
+        (
+            "users_estimators:faulty --estimator-arg fault=short",
+            1,
+            "faulty returned advantages of shape (",
+        ),
+        (
+            "users_estimators:faulty --estimator-arg fault=text",
+            1,
+            "faulty returned a str that is no array",
+        ),
+        (
+            "users_estimators:faulty --estimator-arg fault=nan",
+            1,
+            "faulty returned advantages that are NaN",
+        ),
+        (
+            "users_estimators:faulty --estimator-arg fault=targets",
+            1,
+            "@pgterm.estimator(critic=True)",
+        ),
+        (
+            "users_estimators:faulty --estimator-arg fault=write",
+            1,
+            "users_estimators:faulty raised ValueError",
+        ),
+        (
+            "users_estimators:stateful",
+            1,
+            "users_estimators:stateful keeps state in users_estimators.LEVEL",
+        ),
+        ("users_estimators:partial", 1, "users_estimators:partial gave NaN"),
+        ("users_estimators:upside_down", 2, "drop its minus sign"),
+        (
+            "users_estimators:uncompilable",
+            2,
+            "Numba cannot compile users_estimators:uncompilable, at ",
+        ),
+        ("users_estimators:undecorated", 2, "put @pgterm.estimator or @pgterm.surrogate above"),
+        ("users_estimators:missing", 2, "users_estimators has no missing"),
         ("nowhere:gae", 2, "--estimator: no module nowhere"),
-        ("ideas:gae --estimator-arg decay=high", 2, "decay must be like 0.95, not 'high'"),
-        ("ideas:gae --gae-lambda 0.5", 2, "ideas:gae would ignore --gae-lambda"),
+        (
+            "users_estimators:gae --estimator-arg decay=high",
+            2,
+            "decay must be like 0.95, not 'high'",
+        ),
+        (
+            "users_estimators:gae --gae-lambda 0.5",
+            2,
+            "users_estimators:gae would ignore --gae-lambda",
+        ),
         ("gae --estimator-arg decay=0.5", 2, "gae would ignore --estimator-arg"),
-        ("ideas:clipped --device cuda", 2, "compiled for the CPU"),
+        ("users_estimators:clipped --device cuda", 2, "compiled for the CPU"),
         ("mine", 2, "your own is module:name"),
     ],
 )
@@ -194,7 +239,7 @@ def test_a_fault_is_told_by_the_functions_name(cli, options, status, words):
 
 
 def test_reading_a_file_finds_what_importing_it_does(monkeypatch):
-    monkeypatch.chdir(TESTS)
+    monkeypatch.chdir(SUPPORT)
     found = plugins.in_folder()
     assert len(found) == 10
     for name, plugin in found.items():
@@ -242,8 +287,11 @@ def test_what_an_object_or_a_partial_holds_is_part_of_its_source(made):
 
 
 def test_an_option_named_like_one_of_pgterms_is_varied_in_both():
-    own = options_of_plugins(["ideas:clipped"])
-    varied = [read_varied(text, own) for text in ("estimator=ppo,ideas:clipped", "clip=0.1,0.3")]
+    own = options_of_plugins(["users_estimators:clipped"])
+    varied = [
+        read_varied(text, own)
+        for text in ("estimator=ppo,users_estimators:clipped", "clip=0.1,0.3")
+    ]
     configs = [job.config for job in grid({}, varied, 1, Path("out"))]
     assert [each.estimator_args.get("clip", each.clip) for each in configs] == [0.1, 0.3] * 2
 

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from running import results, train, trainer_for
 
 import pgterm
 from pgterm.estimators import ESTIMATORS
 from pgterm.kernels.envs import lander
 from pgterm.store import checkpoints
+from running import results, train, trainer_for
 
 STEPPERS = {"compiled": "Pendulum-v1", "mujoco": "Ant-v5", "gymnasium": "Acrobot-v1"}
 SMALL = {"batch_size": 56, "eval_batch_size": 10, "layer_size": 16}
@@ -23,7 +23,7 @@ def same_state(one, other):
 @pytest.mark.parametrize("stepper", STEPPERS)
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 def test_five_and_five_more_are_the_bits_of_ten(estimator, stepper):
-    """Lanes of 7 steps in episodes of 13 leave PPO in mid-episode."""
+    """Copies of 7 steps in episodes of 13 leave PPO in mid-episode."""
     options = {"env": STEPPERS[stepper], "estimator": estimator, "ep_len": 13, "discount": 0.9}
     options |= {"normalize_observations": True, "normalize_rewards": True, **SMALL}
     options |= {"env_args": {"render_mode": None}} if stepper == "gymnasium" else {}
@@ -82,7 +82,7 @@ class Trap:
         return Path.touch, (Path("unpickled"),)
 
 
-def wild_lanes(path):
+def wild_copies(path):
     np.savez(path, **checkpoints.load(path) | {"lane_ages": np.full(8, 10**9)})
 
 
@@ -92,7 +92,7 @@ def from_another_run(path):
 
 
 @pytest.mark.parametrize(
-    "damage", [cut_short, flip_a_weight, pickled, wild_lanes, from_another_run]
+    "damage", [cut_short, flip_a_weight, pickled, wild_copies, from_another_run]
 )
 def test_a_damaged_checkpoint_falls_back_to_the_one_before(damage, caplog, every_checkpoint):
     train("run", estimator="ppo", n_iter=6, **SMALL)
@@ -117,17 +117,17 @@ def test_the_log_alone_is_enough_even_torn():
 
 
 def test_an_environment_that_ignores_its_seed_loses_no_log(cli):
-    cli("train --env probes:Unseeded-v0 -n 4 -b 9 -eb 0 --out run")
+    cli("train --env small_envs:Unseeded-v0 -n 4 -b 9 -eb 0 --out run")
     before = Path("run/log.jsonl").read_bytes()
     shutil.rmtree("run/checkpoints")
-    assert "came out differently" in cli("resume run --env probes:Unseeded-v0").err
+    assert "came out differently" in cli("resume run --env small_envs:Unseeded-v0").err
     assert [path.read_bytes() for path in Path("run").glob("log-*.jsonl")] == [before]
     assert len(pgterm.load("run").iterations) == 4
 
 
-def test_lanes_that_do_not_replay_are_told(cli):
-    cli("train --env probes:Unseeded-v0 --estimator ppo -n 1 -b 16 -eb 0 --out run")
-    assert "differ from an unbroken one" in cli("resume run -n 2 --env probes:Unseeded-v0").err
+def test_copies_that_do_not_replay_are_told(cli):
+    cli("train --env small_envs:Unseeded-v0 --estimator ppo -n 1 -b 16 -eb 0 --out run")
+    assert "differ from an unbroken one" in cli("resume run -n 2 --env small_envs:Unseeded-v0").err
 
 
 def test_checkpoints_past_a_shortened_log_are_kept(cli):
@@ -181,7 +181,7 @@ def test_a_shorter_length_is_refused(cli):
     assert len(pgterm.load("run").iterations) == 5
 
 
-@pytest.mark.parametrize("env", ["Lander", "compiled:Dock"])
+@pytest.mark.parametrize("env", ["Lander", "compiled_envs:Dock"])
 def test_a_compiled_tasks_checkpoint_holds_its_states_and_resumes_exactly(env):
     options = {"env": env.replace("Lander", "LunarLander-v3"), "estimator": "ppo"}
     options |= {"batch_size": 400, "epochs": 1}

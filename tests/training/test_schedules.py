@@ -3,10 +3,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from msgspec.structs import replace
-from running import results, train, trainer_for
 
 import pgterm
 from pgterm.config.variants import labels
+from running import results, train, trainer_for
 
 PPO = {"estimator": "ppo", "batch_size": 64, "minibatches": 2, "epochs": 2, "eval_batch_size": 0}
 EVERYTHING = {"lr": (0.01, 0.002), "ent_coef": (0.1, 0), "clip": (0.02, 0.01), "gae_lambda": (0, 1)}

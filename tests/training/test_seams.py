@@ -4,15 +4,15 @@ import dataclasses
 
 import numpy as np
 import pytest
-import twins
-from running import parameters_of, results, train, trainer_for
 
+import float64_twins
 import pgterm
 from pgterm.estimators import ESTIMATORS
 from pgterm.kernels.nn import losses
 from pgterm.kernels.nn.losses import Loss
 from pgterm.training.trainer import digest
 from pgterm.training.updates import UPDATE_RULES, UpdateReport, UpdateRule, policy_gradient
+from running import parameters_of, results, train, trainer_for
 
 
 def trainer_and_samples(env):
@@ -46,7 +46,7 @@ def test_the_jacobian_vector_product_matches_finite_differences(activation):
     weights = policy.parameters().astype(np.float64)
     direction = np.random.default_rng(0).standard_normal(len(weights), np.float32)
     up, down = (
-        twins.outputs(policy.shape, weights + nudge * np.float64(direction), seen)
+        float64_twins.outputs(policy.shape, weights + nudge * np.float64(direction), seen)
         for nudge in (1e-7, -1e-7)
     )
     np.testing.assert_allclose(policy.jvp(samples, direction), (up - down) / 2e-7, atol=1e-6)

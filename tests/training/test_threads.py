@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from running import results, trainer_for
 
 from pgterm.kernels.compiler.thread_pool import ThreadCount
+from running import results, trainer_for
 
 pytestmark = pytest.mark.usefixtures("every_thread")
 
@@ -32,10 +32,10 @@ def test_results_are_the_same_bits_on_any_number_of_threads(options):
 @settings(max_examples=25)
 @given(st.integers(1, 3000), st.integers(1, 6), st.integers(0, 100))
 def test_a_batch_is_the_shortest_run_of_episodes_that_is_long_enough(size, threads, seed):
-    longer = trainer_for(batch_size=4000, seed=seed).collect().tape
-    tape = trainer_for(threads, batch_size=size, seed=seed).collect().tape
+    longer = trainer_for(batch_size=4000, seed=seed).collect().rollout
+    rollout = trainer_for(threads, batch_size=size, seed=seed).collect().rollout
     stops = np.flatnonzero(longer.endings) + 1
-    assert np.array_equal(tape.observations, longer.observations[: stops[stops >= size][0]])
+    assert np.array_equal(rollout.observations, longer.observations[: stops[stops >= size][0]])
 
 
 def timed(machine, first=16, calls=400, noise=0.05):

@@ -4,36 +4,36 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import twins
-from probes import Picky
-from running import parameters_of, trainer_for
 
+import float64_twins
 from pgterm.estimators import ESTIMATORS
 from pgterm.kernels import rng
-from pgterm.kernels.rollout.tape import CUT, GOING, TIME_LIMIT
-from pgterm.training.run import checked_environment
+from pgterm.kernels.rollout.buffer import CUT, GOING, TIME_LIMIT
+from pgterm.runs.run import checked_environment
 from pgterm.training.shapes import shapes
+from running import parameters_of, trainer_for
+from small_envs import Picky
 
 TASKS = {
     "softmax": {"env": "CartPole-v1", "ep_len": 15},
     "gaussian": {"env": "Pendulum-v1", "ep_len": 15, "log_std_init": -0.3},
-    "several softmaxes": {"env": "probes:Spaced-v0", "env_args": {"actions": "multidiscrete"}},
-    "masked": {"env": "probes:Picky-v0"},
+    "several softmaxes": {"env": "small_envs:Spaced-v0", "env_args": {"actions": "multidiscrete"}},
+    "masked": {"env": "small_envs:Picky-v0"},
     "memory": {"env": "CartPoleNoVel-v1", "ep_len": 15, "layers": "gru2"},
-    "masked, with memory": {"env": "probes:Picky-v0", "layers": "2-gru1"},
-    "a picture, and mixed actions": {"env": "probes:Console", "layers": "conv1k5s2-2"},
+    "masked, with memory": {"env": "small_envs:Picky-v0", "layers": "2-gru1"},
+    "a picture, and mixed actions": {"env": "small_envs:Console", "layers": "conv1k5s2-2"},
 }
 SMALL = {"layer_size": 5, "discount": 0.9, "eval_batch_size": 0}
 RAW = {"normalize_observations": False, "normalize_rewards": False}
 
 
-def with_flat_pictures(tape, spaces):
+def with_flat_pictures(rollout, spaces):
     """Its observations unpacked, with each pixel from 0 to 1."""
     scale = np.ones(spaces.inputs)
     scale[spaces.picture.places()] = 1 / 255
-    final = np.where(tape.endings[:, np.newaxis], tape.final_observations, np.float32(0))
-    now, final = (scale * spaces.unpacked(each) for each in (tape.observations, final))
-    return tape._replace(observations=now, final_observations=final)
+    final = np.where(rollout.endings[:, np.newaxis], rollout.final_observations, np.float32(0))
+    now, final = (scale * spaces.unpacked(each) for each in (rollout.observations, final))
+    return rollout._replace(observations=now, final_observations=final)
 
 
 def small(options):
@@ -45,16 +45,18 @@ def small(options):
 class Twin:
     """The algorithm from its definition, on a batch that the trainer collected."""
 
-    def __init__(self, config, parameters, tape):
+    def __init__(self, config, parameters, rollout):
         spaces = checked_environment(config).spaces
         if spaces.picture:
-            tape = with_flat_pictures(tape, spaces)
-        self.config, self.tape, self.choices = config, tape, spaces.choices
+            rollout = with_flat_pictures(rollout, spaces)
+        self.config, self.rollout, self.choices = config, rollout, spaces.choices
         self.shapes = shapes(config, spaces)
         self.start = {role: values.astype(np.float64) for role, values in parameters.items()}
-        self.follows = np.append(False, tape.endings[:-1] == GOING)
+        self.follows = np.append(False, rollout.endings[:-1] == GOING)
         self.unrolled = {
-            role: twins.unrolled(self.shapes[role], start, tape.observations, self.follows)
+            role: float64_twins.unrolled(
+                self.shapes[role], start, rollout.observations, self.follows
+            )
             for role, start in self.start.items()
         }
         self.old = self.policy(self.start["policy"], slice(None))
@@ -70,47 +72,53 @@ class Twin:
         return SimpleNamespace(states=self.unrolled[role][0].states[rows], follows=follows)
 
     def policy(self, parameters, rows):
-        inputs, memory = self.tape.observations[rows], self.memory("policy", rows)
+        inputs, memory = self.rollout.observations[rows], self.memory("policy", rows)
         legal = Picky.legal_in(inputs) if "Picky" in self.config.env else None
-        return twins.policy(self.shapes["policy"], parameters, inputs, self.choices, legal, memory)
+        return float64_twins.policy(
+            self.shapes["policy"], parameters, inputs, self.choices, legal, memory
+        )
 
     def value(self, parameters, rows):
-        inputs, memory = self.tape.observations[rows], self.memory("critic", rows)
-        return twins.outputs(self.shapes["critic"], parameters, inputs, memory)[:, 0]
+        inputs, memory = self.rollout.observations[rows], self.memory("critic", rows)
+        return float64_twins.outputs(self.shapes["critic"], parameters, inputs, memory)[:, 0]
 
     def next_value(self, ends):
         _, after = self.unrolled["critic"]
         memory = SimpleNamespace(states=after[ends], follows=np.zeros(ends.sum()))
-        inputs = self.tape.final_observations[ends]
-        return twins.outputs(self.shapes["critic"], self.start["critic"], inputs, memory)[:, 0]
+        inputs = self.rollout.final_observations[ends]
+        return float64_twins.outputs(self.shapes["critic"], self.start["critic"], inputs, memory)[
+            :, 0
+        ]
 
     def estimate(self):
-        config, tape, name = self.config, self.tape, self.config.estimator
-        self.values, bootstrap_values = np.zeros((2, len(tape.rewards)))
+        config, rollout, name = self.config, self.rollout, self.config.estimator
+        self.values, bootstrap_values = np.zeros((2, len(rollout.rewards)))
         if "critic" in self.start:
             self.values = self.value(self.start["critic"], slice(None))
         if name in ("n-step", "gae", "actor-critic", "ppo", "ppo-kl", "trpo"):
-            going_on = np.isin(tape.endings, (TIME_LIMIT, CUT))
+            going_on = np.isin(rollout.endings, (TIME_LIMIT, CUT))
             bootstrap_values[going_on] = self.next_value(going_on) if going_on.any() else 0
-        plain = tape.rewards, tape.endings, bootstrap_values, config.discount
-        valued = tape.rewards, self.values, tape.endings, bootstrap_values, config.discount
+        plain = rollout.rewards, rollout.endings, bootstrap_values, config.discount
+        valued = rollout.rewards, self.values, rollout.endings, bootstrap_values, config.discount
         if name in ("gae", "ppo", "ppo-kl", "trpo"):
-            advantages = twins.gae(*valued, config.gae_lambda)
-            targets = twins.reward_to_go(*plain) if name == "gae" else advantages + self.values
+            advantages = float64_twins.gae(*valued, config.gae_lambda)
+            targets = (
+                float64_twins.reward_to_go(*plain) if name == "gae" else advantages + self.values
+            )
             return advantages, targets
         if name in ("rloo", "grpo"):
-            return twins.group_advantages(
-                name, twins.whole_return(*plain), tape.endings, config.group_size
+            return float64_twins.group_advantages(
+                name, float64_twins.whole_return(*plain), rollout.endings, config.group_size
             ), None
         if name in ("n-step", "actor-critic"):
-            targets = twins.n_step_return(*valued, config.n_step if name == "n-step" else 1)
+            targets = float64_twins.n_step_return(*valued, config.n_step if name == "n-step" else 1)
         else:
             whole = name.startswith("reinforce")
-            targets = (twins.whole_return if whole else twins.reward_to_go)(*plain)
+            targets = (float64_twins.whole_return if whole else float64_twins.reward_to_go)(*plain)
         return targets - self.values, targets
 
     def policy_terms(self, parameters, rows):
-        config, advantages, actions = self.config, self.advantages[rows], self.tape.actions[rows]
+        config, advantages, actions = self.config, self.advantages[rows], self.rollout.actions[rows]
         new, old = self.policy(parameters, rows), self.policy(self.start["policy"], rows)
         ratio = np.exp(new.log_probability(actions) - old.log_probability(actions))
         bounded = ratio.clip(1 - config.clip, 1 + config.clip)
@@ -135,9 +143,14 @@ class Twin:
 
     def descend(self, terms, loss, parameters, rate, minibatches, adam=None):
         """The weights, Adam, and each step's figures."""
-        adam, steps = adam or twins.Adam(1e-5 if self.config.method.reuses_batch else 1e-8), []
+        adam, steps = (
+            adam or float64_twins.Adam(1e-5 if self.config.method.reuses_batch else 1e-8),
+            [],
+        )
         for rows in minibatches:
-            gradient = twins.finite_differences(lambda p, r=rows: terms(p, r)[loss], parameters)
+            gradient = float64_twins.finite_differences(
+                lambda p, r=rows: terms(p, r)[loss], parameters
+            )
             norm = np.linalg.norm(gradient)
             steps.append(terms(parameters, rows) | {"grad_norm": norm})
             if 0 < self.config.max_grad_norm < norm:
@@ -146,11 +159,11 @@ class Twin:
         return parameters, adam, steps
 
 
-def minibatches_of(config, tape, iteration=0):
-    size, count = len(tape.rewards), config.minibatches
+def minibatches_of(config, rollout, iteration=0):
+    size, count = len(rollout.rewards), config.minibatches
     if not config.method.reuses_batch:
         return [np.arange(size)], [np.arange(size)] * config.baseline_gradient_steps
-    cuts = np.flatnonzero(tape.endings[:-1]) + 1 if config.has_layer("gru") else size
+    cuts = np.flatnonzero(rollout.endings[:-1]) + 1 if config.has_layer("gru") else size
     sequences = np.split(np.arange(size), cuts)
     shuffles = np.empty((config.epochs, len(sequences)), np.int64)
     key = rng.stream(config.seed, rng.Purpose.SHUFFLING, iteration)
@@ -164,11 +177,14 @@ def minibatches_of(config, tape, iteration=0):
 def check_against_twin(**options):
     trainer = trainer_for(**small(options))
     config, before, batch = trainer.config, parameters_of(trainer), trainer.collect()
-    record, tape = SimpleNamespace(**trainer.learn(batch).figures), batch.tape
+    record, rollout = SimpleNamespace(**trainer.learn(batch).figures), batch.rollout
     unit = trainer.reward_scale  # 1, but for a user's task under -na
-    twin, state = Twin(config, before, tape._replace(rewards=tape.rewards / unit)), trainer.state()
+    twin, state = (
+        Twin(config, before, rollout._replace(rewards=rollout.rewards / unit)),
+        trainer.state(),
+    )
     np.testing.assert_allclose(
-        tape.log_probabilities, twin.old.log_probability(tape.actions), atol=1e-5
+        rollout.log_probabilities, twin.old.log_probability(rollout.actions), atol=1e-5
     )
 
     def check_network(role, terms, loss, rate, minibatches):
@@ -178,7 +194,7 @@ def check_against_twin(**options):
         np.testing.assert_allclose(state[role], weights, atol=2e-3 * rate)
         return weights, steps
 
-    for_policy, for_critic = minibatches_of(config, tape)
+    for_policy, for_critic = minibatches_of(config, rollout)
     weights, steps = check_network(
         "policy", twin.policy_terms, "policy_loss", config.learning_rate, for_policy
     )
@@ -245,7 +261,7 @@ def test_trpo(task, limit):
     config, before, batch = trainer.config, parameters_of(trainer), trainer.collect()
     trace, everything = trainer.learn(batch), slice(None)
     twin = Twin(
-        config, before, batch.tape._replace(rewards=batch.tape.rewards / trace.reward_scale)
+        config, before, batch.rollout._replace(rewards=batch.rollout.rewards / trace.reward_scale)
     )
     start = twin.start["policy"]
 
@@ -256,8 +272,10 @@ def test_trpo(task, limit):
     def kl(parameters):
         return twin.old.divergence_to(twin.policy(parameters, everything)).mean()
 
-    damped = twins.fisher(lambda p: twin.policy(p, everything), start) + 0.1 * np.eye(len(start))
-    natural = np.linalg.solve(damped, twins.finite_differences(objective, start))
+    damped = float64_twins.fisher(lambda p: twin.policy(p, everything), start) + 0.1 * np.eye(
+        len(start)
+    )
+    natural = np.linalg.solve(damped, float64_twins.finite_differences(objective, start))
     step = np.sqrt(2 * limit / (natural @ damped @ natural)) * natural
     fraction = next(
         x
@@ -272,7 +290,7 @@ def test_trpo(task, limit):
         trace.report.line_search
     ) - 1
 
-    rate, (_, minibatches) = config.baseline_learning_rate, minibatches_of(config, batch.tape)
+    rate, (_, minibatches) = config.baseline_learning_rate, minibatches_of(config, batch.rollout)
     critic, *_ = twin.descend(
         twin.critic_terms, "baseline_loss", twin.start["critic"], rate, minibatches
     )
@@ -291,27 +309,27 @@ class TwinNormalisers:
     """Both normalisers from their definitions, keeping every row that they have seen."""
 
     def __init__(self, config):
-        self.discount, self.carried = config.discount, np.zeros(config.lanes)
+        self.discount, self.carried = config.discount, np.zeros(config.copies)
         self.observations, self.returns = [], []
 
-    def normalised(self, tape):
+    def normalised(self, rollout):
         """Observations by the batches before this one, and rewards by this one too."""
-        lanes = len(self.carried)
-        columns = tape.rewards.reshape(lanes, -1).T, tape.endings.reshape(lanes, -1).T
+        copies = len(self.carried)
+        columns = rollout.rewards.reshape(copies, -1).T, rollout.endings.reshape(copies, -1).T
         for rewards, endings in zip(*columns, strict=True):
             self.returns.append(self.discount * self.carried + rewards)
             self.carried = np.where(np.isin(endings, (GOING, CUT)), self.returns[-1], 0)
         unit = max(np.std(self.returns), abs(np.mean(self.returns)) / 10)
         seen = np.concatenate(self.observations, dtype=np.float64) if self.observations else None
         mean, variance = (0, 1) if seen is None else (seen.mean(axis=0), seen.var(axis=0))
-        self.observations.append(tape.observations)
-        final = np.where(tape.endings[:, np.newaxis], tape.final_observations, 0)
+        self.observations.append(rollout.observations)
+        final = np.where(rollout.endings[:, np.newaxis], rollout.final_observations, 0)
         now, final = (
             ((each - mean) / np.sqrt(variance + 1e-8)).clip(-10, 10)
-            for each in (tape.observations, final)
+            for each in (rollout.observations, final)
         )
-        return tape._replace(
-            observations=now, final_observations=final, rewards=tape.rewards / unit
+        return rollout._replace(
+            observations=now, final_observations=final, rewards=rollout.rewards / unit
         )
 
 
@@ -322,16 +340,19 @@ def test_default_ppo_with_both_normalisers_over_three_updates(env):
     trainer = trainer_for(env=env, estimator="ppo", **sizes)
     config, weights = trainer.config, parameters_of(trainer)
     assert config.normalize_observations and config.normalize_rewards
-    normalisers, adams = TwinNormalisers(config), {role: twins.Adam(1e-5) for role in weights}
+    normalisers, adams = (
+        TwinNormalisers(config),
+        {role: float64_twins.Adam(1e-5) for role in weights},
+    )
     for iteration in range(3):
         batch = trainer.collect()
         trace, twin = (
             trainer.learn(batch),
-            Twin(config, weights, normalisers.normalised(batch.tape)),
+            Twin(config, weights, normalisers.normalised(batch.rollout)),
         )
         np.testing.assert_allclose(trace.samples.targets, twin.advantages, atol=1e-4)
         np.testing.assert_allclose(trace.estimate.value_targets, twin.targets, atol=1e-4)
-        minibatches, _ = minibatches_of(config, batch.tape, iteration)
+        minibatches, _ = minibatches_of(config, batch.rollout, iteration)
         for role, terms, loss in (
             ("policy", twin.policy_terms, "policy_loss"),
             ("critic", twin.critic_terms, "baseline_loss"),
@@ -349,12 +370,12 @@ def test_a_batch_of_several_chunks_adds_up():
     trainer = trainer_for(batch_size=1500, eval_batch_size=0)
     before = parameters_of(trainer)
     trainer.learn(batch := trainer.collect())
-    tape = batch.tape
-    twin = Twin(trainer.config, before, tape)
-    taken = np.eye(2)[tape.actions[:, 0].astype(int)]
+    rollout = batch.rollout
+    twin = Twin(trainer.config, before, rollout)
+    taken = np.eye(2)[rollout.actions[:, 0].astype(int)]
     delta = (np.exp(twin.old.logs[0]) - taken) * twin.advantages[:, np.newaxis] / len(taken)
-    expected = twins.backpropagate(
-        twin.shapes["policy"], twin.start["policy"], tape.observations, delta
+    expected = float64_twins.backpropagate(
+        twin.shapes["policy"], twin.start["policy"], rollout.observations, delta
     )
     gradient = 10 * trainer.state()["policy_adam"][0]
     np.testing.assert_allclose(gradient, expected, atol=1e-5 * np.abs(expected).max())

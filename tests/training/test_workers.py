@@ -4,20 +4,20 @@ import os
 import signal
 from pathlib import Path
 
-import habits
 import numpy as np
 import pytest
-from running import finish, launch, lines_in, results, train, wait_until
 
 import pgterm
+import untidy_envs
 from pgterm.machine import usable_cores
 from pgterm.training.gym import workers
+from running import finish, launch, lines_in, results, train, wait_until
 
 pytestmark = pytest.mark.skipif(usable_cores() < 2, reason="workers need two cores")
 
 METHODS = {
     "episodes": {"batch_size": 40, "eval_batch_size": 15},
-    "lanes": {"batch_size": 39, "eval_batch_size": 15, "estimator": "ppo", "num_envs": 3},
+    "copies": {"batch_size": 39, "eval_batch_size": 15, "estimator": "ppo", "num_envs": 3},
     "groups": {
         "batch_size": 30,
         "eval_batch_size": 15,
@@ -33,9 +33,9 @@ def accepted(monkeypatch):
     """Workers always pay. This lists the batches that they played."""
     batches, accept = [], workers._accepted
     # Other tests' runs may have changed these, and then no worker would match this process.
-    monkeypatch.setattr(habits, "VISITS", 0)
-    monkeypatch.setattr(habits, "NOISE", np.random.default_rng(0))
-    monkeypatch.setattr(habits.Crowded, "ledger", [])
+    monkeypatch.setattr(untidy_envs, "VISITS", 0)
+    monkeypatch.setattr(untidy_envs, "NOISE", np.random.default_rng(0))
+    monkeypatch.setattr(untidy_envs.Crowded, "ledger", [])
     monkeypatch.setattr(workers, "LEAST_RUN_SECONDS", 0)
     monkeypatch.setattr(workers, "LEAST_SHARE_SECONDS", 1e-12)
     monkeypatch.setattr(workers, "_accepted", lambda parts: batches.append(1) or accept(parts))
@@ -45,11 +45,13 @@ def accepted(monkeypatch):
 @pytest.mark.parametrize(
     ("method", "env", "arguments"),
     [
-        ("episodes", "habits:Careless-v0", {"source": "python"}),
-        ("lanes", "habits:Careless-v0", {"source": "space"}),
-        pytest.param("lanes", "habits:Wrapped-v0", {"how": "repeated"}, marks=pytest.mark.slow),
-        pytest.param("lanes", "Blackjack-v1", {}, marks=pytest.mark.slow),
-        ("groups", "probes:Picky-v0", {}),
+        ("episodes", "untidy_envs:Careless-v0", {"source": "python"}),
+        ("copies", "untidy_envs:Careless-v0", {"source": "space"}),
+        pytest.param(
+            "copies", "untidy_envs:Wrapped-v0", {"how": "repeated"}, marks=pytest.mark.slow
+        ),
+        pytest.param("copies", "Blackjack-v1", {}, marks=pytest.mark.slow),
+        ("groups", "small_envs:Picky-v0", {}),
     ],
 )
 def test_the_same_bits_through_a_resume_on_either(accepted, method, env, arguments):
@@ -62,9 +64,14 @@ def test_the_same_bits_through_a_resume_on_either(accepted, method, env, argumen
     assert results(pgterm.resume("run", 6, env=env, threads=1)) == alone[4:]
 
 
-@pytest.mark.parametrize("method", ["episodes", "lanes"])
+@pytest.mark.parametrize("method", ["episodes", "copies"])
 def test_state_that_shows_late_takes_the_run_back_from_them(accepted, method):
-    options = {"env": "habits:Summit-v0", "n_iter": 25, "learning_rate": 0.003, **METHODS[method]}
+    options = {
+        "env": "untidy_envs:Summit-v0",
+        "n_iter": 25,
+        "learning_rate": 0.003,
+        **METHODS[method],
+    }
     together = train(threads=2, **options)
     assert 0 < len(accepted) < 50
     assert results(together) == results(train(**options))
@@ -73,7 +80,7 @@ def test_state_that_shows_late_takes_the_run_back_from_them(accepted, method):
 
 @pytest.mark.parametrize("name", ["Crowded", "Diarist"])
 def test_shared_variables_and_files_keep_it_in_one_process(accepted, name):
-    train(env=f"habits:{name}-v0", threads=2, n_iter=2, batch_size=12, eval_batch_size=0)
+    train(env=f"untidy_envs:{name}-v0", threads=2, n_iter=2, batch_size=12, eval_batch_size=0)
     assert not accepted
     if name == "Diarist":
         assert set(Path("diary.txt").read_text().split()) == {str(os.getpid())}
@@ -83,7 +90,7 @@ def test_prints_and_a_crash_come_out_as_in_one_process(accepted, capsys):
     seen = []
     for threads in (1, 2):
         with pytest.raises(pgterm.RunError, match="raised ZeroDivisionError in step") as crash:
-            train(env="habits:Chatty-v0", threads=threads, batch_size=30, eval_batch_size=0)
+            train(env="untidy_envs:Chatty-v0", threads=threads, batch_size=30, eval_batch_size=0)
         seen.append((str(crash.value), type(crash.value.__cause__), capsys.readouterr()))
     assert accepted
     assert seen[0] == seen[1]
@@ -92,7 +99,9 @@ def test_prints_and_a_crash_come_out_as_in_one_process(accepted, capsys):
 @pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="it reads /proc")
 @pytest.mark.parametrize("how", [signal.SIGINT, getattr(signal, "SIGKILL", None)])
 def test_they_end_with_the_run(how):
-    run = launch("train --env habits:Sluggish-v0 -b 60 -eb 0 -n 9999 --out run", process_group=0)
+    run = launch(
+        "train --env untidy_envs:Sluggish-v0 -b 60 -eb 0 -n 9999 --out run", process_group=0
+    )
     wait_until(lambda: lines_in("run") > 3)
     children = Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text().split()
     assert len(children) >= 2

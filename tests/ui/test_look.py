@@ -4,13 +4,13 @@ import re
 
 import numpy as np
 import pytest
-from piloting import piloted, tui
 
 from pgterm.ui.charts.lines import Level, Series, line_chart
 from pgterm.ui.charts.looks import COLOURS, GREY, hex_of, mixed
 from pgterm.ui.curves import Picture, draw_picture
 from pgterm.ui.render import RenderContext
 from pgterm.ui.tui import theme
+from tui_driver import piloted, tui
 
 
 def luminance(colour):

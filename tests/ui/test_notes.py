@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from running import train, write_log
 
 from pgterm.stats.curves import collapses, smoothed
 from pgterm.store.columns import ColumnLog
 from pgterm.ui.notes import notes_on
+from running import train, write_log
 
 
 def noted(folder):

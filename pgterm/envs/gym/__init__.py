@@ -1,1 +1,1 @@
-"""The stepper for any Gymnasium environment, and what makes a user's own safe to train on."""
+"""The simulator for any Gymnasium environment, and what makes a user's own safe to train on."""

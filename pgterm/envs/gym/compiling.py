@@ -1,4 +1,4 @@
-"""A user's class on the compiled stepper, once it is seen to do there what its Python does."""
+"""A user's class on the compiled simulator, once it is seen to do there what its Python does."""
 
 import contextlib
 import inspect
@@ -23,7 +23,7 @@ from pgterm.errors import UsageError
 from pgterm.kernels.arrays import CACHE_LINE, Doubles
 from pgterm.kernels.compiler.foreign import pointer
 from pgterm.kernels.envs.called import DRAWS, ENDING, HEADER, KEY, REWARD, Called, Random
-from pgterm.kernels.rollout.tape import GOING, RAISED, TERMINATED
+from pgterm.kernels.rollout.buffer import GOING, RAISED, TERMINATED
 from pgterm.usercode.fingerprints import fingerprint
 from pgterm.usercode.numba_code import checked_helper, first_fault, plain_report
 
@@ -39,7 +39,7 @@ _HINTS = {
 
 
 def compiled_version(opened: GymEnvironment, config: RunConfig) -> Environment | None:
-    """The same task on the compiled stepper, if it can run there. That closes `opened`."""
+    """The same task on the compiled simulator, if it can run there. That closes `opened`."""
     spec, entry, spare = opened.dynamics.spec, CATALOGUE.get(config.env), opened.dynamics.spare
     if config.wrappers:
         return None

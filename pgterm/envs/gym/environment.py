@@ -13,14 +13,14 @@ from pgterm.config import RunConfig
 from pgterm.envs.catalogue import CATALOGUE, STEP_CAP, solved_within
 from pgterm.envs.environment import Environment
 from pgterm.envs.gym import identity, wrappers
-from pgterm.envs.gym.first_look import Probe, check_interface
+from pgterm.envs.gym.checking import Probe, check_interface
 from pgterm.envs.gym.instance import Instance
 from pgterm.envs.gym.protocol import Interpreted
 from pgterm.envs.gym.registry import creator_of, find_spec, is_gymnasiums, make, wrapper_of
-from pgterm.envs.gym.stepper import GymnasiumDynamics
+from pgterm.envs.gym.simulator import GymnasiumDynamics
 from pgterm.envs.gym.wrappers import Env
 from pgterm.errors import notice
-from pgterm.kernels.rollout.acting import MOST_SEATS
+from pgterm.kernels.rollout.acting import MOST_SLOTS
 from pgterm.store.records import BUILT_IN, USERS, Conventions, EnvironmentFacts, Header
 from pgterm.usercode.fingerprints import fingerprint
 from pgterm.usercode.generators import generators_from
@@ -36,7 +36,7 @@ class GymEnvironment(Environment):
 
     dynamics: GymnasiumDynamics
     saved: Header | None = None  # the session that it was opened for
-    conduct: str = ""  # a fingerprint of what its first look saw, which a worker must match
+    conduct: str = ""  # a fingerprint of what its environment check saw, which a worker must match
     step_seconds: float = 0.0  # as the environment check measured it
 
     @property
@@ -45,7 +45,7 @@ class GymEnvironment(Environment):
         return not str(self.dynamics.spec.entry_point).endswith((":BipedalWalker", ":CarRacing"))
 
     def seconds_for_a_step(self) -> float:
-        """The seconds that a step takes, measured now unless the first look did that."""
+        """The seconds that a step takes, measured now unless the environment check did that."""
         if self.dynamics.code or self.dynamics.config.env_args.get("render_mode"):
             return self.step_seconds
         scratch = Instance(make(self.dynamics.config, self.dynamics.spec), tapped=False)
@@ -60,7 +60,7 @@ def open_gymnasium(
     training: bool = True,
     conventions: Conventions | None = None,
 ) -> GymEnvironment:
-    """Open an environment on the Gymnasium stepper, with a first look if it is a user's.
+    """Open an environment on the Gymnasium simulator, with an environment check if it is a user's.
 
     A `saved` session keeps its time limit and conventions. Without `training`, one copy is made.
     """
@@ -95,7 +95,7 @@ def _opened(
     code = UserCode(users_modules(roots), [*called, *(v for each in passed for v in each.values())])
     dynamics = GymnasiumDynamics(config, spec, code, conventions)
     if training and (not facts or facts.task):
-        return _after_first_look(dynamics, spec, facts, roots, code)
+        return _after_check(dynamics, spec, facts, roots, code)
     opened = _with_first_copy(dynamics, spec, facts)
     return dataclasses.replace(opened, task=facts.task if facts else None)
 
@@ -130,7 +130,7 @@ def _described(
         dynamics,
         dynamics.new_states,
         # A user's copies may share variables and generators, so the order of their steps matters.
-        seats=1 if dynamics.code else MOST_SEATS,
+        slots=1 if dynamics.code else MOST_SLOTS,
         close=dynamics.close,
         start_afresh=dynamics.start_afresh,
         renew_evaluation=dynamics.renew_evaluation,
@@ -165,7 +165,7 @@ def _has_other_arguments(config: RunConfig, spec: EnvSpec, env: Env) -> bool:
     return any(name not in usual or plain(usual[name]) != plain(x) for name, x in given.items())
 
 
-def _after_first_look(
+def _after_check(
     dynamics: GymnasiumDynamics,
     spec: EnvSpec,
     facts: EnvironmentFacts | None,
@@ -244,7 +244,7 @@ def _tell(config: RunConfig, remarks: list[str], outliving: list[str]) -> None:
     if remarks:
         notice("%s can train, but Gymnasium's checker says: %s.", config.env, ". ".join(remarks))
     holders = []
-    if config.lanes > 1:
+    if config.copies > 1:
         holders.append(f"each of PPO's {config.num_envs} parallel environments")
     if config.eval_batch_size:
         holders.append("evaluation")

@@ -8,7 +8,7 @@ from typing import Any
 from pgterm.envs.gym import wrappers
 from pgterm.envs.gym.masks import Masks
 from pgterm.envs.gym.wrappers import Env
-from pgterm.kernels.rollout.tape import GOING
+from pgterm.kernels.rollout.buffer import GOING
 from pgterm.usercode.fingerprints import BOOKKEEPERS, fingerprints
 from pgterm.usercode.plain_data import packed, unpacked
 

@@ -9,7 +9,7 @@ from gymnasium.envs.classic_control import CartPoleEnv
 
 from pgterm.kernels.envs import crumbs, lander
 from pgterm.kernels.rollout.acting import step_alone
-from pgterm.kernels.rollout.tape import TERMINATED
+from pgterm.kernels.rollout.buffer import TERMINATED
 
 _Outcome = tuple[Any, float, bool, bool, dict[str, Any]]
 

@@ -1,6 +1,6 @@
 """A user's class with `reset`, `observe` and `step`, run as a Gymnasium environment in Python.
 
-That is how it gets its first look, is played, and is debugged. `compiling.py` makes it fast.
+That is how it gets its environment check, is played, and is debugged. `compiling.py` makes it fast.
 """
 
 import contextlib
@@ -129,7 +129,7 @@ def _rebinds_last_argument(method: Any) -> bool:
 
 
 def _faults_in_use(rules: Any) -> Iterator[str]:
-    """The faults that one reset and one step show. An exception is left to the first look."""
+    """The faults that one reset and one step show. Exceptions are left to `checking.py`."""
     state, random = np.zeros(rules.state_size), np.random.default_rng(0)
     space = _action_space(rules.actions)
     action = np.clip(0.0, space.low, space.high) if isinstance(space, spaces.Box) else space.start

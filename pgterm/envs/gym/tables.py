@@ -1,4 +1,4 @@
-"""A toy-text task on the compiled stepper, from Gymnasium's own table of its transitions."""
+"""A toy-text task on the compiled simulator, from Gymnasium's own table of its transitions."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import numpy as np
 from pgterm.envs.environment import Spaces
 from pgterm.kernels.envs import STATE_SIZE
 from pgterm.kernels.envs.table import CELL, NUMBERS, Table
-from pgterm.kernels.rollout.tape import GOING, TERMINATED
+from pgterm.kernels.rollout.buffer import GOING, TERMINATED
 
 
 def compiled_table(task: Any, spaces: Spaces, legal: Any) -> dict[str, Any]:

@@ -41,7 +41,7 @@ def run_bench(arguments: argparse.Namespace) -> int:
 
 
 def _on_gpu(arguments: argparse.Namespace) -> int:
-    from pgterm.training.devices import require_cuda
+    from pgterm.training.hardware import require_cuda
 
     require_cuda()
     from pgterm.features.bench.cuda import rates

@@ -14,8 +14,8 @@ from pgterm.kernels.nn import peak
 from pgterm.kernels.nn.network import new_workspace
 from pgterm.kernels.nn.sequences import NO_MEMORY
 from pgterm.kernels.nn.shape import Hidden, Shape, affines
+from pgterm.runs.run import checked_environment, thread_pool_of
 from pgterm.training.models import Model
-from pgterm.training.run import checked_environment, thread_pool_of
 from pgterm.training.shapes import first_parameters, shapes
 from pgterm.training.trainer import Trainer
 

@@ -10,9 +10,9 @@ from pgterm.config import RunConfig, configure
 from pgterm.kernels.compiler.jit import clock
 from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.kernels.cuda.driver import SIMULATED
+from pgterm.runs.run import checked_environment, thread_pool_of
 from pgterm.training.cuda.group import Group
 from pgterm.training.cuda.readiness import group_size
-from pgterm.training.run import checked_environment, thread_pool_of
 from pgterm.training.trainer import Trainer
 from pgterm.training.turns import Trains
 
@@ -25,9 +25,9 @@ class Workload(NamedTuple):
     options: dict[str, Any]
 
 
-def _large(lanes: int) -> Workload:
-    options = {"num_envs": lanes, "batch_size": 64 * lanes, "epochs": 4, "minibatches": 4}
-    return Workload(f"1 run of {lanes:,} environments", 1, options)
+def _large(copies: int) -> Workload:
+    options = {"num_envs": copies, "batch_size": 64 * copies, "epochs": 4, "minibatches": 4}
+    return Workload(f"1 run of {copies:,} environments", 1, options)
 
 
 WORKLOADS = [

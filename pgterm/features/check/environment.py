@@ -1,4 +1,4 @@
-"""A first look at an environment: what training would make of it, with nothing saved."""
+"""An environment check at an environment: what training would make of it, with nothing saved."""
 
 import contextlib
 
@@ -9,7 +9,7 @@ from pgterm.config.layers import spell_layers
 from pgterm.errors import InterfaceFault, RunError, notices_to
 from pgterm.jobs.messages import failed_with
 from pgterm.kernels.compiler.thread_pool import ThreadPool
-from pgterm.training.run import checked_environment
+from pgterm.runs.run import checked_environment
 from pgterm.training.shapes import reading_of
 from pgterm.training.trainer import Trainer
 
@@ -47,7 +47,7 @@ def look_at(config: RunConfig) -> Look:
         return Look(config.env, remarks, failed_with(error).error)
     if env.spaces.picture:
         remarks.append(f"The observation is {reading_of(env.spaces)}.")
-    if not batch.tape.rewards.any():
+    if not batch.rollout.rewards.any():
         remarks.append("Every reward was 0. Nothing is learnt until some episode finds another.")
     return Look(
         config.env,
@@ -59,10 +59,10 @@ def look_at(config: RunConfig) -> Look:
         layers=spell_layers(trainer.policy.shape.hidden),
         masked=env.spaces.masked,
         time_limit=env.time_limit,
-        stepper=env.stepper,
+        stepper=env.simulator,
         episodes=len(batch.returns),
         mean_return=float(batch.returns.mean()),
         mean_length=float(batch.lengths.mean()),
-        steps_per_second=len(batch.tape.rewards) / batch.seconds,
+        steps_per_second=len(batch.rollout.rewards) / batch.seconds,
         info=[*(batch.info or ())],
     )

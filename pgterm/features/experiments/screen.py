@@ -16,6 +16,7 @@ from pgterm.features.play.stills import stills
 from pgterm.features.play.view import draw_scene
 from pgterm.features.sweep.grid import is_finished
 from pgterm.features.variance.records import ExactRequest
+from pgterm.features.variance.screens import ExactScreen
 from pgterm.features.variance.view import ABOUT_TASKS
 from pgterm.jobs.messages import Job
 from pgterm.machine import usable_cores
@@ -23,10 +24,11 @@ from pgterm.store import folders
 from pgterm.store.columns import ColumnLog
 from pgterm.ui.layout import lines, wrapped
 from pgterm.ui.render import RenderContext
-from pgterm.ui.tui.answers import Answerer
+from pgterm.ui.tui.answerer import Answerer
 from pgterm.ui.tui.controls import Choices
 from pgterm.ui.tui.drawing import Drawing
-from pgterm.ui.tui.page import Keys, Page, Question, framed, key, set_titles
+from pgterm.ui.tui.page import Keys, Page, framed, key, set_titles
+from pgterm.ui.tui.question import Question
 from pgterm.ui.tui.runs import Run
 from pgterm.ui.words import counted, roughly
 
@@ -138,7 +140,8 @@ class LabScreen(Page):
 
         name = self._list.chosen or "variance"
         if name == "variance":
-            self.app.open_variance_lab(ExactRequest(critic_error=_WRONG_AT_FIRST), guess_first=True)
+            request = ExactRequest(critic_error=_WRONG_AT_FIRST)
+            self.app.push_screen(ExactScreen(request, guess_first=True))
         elif name == "queue":
             self.app.open_queue()
         elif name == "tune":
@@ -150,7 +153,7 @@ class LabScreen(Page):
         from pgterm.features.tune.screen import TuneScreen
 
         try:
-            self.app.push_screen(TuneScreen(*self.app.draft.to_tune()))
+            self.app.push_screen(TuneScreen(*self.app.settings_to_tune()))
         except UsageError as error:
             self.app.say(f"On the Train tab, {error}", error=True)
 
@@ -178,13 +181,12 @@ class LabScreen(Page):
 
         # The chart starts as the first figure. The other variants are listed, and hidden.
         first = {job.folder for name in experiment.plots[0].variants for job in jobs.get(name, ())}
-        later = {run for run in runs if run.folder not in first}
+        later = [run for run in runs if run.folder not in first]
 
         def answered(answer: str | None) -> None:
             if answer == "Start":
-                self.app.replay(runs)
+                self.app.replay(runs, hidden=later)
                 self.app.train(idle)
-                self.app.board.hidden |= later
 
         if idle:
             text = (
@@ -193,8 +195,7 @@ class LabScreen(Page):
             )
             self.app.push_screen(Question(experiment.name, text, "Start", "Cancel"), answered)
         else:
-            self.app.replay(runs)
-            self.app.board.hidden |= later
+            self.app.replay(runs, hidden=later)
 
     def action_write(self) -> None:
         if experiment := self._experiments.get(self._list.chosen or ""):

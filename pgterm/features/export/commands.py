@@ -202,12 +202,12 @@ def _of_one_session(arguments: argparse.Namespace, format: str) -> bytes:
         )
     log = SessionLog(paths[0])
     if format == "toml":
-        from pgterm.training.origins import SessionOrigin, to_toml
+        from pgterm.runs.origins import SessionOrigin, to_toml
 
         return to_toml(SessionOrigin(log).config).encode()
     require_extra("onnx", "onnx", "an .onnx file")
     from pgterm.features.export.onnx_policy import onnx_bytes
-    from pgterm.training.policy import saved_policy
+    from pgterm.runs.policy import saved_policy
 
     output.explain_compiling()
     with contextlib.redirect_stdout(sys.stderr):  # an environment may print

@@ -10,7 +10,7 @@ import pgterm
 from pgterm.envs.gym.spaces import ActionPart
 from pgterm.errors import notice
 from pgterm.kernels.nn.shape import Picture, affines, by_affine
-from pgterm.training.policy import Policy
+from pgterm.runs.policy import Policy
 
 _OPSET, _IR_VERSION = 17, 8  # from 2022, so that older runtimes read it too
 _MOST_ROUNDING = 0.01  # of an observation's standard deviation

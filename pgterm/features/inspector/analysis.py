@@ -19,7 +19,7 @@ from pgterm.kernels.nn.losses import Loss, Samples
 from pgterm.kernels.nn.sequences import Memory
 from pgterm.kernels.nn.shape import affines, by_affine
 from pgterm.kernels.nn.softmax import ILLEGAL
-from pgterm.kernels.rollout import tape
+from pgterm.kernels.rollout import buffer
 from pgterm.training.batches import Batch, bootstrapped_rows
 from pgterm.training.models import Model
 from pgterm.training.shapes import in_words
@@ -27,9 +27,9 @@ from pgterm.training.trainer import Trainer, UpdateTrace
 
 R = TypeVar("R")
 _ENDINGS: dict[int, Any] = {
-    tape.TERMINATED: "terminated",
-    tape.TIME_LIMIT: "time limit",
-    tape.CUT: "cut",
+    buffer.TERMINATED: "terminated",
+    buffer.TIME_LIMIT: "time limit",
+    buffer.CUT: "cut",
 }
 _LAYER_NAMES = {
     "dense": "hidden {}",
@@ -218,7 +218,7 @@ class Dissection:
     @functools.cached_property
     def episodes(self) -> list[Episode]:
         """Each episode of the batch, or the part of it that lies there."""
-        recorded, ends = self.batch.tape, self.batch.ends
+        recorded, ends = self.batch.rollout, self.batch.ends
         starts, lengths = np.append(0, ends[:-1] + 1), np.diff(ends, prepend=-1)
         return _records(
             Episode,
@@ -281,7 +281,7 @@ class Dissection:
 
     def steps(self, rows: Ints) -> list[Step]:
         """The steps at these rows of the batch."""
-        recorded, ends, samples = self.batch.tape, self.batch.ends, self._samples
+        recorded, ends, samples = self.batch.rollout, self.batch.ends, self._samples
         trace, episodes = self.update.trace, ends.searchsorted(rows)
         flat = (self._spaces.unpacked(samples.observations[row]) for row in rows)
         observations = np.array([each[self._shown] for each in flat])

@@ -17,8 +17,8 @@ from pgterm.features.inspector.records import (
     WhatIf,
     varied,
 )
+from pgterm.runs.rewind import Rewinder, RewoundState
 from pgterm.store.log import SessionLog
-from pgterm.training.rewind import Rewinder, RewoundState
 
 LARGEST_STEPS = 20
 MOST_NUMBERS = 10_000_000  # in the steps of one answer
@@ -66,7 +66,7 @@ class _OpenUpdate:
 
     def step(self, request: StepRequest) -> OpenedStep:
         rows = self._parts.rows_of(request.episode)
-        first = self._parts.steps(rows[:1])[0].t  # a lane's episode may have begun earlier
+        first = self._parts.steps(rows[:1])[0].t  # a copy's episode may have begun earlier
         return self._parts.opened(int(rows[min(max(request.t - first, 0), len(rows) - 1)]))
 
     def _rows(self, steps_of: int | str) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import argparse
 import textwrap
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pgterm.config import check
 from pgterm.config.options import options_of
@@ -13,6 +13,9 @@ from pgterm.ui import output
 from pgterm.ui.notes import worst_collapse
 from pgterm.ui.options import Parser, given, permit_from, within
 from pgterm.ui.render import RenderContext
+
+if TYPE_CHECKING:
+    from pgterm.ui.tui.shell import Opening
 
 _WIDTH, _MOST_LISTED = 79, 8
 _WHAT_IF = [each for each in options_of(Change).values() if each.name != "estimator"]
@@ -36,7 +39,7 @@ def add_inspect_arguments(parser: Parser) -> None:
     parser.add_options(_WHAT_IF, "what if: the same batch, with other settings")
 
 
-def run_inspect(arguments: argparse.Namespace) -> int | output.Opening:
+def run_inspect(arguments: argparse.Namespace) -> "int | Opening":
     """Recompute one update of a session, check it against the log, and take it apart."""
     log = ColumnLog(arguments.session)
     permit = permit_from(arguments)

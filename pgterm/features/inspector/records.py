@@ -179,7 +179,7 @@ class Inspection(msgspec.Struct, frozen=True, kw_only=True, tag="inspection"):
 
 def why_not(own: Estimator, other: Estimator) -> str:
     """Why the other estimator cannot be tried on this one's batches, if it cannot."""
-    if own.uses_lanes and not other.bootstraps:
+    if own.has_fixed_batches and not other.bootstraps:
         return "this run's batches hold parts of episodes"
     return missing_for(own, other)
 

@@ -241,7 +241,7 @@ class InspectorScreen(Page):
             self.app.push_screen(StepScreen(StepRequest(*where)))
 
     def action_back(self) -> None:
-        self.app.board.point_at(self.app.board.timeline.x_of(self._log, self._update))
+        self.app.point_at(self._log, self._update)
         self.app.pop_screen()
 
 

@@ -20,7 +20,7 @@ from pgterm.ui.render import RenderContext
 _REWARDS = (0.0, 1.0, 0.0, 0.0, 0.0, 8.0)
 _VALUES = (3.0, 4.0, 2.0, 3.0, 5.0, 4.0)  # a critic's guesses
 
-_TABLE_WIDTH = 56
+_TABLE_WIDTH = 60
 
 _OLD_PROB = 0.5
 _RATIO = Dial("ratio", "ratio", 1.5, 0.2, 1.8, 0.05)

@@ -13,6 +13,9 @@ from pgterm.ui.options import Parser, for_argparse, within
 from pgterm.ui.render import RenderContext, pure
 from pgterm.ui.words import printable, printable_lines, without_marks
 
+if TYPE_CHECKING:
+    from pgterm.ui.tui.shell import Opening
+
 if TYPE_CHECKING:  # `step` need not wait for NumPy
     from pgterm.features.lessons.lesson import Lesson, PageAttempt
 
@@ -37,7 +40,7 @@ def add_learn_arguments(parser: Parser) -> None:
     parser.add_json("the list, the progress, or a lesson's pages with their answers and figures")
 
 
-def run_learn(arguments: argparse.Namespace) -> int | output.Opening:
+def run_learn(arguments: argparse.Namespace) -> "int | Opening":
     """Take a lesson, or open the stepper. Piped, a lesson is printed whole, with its answers."""
     from pgterm.features.lessons.lesson import (
         checked_lesson,
@@ -55,8 +58,12 @@ def run_learn(arguments: argparse.Namespace) -> int | output.Opening:
     if arguments.progress:
         _print_progress(lesson, arguments.json)
         return 0
-    if in_tui:
-        return lambda app: app.open_lesson(lesson)
+    if in_tui and not lesson:
+        return lambda app: app.action_tab("learn")
+    if in_tui and lesson:
+        from pgterm.features.lessons.screen import LessonScreen
+
+        return lambda app: app.open_over("learn", LessonScreen(lesson))
     context = RenderContext(_WIDTH, _HEIGHT, output.only_ascii(arguments.ascii))
     if not lesson:
         lessons = enumerate(map(read_lesson, lesson_files()), 1)

@@ -11,7 +11,8 @@ from textual.widgets import OptionList
 from pgterm.errors import UsageError
 from pgterm.features.lessons import progress
 from pgterm.features.lessons.lesson import Lesson, checked_lesson, lesson_files, read_lesson
-from pgterm.features.lessons.stepper import STAGES, Stepper
+from pgterm.features.lessons.screen import LessonScreen
+from pgterm.features.lessons.stepper import STAGES, Simulator
 from pgterm.ui.charts.looks import BLUE, GREEN, ORANGE, bar
 from pgterm.ui.layout import fitted, lines, wrapped
 from pgterm.ui.render import RenderContext
@@ -113,7 +114,7 @@ class ContentsScreen(Page):
         if not lesson:
             room = context.resized(height=context.height - len(rows))
             sample = chosen == "stepper" and room.width >= 72 and room.height >= 14
-            return lines([*rows, *[Stepper(stage=STAGES - 2).draw(room)] * sample])
+            return lines([*rows, *[Simulator(stage=STAGES - 2).draw(room)] * sample])
         results = progress.results_of(lesson)
         for page, result in zip(lesson.pages, results, strict=True):
             signs, style = _SIGNS[result]
@@ -135,6 +136,6 @@ class ContentsScreen(Page):
             (self.app.open_stepper if chosen == "stepper" else self.app.open_walkthrough)()
             return
         try:
-            self.app.open_lesson(checked_lesson(self._files[int(chosen)]))
+            self.app.push_screen(LessonScreen(checked_lesson(self._files[int(chosen)])))
         except UsageError as error:
             self.app.say(error, error=True)

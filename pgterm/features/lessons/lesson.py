@@ -33,7 +33,7 @@ from pgterm.ui.preferences import Result
 from pgterm.ui.words import TERM, command_line
 
 EXHIBITS: dict[str, type[Exhibit]] = {
-    "update": stepper.Stepper,
+    "update": stepper.Simulator,
     "episode": stepper.Episode,
     "random-update": stepper.RandomUpdate,
     "three-points": corridor.ThreePoints,

@@ -111,7 +111,7 @@ def _stages(task: Task) -> list[Stage]:
         ),
         *(
             Stage(
-                f"chance at t = {step}",
+                f"chance, t={step}",
                 [*map(plain, task.chances(step))],
                 [_working(task, task.chances(step))],
                 said,

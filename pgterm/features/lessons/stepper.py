@@ -115,7 +115,7 @@ def worksheet(update: Update, title: str = "One REINFORCE update") -> Worksheet:
     return Worksheet(title, problem, rules, names, _stages(update), a, bars.draw)
 
 
-class Stepper(Staged):
+class Simulator(Staged):
     """One REINFORCE update, a stage at a time. Another can be chained onto it."""
 
     STAGES = STAGES
@@ -226,7 +226,7 @@ class Episode(Staged):
         return Worksheet("One episode", "The agent took three steps.", [rule], steps, stages)
 
 
-class RandomUpdate(Stepper):
+class RandomUpdate(Simulator):
     """A new exercise each time, in round numbers that tell the slips apart."""
 
     def __init__(self, **settings: float) -> None:

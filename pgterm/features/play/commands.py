@@ -1,6 +1,7 @@
 """`pgterm play`."""
 
 import argparse
+from typing import TYPE_CHECKING
 
 from pgterm.config.options import options_of
 from pgterm.features.play.records import (
@@ -15,6 +16,9 @@ from pgterm.ui import output
 from pgterm.ui.options import Parser, given, permit_from
 from pgterm.ui.words import counted, number, printable
 
+if TYPE_CHECKING:
+    from pgterm.ui.tui.shell import Opening
+
 _OPTIONS = options_of(PlayRequest).values()
 
 
@@ -26,14 +30,16 @@ def add_play_arguments(parser: Parser) -> None:
     parser.add_json("a line for the policy, one for each episode, and one for their statistics")
 
 
-def run_play(arguments: argparse.Namespace) -> int | output.Opening:
+def run_play(arguments: argparse.Namespace) -> "int | Opening":
     """Watch a saved policy act, drawn in the terminal, or score it over some episodes."""
     options, log = given(arguments, _OPTIONS), SessionLog(arguments.session)
     request = PlayRequest(str(log.path), permit_from(arguments), **options)
     request.permit.applied_to(log.header.config, training=False)
     log.require_policy(request.at)
     if output.interactive() and not (arguments.json or "episodes" in options):
-        return lambda app: app.play(log.header.config, request)
+        from pgterm.features.play.screen import PlayScreen
+
+        return lambda app: app.open_over("sessions", PlayScreen(log.header.config, request))
 
     output.print_answer(request, None if arguments.json else _in_words)
     return 0

@@ -24,11 +24,11 @@ from pgterm.features.play.records import (
 )
 from pgterm.features.play.scenery import scenery_of
 from pgterm.kernels.arrays import Doubles
-from pgterm.kernels.rollout import tape
+from pgterm.kernels.rollout import buffer
+from pgterm.runs.policy import SavedNetworks, networks_at
+from pgterm.runs.rewind import permitted_config
 from pgterm.store.log import SessionLog
 from pgterm.training.batches import FAULTS
-from pgterm.training.policy import SavedNetworks, networks_at
-from pgterm.training.rewind import permitted_config
 
 _FRAMES_AT_ONCE = 50
 _MOST_SHOWN = 64  # of an observation's numbers
@@ -89,14 +89,14 @@ class _Player:
         env.dynamics.reset(state, int(random.integers(2**63)))
         networks.forget()
         spaces, observed, frames = env.spaces, np.empty((1, env.spaces.inputs)), list[Frame]()
-        total, steps, ending = 0.0, 0, tape.GOING
-        while ending == tape.GOING and steps < env.time_limit:
+        total, steps, ending = 0.0, 0, buffer.GOING
+        while ending == buffer.GOING and steps < env.time_limit:
             env.dynamics.observe(state, observed[0])
             seen = networks.inputs(observed)
-            _require(np.isfinite(seen).all(), tape.BAD_OBSERVATION, index, steps)
+            _require(np.isfinite(seen).all(), buffer.BAD_OBSERVATION, index, steps)
             legal = env.dynamics.legal(state) if spaces.masked else None
             outputs = networks.distribution(seen, legal)[0]
-            _require(np.isfinite(outputs).all(), tape.BAD_ACTION, index, steps)
+            _require(np.isfinite(outputs).all(), buffer.BAD_ACTION, index, steps)
             noise = random.normal(0, self._noise, spaces.means) if self._noise else 0.0
             action = networks.choose(outputs, None if request.greedy else random, noise)
             applied = spaces.in_env_units(action)
@@ -104,8 +104,8 @@ class _Player:
             scene = draw(self._bare, float(applied[0])) if filming and draw else None
             reward, ending = env.dynamics.step(state, action)
             total, steps = total + reward, steps + 1
-            _require(math.isfinite(total), tape.BAD_REWARD, index, steps - 1)
-            _require(ending != tape.UNSTABLE, tape.UNSTABLE, index, steps - 1)
+            _require(math.isfinite(total), buffer.BAD_REWARD, index, steps - 1)
+            _require(ending != buffer.UNSTABLE, buffer.UNSTABLE, index, steps - 1)
             if filming:
                 means = spaces.with_means_in_env_units(outputs).tolist()
                 chosen = [*applied[: spaces.means].tolist(), *spaces.logit_indices(action).tolist()]
@@ -130,7 +130,7 @@ class _Player:
             index,
             total,
             steps,
-            "terminated" if ending == tape.TERMINATED else "time limit",
+            "terminated" if ending == buffer.TERMINATED else "time limit",
             numbers_in(state.info),
         )
 

@@ -20,8 +20,10 @@ from pgterm.ui.layout import table_heading
 from pgterm.ui.render import RenderContext
 from pgterm.ui.tui.controls import Choices, Prompt, Search
 from pgterm.ui.tui.drawing import Drawing
-from pgterm.ui.tui.page import Keys, Question, framed, key, set_titles
-from pgterm.ui.tui.runs import Run, RunsPage
+from pgterm.ui.tui.page import Keys, framed, key, set_titles
+from pgterm.ui.tui.question import Question
+from pgterm.ui.tui.runs import Run
+from pgterm.ui.tui.runs_page import RunsPage
 from pgterm.ui.words import counted, printable
 
 _RESCAN_SECONDS = 3
@@ -242,7 +244,7 @@ class SessionsScreen(RunsPage):
                     run.label = printable(title)
             except UsageError as error:
                 self.app.say(error, error=True)
-            self.app.board.logs_changed()
+            self.app.renamed()
             self._relist()
 
         if runs := self.chosen_runs():

@@ -25,10 +25,10 @@ from pgterm.config.variants import variant_of
 from pgterm.errors import UsageError
 from pgterm.estimators import ESTIMATOR_OPTIONS
 from pgterm.jobs.messages import Job
+from pgterm.runs.origins import Origin
 from pgterm.store import folders
 from pgterm.store.log import ThinnedLog
 from pgterm.store.records import Header
-from pgterm.training.origins import Origin
 from pgterm.usercode.source import DIGITS, file_digest, module_digest, package_digest
 
 if TYPE_CHECKING:

@@ -53,7 +53,7 @@ def run_train(arguments: argparse.Namespace) -> int:
             output.say(f"--{flags[0][2:].replace('-', '_')} has no effect: {reason}.")
 
     from pgterm.features.train.progress import drive
-    from pgterm.training.start import start
+    from pgterm.runs.start import start
 
     return drive(lambda: start(config, arguments.out, arguments.threads), arguments)
 
@@ -79,7 +79,7 @@ def add_resume_arguments(parser: Parser) -> None:
 def run_resume(arguments: argparse.Namespace) -> int:
     """Continue a stopped, killed or finished session, to the same bits as an unbroken run."""
     from pgterm.features.train.progress import drive
-    from pgterm.training.resume import resume
+    from pgterm.runs.resume import resume
 
     names = "n_iter", "total_steps", "threads", "device"
     options = {name: getattr(arguments, name) for name in names}
@@ -99,7 +99,7 @@ def run_envs(arguments: argparse.Namespace) -> int:
     listing = [
         {
             "id": entry.id,
-            "stepper": entry.stepper,
+            "stepper": entry.simulator,
             "inputs": entry.inputs,
             "actions": str(entry.actions),
             "time_limit": entry.time_limit,

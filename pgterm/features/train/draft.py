@@ -22,8 +22,8 @@ from pgterm.jobs.messages import Request
 from pgterm.ui.words import command_line
 
 if TYPE_CHECKING:
+    from pgterm.runs.origins import Branch, Origin
     from pgterm.store.log import SessionLog
-    from pgterm.training.origins import Branch, Origin
 
 TUNED, SEEDS = "tuned", "seeds"
 MOST_SEEDS = 100
@@ -112,7 +112,7 @@ class Draft:
 
     def branch_from(self, log: "SessionLog", updates: int) -> None:
         """Start from that run's settings, and from its networks after those updates."""
-        from pgterm.training.origins import Branch
+        from pgterm.runs.origins import Branch
 
         config = log.header.config
         self.copy([config])
@@ -266,7 +266,7 @@ class Draft:
 
     def to_tune(self) -> tuple[dict[str, Any], "Origin"]:
         """The chosen estimator's options, which a tuning holds, and what they start from."""
-        from pgterm.training.origins import Origin
+        from pgterm.runs.origins import Origin
 
         untyped = self.starts.keys() - self.typed.keys()
         held = {name: x for name, x in self._options(self.choice).items() if name not in untyped}

@@ -11,8 +11,8 @@ from typing import TextIO
 from pgterm.config.permits import Permit
 from pgterm.errors import RunError
 from pgterm.jobs.signals import stop_on_signals
+from pgterm.runs.run import Run
 from pgterm.store.records import End, Record
-from pgterm.training.run import Run
 from pgterm.ui import output
 from pgterm.ui.output import explain_compiling
 from pgterm.ui.status import JsonLines, PlainLines, Reporter, best_against_last

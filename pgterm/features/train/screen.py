@@ -15,7 +15,7 @@ from pgterm.envs.catalogue import CATALOGUE
 from pgterm.errors import UsageError, notices_to
 from pgterm.estimators import ESTIMATORS
 from pgterm.features.train import view
-from pgterm.features.train.draft import CLASSIC_RACE, SEEDS, TUNED
+from pgterm.features.train.draft import CLASSIC_RACE, SEEDS, TUNED, Draft
 from pgterm.features.train.settings import Settings
 from pgterm.ui.render import RenderContext
 from pgterm.ui.tui.controls import Choices, Search
@@ -57,7 +57,7 @@ class SetupScreen(Page):
     ]
 
     def body(self) -> ComposeResult:
-        self._draft, self._drawing = self.app.draft, False
+        self._draft, self._drawing = self.app.kept(Draft), False
         self._envs, self._estimators = Choices("envs"), Choices("estimators")
         self._search = Search("search", "/ search, or type any id", self._envs)
         self._settings, self._about = Settings(self._draft), framed(Horizontal(id="chosen"))

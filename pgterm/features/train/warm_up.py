@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from pgterm.config import configure
 from pgterm.features.train.draft import WarmUp
-from pgterm.training.run import checked_environment, thread_pool_of
+from pgterm.runs.run import checked_environment, thread_pool_of
 from pgterm.training.trainer import Trainer
 
 # Between them, these call nearly every kernel. Another task then needs only its own rollout.

@@ -71,9 +71,9 @@ class Candidates:
         if "batch_size" in point:  # which must then not change the run's steps
             given.pop("n_iter", None)
             point["total_steps"] = steps_of(self.default)
-            if self.default.method.uses_lanes:
-                lanes = point.get("num_envs", self.default.lanes)
-                point["batch_size"] += -point["batch_size"] % lanes
+            if self.default.method.has_fixed_batches:
+                copies = point.get("num_envs", self.default.copies)
+                point["batch_size"] += -point["batch_size"] % copies
         with notices_to(lambda _: None):
             options = self._origin.merged(with_point(given, point))
             options["plugin"] = self.default.plugin  # or it would be described anew each time

@@ -16,8 +16,8 @@ from pgterm.features.sweep.grid import InMemory
 from pgterm.features.tune import view
 from pgterm.features.tune.ranges import Range, read_range, typed_ranges
 from pgterm.features.tune.records import BUDGET_LIMITS, TuneRequest, Tuning
+from pgterm.runs.origins import Origin
 from pgterm.store import folders
-from pgterm.training.origins import Origin
 from pgterm.ui import options, output
 from pgterm.ui.options import Parser
 from pgterm.ui.render import Printer

@@ -122,7 +122,7 @@ def _batch_sizes(config: RunConfig) -> list[Range]:
     sizes = [size for size in (usual // 4, usual // 2) if size >= 128 and usual % size == 0]
     sizes += [usual]
     sizes += [x for x in (2 * usual, 4 * usual) if x * _FEWEST_ITERATIONS <= steps_of(config)]
-    sizes = [size for size in sizes if size % config.lanes == 0]
+    sizes = [size for size in sizes if size % config.copies == 0]
     return [Range("batch_size", sizes[0], sizes[-1], "doubling", whole=True)] if sizes[1:] else []
 
 

@@ -8,8 +8,8 @@ import msgspec
 from pgterm.config import RunConfig
 from pgterm.features.tune.ranges import Range
 from pgterm.jobs.messages import Request
+from pgterm.runs.origins import Origin
 from pgterm.stats.seeds import Estimate
-from pgterm.training.origins import Origin
 from pgterm.usercode.script_state import ScriptState
 
 BUDGET_LIMITS = (1, 30 * 24 * 3600)

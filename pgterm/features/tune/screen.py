@@ -10,11 +10,12 @@ from textual.app import ComposeResult
 from pgterm.config.spelling import as_flags
 from pgterm.features.tune import view
 from pgterm.features.tune.records import TuneRequest, Tuning
-from pgterm.training.origins import Origin
+from pgterm.runs.origins import Origin
 from pgterm.ui.charts.looks import BLUE, ORANGE, bar
 from pgterm.ui.dials import Dial
 from pgterm.ui.render import RenderContext
-from pgterm.ui.tui.answers import Answerer, LatestAnswer
+from pgterm.ui.tui.answerer import Answerer
+from pgterm.ui.tui.answers import LatestAnswer
 from pgterm.ui.tui.controls import Dials
 from pgterm.ui.tui.drawing import Drawing, Prose
 from pgterm.ui.tui.page import Keys, Page, key, set_titles
@@ -129,5 +130,4 @@ class TuneScreen(Page):
 
     def action_use(self) -> None:
         if (tuning := self._asking.answer) and tuning.config:
-            self.app.draft.adopt(tuning.config)
-            self.app.action_tab("train")
+            self.app.adopt(tuning.config)

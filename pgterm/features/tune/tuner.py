@@ -26,9 +26,9 @@ from pgterm.features.tune.records import TuneRequest, Tuning
 from pgterm.jobs.messages import Job, Notice
 from pgterm.jobs.scheduler import Scheduler
 from pgterm.jobs.search import Round, Search, Searches, Trial, halving
+from pgterm.runs.origins import to_toml
 from pgterm.stats.outcomes import Outcome
 from pgterm.training.grouping import shape_of
-from pgterm.training.origins import to_toml
 
 if TYPE_CHECKING:
     from pgterm.features.tune.sampler import Sampler

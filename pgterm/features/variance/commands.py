@@ -1,7 +1,7 @@
 """`pgterm variance`."""
 
 import argparse
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pgterm.config.options import options_of
 from pgterm.config.resolve import typed
@@ -13,6 +13,9 @@ from pgterm.store.log import SessionLog
 from pgterm.ui import output
 from pgterm.ui.options import Parser, given, permit_from
 from pgterm.ui.render import Printer
+
+if TYPE_CHECKING:
+    from pgterm.ui.tui.shell import Opening
 
 QUEUE = "queue"
 # Each kind of request: its heading in --help, and what a message calls it.
@@ -65,14 +68,16 @@ def _request_from(arguments: argparse.Namespace) -> Request:
     return request
 
 
-def run_variance(arguments: argparse.Namespace) -> int | output.Opening:
+def run_variance(arguments: argparse.Namespace) -> "int | Opening":
     """Each estimator's bias and variance: exact on a finite task, or measured on a saved run."""
     request = _request_from(arguments)
     printed = arguments.plain or arguments.json or not output.interactive()
     if isinstance(request, ExactRequest) and not (
         printed or request.pictures or len(request.gae_lambdas) > 1
     ):
-        return lambda app: app.open_variance_lab(request)
+        from pgterm.features.variance.screens import ExactScreen
+
+        return lambda app: app.open_over("lab", ExactScreen(request, guess_first=False))
 
     printer = Printer(arguments.ascii)
     output.print_answer(

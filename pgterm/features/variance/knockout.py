@@ -1,6 +1,6 @@
 """The rule by which the lab recommends: a knockout among whole runs, on new seeds.
 
-`tests/benchmarks/advice.py` scored it against cheaper rules, and docs/variance.md has the results.
+`benchmarks/advice.py` scored it against cheaper rules, and docs/variance.md has the results.
 """
 
 import math

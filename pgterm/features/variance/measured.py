@@ -33,9 +33,9 @@ from pgterm.kernels.arrays import Floats
 from pgterm.kernels.nn import losses
 from pgterm.kernels.nn.losses import Loss
 from pgterm.machine import memory_bytes
+from pgterm.runs.rewind import Rewinder
 from pgterm.stats.seeds import Z_95, Numbers
 from pgterm.store.log import SessionLog
-from pgterm.training.rewind import Rewinder
 from pgterm.training.trainer import Trainer
 
 REFERENCE_TIMES = 4  # the reference has this many batches for each that is measured
@@ -143,7 +143,7 @@ def _gradients(trainer: Trainer, key: int, configs: Iterable[RunConfig]) -> Iter
             loaded[kind] = trainer.load(batch, config)
         trajectories, samples = loaded[kind]
         advantages, _ = trainer.estimating.estimate(
-            config, trajectories, batch.tape, trainer.iteration, remember=False
+            config, trajectories, batch.rollout, trainer.iteration, remember=False
         )
         loss = Loss(losses.POLICY_GRADIENT)
         gradient, _ = trainer.policy.gradient(loss, samples._replace(targets=advantages))

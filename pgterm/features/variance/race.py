@@ -15,11 +15,11 @@ from pgterm.features.variance.records import Race, RaceRequest, Verdict
 from pgterm.jobs.messages import Job
 from pgterm.jobs.scheduler import LocalScheduler
 from pgterm.jobs.search import Searches, Trial, halving, trials_in
+from pgterm.runs.origins import Branch
+from pgterm.runs.rewind import permitted_config
 from pgterm.store.log import SessionLog
-from pgterm.training.devices import has_gpu
 from pgterm.training.grouping import shape_of
-from pgterm.training.origins import Branch
-from pgterm.training.rewind import permitted_config
+from pgterm.training.hardware import has_gpu
 
 
 def _where_it_races(config: RunConfig) -> RunConfig:

@@ -75,6 +75,12 @@ _ROWS = one_step.STAGES - 1  # of the worksheet; its last is the result, which c
 _STEPS_A_SECOND, _MOST_UPDATES = 12, 1000
 
 
+class _Bookmark:
+    """Where the walkthrough was left."""
+
+    request = WalkRequest()
+
+
 class WalkthroughScreen(Page):
     """A real policy on CartPole, trained one update at a time."""
 
@@ -104,7 +110,7 @@ class WalkthroughScreen(Page):
 
     def __init__(self) -> None:
         super().__init__()
-        self._request, self._stage, self._row = self.app.walk or WalkRequest(), PLAY, 1
+        self._request, self._stage, self._row = self.app.kept(_Bookmark).request, PLAY, 1
         self._film: float | None = 0.0  # the step on show, while the episode plays by itself
         self._asking = LatestAnswer(self, Walk, self.redraw)
         self._ticker = Ticker(self, 1 / _STEPS_A_SECOND, self._tick)
@@ -128,7 +134,7 @@ class WalkthroughScreen(Page):
 
     def _go(self, stage: int, **changes: object) -> None:
         self._stage, self._request = stage, replace(self._request, **changes)
-        self.app.walk = self._request
+        self.app.kept(_Bookmark).request = self._request
         self._main.set_class(stage != STEP, "pane")
         self._said.display = stage != STEP
         set_titles(self._main, _TITLES[stage], f"estimator: {self._request.estimator}")

@@ -11,8 +11,8 @@ from pgterm.features.play.scenery import cart_pole
 from pgterm.features.walkthrough.records import SETTINGS, Walk, WalkRequest, Weight
 from pgterm.kernels.arrays import Doubles
 from pgterm.kernels.compiler.thread_pool import ThreadPool
+from pgterm.runs.run import checked_environment
 from pgterm.training.models import Model
-from pgterm.training.run import checked_environment
 from pgterm.training.trainer import Trainer
 
 _DECAYS = np.array([[0.9], [0.999]])  # Adam's β₁ and β₂

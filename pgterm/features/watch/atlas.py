@@ -14,13 +14,13 @@ from pgterm.envs.names import family_of, names_for
 from pgterm.errors import Progress, UsageError
 from pgterm.features.watch.records import Atlas, Map, MapRequest, Side
 from pgterm.kernels.arrays import Doubles, Ints
-from pgterm.kernels.rollout.tape import GOING
+from pgterm.kernels.rollout.buffer import GOING
+from pgterm.runs.policy import SavedNetworks
+from pgterm.runs.rewind import Rewinder, permitted_config, require_same_spaces
+from pgterm.runs.saved import verified_checkpoint
 from pgterm.store.checkpoints import DamagedCheckpoint
 from pgterm.store.log import SessionLog
 from pgterm.training.memory import check_size
-from pgterm.training.policy import SavedNetworks
-from pgterm.training.rewind import Rewinder, permitted_config, require_same_spaces
-from pgterm.training.saved import verified_checkpoint
 from pgterm.training.turns import to_the_end
 
 _ROWS, _COLUMNS = 40, 64
@@ -49,7 +49,7 @@ class _Sheet(NamedTuple):
     visited: Doubles
 
 
-class _Plane(NamedTuple):
+class _Pcopy(NamedTuple):
     """Two of the observation's numbers. A map holds the others at their medians."""
 
     across: int
@@ -119,7 +119,7 @@ def _visited(env: GymEnvironment, networks: SavedNetworks) -> Doubles:
 
 def _chosen_plane(
     env: GymEnvironment, log: SessionLog, newest: SavedNetworks, index: int
-) -> _Plane | _Grid:
+) -> _Pcopy | _Grid:
     """The task's own plane is first, and then its inputs in pairs."""
     config, inputs = log.header.config, env.spaces.inputs
     family = "" if config.wrappers else family_of(config.env)
@@ -135,10 +135,10 @@ def _chosen_plane(
         raise UsageError("There is no map: none of this task's observations varies smoothly.")
     index %= len(pairs)
     names = names_for(config.env).of_inputs(inputs)
-    return _Plane(*pairs[index], names, is_pendulum=family == "Pendulum" and index == 0)
+    return _Pcopy(*pairs[index], names, is_pendulum=family == "Pendulum" and index == 0)
 
 
-def _map(networks: SavedNetworks, plane: _Plane | _Grid, env: GymEnvironment) -> Map:
+def _map(networks: SavedNetworks, plane: _Pcopy | _Grid, env: GymEnvironment) -> Map:
     """The policy and the critic, around where it goes. Of an action's several parts, the first."""
     sheet = plane.sheet(_visited(env, networks))
     *shape, inputs = sheet.observations.shape

@@ -5,12 +5,16 @@ import shutil
 import sys
 import time
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from pgterm.store.log import SessionLog
 from pgterm.store.records import Record
 from pgterm.ui import output, status
 from pgterm.ui.options import Parser
 from pgterm.ui.status import JsonLines, PlainLines
+
+if TYPE_CHECKING:
+    from pgterm.ui.tui.shell import Opening
 
 
 def add_replay_arguments(parser: Parser) -> None:
@@ -34,7 +38,7 @@ def _follow(log: SessionLog) -> Iterator[Record]:
         log.refresh()
 
 
-def _open_in_tui(arguments: argparse.Namespace) -> int | output.Opening:
+def _open_in_tui(arguments: argparse.Namespace) -> "int | Opening":
     from pgterm.store.columns import ColumnLog
     from pgterm.store.folders import log_paths
     from pgterm.ui.tui.runs import Run
@@ -43,7 +47,7 @@ def _open_in_tui(arguments: argparse.Namespace) -> int | output.Opening:
     return lambda app: app.replay(runs)
 
 
-def run_replay(arguments: argparse.Namespace) -> int | output.Opening:
+def run_replay(arguments: argparse.Namespace) -> "int | Opening":
     """Play a session back from its log, or follow a live one. The TUI also takes a folder."""
     if output.interactive() and not (arguments.plain or arguments.json):
         return _open_in_tui(arguments)

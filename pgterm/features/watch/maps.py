@@ -10,7 +10,8 @@ from pgterm.features.watch.records import Atlas, Map, MapRequest
 from pgterm.ui.charts.looks import GREY, hex_of, look, mixed
 from pgterm.ui.layout import beside, lines, wrapped
 from pgterm.ui.render import RenderContext
-from pgterm.ui.tui.answers import Answerer, LatestAnswer
+from pgterm.ui.tui.answerer import Answerer
+from pgterm.ui.tui.answers import LatestAnswer
 from pgterm.ui.tui.drawing import Drawing
 from pgterm.ui.tui.page import Page, set_titles
 from pgterm.ui.words import counted, number, printable

@@ -12,6 +12,7 @@ from pgterm.envs.catalogue import CATALOGUE
 from pgterm.features.play.records import PlayRequest
 from pgterm.features.play.screen import AGENT_FIGURES, Agent
 from pgterm.features.watch import maps, panels
+from pgterm.features.watch.board import Board
 from pgterm.features.watch.charts import Charts
 from pgterm.features.watch.maps import MapPane
 from pgterm.features.watch.records import FigureRequest, MapRequest
@@ -20,10 +21,11 @@ from pgterm.store.columns import ColumnLog
 from pgterm.store.log import SessionLog
 from pgterm.ui.glossary import SEED_FIGURES, meaning_of
 from pgterm.ui.render import RenderContext
-from pgterm.ui.tui.answers import Answerer
+from pgterm.ui.tui.answerer import Answerer
 from pgterm.ui.tui.drawing import Drawing, Ticker, changed_speed
 from pgterm.ui.tui.page import Keys, command, framed, grouped, key, set_titles
-from pgterm.ui.tui.runs import Run, RunsPage
+from pgterm.ui.tui.runs import Run
+from pgterm.ui.tui.runs_page import RunsPage
 from pgterm.ui.words import printable
 
 FRAME_SECONDS = 0.06
@@ -91,7 +93,7 @@ class WatchScreen(RunsPage):
     ]
 
     def body(self) -> ComposeResult:
-        self._board = self.app.board
+        self._board = self.app.kept(Board)
         board, self._timeline = self._board, self._board.timeline
         self._charts, self._agent = Charts(board), Agent("agent")
         self._notes = Drawing(lambda context: panels.list_of_notes(board, context), id="notes")

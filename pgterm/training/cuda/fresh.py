@@ -12,7 +12,7 @@ from pgterm.kernels.arrays import Bytes, Doubles, Ints
 from pgterm.kernels.cuda import play
 from pgterm.kernels.cuda.driver import gpu
 from pgterm.kernels.cuda.state import LIMIT, REQUEST
-from pgterm.kernels.rollout.tape import CUT
+from pgterm.kernels.rollout.buffer import CUT
 from pgterm.training.batches import fault_error
 from pgterm.training.cuda.buffers import Buffers
 from pgterm.training.cuda.states import HeldState
@@ -66,7 +66,7 @@ class FreshPlayer:
     """
 
     def __init__(self, buffers: Buffers) -> None:
-        self._episodes, self._seats = buffers.fresh.episodes, buffers.seats
+        self._episodes, self._slots = buffers.fresh.episodes, buffers.slots
         self._launch = buffers.playing(buffers.fresh, play.MEASURING)
         self._stream = gpu().new_stream(self, urgent=True)
         self._ordered, self._launched = list[_Order](), list[_Order]()
@@ -74,7 +74,7 @@ class FreshPlayer:
 
     def order(self, supply: Supply, episodes: int) -> int:
         """Ask for about that many more. Returns the round that will play them."""
-        if blocks := min(math.ceil(episodes / self._seats), self._room):
+        if blocks := min(math.ceil(episodes / self._slots), self._room):
             self._ordered.append(_Order(supply, blocks))
             self._room -= blocks
         return self._round
@@ -88,17 +88,17 @@ class FreshPlayer:
         self._room, self._round = len(self._episodes.requests), round + 1
         supplies = [supply for supply, blocks in self._launched for _ in range(blocks)]
         requests = np.zeros(len(supplies), REQUEST)
-        requests["policy"] = [supply.policy.slot for supply in supplies]
+        requests["policy"] = [supply.policy.snapshot_row for supply in supplies]
         requests["key"] = [supply.key for supply in supplies]
         requests["greedy"] = [supply.config.eval_greedy for supply in supplies]
         requests["noise"] = [supply.config.action_noise_std for supply in supplies]
         requests["first"] = [
-            supply.count + self._seats * block
+            supply.count + self._slots * block
             for supply, blocks in self._launched
             for block in range(blocks)
         ]
         requests["steps"], requests["group"] = np.iinfo(np.int64).max, 1
-        requests["counters"][:, LIMIT] = self._seats
+        requests["counters"][:, LIMIT] = self._slots
         self._episodes.requests.write(requests, self._stream)
         self._launch.grid = 1, len(requests), 1
         self._launch(self._stream)
@@ -107,14 +107,14 @@ class FreshPlayer:
         """Wait for a round that was launched, and add its episodes to their supplies."""
         if round < self._round - 1 or not self._launched:
             return
-        episodes, count = self._episodes, self._seats * sum(x.blocks for x in self._launched)
+        episodes, count = self._episodes, self._slots * sum(x.blocks for x in self._launched)
         lengths, returns, endings = (
             each.view((count,), each.dtype).read(self._stream)
             for each in (episodes.lengths, episodes.returns, episodes.endings)
         )
         stop = 0
         for supply, blocks in self._launched:
-            own = slice(stop, stop := stop + blocks * self._seats)
+            own = slice(stop, stop := stop + blocks * self._slots)
             supply.add(lengths[own], returns[own], endings[own])
         self._launched = []
 

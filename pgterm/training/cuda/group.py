@@ -66,7 +66,7 @@ class Group:
         """Whether a session of this config can go on here."""
         facts, env = saved.environment, self.env
         same_task = facts and (facts.stepper, bool(facts.masked)) == (
-            env.stepper,
+            env.simulator,
             env.spaces.masked,
         )
         return bool(same_task) and shape_of(config) == self._shape
@@ -133,8 +133,8 @@ class Group:
         flight.states = []
 
     def _launch(self) -> bool:
-        """Launch an iteration, if any member may need another and has a slot for its state."""
-        free = self.states.free_slots
+        """Launch an iteration, if any member may need another and has a spare row for its state."""
+        free = self.states.free_snapshot_rows
         due = [x for x in self._members.values() if x.launched < x.most_iterations and free[x.run]]
         if not due:
             return False
@@ -243,6 +243,8 @@ class Member:
         trainer = Trainer(self._config, group.env, ThreadPool(1))
         trainer.restore_networks(policy())
         held = HeldState(group.states, self.run, self.names)
-        group.states.write(held.slot, trainer.state(), trainer.policy.network.scaler, group.stream)
+        group.states.write(
+            held.snapshot_row, trainer.state(), trainer.policy.network.scaler, group.stream
+        )
         gpu().finish(group.stream)
         return held

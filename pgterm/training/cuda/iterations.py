@@ -81,11 +81,11 @@ class InFlight:
         own, runs = self._plans, np.array(self.runs)
         for target, source in zip(own, plans, strict=True):
             target.view(np.uint8)[:] = source.view(np.uint8)
-        slots = np.full(len(own.settings), -1)
-        slots[runs] = [state.slot for state in self.states]
-        own.settings["slot"] = own.evaluation["policy"] = slots
-        own.training["policy"] = np.where(slots < 0, -1, np.arange(len(slots)))
-        own.descents["epochs"][slots < 0] = 0
+        snapshot_rows = np.full(len(own.settings), -1)
+        snapshot_rows[runs] = [state.snapshot_row for state in self.states]
+        own.settings["snapshot_row"] = own.evaluation["policy"] = snapshot_rows
+        own.training["policy"] = np.where(snapshot_rows < 0, -1, np.arange(len(snapshot_rows)))
+        own.descents["epochs"][snapshot_rows < 0] = 0
         own.settings["iteration"][runs] = iterations
         own.settings["index"] += own.settings["iteration"]
         own.training["index"] = own.evaluation["index"] = own.settings["index"]

@@ -10,7 +10,7 @@ from pgterm.config.schedules import SCHEDULABLE, ramps
 from pgterm.kernels.cuda.layout import padded
 from pgterm.kernels.cuda.state import DESCENT, LIMIT, REQUEST, ROLES, SETTINGS, Among, Scan
 from pgterm.kernels.rng import Purpose, parent_key
-from pgterm.kernels.rollout import tape
+from pgterm.kernels.rollout import buffer
 from pgterm.training.batches import first_bootstrapped, samples_of
 from pgterm.training.cuda.networks import New, describe_descent
 from pgterm.training.noise import measured_share
@@ -110,7 +110,9 @@ def _write_settings(settings: Any, config: RunConfig) -> None:
 def _write_descents(records: Any, trainer: Trainer) -> None:
     config, rule = trainer.config, trainer.rule
     assert isinstance(rule, Descending)
-    none = samples_of(tape.new_tape(0, 0, 0, 0), trainer.policy.network.stds, np.zeros(0, np.int64))
+    none = samples_of(
+        buffer.new_rollout(0, 0, 0, 0), trainer.policy.network.stds, np.zeros(0, np.int64)
+    )
     policy = Learner(trainer.policy, none, config.learning_rate)
     critic = (
         Learner(trainer.critic, none, config.baseline_learning_rate) if trainer.critic else None
@@ -138,7 +140,7 @@ def write_plans(plans: Plans, run: int, trainer: Trainer) -> None:
     config = trainer.config
     _write_settings(plans.settings[run], config)
     _write_descents(plans.descents[run], trainer)
-    purpose = Purpose.LANES if config.method.uses_lanes else Purpose.TRAINING
+    purpose = Purpose.COPIES if config.method.has_fixed_batches else Purpose.TRAINING
     _write_request(plans.training[run], config, purpose, config.batch_size, config.group)
     _write_request(plans.evaluation[run], config, Purpose.EVALUATION, config.eval_batch_size, 1)
     plans.evaluation[run].greedy = config.eval_greedy

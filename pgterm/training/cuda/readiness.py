@@ -13,7 +13,8 @@ from msgspec.structs import replace
 
 from pgterm.config import RunConfig
 from pgterm.config.layers import spell_layers
-from pgterm.envs.environment import Environment, open_environment
+from pgterm.envs.environment import Environment
+from pgterm.envs.opening import open_environment
 from pgterm.errors import RunError, UsageError, notice
 from pgterm.kernels.compiler import sharing
 from pgterm.kernels.compiler.thread_pool import ThreadPool
@@ -99,7 +100,7 @@ def check_fits(config: RunConfig, env: Environment) -> None:
     needed, free = bytes_needed([config], env), gpu().free_bytes()
     if needed <= _USABLE * free:
         return
-    smallest = replace(config, batch_size=max(config.lanes, config.minibatches))
+    smallest = replace(config, batch_size=max(config.copies, config.minibatches))
     narrowest = replace(config, layer_size=1, layers=config.layers and "1")
     without = {
         "-b/--batch-size": bytes_needed([smallest], env),
@@ -124,11 +125,11 @@ def trial_config(config: RunConfig, env: Environment) -> RunConfig:
     """One small update of the same kind, by the very kernels that a built-in task will use."""
     stand_in = "Pendulum-v1" if env.spaces.means else "CartPole-v1"
     built_in = config.plugin.like if config.plugin else config.estimator
-    lanes = 2 if config.lanes <= TILE_ROWS else TILE_ROWS + 1
+    copies = 2 if config.copies <= TILE_ROWS else TILE_ROWS + 1
     return replace(
         RunConfig(),
         env=stand_in if env.task else config.env,
-        stepper=None if env.task else env.stepper,
+        stepper=None if env.task else env.simulator,
         action_masks=config.action_masks,
         estimator={"trpo": "ppo-kl"}.get(built_in, built_in),  # whose kernels it uses, with Adam
         group_size=2,
@@ -139,13 +140,13 @@ def trial_config(config: RunConfig, env: Environment) -> RunConfig:
         normalize_observations=config.normalize_observations,
         normalize_rewards=config.normalize_rewards,
         n_iter=1,
-        batch_size=lanes * math.ceil((12 if SIMULATED else 160) / lanes),
+        batch_size=copies * math.ceil((12 if SIMULATED else 160) / copies),
         eval_batch_size=0,
         ep_len=5,
         discount=0.9,
         n_step=2,
         target_kl=0.01 if built_in in ("trpo", "ppo-kl") else None,
-        num_envs=lanes,
+        num_envs=copies,
         epochs=1,
         minibatches=1,
         baseline_gradient_steps=1,

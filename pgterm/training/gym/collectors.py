@@ -10,11 +10,11 @@ from pgterm.envs.infos import MOST_KEYS
 from pgterm.errors import notice
 from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.kernels.rollout import acting
-from pgterm.kernels.rollout.tape import TIME_LIMIT, Tape, section
+from pgterm.kernels.rollout.buffer import TIME_LIMIT, RolloutBuffer, section
 from pgterm.store.checkpoints import Arrays
-from pgterm.training.batches import BatchRequest, TapeWithInfos
-from pgterm.training.collectors import Collectors, EpisodeCollector, LaneCollector
-from pgterm.training.gym.copies import Copies
+from pgterm.training.batches import BatchRequest, RolloutWithInfos
+from pgterm.training.collectors import Collectors, EpisodeCollector, FixedBatchCollector
+from pgterm.training.gym.instances import SavedInstances
 from pgterm.training.gym.player import Player
 from pgterm.training.gym.workers import Workers
 from pgterm.training.models import Model
@@ -30,7 +30,7 @@ class PythonEpisodes(EpisodeCollector):
     ) -> None:
         super().__init__(env, config, pool)
         self._player, self._workers = Player(env), workers
-        self._copy = None if config.method.uses_lanes else env.new_states(1)[0]
+        self._instance = None if config.method.has_fixed_batches else env.new_states(1)[0]
 
     def _conditions(self, policy: Model) -> object:
         return super()._conditions(policy), self._workers.shared_state()
@@ -38,23 +38,26 @@ class PythonEpisodes(EpisodeCollector):
     def _worth_together(self, requests: list[BatchRequest]) -> bool:
         return self._workers.take_episodes
 
-    def _play(self, policy: Model, requests: list[BatchRequest]) -> list[Tape]:
+    def _play(self, policy: Model, requests: list[BatchRequest]) -> list[RolloutBuffer]:
         actor = self._actors(policy)[0]
-        tapes = self._workers.episodes(actor, requests, self._typical_length)
-        tapes = tapes or [self._play_here(actor, requests[0])]
-        return [_with_notices(tape, self._env) for tape in tapes]
+        rollouts = self._workers.episodes(actor, requests, self._typical_length)
+        rollouts = rollouts or [self._play_here(actor, requests[0])]
+        return [_with_notices(rollout, self._env) for rollout in rollouts]
 
-    def _play_here(self, actor: acting.Actor, request: BatchRequest) -> Tape:
-        dynamics, own = self._env.dynamics, self._copy if request.purpose == "training" else None
+    def _play_here(self, actor: acting.Actor, request: BatchRequest) -> RolloutBuffer:
+        dynamics, own = (
+            self._env.dynamics,
+            self._instance if request.purpose == "training" else None,
+        )
         with dynamics.playing(aside=not own):
-            copy = own or dynamics.evaluation_state()
-            played = self._player.episodes(actor, copy, request)
-            ((tape, filled),) = deque(played, maxlen=1)
-        return TapeWithInfos.of(section(tape, 0, filled), tape.infos)
+            instance = own or dynamics.evaluation_state()
+            played = self._player.episodes(actor, instance, request)
+            ((rollout, filled),) = deque(played, maxlen=1)
+        return RolloutWithInfos.of(section(rollout, 0, filled), rollout.infos)
 
 
-class PythonLanes(LaneCollector):
-    """Lanes, each in its own copy of the environment."""
+class PythonFixedBatches(FixedBatchCollector):
+    """Copies, each in its own copy of the environment."""
 
     _env: GymEnvironment
 
@@ -63,46 +66,50 @@ class PythonLanes(LaneCollector):
     ) -> None:
         super().__init__(env, config, pool)
         self._player, self._workers = Player(env), workers
-        self._copies_behind = self._workers_behind = False  # of where the lanes stand
+        self._instances_behind = self._workers_behind = False  # of where the copies stand
 
-    def _play(self, policy: Model, steps: int) -> Tape:
+    def _play(self, policy: Model, steps: int) -> RolloutBuffer:
         actor = self._actors(policy)[0]
-        if tape := self._workers.lanes(actor, self._lanes, steps, self._workers_behind):
-            self._copies_behind, self._workers_behind = True, False
-            return _with_notices(tape, self._env)
-        if self._copies_behind:
+        if rollout := self._workers.copies(actor, self._copies, steps, self._workers_behind):
+            self._instances_behind, self._workers_behind = True, False
+            return _with_notices(rollout, self._env)
+        if self._instances_behind:
             self._replay()
         with self._env.dynamics.playing():
-            tape = self._player.lanes(actor, self._states, self._lanes, steps)
-        return _with_notices(tape, self._env)
+            rollout = self._player.copies(actor, self._states, self._copies, steps)
+        return _with_notices(rollout, self._env)
 
     def _replay(self) -> None:
-        dynamics, lanes = self._env.dynamics, self._lanes
+        dynamics, copies = self._env.dynamics, self._copies
         with dynamics.playing():
-            for lane, copy in enumerate(self._states):
-                if lanes.ages[lane] or not self._copies_behind:
-                    acting.replay_lane(dynamics, copy, lanes, lane)
-        self._copies_behind = False
+            for copy, instance in enumerate(self._states):
+                if copies.ages[copy] or not self._instances_behind:
+                    acting.replay_copy(dynamics, instance, copies, copy)
+        self._instances_behind = False
 
     def restore(self, saved: Arrays, replay: bool = True) -> None:
-        self._copies_behind, self._workers_behind = False, True
+        self._instances_behind, self._workers_behind = False, True
         super().restore(saved, replay)
-        # The checkpoint of a run whose workers played holds no episodes of these copies.
-        self._copies_behind = not replay and any(copy.key < 0 for copy in self._states)
+        # The checkpoint of a run whose workers played holds no episodes of these instances.
+        self._instances_behind = not replay and any(instance.key < 0 for instance in self._states)
 
 
 def python_collectors(env: GymEnvironment, config: RunConfig, pool: ThreadPool) -> Collectors:
-    """A run's collectors on the Gymnasium stepper."""
+    """A run's collectors on the Gymnasium simulator."""
     workers = Workers(env, pool)
-    lanes = PythonLanes(env, config, pool, workers) if config.method.uses_lanes else None
+    copies = (
+        PythonFixedBatches(env, config, pool, workers) if config.method.has_fixed_batches else None
+    )
     episodes = PythonEpisodes(env, config, pool, workers)
-    return Collectors(lanes or episodes, episodes, Copies(env.dynamics) if env.task else None)
+    return Collectors(
+        copies or episodes, episodes, SavedInstances(env.dynamics) if env.task else None
+    )
 
 
-def _with_notices(tape: Tape, env: GymEnvironment) -> Tape:
-    _tell_of_lengths(tape, env)
-    if isinstance(tape, TapeWithInfos) and not env.dynamics.infos_told:
-        keys = {key for info in tape.infos for key in info.numbers}
+def _with_notices(rollout: RolloutBuffer, env: GymEnvironment) -> RolloutBuffer:
+    _tell_of_lengths(rollout, env)
+    if isinstance(rollout, RolloutWithInfos) and not env.dynamics.infos_told:
+        keys = {key for info in rollout.infos for key in info.numbers}
         if len(keys) > MOST_KEYS:
             env.dynamics.infos_told = True
             notice(
@@ -112,13 +119,13 @@ def _with_notices(tape: Tape, env: GymEnvironment) -> Tape:
                 len(keys),
                 MOST_KEYS,
             )
-    return tape
+    return rollout
 
 
-def _tell_of_lengths(tape: Tape, env: GymEnvironment) -> None:
+def _tell_of_lengths(rollout: RolloutBuffer, env: GymEnvironment) -> None:
     """Give notice, once, of episodes that ended at an unexpected length."""
     dynamics, limit, config = env.dynamics, env.time_limit, env.dynamics.config
-    lengths = tape.lengths[tape.endings == TIME_LIMIT]
+    lengths = rollout.lengths[rollout.endings == TIME_LIMIT]
     if dynamics.length_told or not len(lengths):
         return
     if lengths.max() == limit and not time_limit_of(dynamics.training[0].env):

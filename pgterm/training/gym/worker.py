@@ -3,7 +3,7 @@
 It ends without a word unless it can vouch that its episodes are those that the run's own process
 would have played. For a user's environment, that takes all of these:
 
-- It loads the same code, settings and data, and its first look sees the very same.
+- It loads the same code, settings and data, and its environment check sees the very same.
 - The modules' variables are the same as there, before and after each order.
 - Fingerprints can see all of a copy's attributes, and no episode leaves a mark on the next.
 - It writes no file, and opens no connection or process. Any attempt is refused.
@@ -25,15 +25,15 @@ from pgterm.envs.gym.identity import is_a_librarys_doing
 from pgterm.envs.gym.instance import Instance
 from pgterm.envs.gym.wrappers import layers
 from pgterm.kernels.rollout import acting
-from pgterm.kernels.rollout.tape import Tape, section
+from pgterm.kernels.rollout.buffer import RolloutBuffer, section
 from pgterm.pipes import received, send, take_standard_streams
 from pgterm.training.gym.player import Player
 from pgterm.training.gym.workers import (
-    LaneProgress,
+    CopyProgress,
     Order,
+    PlayCopies,
     Played,
     PlayEpisodes,
-    PlayLanes,
     Setup,
     identity_of,
 )
@@ -78,58 +78,60 @@ class _Worker:
         _require(identity_of(self._env) == setup.identity)
         self._env.start_afresh()
         self._dynamics, self._player = self._env.dynamics, Player(self._env)
-        self._lane_copies: list[Instance] = []
+        self._instances: list[Instance] = []
         self._actor: Any = None
-        (self._copy,) = self._env.new_states(1)
+        (self._instance,) = self._env.new_states(1)
         if self._dynamics.code:
             shared = self._dynamics.code.values()
-            _require(is_transparent([shared, *map(vars, layers(self._copy.env))]))
+            _require(is_transparent([shared, *map(vars, layers(self._instance.env))]))
             with self._dynamics.playing():
-                self._unmarked = self._first_step(self._copy)
+                self._unmarked = self._first_step(self._instance)
             self._player.after_episode = self._require_unmarked
 
-    def _first_step(self, copy: Instance) -> object:
+    def _first_step(self, instance: Instance) -> object:
         """How a fixed episode begins in this copy, and what that leaves in its attributes."""
         dynamics, printed = self._dynamics, [each.tell() for each in self._printed]
         paid = len(dynamics.wrapped_rewards)
-        dynamics.reset(copy, 0)
-        first = fingerprint(copy.observation)
-        outcome = dynamics.step(copy, dynamics.plain_action(copy))
+        dynamics.reset(instance, 0)
+        first = fingerprint(instance.observation)
+        outcome = dynamics.step(instance, dynamics.plain_action(instance))
         del dynamics.wrapped_rewards[paid:]
         for stream, length in zip(self._printed, printed, strict=True):
             stream.seek(stream.truncate(length))
         return (
             first,
             outcome,
-            fingerprint(copy.observation),
-            dynamics.without_clocks(copy.fingerprints()),
+            fingerprint(instance.observation),
+            dynamics.without_clocks(instance.fingerprints()),
         )
 
-    def _require_unmarked(self, copy: Instance) -> None:
-        _require(self._first_step(copy) == self._unmarked)
+    def _require_unmarked(self, instance: Instance) -> None:
+        _require(self._first_step(instance) == self._unmarked)
 
-    def _played(self, tape: Any, infos: Any = (), progress: LaneProgress | None = None) -> Played:
+    def _played(
+        self, rollout: Any, infos: Any = (), progress: CopyProgress | None = None
+    ) -> Played:
         stdout, stderr = (each.take() for each in self._printed)
-        return Played(tape, infos, stdout, stderr, progress)
+        return Played(rollout, infos, stdout, stderr, progress)
 
-    def _lanes(self, job: PlayLanes) -> list[Played]:
+    def _copies(self, job: PlayCopies) -> list[Played]:
         env, count = self._env, len(job.progress.streams)
         memory = self._actor.network.memory
-        lanes = acting.new_lanes(count, env.time_limit, env.spaces.action_size, memory)
-        job.progress.put(lanes)
-        self._lane_copies = self._lane_copies or env.new_states(count)
-        for lane in np.flatnonzero(lanes.ages).tolist() if job.replay else ():
-            acting.replay_lane(self._dynamics, self._lane_copies[lane], lanes, lane)
+        copies = acting.new_copies(count, env.time_limit, env.spaces.action_size, memory)
+        job.progress.put(copies)
+        self._instances = self._instances or env.new_states(count)
+        for copy in np.flatnonzero(copies.ages).tolist() if job.replay else ():
+            acting.replay_copy(self._dynamics, self._instances[copy], copies, copy)
         self._dynamics.wrapped_rewards.clear()
         self._played(None)
-        tape = self._player.lanes(self._actor, self._lane_copies, lanes, job.steps)
-        return [self._played(Tape(*tape), tape.infos, LaneProgress.of(lanes))]
+        rollout = self._player.copies(self._actor, self._instances, copies, job.steps)
+        return [self._played(RolloutBuffer(*rollout), rollout.infos, CopyProgress.of(copies))]
 
     def _episodes(self, job: PlayEpisodes) -> list[Played]:
         played, start = [], 0
-        episodes = self._player.episodes(self._actor, self._copy, job.request, job.first)
-        for tape, stop in itertools.islice(episodes, job.episodes):
-            played.append(self._played(section(tape, start, stop), tape.infos[-1:]))
+        episodes = self._player.episodes(self._actor, self._instance, job.request, job.first)
+        for rollout, stop in itertools.islice(episodes, job.episodes):
+            played.append(self._played(section(rollout, start, stop), rollout.infos[-1:]))
             start = stop
         return played
 
@@ -138,7 +140,7 @@ class _Worker:
         _require(not order.actor or self._variables() == order.shared_state)
         self._played(None)  # what opening it printed, the run's own process has printed too
         with self._dynamics.playing():
-            played = self._lanes(job) if isinstance(job, PlayLanes) else self._episodes(job)
+            played = self._copies(job) if isinstance(job, PlayCopies) else self._episodes(job)
         _require(self._variables() == order.shared_state)
         return played
 

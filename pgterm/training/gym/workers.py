@@ -1,7 +1,7 @@
 """Worker processes that play a slow Python environment, as the run's own process sees them.
 
-Each gets the policy and plays whole lanes or episodes in copies of its own, so it is heard from
-once a batch and not once a step. Meanwhile this process's copies stay untouched.
+Each gets the policy and plays whole copies or episodes in instances of its own, so it is heard from
+once a batch and not once a step. Meanwhile this process's instances stay untouched.
 
 Workers only ever save time. On anything that could make their episodes differ from this
 process's, a crash included, they give up (see `worker.py`). This process then plays that batch
@@ -24,12 +24,12 @@ from pgterm.envs.gym.environment import GymEnvironment
 from pgterm.envs.gym.registry import is_gymnasiums
 from pgterm.kernels.arrays import Doubles, Floats, Ints
 from pgterm.kernels.compiler.thread_pool import ThreadPool
-from pgterm.kernels.rollout.acting import Actor, Lanes
-from pgterm.kernels.rollout.tape import Tape, joined
+from pgterm.kernels.rollout.acting import Actor, Copies
+from pgterm.kernels.rollout.buffer import RolloutBuffer, joined
 from pgterm.machine import memory_bytes
 from pgterm.pipes import received, send, wait_for_worker
 from pgterm.store.records import Conventions, Header
-from pgterm.training.batches import BatchRequest, EpisodeInfo, TapeWithInfos
+from pgterm.training.batches import BatchRequest, EpisodeInfo, RolloutWithInfos
 from pgterm.usercode.imports import lives_in_memory
 
 # What must be spent in the environment to pay for a worker: on its start, and on its messages.
@@ -53,8 +53,8 @@ def identity_of(env: GymEnvironment) -> object:
     return env.task, env.spaces.masked, env.conduct
 
 
-class LaneProgress(NamedTuple):
-    """Where some lanes stand."""
+class CopyProgress(NamedTuple):
+    """Where some copies stand."""
 
     streams: Ints
     episodes: Ints
@@ -63,22 +63,22 @@ class LaneProgress(NamedTuple):
     actions: list[Floats]  # of each one's episode so far
 
     @classmethod
-    def of(cls, lanes: Lanes) -> "LaneProgress":
-        """Where these lanes stand now."""
-        actions = [each[:age] for each, age in zip(lanes.actions, lanes.ages, strict=True)]
-        return cls(lanes.streams, lanes.episodes, lanes.returns, lanes.memories, actions)
+    def of(cls, copies: Copies) -> "CopyProgress":
+        """Where these copies stand now."""
+        actions = [each[:age] for each, age in zip(copies.actions, copies.ages, strict=True)]
+        return cls(copies.streams, copies.episodes, copies.returns, copies.memories, actions)
 
-    def put(self, lanes: Lanes) -> None:
-        """Write this progress into the lanes."""
-        lanes.streams[:], lanes.episodes[:], lanes.returns[:], lanes.memories[:], _ = self
-        for lane, taken in enumerate(self.actions):
-            lanes.ages[lane], lanes.actions[lane, : len(taken)] = len(taken), taken
+    def put(self, copies: Copies) -> None:
+        """Write this progress into the copies."""
+        copies.streams[:], copies.episodes[:], copies.returns[:], copies.memories[:], _ = self
+        for copy, taken in enumerate(self.actions):
+            copies.ages[copy], copies.actions[copy, : len(taken)] = len(taken), taken
 
 
-class PlayLanes(NamedTuple):
-    """An order to play on in the worker's own lanes, which `replay` says are not yet there."""
+class PlayCopies(NamedTuple):
+    """An order to play on in the worker's own copies, which `replay` says are not yet there."""
 
-    progress: LaneProgress
+    progress: CopyProgress
     steps: int
     replay: bool
 
@@ -94,19 +94,19 @@ class PlayEpisodes(NamedTuple):
 class Order(NamedTuple):
     """What a worker is sent. It answers with a list of `Played`, or else ends."""
 
-    job: PlayLanes | PlayEpisodes
+    job: PlayCopies | PlayEpisodes
     actor: Actor | None  # unless it is the same as in the last order
     shared_state: dict[str, str]  # the fingerprints that its modules' variables must have
 
 
 class Played(NamedTuple):
-    """An episode or some lanes, and what the environment printed meanwhile."""
+    """An episode or some copies, and what the environment printed meanwhile."""
 
-    tape: Tape
+    rollout: RolloutBuffer
     infos: list[EpisodeInfo]
     stdout: str
     stderr: str
-    progress: LaneProgress | None = None
+    progress: CopyProgress | None = None
 
 
 class _GaveUp(Exception):
@@ -142,7 +142,9 @@ def _worth(env: GymEnvironment, threads: int) -> int:
         < LEAST_RUN_SECONDS
     ):
         return 0
-    pieces = config.lanes if config.method.uses_lanes else threads * env.episodes_stand_alone
+    pieces = (
+        config.copies if config.method.has_fixed_batches else threads * env.episodes_stand_alone
+    )
     count = min(
         threads, pieces, batch_seconds / LEAST_SHARE_SECONDS, memory_bytes() / _BYTES_FOR_EACH
     )
@@ -167,7 +169,7 @@ class Workers:
                 pass  # which closes its pipes, and reaps it
 
     def _are_usable(self) -> bool:
-        """Once a user's copies here have played, they may hold state that the workers' lack."""
+        """Once a user's instances here have played, they may hold state that the workers' lack."""
         dynamics = self._env.dynamics
         if dynamics.code and any(x.key >= 0 for x in dynamics.training + dynamics.evaluating):
             self.close()
@@ -205,7 +207,7 @@ class Workers:
                 itertools.chain([actor], itertools.repeat(None)),
             )
 
-            def ask(job: PlayLanes | PlayEpisodes) -> list[Played]:
+            def ask(job: PlayCopies | PlayEpisodes) -> list[Played]:
                 assert process.stdin and process.stdout
                 send(process.stdin, Order(job, next(actors), shared))
                 for answer in received(process.stdout):
@@ -231,17 +233,19 @@ class Workers:
             self.close()
         return bool(self._count)
 
-    def lanes(self, actor: Actor, lanes: Lanes, steps: int, replay: bool) -> Tape | None:
-        """Play every lane's share of the steps, and move the lanes on."""
+    def copies(
+        self, actor: Actor, copies: Copies, steps: int, replay: bool
+    ) -> RolloutBuffer | None:
+        """Play every copy's share of the steps, and move the copies on."""
         if not self._are_usable():
             return None
-        total, answers = len(lanes.ages), dict[int, Played]()
+        total, answers = len(copies.ages), dict[int, Played]()
         bounds = itertools.pairwise(total * rank // self._count for rank in range(self._count + 1))
-        shares = [Lanes._make(each[start:stop] for each in lanes) for start, stop in bounds]
+        shares = [Copies._make(each[start:stop] for each in copies) for start, stop in bounds]
 
         def work(rank: int, ask: Callable[[Any], list[Played]]) -> None:
             share = shares[rank]
-            job = PlayLanes(LaneProgress.of(share), steps // total * len(share.ages), replay)
+            job = PlayCopies(CopyProgress.of(share), steps // total * len(share.ages), replay)
             (answers[rank],) = ask(job)
 
         if not self._run(actor, work):
@@ -254,7 +258,7 @@ class Workers:
 
     def episodes(
         self, actor: Actor, requests: list[BatchRequest], typical: int
-    ) -> list[Tape] | None:
+    ) -> list[RolloutBuffer] | None:
         """Each request's batch. An episode in progress is expected to take `typical` steps."""
         if not self.take_episodes:
             return None
@@ -289,20 +293,20 @@ class _Batch:
     def add(self, job: PlayEpisodes, played: list[Played]) -> None:
         with self._lock:
             self._played.update(enumerate(played, job.first))
-            steps = sum(len(each.tape.rewards) for each in played)
+            steps = sum(len(each.rollout.rewards) for each in played)
             self._expected += steps - job.episodes * self._typical
 
     def in_order(self) -> list[Played]:
         needed, steps = list[Played](), 0
         while steps < self._request.steps or len(needed) % self._request.group:
             needed.append(self._played[len(needed)])
-            steps += len(needed[-1].tape.rewards)
+            steps += len(needed[-1].rollout.rewards)
         return needed
 
 
-def _accepted(parts: list[Played]) -> Tape:
+def _accepted(parts: list[Played]) -> RolloutBuffer:
     for part in parts:
         print(part.stdout, end="")
         print(part.stderr, end="", file=sys.stderr)
     infos = [info for part in parts for info in part.infos]
-    return TapeWithInfos.of(joined([part.tape for part in parts]), infos)
+    return RolloutWithInfos.of(joined([part.rollout for part in parts]), infos)

@@ -1,18 +1,16 @@
 """A screen's heavy work: a request goes to a worker process, and its answer is kept up to date."""
 
-import asyncio
-import contextlib
 import time
-from collections.abc import AsyncIterator, Callable
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable
+from typing import Generic, TypeVar
 
 from rich.text import Text
 
 from pgterm.errors import Progress
-from pgterm.jobs.messages import Done, Exited, Notice, Request
-from pgterm.jobs.process import Worker
+from pgterm.jobs.messages import Done, Notice, Request
 from pgterm.ui.charts.looks import BLUE, bar, waiting_bar
 from pgterm.ui.render import RenderContext
+from pgterm.ui.tui.answerer import Answerer
 from pgterm.ui.tui.drawing import Ticker
 from pgterm.ui.tui.page import Page
 from pgterm.ui.words import Pace, printable
@@ -21,50 +19,6 @@ T = TypeVar("T")
 
 _WAITING_FRAME_SECONDS, _BAR = 0.25, 20
 _WORTH_FINISHING_SECONDS = 2.0  # abandoning an answer restarts the worker, and loses what it kept
-
-
-class Answerer:
-    """A worker that answers requests. It stays up, so only the first waits for Numba."""
-
-    def __init__(self) -> None:
-        self._worker: Worker | None = None
-        self._inbox = asyncio.Queue[Any]()
-        self._answering = False
-
-    def _start(self) -> Worker:
-        loop, inbox = asyncio.get_running_loop(), asyncio.Queue[Any]()
-
-        def deliver(_: Worker, message: object) -> None:
-            with contextlib.suppress(RuntimeError):  # the app has closed
-                loop.call_soon_threadsafe(inbox.put_nowait, message)
-
-        self._inbox = inbox
-        return Worker(deliver, nice=True)
-
-    async def ask(self, request: Request) -> AsyncIterator[Any]:
-        """Each message of the answer. The last is Done, unless a newer request cuts it short."""
-        if self._answering or not self._inbox.empty():  # busy, or it has exited since
-            self.close()
-        worker = self._worker = self._worker or self._start()
-        inbox, self._answering = self._inbox, True
-        worker.send(request)
-        while True:
-            message = await inbox.get()
-            if worker is not self._worker:
-                return
-            if isinstance(message, Exited):
-                self.close()
-                message = Done(message.reason)
-            self._answering = not isinstance(message, Done)
-            yield message
-            if isinstance(message, Done):
-                return
-
-    def close(self) -> None:
-        """End the worker. It holds nothing that needs saving."""
-        if self._worker:
-            self._worker.kill()
-        self._worker, self._answering = None, False
 
 
 class LatestAnswer(Generic[T]):

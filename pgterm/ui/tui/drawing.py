@@ -4,7 +4,7 @@ import functools
 import itertools
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rich.segment import Segment
 from rich.style import Style, StyleType
@@ -20,11 +20,8 @@ from textual.widget import Widget
 from pgterm.ui.charts.looks import BLUE
 from pgterm.ui.layout import Table, lines
 from pgterm.ui.render import RenderContext, pure
+from pgterm.ui.tui.shell import Shell
 from pgterm.ui.tui.theme import INKS
-
-if TYPE_CHECKING:
-    from pgterm.app import PgtermApp
-
 
 _REST_FOR_WORK = 3
 _LONGEST_TICK = 0.5  # so that a stall does not become a leap
@@ -77,7 +74,7 @@ class Drawing(Widget):
     """
 
     ALLOW_SELECT = False
-    app: "PgtermApp"
+    app: Shell
 
     def __init__(
         self,

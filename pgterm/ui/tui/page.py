@@ -1,29 +1,25 @@
-"""What every screen has: the tabs above, one table of keys below, framed panes, and questions."""
+"""What every screen has: the tabs above, one table of keys below, and framed panes."""
 
 import dataclasses
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, ClassVar, TypeVar
+from typing import ClassVar, TypeVar
 
 from rich.text import Text
-from textual import events, on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.containers import VerticalScroll
 from textual.dom import DOMNode
 from textual.keys import key_to_character
-from textual.screen import ModalScreen, Screen
+from textual.screen import Screen
 from textual.widget import Widget
-from textual.widgets import Button, Footer, Static
+from textual.widgets import Footer
 
 from pgterm.ui.charts.looks import BLUE, ORANGE
 from pgterm.ui.layout import fitted
 from pgterm.ui.render import RenderContext
 from pgterm.ui.tui.drawing import Drawing
-
-if TYPE_CHECKING:
-    from pgterm.app import PgtermApp
-
+from pgterm.ui.tui.shell import Shell
 
 Keys = list[BindingType]
 W = TypeVar("W", bound=Widget)
@@ -135,7 +131,7 @@ class Page(Screen[None]):
     HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (120, "wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "short"), (34, "tall")]  # noqa: RUF012
     ABOUT = ""  # the first lines of its help
-    app: "PgtermApp"
+    app: Shell
 
     def compose(self) -> ComposeResult:
         yield Drawing(self._tabs, self._click_tab, id="tabs")
@@ -176,49 +172,6 @@ class Page(Screen[None]):
     def _click_tab(self, column: int, _: int) -> None:
         if (index := tab_at(_LABELS, column - len(_BRAND))) is not None:
             self.app.action_tab(TABS[index])
-
-
-class Question(ModalScreen[str | None]):
-    """A dialog that asks the user to pick an answer.
-
-    Each answer's first letter is its key. The first has the focus, so put the safe one there.
-    """
-
-    BINDINGS: ClassVar[Keys] = [
-        Binding("escape", "dismiss"),
-        Binding("left,h", "move(-1)"),
-        Binding("right,l", "move(1)"),
-    ]
-
-    def __init__(self, title: str, text: str, *answers: str) -> None:
-        super().__init__()
-        self._title, self._text, self._answers = title, text, answers
-
-    def compose(self) -> ComposeResult:
-        with Vertical(classes="dialog") as dialog:
-            dialog.border_title = self._title
-            yield Static(Text(self._text))
-            with Horizontal():
-                for answer in self._answers:
-                    label = Text.assemble((answer[0], "underline"), answer[1:])
-                    yield Button(label, name=answer, compact=True)
-
-    def on_key(self, event: events.Key) -> None:
-        for answer in self._answers:
-            if event.key == answer[0].lower():
-                event.stop()
-                self._answer(answer)
-
-    def action_move(self, by: int) -> None:
-        (self.focus_next if by > 0 else self.focus_previous)()
-
-    @on(Button.Pressed)
-    def _pressed(self, pressed: Button.Pressed) -> None:
-        self._answer(pressed.button.name)
-
-    def _answer(self, answer: str | None) -> None:
-        if self.is_active:  # a second key may already be on its way
-            self.dismiss(answer)
 
 
 class Scroller(VerticalScroll):

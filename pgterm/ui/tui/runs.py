@@ -1,19 +1,18 @@
-"""Runs as the TUI knows them: queued, training or saved, and what any list of them can do."""
+"""Runs as the TUI knows them: queued, training or saved."""
 
 import contextlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
-from pgterm.config import RunConfig, check
+from pgterm.config import RunConfig
 from pgterm.config.permits import Permit
 from pgterm.errors import Progress, UsageError
 from pgterm.jobs.messages import Done, Job
 from pgterm.jobs.process import Worker
 from pgterm.jobs.scheduler import LocalScheduler
 from pgterm.store import folders, housekeeping
-from pgterm.ui.tui.page import Keys, Page, grouped, key
 from pgterm.ui.words import counted, delete_command, printable, session_command
 
 if TYPE_CHECKING:
@@ -239,79 +238,3 @@ class Trainers:
             f"{counted(len(self.busy), 'run')} left to train; `pgterm sessions` shows how far they "
             f"are. To stop and save them: {delete_command(marker)}"
         ]
-
-
-class RunsPage(Page):
-    """A screen that lists runs, with the keys that stop, resume and clone them."""
-
-    BINDINGS: ClassVar[Keys] = [
-        *grouped(
-            "The chosen run",
-            key("s", "resume", "Start it again, from where it stopped"),
-            key("x", "stop", "Stop the run; it is saved, and s starts it again"),
-            key("c", "clone", "Clone the run, to change its settings"),
-            key("B", "best", "See the run's best policy play"),
-        )
-    ]
-
-    def chosen_runs(self) -> list[Run]:
-        """The runs that a key acts on."""
-        raise NotImplementedError
-
-    def chosen_run(self) -> Run | None:
-        """The first of those."""
-        return next(iter(self.chosen_runs()), None)
-
-    def _ours(self) -> list[Run]:
-        chosen, trainers = self.chosen_runs(), self.app.trainers
-        ours = [run for run in chosen if run in trainers.busy]
-        if chosen and not ours:
-            elsewhere = any(run.growing for run in chosen)
-            self.app.say(
-                "Another process trains it: stop it there." if elsewhere else "It is not training."
-            )
-        return ours
-
-    def action_stop(self) -> None:
-        for run in self._ours():
-            self.app.trainers.stop(run)
-        self.runs_changed()
-
-    def action_resume(self) -> None:
-        chosen = self.chosen_runs()
-        runs = [run for run in chosen if not run.growing and run.status != "finished"]
-        if runs:
-            self._when_all_trusted(runs, runs)
-        elif any(run.growing for run in chosen):
-            self.app.say("It is already training.")
-        elif chosen:
-            self.app.say("It has finished. c clones it, and `pgterm resume -n` extends it.")
-
-    def _when_all_trusted(self, runs: list[Run], to_ask: list[Run]) -> None:
-        if to_ask:
-            self.app.if_trusted(to_ask[0].config, lambda: self._when_all_trusted(runs, to_ask[1:]))
-        elif any(run.folder and folders.is_example(run.folder) for run in runs):
-            self.app.say("The examples stay as they are; c clones one.")
-        else:
-            self.app.train(runs)
-
-    def if_runnable(self, run: Run, then: Callable[[], object]) -> None:
-        """Call `then` if the run's settings are valid and the modules that it names are trusted."""
-        try:
-            check(run.config)
-        except UsageError as error:
-            self.app.say(f"Its settings cannot run: {error}", error=True)
-        else:
-            self.app.if_trusted(run.config, then)
-
-    def action_best(self) -> None:
-        if run := self.chosen_run():
-            self.app.play_run(run, "best")
-
-    def action_clone(self) -> None:
-        def clone() -> None:
-            self.app.draft.copy([run.config for run in runs])
-            self.app.action_tab("train")
-
-        if runs := self.chosen_runs():
-            self.if_runnable(runs[0], clone)

@@ -11,7 +11,7 @@ LIKE = {"total": "discounted-return", "to": "reward-to-go", "gae": "gae", "silen
 
 
 def check(cli, name, *more):
-    return cli(f"check homework:{name} --like {LIKE[name.split('_')[0]]}", *more)
+    return cli(f"check student_answers:{name} --like {LIKE[name.split('_')[0]]}", *more)
 
 
 @pytest.mark.parametrize(
@@ -80,9 +80,9 @@ def test_its_definition_of_reward_to_go_is_the_trainers():
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ("homework:total", "--like discounted-return or"),
-        ("homework:nope --like gae", "has no function 'nope'"),
-        ("homework.py:total --like gae", "takes (rewards, gamma), and --like needs"),
+        ("student_answers:total", "--like discounted-return or"),
+        ("student_answers:nope --like gae", "has no function 'nope'"),
+        ("student_answers.py:total --like gae", "takes (rewards, gamma), and --like needs"),
         ("nowhere:f --like gae", "no module nowhere"),
         ("--env Nope-v0", "doesn't exist"),
     ],
@@ -93,11 +93,11 @@ def test_bad_usage_is_explained(cli, line, words):
 
 
 def test_an_environment_gets_its_first_look_and_nothing_is_saved(cli, tmp_path):
-    (look,) = cli("check --env probes:Picky-v0 --json").records
+    (look,) = cli("check --env small_envs:Picky-v0 --json").records
     assert look["masked"] and look["episodes"] and not look["fault"]
     assert "can train" in cli("check --env CartPole-v1").out
-    raised = cli("check --env probes:Faulty-v0 --env-arg fault=raise")
-    assert raised.status == 1 and "probes.py, line" in raised.out
+    raised = cli("check --env small_envs:Faulty-v0 --env-arg fault=raise")
+    assert raised.status == 1 and "small_envs.py, line" in raised.out
     assert not [*tmp_path.iterdir()]
 
 

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from running import write_log
 
 import pgterm
+from running import write_log
 
 ENDS = {"CartPole-v1": (20, 420), "Pendulum-v1": (-1200, -200)}  # the first is solved at 420
 

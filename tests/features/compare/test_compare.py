@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from running import train, write_log
 from scipy import stats
 
 import pgterm
 from pgterm.features.compare.choosing import Choice, chosen_curves
 from pgterm.ui.curves import picture
+from running import train, write_log
 
 
 def variants(levels, seeds=5, length=10):

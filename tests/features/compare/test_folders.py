@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from running import SHARED, write_log
 
 from pgterm.features.compare.foreign.run_names import read_names
+from running import SHARED, write_log
 
 STEPS = range(100, 1001, 100)
 _serial = itertools.count(1_700_000_000)

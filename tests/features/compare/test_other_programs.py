@@ -3,10 +3,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from running import SHARED, train, write_log
 
 from pgterm.features.compare.foreign import gathering, points, spreadsheets
 from pgterm.features.compare.foreign.columns import Wanted
+from running import SHARED, train, write_log
 
 STEPS = range(100, 1001, 100)
 # A header, and a row for step x with return y.

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from piloting import piloted, tui
-from running import write_log
 
 from pgterm.features.compare.choosing import Choice, chosen_curves
 from pgterm.stats.horizon import FAR_SHORT, Extent, reasons_to_leave_out
 from pgterm.ui.curves import picture
+from running import write_log
+from tui_driver import piloted, tui
 
 
 def study():

@@ -2,12 +2,12 @@ from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
-from piloting import piloted, tui
-from running import train, write_log
 
 from pgterm.features.experiments import screen as contents
 from pgterm.features.experiments.experiment import Claim, read_experiment
 from pgterm.features.experiments.experiment import Test as Check
+from running import train, write_log
+from tui_driver import piloted, tui
 
 
 @piloted

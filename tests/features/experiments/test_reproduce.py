@@ -2,13 +2,13 @@ import re
 from pathlib import Path
 
 import pytest
-from running import write_log
 
 import pgterm
 from pgterm.features.experiments.experiment import NAMES, Claim, judge, read_experiment
 from pgterm.features.experiments.experiment import Test as Rule
 from pgterm.features.experiments.report import markdown_report, picture_of
 from pgterm.store.columns import ColumnLog
+from running import write_log
 
 
 def test_the_report_gives_the_commands_that_made_its_runs(cli):

@@ -1,9 +1,9 @@
 import gymnasium
 import numpy as np
 import pytest
-from running import train
 
 import pgterm
+from running import train
 
 onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
 onnx_policy = pytest.importorskip("pgterm.features.export.onnx_policy")
@@ -12,7 +12,7 @@ PPO = {"estimator": "ppo", "batch_size": 64, "n_iter": 2, "eval_batch_size": 0, 
 
 
 def spaced(actions):
-    return {"env": "probes:Spaced-v0", "env_args": {"actions": actions}}
+    return {"env": "small_envs:Spaced-v0", "env_args": {"actions": actions}}
 
 
 @pytest.mark.parametrize(
@@ -23,8 +23,8 @@ def spaced(actions):
         {"env": "Pendulum-v1", "raw_actions": True, "learning_rate": 0.05},
         {"env": "Pendulum-v1", "wrappers": ["gymnasium.wrappers:RescaleAction(10.0, 500.0)"]},
         {"env": "Taxi-v4"},
-        {"env": "probes:Picky-v0"},
-        {"env": "probes:Picky-v0", "env_args": {"by": "tuple", "parts": [2, 3]}},
+        {"env": "small_envs:Picky-v0"},
+        {"env": "small_envs:Picky-v0", "env_args": {"by": "tuple", "parts": [2, 3]}},
         *map(
             spaced,
             ["box", "scalar", "doubles", "unbounded", "integers", "multidiscrete", "multibinary"],
@@ -81,11 +81,11 @@ def test_only_one_run_goes_in_a_file(cli):
 @pytest.mark.parametrize("shape", [[9, 7, 2], [2, 7, 9]])
 def test_pictures_memory_and_mixed_actions_export(cli, shape, normalised):
     options = {"layers": "conv3k3s2-conv2k2-gru5-4-gru3", "normalize_observations": normalised}
-    train("run", **PPO | options, env="probes:Console", env_args={"shape": shape})
-    assert cli("export run --out policy.onnx --env probes:Console").status == 0
+    train("run", **PPO | options, env="small_envs:Console", env_args={"shape": shape})
+    assert cli("export run --out policy.onnx --env small_envs:Console").status == 0
     onnx.checker.check_model("policy.onnx", full_check=True)
     policy, runtime = (
-        pgterm.load("run").policy("probes:Console"),
+        pgterm.load("run").policy("small_envs:Console"),
         onnxruntime.InferenceSession("policy.onnx"),
     )
     space, state = policy.translator.observations, np.zeros((30, 8), np.float32)

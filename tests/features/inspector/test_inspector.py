@@ -2,13 +2,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from running import train
 
 import pgterm
 from pgterm.estimators import ESTIMATORS
 from pgterm.features.inspector.answer import answer
 from pgterm.features.inspector.records import Change, InspectRequest
 from pgterm.store.checkpoints import saved_in
+from running import train
 
 STEPPERS = ("CartPole-v1", "InvertedPendulum-v4", "LunarLander-v3")
 

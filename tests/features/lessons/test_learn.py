@@ -2,12 +2,12 @@ import re
 from pathlib import Path
 
 import pytest
-from piloting import piloted, tui
-from running import train
 from textual.events import Paste
 
 from pgterm.features.lessons.lesson import checked_lesson, lesson_files, read_lesson
 from pgterm.features.lessons.screen import LessonScreen
+from running import train
+from tui_driver import piloted, tui
 
 
 @piloted
@@ -94,7 +94,7 @@ async def test_a_recap_starts_a_real_run():
         '[[page]]\ntitle = "t"\ntext = "[b]**term**"'
     )
     async with tui() as t:
-        t.app.open_lesson(checked_lesson(Path("mine.toml")))
+        t.app.open_over("learn", LessonScreen(checked_lesson(Path("mine.toml"))))
         await t.sees("[b]term")
         await t.press("n", "s")
         await t.sees("n=2, seed 1 finished", "n=3, seed 1 finished")

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from running import TESTS
 
 from pgterm.errors import UsageError
 from pgterm.estimators import ESTIMATORS
@@ -20,6 +19,7 @@ from pgterm.features.sweep.grid import grid, read_varied
 from pgterm.ui.dials import read_number
 from pgterm.ui.options import Parser, options_from
 from pgterm.ui.render import RenderContext, spelt_out
+from running import TESTS
 
 
 def facts(name, **dials):

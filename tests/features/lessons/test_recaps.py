@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import twins
-from running import train, trainer_for
 
+import float64_twins
 from pgterm.features.lessons import advantages, corridor, gaussian, loops, proof, theorem
 from pgterm.features.lessons.lesson import EXHIBITS, lesson_files, read_lesson
 from pgterm.features.lessons.reinforce_step import logits_for, reinforce_step, softmax
 from pgterm.features.variance.records import ExactRequest
+from running import train, trainer_for
 
 CHECKED = []
 PROBS = (0.1, 0.5, 0.8)
@@ -53,7 +53,7 @@ def test_one_update():
     update = reinforce_step(logits, 1, 4, 0.1)
     log_probability = lambda x: math.log(softmax(x)[1])  # noqa: E731
     assert sum(update.probabilities) == pytest.approx(1)
-    gradient = twins.finite_differences(log_probability, np.array(logits))
+    gradient = float64_twins.finite_differences(log_probability, np.array(logits))
     assert update.deltas == pytest.approx(0.1 * 4 * gradient)
     assert gradient == pytest.approx(np.eye(3)[1] - update.probabilities)
     updates = [reinforce_step(logits_for(p), 0, 4, 0.1) for p in PROBS]
@@ -122,7 +122,7 @@ def test_critics():
 
 @recap("Write gae(")
 def test_the_command_that_lesson_5_gives(cli):
-    Path("mine.py").write_text("from homework import gae")
+    Path("mine.py").write_text("from student_answers import gae")
     command = re.search("pgterm (.*)", read_lesson(lesson_files()[4]).recap[-1])[1]
     assert "agrees" in cli(command).out
 
@@ -143,7 +143,9 @@ def test_ppo():
     def largest_ratio(clip):
         trainer = trainer_for(estimator="ppo", clip=clip, learning_rate=0.01, batch_size=512)
         samples = trainer.learn(trainer.collect()).samples
-        new = twins.Softmax(trainer.policy.forward(samples.observations, np.arange(512)), [2])
+        new = float64_twins.Softmax(
+            trainer.policy.forward(samples.observations, np.arange(512)), [2]
+        )
         return np.exp(new.log_probability(samples.actions) - samples.log_probabilities).max()
 
     assert 1.25 < largest_ratio(0.2) < largest_ratio(10)
@@ -198,7 +200,7 @@ def test_a_gaussian_update(action):
     def log_density(theta):
         return math.log(gaussian.density(action, theta[0], math.exp(theta[1])))
 
-    gradient = twins.finite_differences(log_density, np.array([1, math.log(0.5)]))
+    gradient = float64_twins.finite_differences(log_density, np.array([1, math.log(0.5)]))
     assert [found["mean_delta"], found["std_delta"]] == pytest.approx(0.1 * 2 * gradient)
     assert (found["new_mean"] > 1) == (action > 1)
     assert (found["new_std"] > 0.5) == (abs(action - 1) > 0.5)

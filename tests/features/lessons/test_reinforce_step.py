@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-import twins
 from hypothesis import given
 from hypothesis import strategies as st
 
+import float64_twins
 from pgterm.features.lessons.reinforce_step import logits_for, reinforce_step
 
 
@@ -32,10 +32,10 @@ def test_the_hand_sized_cases(cli, options, delta, new_prob):
 )
 def test_it_is_gradient_ascent_on_the_log_probability(prob, actions, earned, alpha, baseline):
     def log_probability(logits):
-        return twins.Softmax(logits[np.newaxis], [actions]).logs[0][0, 1]
+        return float64_twins.Softmax(logits[np.newaxis], [actions]).logs[0][0, 1]
 
     logits = np.array(logits_for(prob, actions, action=1))
-    deltas = alpha * (earned - baseline) * twins.finite_differences(log_probability, logits)
+    deltas = alpha * (earned - baseline) * float64_twins.finite_differences(log_probability, logits)
     step = reinforce_step(logits, 1, earned, alpha, baseline)
     assert step.probabilities[1] == pytest.approx(prob)
     assert step.deltas == pytest.approx(deltas.tolist(), abs=1e-7)

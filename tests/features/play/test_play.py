@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
-from running import train
 
 from pgterm.envs.catalogue import CATALOGUE
 from pgterm.features.play.episodes import answer
 from pgterm.features.play.records import Frame, Player, PlayRequest
 from pgterm.features.play.view import draw_step
 from pgterm.ui.render import RenderContext
+from running import train
 
 
 def test_the_score_agrees_with_the_trainers_own_evaluation(cli):

@@ -1,9 +1,8 @@
 from pathlib import Path
 
-from piloting import piloted, tui
-from running import results, train
-
 import pgterm
+from running import results, train
+from tui_driver import piloted, tui
 
 
 @piloted

@@ -5,10 +5,10 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
-from running import finish, launch, lines_in, results, train, wait_until
 
 import pgterm
 from pgterm.jobs.messages import Job
+from running import finish, launch, lines_in, results, train, wait_until
 
 GRID = "sweep --vary estimator=reinforce,gae --vary gae_lambda=0,1 -n 4 -b 100 --json"
 

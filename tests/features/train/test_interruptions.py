@@ -5,13 +5,13 @@ import signal
 import sys
 from pathlib import Path
 
-import interruptions
 import pytest
-from running import finish, launch, lines_in, results, train, wait_until
 
 import pgterm
+import random_kills
 from pgterm.kernels.compiler import cache as kernel_cache
 from pgterm.store.checkpoints import saved_in
+from running import finish, launch, lines_in, results, train, wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="these are POSIX's signals")
 
@@ -23,9 +23,9 @@ def resumes_to_the_unbroken_bits(folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("stepper", interruptions.RUNS)
+@pytest.mark.parametrize("stepper", random_kills.RUNS)
 def test_a_killed_run_replays_and_resumes_to_the_same_bits(stepper):
-    status = interruptions.kill_and_resume(stepper, "run", random.Random(stepper))
+    status = random_kills.kill_and_resume(stepper, "run", random.Random(stepper))
     assert status in ("cut off", "finished")
 
 
@@ -47,7 +47,7 @@ def test_a_signal_stops_saves_and_says_how_to_resume(name):
 
 
 def test_an_environment_that_runs_asyncio_can_still_be_stopped():
-    trainer = launch("train --env troublemakers:Asynchronous -b 50 -n 1000000 --out run")
+    trainer = launch("train --env crashing_envs:Asynchronous -b 50 -n 1000000 --out run")
     wait_until(lambda: lines_in("run") > 1)
     trainer.terminate()
     assert finish(trainer).status == 130
@@ -58,13 +58,13 @@ def default_signals():
 
 
 def test_a_signal_does_not_wait_for_an_environment_that_hangs():
-    options = "--env probes:Faulty-v0 --env-arg fault=hang --ep-len 5 -b 10 -eb 0"
+    options = "--env small_envs:Faulty-v0 --env-arg fault=hang --ep-len 5 -b 10 -eb 0"
     trainer = launch(f"train {options} --out run --json")
     wait_until(lambda: lines_in("run") == 3)
     trainer.send_signal(signal.SIGINT)
     outcome = finish(trainer)
     assert (outcome.status, outcome.records[-1]["status"]) == (130, "stopped")
-    assert "pgterm resume run --env probes:Faulty-v0" in outcome.err
+    assert "pgterm resume run --env small_envs:Faulty-v0" in outcome.err
     assert pgterm.load("run").status() == "stopped"
 
 

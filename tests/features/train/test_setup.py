@@ -1,13 +1,12 @@
 import shlex
 from pathlib import Path
 
-from piloting import piloted, tui
-from running import TESTS, train
-
 import pgterm
 from pgterm.config import OPTIONS
 from pgterm.features.train.draft import GROUPS, Draft
 from pgterm.ui.render import spelt_out
+from running import SUPPORT, train
+from tui_driver import piloted, tui
 
 
 @piloted
@@ -83,14 +82,14 @@ async def test_a_tuned_preset_is_offered_only_where_there_is_one():
 
 @piloted
 async def test_any_id_can_be_typed_and_a_wrong_one_is_explained(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(TESTS))
+    monkeypatch.setenv("PYTHONPATH", str(SUPPORT))
     async with tui() as t:
         await t.press("/", *"No/Such-v0", "enter", "enter")
         await t.sees("--env No/Such-v0:", "It did not start.")
         assert not list(Path("sessions").iterdir())
-        await t.press("escape", "/", *"probes:Faulty-v0", "enter", "l", "G", "k", "enter")
+        await t.press("escape", "/", *"small_envs:Faulty-v0", "enter", "l", "G", "k", "enter")
         await t.press(*"fault=raise", "enter", "s")
-        await t.sees("failed", "probes:Faulty-v0 raised")
+        await t.sees("failed", "small_envs:Faulty-v0 raised")
 
 
 @piloted

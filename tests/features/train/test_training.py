@@ -1,11 +1,11 @@
 import os
 
 import pytest
-from piloting import piloted, tui
-from running import results, train
 
 import pgterm
 from pgterm.jobs import process, scheduler
+from running import results, train
+from tui_driver import piloted, tui
 
 ENDLESS = ("l", "l", "j", *"900000")
 

@@ -6,8 +6,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from piloting import piloted, tui
-from running import finish, launch, train, wait_until
 
 import pgterm
 from pgterm.estimators import ESTIMATORS
@@ -19,8 +17,10 @@ from pgterm.features.tune.ranges import default_ranges, read_range
 from pgterm.features.tune.records import Tuning
 from pgterm.features.tune.sampler import Sampler
 from pgterm.jobs.search import Trial
+from pgterm.runs.origins import Origin
 from pgterm.stats.outcomes import POINTS, Outcome
-from pgterm.training.origins import Origin
+from running import finish, launch, train, wait_until
+from tui_driver import piloted, tui
 
 QUICK = "-n 8 -b 200 -rtg"
 

@@ -4,13 +4,13 @@ import dataclasses
 
 import numpy as np
 import pytest
-from running import train
 
 from pgterm.errors import UsageError
 from pgterm.estimators import ESTIMATORS, Estimate
 from pgterm.features.variance import tasks
 from pgterm.features.variance.estimators import Recipe
 from pgterm.features.variance.moments import exact_error
+from running import train
 
 
 def register(monkeypatch, name, advantages):

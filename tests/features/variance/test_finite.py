@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-import twins
 from hypothesis import given
 from hypothesis import strategies as st
 
+import float64_twins
 from pgterm.features.lessons import corridor
 from pgterm.features.variance import tasks
 from pgterm.features.variance.average_reward import best_rate, reward_rate
@@ -115,7 +115,7 @@ def test_the_gradient_is_the_finite_difference_and_the_theorems_sum(problem):
     def objective(logits):
         return Problem(mdp, logits.reshape(shape), problem.horizon, problem.discount).objective
 
-    nudged = twins.finite_differences(objective, np.log(problem.table).ravel())
+    nudged = float64_twins.finite_differences(objective, np.log(problem.table).ravel())
     assert problem.gradient.ravel() == pytest.approx(nudged, abs=1e-6)
 
     theorem = np.zeros(shape)

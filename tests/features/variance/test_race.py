@@ -1,10 +1,10 @@
 from pathlib import Path
 
 import numpy as np
-from running import train
 
 from pgterm.features.variance import knockout
 from pgterm.jobs.search import halving, trials_in
+from running import train
 
 
 def judged(means, noise, seed):

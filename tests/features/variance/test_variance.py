@@ -2,12 +2,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from running import train
 
 from pgterm.features.variance import tasks
 from pgterm.features.variance.average_reward import CRITIC_STEP, RATE_STEP, new_learner
 from pgterm.features.variance.tasks import softmax_rows
 from pgterm.kernels import finite, rng
+from running import train
 
 
 @pytest.mark.parametrize(

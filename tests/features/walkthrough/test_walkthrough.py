@@ -1,8 +1,6 @@
 import numpy as np
 import pytest
 from msgspec.structs import replace
-from piloting import piloted, tui
-from running import train
 
 from pgterm.config.permits import NO_IMPORTS
 from pgterm.features.inspector import one_step
@@ -11,6 +9,8 @@ from pgterm.features.walkthrough import view
 from pgterm.features.walkthrough.records import ESTIMATORS, SETTINGS, WalkRequest
 from pgterm.ui.render import RenderContext
 from pgterm.ui.worksheet import draw_worksheet
+from running import train
+from tui_driver import piloted, tui
 
 
 def answered(request):

@@ -8,8 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from piloting import piloted, tui
-from running import FORMAT_1, train, write_log
 
 import pgterm
 from pgterm import features
@@ -28,6 +26,8 @@ from pgterm.ui.render import RenderContext
 from pgterm.ui.tui.page import Page, keys_of
 from pgterm.ui.tui.runs import Run
 from pgterm.ui.words import number
+from running import FORMAT_1, train, write_log
+from tui_driver import piloted, tui
 
 COLLAPSE = "examples/pendulum-collapse"
 
@@ -105,7 +105,7 @@ async def test_the_agent_can_be_the_best_one():
 
 @piloted
 async def test_runs_that_turn_out_to_be_of_two_tasks_are_drawn_apart():
-    options = {"env": "habits:Signpost-v0", "n_iter": 1, "batch_size": 6}
+    options = {"env": "untidy_envs:Signpost-v0", "n_iter": 1, "batch_size": 6}
     train("old", **options)
     log = Path("old/log.jsonl")
     log.write_text(log.read_text().replace('"source":"', '"source":"edited'))

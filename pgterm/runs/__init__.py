@@ -1,0 +1,1 @@
+"""A run's life: starting, branching, saving, resuming and rewinding it."""

@@ -1,0 +1,54 @@
+"""A dialog that asks a question."""
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual import events, on
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical
+from textual.screen import ModalScreen
+from textual.widgets import Button, Static
+
+
+class Question(ModalScreen[str | None]):
+    """A dialog that asks the user to pick an answer.
+
+    Each answer's first letter is its key. The first has the focus, so put the safe one there.
+    """
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "dismiss"),
+        Binding("left,h", "move(-1)"),
+        Binding("right,l", "move(1)"),
+    ]
+
+    def __init__(self, title: str, text: str, *answers: str) -> None:
+        super().__init__()
+        self._title, self._text, self._answers = title, text, answers
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog") as dialog:
+            dialog.border_title = self._title
+            yield Static(Text(self._text))
+            with Horizontal():
+                for answer in self._answers:
+                    label = Text.assemble((answer[0], "underline"), answer[1:])
+                    yield Button(label, name=answer, compact=True)
+
+    def on_key(self, event: events.Key) -> None:
+        for answer in self._answers:
+            if event.key == answer[0].lower():
+                event.stop()
+                self._answer(answer)
+
+    def action_move(self, by: int) -> None:
+        (self.focus_next if by > 0 else self.focus_previous)()
+
+    @on(Button.Pressed)
+    def _pressed(self, pressed: Button.Pressed) -> None:
+        self._answer(pressed.button.name)
+
+    def _answer(self, answer: str | None) -> None:
+        if self.is_active:  # a second key may already be on its way
+            self.dismiss(answer)
