@@ -7,7 +7,7 @@ import numpy as np
 
 
 class Drone:
-    """The example of docs/compiled.md."""
+    """The example of docs/guide/compiled.md."""
 
     state_size = 3
     observation_size = 2

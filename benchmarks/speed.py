@@ -104,7 +104,7 @@ def plugins(turns):
             lambda _, line=f"{line} {own}": (
                 run(
                     [sys.executable, "-m", "pgterm", *line.split(), "--json"],
-                    PYTHONPATH=str(HERE.parent),
+                    PYTHONPATH=str(HERE.parent / "tests" / "support"),
                 ).rate
             ),
             lambda _, line=f"{line} {built_in}": pgterm(line).rate,
