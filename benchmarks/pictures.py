@@ -105,7 +105,7 @@ SCENES = {
     "sessions": "3 ~pendulum-collapse j j #sessions f2 m i n e #rename",
     "replay": "3 ~pendulum-collapse / p e n d enter enter G [ #collapse v ~sampled #agent v "
     ":all_metrics #metrics :stage ~sampled #stage escape f #branch",
-    "maps": "l j j j j s G ~Finished #map escape h / 8 x 8 enter G s G ~Finished #grid",
+    "maps": "l j j j j s G ~finished #map escape h / 8 x 8 enter G s G ~finished #grid",
     "inspector": "3 ~pendulum-collapse / p e n d enter enter G i W ~long #inspector tab tab "
     "#steps enter ~Observation G #opened",
     "lab": "5 j j j #lab g enter ~guess #guess j j enter #variance",
