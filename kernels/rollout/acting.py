@@ -39,10 +39,11 @@ from pgterm.kernels.rollout.buffer import (
 
 MOST_SLOTS = 16  # more gain nothing in the forward pass, and play more surplus episodes
 
-RESET, ACTIONS = range(2)  # an episode's two streams
+RESET, ACTIONS = range(2)  # an episode's two random streams
 _FIRST_NOISE = 2**48  # in the actions' stream, beyond any of the policy's draws
 
-# Where a slot's episode stands. `key` draws its actions, and the buffer's row `stop` cuts it short.
+# Where a slot's episode stands. `age` counts its steps, and `total` sums its rewards. `key` draws
+# its actions. Its next step goes in the buffer's `row`, and reaching row `stop` cuts it short.
 # Each `group` episodes in a row share a start, and a `greedy` one takes the likeliest actions.
 Place = Any
 PLACE = record(
@@ -63,7 +64,7 @@ class Actor(NamedTuple):
 
 
 class Copies(NamedTuple):
-    """Episodes in progress, one to a copy. A key and the actions so far determine each."""
+    """Each copy of the environment's episode in progress. Its key and actions reproduce it."""
 
     streams: Ints
     episodes: Ints  # its index in the copy's stream
@@ -74,21 +75,19 @@ class Copies(NamedTuple):
 
 
 def new_copies(count: int, time_limit: int, action_size: int, memory: int) -> Copies:
-    """That many copies, each before its first episode."""
     streams, episodes, ages = np.zeros((3, count), np.int64)
     actions = np.empty((count, time_limit, action_size), np.float32)
-    return Copies(
-        streams, episodes, ages, np.zeros(count), actions, np.zeros((count, memory), "f4")
-    )
+    memories = np.zeros((count, memory), np.float32)
+    return Copies(streams, episodes, ages, np.zeros(count), actions, memories)
 
 
 class Slots(NamedTuple):
     """The episodes that one thread plays in lockstep, a row for each."""
 
     places: Any
-    copies: Ints  # whose copy of the environment each plays in
+    copies: Ints  # which copy of the environment each plays in
     observations: Floats
-    memories: Floats  # the policy's, from before it has seen those
+    memories: Floats  # the policy's, from before it sees the observation
     legal: Bytes  # the action mask, if the network's head says that there is one
     actions: Floats  # as the environment gets them
     rewards: Doubles
@@ -121,7 +120,6 @@ def new_slots(count: int, actor: Actor, time_limit: int) -> Slots:
 
 @inline
 def all_finite(values: Floats, first: int) -> bool:
-    """Whether every number from the `first` on is finite."""
     finite = True
     for i in range(first, len(values)):
         finite &= math.isfinite(values[i])
@@ -145,7 +143,7 @@ def choose(
     place: Place,
     observation: Floats,
     outputs: Floats,
-    room: Floats,
+    probabilities: Floats,
     rollout: RolloutBuffer,
     applied: Floats,
 ) -> int:
@@ -162,15 +160,16 @@ def choose(
     log_probability = ZERO
     if head.means:
         gaussian.sample(head.means, outputs, stds, key, step, applied)
-        for j in range(head.means if place.greedy else 0):
-            applied[j] = outputs[j]
+        if place.greedy:
+            for j in range(head.means):
+                applied[j] = outputs[j]
         log_probability += gaussian.log_probability(head.means, outputs, stds, applied)
     if head.logits:
         own_key = rng.substream(key, 0) if head.means else key
-        softmax.normalise(head.means, choices, outputs, room)
-        softmax.sample(head.means, choices, room, own_key, step, applied)
+        softmax.normalise(head.means, choices, outputs, probabilities)
+        softmax.sample(head.means, choices, probabilities, own_key, step, applied)
         if place.greedy:
-            softmax.likeliest(head.means, choices, room, applied)
+            softmax.likeliest(head.means, choices, probabilities, applied)
         log_probability += softmax.log_probability(head.means, choices, outputs, applied)
 
     rollout.log_probabilities[row] = log_probability
@@ -200,21 +199,17 @@ def reset_key(place: Place) -> int:
 @inline
 def load_copy(slots: Slots, slot: int, copies: Copies, copy: int, row: int, stop: int) -> None:
     """Put a copy in a slot, to play in the rollout buffer from `row` to `stop`."""
-    place, slots.copies[slot] = slots.places[slot], copy
+    slots.copies[slot] = copy
+    place = slots.places[slot]
     place.stream, place.episode = copies.streams[copy], copies.episodes[copy]
-    place.age, place.total, place.row, place.stop = (
-        copies.ages[copy],
-        copies.returns[copy],
-        row,
-        stop,
-    )
+    place.age, place.total = copies.ages[copy], copies.returns[copy]
+    place.row, place.stop = row, stop
     place.key = episode_key(place.stream, place.episode, ACTIONS)
     copy_row(copies.memories, copy, slots.memories, slot)
 
 
 @inline
 def store_copy(slots: Slots, slot: int, copies: Copies) -> None:
-    """Store a slot's episode number, step count, return and memory in its copy."""
     place, copy = slots.places[slot], slots.copies[slot]
     copies.episodes[copy], copies.ages[copy] = place.episode, place.age
     copies.returns[copy] = place.total
@@ -231,7 +226,8 @@ def act(actor: Actor, slots: Slots, count: int, rollout: RolloutBuffer) -> None:
         for j in range(network.memory):
             work.states[slot, j] = ZERO if is_new else slots.memories[slot, j]
     forward(network, work, count)
-    head, (outputs, _) = network.head, outputs_in(network, work, count)
+    outputs, _ = outputs_in(network, work, count)
+    head = network.head
     sampler = Sampler(head, network.stds, actor.choices, actor.bounds, actor.noise, slots.packed)
     for slot in range(count):
         place, seen, applied = slots.places[slot], slots.observations[slot], slots.actions[slot]
@@ -251,7 +247,9 @@ def ending_of(ending: int, total: float, at_time_limit: bool, at_stop: bool) -> 
         return BAD_REWARD
     if ending != GOING:
         return ending
-    return TIME_LIMIT if at_time_limit else CUT if at_stop else GOING
+    if at_time_limit:
+        return TIME_LIMIT
+    return CUT if at_stop else GOING
 
 
 @inline
@@ -276,7 +274,8 @@ def record_step(
     If the episode is over, the place moves on to the next of its stream, which is yet to be reset.
     """
     row = place.row
-    place.row, place.age = row + 1, place.age + 1
+    place.row += 1
+    place.age += 1
     place.total += reward
     ending = ending_of(ending, place.total, place.age == time_limit, place.row == place.stop)
     rollout.rewards[row], rollout.endings[row] = reward, ending
@@ -288,7 +287,8 @@ def record_step(
         rollout.endings[row] = BAD_OBSERVATION
     rollout.returns[row], rollout.lengths[row] = place.total, place.age
     if ending != CUT:
-        place.episode, place.age, place.total = place.episode + 1, 0, 0.0
+        place.episode += 1
+        place.age, place.total = 0, 0.0
         place.key = episode_key(place.stream, place.episode, ACTIONS)
     return ending
 
@@ -303,7 +303,8 @@ def record_steps(slots: Slots, count: int, rollout: RolloutBuffer) -> int:
             place, reward, slots.endings[slot], seen, slots.packed, slots.time_limit, rollout
         )
         slots.endings[slot] = ending
-        ended += ending != GOING
+        if ending != GOING:
+            ended += 1
     return ended
 
 
@@ -326,7 +327,6 @@ def replay_copy(env: Dynamics, state: Any, copies: Copies, copy: int) -> None:
 
 @kernel
 def replay(env: Dynamics, states: Any, copies: Copies) -> None:
-    """Bring each copy's environment to where it was, by its episode's key and actions."""
     for copy in range(len(copies.ages)):
         replay_copy(env, states[copy], copies, copy)
 

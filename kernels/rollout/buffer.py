@@ -35,7 +35,6 @@ class RolloutBuffer(NamedTuple):
 
 
 def new_rollout(steps: int, inputs: int, outputs: int, action_size: int) -> RolloutBuffer:
-    """A rollout buffer with room for this many steps, and nothing written to it."""
     return RolloutBuffer(
         observations=np.empty((steps, inputs), np.float32),
         outputs=np.empty((steps, outputs), np.float32),
@@ -55,7 +54,6 @@ def section(rollout: RolloutBuffer, start: int, stop: int) -> RolloutBuffer:
 
 
 def joined(rollouts: list[RolloutBuffer]) -> RolloutBuffer:
-    """The rollout buffers, end to end."""
     return RolloutBuffer(*map(np.concatenate, zip(*rollouts, strict=True)))
 
 

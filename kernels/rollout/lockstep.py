@@ -16,7 +16,8 @@ from pgterm.kernels.rollout import acting
 from pgterm.kernels.rollout.acting import ACTIONS, Actor, Copies, Slots, episode_key
 from pgterm.kernels.rollout.buffer import GOING, RolloutBuffer
 
-EXPECTED, PLAYED, CLAIMED = range(3)  # steps, steps and episodes
+# A quota's counters: the steps expected of its episodes, the steps played, and the episodes begun.
+EXPECTED, PLAYED, CLAIMED = range(3)
 _ROUNDS_BETWEEN_COUNTS = 16
 
 
@@ -46,8 +47,9 @@ def play_copies(
     rollout: RolloutBuffer,
     claimed: Ints,
 ) -> None:
-    """Claim copies, a table of slots at a time, and fill each one's equal share of the buffer."""
-    total, width = len(copies.ages), len(slots.copies)
+    """Claim as many copies as there are slots, fill their shares of the buffer, and repeat."""
+    total = len(copies.ages)
+    width = len(slots.copies)
     length = len(rollout.rewards) // total
     while True:
         first = fetch_add(claimed, 0, width)
@@ -66,6 +68,12 @@ def play_copies(
             note_endings(env, states, slots, count, rollout)
         for slot in range(count):
             acting.store_copy(slots, slot, copies)
+
+
+@inline
+def is_full(steps: Any, episodes: Any, wanted: int, group: int) -> Any:
+    """Whether a batch may end after these episodes: it has enough steps, in whole groups."""
+    return (steps >= wanted) & (episodes % group == 0)
 
 
 class Quota(NamedTuple):
@@ -93,22 +101,26 @@ def new_quota(requests: list[tuple[int, int, int, bool]], allowance: int, thread
 @inline
 def _claim(quota: Quota, request: int, place: acting.Place) -> bool:
     """Take up the batch's next episode, unless the groups before it are likely to be enough."""
-    counters, wanted, group = quota.counters[request], quota.wanted[request], quota.groups[request]
+    counters = quota.counters[request]
+    wanted, group = quota.wanted[request], quota.groups[request]
     steps = max(fetch_add(counters, EXPECTED, 0), fetch_add(counters, PLAYED, 0))
     claimed = fetch_add(counters, CLAIMED, 0)
-    in_group = claimed % group
-    if claimed - in_group >= wanted or (steps >= wanted and not in_group):
+    if is_full(steps, claimed, wanted, group):
+        return False
+    if claimed - claimed % group >= wanted:  # every episode has at least one step
         return False
     fetch_add(counters, EXPECTED, quota.allowance)
     place.request, place.stream = request, quota.streams[request]
     place.group, place.greedy = group, quota.greedy[request]
-    place.episode, place.age, place.total = fetch_add(counters, CLAIMED, 1), 0, 0.0
-    place.key, place.stop = episode_key(place.stream, place.episode, ACTIONS), -1
+    place.episode = fetch_add(counters, CLAIMED, 1)
+    place.age, place.total = 0, 0.0
+    place.key = episode_key(place.stream, place.episode, ACTIONS)
+    place.stop = -1  # it is never cut short
     return True
 
 
 @inline
-def _count(quota: Quota, request: int, episode: int, length: int) -> None:
+def _note_length(quota: Quota, request: int, episode: int, length: int) -> None:
     more = length - quota.lengths[request, episode]
     quota.lengths[request, episode] = length
     fetch_add(quota.counters[request], PLAYED, more)
@@ -160,31 +172,30 @@ def play_episodes(
         if count == 0 or row + count > len(rollout.rewards):
             return row, count
 
-        counting, ended = False, 0
+        counting = False  # whether it is time to tell the other threads how far this one is
+        ended = 0
         while not (ended or counting) and row + count <= len(rollout.rewards):
             for slot in range(count):
                 place = slots.places[slot]
-                place.row, owners[row, 0], owners[row, 1] = row, place.request, place.episode
+                place.row = row
+                owners[row, 0], owners[row, 1] = place.request, place.episode
                 row += 1
             _take_step(env, states, actor, slots, count, rollout)
-            ended, rounds = acting.record_steps(slots, count, rollout), rounds + 1
+            ended = acting.record_steps(slots, count, rollout)
             note_endings(env, states, slots, count, rollout)
+            rounds += 1
             counting = rounds % _ROUNDS_BETWEEN_COUNTS == 0
 
         for slot in range(count - 1, -1, -1):
             last = slots.places[slot].row - 1
-            request, episode, over = (
-                owners[last, 0],
-                owners[last, 1],
-                rollout.endings[last] != GOING,
-            )
+            request, episode = owners[last, 0], owners[last, 1]
+            over = rollout.endings[last] != GOING
             if over:
-                _count(quota, request, episode, rollout.lengths[last])
-                fetch_add(
-                    quota.counters[request], EXPECTED, rollout.lengths[last] - quota.allowance
-                )
+                length = rollout.lengths[last]
+                _note_length(quota, request, episode, length)
+                fetch_add(quota.counters[request], EXPECTED, length - quota.allowance)
             elif counting:
-                _count(quota, request, episode, slots.places[slot].age)
+                _note_length(quota, request, episode, slots.places[slot].age)
                 over = _is_surplus(quota, request, episode)
             if over:
                 count -= 1
@@ -209,7 +220,5 @@ def sort_steps(
         rollout.rewards[row], rollout.endings[row] = played.rewards[source], played.endings[source]
         if rollout.endings[row] != GOING:
             copy_row(played.final_observations, source, rollout.final_observations, row)
-            rollout.returns[row], rollout.lengths[row] = (
-                played.returns[source],
-                played.lengths[source],
-            )
+            rollout.returns[row] = played.returns[source]
+            rollout.lengths[row] = played.lengths[source]

@@ -61,7 +61,6 @@ def reward_unit(mean: float, deviation: float) -> float:
 
 @kernel
 def standardise(values: Doubles, mean: float, scale: float, out: Doubles) -> None:
-    """out = (values − mean) / scale."""
     for i in range(len(values)):
         out[i] = (values[i] - mean) / scale
 

@@ -39,7 +39,8 @@ def n_step(
     It is Q_t with its part from t+n on swapped for the critic's estimate, so the cost does not
     grow with n. Within n steps of the end it is Q_t itself.
     """
-    fade, last = math.pow(discount, float(n)), 0
+    fade = math.pow(discount, float(n))
+    last = 0
     for t in range(len(returns) - 1, -1, -1):
         if endings[t]:
             last = t
@@ -63,7 +64,8 @@ def gae(
             advantage, next_value = 0.0, bootstrap_values[t]
         error = rewards[t] + discount * next_value - values[t]
         advantage = error + discount * trace_decay * advantage
-        out[t], next_value = advantage, values[t]
+        out[t] = advantage
+        next_value = values[t]
 
 
 @kernel

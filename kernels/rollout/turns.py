@@ -29,8 +29,8 @@ class _Parts(NamedTuple):
 
 def _type_of_parts(any_kind: bool | None) -> Any:
     network = new_network(Shape(1, (), 1))[0]._replace(any_kind=any_kind)
-    choices, bounds, room = np.zeros(1, np.int64), aligned_zeros(2, 1), aligned_zeros(1)
-    actor = Actor(network, choices, bounds, 0.0, new_workspace(network, 1), room)
+    choices, bounds = np.zeros(1, np.int64), aligned_zeros(2, 1)
+    actor = Actor(network, choices, bounds, 0.0, new_workspace(network, 1), aligned_zeros(1))
     slots, copies = acting.new_slots(1, actor, 1), acting.new_copies(1, 1, 1, 0)
     return typeof(_Parts(actor, slots, copies, new_rollout(1, 1, 1, 1)))
 
@@ -59,7 +59,7 @@ def _load(_: Any, address: Any, any_kind: Any) -> Any:
 
 
 @kernel
-def _lay(address: int, parts: _Parts) -> None:
+def _write_table(address: int, parts: _Parts) -> None:
     _store(address, parts)
 
 
@@ -67,18 +67,15 @@ class Table:
     """A policy, its slots, their copies and a buffer. They live for as long as this does."""
 
     def __init__(self, actor: Actor, slots: Slots, copies: Copies, rollout: RolloutBuffer) -> None:
-        self._parts, self._memory = (
-            _Parts(actor, slots, copies, rollout),
-            aligned_zeros(_BYTES // 4),
-        )
+        self._parts = _Parts(actor, slots, copies, rollout)
+        self._memory = aligned_zeros(_BYTES // 4)
         self.address = int(self._memory.ctypes.data)
         self.any_kind = actor.network.any_kind
-        _lay(self.address, self._parts)
+        _write_table(self.address, self._parts)
 
 
 @kernel
 def load_copy(table: int, any_kind: bool | None, slot: int, copy: int, row: int, stop: int) -> None:
-    """Put a copy in a slot, to play in the rollout buffer from `row` to `stop`."""
     parts = _load(table, any_kind)
     acting.load_copy(parts.slots, slot, parts.copies, copy, row, stop)
 
