@@ -46,17 +46,9 @@ class HostTrajectories(Trajectories, Protocol):
 class Settings(Protocol):
     """The options that an estimator may read. A RunConfig has them."""
 
-    @property
-    def gae_lambda(self) -> float:
-        """GAE's λ."""
-
-    @property
-    def n_step(self) -> int:
-        """How many rewards come before the critic's value."""
-
-    @property
-    def group_size(self) -> int:
-        """How many episodes share a start."""
+    gae_lambda: float
+    n_step: int
+    group_size: int
 
 
 class Estimate(NamedTuple):
@@ -123,6 +115,7 @@ def _grpo(batch: HostTrajectories, _: Settings) -> Estimate:
     mean = batch.group_mean(returns)
     std = batch.group_mean((returns - mean) ** 2) ** 0.5
     varied = std > batch.rounding + 1e-12 * abs(mean)
+    # A group whose returns are all equal gets 0 / 1, and not 0 / 0.
     return Estimate(varied * (returns - mean) / (std + ~varied))
 
 
@@ -328,6 +321,6 @@ def missing_for(own: Estimator, other: Estimator) -> str:
     """What a run of one estimator lacks that the other needs, if anything, in words."""
     if other.has_critic and not own.has_critic:
         return "this run trained no critic"
-    return (
-        "this run's episodes share no starts" if other.plays_groups and not own.plays_groups else ""
-    )
+    if other.plays_groups and not own.plays_groups:
+        return "this run's episodes share no starts"
+    return ""

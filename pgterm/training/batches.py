@@ -13,6 +13,7 @@ from pgterm.kernels.nn.losses import Samples
 from pgterm.kernels.nn.sequences import NO_MEMORY, Memory
 from pgterm.kernels.rollout import buffer, scans
 from pgterm.kernels.rollout.buffer import RolloutBuffer
+from pgterm.kernels.rollout.lockstep import is_full
 from pgterm.kernels.rollout.moments import summarise
 
 FAULTS = {
@@ -24,8 +25,6 @@ FAULTS = {
     buffer.RAISED: "the compiled environment raised an exception, as for an index out of range or "
     "a division by zero; --stepper gymnasium runs it in Python, which shows where",
 }
-
-_NO_RETURNS = np.empty(0)
 
 
 @dataclass(eq=False, repr=False)
@@ -39,11 +38,11 @@ class Batch:
     seconds: float
     info: dict[str, float | None] | None  # the means over those episodes' last infos
     wrapped: Doubles  # their returns as wrappers reshaped them, if any did
-    memories: Floats = field(default_factory=lambda: NO_MEMORY.states)  # where each copy's began
+    memories: Floats = field(default_factory=lambda: NO_MEMORY.states)  # each copy's, at its start
 
 
 class Scans(NamedTuple):
-    """The `Trajectories` of a batch. Each scan is a kernel of `scans.py`."""
+    """A batch as the `Trajectories` of `estimators.py`. Each scan is a kernel of `scans.py`."""
 
     rewards: Doubles
     endings: Bytes
@@ -53,25 +52,21 @@ class Scans(NamedTuple):
     rounding: float = 0.0  # returns that are no further apart than this are equal
 
     def reward_to_go(self) -> Doubles:
-        """Q_t = r_t + γ Q_{t+1}."""
         out = np.empty_like(self.rewards)
         scans.reward_to_go(self.rewards, self.endings, self.bootstrap_values, self.discount, out)
         return out
 
     def whole_return(self) -> Doubles:
-        """The episode's return, at each of its steps."""
         out = self.reward_to_go()
         scans.repeat_first(self.endings, out)
         return out
 
     def n_step_return(self, n: int) -> Doubles:
-        """n rewards, and then the critic's value."""
         out = np.empty_like(self.rewards)
         scans.n_step(self.reward_to_go(), self.values, self.endings, self.discount, n, out)
         return out
 
     def gae(self, trace_decay: float) -> Doubles:
-        """Σ_l (γλ)^l δ_{t+l}, with `trace_decay` for λ."""
         out = np.empty_like(self.rewards)
         rewards, endings, values, bootstrap_values, discount, _ = self
         scans.gae(rewards, values, endings, bootstrap_values, discount, trace_decay, out)
@@ -82,8 +77,11 @@ def samples_of(
     rollout: RolloutBuffer, stds: Floats, choices: Ints, memory: Memory = NO_MEMORY
 ) -> Samples:
     """A rollout buffer as samples with no targets yet, given the policy's stds when it played."""
-    played = rollout.observations, rollout.actions, rollout.outputs, rollout.log_probabilities
-    return Samples(*played, stds, choices, np.empty(0), memory)
+    observations, outputs, actions, log_probabilities = rollout[:4]
+    no_targets = np.empty(0)
+    return Samples(
+        observations, actions, outputs, log_probabilities, stds, choices, no_targets, memory
+    )
 
 
 class EpisodeInfo(NamedTuple):
@@ -94,13 +92,12 @@ class EpisodeInfo(NamedTuple):
 
 
 class RolloutWithInfos(RolloutBuffer):
-    """A Python environment's rollout buffer."""
+    """A rollout buffer, with what each of its finished episodes left beside its steps."""
 
     infos: list[EpisodeInfo]
 
     @classmethod
     def of(cls, rollout: RolloutBuffer, infos: list[EpisodeInfo]) -> "RolloutWithInfos":
-        """The same arrays, with these beside them."""
         both = cls(*rollout)
         both.infos = infos
         return both
@@ -114,16 +111,15 @@ def fault_error(purpose: str, ending: int, episode: int, step: int) -> RunError:
 def checked_batch(rollout: RolloutBuffer, seconds: float, purpose: str) -> Batch:
     """The batch on this buffer. Raises RunError if any step of it must not be trained on."""
     ends = rollout.endings.nonzero()[0]
-    finished, worst = ends, rollout.endings[ends].max()
+    endings = rollout.endings[ends]
+    worst = endings.max()
     if worst in FAULTS:
-        episode = int((rollout.endings[ends] > buffer.CUT).argmax())
-        row = ends[episode]
-        raise fault_error(purpose, rollout.endings[row], episode + 1, rollout.lengths[row])
-    if worst == buffer.CUT:
-        finished = ends[rollout.endings[ends] != buffer.CUT]
+        episode = int((endings > buffer.CUT).argmax())
+        raise fault_error(purpose, endings[episode], episode + 1, rollout.lengths[ends[episode]])
+    finished = ends[endings != buffer.CUT] if worst == buffer.CUT else ends
     returns, lengths = rollout.returns[finished], rollout.lengths[finished]
     if not isinstance(rollout, RolloutWithInfos):
-        return Batch(rollout, ends, returns, lengths, seconds, None, _NO_RETURNS)
+        return Batch(rollout, ends, returns, lengths, seconds, None, np.empty(0))
     info = mean_info(each.numbers for each in rollout.infos)
     # Sorted, as workers end their copies' episodes in another order.
     wrapped = np.sort([each.wrapped for each in rollout.infos if each.wrapped is not None])
@@ -139,11 +135,15 @@ class BatchRequest(NamedTuple):
     group: int = 1  # this many episodes in a row share a start, and a batch holds whole groups
     greedy: bool = False
 
+    def is_met_by(self, steps: Any, episodes: Any) -> Any:
+        """Whether that many whole episodes, of that many steps in all, fill the batch."""
+        return is_full(steps, episodes, self.steps, self.group)
+
 
 def first_bootstrapped(config: RunConfig) -> int:
-    """From which of the buffer's endings on the critic's estimate stands in for rewards to come."""
+    """The lowest ending at which the critic's estimate stands in for the rewards to come."""
     if not config.method.bootstraps:
-        return buffer.RAISED + 1
+        return buffer.RAISED + 1  # none
     return buffer.TIME_LIMIT if config.bootstraps_at_time_limit else buffer.CUT
 
 

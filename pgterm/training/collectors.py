@@ -39,6 +39,16 @@ if TYPE_CHECKING:
 _SPARE_ROWS = 4096  # for a batch's last episodes; the rollout buffer grows if that is too few
 
 
+def rollout_for(env: Environment, steps: int) -> RolloutBuffer:
+    """An empty buffer. A compiled environment writes its infos after each final observation."""
+    spaces = env.spaces
+    rollout = buffer.new_rollout(steps, spaces.stored_size, spaces.outputs, spaces.action_size)
+    if not env.info_names:
+        return rollout
+    with_infos = np.empty((steps, spaces.inputs + len(env.info_names)), np.float32)
+    return rollout._replace(final_observations=with_infos)
+
+
 class Collector(Protocol):
     """Plays a policy in an environment. The batch's bits depend on no count of threads."""
 
@@ -49,9 +59,11 @@ class Collector(Protocol):
 
     def state(self) -> Arrays:
         """The episodes in progress between batches, for a checkpoint."""
+        return {}
 
     def restore(self, saved: Arrays, replay: bool = True) -> None:
         """Go back to what `state` gave. Without `replay`, the environments are already there."""
+        return
 
 
 class RolloutCollector(Collector):
@@ -60,20 +72,14 @@ class RolloutCollector(Collector):
     def __init__(self, env: Environment, config: RunConfig, pool: ThreadPool) -> None:
         self._env, self._config, self._pool = env, config, pool
         self._bounds = env.spaces.limits(config.raw_actions)
-        self._known_actors: list[Actor] = []
+        self._actors: list[Actor] = []
         self._slots: dict[tuple[int, int], Slots] = {}
 
-    def state(self) -> Arrays:
-        return {}
-
-    def restore(self, saved: Arrays, replay: bool = True) -> None:
-        return
-
-    def _actors(self, policy: Model) -> list[Actor]:
+    def _actors_for(self, policy: Model) -> list[Actor]:
         """The policy as the rollout kernel takes it, once for each thread."""
         network, spaces = policy.network, self._env.spaces
-        if not (self._known_actors and self._known_actors[0].network is network):
-            self._known_actors = [
+        if not (self._actors and self._actors[0].network is network):
+            self._actors = [
                 Actor(
                     network=network,
                     choices=spaces.choices,
@@ -84,31 +90,23 @@ class RolloutCollector(Collector):
                 )
                 for _ in range(self._pool.size)
             ]
-        return self._known_actors
-
-    def _new_rollout(self, steps: int) -> RolloutBuffer:
-        spaces = self._env.spaces
-        rollout = buffer.new_rollout(steps, spaces.stored_size, spaces.outputs, spaces.action_size)
-        if infos := len(self._env.info_names):  # the kernel writes them after the observation
-            return rollout._replace(
-                final_observations=np.empty((steps, spaces.inputs + infos), "f4")
-            )
-        return rollout
+        return self._actors
 
     def _batch_of(self, rollout: RolloutBuffer, seconds: float, purpose: str) -> Batch:
         if names := self._env.info_names:
             last, numbers = np.split(rollout.final_observations, [self._env.spaces.inputs], axis=1)
-            rows = numbers[
-                (rollout.endings != buffer.GOING) & (rollout.endings != buffer.CUT)
-            ].tolist()
-            infos = [EpisodeInfo(numbers_in(dict(zip(names, x, strict=True))), None) for x in rows]
+            finished = (rollout.endings != buffer.GOING) & (rollout.endings != buffer.CUT)
+            infos = [
+                EpisodeInfo(numbers_in(dict(zip(names, row, strict=True))), None)
+                for row in numbers[finished].tolist()
+            ]
             rollout = RolloutWithInfos.of(rollout._replace(final_observations=last.copy()), infos)
         return checked_batch(rollout, seconds, purpose)
 
     def _slots_for(self, rank: int, count: int) -> Slots:
         """A thread's slots. Between batches they hold nothing."""
         if (rank, count) not in self._slots:
-            actor = self._known_actors[rank]
+            actor = self._actors[rank]
             self._slots[rank, count] = acting.new_slots(count, actor, self._env.time_limit)
         return self._slots[rank, count]
 
@@ -125,7 +123,7 @@ class EpisodeCollector(RolloutCollector):
 
     def __init__(self, env: Environment, config: RunConfig, pool: ThreadPool) -> None:
         super().__init__(env, config, pool)
-        self._copies: dict[int, Any] = {}  # of the environment, for each thread's slots
+        self._states: dict[int, Any] = {}  # of the environment, for each thread's slots
         self._typical_length = self._longest = env.time_limit  # of the last batch's episodes
         self._played_ahead: dict[BatchRequest, tuple[RolloutBuffer, float]] = {}
         self._conditions_ahead: object = None
@@ -136,11 +134,13 @@ class EpisodeCollector(RolloutCollector):
     ) -> Batch:
         """Play `upcoming` too if that fills slots or threads, as with a few long episodes."""
         if request not in self._played_ahead or self._conditions(policy) != self._conditions_ahead:
-            together = [request, upcoming] if upcoming else []
-            shared = together and self._worth_together(together)
-            self._played_ahead = self._play_all(policy, together if shared else [request])
-            self._conditions_ahead = self._conditions(policy) if shared else None
-        batch = self._batch_of(*self._played_ahead.pop(request), request.purpose)
+            requests = [request]
+            if upcoming and self._worth_together([request, upcoming]):
+                requests.append(upcoming)
+            self._played_ahead = self._play_all(policy, requests)
+            self._conditions_ahead = self._conditions(policy) if len(requests) > 1 else None
+        rollout, seconds = self._played_ahead.pop(request)
+        batch = self._batch_of(rollout, seconds, request.purpose)
         self._typical_length = math.ceil(len(batch.rollout.rewards) / len(batch.ends))
         self._longest = int(batch.lengths.max())
         return batch
@@ -154,13 +154,17 @@ class EpisodeCollector(RolloutCollector):
         return self._threads > 1 or self._episodes_in(requests) < 4 * (self._env.slots - 1)
 
     def _episodes_in(self, requests: list[BatchRequest]) -> int:
-        return sum(x.group * math.ceil(x.steps / self._typical_length / x.group) for x in requests)
+        return sum(
+            each.group * math.ceil(each.steps / self._typical_length / each.group)
+            for each in requests
+        )
 
     def _play_all(
         self, policy: Model, requests: list[BatchRequest]
     ) -> dict[BatchRequest, tuple[RolloutBuffer, float]]:
         """Each request's rollout buffer, and its share of the seconds."""
-        started, rollouts = clock(), self._play(policy, requests)
+        started = clock()
+        rollouts = self._play(policy, requests)
         each_step = (clock() - started) / sum(len(rollout.rewards) for rollout in rollouts)
         return {
             request: (rollout, each_step * len(rollout.rewards))
@@ -169,58 +173,52 @@ class EpisodeCollector(RolloutCollector):
 
     def _play(self, policy: Model, requests: list[BatchRequest]) -> list[RolloutBuffer]:
         """A rollout buffer for the first request, and for any others that it plays as well."""
+        env = self._env
+        actors = self._actors_for(policy)
         episodes = self._episodes_in(requests)
+        shares: list[_Share] = []
+
+        def work(rank: int) -> None:
+            states, actor, slots = self._states[rank], actors[rank], self._slots_for(rank, width)
+            room = int(quota.wanted.sum()) + min(width * env.time_limit, _SPARE_ROWS)
+            rollout = rollout_for(env, room)
+            owners = np.empty((room, 2), np.int64)
+            row = playing = 0
+            while True:
+                row, playing = lockstep.play_episodes(
+                    env.dynamics, states, actor, slots, quota, rollout, owners, row, playing
+                )
+                if not playing:
+                    break
+                rollout = buffer.lengthened(rollout, row)
+                owners = np.concatenate([owners, owners])
+            shares.append(_Share(rollout, owners[:row]))
+
         steps = episodes * self._typical_length
         with self._pool.threads_for("episodes", steps, episodes) as threads:
             self._threads = threads
-            return self._play_on(threads, policy, requests)
+            width = env.slots
+            if threads > 1:  # or the first to start would take every episode
+                width = min(width, math.ceil(episodes / threads))
+            for rank in range(len(self._states), threads):
+                self._states[rank] = env.new_states(env.slots)
+            quota = lockstep.new_quota([each[1:] for each in requests], self._longest, threads)
+            self._pool.run(threads, work)
+            if width == threads == len(requests) == 1:  # they were played in order
+                return [section(shares[0].rollout, 0, len(shares[0].owners))]
+            return [self._in_order(shares, quota, *each) for each in enumerate(requests)]
 
-    def _play_on(
-        self, threads: int, policy: Model, requests: list[BatchRequest]
-    ) -> list[RolloutBuffer]:
-        env, actors, width = self._env, self._actors(policy), self._env.slots
-        if threads > 1:  # or the first to start would slot every episode
-            width = min(width, math.ceil(self._episodes_in(requests) / threads))
-        for rank in range(len(self._copies), threads):
-            self._copies[rank] = env.new_states(env.slots)
-        quota = lockstep.new_quota([each[1:] for each in requests], self._longest, threads)
-        room, shares = (
-            int(quota.wanted.sum()) + min(width * env.time_limit, _SPARE_ROWS),
-            list[_Share](),
-        )
-
-        def work(rank: int) -> None:
-            player = (
-                env.dynamics,
-                self._copies[rank],
-                actors[rank],
-                self._slots_for(rank, width),
-                quota,
-            )
-            rollout, owners = self._new_rollout(room), np.empty((room, 2), np.int64)
-            row, playing = lockstep.play_episodes(*player, rollout, owners, 0, 0)
-            while playing:
-                rollout, owners = (
-                    buffer.lengthened(rollout, row),
-                    np.concatenate([owners, owners]),
-                )
-                row, playing = lockstep.play_episodes(*player, rollout, owners, row, playing)
-            shares.append(_Share(rollout, owners[:row]))
-
-        self._pool.run(threads, work)
-        if width == threads == len(requests) == 1:
-            return [section(shares[0].rollout, 0, len(shares[0].owners))]
-        return [self._in_order(shares, quota, request) for request in range(len(requests))]
-
-    def _in_order(self, shares: list[_Share], quota: lockstep.Quota, request: int) -> RolloutBuffer:
-        """Lay a request's episodes end to end by index, without the surplus."""
-        lengths = quota.lengths[request, : quota.counters[request, lockstep.CLAIMED]]
+    def _in_order(
+        self, shares: list[_Share], quota: lockstep.Quota, index: int, request: BatchRequest
+    ) -> RolloutBuffer:
+        """Lay a request's episodes end to end by their numbers, without the surplus."""
+        lengths = quota.lengths[index, : quota.counters[index, lockstep.CLAIMED]]
         stops = lengths.cumsum()
-        last, group = stops.searchsorted(quota.wanted[request]), quota.groups[request]
-        last += group - 1 - last % group
-        rollout, rows = self._new_rollout(stops[last]), (stops - lengths)[: last + 1]
+        last = request.is_met_by(stops, np.arange(1, len(stops) + 1)).argmax()
+        starts = (stops - lengths)[: last + 1]
+        rollout = rollout_for(self._env, stops[last])
         for share in shares:
-            lockstep.sort_steps(share.rollout, share.owners, request, rows, rollout)
+            lockstep.sort_steps(share.rollout, share.owners, index, starts, rollout)
         return rollout
 
 
@@ -241,22 +239,27 @@ class FixedBatchCollector(RolloutCollector):
     def collect(
         self, policy: Model, request: BatchRequest, upcoming: BatchRequest | None = None
     ) -> Batch:
-        started, memories = clock(), self._copies.memories.copy()
+        started = clock()
+        memories = self._copies.memories.copy()
         rollout = self._play(policy, request.steps)
         batch = self._batch_of(rollout, clock() - started, request.purpose)
         batch.memories = memories
         return batch
 
     def _play(self, policy: Model, steps: int) -> RolloutBuffer:
-        env, actors, count = self._env, self._actors(policy), len(self._states)
-        rollout, claimed = self._new_rollout(steps), np.zeros(1, np.int64)
+        env, states, copies = self._env, self._states, self._copies
+        actors = self._actors_for(policy)
+        rollout = rollout_for(env, steps)
+        claimed = np.zeros(1, np.int64)
 
         def work(rank: int) -> None:
-            player = env.dynamics, self._states, actors[rank], self._slots_for(rank, width)
-            lockstep.play_copies(*player, self._copies, rollout, claimed)
+            actor, slots = actors[rank], self._slots_for(rank, width)
+            lockstep.play_copies(env.dynamics, states, actor, slots, copies, rollout, claimed)
 
-        with self._pool.threads_for("copies", steps, count) as threads:
-            width = math.ceil(count / threads / math.ceil(count / threads / env.slots))
+        with self._pool.threads_for("copies", steps, len(states)) as threads:
+            # Each thread plays its copies in as few turns as it can, all of one width.
+            for_each_thread = len(states) / threads
+            width = math.ceil(for_each_thread / math.ceil(for_each_thread / env.slots))
             self._pool.run(threads, work)
         return rollout
 
@@ -297,8 +300,8 @@ class FixedBatchCollector(RolloutCollector):
             numbers[:] = saved["lane_states"]
             return
 
-        none = np.empty((ages.sum(), env.spaces.action_size), np.float32)
-        require_like(saved, {"lane_actions": none})
+        expected = np.empty((ages.sum(), env.spaces.action_size), np.float32)
+        require_like(saved, {"lane_actions": expected})
         for copy, taken in enumerate(np.split(saved["lane_actions"], ages.cumsum()[:-1])):
             copies.actions[copy, : len(taken)] = taken
         if replay:

@@ -8,10 +8,9 @@ import numpy as np
 from pgterm.kernels import rng
 from pgterm.kernels.arrays import Doubles
 from pgterm.kernels.compiler.thread_pool import ThreadPool
-from pgterm.kernels.nn import descent
 from pgterm.kernels.nn.descent import Schedule
 from pgterm.kernels.nn.losses import Loss, Samples
-from pgterm.training.models import Model
+from pgterm.training.models import Model, descend_together
 
 
 class Descent(NamedTuple):
@@ -37,10 +36,11 @@ class Device:
 
     def shuffled(self, key: int, epochs: int, samples: int) -> Any:
         """The `order` of a Schedule, with a new random permutation for each epoch."""
-        order, left = np.empty((epochs, samples), np.int64), iter(range(epochs))
+        order = np.empty((epochs, samples), np.int64)
+        unclaimed = iter(range(epochs))
 
         def work(_: int) -> None:
-            for epoch in left:
+            for epoch in unclaimed:
                 self._fill_order(rng.substream(key, epoch), order[epoch])
 
         with self._pool.threads_for("shuffling", order.size, epochs) as threads:
@@ -48,16 +48,4 @@ class Device:
         return order
 
     def descend(self, descents: Sequence[Descent]) -> list[Doubles]:
-        """`Model.descend` for each. Threads start on different networks, and then help out."""
-        shared = [each.model.begin_descent(each.schedule) for each in descents]
-
-        def work(rank: int) -> None:
-            for turn in range(rank, rank + len(descents)):
-                model, loss, samples, schedule = descents[turn % len(descents)]
-                model.join_descent(rank, loss, samples, schedule, shared[turn % len(descents)])
-
-        passed = sum(len(each.samples.targets) * each.schedule.epochs for each in descents)
-        chunks = sum(len(each.gradients) for each in shared)
-        with self._pool.threads_for("descents", passed, chunks) as threads:
-            self._pool.run(threads, work)
-        return [descent.reports_made(each) for each in shared]
+        return descend_together(descents, self._pool)

@@ -1,5 +1,7 @@
 """Handing a batch to an estimator: as its scans, or with all of its arrays."""
 
+from typing import cast
+
 import numpy as np
 
 from pgterm.config import RunConfig
@@ -18,13 +20,13 @@ def _is_users(config: RunConfig) -> bool:
 
 
 class Estimating:
-    """Calls any estimator for a run, and keeps the memory of the run's own."""
+    """Calls any estimator on a run's batches, and keeps the `batch.memory` of a user's."""
 
     def __init__(self, config: RunConfig, env: Environment) -> None:
         self._config, self._env = config, env
         self._memory = packed_memory(config.estimator, {})
         self._users: dict[str, UsersEstimator] = {}
-        self.figures: dict[str, float | None] | None = None  # that a user's last logged
+        self.figures: dict[str, float | None] | None = None  # the latest `batch.log`
 
     def estimate(
         self,
@@ -40,34 +42,26 @@ class Estimating:
         batch = HostBatch(trajectories, rollout, self._env, self._config.group, iteration)
         if not _is_users(config):
             return config.method.estimate(batch, config)
-        own = config.estimator == self._config.estimator
-        batch.memory = unpacked(self._memory) if own else {}
-        advantages, targets = self._function(config)(batch, config.estimator_args)
-        self.figures = logged_figures(config.estimator, batch.log)
-        if own and remember:
-            self._memory = packed_memory(config.estimator, batch.memory)
-        return Estimate(advantages, targets)
-
-    def _function(self, config: RunConfig) -> UsersEstimator:
+        is_the_runs = config.estimator == self._config.estimator
+        batch.memory = unpacked(self._memory) if is_the_runs else {}
         if config.estimator not in self._users:
-            function = users_function(config)
-            assert isinstance(function, UsersEstimator)
-            self._users[config.estimator] = function
-        return self._users[config.estimator]
+            self._users[config.estimator] = cast(UsersEstimator, users_function(config))
+        estimate = self._users[config.estimator](batch, config.estimator_args)
+        self.figures = logged_figures(config.estimator, batch.log)
+        if is_the_runs and remember:
+            self._memory = packed_memory(config.estimator, batch.memory)
+        return estimate
 
     def state(self) -> Arrays:
-        """The memory of a user's estimator, as bytes."""
-        return (
-            {"estimator_memory": np.frombuffer(self._memory, np.uint8)}
-            if _is_users(self._config)
-            else {}
-        )
+        if not _is_users(self._config):
+            return {}
+        return {"estimator_memory": np.frombuffer(self._memory, np.uint8)}
 
     def restore(self, saved: Arrays) -> None:
-        """Go back to what `state` gave."""
         if "estimator_memory" in saved:
+            memory = saved["estimator_memory"].tobytes()
             try:
-                dict(unpacked(memory := saved["estimator_memory"].tobytes()))
+                dict(unpacked(memory))
             except (ValueError, TypeError, RecursionError) as error:
                 raise DamagedCheckpoint("its estimator_memory cannot be read") from error
             self._memory = memory

@@ -28,11 +28,13 @@ def kernels_of(config: RunConfig, env: Environment) -> list[Job]:
     network = new_network(Shape(1, (), 1))[0]._replace(any_kind=kind)
     floats, float_table = aligned_zeros(1), aligned_zeros(1, 1)
     ints, int_table = np.zeros(1, np.int64), np.zeros((1, 1), np.int64)
-    work, rollout = new_workspace(network, 1), new_rollout(0, 1, 1, 1)
+    work = new_workspace(network, 1)
+    rollout = new_rollout(0, 1, 1, 1)
     samples = samples_of(rollout, float_table, ints)
 
     schedule = descent.Schedule(int_table, 1, 1, 0.0)
-    adam, loss = new_adam(floats, 0.0), losses.Loss(losses.POLICY_GRADIENT)
+    adam = new_adam(floats, 0.0)
+    loss = losses.Loss(losses.POLICY_GRADIENT)
     shared = descent.new_shared(float_table, float_table, schedule)
     jobs = [
         job(descent.descend, network, adam, loss, samples, schedule, shared, work),
@@ -58,7 +60,6 @@ def kernels_of(config: RunConfig, env: Environment) -> list[Job]:
             job(lockstep.play_episodes, *player, quota, rollout, int_table, 0, 0),
         ]
     if config.method.has_fixed_batches:
-        jobs.append(
-            job(lockstep.play_copies, *player, acting.new_copies(1, 1, 1, 0), rollout, ints)
-        )
+        copies = acting.new_copies(1, 1, 1, 0)
+        jobs.append(job(lockstep.play_copies, *player, copies, rollout, ints))
     return jobs

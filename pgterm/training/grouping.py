@@ -21,21 +21,17 @@ def shape_of(config: RunConfig) -> Hashable | None:
         return None
     if entry.family not in _ON_GPU or (config.stepper or entry.simulator) != "compiled":
         return None
-    if config.method.update_rule not in _DESCENDING or (
-        config.env_args and entry.family != "table"
-    ):
+    if config.method.update_rule not in _DESCENDING:
+        return None
+    if config.env_args and entry.family != "table":
         return None
     if config.has_layer("gru") or config.has_layer("conv"):
         return None
     task = config.env, repr(config.env_args), config.ep_len, config.raw_actions, config.action_masks
-    batch = (
-        config.batch_size,
-        config.eval_batch_size,
-        config.method.has_fixed_batches,
-        config.copies,
-    )
+    copies = config.method.has_fixed_batches, config.copies
+    batch = config.batch_size, config.eval_batch_size, config.group, config.steps_in_a_pass
     network = config.n_layers, config.layer_size, config.layers, config.activation, config.tf32
-    return task, batch, config.group, config.steps_in_a_pass, network
+    return task, copies, batch, network
 
 
 def joins_groups(config: RunConfig, env: Any) -> bool:

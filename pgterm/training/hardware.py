@@ -17,7 +17,6 @@ def require_cuda() -> None:
 
 
 def has_gpu() -> bool:
-    """Whether `require_cuda` would pass."""
     try:
         require_cuda()
     except UsageError:

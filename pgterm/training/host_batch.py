@@ -32,27 +32,23 @@ class HostBatch:
         self.iteration = iteration
         self.memory: dict[str, Any] = {}  # whatever the estimator keeps from batch to batch
         self.log: dict[str, Any] = {}  # its own figures, for this iteration's record
-        self.latest_n: int | None = None  # that `n_step_return` was asked for
+        self.latest_n: int | None = None  # the n that `n_step_return` was last given
         self.whole_return, self.reward_to_go = scanned.whole_return, scanned.reward_to_go
 
     @property
     def discount(self) -> float:
-        """γ."""
         return self._scanned.discount
 
     @property
     def rounding(self) -> float:
-        """How far apart the rounding of rewards can put returns that are really equal."""
         return self._scanned.rounding
 
     @property
     def rewards(self) -> Doubles:
-        """r_t."""
         return _read_only(self._scanned.rewards)
 
     @property
     def values(self) -> Doubles:
-        """V(s_t), or zeros if there is no critic."""
         return _read_only(self._scanned.values)
 
     @functools.cached_property
@@ -67,13 +63,14 @@ class HostBatch:
 
     @functools.cached_property
     def terminated(self) -> NDArray[Any]:
-        """True where that is at a terminal state."""
+        """True where an episode stops at a terminal state."""
         return np.equal(self._rollout.endings, TERMINATED)
 
     @functools.cached_property
     def observations(self) -> Doubles:
         """s_t, flattened, and before any normalising."""
-        origin, flat = self._env.origin, self._env.spaces.unpacked(self._rollout.observations)
+        origin = self._env.origin
+        flat = self._env.spaces.unpacked(self._rollout.observations)
         return flat.astype(np.float64) + (0 if origin is None else origin)
 
     @functools.cached_property
@@ -90,14 +87,12 @@ class HostBatch:
         return self._rollout.log_probabilities.astype(np.float64)
 
     def n_step_return(self, n: int) -> Doubles:
-        """n discounted rewards, and then γⁿ V(s_{t+n})."""
         if n < 1 or n != int(n):  # the kernel indexes by it
             raise ValueError(f"n_step_return needs a whole number from 1 up, not {n}")
         self.latest_n = min(int(n), len(self.rewards))
         return self._scanned.n_step_return(self.latest_n)
 
     def gae(self, decay: float) -> Doubles:
-        """Σ_l (γλ)^l δ_{t+l}, with `decay` for λ."""
         return self._scanned.gae(float(decay))
 
     def discounted_sum(self, numbers: Any, factor: float) -> Doubles:
@@ -108,7 +103,6 @@ class HostBatch:
         return out
 
     def group_mean(self, numbers: Doubles) -> Doubles:
-        """At each step, the mean over its group's episodes of their first steps' numbers."""
         if self._group == 1:
             raise ValueError('there are groups only under @pgterm.estimator(like="rloo") or "grpo"')
         stops = np.flatnonzero(self._rollout.endings) + 1

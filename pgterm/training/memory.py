@@ -17,14 +17,8 @@ from pgterm.training.shapes import shapes
 MOST_PARAMETERS = 50_000_000  # in one network; its checkpoints then stay within their limit
 
 
-def _smaller(config: RunConfig, spaces: Spaces) -> str:
-    if config.layers or spaces.picture:
-        return "give --layers with fewer units, or longer strides"
-    return "lower -s/--layer-size or -l/--n-layers"
-
-
 def _workspace_bytes(shape: Shape) -> int:
-    """Of the values that one row leaves in a forward pass."""
+    """The size of the activations that one row leaves in a forward pass."""
     widths = [shape.inputs]
     for each in affines(shape):
         gates = 4 if each.kind in ("gates", "recurrence") else 1
@@ -34,11 +28,14 @@ def _workspace_bytes(shape: Shape) -> int:
 
 def check_size(config: RunConfig, spaces: Spaces) -> int:
     """The number of weights in both networks, if it is within the limit."""
-    weights = [*map(parameter_count, shapes(config, spaces).values())]
+    weights = [parameter_count(shape) for shape in shapes(config, spaces).values()]
     if max(weights) > MOST_PARAMETERS:
+        remedy = "lower -s/--layer-size or -l/--n-layers"
+        if config.layers or spaces.picture:
+            remedy = "give --layers with fewer units, or longer strides"
         raise UsageError(
             f"the network would have {max(weights):,} parameters, past the limit of "
-            f"{MOST_PARAMETERS:,}: {_smaller(config, spaces)}"
+            f"{MOST_PARAMETERS:,}: {remedy}"
         )
     return sum(weights)
 
@@ -54,18 +51,19 @@ def check_fits(config: RunConfig, env: Environment) -> None:
     # A batch may be held twice, as threads played it and in order, beside the scans' arrays.
     step = 2 * 4 * (2 * spaces.stored_size + spaces.outputs + spaces.action_size + 12) + 64
     shape = shapes(config, spaces)["policy"]
-    memory, row = memory_size(shape), _workspace_bytes(shape)
+    memory = memory_size(shape)
+    row = _workspace_bytes(shape)
     step += 5 * 4 * memory  # each network's, before each step and after it
     minibatches = config.steps_in_a_pass
     simulator = max(env.new_states(1).nbytes, 2**10) if env.simulator == "compiled" else 2**20
-    copies = 16 + chunk_count(config.batch_size, minibatches)
+    vectors = 16 + chunk_count(config.batch_size, minibatches)  # as long as the weights
     longest = longest_expected(config, env)
     if config.method.update_rule == "trust-region":  # which keeps the batch's activations
         step += row
     # Each of two networks has values and deltas, on at least one thread.
     rows = most_rows(block_size(row // 4, memory), memory)
     workspaces = 4 * row * min(rows, config.batch_size + longest)
-    networks = 4 * copies * check_size(config, spaces) + workspaces
+    networks = 4 * vectors * check_size(config, spaces) + workspaces
     needs = {
         "--group-size": (config.group - 1) * longest * step,
         "-b/--batch-size": config.batch_size * (step + 8 * config.passes),

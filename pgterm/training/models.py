@@ -1,7 +1,7 @@
 """A network and its optimiser, as the trainer and the update rules use them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -74,7 +74,6 @@ class Model:
         return self.network.weights.take(self._positions)
 
     def set_parameters(self, parameters: Floats) -> None:
-        """Replace the weights."""
         self.network.weights.put(self._positions, parameters)
         passes.refresh(self.network)
 
@@ -91,7 +90,7 @@ class Model:
     def forward_with_states(
         self, observations: Floats, rows: Ints, memory: Memory = NO_MEMORY
     ) -> tuple[Floats, Floats]:
-        """Those, and the network's state after each of the steps."""
+        """`forward`'s outputs, and the network's memory after each of the steps."""
         assert memory.states.shape[1] == self.network.memory
         outputs = np.empty((len(rows), self.shape.outputs), np.float32)
         states = np.empty((len(rows), self.network.memory), np.float32)
@@ -99,8 +98,10 @@ class Model:
 
         def work(rank: int) -> None:
             own = self._workspaces[rank]
-            for x in shares:
-                passes.predict(network, own, observations, memory, rows[x], outputs[x], states[x])
+            for share in shares:
+                passes.predict(
+                    network, own, observations, memory, rows[share], outputs[share], states[share]
+                )
 
         with self._pool.threads_for("forward", len(rows), len(rows) // network.block) as threads:
             shares = iter([share_of(memory, rows, index, threads) for index in range(threads)])
@@ -119,10 +120,13 @@ class Model:
 
     def jvp(self, samples: Samples, direction: Floats) -> Doubles:
         """The Jacobian-vector product: each output's rate of change along `direction`."""
-        observations, rows = samples.observations, np.arange(len(samples.observations))
+        rows = np.arange(len(samples.observations))
         changes = np.empty((len(rows), self.shape.outputs), np.float32)
-        network, work, along = self.network, self._workspaces[0], self._as_network(direction)
-        passes.predict_changes(network, work, observations, samples.memory, rows, along, changes)
+        work = self._workspaces[0]
+        along = self._as_network(direction)
+        passes.predict_changes(
+            self.network, work, samples.observations, samples.memory, rows, along, changes
+        )
         return changes.astype(np.float64)
 
     def _as_network(self, direction: Floats) -> Network:
@@ -139,15 +143,18 @@ class Model:
 
         That must be this one. The function is good until the weights change.
         """
-        network, count, means = self.network, len(samples.observations), self.shape.head.means
-        kept, chunks = fisher.new_kept(network, samples), descent.chunk_count(count, 1)
+        network = self.network
+        count = len(samples.observations)
+        chunks = descent.chunk_count(count, 1)
+        kept = fisher.new_kept(network, samples)
         fisher.keep(network, samples, np.arange(count), kept, self._workspaces[0])
         sums = aligned_zeros(chunks, len(network.weights))
 
         def product(vector: Doubles) -> Doubles:
             length = float(abs(vector).max()) or 1.0  # so that float32 suits any scale
             direction = self._as_network((vector / length).astype(np.float32))
-            sums[:], claimed = 0, np.zeros(1, np.int64)
+            sums[:] = 0
+            claimed = np.zeros(1, np.int64)
 
             def work(rank: int) -> None:
                 own = self._workspaces[rank]
@@ -157,7 +164,7 @@ class Model:
                 self._pool.run(threads, work)
             total = sums.sum(axis=0).take(self._positions)
             result: Doubles = total.astype(np.float64) * length / count
-            if means:  # each log σ has a Fisher information of 2
+            if means := self.shape.head.means:  # each log σ has a Fisher information of 2
                 result[-means:] = 2 * vector[-means:]
             return result
 
@@ -172,16 +179,9 @@ class Model:
 
         Returns a row for each step, which `StepReport.mean_of` reads.
         """
-        shared = self.begin_descent(schedule)
-        passed, chunks = schedule.order.shape[1] * schedule.epochs, len(shared.gradients)
-        with self._pool.threads_for("descent", passed, chunks) as threads:
-            self._pool.run(
-                threads, lambda rank: self.join_descent(rank, loss, samples, schedule, shared)
-            )
-        return descent.reports_made(shared)
+        return descend_together([(self, loss, samples, schedule)], self._pool)[0]
 
-    def begin_descent(self, schedule: Schedule) -> Shared:
-        """Set up a descent, for any number of threads to join."""
+    def _begin_descent(self, schedule: Schedule) -> Shared:
         chunks = descent.chunk_count(schedule.order.shape[1], schedule.minibatches)
         if chunks > len(self._gradients):
             self._gradients = aligned_zeros(chunks, len(self.network.weights))
@@ -189,16 +189,7 @@ class Model:
             self._parts = aligned_zeros(len(schedule.cuts) + 1, len(self.network.weights))
         return descent.new_shared(self._gradients[:chunks], self._parts, schedule)
 
-    def join_descent(
-        self, rank: int, loss: Loss, samples: Samples, schedule: Schedule, shared: Shared
-    ) -> None:
-        """Work on a descent as thread number `rank`, until none of it is left."""
-        descent.descend(
-            self.network, self._adam, loss, samples, schedule, shared, self._workspaces[rank]
-        )
-
     def is_finite(self) -> bool:
-        """Whether every weight is finite."""
         return bool(np.isfinite(self.network.weights).all())
 
     def copy(self) -> "Model":
@@ -218,11 +209,30 @@ class Model:
         }
 
     def restore(self, role: str, saved: Arrays) -> None:
-        """Go back to what `state` gave."""
         self.set_parameters(saved[role])
         self._adam.mean.put(self._positions, saved[f"{role}_adam"][0])
         self._adam.square.put(self._positions, saved[f"{role}_adam"][1])
         self._adam.steps[:] = saved[f"{role}_adam_steps"]
+
+
+def descend_together(
+    descents: Sequence[tuple[Model, Loss, Samples, Schedule]], pool: ThreadPool
+) -> list[Doubles]:
+    """`Model.descend` for each. Threads start on different networks, and then help each other."""
+    shared = [model._begin_descent(schedule) for model, _, _, schedule in descents]
+
+    def work(rank: int) -> None:
+        for turn in range(len(descents)):
+            index = (rank + turn) % len(descents)
+            model, loss, samples, schedule = descents[index]
+            own = model._workspaces[rank]
+            descent.descend(model.network, model._adam, loss, samples, schedule, shared[index], own)
+
+    rows = sum(schedule.order.shape[1] * schedule.epochs for _, _, _, schedule in descents)
+    chunks = sum(len(each.gradients) for each in shared)
+    with pool.threads_for(f"{len(descents)} descents", rows, chunks) as threads:
+        pool.run(threads, work)
+    return [descent.reports_made(each) for each in shared]
 
 
 def new_models(

@@ -28,12 +28,11 @@ class Noise(NamedTuple):
 
     @classmethod
     def of(cls, report: StepReport, share: float = 1.0) -> "Noise":
-        """From a step on this share of the batch, whose own variance is larger in proportion."""
+        """From the gradient of a share of the batch, which varies 1 / share times as much."""
         variance = report.gradient_variance
         return cls(variance * share, report.gradient_norm**2 - variance)
 
     def figures(self) -> dict[str, float]:
-        """For the log."""
         return {name: float(x) for name, x in self._asdict().items() if math.isfinite(x)}
 
 
@@ -46,14 +45,14 @@ def independent_stops(batch: Batch, config: RunConfig) -> Ints:
 
 
 def cuts_among(stops: Ints) -> Ints:
-    """Where to cut these parts into a few sums, each of about as many."""
+    """The rows at which to cut the batch into a few sums, each of about as many parts."""
     count = len(stops)
     sums = min(count, MOST_PARTS)
     return stops[[count * index // sums - 1 for index in range(1, sums)]]
 
 
 def measured_share(config: RunConfig) -> float:
-    """How much of a batch such a pass may take in. Playing and valuing count as two passes."""
+    """The share of a batch that `noise_apart` may use. Playing and valuing cost two passes."""
     networks = 2 if config.method.has_critic else 1
     return min(_COST * (config.passes * networks + 2), 1.0)
 

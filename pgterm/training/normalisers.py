@@ -63,9 +63,10 @@ class ObservationNormaliser(_RunningMoments):
     def _shared_by_channel(self) -> tuple[Doubles, Doubles]:
         """A filter must mean the same everywhere, so a channel's pixels are pooled."""
         mean, variance = map(np.copy, self.mean_and_variance())
-        for pixels in self._spaces.picture.places() if self._spaces.picture else ():
-            variance[pixels] = variance[pixels].mean() + mean[pixels].var()
-            mean[pixels] = mean[pixels].mean()
+        if self._spaces.picture:
+            for pixels in self._spaces.picture.places():
+                variance[pixels] = variance[pixels].mean() + mean[pixels].var()
+                mean[pixels] = mean[pixels].mean()
         return mean, variance
 
     def scaler(self) -> Floats:
@@ -104,7 +105,6 @@ class RewardNormaliser(_RunningMoments):
         self._discount, self._fixed = discount, fixed
 
     def absorb_batch(self, rollout: RolloutBuffer) -> None:
-        """Take in a batch's rewards."""
         if self._fixed and (self.count or not rollout.rewards.any()):
             return
         returns = np.empty_like(rollout.rewards)

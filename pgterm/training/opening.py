@@ -20,12 +20,12 @@ def open_collectors(env: Environment, config: RunConfig, pool: ThreadPool) -> Co
 
         return python_collectors(cast("GymEnvironment", env), config, pool)
     episodes = EpisodeCollector(env, config, pool)
-    copies = FixedBatchCollector(env, config, pool) if config.method.has_fixed_batches else None
-    return Collectors(copies or episodes, episodes)
+    if config.method.has_fixed_batches:
+        return Collectors(FixedBatchCollector(env, config, pool), episodes)
+    return Collectors(episodes, episodes)
 
 
 def open_device(config: RunConfig, spaces: Spaces, pool: ThreadPool) -> Device:
-    """The device that a run asks for."""
     if config.device == "cpu":
         return Device(pool)
     from pgterm.training.cuda.device import CudaDevice

@@ -35,22 +35,20 @@ _surrogates: dict[tuple[str, str, bytes], "CompiledSurrogate"] = {}
 def users_function(config: RunConfig) -> "UsersEstimator | CompiledSurrogate":
     """The config's own estimator or surrogate. Raises UsageError if it cannot serve."""
     assert config.plugin
-    name, function, now = (
-        config.estimator,
-        plugins.function_of(config.estimator),
-        plugins.as_it_is_now(config.estimator, config.plugin),
-    )
+    name = config.estimator
+    function = plugins.function_of(name)
+    now = plugins.as_it_is_now(name, config.plugin)
     if (now.kind, now.like) != (config.plugin.kind, config.plugin.like):
         raise UsageError(
             f"this run took {name} as a {config.plugin.kind} like {config.plugin.like}, and its "
             "decorator now says otherwise: undo that edit, or train a new run"
         )
-    leading = [None] * (1 if now.kind == "estimator" else 2)
+    leading = ["batch"] if now.kind == "estimator" else ["ratio", "advantage"]
     try:
         bound = inspect.signature(function).bind(*leading, **config.estimator_args)
     except TypeError as error:
         if "missing" in str(error):
-            takes = "batch" if now.kind == "estimator" else "ratio, advantage"
+            takes = ", ".join(leading)
             raise UsageError(
                 f"{name} is called with ({takes}) and its options, and is {error}: take what it "
                 "needs from there, as `pgterm train --help` shows, or give it an --estimator-arg"
@@ -61,7 +59,7 @@ def users_function(config: RunConfig) -> "UsersEstimator | CompiledSurrogate":
     bound.apply_defaults()
     if bound.kwargs:
         raise UsageError(f"Numba cannot compile {name}'s keyword-only options: remove the *")
-    options = dict([*bound.arguments.items()][2:])
+    options = dict(list(bound.arguments.items())[len(leading) :])
     if scheduled := [each for each in options if each in config.schedule]:
         return CompiledSurrogate(name, function, options, scheduled)  # which no other run may share
     key = str(name), now.source, msgspec.json.encode(config.estimator_args)
@@ -75,8 +73,8 @@ class UsersEstimator:
 
     def __init__(self, config: RunConfig, function: plugins.Function) -> None:
         self._config, self._name, self._function = config, config.estimator, function
-        code = UserCode([], [function])
-        self._variables, self._settings = code, Settings(code)
+        self._variables = UserCode([], [function])
+        self._settings = Settings(self._variables)
         self._changes_variables: bool | None = None  # known after the first call
 
     def __call__(self, batch: HostBatch, options: dict[str, Any]) -> Estimate:
@@ -90,8 +88,9 @@ class UsersEstimator:
         return estimate
 
     def _first_call(self, batch: HostBatch, options: dict[str, Any]) -> Estimate:
-        """State outside `batch.memory` would be lost on resuming, and no log would show it."""
-        before, again = self._variables.fingerprints(), copy.copy(batch)
+        """Call it twice, to find any state outside `batch.memory`, which resuming would lose."""
+        before = self._variables.fingerprints()
+        again = copy.copy(batch)
         again.memory, again.log = copy.deepcopy(batch.memory), {}
         estimate = self._estimate(batch, options)
         moved = self._variables.fingerprints().items() ^ before.items()
@@ -119,10 +118,10 @@ class UsersEstimator:
         return estimate
 
     def _estimate(self, batch: HostBatch, options: dict[str, Any]) -> Estimate:
-        config, options = self._config, copy.deepcopy(options)
+        config = self._config
         try:
             with generators_from(stream(config.seed, Purpose.ESTIMATING, batch.iteration)):
-                returned = self._function(batch, **options)
+                returned = self._function(batch, **copy.deepcopy(options))
         except (Exception, SystemExit) as error:
             if isinstance(error, AttributeError) and error.obj is batch:
                 fields = ", ".join(x for x in dir(batch) if not x.startswith("_"))
@@ -150,16 +149,15 @@ class UsersEstimator:
             numbers = np.array(returned, np.float64)
             found = "nothing" if returned is None else f"{what} of shape {numbers.shape}"
         except (TypeError, ValueError, RuntimeError):
-            numbers, found = (
-                np.empty(()),
-                f"a {type(returned).__name__} that is no array of numbers",
-            )
+            numbers = np.empty(())
+            found = f"a {type(returned).__name__} that is no array of numbers"
         if numbers.shape != wanted:
             raise RunError(
                 f"{self._name} returned {found}: return {what} with one number for each step, "
                 f"of shape {wanted}, as batch.rewards has"
             )
-        if len(wrong := np.flatnonzero(~np.isfinite(numbers))):
+        wrong = np.flatnonzero(~np.isfinite(numbers))
+        if len(wrong):
             raise RunError(
                 f"{self._name} returned {what} that are NaN or infinite, at {len(wrong):,} of "
                 f"{len(numbers):,} steps from row {wrong[0]}: look for a division by zero"
@@ -168,10 +166,10 @@ class UsersEstimator:
 
 
 def _usual_targets(config: RunConfig, batch: HostBatch, advantages: Doubles) -> Any:
-    """What the critic of the estimator that it is `like` would learn.
+    """Value targets for a user's estimator that returns none: those of the one that it is `like`.
 
-    Where the advantages are that estimator's at some other λ or n, it is at that one. Â + V would
-    not do for all, as the advantages may be on any scale.
+    If its advantages are that estimator's at another λ or n, so are the targets. Â + V would not
+    do for all, as the advantages may be on any scale.
     """
     assert config.plugin
     if config.plugin.targets == "reward-to-go":
@@ -236,14 +234,16 @@ class CompiledSurrogate:
         inner = numba.njit(error_model="numpy")(getattr(function, "py_func", function))
         self._scheduled = scheduled
         self._values = np.array([options[each] for each in scheduled], np.float64)
-        so_far, constants = numba.njit(lambda: ()), tuple[Any, ...]()
+        # The options are the tuple that `so_far` returns, and then the `constants`.
+        so_far = numba.njit(lambda: ())
+        constants: tuple[Any, ...] = ()
         for option, value in options.items():
             if option in scheduled:
                 address = self._values[scheduled.index(option) :].ctypes.data
                 so_far = _with_number_at(_with_constants(so_far, constants), address)
                 constants = ()
             else:
-                constants += ((*value,) if isinstance(value, list) else value,)
+                constants += (tuple(value) if isinstance(value, list) else value,)
 
         def objective(ratio: float, advantage: float) -> Any:
             arguments = (ratio, advantage) + so_far() + constants  # noqa: RUF005 (as Numba needs)

@@ -14,20 +14,20 @@ from pgterm.kernels import rng
 from pgterm.kernels.arrays import Doubles, Floats
 from pgterm.kernels.nn.shape import Affine, Hidden, Picture, Shape, affines
 
-# By the least side of a picture that they suit: those of DQN, a small pair, and MinAtar's.
+# The default convolutions, by the shortest side that they suit: DQN's, a small pair, and MinAtar's.
 _CONVOLUTIONS = {64: "conv32k8s4-conv64k4s2-conv64k3", 20: "conv16k3s2-conv16k3s2", 0: "conv16k3"}
 _WIDEST_LEFT = 24  # of the last convolution's sides. A larger picture is halved further
 
 _LONGEST_MEMORY = 100  # steps, over which a GRU's slowest unit forgets at first
 
-# Of orthogonal weights. A GRU's matrices hold three gates each, which share their length.
+# The squared gains of orthogonal weights. A GRU's matrices hold three gates each, which share it.
 _GAINS = {"dense": 2, "conv": 2, "gates": 6, "recurrence": 3, "output": 1}
 
 
 def _convolutions_for(picture: Picture) -> list[Hidden]:
     side = min(picture.sides[1:])
     text = next(text for least, text in _CONVOLUTIONS.items() if side >= least)
-    layers = [*map(Hidden._make, read_layers(text))]
+    layers = [Hidden(*layer) for layer in read_layers(text)]
     for layer in layers:
         side = (side - layer.size) // layer.stride + 1
     while side > _WIDEST_LEFT:
@@ -39,18 +39,20 @@ def _convolutions_for(picture: Picture) -> list[Hidden]:
 def hidden_layers(config: RunConfig, spaces: Spaces) -> tuple[Hidden, ...]:
     """Those of --layers. Or else -l dense ones of -s units, after any picture's convolutions."""
     if config.layers:
-        return (*map(Hidden._make, read_layers(config.layers)),)
+        return tuple(Hidden(*layer) for layer in read_layers(config.layers))
     convolutions = _convolutions_for(spaces.picture) if spaces.picture else []
-    return *convolutions, *[Hidden("dense", config.layer_size)] * config.n_layers
+    dense = [Hidden("dense", config.layer_size)] * config.n_layers
+    return tuple(convolutions + dense)
 
 
 def shapes(config: RunConfig, spaces: Spaces) -> dict[str, Shape]:
     """Each network's shape, by role: "policy", and "critic" if the estimator has one."""
-    hidden, relu = hidden_layers(config, spaces), config.activation == "relu"
+    hidden = hidden_layers(config, spaces)
+    relu = config.activation == "relu"
     critic = Shape(spaces.inputs, hidden, 1, relu, one_hot=spaces.one_hot, picture=spaces.picture)
     _require_fit(config.env, critic)
     policy = critic._replace(outputs=spaces.outputs, head=spaces.head)
-    return {"policy": policy} | ({"critic": critic} if config.method.has_critic else {})
+    return {"policy": policy, "critic": critic} if config.method.has_critic else {"policy": policy}
 
 
 def in_words(sides: tuple[int, ...]) -> str:
@@ -62,7 +64,8 @@ def in_words(sides: tuple[int, ...]) -> str:
 def reading_of(spaces: Spaces) -> str:
     """How the observation's picture is taken, in words."""
     assert spaces.picture
-    (channels, rows, columns), others = spaces.picture.sides, spaces.inputs - spaces.picture.size
+    channels, rows, columns = spaces.picture.sides
+    others = spaces.inputs - spaces.picture.size
     words = f"a picture of {rows} rows, {columns} columns and {channels} channel"
     words += "" if channels == 1 else "s"
     return f"{words}, beside {others:,} other numbers" if others else words
@@ -93,7 +96,8 @@ def first_parameters(config: RunConfig, role: str, shape: Shape) -> Floats:
     purpose = rng.Purpose.ACTOR_WEIGHTS if is_policy else rng.Purpose.CRITIC_WEIGHTS
     parts = []
     for index, each in enumerate(affines(shape)):
-        key, outputs = rng.stream(config.seed, purpose, index), each.weights[0]
+        key = rng.stream(config.seed, purpose, index)
+        outputs = each.weights[0]
         if config.init == "uniform":  # PyTorch's default, for weights and biases alike
             part = _draw(key, each.size, gaussian=False) / math.sqrt(each.fan_in)
         else:

@@ -23,7 +23,7 @@ Snapshot = Callable[[], Arrays]  # gives a trainer's state as it was
 
 
 class Wanted(NamedTuple):
-    """Whole episodes that hold this many steps. Each `part` of a stream has others."""
+    """A request for fresh episodes of that many steps, from one `part` of a random stream."""
 
     policy: Snapshot | None  # or the newest
     key: int
@@ -32,7 +32,7 @@ class Wanted(NamedTuple):
 
 
 class FreshEpisodes(NamedTuple):
-    """Their returns, and their steps in all."""
+    """The returns of some episodes, and their steps in all."""
 
     returns: Doubles
     steps: int

@@ -26,8 +26,9 @@ class Unrolled(NamedTuple):
 
 
 def unrolled(model: Model, batch: Batch, carried: Floats) -> Unrolled:
-    """An episode starts with an empty memory, or if a copy carries it on, with that copy's."""
-    rollout, rows = batch.rollout, np.arange(len(batch.rollout.rewards))
+    """Run a network over a batch. Episodes under way start from their copies' `carried` memory."""
+    rollout = batch.rollout
+    rows = np.arange(len(rollout.rewards))
     if not model.network.memory:
         outputs, after = model.forward_with_states(rollout.observations, rows)
         return Unrolled(outputs, NO_MEMORY, after)
@@ -35,7 +36,8 @@ def unrolled(model: Model, batch: Batch, carried: Floats) -> Unrolled:
     lengths = np.diff(batch.ends, prepend=-1)
     starts = batch.ends + 1 - lengths
     before, after = np.zeros((2, len(rows), model.network.memory), np.float32)
-    for start in starts[rollout.lengths[batch.ends] > lengths]:
+    began_earlier = rollout.lengths[batch.ends] > lengths
+    for start in starts[began_earlier]:
         before[start] = carried[start * len(carried) // len(rows)]
 
     sequence, step = np.divmod(rows - starts.repeat(lengths), LONGEST)
@@ -64,9 +66,7 @@ class CriticsMemory:
             self.carried = through.after[length - 1 :: length].copy()
 
     def state(self) -> Arrays:
-        """For a checkpoint."""
         return {self._NAME: self.carried} if self.carried.size else {}
 
     def restore(self, saved: Arrays) -> None:
-        """Go back to what `state` gave."""
         self.carried = saved.get(self._NAME, self.carried)

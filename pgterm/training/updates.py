@@ -7,7 +7,7 @@ estimator's.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -28,15 +28,9 @@ class Learner(NamedTuple):
     """One network's part in an update."""
 
     model: Model
-    # The batch. `targets` holds the policy's advantages, or the critic's targets.
-    samples: Samples
+    samples: Samples  # whose `targets` are the policy's advantages, or the critic's value targets
     learning_rate: float
-    cuts: Ints = NO_CUTS  # between independent parts, for a rule that `measures_noise`
-
-    @property
-    def batch_size(self) -> int:
-        """The number of samples."""
-        return len(self.samples.observations)
+    cuts: Ints = NO_CUTS  # between the batch's independent parts, for a rule that `measures_noise`
 
 
 class UpdateReport(NamedTuple):
@@ -53,9 +47,9 @@ class UpdateReport(NamedTuple):
 class UpdateRule(ABC):
     """Changes the policy, and any critic, given one batch. Only `update` has to be written.
 
-    It must honour --entropy-bonus and --max-grad-norm, as `policy_gradient` and `full_batch` do.
-    `parameters` is how many the policy has, for a rule that keeps a vector such as a velocity.
-    Under a schedule, `config` is replaced before each update.
+    It must honour --entropy-bonus and --max-grad-norm, as the helpers here do. `parameters` is how
+    many the policy has, for a rule that keeps a vector such as a velocity. Under a schedule,
+    `config` is replaced before each update.
     """
 
     adam_epsilon: float = 1e-8  # as in PyTorch
@@ -78,11 +72,6 @@ class UpdateRule(ABC):
     def adapt(self, kl: float) -> None:  # noqa: B027
         """Called after each update, with the KL from the old policy to the new."""
 
-    @property
-    def value_loss(self) -> Loss:
-        """The critic's squared error, under any --value-clip."""
-        return Loss(losses.SQUARED_ERROR, self.config.value_clip)
-
     def state(self) -> Arrays:
         """Whatever the rule carries from one update to the next, for a checkpoint."""
         return {}
@@ -90,50 +79,47 @@ class UpdateRule(ABC):
     def restore(self, saved: Arrays) -> None:  # noqa: B027
         """Go back to what `state` gave."""
 
+    def policy_loss(self) -> Loss:
+        """−Â log π(a|s), less the entropy bonus. Its gradient is minus the policy gradient."""
+        return Loss(losses.POLICY_GRADIENT, entropy_bonus=self.config.entropy_bonus)
 
-def policy_gradient(rule: UpdateRule, policy: Learner) -> tuple[Floats, StepReport]:
-    """The gradient of the policy's loss, with any entropy bonus and clipping. It moves nothing."""
-    loss = Loss(losses.POLICY_GRADIENT, entropy_bonus=rule.config.entropy_bonus)
-    gradient, report = policy.model.gradient(loss, policy.samples)
-    if 0 < rule.config.max_grad_norm < report.gradient_norm:
-        gradient *= rule.config.max_grad_norm / report.gradient_norm
-    return gradient, report
+    def value_loss(self) -> Loss:
+        """The critic's squared error, under any --value-clip."""
+        return Loss(losses.SQUARED_ERROR, self.config.value_clip)
 
+    def policy_gradient(self, policy: Learner) -> tuple[Floats, StepReport]:
+        """The clipped gradient of `policy_loss`, for a rule that takes its own steps."""
+        gradient, report = policy.model.gradient(self.policy_loss(), policy.samples)
+        if 0 < self.config.max_grad_norm < report.gradient_norm:
+            gradient *= self.config.max_grad_norm / report.gradient_norm
+        return gradient, report
 
-def full_batch(rule: UpdateRule, learner: Learner, loss: Loss, steps: int) -> Descent:
-    """A descent of some Adam steps, each on the whole batch."""
-    order = np.arange(learner.batch_size)[np.newaxis]
-    max_norm = rule.config.max_grad_norm or math.inf
-    schedule = Schedule(order, steps, 1, learner.learning_rate, max_norm, cuts=learner.cuts)
-    return Descent(learner.model, loss, learner.samples, schedule)
+    def full_batch(self, learner: Learner, loss: Loss, steps: int) -> Descent:
+        """A descent of some Adam steps, each on the whole batch."""
+        order = np.arange(len(learner.samples.observations))[np.newaxis]
+        max_norm = self.config.max_grad_norm or math.inf
+        schedule = Schedule(order, steps, 1, learner.learning_rate, max_norm, cuts=learner.cuts)
+        return Descent(learner.model, loss, learner.samples, schedule)
 
+    def in_epochs(
+        self, learner: Learner, loss: Loss, order: Any, max_kl: float = math.inf
+    ) -> Descent:
+        """A descent of --epochs passes over the batch, each in --minibatches Adam steps."""
+        epochs, minibatches = self.config.epochs, self.config.minibatches
+        max_norm = self.config.max_grad_norm or math.inf
+        schedule = Schedule(order, epochs, minibatches, learner.learning_rate, max_norm, max_kl)
+        return Descent(learner.model, loss, learner.samples, schedule)
 
-def critic_descent(rule: UpdateRule, critic: Learner) -> Descent:
-    """The usual way to fit a critic: --baseline-gradient-steps on its mean squared error."""
-    loss = rule.value_loss
-    return full_batch(rule, critic, loss, rule.config.baseline_gradient_steps)
-
-
-def shuffled(rule: UpdateRule, learner: Learner, iteration: int) -> Any:
-    """The order in which each epoch takes the samples. A sequence's steps stay together."""
-    config, memory = rule.config, learner.samples.memory
-    if config.minibatches == 1:
-        return np.arange(learner.batch_size)[np.newaxis]
-    key = rng.stream(config.seed, rng.Purpose.SHUFFLING, iteration)
-    if not learner.model.shape.remembers:
-        return rule.device.shuffled(key, config.epochs, learner.batch_size)
-    sequences = int((memory.follows == 0).sum())
-    return rows_in_order(memory, rule.device.shuffled(key, config.epochs, sequences))
-
-
-def in_epochs(
-    rule: UpdateRule, learner: Learner, loss: Loss, order: Any, max_kl: float = math.inf
-) -> Descent:
-    """A descent of --epochs passes over the batch, each in --minibatches Adam steps."""
-    config = rule.config
-    rate, max_norm = learner.learning_rate, config.max_grad_norm or math.inf
-    schedule = Schedule(order, config.epochs, config.minibatches, rate, max_norm, max_kl)
-    return Descent(learner.model, loss, learner.samples, schedule)
+    def shuffled(self, learner: Learner, iteration: int) -> Any:
+        """The order in which each epoch takes the samples. A sequence's steps stay together."""
+        config, samples = self.config, learner.samples
+        if config.minibatches == 1:
+            return np.arange(len(samples.observations))[np.newaxis]
+        key = rng.stream(config.seed, rng.Purpose.SHUFFLING, iteration)
+        if not learner.model.shape.remembers:
+            return self.device.shuffled(key, config.epochs, len(samples.observations))
+        sequences = int((samples.memory.follows == 0).sum())
+        return rows_in_order(samples.memory, self.device.shuffled(key, config.epochs, sequences))
 
 
 class Descending(UpdateRule):
@@ -152,17 +138,16 @@ class GradientStep(Descending):
         return self.device.takes_cuts
 
     def descents(self, policy: Learner, critic: Learner | None, iteration: int) -> list[Descent]:
-        loss = Loss(losses.POLICY_GRADIENT, entropy_bonus=self.config.entropy_bonus)
-        descents = [full_batch(self, policy, loss, steps=1)]
+        descents = [self.full_batch(policy, self.policy_loss(), steps=1)]
         if critic:
-            descents.append(critic_descent(self, critic))
+            steps = self.config.baseline_gradient_steps
+            descents.append(self.full_batch(critic, self.value_loss(), steps))
         return descents
 
     def update(self, policy: Learner, critic: Learner | None, iteration: int) -> UpdateReport:
         reports = self.device.descend(self.descents(policy, critic, iteration))
-        return UpdateReport(
-            StepReport.mean_of(reports[0]), StepReport.mean_of(reports[1][-1:]) if critic else None
-        )
+        critics_last_step = StepReport.mean_of(reports[1][-1:]) if critic else None
+        return UpdateReport(StepReport.mean_of(reports[0]), critics_last_step)
 
 
 class ClippedEpochs(Descending):
@@ -170,8 +155,8 @@ class ClippedEpochs(Descending):
 
     adam_epsilon = 1e-5  # as in CleanRL
 
-    def surrogate(self) -> Loss:
-        """The policy's loss."""
+    def policy_loss(self) -> Loss:
+        """−min(r Â, clip(r, 1 − ε, 1 + ε) Â), for the ratio r = π(a|s) / π_old(a|s)."""
         return Loss(losses.CLIPPED, self.config.clip, entropy_bonus=self.config.entropy_bonus)
 
     def max_kl(self) -> float:
@@ -179,14 +164,14 @@ class ClippedEpochs(Descending):
         return self.config.target_kl or math.inf
 
     def descents(self, policy: Learner, critic: Learner | None, iteration: int) -> list[Descent]:
-        order = shuffled(self, policy, iteration)
-        descents = [in_epochs(self, policy, self.surrogate(), order, self.max_kl())]
+        order = self.shuffled(policy, iteration)
+        descents = [self.in_epochs(policy, self.policy_loss(), order, self.max_kl())]
         if critic:
-            descents.append(in_epochs(self, critic, self.value_loss, order))
+            descents.append(self.in_epochs(critic, self.value_loss(), order))
         return descents
 
     def update(self, policy: Learner, critic: Learner | None, iteration: int) -> UpdateReport:
-        config, descents = self.config, self.descents(policy, critic, iteration)
+        descents = self.descents(policy, critic, iteration)
         steps_before = policy.model.steps
         reports = self.device.descend(descents)
         mean = StepReport.mean_of(reports[0])
@@ -197,7 +182,7 @@ class ClippedEpochs(Descending):
             "clipped_surrogate": mean.clipped_surrogate,
             "policy_steps": policy.model.steps - steps_before,
         }
-        last_epoch = StepReport.mean_of(reports[1][-config.minibatches :]) if critic else None
+        last_epoch = StepReport.mean_of(reports[1][-self.config.minibatches :]) if critic else None
         return UpdateReport(mean, last_epoch, figures, epochs=descents[0])
 
 
@@ -208,7 +193,8 @@ class PenalisedEpochs(ClippedEpochs):
         super().__init__(config, device, parameters)
         self._penalty = config.kl_penalty
 
-    def surrogate(self) -> Loss:
+    def policy_loss(self) -> Loss:
+        """−r Â + β KL(π_old ‖ π)."""
         return Loss(losses.KL_PENALTY, self.config.clip, self._penalty, self.config.entropy_bonus)
 
     def max_kl(self) -> float:
@@ -234,13 +220,11 @@ class UsersSurrogate(ClippedEpochs):
 
     def __init__(self, config: RunConfig, device: Device, parameters: int) -> None:
         super().__init__(config, device, parameters)
-        compiled = users_function(config)
-        assert isinstance(compiled, CompiledSurrogate)
-        self._compiled = compiled
+        self._compiled = cast(CompiledSurrogate, users_function(config))
 
-    def surrogate(self) -> Loss:
+    def policy_loss(self) -> Loss:
         self._compiled.set_scheduled(self.config.estimator_args)
-        return super().surrogate()._replace(kind=losses.CALLED, function=self._compiled.address)
+        return super().policy_loss()._replace(kind=losses.CALLED, function=self._compiled.address)
 
 
 class Trial(NamedTuple):
@@ -256,15 +240,19 @@ def conjugate_gradients(
     times: Callable[[Doubles], Doubles], target: Doubles, steps: int
 ) -> Doubles:
     """Roughly the x with A x = target, for a positive definite A that is known by its products."""
-    solution, residual, direction = np.zeros_like(target), target, target
+    solution = np.zeros_like(target)
+    residual = direction = target
     error = first_error = _dot(residual, residual)
     for _ in range(steps):
         product = times(direction)
-        if not (curvature := _dot(direction, product)) > 0:
+        curvature = _dot(direction, product)
+        if not curvature > 0:
             break
-        solution = solution + error / curvature * direction
-        residual = residual - error / curvature * product
-        error, last_error = _dot(residual, residual), error
+        step_size = error / curvature
+        solution = solution + step_size * direction
+        residual = residual - step_size * product
+        last_error = error
+        error = _dot(residual, residual)
         if error < 1e-12 * first_error:  # the rest is float32's rounding
             break
         direction = residual + error / last_error * direction
@@ -283,30 +271,33 @@ class TrustRegion(UpdateRule):
     """
 
     adam_epsilon = 1e-5  # the critic's, as in Stable-Baselines3
-    SHRINK, MOST_TRIALS = 0.8, 10
+    SHRINK = 0.8
+    MOST_TRIALS = 10
 
     @property
     def measures_noise(self) -> bool:
         return True
 
     def update(self, policy: Learner, critic: Learner | None, iteration: int) -> UpdateReport:
-        config, (model, samples, _, cuts) = self.config, policy
+        config = self.config
         assert critic and config.target_kl
-        descent, before = model.gradient(self._loss(), samples, cuts)
-        gradient, fisher = -descent.astype(np.float64), model.fisher(samples)
+        loss_gradient, before = policy.model.gradient(self._loss(), policy.samples, policy.cuts)
+        gradient = -loss_gradient.astype(np.float64)
+        fisher = policy.model.fisher(policy.samples)
 
-        def damped(vector: Doubles) -> Doubles:
+        def damped_fisher(vector: Doubles) -> Doubles:
             return fisher(vector) + config.cg_damping * vector
 
-        natural = conjugate_gradients(damped, gradient, config.cg_iterations)
+        natural = conjugate_gradients(damped_fisher, gradient, config.cg_iterations)
+        curvature = _dot(natural, gradient)  # which is xᵀ(F + damping) x
         trials = []
-        if (curvature := _dot(natural, gradient)) > 0:  # which is xᵀ(F + damping) x
+        if curvature > 0:
             full_step = math.sqrt(2 * config.target_kl / curvature) * natural
-            trials = self._line_search(policy, full_step, before)
+            trials = self._line_search(policy, full_step, before, config.target_kl)
         taken = trials[-1] if trials and trials[-1].accepted else Trial(0.0, 0.0, 0.0, False)
 
-        order = shuffled(self, critic, iteration)
-        (reports,) = self.device.descend([in_epochs(self, critic, self.value_loss, order)])
+        order = self.shuffled(critic, iteration)
+        (reports,) = self.device.descend([self.in_epochs(critic, self.value_loss(), order)])
         figures = {
             "kl": taken.kl,
             "surrogate": before.surrogate + taken.gain,
@@ -319,18 +310,24 @@ class TrustRegion(UpdateRule):
     def _loss(self, kl_penalty: float = 0.0) -> Loss:
         return Loss(losses.KL_PENALTY, 0.0, kl_penalty, self.config.entropy_bonus)
 
-    def _line_search(self, policy: Learner, full_step: Doubles, before: StepReport) -> list[Trial]:
+    def _line_search(
+        self, policy: Learner, full_step: Doubles, before: StepReport, max_kl: float
+    ) -> list[Trial]:
         """Shrink the step until the surrogate rises and the true KL is within δ, or take none."""
-        model, start, trials = policy.model, policy.model.parameters(), list[Trial]()
-        for fraction in (self.SHRINK**count for count in range(self.MOST_TRIALS)):
+        model = policy.model
+        start = model.parameters()
+        trials = []
+        for shrinks in range(self.MOST_TRIALS):
+            fraction = self.SHRINK**shrinks
             model.set_parameters((start + fraction * full_step).astype(np.float32))
+            # The loss is β KL − objective. β was 0 before the step, and is 1 here.
             _, after = model.gradient(self._loss(kl_penalty=1.0), policy.samples)
             objective = after.surrogate + self.config.entropy_bonus * after.entropy
-            gain, kl = objective + before.loss, max(after.loss + objective, 0.0)
-            trials.append(
-                Trial(fraction, gain, kl, gain > 0 and kl <= (self.config.target_kl or 0))
-            )
-            if trials[-1].accepted:
+            gain = objective + before.loss
+            kl = max(after.loss + objective, 0.0)
+            accepted = gain > 0 and kl <= max_kl
+            trials.append(Trial(fraction, gain, kl, accepted))
+            if accepted:
                 return trials
         model.set_parameters(start)
         return trials

@@ -11,7 +11,7 @@ from pgterm.estimators import ESTIMATORS
 from pgterm.kernels.nn import losses
 from pgterm.kernels.nn.losses import Loss
 from pgterm.training.trainer import digest
-from pgterm.training.updates import UPDATE_RULES, UpdateReport, UpdateRule, policy_gradient
+from pgterm.training.updates import UPDATE_RULES, UpdateReport, UpdateRule
 from running import parameters_of, results, train, trainer_for
 
 
@@ -84,7 +84,7 @@ class HeavyBall(UpdateRule):
         self.velocity = np.zeros(self.parameters, np.float32)
 
     def update(self, policy, critic, iteration):
-        gradient, report = policy_gradient(self, policy)
+        gradient, report = self.policy_gradient(policy)
         self.velocity *= 0.5
         self.velocity += gradient
         policy.model.apply(-policy.learning_rate * self.velocity)

@@ -39,25 +39,23 @@ class PythonEpisodes(EpisodeCollector):
         return self._workers.take_episodes
 
     def _play(self, policy: Model, requests: list[BatchRequest]) -> list[RolloutBuffer]:
-        actor = self._actors(policy)[0]
+        actor = self._actors_for(policy)[0]
         rollouts = self._workers.episodes(actor, requests, self._typical_length)
         rollouts = rollouts or [self._play_here(actor, requests[0])]
         return [_with_notices(rollout, self._env) for rollout in rollouts]
 
     def _play_here(self, actor: acting.Actor, request: BatchRequest) -> RolloutBuffer:
-        dynamics, own = (
-            self._env.dynamics,
-            self._instance if request.purpose == "training" else None,
-        )
+        dynamics = self._env.dynamics
+        own = self._instance if request.purpose == "training" else None
         with dynamics.playing(aside=not own):
             instance = own or dynamics.evaluation_state()
             played = self._player.episodes(actor, instance, request)
-            ((rollout, filled),) = deque(played, maxlen=1)
+            rollout, filled = deque(played, maxlen=1).pop()  # the last that it yields
         return RolloutWithInfos.of(section(rollout, 0, filled), rollout.infos)
 
 
 class PythonFixedBatches(FixedBatchCollector):
-    """Copies, each in its own copy of the environment."""
+    """--num-envs copies, played by the workers, or else by this process's instances."""
 
     _env: GymEnvironment
 
@@ -66,10 +64,11 @@ class PythonFixedBatches(FixedBatchCollector):
     ) -> None:
         super().__init__(env, config, pool)
         self._player, self._workers = Player(env), workers
-        self._instances_behind = self._workers_behind = False  # of where the copies stand
+        # Whether each must first replay the episodes in progress, to be where the copies stand.
+        self._instances_behind = self._workers_behind = False
 
     def _play(self, policy: Model, steps: int) -> RolloutBuffer:
-        actor = self._actors(policy)[0]
+        actor = self._actors_for(policy)[0]
         if rollout := self._workers.copies(actor, self._copies, steps, self._workers_behind):
             self._instances_behind, self._workers_behind = True, False
             return _with_notices(rollout, self._env)
@@ -95,15 +94,13 @@ class PythonFixedBatches(FixedBatchCollector):
 
 
 def python_collectors(env: GymEnvironment, config: RunConfig, pool: ThreadPool) -> Collectors:
-    """A run's collectors on the Gymnasium simulator."""
     workers = Workers(env, pool)
-    copies = (
-        PythonFixedBatches(env, config, pool, workers) if config.method.has_fixed_batches else None
-    )
+    copies = None
+    if config.method.has_fixed_batches:
+        copies = PythonFixedBatches(env, config, pool, workers)
     episodes = PythonEpisodes(env, config, pool, workers)
-    return Collectors(
-        copies or episodes, episodes, SavedInstances(env.dynamics) if env.task else None
-    )
+    instances = SavedInstances(env.dynamics) if env.task else None
+    return Collectors(copies or episodes, episodes, instances)
 
 
 def _with_notices(rollout: RolloutBuffer, env: GymEnvironment) -> RolloutBuffer:

@@ -1,7 +1,5 @@
 """What a checkpoint holds of the copies of a user's environment."""
 
-import itertools
-
 import msgspec
 import numpy as np
 
@@ -19,6 +17,9 @@ class _Copy(msgspec.Struct):
     fingerprints: dict[str, str]
     state_at_reset: bytes | None
     state: bytes | None
+
+
+_NEVER_PLAYED = _Copy({}, None, None)
 
 
 class _Standing(msgspec.Struct):
@@ -56,7 +57,7 @@ class SavedInstances:
 
     def _described(self, copy: Instance) -> _Copy:
         if copy.key < 0:
-            return _Copy({}, None, None)
+            return _NEVER_PLAYED
         state = copy.get_state()
         now = self._dynamics.without_clocks(copy.fingerprints(but_savers=bool(state)))
         changed = {name: each for name, each in now.items() if each != copy.as_made.get(name)}
@@ -65,13 +66,14 @@ class SavedInstances:
 
     def state(self) -> Arrays:
         """Each copy's latest episode, and where that left it."""
-        dynamics, before = self._dynamics, self._dynamics.variables_at_start
+        dynamics = self._dynamics
+        before = dynamics.variables_at_start
         copies = dynamics.training + dynamics.evaluating
         now = dynamics.without_clocks(self._code.fingerprints())
         self._moved |= {name for name in now if now[name] != before.get(name)}
         moved = {name: now[name] for name in sorted(self._moved & now.keys())}
-        standing = _Standing([*map(self._described, copies)], moved, fingerprint(before))
-        actions = b"".join(itertools.chain.from_iterable(each.actions for each in copies))
+        standing = _Standing([self._described(each) for each in copies], moved, fingerprint(before))
+        actions = b"".join(action for each in copies for action in each.actions)
         action_size = dynamics.translator.spaces.action_size
         return {
             "copy_keys": np.array([each.key for each in copies], np.int64),
@@ -82,18 +84,19 @@ class SavedInstances:
 
     def restore(self, saved: Arrays) -> bool:
         """Replay the saved episodes. Returns whether everything is then as it was."""
-        dynamics, model = self._dynamics, self.state()
-        del model["copy_states"]
-        require_like(saved, model, any_length=tuple(model))
-        keys, steps, actions = (saved[name] for name in model)
+        dynamics = self._dynamics
+        expected = self.state()
+        del expected["copy_states"]
+        require_like(saved, expected, any_length=tuple(expected))
+        keys, steps, actions = saved["copy_keys"], saved["copy_steps"], saved["copy_actions"]
         standing = _standing_in(saved)
-        copies = standing.copies if standing else [_Copy({}, None, None)] * len(keys)
+        copies = standing.copies if standing else [_NEVER_PLAYED] * len(keys)
         evaluates = len(keys) - len(dynamics.training)
         require(evaluates in (0, 1) and len(keys) == len(steps) == len(copies), "copy_keys")
         require(steps.min() >= 0 and steps.sum() == len(actions), "copy_steps")
 
         taken = np.split(actions, steps.cumsum()[:-1])
-        episodes = [*zip(keys.tolist(), taken, copies, strict=True)]
+        episodes = list(zip(keys.tolist(), taken, copies, strict=True))
         variables = standing.variables.items() if standing else {}.items()
         are_in_place = variables <= self._code.fingerprints().items()  # as in the run's own process
         with dynamics.playing(aside=are_in_place):
@@ -106,21 +109,22 @@ class SavedInstances:
             return not dynamics.keeps_state
 
         self._moved |= standing.variables.keys()
-        found = [*map(self._described, (dynamics.training + dynamics.evaluating)[: len(keys)])]
-        are_alike = [x.fingerprints for x in found] == [x.fingerprints for x in copies]
+        replayed = (dynamics.training + dynamics.evaluating)[: len(keys)]
+        found = [self._described(each).fingerprints for each in replayed]
+        are_alike = found == [each.fingerprints for each in copies]
         saves_itself = any(each.state for each in copies)
         return are_alike and (saves_itself or variables <= self._code.fingerprints().items())
 
     def remember(self) -> bool:
-        """Whether any holds more than its latest episode leaves in a new copy. None is changed."""
-        dynamics, standing = self._dynamics, _standing_in(self.state())
+        """Whether any copy has state that replaying its latest episode would not bring back."""
+        dynamics = self._dynamics
+        standing = _standing_in(self.state())
         assert standing
         for copy, saved in zip(dynamics.training, standing.copies, strict=False):
             actions = np.array([np.frombuffer(each, np.float32) for each in copy.actions])
             with dynamics.playing(aside=True):
-                self._replay(
-                    new := dynamics.new_instance(), copy.key, actions, _Copy({}, None, None)
-                )
+                new = dynamics.new_instance()
+                self._replay(new, copy.key, actions, _NEVER_PLAYED)
                 is_alike = self._described(new) == saved
                 dynamics.discard(new)
             if not is_alike:

@@ -10,16 +10,9 @@ from pgterm.envs.gym.instance import Instance
 from pgterm.envs.infos import numbers_in
 from pgterm.kernels.rollout import acting, turns
 from pgterm.kernels.rollout.acting import Actor, Copies
-from pgterm.kernels.rollout.buffer import (
-    BAD_REWARD,
-    CUT,
-    GOING,
-    RolloutBuffer,
-    lengthened,
-    new_rollout,
-    section,
-)
+from pgterm.kernels.rollout.buffer import BAD_REWARD, CUT, GOING, RolloutBuffer, lengthened, section
 from pgterm.training.batches import BatchRequest, EpisodeInfo, RolloutWithInfos
+from pgterm.training.collectors import rollout_for
 
 _SPARE_ROWS = 1000  # for a batch's last episode; the rollout buffer grows if that is too few
 
@@ -33,17 +26,16 @@ class Player:
         self._infos: list[EpisodeInfo] = []
         self.after_episode: Callable[[Instance], object] | None = None
 
-    def _new_rollout(self, steps: int) -> RolloutBuffer:
-        spaces = self._env.spaces
-        return new_rollout(steps, spaces.stored_size, spaces.outputs, spaces.action_size)
-
     def _play(self, table: turns.Table, instances: list[Instance], rounds: int | None) -> int:
         """Step the playing instances in lockstep, for that many rounds or else until an ending.
 
         Returns the rounds that it took.
         """
-        dynamics, address, count, played = self._env.dynamics, table.address, len(instances), 0
-        step, advance, any_kind = dynamics.step, turns.advance, table.any_kind
+        # Whatever the inner loop uses is looked up once, here.
+        dynamics = self._env.dynamics
+        address, any_kind = table.address, table.any_kind
+        step, advance = dynamics.step, turns.advance
+        count = len(instances)
         observe = dynamics.observe_as_bytes if self._env.spaces.has_bytes else dynamics.observe
         # A memoryview sets one number in half the time that an array does.
         rewards, endings = self._slots.rewards.data, self._slots.endings.data
@@ -51,6 +43,7 @@ class Player:
         playing = starting = [
             (slot, instance, *self._rows[slot]) for slot, instance in enumerate(instances)
         ]
+        played = 0
         while True:
             for slot, instance, observation, _ in starting:
                 if (key := turns.reset_key(address, any_kind, slot)) >= 0:
@@ -66,7 +59,8 @@ class Player:
                     observe(instance, observation)
                     if masked and not endings[slot]:
                         legal[slot] = dynamics.legal(instance)
-                going, played = advance(address, any_kind, count, True), played + 1
+                going = advance(address, any_kind, count, True)
+                played += 1
             starting = [each for each in playing if endings[each[0]]]
             for slot, instance, *_ in starting:
                 if endings[slot] != CUT:
@@ -74,22 +68,23 @@ class Player:
                     self._infos.append(EpisodeInfo(numbers_in(instance.info), wrapped))
                     if self.after_episode:
                         self.after_episode(instance)
-            if rounds in (None, played):
+            if rounds is None or played == rounds:
                 return played
 
     def copies(
         self, actor: Actor, instances: list[Instance], copies: Copies, steps: int
     ) -> RolloutWithInfos:
         """A rollout buffer of that many steps, with an equal share from each copy."""
-        rollout, length, width = self._new_rollout(steps), steps // len(instances), self._env.slots
+        rollout = rollout_for(self._env, steps)
+        length = steps // len(instances)
+        width = self._env.slots
         self._begin(actor, group=1, greedy=False)
         table = turns.Table(actor, self._slots, copies, rollout)
         for first in range(0, len(instances), width):
             together = instances[first : first + width]
             for slot, copy in enumerate(range(first, first + len(together))):
-                turns.load_copy(
-                    table.address, table.any_kind, slot, copy, copy * length, (copy + 1) * length
-                )
+                row = copy * length
+                turns.load_copy(table.address, table.any_kind, slot, copy, row, row + length)
             self._play(table, together, length)
         self._take_wrapped_rewards(rollout, 0, steps)
         return RolloutWithInfos.of(rollout, self._infos)
@@ -97,8 +92,9 @@ class Player:
     def _begin(self, actor: Actor, group: int, greedy: bool) -> None:
         if not self._slots:
             self._slots = acting.new_slots(self._env.slots, actor, self._env.time_limit)
-            self._rows = [*zip(self._slots.observations, self._slots.actions, strict=True)]
-        self._slots.places["group"], self._slots.places["greedy"], self._infos = group, greedy, []
+            self._rows = list(zip(self._slots.observations, self._slots.actions, strict=True))
+        self._slots.places["group"], self._slots.places["greedy"] = group, greedy
+        self._infos = []
 
     def episodes(
         self, actor: Actor, instance: Instance, request: BatchRequest, first: int = 0
@@ -107,16 +103,17 @@ class Player:
 
         After each, it yields the rollout buffer and how much of that is filled.
         """
-        _, stream, steps, group, greedy = request
-        self._begin(actor, group, greedy)
-        env, row = self._env, 0
+        self._begin(actor, request.group, request.greedy)
+        env = self._env
         copy = acting.new_copies(1, env.time_limit, env.spaces.action_size, actor.network.memory)
-        copy.streams[0], copy.episodes[0] = stream, first
-        rollout = self._new_rollout(steps + min(env.time_limit, _SPARE_ROWS))
+        copy.streams[0], copy.episodes[0] = request.stream, first
+        rollout = rollout_for(env, request.steps + min(env.time_limit, _SPARE_ROWS))
         table = turns.Table(actor, self._slots, copy, rollout)
-        while (start := row) < steps or copy.episodes[0] % group:
+        row = 0
+        while not request.is_met_by(row, int(copy.episodes[0])):
+            start = row
             while row == start or rollout.endings[row - 1] == CUT:
-                if row == len(rollout.rewards):
+                if row == len(rollout.rewards):  # the buffer is full, and cut the episode short
                     rollout.endings[row - 1] = GOING
                     rollout = lengthened(rollout, row)
                     table = turns.Table(actor, self._slots, copy, rollout)
@@ -131,6 +128,8 @@ class Player:
         if len(wrapped) == stop - start:  # fewer after a fault
             part = section(rollout, start, stop)
             part.rewards[:] = wrapped
-            for row in np.flatnonzero(~np.isfinite(part.rewards))[:1]:
-                part.endings[row + part.endings[row:].nonzero()[0][0]] = BAD_REWARD
+            faults = np.flatnonzero(~np.isfinite(part.rewards))
+            if len(faults):
+                from_there = part.endings[faults[0] :]
+                from_there[from_there.nonzero()[0][0]] = BAD_REWARD  # at that episode's end
         wrapped.clear()

@@ -60,24 +60,18 @@ def _watch(event: str, arguments: tuple[Any, ...]) -> None:
         _require(is_a_librarys_doing())
 
 
-class _Printed(io.StringIO):
-    def take(self) -> str:
-        text = self.getvalue()
-        self.seek(0)
-        self.truncate()
-        return text
-
-
 class _Worker:
     def __init__(self, setup: Setup) -> None:
-        self._printed = sys.stdout, sys.stderr = _Printed(), _Printed()
+        self._printed = io.StringIO(), io.StringIO()
+        sys.stdout, sys.stderr = self._printed
         sys.path[:] = setup.path
         if setup.is_users:
             sys.addaudithook(_watch)
         self._env = open_gymnasium(setup.config, setup.saved, conventions=setup.conventions)
         _require(identity_of(self._env) == setup.identity)
         self._env.start_afresh()
-        self._dynamics, self._player = self._env.dynamics, Player(self._env)
+        self._dynamics = self._env.dynamics
+        self._player = Player(self._env)
         self._instances: list[Instance] = []
         self._actor: Any = None
         (self._instance,) = self._env.new_states(1)
@@ -90,55 +84,59 @@ class _Worker:
 
     def _first_step(self, instance: Instance) -> object:
         """How a fixed episode begins in this copy, and what that leaves in its attributes."""
-        dynamics, printed = self._dynamics, [each.tell() for each in self._printed]
-        paid = len(dynamics.wrapped_rewards)
+        dynamics = self._dynamics
+        printed = [each.tell() for each in self._printed]
+        rewards = len(dynamics.wrapped_rewards)
         dynamics.reset(instance, 0)
         first = fingerprint(instance.observation)
         outcome = dynamics.step(instance, dynamics.plain_action(instance))
-        del dynamics.wrapped_rewards[paid:]
+        del dynamics.wrapped_rewards[rewards:]
         for stream, length in zip(self._printed, printed, strict=True):
             stream.seek(stream.truncate(length))
-        return (
-            first,
-            outcome,
-            fingerprint(instance.observation),
-            dynamics.without_clocks(instance.fingerprints()),
-        )
+        second = fingerprint(instance.observation)
+        return first, outcome, second, dynamics.without_clocks(instance.fingerprints())
 
     def _require_unmarked(self, instance: Instance) -> None:
         _require(self._first_step(instance) == self._unmarked)
 
-    def _played(
-        self, rollout: Any, infos: Any = (), progress: CopyProgress | None = None
-    ) -> Played:
-        stdout, stderr = (each.take() for each in self._printed)
-        return Played(rollout, infos, stdout, stderr, progress)
+    def _take_printed(self) -> list[str]:
+        texts = [stream.getvalue() for stream in self._printed]
+        for stream in self._printed:
+            stream.seek(stream.truncate(0))
+        return texts
 
     def _copies(self, job: PlayCopies) -> list[Played]:
-        env, count = self._env, len(job.progress.streams)
+        env = self._env
+        count = len(job.progress.streams)
         memory = self._actor.network.memory
         copies = acting.new_copies(count, env.time_limit, env.spaces.action_size, memory)
         job.progress.put(copies)
         self._instances = self._instances or env.new_states(count)
-        for copy in np.flatnonzero(copies.ages).tolist() if job.replay else ():
-            acting.replay_copy(self._dynamics, self._instances[copy], copies, copy)
+        if job.replay:
+            for copy in np.flatnonzero(copies.ages).tolist():
+                acting.replay_copy(self._dynamics, self._instances[copy], copies, copy)
         self._dynamics.wrapped_rewards.clear()
-        self._played(None)
+        self._take_printed()
         rollout = self._player.copies(self._actor, self._instances, copies, job.steps)
-        return [self._played(RolloutBuffer(*rollout), rollout.infos, CopyProgress.of(copies))]
+        stdout, stderr = self._take_printed()
+        progress = CopyProgress.of(copies)
+        return [Played(RolloutBuffer(*rollout), rollout.infos, stdout, stderr, progress)]
 
     def _episodes(self, job: PlayEpisodes) -> list[Played]:
-        played, start = [], 0
+        played = []
+        start = 0
         episodes = self._player.episodes(self._actor, self._instance, job.request, job.first)
         for rollout, stop in itertools.islice(episodes, job.episodes):
-            played.append(self._played(section(rollout, start, stop), rollout.infos[-1:]))
+            stdout, stderr = self._take_printed()
+            played.append(Played(section(rollout, start, stop), rollout.infos[-1:], stdout, stderr))
             start = stop
         return played
 
     def carry_out(self, order: Order) -> list[Played]:
-        job, self._actor = order.job, order.actor or self._actor
+        job = order.job
+        self._actor = order.actor or self._actor
         _require(not order.actor or self._variables() == order.shared_state)
-        self._played(None)  # what opening it printed, the run's own process has printed too
+        self._take_printed()  # what opening it printed, the run's own process has printed too
         with self._dynamics.playing():
             played = self._copies(job) if isinstance(job, PlayCopies) else self._episodes(job)
         _require(self._variables() == order.shared_state)

@@ -49,7 +49,7 @@ class Setup(NamedTuple):
 
 
 def identity_of(env: GymEnvironment) -> object:
-    """What it is made of, and how it behaved. Another process may order a set otherwise."""
+    """What the environment is made of and how it behaved, which a worker's must match."""
     return env.task, env.spaces.masked, env.conduct
 
 
@@ -64,19 +64,19 @@ class CopyProgress(NamedTuple):
 
     @classmethod
     def of(cls, copies: Copies) -> "CopyProgress":
-        """Where these copies stand now."""
         actions = [each[:age] for each, age in zip(copies.actions, copies.ages, strict=True)]
         return cls(copies.streams, copies.episodes, copies.returns, copies.memories, actions)
 
     def put(self, copies: Copies) -> None:
-        """Write this progress into the copies."""
-        copies.streams[:], copies.episodes[:], copies.returns[:], copies.memories[:], _ = self
+        copies.streams[:], copies.episodes[:] = self.streams, self.episodes
+        copies.returns[:], copies.memories[:] = self.returns, self.memories
         for copy, taken in enumerate(self.actions):
-            copies.ages[copy], copies.actions[copy, : len(taken)] = len(taken), taken
+            copies.ages[copy] = len(taken)
+            copies.actions[copy, : len(taken)] = taken
 
 
 class PlayCopies(NamedTuple):
-    """An order to play on in the worker's own copies, which `replay` says are not yet there."""
+    """An order to play some copies on. With `replay`, it must first bring them to `progress`."""
 
     progress: CopyProgress
     steps: int
@@ -129,25 +129,23 @@ def _launch() -> subprocess.Popen[bytes]:
 
 def _worth(env: GymEnvironment, threads: int) -> int:
     """How many workers pay for themselves."""
-    config = env.dynamics.config
-    importable = ":" in config.env or is_gymnasiums(env.dynamics.spec)
-    importable &= not any(map(lives_in_memory, [config.env, *config.wrappers]))
-    code = env.dynamics.code
-    if threads < 2 or not importable or env.dynamics.keeps_state or (code and code.has_singletons):
+    dynamics = env.dynamics
+    config = dynamics.config
+    if threads < 2 or dynamics.keeps_state or (dynamics.code and dynamics.code.has_singletons):
+        return 0
+    is_importable = ":" in config.env or is_gymnasiums(dynamics.spec)
+    if not is_importable or any(map(lives_in_memory, [config.env, *config.wrappers])):
+        return 0
+    if not (config.method.has_fixed_batches or env.episodes_stand_alone):
         return 0
     batch_seconds = config.batch_size * env.seconds_for_a_step()
     batches = config.length / (config.batch_size if config.total_steps else 1)
-    if (
-        batches * batch_seconds * (1 + config.eval_batch_size / config.batch_size)
-        < LEAST_RUN_SECONDS
-    ):
+    run_seconds = batches * batch_seconds * (1 + config.eval_batch_size / config.batch_size)
+    if run_seconds < LEAST_RUN_SECONDS:
         return 0
-    pieces = (
-        config.copies if config.method.has_fixed_batches else threads * env.episodes_stand_alone
-    )
-    count = min(
-        threads, pieces, batch_seconds / LEAST_SHARE_SECONDS, memory_bytes() / _BYTES_FOR_EACH
-    )
+    count = min(threads, batch_seconds / LEAST_SHARE_SECONDS, memory_bytes() / _BYTES_FOR_EACH)
+    if config.method.has_fixed_batches:
+        count = min(count, config.copies)
     return int(count) if count >= 2 else 0
 
 
@@ -155,7 +153,8 @@ class Workers:
     """A run's workers. They start when first asked to play. With none, playing returns None."""
 
     def __init__(self, env: GymEnvironment, pool: ThreadPool) -> None:
-        self._env, self._pool, self._count = env, pool, _worth(env, pool.size)
+        self._env, self._pool = env, pool
+        self._count = _worth(env, pool.size)
         self._processes: list[subprocess.Popen[bytes]] = []
         env.dynamics.on_close.append(self.close)
 
@@ -187,7 +186,13 @@ class Workers:
             return {}
         return dynamics.without_clocks(dynamics.code.fingerprints())
 
-    def _start(self, setup: Setup) -> None:
+    def _start(self) -> None:
+        env = self._env
+        # A worker needs only the estimator's name, and not an object that the name may carry.
+        config = replace(env.dynamics.config, estimator=str(env.dynamics.config.estimator))
+        setup = Setup(
+            config, env.saved, env.conventions, identity_of(env), bool(env.task), sys.path
+        )
         while len(self._processes) < self._count:
             self._processes.append(_launch())
         for process in self._processes:
@@ -199,17 +204,16 @@ class Workers:
         self, actor: Actor, work: Callable[[int, Callable[[Any], list[Played]]], None]
     ) -> bool:
         """Call `work(rank, ask)` for every worker at once. Returns whether none gave up."""
-        env, shared, ranks = self._env, self.shared_state(), iter(range(self._count))
+        shared_state = self.shared_state()
+        unclaimed = iter(range(self._count))
 
         def drive(rank: int) -> None:
-            process, actors = (
-                self._processes[rank],
-                itertools.chain([actor], itertools.repeat(None)),
-            )
+            process = self._processes[rank]
+            actors = iter([actor])  # only the first order carries it
 
             def ask(job: PlayCopies | PlayEpisodes) -> list[Played]:
                 assert process.stdin and process.stdout
-                send(process.stdin, Order(job, next(actors), shared))
+                send(process.stdin, Order(job, next(actors, None), shared_state))
                 for answer in received(process.stdout):
                     return answer  # type: ignore[no-any-return]
                 raise _GaveUp
@@ -221,14 +225,10 @@ class Workers:
                     each.kill()
                 raise
 
-        config = replace(
-            env.dynamics.config, estimator=str(env.dynamics.config.estimator)
-        )  # not its object
         try:
             if not self._processes:
-                identity, is_users = identity_of(env), bool(env.task)
-                self._start(Setup(config, env.saved, env.conventions, identity, is_users, sys.path))
-            self._pool.run(self._count, lambda _: [*map(drive, ranks)])
+                self._start()
+            self._pool.run(self._count, lambda _: list(map(drive, unclaimed)))
         except (_GaveUp, OSError):
             self.close()
         return bool(self._count)
@@ -239,7 +239,8 @@ class Workers:
         """Play every copy's share of the steps, and move the copies on."""
         if not self._are_usable():
             return None
-        total, answers = len(copies.ages), dict[int, Played]()
+        total = len(copies.ages)
+        answers: dict[int, Played] = {}
         bounds = itertools.pairwise(total * rank // self._count for rank in range(self._count + 1))
         shares = [Copies._make(each[start:stop] for each in copies) for start, stop in bounds]
 
@@ -277,14 +278,16 @@ class _Batch:
 
     def __init__(self, request: BatchRequest, typical: int, workers: int) -> None:
         self._request, self._typical, self._workers = request, typical, workers
-        self._lock, self._played = threading.Lock(), dict[int, Played]()
-        self._claimed = self._expected = 0
+        self._lock = threading.Lock()
+        self._played: dict[int, Played] = {}
+        self._claimed = 0  # episodes
+        self._expected = 0  # steps in those
 
     def claim(self) -> PlayEpisodes | None:
         with self._lock:
-            left = self._request.steps - self._expected
-            if left <= 0 and not self._claimed % self._request.group:
+            if self._request.is_met_by(self._expected, self._claimed):
                 return None
+            left = self._request.steps - self._expected
             count = max(left // (2 * self._workers * self._typical), 1)
             self._claimed += count
             self._expected += count * self._typical
@@ -297,8 +300,9 @@ class _Batch:
             self._expected += steps - job.episodes * self._typical
 
     def in_order(self) -> list[Played]:
-        needed, steps = list[Played](), 0
-        while steps < self._request.steps or len(needed) % self._request.group:
+        needed: list[Played] = []
+        steps = 0
+        while not self._request.is_met_by(steps, len(needed)):
             needed.append(self._played[len(needed)])
             steps += len(needed[-1].rollout.rewards)
         return needed
