@@ -1,4 +1,8 @@
-"""A run's trainer before any update. A branch's has its parent's weights, and its curriculum."""
+"""A run's trainer before any update.
+
+A branch starts from its parent's weights, and from any state of the parent's environment that
+outlives `reset`, such as a curriculum.
+"""
 
 import contextlib
 from pathlib import Path
@@ -54,7 +58,6 @@ def branch_trainer(
     parent_at: Path | None,
     device: Device | None = None,
 ) -> Trainer:
-    """A trainer that stands where a branch begins."""
     assert config.parent
     trainer = Trainer(config, env, pool, device)
     with contextlib.suppress(StateLost):
@@ -62,12 +65,15 @@ def branch_trainer(
         return trainer
     is_handed_down = _hand_down(config, cast("GymEnvironment", env), parent_at)
     trainer = Trainer(config, env, pool, device)
-    (trainer.take_over if is_handed_down else trainer.restore)(inherited)
+    if is_handed_down:
+        trainer.take_over(inherited)
+    else:
+        trainer.restore(inherited)
     return trainer
 
 
 def _hand_down(branch: RunConfig, env: "GymEnvironment", parent_at: Path | None) -> bool:
-    """Bring the copies to where the parent's stood, and keep them if they remember anything."""
+    """Bring the environment to where the parent left it. Returns whether it has state to keep."""
     assert branch.parent and env.task
     try:
         log = SessionLog(parent_at or branch.parent.session)
@@ -94,10 +100,10 @@ def _hand_down(branch: RunConfig, env: "GymEnvironment", parent_at: Path | None)
 def _parent_after(
     updates: int, config: RunConfig, env: "GymEnvironment", log: SessionLog
 ) -> Trainer:
-    """From a checkpoint that holds the environment's state, or else from the very start."""
+    """The parent's trainer, from a checkpoint with the environment's state, or trained anew."""
     from pgterm.training.gym.instances import variables_at_start
 
-    def whole(saved: Arrays) -> Trainer | None:
+    def restored(saved: Arrays) -> Trainer | None:
         if "copy_keys" not in saved:
             return None
         env.dynamics.start_as_at(variables_at_start(saved))
@@ -107,14 +113,15 @@ def _parent_after(
 
     trainer = None
     try:
-        trainer = newest_usable(log, whole, updates)
+        trainer = newest_usable(log, restored, updates)
     except StateLost:
         notice("Training the parent again, for the state of %s that outlives reset.", config.env)
     if not trainer:
         trainer = first_trainer(config, env, ThreadPool(1), log.folder)
         with contextlib.suppress(DamagedCheckpoint):  # its normaliser began from another sample
             trainer.restore_networks(verified_checkpoint(log, 0))
-    tester, differs = Tester(config, env.solved), False
+    tester = Tester(config, env.solved)
+    differs = False
     for logged in log.iterations[:updates]:
         if logged.iteration >= trainer.iteration:  # with its tests, which move evaluation's copy
             record = to_the_end(tester.with_test(trainer.iterate(), trainer))

@@ -34,8 +34,10 @@ def _tried(config: RunConfig, nominal: bool) -> _Outcome:
             untrained = trainer.play(0, _STEPS, as_in_training=True)
             for _ in range(_ITERATIONS):
                 trainer.learn(trainer.collect())
-            both = untrained, trainer.play(0, _STEPS)
-            return _Outcome(*((x.wrapped if env.reshaped else x.returns).mean() for x in both))
+            trained = trainer.play(0, _STEPS)
+            if env.reshaped:
+                return _Outcome(untrained.wrapped.mean(), trained.wrapped.mean())
+            return _Outcome(untrained.returns.mean(), trained.returns.mean())
         except RunError:  # as when huge actions blow a simulation up
             return _Outcome(-math.inf, -math.inf)
         finally:

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from pgterm.config import RunConfig
 from pgterm.kernels.rng import Purpose, stream
 from pgterm.stats.claims import FEWEST_AT_THE_END, FEWEST_EPISODES, Returns, passes
-from pgterm.store.log import SessionLog
 from pgterm.store.records import Best, Iteration, Test
 from pgterm.training.turns import Pausing, Snapshot, Trains, Wanted, longest_round
 
@@ -27,20 +26,12 @@ def reached_target(config: RunConfig, last: Iteration | None) -> bool:
     return Returns.logged(last, "test").confirm(config.target)
 
 
-def stopped_at_target(log: SessionLog) -> bool:
-    """Whether a saved run ended because it reached its --target.
-
-    A log of format 1 has no tests, so a run that finished early counts too.
-    """
-    last = log.last
-    return reached_target(log.header.config, last) or log.finished_early
-
-
 class Tester:
     """Plays fresh episodes to see whether a policy has reached the target or the solved line."""
 
     def __init__(self, config: RunConfig, solved: float | None) -> None:
-        self._config, self._unsolved = config, solved
+        self._config = config
+        self._unsolved = solved  # the solved line, until a test confirms it
         self._logged = collections.deque[Iteration](maxlen=FEWEST_EPISODES)
         # Training's episodes are no evidence for a greedy policy.
         self._kinds = ("eval", "test") if config.eval_greedy else ("train", "eval", "test")
@@ -49,8 +40,12 @@ class Tester:
         """Take in a logged iteration, with any test that it had."""
         self._logged.append(record)
         line = self._unsolved
-        if record.test_episodes and line is not None:
-            self._unsolved = None if Returns.logged(record, "test").confirm(line) else line
+        if (
+            record.test_episodes
+            and line is not None
+            and Returns.logged(record, "test").confirm(line)
+        ):
+            self._unsolved = None
 
     def _recent(self, newest_first: Iterator[Iteration], iterations: int) -> Returns:
         """The episodes of that many iterations, or of fewer if they are enough for a test."""
@@ -63,13 +58,18 @@ class Tester:
         return found
 
     def _seems_solved(self, record: Iteration, line: float) -> bool:
-        """A failed test is among the recent episodes, so it holds back the next only briefly."""
+        """Whether recent episodes, those of a failed test included, make a test worthwhile."""
         newest_first = itertools.chain([record], reversed(self._logged))
         return self._recent(newest_first, 1 + int(_RECENT_SHARE * record.iteration)).suggest(line)
 
+    def _is_out_of_patience(self, found: Returns, steps: int) -> bool:
+        batches = steps / self._config.batch_size
+        return found.episodes >= _PATIENT_EPISODES and batches >= _PATIENT_BATCHES
+
     def with_test(self, record: Iteration, trainer: Trains) -> Pausing[Iteration]:
         """The record of the trainer's latest iteration, with any test that it calls for."""
-        score, target, line = record.eval_return, self._config.target, self._unsolved
+        score = record.eval_return
+        target, line = self._config.target, self._unsolved
         if score is None:
             return record
         tests_target = target is not None and score >= target
@@ -78,10 +78,10 @@ class Tester:
             return record
 
         def is_decided(found: Returns, steps: int) -> bool:
-            batches = steps / self._config.batch_size
             if target is not None and tests_target and _may_yet_confirm(found, target):
-                return found.episodes >= _PATIENT_EPISODES and batches >= _PATIENT_BATCHES
+                return self._is_out_of_patience(found, steps)
             if line is not None and _may_yet_confirm(found, line):
+                batches = steps / self._config.batch_size
                 return found.episodes >= FEWEST_EPISODES and batches >= _BRIEF_BATCHES
             return True
 
@@ -124,11 +124,10 @@ class Tester:
     def _in_full(
         self, trainer: Trains, policy: Snapshot, levels: list[float], last: Iteration
     ) -> Pausing[Returns]:
-        """No later test can mend this one's mistake, so a few poor episodes do not end it."""
+        """A last test. No later one can correct it, so a few poor episodes do not end it."""
 
         def is_decided(found: Returns, steps: int) -> bool:
-            batches = steps / self._config.batch_size
-            if found.episodes >= _PATIENT_EPISODES and batches >= _PATIENT_BATCHES:
+            if self._is_out_of_patience(found, steps):
                 return True
             return all(found.confirm(level) or found.rule_out(level) for level in levels)
 
@@ -141,7 +140,8 @@ class Tester:
         self, trainer: Trains, wanted: Wanted, is_decided: Callable[[Returns, int], bool]
     ) -> Pausing[tuple[Returns, int]]:
         """The episodes and their steps. Rounds double in length, so a poor policy costs little."""
-        found, steps = Returns(), 0
+        found = Returns()
+        steps = 0
         while True:
             wanted = wanted._replace(steps=min(wanted.steps, longest_round(self._config)))
             (played,) = yield from trainer.fresh_episodes([wanted])

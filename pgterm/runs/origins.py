@@ -50,10 +50,10 @@ class Origin:
             return given
         given = {name: value for name, value in given.items() if value is not None}
         given |= {name: typed(name, value) for name, value in given.items() if name in OPTIONS}
-        base, own = self._still_applying(given), self.settings.get("estimator")
+        base = self._still_applying(given)
         self._permit(base, given)
         chosen = estimator_in(base | given)
-        if chosen.estimator != own:
+        if chosen.estimator != self.settings.get("estimator"):
             base.pop("estimator_args", None)
         base = _with_schedules_in_use(base, given, chosen)
         for name in ("env_args", "estimator_args", "schedule"):
@@ -62,20 +62,20 @@ class Origin:
         if "wrappers" in given:
             given["wrappers"] = _named_again(given["wrappers"], base.get("wrappers", []))
         self._say_dropped(base | given)
-        if self.is_file and not given.keys() & {"estimator", *SWITCHES}:
-            given = {x: base[x] for x in base if not chosen.method.uses(x)} | given  # to be refused
-        return beneath(given, base, chosen.method) | {
-            "plugin": chosen.plugin,
-            "parent": self.parent,
-        }
+        if self.is_file and not _chooses_estimator(given):
+            # An option that the file's own estimator does not use is refused, as if it were typed.
+            unused = {name: value for name, value in base.items() if not chosen.method.uses(name)}
+            given = unused | given
+        options = beneath(given, base, chosen.method)
+        return options | {"plugin": chosen.plugin, "parent": self.parent}
 
     def _still_applying(self, given: dict[str, Any]) -> dict[str, Any]:
         dropped: set[str] = set()
         if "env" in given and given["env"] != self.settings.get("env", given["env"]):
-            dropped |= {*_OF_THE_TASK}
+            dropped.update(_OF_THE_TASK)
         if given.keys() & {"env_args", "wrappers"}:
             dropped.add("stepper")
-        if "estimator" in given or given.keys() & {*SWITCHES}:
+        if _chooses_estimator(given):
             dropped |= {"estimator", "use_reward_to_go", "use_baseline"}
         if given.get("tuned"):
             dropped |= self.settings.keys() - {"env", "seed", *_OF_THE_TASK}
@@ -83,20 +83,17 @@ class Origin:
             dropped.add("tf32")
         if given.keys() & {"anneal_lr", "schedule"}:
             dropped.add("anneal_horizon")
-        if {*map(option_named, given.get("schedule", ()))} & {*RATES}:
+        if any(option_named(word) in RATES for word in given.get("schedule", ())):
             dropped.add("anneal_lr")
         return {name: value for name, value in self.settings.items() if name not in dropped}
 
     def _say_dropped(self, now: dict[str, Any]) -> None:
-        kept = {*map(name_in, now.get("wrappers", ()))}
-        gone = [
-            f"--wrapper {x}" for x in self.settings.get("wrappers", ()) if name_in(x) not in kept
-        ]
-        gone += [
-            OPTIONS[x].flag
-            for x in ("env_args", "ep_len")
-            if x in self.settings.keys() - now.keys()
-        ]
+        kept = {name_in(each) for each in now.get("wrappers", ())}
+        before = self.settings.get("wrappers", ())
+        gone = [f"--wrapper {each}" for each in before if name_in(each) not in kept]
+        for name in ("env_args", "ep_len"):
+            if name in self.settings and name not in now:
+                gone.append(OPTIONS[name].flag)
         if gone:
             notice("The task is now without the %s that it had.", " and ".join(gone))
 
@@ -104,17 +101,21 @@ class Origin:
         """A file of settings is as good as a command line, so it may name modules."""
 
 
+def _chooses_estimator(given: dict[str, Any]) -> bool:
+    return any(name in given for name in ("estimator", *SWITCHES))
+
+
 def _with_schedules_in_use(
     base: dict[str, Any], given: dict[str, Any], chosen: RunConfig
 ) -> dict[str, Any]:
     """`base`, less the schedules that no longer apply, and the starts that new ones give."""
     own = chosen.plugin.options if chosen.plugin else {}
-    keeps_estimator, applying = not given.keys() & {"estimator", *SWITCHES}, {}
+    applying = {}
     for word, text in base.get("schedule", {}).items():
         name = word if word in own else option_named(word) or word
         is_replaced = name in RATES and "anneal_lr" in given
         is_used = name in own or (name in OPTIONS and chosen.method.uses(name))
-        if not is_replaced and (is_used or keeps_estimator):
+        if not is_replaced and (is_used or not _chooses_estimator(given)):
             applying[word] = text
     base = with_starts(base | {"schedule": applying}, own)
     if not (applying or base.get("anneal_lr")):
@@ -128,7 +129,7 @@ def _with_schedules_in_use(
 def _named_again(given: list[str], before: list[str]) -> list[str]:
     """A wrapper that is only named again keeps its arguments, and all of them keep their order."""
     with_arguments = [each for each in before if "(" in each]
-    if with_arguments and {*given} == {*map(name_in, before)}:
+    if with_arguments and set(given) == set(map(name_in, before)):
         return [given[given.index(each)] if each in given else each for each in before]
     full = {name_in(each): each for each in with_arguments}
     return [full.get(each, each) for each in given]
@@ -147,8 +148,10 @@ class SessionOrigin(Origin):
         self.config = config
 
     def _permit(self, base: dict[str, Any], given: dict[str, Any]) -> None:
-        names = ("env", "wrappers", "estimator")
-        Permit().require(Permit.given(*(None if x in given else base.get(x) for x in names)))
+        """A log never causes an import, so the user must name its modules again."""
+        logged = {name: value for name, value in base.items() if name not in given}
+        needed = Permit.given(logged.get("env"), logged.get("wrappers"), logged.get("estimator"))
+        Permit().require(needed)
 
 
 class Branch(SessionOrigin):
@@ -169,21 +172,19 @@ class Branch(SessionOrigin):
             digest=last.policy_digest if last else first,
             iterations=updates + (config.parent.iterations if config.parent else 0),
             variant=hashlib.sha256(variant_of(config) + source.encode()).hexdigest()[:12],
-            untrained_return=config.parent.untrained_return
-            if config.parent
-            else _first_return(log),
+            untrained_return=_untrained_return(log),
             seed=config.construction_seed if source else None,
         )
-        self._annealed = config.annealed_before + config.position(
-            updates, last.env_steps if last else 0
-        )
+        env_steps = last.env_steps if last else 0
+        self._annealed = config.annealed_before + config.position(updates, env_steps)
 
     def merged(self, given: dict[str, Any]) -> dict[str, Any]:
         config, parent = self.config, self.parent
         require_same_networks(config, given)
         options = super().merged(given) | {name: getattr(config, name) for name in _OF_THE_WEIGHTS}
-        for name in DENSE_OPTIONS if config.layers else ():
-            del options[name]
+        if config.layers:
+            for name in DENSE_OPTIONS:
+                del options[name]
         if config.method.has_critic:  # whose values are in the unit that this gave them
             options.setdefault("normalize_rewards", config.normalize_rewards)
         same_unit = bool(options.get("total_steps")) == bool(config.total_steps)
@@ -196,7 +197,9 @@ class Branch(SessionOrigin):
         return options | {"parent": parent}
 
 
-def _first_return(log: SessionLog) -> float | None:
+def _untrained_return(log: SessionLog) -> float | None:
+    if parent := log.header.config.parent:
+        return parent.untrained_return
     returns = (each.train_return for each in log.iterations)
     return next((each for each in returns if each is not None), None)
 
@@ -204,7 +207,8 @@ def _first_return(log: SessionLog) -> float | None:
 def require_same_networks(parent: RunConfig, options: dict[str, Any]) -> None:
     """Raise UsageError if a branch's options would not fit its parent's weights."""
     for name in _OF_THE_WEIGHTS:
-        if options.get(name) not in (None, kept := getattr(parent, name)):
+        kept = getattr(parent, name)
+        if options.get(name) not in (None, kept):
             if name in DENSE_OPTIONS and parent.layers:
                 name, kept = "layers", parent.layers
             raise UsageError(
@@ -226,12 +230,10 @@ def to_toml(config: RunConfig) -> str:
 
     settings = departures(config) | {"seed": config.seed}
     if config.parent:
-        settings["parent"] = replace(
-            config.parent, session=folders.for_others(config.parent.session)
-        )
-    return tomli_w.dumps(
-        {name: written(x) for name, x in msgspec.to_builtins(settings, enc_hook=str).items()}
-    )
+        session = folders.for_others(config.parent.session)
+        settings["parent"] = replace(config.parent, session=session)
+    table = msgspec.to_builtins(settings, enc_hook=str)
+    return tomli_w.dumps({name: written(value) for name, value in table.items()})
 
 
 def _from_toml(path: Path) -> Origin:
@@ -241,16 +243,18 @@ def _from_toml(path: Path) -> Origin:
         if path.stat().st_size > LARGEST_FILE:
             raise UsageError(f"is past the limit of {LARGEST_FILE:,} bytes")
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        parent, settings = msgspec.convert(table.pop("parent", None), Parent | None), {}
+        parent = msgspec.convert(table.pop("parent", None), Parent | None)
+        settings = {}
         for word, value in table.items():
             name = option_named(word) or word
             if name in settings:
                 raise UsageError(f"it sets {name} twice, the second time as {word}")
             if name in SWITCHES:
                 settings[name] = switch(spell(value))
+            elif isinstance(value, str) and name in OPTIONS:
+                settings[name] = read_option(name, value)
             else:
-                as_typed = isinstance(value, str) and name in OPTIONS
-                settings[name] = read_option(name, value) if as_typed else typed(name, value)
+                settings[name] = typed(name, value)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from error
     except (ValueError, RecursionError, msgspec.ValidationError) as error:

@@ -51,11 +51,14 @@ def networks_at(
     try:
         return (yield from state_at(log, permit, updates, load, exactly=at == "best"))
     except NotRepeatable:
-        saved = [*saved_in(log.folder)] if at == "best" else []
-        if not (saved and (second := newest_usable(log, load, best_updates(log, saved)))):
+        saved = list(saved_in(log.folder))
+        if at != "best" or not saved:
+            raise
+        best_saved = newest_usable(log, load, best_updates(log, saved))
+        if not best_saved:
             raise
     notice("The best policy cannot be computed again here, so this is the best that is saved.")
-    return second
+    return best_saved
 
 
 class SavedNetworks:
@@ -66,23 +69,22 @@ class SavedNetworks:
     """
 
     def __init__(self, header: Header, spaces: Spaces, saved: Arrays) -> None:
-        config, how = header.config, header.conventions
+        config, conventions = header.config, header.conventions
         spaces = spaces.as_floats()
         self.config, self._spaces = config, spaces
         self.states: dict[str, Floats] = {}  # by role
         self.iterations = int(saved["counts"].flat[0])
         self.origin = np.zeros(spaces.inputs)
-        observations = ObservationNormaliser(spaces, None if how.floors else self.origin)
-        rewards = reward_normaliser(config, how)
+        observations = ObservationNormaliser(spaces, None if conventions.floors else self.origin)
+        rewards = reward_normaliser(config, conventions)
         for normaliser in (observations if config.normalize_observations else None, rewards):
             if normaliser:
                 require_like(saved, normaliser.state())
                 normaliser.restore(saved)
         self._reward_scale = rewards.scale() if rewards else 1.0
-        self.models = {
-            role: Model(shape, ThreadPool(1)) for role, shape in shapes(config, spaces).items()
-        }
-        for role, model in self.models.items():
+        self.models: dict[str, Model] = {}
+        for role, shape in shapes(config, spaces).items():
+            model = self.models[role] = Model(shape, ThreadPool(1))
             require_like(saved, model.state(role))
             model.restore(role, saved)
             if config.normalize_observations:
@@ -106,7 +108,8 @@ class SavedNetworks:
             states[rows] = 0
 
     def _forward(self, role: str, observations: Floats, remember: bool) -> Doubles:
-        model, count = self.models[role], len(observations)
+        model = self.models[role]
+        count = len(observations)
         before = self.states.get(role, np.zeros((count, model.network.memory), np.float32))
         if len(before) != count:
             raise UsageError(
@@ -141,9 +144,12 @@ class SavedNetworks:
         self, outputs: Doubles, random: np.random.Generator | None, noise: Doubles | float = 0.0
     ) -> Floats:
         """An action from one row of `distribution`. With no generator, it is the likeliest."""
-        spaces, count = self._spaces, self._spaces.means
-        continuous = outputs[:count] + (self.std * random.standard_normal(count) if random else 0)
-        continuous += noise
+        spaces = self._spaces
+        count = spaces.means
+        continuous = outputs[:count]
+        if random:
+            continuous = continuous + self.std * random.standard_normal(count)
+        continuous = continuous + noise
         if not self.config.raw_actions:
             continuous = continuous.clip(*spaces.bounds[:, :count])
         picks = [
@@ -175,7 +181,8 @@ class Policy:
         if batch is None:
             masks = None if action_mask is None else [action_mask]
             return self._actions([observation], greedy, masks)[0]
-        actions, space = self._actions(batch, greedy, action_mask), self.translator.actions
+        actions = self._actions(batch, greedy, action_mask)
+        space = self.translator.actions
         if space is self.translator.parts[0].space:
             return np.array(actions)
         room: Any = create_empty_array(space, len(actions))
@@ -192,7 +199,8 @@ class Policy:
             raise UsageError("reset takes a flag for each observation of the batch") from error
 
     def _actions(self, observations: Any, greedy: bool, masks: Any) -> list[Any]:
-        random, rows = None if greedy else self._random, self._outputs(observations, masks, True)
+        random = None if greedy else self._random
+        rows = self._outputs(observations, masks, remember=True)
         return [self.translator.unflatten(self.networks.choose(row, random)) for row in rows]
 
     @property
@@ -205,14 +213,13 @@ class Policy:
 
         It uses the memory as it stands, and leaves it so.
         """
-        if getattr(observations, "shape", None) == (self._spaces.inputs,) != (1,):
+        inputs = self._spaces.inputs
+        if inputs != 1 and getattr(observations, "shape", None) == (inputs,):
             observations = self.translator.split_batch(observations) or [observations]
-        batch = (
-            self.translator.split_batch(observations) if isinstance(observations, dict) else None
-        )
-        return self._spaces.with_means_in_env_units(
-            self._outputs(batch or observations, action_mask, remember=False)
-        )
+        elif isinstance(observations, dict):
+            observations = self.translator.split_batch(observations) or observations
+        outputs = self._outputs(observations, action_mask, remember=False)
+        return self._spaces.with_means_in_env_units(outputs)
 
     def _outputs(self, observations: Any, masks: Any, remember: bool) -> Doubles:
         size, translator = self._spaces.inputs, self.translator
@@ -227,13 +234,9 @@ class Policy:
                 f"each observation must be {size} finite numbers once flattened, as the "
                 f"environment gives it: {error}"
             ) from error
-        if (
-            masks is None
-            and self._spaces.masked
-            and len(rows)
-            and mask_in(observations[0]) is not None
-        ):
-            masks = [*map(mask_in, observations)]
+        needs_masks = masks is None and self._spaces.masked and len(rows)
+        if needs_masks and mask_in(observations[0]) is not None:
+            masks = [mask_in(each) for each in observations]
         return self.networks.distribution(inputs, self._legal(rows, masks), remember)
 
     def _legal(self, rows: Doubles, masks: Any) -> Any:
@@ -257,7 +260,9 @@ class Policy:
 def _require_layout(translator: Translator, observations: Any) -> None:
     """A transposed picture has the right count of numbers, and would pass for another."""
     shape = translator.observations.shape
-    for each in observations if translator.spaces.picture and shape else ():
+    if not (translator.spaces.picture and shape):
+        return
+    for each in observations:
         if np.shape(each) not in (shape, (translator.spaces.inputs,)):
             raise ValueError(f"its shape is {np.shape(each)}, not {shape}")
 
@@ -272,6 +277,5 @@ def translator_of(config: RunConfig, header: Header) -> Translator:
 def saved_policy(
     log: SessionLog, permit: Permit, seed: int | None, at: int | Literal["best"] | None
 ) -> Policy:
-    """One of a session's policies."""
     translator = translator_of(permitted_config(log, permit, training=False), log.header)
     return Policy(to_the_end(networks_at(log, permit, translator.spaces, at)), translator, seed)

@@ -14,7 +14,7 @@ from pgterm.envs.environment import Environment
 from pgterm.errors import Progress, UsageError, notice
 from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.runs.beginning import first_trainer
-from pgterm.runs.evaluation import stopped_at_target
+from pgterm.runs.evaluation import reached_target
 from pgterm.runs.rewind import Rewinder, permitted_config, require_same_spaces
 from pgterm.runs.run import Run, Stop, checked_environment, thread_pool_of
 from pgterm.runs.saved import newest_usable, verified_checkpoint
@@ -36,8 +36,6 @@ _COMPLETE = "This run is complete; a larger -n or --total-steps extends it."
 
 
 class ResumedRun(Run):
-    """A run that goes on from a saved session."""
-
     def __init__(
         self,
         header: Header,
@@ -48,9 +46,11 @@ class ResumedRun(Run):
         group: "Group | None",
     ) -> None:
         super().__init__(header, env, writer, pool, group)
-        self._log, self._edited = log, _source_now(header, env)
+        self._log = log
+        self._edited_source = _source_now(header, env)
         self._edited_plugin = _plugin_now(header.config)
-        self._complete, self._reopened = self._was_complete(), False
+        self._complete = self._was_complete()
+        self._reopened = False
 
     def _restored(self, saved: Arrays | None, exactly: bool = False) -> Trains:
         if saved is None:
@@ -68,8 +68,9 @@ class ResumedRun(Run):
             yield self.header
             return None
 
-        exact = self.env.may_hide_state and not (self._edited or self._edited_plugin)
-        trainer = (yield from self._exactly(should_stop)) if exact else None
+        trainer = None
+        if self.env.may_hide_state and not (self._edited_source or self._edited_plugin):
+            trainer = yield from self._exactly(should_stop)
         kept = log.iterations
         if not trainer and not should_stop():
             trainer = newest_usable(log, self._restored) or self._restored(None)
@@ -81,7 +82,7 @@ class ResumedRun(Run):
             self._note_edits()
         if aside := self._writer.reopen(self.header, kept):
             notice("The checkpoints from past the log's end are kept in %s.", aside)
-        for updates in {*self._shortlist.in_the_running} - self._states.keys():
+        for updates in set(self._shortlist.in_the_running) - self._states.keys():
             with contextlib.suppress(DamagedCheckpoint):
                 saved = verified_checkpoint(log, updates)
                 require_state_like(saved, trainer.snapshot()())
@@ -112,7 +113,8 @@ class ResumedRun(Run):
         """A run that had finished kept only its best candidate, so others are trained again."""
         lost = {each.updates for each in self._shortlist.candidates} - self._states.keys()
         if lost and self._is_repeatable:
-            with contextlib.closing(Rewinder(SessionLog(self.folder), NO_IMPORTS)) as rewinder:
+            rewinder = Rewinder(SessionLog(self.folder), NO_IMPORTS, self._pool.size)
+            with contextlib.closing(rewinder):
                 for updates in sorted(lost):
                     rewound = to_the_end(rewinder.go_to(updates))
                     if rewound.first_difference is None:
@@ -130,11 +132,11 @@ class ResumedRun(Run):
         A run is a function of its seed, so state that no checkpoint holds can be trained anew.
         """
 
-        def whole(saved: Arrays) -> Trains | None:
+        def restored(saved: Arrays) -> Trains | None:
             return self._restored(saved, exactly=True) if "copy_keys" in saved else None
 
         try:
-            trainer = newest_usable(self._log, whole) or self._restored(None)
+            trainer = newest_usable(self._log, restored) or self._restored(None)
         except StateLost:
             notice(
                 "%s has state that outlives reset, which a checkpoint holds only if it has "
@@ -143,7 +145,8 @@ class ResumedRun(Run):
                 self.config.env,
             )
             trainer = self._restored(None)
-        if difference := (yield from self._catch_up(trainer, should_stop)):
+        difference = yield from self._catch_up(trainer, should_stop)
+        if difference:
             if difference.iteration < max(saved_in(self.folder), default=0):
                 notice(
                     "Iteration %d came out differently, so the run goes on from its last "
@@ -161,7 +164,8 @@ class ResumedRun(Run):
             notice(
                 "Recomputing from iteration %d, where the last checkpoint is.", trainer.iteration
             )
-        if not (new := (yield from self._catch_up(trainer, should_stop))):
+        new = yield from self._catch_up(trainer, should_stop)
+        if not new:
             return logged
         notice(
             "Iteration %d came out differently: the environment was edited or ignores its seed, "
@@ -174,9 +178,11 @@ class ResumedRun(Run):
 
     def _catch_up(self, trainer: Trains, should_stop: Stop) -> Pausing[Iteration | None]:
         """Train to the log's end. It stops at a record that differs, and returns that."""
-        logged, first = self._log.iterations, trainer.iteration
+        logged = self._log.iterations
+        first = trainer.iteration
         self._start_counting(logged[:first])
-        self._states, self._unsaved = {first: trainer.snapshot()}, set()
+        self._states = {first: trainer.snapshot()}
+        self._unsaved = set()
         for old in logged[first:]:
             if should_stop():
                 break
@@ -191,14 +197,11 @@ class ResumedRun(Run):
 
     def _note_edits(self) -> None:
         """Record any edit to the user's code in the header, so that the run is not pooled."""
-        facts, config, said = (
-            self.header.environment,
-            self.config,
-            "%s has been edited since this run began, and goes on as it is now.",
-        )
-        if self._edited and facts and facts.source:
+        facts, config = self.header.environment, self.config
+        said = "%s has been edited since this run began, and goes on as it is now."
+        if self._edited_source and facts and facts.source:
             notice(said, config.env)
-            facts = replace(facts, source=f"{facts.source[:DIGITS]}+{self._edited}")
+            facts = replace(facts, source=f"{facts.source[:DIGITS]}+{self._edited_source}")
         if (now := self._edited_plugin) and config.plugin:
             notice(said, config.estimator)
             source = f"{config.plugin.source[:DIGITS]}+{now.source}"
@@ -236,7 +239,8 @@ def resume(
 
     With `past_target`, a longer run that has stopped at its target goes on without one.
     """
-    path, pool = folders.find_log(session), thread_pool_of(threads)
+    path = folders.find_log(session)
+    pool = thread_pool_of(threads)
     folders.require_resumable(path)
     if folders.is_example(path.parent):
         path = own_copy(path.parent, SessionLog(path).header.config) / folders.LOG
@@ -267,11 +271,15 @@ def _extended(
 ) -> RunConfig:
     if n_iter is None and total_steps is None:
         return config
-    length = {"n_iter": n_iter, "total_steps": total_steps}
-    longer = replace(config, **{k: v if v is None else typed(k, v) for k, v in length.items()})
-    unit = config.length_flag
+    longer = replace(
+        config,
+        n_iter=None if n_iter is None else typed("n_iter", n_iter),
+        total_steps=None if total_steps is None else typed("total_steps", total_steps),
+    )
     if config.anneal_horizon and bool(total_steps) != bool(config.total_steps):
-        raise UsageError(f"this run's schedule follows its {unit}, so extend it with that")
+        raise UsageError(
+            f"this run's schedule follows its {config.length_flag}, so extend it with that"
+        )
 
     last = log.last
     reached = longer.position(len(log.iterations), last.env_steps if last else 0)
@@ -281,7 +289,9 @@ def _extended(
             "give more than that"
         )
     say_past_horizon(longer)
-    if past_target and stopped_at_target(log) and longer.length > reached:
+    # A log of format 1 has no tests, so a run that finished early counts too.
+    stopped_at_target = reached_target(config, last) or log.finished_early
+    if past_target and stopped_at_target and longer.length > reached:
         notice(
             "This run stopped at its --target of %g, and now goes on without one.", config.target
         )

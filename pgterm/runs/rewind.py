@@ -40,7 +40,6 @@ def permitted_config(log: SessionLog, permit: Permit, training: bool = True) -> 
 def require_same_spaces(
     log: SessionLog, spaces: Spaces, mend: str = "undo that change, or train a new run"
 ) -> None:
-    """Raise UsageError if the environment no longer fits the session's networks."""
     facts = log.header.environment
     if facts and (facts.inputs, facts.outputs) != (spaces.inputs, spaces.outputs):
         raise UsageError(
@@ -60,8 +59,11 @@ class RewoundState(NamedTuple):
 
     @property
     def updates(self) -> int:
-        """How many lie behind it."""
         return int(self.state["counts"][0])
+
+
+def _recomputing(first: int, now: int, last: int) -> Progress:
+    return Progress(f"Recomputing from iteration {first}", now - first, last - first)
 
 
 class Rewinder:
@@ -71,10 +73,17 @@ class Rewinder:
     is the CPU's, but a run that a GPU played is brought forward by one, if there is one.
     """
 
-    def __init__(self, log: SessionLog, permit: Permit, known: RewoundState | None = None) -> None:
+    def __init__(
+        self,
+        log: SessionLog,
+        permit: Permit,
+        threads: int | None = None,
+        known: RewoundState | None = None,
+    ) -> None:
         self.log, self.header = log, log.header
         self.config = replace(permitted_config(log, permit), device="cpu", tf32=False)
-        self.pool, self.env = thread_pool_of(None), checked_environment(self.config, log.header)
+        self.pool = thread_pool_of(threads)
+        self.env = checked_environment(self.config, log.header)
         require_same_spaces(log, self.env.spaces)
         self._kept = {known.updates: known} if known else {}
         self._repeats = True  # until training it again from the start has come out differently
@@ -102,7 +111,9 @@ class Rewinder:
         try:
             return (yield from self._forward(self._nearest(update), update))
         except StateLost:
-            rewound = yield from self._forward(self._from_the_start(), update, stop_astray=True)
+            rewound = yield from self._forward(
+                self._from_the_start(), update, stop_at_difference=True
+            )
         if rewound.first_difference is None:
             return rewound
         self._repeats = False
@@ -110,20 +121,19 @@ class Rewinder:
         return (yield from self.go_to(update))
 
     def _forward(
-        self, rewound: RewoundState, update: int, stop_astray: bool = False
+        self, rewound: RewoundState, update: int, stop_at_difference: bool = False
     ) -> Generator[Progress, None, RewoundState]:
-        trainer, first = self.trainer, self.trainer.iteration
+        trainer = self.trainer
+        first = trainer.iteration
         if first < update and self._on_gpu:
             return (yield from self._forward_on_gpu(rewound, update))
         while trainer.iteration < update:
-            yield Progress(
-                f"Recomputing from iteration {first}", trainer.iteration - first, update - first
-            )
+            yield _recomputing(first, trainer.iteration, update)
             # Evaluation is skipped: it has its own random streams, and changes nothing.
             digest = trainer.learn(trainer.collect()).figures["policy_digest"]
             if update - trainer.iteration < _NEIGHBOURS or not self._matches_log(digest):
                 rewound = self.after(rewound, digest)
-            if stop_astray and rewound.first_difference is not None:
+            if stop_at_difference and rewound.first_difference is not None:
                 break
         return rewound
 
@@ -137,14 +147,15 @@ class Rewinder:
         from pgterm.training.cuda.group import Group
 
         config = replace(self.header.config, eval_batch_size=0)
-        first, differs = self.trainer.iteration, rewound.first_difference
-        (trainer := Trainer(config, self.env, self.pool)).restore(self.trainer.state())
+        first = self.trainer.iteration
+        differs = rewound.first_difference
+        trainer = Trainer(config, self.env, self.pool)
+        trainer.restore(self.trainer.state())
         with contextlib.closing(Group([config], self.env)) as group:
             member = group.admit(trainer)
             member.most_iterations = update
             for logged in self.log.iterations[first:update]:
-                doing = f"Recomputing from iteration {first}"
-                yield Progress(doing, logged.iteration - first, update - first)
+                yield _recomputing(first, logged.iteration, update)
                 if member.iterate().policy_digest != logged.policy_digest and differs is None:
                     differs = logged.iteration
             self.trainer.restore(member.snapshot()())
@@ -155,12 +166,12 @@ class Rewinder:
 
     def after(self, before: RewoundState, digest: str) -> RewoundState:
         """Note the state that the trainer has just reached by an update as the run made it."""
-        update, differs = self.trainer.iteration - 1, before.first_difference
+        differs = before.first_difference
         if differs is None and not self._matches_log(digest):
-            differs = update
+            differs = self.trainer.iteration - 1
         state = self.trainer.state() | self.trainer.environment_state()
         rewound = RewoundState(state, before.recomputed_from, differs)
-        # The CPU's update is near the GPU's, but no place to go on from if that can be had.
+        # The CPU only comes near a GPU's update, so its result is not kept if a GPU is at hand.
         return rewound if differs is not None and self._on_gpu else self._keep(rewound)
 
     def _keep(self, rewound: RewoundState) -> RewoundState:
@@ -173,9 +184,8 @@ class Rewinder:
     def _nearest(self, update: int) -> RewoundState:
         kept = max((each for each in self._kept if each <= update), default=0)
         saved = max((each for each in saved_in(self.log.folder) if each <= update), default=0)
-        if saved and (
-            saved > kept or (saved == kept and self._kept[kept].first_difference is not None)
-        ):
+        kept_differs = kept and self._kept[kept].first_difference is not None
+        if saved > kept or (saved == kept and kept_differs):
             found = newest_usable(self.log, self._restored, update)
             if found and found.recomputed_from >= kept:
                 return found
@@ -201,7 +211,12 @@ _latest: dict[str, RewoundState] = {}
 
 
 def state_at(
-    log: SessionLog, permit: Permit, updates: int, use: Callable[[Arrays], T], exactly: bool = False
+    log: SessionLog,
+    permit: Permit,
+    updates: int,
+    use: Callable[[Arrays], T],
+    exactly: bool = False,
+    threads: int | None = None,
 ) -> Generator[Progress, None, T]:
     """What `use` makes of the state after exactly that many updates.
 
@@ -211,19 +226,20 @@ def state_at(
     with contextlib.suppress(DamagedCheckpoint):
         return use(verified_checkpoint(log, updates))
     saved = sorted(saved_in(log.folder).keys() - {updates}, key=lambda each: abs(each - updates))
-    nearest = f"try --at {' or '.join(map(str, sorted(saved[:2])))}" if saved else ""
+    nearest = f"try --at {' or '.join(map(str, sorted(saved[:2])))}"
     missing = f"the policy after {updates} updates is not saved, and "
     try:
         permitted_config(log, permit)
     except UsageError as error:
-        raise NotRepeatable(f"{missing}{error}" + f"; or else {nearest}" * bool(saved)) from error
-    identity = log.path, log.header, log.last
-    with contextlib.closing(Rewinder(log, permit, _latest.get(repr(identity)))) as run:
+        advice = f"; or else {nearest}" if saved else ""
+        raise NotRepeatable(f"{missing}{error}{advice}") from error
+    identity = repr((log.path, log.header, log.last))
+    with contextlib.closing(Rewinder(log, permit, threads, _latest.get(identity))) as run:
         rewound = yield from run.go_to(updates)
     is_built_in = not (run.env.task or run.config.plugin)
     _latest.clear()
     if is_built_in:
-        _latest[repr(identity)] = rewound
+        _latest[identity] = rewound
     if rewound.first_difference is None:
         return use(rewound.state)
     if is_built_in and not exactly:
@@ -233,8 +249,9 @@ def state_at(
             rewound.recomputed_from,
         )
         return use(rewound.state)
+    advice = f": {nearest}" if saved else ""
     raise NotRepeatable(
         f"{missing}training again from a checkpoint gives another, as it may on another CPU or "
         "GPU, after an edit, or where earlier runs in this process have changed the environment's "
-        "variables" + f": {nearest}" * bool(saved)
+        f"variables{advice}"
     )

@@ -36,15 +36,11 @@ if TYPE_CHECKING:
 
 CHECKPOINT_SECONDS = 3.0  # the most that a kill can lose
 RECOMPUTING_SECONDS = 3.5  # of training between lasting checkpoints, if the run can be repeated
-FEW_RUNS = 32  # a larger group saves no more often in all than one of these, or its GPU would wait
+FEW_RUNS = 32  # each run of a larger group saves less often in proportion, or its GPU would wait
 _DESCRIBING_SHARE = 0.05  # of the time, at most, goes to fingerprints of a user's environment
 _LONGEST_ERROR = 2000
 
 Stop = Callable[[], bool]
-
-
-def _never() -> bool:
-    return False
 
 
 class Run:
@@ -63,21 +59,24 @@ class Run:
         self.on_progress: Callable[[Progress], object] = lambda _: None  # of work that logs nothing
         self.end: End | None = None  # of a run that failed or was abandoned
         self.env, self._writer, self._parent_at = env, writer, parent_at
-        self._pool, self._group, self._has_own_group = pool, group, False
+        self._pool, self._group = pool, group
+        self._on_exit = contextlib.ExitStack()
+        self._on_exit.callback(env.close)
+        self._on_exit.callback(pool.close)
         self._crowding = max(group.runs / FEW_RUNS, 1) if group else 1
-        # Then any update can be had again from an earlier one, with no import and no GPU.
+        # Whether any update can be recomputed from an earlier one, with no import and no GPU.
         self._is_repeatable = self.config.device == "cpu" and not (
             env.task or env.simulator == "gymnasium" or self.config.plugin
         )
         self._keeps_few = self._is_repeatable or self._crowding > 1
-        self._trainer: Trains | None = None
         self._start_counting([])
         # Copies of the trainer's state, as a failure in an iteration would leave it half-way.
         self._states: dict[int, Snapshot] = {}  # the newest, and the shortlisted
         self._unsaved: set[int] = set()
         self._waiting: dict[int, Arrays] = {}  # checkpoints that the next save will write
         self._spare: set[int] = set()  # on the disk only while they are among `_states`
-        self._described, self._may_describe_at = 0, 0.0
+        self._described = 0  # the last update whose checkpoint holds the environment's state
+        self._may_describe_at = 0.0
 
     def _start_counting(self, logged: Sequence[Iteration]) -> None:
         """Rebuild the tests' state and the best policy's candidates from these records."""
@@ -96,7 +95,7 @@ class Run:
         self._tester.note(record)
         self._shortlist.note(record)
 
-    def records(self, should_stop: Stop = _never) -> Generator[Record, None, None]:
+    def records(self, should_stop: Stop = lambda: False) -> Generator[Record, None, None]:
         """Train, yielding each record once it is in the log. A failure raises after its End."""
         with contextlib.closing(self.turns(should_stop)) as turns:
             yield from (each for each in turns if not isinstance(each, Pause))
@@ -118,26 +117,10 @@ class Run:
         else:
             yield end
         finally:
-            self._leave_group()
-            self._pool.close()
-            self.env.close()
+            self._on_exit.close()
 
     def _placed(self, trainer: Trainer) -> Trains:
-        """The trainer itself, or its place in a group if a GPU can play this run."""
-        if not (self._group or joins_groups(self.config, self.env)):
-            return trainer
-        from pgterm.training.cuda.group import Group
-
-        if not self._group:
-            self._group, self._has_own_group = Group([self.config], self.env), True
-        self._trainer = self._group.admit(trainer)
-        return self._trainer
-
-    def _leave_group(self) -> None:
-        if self._group:
-            self._group.dismiss(self._trainer)
-            if self._has_own_group:
-                self._group.close()
+        return placed(trainer, self.env, self._group, self._on_exit)
 
     def _ending(self, trainer: Trains | None) -> Pausing[End]:
         if not (trainer and self._done()):
@@ -150,22 +133,24 @@ class Run:
 
     def _ranked(self, trainer: Trains) -> Pausing[list[Candidate]]:
         """The last policy and the shortlisted, after fresh episodes. It overwrites the weights."""
-        config, last, newest = self.config, self._last, self._shortlist.last
+        last, newest = self._last, self._shortlist.last
         if not (last and last.eval_episodes and newest):
             return []
 
         def play(policies: list[int], round: int, steps: int) -> Pausing[list[Doubles]]:
-            key = stream(config.seed, Purpose.RANKING, round)
+            key = stream(self.config.seed, Purpose.RANKING, round)
             wanted = [Wanted(self._states[updates], key, 0, steps) for updates in policies]
             played = yield from trainer.fresh_episodes(wanted)
             return [each.wrapped if self.env.reshaped else each.returns for each in played]
 
         listed = self._shortlist.candidates
-        field = [newest, *(each for each in listed if each.updates in self._states)]
+        contenders = [newest, *(each for each in listed if each.updates in self._states)]
         steps = int(RANKING_SHARE * (last.env_steps + last.eval_steps))
-        ranked = yield from rank(field, play, steps)
+        ranked = yield from rank(contenders, play, steps)
+        if not ranked:
+            return []
         # Those whose checkpoints are lost stand on the log's evidence, and can be trained again.
-        return ranked and ranked + [each for each in listed if each.updates not in self._states]
+        return ranked + [each for each in listed if each.updates not in self._states]
 
     @property
     def newest_state(self) -> Arrays | None:
@@ -196,8 +181,8 @@ class Run:
     def _begin(self, should_stop: Stop) -> Generator[Record | Pause, None, Trains | None]:
         """Yield the header, and return a trainer that stands where the log ends."""
         yield self.header
-        places = self.folder, self._parent_at
-        trainer = self._placed(first_trainer(self.config, self.env, self._pool, *places))
+        first = first_trainer(self.config, self.env, self._pool, self.folder, self._parent_at)
+        trainer = self._placed(first)
         self._hold(trainer)
         if not self._keeps_few or self.config.parent:  # or else the seed gives these weights again
             self._set_aside(trainer)
@@ -218,13 +203,14 @@ class Run:
             steps_before = self._last.env_steps if self._last else 0
             values = scheduled_values(self.config, record.iteration, steps_before)
             record = replace(record, schedule=values)
-        if self._last and record.wall_s < self._last.wall_s:  # a GPU made it during the last's test
+        if self._last and record.wall_s < self._last.wall_s:  # a GPU went on during the last test
             record = replace(record, wall_s=self._last.wall_s)
         return (yield from self._tester.with_test(record, trainer))
 
     def _train(self, trainer: Trains, should_stop: Stop) -> Generator[Record | Pause, None, None]:
         trainer.wall_s = self._last.wall_s if self._last else 0.0
-        saved_at, stage = time.monotonic(), self._stage()
+        saved_at = time.monotonic()
+        stage = self._stage()
         while not self._done() and not should_stop():
             record = yield from self._iterate(trainer)
             self._writer.append(record)
@@ -247,7 +233,7 @@ class Run:
             self._save()
 
     def _keep_only(self, kept: set[int]) -> None:
-        """End with only the best candidate on the disk."""
+        """Write these states, and delete the spare checkpoints of all others."""
         self._write(kept)
         for updates in self._spare - kept:
             self._writer.discard_checkpoint(updates)
@@ -302,6 +288,22 @@ class Run:
         return int(10 / self._crowding) * self._position() // self.config.length
 
 
+def placed(
+    trainer: Trainer, env: Environment, group: "Group | None", on_exit: contextlib.ExitStack
+) -> Trains:
+    """The trainer itself, or its place in a group if a GPU can play its run."""
+    if not group:
+        if not joins_groups(trainer.config, env):
+            return trainer
+        from pgterm.training.cuda.group import Group
+
+        group = Group([trainer.config], env)
+        on_exit.callback(group.close)
+    member = group.admit(trainer)
+    on_exit.callback(group.dismiss, member)
+    return member
+
+
 def thread_pool_of(threads: int | None) -> ThreadPool:
     """A pool of at most `threads`, and no more than there are cores."""
     if threads is not None and not (isinstance(threads, numbers.Integral) and threads >= 1):
@@ -310,7 +312,6 @@ def thread_pool_of(threads: int | None) -> ThreadPool:
 
 
 def check_noise(config: RunConfig, env: Environment) -> None:
-    """Raise UsageError if the config adds noise to actions that cannot take any."""
     if config.action_noise_std and not env.spaces.means:
         raise UsageError(f"{config.env}'s actions are discrete, so drop --action-noise-std")
 

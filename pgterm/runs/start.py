@@ -50,7 +50,8 @@ def start(
 ) -> Run:
     """Check everything, and only then make the session's folder."""
     # Made absolute first, as an environment may change the current folder.
-    out, root = out and out.expanduser().absolute(), folders.root().absolute()
+    out = out.expanduser().absolute() if out else None
+    root = folders.root().absolute()
     header, env, pool, inherited = prepared(config, threads, parent_at, group)
     folder = out or folders.new_folder(header.config, root)
     writer = SessionWriter.create(folder, header, group.sessions if group else None)
@@ -65,12 +66,12 @@ def prepared(
     """A checked run's header, environment and threads, and a branch's first state."""
     if config.plugin:  # its file may have been edited since, or never imported
         config = replace(config, plugin=plugins.as_it_is_now(config.estimator, config.plugin))
-    parent = _parent_of(config, parent_at) if config.parent else None
+    parent = _parent_of(config, parent_at, threads) if config.parent else None
     pool = thread_pool_of(threads)
     learnt_under = parent[0].header.conventions if parent else None
     env = group.env if group else checked_environment(config, parents=learnt_under, cores=pool.size)
     check_noise(config, env)
-    spaces, source = env.spaces, env.task.digest if env.task else None
+    spaces = env.spaces
     layers = spell_layers(hidden_layers(config, spaces))
     if spaces.picture and not parent:
         notice("The observation is %s. The layers are %s.", reading_of(spaces), layers)
@@ -90,7 +91,7 @@ def prepared(
             spaces.outputs,
             env.time_limit,
             env.solved,
-            source,
+            env.task.digest if env.task else None,
             env.task,
             spaces.masked,
             bool(spaces.means),
@@ -102,14 +103,18 @@ def prepared(
         ),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
     )
-    return header, env, pool, _inherited(header, env, pool, *parent) if parent else None
+    inherited = _inherited(config, env, pool, *parent) if parent else None
+    return header, env, pool, inherited
 
 
-def _parent_of(config: RunConfig, folder: Path | None) -> tuple[SessionLog, Arrays]:
+def _parent_of(
+    config: RunConfig, folder: Path | None, threads: int | None
+) -> tuple[SessionLog, Arrays]:
     """The parent's log, and its state where the branch begins."""
     assert config.parent
+    updates = config.parent.updates
     try:
-        log, updates = SessionLog(folder or config.parent.session), config.parent.updates
+        log = SessionLog(folder or config.parent.session)
     except UsageError as error:
         raise UsageError(
             f"this is a branch, and starts from its parent: {error}. If that is elsewhere, "
@@ -120,8 +125,8 @@ def _parent_of(config: RunConfig, folder: Path | None) -> tuple[SessionLog, Arra
         raise UsageError(f"{config.parent.session} is no longer the run that this branched from")
     require_same_networks(log.header.config, asdict(config))
     # The parent may import only what the branch does, which the user has named.
-    named, own = Permit.of(config), log.header.config
-    needed = Permit.of(own)
+    parent = log.header.config
+    named, needed = Permit.of(config), Permit.of(parent)
     unnamed = [name for flag, name in needed.imports() if (flag, name) not in named.imports()]
     if unnamed and updates not in (saved := saved_in(log.folder)):
         nearest = min(saved, key=lambda each: abs(each - updates), default=0)
@@ -129,53 +134,53 @@ def _parent_of(config: RunConfig, folder: Path | None) -> tuple[SessionLog, Arra
             f"the policy after {updates} updates is not saved, and training it again would import "
             f"{unnamed[0]}, which this branch does not use: try --at {nearest}"
         )
-    wrappers = [name_in(x) for x in named.wrappers if name_in(x) in map(name_in, own.wrappers)]
-    permit = Permit(named.env if named.env == own.env else None, (*wrappers,), named.estimators)
-    return log, to_the_end(state_at(log, permit, updates, lambda saved: saved))
+    wrappers = [name_in(x) for x in named.wrappers if name_in(x) in map(name_in, parent.wrappers)]
+    permit = Permit(
+        named.env if named.env == parent.env else None, tuple(wrappers), named.estimators
+    )
+    return log, to_the_end(state_at(log, permit, updates, lambda saved: saved, threads=threads))
 
 
 def _inherited(
-    header: Header, env: Environment, pool: ThreadPool, log: SessionLog, saved: Arrays
+    config: RunConfig, env: Environment, pool: ThreadPool, log: SessionLog, saved: Arrays
 ) -> Arrays:
     """A branch's first state: the parent's, wherever it means the same under the new settings.
 
     With no setting changed that is all of it, and the branch repeats the parent's future.
     """
-    config, parent, facts = header.config, log.header.config, log.header.environment
+    parent = log.header.config
+    facts = log.header.environment
+    before = log.header.conventions
     require_same_spaces(log, env.spaces, "branch onto a task with the same spaces")
-    trainer, before = Trainer(config, env, pool), log.header.conventions
+    trainer = Trainer(config, env, pool)
     state = trainer.state()
-    apart = ["counts"]
-    same_task = (
-        facts
-        and header.environment
-        and (facts.stepper, facts.source) == (env.simulator, header.environment.source)
-    )
-    copies_go_on = same_task and all(
-        getattr(config, x) == getattr(parent, x) for x in _OF_THE_COPIES
-    )
+    afresh = ["counts", "observation_origin"]  # how the names begin of what is not inherited
+    source = env.task.digest if env.task else None
+    same_task = facts and (facts.stepper, facts.source) == (env.simulator, source)
+    same_copies = all(getattr(config, name) == getattr(parent, name) for name in _OF_THE_COPIES)
+    copies_go_on = same_task and same_copies
     if copies_go_on and config.method.has_fixed_batches == parent.method.has_fixed_batches:
         state = {name: array for name, array in state.items() if name not in SIMULATIONS}
         state |= {name: saved[name] for name in SIMULATIONS if name in saved}
     else:
-        apart.append("lane_")
-    units = reward_normaliser(config, env.conventions), reward_normaliser(parent, before)
-    if len({bool(each) for each in units}) > 1:
-        apart += ["critic", "return_moments"]
+        afresh.append("lane_")
+    if bool(reward_normaliser(config, env.conventions)) != bool(reward_normaliser(parent, before)):
+        afresh += ["critic", "return_moments"]
         if config.method.has_critic and parent.method.has_critic:
             notice("The critic starts afresh, as the parent's learnt its values in another unit.")
     if (config.estimator, config.kl_penalty) != (parent.estimator, parent.kl_penalty):
-        apart += ["kl_penalty", "estimator_memory"]
-    own_origin = state.get("observation_origin", 0.0)
-    apart.append("observation_origin")
-    state |= {x: saved[x] for x in state.keys() & saved.keys() if not x.startswith((*apart,))}
+        afresh += ["kl_penalty", "estimator_memory"]
+    for name in state.keys() & saved.keys():
+        if not name.startswith(tuple(afresh)):
+            state[name] = saved[name]
     try:
         trainer.restore_networks(state)  # which refuses arrays that do not fit
     except DamagedCheckpoint as error:
         raise UsageError(f"cannot branch from {log.folder}'s checkpoint: {error}") from error
 
     if config.normalize_observations:
-        state["observation_moments"][1] += saved.get("observation_origin", 0.0) - own_origin
+        shift = saved.get("observation_origin", 0.0) - state.get("observation_origin", 0.0)
+        state["observation_moments"][1] += shift  # the means
     scaled = env.conventions.scaled_actions
     if env.spaces.means and before.scaled_actions != scaled and not config.raw_actions:
         state["policy"] = _in_other_units(config, env.spaces, state["policy"], scaled)

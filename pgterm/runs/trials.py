@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING
 from pgterm.config import RunConfig, plugins
 from pgterm.errors import Progress, RunError, UserCodeCrash
 from pgterm.runs.beginning import branch_trainer
-from pgterm.runs.run import Stop
+from pgterm.runs.run import Stop, placed
 from pgterm.runs.start import prepared
 from pgterm.stats.outcomes import Outcome, outcome_of
 from pgterm.store.records import Iteration, Record
-from pgterm.training.grouping import joins_groups
 from pgterm.training.trainer import Trainer
-from pgterm.training.turns import Pause, Trains
+from pgterm.training.turns import Pause
 from pgterm.usercode.variables import UserCode
 
 if TYPE_CHECKING:
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class TrialRun:
-    """To whoever drives it, a `Run`. Its updates are those that a session of its config has."""
+    """Driven like a `Run`. It makes the same updates as a session of its config would."""
 
     def __init__(
         self, config: RunConfig, threads: int, parent_at: Path | None, group: "Group | None"
@@ -40,20 +39,28 @@ class TrialRun:
 
     def turns(self, should_stop: Stop) -> Generator[Record | Pause, None, None]:
         """Train, yielding each record. A run that diverges ends there, and is no error."""
-        config, env, records = self.config, self._env, list[Iteration]()
+        config, env, pool = self.config, self._env, self._pool
         modules = env.task.modules if env.task else ()
         code = UserCode(modules, [plugins.function_of(config.estimator)] if config.plugin else [])
-        before, position, failure = code.fingerprints(), 0, ""
-        with contextlib.ExitStack() as after:
-            after.callback(env.close)
-            after.callback(self._pool.close)
-            trainer = self._trainer(after)
+        before = code.fingerprints()
+        records: list[Iteration] = []
+        position = 0
+        failure = ""
+        with contextlib.ExitStack() as on_exit:
+            on_exit.callback(env.close)
+            on_exit.callback(pool.close)
+            if self._inherited:
+                first = branch_trainer(config, env, pool, self._inherited, self._parent_at)
+            else:
+                first = Trainer(config, env, pool)
+            trainer = placed(first, env, self._group, on_exit)
             try:
                 while position < config.length:
                     if should_stop():
                         return
                     yield from trainer.ready()
-                    records.append(record := trainer.iterate())
+                    record = trainer.iterate()
+                    records.append(record)
                     position = config.position(len(records), record.env_steps)
                     yield record
             except RunError as error:
@@ -62,19 +69,3 @@ class TrialRun:
                 failure = str(error)
         self.outcome = outcome_of(self._header, records, failure)
         self.left_no_trace = code.fingerprints() == before and not code.has_singletons
-
-    def _trainer(self, after: contextlib.ExitStack) -> Trains:
-        config, env = self.config, self._env
-        if self._inherited:
-            trainer = branch_trainer(config, env, self._pool, self._inherited, self._parent_at)
-        else:
-            trainer = Trainer(config, env, self._pool)
-        if not (group := self._group) and joins_groups(config, env):
-            from pgterm.training.cuda.group import Group
-
-            group = after.enter_context(contextlib.closing(Group([config], env)))
-        if not group:
-            return trainer
-        member = group.admit(trainer)
-        after.callback(group.dismiss, member)
-        return member

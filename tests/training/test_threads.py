@@ -1,10 +1,16 @@
+from pathlib import Path
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import pgterm
 from pgterm.kernels.compiler.thread_pool import ThreadCount
-from running import results, trainer_for
+from pgterm.runs import rewind
+from pgterm.store.checkpoints import saved_in
+from running import results, train, trainer_for
 
 pytestmark = pytest.mark.usefixtures("every_thread")
 
@@ -71,3 +77,13 @@ def test_the_count_follows_a_machine_that_gets_busy_and_then_free(monkeypatch):
 
     chosen, _ = timed(machine, calls=4000)
     assert [np.median(chosen[stop - 200 : stop]) for stop in (500, 2000, 4000)] == [16, 1, 16]
+
+
+def test_training_again_for_a_branch_or_an_extension_keeps_to_the_threads(monkeypatch):
+    train("run", use_reward_to_go=True, n_iter=30)
+    pool_of = mock.Mock(wraps=rewind.thread_pool_of)
+    monkeypatch.setattr(rewind, "thread_pool_of", pool_of)
+    unsaved = min(set(range(1, 30)) - saved_in(Path("run")).keys())
+    train("branch", threads=1, start_from="run", at=unsaved, n_iter=1)
+    list(pgterm.resume("run", 31, threads=1))
+    assert pool_of.call_args_list == [mock.call(1), mock.call(1)]
