@@ -41,15 +41,17 @@ class Parcel(NamedTuple):
 
 
 def _packed(job: Job) -> Parcel:
-    config, session, parent = job.config, housekeeping.packed(job.folder), Files()
+    config = job.config
+    session = housekeeping.packed(job.folder)
+    parent: Files = {}
     if config.parent and not session:
         parent = housekeeping.packed(folders.find_log(config.parent.session).parent)
     return Parcel(pickle.dumps(config), session, parent, _own_modules(config), job.is_trial)
 
 
 def _unpacked(parcel: Parcel, scratch: Path, index: int) -> Job:
-    job = Job(pickle.loads(parcel.pickled_config), scratch / f"session-{index}")
-    job = replace(job, is_trial=parcel.is_trial)
+    config = pickle.loads(parcel.pickled_config)
+    job = Job(config, scratch / f"session-{index}", is_trial=parcel.is_trial)
     if parcel.parent:
         job = replace(job, parent=scratch / f"parent-{index}")
         housekeeping.unpack(parcel.parent, scratch / f"parent-{index}")
@@ -83,7 +85,8 @@ def train_remotely(parcels: list[Parcel], version: str) -> list[tuple[Files, Don
 
 def _as_tasks(jobs: list[Job], gpus: int) -> list[list[Job]]:
     """A task for each job, but those of one shape are shared out among the GPUs."""
-    tasks, shapes = list[list[Job]](), collections.defaultdict[Hashable, list[Job]](list)
+    tasks: list[list[Job]] = []
+    shapes: dict[Hashable, list[Job]] = collections.defaultdict(list)
     for job in jobs:
         if key := group_key(job):
             shapes[key].append(job)
@@ -96,7 +99,7 @@ def _as_tasks(jobs: list[Job], gpus: int) -> list[list[Job]]:
 
 
 def _own_modules(config: RunConfig) -> Files:
-    """Each module that it names goes along if it is one file. Any more must be installed there."""
+    """The user's modules that are one file each. Any others must be installed on the cluster."""
     files = (Path(f"{name.partition(':')[0]}.py") for _, name in Permit.of(config).imports())
     return {file.name: file.read_bytes() for file in files if file.is_file()}
 
@@ -146,9 +149,8 @@ class RayScheduler(Scheduler):
 
     def slots(self, device: str) -> int:
         self._ray = self._ray or self._connect()
-        return max(
-            int(self._ray.cluster_resources().get("GPU" if device == "cuda" else "CPU", 0)), 1
-        )
+        resource = "GPU" if device == "cuda" else "CPU"
+        return max(int(self._ray.cluster_resources().get(resource, 0)), 1)
 
     def submit(self, job: Job) -> None:
         self._waiting.append(job)
@@ -156,14 +158,17 @@ class RayScheduler(Scheduler):
     def poll(self, timeout: float = 0) -> list[Event]:
         ray = self._ray = self._ray or self._connect()
         if self._waiting:
-            calls = int(any(job.needs_own_process for job in self._waiting))  # 0 is no limit
+            # How many tasks a process may run, where 0 is no limit.
+            calls = 1 if any(job.needs_own_process for job in self._waiting) else 0
             self._check_gpus(ray)
             train = ray.remote(num_cpus=1, max_retries=RETRIES, max_calls=calls)(train_remotely)
             for jobs in _as_tasks(self._waiting, int(ray.cluster_resources().get("GPU", 0))):
-                placed = train.options(num_gpus=int(jobs[0].config.device == "cuda"))
-                self._running[placed.remote([*map(_packed, jobs)], pgterm.__version__)] = jobs
+                gpus = 1 if jobs[0].config.device == "cuda" else 0
+                parcels = [_packed(job) for job in jobs]
+                task = train.options(num_gpus=gpus).remote(parcels, pgterm.__version__)
+                self._running[task] = jobs
             self._waiting.clear()
-        ready, _ = ray.wait([*self._running], timeout=timeout)
+        ready, _ = ray.wait(list(self._running), timeout=timeout)
         return [event for task in ready for event in self._brought_back(task)]
 
     def _brought_back(self, task: Any) -> Iterator[Event]:
@@ -184,4 +189,6 @@ class RayScheduler(Scheduler):
     def close(self) -> None:
         if self._ray:
             self._ray.shutdown()
-        self._ray, self._waiting, self._running = None, [], {}
+        self._ray = None
+        self._waiting.clear()
+        self._running.clear()

@@ -41,12 +41,18 @@ def open_run(job: Job, group: "Group | None" = None) -> "Run | TrialRun":
         return TrialRun(config, job.threads, job.parent, group)
     if not (job.folder / folders.LOG).exists():
         return start(config, job.folder, job.threads, job.parent, group)
-    length, permit = (config.n_iter, config.total_steps), Permit.of(config)
-    return resume(job.folder, *length, permit, job.threads, past_target=False, group=group)
+    return resume(
+        job.folder,
+        config.n_iter,
+        config.total_steps,
+        Permit.of(config),
+        job.threads,
+        past_target=False,
+        group=group,
+    )
 
 
 def done_with(run: "Run | TrialRun") -> Done:
-    """What to say of a run that has ended without an error."""
     from pgterm.runs.trials import TrialRun
 
     if isinstance(run, TrialRun):
@@ -55,7 +61,6 @@ def done_with(run: "Run | TrialRun") -> Done:
 
 
 def progress_after(record: Iteration, config: RunConfig) -> Progress:
-    """How far a run has come."""
     position = config.position(record.iteration + 1, record.env_steps)
     return Progress(TRAINING, position, config.length)
 
@@ -66,10 +71,10 @@ def train_together(jobs: Sequence[Job], should_stop: ShouldStop) -> Iterator[Eve
 
     unfinished = {job.folder: job for job in jobs}
     try:
-        # Whether its noise suits the task, and its steps fit in memory, is each run's own affair.
+        # Action noise and epochs may differ within a group, so each run checks its own later.
         env = checked_environment(replace(jobs[0].config, action_noise_std=0.0, epochs=1))
         with contextlib.closing(env), _seldom_collecting():
-            for event in _in_groups([*jobs], env, should_stop):
+            for event in _in_groups(list(jobs), env, should_stop):
                 if isinstance(event.message, Done):
                     del unfinished[event.job.folder]
                 yield event
@@ -79,7 +84,6 @@ def train_together(jobs: Sequence[Job], should_stop: ShouldStop) -> Iterator[Eve
 
 
 def train_alone(job: Job) -> Iterator[Event]:
-    """One job's progress, and then its Done."""
     return _in_step([job], None, lambda _: False)
 
 
@@ -102,7 +106,7 @@ def _in_groups(jobs: list[Job], env: "Environment", should_stop: ShouldStop) -> 
 
 @contextlib.contextmanager
 def _seldom_collecting() -> Iterator[None]:
-    """Or Python would look for cycles in every iteration, through all that Numba has loaded."""
+    """Spare each iteration the garbage collector's walk through all that Numba has loaded."""
     thresholds = gc.get_threshold()
     gc.set_threshold(1_000_000)
     try:
@@ -131,12 +135,14 @@ def _in_step(
     from pgterm.training.turns import Pause
 
     going = {index: _turns(job, group, should_stop) for index, job in enumerate(jobs)}
-    between_progress, told = max(PROGRESS_SECONDS, len(jobs) / _MOST_PROGRESS), time.monotonic()
+    between_progress = max(PROGRESS_SECONDS, len(jobs) / _MOST_PROGRESS)
+    told = time.monotonic()
     try:
-        while due := [*going]:
-            if telling := time.monotonic() - told > between_progress:
+        while going:
+            telling = time.monotonic() - told > between_progress
+            if telling:
                 told = time.monotonic()
-            for index in due:
+            for index in list(going):
                 job = jobs[index]
                 try:
                     while not isinstance(turn := next(going[index]), Pause):

@@ -1,9 +1,8 @@
 """The one protocol between pgterm and its worker processes.
 
 A worker is given a Job, some jobs to train Together, or a Request. It replies with any number of
-Progress and Notice messages, for Together the News of each job, for a Request its records, and then
-with Done. Each message is one pickle on a pipe that only the two processes hold, so no text
-encoding or union of types stands between them.
+Progress and Notice messages, and ends with Done. Before that it sends a group's News, or a
+Request's records. Each message is one pickle, on a pipe that only the two processes hold.
 """
 
 import importlib
@@ -92,7 +91,7 @@ class Done(msgspec.Struct, frozen=True):
 
 
 class News(msgspec.Struct, frozen=True):
-    """What would be said of one job of a group, if it were alone."""
+    """A message about one job of a group."""
 
     folder: Path
     message: Progress | Notice | Done

@@ -27,15 +27,19 @@ def launch(
     A `nice` process gives way to its parent, which may have keys to answer. Given a `gpu`, it sees
     no other.
     """
-    apart: dict[str, Any] = {"process_group": 0}
+    options: dict[str, Any] = {"process_group": 0}
     if sys.platform == "win32":
         flags = subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW
-        apart = {"creationflags": flags | subprocess.BELOW_NORMAL_PRIORITY_CLASS * nice}
-    apart["env"] = FIXED_HASHES | os.environ | ({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {})
+        if nice:
+            flags |= subprocess.BELOW_NORMAL_PRIORITY_CLASS
+        options = {"creationflags": flags}
+    options["env"] = FIXED_HASHES | os.environ
+    if gpu:
+        options["env"]["CUDA_VISIBLE_DEVICES"] = gpu
     # -P keeps a stray numpy.py in the current folder from being imported.
     command = [sys.executable, "-P", "-m", module]
     process = subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=stdout, stderr=stderr, **apart
+        command, stdin=subprocess.PIPE, stdout=stdout, stderr=stderr, **options
     )
     if nice and sys.platform != "win32":
         with contextlib.suppress(OSError):
@@ -82,7 +86,8 @@ class Worker:
         self._process = launch("pgterm.jobs.worker", subprocess.PIPE, self._stderr, nice, gpu)
         self.pid = self._process.pid
         self._deadline = threading.Timer(STOP_SECONDS, self._kill_as_stuck)
-        self._deadline.daemon, self._stopping, self._stuck = True, False, False
+        self._deadline.daemon = True
+        self._stopping = self._stuck = False
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reaper = threading.Thread(target=self._reap, daemon=True)
         self._reader.start()
@@ -141,4 +146,4 @@ class Worker:
             return f"Its process was ended by signal {-status}{hint}."
         self._stderr.seek(max(self._stderr.seek(0, os.SEEK_END) - 4096, 0))
         last_line = self._stderr.read().decode(errors="replace").strip().rpartition("\n")[2]
-        return f"Its process ended with status {status}." + f" {last_line}".rstrip()
+        return f"Its process ended with status {status}. {last_line}".rstrip()

@@ -74,7 +74,6 @@ class LocalScheduler(Scheduler):
 
     @property
     def busy(self) -> bool:
-        """Whether any job is queued or in training."""
         return bool(self._waiting or self._running)
 
     def worker_of(self, folder: Path | None) -> Worker | None:
@@ -83,7 +82,7 @@ class LocalScheduler(Scheduler):
 
     def poll(self, timeout: float = 0) -> list[Event]:
         self._start_jobs()
-        events = list[Event]()
+        events: list[Event] = []
         for worker, message in self._received(timeout):
             jobs = self._running.get(worker, {})
             if isinstance(message, Exited):
@@ -93,7 +92,8 @@ class LocalScheduler(Scheduler):
                 self._running.pop(worker, None)
                 events += [Event(job, Done(message.reason)) for job in jobs.values()]
             elif isinstance(message, News) and message.folder in jobs:
-                events.append(Event(jobs[message.folder], news := message.message))
+                news = message.message
+                events.append(Event(jobs[message.folder], news))
                 if isinstance(news, Done):
                     del jobs[message.folder]
                     if news.error:  # after a fault, a GPU answers that process no more
@@ -153,7 +153,8 @@ class LocalScheduler(Scheduler):
                 break
         else:
             return [], ""
-        gpu, key = free_gpus[0] if free_gpus and job.config.device == "cuda" else "", group_key(job)
+        gpu = free_gpus[0] if free_gpus and job.config.device == "cuda" else ""
+        key = group_key(job)
         if not (key and free_gpus):
             self._waiting.remove(job)
             return [job], gpu
@@ -187,7 +188,8 @@ class LocalScheduler(Scheduler):
 
     def hand_over(self, root: Path) -> Path:
         """Leave the jobs to finish unattended. Returns the file whose deletion stops them."""
-        waiting, self._waiting = [*self._waiting], collections.deque()
+        waiting = list(self._waiting)
+        self._waiting.clear()
         for worker, jobs in self._running.items():
             # The successor knows a run by its lock, so one that has yet to take it starts again.
             if worker not in self._leaving and not all(map(folders.is_being_written, jobs)):
@@ -196,7 +198,7 @@ class LocalScheduler(Scheduler):
         for worker in self._leaving:
             worker.wait()
         staying = self._running.keys() - self._leaving
-        running = {worker.pid: [*self._running[worker].values()] for worker in staying}
+        running = {worker.pid: list(self._running[worker].values()) for worker in staying}
         root.mkdir(parents=True, exist_ok=True)
         descriptor, name = tempfile.mkstemp(prefix="delete-to-stop-", dir=root)
         os.close(descriptor)

@@ -44,13 +44,15 @@ Search = Generator[list[Trial], None, T]
 def halving(
     candidates: Sequence[int], rounds: Sequence[Round], score: Callable[[int, float], float]
 ) -> Search[list[int]]:
-    """Those of the last round, best first. `score` judges a candidate at a share of the run."""
-    standing = [*candidates]
+    """Successive halving. Returns the last round's candidates, best first.
+
+    `score` judges a candidate by its trials at a share of the run.
+    """
+    standing = list(candidates)
     for staying, seeds, share in rounds:
         standing = standing[:staying]
         yield [Trial(each, seed, share) for seed in seeds for each in standing]
-        scores = {each: score(each, share) for each in standing}
-        standing.sort(key=scores.__getitem__, reverse=True)
+        standing.sort(key=lambda each: score(each, share), reverse=True)
     return standing
 
 
@@ -83,20 +85,19 @@ class Searches:
 
     @property
     def under_way(self) -> int:
-        """How many searches have yet to end."""
         return len(self._awaited)
 
     @property
     def unfinished(self) -> list[Trial]:
         """The trials that are queued or in training."""
-        return [*self._training.values()]
+        return list(self._training.values())
 
     def start(self, search: Search[object]) -> None:
         """Take a search as far as the first round that has a trial to train."""
         self._awaited.pop(search, None)
         for trials in search:
             if missing := [each for each in trials if each not in self.outcomes]:
-                self._awaited[search] = {*missing}
+                self._awaited[search] = set(missing)
                 for trial in missing:
                     self._submit(trial)
                 return
@@ -109,7 +110,7 @@ class Searches:
             self._scheduler.submit(replace(job, folder=name))
 
     def poll(self) -> Iterator[Trial | Notice | Progress]:
-        """Wait a moment, and yield each trial that has ended, and any news but of training."""
+        """Wait a moment. Yields each trial that has ended, and any news but training's progress."""
         from pgterm.stats.outcomes import Outcome
 
         for job, message in self._scheduler.poll(_POLL_SECONDS):
@@ -120,7 +121,7 @@ class Searches:
                 if not message.outcome:
                     self.errors[trial] = (UsageError if message.refused else RunError)(reason)
                 yield trial
-                for search, awaited in [*self._awaited.items()]:
+                for search, awaited in list(self._awaited.items()):
                     awaited.discard(trial)
                     if not awaited:
                         self.start(search)

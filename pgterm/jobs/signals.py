@@ -39,11 +39,12 @@ def stop_on_signals(overdue: Callable[[], None] = lambda: None) -> Iterator[thre
                     if not ended.wait(GRACE_SECONDS):
                         overdue()
 
+    def wake(number: int, _: object) -> None:
+        sender.send(bytes([number]))
+
     threading.Thread(target=watch, name="pgterm-signals", daemon=True).start()
     previous_socket = signal.set_wakeup_fd(sender.fileno(), warn_on_full_buffer=False)
-    previous = {
-        x: signal.signal(x, lambda number, _: sender.send(bytes([number]))) for x in numbers
-    }
+    previous = {number: signal.signal(number, wake) for number in numbers}
 
     def restore() -> None:
         if not ended.is_set():

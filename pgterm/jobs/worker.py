@@ -46,10 +46,12 @@ class _Server:
 
     def __init__(self, stopping: threading.Event) -> None:
         self._orders, self._replies = take_standard_streams()
-        self._stopping, self._detached = stopping, False
+        self._stopping = stopping
+        self._detached = False
         self._to_do = queue.SimpleQueue[Job | Together | Request | None]()
         self._run: Run | TrialRun | None = None
-        self._in_group, self._released = 0, set[Path]()
+        self._in_group = 0  # how many runs a stop must save
+        self._released: set[Path] = set()
         self._replying = threading.Lock()
         self.ran_users_code = False
 
@@ -113,7 +115,7 @@ class _Server:
 
     def _train_together(self, jobs: list[Job]) -> None:
         def should_stop(job: Job) -> bool:
-            return self._stopping.is_set() or bool(self._released and job.folder in self._released)
+            return self._stopping.is_set() or job.folder in self._released
 
         self._in_group = len(jobs)
         for job, message in train_together(jobs, should_stop):
@@ -174,7 +176,6 @@ def _exit_at_once() -> None:
 
 
 def main() -> None:
-    """Serve the parent on stdin and stdout."""
     _bind_children()
     with stop_on_signals() as stopping:
         server = _Server(stopping)
