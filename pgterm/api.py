@@ -6,18 +6,20 @@ from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from msgspec.structs import replace
+from msgspec.structs import fields, replace
 
 from pgterm.config import RunConfig, resolve
 from pgterm.config.permits import Permit
-from pgterm.config.plugins import estimator, surrogate
+from pgterm.config.plugins import estimator as estimator
+from pgterm.config.plugins import surrogate as surrogate
 from pgterm.config.schedules import as_span
 from pgterm.errors import RunError, UsageError
-from pgterm.runs.origins import origin_of, to_toml
+from pgterm.runs.origins import origin_of
+from pgterm.runs.origins import to_toml as to_toml
 from pgterm.store import folders
 from pgterm.store.columns import SIGNAL_SHARE, Column, columns_of, signal_share
 from pgterm.store.log import SessionLog
-from pgterm.store.records import Iteration
+from pgterm.store.records import Count, Iteration
 
 if TYPE_CHECKING:
     from pgterm.envs.gym.spaces import Translator
@@ -28,40 +30,26 @@ if TYPE_CHECKING:
     from pgterm.runs.policy import Policy
     from pgterm.runs.run import Run
 
-__all__ = [
-    "Session",
-    "Training",
-    "compare",
-    "configure",
-    "estimator",
-    "evaluate",
-    "load",
-    "resume",
-    "surrogate",
-    "sweep",
-    "to_toml",
-    "train",
-    "tune",
-]
-
 At = int | Literal["best"] | None
 Code = str | Callable[..., Any]  # a `module:name`, or the class or function itself
 Place = str | os.PathLike[str]  # of a session; a Session will do
+
+# The columns that every iteration has, and that are whole numbers.
+_COUNTS = [field.name for field in fields(Iteration) if field.type == Count]
 
 
 class Training:
     """A run that trains as it is iterated over. Leaving the loop early stops and saves it."""
 
     def __init__(self, run: "Run") -> None:
-        self._run, self._started, self.folder = run, False, run.folder
-        self._unstarted = weakref.finalize(self, run.abandon)
+        self.folder = run.folder
+        self._run = run
+        self._abandon_if_unstarted = weakref.finalize(self, run.abandon)
         self._translator: Translator | None = None
 
     def __iter__(self) -> Generator[Iteration, None, None]:
-        if self._started:
+        if not self._abandon_if_unstarted.detach():
             raise ValueError(f"this run is over; pgterm.resume({str(self.folder)!r}) continues it")
-        self._started = True
-        self._unstarted.detach()
         records = self._run.records()
         try:
             yield from (record for record in records if isinstance(record, Iteration))
@@ -100,11 +88,9 @@ class Session(SessionLog):
         """An array for each figure that it logged, with NaN where unknown, as pandas takes it."""
         columns = columns_of(self.iterations)
         if {"gradient_signal", "gradient_variance"} <= columns.keys():
-            noise = columns["gradient_signal"], columns["gradient_variance"]
-            columns[SIGNAL_SHARE] = signal_share(*noise)
-        counts = [x for x in columns if x == "iteration" or x.endswith(("_steps", "_episodes"))]
-        whole = [x for x in counts if "/" not in x and x != "policy_steps"]
-        return columns | {name: columns[name].astype(int) for name in whole}
+            signal, variance = columns["gradient_signal"], columns["gradient_variance"]
+            columns[SIGNAL_SHARE] = signal_share(signal, variance)
+        return columns | {name: columns[name].astype(int) for name in _COUNTS if name in columns}
 
     def policy(
         self,
@@ -117,7 +103,8 @@ class Session(SessionLog):
     ) -> "Policy":
         """The newest policy, the one after exactly `at` updates, or the run's best.
 
-        `seed` fixes the sampled actions. The rest name again what the log names.
+        `seed` fixes the sampled actions. A log never causes an import, so a session of your own
+        code needs its `env`, `wrappers` and `estimator` again.
         """
         from pgterm.runs.policy import saved_policy
 
@@ -191,16 +178,15 @@ def sweep(
     from pgterm.jobs.scheduler import LocalScheduler
 
     _require_counts(seeds=seeds, threads=threads)
-    origin, errors = origin_of(config, start_from, at), list[str]()
+    origin = origin_of(config, start_from, at)
     given = _typed(options)
     varied = grid.typed_varied(vary or {}, (origin.settings | given).get("estimator", ""))
-    jobs = grid.on_saved_schedules(
-        grid.grid(given, varied, seeds, Path(out) if out else None, origin, in_this_process)
-    )
+    jobs = grid.grid(given, varied, seeds, Path(out) if out else None, origin, in_this_process)
+    jobs = grid.on_saved_schedules(jobs)
+    errors: list[str] = []
     if failed := train_all(jobs, LocalScheduler(threads), lambda _, error: errors.append(error)):
-        raise RunError(
-            f"{failed} of {len(jobs)} runs failed, the first in {next(filter(None, errors))}"
-        )
+        first = next(error for error in errors if error)
+        raise RunError(f"{failed} of {len(jobs)} runs failed, the first in {first}")
     return [Session(job.folder) for job in jobs]
 
 
@@ -223,7 +209,8 @@ def tune(
     from pgterm.features.tune.commands import request_for, see_through
 
     _require_counts(threads=threads)
-    origin, folder = origin_of(config, start_from, at), Path(out) if out else None
+    origin = origin_of(config, start_from, at)
+    folder = Path(out) if out else None
     request = request_for(_typed(options), origin, vary or {}, budget, folder, in_this_process)
     return see_through(replace(request, threads=threads))
 
@@ -252,9 +239,11 @@ def compare(
     """
     from pgterm.features.compare import across, choosing
 
-    places = [x for each in runs for x in ([each] if isinstance(each, str | os.PathLike) else each)]
-    choice = choosing.Choice([str(os.fspath(each)) for each in places], axis, metric)
-    chosen = choosing.chosen_curves(choice)
+    names: list[str] = []
+    for each in runs:
+        places = [each] if isinstance(each, str | os.PathLike) else each
+        names += [str(os.fspath(place)) for place in places]
+    chosen = choosing.chosen_curves(choosing.Choice(names, axis, metric))
     comparisons = across.compare_each(chosen, target)
     spans = [f"{env}={as_span(ends)}" for env, ends in (normalize or {}).items()]
     if found := across.across_tasks(chosen, comparisons, across.read_scales(spans)):
@@ -283,17 +272,13 @@ def evaluate(
     from pgterm.config.options import options_of
     from pgterm.features.play.records import PlayRequest
 
-    for name, count in (("episodes", episodes), ("seed", seed)):
-        options_of(PlayRequest)[name].check(count)
+    options = options_of(PlayRequest)
+    options["episodes"].check(episodes)
+    options["seed"].check(seed)
     permit = Permit.given(env, wrappers, estimator)
+    env_args = dict(env_args or {})
     request = PlayRequest(
-        os.fspath(session),
-        permit,
-        at,
-        greedy,
-        seed,
-        episodes=episodes,
-        env_args={**(env_args or {})},
+        os.fspath(session), permit, at, greedy, seed, episodes=episodes, env_args=env_args
     )
     *_, evaluation = request.answer()
     return evaluation  # type: ignore[no-any-return]

@@ -1,4 +1,4 @@
-"""The command line's front door: a table of commands, and how their failures are told."""
+"""The command line's entry point: a table of commands, and how their failures are reported."""
 
 import argparse
 import difflib
@@ -50,7 +50,7 @@ def main(words: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except (UsageError, RunError) as error:
         if isinstance(error, UserCodeCrash) and error.__cause__:
-            _show_their_traceback(error.__cause__)
+            _show_users_traceback(error.__cause__)
         output.say(f"pgterm: {error}")
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
@@ -65,9 +65,11 @@ def main(words: Sequence[str] | None = None) -> int:
 
 
 def _restart_with_fixed_hashes() -> None:
-    """Windows cannot replace a process, and a debugger would lose hold of this one."""
-    is_free = sys.platform != "win32" and not (sys.gettrace() or sys.getprofile())
-    if is_free and sys.orig_argv[1:2] != ["-c"] and not FIXED_HASHES.keys() & os.environ.keys():
+    """Start again under PYTHONHASHSEED=0, as the workers do, so that sets have one order in all."""
+    if sys.platform == "win32" or sys.orig_argv[1:2] == ["-c"]:
+        return
+    is_debugged = sys.gettrace() or sys.getprofile()  # a debugger would lose hold of the process
+    if not is_debugged and "PYTHONHASHSEED" not in os.environ:
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | FIXED_HASHES)
 
 
@@ -79,8 +81,8 @@ def _dispatch(words: Sequence[str]) -> int:
     name = words[0]
     if name not in COMMANDS:
         close = difflib.get_close_matches(name.lower(), COMMANDS, 1)
-        mend = f"did you mean {close[0]}?" if close else f"there are {', '.join(COMMANDS)}"
-        raise UsageError(f"no command {name!r}; {mend}")
+        advice = f"did you mean {close[0]}?" if close else f"there are {', '.join(COMMANDS)}"
+        raise UsageError(f"no command {name!r}; {advice}")
     feature, _ = COMMANDS[name]
     commands = importlib.import_module(f"pgterm.features.{feature}.commands")
     run = getattr(commands, f"run_{name}")
@@ -118,8 +120,8 @@ def _open_tui(words: Sequence[str]) -> int:
 _CALLERS = ("pgterm.", "importlib", "contextlib")
 
 
-def _show_their_traceback(error: BaseException) -> None:
-    """Without the frames through which pgterm called their code."""
+def _show_users_traceback(error: BaseException) -> None:
+    """Print a traceback without the frames through which pgterm called the user's code."""
     frames = error.__traceback__
     while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(_CALLERS):
         frames = frames.tb_next

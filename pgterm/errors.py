@@ -20,7 +20,8 @@ def notices_to(hear: Callable[[str], object]) -> Iterator[None]:
         hear(record.getMessage())
         return False
 
-    before, _logger.filters = _logger.filters, [divert]
+    before = _logger.filters
+    _logger.filters = [divert]
     try:
         yield
     finally:
@@ -36,7 +37,7 @@ class Progress(NamedTuple):
 
 
 class UsageError(ValueError):
-    """Bad options or input. The message names the cause and the mend; the exit status is 2."""
+    """Bad options or input. The message names the cause and the fix; the exit status is 2."""
 
 
 class InterfaceFault(UsageError):

@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 _READY = b"pgterm is ready\n"
-# Or the order of a set of strings, and so perhaps the meaning of an action, varies by process.
+# The order of a set of strings, and so perhaps the meaning of an action, depends on this seed.
 FIXED_HASHES = {"PYTHONHASHSEED": "0"}
 
 
 def take_standard_streams() -> tuple[IO[bytes], IO[bytes]]:
     """In a worker, the pipes from and to its parent. A user's code can no longer touch either."""
-    orders, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    orders = os.fdopen(os.dup(0), "rb")
+    replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     with contextlib.suppress(OSError):
@@ -23,7 +24,9 @@ def take_standard_streams() -> tuple[IO[bytes], IO[bytes]]:
 
 def wait_for_worker(replies: IO[bytes]) -> None:
     """Skip whatever its Python printed on starting, as a sitecustomize.py may."""
-    any(line.endswith(_READY) for line in replies)
+    for line in replies:
+        if line.endswith(_READY):
+            return
 
 
 def send(pipe: IO[bytes], message: object) -> None:

@@ -5,33 +5,39 @@ from collections.abc import Iterable
 
 from pgterm.errors import UsageError
 
-MOST_LAYERS, MOST_UNITS, LARGEST_FILTER = 64, 8192, 64
+MOST_LAYERS = 64
+MOST_UNITS = 8192
+_LARGEST_FILTER = 64
 
 Layer = tuple[str, int, int, int]  # its kind, its units, and a convolution's size and stride
 
 _NONE = "linear"
-_LAYER = re.compile(r"(gru|)(\d{1,9})|(conv)(\d{1,9})k(\d{1,9})(?:s(\d{1,9}))?", re.ASCII)
+_DENSE_OR_GRU = re.compile(r"(gru)?(\d{1,9})", re.ASCII)
+_CONVOLUTION = re.compile(r"conv(\d{1,9})k(\d{1,9})(?:s(\d{1,9}))?", re.ASCII)
 
 
 def _read_layer(word: str) -> Layer:
-    if not (found := _LAYER.fullmatch(word)):
+    if found := _DENSE_OR_GRU.fullmatch(word):
+        layer = found[1] or "dense", int(found[2]), 1, 1
+    elif found := _CONVOLUTION.fullmatch(word):
+        layer = "conv", int(found[1]), int(found[2]), int(found[3] or 1)
+    else:
         raise UsageError(
             f"--layers has no layer {word[:40]!r}: write 64 for a dense one, gru64 for memory, or "
             "conv16k3s2 for 16 filters of 3x3 at stride 2, and join them as in gru64-64"
         )
-    kind, units = found[1] or found[3] or "dense", int(found[2] or found[4])
-    size, stride = int(found[5] or 1), int(found[6] or 1)
+    _, units, size, stride = layer
     if not 1 <= units <= MOST_UNITS:
         raise UsageError(f"--layers: {word} must have from 1 to {MOST_UNITS:,} units")
-    if not (1 <= size <= LARGEST_FILTER and 1 <= stride <= LARGEST_FILTER):
-        raise UsageError(f"--layers: {word}'s size and stride must be from 1 to {LARGEST_FILTER}")
-    return kind, units, size, stride
+    if not (1 <= size <= _LARGEST_FILTER and 1 <= stride <= _LARGEST_FILTER):
+        raise UsageError(f"--layers: {word}'s size and stride must be from 1 to {_LARGEST_FILTER}")
+    return layer
 
 
 def read_layers(text: str) -> list[Layer]:
     """The hidden layers that the text names. Raises UsageError if they cannot be a network."""
     words = re.split(r"[-,\s]+", text.lower().strip("[]() "))
-    layers = [] if words == [_NONE] else [*map(_read_layer, words)]
+    layers = [] if words == [_NONE] else [_read_layer(word) for word in words]
     if len(layers) > MOST_LAYERS:
         raise UsageError(f"--layers may have at most {MOST_LAYERS} layers")
     are_convolutions = [kind == "conv" for kind, *_ in layers]
@@ -41,7 +47,6 @@ def read_layers(text: str) -> list[Layer]:
 
 
 def spell_layers(layers: Iterable[Layer]) -> str:
-    """The one way in which pgterm writes these layers."""
     words = []
     for kind, units, size, stride in layers:
         if kind == "conv":

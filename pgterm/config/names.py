@@ -35,7 +35,7 @@ _STEPS_OF_EACH = (
 )
 _MINIBATCH_SIZE = "give their number: for 64 steps each from -b 2048, write --minibatches 32"
 
-# Those that have no twin here, and what to write.
+# Other programs' options that pgterm lacks, and what to write instead.
 _NEAR_MISSES = {
     "n-steps": _STEPS_OF_EACH,
     "num-steps": _STEPS_OF_EACH,
@@ -74,6 +74,5 @@ def what_to_write(word: str) -> str | None:
 
 def short_name(name: str) -> str:
     """An option's shortest flag, without its dashes."""
-    aliases = OPTIONS[name].aliases if name in OPTIONS else ()
-    short = [alias for alias in aliases if not alias.startswith("--")]
-    return (short[0] if short else flag(name)).lstrip("-")
+    word = OPTIONS[name].short_flag if name in OPTIONS else None
+    return (word or flag(name)).lstrip("-")

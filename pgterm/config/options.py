@@ -33,14 +33,16 @@ class Option:
     default: Any = None
 
     @property
+    def short_flag(self) -> str | None:
+        return next((alias for alias in self.aliases if not alias.startswith("--")), None)
+
+    @property
     def named(self) -> str:
-        """The option as messages name it: with its short flag, if it has one."""
-        short = [alias for alias in self.aliases if not alias.startswith("--")]
-        return "/".join([*short, self.flag])
+        """The option as messages name it, as in -n/--n-iter."""
+        return f"{self.short_flag}/{self.flag}" if self.short_flag else self.flag
 
     @property
     def allowed(self) -> str:
-        """Its limits, in words."""
         return " to ".join(f"{x:,}" if isinstance(x, int) else f"{x:g}" for x in self.limits or ())
 
     def check(self, value: Any) -> None:
@@ -48,7 +50,7 @@ class Option:
         if value is None:
             return
         if self.choices and value not in self.choices and not (self.importable and ":" in value):
-            own = "; your own is module:name" * self.importable
+            own = "; your own is module:name" if self.importable else ""
             raise UsageError(
                 f"{self.named} must be one of {', '.join(self.choices)}, not {value!r}{own}"
             )

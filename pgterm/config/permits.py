@@ -26,18 +26,19 @@ class Permit(msgspec.Struct, frozen=True):
     def of(cls, config: RunConfig, training: bool = True) -> "Permit":
         """A permit for all that this config imports. Playing its policy needs no estimator."""
         estimators = (config.estimator,) if training and ":" in config.estimator else ()
-        return cls(config.env if ":" in config.env else None, (*config.wrappers,), estimators)
+        return cls(config.env if ":" in config.env else None, tuple(config.wrappers), estimators)
 
     @classmethod
     def given(cls, env: Any = None, wrappers: Any = None, estimator: Any = None) -> "Permit":
         """A permit for these names, or in Python for the objects themselves."""
         estimators = () if estimator is None else (typed("estimator", estimator),)
-        named = None if env is None else typed("env", env)
-        return cls(named, (*typed("wrappers", wrappers or []),), estimators)
+        env = None if env is None else typed("env", env)
+        return cls(env, tuple(typed("wrappers", wrappers or [])), estimators)
 
     def imports(self) -> list[tuple[str, str]]:
-        """Each flag and `module:name` that gives it."""
-        pairs = [("--env", self.env or ""), *(("--wrapper", name_in(x)) for x in self.wrappers)]
+        """Each `module:name` that it permits, after the flag that names it."""
+        pairs = [("--env", self.env or "")]
+        pairs += [("--wrapper", name_in(wrapper)) for wrapper in self.wrappers]
         pairs += [("--estimator", name) for name in self.estimators]
         return [(flag, name) for flag, name in pairs if ":" in name]
 
@@ -50,10 +51,10 @@ class Permit(msgspec.Struct, frozen=True):
         if self.env not in (None, config.env):
             raise UsageError(f"--env {self.env} is not this session's environment, {config.env}")
         own = {*config.wrappers, *map(name_in, config.wrappers)}
-        if strange := {*map(tidied, self.wrappers)} - own:
+        if unknown := set(map(tidied, self.wrappers)) - own:
             listed = " ".join(config.wrappers) or "none"
             raise UsageError(
-                f"--wrapper {min(strange)} is not one of this session's: it has {listed}"
+                f"--wrapper {min(unknown)} is not one of this session's: it has {listed}"
             )
         self.require(Permit.of(config, training))
 
@@ -62,10 +63,12 @@ class Permit(msgspec.Struct, frozen=True):
         def with_object(name: str) -> str:
             return objects.pop(objects.index(name)) if name in objects else name
 
-        env, *wrappers, estimator = map(
-            with_object, [config.env, *config.wrappers, config.estimator]
+        return replace(
+            config,
+            env=with_object(config.env),
+            wrappers=[with_object(wrapper) for wrapper in config.wrappers],
+            estimator=with_object(config.estimator),
         )
-        return replace(config, env=env, wrappers=wrappers, estimator=estimator)
 
     def require(self, needed: "Permit") -> None:
         """Raise UsageError unless this names all that `needed` does."""

@@ -23,8 +23,9 @@ Kind = Literal["estimator", "surrogate"]
 Targets = Literal["reward-to-go", "like"]
 
 _MARK = "_pgterm_plugin"
-_LEADING = {"estimator": ("batch",), "surrogate": ("ratio", "advantage")}
-_LONGEST_SUMMARY, _LARGEST_FILE = 160, 2**20
+_REQUIRED_ARGUMENTS = {"estimator": ("batch",), "surrogate": ("ratio", "advantage")}
+_LONGEST_SUMMARY = 160
+_LARGEST_FILE = 2**20
 
 
 class Plugin(msgspec.Struct, frozen=True):
@@ -35,23 +36,27 @@ class Plugin(msgspec.Struct, frozen=True):
     options: dict[str, Any] = {}  # its keyword arguments, with the defaults that JSON can hold
     summary: str = ""
     source: str = ""  # a digest of its code; none until it has been imported
-    # What its critic learns if it returns no targets, as that of `like` does.
+    # What its critic learns if it returns no targets: the reward-to-go, or what `like`'s does.
     targets: Targets = "reward-to-go"
 
     def as_estimator(self, name: str) -> Estimator:
         """Its row, as in `ESTIMATORS`. `training/estimating.py` supplies the function."""
-        like, own = ESTIMATORS[self.like], self.kind == "estimator"
-        replaced = ("gae_lambda", "n_step") if own else ("clip",)
+        like = ESTIMATORS[self.like]
+        if self.kind == "estimator":
+            row = dataclasses.replace(like, formula="your own", on_host=True)
+            replaced = ["gae_lambda", "n_step"]
+        else:
+            formula = f"as {like.name}, under your surrogate"
+            row = dataclasses.replace(like, formula=formula, update_rule="users-surrogate")
+            replaced = ["clip"]
+        kept = [option for option in like.options if option not in replaced]
         return dataclasses.replace(
-            like,
+            row,
             name=name,
-            formula="your own" if own else f"as {like.name}, under your surrogate",
             summary=self.summary,
             bias="unknown",
             variance="unknown",
-            options=(*(each for each in like.options if each not in replaced), "estimator_args"),
-            update_rule=like.update_rule if own else "users-surrogate",
-            on_host=own or like.on_host,
+            options=(*kept, "estimator_args"),
         )
 
 
@@ -80,9 +85,13 @@ def _marked(function: Function | None, kind: Kind, like: str) -> Any:
 
 
 def _like(kind: Kind, critic: bool | None = None, like: str | None = None) -> str:
-    clipped = [name for name, each in ESTIMATORS.items() if each.uses("clip")]
-    allowed = clipped if kind == "surrogate" else [*ESTIMATORS]
-    like = like or ("ppo" if kind == "surrogate" else "gae" if critic else "reward-to-go")
+    """The built-in estimator that a decorator's arguments choose."""
+    if kind == "surrogate":
+        allowed = [name for name, row in ESTIMATORS.items() if row.uses("clip")]
+        like = like or "ppo"
+    else:
+        allowed = list(ESTIMATORS)
+        like = like or ("gae" if critic else "reward-to-go")
     if like not in allowed:
         raise UsageError(f"like= must be one of {', '.join(allowed)}, not {like!r}")
     if critic is not None and bool(critic) != ESTIMATORS[like].has_critic:
@@ -104,32 +113,33 @@ def function_of(name: str) -> Function:
 
 
 def describe(name: str) -> Plugin:
-    """Import a user's function, and describe it."""
     from pgterm.usercode.versions import function_digest
 
     function = function_of(name)
     kind, like = getattr(function, _MARK)
-    signature, leading = inspect.signature(function), _LEADING[kind]
+    signature = inspect.signature(function)
+    required = _REQUIRED_ARGUMENTS[kind]
     try:
-        taken = signature.bind_partial(*leading).arguments
+        taken = signature.bind_partial(*required).arguments
     except TypeError:
-        raise UsageError(f"{name} must take ({', '.join(leading)}), and then any options") from None
+        message = f"{name} must take ({', '.join(required)}), and then any options"
+        raise UsageError(message) from None
     options = {
         each.name: _as_json(each.default)
         for each in signature.parameters.values()
         if each.name not in taken and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
     }
-    summary, source = _summary(function.__doc__), function_digest(function)
-    return Plugin(kind, like, options, summary, source, _targets(kind, like))
+    summary = _summary(function.__doc__)
+    return Plugin(kind, like, options, summary, function_digest(function), _targets(kind, like))
 
 
 def _targets(kind: Kind, like: str) -> Targets:
-    has_others = ESTIMATORS[like].has_critic and like not in ("baseline", "gae")
-    return "like" if kind == "estimator" and has_others else "reward-to-go"
+    has_other_targets = ESTIMATORS[like].has_critic and like not in ("baseline", "gae")
+    return "like" if kind == "estimator" and has_other_targets else "reward-to-go"
 
 
 def as_it_is_now(name: str, described: Plugin) -> Plugin:
-    """Describe a function again, as its file may have been edited. A worker's copy cannot be."""
+    """Describe a function again, as its file may have been edited, unless it came as a pickle."""
     return described if isinstance(name, Named) and name.came_pickled else describe(name)
 
 
@@ -149,10 +159,8 @@ def check_arguments(name: str, plugin: Plugin, arguments: dict[str, Any]) -> Non
     """Raise UsageError unless the function takes these options, with values like its defaults."""
     for key, value in arguments.items():
         if key not in plugin.options:
-            raise UsageError(
-                f"--estimator-arg: {name} has no option {key}; it has "
-                + (", ".join(plugin.options) or "none with a name of its own")
-            )
+            known = ", ".join(plugin.options) or "none with a name of its own"
+            raise UsageError(f"--estimator-arg: {name} has no option {key}; it has {known}")
         default = plugin.options[key]
         if isinstance(default, int | float) and not isinstance(value, int | float | None):
             raise UsageError(f"--estimator-arg {key} must be like {default!r}, not {value!r}")
@@ -163,37 +171,40 @@ def in_folder() -> dict[str, Plugin]:
     found: dict[str, Plugin] = {}
     for file in sorted(Path().glob("*.py")):
         with contextlib.suppress(OSError, SyntaxError, ValueError, RecursionError):
-            small = file.is_file() and file.stat().st_size < _LARGEST_FILE
-            if file.stem.isidentifier() and small and b"pgterm" in (text := file.read_bytes()):
-                found |= {f"{file.stem}:{x}": plugin for x, plugin in _decorated(ast.parse(text))}
+            if file.stem.isidentifier() and file.is_file() and file.stat().st_size < _LARGEST_FILE:
+                for name, plugin in _decorated(file.read_bytes()):
+                    found[f"{file.stem}:{name}"] = plugin
     return found
 
 
-def _decorated(module: ast.Module) -> Iterator[tuple[str, Plugin]]:
-    for function in (each for each in module.body if isinstance(each, ast.FunctionDef)):
+def _decorated(text: bytes) -> Iterator[tuple[str, Plugin]]:
+    if b"pgterm" not in text:
+        return
+    for function in (each for each in ast.parse(text).body if isinstance(each, ast.FunctionDef)):
         for decorator in function.decorator_list:
             call = decorator if isinstance(decorator, ast.Call) else ast.Call(decorator, [], [])
             kind: Any = ast.unparse(call.func).removeprefix("pgterm.")
-            if kind not in _LEADING:
+            if kind not in _REQUIRED_ARGUMENTS:
                 continue
             with contextlib.suppress(TypeError, ValueError):
-                like = _like(
-                    kind, **{x.arg or "": ast.literal_eval(x.value) for x in call.keywords}
-                )
-                options, about = _options_in(function.args, kind), ast.get_docstring(function)
-                yield (
-                    function.name,
-                    Plugin(kind, like, options, _summary(about), targets=_targets(kind, like)),
-                )
+                keywords = {each.arg or "": ast.literal_eval(each.value) for each in call.keywords}
+                like = _like(kind, **keywords)
+                options = _options_in(function.args, kind)
+                summary = _summary(ast.get_docstring(function))
+                plugin = Plugin(kind, like, options, summary, targets=_targets(kind, like))
+                yield function.name, plugin
 
 
 def _options_in(arguments: ast.arguments, kind: Kind) -> dict[str, Any]:
-    plain = [*arguments.posonlyargs, *arguments.args]
-    defaults = [*[None] * (len(plain) - len(arguments.defaults)), *arguments.defaults]
-    pairs = zip(plain + arguments.kwonlyargs, defaults + arguments.kw_defaults, strict=True)
+    """Each option's default, or None where that is not a literal."""
+    positional = arguments.posonlyargs + arguments.args
+    no_defaults = [None] * (len(positional) - len(arguments.defaults))
+    defaults = [*no_defaults, *arguments.defaults, *arguments.kw_defaults]
+    pairs = list(zip(positional + arguments.kwonlyargs, defaults, strict=True))
     options: dict[str, Any] = {}
-    for argument, default in [*pairs][len(_LEADING[kind]) :]:
+    for argument, default in pairs[len(_REQUIRED_ARGUMENTS[kind]) :]:
         options[argument.arg] = None
-        with contextlib.suppress(ValueError):
-            options[argument.arg] = default and _as_json(ast.literal_eval(default))
+        if default:
+            with contextlib.suppress(ValueError):
+                options[argument.arg] = _as_json(ast.literal_eval(default))
     return options

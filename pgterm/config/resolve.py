@@ -19,7 +19,6 @@ from pgterm.estimators import ESTIMATORS, Estimator, SameAs
 from pgterm.usercode.imports import Named
 
 MOST_ARGUMENT_CHARACTERS = 100_000
-
 _LARGEST_USUAL_MINIBATCH = 256
 
 DENSE_OPTIONS = ("n_layers", "layer_size")  # which --layers replaces
@@ -32,8 +31,8 @@ _REPLACED_ENVS = {
 
 def check(config: RunConfig) -> None:
     """Raise UsageError unless every value is in range and they all fit together."""
-    for name in OPTIONS:
-        OPTIONS[name].check(getattr(config, name))
+    for name, option in OPTIONS.items():
+        option.check(getattr(config, name))
     for name in ("env_args", "wrappers", "estimator_args"):
         if len(repr(getattr(config, name))) > MOST_ARGUMENT_CHARACTERS:
             raise UsageError(
@@ -118,7 +117,7 @@ def configure(
 
 
 def by_own_names(options: dict[str, Any]) -> dict[str, Any]:
-    """Python's options that are set, with any other program's names replaced by pgterm's."""
+    """The options that are not None, with any other program's names replaced by pgterm's."""
     renamed = {}
     for word, value in options.items():
         name = SYNONYMS.get(word.replace("_", "-"), word)
@@ -132,13 +131,15 @@ def by_own_names(options: dict[str, Any]) -> dict[str, Any]:
 def with_defaults(given: dict[str, Any], tuned: bool) -> RunConfig:
     """These options over the defaults, or over the environment's preset. Nothing is checked."""
     preset = _preset(given.get("env", RunConfig().env)) if tuned else {}
-    if given.get("parent"):  # whose layers a branch keeps
+    if given.get("parent"):  # a branch keeps its parent's layers
         preset = {name: value for name, value in preset.items() if name != "layers"}
     estimator = given.get("estimator") or preset.get("estimator", RunConfig().estimator)
-    plugin = (given.get("plugin") or plugins.describe(estimator)) if ":" in estimator else None
+    plugin = None
+    if ":" in estimator:
+        plugin = given.get("plugin") or plugins.describe(estimator)
     method = method_of(estimator, plugin)
     given = schedules.with_starts(given, plugin.options if plugin else {})
-    if given.get("schedule", {}).keys() & {*schedules.RATES}:
+    if given.get("schedule", {}).keys() & schedules.RATES:
         preset = preset | {"anneal_lr": False}
     settings = {**method.defaults, **beneath(given, preset, method), "plugin": plugin}
     for name, value in settings.items():
@@ -162,7 +163,7 @@ def beneath(given: dict[str, Any], base: dict[str, Any], method: Estimator) -> d
 
 
 def estimator_in(options: dict[str, Any]) -> RunConfig:
-    """A config with the estimator that these options choose, in whichever way, and little else."""
+    """A config that has only the environment and the estimator that these options choose."""
     deciding = {"env", "estimator", "plugin", *SWITCHES}
     if options.get("use_baseline"):
         deciding.add("gae_lambda")
@@ -175,7 +176,8 @@ def with_estimator(config: RunConfig, name: str) -> RunConfig:
     if name == config.estimator:
         return config
     plugin = plugins.describe(name) if ":" in name else None
-    method, own = method_of(name, plugin), config.plugin.options if config.plugin else {}
+    method = method_of(name, plugin)
+    own = config.plugin.options if config.plugin else {}
     unused = [each for each in config.schedule if each in own or not method.uses(each)]
     config = schedules.without_schedules(config, unused)
     return msgspec.structs.replace(config, estimator=name, plugin=plugin, estimator_args={})
@@ -195,12 +197,9 @@ def say_past_horizon(config: RunConfig) -> None:
 
 def say_if_meant_as_minibatch(config: RunConfig, given: Collection[str]) -> None:
     """Give notice if --batch-size looks like Stable-Baselines3's, which is that of a minibatch."""
-    looks_so = "batch_size" in given and "minibatches" not in given
-    if (
-        looks_so
-        and config.method.has_fixed_batches
-        and config.batch_size <= _LARGEST_USUAL_MINIBATCH
-    ):
+    if "batch_size" not in given or "minibatches" in given:
+        return
+    if config.method.has_fixed_batches and config.batch_size <= _LARGEST_USUAL_MINIBATCH:
         notice(
             "--batch-size is all the steps of an iteration, so each minibatch has %d. For "
             "Stable-Baselines3's batch_size of %d, write -b 2048 --minibatches %d.",
@@ -213,27 +212,30 @@ def say_if_meant_as_minibatch(config: RunConfig, given: Collection[str]) -> None
 def typed(name: str, value: Any) -> Any:
     """An option's value, checked, as the plain Python type that the log holds."""
     if name not in OPTIONS:
-        advice, close = what_to_write(name), option_named(name, cutoff=0.6)
-        if not advice and close:
-            advice = f"did you mean {close!r}?"
-        raise UsageError(f"no option {name!r}" + (f"; {advice}" if advice else ""))
+        if advice := what_to_write(name):
+            raise UsageError(f"no option {name!r}; {advice}")
+        if close := option_named(name, cutoff=0.6):
+            raise UsageError(f"no option {name!r}; did you mean {close!r}?")
+        raise UsageError(f"no option {name!r}")
     if name == "schedule":
         return schedules.as_texts(value)
-    kind = OPTIONS[name].kind
+    option = OPTIONS[name]
+    kind = option.kind
     if kind is list:
         items = value if isinstance(value, list | tuple) else [value]
         return [tidied(_as_name(name, each)) for each in items]
     if name == "layers":  # which may be a number, or a list of them
         return spell_layers(read_layers(str(value)))
-    if OPTIONS[name].importable:
-        OPTIONS[name].check(value := _as_name(name, value))
+    if option.importable:
+        value = _as_name(name, value)
+        option.check(value)
         return value
     if kind is int and isinstance(value, float) and value.is_integer():
         value = int(value)  # as in total_steps=1e6
     accepted = {int: numbers.Integral, float: numbers.Real}.get(kind, kind)
     if not isinstance(value, accepted) or (isinstance(value, bool) and kind is not bool):
-        raise UsageError(f"{OPTIONS[name].named} must be of type {kind.__name__}, not {value!r}")
-    OPTIONS[name].check(value)
+        raise UsageError(f"{option.named} must be of type {kind.__name__}, not {value!r}")
+    option.check(value)
     return _as_logged(name, value) if kind is dict else kind(value)
 
 
@@ -246,10 +248,10 @@ def _as_name(option: str, value: Any) -> str:
     if isinstance(value, str):
         return value if isinstance(value, Named) else str(value)
     if not callable(value):
-        raise UsageError(
-            f"{OPTIONS[option].named} must be a name, a class or a function, not {value!r}"
-            + "; for a ready-made environment, pass a function that makes it" * (option == "env")
-        )
+        message = f"{OPTIONS[option].named} must be a name, a class or a function, not {value!r}"
+        if option == "env":
+            message += "; for a ready-made environment, pass a function that makes it"
+        raise UsageError(message)
     return Named.of(value)
 
 
@@ -292,9 +294,11 @@ def _refuse_ignored(config: RunConfig, given: dict[str, Any]) -> None:
                 "drop it, and give --layers for others"
             )
         if not config.method.uses(name) and given[name] != {}:
-            course = name != "n_step" and "gae" in users_of(name) and not config.plugin
+            users = users_of(name)
+            advice = f"--estimator {', '.join(users) or 'module:name'}"
+            baseline_uses_it = name != "n_step" and "gae" in users
+            if baseline_uses_it and not (config.plugin or config.method.reuses_batch):
+                advice += " (or --use_baseline)"
             raise UsageError(
-                f"{config.estimator} would ignore {OPTIONS[name].named}: drop it, or use "
-                f"--estimator {', '.join(users_of(name)) or 'module:name'}"
-                + (" (or --use_baseline)" if course and not config.method.reuses_batch else "")
+                f"{config.estimator} would ignore {OPTIONS[name].named}: drop it, or use {advice}"
             )

@@ -32,8 +32,8 @@ class Parent(msgspec.Struct, frozen=True, omit_defaults=True):
     annealed: Annotated[int, msgspec.Meta(ge=0, le=MOST_STEPS)] = 0
     variant: str = ""  # a digest of its settings, which its other seeds share
     untrained_return: float | None = None  # where the first ancestor began, to judge a collapse by
-    # The first ancestor's, which decides what the environment's constructor draws. A branch that
-    # has none also starts with new copies of the environment.
+    # The first ancestor's seed, which decides what the environment's constructor draws. Without
+    # it, a branch starts with new copies of the environment.
     seed: Annotated[int, msgspec.Meta(ge=SEED_LIMITS[0], le=SEED_LIMITS[1])] | None = None
 
 
@@ -101,9 +101,10 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
     normalize_observations: Annotated[
         bool, _about("by their running mean and standard deviation")
     ] = False
-    normalize_rewards: Annotated[bool, _about("by the running standard deviation of returns")] = (
-        False
-    )
+    normalize_rewards: Annotated[
+        bool,
+        _about("by the running standard deviation of returns"),
+    ] = False
 
     n_layers: Annotated[int, _within(0, MOST_LAYERS, "dense hidden layers; 0 is linear", "-l")] = 2
     layer_size: Annotated[int, _within(1, MOST_UNITS, "units in each of those", "-s")] = 64
@@ -118,9 +119,10 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
     learning_rate: Annotated[
         float, _within(0, 1e6, "the policy's step size", "-lr", label="-lr")
     ] = 5e-3
-    baseline_learning_rate: Annotated[float, _within(0, 1e6, "the critic's step size", "-blr")] = (
-        5e-3
-    )
+    baseline_learning_rate: Annotated[
+        float,
+        _within(0, 1e6, "the critic's step size", "-blr"),
+    ] = 5e-3
     baseline_gradient_steps: Annotated[
         int, _within(1, 10**5, "the critic's steps per iteration", "-bgs")
     ] = 5
@@ -169,7 +171,6 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def method(self) -> Estimator:
-        """The estimator's row in `ESTIMATORS`, or one like it for the user's own."""
         return method_of(self.estimator, self.plugin)
 
     @property
@@ -229,7 +230,6 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def length_flag(self) -> str:
-        """The flag that gave the run's length."""
         return flag("total_steps" if self.total_steps else "n_iter")
 
     def position(self, iterations: int, env_steps: int) -> int:
@@ -241,7 +241,6 @@ OPTIONS = options_of(RunConfig)
 
 
 def method_of(estimator: str, plugin: Plugin | None) -> Estimator:
-    """The row of a built-in estimator, or of the user's that `plugin` describes."""
     return plugin.as_estimator(estimator) if plugin else ESTIMATORS[estimator]
 
 

@@ -4,6 +4,7 @@ A schedule starts from the setting's own value, so a config's `schedule` holds o
 in `{"learning_rate": "..0.001"}`.
 """
 
+import contextlib
 import math
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
@@ -18,11 +19,12 @@ RATES = ("learning_rate", "baseline_learning_rate")
 SCHEDULABLE = (*RATES, "entropy_bonus", "clip", "gae_lambda")
 
 # At 0 these would stop all learning, so past the horizon they stay at this share of their start.
-_NEVER_ZERO, _SHARE_PAST_HORIZON = (*RATES, "clip"), 0.1
+_NEVER_ZERO = (*RATES, "clip")
+_SHARE_PAST_HORIZON = 0.1
 
 
 class Ramp(NamedTuple):
-    """One setting's course."""
+    """A setting's values at the two ends of its schedule, and after it."""
 
     first: float
     last: float
@@ -35,14 +37,13 @@ class Ramp(NamedTuple):
 
 def read_span(word: str, text: object) -> tuple[float | None, float]:
     """The two numbers of `A..B`. The first may be left out."""
-    first, dots, last = str(text).partition("..")
-    try:
-        numbers = float(first) if first.strip() else None, float(last)
-    except ValueError:
-        numbers = None, math.nan
-    if not dots or last.startswith(".") or not all(math.isfinite(x or 0) for x in numbers):
-        raise UsageError(f"{word} needs two numbers, as in 0.01..0.001, not {str(text)[:40]!r}")
-    return numbers
+    first, _, last = str(text).partition("..")
+    with contextlib.suppress(ValueError):
+        start = float(first) if first.strip() else None
+        end = float(last)
+        if math.isfinite(start or 0) and math.isfinite(end) and not last.startswith("."):
+            return start, end
+    raise UsageError(f"{word} needs two numbers, as in 0.01..0.001, not {str(text)[:40]!r}")
 
 
 def as_span(ends: object) -> str:
@@ -57,12 +58,14 @@ def as_texts(schedule: object) -> dict[str, str]:
     if isinstance(schedule, str):
         schedule = schedule.split()
     if isinstance(schedule, list | tuple):
-        schedule = {word: span for word, _, span in (str(x).partition("=") for x in schedule)}
+        parts = [str(each).partition("=") for each in schedule]
+        schedule = {word: span for word, _, span in parts}
     if not isinstance(schedule, Mapping):
         raise UsageError(f"--schedule must be like {{'lr': (0.01, 0.001)}}, not {schedule!r}")
     texts = {}
     for word, span in schedule.items():
-        read_span(f"--schedule {word}", text := as_span(span))
+        text = as_span(span)
+        read_span(f"--schedule {word}", text)
         texts[str(word).replace("-", "_")] = text
     return texts
 
@@ -74,8 +77,12 @@ def started_by(schedule: Mapping[str, str]) -> set[str]:
 
 
 def with_starts(given: dict[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
-    """The options, with each schedule's start moved to its setting. `own` are an estimator's."""
-    options, ends = dict(given), {}
+    """The options, with each schedule's start moved to its setting.
+
+    `own` are the options of a user's estimator, with their defaults.
+    """
+    options = dict(given)
+    ends = {}
     for word, text in given.get("schedule", {}).items():
         name = word if word in own else _schedulable(word, own)
         first, last = read_span(f"--schedule {word}", text)
@@ -122,23 +129,23 @@ def check_schedule(config: RunConfig) -> None:
             raise UsageError(f"{config.estimator} has no {word}: drop --schedule {word}")
         elif last or name not in _NEVER_ZERO:
             OPTIONS[name].check(last)
-    if config.anneal_lr and config.schedule.keys() & {*RATES}:
+    if config.anneal_lr and config.schedule.keys() & RATES:
         raise UsageError("--anneal-lr is short for --schedule lr=..0: give only one of them")
 
 
 def first_value(config: RunConfig, name: str) -> Any:
-    """Where a scheduled setting starts."""
     own = _own_options(config)
     return own[name] if name in own else getattr(config, name, None)
 
 
 def ramps(config: RunConfig) -> dict[str, Ramp]:
-    """The course of each setting that moves."""
+    """The ramp of each setting that moves."""
     ends = {name: read_span(name, text)[1] for name, text in config.schedule.items()}
     if config.anneal_lr:
         ends |= dict.fromkeys(RATES, 0.0)
     own = _own_options(config)
-    if "learning_rate" in ends.keys() - own.keys():  # the critic's keeps its proportion to it
+    if "learning_rate" in ends and "learning_rate" not in own:
+        # The critic's rate keeps its proportion to the policy's.
         policy, critic = config.learning_rate, config.baseline_learning_rate
         if policy or not critic:
             proportion = critic / policy if policy else 1.0
@@ -157,7 +164,8 @@ def scheduled_values(config: RunConfig, iterations: int, env_steps: int) -> dict
     if config.anneal_horizon is None:
         return {}
     done = config.annealed_before + config.position(iterations, env_steps)
-    left, values = 1 - done / config.anneal_horizon, {}
+    left = 1 - done / config.anneal_horizon
+    values = {}
     for name, ramp in ramps(config).items():
         is_whole = type(ramp.first) is int and ramp.last.is_integer()
         values[name] = round(ramp.value(left)) if is_whole else ramp.value(left)
@@ -165,7 +173,7 @@ def scheduled_values(config: RunConfig, iterations: int, env_steps: int) -> dict
 
 
 def settings_at(config: RunConfig, iterations: int, env_steps: int) -> RunConfig:
-    """The config for the next update of a run that has come this far. Nothing in it moves."""
+    """The config for the next update of a run that has come this far, with no schedules."""
     if config.anneal_horizon is None:
         return config
     values = scheduled_values(config, iterations, env_steps)

@@ -1,5 +1,6 @@
 """Options as people type them, and a config as the command that would make it."""
 
+import contextlib
 import json
 import re
 import shlex
@@ -13,6 +14,7 @@ from pgterm.config.wrappers import read_wrappers
 from pgterm.errors import UsageError
 
 _SWITCHES = {"on": True, "true": True, "off": False, "false": False}
+_PYTHON_WORDS = {"true": True, "false": False, "none": None}
 
 
 def whole_number(text: str) -> int:
@@ -26,7 +28,6 @@ def whole_number(text: str) -> int:
 
 
 def updates_or_best(text: str) -> int | str:
-    """The value of an --at."""
     try:
         return "best" if text.lower() == "best" else whole_number(text)
     except UsageError:
@@ -34,7 +35,6 @@ def updates_or_best(text: str) -> int | str:
 
 
 def number(text: str) -> float:
-    """A real number from text. Raises UsageError if it is none."""
     try:
         return float(text)
     except ValueError:
@@ -47,15 +47,12 @@ def key_value(text: str) -> tuple[str, Any]:
     key = key.replace("-", "_")
     if not equals or not key.isidentifier():
         raise UsageError(f"needs KEY=VALUE, as in is_slippery=false, not {text!r}")
-    python_words = {"true": True, "false": False, "none": None}
-    try:
+    with contextlib.suppress(ValueError, RecursionError):
         return key, json.loads(value)
-    except (ValueError, RecursionError):
-        pass
-    try:
-        return key, float(value) if any(map(str.isdigit, value)) else python_words[value.lower()]
-    except (ValueError, KeyError):
-        return key, value
+    if any(map(str.isdigit, value)):  # as in .5, but not inf or nan
+        with contextlib.suppress(ValueError):
+            return key, float(value)
+    return key, _PYTHON_WORDS.get(value.lower(), value)
 
 
 def _key_values(text: str) -> dict[str, Any]:
@@ -63,25 +60,28 @@ def _key_values(text: str) -> dict[str, Any]:
 
 
 def switch(text: str) -> bool:
-    """True or False, from on, off, true or false."""
     if text.lower() not in _SWITCHES:
         raise UsageError(f"needs on or off, not {text[:40]!r}")
     return _SWITCHES[text.lower()]
 
 
+_READERS: dict[type, Callable[[str], Any]] = {
+    int: whole_number,
+    float: number,
+    bool: switch,
+    dict: _key_values,
+    list: read_wrappers,
+}
+
+
 def read_text(option: Option, text: str) -> Any:
     """An option's checked value, from text such as a person types or `spell` writes."""
-    readers: dict[type, Callable[[str], Any]] = {
-        int: whole_number,
-        float: number,
-        bool: switch,
-        dict: _key_values,
-    }
-    readers[list] = read_wrappers
+    read = option.read or _READERS.get(option.kind, str)
     try:
-        value = (option.read or readers.get(option.kind, str))(text)
+        value = read(text)
     except ValueError as error:
-        raise UsageError(f"{option.named} {str(error).replace('No ', 'has no ')}") from error
+        reason = str(error).replace("No ", "has no ")  # shlex says "No closing quotation"
+        raise UsageError(f"{option.named} {reason}") from error
     option.check(value)
     return value
 
@@ -105,11 +105,12 @@ def spell(value: Any) -> str:
 
 
 def _pairs(arguments: dict[str, Any]) -> list[str]:
-    def pair(key: str, value: Any) -> str:
-        bare = isinstance(value, str) and key_value(f"k={value}")[1] == value
-        return f"{key}={value if bare else json.dumps(value, separators=(',', ':'))}"
-
-    return [pair(*each) for each in arguments.items()]
+    pairs = []
+    for key, value in arguments.items():
+        needs_no_quotes = isinstance(value, str) and key_value(f"k={value}")[1] == value
+        text = value if needs_no_quotes else json.dumps(value, separators=(",", ":"))
+        pairs.append(f"{key}={text}")
+    return pairs
 
 
 def fewest_options(config: RunConfig) -> dict[str, Any]:
@@ -125,8 +126,11 @@ def fewest_options(config: RunConfig) -> dict[str, Any]:
 
 def departures(config: RunConfig, tuned: bool = False) -> dict[str, Any]:
     """The environment, the estimator or --tuned, and each option that then needs to be given."""
-    given: dict[str, Any] = {"env": config.env} | ({} if tuned else {"estimator": config.estimator})
-    so_far, method = with_defaults(given | {"plugin": config.plugin}, tuned), config.method
+    given: dict[str, Any] = {"env": config.env}
+    if not tuned:
+        given["estimator"] = config.estimator
+    so_far = with_defaults(given | {"plugin": config.plugin}, tuned)
+    method = config.method
     for name in OPTIONS:  # in this order, a default that follows another option comes after it
         value = getattr(config, name)
         if value not in (None, getattr(so_far, name)) and method.uses(name):
@@ -142,7 +146,12 @@ def as_flags(options: dict[str, Any]) -> list[str]:
         if isinstance(value, bool):
             words.append(flag(name) if value else flag(f"no_{name}"))
             continue
-        texts = (value or ["none"]) if isinstance(value, list) else [spell(value)]
-        for text in _pairs(value) if isinstance(value, dict) else texts:
+        if isinstance(value, dict):
+            texts = _pairs(value)
+        elif isinstance(value, list):
+            texts = value or ["none"]
+        else:
+            texts = [spell(value)]
+        for text in texts:
             words += [f"{flag(name)}={text}"] if text.startswith("-") else [flag(name), text]
     return words

@@ -1,7 +1,7 @@
 """Telling runs apart: which are seeds of one variant, and what to call each variant."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -14,18 +14,20 @@ from pgterm.config.spelling import fewest_options, spell
 
 _MAIN_SETTINGS = ("discount", "learning_rate", "batch_size")
 _DIGITS_TO_TRY = (3, 5, 17)  # of each number, until the labels all differ
-_NO_SETTINGS = {"env", "estimator", "exp_name", "seed", "device"}
+_NOT_SETTINGS = {"env", "estimator", "exp_name", "seed", "device"}
 
 
 def variant_of(config: RunConfig) -> bytes:
     """A key that is equal for runs that differ only in their seed, their parent's, or device."""
-    parent = config.parent and replace(
-        config.parent, session="", digest="", annealed=0, untrained_return=None, seed=None
-    )
+    parent = config.parent
+    if parent:
+        parent = replace(
+            parent, session="", digest="", annealed=0, untrained_return=None, seed=None
+        )
     arguments = (config.plugin.options if config.plugin else {}) | config.estimator_args
     same = replace(config, seed=0, device="cpu", parent=parent, estimator_args=arguments)
     fields = msgspec.to_builtins(same, enc_hook=str)
-    # Saved branches hold a digest of this key, from before these settings.
+    # Saved branches hold a digest of this key, so newer settings are left out at their defaults.
     for name in ("layers", "tf32", "schedule"):
         if not fields[name]:
             del fields[name]
@@ -41,27 +43,35 @@ def labels(configs: Sequence[RunConfig], sources: Sequence[str]) -> list[str]:
     """
     for digits in _DIGITS_TO_TRY:
         names = _labels(configs, sources, digits)
-        if len({*names}) == len(names):
+        if len(set(names)) == len(names):
             break
     return names
 
 
 def _labels(configs: Sequence[RunConfig], sources: Sequence[str], digits: int) -> list[str]:
     given = [fewest_options(config) for config in configs]
-    varied = [x for x in OPTIONS if any(x in each for each in given) and _differs(x, configs)]
-    simulators = {x.stepper for x in configs if x.parent or x.stepper}
-    if len(simulators) == 1 and any(x.parent for x in configs):
-        varied = [x for x in varied if x != "stepper"]  # which an older parent left unsaid
-    names = [
-        _in_words(config, _values(config, options, varied, configs, given), digits)
-        for config, options in zip(configs, given, strict=True)
-    ]
-    names = [name + _told_apart(each, configs) for name, each in zip(names, configs, strict=True)]
-    if len({config.env for config in configs}) > 1:
-        names = [f"{config.env} {name}" for config, name in zip(configs, names, strict=True)]
+    named = {name for options in given for name in options}
+    varied = [name for name in OPTIONS if name in named and _differs(name, configs)]
+    # A branch names its simulator, which an older parent may have left unsaid.
+    simulators = {config.stepper for config in configs if config.parent or config.stepper}
+    if len(simulators) == 1 and any(config.parent for config in configs):
+        varied = [name for name in varied if name != "stepper"]
+    all_tuned = all("tuned" in options for options in given)
+    has_several_envs = len({config.env for config in configs}) > 1
     tasks = [(config.env, str(config.wrappers)) for config in configs]
-    if len({*zip(tasks, sources, strict=True)}) > len({*tasks}):
-        names = [f"{name} source={each or '?'}" for name, each in zip(names, sources, strict=True)]
+    has_several_versions = len(set(zip(tasks, sources, strict=True))) > len(set(tasks))
+
+    names = []
+    for config, options, source in zip(configs, given, sources, strict=True):
+        values = _values(config, options, varied, configs)
+        if "tuned" in options and not all_tuned:
+            values = {"tuned": True} | values
+        words = [_in_words(config, values, digits), *_versions(config, configs)]
+        if has_several_envs:
+            words.insert(0, config.env)
+        if has_several_versions:
+            words.append(f"source={source or '?'}")
+        names.append(" ".join(words))
     return names
 
 
@@ -72,44 +82,34 @@ def _differs(name: str, configs: Sequence[RunConfig]) -> bool:
 
 
 def _values(
-    config: RunConfig,
-    own: dict[str, Any],
-    varied: list[str],
-    configs: Sequence[RunConfig],
-    given: list[dict[str, Any]],
+    config: RunConfig, given: dict[str, Any], varied: list[str], configs: Sequence[RunConfig]
 ) -> dict[str, Any]:
     """Its value of each varied option that it uses, even where that is the default."""
-    values: dict[str, Any] = (
-        {"tuned": True} if own.get("tuned") and not all(x.get("tuned") for x in given) else {}
-    )
-    for name in filter(config.method.uses, varied) if config.is_known else ():
+    if not config.is_known:
+        return {}
+    values = {}
+    for name in filter(config.method.uses, varied):
         value = getattr(config, name)
         if name == "estimator_args" and config.plugin:
             keys = {key for each in configs for key in each.estimator_args}
             value = {key: x for key, x in (config.plugin.options | value).items() if key in keys}
-        if name in own or value not in (None, {}, []):
+        if name in given or value not in (None, {}, []):
             values[name] = value
     return values
 
 
-def _told_apart(config: RunConfig, configs: Sequence[RunConfig]) -> str:
+def _versions(config: RunConfig, configs: Sequence[RunConfig]) -> Iterator[str]:
     """The version of its estimator, and the policy that it branched from, where those differ."""
-    plugin, parent, words = config.plugin, config.parent, ""
-    versions = {x.plugin.source for x in configs if x.plugin and x.estimator == config.estimator}
-    if plugin and len(versions - {""}) > 1:
-        words += f" version={plugin.source}"
-    targets = {x.plugin.targets for x in configs if x.plugin and x.estimator == config.estimator}
-    if plugin and len(targets) > 1:
-        words += f" targets={plugin.targets}"
-    if (
-        parent
-        and len(
-            {x.parent.variant for x in configs if x.parent and x.parent.updates == parent.updates}
-        )
-        > 1
-    ):
-        words += f" parent={parent.variant[:6]}"
-    return words
+    if plugin := config.plugin:
+        plugins = [x.plugin for x in configs if x.plugin and x.estimator == config.estimator]
+        if len({each.source for each in plugins if each.source}) > 1:
+            yield f"version={plugin.source}"
+        if len({each.targets for each in plugins}) > 1:
+            yield f"targets={plugin.targets}"
+    if parent := config.parent:
+        parents = [x.parent for x in configs if x.parent and x.parent.updates == parent.updates]
+        if len({each.variant for each in parents}) > 1:
+            yield f"parent={parent.variant[:6]}"
 
 
 def shared_settings(configs: Sequence[RunConfig]) -> str:
@@ -117,12 +117,12 @@ def shared_settings(configs: Sequence[RunConfig]) -> str:
     known = [config for config in configs if config.is_known]
     if not known:
         return ""
-    given = fewest_options(known[0])
-    names = dict.fromkeys([*_MAIN_SETTINGS, *(name for name in given if name in OPTIONS)])
+    first = known[0]
+    given = [name for name in fewest_options(first) if name in OPTIONS]
     return " ".join(
-        _brief(known[0], name, getattr(known[0], name))
-        for name in names
-        if name not in _NO_SETTINGS and known[0].method.uses(name) and not _differs(name, known)
+        _brief(first, name, getattr(first, name))
+        for name in dict.fromkeys([*_MAIN_SETTINGS, *given])
+        if name not in _NOT_SETTINGS and first.method.uses(name) and not _differs(name, known)
     )
 
 
@@ -132,11 +132,13 @@ def settings_in_brief(config: RunConfig) -> str:
 
 
 def _in_words(config: RunConfig, values: dict[str, Any], digits: int = 3) -> str:
-    unsaid = _NO_SETTINGS | values.get("schedule", {}).keys()  # a schedule says where it starts
-    settings = [_brief(config, x, value, digits) for x, value in values.items() if x not in unsaid]
-    branch = [f"from={config.parent.updates}"] if config.parent else []
-    words = " ".join([config.estimator, *settings, *branch])
-    return f"{config.exp_name}: {words}" if config.exp_name else words
+    unsaid = _NOT_SETTINGS | values.get("schedule", {}).keys()  # a schedule says where it starts
+    words = [f"{config.exp_name}:"] if config.exp_name else []
+    words.append(config.estimator)
+    words += [_brief(config, x, value, digits) for x, value in values.items() if x not in unsaid]
+    if config.parent:
+        words.append(f"from={config.parent.updates}")
+    return " ".join(words)
 
 
 def _brief(config: RunConfig, name: str, value: Any, digits: int = 3) -> str:
@@ -154,7 +156,7 @@ def _brief(config: RunConfig, name: str, value: Any, digits: int = 3) -> str:
 
 
 def rounded(value: Any, digits: int) -> Any:
-    """A float to about so many digits. Just under 1, as a discount is, the digits are the gap's."""
+    """A float to about so many digits. The leading nines of a discount do not count."""
     if not isinstance(value, float) or value.is_integer():
         return value
     leading_nines = int(-math.log10(1 - value)) if 0.9 < value < 1 else 0

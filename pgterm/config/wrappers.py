@@ -14,8 +14,8 @@ class WrapperCall(NamedTuple):
     """What to call on the environment, and what else to pass."""
 
     name: str
-    arguments: tuple[Any, ...] = ()
-    keywords: dict[str, Any] = {}  # noqa: RUF012
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
 
 
 def name_in(text: str) -> str:
@@ -25,9 +25,9 @@ def name_in(text: str) -> str:
 
 def read_wrapper(text: str) -> WrapperCall:
     """The call that a --wrapper describes. Arguments are literals, so reading them runs nothing."""
-    name, bracket, rest = text.partition("(")
     if isinstance(text, Named):
-        return WrapperCall(text)
+        return WrapperCall(text, (), {})
+    name, bracket, rest = text.partition("(")
     try:
         call = ast.parse(f"f({rest}" if bracket else "f()", mode="eval").body
         if not (re.fullmatch(r"[\w.]+:[\w.<>]+", name.strip()) and isinstance(call, ast.Call)):
@@ -45,13 +45,15 @@ def tidied(text: str) -> str:
     """A --wrapper spelt in one way, whatever its spaces and quotes were."""
     if "(" not in text:
         return text
-    name, rest = read_wrapper(text).name, text.partition("(")[2]
-    return name + ast.unparse(ast.parse(f"f({rest}"))[1:]
+    name = read_wrapper(text).name
+    call = ast.parse("f(" + text.partition("(")[2])
+    return name + ast.unparse(call).removeprefix("f")
 
 
 def _literal(node: ast.expr) -> Any:
-    is_word = isinstance(node, ast.Name) and node.id in _JSON_WORDS
-    return _JSON_WORDS[ast.unparse(node)] if is_word else ast.literal_eval(node)
+    if isinstance(node, ast.Name) and node.id in _JSON_WORDS:
+        return _JSON_WORDS[node.id]
+    return ast.literal_eval(node)
 
 
 def read_wrappers(text: str) -> list[str]:

@@ -1,1 +1,1 @@
-"""Environments: what can be trained, and how batches are collected from it."""
+"""Environments: what can be trained, and the simulators that step it."""

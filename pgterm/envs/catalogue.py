@@ -5,15 +5,14 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec.structs import replace
 
+if TYPE_CHECKING:
+    from pgterm.config import RunConfig
+    from pgterm.store.records import Header
+
 Simulator = Literal["compiled", "mujoco", "gymnasium"]
 
 # Episodes must end, so an environment with no time limit of its own gets this one.
 STEP_CAP = 100_000
-
-
-if TYPE_CHECKING:
-    from pgterm.config import RunConfig
-    from pgterm.store.records import Header
 
 
 @dataclass(frozen=True)
@@ -58,10 +57,9 @@ class Entry:
     @property
     def simulators(self) -> list[Simulator]:
         """All that run it, the fastest first."""
-        slower: list[Simulator] = (
-            ["mujoco", "gymnasium"] if self.family == "robot" else ["gymnasium"]
-        )
-        return [*dict.fromkeys([self.simulator, *slower])]
+        if self.family == "robot" and self.simulator == "compiled":
+            return ["compiled", "mujoco", "gymnasium"]
+        return [self.simulator, "gymnasium"]
 
 
 _POLE = "Balance a pole by pushing its cart"
@@ -130,12 +128,13 @@ def solved_within(threshold: float | None, ep_len: int | None, usual: int | None
 
 
 def config_as_trained(header: "Header") -> "RunConfig":
-    """A session's config, naming its simulator and its lack of a mask if today's differ."""
+    """A session's config, with the simulator and masking that it had, if those are not default."""
     config, facts = header.config, header.environment
     entry = CATALOGUE.get(config.env)
     if not (entry and facts) or facts.source:
         return config
     if facts.stepper != entry.simulator and not (config.env_args or config.wrappers):
         config = replace(config, stepper=facts.stepper)
-    unmasked = facts.masked is None and entry.id.startswith("Taxi")
-    return replace(config, action_masks=False) if unmasked else config
+    if facts.masked is None and entry.id.startswith("Taxi"):
+        config = replace(config, action_masks=False)
+    return config

@@ -31,7 +31,7 @@ class Spaces(NamedTuple):
     centre: Doubles | float = 0.0
     unit: Doubles | float = 1.0
     one_hot: bool = False  # whether the networks may count on each observation being so
-    has_wide_bounds: bool = False  # which may only stand for none
+    has_wide_bounds: bool = False  # so wide that they may stand for no bounds at all
     masked: bool = False  # whether the environment says which actions are legal at each step
     picture: Picture | None = None
     output_names: tuple[str, ...] = ()  # where the action is a Tuple or a Dict
@@ -57,7 +57,6 @@ class Spaces(NamedTuple):
 
     @property
     def head(self) -> Head:
-        """The same, as the kernels take it."""
         return Head(self.means, self.logits, bool(self.masked))
 
     @property
@@ -102,10 +101,10 @@ class Spaces(NamedTuple):
         return unbounded if raw_actions else self.bounds.copy()
 
     def random_action(self, random: np.random.Generator, legal: Any) -> Floats:
-        """A standard Gaussian within the bounds, and any of the legal alternatives."""
+        """Standard Gaussians clipped to the bounds, and uniform draws among the legal choices."""
         continuous = random.standard_normal(self.means).clip(*self.bounds[:, : self.means])
         parts = [np.flatnonzero(part) for part in self.by_choice(legal)]
-        drawn = random.integers(np.array([*map(len, parts)], np.int64))
+        drawn = random.integers(np.array([len(part) for part in parts], np.int64))
         discrete = [part[i] for part, i in zip(parts, drawn, strict=True)]
         return np.array([*continuous, *discrete], np.float32)
 
@@ -115,7 +114,7 @@ class Spaces(NamedTuple):
 
     @property
     def units(self) -> Doubles:
-        """Of the continuous parts."""
+        """The size of the policy's unit in the environment's, for each continuous part."""
         return np.broadcast_to(self.unit, self.action_size)[: self.means]
 
     def with_means_in_env_units(self, outputs: Doubles) -> Doubles:
@@ -144,7 +143,6 @@ def discrete_spaces(inputs: int, choices: Any) -> Spaces:
 
 
 def continuous_spaces(inputs: int, low: Any, high: Any) -> Spaces:
-    """The spaces for continuous actions within these bounds."""
     return Spaces(inputs, np.zeros(0, np.int64), np.array([low, high], np.float32).reshape(2, -1))
 
 
@@ -157,11 +155,11 @@ class Environment:
     time_limit: int
     solved: float | None
     dynamics: "Dynamics"
-    new_states: Callable[[int], Any]  # that many independent copies, indexable by copy
+    new_states: Callable[[int], Any]  # makes that many independent copies, to be indexed
     slots: int = MOST_SLOTS  # how many of its copies are worth playing in lockstep
-    # A view of some copies as a row of plain numbers each, if that is all there is to them.
+    # A view of some copies as a row of plain numbers each, if their whole state is that.
     numbers_of: Callable[[Any], NDArray[Any]] | None = None
-    are_states: Callable[[NDArray[Any]], bool] = lambda _: True  # whether saved rows are safe
+    are_states: Callable[[NDArray[Any]], bool] = lambda _: True  # whether saved rows are valid
     runs_on_gpu: bool = False
     planar: "Model | None" = None  # a compiled robot's, from which a GPU gets its own code
     close: Callable[[], None] = lambda: None
@@ -171,8 +169,8 @@ class Environment:
     conventions: Conventions = BUILT_IN
     info_names: tuple[str, ...] = ()  # of the numbers that a compiled one gives at an ending
     reshaped: bool = False  # whether its wrappers may do more to rewards than rescale them
-    # What the check saw, less `origin`. The simulator takes that off every observation, as
-    # float32 would lose small changes in a large number.
+    # The observations of the environment check, less `origin`. The simulator subtracts that from
+    # every observation, as float32 would lose small changes in a large number.
     sample: Doubles | None = None
     origin: Doubles | None = None
 

@@ -12,7 +12,7 @@ def silence_mujoco() -> None:
 
 
 def instability_check(env: object) -> Callable[[], Any] | None:
-    """A simulation that blows up resets itself and carries on; only its counters tell."""
+    """A function that tells whether the simulation has blown up, after which it resets itself."""
     if mujoco := sys.modules.get("mujoco"):
         for value in vars(env).values():
             if isinstance(value, mujoco.MjData):

@@ -17,12 +17,11 @@ class Names(NamedTuple):
     controls: Sequence[str] = ()  # for the version with continuous actions
 
     def of_inputs(self, inputs: int) -> list[str]:
-        """A name for each of the policy's inputs."""
-        known = len(self.observations) == inputs
-        return [*self.observations] if known else [f"input {index}" for index in range(inputs)]
+        if len(self.observations) == inputs:
+            return list(self.observations)
+        return [f"input {index}" for index in range(inputs)]
 
     def of_outputs(self, spaces: "Spaces") -> list[str]:
-        """A name for each of the policy's outputs."""
         given = spaces.output_names or (self.controls if spaces.means else self.choices)
         if len(given) == spaces.outputs and all(given):
             return list(given)
@@ -59,5 +58,4 @@ def family_of(env: str) -> str:
 
 
 def names_for(env: str) -> Names:
-    """The names that go with an id."""
     return NAMES.get(family_of(env), Names())

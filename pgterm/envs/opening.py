@@ -10,6 +10,7 @@ from pgterm.config import RunConfig
 from pgterm.envs.catalogue import CATALOGUE, Entry
 from pgterm.envs.environment import Environment, catalogued
 from pgterm.errors import UsageError
+from pgterm.kernels.arrays import Ints
 from pgterm.store.records import Conventions, Header
 
 
@@ -17,22 +18,17 @@ def open_environment(
     config: RunConfig, saved: Header | None = None, conventions: Conventions | None = None
 ) -> Environment:
     """The environment on the session's simulator, or on --stepper's, or else on the fastest."""
-    facts, entry = saved.environment if saved else None, CATALOGUE.get(config.env)
+    facts = saved.environment if saved else None
     simulator = facts.stepper if facts else config.stepper
-    # Only Gymnasium's own classes know what their arguments mean.
-    ours = (
-        entry
-        if not (config.env_args or config.wrappers or (not facts and _is_registered_again(config)))
-        else None
-    )
-    if ours and simulator not in (None, *ours.simulators):
-        raise _no_such_simulator(config, simulator, ours.simulators)
-    if ours and simulator != "gymnasium" and ours.family != "table":
-        if ours.family != "robot":
-            return _open_compiled(ours, config)
-        from pgterm.envs.robots import open_robot
+    if entry := _catalogue_entry(config, is_new=not facts):
+        if simulator not in (None, *entry.simulators):
+            raise _no_such_simulator(config, simulator, entry.simulators)
+        if simulator != "gymnasium" and entry.family == "robot":
+            from pgterm.envs.robots import open_robot
 
-        return open_robot(ours, config, simulator)
+            return open_robot(entry, config, simulator)
+        if simulator != "gymnasium" and entry.family != "table":  # which is read from Gymnasium
+            return _open_compiled(entry, config)
 
     from pgterm.envs.gym.compiling import compiled_version
     from pgterm.envs.gym.environment import open_gymnasium
@@ -43,28 +39,33 @@ def open_environment(
     compiled = compiled_version(opened, config)
     if simulator and (not compiled or simulator != compiled.simulator):
         opened.close()
-        raise _no_such_simulator(config, simulator, ["compiled"] * bool(compiled) + ["gymnasium"])
+        others = ["compiled", "gymnasium"] if compiled else ["gymnasium"]
+        raise _no_such_simulator(config, simulator, others)
     return compiled or opened
+
+
+def _catalogue_entry(config: RunConfig, is_new: bool) -> Entry | None:
+    """The catalogue's entry, unless the user has changed the task or taken its id."""
+    if config.env not in CATALOGUE or config.env_args or config.wrappers:
+        return None
+    # Gymnasium is slow to import, and nobody can have registered anything without importing it.
+    if is_new and (gymnasium := sys.modules.get("gymnasium")):
+        from pgterm.envs.gym.registry import is_built_in
+
+        if (spec := gymnasium.registry.get(config.env)) and not is_built_in(spec):
+            return None
+    return CATALOGUE[config.env]
 
 
 def _no_such_simulator(
     config: RunConfig, simulator: str | None, others: Iterable[str]
 ) -> UsageError:
-    given = "--wrapper" if config.wrappers else "--env-arg" if config.env_args else ""
-    given = given and f", with its {given},"
-    return UsageError(
-        f"{config.env}{given} does not run on --stepper {simulator}: use {' or '.join(others)}"
-    )
-
-
-def _is_registered_again(config: RunConfig) -> bool:
-    """Whether the user has taken this id for an environment of their own."""
-    if "gymnasium" not in sys.modules:  # which is slow to import
-        return False
-    from pgterm.envs.gym.registry import is_gymnasiums
-
-    spec = sys.modules["gymnasium"].registry.get(config.env)
-    return bool(spec) and not is_gymnasiums(spec)
+    task = config.env
+    if config.wrappers:
+        task += ", with its --wrapper,"
+    elif config.env_args:
+        task += ", with its --env-arg,"
+    return UsageError(f"{task} does not run on --stepper {simulator}: use {' or '.join(others)}")
 
 
 def _open_compiled(entry: Entry, config: RunConfig) -> Environment:
@@ -84,6 +85,10 @@ def _open_compiled(entry: Entry, config: RunConfig) -> Environment:
     if entry.family == "picture":
         from pgterm.kernels.envs import crumbs
 
+        def are_states(rows: Ints) -> bool:
+            cells = rows[:, crumbs.MOUSE :]
+            return bool(((cells >= 0) & (cells < crumbs.SIDE**2)).all())
+
         return catalogued(
             entry,
             config,
@@ -91,9 +96,7 @@ def _open_compiled(entry: Entry, config: RunConfig) -> Environment:
             dynamics=crumbs.Crumbs(),
             new_states=lambda count: np.zeros((count, crumbs.NUMBERS), np.int64),
             numbers_of=lambda states: states,
-            are_states=lambda rows: ((rows >= 0) & (rows < crumbs.SIDE**2))[
-                :, crumbs.MOUSE :
-            ].all(),
+            are_states=are_states,
         )
 
     from pgterm.kernels.envs import CLASSIC_NUMBERS, STATE_SIZE

@@ -24,6 +24,12 @@ from pgterm.kernels.physics.spatial import Motion, Vector
 _FLAT = 1e-9  # how far from the x-z plane still counts as in it
 # Before 3.5, MuJoCo gave a contact the larger of its two geoms' margins.
 _joint_margin = np.sum if Version(mujoco.__version__) >= Version("3.5") else np.max
+# The fields of a model that must be all zeros.
+_UNSUPPORTED = """
+    dof_frictionloss dof_dampingpoly jnt_actfrclimited jnt_stiffnesspoly body_gravcomp
+    geom_gap geom_priority geom_adhesion geom_surfacevel
+    actuator_trntype actuator_gaintype actuator_biastype actuator_forcelimited actuator_damping
+"""
 
 
 class NotPlanar(Exception):
@@ -51,29 +57,26 @@ def _check_features(model: Any) -> None:
     _needs(not (options.density or options.viscosity), "no air")
     extras = "ntendon", "neq", "npair", "nexclude", "nflex", "nplugin", "na"
     _needs(not any(getattr(model, name) for name in extras), "no tendons, equalities or the like")
-    unused = "dof_frictionloss", "geom_gap", "geom_priority", "body_gravcomp", "jnt_actfrclimited"
-    unused_by_motors = "trntype", "gaintype", "biastype", "forcelimited"
-    for name in (*unused, *(f"actuator_{each}" for each in unused_by_motors)):
-        _needs(not getattr(model, name).any(), f"the default {name}")
-    newer = "dof_dampingpoly jnt_stiffnesspoly geom_adhesion geom_surfacevel actuator_damping"
-    for holder, names in ((model, newer), (options, "disableactuator fricmix")):
-        for name in names.split():  # which older versions of MuJoCo lack
-            _needs(not np.any(getattr(holder, name, 0)), f"the default {name}")
+    # Older versions of MuJoCo lack some of these.
+    for name in _UNSUPPORTED.split():
+        _needs(not np.any(getattr(model, name, 0)), f"the default {name}")
+    for name in ("disableactuator", "fricmix"):
+        _needs(not np.any(getattr(options, name, 0)), f"the default {name}")
     _needs(model.actuator_ctrllimited.all(), "a range for every control")
 
 
 class _Reader:
     def __init__(self, model: Any) -> None:
-        self._model, self._rest = model, mujoco.MjData(model)
+        self._model = model
+        self._rest = mujoco.MjData(model)
         mujoco.mj_kinematics(model, self._rest)
         hinges = model.jnt_type == mujoco.mjtJoint.mjJNT_HINGE
         first = int(hinges.argmax())
         in_a_chain = (model.dof_parentid[: first + 1] == np.arange(-1, first)).all()
         beyond = hinges[first:].all() and (model.dof_parentid[first + 1 :] >= first).all()
         _needs(in_a_chain and beyond, "slides that carry one tree of hinges")
-        _needs(
-            (abs(self._rest.xaxis[:, 1]) == hinges).all(), "hinges about y, and slides across it"
-        )
+        about_y = abs(self._rest.xaxis[:, 1])
+        _needs((about_y == hinges).all(), "hinges about y, and slides across it")
         self._anchors = self._rest.xanchor[np.maximum(np.arange(model.nv), first)]
         self._link_of = (model.body_dofadr + model.body_dofnum - 1).tolist()  # for each body
         self.origin = _in_plane(self._anchors[0])
@@ -87,19 +90,22 @@ class _Reader:
 
     def link(self, index: int) -> Link:
         """A body with several joints rides on the last of them."""
-        model, rest, body = self._model, self._rest, self._model.dof_bodyid[index]
-        carries, (x, spin, z) = self._link_of[body] == index, rest.xaxis[index].tolist()
-        about_y = rest.ximat[body, 3:6] ** 2 @ model.body_inertia[body]
+        model, rest = self._model, self._rest
+        body = model.dof_bodyid[index]
+        mass = inertia = 0.0
+        if self._link_of[body] == index:
+            mass = float(model.body_mass[body])
+            inertia = float(rest.ximat[body, 3:6] ** 2 @ model.body_inertia[body])  # about y
+        x, spin, z = rest.xaxis[index].tolist()
+        parent = max(model.dof_parentid[index], 0)
         return Link(
             ancestors=self._ancestors(index),
             axis=Motion(spin, x, z),
-            anchor=_in_plane(
-                self._anchors[index] - self._anchors[max(model.dof_parentid[index], 0)]
-            ),
+            anchor=_in_plane(self._anchors[index] - self._anchors[parent]),
             zero=float(model.qpos0[index]),
-            mass=float(model.body_mass[body]) * carries,
+            mass=mass,
             centre=self._on_link(body, rest.xipos[body])[1],
-            inertia=float(about_y) * carries,
+            inertia=inertia,
             armature=float(model.dof_armature[index]),
             damping=float(model.dof_damping[index]),
             stiffness=float(model.jnt_stiffness[index]),
@@ -113,7 +119,8 @@ class _Reader:
         return Motor(int(model.actuator_trnid[index, 0]), gear, low, high)
 
     def site(self, index: int) -> Site:
-        _needs(body := self._model.site_bodyid[index], "every site to be on the robot")
+        body = self._model.site_bodyid[index]
+        _needs(body, "every site to be on the robot")
         return Site(*self._on_link(body, self._rest.site_xpos[index]))
 
     def _softness(self, solref: Any, solimp: Any, margin: float, inverse_mass: float) -> Softness:
@@ -132,17 +139,18 @@ class _Reader:
 
     def limit(self, joint: int) -> Limit:
         model = self._model
-        given = model.jnt_solref, model.jnt_solimp, model.jnt_margin, model.dof_invweight0
         low, high = model.jnt_range[joint].tolist()
-        return Limit(joint, low, high, self._softness(*(each[joint] for each in given)))
+        solref, solimp = model.jnt_solref[joint], model.jnt_solimp[joint]
+        margin = model.jnt_margin[joint]
+        softness = self._softness(solref, solimp, margin, model.dof_invweight0[joint])
+        return Limit(joint, low, high, softness)
 
     def _capsule(self, geom: int) -> Capsule:
         model, rest = self._model, self._rest
         is_capsule = model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_CAPSULE
-        _needs(
-            is_capsule and model.geom_bodyid[geom], "only a floor and the robot's capsules to touch"
-        )
-        link, middle = self._on_link(model.geom_bodyid[geom], rest.geom_xpos[geom])
+        body = model.geom_bodyid[geom]
+        _needs(is_capsule and body, "only a floor and the robot's capsules to touch")
+        link, middle = self._on_link(body, rest.geom_xpos[geom])
         radius, length = model.geom_size[geom, :2].tolist()
         return Capsule(link, middle, _in_plane(length * rest.geom_xmat[geom, 2::3]), radius)
 
@@ -160,20 +168,22 @@ class _Reader:
         for one, other in itertools.combinations(range(model.ngeom), 2):
             if not self._can_touch(one, other):
                 continue
-            both, lower = [one, other], self._capsule(other)
+            both = [one, other]
+            lower = self._capsule(other)
             solref, solimp = model.geom_solref[both].mean(0), model.geom_solimp[both].mean(0)
-            spring = solref, solimp, _joint_margin(model.geom_margin[both])
+            margin = _joint_margin(model.geom_margin[both])
             inverse_mass = model.body_invweight0[model.geom_bodyid[both], 0].sum()
             if model.geom_type[one] != mujoco.mjtGeom.mjGEOM_PLANE:
                 upper = self._capsule(one)
                 _needs(model.geom_condim[both].max() == 1, "no friction between its own parts")
                 _needs(upper.link in self._ancestors(lower.link), "no contact between two limbs")
-                yield Pair(upper, lower, self._softness(*spring, inverse_mass))
+                yield Pair(upper, lower, self._softness(solref, solimp, margin, inverse_mass))
                 continue
             level = rest.geom_xpos[one, 2] == 0 and rest.geom_xmat[one, 8] == 1
             _needs(level and model.geom_condim[both].max() == 3, "a floor at z = 0, of condim 3")
             friction = float(model.geom_friction[both, 0].max())
-            softness = self._softness(*spring, 2 * friction**2 * (1 + friction**2) * inverse_mass)
+            inverse_mass *= 2 * friction**2 * (1 + friction**2)  # for the friction pyramid's edges
+            softness = self._softness(solref, solimp, margin, inverse_mass)
             for side in (1, -1):
                 end = lower.middle.plus(lower.half, side)
                 yield Foot(lower.link, end, lower.radius, friction, softness)
@@ -183,7 +193,7 @@ def read_planar(model: Any) -> Model:
     """An MjModel as the planar engine takes it. Raises NotPlanar if it would not move the same."""
     _check_features(model)
     reader = _Reader(model)
-    contacts = [*reader.contacts()]
+    contacts = list(reader.contacts())
     return Model(
         timestep=model.opt.timestep,
         runge_kutta=model.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4,

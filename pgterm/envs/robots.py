@@ -23,7 +23,6 @@ from pgterm.kernels.physics.links import Model
 
 
 def load_model(model_file: str) -> Any:
-    """The MjModel of one of Gymnasium's model files."""
     package = importlib.util.find_spec("gymnasium")  # found, not imported: that takes 0.2 s
     assert package and package.origin
     silence_mujoco()
@@ -35,18 +34,23 @@ class MujocoSimulations:
     """Makes MjDatas, and owns them and their model while a kernel holds their addresses."""
 
     def __init__(self, model: Any) -> None:
-        self.model, self.owned = model, list[Any]()
+        self.model = model
+        self.owned: list[Any] = []
 
     def __call__(self, count: int) -> Ints:
-        fresh = [mujoco.MjData(self.model) for _ in range(count)]
-        self.owned += fresh
-        arrays = ([*(getattr(data, x) for x in FIELDS), data.warning.number] for data in fresh)
-        addresses = [[each.ctypes.data for each in row] for row in arrays]
-        return np.column_stack([addresses, [data._address for data in fresh]]).astype(np.int64)
+        """A row for each: the addresses of its FIELDS, of its warnings' counters, and of itself."""
+        rows = []
+        for _ in range(count):
+            data = mujoco.MjData(self.model)
+            self.owned.append(data)
+            fields = [getattr(data, name).ctypes.data for name in FIELDS]
+            rows.append([*fields, data.warning.number.ctypes.data, data._address])
+        return np.array(rows, np.int64)
 
     def engine(self) -> Engine:
         """The addresses of the model and of MuJoCo's functions."""
-        folder, model = Path(mujoco.__file__).parent, self.model
+        model = self.model
+        folder = Path(mujoco.__file__).parent
         # By its version, as going back from MuJoCo 4 to 3 leaves the newer library beside it.
         version = mujoco.mj_versionString()
         names = (f"libmujoco.so.{version}", f"libmujoco.{version}.dylib", "mujoco.dll")
@@ -71,11 +75,14 @@ class PlanarSimulations:
     """Makes and owns the planar engine's simulations, each a row of numbers."""
 
     def __init__(self, model: Model, frame_skip: int) -> None:
-        self._model, self._frame_skip, self._sizes = model, frame_skip, planar.sizes(model)
+        self._model = model
+        self._frame_skip = frame_skip
+        self._sizes = planar.sizes(model)
         self._rows: dict[int, Doubles] = {}  # by their address
 
     def __call__(self, count: int) -> Ints:
-        stops = [*itertools.accumulate(self._sizes)]
+        """Addresses, laid out as `MujocoSimulations` gives them."""
+        stops = list(itertools.accumulate(self._sizes))
         rows = np.zeros((count, stops[-1] + CACHE_LINE // 8))  # so that threads share no line
         self._rows[rows.ctypes.data] = rows[:, : stops[-1]]
         starts = dict(zip(planar.State._fields, [0, *stops], strict=False))
@@ -84,7 +91,7 @@ class PlanarSimulations:
         return addresses
 
     def numbers_of(self, states: Ints) -> Doubles:
-        """The rows that these addresses lead to, which one call made."""
+        """The rows that these addresses lead to. They must all come from one call."""
         return self._rows[states[0, -1]]
 
     def engine(self) -> Engine:
@@ -97,19 +104,30 @@ def open_robot(entry: Entry, config: RunConfig, simulator: str | None) -> Enviro
     """A catalogued MuJoCo task. With no `simulator`, it gets the planar engine if that fits."""
     task = TASKS[entry.id]
     model = load_model(task.model_file)
-    simulations: MujocoSimulations | PlanarSimulations = MujocoSimulations(model)
-    # Side by side, MuJoCo's simulations gain nothing and crowd each other out of the cache.
-    parts: dict[str, Any] = {"simulator": "mujoco", "slots": 1}
     if entry.simulator == "compiled" and simulator != "mujoco":
         try:
-            simulations = PlanarSimulations(flat := read_planar(model), task.frame_skip)
-            parts = {"simulator": "compiled", "numbers_of": simulations.numbers_of}
-            parts |= {"planar": flat, "runs_on_gpu": True}
+            planar_model = read_planar(model)
         except NotPlanar as error:
             if simulator:
                 raise UsageError(f"{entry.id} cannot be compiled here: {error}") from error
+        else:
+            compiled = PlanarSimulations(planar_model, task.frame_skip)
+            return catalogued(
+                entry,
+                config,
+                simulator="compiled",
+                dynamics=_robot(task, model, compiled.engine()),
+                new_states=compiled,
+                numbers_of=compiled.numbers_of,
+                planar=planar_model,
+                runs_on_gpu=True,
+            )
+    simulations = MujocoSimulations(model)
     robot = _robot(task, model, simulations.engine())
-    return catalogued(entry, config, dynamics=robot, new_states=simulations, **parts)
+    # Side by side, MuJoCo's simulations gain nothing and crowd each other out of the cache.
+    return catalogued(
+        entry, config, simulator="mujoco", dynamics=robot, new_states=simulations, slots=1
+    )
 
 
 def _mover(task: Task, model: Any) -> tuple[str, Doubles]:
@@ -126,7 +144,8 @@ def _mover(task: Task, model: Any) -> tuple[str, Doubles]:
 
 def _readings(pairs: Pairs) -> Readings:
     places = np.array([(FIELDS.index(field), index) for field, index in pairs], np.int64)
-    return Readings(places.reshape(-1, 2), np.array([*pairs.values()], np.float64).reshape(-1, 2))
+    values = np.array(list(pairs.values()), np.float64)
+    return Readings(places.reshape(-1, 2), values.reshape(-1, 2))
 
 
 def _robot(task: Task, model: Any, engine: Engine) -> Robot:
@@ -137,8 +156,10 @@ def _robot(task: Task, model: Any, engine: Engine) -> Robot:
         start, stop = values[: seen.first_row].size, values[: seen.stop_row].size
         observed.append((FIELDS.index(seen.field), start, stop, seen.how))
 
-    limited = [("qpos", i) for i in range(1, model.nq)] + [("qvel", i) for i in range(model.nv)]
-    within = dict.fromkeys(limited, (-task.healthy_limit, task.healthy_limit))
+    within: Pairs = {}
+    if task.healthy_limit < np.inf:
+        limited = [("qpos", i) for i in range(1, model.nq)] + [("qvel", i) for i in range(model.nv)]
+        within = dict.fromkeys(limited, (-task.healthy_limit, task.healthy_limit))
     field, weights = _mover(task, model)
     return Robot(
         engine=engine,
@@ -150,7 +171,7 @@ def _robot(task: Task, model: Any, engine: Engine) -> Robot:
         observed_limits=np.array([seen.limit for seen in task.observed], np.float64),
         progress_field=FIELDS.index(field),
         progress_weights=weights * task.speed_reward / (task.frame_skip * model.opt.timestep),
-        healthy=_readings((within if task.healthy_limit < np.inf else {}) | task.healthy),
+        healthy=_readings(within | task.healthy),
         costs=_readings(task.costs),
         healthy_reward=task.healthy_reward,
         falling_reward=task.falling_reward,

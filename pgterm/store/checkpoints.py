@@ -17,7 +17,7 @@ from pgterm.store.files import once_closed, write_atomically
 Arrays = dict[str, NDArray[Any]]
 
 FOLDER = "checkpoints"
-ASIDE = "checkpoints-pgterm-"  # then random letters
+ASIDE = "checkpoints-pgterm-"  # how the folder of those set aside begins
 NAME = r"[0-9]{9}\.npz"
 MOST_KEPT = 64  # with fewer, the inspector would wait on recomputing a slow environment
 MOST_BYTES_KEPT = 256 * 2**20
@@ -35,12 +35,14 @@ def require(condition: Any, name: str) -> None:
 
 
 def require_like(saved: Arrays, expected: Arrays, any_length: tuple[str, ...] = ()) -> None:
-    """Raise DamagedCheckpoint unless each expected array is there, finite and alike."""
+    """Raise DamagedCheckpoint unless each expected array is there, finite, and of that shape."""
     for name, model in expected.items():
         require(name in saved, name)
-        array, fixed = saved[name], slice(name in any_length, None)
+        array = saved[name]
         require(array.dtype == model.dtype and array.ndim == model.ndim, name)
-        require(array.shape[fixed] == model.shape[fixed] and np.isfinite(array).all(), name)
+        first_axis = 1 if name in any_length else 0
+        require(array.shape[first_axis:] == model.shape[first_axis:], name)
+        require(np.isfinite(array).all(), name)
 
 
 def saved_in(session: Path) -> dict[int, Path]:
@@ -58,7 +60,6 @@ def milestones(session: Path) -> list[int]:
 
 
 def path_of(session: Path, iteration: int) -> Path:
-    """Where the checkpoint after this many iterations belongs."""
     return session / FOLDER / f"{iteration:09d}.npz"
 
 
@@ -68,12 +69,11 @@ def load(path: Path) -> Arrays:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > LARGEST_BYTES:
                 raise ValueError(f"it unpacks to more than {LARGEST_BYTES // 2**30} GiB")
-            return {
-                name.removesuffix(".npy"): np.lib.format.read_array(
-                    archive.open(name), allow_pickle=False
-                )
-                for name in archive.namelist()
-            }
+            arrays = {}
+            for name in archive.namelist():
+                array = np.lib.format.read_array(archive.open(name), allow_pickle=False)
+                arrays[name.removesuffix(".npy")] = array
+            return arrays
     except Exception as error:  # zipfile and NumPy raise a dozen kinds on damaged bytes
         raise DamagedCheckpoint(str(error)) from error
 
@@ -82,31 +82,32 @@ class CheckpointWriter:
     """Writes a session's checkpoints, and thins them to stay within the limits.
 
     The runs that are trained `together` share the limit on bytes, but each keeps room for as many
-    as it came with.
+    checkpoints as it already had.
     """
 
-    def __init__(self, session: Path, together: int = 1) -> None:
-        self._folder, self._together = session / FOLDER, together
-        self._kept, self._largest = saved_in(session), 1
-        self._found = len(self._kept)
+    def __init__(self, session: Path, together: int) -> None:
+        self._session = session
+        self._together = together
+        self._kept = saved_in(session)
+        self._count_at_start = len(self._kept)
+        self._largest = 1  # in bytes
 
     def save(self, iteration: int, arrays: Arrays, keeping: Collection[int] = ()) -> None:
         """Write one. Others go to make room, but never the newest, nor any of `keeping`."""
         buffer = io.BytesIO()
         np.savez(buffer, allow_pickle=False, **arrays)
-        self._folder.mkdir(exist_ok=True)
-        path = path_of(self._folder.parent, iteration)
+        path = path_of(self._session, iteration)
+        path.parent.mkdir(exist_ok=True)
         write_atomically(path, buffer.getbuffer())
         self._kept[iteration] = path
         self._largest = max(self._largest, buffer.getbuffer().nbytes)
-        share = max(room_for(self._largest * self._together), self._found)
+        share = max(room_for(self._largest * self._together), self._count_at_start)
         while len(self._kept) > min(share, room_for(self._largest)):
-            if (spare := least_missed(sorted(self._kept), keeping)) is None:
+            if (spare := _least_missed(sorted(self._kept), keeping)) is None:
                 break
             self.discard(spare)
 
     def discard(self, iteration: int) -> None:
-        """Delete one, if it is still there."""
         with contextlib.suppress(KeyError, FileNotFoundError):
             once_closed(self._kept.pop(iteration).unlink)
 
@@ -115,7 +116,7 @@ class CheckpointWriter:
         later = [kept for kept in self._kept if kept > iteration]
         if not later:
             return None
-        aside = Path(tempfile.mkdtemp(prefix=ASIDE, dir=self._folder.parent))
+        aside = Path(tempfile.mkdtemp(prefix=ASIDE, dir=self._session))
         for path in map(self._kept.pop, later):
             once_closed(path.rename, aside / path.name)
         return aside
@@ -126,11 +127,13 @@ def room_for(size: int) -> int:
     return min(max(MOST_BYTES_KEPT // size, 2), MOST_KEPT)
 
 
-def least_missed(iterations: list[int], keeping: Collection[int] = ()) -> int | None:
+def _least_missed(iterations: list[int], keeping: Collection[int]) -> int | None:
     """The one whose loss leaves the smallest gap. The first and the second newest go last."""
 
     def loss(i: int) -> tuple[bool, int]:
-        return i in (0, len(iterations) - 2), iterations[i + 1] - iterations[max(i - 1, 0)]
+        goes_last = i in (0, len(iterations) - 2)
+        gap = iterations[i + 1] - iterations[max(i - 1, 0)]
+        return goes_last, gap
 
     spare = [i for i, each in enumerate(iterations[:-1]) if each not in keeping]
     return iterations[min(spare, key=loss)] if spare else None

@@ -16,17 +16,19 @@ INFOS = ("info", "eval_info", "wrapped", "estimator", "schedule")
 FIGURES = tuple(x for x in Iteration.__struct_fields__ if x not in (*INFOS, "policy_digest"))
 MOST_INFOS = 100  # columns of each, as an environment may invent a new key for each episode
 
-SIGNAL_SHARE, SIGNAL_WINDOW = "signal_share", 20  # a column that is worked out, and not logged
+SIGNAL_SHARE = "signal_share"  # a column that is worked out, and not logged
+SIGNAL_WINDOW = 20  # iterations
 
 _figures = attrgetter(*FIGURES)
 _NEWEST_HELD = 100
-_FOLDED_AT_ONCE = 4096
+_CONVERTED_AT_ONCE = 4096
 
 
 def columns_of(records: Sequence[Iteration]) -> dict[str, Column]:
     """Each figure that any of the records has, with NaN in the others. An info's is `info/NAME`."""
-    rows = zip(FIGURES, zip(*map(_figures, records), strict=True), strict=False)
-    known = {name: values for name, values in rows if values.count(None) < len(values)}
+    by_figure = zip(*map(_figures, records), strict=True)
+    named = zip(FIGURES, by_figure, strict=False)
+    known = {name: values for name, values in named if values.count(None) < len(values)}
     for field in INFOS:
         infos = [getattr(record, field) or {} for record in records]
         keys = dict.fromkeys(key for info in infos for key in info)
@@ -38,14 +40,15 @@ def columns_of(records: Sequence[Iteration]) -> dict[str, Column]:
 def signal_share(signal: Column, variance: Column) -> Column:
     """The share of the gradient's squared length that is signal, over the last few batches.
 
-    One batch says little. It is NaN where that batch, or half of those, could not be measured.
+    One batch says little. It is NaN where the newest batch, or over half of them, had no measure.
     """
     known = ~np.isnan(signal + variance)
 
     def recent(values: Column) -> Column:
         return np.convolve(np.where(known, values, 0), np.ones(SIGNAL_WINDOW))[: len(known)]
 
-    enough = 2 * recent(np.ones(len(known))) >= np.arange(1, len(known) + 1).clip(max=SIGNAL_WINDOW)
+    window_sizes = np.arange(1, len(known) + 1).clip(max=SIGNAL_WINDOW)
+    enough = 2 * recent(np.ones(len(known))) >= window_sizes
     with np.errstate(all="ignore"):  # a gradient of 0 has no share
         shares = (recent(signal) / recent(signal + variance)).clip(0, 1)
     return np.where(known & enough, shares, np.nan)
@@ -59,56 +62,62 @@ def is_return(column: str) -> bool:
 class ColumnLog(SessionLog):
     """A log held as one array for each figure.
 
-    `log[name]` is a figure at every iteration, NaN where unknown. `iterations` is the newest.
+    `log[name]` is a figure at every iteration, NaN where unknown. `iterations` has only the newest.
     """
 
     # Where its axes begin on a chart. A branch that is drawn beside its parent starts from there.
     shift: dict[str, float] = {}  # noqa: RUF012
 
-    def _forget(self, identity: int | None) -> None:
-        super()._forget(identity)
+    def _forget(self, inode: int | None) -> None:
+        super()._forget(inode)
         self._columns: dict[str, Column] = {}
-        self._folded = self._room = 0
+        self._converted = 0  # iterations
+        self._capacity = 0  # of each column
 
     def _keep(self, record: Iteration) -> None:
         self.iterations.append(record)
-        if record.iteration - self._folded >= _FOLDED_AT_ONCE:
-            self._fold()
+        if record.iteration - self._converted >= _CONVERTED_AT_ONCE:
+            self._convert()
 
-    def _fold(self) -> None:
-        old, new, columns = self._folded, self.length, self._columns
-        if new == old:
+    def _convert(self) -> None:
+        """Add the records that were read since the last call to the columns."""
+        start, stop = self._converted, self.length
+        count = stop - start
+        if not count:
             return
-        if new > self._room:
-            self._room += new
-            columns |= {x: np.append(each, np.full(new, np.nan)) for x, each in columns.items()}
-        for name, values in columns_of(self.iterations[old - new :]).items():
-            most = len(FIGURES) + (len(INFOS) + marks_success(name)) * MOST_INFOS
-            if name not in columns and len(columns) < most:
-                columns[name] = np.full(self._room, np.nan)
-            if name in columns:
-                columns[name][old:new] = values
+        columns = self._columns
+        if stop > self._capacity:
+            self._capacity += stop
+            for name, column in columns.items():
+                columns[name] = np.append(column, np.full(stop, np.nan))
+        for name, values in columns_of(self.iterations[-count:]).items():
+            most = len(FIGURES) + len(INFOS) * MOST_INFOS
+            if marks_success(name):
+                most += MOST_INFOS
+            if name in columns or len(columns) < most:
+                self._column(name)[start:stop] = values
         if {"gradient_signal", "gradient_variance"} <= columns.keys():
-            rows = slice(max(old - SIGNAL_WINDOW, 0), new)
-            shares = signal_share(
-                columns["gradient_signal"][rows], columns["gradient_variance"][rows]
-            )
-            columns.setdefault(SIGNAL_SHARE, np.full(self._room, np.nan))[old:new] = shares[
-                old - new :
-            ]
-        self._folded = new
+            rows = slice(max(start - SIGNAL_WINDOW, 0), stop)
+            signal, variance = columns["gradient_signal"][rows], columns["gradient_variance"][rows]
+            self._column(SIGNAL_SHARE)[start:stop] = signal_share(signal, variance)[-count:]
+        self._converted = stop
         del self.iterations[:-_NEWEST_HELD]
+
+    def _column(self, name: str) -> Column:
+        if name not in self._columns:
+            self._columns[name] = np.full(self._capacity, np.nan)
+        return self._columns[name]
 
     @property
     def names(self) -> list[str]:
         """The figures that it has at some iteration."""
-        self._fold()
-        return [*self._columns]
+        self._convert()
+        return list(self._columns)
 
     def __getitem__(self, name: str) -> Column:
-        self._fold()
+        self._convert()
         known = self._columns.get(name)
-        return np.full(self._folded, np.nan) if known is None else known[: self._folded]
+        return np.full(self._converted, np.nan) if known is None else known[: self._converted]
 
     @property
     def untrained_return(self) -> float | None:
@@ -126,7 +135,8 @@ def place_branches(logs: Sequence[ColumnLog]) -> None:
     branches = [(log, parent) for log in logs if (parent := log.header.config.parent)]
     by_name = {folders.name_of(log.folder): log for log in logs} if branches else {}
     for log, parent in sorted(branches, key=lambda each: each[1].iterations):
-        above, last = by_name.get(parent.session), parent.updates - 1
+        above = by_name.get(parent.session)
+        last = parent.updates - 1
         if not above or above is log or last >= above.length:
             log.shift = {}
         elif last < 0:

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from pgterm.errors import UsageError
 
 DRAFT = ".pgterm-draft"
-_READERS_SECONDS = 3
+_WINDOWS_PATIENCE = 3  # seconds
 
 T = TypeVar("T")
 
@@ -23,14 +23,15 @@ def once_closed(action: Callable[..., T], *arguments: Any) -> T:
 
     There a file cannot be replaced, moved or deleted while it is read, nor read during those.
     """
-    deadline = time.monotonic() + _READERS_SECONDS * (sys.platform == "win32")
+    if sys.platform != "win32":
+        return action(*arguments)
+    deadline = time.monotonic() + _WINDOWS_PATIENCE
     while True:
         try:
             return action(*arguments)
         except PermissionError as error:
             if time.monotonic() >= deadline:
-                if sys.platform == "win32":
-                    error.strerror = f"{error.strerror}, as when another program has the file open"
+                error.strerror = f"{error.strerror}, as when another program has the file open"
                 raise
         time.sleep(0.01)
 
@@ -92,7 +93,8 @@ class ReportFolder:
     """A folder where pgterm chooses the names. It replaces only its own files, while unedited."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._list = folder, folder / ".pgterm-written"
+        self._folder = folder
+        self._list = folder / ".pgterm-written"
         self._digests = self._list.read_bytes().split() if self._list.is_file() else []
 
     def is_free(self, name: str) -> bool:

@@ -5,7 +5,6 @@ import errno
 import fnmatch
 import functools
 import importlib.util
-import itertools
 import os
 import re
 import secrets
@@ -25,7 +24,7 @@ if TYPE_CHECKING:
 LOG = "log.jsonl"
 LOCK = ".lock"
 _HOLDER = ".pgterm-holder"
-_GROUP = ".pgterm-group"  # names the folder beside a session whose lock stands for its own
+_GROUP = ".pgterm-group"  # in a session, it names the folder of the lock that its group shares
 _EXAMPLES = "examples/"
 
 MOST_SESSIONS = 10_000
@@ -45,21 +44,24 @@ def examples() -> Path:
 
 
 def is_example(folder: Path) -> bool:
-    """Whether a session is one of those that ship with pgterm."""
     return folder.resolve().parent == examples()
 
 
 def _logs_within(top: Path) -> list[Path]:
-    """Links are followed. A folder with several names is found once, by its own if it can be."""
-    logs, seen, waiting = [], set(), [top]
+    """Links are followed last, so a folder with several names is found once, by its real one."""
+    logs = []
+    seen = set()
+    waiting = [top]
     for start in waiting:
         for folder, inner, files in os.walk(start):
             if (real := os.path.realpath(folder)) in seen:
                 inner.clear()
                 continue
             seen.add(real)
-            logs += [Path(folder, LOG)] if LOG in files else []
-            waiting += [link for name in sorted(inner) if (link := Path(folder, name)).is_symlink()]
+            if LOG in files:
+                logs.append(Path(folder, LOG))
+            children = [Path(folder, name) for name in sorted(inner)]
+            waiting += filter(Path.is_symlink, children)
     return sorted(logs)
 
 
@@ -70,7 +72,7 @@ def all_sessions() -> list[Path]:
 
 
 def name_of(folder: Path) -> str:
-    """What `find_log` would find it by."""
+    """The name by which `find_log` finds this session."""
     if is_example(folder):
         return f"{_EXAMPLES}{folder.name}"
     whole, top = folder.absolute(), root().absolute()
@@ -120,10 +122,11 @@ def find_sessions(name: str) -> list[Path]:
     for folder in (os.path.expanduser(name), root() / name):  # noqa: PTH111
         if os.path.isdir(folder) and (logs := _logs_within(Path(folder).absolute())):  # noqa: PTH112
             return logs
-    patterns = name, f"{name.rstrip('/')}/*"
-    named = [
-        each for each in all_sessions() if any(fnmatch.fnmatch(name_of(each), p) for p in patterns)
-    ]
+    named = []
+    for session in all_sessions():
+        own = name_of(session)
+        if fnmatch.fnmatch(own, name) or fnmatch.fnmatch(own, f"{name.rstrip('/')}/*"):
+            named.append(session)
     if not named and set(name) & set("*?"):
         raise UsageError(f"no session or file fits {name}; `pgterm sessions` lists their names")
     return [folder.absolute() / LOG for folder in named] or [find_log(name)]
@@ -138,22 +141,21 @@ def new_folder(config: RunConfig, root: Path) -> Path:
     """Make an empty folder under the root that no other run can have."""
     words = f"{config.env.rpartition(':')[2]}_{config.exp_name or config.estimator}"
     name = f"{time.strftime('%Y%m%d-%H%M%S')}_{safe_name(words)}"
+    folder = root / name
     try:
         root.mkdir(parents=True, exist_ok=True)
-        for attempt in itertools.count(1):
-            folder = root / (name if attempt == 1 else f"{name}_{attempt}")
-            try:
+        attempt = 1
+        while True:
+            with contextlib.suppress(FileExistsError):
                 folder.mkdir()
-            except FileExistsError:
-                continue
-            break
+                return folder
+            attempt += 1
+            folder = root / f"{name}_{attempt}"
     except OSError as error:
         raise unwritable(root, error) from error
-    return folder
 
 
 def unwritable(folder: Path, error: OSError) -> UsageError:
-    """The UsageError for a folder that cannot be written to."""
     return UsageError(
         f"cannot write to {folder}: {error.strerror}; mend that, or save elsewhere "
         "with --out or PGTERM_SESSIONS"
@@ -188,10 +190,10 @@ def take_lock(folder: Path) -> "BaseFileLock":
             _remove_lock_folder(group)
     except TimeoutError as error:
         marker = (_group_of(folder) or folder) / _HOLDER
-        raise UsageError(
-            f"another process is training {folder}: stop it first, or follow it with pgterm replay"
-            + (f"; if it died on another machine, delete {marker}" if marker.exists() else "")
-        ) from error
+        advice = "stop it first, or follow it with pgterm replay"
+        if marker.exists():
+            advice += f"; if it died on another machine, delete {marker}"
+        raise UsageError(f"another process is training {folder}: {advice}") from error
     except OSError as error:
         raise unwritable(folder, error) from error
     return lock
@@ -209,7 +211,10 @@ def _is_locked(folder: Path) -> bool:
 
 def is_being_written(folder: Path) -> bool:
     """Whether some process holds a session's lock, or its group's."""
-    return _is_locked(folder) or bool((group := _group_of(folder)) and _is_locked(group))
+    if _is_locked(folder):
+        return True
+    group = _group_of(folder)
+    return group is not None and _is_locked(group)
 
 
 def _group_of(folder: Path) -> Path | None:
@@ -239,7 +244,8 @@ class GroupLock:
 
     def cover(self, folder: Path) -> Callable[[], None]:
         """Lock a session as `take_lock` does. Returns the function that releases it."""
-        own, group = take_lock(folder), folder.resolve().with_name(f"{_GROUP}-{self._token}")
+        group = folder.resolve().with_name(f"{_GROUP}-{self._token}")
+        own = take_lock(folder)
         try:
             if group not in self._held:
                 group.mkdir()
@@ -257,7 +263,6 @@ class GroupLock:
         return release
 
     def close(self) -> None:
-        """Release every session."""
         for group, lock in self._held.items():
             lock.release()
             _remove_lock_folder(group)
@@ -266,7 +271,8 @@ class GroupLock:
 
 def log_paths(names: Iterable[str]) -> list[Path]:
     """The log of every session that these names find, each once."""
-    paths = [*{path.resolve(): path for name in names for path in find_sessions(name)}.values()]
+    by_real_path = {path.resolve(): path for name in names for path in find_sessions(name)}
+    paths = list(by_real_path.values())
     if len(paths) > MOST_SESSIONS:
         raise UsageError(f"that is {len(paths):,} sessions, past the limit of {MOST_SESSIONS:,}")
     return paths

@@ -13,7 +13,7 @@ from pgterm.store.files import DRAFT, short_digest, write_atomically
 from pgterm.store.log import LONGEST_LINE
 
 LONGEST_TITLE = 200  # characters
-_TITLE = ".pgterm-title"  # beside the log, as branches and sweeps know a session by its folder
+_TITLE = ".pgterm-title"  # the folder keeps its name, by which branches and sweeps know it
 _OUR_NAMES = re.compile(
     rf"({checkpoints.FOLDER}|{checkpoints.ASIDE}\w{{8}})/{checkpoints.NAME}|log(-\w{{8}})?\.jsonl"
     rf"|{re.escape(_TITLE)}"
@@ -26,29 +26,26 @@ def own_files(folder: Path) -> list[Path]:
 
     None is reached through a link: a stranger's session could point anywhere.
     """
-    saved = [
-        file
-        for file in folder.glob(f"{checkpoints.FOLDER}*/*")
-        if _OUR_NAMES.fullmatch(file.relative_to(folder).as_posix())
-        and not file.parent.is_symlink()
-    ]
-    copies = [
-        file
-        for file in folder.glob("log-????????.jsonl")
-        if file.is_file() and file.stem == f"log-{short_digest(file.read_bytes())}"
-    ]
-    title = [file for file in [folder / _TITLE] if file.is_file() and not file.is_symlink()]
+    files = []
+    for file in folder.glob(f"{checkpoints.FOLDER}*/*"):
+        is_ours = _OUR_NAMES.fullmatch(file.relative_to(folder).as_posix())
+        if is_ours and not file.parent.is_symlink():
+            files.append(file)
+    has_checkpoints = bool(files)
+    for copy in folder.glob("log-????????.jsonl"):
+        if copy.is_file() and copy.stem == f"log-{short_digest(copy.read_bytes())}":
+            files.append(copy)
+    title = folder / _TITLE
+    if title.is_file() and not title.is_symlink():
+        files.append(title)
     log = folder / folders.LOG
-    return [
-        *saved,
-        *copies,
-        *title,
-        *([log] if log.is_file() and (saved or _is_pgterms(log)) else []),
-    ]
+    if log.is_file() and (has_checkpoints or _is_pgterms(log)):
+        files.append(log)
+    return files
 
 
 def _is_pgterms(log: Path) -> bool:
-    """Another program's log starts with JSON of its own. One that is no JSON at all is damaged."""
+    """Whether it starts with pgterm's header, or is damaged. Other JSON is another program's."""
     with log.open("rb") as file:
         line = file.readline(LONGEST_LINE)
     return bool(_HEADER.search(line)) or not line.lstrip(codecs.BOM_UTF8).startswith((b"{", b"["))
@@ -65,7 +62,7 @@ def title_of(folder: Path) -> str:
 
 
 def set_title(folder: Path, title: str) -> None:
-    """Name a session. No title takes its name away."""
+    """Name a session. An empty title takes its name away."""
     if folders.is_example(folder):
         raise UsageError("the examples are part of pgterm, so they keep their names")
     try:
@@ -121,7 +118,8 @@ def delete(folder: Path) -> None:
     lock = folders.take_lock(folder)
     try:
         files = own_files(folder)
-        for file in [*(each.with_name(DRAFT) for each in files), *files]:
+        for file in files:
+            file.with_name(DRAFT).unlink(missing_ok=True)
             file.unlink(missing_ok=True)
     except OSError as error:
         raise UsageError(f"cannot delete {error.filename}: {error.strerror}") from error
@@ -130,6 +128,7 @@ def delete(folder: Path) -> None:
     with contextlib.suppress(OSError):
         if not (folder / folders.LOCK).stat().st_size:  # pgterm's own is empty
             (folder / folders.LOCK).unlink()
-    for emptied in [*{file.parent for file in files} - {folder}, folder]:
+    subfolders = {file.parent for file in files} - {folder}
+    for emptied in (*subfolders, folder):
         with contextlib.suppress(OSError):
             emptied.rmdir()

@@ -43,20 +43,20 @@ class SessionLog:
         self._forget(None)
         self.refresh()
 
-    def _forget(self, identity: int | None) -> None:
+    def _forget(self, inode: int | None) -> None:
         self.iterations: list[Iteration] = []
         self.end: End | None = None
-        self._identity, self._has_header = identity, False
-        self._offset = self._lines = 0
+        self._inode = inode
+        self._has_header = False
+        self._offset = 0
+        self._lines = 0
 
     @property
     def length(self) -> int:
-        """How many iterations the log holds."""
         return self.iterations[-1].iteration + 1 if self.iterations else 0
 
     @property
     def last(self) -> Iteration | None:
-        """The newest iteration, if there is one."""
         return self.iterations[-1] if self.iterations else None
 
     @property
@@ -67,9 +67,10 @@ class SessionLog:
     @property
     def finished_early(self) -> bool:
         """Whether it finished short of its length, as a run does at its --target."""
-        config, last = self.header.config, self.last
-        short = last and config.position(self.length, last.env_steps) < config.length
-        return bool(short and self.finished and config.target is not None)
+        config = self.header.config
+        if config.target is None or not self.finished or not self.last:
+            return False
+        return config.position(self.length, self.last.env_steps) < config.length
 
     def status(self) -> Status:
         """How the run stands. One with no end record is running if its lock is held."""
@@ -100,9 +101,9 @@ class SessionLog:
         """Read whatever has been written since. Raises UsageError if the log is damaged."""
         try:
             with once_closed(lambda: self.path.open("rb")) as file:
-                facts = os.fstat(file.fileno())
-                if facts.st_ino != self._identity or facts.st_size < self._offset:
-                    self._forget(facts.st_ino)  # a resumed run replaces its log
+                stat = os.fstat(file.fileno())
+                if stat.st_ino != self._inode or stat.st_size < self._offset:
+                    self._forget(stat.st_ino)  # a resumed run replaces its log
                 file.seek(self._offset)
                 while line := file.readline(LONGEST_LINE + 1):
                     if len(line) > LONGEST_LINE:
@@ -110,23 +111,24 @@ class SessionLog:
                     try:
                         self._take(line.removeprefix(codecs.BOM_UTF8).strip())
                     except _UNREADABLE as error:
-                        # A last line that is not JSON is torn, or still being written.
-                        whole = isinstance(error, msgspec.ValidationError) or not self._has_header
-                        if whole or (line.endswith(b"\n") and file.read(LONGEST_LINE).strip()):
-                            raise self._damage(f"is not a pgterm record ({error})") from error
-                        break
+                        is_json = isinstance(error, msgspec.ValidationError)
+                        is_last = not (line.endswith(b"\n") and file.read(LONGEST_LINE).strip())
+                        if self._has_header and is_last and not is_json:
+                            break  # it is torn, or still being written
+                        raise self._damage(f"is not a pgterm record ({error})") from error
                     self._offset += len(line)
-                    self._lines += line.endswith(b"\n")
+                    if line.endswith(b"\n"):
+                        self._lines += 1
         except OSError as error:
             raise UsageError(f"cannot read {self.path}: {error.strerror}") from error
         if not self._has_header:
             raise UsageError(f"{self.path} is empty, so there is no session to read")
 
     def _damage(self, what: str) -> UsageError:
-        mend = "restore it, or delete from that line on to keep what came before"
+        advice = "restore it, or delete from that line on to keep what came before"
         if not self._has_header:
-            mend = "a log is UTF-8 JSON lines, and starts with a header"
-        return UsageError(f"{self.path}, line {self._lines + 1}, {what}: {mend}")
+            advice = "a log is UTF-8 JSON lines, and starts with a header"
+        return UsageError(f"{self.path}, line {self._lines + 1}, {what}: {advice}")
 
     def _take(self, line: bytes) -> None:
         if not line:
@@ -137,7 +139,8 @@ class SessionLog:
         if isinstance(record, Header) == self._has_header or self.end:
             raise self._damage("is out of place")
         if isinstance(record, Header):
-            self.header, self._has_header = migrated(record), True
+            self.header = migrated(record)
+            self._has_header = True
         elif isinstance(record, End):
             self.end = record
         elif record.iteration == self.length:

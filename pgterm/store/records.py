@@ -58,7 +58,7 @@ class EnvironmentFacts(msgspec.Struct, frozen=True):
     solved: float | None
     source: str | None = None
     task: Task | None = None
-    masked: bool | None = None  # whether it keeps to an action mask; None before pgterm looked
+    masked: bool | None = None  # whether it keeps to an action mask; format 1 does not say
     gaussian: bool | None = None  # whether any action is continuous; format 1 does not say
     reshaped: bool = False  # whether wrappers may do more to rewards than rescale them
     built_in: bool = False  # whether it is Gymnasium's own task, whatever has its id now
@@ -79,8 +79,9 @@ class Header(msgspec.Struct, frozen=True, kw_only=True, tag="header"):
     @property
     def conventions(self) -> Conventions:
         """How its environment's numbers are read."""
-        known = self.environment and self.environment.conventions
-        return known or msgspec.structs.replace(BUILT_IN, pictures=False)
+        if self.environment and self.environment.conventions:
+            return self.environment.conventions
+        return msgspec.structs.replace(BUILT_IN, pictures=False)
 
 
 class Iteration(msgspec.Struct, frozen=True, kw_only=True, tag="iteration", gc=False):
@@ -146,7 +147,7 @@ class Iteration(msgspec.Struct, frozen=True, kw_only=True, tag="iteration", gc=F
 
 
 def marks_success(key: str) -> bool:
-    """Whether this number of an `info` is one that must be kept, and is worth showing."""
+    """Whether a key of an `info` reports success. Those are kept and shown before any other."""
     return "success" in key.lower()
 
 

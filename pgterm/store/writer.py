@@ -14,7 +14,7 @@ from pgterm.store.checkpoints import Arrays, CheckpointWriter, saved_in
 from pgterm.store.files import short_digest, write_atomically
 from pgterm.store.records import End, Header, Iteration, Record, encode
 
-_SECONDS_FOR_EACH = 0.002  # of a group's sessions, between two writes to any one's log
+_SECONDS_FOR_EACH = 0.002  # in a group, a log is written at most once in this times its size
 
 
 class SessionGroup(folders.GroupLock):
@@ -29,31 +29,32 @@ class SessionWriter:
     """Holds the session's lock until `close`, which any thread may call at any time."""
 
     def __init__(self, folder: Path, group: SessionGroup | None = None) -> None:
-        self.folder, self._group = folder, group
+        self.folder = folder
+        self._group = group
         self._release = group.cover(folder) if group else folders.take_lock(folder).release
         self._checkpoints = CheckpointWriter(folder, group.size if group else 1)
-        self._log: io.FileIO | None = None
-        self._unwritten, self._write_at = list[bytes](), 0.0
-        self._turn = threading.RLock()
-        self._has_log = self._closed = False
+        self._has_log = False
+        self._log: io.FileIO | None = None  # which stays open, except in a group
+        self._unwritten: list[bytes] = []
+        self._write_at = 0.0
+        self._mutex = threading.RLock()
+        self._closed = False
 
     @classmethod
     def create(
         cls, folder: Path, header: Header, group: SessionGroup | None = None
     ) -> "SessionWriter":
         """Start a session in a folder that holds none."""
-        writer = None
         try:
-            folder.mkdir(parents=True, exist_ok=True)
-            _refuse_existing(folder)
-            writer = cls(folder, group)
-            _refuse_existing(folder)  # a whole run may have come and gone before the lock
-            writer._replace_log([header], durable=False)
-        except (OSError, UsageError) as error:
-            if writer:
-                writer.close()
-            if isinstance(error, UsageError):
-                raise
+            with contextlib.ExitStack() as on_failure:
+                folder.mkdir(parents=True, exist_ok=True)
+                _refuse_existing(folder)
+                writer = cls(folder, group)
+                on_failure.callback(writer.close)
+                _refuse_existing(folder)  # a whole run may have come and gone before the lock
+                writer._replace_log([header], durable=False)
+                on_failure.pop_all()
+        except OSError as error:
             raise folders.unwritable(folder, error) from error
         return writer
 
@@ -75,17 +76,19 @@ class SessionWriter:
     def _replace_log(self, records: Sequence[Record], durable: bool) -> None:
         path = self.folder / folders.LOG
         write_atomically(path, b"".join(map(encode, records)), durable)
-        self._has_log, self._log = True, None if self._group else io.FileIO(path, "a")
+        self._has_log = True
+        self._log = None if self._group else io.FileIO(path, "a")
 
     def append(self, record: Record) -> None:
         """Add a record to the log, whole or not at all. In a group, it may wait a little."""
-        with self._turn:
+        with self._mutex:
             self._unwritten.append(encode(record))
             if self._closed or isinstance(record, End) or time.monotonic() >= self._write_at:
                 self._flush()
 
     def _flush(self) -> None:
-        lines, self._unwritten = b"".join(self._unwritten), []
+        lines = b"".join(self._unwritten)
+        self._unwritten.clear()
         with self._writing():
             if not (self._has_log and lines):
                 return  # a resume that ends before it reopens the log leaves it as it was
@@ -109,13 +112,12 @@ class SessionWriter:
             self._checkpoints.save(iteration, arrays, keeping)
 
     def discard_checkpoint(self, iteration: int) -> None:
-        """Delete a checkpoint that this run wrote."""
         with self._writing():
             self._checkpoints.discard(iteration)
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
-        with self._turn:
+        with self._mutex:
             if self._closed:
                 raise RunError(f"{self.folder} is closed")
             try:
@@ -130,11 +132,12 @@ class SessionWriter:
 
         Only the first call counts. An end that cannot be written leaves the log cut off.
         """
-        with self._turn:
+        with self._mutex:
             if self._closed:
                 return
+            if end:
+                self._unwritten.append(encode(end))
             with contextlib.suppress(RunError), self._log or contextlib.nullcontext():
-                self._unwritten += [encode(end)] if end else []
                 self._flush()
             self._closed = True
             self._release()

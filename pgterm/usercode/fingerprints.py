@@ -14,7 +14,9 @@ import numpy as np
 
 from pgterm.usercode.plain_data import fields_of
 
-_FEW, _MOST_PARTS, _DEEPEST_NAMED = 100, 10**6, 3
+_FEW = 100  # items of a container
+_MOST_PARTS = 10**6
+_DEEPEST_NAMED = 3
 _MOST_ARRAY_BYTES = 2**25  # an array of twice this is only sampled; it may be a file in memory
 _ATOMS = (type(None), int, float, complex, str, bytes, range)
 # These differ from one copy of an environment to the next, and no episode depends on that.
@@ -35,19 +37,24 @@ def fingerprint(value: Any, skipping: Iterable[Any] = ()) -> str:
 def fingerprints(named: dict[str, Any], skipping: Iterable[Any] = ()) -> dict[str, str]:
     """One for each value, and for each entry of a small dict or record, as `name.key`.
 
-    So a count and a clock's reading that lie side by side are told apart.
+    So a counter is told apart from a timestamp that lies beside it.
     """
-    found, waiting = {}, [(name, value, _DEEPEST_NAMED) for name, value in named.items()]
+    found = {}
+    waiting = [(name, value, _DEEPEST_NAMED) for name, value in named.items()]
     while waiting:
         name, value, depth = waiting.pop()
         entries = value if type(value) is dict else fields_of(value)
-        if depth and entries and len(entries) <= _FEW and {*map(type, entries)} == {str}:
+        if depth and entries and len(entries) <= _FEW and all(type(x) is str for x in entries):
             waiting += [(f"{name}.{key}", each, depth - 1) for key, each in entries.items()]
-        elif not (type(value) in (int, float) and time.time() - 600 < value < time.time() + 1):
+        elif not _is_timestamp(value):
             found[name] = fingerprint(value, skipping)
             if type(value) in (list, deque, dict):
                 found[f"{name}.length"] = str(len(value))
     return found
+
+
+def _is_timestamp(value: Any) -> bool:
+    return type(value) in (int, float) and time.time() - 600 < value < time.time() + 1
 
 
 def is_transparent(value: Any) -> bool:
@@ -56,7 +63,10 @@ def is_transparent(value: Any) -> bool:
 
 
 def _survey(value: Any, skipping: Iterable[Any]) -> tuple[str, bool]:
-    digest, waiting, transparent = hashlib.sha256(), [value], True
+    """Its fingerprint, and whether that covers all of it."""
+    digest = hashlib.sha256()
+    transparent = True
+    waiting = [value]
     seen = {id(each): each for each in (*skipping, np.random.get_bit_generator())}  # type: ignore[attr-defined]
     with warnings.catch_warnings(action="ignore"):
         while waiting and len(seen) < _MOST_PARTS:
@@ -67,8 +77,10 @@ def _survey(value: Any, skipping: Iterable[Any]) -> tuple[str, bool]:
                     digest.update(content)
                 elif isinstance(value, tuple) or id(value) not in seen:
                     seen[id(value)] = value
-                    transparent &= not isinstance(found := _parts(value), _Opaque)
-                    parts = [*found]
+                    found = _parts(value)
+                    if isinstance(found, _Opaque):
+                        transparent = False
+                    parts = list(found)
                     digest.update(b"%d" % len(parts))
                     waiting += parts
             except Exception:  # looking at an object may run its own code
@@ -110,14 +122,16 @@ def _parts(value: Any) -> Iterable[Any]:
     if kinds & _IGNORED:
         return [value.env] if "Wrapper" in kinds else []
     if "Space" in kinds:  # a curriculum may move its bounds
-        return [each for each in vars(value).items() if each[0] not in _SPACES_FILL_IN]
+        return [item for item in vars(value).items() if item[0] not in _SPACES_FILL_IN]
     # Many environments pickle as their constructor's arguments, without their state.
     return [vars(value)] if "Env" in kinds else _as_pickled(value)
 
 
 def _as_pickled(value: Any) -> list[Any]:
     try:
+        # The constructor, its arguments, the state, and iterators over any items.
         _, *parts = value.__reduce_ex__(2)
-        return [*parts[:2], *([*each] for each in parts[2:] if isinstance(each, Iterator))]
+        items = [list(each) for each in parts[2:] if isinstance(each, Iterator)]
+        return [*parts[:2], *items]
     except Exception:
         return _Opaque([getattr(value, "__dict__", None)])

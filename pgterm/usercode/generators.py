@@ -25,14 +25,16 @@ def seed_generators(key: int) -> None:
 
 def save_generators() -> Undo:
     """Returns a function that puts the global generators back as they are now."""
-    python, numpy, torch = random.getstate(), np.random.get_state(), _torch_generator()
-    of_torch = torch and torch.get_state()
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()
+    torch = _torch_generator()
+    torch_state = torch.get_state() if torch else None
 
     def restore() -> None:
-        random.setstate(python)
-        np.random.set_state(numpy)
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
         if torch:
-            torch.set_state(of_torch)
+            torch.set_state(torch_state)
 
     return restore
 

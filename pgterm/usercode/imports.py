@@ -33,7 +33,7 @@ class Named(str):
 
     @property
     def target(self) -> Any:
-        """The object."""
+        """The object. A worker unpickles it on first use."""
         if self._packed and not hasattr(self, "_target"):
             content, path = self._packed
             sys.path += [each for each in path if each not in sys.path]
@@ -44,11 +44,10 @@ class Named(str):
 
     @property
     def came_pickled(self) -> bool:
-        """Whether this is a worker's copy."""
         return bool(self._packed)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        packed = self._packed or (pickled(self.target, self), [*sys.path])
+        packed = self._packed or (pickled(self.target, self), list(sys.path))
         return Named, (str(self),), {"_packed": packed}
 
     def __deepcopy__(self, _: object) -> "Named":
@@ -74,7 +73,7 @@ def lives_in_memory(name: str) -> bool:
 
 
 def ask_again(name: str, argument: str) -> UsageError:
-    """The error for an object that only the Python which made it can give."""
+    """The error for an object that only the script which made it can pass again."""
     return UsageError(
         f"{name} was an object in a script or notebook, which no file can bring back: open this "
         f"from Python, and pass it again as {argument}="
@@ -106,7 +105,6 @@ def import_users_module(module: str, flag: str) -> ModuleType:
 
 
 def missing_library(name: str, error: ModuleNotFoundError) -> UsageError:
-    """The error for a user's code that imports what is not installed."""
     return UsageError(
         f"{name} imports {error.name or error}, which this Python lacks: install that and pgterm "
         "in the same environment"
@@ -115,7 +113,7 @@ def missing_library(name: str, error: ModuleNotFoundError) -> UsageError:
 
 @contextlib.contextmanager
 def importing(name: str) -> Iterator[None]:
-    """Around the import of a user's code. What it draws is seeded, and its faults are named."""
+    """Wraps the import of a user's code: seeds what it draws, and names it in what it raises."""
     from pgterm.usercode.generators import generators_from
 
     try:

@@ -1,4 +1,4 @@
-"""A user's code under Numba: their helpers with indexes checked, and its reports cut to a line."""
+"""Compiling a user's code with Numba: with its indexes checked, and errors cut to one line."""
 
 import inspect
 import re
@@ -15,11 +15,13 @@ def checked_helper(value: Any, made: dict[int, Any]) -> Any:
     """A new copy of an @njit function, which checks indexes and reads the globals as they are now.
 
     A module of the user's is copied to hold such copies. Anything else is returned as it is.
+    `made` holds the copies so far, by the originals' ids.
     """
     if id(value) in made:
         return made[id(value)]
     if isinstance(value, numba.core.registry.CPUDispatcher):
-        function, options = _copied(value.py_func), value.targetoptions | {"boundscheck": True}
+        function = _copied(value.py_func)
+        options = value.targetoptions | {"boundscheck": True}
         made[id(value)] = numba.jit(**options, locals=value.locals)(function)
         _check_helpers_of(function, made)  # only now, as it may call itself
         return made[id(value)]
@@ -31,8 +33,13 @@ def checked_helper(value: Any, made: dict[int, Any]) -> Any:
 
 
 def _copied(function: types.FunctionType) -> types.FunctionType:
-    parts = function.__name__, function.__defaults__, function.__closure__
-    return types.FunctionType(function.__code__, dict(function.__globals__), *parts)
+    return types.FunctionType(
+        function.__code__,
+        dict(function.__globals__),
+        function.__name__,
+        function.__defaults__,
+        function.__closure__,
+    )
 
 
 def _check_helpers_of(copy: types.FunctionType, made: dict[int, Any]) -> None:
@@ -42,8 +49,9 @@ def _check_helpers_of(copy: types.FunctionType, made: dict[int, Any]) -> None:
 
 
 def checked_class(kind: type) -> type:
-    """A subclass whose methods call such copies. The user's own functions stay as they are."""
-    methods, made = {}, dict[int, Any]()
+    """A subclass whose methods call checked helpers. The user's own functions stay as they are."""
+    methods = {}
+    made: dict[int, Any] = {}
     for name, method in inspect.getmembers_static(kind, inspect.isfunction):
         if not name.startswith("__"):
             methods[name] = _copied(method)
@@ -52,7 +60,7 @@ def checked_class(kind: type) -> type:
 
 
 def plain_report(error: Exception) -> str:
-    """The whole report, without its colours."""
+    """Numba's whole report, without its colours."""
     return re.sub(r"\x1b\[\d*m", "", str(error))
 
 
@@ -62,8 +70,10 @@ def first_fault(error: Exception) -> str:
     lines = (line.strip() for line in report.splitlines())
     cause = next((x for x in lines if x and not x.startswith("Failed in")), "").rstrip(".:")
     cause = re.sub(r"Unknown attribute '(\w+)' of type Module.*", r"it cannot use .\1", cause)
-    cause = "no such call" if re.match("- Resolution|No implementation", cause) else cause
-    places = [*re.finditer(r'File "([^"]+)", line (\d+):\n(?:.*\n)*?(.*)\n\s*\^', report)]
-    place = next((x for x in places if not re.search(r"numba[/\\]", x[1])), None)
-    where = f", at {place[1]}, line {place[2]}, `{place[3].strip()}`" if place else ""
-    return f"{where}: {cause}"
+    if re.match("- Resolution|No implementation", cause):
+        cause = "no such call"
+    places = re.findall(r'File "([^"]+)", line (\d+):\n(?:.*\n)*?(.*)\n\s*\^', report)
+    for file, number, text in places:
+        if not re.search(r"numba[/\\]", file):
+            return f", at {file}, line {number}, `{text.strip()}`: {cause}"
+    return f": {cause}"

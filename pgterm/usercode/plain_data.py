@@ -18,7 +18,8 @@ from pgterm.usercode.generators import Undo
 from pgterm.usercode.source import is_users
 
 # Larger things are taken to be data that the environment only reads.
-_MOST_ITEMS_ENTERED, _MOST_ARRAY_BYTES = 1000, 2**22
+_MOST_ITEMS_ENTERED = 1000
+_MOST_ARRAY_BYTES = 2**22
 _MAPPINGS = (dict, collections.defaultdict, collections.Counter, collections.OrderedDict)
 _COLLECTIONS = (list, collections.deque, set)
 _ARRAY, _SCALAR, _TUPLE, _SET, _LONG = range(5)  # the types that MessagePack lacks
@@ -36,29 +37,31 @@ def fields_of(value: Any) -> dict[str, Any] | None:
 @functools.cache
 def _is_record(kind: type) -> bool:
     names = {each.__name__ for each in kind.__mro__}
-    is_ours = bool(names & {"SimpleNamespace", "Namespace"}) or is_users(kind.__module__)
-    return is_ours and not names & {"type", "Env", "Enum"}
+    is_namespace = bool(names & {"SimpleNamespace", "Namespace"})
+    return (is_namespace or is_users(kind.__module__)) and not names & {"type", "Env", "Enum"}
 
 
 def snapshot(values: Iterable[Any]) -> list[Undo]:
-    """Functions that put the plain data in these back as it is now. Every object stays itself."""
+    """Functions that put the plain data in these back, in place, as it is now."""
     undos: list[Undo] = []
-    seen, waiting = set[int](), [*values]
+    seen = set()
+    waiting = list(values)
     while waiting:
         value = waiting.pop()
         if id(value) in seen:
             continue
         seen.add(id(value))
-        kind, items = type(value), []
+        kind = type(value)
+        items = []
         if kind in _MAPPINGS:
             copied = dict(value)
             undos.append(functools.partial(_refill_mapping, value, copied))
-            items = [*copied.values()]
+            items = list(copied.values())
         elif kind in _COLLECTIONS:
-            items = [*value]
+            items = list(value)
             undos.append(functools.partial(_refill, value, items))
         elif kind is tuple:
-            items = [*value]
+            items = list(value)
         elif kind is np.ndarray and value.flags.writeable and value.nbytes <= _MOST_ARRAY_BYTES:
             undos.append(functools.partial(np.copyto, value, value.copy()))
         elif kind is np.random.Generator:
@@ -82,7 +85,8 @@ def _same_items(one: Any, other: Any) -> bool:
 def _refill(container: Any, items: list[Any]) -> None:
     if not _same_items(container, items):
         container.clear()
-        (container.update if isinstance(container, set) else container.extend)(items)
+        add_all = container.update if isinstance(container, set) else container.extend
+        add_all(items)
 
 
 def _refill_mapping(mapping: dict[Any, Any], items: dict[Any, Any]) -> None:
@@ -98,15 +102,16 @@ def packed(value: Any) -> bytes:
 
 def _packable(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufc":
-        parts = [value.dtype.str, [*value.shape], value.tobytes()]
+        parts = [value.dtype.str, list(value.shape), value.tobytes()]
         kind = _SCALAR if isinstance(value, np.generic) else _ARRAY
         return msgspec.msgpack.Ext(kind, packed(parts))
     if isinstance(value, tuple | set):
-        return msgspec.msgpack.Ext(_TUPLE if isinstance(value, tuple) else _SET, packed([*value]))
+        kind = _TUPLE if isinstance(value, tuple) else _SET
+        return msgspec.msgpack.Ext(kind, packed(list(value)))
     if isinstance(value, dict):
         return {key: _packable(each) for key, each in value.items()}
     if isinstance(value, list):
-        return [*map(_packable, value)]
+        return [_packable(each) for each in value]
     if type(value) is int and value.bit_length() > 63:  # as in a generator's state
         return msgspec.msgpack.Ext(_LONG, packed(hex(value)))
     if value is None or type(value) in (bool, int, float, str, bytes):
@@ -125,4 +130,6 @@ def _extended(kind: int, content: memoryview) -> Any:
         dtype, shape, numbers = parts
         array = np.frombuffer(numbers, dtype).reshape(shape).copy()
         return array[()] if kind == _SCALAR else array
-    return int(parts, 16) if kind == _LONG else (tuple if kind == _TUPLE else set)(parts)
+    if kind == _LONG:
+        return int(parts, 16)
+    return tuple(parts) if kind == _TUPLE else set(parts)

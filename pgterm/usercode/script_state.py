@@ -31,7 +31,7 @@ class ScriptState(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, code: UserCode, registrations: Iterable[Any]) -> "ScriptState":
-        """The state that this code depends on. Raises UsageError if its files have moved on."""
+        """The state that this code depends on. Raises UsageError if its files have been edited."""
         for module in source.users_modules(code.modules).keys() & sys.modules.keys():
             if digest_as_loaded(module) != source.module_digest(module):
                 raise UsageError(
@@ -42,15 +42,12 @@ class ScriptState(msgspec.Struct, frozen=True):
         for each in (*Settings(code).variables.values(), *code.patches):
             in_class = isinstance(each.owner, type) and "<" not in each.owner.__qualname__
             in_module = each.owner is getattr(sys.modules.get(each.module), "__dict__", None)
-            if (
-                source.users_file(each.module)
-                and (in_class or in_module)
-                and each.get() is not UNSET
-            ):
+            value = each.get()
+            if source.users_file(each.module) and (in_class or in_module) and value is not UNSET:
+                owner = each.owner if in_class else None
                 with contextlib.suppress(UsageError):  # a lock or a file: the worker has its own
-                    owner = each.owner if in_class else None
-                    variables.append(pickled((each.module, owner, each.name, each.get()), ""))
-        return cls([*sys.path], variables, [pickled(each, each.id) for each in registrations])
+                    variables.append(pickled((each.module, owner, each.name, value), ""))
+        return cls(list(sys.path), variables, [pickled(each, each.id) for each in registrations])
 
     def restore(self) -> None:
         """Make this process like the script's."""

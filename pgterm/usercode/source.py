@@ -13,7 +13,7 @@ from pathlib import Path
 
 DIGITS = 6
 _MOST_BYTES_READ = 2**28
-# Wherever these lie, as in a build from source, they are nobody's environment.
+# These are never a user's own code, even when they are built from source.
 _LIBRARIES = {"pgterm", "gymnasium", "numpy", "numba", "scipy", "pandas", "torch", "jax", "mujoco"}
 
 
@@ -43,8 +43,9 @@ def find_module(name: str) -> ModuleSpec | None:
     if not parent:
         return PathFinder.find_spec(name, [*sys.path, str(Path.cwd())])
     package = find_module(parent)
-    folders = package and package.submodule_search_locations
-    return PathFinder.find_spec(last, [*folders]) if folders else None
+    if package and package.submodule_search_locations:
+        return PathFinder.find_spec(last, list(package.submodule_search_locations))
+    return None
 
 
 def users_file(module: str) -> Path | None:
@@ -64,9 +65,12 @@ def is_users(module: str | None) -> bool:
 
 def users_modules(roots: Iterable[str]) -> dict[str, Path]:
     """Those of these modules that are the user's, and all of the user's that they import."""
-    found, seen, waiting = {}, set(), [*roots]
+    found = {}
+    seen = set()
+    waiting = list(roots)
     while waiting:
-        if (name := waiting.pop()) in seen or not name:
+        name = waiting.pop()
+        if not name or name in seen:
             continue
         seen.add(name)
         waiting.append(name.rpartition(".")[0])
@@ -111,11 +115,13 @@ def file_digest(file: Path) -> str:
 def package_digest(module: str) -> str | None:
     """A short digest of all the Python files in the module's top package."""
     top = module.partition(".")[0]
-    if not (spec := top.isidentifier() and find_module(top)):
+    spec = find_module(top) if top.isidentifier() else None
+    if not spec:
         return None
-    packages = spec.submodule_search_locations
-    files = [file for each in packages or () for file in sorted(Path(each).rglob("*.py"))]
-    texts = (file.read_bytes() for file in files or [Path(spec.origin or "")] if file.is_file())
+    folders = spec.submodule_search_locations or ()
+    files = [file for folder in folders for file in sorted(Path(folder).rglob("*.py"))]
+    files = files or [Path(spec.origin or "")]
+    texts = (file.read_bytes() for file in files if file.is_file())
     return hashlib.sha256(b"".join(texts)).hexdigest()[:DIGITS]
 
 

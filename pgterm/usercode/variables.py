@@ -32,7 +32,7 @@ class Variable(NamedTuple):
         return names.get(self.name, UNSET)
 
     def set(self, value: Any) -> None:
-        """Give it a value. One that was UNSET, or is a closure's, stays as it is."""
+        """Give it a value. UNSET is ignored, and a closure's variable is never set."""
         if value is UNSET or value is self.get():
             return
         if isinstance(self.owner, type):
@@ -42,7 +42,7 @@ class Variable(NamedTuple):
 
 
 def _attribute(value: Any, name: str) -> Any:
-    """Without the object's own `__getattr__`, which may invent an answer."""
+    """An attribute or None, without the object's own `__getattr__`, which may invent one."""
     try:
         return object.__getattribute__(value, name)
     except Exception:  # a property may raise anything
@@ -66,8 +66,8 @@ class UserCode:
         self.modules: set[str] = set()  # the user's that any of it comes from
         self.patches: list[Variable] = []  # where a script has put its own code into a module
         self.compiled: list[Any] = []  # its functions under @njit
-        self.has_singletons = False  # cached functions of no argument, whose results are unseen
-        self._waiting = [*roots]
+        self.has_singletons = False  # cached functions of no argument, which hold unseen state
+        self._waiting = list(roots)
         for index, root in enumerate(self._waiting.copy()):
             if isinstance(root, functools.partial):
                 self._hold("__main__", f"{index}.arguments", (root.args, *root.keywords.items()))
@@ -83,6 +83,7 @@ class UserCode:
                     self._follow(value)
 
     def _follow(self, value: Any) -> None:
+        """Note what a value defines, and queue whatever it leads to."""
         kind = type(value)
         if kind is types.ModuleType:
             if users_file(value.__name__):
@@ -100,15 +101,17 @@ class UserCode:
         elif kind is functools.partial:
             self._waiting += value.func, *value.args, *value.keywords.values()
         else:
-            inner = [_attribute(value, name) for name in ("__wrapped__", "__func__", "fget")]
-            self._waiting += kind, *inner
-            if inner[0] and is_users(inner[0].__module__):
-                self.has_singletons |= kind is _CACHE and not inner[0].__code__.co_argcount
+            wrapped = _attribute(value, "__wrapped__")
+            self._waiting += kind, wrapped, _attribute(value, "__func__"), _attribute(value, "fget")
+            if wrapped and is_users(wrapped.__module__):
+                if kind is _CACHE and not wrapped.__code__.co_argcount:
+                    self.has_singletons = True
                 if _attribute(value, "py_func"):
                     self.compiled.append(value)
 
     def _follow_function(self, function: types.FunctionType) -> None:
-        module, code = function.__globals__.get("__name__", "__main__"), function.__code__
+        module = function.__globals__.get("__name__", "__main__")
+        code = function.__code__
         is_generated = code.co_filename == "<string>" and module != "__main__"  # as by dataclass
         if is_generated or not is_users(module):
             return
@@ -123,12 +126,13 @@ class UserCode:
             self._hold(module, f"{function.__qualname__}.defaults", own)
 
     def _hold(self, module: str, name: str, value: Any) -> None:
+        """Count a value that has no name of its own as a variable."""
         self._look_up(module, {name: value}, [name])
 
     def _look_up(self, module: str, owner: Any, names: Iterable[str]) -> None:
         self.modules.add(module)
         prefix = owner.__name__ if isinstance(owner, type) else module
-        for name in [*names]:
+        for name in list(names):
             variable = Variable(module, owner, name)
             value = variable.get()
             self._waiting.append(value)
@@ -136,16 +140,14 @@ class UserCode:
             is_code = issubclass(kind, type | types.ModuleType) or hasattr(kind, "__get__")
             if not is_code and not name.startswith(("__", "_abc_", "@")):
                 self.variables[f"{prefix}.{name}"] = variable
-            elif _attribute(value, "__module__") == "__main__" != module:
+            elif module != "__main__" and _attribute(value, "__module__") == "__main__":
                 self.patches.append(variable)
 
     def values(self) -> dict[str, Any]:
-        """What the variables hold now."""
         held = ((label, variable.get()) for label, variable in self.variables.items())
         return {label: value for label, value in held if value is not UNSET}
 
     def fingerprints(self) -> dict[str, str]:
-        """A fingerprint of each part of each of those."""
         return fingerprints(self.values())
 
     def save(self) -> Undo:

@@ -15,28 +15,28 @@ from pgterm.usercode.plain_data import fields_of
 from pgterm.usercode.source import DIGITS, is_users
 from pgterm.usercode.variables import UNSET, UserCode, nested_code
 
-_module_digests: dict[str, tuple[object, str | None]] = {}
+_module_digests: dict[str, tuple[object, str | None]] = {}  # each with the spec that it is of
 
 # A value that is computed from one of these differs between runs of the same task.
 _VOLATILE = {"time", "datetime", "uuid", "getpid", "tempfile", "__file__", "cwd", "getcwd", "home"}
 _PLAIN = (type(None), int, float, str, bytes, set, frozenset, enum.Enum, np.ndarray, np.generic)
-_DEEPEST, _MOST_SETTINGS_ENTERED = 5, 100
+_DEEPEST = 5
+_MOST_SETTINGS_ENTERED = 100
 
-# A run may fill a cache, which is no edit. This maps a variable's name and its digest after a
-# run to its digest before.
+# A run may change a variable, as by filling a cache, and the next must not take that for an edit.
+# This maps (the variable's name, its digest after a run) to its digest before.
 _before_runs: dict[tuple[str, str], str] = {}
 _compiled_under: dict[Any, dict[str, str]] = {}  # the settings that each @njit function last saw
 
 
 def digest_as_loaded(module: str) -> str | None:
-    """An edit counts only once the module is loaded again, which gives it a new spec."""
+    """A module's digest. An edit counts only once it is reloaded, which gives it a new spec."""
     spec = getattr(sys.modules.get(module), "__spec__", None)
-    if not spec or _module_digests.get(module, (None,))[0] is not spec:
-        _module_digests[module] = (
-            spec,
-            None if module == "__main__" else source.module_digest(module),
-        )
-    return _module_digests[module][1]
+    known_spec, digest = _module_digests.get(module, (None, None))
+    if not spec or spec is not known_spec:
+        digest = None if module == "__main__" else source.module_digest(module)
+        _module_digests[module] = spec, digest
+    return digest
 
 
 def code_in_memory(code: UserCode, files: dict[str, Path]) -> str | None:
@@ -45,19 +45,17 @@ def code_in_memory(code: UserCode, files: dict[str, Path]) -> str | None:
     Those are a script's or a notebook's, and any whose file was edited before pgterm first saw it.
     """
     current = {x for x, file in files.items() if source.file_digest(file) == digest_as_loaded(x)}
-    compiled = {
-        fingerprint(each)
-        for name in current & code.modules
-        for each in nested_code(compile(source.parsed(files[name]), "", "exec", dont_inherit=True))
-    }
     edited = files.keys() - current  # their digests are from before the edit
-    found = sorted(
-        (function.__qualname__, digest)
-        for function in code.functions
-        if function.__module__ not in edited
-        and (digest := fingerprint(function.__code__)) not in compiled
-    )
-    return fingerprint(found)[:DIGITS] if found else None
+    in_files: set[str] = set()
+    for name in current & code.modules:
+        compiled = compile(source.parsed(files[name]), "", "exec", dont_inherit=True)
+        in_files.update(map(fingerprint, nested_code(compiled)))
+    found = []
+    for function in code.functions:
+        digest = fingerprint(function.__code__)
+        if function.__module__ not in edited and digest not in in_files:
+            found.append((function.__qualname__, digest))
+    return fingerprint(sorted(found))[:DIGITS] if found else None
 
 
 class Settings:
@@ -67,11 +65,11 @@ class Settings:
     """
 
     def __init__(self, code: UserCode) -> None:
-        blocks = [each for function in code.functions for each in nested_code(function.__code__)]
-        self._used = {
-            x for each in blocks for x in (*each.co_names, *each.co_consts) if type(x) is str
-        }
-        self._used -= {"seed", "SEED"}  # what tells one task's runs apart
+        self._used: set[str] = set()  # every name and string in the code
+        for function in code.functions:
+            for block in nested_code(function.__code__):
+                self._used.update(x for x in block.co_names + block.co_consts if type(x) is str)
+        self._used -= {"seed", "SEED"}  # which differ between the runs of one task
         volatile = {module: _volatile_names(module) for module in code.modules}
         self.variables = {
             label: each
@@ -82,7 +80,7 @@ class Settings:
         current = self._current().items()
         self._began = {label: _before_runs.get((label, now), now) for label, now in current}
         self.digests = {label: each for label, each in self._began.items() if each}
-        for helper in reversed(code.compiled):  # Numba fixes the globals that it reads
+        for helper in reversed(code.compiled):  # Numba compiles the globals in as constants
             if _compiled_under.setdefault(helper, self.digests) != self.digests:
                 _compiled_under[helper] = self.digests
                 helper.recompile()
@@ -102,13 +100,13 @@ class Settings:
 
     def _read(self, value: Any, depth: int) -> Any:
         """The part of a value that the code reads: `args.size`, say, but not `args.seed`."""
-        kind, fields = type(value), fields_of(value)
+        kind = type(value)
+        fields = fields_of(value)
         if issubclass(kind, _PLAIN) or hasattr(kind, "to_numpy"):
             return value
         if depth and fields is not None:
-            return [
-                (key, self._read(x, depth - 1)) for key, x in fields.items() if key in self._used
-            ]
+            used = [key for key in fields if key in self._used]
+            return [(key, self._read(fields[key], depth - 1)) for key in used]
         if not (depth and issubclass(kind, dict | list | tuple)):
             return None
         if len(value) > _MOST_SETTINGS_ENTERED:
@@ -120,8 +118,12 @@ class Settings:
 
 
 def _volatile_names(module: str) -> set[str]:
-    names, file = {*_VOLATILE}, source.users_file(module)
-    for statement in _outside_functions(source.parsed(file)) if file else ():
+    """The names of a module that are computed from the time, its own path or the like."""
+    names = set(_VOLATILE)
+    file = source.users_file(module)
+    if not file:
+        return names
+    for statement in _outside_functions(source.parsed(file)):
         targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
         if names & _names_in(statement.value):
             names.update(*map(_names_in, targets))
@@ -148,6 +150,6 @@ def function_digest(function: Any) -> str:
     own = source.users_modules([module, *code.modules])
     installed = () if is_users(module) else {module.partition(".")[0]}
     modules = {name: digest_as_loaded(name) for name in (*own, *installed)}
-    return fingerprint(
-        [modules, code_in_memory(code, own), sorted(Settings(code).digests.items())]
-    )[:DIGITS]
+    in_memory = code_in_memory(code, own)
+    settings = sorted(Settings(code).digests.items())
+    return fingerprint([modules, in_memory, settings])[:DIGITS]

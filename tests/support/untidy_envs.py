@@ -121,7 +121,7 @@ class Austerity(Promotion):
 
 @registered
 class Milestone(Signpost):
-    """Its state moves only after a perfect episode, which a first look is unlikely to see."""
+    """Its state moves only after a perfect episode, which the check is unlikely to see."""
 
     perfect = 0
 

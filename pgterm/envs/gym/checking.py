@@ -1,4 +1,4 @@
-"""A few steps in a scratch copy of a user's environment, to learn how it behaves."""
+"""The environment check: a few steps in a scratch copy, to learn how an environment behaves."""
 
 import contextlib
 import re
@@ -24,24 +24,24 @@ from pgterm.kernels.rollout.buffer import GOING
 
 _FEWEST_STEPS, _MOST_STEPS = 8, 256
 _MOST_PIXELS = 10**6
-_SPACES = ("observation_space", "action_space")
 
 
 def check_interface(dynamics: GymnasiumDynamics, env: Env, masked: bool) -> list[str]:
     """Raise one UsageError for all that prevents training. Returns Gymnasium's lesser remarks."""
-    name, remarks = dynamics.config.env, list[str]()
     # The routine wrappers would raise on the very faults that are looked for.
     outermost = next(x for x in wrappers.layers(env) if not isinstance(x, wrappers.ROUTINE))
     faults = [
-        f"it has no {each}, so set self.{each} to one of gymnasium.spaces in __init__"
-        for each in _SPACES
-        if not isinstance(getattr(env, each, None), gymnasium.Space)
+        f"it has no {space}, so set self.{space} to one of gymnasium.spaces in __init__"
+        for space in ("observation_space", "action_space")
+        if not isinstance(getattr(env, space, None), gymnasium.Space)
     ]
-    if fits := not faults:
+    has_spaces = not faults
+    if has_spaces:
         dynamics.translate_for(env)
         dynamics.set_masked(masked)
+    remarks: list[str] = []
     try:
-        faults.extend(_faults(dynamics, outermost, remarks if fits else None))
+        faults.extend(_faults(dynamics, outermost, remarks if has_spaces else None))
     except UserCodeCrash:
         if not faults and outermost is not env.unwrapped:  # so might the user's own wrappers
             with contextlib.suppress(UserCodeCrash):
@@ -50,12 +50,16 @@ def check_interface(dynamics: GymnasiumDynamics, env: Env, masked: bool) -> list
             raise
     if faults:
         listing = ". Also, ".join(dict.fromkeys(faults))
+        name = dynamics.config.env
         raise InterfaceFault(f"--env {name} does not follow Gymnasium's interface: {listing}")
-    return [*dict.fromkeys(remarks)]
+    return list(dict.fromkeys(remarks))
 
 
 def _faults(dynamics: GymnasiumDynamics, env: Env, remarks: list[str] | None) -> Iterator[str]:
-    """The faults that one reset and one step show. With `remarks`, in observations too."""
+    """The faults that one reset and one step show.
+
+    Given a list for Gymnasium's `remarks`, it also checks the observations and the action mask.
+    """
 
     def call(method: str, *given: Any, **named: Any) -> Any:
         try:
@@ -78,11 +82,10 @@ def _faults(dynamics: GymnasiumDynamics, env: Env, remarks: list[str] | None) ->
     if not arguments:
         yield "reset() must take a seed: def reset(self, *, seed=None, options=None)"
     first = call("reset", **arguments)
-    if not _is_sequence(first, 2) or (
-        not isinstance(first[1], Mapping)
-        and remarks is not None
-        and not _why_unfit(dynamics, first)
-    ):
+    is_pair = _is_sequence(first, 2)
+    # An observation of two parts also looks like a pair.
+    may_be_bare = is_pair and remarks is not None and not isinstance(first[1], Mapping)
+    if not is_pair or (may_be_bare and not _why_unfit(dynamics, first)):
         yield f"reset() returned {_described(first)}: return two values, as in `observation, {{}}`"
     else:
         yield from misfit("reset", first[0])
@@ -93,7 +96,8 @@ def _faults(dynamics: GymnasiumDynamics, env: Env, remarks: list[str] | None) ->
         outcome = call("step", space.sample())
     else:
         begun = Instance(env, tapped=False)
-        begun.observation, begun.info = first if _is_sequence(first, 2) else (None, None)
+        if is_pair:
+            begun.observation, begun.info = first
         try:
             action = dynamics.plain_action(begun)
         except MaskFault as error:
@@ -146,11 +150,11 @@ def _why_unfit(dynamics: GymnasiumDynamics, observation: Any) -> str | None:
     if observation is None:
         return "only an episode's last may be None"
     try:
-        flat, inputs = dynamics.translator.flatten(observation), dynamics.translator.spaces.inputs
-        numbers = flat.astype(np.float64)
+        size = dynamics.translator.flatten(observation).astype(np.float64).size
     except MISFITS as error:
         return str(error)
-    return None if numbers.size == inputs else f"it has {numbers.size} numbers, not {inputs}"
+    inputs = dynamics.translator.spaces.inputs
+    return None if size == inputs else f"it has {size} numbers, not {inputs}"
 
 
 def _gymnasiums_remarks(observation: Any, space: gymnasium.Space[Any], method: str) -> list[str]:
@@ -164,10 +168,8 @@ def _gymnasiums_remarks(observation: Any, space: gymnasium.Space[Any], method: s
 
 
 class Behaviour(NamedTuple):
-    """What the environment check learnt of an environment."""
-
     sample: Doubles  # observations under random actions, a row each
-    moved: set[str]  # the attributes and variables that the same episode left otherwise
+    moved: set[str]  # the attributes and variables that differed after the same episode
     step_seconds: float
     rewards: list[tuple[float, float]]  # the task's own, and the optimised
 
@@ -179,29 +181,35 @@ class Probe:
     """
 
     def __init__(self, dynamics: GymnasiumDynamics, scratch: Instance) -> None:
-        self._dynamics, self._scratch = dynamics, scratch
+        self._dynamics = dynamics
+        self._scratch = scratch
         self._rows: list[Doubles] = []
         self._seconds: list[float] = []
         self._rewards: list[tuple[float, float]] = []
         self.first = self._first_episode()
 
     def _first_episode(self) -> dict[str, str]:
-        """The fingerprints of all that it leaves behind."""
+        """Play it, and return the fingerprints of the state that it leaves."""
         self._play(0, _FEWEST_STEPS)
         code = self._dynamics.code
         return (code.fingerprints() if code else {}) | self._scratch.fingerprints()
 
     def _play(self, key: int, most_steps: int) -> int:
         """Returns the steps taken. A fault ends them, and is left for training to report."""
-        dynamics, copy, spaces = self._dynamics, self._scratch, self._dynamics.translator.spaces
+        dynamics = self._dynamics
+        copy = self._scratch
+        spaces = dynamics.translator.spaces
         random = np.random.default_rng(key)
         try:
             dynamics.reset(copy, key)
             for step in range(1, most_steps + 1):
-                dynamics.observe(copy, row := np.empty(spaces.inputs))
-                self._rows += [row] if np.isfinite(row).all() else []
+                observation = np.empty(spaces.inputs)
+                dynamics.observe(copy, observation)
+                if np.isfinite(observation).all():
+                    self._rows.append(observation)
                 legal = dynamics.legal(copy) if spaces.masked else np.ones(spaces.logits)
-                action, copy.wrapped_total = spaces.random_action(random, legal), 0.0
+                action = spaces.random_action(random, legal)
+                copy.wrapped_total = 0.0
                 started = time.perf_counter()
                 reward, ending = dynamics.step(copy, action)
                 self._seconds.append(time.perf_counter() - started)
@@ -213,18 +221,20 @@ class Probe:
         return most_steps
 
     def step_seconds(self) -> float:
-        """The median time of its steps so far."""
         return statistics.median(self._seconds or [0.0])
 
     def behaviour(self) -> Behaviour:
         """Play some episodes and then the first again, to sample it and find what has changed."""
         config = self._dynamics.config
-        left, key = min(max(config.batch_size // config.copies, _FEWEST_STEPS), _MOST_STEPS), 1
-        left = left if config.normalize_observations else _FEWEST_STEPS
+        steps = config.batch_size // config.copies if config.normalize_observations else 0
         if picture := self._dynamics.translator.spaces.picture:  # whose pixels are many samples
-            left = min(left, max(_MOST_PIXELS // picture.size, _FEWEST_STEPS))
+            steps = min(steps, _MOST_PIXELS // picture.size)
+        left = min(max(steps, _FEWEST_STEPS), _MOST_STEPS)
+        key = 1
         while left > 0:
-            left, key = left - self._play(key, left), key + 1
-        sample, again = np.array(self._rows), self._first_episode()
+            left -= self._play(key, left)
+            key += 1
+        sample = np.array(self._rows)
+        again = self._first_episode()
         moved = {name for name, _ in self.first.items() ^ again.items()}
         return Behaviour(sample, moved, self.step_seconds(), self._rewards)

@@ -27,9 +27,14 @@ from pgterm.kernels.rollout.buffer import GOING, RAISED, TERMINATED
 from pgterm.usercode.fingerprints import fingerprint
 from pgterm.usercode.numba_code import checked_helper, first_fault, plain_report
 
-_CHECKED_STEPS, _CHECKED_EPISODES, _CHECKED_NUMBERS = 500, 20, 10**7
-_MOST_RECENT, _recent = 4, dict[Hashable, list[Any]]()
-# By what Numba's report says.
+_CHECKED_STEPS = 500
+_CHECKED_EPISODES = 20
+_CHECKED_NUMBERS = 10**7
+
+_MOST_RECENT = 4
+_recent: dict[Hashable, dict[str, Any]] = {}
+
+# Advice, by a pattern in Numba's report.
 _HINTS = {
     "Untyped global name": "A function that it calls needs @numba.njit, and data must be an array",
     r"setattr|setitem\(readonly|modify readonly": "Whatever changes must live in `state`",
@@ -40,7 +45,9 @@ _HINTS = {
 
 def compiled_version(opened: GymEnvironment, config: RunConfig) -> Environment | None:
     """The same task on the compiled simulator, if it can run there. That closes `opened`."""
-    spec, entry, spare = opened.dynamics.spec, CATALOGUE.get(config.env), opened.dynamics.spare
+    spec = opened.dynamics.spec
+    spare = opened.dynamics.spare
+    entry = CATALOGUE.get(config.env)
     if config.wrappers:
         return None
     if isinstance(spec.entry_point, type) and issubclass(spec.entry_point, Interpreted):
@@ -87,10 +94,12 @@ def _frozen(rules: object) -> Any:
 
 
 def _functions(python: Interpreted, spaces: Spaces) -> list[Any]:
-    """`Called`'s functions, which work on one of `_new_rows`."""
-    frozen, room = _frozen(python.rules), HEADER + python.rules.state_size
+    """The functions of a `Called` that this environment needs. Each works on one of `_new_rows`."""
+    frozen = _frozen(python.rules)
+    room = HEADER + python.rules.state_size  # where a row's state ends
+    size = _row_size(python, spaces)
     inputs, outputs, parts = spaces.inputs, spaces.outputs, spaces.action_size
-    infos, size = len(python.info_names), _row_size(python, spaces)
+    infos = len(python.info_names)
     shape = python.observation_space.shape
     centre, unit = (np.broadcast_to(x, parts).astype(float) for x in (spaces.centre, spaces.unit))
 
@@ -117,8 +126,10 @@ def _functions(python: Interpreted, spaces: Spaces) -> list[Any]:
     def single(action: Any, _: Doubles) -> Any:
         return int(action[0])
 
-    is_single = np.ndim(python.rules.actions) == 0
-    as_taken = numba.njit(continuous if spaces.means else single if is_single else several)
+    if spaces.means:
+        as_taken = numba.njit(continuous)
+    else:
+        as_taken = numba.njit(single if np.ndim(python.rules.actions) == 0 else several)
 
     def reset(address: int, key: int) -> None:
         row, _, _, random = parts_at(address, 0)
@@ -168,7 +179,12 @@ def _functions(python: Interpreted, spaces: Spaces) -> list[Any]:
         for j in range(infos):
             pointer(target, np.float32)[j] = numbers[j]
 
-    return [reset, observe, step, action_masks if spaces.masked else None, info if infos else None]
+    functions: list[Any] = [reset, observe, step]
+    if spaces.masked:
+        functions.append(action_masks)
+    if infos:
+        functions.append(info)
+    return functions
 
 
 def _row_size(python: Interpreted, spaces: Spaces) -> int:
@@ -191,7 +207,7 @@ def _compiled(function: Any, env: str) -> Any:
         with warnings.catch_warnings(action="ignore", category=NumbaWarning):
             code = numba.cfunc("void(int64, int64)")(function)
     except (NumbaError, UnsupportedBytecodeError) as error:
-        hints = (said for sign, said in _HINTS.items() if re.search(sign, plain_report(error)))
+        hints = (hint for sign, hint in _HINTS.items() if re.search(sign, plain_report(error)))
         raise UsageError(
             f"Numba cannot compile {env}'s {function.__name__}{first_fault(error)}. "
             f"{next(hints, 'Keep to numbers, arrays, math and NumPy')}. --stepper gymnasium runs "
@@ -205,40 +221,43 @@ def _compiled(function: Any, env: str) -> Any:
     return code
 
 
-def _codes_for(python: Interpreted, opened: GymEnvironment, env: str) -> list[Any]:
-    """Its compiled functions. That takes a second, so a tuning's trials share the last few."""
-    members = {x: y for x, y in inspect.getmembers(python.rules) if not x.startswith("__")}
-    constants = {name: x for name, x in members.items() if not inspect.ismethod(x)}
+def _codes_for(python: Interpreted, opened: GymEnvironment, env: str) -> dict[str, Any]:
+    """Its compiled functions by name. That takes a second, so a tuning's trials share them."""
+    members = inspect.getmembers(python.rules, lambda member: not inspect.ismethod(member))
+    constants = {name: value for name, value in members if not name.startswith("__")}
     key = python.kind, repr(opened.task), fingerprint([constants, opened.spaces])
     if key not in _recent:
         if len(_recent) == _MOST_RECENT:
             del _recent[next(iter(_recent))]
-        plain = _functions(python, opened.spaces)
-        _recent[key] = [each and _compiled(each, env) for each in plain]
+        functions = _functions(python, opened.spaces)
+        _recent[key] = {function.__name__: _compiled(function, env) for function in functions}
     return _recent[key]
 
 
 def _compiled_class(
     python: Interpreted, opened: GymEnvironment, config: RunConfig
 ) -> dict[str, Any]:
-    spaces, size = opened.spaces, _row_size(python, opened.spaces)
-    origin = np.zeros(spaces.inputs) if opened.origin is None else np.array(opened.origin, float)
+    """An Environment's parts. Raises UsageError if the compiled code differs from the Python."""
+    size = _row_size(python, opened.spaces)
+    inputs = opened.spaces.inputs
+    origin = np.zeros(inputs) if opened.origin is None else np.array(opened.origin, float)
     codes = _codes_for(python, opened, config.env)
     with contextlib.suppress(_BothRaise), opened.dynamics.playing(aside=True):
-        for where, ours, theirs in _both_ways(python, opened, codes, origin):
-            scale = np.abs(np.nan_to_num(ours)).max(initial=0)
-            if not np.allclose(ours, theirs, rtol=1e-5, atol=1e-9 * scale, equal_nan=True):
+        for where, expected, found in _both_ways(python, opened, codes, origin):
+            scale = np.abs(np.nan_to_num(expected)).max(initial=0)
+            if not np.allclose(expected, found, rtol=1e-5, atol=1e-9 * scale, equal_nan=True):
                 raise UsageError(
-                    f"{config.env}'s {where} is {ours} in Python, and {theirs} once compiled. "
+                    f"{config.env}'s {where} is {expected} in Python, and {found} once compiled. "
                     "There a list is an array, a whole number has 64 bits and no negative power, "
                     "and only `state` can change: mend that, or use --stepper gymnasium"
                 )
 
-    def new_states(count: int, _codes: object = codes) -> Doubles:  # which must outlive their uses
+    def new_states(count: int, _codes: object = codes) -> Doubles:  # this keeps the code alive
         return _new_rows(count, size, origin)
 
+    methods = ("reset", "observe", "step", "action_masks", "info")
     return {
-        "dynamics": Called(*(each.address if each else 0 for each in codes)),
+        "dynamics": Called(*(codes[name].address if name in codes else 0 for name in methods)),
         "new_states": new_states,
         # As whole numbers, since the bits of a random stream's key may spell NaN.
         "numbers_of": lambda states: states.view(np.int64)[:, : HEADER + python.rules.state_size],
@@ -251,24 +270,23 @@ class _BothRaise(Exception):
 
 
 def _both_ways(
-    python: Interpreted, opened: GymEnvironment, codes: list[Any], origin: Doubles
+    python: Interpreted, opened: GymEnvironment, codes: dict[str, Any], origin: Doubles
 ) -> Iterator[tuple[str, Any, Any]]:
     """What each method gives in Python and compiled, from the same state, action and draws."""
-    rules, spaces, choose = python.rules, opened.spaces, np.random.default_rng(0)
+    rules = python.rules
+    spaces = opened.spaces
     (row,) = _new_rows(1, _row_size(python, spaces), origin)
-    state, theirs = np.zeros(rules.state_size), row[HEADER : HEADER + rules.state_size]
+    state = np.zeros(rules.state_size)
+    compiled_state = row[HEADER : HEADER + rules.state_size]
     random = Random(np.zeros(HEADER, np.int64))
-    compiled = dict(zip(["reset", "observe", "step", "action_masks", "info"], codes, strict=True))
+    action_generator = np.random.default_rng(0)
 
-    def call(name: str, theirs_given: Any, *given: Any) -> Any:
-        """A method both ways. Only Python's result is returned."""
-        is_array = isinstance(theirs_given, np.ndarray)
-        compiled[name].ctypes(
-            row.ctypes.data, theirs_given.ctypes.data if is_array else theirs_given
-        )
+    def call(name: str, compiled_argument: int, *arguments: Any) -> Any:
+        """Call a method both ways, and return Python's result."""
+        codes[name].ctypes(row.ctypes.data, compiled_argument)
         try:
             with np.errstate(all="ignore"):
-                return getattr(rules, name)(state, *given)
+                return getattr(rules, name)(state, *arguments)
         except Exception as error:
             if row[ENDING] == RAISED:
                 raise _BothRaise from error
@@ -280,27 +298,31 @@ def _both_ways(
     left = min(_CHECKED_STEPS, _CHECKED_NUMBERS // len(row))
     for key in range(_CHECKED_EPISODES):
         when = f"at the start of episode {key + 1}"
-        state[:], random.header[KEY], random.header[DRAWS] = 0, key, 0
+        state[:] = 0
+        random.header[KEY], random.header[DRAWS] = key, 0
         call("reset", key, random)
-        yield f"state after reset, {when},", state, theirs
+        yield f"state after reset, {when},", state, compiled_state
         for age in range(1, min(opened.time_limit, left) + 1):
-            when, left = f"at step {age} of episode {key + 1}", left - 1
-            theirs[:] = state  # or rounding could grow from step to step
-            seen, their_seen = np.zeros(spaces.inputs), np.zeros(spaces.inputs, np.float32)
-            call("observe", their_seen, seen.reshape(python.observation_space.shape))
-            yield f"observation from observe, {when},", seen - origin, their_seen
-            legal, their_legal = np.ones((2, spaces.outputs), bool)
+            when = f"at step {age} of episode {key + 1}"
+            left -= 1
+            compiled_state[:] = state  # or rounding could grow from step to step
+            seen, compiled_seen = np.zeros(spaces.inputs), np.zeros(spaces.inputs, np.float32)
+            call("observe", compiled_seen.ctypes.data, seen.reshape(python.observation_space.shape))
+            yield f"observation from observe, {when},", seen - origin, compiled_seen
+            legal, compiled_legal = np.ones((2, spaces.outputs), bool)
             if spaces.masked:
-                call("action_masks", their_legal, legal)
-                yield f"mask from action_masks, {when},", legal, their_legal
+                call("action_masks", compiled_legal.ctypes.data, legal)
+                yield f"mask from action_masks, {when},", legal, compiled_legal
             if python.info_names:
                 numbers = np.zeros(len(python.info_names))
-                call("info", their_numbers := numbers.astype(np.float32), numbers)
-                yield f"info, {when},", numbers, their_numbers
-            action = spaces.random_action(choose, legal)
-            outcome = call("step", action, opened.dynamics.translator.unflatten(action), random)
-            yield f"reward from step, {when},", float(outcome[0]), row[REWARD]
-            yield f"`terminated` from step, {when},", bool(outcome[1]), row[ENDING] != GOING
-            yield f"state after step, {when},", state, theirs
-            if outcome[1]:
+                compiled_numbers = numbers.astype(np.float32)
+                call("info", compiled_numbers.ctypes.data, numbers)
+                yield f"info, {when},", numbers, compiled_numbers
+            action = spaces.random_action(action_generator, legal)
+            taken = opened.dynamics.translator.unflatten(action)
+            reward, terminated = call("step", action.ctypes.data, taken, random)
+            yield f"reward from step, {when},", float(reward), row[REWARD]
+            yield f"`terminated` from step, {when},", bool(terminated), row[ENDING] != GOING
+            yield f"state after step, {when},", state, compiled_state
+            if terminated:
                 break

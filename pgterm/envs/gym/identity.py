@@ -37,17 +37,18 @@ class Loaded:
     listed: set[str] = dataclasses.field(default_factory=set)  # folders
 
 
-# Both last as long as the process, as Python imports a module once and it may cache its data.
+# This lasts as long as the process, as Python imports a module once and it may cache its data.
 loaded_by: defaultdict[str, Loaded] = defaultdict(Loaded)
 
-_opened: list[tuple[str, str]] | None = None  # paths, each with read, write or list
+_noting: Loaded | None = None  # where the audit hook notes paths, within `watching`
 _hooked = False
 
 
 def is_a_librarys_doing() -> bool:
-    """For an audit hook: whether the event comes of a library's loading, or of Numba's."""
+    """For an audit hook: whether the event was caused by an import, by Numba or by pgterm."""
     for frame, _ in traceback.walk_stack(sys._getframe(2)):
-        file, module = frame.f_code.co_filename, frame.f_globals.get("__name__", "")
+        file = frame.f_code.co_filename
+        module = frame.f_globals.get("__name__", "")
         if module.startswith(("importlib._", "numba", "pgterm.kernels", "pgterm.usercode.source")):
             return True
         if not (file.startswith("<frozen") or source.is_installed(file)):
@@ -56,38 +57,38 @@ def is_a_librarys_doing() -> bool:
 
 
 def _note_opening(event: str, arguments: tuple[Any, ...]) -> None:
-    if _opened is None or event not in _FILE_EVENTS or isinstance(arguments[0], int):
+    if _noting is None or event not in _FILE_EVENTS or isinstance(arguments[0], int):
         return
     if is_a_librarys_doing():
         return
-    if event == "open":
-        how = "write" if arguments[2] & (os.O_WRONLY | os.O_RDWR) else "read"
+    path = os.path.abspath(os.fsdecode(arguments[0] or "."))  # noqa: PTH100
+    if event != "open":
+        _noting.listed.add(path)
+    elif arguments[2] & (os.O_WRONLY | os.O_RDWR):
+        _noting.written.add(path)
     else:
-        how = "list"
-    _opened.append((os.path.abspath(os.fsdecode(arguments[0] or ".")), how))  # noqa: PTH100
+        _noting.read[path] = ""
 
 
 @contextlib.contextmanager
 def watching(what: str) -> Iterator[None]:
     """Note under `loaded_by[what]` the modules and files that the block loads."""
-    global _opened, _hooked
+    global _noting, _hooked
     if not _hooked:
         sys.addaudithook(_note_opening)
         _hooked = True
-    before, opened, outer = {*sys.modules}, list[tuple[str, str]](), _opened
-    _opened = opened
+    modules_before = set(sys.modules)
+    outer = _noting
+    _noting = noted = Loaded()
     try:
         yield
     finally:
-        _opened = outer
+        _noting = outer
     loaded = loaded_by[what]
-    loaded.modules |= {name for name in {*sys.modules} - before if source.users_file(name)}
-    read, written, listed = (
-        {x for x, how in opened if how == y} for y in ("read", "write", "list")
-    )
-    loaded.written |= written
-    loaded.listed |= listed
-    loaded.read |= _digests(read - loaded.written)
+    loaded.modules |= set(filter(source.users_file, set(sys.modules) - modules_before))
+    loaded.written |= noted.written
+    loaded.listed |= noted.listed
+    loaded.read |= _digests(noted.read.keys() - loaded.written)
 
 
 def _with_siblings(read: dict[str, str], listed: set[str]) -> dict[str, str]:
@@ -96,11 +97,11 @@ def _with_siblings(read: dict[str, str], listed: set[str]) -> dict[str, str]:
     siblings = [file for folder, suffix in kinds for file in folder.glob(f"*{suffix}")]
     if len(siblings) > _MOST_SIBLINGS_READ:
         return read | {str(file): f"{file.lstat().st_size} bytes" for file in siblings}
-    return read | _digests({*map(str, siblings)} - read.keys())
+    return read | _digests(set(map(str, siblings)) - read.keys())
 
 
 def _is_data(path: str) -> bool:
-    """Not code, a library's file, or one of the system's, which have no size."""
+    """Whether a file is data: not code, a library's, or one of the system's, which have no size."""
     return bool(
         os.path.isfile(path)  # noqa: PTH113
         and Path(path).stat().st_size
@@ -114,14 +115,12 @@ def _digests(paths: Iterable[str]) -> dict[str, str]:
 
 
 def files_named(arguments: Iterable[Any]) -> list[str]:
-    """The data files that these values name. C code opens files unseen."""
-    values = [each for value in arguments for each in _as_list(value)]
+    """The data files that these values name, as the audit hook cannot see C code open them."""
+    values: list[Any] = []
+    for argument in arguments:
+        values += argument if isinstance(argument, list | tuple) else [argument]
     names = [os.path.expanduser(each) for each in values if isinstance(each, str | Path)]  # noqa: PTH111
     return [path for path in map(os.path.abspath, names) if _is_data(path)]
-
-
-def _as_list(value: Any) -> list[Any]:
-    return [*value] if isinstance(value, list | tuple) else [value]
 
 
 def describe(
@@ -137,27 +136,24 @@ def describe(
 
     `roots` are the modules that the task names, and `loads` what was seen to be loaded.
     """
-    given = config.env_args
-    own = source.users_modules(
-        [*roots, *code.modules, *(m for each in loads for m in each.modules)]
-    )
-    installed = {name.partition(".")[0] for name in roots - own.keys()}
-    modules = {name: digest_as_loaded(name) for name in [*own, *installed - {*own, "gymnasium"}]}
+    imported = [name for each in loads for name in each.modules]
+    own = source.users_modules([*roots, *code.modules, *imported])
+    installed = {name.partition(".")[0] for name in roots - own.keys()} - {"gymnasium"}
+    modules = {name: digest_as_loaded(name) for name in own.keys() | installed}
     modules["(not in a file)"] = code_in_memory(code, own)
 
     read = {path: digest for each in loads for path, digest in each.read.items()}
     read = _with_siblings(read, {folder for each in loads for folder in each.listed})
-    named = files_named((spec.kwargs | given).values())
+    named = files_named((spec.kwargs | config.env_args).values())
     read |= _digests(path for path in named if path not in read)
     outputs = {path for each in loads for path in each.written}
-    arguments = {name: value for name, value in spec.kwargs.items() if name not in given}
+
+    arguments = {name: value for name, value in spec.kwargs.items() if name not in config.env_args}
     arguments |= {each.name: each.kwargs for each in spec.additional_wrappers}
     arguments |= {"entry_point": spec.entry_point, "max_episode_steps": spec.max_episode_steps}
-    arguments |= {
-        f"wrapper {i}": x.target
-        for i, x in enumerate(config.wrappers)
-        if isinstance(x, Named) and lives_in_memory(x)
-    }
+    for index, wrapper in enumerate(config.wrappers):
+        if isinstance(wrapper, Named) and lives_in_memory(wrapper):
+            arguments[f"wrapper {index}"] = wrapper.target
     arguments["spaces"] = [repr(env.observation_space), repr(env.action_space)]
     return Task(
         _abridged({name: digest for name, digest in modules.items() if digest}),
@@ -188,6 +184,7 @@ def _in_brief(value: Any) -> str:
 def _abridged(digests: dict[str, str]) -> dict[str, str]:
     """In order, and short enough for the header's line."""
     items = sorted(digests.items())
-    rest = items[_MOST_LISTED:]
-    more = {f"({len(rest)} more)": fingerprint(rest)[:DIGITS]} if rest else {}
-    return dict(items[:_MOST_LISTED]) | more
+    kept, rest = dict(items[:_MOST_LISTED]), items[_MOST_LISTED:]
+    if rest:
+        kept[f"({len(rest)} more)"] = fingerprint(rest)[:DIGITS]
+    return kept

@@ -14,7 +14,7 @@ from pgterm.usercode.plain_data import packed, unpacked
 
 
 def _offers_state(layer: Any) -> bool:
-    """MuJoCo's `set_state(qpos, qvel)`, for one, is another thing."""
+    """Whether it has `get_state()` and `set_state(state)`. MuJoCo's takes two arguments."""
     try:
         inspect.signature(layer.get_state).bind()
         inspect.signature(layer.set_state).bind(None)
@@ -27,17 +27,20 @@ class Instance:
     """An environment, with its latest episode as a key and the actions so far."""
 
     def __init__(self, env: Env, tapped: bool) -> None:
-        self.env, self.step = env, env.step
+        self.env = env
+        self.step = env.step
         self.taps = wrappers.tap_own_rewards(env) if tapped else []
         self.masks: Masks | None = None
         self.unstable: Callable[[], object] | None = None
-        self.key, self.actions = -1, list[bytes]()
+        self.key = -1
+        self.actions: list[bytes] = []
         self.observation: Any = None
         self.info: Any = None
-        self.ending, self.total = GOING, 0.0
+        self.ending = GOING
+        self.total = 0.0  # of the task's own rewards
         self.wrapped_total = 0.0  # of the rewards that training optimises
         self.restore_generators: Callable[[], object] = lambda: None
-        self.savers: list[Any] = [*filter(_offers_state, wrappers.layers(env))]
+        self.savers: list[Any] = list(filter(_offers_state, wrappers.layers(env)))
         self.state_at_reset: bytes | None = None
         self.as_made: dict[str, str] = {}  # its fingerprints before any episode
 
@@ -48,7 +51,6 @@ class Instance:
         return None
 
     def set_state(self, state: bytes | None) -> None:
-        """Go back to what `get_state` gave."""
         for layer, own in zip(self.savers, unpacked(state) if state else (), strict=False):
             layer.set_state(own)
 

@@ -21,7 +21,7 @@ Flags = NDArray[np.bool_]
 
 def _flat(mask: Any) -> Any:
     if isinstance(mask, tuple | list) and not np.isscalar(mask[0]):  # one for each part
-        return np.concatenate([*map(_flat, mask)])
+        return np.concatenate([_flat(part) for part in mask])
     return np.ravel(mask)
 
 
@@ -34,9 +34,8 @@ def _by_part(mask: Any, space: Any) -> Any:
     if isinstance(space, spaces.Dict) and isinstance(mask, Mapping):
         pairs = [(mask.get(key), part) for key, part in space.items()]
     elif isinstance(mask, tuple | list) and len(mask) == len(space) and not np.isscalar(mask[0]):
-        pairs = [
-            *zip(mask, space.values() if isinstance(space, spaces.Dict) else space, strict=True)
-        ]
+        parts = space.values() if isinstance(space, spaces.Dict) else space
+        pairs = list(zip(mask, parts, strict=True))
     else:
         return mask
     return [
@@ -47,9 +46,10 @@ def _by_part(mask: Any, space: Any) -> Any:
 
 def flags_of(mask: Any, space: Any) -> Flags:
     """A mask in sb3-contrib's layout or Gymnasium's. Raises ValueError unless it is one."""
-    is_nested = isinstance(space, spaces.Tuple | spaces.Dict)
-    given = _flat(_by_part(mask, space) if is_nested else mask)
-    choices = _alternatives(space) if is_nested else choices_of(space)
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        given, choices = _flat(_by_part(mask, space)), _alternatives(space)
+    else:
+        given, choices = _flat(mask), choices_of(space)
     is_binary = isinstance(space, spaces.MultiBinary)
     if is_binary and given.size == choices.size and np.isin(given, (0, 1, 2)).all():
         given = np.stack([given != 1, given != 0], axis=1).ravel()  # 2 allows either
@@ -71,7 +71,7 @@ def mask_in(holder: Any) -> Any:
 
 
 def _reader_of(layer: Env) -> Callable[[], Any] | None:
-    """A function that gives a layer's own mask. A method that needs arguments is another thing."""
+    """A function that gives a layer's own mask. A method that needs arguments does not count."""
     for name in _ATTRIBUTES:
         if inspect.getattr_static(layer, name, None) is None:
             continue
@@ -98,15 +98,16 @@ class Masks:
 
     def __init__(self, env: Env) -> None:
         self._layers = layers(env)
-        readers = [*map(_reader_of, self._layers)]
+        readers = [_reader_of(layer) for layer in self._layers]
         self._depth = next((depth for depth, read in enumerate(readers) if read), 0)
         self._read = readers[self._depth]
         moving = [depth for depth, layer in enumerate(self._layers) if _moves_actions(layer)]
         # An info is about the innermost actions, unless a wrapper that moves them rewrites it too.
-        rewriting = (
-            x for x in moving if type(self._layers[x]).step is not gymnasium.ActionWrapper.step
-        )
-        self._info_depth = next(rewriting, max(moving, default=-1) + 1)
+        self._info_depth = max(moving, default=-1) + 1
+        for depth in moving:
+            if type(self._layers[depth]).step is not gymnasium.ActionWrapper.step:
+                self._info_depth = depth
+                break
 
     def own(self) -> Any:
         """What the outermost method or attribute gives, if there is one. It is the user's code."""
@@ -114,8 +115,11 @@ class Masks:
 
     def legal(self, own: Any, observation: Any, info: Any) -> Flags | None:
         """What all of its masks allow, if it gives any. Raises ValueError for one that is wrong."""
-        given = [(own, self._depth), (mask_in(observation), self._info_depth)]
-        given.append((mask_in(info), self._info_depth))
+        given = [
+            (own, self._depth),
+            (mask_in(observation), self._info_depth),
+            (mask_in(info), self._info_depth),
+        ]
         found = [self._outermost(mask, depth) for mask, depth in given if mask is not None]
         if len(found) > 1:
             return flags_of(np.logical_and.reduce(found), self._layers[0].action_space)
@@ -123,7 +127,7 @@ class Masks:
 
     def _outermost(self, mask: Any, depth: int) -> Flags:
         """A mask of the actions at some depth, taken out through the wrappers above that."""
-        moving: list[Any] = [*filter(_moves_actions, self._layers[:depth])]
+        moving: list[Any] = list(filter(_moves_actions, self._layers[:depth]))
         inner = moving[-1].env.action_space if moving else self._layers[0].action_space
         flags = flags_of(mask, inner)
         for wrapper in reversed(moving):

@@ -38,9 +38,11 @@ class _Compiled(gymnasium.Env[Any, Any]):
     states: Any
 
     def _advance(self, key: int, action: Any) -> tuple[Any, float, int]:
+        """Start the episode that `key` decides, or take a step if it is -1."""
         space = self.observation_space
         observation = np.empty(space.shape or (), space.dtype)
-        stored, action = observation.ravel().view(np.float32), np.array(action, "f4", ndmin=1)
+        stored = observation.ravel().view(np.float32)
+        action = np.array(action, np.float32, ndmin=1)
         return observation, *step_alone(self.dynamics, self.states, key, action, stored)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
@@ -59,7 +61,8 @@ class CompiledLander(_Compiled):
 
     def __init__(self, continuous: bool = False) -> None:
         self.continuous = continuous
-        self.dynamics, self.states = lander.Lander(continuous), lander.new_states(1)
+        self.dynamics = lander.Lander(continuous)
+        self.states = lander.new_states(1)
         self.observation_space = spaces.Box(-np.inf, np.inf, (8,), np.float32)
         self.action_space = (
             spaces.Box(-1, 1, (2,), np.float32) if continuous else spaces.Discrete(4)
@@ -72,7 +75,8 @@ class Crumbs(_Compiled):
     metadata = {"render_modes": [], "render_fps": 6}  # noqa: RUF012
 
     def __init__(self) -> None:
-        self.dynamics, self.states = crumbs.Crumbs(), np.zeros((1, crumbs.NUMBERS), np.int64)
+        self.dynamics = crumbs.Crumbs()
+        self.states = np.zeros((1, crumbs.NUMBERS), np.int64)
         shape = crumbs.SIDE, crumbs.SIDE, crumbs.CHANNELS
         self.observation_space = spaces.Box(0, 255, shape, np.uint8)
         self.action_space = spaces.Discrete(4)

@@ -12,7 +12,7 @@ _LEAST_SIDE = 7  # in a smaller grid, a filter has too few places to be worth sh
 _FEW_CHANNELS = 4
 
 
-def leaves(space: Space[Any], path: str = "") -> Iterator[tuple[str, Space[Any]]]:
+def leaves(space: Space[Any], path: str = "") -> Iterator[tuple[str, Any]]:
     """The parts that are no Tuple or Dict, with their paths, in the order of flattening."""
     if isinstance(space, spaces.Tuple | spaces.Dict):
         for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
@@ -41,19 +41,19 @@ def _picture(space: spaces.Box | spaces.MultiBinary, start: int) -> Picture:
 
 def picture_in(observations: Space[Any], is_wanted: bool) -> Picture | None:
     """The largest part that is plainly a picture. If one `is_wanted`, any grid will do."""
-    grids, start = [], 0
+    grids = []
+    start = 0
     for _, part in leaves(observations):
-        if (
-            isinstance(part, spaces.Box | spaces.MultiBinary)
-            and 2 <= len(part.shape) <= 4
-            and all(part.shape)
-        ):
+        is_array = isinstance(part, spaces.Box | spaces.MultiBinary)
+        if is_array and 2 <= len(part.shape) <= 4 and all(part.shape):
             grids.append(_picture(part, start))
         start += spaces.flatdim(part)
-    # A table of floats is more often a stack of vectors than a picture.
-    plain = [
-        each
-        for each in grids
-        if min(each.sides[1:]) >= _LEAST_SIDE and (each.is_bytes or len(each.shape) > 2)
-    ]
-    return max(plain or (grids if is_wanted else []), key=lambda each: each.size, default=None)
+    pictures = list(filter(_is_plainly_a_picture, grids))
+    if is_wanted and not pictures:
+        pictures = grids
+    return max(pictures, key=lambda each: each.size, default=None)
+
+
+def _is_plainly_a_picture(grid: Picture) -> bool:
+    """A table of floats is more often a stack of vectors."""
+    return min(grid.sides[1:]) >= _LEAST_SIDE and (grid.is_bytes or len(grid.shape) > 2)

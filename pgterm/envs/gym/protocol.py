@@ -46,13 +46,15 @@ class Interpreted(gymnasium.Env[Any, Any]):
         self._state = np.zeros(rules.state_size)
 
     def _observation(self) -> Any:
-        self.rules.observe(self._state, observation := np.zeros(self.rules.observation_size))
+        observation = np.zeros(self.rules.observation_size)
+        self.rules.observe(self._state, observation)
         return observation
 
     def _info(self) -> dict[str, Any]:
         info: dict[str, Any] = {}
         if self.info_names:
-            self.rules.info(self._state, numbers := np.zeros(len(self.info_names)))
+            numbers = np.zeros(len(self.info_names))
+            self.rules.info(self._state, numbers)
             info |= zip(self.info_names, numbers.tolist(), strict=True)
         if hasattr(self.rules, "action_masks"):
             info["action_mask"] = np.ones(np.sum(self.rules.actions), bool)
@@ -112,9 +114,8 @@ def _faults(rules: object) -> Iterator[str]:
     if hasattr(rules, "action_masks") and isinstance(space, spaces.Box):
         yield "continuous actions can have no action_masks"
     names = getattr(rules, "info_names", None)
-    if hasattr(rules, "info") and {
-        *map(type, names if isinstance(names, list | tuple) else ())
-    } != {str}:
+    has_names = isinstance(names, list | tuple) and set(map(type, names)) == {str}
+    if hasattr(rules, "info") and not has_names:
         yield "set info_names to a list of the names of the numbers that `info` fills in"
     if not _is_count(getattr(rules, "time_limit", 1), 10**7):
         yield "set time_limit to a whole number of steps from 1 to 10,000,000, or leave it out"
@@ -130,7 +131,8 @@ def _rebinds_last_argument(method: Any) -> bool:
 
 def _faults_in_use(rules: Any) -> Iterator[str]:
     """The faults that one reset and one step show. Exceptions are left to `checking.py`."""
-    state, random = np.zeros(rules.state_size), np.random.default_rng(0)
+    state = np.zeros(rules.state_size)
+    random = np.random.default_rng(0)
     space = _action_space(rules.actions)
     action = np.clip(0.0, space.low, space.high) if isinstance(space, spaces.Box) else space.start
     with contextlib.suppress(Exception):
@@ -153,7 +155,7 @@ def follows_protocol(kind: object) -> bool:
 
 def spec_for(env: str, rules: object) -> EnvSpec:
     """A registration for the class of `rules`. Raises one UsageError for all its faults."""
-    if faults := [*_faults(rules)] or [*_faults_in_use(rules)]:
+    if faults := list(_faults(rules)) or list(_faults_in_use(rules)):
         raise UsageError(
             f"--env {env} is neither a gymnasium.Env nor a whole compiled environment: "
             + "; ".join(faults)

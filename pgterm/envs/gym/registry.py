@@ -44,7 +44,8 @@ _registered_by: dict[str, dict[str, EnvSpec]] = {}
 @functools.cache
 def _gymnasiums_registry() -> dict[str, EnvSpec]:
     """Gymnasium's registry as shipped, without any user's registrations."""
-    current, registration.registry = registration.registry, {}
+    current = registration.registry
+    registration.registry = {}
     try:
         runpy.run_path(gymnasium.envs.__file__)
         return registration.registry
@@ -52,12 +53,18 @@ def _gymnasiums_registry() -> dict[str, EnvSpec]:
         registration.registry = current
 
 
-def is_gymnasiums(spec: EnvSpec | None) -> bool:
+def is_gymnasiums(spec: EnvSpec) -> bool:
     """Whether a registration is Gymnasium's own, unchanged."""
-    own = spec and _gymnasiums_registry().get(spec.id)
     with contextlib.suppress(ValueError):  # an array among its arguments
-        return spec == own
+        return spec == _gymnasiums_registry().get(spec.id)
     return False
+
+
+def is_built_in(spec: EnvSpec) -> bool:
+    """Whether a registration is Gymnasium's own, or one that `find_spec` made for pgterm's."""
+    is_registered = gymnasium.registry.get(spec.id) is spec
+    is_pgterms = str(spec.entry_point).startswith(_OWN_TASKS) and not is_registered
+    return is_pgterms or is_gymnasiums(spec)
 
 
 def find_spec(config: RunConfig, saved: Header | None = None) -> EnvSpec:
@@ -85,22 +92,31 @@ def find_spec(config: RunConfig, saved: Header | None = None) -> EnvSpec:
             return _spec_of_maker(kind)
         if not _is_registered(name):
             _register_plugins_of(module)
+    spec = _registered_spec(config)
+    if not is_gymnasiums(spec):
+        return spec
+    if not saved and module.partition(".")[0] not in ("", "gymnasium"):
+        raise UsageError(f"--env: {_not_registered(module, name)}. For Gymnasium's, --env {name}")
+    # A task with data and no module is Gymnasium's own, given a file by an --env-arg.
+    task = facts.task if facts else None
+    if task and not config.wrappers and (task.modules or not task.data):
+        raise UsageError(
+            f"this session trained on your own {name}, not on Gymnasium's: open it from Python, "
+            "after registering yours again"
+        )
+    return spec
+
+
+def _registered_spec(config: RunConfig) -> EnvSpec:
+    """An id's registration, in its newest version if it names none."""
+    module, _, name = config.env.rpartition(":")
     with _explained(config):
         namespace, base, version = registration.parse_env_id(name)
         if version is None and name not in gymnasium.registry:
             version = registration.find_highest_version(namespace, base)
         spec = gymnasium.spec(registration.get_env_id(namespace, base, version))
     if any(each.get(spec.id) is spec for each in _registered_by.values()):
-        spec = _registered_by.get(module, {}).get(spec.id, spec)
-    if not saved and is_gymnasiums(spec) and module.partition(".")[0] not in ("", "gymnasium"):
-        raise UsageError(f"--env: {_not_registered(module, name)}. For Gymnasium's, --env {name}")
-    # A task with data and no module is Gymnasium's own, given a file by an --env-arg.
-    task = facts and facts.task
-    if task and not config.wrappers and (task.modules or not task.data) and is_gymnasiums(spec):
-        raise UsageError(
-            f"this session trained on your own {name}, not on Gymnasium's: open it from Python, "
-            "after registering yours again"
-        )
+        return _registered_by.get(module, {}).get(spec.id, spec)
     return spec
 
 
@@ -141,13 +157,15 @@ def make(config: RunConfig, spec: EnvSpec | None = None) -> gymnasium.Env[Any, A
     What its constructor draws at random depends only on the seed of the run's first ancestor.
     """
     spec = spec or find_spec(config)
-    creator, arguments = creator_of(config, spec), spec.kwargs | config.env_args
+    creator = creator_of(config, spec)
+    arguments = spec.kwargs | config.env_args
     _check_arguments(config, creator, arguments)
 
     def create(**given: Any) -> Any:
         return taking_options(creator(**given))
 
-    vars(create).update({"metadata": creator.metadata} if hasattr(creator, "metadata") else {})
+    if hasattr(creator, "metadata"):  # which gymnasium.make reads for the render modes
+        vars(create)["metadata"] = creator.metadata
     spec = dataclasses.replace(spec, entry_point=create, kwargs=arguments)
     silence_mujoco()  # before, as loading a model can warn
     key = stream(config.construction_seed, Purpose.CONSTRUCTION)
@@ -176,15 +194,14 @@ def wrapper_of(text: str) -> Any:
     if not callable(wrapper := _loaded(name, "--wrapper", "wrappers")):
         module, _, missing = name.partition(":")
         close = difflib.get_close_matches(missing, dir(sys.modules[module]), 1)
-        raise UsageError(
-            f"--wrapper: {module} has no {missing}"
-            + f"; did you mean {''.join(close)}?" * bool(close)
-        )
+        advice = f"; did you mean {close[0]}?" if close else ""
+        raise UsageError(f"--wrapper: {module} has no {missing}{advice}")
     return wrapper
 
 
 def _wrapped(env: gymnasium.Env[Any, Any], text: str) -> gymnasium.Env[Any, Any]:
-    (name, arguments, keywords), wrapper = read_wrapper(text), wrapper_of(text)
+    name, arguments, keywords = read_wrapper(text)
+    wrapper = wrapper_of(text)
     try:
         inspect.signature(wrapper).bind(env, *arguments, **keywords)
     except TypeError as error:
@@ -234,6 +251,7 @@ def _seeding_new_generators() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _explained(config: RunConfig) -> Iterator[None]:
+    """Turn what finding or making the environment raises into a message."""
     module, _, name = config.env.rpartition(":")
     try:
         # Gymnasium urges the newest version, but the coursework names older ones.
@@ -262,7 +280,7 @@ def _explained(config: RunConfig) -> Iterator[None]:
 
 def _raised_by_gymnasium(error: BaseException) -> bool:
     """Whether Gymnasium itself refused, as it does a class that is not a `gymnasium.Env`."""
-    *_, frame = traceback.extract_tb(error.__traceback__)
+    frame = traceback.extract_tb(error.__traceback__)[-1]
     return frame.filename == registration.__file__ and not error.__context__
 
 
@@ -270,12 +288,16 @@ def _not_registered(module: str, name: str) -> str:
     members = vars(sys.modules[module]).items()
     others = [x for x, kind in members if protocol.follows_protocol(kind)]
     others += [id for id, spec in gymnasium.registry.items() if f"{module}." in _home_of(spec)]
-    mend = f"there are {', '.join(others[:40])}" if others else "call gymnasium.register there"
-    if "gym" in sys.modules and not others:
-        mend = "use gymnasium.register, and not the old gym's"
-    elif not (others or is_users(module)):
-        mend = "name a module of your own, which imports that and calls what registers its tasks"
-    return f"{getattr(sys.modules[module], '__file__', module)} does not register {name}; {mend}"
+    if others:
+        advice = f"there are {', '.join(others[:40])}"
+    elif "gym" in sys.modules:
+        advice = "use gymnasium.register, and not the old gym's"
+    elif is_users(module):
+        advice = "call gymnasium.register there"
+    else:
+        advice = "name a module of your own, which imports that and calls what registers its tasks"
+    file = getattr(sys.modules[module], "__file__", module)
+    return f"{file} does not register {name}; {advice}"
 
 
 def _home_of(spec: EnvSpec) -> str:
@@ -293,7 +315,8 @@ def _reason(error: Exception, spec: EnvSpec | None) -> str:
 
 def _loaded(name: str, flag: str, argument: str) -> Any:
     """What `module:name` names, if anything, with a note of what its import read and registered."""
-    module, before = name.partition(":")[0], dict(gymnasium.registry)
+    module = name.partition(":")[0]
+    before = dict(gymnasium.registry)
     with watching(module):
         found = load(name, flag, argument)
     new = {id: spec for id, spec in gymnasium.registry.items() if before.get(id) is not spec}

@@ -1,4 +1,4 @@
-"""The simulator for any Gymnasium environment: the same three methods, in Python."""
+"""The simulator for any Gymnasium environment: `reset`, `observe` and `step`, in Python."""
 
 import contextlib
 import warnings
@@ -30,13 +30,11 @@ _MOST_STARTS = 16
 _SEEDS = 2**31  # environments pass theirs on to np.random.seed, or to C
 _REDUNDANT = (OrderEnforcing, TimeLimit)  # as pgterm resets first, and counts the steps itself
 
-
 # An observation too large for float32 gets a message of its own.
 warnings.filterwarnings("ignore", "overflow encountered in cast", module=__name__)
 
-
-# By the fingerprint of a user's variables at the start of one of this process's runs: what puts
-# them back. A branch may have to train its parent again from there.
+# A branch may have to train its parent again, with the user's variables as they were when that
+# started. These functions restore them, and are kept by the fingerprint of what they restore.
 _starts: dict[str, Undo] = {}
 
 
@@ -53,11 +51,15 @@ class GymnasiumDynamics:
     def __init__(
         self, config: RunConfig, spec: EnvSpec, code: UserCode | None, conventions: Conventions
     ) -> None:
-        self.config, self.code, self.spec, self.conventions = config, code, spec, conventions
+        self.config = config
+        self.spec = spec
+        self.code = code
+        self.conventions = conventions
         self.training: list[Instance] = []
         self.evaluating: list[Instance] = []  # one, made when it is first needed
         self.spare: Instance | None = None  # made to read its spaces, and not yet used
-        self.length_told = self.infos_told = self.keeps_state = False
+        self.length_told = self.infos_told = False  # notices that are given once
+        self.keeps_state = False  # whether any outlives `reset`
         self.saw_mask = self.expects_no_mask = False
         self.clocks: set[str] = set()  # what differs between copies that played alike
         self.variables_at_start: dict[str, str] = {}
@@ -71,7 +73,6 @@ class GymnasiumDynamics:
         self.translator: Translator
 
     def new_instance(self) -> Instance:
-        """A copy of the environment that has played no episode."""
         if spare := self.spare:
             self.spare = None
             return spare
@@ -85,16 +86,16 @@ class GymnasiumDynamics:
         return instance
 
     def without_clocks(self, fingerprints: dict[str, str]) -> dict[str, str]:
-        """Those that an environment's history decides."""
+        """Only the fingerprints that are the same in any copy with the same history."""
         return {name: each for name, each in fingerprints.items() if name not in self.clocks}
 
     def translate_for(self, env: Env) -> None:
-        """Take the observation and action spaces from this copy."""
-        both = env.observation_space, env.action_space
-        self.translator = Translator(self.config, *both, self.conventions)
+        self.translator = Translator(
+            self.config, env.observation_space, env.action_space, self.conventions
+        )
 
     def start_afresh(self) -> None:
-        """Be as before any training, with no copies and the variables as they were."""
+        """Close the copies, and put the user's variables back as they were before training."""
         if self._handed_down:
             return
         if self.training:
@@ -117,15 +118,15 @@ class GymnasiumDynamics:
 
     def new_states(self, count: int) -> list[Instance]:
         """That many more copies, for training."""
-        heirs, self._handed_down = self._handed_down, []
-        for surplus in heirs[count:]:
+        inherited, self._handed_down = self._handed_down, []
+        for surplus in inherited[count:]:
             self.discard(surplus)
-        for index in range(count):
-            self.training.append(heirs[index] if index < len(heirs) else self.new_instance())
+        self.training += inherited[:count]
+        for _ in range(count - len(inherited)):
+            self.training.append(self.new_instance())
         return self.training[-count:]
 
     def evaluation_state(self) -> Instance:
-        """Evaluation's own copy."""
         if not self.evaluating:
             self.evaluating.append(self.new_instance())
         return self.evaluating[0]
@@ -136,7 +137,6 @@ class GymnasiumDynamics:
             self.discard(self.evaluating.pop())
 
     def close(self) -> None:
-        """Close every copy."""
         while self.on_close:
             self.on_close.pop()()
         if spare := self.spare:
@@ -150,12 +150,12 @@ class GymnasiumDynamics:
         """Close one copy. A failure there is only a notice."""
         try:
             instance.env.close()
-        except (Exception, SystemExit) as error:  # its work is done, and none the worse
+        except (Exception, SystemExit) as error:
             notice("%s", UserCodeCrash(self.config.env, "close()", error))
 
     @contextlib.contextmanager
     def playing(self, aside: bool = False) -> Iterator[None]:
-        """Lend the global generators. What is played `aside` leaves the variables alone."""
+        """Give the caller's global generators back afterwards, and if `aside` the variables too."""
         with contextlib.ExitStack() as after:
             after.callback(self.wrapped_rewards.clear)
             if self.code:
@@ -166,7 +166,7 @@ class GymnasiumDynamics:
             yield
 
     def _turn_to(self, state: Instance | None) -> None:
-        """An episode's draws from the global generators go on from where it left them."""
+        """Switch the global generators to this copy's episode, from where it left them."""
         if self._playing and self._playing.ending == GOING:
             self._playing.restore_generators = save_generators()
         if state and state.ending == GOING:
@@ -180,8 +180,10 @@ class GymnasiumDynamics:
                 self._turn_to(state)
             state.state_at_reset = state.get_state() if state.savers else None
             seed_generators(key)
-        state.key, state.actions, state.ending, state.total = key, [], GOING, 0.0
-        state.wrapped_total = 0.0
+        state.key = key
+        state.actions = []
+        state.ending = GOING
+        state.total = state.wrapped_total = 0.0
         try:
             state.observation, state.info = state.env.reset(seed=key % _SEEDS)
         except (Exception, SystemExit) as error:
@@ -191,7 +193,6 @@ class GymnasiumDynamics:
             tap.paid.clear()
 
     def observe(self, state: Instance, observation: Floats | Doubles) -> None:
-        """Write the copy's latest observation, flattened, into `observation`."""
         try:
             flat = state.observation
             if not (type(flat) is np.ndarray and flat.shape == self.translator.flat_shape):
@@ -203,12 +204,14 @@ class GymnasiumDynamics:
             observation[~np.isfinite(observation)] = 0
 
     def observe_as_bytes(self, state: Instance, stored: Floats) -> None:
-        """The same, as `Spaces.packed` stores an observation whose picture is bytes."""
-        given, spaces = state.observation, self.translator.spaces
+        """Write the copy's latest observation as `Spaces.packed` stores a picture of bytes."""
+        given = state.observation
+        spaces = self.translator.spaces
         if type(given) is np.ndarray and given.dtype.char in "B?" and given.size == spaces.inputs:
             stored.view(np.uint8)[: given.size] = given.ravel()
             return
-        self.observe(state, flat := np.empty(spaces.inputs))
+        flat = np.empty(spaces.inputs)
+        self.observe(state, flat)
         try:
             stored[:] = spaces.packed(flat)
         except ValueError as error:
@@ -236,8 +239,10 @@ class GymnasiumDynamics:
                 f"{self.config.env} gave an action mask that cannot be used, as {error}: mend it, "
                 "or train with --no-action-masks"
             ) from error
-        self.saw_mask |= flags is not None
-        return np.ones(self.translator.spaces.logits, bool) if flags is None else flags
+        if flags is None:
+            return np.ones(self.translator.spaces.logits, bool)
+        self.saw_mask = True
+        return flags
 
     def set_masked(self, masked: bool) -> None:
         """Keep to the environment's action mask, or not. A continuous action has none."""
@@ -246,9 +251,8 @@ class GymnasiumDynamics:
 
     def plain_action(self, state: Instance) -> Floats:
         """An action to try the copy with: the nearest to 0, or the first that is legal."""
-        return self.translator.plain_action(
-            self.legal(state) if self.translator.spaces.masked else None
-        )
+        spaces = self.translator.spaces
+        return self.translator.plain_action(self.legal(state) if spaces.masked else None)
 
     def _is_needed(self, state: Instance) -> bool:
         """An episode's last observation is used only to bootstrap from."""
@@ -263,14 +267,18 @@ class GymnasiumDynamics:
             if state is not self._playing:
                 self._turn_to(state)
         try:
-            first = self.translator.first_action  # the commonest space is worth saving a call
-            taken = (
-                self.translator.unflatten(action) if first is None else int(action.item()) + first
-            )
+            first = self.translator.first_action
+            if first is None:
+                taken = self.translator.unflatten(action)
+            else:  # Discrete is so common that it is worth saving the call
+                taken = int(action.item()) + first
             state.observation, reward, terminated, truncated, state.info = state.step(taken)
             if type(reward) is not float:
                 reward = float(reward if isinstance(reward, float) else np.asarray(reward).item())
-            ending = state.ending = TERMINATED if terminated else TIME_LIMIT if truncated else GOING
+            if terminated:
+                state.ending = TERMINATED
+            else:
+                state.ending = TIME_LIMIT if truncated else GOING
             if state.taps:
                 self.wrapped_rewards.append(reward)
                 reward, optimised = wrappers.own_and_optimised(state.taps, reward)
@@ -283,7 +291,7 @@ class GymnasiumDynamics:
                 f'{self.config.env} gave no info["action_mask"] in its first steps, and now gives '
                 "one: give it from reset() on, or train with --no-action-masks"
             )
-        return reward, UNSTABLE if state.unstable and state.unstable() else ending
+        return reward, UNSTABLE if state.unstable and state.unstable() else state.ending
 
 
 def _draw_from_global_generator(env: Env) -> None:
@@ -300,5 +308,7 @@ def _draw_from_global_generator(env: Env) -> None:
         if each is layers[-1] or issubclass(type(each), Space):
             if getattr(each, "_np_random", None) is None:
                 each._np_random = generator
-            waiting += each.values() if isinstance(each, spaces.Dict) else []
-            waiting += each.spaces if isinstance(each, spaces.Tuple | spaces.OneOf) else []
+            if isinstance(each, spaces.Dict):
+                waiting += each.values()
+            elif isinstance(each, spaces.Tuple | spaces.OneOf):
+                waiting += each.spaces

@@ -16,7 +16,7 @@ from pgterm.kernels.arrays import Floats
 from pgterm.store.records import Conventions
 
 _UNBOUNDED = 1e30  # people write float32's largest number for infinity
-_WIDE = 10
+_WIDE = 10  # bounds of ±this or more may only stand for none
 MISFITS = (ValueError, TypeError, IndexError, KeyError)  # what flattening an observation raises
 
 
@@ -28,8 +28,9 @@ class ActionPart(NamedTuple):
     path: str  # such as `.gear` or `.0.1`, and empty if it is the whole action
 
     def output_names(self) -> list[str]:
-        """Of its means, as `throttle`, or of its alternatives, as `gear=2`."""
-        name, count = self.path[1:], self.where.stop - self.where.start
+        """Names for its means, such as `throttle`, or for its alternatives, such as `gear=2`."""
+        name = self.path[1:]
+        count = self.where.stop - self.where.start
         numbers = [f"{name}[{index}]" for index in range(count)] if count > 1 else [name]
         if isinstance(self.space, spaces.Box):
             return numbers
@@ -38,14 +39,16 @@ class ActionPart(NamedTuple):
         return [f"{number}={first + i}" for number, first, choices in each for i in range(choices)]
 
     def value_in(self, action: Any) -> Any:
-        """A fresh value of its space's type."""
-        space, own = self.space, action[self.where]
+        """Its part of a flat action, as a fresh value of its space's type."""
+        space = self.space
+        own = action[self.where]
         if isinstance(space, spaces.Discrete):
             return int(own.item()) + int(space.start)
         if isinstance(space, spaces.MultiDiscrete):
             return own.reshape(space.shape).astype(space.dtype) + space.start
-        whole = space.dtype.kind != "f"
-        return (np.rint(own) if whole else own).reshape(space.shape).astype(space.dtype)
+        if space.dtype.kind != "f":
+            own = np.rint(own)
+        return own.reshape(space.shape).astype(space.dtype)
 
 
 class Translator:
@@ -58,7 +61,8 @@ class Translator:
         self, config: RunConfig, observations: Space[Any], actions: Space[Any], how: Conventions
     ) -> None:
         self._observations = observations if how.cast_observations else _widened(observations)
-        self.actions, self.observations = actions, observations
+        self.observations = observations
+        self.actions = actions
         self._is_box = isinstance(observations, spaces.Box)
         self.parts, self.spaces = _flat_actions(config.env, actions)
         inputs = _input_count(config.env, observations)
@@ -95,7 +99,7 @@ class Translator:
                 key: Any = next(iter(space)) if isinstance(space, spaces.Dict) else 0
                 space, part = space[key], part[key]
             if space.shape is not None and np.ndim(part) == len(space.shape) + 1:
-                return [*iterate(batch_space(self._observations, 1), given)]
+                return list(iterate(batch_space(self._observations, 1), given))
         return None
 
     def plain_action(self, legal: Any) -> Floats:
@@ -129,10 +133,10 @@ def _widened(space: Space[Any]) -> Space[Any]:
         return spaces.Box(-np.inf, np.inf, space.shape, np.float64)
     if isinstance(space, spaces.Dict):
         return spaces.Dict([(key, _widened(part)) for key, part in space.items()])
-    if isinstance(space, spaces.Tuple | spaces.OneOf):
-        return (spaces.Tuple if isinstance(space, spaces.Tuple) else spaces.OneOf)(
-            map(_widened, space.spaces)
-        )
+    if isinstance(space, spaces.Tuple):
+        return spaces.Tuple(map(_widened, space.spaces))
+    if isinstance(space, spaces.OneOf):
+        return spaces.OneOf(map(_widened, space.spaces))
     return space
 
 
@@ -146,7 +150,7 @@ def _limits(parts: list[ActionPart], flat: Spaces) -> tuple[Any, Any]:
 
 
 def _in_units_of_bounds(flat: Spaces, parts: list[ActionPart], nominal: bool) -> Spaces:
-    """Two finite bounds become ±1. An action with one starts at its value nearest to 0."""
+    """Two finite bounds become ±1. Otherwise 0 stands for the allowed value that is nearest 0."""
     low, high = _limits(parts, flat)
     largest = np.zeros_like(low)  # so that a discrete part stays as it is
     for space, where, _ in parts:
@@ -155,7 +159,9 @@ def _in_units_of_bounds(flat: Spaces, parts: list[ActionPart], nominal: bool) ->
             is_long = kind.kind in "iu" and kind.itemsize > 2
             largest[where] = np.iinfo(kind).max - 1 if is_long else _UNBOUNDED
     bounded = (low > -largest) & (high < largest)
-    is_wide = bounded & (((low == -high) & (high >= _WIDE)) | ((low <= 0) & (high >= _WIDE**6)))
+    is_wide_and_even = (low == -high) & (high >= _WIDE)
+    is_vast = (low <= 0) & (high >= _WIDE**6)
+    is_wide = bounded & (is_wide_and_even | is_vast)
     if nominal:
         bounded &= ~is_wide
     least, most = np.where(bounded, [low, high], [[-1.0], [1.0]])
@@ -204,7 +210,7 @@ def choices_of(space: Space[Any]) -> Any:
 
 def _flat_actions(env: str, actions: Space[Any]) -> tuple[list[ActionPart], Spaces]:
     """The action's parts in the space's own order, and spaces that have no inputs yet."""
-    named = [*leaves(actions)]
+    named = list(leaves(actions))
     found = [space for _, space in named]
     sizes = [x.low.size if isinstance(x, spaces.Box) else len(choices_of(x)) for x in found]
     if not (sizes and all(sizes)):
@@ -215,17 +221,22 @@ def _flat_actions(env: str, actions: Space[Any]) -> tuple[list[ActionPart], Spac
     boxes = [each for each in found if isinstance(each, spaces.Box)]
     low = [x for box in boxes for x in _inside(box.low, np.inf).flat]
     high = [x for box in boxes for x in _inside(box.high, -np.inf).flat]
-    discrete = discrete_spaces(0, np.concatenate([*map(choices_of, found)]))
+    discrete = discrete_spaces(0, np.concatenate([choices_of(space) for space in found]))
     bounds = np.hstack([continuous_spaces(0, low, high).bounds, discrete.bounds])
 
-    parts, firsts = [], {True: 0, False: len(low)}  # of the continuous parts, and of the others
+    parts = []
+    next_continuous, next_discrete = 0, len(low)
     for (path, space), size in zip(named, sizes, strict=True):
-        is_box = isinstance(space, spaces.Box)
-        parts.append(ActionPart(space, slice(firsts[is_box], firsts[is_box] + size), path))
-        firsts[is_box] += size
+        if isinstance(space, spaces.Box):
+            where = slice(next_continuous, next_continuous + size)
+            next_continuous += size
+        else:
+            where = slice(next_discrete, next_discrete + size)
+            next_discrete += size
+        parts.append(ActionPart(space, where, path))
     in_order = sorted((part for part in parts if part.path), key=lambda part: part.where.start)
-    names = [name for part in in_order for name in part.output_names()]
-    return parts, discrete._replace(bounds=bounds, output_names=(*names,))
+    names = tuple(name for part in in_order for name in part.output_names())
+    return parts, discrete._replace(bounds=bounds, output_names=names)
 
 
 def _inside(bound: Any, inwards: float) -> Any:

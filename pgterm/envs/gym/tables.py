@@ -31,6 +31,6 @@ def compiled_table(task: Any, spaces: Spaces, legal: Any) -> dict[str, Any]:
         "dynamics": dynamics,
         "new_states": lambda count: np.zeros((count, STATE_SIZE), np.int64),
         "numbers_of": lambda states: states[:, : len(NUMBERS)],
-        "are_states": lambda rows: {*rows[:, CELL].tolist()} <= task.P.keys(),
+        "are_states": lambda rows: set(rows[:, CELL].tolist()) <= task.P.keys(),
         "runs_on_gpu": True,
     }

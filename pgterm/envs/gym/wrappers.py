@@ -19,28 +19,31 @@ Env = gymnasium.Env[Any, Any]
 
 
 class WithoutOptions(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """Lies over a layer whose `reset` takes a seed alone, as Gymnasium's wrappers pass more."""
+    """Adapts a layer whose `reset` takes only a seed, as Gymnasium's wrappers pass options too."""
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         return self.env.reset(seed=seed)
 
 
 def takes(function: Any, **arguments: Any) -> bool:
-    """Whether its signature accepts these arguments, if it has one to show."""
+    """Whether it may be called with these arguments, as far as its signature shows."""
     try:
         inspect.signature(function).bind(**arguments)
-    except (TypeError, ValueError) as error:
-        return isinstance(error, ValueError)
+    except TypeError:
+        return False
+    except ValueError:  # a function in C has no signature
+        pass
     return True
 
 
 def taking_options(env: Any) -> Any:
-    """The environment, under an adapter if it needs one."""
-    needs = isinstance(env, gymnasium.Env) and not takes(env.reset, seed=0, options=None)
-    return WithoutOptions(env) if needs and takes(env.reset, seed=0) else env
+    """The environment, adapted if need be so that its `reset` takes options."""
+    if not isinstance(env, gymnasium.Env) or takes(env.reset, seed=0, options=None):
+        return env
+    return WithoutOptions(env) if takes(env.reset, seed=0) else env
 
 
-# These are added unasked.
+# The wrappers that Gymnasium or pgterm adds unasked.
 ROUTINE = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, WithoutOptions)
 # Returns are reported from beneath these.
 _MARKING = (gymnasium.RewardWrapper, wrappers.NormalizeReward, wrappers.RecordEpisodeStatistics)
@@ -59,7 +62,9 @@ def wrapper_names(env: Env) -> list[str]:
 def time_limit_of(env: Env, apart_from_outermost: bool = False) -> int | None:
     """The shortest of its TimeLimit wrappers."""
     limits = [each for each in layers(env) if isinstance(each, wrappers.TimeLimit)]
-    return min((int(x._max_episode_steps) for x in limits[apart_from_outermost:]), default=None)
+    if apart_from_outermost:
+        limits = limits[1:]
+    return min((int(each._max_episode_steps) for each in limits), default=None)
 
 
 def refuse_unreachable_length(config: RunConfig, env: Env) -> None:
@@ -74,28 +79,36 @@ def refuse_unreachable_length(config: RunConfig, env: Env) -> None:
 
 
 def refuse_moving_observations(config: RunConfig, env: Env, outliving: list[str]) -> None:
-    """Raise UsageError if a wrapper that keeps state makes two things of one observation."""
-    for wrapper in (x for x in layers(env) if isinstance(x, gymnasium.ObservationWrapper)):
-        name, results = type(wrapper).__name__, set()
-        kept = [x for key, x in vars(wrapper).items() if _is_among(f"{name}.{key}", outliving)]
-        if kept and not any("random" in type(each).__module__ for each in kept):  # or it is noise
-            with contextlib.suppress(Exception):
-                inner = wrapper.env.reset(seed=0)[0]
-                for _ in range(2):
-                    with generators_from(0):
-                        wrapper.env.reset(seed=0)
-                        results.add(fingerprint(wrapper.observation(copy.deepcopy(inner))))
-        normalises = isinstance(wrapper, wrappers.NormalizeObservation)
-        if len(results) > 1 or (normalises and wrapper.update_running_mean):  # type: ignore[attr-defined]
+    """Raise UsageError if a wrapper's treatment of observations changes as it sees more."""
+    for wrapper in layers(env):
+        if isinstance(wrapper, gymnasium.ObservationWrapper) and _learns(wrapper, outliving):
             raise UsageError(
-                f"--env {config.env}: its wrapper {name} changes the observations as training goes "
-                "on, and what it learns cannot be saved with the policy. Remove it, and train with "
-                "--normalize-observations"
+                f"--env {config.env}: its wrapper {type(wrapper).__name__} changes the "
+                "observations as training goes on, and what it learns cannot be saved with the "
+                "policy. Remove it, and train with --normalize-observations"
             )
 
 
-def _is_among(attribute: str, parts: list[str]) -> bool:
-    return any(f"{part}.".startswith(f"{attribute}.") for part in parts)
+def _learns(wrapper: Any, outliving: list[str]) -> bool:
+    """Whether it keeps state, and gives two results for the same observation."""
+    if isinstance(wrapper, wrappers.NormalizeObservation) and wrapper.update_running_mean:
+        return True
+    kept = [
+        value
+        for key, value in vars(wrapper).items()
+        if any(f"{name}.".startswith(f"{type(wrapper).__name__}.{key}.") for name in outliving)
+    ]
+    adds_noise = any("random" in type(value).__module__ for value in kept)
+    if not kept or adds_noise:
+        return False
+    results = set()
+    with contextlib.suppress(Exception):
+        inner = wrapper.env.reset(seed=0)[0]
+        for _ in range(2):
+            with generators_from(0):
+                wrapper.env.reset(seed=0)
+                results.add(fingerprint(wrapper.observation(copy.deepcopy(inner))))
+    return len(results) > 1
 
 
 class RewardTap:
@@ -126,25 +139,26 @@ def tap_own_rewards(env: Env) -> list[RewardTap]:
 
 
 def own_and_optimised(taps: list[RewardTap], outermost: float) -> tuple[float, float]:
-    """This step's innermost reward that is one number, and its outermost before any normalising.
+    """A step's own reward, and the one that is optimised, before any normalising.
 
-    A wrapper may take several steps.
+    The first is the innermost that is one number. It is a sum, as a wrapper may take several steps.
     """
-    own, optimised = None, outermost
+    own = None
+    optimised = outermost
     for tap in reversed(taps):
         if tap.paid and np.size(tap.paid[0]) == 1:
             own = sum(float(np.asarray(each).item()) for each in tap.paid)
             if tap.is_normalised:
                 optimised = own
         tap.paid.clear()
-    return outermost if own is None else own, optimised
+    return (outermost if own is None else own), optimised
 
 
 def reshapes_rewards(env: Env, seen: list[tuple[float, float]], outliving: list[str]) -> bool:
     """Whether its wrappers may do more than rescale, given some own and optimised rewards.
 
-    A few steps cannot rule out a rare penalty, so any may, but for one that keeps running
-    statistics and every sign.
+    A few steps cannot rule out a rare penalty, so any reward wrapper is taken to. The exception is
+    one that keeps running statistics and changed no sign, which is taken for a normaliser.
     """
     changing = [each for each in layers(env) if isinstance(each, gymnasium.RewardWrapper)]
     names = tuple(f"{type(each).__name__}." for each in changing)
