@@ -39,7 +39,6 @@ COMMANDS = {
 
 
 def main(words: Sequence[str] | None = None) -> int:
-    """Run a command line, and return its exit status."""
     if words is None and any(":" in word for word in sys.argv[1:]):  # it may name a user's module
         _restart_with_fixed_hashes()
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -56,7 +56,6 @@ class UserCodeCrash(RunError):
 
 
 def require_extra(extra: str, module: str, wanted_by: str) -> None:
-    """Raise UsageError, saying what to install, unless an optional module is there."""
     if not importlib.util.find_spec(module):
         raise UsageError(
             f"{wanted_by} needs the {extra} extra: in pgterm's checkout, pip install '.[{extra}]'"

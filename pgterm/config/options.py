@@ -61,7 +61,6 @@ class Option:
 
 
 def options_of(struct: type[msgspec.Struct]) -> dict[str, Option]:
-    """The options among a struct's fields, by name and in order."""
     options = {}
     for field in msgspec.structs.fields(struct):
         for option in getattr(field.type, "__metadata__", ()):

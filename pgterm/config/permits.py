@@ -16,8 +16,6 @@ _ARGUMENTS = {"--env": "env", "--wrapper": "wrappers", "--estimator": "estimator
 
 
 class Permit(msgspec.Struct, frozen=True):
-    """The environment, wrappers and estimators that the user has named."""
-
     env: str | None = None
     wrappers: tuple[str, ...] = ()
     estimators: tuple[str, ...] = ()
@@ -43,7 +41,6 @@ class Permit(msgspec.Struct, frozen=True):
         return [(flag, name) for flag, name in pairs if ":" in name]
 
     def flags(self) -> list[str]:
-        """The words that give it on a command line."""
         return [word for pair in dict.fromkeys(self.imports()) for word in pair]
 
     def applied_to(self, config: RunConfig, training: bool = True) -> RunConfig:
@@ -71,7 +68,6 @@ class Permit(msgspec.Struct, frozen=True):
         )
 
     def require(self, needed: "Permit") -> None:
-        """Raise UsageError unless this names all that `needed` does."""
         missing = [pair for pair in dict.fromkeys(needed.imports()) if pair not in self.imports()]
         for flag, name in missing:
             if lives_in_memory(name):

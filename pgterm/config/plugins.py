@@ -42,21 +42,19 @@ class Plugin(msgspec.Struct, frozen=True):
     def as_estimator(self, name: str) -> Estimator:
         """Its row, as in `ESTIMATORS`. `training/estimating.py` supplies the function."""
         like = ESTIMATORS[self.like]
-        if self.kind == "estimator":
-            row = dataclasses.replace(like, formula="your own", on_host=True)
-            replaced = ["gae_lambda", "n_step"]
-        else:
-            formula = f"as {like.name}, under your surrogate"
-            row = dataclasses.replace(like, formula=formula, update_rule="users-surrogate")
-            replaced = ["clip"]
+        is_surrogate = self.kind == "surrogate"
+        replaced = ["clip"] if is_surrogate else ["gae_lambda", "n_step"]
         kept = [option for option in like.options if option not in replaced]
         return dataclasses.replace(
-            row,
+            like,
             name=name,
+            formula=f"as {like.name}, under your surrogate" if is_surrogate else "your own",
             summary=self.summary,
             bias="unknown",
             variance="unknown",
             options=(*kept, "estimator_args"),
+            update_rule="users-surrogate" if is_surrogate else like.update_rule,
+            on_host=like.on_host if is_surrogate else True,
         )
 
 
@@ -85,7 +83,6 @@ def _marked(function: Function | None, kind: Kind, like: str) -> Any:
 
 
 def _like(kind: Kind, critic: bool | None = None, like: str | None = None) -> str:
-    """The built-in estimator that a decorator's arguments choose."""
     if kind == "surrogate":
         allowed = [name for name, row in ESTIMATORS.items() if row.uses("clip")]
         like = like or "ppo"

@@ -74,14 +74,12 @@ def check(config: RunConfig) -> None:
 
 @functools.cache
 def tuned_settings() -> dict[str, dict[str, Any]]:
-    """The measured settings for each environment that has some."""
     import tomllib  # slow to import, and most commands never need it
 
     return tomllib.loads(Path(__file__).with_name("tuned.toml").read_text(encoding="utf-8"))
 
 
 def users_of(option: str) -> list[str]:
-    """The built-in estimators that use an option."""
     return [name for name, row in ESTIMATORS.items() if row.uses(option)]
 
 
@@ -184,7 +182,6 @@ def with_estimator(config: RunConfig, name: str) -> RunConfig:
 
 
 def say_past_horizon(config: RunConfig) -> None:
-    """Give notice if the run is longer than its schedules."""
     if config.anneal_horizon and config.annealed_before + config.length > config.anneal_horizon:
         ramps = schedules.ramps(config).items()
         notice(
@@ -240,7 +237,6 @@ def typed(name: str, value: Any) -> Any:
 
 
 def typed_or_switch(name: str, value: Any) -> Any:
-    """The checked value of an option, or of a switch such as `tuned`."""
     return bool(value) if name in SWITCHES else typed(name, value)
 
 

@@ -201,7 +201,6 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
         return self.minibatches if self.method.reuses_batch else 1
 
     def has_layer(self, kind: str) -> bool:
-        """Whether --layers has a "conv", or a "gru"."""
         return bool(self.layers and any(each[0] == kind for each in read_layers(self.layers)))
 
     @property
@@ -245,5 +244,4 @@ def method_of(estimator: str, plugin: Plugin | None) -> Estimator:
 
 
 def flag(name: str) -> str:
-    """The long flag of one of RunConfig's options, or of a switch such as `tuned`."""
     return OPTIONS[name].flag if name in OPTIONS else "--" + name.replace("_", "-")

@@ -139,7 +139,6 @@ def first_value(config: RunConfig, name: str) -> Any:
 
 
 def ramps(config: RunConfig) -> dict[str, Ramp]:
-    """The ramp of each setting that moves."""
     ends = {name: read_span(name, text)[1] for name, text in config.schedule.items()}
     if config.anneal_lr:
         ends |= dict.fromkeys(RATES, 0.0)
@@ -183,7 +182,6 @@ def settings_at(config: RunConfig, iterations: int, env_steps: int) -> RunConfig
 
 
 def without_schedules(config: RunConfig, names: Collection[str]) -> RunConfig:
-    """The config with these settings held where they start."""
     kept = {name: text for name, text in config.schedule.items() if name not in names}
     horizon = config.anneal_horizon if kept or config.anneal_lr else None
     return replace(config, schedule=kept, anneal_horizon=horizon)

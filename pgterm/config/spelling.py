@@ -87,7 +87,6 @@ def read_text(option: Option, text: str) -> Any:
 
 
 def read_option(name: str, text: str) -> Any:
-    """`read_text` for one of RunConfig's options, as the type that the log holds."""
     return typed(name, read_text(OPTIONS[name], text.strip()))
 
 

@@ -76,7 +76,6 @@ def _labels(configs: Sequence[RunConfig], sources: Sequence[str], digits: int) -
 
 
 def _differs(name: str, configs: Sequence[RunConfig]) -> bool:
-    """Whether the option's value, or whether it is used at all, is not the same in all."""
     first, *rest = ((getattr(x, name), x.is_known and x.method.uses(name)) for x in configs)
     return any(each != first for each in rest)
 

@@ -11,8 +11,6 @@ _JSON_WORDS = {"true": True, "false": False, "null": None}
 
 
 class WrapperCall(NamedTuple):
-    """What to call on the environment, and what else to pass."""
-
     name: str
     arguments: tuple[Any, ...]
     keywords: dict[str, Any]

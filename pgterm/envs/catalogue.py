@@ -1,13 +1,12 @@
 """The environments that pgterm knows by name. Any other id runs through Gymnasium."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
-if TYPE_CHECKING:
-    from pgterm.config import RunConfig
-    from pgterm.store.records import Header
+from pgterm.config import RunConfig
+from pgterm.store.records import Header
 
 Simulator = Literal["compiled", "mujoco", "gymnasium"]
 
@@ -17,8 +16,6 @@ STEP_CAP = 100_000
 
 @dataclass(frozen=True)
 class Discrete:
-    """An action space of `count` alternatives."""
-
     count: int
 
     def __str__(self) -> str:
@@ -127,7 +124,7 @@ def solved_within(threshold: float | None, ep_len: int | None, usual: int | None
     return float(threshold) if threshold is not None and ep_len in (None, usual) else None
 
 
-def config_as_trained(header: "Header") -> "RunConfig":
+def config_as_trained(header: Header) -> RunConfig:
     """A session's config, with the simulator and masking that it had, if those are not default."""
     config, facts = header.config, header.environment
     entry = CATALOGUE.get(config.env)

@@ -47,7 +47,6 @@ class Spaces(NamedTuple):
 
     @property
     def logits(self) -> int:
-        """How many alternatives its discrete parts have in all."""
         return int(self.choices.sum())
 
     @property
@@ -61,7 +60,6 @@ class Spaces(NamedTuple):
 
     @property
     def has_bytes(self) -> bool:
-        """Whether a batch stores the picture as bytes."""
         return bool(self.picture and self.picture.is_bytes)
 
     @property
@@ -84,7 +82,6 @@ class Spaces(NamedTuple):
         return stored
 
     def unpacked(self, stored: Floats) -> Floats:
-        """Flat observations, from what `packed` gave."""
         if not (self.picture and self.has_bytes):
             return stored
         start, size = self.picture.start, self.picture.size
@@ -137,7 +134,6 @@ class Spaces(NamedTuple):
 
 
 def discrete_spaces(inputs: int, choices: Any) -> Spaces:
-    """The spaces for actions with this many alternatives in each of their parts."""
     counts = np.array(choices, np.int64).ravel()
     return Spaces(inputs, counts, np.array([np.zeros_like(counts), counts - 1], np.float32))
 
@@ -181,7 +177,6 @@ class Environment:
 
 
 def catalogued(entry: Entry, config: RunConfig, **parts: Any) -> Environment:
-    """An environment that the catalogue describes, given the parts that step it."""
     if isinstance(entry.actions, Discrete):
         spaces = discrete_spaces(entry.inputs, entry.actions.count)
     else:

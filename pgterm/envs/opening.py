@@ -1,5 +1,6 @@
 """Opening a run's environment on one of the three simulators."""
 
+import functools
 import importlib
 import sys
 from collections.abc import Iterable
@@ -10,7 +11,6 @@ from pgterm.config import RunConfig
 from pgterm.envs.catalogue import CATALOGUE, Entry
 from pgterm.envs.environment import Environment, catalogued
 from pgterm.errors import UsageError
-from pgterm.kernels.arrays import Ints
 from pgterm.store.records import Conventions, Header
 
 
@@ -69,13 +69,11 @@ def _no_such_simulator(
 
 
 def _open_compiled(entry: Entry, config: RunConfig) -> Environment:
+    opened = functools.partial(catalogued, entry, config, simulator="compiled")
     if entry.family == "lander":
         from pgterm.kernels.envs import lander
 
-        return catalogued(
-            entry,
-            config,
-            simulator="compiled",
+        return opened(
             dynamics=lander.Lander(**entry.constants),
             new_states=lander.new_states,
             numbers_of=lander.numbers_of,
@@ -85,28 +83,18 @@ def _open_compiled(entry: Entry, config: RunConfig) -> Environment:
     if entry.family == "picture":
         from pgterm.kernels.envs import crumbs
 
-        def are_states(rows: Ints) -> bool:
-            cells = rows[:, crumbs.MOUSE :]
-            return bool(((cells >= 0) & (cells < crumbs.SIDE**2)).all())
-
-        return catalogued(
-            entry,
-            config,
-            simulator="compiled",
+        return opened(
             dynamics=crumbs.Crumbs(),
             new_states=lambda count: np.zeros((count, crumbs.NUMBERS), np.int64),
             numbers_of=lambda states: states,
-            are_states=are_states,
+            are_states=lambda rows: np.isin(rows[:, crumbs.MOUSE :], range(crumbs.SIDE**2)).all(),
         )
 
     from pgterm.kernels.envs import CLASSIC_NUMBERS, STATE_SIZE
 
     module, name = entry.dynamics.split(".")
     kind = getattr(importlib.import_module(f"pgterm.kernels.envs.{module}"), name)
-    return catalogued(
-        entry,
-        config,
-        simulator="compiled",
+    return opened(
         dynamics=kind(**entry.constants),
         new_states=lambda count: np.zeros((count, STATE_SIZE)),
         numbers_of=lambda states: states[:, :CLASSIC_NUMBERS],

@@ -21,8 +21,6 @@ class Seen(NamedTuple):
 
 @dataclass(frozen=True)
 class Task:
-    """One of Gymnasium's MuJoCo tasks: its model, observation, reward and healthy range."""
-
     model_file: str
     frame_skip: int
     reset_noise: float

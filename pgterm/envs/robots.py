@@ -48,7 +48,6 @@ class MujocoSimulations:
         return np.array(rows, np.int64)
 
     def engine(self) -> Engine:
-        """The addresses of the model and of MuJoCo's functions."""
         model = self.model
         folder = Path(mujoco.__file__).parent
         # By its version, as going back from MuJoCo 4 to 3 leaves the newer library beside it.

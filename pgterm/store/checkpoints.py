@@ -29,7 +29,6 @@ class DamagedCheckpoint(Exception):
 
 
 def require(condition: Any, name: str) -> None:
-    """Raise DamagedCheckpoint, naming the array, unless the condition holds."""
     if not condition:
         raise DamagedCheckpoint(f"its {name} does not fit this run")
 
@@ -64,7 +63,6 @@ def path_of(session: Path, iteration: int) -> Path:
 
 
 def load(path: Path) -> Arrays:
-    """A checkpoint's arrays. Raises DamagedCheckpoint if it cannot be read."""
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > LARGEST_BYTES:

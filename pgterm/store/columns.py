@@ -110,7 +110,6 @@ class ColumnLog(SessionLog):
 
     @property
     def names(self) -> list[str]:
-        """The figures that it has at some iteration."""
         self._convert()
         return list(self._columns)
 

@@ -6,9 +6,9 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 from pgterm.errors import UsageError
 
@@ -36,23 +36,29 @@ def once_closed(action: Callable[..., T], *arguments: Any) -> T:
         time.sleep(0.01)
 
 
+@contextlib.contextmanager
+def _replacing(path: Path, draft: Path) -> Iterator[BinaryIO]:
+    """A new file to write, which takes the path's place only if the block succeeds."""
+    draft.unlink(missing_ok=True)
+    try:
+        with draft.open("xb") as file:
+            yield file
+        once_closed(draft.replace, path)
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise
+
+
 def write_atomically(path: Path, content: bytes | memoryview, durable: bool = False) -> None:
     """Replace a file whole, so that a reader or a crash finds the old one or the new.
 
     With `durable`, the content reaches the disk before it replaces anything.
     """
-    draft = path.with_name(DRAFT)
-    draft.unlink(missing_ok=True)
-    try:
-        with draft.open("xb") as file:
-            file.write(content)
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        once_closed(draft.replace, path)
-    except OSError:
-        draft.unlink(missing_ok=True)
-        raise
+    with _replacing(path, path.with_name(DRAFT)) as file:
+        file.write(content)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
 
 
 def export_to(path: Path, content: Iterable[bytes]) -> None:
@@ -64,24 +70,16 @@ def export_to(path: Path, content: Iterable[bytes]) -> None:
         if path.exists() and not path.is_file():
             with path.open("wb") as stream:
                 stream.writelines(content)
-        else:
-            _replace_whole(Path(os.path.realpath(path)), content)
+            return
+        target = Path(os.path.realpath(path))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".{target.name[:100]}.{os.getpid()}.draft")
+        with _replacing(target, draft) as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            file.writelines(content)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from error
-
-
-def _replace_whole(path: Path, content: Iterable[bytes]) -> None:
-    draft = path.with_name(f".{path.name[:100]}.{os.getpid()}.draft")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with draft.open("wb") as file:
-            if path.exists():
-                shutil.copymode(path, draft)
-            file.writelines(content)
-        draft.replace(path)
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
 
 
 def short_digest(content: bytes) -> str:
@@ -105,7 +103,6 @@ class ReportFolder:
         return not os.path.lexists(path)
 
     def write(self, name: str, content: bytes) -> None:
-        """Write a file, and record it as pgterm's own."""
         self._digests.append(short_digest(content).encode())
         export_to(self._list, [b"\n".join(dict.fromkeys(self._digests))])
         export_to(self._folder / name, [content])

@@ -31,7 +31,6 @@ MOST_SESSIONS = 10_000
 
 
 def root() -> Path:
-    """Where new sessions go: $PGTERM_SESSIONS, or ./sessions."""
     return Path(os.environ.get("PGTERM_SESSIONS") or "sessions").expanduser()
 
 
@@ -133,7 +132,6 @@ def find_sessions(name: str) -> list[Path]:
 
 
 def safe_name(words: str) -> str:
-    """The words, as a name for a file or a folder."""
     return re.sub(r"[^\w.=-]+", "-", words).encode()[:120].decode(errors="ignore")
 
 
@@ -210,7 +208,6 @@ def _is_locked(folder: Path) -> bool:
 
 
 def is_being_written(folder: Path) -> bool:
-    """Whether some process holds a session's lock, or its group's."""
     if _is_locked(folder):
         return True
     group = _group_of(folder)

@@ -52,7 +52,6 @@ def _is_pgterms(log: Path) -> bool:
 
 
 def title_of(folder: Path) -> str:
-    """The name that the user gave a session, if any."""
     file = folder / _TITLE
     if file.is_symlink() or not file.is_file():
         return ""
@@ -89,8 +88,8 @@ def unpack(files: dict[str, bytes], folder: Path) -> None:
     """Write what `packed` gave into a folder. Any other name is refused."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with contextlib.ExitStack() as done:
-            done.callback(folders.take_lock(folder).release)
+        with contextlib.ExitStack() as after:
+            after.callback(folders.take_lock(folder).release)
             for name, content in files.items():
                 if not _OUR_NAMES.fullmatch(name):
                     raise UsageError(f"{name!r} is no part of a session")
@@ -101,7 +100,6 @@ def unpack(files: dict[str, bytes], folder: Path) -> None:
 
 
 def own_copy(example: Path, config: RunConfig) -> Path:
-    """A new session under the root, with the example's log and checkpoints."""
     copy = folders.new_folder(config, folders.root().absolute())
     unpack(packed(example), copy)
     return copy

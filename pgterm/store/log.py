@@ -61,7 +61,6 @@ class SessionLog:
 
     @property
     def finished(self) -> bool:
-        """Whether the run reached its length or its --target."""
         return bool(self.end and self.end.status == "finished")
 
     @property
@@ -81,7 +80,6 @@ class SessionLog:
         return self.end.status if self.end else "cut off"
 
     def require_update(self, update: int) -> None:
-        """Raise UsageError unless the log holds this update."""
         if not 0 <= update < self.length:
             known = f"0 to {self.length - 1}" if self.length else "none"
             raise UsageError(f"there is no update {max(update, 0)}: this session has {known}")

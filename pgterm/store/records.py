@@ -49,8 +49,6 @@ USERS = Conventions(
 
 
 class EnvironmentFacts(msgspec.Struct, frozen=True):
-    """What a run's environment was, as its header records it."""
-
     stepper: str
     inputs: Count
     outputs: Count
@@ -78,15 +76,12 @@ class Header(msgspec.Struct, frozen=True, kw_only=True, tag="header"):
 
     @property
     def conventions(self) -> Conventions:
-        """How its environment's numbers are read."""
         if self.environment and self.environment.conventions:
             return self.environment.conventions
         return msgspec.structs.replace(BUILT_IN, pictures=False)
 
 
 class Iteration(msgspec.Struct, frozen=True, kw_only=True, tag="iteration", gc=False):
-    """One iteration's figures."""
-
     iteration: Count
     env_steps: Count
     eval_steps: Count

@@ -44,7 +44,6 @@ class SessionWriter:
     def create(
         cls, folder: Path, header: Header, group: SessionGroup | None = None
     ) -> "SessionWriter":
-        """Start a session in a folder that holds none."""
         try:
             with contextlib.ExitStack() as on_failure:
                 folder.mkdir(parents=True, exist_ok=True)

@@ -58,7 +58,6 @@ def _is_timestamp(value: Any) -> bool:
 
 
 def is_transparent(value: Any) -> bool:
-    """Whether its fingerprint can see all that it holds."""
     return _survey(value, ())[1]
 
 

@@ -73,7 +73,6 @@ def lives_in_memory(name: str) -> bool:
 
 
 def ask_again(name: str, argument: str) -> UsageError:
-    """The error for an object that only the script which made it can pass again."""
     return UsageError(
         f"{name} was an object in a script or notebook, which no file can bring back: open this "
         f"from Python, and pass it again as {argument}="

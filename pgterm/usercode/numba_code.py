@@ -60,7 +60,6 @@ def checked_class(kind: type) -> type:
 
 
 def plain_report(error: Exception) -> str:
-    """Numba's whole report, without its colours."""
     return re.sub(r"\x1b\[\d*m", "", str(error))
 
 

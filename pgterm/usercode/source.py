@@ -113,7 +113,6 @@ def file_digest(file: Path) -> str:
 
 
 def package_digest(module: str) -> str | None:
-    """A short digest of all the Python files in the module's top package."""
     top = module.partition(".")[0]
     spec = find_module(top) if top.isidentifier() else None
     if not spec:

@@ -25,7 +25,6 @@ class Variable(NamedTuple):
     name: str
 
     def get(self) -> Any:
-        """Its value now, or UNSET."""
         if isinstance(self.owner, types.CellType):
             return _attribute(self.owner, "cell_contents")
         names = vars(self.owner) if isinstance(self.owner, type) else self.owner

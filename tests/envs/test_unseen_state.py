@@ -20,7 +20,7 @@ from pgterm.usercode.fingerprints import fingerprint
 from pgterm.usercode.variables import UserCode
 from running import finish, launch, results, train
 
-# Copies of 20 steps in episodes of 6 leave PPO in mid-episode.
+# With 20 steps for each copy, and episodes of 6, PPO's batches end in mid-episode.
 WAYS = {
     "episodes": {"estimator": "reward-to-go", "batch_size": 80, "eval_batch_size": 30},
     "copies": {"estimator": "ppo", "batch_size": 80, "eval_batch_size": 30, "num_envs": 4},

@@ -1,4 +1,4 @@
-"""A user's class with `reset`, `observe` and `step`, on the compiled stepper."""
+"""A user's class with `reset`, `observe` and `step`, on the compiled simulator."""
 
 import re
 from pathlib import Path

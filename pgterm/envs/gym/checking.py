@@ -37,8 +37,7 @@ def check_interface(dynamics: GymnasiumDynamics, env: Env, masked: bool) -> list
     ]
     has_spaces = not faults
     if has_spaces:
-        dynamics.translate_for(env)
-        dynamics.set_masked(masked)
+        dynamics.translate_for(env, masked)
     remarks: list[str] = []
     try:
         faults.extend(_faults(dynamics, outermost, remarks if has_spaces else None))

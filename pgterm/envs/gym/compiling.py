@@ -282,7 +282,6 @@ def _both_ways(
     action_generator = np.random.default_rng(0)
 
     def call(name: str, compiled_argument: int, *arguments: Any) -> Any:
-        """Call a method both ways, and return Python's result."""
         codes[name].ctypes(row.ctypes.data, compiled_argument)
         try:
             with np.errstate(all="ignore"):

@@ -112,11 +112,10 @@ def _with_first_copy(dynamics: GymnasiumDynamics, facts: EnvironmentFacts | None
     config = dynamics.config
     dynamics.spare = dynamics.new_instance()
     env = dynamics.spare.env
-    dynamics.translate_for(env)
     task: Any = env.unwrapped
     # No other task of Gymnasium's has a mask.
     is_taxi = type(task).__module__ == "gymnasium.envs.toy_text.taxi"
-    dynamics.set_masked(bool(facts.masked) if facts else is_taxi and config.action_masks)
+    dynamics.translate_for(env, bool(facts.masked) if facts else is_taxi and config.action_masks)
     if is_taxi and dynamics.translator.spaces.masked and not config.wrappers:
         masks = [task.action_mask(state) for state in range(len(task.P))]
         dynamics.translator.legal_by_state = np.array(masks, bool)

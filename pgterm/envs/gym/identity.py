@@ -29,8 +29,6 @@ _FILE_EVENTS = ("open", "os.scandir", "os.listdir")
 
 @dataclasses.dataclass
 class Loaded:
-    """What was imported and opened while something was being loaded."""
-
     modules: set[str] = dataclasses.field(default_factory=set)
     read: dict[str, str] = dataclasses.field(default_factory=dict)  # digests, by absolute path
     written: set[str] = dataclasses.field(default_factory=set)

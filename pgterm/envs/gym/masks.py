@@ -62,7 +62,6 @@ def flags_of(mask: Any, space: Any) -> Flags:
 
 
 def mask_in(holder: Any) -> Any:
-    """The mask in an info or a Dict observation, if there is one."""
     if isinstance(holder, Mapping):
         for key in _KEYS:
             if key in holder:

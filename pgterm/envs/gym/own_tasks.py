@@ -32,8 +32,6 @@ class CartPoleNoVel(CartPoleEnv):
 
 
 class _Compiled(gymnasium.Env[Any, Any]):
-    """One copy of a compiled environment."""
-
     dynamics: Any
     states: Any
 
@@ -70,8 +68,6 @@ class CompiledLander(_Compiled):
 
 
 class Crumbs(_Compiled):
-    """The picture game."""
-
     metadata = {"render_modes": [], "render_fps": 6}  # noqa: RUF012
 
     def __init__(self) -> None:

@@ -148,7 +148,6 @@ def _faults_in_use(rules: Any) -> Iterator[str]:
 
 
 def follows_protocol(kind: object) -> bool:
-    """Whether this is a class that means to be a compiled environment."""
     is_plain = isinstance(kind, type) and not issubclass(kind, gymnasium.Env)
     return is_plain and hasattr(kind, "step") and not hasattr(kind, "action_space")
 

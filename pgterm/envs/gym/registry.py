@@ -108,7 +108,6 @@ def find_spec(config: RunConfig, saved: Header | None = None) -> EnvSpec:
 
 
 def _registered_spec(config: RunConfig) -> EnvSpec:
-    """An id's registration, in its newest version if it names none."""
     module, _, name = config.env.rpartition(":")
     with _explained(config):
         namespace, base, version = registration.parse_env_id(name)

@@ -89,10 +89,10 @@ class GymnasiumDynamics:
         """Only the fingerprints that are the same in any copy with the same history."""
         return {name: each for name, each in fingerprints.items() if name not in self.clocks}
 
-    def translate_for(self, env: Env) -> None:
-        self.translator = Translator(
-            self.config, env.observation_space, env.action_space, self.conventions
-        )
+    def translate_for(self, env: Env, masked: bool) -> None:
+        observations, actions = env.observation_space, env.action_space
+        self.translator = Translator(self.config, observations, actions, self.conventions)
+        self.set_masked(masked)
 
     def start_afresh(self) -> None:
         """Close the copies, and put the user's variables back as they were before training."""
@@ -117,7 +117,6 @@ class GymnasiumDynamics:
         self._handed_down, self.training = self.training, []
 
     def new_states(self, count: int) -> list[Instance]:
-        """That many more copies, for training."""
         inherited, self._handed_down = self._handed_down, []
         for surplus in inherited[count:]:
             self.discard(surplus)
@@ -139,15 +138,14 @@ class GymnasiumDynamics:
     def close(self) -> None:
         while self.on_close:
             self.on_close.pop()()
-        if spare := self.spare:
+        if self.spare:
+            self.discard(self.spare)
             self.spare = None
-            self.discard(spare)
         for instances in (self.evaluating, self.training):
             while instances:
                 self.discard(instances.pop())
 
     def discard(self, instance: Instance) -> None:
-        """Close one copy. A failure there is only a notice."""
         try:
             instance.env.close()
         except (Exception, SystemExit) as error:

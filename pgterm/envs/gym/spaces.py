@@ -58,24 +58,32 @@ class Translator:
     """
 
     def __init__(
-        self, config: RunConfig, observations: Space[Any], actions: Space[Any], how: Conventions
+        self,
+        config: RunConfig,
+        observations: Space[Any],
+        actions: Space[Any],
+        conventions: Conventions,
     ) -> None:
-        self._observations = observations if how.cast_observations else _widened(observations)
+        self._observations = (
+            observations if conventions.cast_observations else _widened(observations)
+        )
         self.observations = observations
         self.actions = actions
         self._is_box = isinstance(observations, spaces.Box)
         self.parts, self.spaces = _flat_actions(config.env, actions)
         inputs = _input_count(config.env, observations)
-        picture = picture_in(observations, config.has_layer("conv")) if how.pictures else None
+        picture = (
+            picture_in(observations, config.has_layer("conv")) if conventions.pictures else None
+        )
         self.spaces = self.spaces._replace(inputs=inputs, picture=picture)
         # An array of this shape needs no flattening.
         self.flat_shape = (self.spaces.inputs,) if self._is_box else None
         self.first_action = int(actions.start) if isinstance(actions, spaces.Discrete) else None
         self.limits: Any = None  # the space's own bounds, if actions are in units of them
         self.legal_by_state: Any = None  # the action mask, where it follows from the observation
-        if how.scaled_actions and not config.raw_actions and self.spaces.means:
+        if conventions.scaled_actions and not config.raw_actions and self.spaces.means:
             self.limits = _limits(self.parts, self.spaces)
-            self.spaces = _in_units_of_bounds(self.spaces, self.parts, how.nominal_bounds)
+            self.spaces = _in_units_of_bounds(self.spaces, self.parts, conventions.nominal_bounds)
 
     @property
     def has_doubles(self) -> bool:

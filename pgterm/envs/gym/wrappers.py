@@ -60,7 +60,6 @@ def wrapper_names(env: Env) -> list[str]:
 
 
 def time_limit_of(env: Env, apart_from_outermost: bool = False) -> int | None:
-    """The shortest of its TimeLimit wrappers."""
     limits = [each for each in layers(env) if isinstance(each, wrappers.TimeLimit)]
     if apart_from_outermost:
         limits = limits[1:]
