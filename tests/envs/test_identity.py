@@ -290,3 +290,11 @@ def test_a_module_that_does_not_give_the_task_is_told_so(shop, cli, file, id, wo
     Path(file).touch()
     outcome = cli(f"train --env {id}")
     assert outcome.status == 2 and words in outcome.err
+
+
+@pytest.mark.parametrize("env", ["CartPole-v1", "CartPoleNoVel-v1"])
+def test_a_built_in_task_under_a_wrapper_does_not_change_with_the_release(env):
+    wrapper = "gymnasium.wrappers:FrameStackObservation(stack_size=2)"
+    run = pgterm.train(pgterm.configure(env=env, wrappers=[wrapper], **TINY))
+    list(run)
+    assert pgterm.load(run).header.environment.task.modules == {}

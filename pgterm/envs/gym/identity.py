@@ -136,7 +136,8 @@ def describe(
     """
     imported = [name for each in loads for name in each.modules]
     own = source.users_modules([*roots, *code.modules, *imported])
-    installed = {name.partition(".")[0] for name in roots - own.keys()} - {"gymnasium"}
+    installed = {name.partition(".")[0] for name in roots - own.keys()}
+    installed -= {"gymnasium", "pgterm"}  # whose versions the header has apart from the task
     modules = {name: digest_as_loaded(name) for name in own.keys() | installed}
     modules["(not in a file)"] = code_in_memory(code, own)
 
