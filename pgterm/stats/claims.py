@@ -38,7 +38,6 @@ class Returns(NamedTuple):
 
     @classmethod
     def of(cls, returns: Numbers) -> "Returns":
-        """The summary of these returns."""
         mean = float(returns[0] + (returns - returns[0]).mean())  # exact if they are all equal
         return cls(len(returns), mean, float((returns - mean).std()), float(returns.max()))
 
@@ -54,11 +53,11 @@ class Returns(NamedTuple):
         return cls(episodes, mean, std or 0.0, mean if highest is None else highest)
 
     def joined(self, other: "Returns") -> "Returns":
-        """The summary of these episodes and some others."""
         if not (self.episodes and other.episodes):
             return self if self.episodes else other
         episodes = self.episodes + other.episodes
-        share, gap = other.episodes / episodes, other.mean - self.mean
+        share = other.episodes / episodes
+        gap = other.mean - self.mean
         within = (1 - share) * self.std * self.std + share * other.std * other.std
         std = math.sqrt(within + share * (1 - share) * gap * gap)
         return Returns(episodes, self.mean + share * gap, std, max(self.highest, other.highest))
@@ -83,7 +82,7 @@ class Returns(NamedTuple):
 
 
 def confirmed(episodes: Any, mean: Any, std: Any, level: float) -> Any:
-    """Whether a policy with these figures is surely worth `level`. They may be arrays."""
+    """`Returns.confirm`, for arrays of each figure."""
     error = std / np.sqrt(np.maximum(episodes - 1, 1))
     return (episodes >= FEWEST_EPISODES) & (mean - STANDARD_ERRORS * error >= level)
 
@@ -96,18 +95,17 @@ def confirmed_lately(groups: list[_Group], level: float) -> Any:
     totals = np.zeros((3, len(groups[0][0]) + 1))
     for count, mean, std in groups:
         # Sums about the level are exact for returns that equal it, as at a task's maximum.
-        moments = np.nan_to_num(
-            [count, count * (mean - level), count * (std**2 + (mean - level) ** 2)]
-        )
+        above = mean - level
+        moments = np.nan_to_num([count, count * above, count * (std**2 + above**2)])
         totals[:, 1:] += moments.cumsum(axis=1)
     starts = (totals[0].searchsorted(totals[0, 1:] - FEWEST_EPISODES, "right") - 1).clip(min=0)
     count, excess, squares = totals[:, 1:] - totals[:, starts]
     mean = excess / count.clip(min=1)
-    return confirmed(count, mean, np.sqrt((squares / count.clip(min=1) - mean**2).clip(min=0)), 0)
+    variance = (squares / count.clip(min=1) - mean**2).clip(min=0)
+    return confirmed(count, mean, np.sqrt(variance), 0)
 
 
 def solved_line(header: Header) -> float | None:
-    """The return at which a session's task counts as solved, if it has one."""
     return header.environment.solved if header.environment else None
 
 
@@ -119,7 +117,7 @@ class Claim(NamedTuple):
 
 
 def reached(log: ColumnLog, level: float, metric: str = "eval_return") -> Claim | None:
-    """The first claim that a policy was worth `level`, or that another metric had reached it."""
+    """The first claim that a policy was worth `level`. Other metrics need only touch it."""
     kinds = ["train", "eval", "test"]
     if log.header.config.eval_greedy:  # training's episodes are then another policy's
         kinds = ["train"] if metric == "train_return" else ["eval", "test"]
@@ -148,8 +146,8 @@ def _by_tests(log: ColumnLog, level: float) -> Iterator[Claim]:
     for at, _ in _first(confirmed(episodes, means, stds, level)):
         yield Claim(at, Returns(int(episodes[at]), means[at], stds[at]))
     for test in log.end.tests if log.end else ():
-        found, is_last = _returns_of(test), test.updates == log.length
-        if 0 < test.updates <= log.length and passes(found, level, is_last):
+        found = _returns_of(test)
+        if 0 < test.updates <= log.length and passes(found, level, test.updates == log.length):
             yield Claim(test.updates - 1, found)
 
 

@@ -18,7 +18,8 @@ def smoothed(values: Numbers, window: int) -> Numbers:
     known = ~np.isnan(values)
     if window == 1 or not known.any():
         return values
-    sums, counts = np.where(known, values, 0).cumsum(), known.cumsum()
+    sums = np.where(known, values, 0).cumsum()
+    counts = known.cumsum()
     sums[window:] -= sums[:-window].copy()
     counts[window:] -= counts[:-window].copy()
     return np.where(known, sums / np.maximum(counts, 1), np.nan)
@@ -46,18 +47,20 @@ def collapses(returns: Numbers, untrained: float | None = None) -> list[Collapse
     level = np.median(sliding_window_view(np.pad(raw, 2, "reflect"), 5), axis=1)
     began = np.median(raw[:3])
     if untrained is not None:
-        level[0], began = raw[0], min(began, untrained)
+        level[0] = raw[0]
+        began = min(began, untrained)
     peak = np.maximum.accumulate(level)
     gain = peak - began
     noise = 1.05 * np.median(np.abs(np.diff(raw)))  # σ, for independent Gaussian points
     lost = peak - level
-    high = lost <= gain / 5  # and `fallen` is never `high`, as it needs some gain
+    high = lost <= gain / 5
     fallen = (lost >= gain / 2) & (lost > np.maximum(_NOISES_IN_A_COLLAPSE * noise, abs(peak) / 10))
     fallen &= gain > max(_NOISES_IN_A_COLLAPSE * noise, gain[-1] / 4)
 
     # A median of five hides a recovery that lasts only two points.
     back = np.append(False, np.minimum(raw[1:], raw[:-1]) >= (peak - gain / 5)[1:])
-    high, fallen = high | back, fallen & ~back
+    high |= back
+    fallen &= ~back
 
     marks = np.flatnonzero(high | fallen)
     found = []

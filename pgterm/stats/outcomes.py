@@ -25,13 +25,16 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 def outcome_of(header: Header, records: Sequence[Iteration], failure: str = "") -> Outcome:
-    """The Outcome of these records. A run that failed stays at its lowest return to the end."""
-    config, facts, last = header.config, header.environment, records[-1]
+    """A run that failed is taken to stay at its lowest return until its end."""
+    config, facts = header.config, header.environment
+    last = records[-1]
     assert facts
     steps = np.array([each.env_steps for each in records], np.float64)
     returns = np.array([each.train_return for each in records], np.float64)
-    final, curve = None, []
-    if len(known := np.flatnonzero(~np.isnan(returns))):
+    known = np.flatnonzero(~np.isnan(returns))
+    final = None
+    curve = []
+    if len(known):
         final = float(np.nanmin(returns)) if failure else final_height(steps, returns, 0, steps[-1])
         filled = np.interp(np.arange(len(returns)), known, returns[known])
         if failure:

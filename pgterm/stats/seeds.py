@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Numbers = NDArray[np.float64]
+Verdict = Literal["better", "worse", "cannot tell", "too few seeds"]
 
 Z_95 = 1.96
 DRAWS = 1000
@@ -22,7 +23,8 @@ _MOST_FOR_EXACT = 60  # seeds in all
 _ENOUGH_FOR_RANKS = 8
 _IQM_OVER_MEAN = 1.1  # the ratio of their standard errors, on Gaussian seeds
 _UNLIMITED = -math.inf, math.inf
-_POWER, MOST_SEEDS_ADVISED = 0.8, 1000
+_POWER = 0.8
+MOST_SEEDS_ADVISED = 1000
 
 
 class IntervalBand(NamedTuple):
@@ -67,15 +69,16 @@ def t_quantile(probability: float, freedom: int) -> float:
 
 
 def _interval(ordered: Numbers, centre: Numbers) -> tuple[Numbers, Numbers]:
-    """The wider of two. One holds for any shape, but never leaves the range of the seeds."""
-    seeds, edge = len(ordered), DRAWS // 40
+    """A 95% interval by ranks. It never leaves the seeds' range, so a few get Student's too."""
+    seeds = len(ordered)
+    tail = DRAWS // 40
     weights = _pessimistic_weights(seeds).T
-    low = np.partition(ordered.T @ weights, edge)[:, edge]
-    high = np.partition(ordered[::-1].T @ weights, -1 - edge)[:, -1 - edge]
+    low = np.partition(ordered.T @ weights, tail)[:, tail]
+    high = np.partition(ordered[::-1].T @ weights, -1 - tail)[:, -1 - tail]
     error = _IQM_OVER_MEAN * ordered.clip(-1e150, 1e150).std(axis=0, ddof=1) / math.sqrt(seeds)
-    # With many seeds the first is enough, and one wild seed would swell the second.
-    margin = t_quantile(0.975, seeds - 1) * error * (seeds < _ENOUGH_FOR_RANKS)
-    return np.minimum(low, centre - margin), np.maximum(high, centre + margin)
+    # With many seeds the ranks are enough, and one wild seed would swell the standard error.
+    quantile = t_quantile(0.975, seeds - 1) if seeds < _ENOUGH_FOR_RANKS else 0.0
+    return np.minimum(low, centre - quantile * error), np.maximum(high, centre + quantile * error)
 
 
 def range_of(curves: Sequence[Numbers]) -> tuple[float, float]:
@@ -93,11 +96,11 @@ def _limits_of(values: Numbers) -> tuple[float, float]:
     if not len(known):
         return _UNLIMITED
     least, most = known.min(), known.max()
-    floor, ceiling = (np.isclose(known, end, 1e-9, 0).sum() > 1 for end in (least, most))
-    return (
-        least if floor else 0.0 if least >= 0 else -math.inf,
-        most if ceiling else 0.0 if most <= 0 else math.inf,
-    )
+    if np.isclose(known, least, rtol=1e-9, atol=0).sum() == 1:
+        least = 0.0 if least >= 0 else -math.inf
+    if np.isclose(known, most, rtol=1e-9, atol=0).sum() == 1:
+        most = 0.0 if most <= 0 else math.inf
+    return least, most
 
 
 def interval_band(values: Numbers, limits: tuple[float, float] = _UNLIMITED) -> IntervalBand:
@@ -105,12 +108,14 @@ def interval_band(values: Numbers, limits: tuple[float, float] = _UNLIMITED) -> 
 
     `values` is [seeds, points], with NaN where a seed has none. It keeps within `limits`.
     """
-    ordered, counts = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)
+    ordered = np.sort(values, axis=0)
+    counts = (~np.isnan(values)).sum(axis=0)
     centre, low, high = np.full((3, values.shape[1]), np.nan)
     for seeds in set(counts.tolist()) - {0}:
         at = counts == seeds
         known = ordered[:seeds, at]
-        centre[at], low[at], high[at] = interquartile_mean(known), known[0], known[-1]
+        centre[at] = interquartile_mean(known)
+        low[at], high[at] = known[0], known[-1]
         if seeds >= FEWEST_FOR_INTERVAL:
             low[at], high[at] = np.clip(_interval(known, centre[at]), *limits)
     return IntervalBand(centre, low, high, counts)
@@ -145,37 +150,37 @@ class Estimate(msgspec.Struct, frozen=True):
 
 
 def estimate(values: Sequence[float], limits: tuple[float, float] | None = None) -> Estimate:
-    """The Estimate from each seed's value."""
     column = np.array(values, np.float64).reshape(-1, 1)
     centre, low, high, seeds = interval_band(column, limits or _limits_of(column))
     return Estimate(float(centre[0]), float(low[0]), float(high[0]), int(seeds[0]))
 
 
 class MannWhitney(NamedTuple):
-    """The result of a Mann-Whitney U test between two variants' seeds."""
-
     probability: float  # that a seed of the first beats a seed of the second; a tie counts half
-    p_value: float  # two-sided, of Mann and Whitney's test
-    verdict: Literal["better", "worse", "cannot tell", "too few seeds"]
+    p_value: float  # two-sided
+    verdict: Verdict
 
 
 def mann_whitney(first: Numbers, second: Numbers) -> MannWhitney:
     """Test whether the first variant's seeds tend to beat the second's. Ties are allowed."""
-    pooled, n, m = np.concatenate([first, second]), len(first), len(second)
+    n, m = len(first), len(second)
+    pooled = np.concatenate([first, second])
     ordered = np.sort(pooled)
     ranks = ordered.searchsorted(pooled) + ordered.searchsorted(pooled, "right") + 1  # doubled
     total = int(ranks[:n].sum())
     probability = (total - n * (n + 1)) / (2 * n * m)
-    p_value = (
-        _exact_p_value(ranks, n, total)
-        if n + m <= _MOST_FOR_EXACT
-        else _normal_p_value(ranks, n, total)
-    )
-    if min(n, m) < FEWEST_FOR_INTERVAL:
-        return MannWhitney(probability, p_value, "too few seeds")
-    if p_value >= SIGNIFICANCE:
-        return MannWhitney(probability, p_value, "cannot tell")
-    return MannWhitney(probability, p_value, "better" if probability > 0.5 else "worse")
+    p_value_of = _exact_p_value if n + m <= _MOST_FOR_EXACT else _normal_p_value
+    p_value = p_value_of(ranks, n, total)
+    return MannWhitney(probability, p_value, verdict_of(probability, p_value, min(n, m)))
+
+
+def verdict_of(probability: float, p_value: float, seeds: int) -> Verdict:
+    """What a test says of the first of two variants, if the smaller has this many `seeds`."""
+    if seeds < FEWEST_FOR_INTERVAL:
+        return "too few seeds"
+    if p_value < SIGNIFICANCE:
+        return "better" if probability > 0.5 else "worse"
+    return "cannot tell"
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -184,7 +189,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
     scaled = np.array(p_values)[order] * np.arange(len(order), 0, -1)
     corrected = np.empty(len(order))
     corrected[order] = np.maximum.accumulate(scaled).clip(max=1)
-    return [*corrected.tolist()]
+    return list(corrected.tolist())
 
 
 def seeds_to_tell(probability: float, pairs: int) -> int | None:
@@ -193,10 +198,11 @@ def seeds_to_tell(probability: float, pairs: int) -> int | None:
     None if that is more than MOST_SEEDS_ADVISED.
     """
     z = statistics.NormalDist().inv_cdf
-    reach, edge = z(1 - SIGNIFICANCE / pairs / 2) + z(_POWER), probability - 0.5
-    if reach**2 > 6 * edge**2 * MOST_SEEDS_ADVISED:
+    z_sum = z(1 - SIGNIFICANCE / pairs / 2) + z(_POWER)
+    edge = probability - 0.5
+    if z_sum**2 > 6 * edge**2 * MOST_SEEDS_ADVISED:
         return None
-    return max(math.ceil(reach**2 / (6 * edge**2)), FEWEST_FOR_INTERVAL)
+    return max(math.ceil(z_sum**2 / (6 * edge**2)), FEWEST_FOR_INTERVAL)
 
 
 def _exact_p_value(ranks: np.ndarray, n: int, total: int) -> float:

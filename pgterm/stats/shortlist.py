@@ -17,7 +17,8 @@ _BORROWED_EPISODES = 2  # the weight that each neighbour has in a policy's estim
 _MUCH_WORSE = 0.2  # of what the best policy gained on the first
 
 T = TypeVar("T")
-# From some policies' updates, a round and its steps, to each one's returns. It may pause.
+# Plays some policies (named by their updates) in a numbered round, each for some steps, and returns
+# each one's returns. What it yields meanwhile is passed on.
 Play = Callable[[list[int], int, int], Generator[T, None, list[Numbers]]]
 
 
@@ -40,8 +41,9 @@ class Candidate(NamedTuple):
     def after_playing(self, returns: Numbers) -> "Candidate":
         """The candidate after more episodes, whose highest return counts as the second highest."""
         second = np.sort(returns)[-2] if len(returns) > 1 else self.played.highest
-        mean, weight = returns.clip(max=second).mean(), self.played.episodes + _BORROWED_EPISODES
-        fresh, moved = Returns.of(returns), self.towards(float(mean), len(returns), weight)
+        mean = float(returns.clip(max=second).mean())
+        moved = self.towards(mean, len(returns), self.played.episodes + _BORROWED_EPISODES)
+        fresh = Returns.of(returns)
         return moved._replace(
             played=self.played.joined(fresh), compared=self.compared.joined(fresh)
         )
@@ -58,17 +60,19 @@ class Shortlist:
     def __init__(
         self, header: Header, size: int = SHORTLISTED, among: Container[int] | None = None
     ) -> None:
-        self._size, self._among = size, among
+        self._size = size
+        self._among = among
         self._greedy = header.config.eval_greedy  # training's episodes are then another policy's
         self._wrapped = bool(header.environment and header.environment.reshaped)
         self._factor: float | None = None  # by which wrappers have only rescaled; NaN if not
         self._listed: list[Candidate] = []
         self._first: Candidate | None = None
         self._previous: Candidate | None = None  # it waits for the next policy's episodes
-        self._newest, self._updates, self._length = Returns(), 0, 1.0
+        self._newest = Returns()  # of the newest policy's evaluation
+        self._updates = 0
+        self._length = 1.0
 
     def note(self, record: Iteration) -> None:
-        """Take in a logged iteration's episodes."""
         if self._wrapped:
             self._note_factor(record)
         played = self._newest
@@ -84,11 +88,13 @@ class Shortlist:
         self._newest = Returns.logged(record, "eval", self._wrapped)
         if record.test_episodes:
             self._newest = self._newest.joined(Returns.logged(record, "test", self._wrapped))
-        self._updates, self._length = record.iteration + 1, record.eval_length or self._length
+        self._updates = record.iteration + 1
+        self._length = record.eval_length or self._length
 
     def _note_factor(self, record: Iteration) -> None:
         for kind in ("train", "eval"):
-            own, wrapped = (Returns.logged(record, kind, each).mean for each in (False, True))
+            own = Returns.logged(record, kind).mean
+            wrapped = Returns.logged(record, kind, wrapped=True).mean
             if self._factor is None and (own or wrapped):
                 self._factor = wrapped / own if wrapped * own > 0 else math.nan
             if self._factor and not math.isclose(wrapped, self._factor * own, rel_tol=1e-5):
@@ -125,19 +131,17 @@ class Shortlist:
     @property
     def last(self) -> Candidate | None:
         """The newest policy that has played an episode."""
-        newest = self._newest
-        return (
-            self._candidate(newest, self._without_luck(newest))
-            if newest.episodes
-            else self._previous
-        )
+        if not self._newest.episodes:
+            return self._previous
+        return self._candidate(self._newest, self._without_luck(self._newest))
 
     def best(self, ranked: Iterable[Candidate] = ()) -> Best | None:
         """The best policy: by the log alone, unless some have been `ranked` on fresh episodes."""
         if not (last := self.last):
             return None
         field = {each.updates: each for each in ranked or (*self.candidates, last)}
-        best, last = max(field.values()), field[last.updates]
+        best = max(field.values())
+        last = field[last.updates]
         if ranked and _surely_ahead(last, best, 0):  # as when the task has grown harder since
             best = last
         gain = abs(best.estimate - (self._first or last).estimate)
@@ -179,7 +183,9 @@ def rank(field: list[Candidate], play: Play[T], steps: int) -> Generator[T, None
 def updates_at(log: SessionLog, at: int | Literal["best"] | None) -> int:
     """The number of updates that --at names. Without it, that is all of them."""
     log.require_policy(at)
-    return best_updates(log) if at == "best" else log.length if at is None else int(at)
+    if at == "best":
+        return best_updates(log)
+    return log.length if at is None else int(at)
 
 
 def best_updates(log: SessionLog, among: list[int] | None = None) -> int:
@@ -189,6 +195,8 @@ def best_updates(log: SessionLog, among: list[int] | None = None) -> int:
     shortlist = Shortlist(log.header, 1, among)
     for record in log.iterations:
         shortlist.note(record)
-    last = [each for each in [shortlist.last] if each and (not among or each.updates in among)]
-    candidates = shortlist.candidates + last
+    candidates = list(shortlist.candidates)
+    last = shortlist.last
+    if last and (not among or last.updates in among):
+        candidates.append(last)
     return max(candidates).updates if candidates else log.length

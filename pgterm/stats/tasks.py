@@ -38,7 +38,8 @@ class Aggregates(NamedTuple):
 
 def _shares(scores: Scores, stream: int = 0) -> list[Numbers]:
     """For each task, each seed's share of it: [1 + DRAWS, seeds]. The first row is the data's."""
-    random, shares = np.random.default_rng(stream), []
+    random = np.random.default_rng(stream)
+    shares = []
     for seeds in map(len, scores):
         even = np.full(seeds, 1 / seeds)
         shares.append(np.vstack([even, random.multinomial(seeds, even, DRAWS) / seeds]))
@@ -58,7 +59,6 @@ def _in_order(scores: Scores, shares: Sequence[Numbers]) -> tuple[Numbers, Numbe
 
 
 def aggregates(scores: Scores) -> Aggregates:
-    """The four aggregates, with their intervals."""
     shares = _shares(scores)
     ordered, weights = _in_order(scores, shares)
     cut = len(ordered) // 4 / len(ordered)  # a quarter, rounded down to whole runs
@@ -81,7 +81,6 @@ class Profile(msgspec.Struct, frozen=True):
 
 
 def profile(scores: Scores, thresholds: Numbers) -> Profile:
-    """A variant's performance profile."""
     ordered, weights = _in_order(scores, _shares(scores))
     above = (weights @ (ordered[:, np.newaxis] > thresholds)).round(12)
     low, high = np.quantile(above[1:], [0.025, 0.975], axis=0)
@@ -90,7 +89,7 @@ def profile(scores: Scores, thresholds: Numbers) -> Profile:
 
 def _wins(first: Numbers, second: Numbers) -> Numbers:
     """1 where a seed of the first beats one of the second, and a half for a tie."""
-    return np.asarray(np.asarray(1 + np.sign(first[:, np.newaxis] - second)) / 2)
+    return np.asarray((1 + np.sign(first[:, np.newaxis] - second)) / 2)
 
 
 def improvement(first: Scores, second: Scores) -> Interval:

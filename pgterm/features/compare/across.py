@@ -10,10 +10,10 @@ import numpy as np
 from pgterm.config.schedules import read_span
 from pgterm.errors import UsageError, notice
 from pgterm.features.compare.choosing import ChosenCurves, is_same_task
-from pgterm.features.compare.comparison import MOST_VARIANTS_PAIRED, Comparison, compare
+from pgterm.features.compare.comparison import Comparison, compare, paired
 from pgterm.features.compare.variants import target_for
 from pgterm.stats import tasks
-from pgterm.stats.seeds import FEWEST_FOR_INTERVAL, SIGNIFICANCE, Estimate, holm
+from pgterm.stats.seeds import Estimate, Verdict, holm, verdict_of
 from pgterm.stats.tasks import Interval, Profile, Scores
 from pgterm.ui.curves import sifted, solved_level
 from pgterm.ui.words import listed
@@ -55,7 +55,7 @@ class Improvement(msgspec.Struct, frozen=True):
     low: float
     high: float
     p_corrected: float  # for the number of pairs, by Holm's method
-    verdict: Literal["better", "worse", "cannot tell", "too few seeds"]
+    verdict: Verdict
 
 
 class AcrossTasks(msgspec.Struct, frozen=True, tag="across_tasks", omit_defaults=True):
@@ -85,7 +85,6 @@ def read_scales(texts: Sequence[str]) -> Scales:
 
 
 def compare_each(chosen: ChosenCurves, target: float | None) -> dict[str, Comparison]:
-    """The comparison on each environment."""
     panels, axis, metric = chosen
     return {
         env: compare(
@@ -98,17 +97,18 @@ def compare_each(chosen: ChosenCurves, target: float | None) -> dict[str, Compar
 def across_tasks(
     chosen: ChosenCurves, comparisons: dict[str, Comparison], given: Scales
 ) -> AcrossTasks | None:
-    """Variants are matched by their labels. None if none has runs on two tasks."""
+    """The scores on the most tasks that any label has runs on. None if that is under two."""
     for name in given.keys() - {EVERY_TASK}:
         if not any(is_same_task(name, env) for env in comparisons):
             raise UsageError(
-                f"--normalize names {name}, but the runs are on {listed([*comparisons])}"
+                f"--normalize names {name}, but the runs are on {listed(list(comparisons))}"
             )
     finals: dict[str, dict[str, list[float]]] = {}
     for env, comparison in comparisons.items():
-        for summary in (each for each in comparison.variants if env and each.finals):
-            finals.setdefault(summary.label, {})[env] = summary.finals
-    envs = [*max(finals.values(), key=len, default={})]
+        for summary in comparison.variants:
+            if env and summary.finals:
+                finals.setdefault(summary.label, {})[env] = summary.finals
+    envs = max((list(own) for own in finals.values()), key=len, default=[])
     if len(envs) < 2:
         if given:
             raise UsageError("--normalize has no effect unless a variant has runs on several tasks")
@@ -122,9 +122,9 @@ def across_tasks(
     scores = {
         label: [(np.array(own[x.env]) - x.zero) / (x.one - x.zero) for x in scales]
         for label, own in finals.items()
-        if own.keys() >= {*envs}
+        if own.keys() >= set(envs)
     }
-    every = np.concatenate([*itertools.chain(*scores.values())])
+    every = np.concatenate(list(itertools.chain(*scores.values())))
     thresholds = np.linspace(min(every.min(), 0), max(every.max(), 1), _THRESHOLDS)
     standings = [_standing(label, envs, own, thresholds) for label, own in scores.items()]
     standings.sort(key=lambda each: -each.score.iqm)
@@ -140,15 +140,18 @@ def across_tasks(
 
 def _scale(env: str, chosen: ChosenCurves, comparison: Comparison, given: Scales) -> Scale:
     named = [ends for name, ends in given.items() if name and is_same_task(name, env)]
-    if ends := named[-1] if named else given.get(EVERY_TASK):
+    ends = named[-1] if named else given.get(EVERY_TASK)
+    if ends:
         return Scale(env, *ends, "given", "given")
-    (variants, tables), axis, metric = chosen.panels[env], chosen.axis, chosen.metric
-    curves = [
-        x for seeds in sifted(variants, tables, axis.column, metric.column) for x in seeds.counted
-    ]
-    firsts = [known[0] for each in curves if len(known := each.y[~np.isnan(each.y)])]
+    variants, tables = chosen.panels[env]
+    metric = chosen.metric
+    firsts: list[float] = []
+    for seeds in sifted(variants, tables, chosen.axis.column, metric.column):
+        for curve in seeds.counted:
+            firsts.extend(curve.y[~np.isnan(curve.y)][:1])
     finals = [final for each in comparison.variants for final in each.finals]
-    untrained, best = float(np.median(firsts)), max(finals)
+    untrained = float(np.median(firsts))
+    best = max(finals)
     solved = solved_level([log for each in variants for log in each.logs], metric)
     if solved and solved.value > untrained:
         return Scale(env, untrained, solved.value, "untrained", "solved")
@@ -172,18 +175,13 @@ def _standing(label: str, envs: list[str], scores: Scores, thresholds: np.ndarra
 
 
 def _improvements(ranked: list[Standing], scores: Mapping[str, Scores]) -> list[Improvement]:
-    pairs = [*itertools.combinations(ranked, 2)]
-    if len(ranked) > MOST_VARIANTS_PAIRED:
-        pairs = pairs[: len(ranked) - 1]  # those of the best
+    pairs = paired(ranked)
     p_values = [tasks.improvement_p_value(scores[a.label], scores[b.label]) for a, b in pairs]
     found = []
-    for (first, second), p_value in zip(pairs, holm(p_values) if pairs else [], strict=True):
-        chance = tasks.improvement(scores[first.label], scores[second.label])
-        verdict: Literal["better", "worse", "cannot tell", "too few seeds"] = "cannot tell"
-        if min(first.score.seeds, second.score.seeds) < FEWEST_FOR_INTERVAL:
-            verdict = "too few seeds"
-        elif p_value < SIGNIFICANCE:
-            verdict = "better" if chance.value > 0.5 else "worse"
-        figures = chance.value, chance.low, chance.high, p_value
-        found.append(Improvement(first.label, second.label, *figures, verdict))
+    for (a, b), p_value in zip(pairs, holm(p_values), strict=True):
+        chance = tasks.improvement(scores[a.label], scores[b.label])
+        verdict = verdict_of(chance.value, p_value, min(a.score.seeds, b.score.seeds))
+        found.append(
+            Improvement(a.label, b.label, chance.value, chance.low, chance.high, p_value, verdict)
+        )
     return found

@@ -1,6 +1,5 @@
 """From the names that a person gives to the curves that they mean: sessions, files, or both."""
 
-import contextlib
 import glob
 import os
 import re
@@ -15,7 +14,7 @@ from pgterm.features.compare.foreign import gathering
 from pgterm.features.compare.foreign.columns import Wanted
 from pgterm.features.compare.foreign.layouts import LAGGING
 from pgterm.features.compare.foreign.points import in_batches
-from pgterm.features.compare.variants import by_environment, figures_for, read_logs, that_log
+from pgterm.features.compare.variants import by_environment, figures_for, read_logs, with_metric
 from pgterm.store import folders
 from pgterm.store.columns import ColumnLog, place_branches
 from pgterm.ui.curves import (
@@ -48,32 +47,38 @@ class Panel(NamedTuple):
 
 
 class ChosenCurves(NamedTuple):
-    """What a Choice finds."""
-
     panels: dict[str, Panel]  # by environment
     axis: Metric
     metric: Metric
 
 
 def _expanded(name: str) -> list[str]:
-    """A quoted pattern of paths is expanded as a shell would. One of sessions' names is left."""
+    """The paths that a quoted pattern matches. With none, it may still match sessions' names."""
     path = os.path.expanduser(name)  # noqa: PTH111
-    return [name] if os.path.lexists(path) else sorted(glob.glob(path)) or [name]  # noqa: PTH207
+    if os.path.lexists(path):
+        return [name]
+    return sorted(glob.glob(path)) or [name]  # noqa: PTH207
+
+
+def _finds_something(text: str) -> bool:
+    if _expanded(text) != [text] or os.path.lexists(text):
+        return True
+    try:
+        return bool(folders.find_sessions(text))
+    except UsageError:
+        return False
 
 
 def labelled(runs: Iterable[str]) -> list[tuple[str, str]]:
-    """Each name that these stand for, after the NAME= that it was given, if any."""
+    """(label, name) for each name that these stand for. The label is from NAME=, or empty."""
     found = []
     for text in runs:
+        label, pattern = "", text
         named = re.fullmatch(r"([^/\\]+?)=(.+)", text)
-        if named and _expanded(text) == [text] and not os.path.lexists(text):
-            with contextlib.suppress(UsageError):  # a sweep's folders have = in their names
-                named = None if folders.find_sessions(text) else named
-        else:
-            named = None
-        label, pattern = named.groups() if named else ("", text)
+        if named and not _finds_something(text):  # a sweep's folders have = in their names
+            label, pattern = named.groups()
         found += [(label, each) for each in _expanded(pattern)]
-    return [*dict.fromkeys(found)]
+    return list(dict.fromkeys(found))
 
 
 def read_files(choice: Choice, logs: Sequence[ColumnLog]) -> tuple[list[FileCurve], Metric, Metric]:
@@ -89,10 +94,11 @@ def read_files(choice: Choice, logs: Sequence[ColumnLog]) -> tuple[list[FileCurv
             "--x, --y, --decimal and --same-task are for other programs' files; for sessions, use "
             "--axis and --metric"
         )
-    x, y = (
-        gathering.figure_named(first, column) or column if first and column else None
-        for column in (choice.x, choice.y)
-    )
+    x, y = choice.x, choice.y
+    if first and x:
+        x = gathering.figure_named(first, x) or x
+    if first and y:
+        y = gathering.figure_named(first, y) or y
     asked = choice.metric
     if first and not (asked or y):
         asked = "eval_return" if gathering.are_evaluations(found) else "train_return"
@@ -101,22 +107,24 @@ def read_files(choice: Choice, logs: Sequence[ColumnLog]) -> tuple[list[FileCurv
     whole = [log for log in those_that_count(logs) if log.length > 1]
     batch = float(np.median([np.diff(log[axis.column]).mean() for log in whole])) if whole else None
     tables = [in_batches(curve, batch) for curve in gathering.read_all(given, wanted)]
-    if logs and (lagging := next((x for x in tables if LAGGING.search(x.names[1])), None)):
+    lagging = [curve.names[1] for curve in tables if LAGGING.search(curve.names[1])]
+    if logs and lagging:
         notice(
             "%s is a mean over the last 100 episodes, so it lags a session's curve and has a lower "
             "area. A log of each episode, such as monitor.csv, compares like for like.",
-            lagging.names[1],
+            lagging[0],
         )
     return tables, axis, metric
 
 
 def _named_variants(label: str, logs: list[ColumnLog]) -> dict[str, Variant]:
-    """By environment. The user has said that they are one variant, whatever their settings."""
+    """The sessions of one NAME=, as one variant on each environment, whatever their settings."""
+    by_env: dict[str, dict[bytes, list[ColumnLog]]] = {}
+    for log in logs:
+        config = log.header.config
+        by_env.setdefault(config.env, {}).setdefault(variant_of(config), []).append(log)
     found = {}
-    for env in dict.fromkeys(log.header.config.env for log in logs):
-        kinds: dict[bytes, list[ColumnLog]] = {}
-        for log in (each for each in logs if each.header.config.env == env):
-            kinds.setdefault(variant_of(log.header.config), []).append(log)
+    for env, kinds in by_env.items():
         if len(kinds) > 1:
             notice("%s pools sessions with %d different settings.", label, len(kinds))
         found[env] = Variant(label, [x for each in kinds.values() for x in one_for_each_seed(each)])
@@ -132,13 +140,14 @@ def is_same_task(stated: str, env: str) -> bool:
 def _placed(
     tables: list[FileCurve], envs: list[str], same_task: bool
 ) -> dict[str, list[FileCurve]]:
-    """By environment. A file that names none can belong only where there is no other."""
-    homes, own = [*envs], dict[str, str]()
+    """The files' curves by environment. One that names none joins the only one, if there is one."""
+    homes = list(envs)
+    home_of: dict[str, str] = {}  # by the environment that a file states
     for stated in dict.fromkeys(each.env for each in tables if each.env and not same_task):
-        own[stated] = next((env for env in homes if is_same_task(stated, env)), stated)
-        if own[stated] not in homes:
+        home_of[stated] = next((env for env in homes if is_same_task(stated, env)), stated)
+        if home_of[stated] not in homes:
             homes.append(stated)
-    if envs and own and not {*own.values()} & {*envs}:
+    if envs and home_of and set(envs).isdisjoint(home_of.values()):
         stranger = next(each for each in tables if each.env)
         raise UsageError(
             f"{stranger.label} is from {stranger.env}, and the sessions from {' and '.join(envs)}: "
@@ -146,29 +155,31 @@ def _placed(
         )
     placed: dict[str, list[FileCurve]] = {}
     for each in tables:
-        if each.env not in own and len(envs) > 1:
+        if each.env not in home_of and len(envs) > 1:
             raise UsageError(
                 f"{each.label} does not say whether it is from {' or '.join(envs)}: "
                 "compare one environment at a time"
             )
-        if each.env not in own and len(homes) > 1:
+        if each.env not in home_of and len(homes) > 1:
             notice("%s does not say which task it is from, so it stands apart.", each.label)
-        home = own.get(each.env) or (homes[0] if len(homes) == 1 else "")
+        home = home_of.get(each.env) or (homes[0] if len(homes) == 1 else "")
         placed.setdefault(home, []).append(each)
-    for label in {each.label for each in tables} if not envs else ():
-        if len(its := [env for env, x in placed.items() if any(y.label == label for y in x)]) > 1:
-            notice("%s has runs on %s, which are compared apart.", label, " and ".join(its))
+    if not envs:
+        for label in dict.fromkeys(each.label for each in tables):
+            tasks = [env for env, own in placed.items() if any(x.label == label for x in own)]
+            if len(tasks) > 1:
+                notice("%s has runs on %s, which are compared apart.", label, " and ".join(tasks))
     return placed
 
 
 def chosen_curves(choice: Choice) -> ChosenCurves:
-    """Read everything that the choice names."""
     names: dict[str, list[str]] = {}
     for label, name in labelled(choice.runs):
         if not gathering.logs_named(name):
             names.setdefault(label, []).append(name)
     logs = {label: read_logs(folders.log_paths(each)) for label, each in names.items()}
-    place_branches(every := [log for each in logs.values() for log in each])
+    every = [log for each in logs.values() for log in each]
+    place_branches(every)
     tables, axis, metric = read_files(choice, every)
     variants = by_environment(logs.pop("", []))
     for label, pooled in logs.items():
@@ -176,16 +187,23 @@ def chosen_curves(choice: Choice) -> ChosenCurves:
             variants.setdefault(env, []).append(variant)
     if not (variants or tables):
         raise UsageError("none of those sessions has a curve")
-    variants = that_log(metric, variants) if variants else {}
-    placed = _placed(tables, [*variants], choice.same_task)
+    if variants:
+        variants = with_metric(metric, variants)
+    placed = _placed(tables, list(variants), choice.same_task)
     panels = {
         env: Panel(variants.get(env, []), placed.get(env, [])) for env in [*variants, *placed]
     }
-    for panel in panels.values():  # a variant of both kinds has its sessions as curves too
-        for mixed in [x for x in panel.variants if any(t.label == x.label for t in panel.tables)]:
-            panel.variants.remove(mixed)
-            columns = axis.column, metric.column
-            for x, y, extent, *_ in (curve_of(log, *columns) for log in mixed.logs):
-                as_file = FileCurve(mixed.label, x, y, columns, extent.points, status=extent.status)
-                panel.tables.append(as_file)
+    for panel in panels.values():
+        _join_mixed_variants(panel, (axis.column, metric.column))
     return ChosenCurves(panels, axis, metric)
+
+
+def _join_mixed_variants(panel: Panel, columns: tuple[str, str]) -> None:
+    """Where one label has both sessions and files, the sessions join the files as plain curves."""
+    labels = {each.label for each in panel.tables}
+    for mixed in [each for each in panel.variants if each.label in labels]:
+        panel.variants.remove(mixed)
+        for log in mixed.logs:
+            x, y, extent, *_ = curve_of(log, *columns)
+            as_file = FileCurve(mixed.label, x, y, columns, extent.points, status=extent.status)
+            panel.tables.append(as_file)

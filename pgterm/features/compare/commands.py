@@ -12,11 +12,11 @@ from pgterm.features.compare.across import across_tasks, compare_each, read_scal
 from pgterm.features.compare.choosing import Choice, Panel, chosen_curves, read_files
 from pgterm.features.compare.comparison import Comparison
 from pgterm.features.compare.foreign import layouts
-from pgterm.features.sweep.grid import MOST_RUNS
+from pgterm.features.sweep.grid import MOST_RUNS, grid
 from pgterm.store import folders
 from pgterm.ui import output
 from pgterm.ui.curves import AXES, FileCurve, Picture, draw_picture, picture
-from pgterm.ui.options import Parser, number, within
+from pgterm.ui.options import Parser, add_run_options, number, options_from, within
 from pgterm.ui.render import Printer
 from pgterm.ui.words import command_line
 
@@ -25,7 +25,6 @@ _COURSE_CONVENTIONS = {"time_limit": "terminal", "raw_actions": True}
 
 
 def add_compare_arguments(parser: Parser) -> None:
-    """Add the arguments of `pgterm compare`."""
     add_curve_options(parser)
     parser.add_argument(
         "--target",
@@ -49,9 +48,7 @@ def add_compare_arguments(parser: Parser) -> None:
 
 def _train_against(options: str, seeds: int, tables: list[FileCurve]) -> list[str]:
     from pgterm.features.sweep.commands import train_all
-    from pgterm.features.sweep.grid import grid
     from pgterm.jobs.scheduler import LocalScheduler
-    from pgterm.ui.options import add_run_options, options_from
 
     parser = Parser("pgterm train", None)
     add_run_options(parser)
@@ -80,9 +77,7 @@ def _train_against(options: str, seeds: int, tables: list[FileCurve]) -> list[st
 def run_compare(arguments: argparse.Namespace) -> int:
     """Group runs by the settings that differ, and compare them over their seeds."""
     if arguments.against is not None:
-        tables, *_ = read_files(
-            choice_from(arguments), []
-        )  # a bad file is told before any training
+        tables, *_ = read_files(choice_from(arguments), [])  # to refuse a bad file before training
         arguments.runs += _train_against(arguments.against, arguments.seeds or _USUAL_SEEDS, tables)
     elif arguments.seeds:
         raise UsageError("--seeds has no effect without --against")
@@ -164,5 +159,4 @@ def add_curve_options(parser: Parser) -> None:
 
 
 def choice_from(arguments: argparse.Namespace) -> Choice:
-    """What was given of `add_curve_options`'s arguments."""
     return Choice(*(getattr(arguments, name) for name in Choice._fields))

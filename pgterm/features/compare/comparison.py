@@ -2,8 +2,9 @@
 
 import itertools
 import math
+import statistics
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -13,7 +14,6 @@ from pgterm.errors import UsageError
 from pgterm.stats.claims import reached
 from pgterm.stats.curves import collapses, final_height, first_reaching, mean_height
 from pgterm.stats.seeds import (
-    SIGNIFICANCE,
     Estimate,
     Numbers,
     aligned,
@@ -22,11 +22,14 @@ from pgterm.stats.seeds import (
     mann_whitney,
     range_of,
     seeds_to_tell,
+    verdict_of,
 )
 from pgterm.store.columns import is_return
 from pgterm.ui.curves import Curve, FileCurve, Seeds, Variant, sifted
 
-MOST_VARIANTS_PAIRED = 40  # with more, each meets only the best
+_MOST_VARIANTS_PAIRED = 40
+
+T = TypeVar("T")
 
 
 class Summary(msgspec.Struct):
@@ -46,7 +49,7 @@ class Summary(msgspec.Struct):
     collapsed: int
     collapses: int
     stopped_at_target: int
-    seed_numbers: list[int | None]  # of the next two
+    seed_numbers: list[int | None]  # in the order of `finals` and `areas`
     finals: list[float]
     areas: list[float]
 
@@ -117,7 +120,7 @@ def _curve(curve: Curve, axis: str, metric: str, target: float | None) -> _Curve
 
 
 def _from_zero(curve: _Curve) -> _Curve:
-    arrival = curve.reached and curve.reached - curve.begins
+    arrival = curve.reached - curve.begins if curve.reached else curve.reached
     return curve._replace(x=curve.x - curve.begins, reached=arrival, begins=0.0)
 
 
@@ -128,15 +131,22 @@ def _horizon(curves: Sequence[_Curve]) -> float:
 
 
 def _start(curves: Sequence[_Curve]) -> float:
-    """A log's first point comes after its first batch, and stands for all of that."""
-    late = [
-        each.x[0]
-        for each in curves
-        if len(each.x) > 1 and each.x[0] > max(3 * np.median(np.diff(each.x)), each.x[-1] / 20)
-        if not each.begins
-    ]
-    late += [each.begins for each in curves if each.begins]
+    """Where the last curve begins. A first point soon after 0 stands for all before it."""
+    late = []
+    for curve in curves:
+        x = curve.x
+        if curve.begins:
+            late.append(curve.begins)
+        elif len(x) > 1 and x[0] > max(3 * np.median(np.diff(x)), x[-1] / 20):
+            late.append(x[0])
     return float(max(late, default=min(0, *(each.x[0] for each in curves))))
+
+
+def paired(ranked: Sequence[T]) -> list[tuple[T, T]]:
+    """Every pair of these variants, or of very many only the first with each other."""
+    if len(ranked) > _MOST_VARIANTS_PAIRED:
+        return [(ranked[0], each) for each in ranked[1:]]
+    return list(itertools.combinations(ranked, 2))
 
 
 def compare(
@@ -152,7 +162,7 @@ def compare(
     pooled = [curve for curves in counted for curve in curves]
     if _start(pooled) >= _horizon(pooled) and any(curve.begins for curve in pooled):
         # A parent that ended where its branches begin shares no span, so each counts from 0.
-        counted = [[*map(_from_zero, curves)] for curves in counted]
+        counted = [list(map(_from_zero, curves)) for curves in counted]
         pooled = [curve for curves in counted for curve in curves]
     start, horizon = _start(pooled), _horizon(pooled)
     if start >= horizon and start:
@@ -168,12 +178,8 @@ def compare(
 
     rivals = (each for at, each in enumerate(summaries) if each.areas and at not in singles)
     ranked = sorted(rivals, key=lambda each: -each.area.iqm)
-    if len(ranked) <= MOST_VARIANTS_PAIRED:
-        pairs = [*itertools.combinations(ranked, 2)]
-    else:
-        pairs = [(ranked[0], each) for each in ranked[1:]]
     homework = [
-        _homework(summaries[at], counted[at][0], summary, seeds, horizon)
+        _among_seeds(summaries[at], counted[at][0], summary, seeds, horizon)
         for at in singles
         for summary, seeds in zip(summaries, counted, strict=True)
         if summary.seeds > 1
@@ -189,7 +195,7 @@ def compare(
         longest=float(max(curve.x[-1] for curve in pooled)),
         target=target,
         variants=summaries,
-        pairs=_tested(pairs),
+        pairs=_tested(paired(ranked)),
         homework=homework,
     )
 
@@ -199,15 +205,15 @@ def _tested(pairs: Sequence[tuple[Summary, Summary]]) -> list[Pair]:
     judged = [at for at, test in enumerate(tests) if test.verdict != "too few seeds"]
     corrected = dict(zip(judged, holm([tests[at].p_value for at in judged]), strict=True))
     tested = []
-    for at, ((first, second), (probability, p_value, verdict)) in enumerate(
-        zip(pairs, tests, strict=True)
-    ):
-        needed = None
-        if at in corrected and corrected[at] >= SIGNIFICANCE:
-            verdict, needed = "cannot tell", seeds_to_tell(probability, len(pairs))
-            needed = needed and max(needed, min(first.seeds, second.seeds) + 1)
-        p_values = p_value, corrected.get(at, p_value)
-        tested.append(Pair(first.label, second.label, probability, *p_values, verdict, needed))
+    for at, (a, b) in enumerate(pairs):
+        probability, p_value, _ = tests[at]
+        p_corrected = corrected.get(at, p_value)
+        seeds = min(a.seeds, b.seeds)
+        verdict = verdict_of(probability, p_corrected, seeds)
+        needed = seeds_to_tell(probability, len(pairs)) if verdict == "cannot tell" else None
+        if needed:
+            needed = max(needed, seeds + 1)
+        tested.append(Pair(a.label, b.label, probability, p_value, p_corrected, verdict, needed))
     return tested
 
 
@@ -215,36 +221,34 @@ def _summary(
     seeds: Seeds, curves: list[_Curve], start: float, horizon: float, target: float | None
 ) -> Summary:
     counted = [each for each in curves if not np.isnan(each.y).all()]
-    kept = [(each.x, each.y) for each in counted]
-    # One that stopped at its target keeps its last value for as long as the rest go on.
-    ends = [max(each.x[-1], horizon) for each in counted]
-    finals = [final_height(x, y, start, end) for (x, y), end in zip(kept, ends, strict=True)]
-    areas = [mean_height(x, y, start, horizon) for x, y in kept]
-    falls = [
-        sum(
-            each.x[fall.bottom] >= start
-            for fall in collapses(each.y[: each.x.searchsorted(horizon) + 1], each.untrained)
-        )
-        for each in counted
-    ]
+    finals, at_horizon, areas, falls = [], [], [], []
+    for each in counted:
+        x, y = each.x, each.y
+        # One that stopped at its target keeps its last value for as long as the rest go on.
+        finals.append(final_height(x, y, start, max(x[-1], horizon)))
+        at_horizon.append(final_height(x, y, start, horizon))
+        areas.append(mean_height(x, y, start, horizon))
+        found = collapses(y[: x.searchsorted(horizon) + 1], each.untrained)
+        falls.append(sum(x[fall.bottom] >= start for fall in found))
     limits = range_of([each.y for each in curves])
-    arrived, median = None, math.inf
-    if target is not None and kept:
-        times = [
+    arrived = None
+    median = math.inf
+    if target is not None and counted:
+        times = sorted(
             first_reaching(each.x, each.y, target) if each.reached is None else each.reached
             for each in counted
-        ]
-        times.sort()
-        arrived, median = sum(map(math.isfinite, times)), times[(len(times) - 1) // 2]
+        )
+        arrived = sum(map(math.isfinite, times))
+        median = statistics.median_low(times)
     return Summary(
         label=seeds.label,
-        seeds=len(kept),
+        seeds=len(counted),
         left_out=sum(seeds.left_out.values()),
         left_out_as=seeds.left_out,
         unfinished=seeds.unfinished,
         final=estimate(finals, limits),
-        at_horizon=estimate([final_height(x, y, start, horizon) for x, y in kept], limits),
-        length=float(np.median([x[-1] for x, _ in kept])) if kept else None,
+        at_horizon=estimate(at_horizon, limits),
+        length=float(np.median([each.x[-1] for each in counted])) if counted else None,
         area=estimate(areas, limits),
         reached=arrived,
         to_target=median if math.isfinite(median) else None,
@@ -263,10 +267,10 @@ def _share_inside(curve: _Curve, others: Sequence[_Curve], horizon: float) -> fl
     return float(np.mean((np.fmin.reduce(rest) <= mine) & (mine <= np.fmax.reduce(rest))))
 
 
-def _homework(
+def _among_seeds(
     mine: Summary, curve: _Curve, variant: Summary, seeds: list[_Curve], horizon: float
 ) -> SingleCurve:
-    """A right curve strays outside the range too, so each seed is given the same test."""
+    """Place one curve among a variant's seeds, which are each placed among the rest too."""
     own = [
         _share_inside(each, seeds[:i] + seeds[i + 1 :], horizon)
         for i, each in enumerate(seeds[:50])

@@ -32,7 +32,8 @@ def read_logs(paths: Sequence[Path]) -> list[ColumnLog]:
     logs = []
     for path in paths:
         try:
-            if not (log := ColumnLog(path)).length:
+            log = ColumnLog(path)
+            if not log.length:
                 raise UsageError(f"{path} holds no iteration")
             logs.append(log)
         except UsageError as error:
@@ -51,9 +52,9 @@ def shared_target(logs: Sequence[ColumnLog]) -> float | None:
 def _as_in_experiment(variants: list[Variant]) -> list[Variant]:
     """Runs from an experiment's folder keep its labels, and its order and so its colours."""
     homes = {each.logs[0].folder.parent.name.removeprefix("reproduce-") for each in variants}
-    if len(homes) > 1 or (name := homes.pop()) not in NAMES:
+    if len(homes) > 1 or homes.isdisjoint(NAMES):
         return variants
-    experiment = read_experiment(name)
+    experiment = read_experiment(homes.pop())
     by_settings = {variant_of(each.logs[0].header.config): each.logs for each in variants}
     known = [
         Variant(experiment.variants[variant].label, logs)
@@ -68,16 +69,14 @@ def by_environment(logs: Sequence[ColumnLog]) -> dict[str, list[Variant]]:
     grouped: dict[str, dict[tuple[bytes, str], list[ColumnLog]]] = {}
     for log in logs:
         config = log.header.config
-        grouped.setdefault(config.env, {}).setdefault(
-            (variant_of(config), source_of(log)), []
-        ).append(log)
+        key = variant_of(config), source_of(log)
+        grouped.setdefault(config.env, {}).setdefault(key, []).append(log)
     found = {}
     for env, variants in grouped.items():
-        configs = [seeds[0].header.config for seeds in variants.values()]
+        configs = [own[0].header.config for own in variants.values()]
         names = labels(configs, [source for _, source in variants])
-        found[env] = _as_in_experiment(
-            [*map(Variant, names, map(one_for_each_seed, variants.values()))]
-        )
+        seeds = map(one_for_each_seed, variants.values())
+        found[env] = _as_in_experiment(list(map(Variant, names, seeds)))
     if twice := len(logs) - sum(len(each.logs) for variants in found.values() for each in variants):
         notice("%d of the sessions repeat another's settings and seed, and count once.", twice)
     return found
@@ -94,15 +93,17 @@ def figures_for(
     if not (metric or y) and shared_target(logs) is not None:
         metric = "eval_return"
     in_files = [] if logs else [*FIGURES[len(AXES) + 1 :], *_SUCCESSES]
-    metrics = [*dict.fromkeys([*METRICS, *metrics_in(logs), *map(metric_for, in_files)])]
+    metrics = list(dict.fromkeys([*METRICS, *metrics_in(logs), *map(metric_for, in_files)]))
     return _named(AXES, "--axis", axis, x), _named(metrics, "--metric", metric, y)
 
 
 def _named(
     figures: Sequence[Metric], flag: str, asked: str | None, column: str | None = None
 ) -> Metric:
-    for exact in (each for each in figures if asked in (each.column, each.label)):
-        return exact
+    """The figure that is `asked` for, however it is spelt; or a file's `column`; or the first."""
+    for each in figures:
+        if asked in (each.column, each.label):
+            return each
     known = {
         plain_name(name): each
         for each in reversed(figures)
@@ -121,13 +122,16 @@ def _named(
 
 def target_for(variants: Sequence[Variant], metric: Metric, asked: float | None) -> float | None:
     """The level to count seeds by: as asked, or the runs' own --target, or the solved line."""
+    if asked is not None:
+        return asked
     logs = [log for each in variants for log in each.logs]
-    if asked is None and metric.column == "eval_return":
-        asked = shared_target(logs)
-    return level.value if asked is None and (level := solved_level(logs, metric)) else asked
+    if metric.column == "eval_return" and (target := shared_target(logs)) is not None:
+        return target
+    level = solved_level(logs, metric)
+    return level.value if level else None
 
 
-def that_log(metric: Metric, by_env: dict[str, list[Variant]]) -> dict[str, list[Variant]]:
+def with_metric(metric: Metric, by_env: dict[str, list[Variant]]) -> dict[str, list[Variant]]:
     """The variants that have this metric. A notice names the others."""
     kept: dict[str, list[Variant]] = {}
     lacking = []

@@ -12,22 +12,15 @@ from pgterm.features.compare.comparison import Comparison, Pair, SingleCurve, Su
 from pgterm.stats.curves import FINAL_SHARE
 from pgterm.stats.seeds import FEWEST_FOR_INTERVAL, MOST_SEEDS_ADVISED
 from pgterm.store.columns import is_return
-from pgterm.ui.curves import (
-    in_words,
-    metric_for,
-    with_interval,
-)
+from pgterm.ui.curves import in_words, metric_for, with_interval
 from pgterm.ui.layout import sized_table
 from pgterm.ui.render import RenderContext
 from pgterm.ui.words import count, counted, listed, number, printable
 
 MOST_DRAWN, MOST_LISTED = 8, 10  # of the best variants, so that a large study fits on a screen
-_MOST_PAIRS_TOLD = 6
+MOST_PAIRS_TOLD = 6
 _FAR_DEVIATIONS = 4
 _MOST_PAIRS_SUMMED_UP = 28
-
-_ON_COLLAPSES = " A collapse loses half of what a run had gained."
-_ON_EVIDENCE = " A seed counts once enough episodes confirm it, at any point of its run."
 
 Rows = list[dict[str, str]]  # each has a cell for each heading
 
@@ -37,7 +30,6 @@ def _is_uneven(comparison: Comparison) -> bool:
 
 
 def _scores(summary: Summary, comparison: Comparison) -> dict[str, str]:
-    """By heading."""
     cells = {
         "variant": printable(summary.label),
         "seeds": in_words(summary.unfinished) or str(summary.seeds),
@@ -52,32 +44,30 @@ def _scores(summary: Summary, comparison: Comparison) -> dict[str, str]:
     if is_return(comparison.metric):
         cells["collapsed"] = f"{summary.collapsed} of {summary.seeds}" if summary.seeds else "-"
     if comparison.target is not None:
-        cells["reached"] = (
-            "-" if summary.reached is None else f"{summary.reached} of {summary.seeds}"
-        )
+        cells["reached"] = f"{summary.reached} of {summary.seeds}" if summary.seeds else "-"
         cells["by"] = "-" if summary.to_target is None else _amount(summary.to_target)
     return cells
 
 
 def by_area(comparison: Comparison) -> list[Summary]:
-    """The variants, best first by area."""
     return sorted(comparison.variants, key=lambda each: -each.area.iqm if each.seeds else math.inf)
 
 
 def score_rows(comparison: Comparison) -> Rows:
-    """The variants' statistics, best first."""
     return [_scores(each, comparison) for each in by_area(comparison)]
 
 
 def score_tables(comparison: Comparison, context: RenderContext) -> list[Text]:
-    """Those of the best variants."""
+    """The best variants' statistics. Uneven lengths add columns, so the split comes earlier."""
     rows = score_rows(comparison)[:MOST_LISTED]
-    return as_tables(rows, context, [*rows[0]].index("area") + (not _is_uneven(comparison)))
+    area = list(rows[0]).index("area")
+    return as_tables(rows, context, split=area if _is_uneven(comparison) else area + 1)
 
 
 def as_tables(rows: Rows, context: RenderContext, split: int = 0) -> list[Text]:
     """One table if it fits. Otherwise a second has the first column, and those from `split` on."""
-    name, *figures = headings = [*rows[0]]
+    headings = list(rows[0])
+    name, *figures = headings
     widths = [
         max(len(context.spelt(x)) for x in (each, *(row[each] for row in rows)))
         for each in headings
@@ -114,18 +104,18 @@ def how_to_read(comparison: Comparison, unit: str) -> Iterator[str]:
     span = f"the first {_amount(comparison.horizon)}"
     if comparison.start:
         span = f"{_amount(comparison.start)} to {_amount(comparison.horizon)}"
-    yield (
+    text = (
         f"Final is the mean over the last {FINAL_SHARE:.0%} of each run, and area the mean over "
         f"{span} {unit}. Each is the seeds' interquartile mean [95% interval; with under "
         f"{FEWEST_FOR_INTERVAL} seeds, their range]."
-        + _ON_COLLAPSES * is_return(comparison.metric)
-        + (
-            ""
-            if comparison.target is None
-            else f" By is the median {unit} to reach {comparison.target:g}."
-            + _ON_EVIDENCE * bool(comparison.env and is_return(comparison.metric))
-        )
     )
+    if is_return(comparison.metric):
+        text += " A collapse loses half of what a run had gained."
+    if comparison.target is not None:
+        text += f" By is the median {unit} to reach {comparison.target:g}."
+        if comparison.env and is_return(comparison.metric):
+            text += " A seed counts once enough episodes confirm it, at any point of its run."
+    yield text
     if _is_uneven(comparison):
         yield (
             f"Some runs go on to {_amount(comparison.longest)} {unit}, so their finals are not "
@@ -143,16 +133,14 @@ def how_to_read(comparison: Comparison, unit: str) -> Iterator[str]:
 
 
 def remarks(comparison: Comparison, unit: str) -> Iterator[str]:
-    """Sentences on how to read the tables, on each pair's test, and on each CSV."""
     yield from how_to_read(comparison, unit)
     yield from and_the_rest(len(comparison.variants))
     best = [pair for pair in comparison.pairs if pair.first == comparison.pairs[0].first]
     if (tested := len(_tested(comparison))) > 1:
         yield f"Each p is corrected for the {tested} pairs, by Holm's method."
     if len(best) < MOST_LISTED:
-        yield from map(
-            _of_pair, best if len(comparison.pairs) > _MOST_PAIRS_TOLD else comparison.pairs
-        )
+        told = best if len(comparison.pairs) > MOST_PAIRS_TOLD else comparison.pairs
+        yield from map(_of_pair, told)
     else:
         yield _of_pair(best[0])
         beaten = sum(pair.verdict == "better" for pair in best)
@@ -179,7 +167,7 @@ def verdict(comparison: Comparison) -> str:
     if not comparison.pairs:
         return ""
     counts = sorted({each.seeds for each in comparison.variants if each.seeds})
-    seeds = f"{counts[0]} to {counts[-1]} seeds" if counts[1:] else counted(counts[0], "seed")
+    seeds = f"{counts[0]} to {counts[-1]} seeds" if len(counts) > 1 else counted(counts[0], "seed")
     settings = f", with {comparison.settings}" if comparison.settings else ""
     basis = f"From {seeds} each, over {_amount(comparison.horizon)} steps{settings}."
     return " ".join([_ranking(comparison), basis, *_caveats(comparison)])
@@ -201,9 +189,8 @@ def _ranking(comparison: Comparison) -> str:
         return bool(pair and pair.verdict != "cannot tell" and pair.probability > 0.5)
 
     if all(is_clear(*two) for two in itertools.pairwise(ranked)):
-        order = f" {beat} ".join(
-            [named[ranked[0].label], f", which {beat} ".join(named[x.label] for x in ranked[1:])]
-        )
+        leader, *followers = (named[each.label] for each in ranked)
+        order = f"{leader} {beat} " + f", which {beat} ".join(followers)
         weakest = max(pairs[a.label, b.label].p_corrected for a, b in itertools.pairwise(ranked))
         said = f"{order}, and that is unlikely to be chance (p ≤ {weakest:.2g})"
     else:
@@ -220,14 +207,20 @@ def _ranking(comparison: Comparison) -> str:
     return f"By the {measure} averaged over training, {said}."
 
 
+def verdict_in_words(verdict: str, p_value: float) -> str:
+    if verdict == "too few seeds":
+        return f"too few seeds to tell; use {FEWEST_FOR_INTERVAL} or more"
+    if verdict == "cannot tell":
+        return f"these seeds cannot tell them apart (p={p_value:.2g})"
+    return f"unlikely to be chance (p={p_value:.2g})"
+
+
 def _of_pair(pair: Pair) -> str:
-    more = f"about {pair.seeds_needed} seeds of each would"
-    if not pair.seeds_needed:
-        more = f"so small an edge needs over {MOST_SEEDS_ADVISED:,} seeds"
-    words = {
-        "too few seeds": f"too few seeds to tell; use {FEWEST_FOR_INTERVAL} or more",
-        "cannot tell": f"these seeds cannot tell them apart (p={pair.p_corrected:.2g}); {more}",
-    }.get(pair.verdict, f"unlikely to be chance (p={pair.p_corrected:.2g})")
+    words = verdict_in_words(pair.verdict, pair.p_corrected)
+    if pair.seeds_needed:
+        words += f"; about {pair.seeds_needed} seeds of each would"
+    elif pair.verdict == "cannot tell":
+        words += f"; so small an edge needs over {MOST_SEEDS_ADVISED:,} seeds"
     return f"P({pair.first} > {pair.second}, by area) = {pair.probability:.2f}: {words}."
 
 
@@ -237,9 +230,8 @@ def _of_single_curve(work: SingleCurve) -> str:
         f"{work.inside:.0%} of the way"
     )
     if work.seeds_inside:
-        said += "; each seed lies within the others' for {:.0%} to {:.0%}".format(
-            *work.seeds_inside
-        )
+        least, most = work.seeds_inside
+        said += f"; each seed lies within the others' for {least:.0%} to {most:.0%}"
     said += f". By area it beats {work.seeds_below} of {work.seeds}."
     if work.seeds < FEWEST_FOR_INTERVAL:
         return f"{said} That is too few seeds to judge it."

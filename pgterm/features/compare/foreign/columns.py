@@ -28,7 +28,7 @@ class Wanted(NamedTuple):
 
 
 def places(header: Sequence[str], headings: Sequence[str]) -> list[int]:
-    """Where the first of these headings stands: once, or once for each run."""
+    """The columns that have the first of these headings to be found. W&B has one for each run."""
     whole = [plain_name(each) for each in header]
     figures = [plain_name(run_and_figure(each)[1]) for each in header]
     for name in map(plain_name, headings):
@@ -39,7 +39,7 @@ def places(header: Sequence[str], headings: Sequence[str]) -> list[int]:
 
 
 class Reading(NamedTuple):
-    """How to read a table."""
+    """Which columns of a table hold the curve."""
 
     layout: Layout
     x: int
@@ -56,9 +56,10 @@ def reading_of(header: Sequence[str], wanted: Wanted) -> Reading | None:
         xs = places(header, headings_for(LENGTHS, layout))
     names = [*headings_for(wanted.metric, layout), *layout.columns.get(ANY, ())]
     ys = places(header, [wanted.y] if wanted.y else names)
+    # A W&B chart of one figure is taken for the curve, unless that is known to be another figure.
     charted = {figure for run, figure in map(run_and_figure, header) if run} - {"", "_step"}
     if not (ys or wanted.y) and len(charted) == 1 and not layouts.figure_in(min(charted), layout):
-        ys = places(header, [*charted])
+        ys = places(header, list(charted))
     if not (xs and ys):
         return None
     for found in (xs, ys):

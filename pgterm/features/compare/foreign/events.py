@@ -13,8 +13,9 @@ from pgterm.features.compare.foreign import layouts
 from pgterm.features.compare.foreign.columns import Wanted, places, unknown
 from pgterm.features.compare.foreign.layouts import Layout, headings_for
 from pgterm.features.compare.foreign.points import in_order
-from pgterm.features.compare.foreign.spreadsheets import LARGEST_BYTES, NoCurve, Numbers
+from pgterm.features.compare.foreign.spreadsheets import LARGEST_BYTES, NoCurve
 from pgterm.features.compare.foreign.tables import FoundRun, short_name
+from pgterm.stats.seeds import Numbers
 from pgterm.ui.curves import FileCurve
 
 OF_EVERY_EVENT = ("Wall time", "Step")
@@ -26,9 +27,9 @@ _NO_SETTINGS = re.compile("seed|exp_name|env_id|track|wandb|video|save|upload|hf
 
 def own_tag(figure: str) -> str:
     """The tag under which `export` writes one of pgterm's figures."""
-    kind, _, rest = figure.partition("_")
     if "/" in figure:
         return figure
+    kind, _, rest = figure.partition("_")
     if kind in ("train", "eval"):
         return f"{kind}/{rest}"
     return f"seconds/{figure.removesuffix('_s')}" if figure.endswith("_s") else f"update/{figure}"
@@ -44,7 +45,8 @@ def _read_file(path: Path) -> _EventFile:
     from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
     found: dict[str, array.array[float]] = {}
-    purge_step, settings = None, dict[str, str]()
+    settings: dict[str, str] = {}
+    purge_step = None
     for event in LegacyEventFileLoader(str(path)).Load():
         if event.HasField("session_log") and event.session_log.status == event.session_log.START:
             purge_step = event.step
@@ -61,7 +63,8 @@ def _read_file(path: Path) -> _EventFile:
 
 
 def _number_in(value: Any) -> float | None:
-    kind, tensor = value.WhichOneof("value"), value.tensor
+    kind = value.WhichOneof("value")
+    tensor = value.tensor
     if kind == "tensor" and not tensor.tensor_shape.dim and tensor.dtype in _FLOAT_TYPES:
         from tensorboard.util.tensor_util import make_ndarray
 
@@ -75,7 +78,7 @@ def read_events(paths: Sequence[Path], wanted: Wanted) -> Iterator[FoundRun]:
     if sum(path.stat().st_size for path in paths) > LARGEST_BYTES:
         raise UsageError(f"its events are past the limit of {LARGEST_BYTES // 2**20} MiB")
     files = [_read_file(path) for path in paths]
-    tags = [*dict.fromkeys(tag for file in files for tag in file.scalars)]
+    tags = list(dict.fromkeys(tag for file in files for tag in file.scalars))
     if not tags:
         raise NoCurve("it holds no scalars")
     layout = layouts.layout_of(tags)
@@ -97,8 +100,7 @@ def read_events(paths: Sequence[Path], wanted: Wanted) -> Iterator[FoundRun]:
     if len(runs) > 1:
         notice("%s holds %d runs, as that many of its files start from the top.", name, len(runs))
     for (_, x, y), settings in runs:
-        by_episode = layout in layouts.OF_EPISODES
-        curve = FileCurve(name, x, y, (x_name, y_name), len(y), "", layout.name, by_episode)
+        curve = FileCurve(name, x, y, (x_name, y_name), len(y), "", layout.name, layout.by_episode)
         if ordered := in_order(curve, wanted.axis, shares_x=True):
             yield FoundRun(ordered, settings=settings)
 
@@ -107,7 +109,7 @@ def _names_for(tags: list[str], layout: Layout, wanted: Wanted) -> tuple[str, st
     """The tags of x and y. Some programs count iterations in Step, and steps in a scalar."""
     names = [*tags, *OF_EVERY_EVENT]
     usual_y = [*headings_for(wanted.metric, layout), own_tag(wanted.metric)]
-    usual_x = [*layout.columns.get(wanted.axis, ())]
+    usual_x = list(layout.columns.get(wanted.axis, ()))
     if wanted.axis != "iteration":
         usual_x.append("Wall time" if wanted.axis == "wall_s" else "Step")
     ys = places(tags, [wanted.y] if wanted.y else usual_y)
@@ -120,6 +122,7 @@ def _names_for(tags: list[str], layout: Layout, wanted: Wanted) -> tuple[str, st
 
 
 def _points_in(file: _EventFile, x_name: str, y_name: str) -> Numbers:
+    """[3, points]: the steps, x and y."""
     none = np.empty((3, 0))
     times, steps, y = file.scalars.get(y_name, none)
     if x_name in OF_EVERY_EVENT:
@@ -130,7 +133,7 @@ def _points_in(file: _EventFile, x_name: str, y_name: str) -> Numbers:
 
 
 def _starts_again(steps: Numbers, earlier: Numbers) -> bool:
-    """A first episode may be of any length, so another run begins only near the same step."""
+    """Whether a file begins near the step where the earlier run did, and so is another run."""
     usual_gap = np.median(np.diff(earlier)) if len(earlier) > 1 else 0
     near = max(usual_gap, (earlier[-1] - earlier[0]) / 50)
     return bool(steps[0] <= earlier[0] or steps[0] < min(earlier[0] + near, earlier[-1]))

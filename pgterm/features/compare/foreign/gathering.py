@@ -29,7 +29,8 @@ _WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 _EVENTS, _EVALUATIONS = "tfevents", "evaluations.npz"
 # Best first: a run's own episodes come before a progress file, which has a lagging mean of them.
 _KINDS = (MONITOR, "log.csv", "progress.csv", "progress.txt", _EVENTS, _EVALUATIONS)
-_DEEPEST, _MOST_FOLDERS = 6, 10 * MOST_RUNS
+_DEEPEST = 6
+_MOST_FOLDERS = 10 * MOST_RUNS
 _MOST_NAMED = 4
 _OF_EVALUATION = re.compile(r"(?<![a-z])(eval(uation)?|test)(?![a-z])", re.IGNORECASE)
 
@@ -40,7 +41,9 @@ def _kind_of(name: str) -> str | None:
     name = name.lower()
     if name.endswith(MONITOR):
         return MONITOR
-    return _EVENTS if _EVENTS in name else name if name in _KINDS else None
+    if _EVENTS in name:
+        return _EVENTS
+    return name if name in _KINDS else None
 
 
 def logs_named(name: str) -> list[list[Log]]:
@@ -68,10 +71,11 @@ def logs_named(name: str) -> list[list[Log]]:
 
 
 def _one_for_each_run(name: str, found: list[list[Log]], are_seeds: bool) -> list[list[Log]]:
-    """Without a run's second log: its evaluation's monitor, or another kind in a folder within."""
+    """Drop a run's second log: its evaluation's monitor, or another kind in a folder within."""
     top = Path(os.path.expanduser(name))  # noqa: PTH111
     kinds = {logs[0][0].parent: _kind_of(logs[0][0].name) for logs in found}
-    kinds |= {top: next(iter(kinds.values()))} if are_seeds and kinds else {}
+    if are_seeds and kinds:  # seeds of one variant have logs of one kind
+        kinds[top] = next(iter(kinds.values()))
 
     def is_second(file: Path) -> bool:
         kind = _kind_of(file.name)
@@ -88,7 +92,7 @@ def _one_for_each_run(name: str, found: list[list[Log]], are_seeds: bool) -> lis
 
 
 def _to_enter(folder: Path, names: list[str], top: Path) -> list[str]:
-    """A link within the top folder, such as `latest`, leads to runs that are found anyway."""
+    """The folders to search. A link such as `latest` leads to runs that are found anyway."""
     if len(folder.parts) - len(top.parts) >= _DEEPEST:
         return []
 
@@ -99,7 +103,7 @@ def _to_enter(folder: Path, names: list[str], top: Path) -> list[str]:
 
 
 def are_evaluations(logs: Sequence[list[Log]]) -> bool:
-    """Whether none of these has training's returns."""
+    """Whether all these logs are archives of evaluations, which lack training's returns."""
     return all(best[0].suffix.lower() == ".npz" for best, *_ in logs)
 
 
@@ -132,7 +136,7 @@ def read_first(logs: Sequence[Log], wanted: Wanted) -> list[FoundRun]:
     errors = []
     for log in logs:
         try:
-            if runs := [*_runs_in(log, wanted)]:
+            if runs := list(_runs_in(log, wanted)):
                 return runs
             errors.append(NoCurve(f"{log[0]}: no row has both an x and a y: choose another --y"))
         except NoCurve as error:
@@ -157,7 +161,8 @@ def _rejoined(given: Sequence[Given]) -> list[Given]:
         for logs in found:
             first = logs[0][0].resolve()
             kind = _kind_of(first.name)
-            key = label, ((first.parent, kind) if kind in (MONITOR, _EVENTS) else first)
+            run = (first.parent, kind) if kind in (MONITOR, _EVENTS) else first
+            key = label, run
             if key not in seen:
                 seen[key] = logs[0]
                 fresh.append(logs)
@@ -181,7 +186,9 @@ def _each_notice_once() -> Iterator[None]:
 
 def read_all(given: Sequence[Given], wanted: Wanted) -> list[FileCurve]:
     """Every run's curve, with its variant's label. One that lacks the curve is left out."""
-    curves, lacking, owners = [], list[NoCurve](), dict[str, str]()
+    curves = []
+    lacking: list[NoCurve] = []
+    owners: dict[str, str] = {}  # the first name to give each label
     with _each_notice_once():
         for label, name, found in _rejoined(given):
             runs = []
@@ -226,33 +233,37 @@ def _apart(name: str, other: str) -> str:
 def _as_variants(
     name: str, found: Sequence[tuple[Path, FoundRun]], is_one_variant: bool
 ) -> list[FileCurve]:
-    """One name's runs, given each one's folder, with their tasks and their variants' labels."""
+    """The curves that one name found, each with its task and its variant's label."""
     if not found:
         return []
     top = Path(os.path.expanduser(name))  # noqa: PTH111
-    is_folder, runs = top.is_dir(), [run for _, run in found]
+    is_folder = top.is_dir()
+    runs = [run for _, run in found]
     paths = [Path(folder.relative_to(top) if is_folder else "", run.name) for folder, run in found]
     said = read_names([path.as_posix() for path in paths])
-    own_task = task_in("/".join(top.absolute().parts[-1 if is_folder else -2 :]))
-    tasks = [run.curve.env or x.task or own_task for run, x in zip(runs, said, strict=True)]
-    stems = [f"{x.variant} {run.variant}".strip() for run, x in zip(runs, said, strict=True)]
-    variants = _with_settings([*zip(tasks, stems, strict=True)], [run.settings for run in runs])
+    task_of_all = task_in("/".join(top.absolute().parts[-1 if is_folder else -2 :]))
+    kinds = [
+        (run.curve.env or named.task or task_of_all, f"{named.variant} {run.variant}".strip())
+        for run, named in zip(runs, said, strict=True)
+    ]
+    variants = _with_settings(kinds, [run.settings for run in runs])
+    tasks = [task for task, _ in kinds]
 
     is_one_log = len({run.curve.label for run in runs}) == 1
-    whole = runs[0].curve.label if is_one_log else folders.for_others(name)
+    label_of_all = runs[0].curve.label if is_one_log else folders.for_others(name)
     by_seed: dict[object, FileCurve] = {}
     for index, (run, task, variant) in enumerate(zip(runs, tasks, variants, strict=True)):
         seed = said[index].seed
         key = (task, variant, seed) if seed and not run.variant else index
-        curve = run.curve._replace(label=variant or whole, env=task)
+        curve = run.curve._replace(label=variant or label_of_all, env=task)
         by_seed[key] = max(curve, by_seed.get(key, curve), key=lambda each: each.x[-1])
     if repeats := len(runs) - len(by_seed):
         notice("%s: %d of its runs repeat another's name and seed, and count once.", name, repeats)
     if not is_one_variant and any(each.variant for each in said):
-        _ask_if_unsure(name, [*by_seed.values()], is_folder)
+        _tell_of_lone_runs(name, list(by_seed.values()), is_folder)
         if not any(tasks) and max(len(path.parts) for path in paths) > 2:
             notice("%s names no known task. If it holds several, compare each by itself.", name)
-    return [*by_seed.values()]
+    return list(by_seed.values())
 
 
 def _with_settings(kinds: list[tuple[str, str]], settings: list[dict[str, str]]) -> list[str]:
@@ -268,16 +279,16 @@ def _with_settings(kinds: list[tuple[str, str]], settings: list[dict[str, str]])
     return variants
 
 
-def _ask_if_unsure(name: str, curves: list[FileCurve], is_folder: bool) -> None:
+def _tell_of_lone_runs(name: str, curves: list[FileCurve], is_folder: bool) -> None:
     """Runs that stand alone under different names may be seeds after all."""
     sizes = Counter((each.env, each.label) for each in curves)
-    crowded = Counter(env for env, _ in sizes)
-    alone = [label for (env, label), size in sizes.items() if size == 1 and crowded[env] > 1]
+    variants_on = Counter(env for env, _ in sizes)
+    alone = [label for (env, label), size in sizes.items() if size == 1 and variants_on[env] > 1]
     if alone:
         notice(
             "%s has runs whose names differ in more than a seed, so they are taken for different "
             "variants: %s. To make some the seeds of one, write NAME=PATTERN, as in 'A=%s'.",
             name,
-            ", ".join(alone[:_MOST_NAMED]) + (", ..." if alone[_MOST_NAMED:] else ""),
+            ", ".join(alone[:_MOST_NAMED]) + (", ..." if len(alone) > _MOST_NAMED else ""),
             Path(name, "*") if is_folder else name,
         )

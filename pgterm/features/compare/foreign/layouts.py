@@ -37,15 +37,17 @@ class Layout(NamedTuple):
     name: str
     columns: Mapping[str, Sequence[str]]
     runs: Sequence[str] = ()  # the headings that tell apart several runs in one file
-    by_episode: bool = False  # several rows may then share a step, and are averaged
+    by_episode: bool = False  # whether each row is one episode
+    shares_steps: bool = False  # whether several rows may be of one step, and are then averaged
 
 
-def _layout(name: str, runs: str = "", by_episode: bool = False, **columns: str) -> Layout:
-    figures = {
-        {"any": ANY, "is_success": "info/is_success"}.get(figure, figure): headings.split("|")
-        for figure, headings in columns.items()
-    }
-    return Layout(name, figures, runs.split(), by_episode)
+def _layout(
+    name: str, runs: str = "", by_episode: bool = False, shares_steps: bool = False, **columns: str
+) -> Layout:
+    """A Layout, from each figure's headings with | between them."""
+    figures = {"any": ANY, "is_success": "info/is_success"}
+    headings = {figures.get(key, key): text.split("|") for key, text in columns.items()}
+    return Layout(name, headings, runs.split(), by_episode, shares_steps)
 
 
 LAYOUTS = (
@@ -53,6 +55,7 @@ LAYOUTS = (
     Layout("the coursework's log", {ours: [theirs] for ours, theirs in COURSE_COLUMNS.items()}),
     _layout(
         "Stable-Baselines3's monitor",
+        by_episode=True,
         train_return="r",
         lengths="l",
         train_length="l",
@@ -98,6 +101,7 @@ LAYOUTS = (
     _layout(
         "CleanRL's charts",
         by_episode=True,
+        shares_steps=True,
         env_steps="global_step",
         train_return="charts/episodic_return",
         train_length="charts/episodic_length",
@@ -106,7 +110,11 @@ LAYOUTS = (
         explained_variance="losses/explained_variance",
     ),
     _layout(
-        "TensorBoard's download", by_episode=True, env_steps="Step", wall_s="Wall time", any="Value"
+        "TensorBoard's download",
+        shares_steps=True,
+        env_steps="Step",
+        wall_s="Wall time",
+        any="Value",
     ),
     _layout(
         "a plain table",
@@ -123,8 +131,7 @@ LAYOUTS = (
     ),
 )
 OWN, COURSE, *_, PLAIN = LAYOUTS
-OF_EPISODES = [x for x in LAYOUTS if x.name in ("Stable-Baselines3's monitor", "CleanRL's charts")]
-# Each is the mean of the last hundred episodes.
+# The headings of figures that are the mean of the last hundred episodes.
 LAGGING = re.compile("ep_?rew_?mean|success_rate|episode_(reward|return)_mean")
 ENV_HEADINGS = ("env", "env_id", "env_name", "environment", "config/env")
 VARIANT_HEADINGS = ("variant", "algo", "algorithm", "method", "estimator", "agent", "exp_name")
@@ -136,11 +143,14 @@ _OF_A_RUN = re.compile(r"(.+) - (.+?)(__MIN|__MAX)?", re.IGNORECASE)
 def run_and_figure(heading: str) -> tuple[str, str]:
     """The run and the figure that a heading names. Most name no run."""
     found = _OF_A_RUN.fullmatch(heading.strip())
-    return ("", heading.strip()) if not found else (found[1], "" if found[3] else found[2])
+    if not found:
+        return "", heading.strip()
+    run, figure, extreme = found.groups()
+    return run, "" if extreme else figure
 
 
 def layout_of(headings: Sequence[str]) -> Layout:
-    """The first layout that has most of these headings. pgterm's own says which session it is."""
+    """The first layout that has most of these headings."""
     names = {plain_name(run_and_figure(each)[1]) for each in headings}
     if names >= {"session", "policydigest"}:
         return OWN

@@ -13,18 +13,23 @@ _A_DATE = 1e9  # in seconds since 1970; no run lasts as long
 
 
 def in_order(curve: FileCurve, axis: str, shares_x: bool) -> FileCurve | None:
-    """Its known points by rising x, if it has any. Where a resumed log goes back, later rows win.
+    """The curve's known points by rising x, or None if it has none.
 
-    Rows at one x are averaged if the layout `shares_x`, as any does in whole seconds.
+    Where a resumed log goes back, later rows win. Rows at one x are averaged if `shares_x`, and
+    always along seconds, which a log may round.
     """
     known = np.isfinite(curve.x) & np.isfinite(curve.y)
     if not known.any():
         return None
-    x, y = (curve.x, curve.y) if known.all() else (curve.x[known], curve.y[known])
+    x, y = curve.x, curve.y
+    if not known.all():  # a copy of a large table is spared otherwise
+        x, y = x[known], y[known]
     if axis == "wall_s":
         shares_x = True
-        x = x - x.min() if x.min() > _A_DATE else x
-    goes_back, stays = x[1:] < x[:-1], x[1:] == x[:-1]
+        if x.min() > _A_DATE:
+            x = x - x.min()
+    goes_back = x[1:] < x[:-1]
+    stays = x[1:] == x[:-1]
     if goes_back.sum() > len(x) / 4 and len(np.unique(x)) == len(x):  # sorted by something else
         order = np.argsort(x)
         return _thinned(curve, x[order], y[order])
@@ -38,7 +43,8 @@ def in_order(curve: FileCurve, axis: str, shares_x: bool) -> FileCurve | None:
         firsts = np.flatnonzero(np.append(True, ~stays))
         x, y = x[firsts], _means(y, firsts)
     if (x[1:] <= x[:-1]).any():
-        kept = x < np.append(np.minimum.accumulate(x[:0:-1])[::-1], np.inf)
+        least_after = np.append(np.minimum.accumulate(x[:0:-1])[::-1], np.inf)
+        kept = x < least_after
         notice("%s was resumed, so later rows replace %d earlier ones.", curve.label, (~kept).sum())
         x, y = x[kept], y[kept]
     return _thinned(curve, x, y)
@@ -61,7 +67,7 @@ def _thinned(curve: FileCurve, x: Numbers, y: Numbers) -> FileCurve:
 
 
 def in_batches(curve: FileCurve, batch: float | None) -> FileCurve:
-    """A curve with many points to a batch, as the mean of each batch's: what a session logs.
+    """The mean of each batch's points, as a session logs it, if a batch has two or more.
 
     With no session to take the batch's size from, single episodes make a hundred batches.
     """

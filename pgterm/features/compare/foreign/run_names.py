@@ -36,38 +36,35 @@ _SEPARATORS = re.compile(r"[\s_/,]+")
 
 
 class RunName(NamedTuple):
-    """What one name says."""
-
     task: str
     variant: str  # what tells it from the other variants; empty if there are none
     seed: str  # only if it is called one
 
 
 def task_in(name: str) -> str:
-    """The environment's id in a name, if there is one."""
     if found := _TASK.search(name):
         return found[0]
     found = _KNOWN_TASK.search(name)
-    return _KNOWN_TASKS[found[1].casefold()] + found[2].lower() if found and found[2] else ""
+    if not (found and found[2]):
+        return ""
+    return _KNOWN_TASKS[found[1].casefold()] + found[2].lower()
 
 
 def _tasks_in(names: Sequence[str]) -> list[str]:
     """A task's name with no version counts only where it tells runs apart."""
-    ids = [*map(task_in, names)]
+    ids = list(map(task_in, names))
     matches = map(_KNOWN_TASK.search, names)
     bare = [_KNOWN_TASKS[each[1].casefold()] if each else "" for each in matches]
-    return bare if not any(ids) and len({*bare} - {""}) > 1 else ids
+    return bare if not any(ids) and len(set(bare) - {""}) > 1 else ids
 
 
 def read_names(names: Sequence[str]) -> list[RunName]:
     """What each name says, beside the others."""
-    made_up = [found[1] for found in map(_MADE_UP.fullmatch, names) if found]
-    if not names or len({*made_up}) == len(names) == len(
-        {name.rpartition("-")[0] for name in names}
-    ):
+    if not names or _are_made_up(names):
         return [RunName("", "", "")] * len(names)
 
-    tasks, seeds, stems = _tasks_in(names), [], []
+    tasks = _tasks_in(names)
+    seeds, stems = [], []
     for name, task in zip(names, tasks, strict=True):
         seeds.append(" ".join(found[1] or found[2] for found in _SEED.finditer(name)))
         stem = _word(re.escape(task)).sub("", name) if task else name
@@ -77,12 +74,21 @@ def read_names(names: Sequence[str]) -> list[RunName]:
     uncounted = _without_counters(stems)
     stems = [stem if seed else x for stem, seed, x in zip(stems, seeds, uncounted, strict=True)]
     variants = _without_shared_words(stems)
-    return [*map(RunName, tasks, variants, seeds)]
+    return list(map(RunName, tasks, variants, seeds))
+
+
+def _are_made_up(names: Sequence[str]) -> bool:
+    """Whether these are W&B's names, as calm-sun-3 is: each has its own words and number."""
+    numbers = {found[1] for found in map(_MADE_UP.fullmatch, names) if found}
+    words = {name.rpartition("-")[0] for name in names}
+    return len(numbers) == len(words) == len(names)
 
 
 def _without_counters(stems: Sequence[str]) -> list[str]:
     """Each without its last bare number, if that tells seeds apart, as in PPO_2 or exp_s10."""
-    parts, numbers, are_named = [], defaultdict[str, set[int]](set), set[str]()
+    parts = []
+    numbers: dict[str, set[int]] = defaultdict(set)  # by what is left of the name
+    are_named: set[str] = set()  # those whose number follows an s, or a method's name
     for stem in stems:
         last = max(_NUMBER.finditer(stem), key=re.Match.start, default=None)
         rest = stem
@@ -95,19 +101,20 @@ def _without_counters(stems: Sequence[str]) -> list[str]:
 
     def are_seeds(rest: str) -> bool:
         found = numbers[rest]
-        is_a_count = found <= {*range(len(found) + 1)}
+        is_a_count = found <= set(range(len(found) + 1))
         return (is_a_count or rest in are_named) and not all(map(_is_a_size, found))
 
     return [rest if are_seeds(rest) else stem for stem, rest in zip(stems, parts, strict=True)]
 
 
 def _is_a_size(number: int) -> bool:
+    """Whether it looks like a width or a batch's size, and not like a seed."""
     return (number >= 16 and number.bit_count() == 1) or (number >= 500 and number % 500 == 0)
 
 
 def _without_shared_words(stems: Sequence[str]) -> list[str]:
     """The words after those that all of them begin with. Each keeps one, unless all are alike."""
-    words = [[x for each in _SEPARATORS.split(stem) if (x := each.strip("-."))] for stem in stems]
+    words = [[x.strip("-.") for x in _SEPARATORS.split(stem) if x.strip("-.")] for stem in stems]
     if all(each == words[0] for each in words):
         return [""] * len(stems)
 

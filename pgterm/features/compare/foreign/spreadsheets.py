@@ -16,19 +16,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pgterm.errors import UsageError
+from pgterm.stats.seeds import Numbers
 
 LARGEST_BYTES = 200 * 2**20
-_ROWS_ABOVE_HEADER, _CELLS_IN_A_BLOCK = 50, 500_000
+_ROWS_ABOVE_HEADER = 50
+_CELLS_IN_A_BLOCK = 500_000
 _SEPARATORS = ",;\t|"
 _BLANKS = {"", "-", "nan", "na", "n/a", "#n/a", "null", "none"}
 # How a row starts that is no data: a joined log's comment, a spreadsheet's total, a Markdown fence.
 _NOT_DATA = re.compile(r"#\{|```|(grand )?(totals?|sum|mean|average):?\s*$", re.IGNORECASE)
 _MARKS = {"point": ".", "comma": ","}
+_OTHER_MARK = {".": ",", ",": "."}
 _NO_MARK = "\x01"  # under which any number that has a mark stays text
 _COMPARED = 1000  # cells that must agree on the mark. A later one that does not is no number
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:[{0}]\d{{3}})+"
 
-Numbers = NDArray[np.float64]
 Row = tuple[int, list[str]]  # with its line's number
 Block = Any  # a DataFrame of rows, indexed by their lines
 T = TypeVar("T")
@@ -63,7 +65,7 @@ def _first_rows(path: Path, separator: str) -> list[Row]:
     with _opened(path) as file:
         reader = csv.reader(file, delimiter=separator, skipinitialspace=separator != "\t")
         rows = ((reader.line_num, row) for row in reader if "".join(row).strip())
-        return [*itertools.islice(rows, _ROWS_ABOVE_HEADER)]
+        return list(itertools.islice(rows, _ROWS_ABOVE_HEADER))
 
 
 def _too_many_cells(line: int) -> UsageError:
@@ -84,7 +86,7 @@ class Sheet(NamedTuple):
     width: int = 0  # of the longest of its first rows
 
     def _blocks(self, places: Sequence[int], keys: Sequence[int], mark: str) -> Iterator[Block]:
-        """A column that holds only plain numbers with this decimal mark comes as numbers."""
+        """The rows of data, in blocks. A column of plain numbers with this mark is numeric."""
         import pandas
 
         with _opened(self.path) as file:
@@ -114,12 +116,14 @@ class Sheet(NamedTuple):
 
     def _data_in(self, block: Block, places: Sequence[int]) -> Block:
         """Its rows that hold data. Logs that are joined end to end repeat the header."""
-        left_out = block[[*places]].isna().all(axis=1)
+        left_out = block[list(places)].isna().all(axis=1)
         if _is_text(block[0]):
-            left_out |= block[0].isin([x for x in _texts(block[0]) if _NOT_DATA.match(x)])
+            texts = map(str, block[0].dropna().unique())
+            left_out |= block[0].isin([text for text in texts if _NOT_DATA.match(text)])
         if _is_text(block[places[0]]):
             left_out |= block[places[0]] == self.header[places[0]]
-        block = block[~left_out] if left_out.any() else block
+        if left_out.any():
+            block = block[~left_out]
         for at in range(len(self.header), self.width):
             if len(filled := block[at].dropna()):
                 raise _too_many_cells(filled.index[0])
@@ -128,37 +132,44 @@ class Sheet(NamedTuple):
     def read(
         self, places: Sequence[int], keys: Sequence[int], decimal: str | None
     ) -> tuple[list[Numbers], NDArray[np.int32], list[tuple[str, ...]]]:
-        """The numbers at these places, with NaN for a blank. `decimal` is point or comma.
+        """The numbers in the columns at `places`, each row's group, and each group's cells.
 
-        Then come each row's group and each group's cells, where rows alike at `keys` are a group.
+        Rows that are alike in the columns at `keys` are a group. A blank is NaN. `decimal` is
+        "point" or "comma", or None to find out.
         """
         mark = _MARKS[decimal] if decimal else self._decimal_mark(places)
         columns: list[list[Numbers]] = [[np.empty(0)] for _ in places]
-        members, groups = [np.empty(0, np.int32)], dict[tuple[str, ...], int]()
+        members = [np.empty(0, np.int32)]
+        groups: dict[tuple[str, ...], int] = {}
         for block in self._blocks(places, keys, mark):
             for column, at in zip(columns, places, strict=True):
                 column.append(_numbers(block[at], mark))
             if keys:
                 members.append(_members(block, keys, groups))
-        whole = [np.concatenate(columns.pop(0)) for _ in places]
-        return whole, np.concatenate(members), [*groups]
+        whole = [np.concatenate(columns.pop(0)) for _ in places]  # frees each in turn
+        return whole, np.concatenate(members), list(groups)
 
     def _decimal_mark(self, places: Sequence[int]) -> str:
         """The wanted columns decide, or failing them the others: 1,234 alone could be either."""
-        unsure, doubt, others = "," if self.separator == "," else "[.,]", None, set[str]()
+        ambiguous = "," if self.separator == "," else "[.,]"
+        doubt = None
+        marks_elsewhere: set[str] = set()
         for block in self._blocks(places, (), _NO_MARK):
             cells = _marked_cells(block, places)
             if mark := _first_mark_shown(cells):
                 return mark
-            doubt = doubt or next((each for each in cells if re.search(unsure, each[1])), None)
+            doubt = doubt or next((each for each in cells if re.search(ambiguous, each[1])), None)
             if doubt:
-                others |= {_mark_shown_by(cell) for _, cell in _marked_cells(block, block)} - {""}
-        if doubt and len(others) != 1:
-            line, cell = doubt
-            raise UsageError(
-                f"{cell} on line {line} is ambiguous: add --decimal point or --decimal comma"
-            )
-        return others.pop() if doubt else "."
+                marks_elsewhere |= {_mark_shown_by(cell) for _, cell in _marked_cells(block, block)}
+        if not doubt:
+            return "."
+        marks_elsewhere.discard("")
+        if len(marks_elsewhere) == 1:
+            return marks_elsewhere.pop()
+        line, cell = doubt
+        raise UsageError(
+            f"{cell} on line {line} is ambiguous: add --decimal point or --decimal comma"
+        )
 
 
 def find_header(path: Path, understand: Callable[[list[str]], T | None]) -> tuple[Sheet, T | None]:
@@ -170,7 +181,8 @@ def find_header(path: Path, understand: Callable[[list[str]], T | None]) -> tupl
             raise UsageError("it is not UTF-8 text: save it as CSV UTF-8")
     widest = Sheet(path, ",", 0, [], "")
     for separator in _SEPARATORS:
-        above, rows = "", _first_rows(path, separator)
+        above = ""
+        rows = _first_rows(path, separator)
         width = max((len(row) for _, row in rows), default=0)
         for line, row in rows:
             sheet = Sheet(path, separator, line, row, above, width)
@@ -187,16 +199,14 @@ def _is_text(column: Any) -> bool:
     return column.dtype.kind not in "biuf"
 
 
-def _texts(column: Any) -> list[str]:
-    return [str(each) for each in column.dropna().unique()]
-
-
 def _marked_cells(block: Block, places: Iterable[int]) -> list[tuple[int, str]]:
     """The different cells in these columns that have a point or a comma, by line."""
     cells = []
-    for column in (block[at].dropna().drop_duplicates() for at in places if _is_text(block[at])):
-        found = zip(column.index.tolist(), map(str, column.tolist()), strict=True)
-        cells += [(line, cell) for line, cell in found if "." in cell or "," in cell]
+    for at in places:
+        if _is_text(block[at]):
+            column = block[at].dropna().drop_duplicates()
+            found = zip(column.index.tolist(), map(str, column.tolist()), strict=True)
+            cells += [(line, cell) for line, cell in found if "." in cell or "," in cell]
     return sorted(cells)
 
 
@@ -215,8 +225,8 @@ def _first_mark_shown(cells: list[tuple[int, str]]) -> str:
 
 def _members(block: Block, keys: Sequence[int], groups: dict[tuple[str, ...], int]) -> Any:
     """Each row's number among the groups, to which any new ones are added."""
-    found = block.groupby([*keys], sort=False, dropna=False).ngroup()
-    firsts = block.loc[found.drop_duplicates().sort_values().index, [*keys]]
+    found = block.groupby(list(keys), sort=False, dropna=False).ngroup()
+    firsts = block.loc[found.drop_duplicates().sort_values().index, list(keys)]
     cells = (tuple(map(str.strip, row)) for row in firsts.fillna("").to_numpy())
     return np.array([groups.setdefault(each, len(groups)) for each in cells], np.int32)[found]
 
@@ -250,7 +260,7 @@ def _mark_shown_by(cell: str) -> str:
     if not marks or not re.fullmatch(r"[+-]?[\d.,]*\d[\d.,]*(e[+-]?\d+)?", cell):
         return ""
     if re.fullmatch(_GROUPED.format(marks[0]), cell):
-        return "" if len(marks) == 1 else ".,"[marks[0] == "."]
+        return "" if len(marks) == 1 else _OTHER_MARK[marks[0]]
     return marks[-1] if marks.count(marks[-1]) == 1 else ""
 
 
@@ -259,18 +269,17 @@ def _number(cell: str, mark: str, line: int) -> float:
         return math.nan
     if cell in ("true", "false"):  # as a success flag is logged
         return float(cell == "true")
-    group = ".,"[mark == "."]
+    group = _OTHER_MARK[mark]
     whole, _, fraction = cell.partition(mark)
     if re.fullmatch(_GROUPED.format(group), whole):
         whole = whole.replace(group, "")
     try:
-        if group not in whole and math.isfinite(
-            value := float(f"{whole}.{fraction}" if fraction else whole)
-        ):
-            return value
+        value = float(f"{whole}.{fraction}" if fraction else whole)
     except ValueError:
-        pass
+        value = math.nan
+    if group not in whole and math.isfinite(value):
+        return value
+    shown = cell[:30].upper() if cell[0] == "#" else cell[:30]  # as a spreadsheet spells #DIV/0!
     raise UsageError(
-        f"line {line} has {cell[:30].upper() if cell[0] == '#' else cell[:30]!r} where a finite "
-        "number should be: mend or delete it"
+        f"line {line} has {shown!r} where a finite number should be: mend or delete it"
     )

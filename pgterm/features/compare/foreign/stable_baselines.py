@@ -12,12 +12,12 @@ from pgterm.features.compare.foreign.columns import Reading, Wanted, places, rea
 from pgterm.features.compare.foreign.points import in_order
 from pgterm.features.compare.foreign.spreadsheets import (
     NoCurve,
-    Numbers,
     find_header,
     naming,
     plain_name,
 )
 from pgterm.features.compare.foreign.tables import FoundRun, short_name, stated_env
+from pgterm.stats.seeds import Numbers
 from pgterm.store.checkpoints import DamagedCheckpoint, load
 from pgterm.ui.curves import FileCurve
 
@@ -62,15 +62,15 @@ def _read_monitor(path: Path, wanted: Wanted) -> _Monitor:
     (x, y, *clock), *_ = sheet.read(columns, [], wanted.decimal)
     if not len(x):
         raise NoCurve("it holds no episode")
-    if not (clock and (timed := np.flatnonzero(np.isfinite(clock[0]))).size):
+    if not (clock and np.isfinite(clock[0]).any()):
         raise UsageError("it has no times in a column t, to merge it with the other monitors by")
+    timed = np.flatnonzero(np.isfinite(clock[0]))
     times = np.interp(np.arange(len(x)), timed, clock[0][timed])
-    began = re.search(r"t_start\W+(\d+(?:\.\d*)?(?:e\+?\d+)?)", sheet.above)
+    stated = re.search(r"t_start\W+(\d+(?:\.\d*)?(?:e\+?\d+)?)", sheet.above)
+    began = float(stated[1]) if stated else 0.0
     x_name = "steps" if reading.adds_lengths else sheet.header[reading.x]
     names = x_name, sheet.header[reading.ys[0]]
-    return _Monitor(
-        path, stated_env(sheet), float(began[1]) if began else 0.0, times, x, y, reading, names
-    )
+    return _Monitor(path, stated_env(sheet), began, times, x, y, reading, names)
 
 
 def read_monitors(paths: Sequence[Path], wanted: Wanted) -> Iterator[FoundRun]:
@@ -102,7 +102,7 @@ def _ran_beside(later: _Monitor, earlier: _Monitor) -> bool:
 
 def _merged(monitors: list[_Monitor], wanted: Wanted) -> Iterator[FoundRun]:
     """Their episodes in the order that they ended."""
-    first, folder = monitors[0], monitors[0].path.parent
+    first = monitors[0]
     times = np.concatenate([each.times + (each.began - first.began) for each in monitors])
     order = np.argsort(times, kind="stable")
     x = times if wanted.axis == "wall_s" else np.concatenate([each.x for each in monitors])
@@ -116,7 +116,10 @@ def _merged(monitors: list[_Monitor], wanted: Wanted) -> Iterator[FoundRun]:
         layout=first.reading.layout.name,
         by_episode=True,
     )
-    if monitors[1:]:
+    name = first.stem
+    if len(monitors) > 1:
+        _, name = first.run
+        folder = first.path.parent
         curve = curve._replace(label=short_name(folder) or folder.absolute().name)
         notice(
             "Monitor files that began together in one folder are taken for one run's environments. "
@@ -124,12 +127,12 @@ def _merged(monitors: list[_Monitor], wanted: Wanted) -> Iterator[FoundRun]:
             "each a folder."
         )
     if ordered := in_order(curve, wanted.axis, shares_x=True):
-        yield FoundRun(ordered, first.run[1] if monitors[1:] else first.stem)
+        yield FoundRun(ordered, name)
 
 
 def read_evaluations(path: Path, wanted: Wanted) -> Iterator[FoundRun]:
     """EvalCallback's archive: `timesteps` [n], and each figure as [n, episodes]."""
-    path.stat()  # which says so if it is not there
+    path.stat()  # so that a missing file is not called a damaged one
     try:
         arrays = load(path)
     except DamagedCheckpoint as error:
@@ -142,7 +145,7 @@ def read_evaluations(path: Path, wanted: Wanted) -> Iterator[FoundRun]:
         metrics = " or ".join(ours for ours, theirs in EVALUATED.items() if theirs in arrays)
         raise NoCurve(f"it holds only evaluations, by steps: use --metric {metrics}")
     steps, values = arrays["timesteps"], arrays[name]
-    are_numbers = {steps.dtype.kind, values.dtype.kind} <= {*"biuf"}
+    are_numbers = {steps.dtype.kind, values.dtype.kind} <= set("biuf")
     if not are_numbers or steps.ndim != 1 or values.shape[:1] != steps.shape:
         raise UsageError(f"its {name} must be numbers, with a row for each of its timesteps")
     if values.size:

@@ -48,7 +48,9 @@ def read_table(path: Path, wanted: Wanted) -> Iterator[FoundRun]:
     sheet, reading = find_header(path, lambda row: reading_of(row, wanted))
     if not reading:
         raise unknown(sheet.header, wanted)
-    header, layout, name = [each.strip() for each in sheet.header], reading.layout, short_name(path)
+    header = [each.strip() for each in sheet.header]
+    layout = reading.layout
+    name = short_name(path)
     keys = _Keys.of(header, layout)
     (x, *ys), members, groups = sheet.read([reading.x, *reading.ys], keys.every, wanted.decimal)
     if len(groups) * len(ys) > MOST_RUNS:
@@ -77,10 +79,10 @@ def read_table(path: Path, wanted: Wanted) -> Iterator[FoundRun]:
                 rows=int(np.isfinite(y[rows]).sum()),
                 env=env,
                 layout=layout.name,
-                by_episode=reading.adds_lengths or layout in layouts.OF_EPISODES,
+                by_episode=reading.adds_lengths or layout.by_episode,
                 status=_STATUSES.get(cells[keys.status[0]], "") if keys.status else "",
             )
-            if ordered := in_order(curve, wanted.axis, layout.by_episode):
+            if ordered := in_order(curve, wanted.axis, layout.shares_steps):
                 yield FoundRun(ordered, run.removeprefix("Name: "), label)
 
 
@@ -91,7 +93,7 @@ def _spelt_alike(
     keys = [tuple(unicodedata.normalize("NFKC", x).casefold() for x in cells) for cells in groups]
     spellings = dict(zip(keys, groups, strict=True))
     numbers = {key: number for number, key in enumerate(spellings)}
-    return np.array([numbers[key] for key in keys], np.int32)[members], [*spellings.values()]
+    return np.array([numbers[key] for key in keys], np.int32)[members], list(spellings.values())
 
 
 def _tell_of_charts(name: str, runs: Sequence[str], is_by_step: bool) -> None:
@@ -122,7 +124,7 @@ class _Keys(NamedTuple):
         if layout is not layouts.OWN:
             variant = places(header, layouts.VARIANT_HEADINGS)[:1]
             return cls(env, run, places(header, ["left_out"])[:1], variant)
-        names = [*map(plain_name, header)]
+        names = list(map(plain_name, header))
         stop = names.index("iteration") if "iteration" in names else 0
         apart = ("session", "status", "env", "seed", "device", "parent")
         settings = [at for at in range(stop) if names[at] and names[at] not in apart]
@@ -137,11 +139,14 @@ def _labels(runs: list[dict[str, str]]) -> list[str]:
     """Each run's estimator, and its value of whatever varies among the runs of one estimator."""
     if len(runs[0]) == 1:  # a column of variants
         return [value for settings in runs for value in settings.values()]
-    firsts = {each.get("estimator", ""): each for each in runs}
-    varied = {k for each in runs for k in each if each[k] != firsts[each.get("estimator", "")][k]}
+    by_estimator = {each.get("estimator", ""): each for each in runs}
+    varied = set()
+    for settings in runs:
+        fellow = by_estimator[settings.get("estimator", "")]
+        varied |= {name for name in settings if settings[name] != fellow[name]}
     labels = []
     for settings in runs:
-        words = [settings["estimator"]] if len(firsts) > 1 else []
+        words = [settings["estimator"]] if len(by_estimator) > 1 else []
         words += [f"{k.removeprefix('config_')}={x}" for k, x in settings.items() if k in varied]
         labels.append(" ".join(words))
     return labels
