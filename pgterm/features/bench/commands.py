@@ -11,7 +11,6 @@ _COLUMNS = "{:<26} {:>7} {:>16} {:>8} {:>8}"
 
 
 def add_bench_arguments(parser: Parser) -> None:
-    """Add the arguments of `pgterm bench`."""
     parser.add_argument("--device", choices=OPTIONS["device"].choices, default="cpu")
     parser.add_threads()
     parser.add_json("the device and its rates")
@@ -21,9 +20,8 @@ def run_bench(arguments: argparse.Namespace) -> int:
     """Measure this machine's rates, and their share of its multiply-add peak. It saves nothing."""
     from pgterm.features.bench.cpu import rates
     from pgterm.kernels.compiler import cpu
-    from pgterm.ui.output import explain_compiling
 
-    explain_compiling()
+    output.explain_compiling()
     if arguments.device == "cuda":
         return _on_gpu(arguments)
     if arguments.json:
@@ -33,9 +31,11 @@ def run_bench(arguments: argparse.Namespace) -> int:
     print(f"{cpu.NAME}, with {cpu.TILING.name} tiles")
     print(_COLUMNS.format("", "threads", "a second", "GFLOP/s", "of peak"), flush=True)
     for rate in rates(arguments.threads):
-        figures = f"{count(rate.per_second)} {rate.unit:<7}", f"{rate.gflops:.1f}"
+        speed = f"{count(rate.per_second)} {rate.unit:<7}"
         share = f"{rate.share_of_peak:.0%}"
-        print(_COLUMNS.format(rate.name, rate.threads, *figures, share), flush=True)
+        print(
+            _COLUMNS.format(rate.name, rate.threads, speed, f"{rate.gflops:.1f}", share), flush=True
+        )
     output.say("GFLOP/s counts the networks' multiply-adds, not the environment's arithmetic.")
     return 0
 

@@ -34,8 +34,6 @@ Work = Callable[[], tuple[float, float]]
 
 
 class Rate(NamedTuple):
-    """One measured workload on the CPU."""
-
     name: str
     threads: int
     unit: str
@@ -71,18 +69,21 @@ def _measure(name: str, threads: int, unit: str, work: Work) -> Rate:
 
 
 def _per_second(work: Work) -> tuple[float, float]:
-    done, started = np.zeros(2), clock()
+    done = np.zeros(2)
+    started = clock()
     while (seconds := clock() - started) < _TURN_SECONDS:
         done += work()
     return done[0] / seconds, done[1] / seconds
 
 
 def _peak_work() -> Work:
-    block, rounds = aligned_zeros(*peak.TILE_SHAPE), 1_000_000
+    block = aligned_zeros(*peak.TILE_SHAPE)
+    rounds = 1_000_000
+    flops = 2.0 * block.size * rounds
 
     def work() -> tuple[float, float]:
         peak.multiply_add_in_registers(block, rounds)
-        return (2.0 * block.size * rounds,) * 2
+        return flops, flops
 
     return work
 
@@ -97,8 +98,10 @@ def _network_work() -> Work:
     shape = Shape(inputs=4, hidden=(Hidden("dense", 64),) * 2, outputs=2)
     model = Model(shape, ThreadPool(1))
     model.set_parameters(first_parameters(configure(), "policy", shape))
-    network, gradient = model.network, aligned_zeros(*model.network.weights.shape)
-    workspace, rows = new_workspace(network), np.arange(16384)
+    network = model.network
+    gradient = aligned_zeros(*network.weights.shape)
+    workspace = new_workspace(network)
+    rows = np.arange(16384)
     inputs = np.random.default_rng(0).standard_normal((len(rows), shape.inputs), np.float32)
 
     def work() -> tuple[float, float]:

@@ -18,8 +18,6 @@ from pgterm.training.turns import Trains
 
 
 class Workload(NamedTuple):
-    """Some runs of the same options."""
-
     name: str
     runs: int
     options: dict[str, Any]
@@ -36,7 +34,7 @@ WORKLOADS = [
     *(Workload(f"{runs:,} runs at PPO's defaults", runs, {}) for runs in (16, 128, 1024)),
 ]
 SECONDS = 1.0  # for each, on each device
-if SIMULATED:  # which is a million times slower, so its figures only show that the measuring runs
+if SIMULATED:  # a GPU's stand-in is so slow that it can only show that the measuring works
     _TINY = {"num_envs": 2, "batch_size": 4, "epochs": 1, "minibatches": 1, "n_layers": 0}
     WORKLOADS = [Workload("2 runs", 2, _TINY | {"ep_len": 2, "eval_batch_size": 0})]
     SECONDS = 0.0
@@ -61,7 +59,8 @@ def _steps_a_second(trainers: Sequence[Trains], batch_size: int, warming: int) -
 
     for _ in range(warming):
         iterate()
-    began, iterations = clock(), 0
+    began = clock()
+    iterations = 0
     while not iterations or clock() - began < SECONDS:
         iterate()
         iterations += 1

@@ -7,18 +7,13 @@ from typing import Any
 import msgspec
 
 from pgterm.config import OPTIONS
-from pgterm.features.experiments.experiment import (
-    NAMES,
-    Experiment,
-    Judgement,
-    read_experiment,
-)
+from pgterm.features.experiments.experiment import NAMES, Experiment, Judgement, read_experiment
 from pgterm.features.experiments.report import (
     RULES,
     TOO_FEW_SEEDS,
     evidence_for,
+    missing_runs_caveat,
     verdict_lines,
-    without,
     write_report,
 )
 from pgterm.features.sweep.commands import add_scheduler_options, scheduler_for, train_all
@@ -38,7 +33,6 @@ _OF_THE_DEVICE = OPTIONS["device"], OPTIONS["tf32"]
 
 
 def add_reproduce_arguments(parser: Parser) -> None:
-    """Add the arguments of `pgterm reproduce`."""
     parser.add_argument("name", type=str.lower, choices=(*NAMES, "all"))
     parser.add_argument(
         "--seeds",
@@ -60,7 +54,7 @@ def run_reproduce(arguments: argparse.Namespace) -> int:
     where = given(arguments, _OF_THE_DEVICE)
     experiments = [each.with_options(where) for each in experiments]
     planned = [each.jobs(arguments.seeds or each.seeds, arguments.out) for each in experiments]
-    scheduler, failed = scheduler_for(arguments.ray, arguments.threads), 0
+    scheduler = scheduler_for(arguments.ray, arguments.threads)
     if missing := [job for jobs in planned for job in _in_turn(jobs) if not is_finished(job)]:
         cores = min(usable_cores(arguments.threads), len(missing))
         seconds = sum(job.cost for job in missing) / cores
@@ -70,6 +64,7 @@ def run_reproduce(arguments: argparse.Namespace) -> int:
         output.say(f"{counted(len(missing), 'run')} to train{cost}. Ctrl-C keeps what is done.")
     if arguments.seeds and arguments.seeds < FEWEST_FOR_INTERVAL:
         output.say(TOO_FEW_SEEDS)
+    failed = 0
     for experiment, jobs in zip(experiments, planned, strict=True):
         failed += train_all(_in_turn(jobs), scheduler)
         _conclude(experiment, arguments)
@@ -85,15 +80,18 @@ def _in_turn(jobs: dict[str, list[Job]]) -> list[Job]:
 
 
 def _conclude(experiment: Experiment, arguments: argparse.Namespace) -> None:
-    seeds, folder = arguments.seeds or experiment.seeds, experiment.folder(arguments.out)
+    seeds = arguments.seeds or experiment.seeds
+    folder = experiment.folder(arguments.out)
     judgements, pictures, missing, files = write_report(experiment, seeds, arguments.out)
     if arguments.json:
-        about = {"experiment": experiment.name, "seeds": seeds, "failed_runs": missing}
-        paths = [str(folder / name) for name in files]
-        print(
-            output.json_line(about | {"claims": [*map(_as_json, judgements)], "files": paths}),
-            flush=True,
-        )
+        result = {
+            "experiment": experiment.name,
+            "seeds": seeds,
+            "failed_runs": missing,
+            "claims": [_as_json(each) for each in judgements],
+            "files": [str(folder / name) for name in files],
+        }
+        print(output.json_line(result), flush=True)
         return
     printer = Printer(arguments.ascii)
     for each in pictures:
@@ -101,7 +99,7 @@ def _conclude(experiment: Experiment, arguments: argparse.Namespace) -> None:
     for line, judgement in zip(verdict_lines(judgements), judgements, strict=True):
         evidence = evidence_for(experiment, judgement)
         print(printer.prose(line), printer.prose(*evidence, indent=11), sep="\n", flush=True)
-    caveats = [without(missing)] if missing else []
+    caveats = [missing_runs_caveat(missing)] if missing else []
     print("", printer.prose(*caveats, RULES), sep="\n", flush=True)
     output.say(f"The figures and {files[-1]} are in {folders.as_typed(folder)}.")
 
@@ -114,7 +112,7 @@ def _as_json(judgement: Judgement) -> dict[str, Any]:
             "values": each.values,
             "estimate": each.estimate,
             "other": each.other,
-            "p_value": each.rank_test and each.rank_test.p_value,
+            "p_value": each.rank_test.p_value if each.rank_test else None,
         }
         for each in judgement.findings
     ]

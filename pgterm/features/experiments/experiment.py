@@ -43,8 +43,6 @@ class Variant(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Plot(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """One figure of an experiment."""
-
     name: str
     title: str
     variants: list[str]
@@ -74,8 +72,6 @@ class Claim(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Experiment(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """An experiment, as its TOML file describes it."""
-
     name: str
     title: str
     seeds: int
@@ -96,7 +92,6 @@ class Experiment(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return (out.expanduser() / name if out else folders.root() / f"reproduce-{name}").absolute()
 
     def options_of(self, variant: str) -> dict[str, Any]:
-        """All of a variant's options, as `configure` takes them."""
         return self.options | self.variants[variant].options
 
     def jobs(self, seeds: int, out: Path | None = None) -> dict[str, list[Job]]:
@@ -115,7 +110,6 @@ class Experiment(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def read_experiment(name: str) -> Experiment:
-    """One of the experiments in `NAMES`."""
     text = Path(__file__).with_name(f"{name}.toml").read_text(encoding="utf-8")
     return msgspec.convert(tomllib.loads(text) | {"name": name}, Experiment)
 
@@ -173,8 +167,6 @@ MEASURES = {
 
 
 class Finding(NamedTuple):
-    """One test's verdict, and the figures behind it."""
-
     test: Test
     verdict: Verdict
     values: list[float]
@@ -184,8 +176,6 @@ class Finding(NamedTuple):
 
 
 class Judgement(NamedTuple):
-    """One claim's verdict, and the finding of each of its tests."""
-
     claim: Claim
     verdict: Verdict
     findings: list[Finding]
@@ -195,40 +185,32 @@ def judge(claim: Claim, runs: Runs) -> Judgement:
     """A claim's verdict: it held if every test did, and did not if any test failed."""
     findings = [_finding(test, runs) for test in claim.tests]
     verdicts = {finding.verdict for finding in findings}
-    verdict: Verdict = (
-        "not held" if "not held" in verdicts else "undecided" if "undecided" in verdicts else "held"
-    )
-    return Judgement(claim, verdict, findings)
+    if "not held" in verdicts:
+        return Judgement(claim, "not held", findings)
+    return Judgement(claim, "undecided" if "undecided" in verdicts else "held", findings)
 
 
 def _finding(test: Test, runs: Runs) -> Finding:
     def measured(variant: str) -> list[float]:
-        usable = not test.beside or runs[test.beside]
-        return [
-            float(MEASURES[test.measure].of(log, test, runs)) for log in runs[variant] if usable
-        ]
+        if test.beside and not runs[test.beside]:
+            return []
+        return [float(MEASURES[test.measure].of(log, test, runs)) for log in runs[variant]]
 
     values = measured(test.of)
     ours = estimate(values)
-    if test.above:
-        others = measured(test.above)
-        if not (values and others):
-            return Finding(test, "undecided", values, ours, estimate(others))
-        result = mann_whitney(np.array(values), np.array(others))
-        verdict = _BY_RANK_TEST.get(result.verdict, "undecided")
-        return Finding(
-            test=test,
-            verdict=verdict,
-            values=values,
-            estimate=ours,
-            other=estimate(others),
-            rank_test=result,
-        )
-    least, most = test.within
-    if ours.seeds < FEWEST_FOR_INTERVAL:
-        return Finding(test, "undecided", values, ours)
-    if least <= ours.low and ours.high <= most:
-        return Finding(test, "held", values, ours)
-    return Finding(
-        test, "not held" if ours.high < least or ours.low > most else "undecided", values, ours
-    )
+    if not test.above:
+        return Finding(test, _verdict_on_range(ours, *test.within), values, ours)
+    others = measured(test.above)
+    if not (values and others):
+        return Finding(test, "undecided", values, ours, estimate(others))
+    rank_test = mann_whitney(np.array(values), np.array(others))
+    verdict = _BY_RANK_TEST.get(rank_test.verdict, "undecided")
+    return Finding(test, verdict, values, ours, estimate(others), rank_test)
+
+
+def _verdict_on_range(found: Estimate, least: float, most: float) -> Verdict:
+    if found.seeds < FEWEST_FOR_INTERVAL:
+        return "undecided"
+    if least <= found.low and found.high <= most:
+        return "held"
+    return "not held" if found.high < least or found.low > most else "undecided"

@@ -43,11 +43,10 @@ TOO_FEW_SEEDS = f"With under {FEWEST_FOR_INTERVAL} seeds, every claim stays unde
 
 
 def picture_of(experiment: Experiment, plot: Plot, runs: Runs) -> Picture:
-    """One of the experiment's figures, from the runs that there are."""
     drawn = [name for name in plot.variants if runs[name]]
-    variants = [Variant(experiment.variants[name].label, [*runs[name]]) for name in drawn]
+    variants = [Variant(experiment.variants[name].label, list(runs[name])) for name in drawn]
     # A variant looks the same in every figure, and so does its like at another batch size.
-    kinds = [*dict.fromkeys(name.removeprefix("large-") for name in experiment.variants)]
+    kinds = list(dict.fromkeys(name.removeprefix("large-") for name in experiment.variants))
     looks = [kinds.index(name.removeprefix("large-")) for name in drawn]
     metric = next(each for each in METRICS if each.column == plot.metric)
     return picture(plot.title, variants, [], AXES[0], metric, plot.smoothing, looks)
@@ -66,8 +65,7 @@ def evidence_for(experiment: Experiment, judgement: Judgement) -> list[str]:
     ]
 
 
-def figure_name(experiment: Experiment, plot: str, suffix: str) -> str:
-    """The name of a figure's file."""
+def _figure_name(experiment: Experiment, plot: str, suffix: str) -> str:
     return f"{experiment.name}-{plot}{suffix}.png"
 
 
@@ -98,8 +96,7 @@ def verdict_lines(judgements: Sequence[Judgement], so_far: bool = False) -> list
     ]
 
 
-def without(missing: int) -> str:
-    """The caveat on verdicts that lack this many runs."""
+def missing_runs_caveat(missing: int) -> str:
     return f"{counted(missing, 'run')} did not finish, and the verdicts are from the others."
 
 
@@ -114,9 +111,9 @@ def markdown_report(
     if seeds < FEWEST_FOR_INTERVAL:
         parts.append(f"**{TOO_FEW_SEEDS}**")
     if missing:
-        parts.append(f"**{without(missing)}**")
+        parts.append(f"**{missing_runs_caveat(missing)}**")
     parts += [
-        f"![{plot.title}]({figure_name(experiment, plot.name, suffix)})"
+        f"![{plot.title}]({_figure_name(experiment, plot.name, suffix)})"
         for plot in experiment.plots
     ]
     rows = ["| Claim | Verdict | Evidence |", "|---|---|---|"]
@@ -127,21 +124,17 @@ def markdown_report(
     for name, variant in experiment.variants.items():
         command = shlex.join(["pgterm", "train", *as_flags(experiment.options_of(name))])
         commands.append(f"# {variant.label}\n{command} --seed $SEED")
-    runs = (
-        f"Each of these was run with `SEED` from 1 to {seeds}.\n\n```sh\n"
-        + "\n".join(commands)
-        + "\n```"
-    )
-    return "\n\n".join([*parts, "\n".join(rows), RULES, "## The runs", runs]) + "\n"
+    parts += ["\n".join(rows), RULES, "## The runs"]
+    parts.append(f"Each of these was run with `SEED` from 1 to {seeds}.")
+    parts.append("\n".join(["```sh", *commands, "```"]))
+    return "\n\n".join(parts) + "\n"
 
 
 class Written(NamedTuple):
-    """What went into an experiment's report, and the names of its files, with the report's last."""
-
     judgements: list[Judgement]
     pictures: list[Picture]
     failed_runs: int
-    files: list[str]
+    files: list[str]  # the figures' names, and then the report's
 
 
 def _logs_of(jobs: Sequence[Job]) -> list[ColumnLog]:
@@ -168,20 +161,19 @@ def write_report(experiment: Experiment, seeds: int, out: Path | None = None) ->
     }
     # A look at the first few seeds must not replace the report on all of them.
     more = any(is_finished(each[-1]) for each in experiment.jobs(seeds + 1, out).values())
-    usual, destination = f"-{seeds}-seeds" if more else "", ReportFolder(experiment.folder(out))
+    usual = f"-{seeds}-seeds" if more else ""
+    destination = ReportFolder(experiment.folder(out))
     for attempt in itertools.count(1):
         suffix = usual if attempt == 1 else f"{usual}-{attempt}"
-        names = [
-            *(figure_name(experiment, name, suffix) for name in pictures),
-            f"report{suffix}.md",
-        ]
+        names = [_figure_name(experiment, name, suffix) for name in pictures]
+        names.append(f"report{suffix}.md")
         if all(map(destination.is_free, names)):
             break
     contents = [figure_bytes([each], "png") for each in pictures.values()]
     contents.append(markdown_report(experiment, seeds, judgements, missing, suffix).encode())
     for name, content in zip(names, contents, strict=True):
         destination.write(name, content)
-    return Written(judgements, [*pictures.values()], missing, names)
+    return Written(judgements, list(pictures.values()), missing, names)
 
 
 class ReportRequest(Request, frozen=True):

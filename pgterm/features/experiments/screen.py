@@ -5,9 +5,8 @@ import contextlib
 from typing import ClassVar
 
 from rich.text import Text
-from textual import on, work
+from textual import work
 from textual.app import ComposeResult
-from textual.widgets import OptionList
 
 from pgterm.errors import UsageError
 from pgterm.features.experiments.experiment import NAMES, Experiment, judge, read_experiment
@@ -69,23 +68,27 @@ class LabScreen(Page):
 
     def body(self) -> ComposeResult:
         self._experiments = {name: read_experiment(name) for name in NAMES}
-        self._list, self._about = Choices("benches", "Lab"), Text()
+        self._list = Choices("benches", "Lab")
+        self._about = Text()
         self._logs_described: list[int] | None = None  # their sizes; None while they are read
         yield self._list.add_class("pane")
         yield framed(Drawing(self._describe_in, id="about"))
+
+    @property
+    def _experiment(self) -> Experiment | None:
+        return self._experiments.get(self._list.chosen or "")
 
     def _describe_in(self, context: RenderContext) -> Text:
         """The words, and under them the experiment's task, in any room that is left."""
         rows = wrapped(context.spelt_styled(self._about), context.width)
         room = context.resized(height=context.height - len(rows) - 1)
         if self._list.chosen == "variance" and room.height > 4:
-            return lines(
-                [*rows, "", *wrapped(Text(context.spelt(ABOUT_TASKS["chain"])), context.width)]
-            )
-        experiment = self._experiments.get(self._list.chosen or "")
+            task = Text(context.spelt(ABOUT_TASKS["chain"]))
+            return lines([*rows, "", *wrapped(task, context.width)])
+        experiment = self._experiment
         if not experiment or room.height < 10:
             return lines(rows)
-        (job, *_), *_ = experiment.jobs(1).values()
+        job = next(iter(experiment.jobs(1).values()))[0]
         return lines([*rows, "", draw_scene(stills()[job.config.env], room)])
 
     def figures(self) -> dict[str, str]:
@@ -106,7 +109,7 @@ class LabScreen(Page):
         self.set_interval(_REFRESH_SECONDS, self._follow_logs)
 
     def on_screen_resume(self) -> None:
-        self._highlighted()
+        self._describe()
 
     def _follow_logs(self) -> None:
         """The runs may be trained here, or by `pgterm reproduce` in another terminal."""
@@ -114,21 +117,23 @@ class LabScreen(Page):
             self._describe()
 
     def _log_sizes(self) -> list[int]:
-        experiment, sizes = self._experiments.get(self._list.chosen or ""), []
-        for log in experiment.folder().glob(f"*/{folders.LOG}") if experiment else ():
+        if not self._experiment:
+            return []
+        sizes = []
+        for log in self._experiment.folder().glob(f"*/{folders.LOG}"):
             with contextlib.suppress(OSError):
                 sizes.append(log.stat().st_size)
         return sizes
 
-    @on(OptionList.OptionHighlighted)
-    def _highlighted(self) -> None:
+    def on_option_list_option_highlighted(self) -> None:
         self._describe()
 
     @work(exclusive=True)
     async def _describe(self) -> None:
         name = self._list.chosen or "variance"
         set_titles(self.query_one("#about"), name)
-        sizes, self._logs_described = self._log_sizes(), None
+        sizes = self._log_sizes()
+        self._logs_described = None
         if name in _OTHER_SCREENS:
             self._about = Text(_OTHER_SCREENS[name][1])
         else:
@@ -137,7 +142,6 @@ class LabScreen(Page):
         self.redraw()
 
     def action_open(self) -> None:
-
         name = self._list.chosen or "variance"
         if name == "variance":
             request = ExactRequest(critic_error=_WRONG_AT_FIRST)
@@ -161,10 +165,11 @@ class LabScreen(Page):
         library = self.app.library
         if job.folder not in library:
             library[job.folder] = Run(job.config, folder=job.folder)
-        library[job.folder].experiment = experiment.name
-        library[job.folder].label = experiment.variants[variant].label
-        library[job.folder].refresh()
-        return library[job.folder]
+        run = library[job.folder]
+        run.experiment = experiment.name
+        run.label = experiment.variants[variant].label
+        run.refresh()
+        return run
 
     def _start(self, experiment: Experiment) -> None:
         jobs = experiment.jobs(experiment.seeds)
@@ -198,8 +203,8 @@ class LabScreen(Page):
             self.app.replay(runs, hidden=later)
 
     def action_write(self) -> None:
-        if experiment := self._experiments.get(self._list.chosen or ""):
-            self.run_worker(self._write(experiment), group="writing")
+        if self._experiment:
+            self.run_worker(self._write(self._experiment), group="writing")
 
     async def _write(self, experiment: Experiment) -> None:
         try:
@@ -216,12 +221,8 @@ class LabScreen(Page):
 
 
 def _missing(experiment: Experiment) -> list[Job]:
-    return [
-        job
-        for jobs in experiment.jobs(experiment.seeds).values()
-        for job in jobs
-        if not is_finished(job)
-    ]
+    by_variant = experiment.jobs(experiment.seeds)
+    return [job for jobs in by_variant.values() for job in jobs if not is_finished(job)]
 
 
 def _time_for(jobs: list[Job]) -> str:
@@ -229,8 +230,9 @@ def _time_for(jobs: list[Job]) -> str:
 
 
 def _verdicts_so_far(experiment: Experiment) -> Text:
+    jobs = experiment.jobs(experiment.seeds)
     try:
-        missing, jobs = _missing(experiment), experiment.jobs(experiment.seeds)
+        missing = _missing(experiment)
         runs = {
             name: [ColumnLog(job.folder) for job in each if job not in missing]
             for name, each in jobs.items()

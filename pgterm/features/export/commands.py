@@ -19,7 +19,6 @@ from pgterm.features.compare.variants import read_logs
 from pgterm.features.export import formats, tables
 from pgterm.store import folders
 from pgterm.store.files import export_to
-from pgterm.store.folders import log_paths
 from pgterm.store.housekeeping import session_holding
 from pgterm.store.log import SessionLog
 from pgterm.ui import output
@@ -32,13 +31,14 @@ _FIGURES = ("png", "svg", "pdf")
 _TABLES = {"md": tables.markdown, "tex": tables.latex}
 _FORMATS = ("csv", "course", "tensorboard", "onnx", "toml", *_FIGURES, *_TABLES)
 _SHORT_FORMATS = {"markdown": "md", "latex": "tex"}
-_MOST_PANELS, _SMALLEST, _LARGEST = 24, 1.5, 30
+_MOST_PANELS = 24
+_SMALLEST, _LARGEST = 1.5, 30  # inches
 
+# Each file's content is made only once all the paths are known to be free.
 Planned = dict[Path, Callable[[], Iterable[bytes]]]
 
 
 def add_export_arguments(parser: Parser) -> None:
-    """Add the arguments of `pgterm export`."""
     add_curve_options(parser)
     parser.add_argument(
         "--out",
@@ -98,8 +98,10 @@ def run_export(arguments: argparse.Namespace) -> int:
         planned = _statistics(arguments, out, format)
     elif arguments.normalize:
         raise UsageError("--normalize is for tables and --scores: add that, or drop it")
+    elif format in _FIGURES:
+        planned = _figure(arguments, out, format)
     else:
-        planned = (_figure if format in _FIGURES else _data)(arguments, out, format)
+        planned = _data(arguments, out, format)
     for path in planned:
         if session := session_holding(path):
             raise UsageError(f"{path} is part of the session {session}: choose another --out")
@@ -107,11 +109,8 @@ def run_export(arguments: argparse.Namespace) -> int:
             raise UsageError(f"{path} exists: choose another --out, or replace it with --force")
     for path, content in planned.items():
         export_to(path, content())
-    print(
-        output.json_line([*map(str, planned)])
-        if arguments.json
-        else "\n".join(map(printable, planned))
-    )
+    paths = [str(path) for path in planned]
+    print(output.json_line(paths) if arguments.json else "\n".join(map(printable, paths)))
     return 0
 
 
@@ -130,15 +129,17 @@ def _figure(arguments: argparse.Namespace, out: Path, format: str) -> Planned:
     from pgterm.ui.image_files import figure_bytes
 
     given = {"x_label": arguments.xlabel, "y_label": arguments.ylabel}
-    given["title"], title = (
-        (None, arguments.title or "") if len(panels) > 1 else (arguments.title, "")
-    )
+    title = ""  # above all the panels
+    if len(panels) > 1:
+        title = printable(arguments.title or "")
+    else:
+        given["title"] = arguments.title
     texts = {name: printable(text) for name, text in given.items() if text is not None}
     pictures = [
         picture(env, *panel, axis, metric, arguments.smooth) for env, panel in panels.items()
     ]
     shown = [each._replace(**texts) for each in pictures]  # type: ignore[arg-type]
-    return {out: lambda: [figure_bytes(shown, format, arguments.size, printable(title))]}
+    return {out: lambda: [figure_bytes(shown, format, arguments.size, title)]}
 
 
 def _statistics(arguments: argparse.Namespace, out: Path, format: str) -> Planned:
@@ -156,10 +157,10 @@ def _statistics(arguments: argparse.Namespace, out: Path, format: str) -> Planne
         return {out: lambda: [formats.scores_csv(across, comparisons)]}
     from pgterm.features.export.score_figure import score_figure
 
-    texts = [
-        each and printable(each) for each in (arguments.title, arguments.xlabel, arguments.ylabel)
-    ]
-    return {out: lambda: [score_figure(across, format, arguments.size, *texts)]}
+    title, x_label, y_label = (
+        printable(text or "") for text in (arguments.title, arguments.xlabel, arguments.ylabel)
+    )
+    return {out: lambda: [score_figure(across, format, arguments.size, title, x_label, y_label)]}
 
 
 def _data(arguments: argparse.Namespace, out: Path, format: str) -> Planned:
@@ -176,7 +177,7 @@ def _data(arguments: argparse.Namespace, out: Path, format: str) -> Planned:
     if format in ("onnx", "toml"):
         content = _of_one_session(arguments, format)
         return {out: lambda: [content]}
-    logs = read_logs(log_paths(arguments.runs))
+    logs = read_logs(folders.log_paths(arguments.runs))
     paths = [log.path for log in logs]
     if not paths:
         raise UsageError("none of those sessions has an iteration")
@@ -195,7 +196,8 @@ def _data(arguments: argparse.Namespace, out: Path, format: str) -> Planned:
 
 
 def _of_one_session(arguments: argparse.Namespace, format: str) -> bytes:
-    if len(paths := log_paths(arguments.runs)) > 1:
+    paths = folders.log_paths(arguments.runs)
+    if len(paths) > 1:
         raise UsageError(
             f"a .{format} file holds one run, and there are {len(paths)}: name one. "
             "`pgterm sessions FOLDER` says which is best"

@@ -45,8 +45,8 @@ def _csv(rows: Iterable[Iterable[Any]]) -> bytes:
     return file.getvalue().encode()
 
 
-def names_apart(sessions: Sequence[Path]) -> list[str]:
-    """Their usual names. Those from elsewhere get only as much of a path as tells them apart."""
+def _names_apart(sessions: Sequence[Path]) -> list[str]:
+    """The sessions' usual names. Those from elsewhere get enough of a path to tell them apart."""
     names = [folders.name_of(folder) for folder in sessions]
     elsewhere = {x: Path(x).resolve() for x in names if folders.for_others(x) != x}
     if not elsewhere:
@@ -59,38 +59,27 @@ def tidy_csv(logs: Sequence[ColumnLog]) -> Iterator[bytes]:
     """A row for each iteration, with a column for each setting that differs, and for each info."""
     configs = [log.header.config for log in logs]
     infos = sorted({name for log in logs for name in log.names if "/" in name})
-    lineage = any(each.plugin or each.parent for each in configs)
+    has_lineage = any(each.plugin or each.parent for each in configs)
     differing = [
         name
         for name in OPTIONS
         if any(getattr(each, name) != getattr(configs[0], name) for each in configs)
     ]
-    settings = [*dict.fromkeys([*_ALWAYS, *differing])]
+    settings = list(dict.fromkeys([*_ALWAYS, *differing]))
     fields = [name for name in Iteration.__struct_fields__ if name not in INFOS]
-    yield _csv(
-        [
-            [
-                "session",
-                "status",
-                "source",
-                *(f"config_{name}" if name in fields else name for name in settings),
-                *("estimator_source", "parent", "parent_updates") * lineage,
-                *fields,
-                *infos,
-            ]
-        ]
-    )
-    for name, each in zip(names_apart([log.folder for log in logs]), logs, strict=True):
+    headings = ["session", "status", "source"]
+    headings += [f"config_{name}" if name in fields else name for name in settings]
+    if has_lineage:
+        headings += ["estimator_source", "parent", "parent_updates"]
+    yield _csv([headings + fields + infos])
+    for name, each in zip(_names_apart([log.folder for log in logs]), logs, strict=True):
         log = SessionLog(each.path)
-        plugin, parent = log.header.config.plugin, log.header.config.parent
-        about = [
-            name,
-            log.status(),
-            source_of(log),
-            *(getattr(log.header.config, setting) for setting in settings),
-        ]
-        if lineage:
-            about.append(plugin and plugin.source)
+        config = log.header.config
+        about: list[Any] = [name, log.status(), source_of(log)]
+        about += [getattr(config, setting) for setting in settings]
+        if has_lineage:
+            parent = config.parent
+            about.append(config.plugin.source if config.plugin else None)
             about += [folders.for_others(parent.session), parent.updates] if parent else [None] * 2
         yield _csv(
             [*about, *map(_figures(record).get, fields + infos)] for record in log.iterations
@@ -113,7 +102,6 @@ def curves_csv(chosen: ChosenCurves) -> Iterator[bytes]:
 
 
 def scores_csv(across: AcrossTasks, comparisons: Mapping[str, Comparison]) -> bytes:
-    """A row for each run that has a score."""
     rows: list[Sequence[Any]] = [["env", "variant", "seed", "final", "score"]]
     for scale in across.scales:
         summaries = {each.label: each for each in comparisons[scale.env].variants}
@@ -131,21 +119,15 @@ def _figures(record: Iteration) -> dict[str, Any]:
 
 
 def course_csv(log: SessionLog) -> bytes:
-    """A session as the coursework's log.csv."""
     *figures, step = COURSE_COLUMNS
     if all(record.baseline_loss is None for record in log.iterations):
         figures.remove("baseline_loss")
-    rows = (
-        [
-            *(getattr(record, name) for name in figures),
-            None if record.iteration else record.train_return,
-            record.iteration,
-        ]
-        for record in log.iterations
-    )
-    return _csv(
-        [[*(COURSE_COLUMNS[name] for name in figures), FIRST_RETURN, COURSE_COLUMNS[step]], *rows]
-    )
+    headings = [COURSE_COLUMNS[name] for name in figures]
+    rows: list[list[Any]] = [[*headings, FIRST_RETURN, COURSE_COLUMNS[step]]]
+    for record in log.iterations:
+        first_return = None if record.iteration else record.train_return
+        rows.append([*(getattr(record, name) for name in figures), first_return, record.iteration])
+    return _csv(rows)
 
 
 def tensorboard_events(log: SessionLog) -> bytes:
@@ -154,23 +136,17 @@ def tensorboard_events(log: SessionLog) -> bytes:
     from tensorboard.compat.proto.summary_pb2 import Summary
     from tensorboard.summary.writer.record_writer import RecordWriter
 
-    began, file = 0.0, io.BytesIO()
+    began = 0.0
     with contextlib.suppress(ValueError):
         began = datetime.fromisoformat(log.header.created or "").timestamp()
+    file = io.BytesIO()
     writer = RecordWriter(file)
     writer.write(Event(wall_time=began, file_version="brain.Event:2").SerializeToString())
     for record in log.iterations:
-        known = (
-            (own_tag(name), value)
-            for name, value in _figures(record).items()
-            if value is not None and name not in ("env_steps", "policy_digest")
-        )
-        summary = Summary(
-            value=[Summary.Value(tag=tag, simple_value=value) for tag, value in known]
-        )
-        writer.write(
-            Event(
-                wall_time=began + record.wall_s, step=record.env_steps, summary=summary
-            ).SerializeToString()
-        )
+        summary = Summary()
+        for name, value in _figures(record).items():
+            if value is not None and name not in ("env_steps", "policy_digest"):
+                summary.value.add(tag=own_tag(name), simple_value=value)
+        event = Event(wall_time=began + record.wall_s, step=record.env_steps, summary=summary)
+        writer.write(event.SerializeToString())
     return file.getvalue()

@@ -18,10 +18,11 @@ _MOST_ROUNDING = 0.01  # of an observation's standard deviation
 
 class _Graph:
     def __init__(self) -> None:
-        self.nodes, self.constants = list[Any](), list[Any]()
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
 
     def add(self, operation: str, *operands: Any, **attributes: Any) -> str:
-        """The name of the result. An operand is such a name, or an array."""
+        """Add a node, and return its result's name. An operand is such a name, or an array."""
         names = [each if isinstance(each, str) else self._constant(each) for each in operands]
         result = f"{operation}_{len(self.nodes)}"
         self.nodes.append(helper.make_node(operation, names, [result], **attributes))
@@ -32,7 +33,7 @@ class _Graph:
         self.constants.append(numpy_helper.from_array(np.asarray(array), name))
         return name
 
-    def within(self, numbers: str, low: Any, high: Any) -> str:
+    def clip(self, numbers: str, low: Any, high: Any) -> str:
         return self.add("Min", self.add("Max", numbers, low), high)
 
     def columns(self, numbers: str, indices: Any) -> str:
@@ -43,24 +44,27 @@ class _Graph:
 
 
 def _scaled_inputs(graph: _Graph, policy: Policy) -> str:
-    networks, flow = policy.networks, "observation"
+    networks = policy.networks
+    flow = "observation"
     centre, scale, limit = networks.models["policy"].network.scaler
     if not networks.config.normalize_observations:
         return graph.add("Mul", flow, scale) if policy.translator.spaces.picture else flow
     flow = graph.add("Sub", graph.add("Cast", flow, to=TensorProto.DOUBLE), networks.origin)
     flow = graph.add("Sub", graph.add("Cast", flow, to=TensorProto.FLOAT), centre)
-    return graph.within(graph.add("Mul", flow, scale), -limit, limit)
+    return graph.clip(graph.add("Mul", flow, scale), -limit, limit)
 
 
 def _flattened(graph: _Graph, planes: str, inputs: str, count: int, picture: Picture) -> str:
     """The convolutions' outputs, and then the rest of the observation."""
-    flat, others = graph.add("Flatten", planes), np.delete(np.arange(count), picture.places())
+    flat = graph.add("Flatten", planes)
+    others = np.delete(np.arange(count), picture.places())
     return graph.add("Concat", flat, graph.columns(inputs, others), axis=1) if len(others) else flat
 
 
 def _recurrence(graph: _Graph, gates: str, state: str, weights: Any, biases: Any) -> str:
     """As in `kernels/nn/gru.py`."""
-    sums, thirds = graph.affine(state, weights, biases), np.arange(len(biases)).reshape(3, -1)
+    sums = graph.affine(state, weights, biases)
+    thirds = np.arange(len(biases)).reshape(3, -1)
     x_r, x_z, x_n = (graph.columns(gates, third) for third in thirds)
     p_r, p_z, p_n = (graph.columns(sums, third) for third in thirds)
     r = graph.add("Sigmoid", graph.add("Add", x_r, p_r))
@@ -71,14 +75,18 @@ def _recurrence(graph: _Graph, gates: str, state: str, weights: Any, biases: Any
 
 def _network(graph: _Graph, policy: Policy) -> tuple[str, int]:
     """The outputs, and the size of the state. If there is one, this adds `next_state`."""
-    model, states, memory = policy.networks.models["policy"], list[str](), 0
-    shape, flow = model.shape, _scaled_inputs(graph, policy)
-    inputs, parts = flow, affines(shape)
+    model = policy.networks.models["policy"]
+    shape = model.shape
+    parts = affines(shape)
+    flow = inputs = _scaled_inputs(graph, policy)
+    states = []
+    memory = 0
     for index, parameters in enumerate(by_affine(shape, model.parameters())[:-1]):
         each = parts[index]
         weights, biases = each.split(parameters)
         if each.kind == "conv" and shape.picture:
-            flow = flow if index else graph.columns(inputs, shape.picture.places())
+            if index == 0:
+                flow = graph.columns(inputs, shape.picture.places())
             flow = graph.add("Conv", flow, weights, biases, strides=[each.stride] * 2)
             flow = graph.add("Relu", flow)
             if parts[index + 1].kind != "conv":
@@ -98,24 +106,26 @@ def _network(graph: _Graph, policy: Policy) -> tuple[str, int]:
 
 
 def _continuous(graph: _Graph, policy: Policy, outputs: str, part: ActionPart) -> str:
-    translator, flat, where = policy.translator, policy.translator.spaces, part.where
+    translator = policy.translator
+    flat = translator.spaces
+    where = part.where
     means = graph.columns(outputs, np.arange(flat.means)[where])
     if not policy.networks.config.raw_actions:
-        means = graph.within(means, *flat.bounds[:, where])
+        means = graph.clip(means, *flat.bounds[:, where])
     action = graph.add("Cast", means, to=TensorProto.DOUBLE)
     if translator.limits:
         unit, centre = np.array([flat.unit, flat.centre])[:, where]
         action = graph.add("Add", graph.add("Mul", action, unit), centre)
-        action = graph.within(action, *np.array(translator.limits)[:, where])
+        action = graph.clip(action, *np.array(translator.limits)[:, where])
     return action if np.dtype(part.space.dtype).kind == "f" else graph.add("Round", action)
 
 
 def _discrete(graph: _Graph, policy: Policy, outputs: str, part: ActionPart) -> str:
-    translator, flat = policy.translator, policy.translator.spaces
+    flat = policy.translator.spaces
     logits = graph.columns(outputs, np.arange(flat.means, flat.outputs))
     if flat.masked:
         legal = "action_mask"
-        if (table := translator.legal_by_state) is not None:
+        if (table := policy.translator.legal_by_state) is not None:
             cell = graph.add("ArgMax", "observation", axis=1, keepdims=0)
             legal = graph.add("Gather", table, cell)
         logits = graph.add("Where", legal, logits, np.float32(-np.inf))
@@ -128,7 +138,8 @@ def _discrete(graph: _Graph, policy: Policy, outputs: str, part: ActionPart) -> 
 
 def _action(graph: _Graph, policy: Policy, outputs: str, part: ActionPart) -> Any:
     """Add one part of the greedy action as an output, and describe it."""
-    space, name = part.space, f"action{part.path}"
+    space = part.space
+    name = f"action{part.path}"
     chosen = _continuous if isinstance(space, spaces.Box) else _discrete
     action = chosen(graph, policy, outputs, part)
     action = graph.add("Reshape", action, np.array([0, *space.shape], np.int64))
@@ -152,7 +163,9 @@ def _input_type(policy: Policy) -> int:
 
 def onnx_bytes(policy: Policy) -> bytes:
     """The file's content. A mask that does not follow from the observation is another input."""
-    graph, translator, flat = _Graph(), policy.translator, policy.translator.spaces
+    translator = policy.translator
+    flat = translator.spaces
+    graph = _Graph()
     raw, memory = _network(graph, policy)
     outputs = [_action(graph, policy, raw, part) for part in translator.parts]
 

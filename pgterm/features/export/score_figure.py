@@ -15,7 +15,8 @@ from pgterm.ui.charts.looks import COLOURS
 from pgterm.ui.image_files import STYLE, draw_panel
 from pgterm.ui.words import printable
 
-_POINTS_FOR_AN_INCH, _FONT_SIZES = 0.85, (5, 10)  # of the figure's width; the least and the most
+_POINTS_FOR_AN_INCH = 0.85  # of type, for each inch of the figure's width
+_SMALLEST_TYPE, _LARGEST_TYPE = 5, 10
 
 Bar = tuple[float, float, float]  # a value, and its interval
 
@@ -36,14 +37,15 @@ def score_figure(
     across: AcrossTasks,
     format: str,
     size: tuple[float, float] | None,
-    title: str | None,
-    x_label: str | None,
-    y_label: str | None,
+    title: str,
+    x_label: str,
+    y_label: str,
 ) -> bytes:
     """The bytes of a png, svg or pdf file. The labels are those of the profiles' axes."""
-    shown, curves = across.variants[:MOST_DRAWN], profiles(across)
+    shown = across.variants[:MOST_DRAWN]
+    curves = profiles(across)
     width, height = size or (11, 3.2)
-    points = min(max(width * _POINTS_FOR_AN_INCH, _FONT_SIZES[0]), _FONT_SIZES[1])
+    points = min(max(width * _POINTS_FOR_AN_INCH, _SMALLEST_TYPE), _LARGEST_TYPE)
     style = STYLE | {"font.size": points, "lines.linewidth": 0.15 * points}
     with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph|constrained_layout")

@@ -19,8 +19,6 @@ _LATEX = {
 
 
 class Captioned(NamedTuple):
-    """A table, and what it shows."""
-
     rows: Rows
     caption: str
 
@@ -41,7 +39,7 @@ def tables_of(
     for row, scale in zip(rows, across.scales, strict=True):
         summaries = {each.label: each for each in comparisons[scale.env].variants}
         seeds = sorted({summaries[each.label].seeds for each in across.variants})
-        row["seeds"] = f"{seeds[0]} to {seeds[-1]}" if seeds[1:] else str(seeds[0])
+        row["seeds"] = f"{seeds[0]} to {seeds[-1]}" if len(seeds) > 1 else str(seeds[0])
         for each in across.variants:  # the space keeps a label apart from the other headings
             row[f"{printable(each.label)} "] = with_interval(summaries[each.label].final)
     yield Captioned(
@@ -49,7 +47,7 @@ def tables_of(
         f"The final {metric_for(across.metric).label} on each task, as the seeds' interquartile "
         "mean [95% interval], and what scores 0 and 1 there.",
     )
-    if pairs := [
+    pairs = [
         {
             "A": printable(pair.first),
             "B": printable(pair.second),
@@ -57,7 +55,8 @@ def tables_of(
             "p": "-" if pair.verdict == "too few seeds" else f"{pair.p_corrected:.2g}",
         }
         for pair in across.pairs
-    ]:
+    ]
+    if pairs:
         yield Captioned(
             pairs,
             "The probability that a run of A beats one of B on a random task [95% interval]. Each "
@@ -67,11 +66,10 @@ def tables_of(
 
 def _grid(rows: Rows, escaped: Callable[[str], str]) -> list[list[str]]:
     """The headings and each row, padded so that the columns line up in the file too."""
-    cells = [
-        [escaped(each.strip()) for each in row] for row in ([*rows[0]], *map(dict.values, rows))
-    ]
+    texts = [list(rows[0]), *(list(row.values()) for row in rows)]
+    cells = [[escaped(each.strip()) for each in row] for row in texts]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return [[*map(str.ljust, row, widths)] for row in cells]
+    return [list(map(str.ljust, row, widths)) for row in cells]
 
 
 def _text_columns(rows: Rows) -> int:
@@ -87,7 +85,7 @@ def markdown(table: Captioned) -> str:
     """A pipe table, with its caption under it."""
     heading, *rows = _grid(table.rows, _in_markdown)
     left = _text_columns(table.rows)
-    rule = ["-" * max(len(x) - 1, 2) + "-:"[i >= left] for i, x in enumerate(heading)]
+    rule = ["-" * max(len(x) - 1, 2) + ("-" if i < left else ":") for i, x in enumerate(heading)]
     body = "".join(f"| {' | '.join(row)} |\n" for row in (heading, rule, *rows))
     return f"{body}\n{_in_markdown(table.caption)}\n"
 
@@ -104,15 +102,17 @@ def latex(table: Captioned) -> str:
     heading, *rows = (" & ".join(row) + r" \\" for row in _grid(table.rows, _in_latex))
     left = _text_columns(table.rows)
     columns = "l" * left + "r" * (len(table.rows[0]) - left)
-    return "\n".join(
-        [
-            r"\begin{table}",
-            r"\centering",
-            rf"\caption{{{_in_latex(table.caption)}}}",
-            rf"\begin{{tabular}}{{{columns}}}",
-            *(r"\toprule", heading, r"\midrule", *rows, r"\bottomrule"),
-            r"\end{tabular}",
-            r"\end{table}",
-            "",
-        ]
-    )
+    lines = [
+        r"\begin{table}",
+        r"\centering",
+        rf"\caption{{{_in_latex(table.caption)}}}",
+        rf"\begin{{tabular}}{{{columns}}}",
+        r"\toprule",
+        heading,
+        r"\midrule",
+        *rows,
+        r"\bottomrule",
+        r"\end{tabular}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
