@@ -1,4 +1,4 @@
-"""`pgterm sweep`, and seeing many runs through for `reproduce` and `compare --against` too."""
+"""`pgterm sweep`, and the training of many runs, which `reproduce` and `compare` share."""
 
 import argparse
 import contextlib
@@ -34,7 +34,6 @@ from pgterm.ui.words import counted, number, printable, roughly, session_command
 
 
 def add_sweep_arguments(parser: Parser) -> None:
-    """Add the arguments of `pgterm sweep`."""
     parser.usage = "pgterm sweep [--vary OPTION=A,B,C ...] [--seeds N] [train's options]"
     parser.add_argument(
         "--vary",
@@ -60,7 +59,7 @@ def add_sweep_arguments(parser: Parser) -> None:
 
 def run_sweep(arguments: argparse.Namespace) -> int:
     """Train a grid of settings over several seeds. Run again, it does only what is missing."""
-    heard: dict[str, None] = {}
+    heard: dict[str, None] = {}  # each variant may give the same notice
     with notices_to(heard.setdefault):
         given, origin = options.options_from(arguments), options.origin_from(arguments)
         listed = [
@@ -70,24 +69,21 @@ def run_sweep(arguments: argparse.Namespace) -> int:
         varied = [read_varied(text, options_of_plugins(named)) for text in arguments.vary]
         jobs = on_saved_schedules(grid(given, varied, arguments.seeds, arguments.out, origin))
         say_if_meant_as_minibatch(jobs[0].config, given)
-    scheduler, folder = (
-        scheduler_for(arguments.ray, arguments.threads),
-        folders.as_typed(jobs[0].folder.parent),
-    )
-    scored = "evaluation" if jobs[0].config.eval_batch_size else "training"
-    for line in (
-        *heard,
-        f"{counted(len(jobs), 'run')}, in {folder}. Each row ends with its last {scored} return.",
-    ):
+    scheduler = scheduler_for(arguments.ray, arguments.threads)
+    for line in heard:
         output.say(line)
+    folder = folders.as_typed(jobs[0].folder.parent)
+    scored = "evaluation" if jobs[0].config.eval_batch_size else "training"
+    output.say(
+        f"{counted(len(jobs), 'run')}, in {folder}. Each row ends with its last {scored} return."
+    )
     width = max(len(job.folder.name) for job in jobs)
-
-    results = sys.stdout
+    results = sys.stdout  # which `train_all` redirects
 
     def show(job: Job, error: str) -> None:
         result = _result_of(job, error)
-        name, status = printable(job.folder.name), result["status"]
-        line = f"{name:<{width}}  {status:<8} {number(result['score']):>8}"
+        name = printable(job.folder.name)
+        line = f"{name:<{width}}  {result['status']:<8} {number(result['score']):>8}"
         print(output.json_line(result) if arguments.json else line, file=results, flush=True)
 
     failed = train_all(jobs, scheduler, show)
@@ -115,7 +111,6 @@ def add_scheduler_options(parser: Parser) -> None:
 def scheduler_for(
     ray: str | None, threads: int | None, nice: bool = False, keeps_workers: bool = False
 ) -> Scheduler:
-    """The scheduler that --ray and --threads ask for."""
     if ray is None:
         return LocalScheduler(threads, nice, keeps_workers)
     from pgterm.jobs.cluster import RayScheduler
@@ -144,20 +139,23 @@ def _result_of(job: Job, error: str) -> dict[str, Any]:
 class _Progress(output.ProgressLine):
     def __init__(self, jobs: Sequence[Job]) -> None:
         super().__init__()
-        self._jobs, self._whole = len(jobs), sum(job.cost for job in jobs)
-        self._first: tuple[float, float] | None = None
-        self._done: dict[object, float] = {}
+        self._runs = len(jobs)
+        self._cost = sum(job.cost for job in jobs)
+        self._first: tuple[float, float] | None = None  # the time of the first news, and its share
+        self._done: dict[Path, float] = {}  # of each job's cost
         self._done_in_all = 0.0
         self._said: set[str] = set()
         self.ended = 0
 
     def advanced(self, job: Job, share: float) -> None:
-        earlier, self._done[job.folder] = self._done.get(job.folder, 0), job.cost * min(share, 1)
-        self._done_in_all += self._done[job.folder] - earlier
-        done = self._done_in_all / self._whole
+        cost = job.cost * min(share, 1)
+        self._done_in_all += cost - self._done.get(job.folder, 0)
+        self._done[job.folder] = cost
+        done = self._done_in_all / self._cost
         # Timed from the first news, as starting and compiling say nothing of the pace.
-        self._first = since, before = self._first or (time.monotonic(), done)
-        line = f"{self.ended} of {counted(self._jobs, 'run')} done, {done:.0%} of the work"
+        self._first = self._first or (time.monotonic(), done)
+        since, before = self._first
+        line = f"{self.ended} of {counted(self._runs, 'run')} done, {done:.0%} of the work"
         if before < done < 1 and (seconds := time.monotonic() - since) > 1:
             line += f", {roughly(seconds * (1 - done) / (done - before))} left"
         self.show(line)
@@ -179,7 +177,7 @@ def _endings(
         for job, message in scheduler.poll(0.1):
             if isinstance(message, Done):
                 progress.clear()
-                yield job, message.error or "Its process was stopped." * message.stopped
+                yield job, message.error or ("Its process was stopped." if message.stopped else "")
                 progress.ended += 1
                 progress.advanced(job, 1)
             elif isinstance(message, Notice):
@@ -197,9 +195,12 @@ def train_all(
 
     `each` is told of every job as it ends, or at once if it had, with the reason if it failed.
     """
-    done, missing, failed = list[Job](), list[Job](), 0
+    done, missing = [], []
     for job in jobs:
-        (done if is_finished(job) else missing).append(job)
+        if is_finished(job):
+            done.append(job)
+        else:
+            missing.append(job)
     for job in done:
         each(job, "")
     if done:
@@ -211,6 +212,7 @@ def train_all(
         )
     if not missing:
         return 0
+    failed = 0
     one_environment = len({(job.config.env, str(job.config.env_args)) for job in jobs}) == 1
     with _Progress(missing) as progress, stop_on_signals() as stopping:
         with contextlib.redirect_stdout(sys.stderr), contextlib.closing(scheduler):  # Ray prints

@@ -14,9 +14,11 @@ from pgterm.usercode.versions import function_digest
 
 
 def in_this_process(config: RunConfig) -> tuple[str, ScriptState | None]:
-    """A word for the version of a user's task, and what a worker needs to train that version."""
+    """The part of a folder's name that versions a user's task, and the state a worker needs."""
     task, registrations = _task_of(config)
-    roots = [*task, *([plugins.function_of(config.estimator)] if config.plugin else [])]
+    roots = list(task)
+    if config.plugin:
+        roots.append(plugins.function_of(config.estimator))
     if not roots:
         return "", None
     # A function's digest follows its code, and a fingerprint the data that it holds.
@@ -26,15 +28,16 @@ def in_this_process(config: RunConfig) -> tuple[str, ScriptState | None]:
 
 
 def _task_of(config: RunConfig) -> tuple[list[Any], list[Any]]:
-    """What makes the task, unless it is all Gymnasium's, and the script's registration of it."""
+    """The user's objects that make the task, and the script's registration of it, if any."""
     if "gymnasium" not in sys.modules and not Permit.of(config, training=False).imports():
         return [], []
     from pgterm.envs.gym.registry import creator_of, find_spec, is_gymnasiums, wrapper_of
 
-    wrappers = [*map(wrapper_of, config.wrappers)]
+    wrappers = list(map(wrapper_of, config.wrappers))
     if isinstance(config.env, Named):
         return [config.env.target, *wrappers], []
-    if is_gymnasiums(spec := find_spec(config)):
+    spec = find_spec(config)
+    if is_gymnasiums(spec):
         return wrappers, []
     module, _, name = config.env.rpartition(":")
     if callable(maker := getattr(sys.modules.get(module), name, None)):

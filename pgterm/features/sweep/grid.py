@@ -44,13 +44,13 @@ InMemory = Callable[[RunConfig], tuple[str, "ScriptState | None"]]  # as `from_p
 
 
 def options_of_plugins(estimators: Iterable[Any]) -> set[str]:
-    """The options of those of these estimators that are a user's."""
+    """The names of the options of any user's estimators among these."""
     names = [typed("estimator", each) for each in estimators if each]
     return {option for name in names if ":" in name for option in plugins.describe(name).options}
 
 
 def option_to_vary(word: str, own: Collection[str]) -> str | None:
-    """The option that a word names. None if it is one of those of the user's `own` estimators."""
+    """The option of pgterm's that a word names. None if it is left to a user's estimator."""
     if word.replace("-", "_") in own:
         return None
     if (name := option_named(word)) or own:
@@ -67,8 +67,11 @@ def option_to_vary(word: str, own: Collection[str]) -> str | None:
 def read_varied(text: str, own: Collection[str] = ()) -> Varied:
     """An option's name and its values, from the text of one --vary."""
     word, _, values = text.partition("=")
-    if not (name := option_to_vary(word := word.strip(), own)):
-        name, values = "estimator_args", values and f"{word.replace('-', '_')}={values}"
+    word = word.strip()
+    name = option_to_vary(word, own)
+    if not name:
+        name = "estimator_args"
+        values = f"{word.replace('-', '_')}={values}" if values else ""
     texts = [each.strip() for each in _COMMA_OUTSIDE_BRACKETS.split(values) if each.strip()]
     if not texts:
         raise UsageError(f"--vary needs values, as in {word}=a,b,c")
@@ -79,18 +82,20 @@ def read_varied(text: str, own: Collection[str] = ()) -> Varied:
 
 
 def typed_varied(vary: Mapping[str, Iterable[Any]], estimator: str) -> list[Varied]:
-    """The grid's sides from Python's `vary`, where each name has a list of its values."""
+    """The grid's axes from Python's `vary`, where each name has a list of its values."""
     for word, values in vary.items():
         if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
             raise UsageError(f"vary needs a list of values for {word}, not {values!r}")
-    listed = {word: [*values] for word, values in vary.items()}
+    listed = {word: list(values) for word, values in vary.items()}
     own = options_of_plugins([estimator, *listed.get("estimator", ())])
     varied = []
     for word, values in listed.items():
         if not values:
             raise UsageError(f"vary needs values for {word}")
-        if not (name := option_to_vary(word, own)):
-            name, values = "estimator_args", [{word: each} for each in values]
+        name = option_to_vary(word, own)
+        if not name:
+            name = "estimator_args"
+            values = [{word: each} for each in values]
         varied.append((name, [typed_or_switch(name, each) for each in values]))
     return varied
 
@@ -161,16 +166,20 @@ def with_point(given: dict[str, Any], point: dict[str, Any]) -> dict[str, Any]:
 def _variants(
     given: dict[str, Any], points: list[dict[str, Any]], origin: Origin, in_memory: InMemory
 ) -> dict[tuple[str, int], tuple[RunConfig, "ScriptState | None"]]:
-    """An option applies to the variants whose estimator uses it, and must apply to some."""
-    variants, used = {}, set[tuple[str, str]]()
-    unused: dict[tuple[str, str], dict[str, Any]] = {}  # by the options that configure refuses
+    """Each variant's config and script, by the start of its folders' names and its first seed.
+
+    An option applies to the variants whose estimator uses it, and must apply to some.
+    """
+    variants = {}
+    used: set[tuple[str, str]] = set()
+    unused: dict[tuple[str, str], dict[str, Any]] = {}  # for each, options that `configure` refuses
     for point in points:
         options = origin.merged(with_point(given, point))
         chosen = estimator_in(options)
         options["plugin"] = chosen.plugin
-        config = configure(
-            **(applying := _applying(options | (shared := _shared(point, chosen)), chosen))
-        )
+        shared = _shared(point, chosen)
+        applying = _applying(options | shared, chosen)
+        config = configure(**applying)
         used |= _keys(applying) | {("estimator_args", name) for name in shared}
         for key in _keys(options) - _keys(applying):
             if key not in unused or chosen.plugin:
@@ -191,6 +200,7 @@ def _shared(point: dict[str, Any], chosen: RunConfig) -> dict[str, Any]:
 
 
 def _applying(options: dict[str, Any], chosen: RunConfig) -> dict[str, Any]:
+    """Those of the options that the chosen estimator uses."""
     taken = chosen.plugin.options if chosen.plugin else {}
     own = {key: x for key, x in options.get("estimator_args", {}).items() if key in taken}
     schedule = {
@@ -214,7 +224,9 @@ def _digest(value: Any) -> str:
 
 def _sweep_name(given: dict[str, Any], origin: Origin) -> str:
     """What is varied stays out of it, so that more values or seeds join the same sweep."""
-    given = origin.settings | given | ({"parent": origin.parent} if origin.parent else {})
+    given = origin.settings | given
+    if origin.parent:
+        given["parent"] = origin.parent
     fixed = {name: value for name, value in given.items() if name != "seed"}
     words = given.get("exp_name") or given.get("env", "").rpartition(":")[2]
     return f"sweep_{folders.safe_name(words)}_{_digest(fixed)}".replace("__", "_")
@@ -232,30 +244,27 @@ def _rough_cost(config: RunConfig) -> float:
 
 
 def log_of(job: Job) -> ThinnedLog | None:
-    """The log in a job's folder, if there is one."""
     return ThinnedLog(job.folder) if (job.folder / folders.LOG).exists() else None
 
 
-def _extends(config: RunConfig, saved: RunConfig) -> bool:
-    """Whether `config` is the saved run's, only longer."""
-    same = replace(saved, n_iter=config.n_iter, total_steps=config.total_steps) == config
-    return same and config.length_flag == saved.length_flag and config.length > saved.length
-
-
 def on_saved_schedules(jobs: Sequence[Job]) -> list[Job]:
-    """The jobs, with the schedules that a shorter sweep there began with."""
+    """The jobs, with the schedules that a shorter sweep in their folder began with."""
     horizons = {}
-    for job in (each for each in jobs if each.config.anneal_horizon == each.config.length):
+    for job in jobs:
+        if job.config.anneal_horizon != job.config.length:
+            continue
         with contextlib.suppress(UsageError):
             if (log := log_of(job)) and (horizon := log.header.config.anneal_horizon):
                 horizons[variant_of(job.config)] = min(horizon, job.config.length)
-    configs = (job.config for job in jobs)
-    kept = [
-        replace(x, anneal_horizon=horizons.get(variant_of(x), x.anneal_horizon)) for x in configs
-    ]
-    for config in {each.anneal_horizon: each for each in kept if horizons}.values():
+    if not horizons:
+        return list(jobs)
+    kept = []
+    for job in jobs:
+        horizon = horizons.get(variant_of(job.config), job.config.anneal_horizon)
+        kept.append(replace(job, config=replace(job.config, anneal_horizon=horizon)))
+    for config in {job.config.anneal_horizon: job.config for job in kept}.values():
         say_past_horizon(config)
-    return [replace(job, config=config) for job, config in zip(jobs, kept, strict=True)]
+    return kept
 
 
 def _edited_since(header: Header) -> bool:
@@ -266,9 +275,9 @@ def _edited_since(header: Header) -> bool:
     if not facts.task:  # format 1 has one digest, of the named module's package
         return package_digest(header.config.env.rpartition(":")[0]) not in (None, facts.source)
     data = {Path(name): x for name, x in facts.task.data.items() if len(x) == DIGITS}
-    return any(
-        module_digest(name) not in (None, digest) for name, digest in facts.task.modules.items()
-    ) or any(file.is_file() and file_digest(file) != digest for file, digest in data.items())
+    if any(module_digest(name) not in (None, old) for name, old in facts.task.modules.items()):
+        return True
+    return any(file.is_file() and file_digest(file) != old for file, old in data.items())
 
 
 def predates_an_edit(job: Job) -> bool:
@@ -283,14 +292,26 @@ def is_finished(job: Job) -> bool:
         log = log_of(job)
     except UsageError:  # it fails when its turn comes, with the reason, and the rest go on
         return False
-    if log and _extends(job.config, log.header.config):
+    if not log:
         return False
-    if log and log.header.config != job.config:
+    saved, wanted = log.header.config, job.config
+    at_this_length = replace(saved, n_iter=wanted.n_iter, total_steps=wanted.total_steps)
+    is_longer = wanted.length_flag == saved.length_flag and wanted.length > saved.length
+    if is_longer and at_this_length == wanted:  # it is to be extended
+        return False
+    if saved != wanted:
         # Another length alone might have been no obstacle, so any other difference is named first.
-        fields = sorted(RunConfig.__struct_fields__, key=lambda x: x in ("n_iter", "total_steps"))
-        name = next(x for x in fields if getattr(log.header.config, x) != getattr(job.config, x))
-        other = {"plugin": "version of its --estimator", "parent": "--from"}.get(name) or flag(name)
+        other = first_difference(at_this_length, wanted) or first_difference(saved, wanted)
         raise UsageError(
             f"{job.folder} holds a run with another {other}: move it, or choose another --out"
         )
-    return bool(log and log.finished)
+    return log.finished
+
+
+def first_difference(saved: RunConfig, wanted: RunConfig) -> str:
+    """The first option in which they differ, in words. It is empty if there is none."""
+    words = {"plugin": "version of its --estimator", "parent": "--from"}
+    for name in RunConfig.__struct_fields__:
+        if getattr(saved, name) != getattr(wanted, name):
+            return words.get(name) or flag(name)
+    return ""

@@ -25,10 +25,11 @@ _WEIGHTS = np.linspace(0, 1, POINTS) ** 6
 
 
 class Candidates:
-    """Numbered as they are added."""
+    """The settings that a tuning has tried, numbered in the order that they were added."""
 
     def __init__(self, request: TuneRequest) -> None:
-        self._given, self._origin = request.given, request.origin
+        self._given = request.given
+        self._origin = request.origin
         self.default = configure(**self._origin.merged(self._given))
         self.ranges: Sequence[Range] = request.varied
         self.values: list[list[Any]] = [[]]
@@ -53,10 +54,9 @@ class Candidates:
 
     def allows(self, span: Range) -> bool:
         """Whether the run may differ in this setting, as a branch may not in some."""
+        values = span.choices or [span.value_at(span.place_of(x)) for x in (span.low, span.high)]
         try:
-            for value in span.choices or map(
-                span.value_at, map(span.place_of, (span.low, span.high))
-            ):
+            for value in values:
                 self.config_with([span], [value])
         except UsageError:
             return False
@@ -64,7 +64,8 @@ class Candidates:
 
     def config_with(self, ranges: Sequence[Range], values: Sequence[Any]) -> RunConfig:
         """The defaults, but for these values. Raises UsageError if they do not go together."""
-        pairs, given = [*zip(ranges, values, strict=True)], dict(self._given)
+        given = dict(self._given)
+        pairs = list(zip(ranges, values, strict=True))
         point = {span.name: value for span, value in pairs if not span.own}
         if own := {span.name: value for span, value in pairs if span.own}:
             point["estimator_args"] = own
@@ -73,7 +74,7 @@ class Candidates:
             point["total_steps"] = steps_of(self.default)
             if self.default.method.has_fixed_batches:
                 copies = point.get("num_envs", self.default.copies)
-                point["batch_size"] += -point["batch_size"] % copies
+                point["batch_size"] += -point["batch_size"] % copies  # up to a multiple
         with notices_to(lambda _: None):
             options = self._origin.merged(with_point(given, point))
             options["plugin"] = self.default.plugin  # or it would be described anew each time
@@ -85,7 +86,6 @@ class Candidates:
         return range(len(self.values) - len(values), len(self.values))
 
     def config(self, candidate: int) -> RunConfig:
-        """Its whole run."""
         if candidate not in self._configs:
             self._configs[candidate] = self.config_with(self.ranges, self.values[candidate])
         return self._configs[candidate]
@@ -99,15 +99,13 @@ class Candidates:
         ]
 
     def note(self, trial: Trial, outcome: Outcome) -> None:
-        """Count a trial towards its candidate's score."""
         self._outcomes[trial.candidate, trial.share].append(outcome)
 
     def outcomes(self, candidate: int, share: float = 1.0) -> list[Outcome]:
-        """Those of its trials of this length."""
         return self._outcomes.get((candidate, share), [])
 
     def score(self, candidate: int, share: float = 1.0) -> float:
-        """The mean over those. It is −∞ if there are none, or if one has no return."""
+        """The mean over its trials of this length: −∞ with none, or if one has no return."""
         curves = [each.curve for each in self.outcomes(candidate, share)]
         if not curves or not all(curves):
             return -math.inf

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from pgterm.errors import UsageError, notices_to
 from pgterm.features.sweep.commands import add_scheduler_options
 from pgterm.features.sweep.grid import InMemory
 from pgterm.features.tune import view
-from pgterm.features.tune.ranges import Range, read_range, typed_ranges
+from pgterm.features.tune.ranges import read_range, typed_ranges
 from pgterm.features.tune.records import BUDGET_LIMITS, TuneRequest, Tuning
 from pgterm.runs.origins import Origin
 from pgterm.store import folders
@@ -25,7 +26,6 @@ from pgterm.ui.words import command_line
 
 
 def add_tune_arguments(parser: Parser) -> None:
-    """Add the arguments of `pgterm tune`."""
     parser.usage = "pgterm tune --budget SECONDS [--vary OPTION=LOW..HIGH ...] [train's options]"
     parser.add_argument(
         "--budget",
@@ -64,12 +64,11 @@ def request_for(
     with notices_to(lambda _: None):  # the tuning gives them
         default = configure(**origin.merged(given))
     say_if_meant_as_minibatch(default, given)
-    varied: list[Range]
     if isinstance(vary, Mapping):
         varied = typed_ranges(vary, default)
     else:
         varied = [read_range(each, default) for each in vary]
-    folder = out and out.expanduser().absolute()
+    folder = out.expanduser().absolute() if out else None
     return TuneRequest(given, origin, varied, float(budget), folder, script=in_memory(default)[1])
 
 
@@ -84,7 +83,8 @@ def see_through(request: TuneRequest) -> Tuning:
         with notices_to(hear):
             for news in answers:
                 if isinstance(news, Tuning):
-                    line.show(view.progress_words(tuning := news))
+                    tuning = news
+                    line.show(view.progress_words(tuning))
                 else:
                     line.show_progress(news)
     return tuning
@@ -100,16 +100,17 @@ def run_tune(arguments: argparse.Namespace) -> int:
         except KeyboardInterrupt:
             output.say("Stopped. The same command goes on from here.")
             raise
-        shown = output.json_line(tuning) if arguments.json else None
-    print(shown or _in_words(tuning, Printer(arguments.ascii)), file=results, flush=True)
+    shown = output.json_line(tuning) if arguments.json else _in_words(tuning, arguments.ascii)
+    print(shown, file=results, flush=True)
     file = str(folders.as_typed(Path(tuning.file or "")))
     output.say(f"Train with it: {command_line(['pgterm', 'train', '--config', file])}")
     return 0
 
 
-def _in_words(tuning: Tuning, printer: Printer) -> str:
+def _in_words(tuning: Tuning, ascii_asked: bool) -> str:
+    printer = Printer(ascii_asked)
     context = printer.context
-    rows = -(-len(tuning.ranges) // view.panels_across(context))
+    rows = math.ceil(len(tuning.ranges) / view.panels_across(context))
     blocks = (
         view.draw_settings(tuning, context.resized(height=rows * view.PANEL_HEIGHT)),
         view.settings_table(tuning, context),

@@ -1,4 +1,4 @@
-"""A tuning's folder: a line for all that it has decided or measured, so that it can go on."""
+"""A tuning's folder. Every decision and result is a line of a file, so that it can resume."""
 
 import os
 from pathlib import Path
@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from pgterm.config import RunConfig, flag
+from pgterm.config import RunConfig
 from pgterm.errors import UsageError
+from pgterm.features.sweep.grid import first_difference
 from pgterm.features.tune.ranges import Range
 from pgterm.features.tune.records import BEST_FILE
 from pgterm.jobs.search import Trial
@@ -37,8 +38,6 @@ class Bracket(msgspec.Struct, frozen=True, tag="bracket"):
 
 
 class Result(msgspec.Struct, frozen=True, tag="result"):
-    """A trial that has ended."""
-
     trial: Trial
     outcome: Outcome
     spent: float  # seconds of the budget, by then
@@ -60,7 +59,8 @@ class Written(msgspec.Struct, frozen=True, tag="written"):
 
 Line = Setup | Bracket | Result | Choice | Written
 
-_encode, _decode = msgspec.json.Encoder(enc_hook=str).encode, msgspec.json.Decoder(Line).decode
+_encode = msgspec.json.Encoder(enc_hook=str).encode
+_decode = msgspec.json.Decoder(Line).decode
 
 
 class Journal:
@@ -71,7 +71,8 @@ class Journal:
         words = setup.config.exp_name or setup.config.env.rpartition(":")[2]
         name = f"tune_{folders.safe_name(words)}_{short_digest(_encode(setup))}"
         self._folder = out or folders.root().absolute() / name
-        self._path, self._lock = self._folder / JOURNAL, _locked(self._folder)
+        self._path = self._folder / JOURNAL
+        self._lock = _locked(self._folder)
         try:
             self.lines, size = self._read()
             self._require_own_best()
@@ -89,7 +90,7 @@ class Journal:
             raise UsageError(f"cannot read {self._path}: {error.strerror}") from error
         whole = content[: content.rfind(b"\n") + 1]  # a kill may have torn the last line
         try:
-            lines = [*map(_decode, whole.splitlines())]
+            lines = list(map(_decode, whole.splitlines()))
             if content and not (lines and isinstance(lines[0], Setup)):
                 raise ValueError("it has no first line")
         except ValueError as error:
@@ -101,9 +102,8 @@ class Journal:
     def _require_own_best(self) -> None:
         best = self._folder / BEST_FILE
         ours = {line.digest for line in self.lines if isinstance(line, Written)}
-        if os.path.lexists(best) and not (
-            best.is_file() and short_digest(best.read_bytes()) in ours
-        ):
+        is_ours = best.is_file() and short_digest(best.read_bytes()) in ours
+        if os.path.lexists(best) and not is_ours:
             raise UsageError(f"{best} is not as pgterm wrote it: move it, or choose another --out")
 
     def _begin(self, setup: Setup, size: int) -> None:
@@ -118,13 +118,11 @@ class Journal:
             os.truncate(self._path, size)
 
     def add(self, line: Line) -> None:
-        """Write a line."""
         with self._path.open("ab") as file:
             file.write(_encode(line) + b"\n")
         self.lines.append(line)
 
     def write_best(self, text: str) -> Path:
-        """Write best.toml, and return its path."""
         self._require_own_best()
         if (written := Written(short_digest(text.encode()))) not in self.lines:
             self.add(written)
@@ -132,7 +130,6 @@ class Journal:
         return self._folder / BEST_FILE
 
     def close(self) -> None:
-        """Give up the lock."""
         self._lock.release()
 
 
@@ -149,10 +146,8 @@ def _locked(folder: Path) -> "BaseFileLock":
 
 
 def _difference(saved: Any, wanted: Any) -> str:
-    for name in RunConfig.__struct_fields__:
-        if getattr(saved.config, name) != getattr(wanted.config, name):
-            other = {"plugin": "version of its --estimator", "parent": "--from"}.get(name)
-            return f"another {other or flag(name)}"
+    if other := first_difference(saved.config, wanted.config):
+        return f"another {other}"
     if saved.source != wanted.source:
         return "another version of the environment"
     return "other ranges" if saved.ranges != wanted.ranges else ""

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from pgterm.config.spelling import fewest_options
 from pgterm.errors import RunError
 from pgterm.features.tune.candidates import DEFAULTS, Candidates
-from pgterm.features.tune.records import Tested, Tuning, Verdict
+from pgterm.features.tune.records import Tested, Tuning
 from pgterm.stats.outcomes import POINTS, Outcome
-from pgterm.stats.seeds import Numbers, estimate, interquartile_mean, mann_whitney, range_of
+from pgterm.stats.seeds import estimate, interquartile_mean, mann_whitney, range_of
 
 
 def judged(
@@ -22,12 +22,13 @@ def judged(
         reason = every[0].failure or "no episode ended in a whole run; train for longer"
         raise RunError(f"no run has a return to judge: {reason}")
     lowest = min(min(each.curve) for each in every if each.curve)
-    tested, areas = {}, dict[int, Numbers]()
+    tested, areas = {}, {}
     for candidate, own in outcomes.items():
         finals = [lowest if each.final is None else each.final for each in own]
         curves = np.array([each.curve or [lowest] * POINTS for each in own])
         limits = range_of([curves.ravel(), np.array(finals)])
-        final, areas[candidate] = estimate(finals, limits), curves.mean(axis=1)
+        final = estimate(finals, limits)
+        areas[candidate] = curves.mean(axis=1)
         tested[candidate] = Tested(
             iqm=final.iqm,
             low=final.low,
@@ -46,9 +47,8 @@ def judged(
         return replace(tuning, verdict="the defaults")
     at_the_end = mann_whitney(np.array(best.finals), np.array(default.finals))
     on_the_way = mann_whitney(areas[winner], areas[DEFAULTS])
-    verdict: Verdict = "cannot tell"
     if at_the_end.verdict in ("better", "worse"):
-        verdict = at_the_end.verdict
-    elif on_the_way.verdict == "better":
+        return replace(tuning, verdict=at_the_end.verdict, p_value=at_the_end.p_value)
+    if on_the_way.verdict == "better":
         return replace(tuning, verdict="sooner", p_value=on_the_way.p_value)
-    return replace(tuning, verdict=verdict, p_value=at_the_end.p_value)
+    return replace(tuning, verdict="cannot tell", p_value=at_the_end.p_value)

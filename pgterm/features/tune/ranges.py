@@ -21,7 +21,7 @@ MOST_RANGES, MOST_CHOICES = 30, 100
 _FEWEST_ITERATIONS = 20  # that the largest batch leaves a run
 
 # Returns would not compare across these.
-_OF_THE_QUESTION = (
+_NOT_TUNABLE = (
     *("env", "env_args", "ep_len", "estimator", *SWITCHES, "seed", "n_iter", "total_steps"),
     *("device", "target", "eval_batch_size", "eval_greedy", "exp_name", "schedule"),
 )
@@ -80,7 +80,8 @@ def default_ranges(config: RunConfig, gaussian: bool, in_groups: bool) -> list[R
 
     The runs of a GPU's group must share their batches' shape, so `in_groups` leaves that be.
     """
-    method, on_off = config.method, [True, False]
+    method = config.method
+    on_off = [True, False]
     rate = (1e-4, 1e-2) if method.reuses_batch else (5e-4, 5e-2)
     ranges = [
         Range("learning_rate", *rate, "log"),
@@ -107,7 +108,7 @@ def default_ranges(config: RunConfig, gaussian: bool, in_groups: bool) -> list[R
         ranges.append(Range("minibatches", 2, 16, "doubling", whole=True))
         ranges.append(Range("group_size", 2, 16, "doubling", whole=True))
         ranges += _batch_sizes(config)
-    if config.schedule.keys() & {*RATES}:
+    if config.schedule.keys() & set(RATES):
         ranges = [each for each in ranges if each.name != "anneal_lr"]
     return [each for each in ranges if method.uses(each.name)]
 
@@ -123,7 +124,9 @@ def _batch_sizes(config: RunConfig) -> list[Range]:
     sizes += [usual]
     sizes += [x for x in (2 * usual, 4 * usual) if x * _FEWEST_ITERATIONS <= steps_of(config)]
     sizes = [size for size in sizes if size % config.copies == 0]
-    return [Range("batch_size", sizes[0], sizes[-1], "doubling", whole=True)] if sizes[1:] else []
+    if len(sizes) < 2:
+        return []
+    return [Range("batch_size", sizes[0], sizes[-1], "doubling", whole=True)]
 
 
 def read_range(text: str, config: RunConfig) -> Range:
@@ -155,14 +158,14 @@ def typed_ranges(vary: Mapping[str, Any], config: RunConfig) -> list[Range]:
         elif is_pair and all(type(each) in (int, float) for each in values):
             ranges.append(read_range(f"{word}={values[0]}..{values[1]}", config))
         elif isinstance(values, Iterable) and not isinstance(values, Mapping):
-            ranges.append(_among(word, [*values], config))
+            ranges.append(_among(word, list(values), config))
         else:
             raise UsageError(f"vary needs (low, high) or a list for {word}, not {values!r}")
     return ranges
 
 
 def _require_tunable(name: str) -> None:
-    if name in _OF_THE_QUESTION:
+    if name in _NOT_TUNABLE:
         raise UsageError(f"tune cannot vary {flag(name)}: tune each of its values, or use sweep")
 
 
@@ -210,7 +213,7 @@ def ranges_for(
 ) -> list[Range]:
     """Those that were asked for, and the defaults of the other settings that are not `held`."""
     taken = {*held, *(each.name for each in asked if not each.own)}
-    if "num_envs" in taken - {*held}:  # whose batches must divide among them
+    if "num_envs" in taken and "num_envs" not in held:  # a batch must divide among the copies
         taken.add("batch_size")
     defaults = [x for x in default_ranges(config, gaussian, in_groups) if x.name not in taken]
     return [*asked, *defaults]

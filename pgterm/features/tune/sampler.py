@@ -36,7 +36,6 @@ class Sampler:
         optuna.logging.set_verbosity(verbosity)
 
     def propose(self) -> list[Any]:
-        """A value for each range."""
         asked = self._study.ask(self._distributions)
         self._study.tell(asked, state=TrialState.FAIL)  # `learn` tells of its rounded values
         return [span.value_at(asked.params[str(i)]) for i, span in enumerate(self._ranges)]

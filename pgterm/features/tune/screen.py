@@ -44,8 +44,12 @@ class TuneScreen(Page):
 
     def __init__(self, given: dict[str, object], origin: Origin) -> None:
         super().__init__()
-        self._given, self._origin, self._budget, self._page = given, origin, _BUDGET.default, 0
-        self._worker, self._dials = Answerer(), Dials(self._turn)
+        self._given = given
+        self._origin = origin
+        self._budget = _BUDGET.default
+        self._page = 0
+        self._worker = Answerer()
+        self._dials = Dials(self._turn)
         self._asking = LatestAnswer(self, Tuning, self._heard, self._worker)
 
     def body(self) -> ComposeResult:
@@ -93,10 +97,11 @@ class TuneScreen(Page):
             self._dials.offer(event)
 
     def _picture(self, context: RenderContext) -> Text:
-        pane, tuning = self.query_one("#exhibit"), self._asking.answer
+        tuning = self._asking.answer
         if not tuning:
             words = ["pgterm", "tune", "--budget", f"{self._budget:g}", *as_flags(self._given)]
             return Text.assemble(f"\n{self.ABOUT}\n\n", (f"$ {command_line(words)}", "dim"))
+        pane = self.query_one("#exhibit")
         at_once = view.panels_that_fit(context)
         pages = math.ceil(len(tuning.ranges) / at_once) + 1
         page = self._page % pages
@@ -107,7 +112,8 @@ class TuneScreen(Page):
         return view.draw_settings(tuning, context, slice(page * at_once, (page + 1) * at_once))
 
     def _remark(self) -> Text:
-        tuning, context = self._asking.answer, self.app.context.resized(self.size.width - 2)
+        tuning = self._asking.answer
+        context = self.app.context.resized(self.size.width - 2)
         if self._asking.waiting and tuning and not tuning.verdict:
             done = bar(tuning.seconds / tuning.budget, _BAR, BLUE, context)
             return Text.assemble(done, f" {view.progress_words(tuning)}")

@@ -33,11 +33,12 @@ from pgterm.training.grouping import shape_of
 if TYPE_CHECKING:
     from pgterm.features.tune.sampler import Sampler
 
-EARLY_SHARE = 0.25  # of its run, after which all but a third of the candidates stop
-_ONE_IN = 3
+EARLY_SHARE = 0.25  # of its run, which every candidate trains
+_ONE_IN = 3  # of a bracket's candidates goes on to a whole run
 _BRACKETS_AT_ONCE = 2
 _RUNS_ON_A_GPU = 32  # which take it about as long as one
-_ENOUGH_RUNS, _MOST_SEEDS = 300, 8  # with time for more runs, each candidate gets more seeds
+_ENOUGH_RUNS = 300  # with time for more, each candidate gets more seeds
+_MOST_SEEDS = 8
 _MOST_CANDIDATES = 5000  # past which proposing one takes longer than training it
 _MOST_DRAWS = 100  # for one candidate whose values go together
 _PROBED_ITERATIONS = 4
@@ -57,10 +58,14 @@ def answer(request: TuneRequest) -> News:
 
 class _Tuner:
     def __init__(self, request: TuneRequest, candidates: Candidates, scheduler: Scheduler) -> None:
-        self._request, self._candidates = request, candidates
-        self._scheduler, self._searches = scheduler, Searches(scheduler, self._job_for)
-        self._default, self._said = candidates.default, set[str]()
-        self._doing, self._told_at = "Starting", 0.0
+        self._request = request
+        self._candidates = candidates
+        self._default = candidates.default
+        self._scheduler = scheduler
+        self._searches = Searches(scheduler, self._job_for)
+        self._said: set[str] = set()
+        self._doing = "Starting"
+        self._told_at = 0.0
         if self._default.seed > SEED_LIMITS[1] - 2 * _SEARCH_SEEDS:
             raise UsageError("--seed leaves no room for the seeds after it: give a smaller one")
 
@@ -74,13 +79,17 @@ class _Tuner:
             choices = [line for line in self._journal.lines if isinstance(line, Choice)]
             if not choices or choices[-1].budget < self._request.budget:
                 yield from self._search()
-                choices.append((yield from self._finals()))
-                self._journal.add(choices[-1])
-            yield from self._test(choices[-1])
+                choice = yield from self._finals()
+                self._journal.add(choice)
+            else:
+                choice = choices[-1]
+            yield from self._test(choice)
 
     def _set_up(self) -> News:
         """A few iterations show whether the defaults run, how fast, and with what actions."""
-        request, candidates, default = self._request, self._candidates, self._default
+        request = self._request
+        candidates = self._candidates
+        default = self._default
         share = min(_PROBED_ITERATIONS * default.batch_size / steps_of(default), 1.0)
         in_groups = bool(shape_of(default))
         slots = self._scheduler.slots(default.device)
@@ -93,7 +102,8 @@ class _Tuner:
             raise UsageError(
                 "every setting that tune would vary is given: drop some, or add --vary"
             )
-        slots *= _RUNS_ON_A_GPU if in_groups else 1
+        if in_groups:
+            slots *= _RUNS_ON_A_GPU
         self._budget = Budget(request.budget, slots, probe.seconds / share)
         self._budget.require_enough()
 
@@ -109,9 +119,10 @@ class _Tuner:
             self._count(result.trial, result.outcome, just_now=False)
 
     def _probe(self, share: float, slots: int) -> Generator[Progress, None, Outcome]:
-        """On every worker, so that all have started and compiled before the budget's clock does."""
-        searches, first = Searches(self._scheduler, self._job_for), self._default.seed
-        seeds = range(first + _FINALS_SEEDS - slots, first + _FINALS_SEEDS)
+        """Train a little on every worker, so that all have compiled before the clock starts."""
+        searches = Searches(self._scheduler, self._job_for)
+        stop = self._default.seed + _FINALS_SEEDS
+        seeds = range(stop - slots, stop)
         searches.start(halving([DEFAULTS], [Round(1, seeds, share)], lambda *_: 0))
         yield Progress("Starting")
         from pgterm.features.tune import sampler  # noqa: F401 (Optuna loads meanwhile)
@@ -131,13 +142,10 @@ class _Tuner:
             self._said.add(text)
             notice("%s", text)
 
-    def _is_fresh(self, trial: Trial) -> bool:
-        return trial.seed < self._default.seed + MOST_TEST_SEEDS
-
     def _count(self, trial: Trial, outcome: Outcome, just_now: bool) -> None:
         self._searches.outcomes[trial] = outcome
         self._budget.note(outcome.seconds, trial.share, just_now)
-        if not self._is_fresh(trial):
+        if trial.seed >= self._default.seed + MOST_TEST_SEEDS:  # the test's take no part
             self._candidates.note(trial, outcome)
 
     def _poll(self) -> Iterator[Tuning]:
@@ -158,7 +166,7 @@ class _Tuner:
             seconds=round(self._budget.spent, 2),
             budget=self._budget.seconds,
             runs=len(self._searches.outcomes),
-            ranges=[*self._candidates.ranges],
+            ranges=list(self._candidates.ranges),
             tried=self._candidates.tried(),
             default_config=self._default,
         )
@@ -171,15 +179,17 @@ class _Tuner:
     def _search(self) -> Iterator[Tuning]:
         from pgterm.features.tune.sampler import Sampler
 
-        self._doing, searches = "Searching", self._searches
+        self._doing = "Searching"
+        searches = self._searches
         sampler = Sampler(self._candidates.ranges, self._default.seed + len(self._brackets))
         for numbers, seeds in self._brackets:
             searches.start(self._bracket(numbers, seeds, sampler))
         while True:
             if searches.under_way < _BRACKETS_AT_ONCE and (bracket := self._next_bracket(sampler)):
                 self._journal.add(bracket)
-                self._brackets.append((self._candidates.add(bracket.values), bracket.seeds))
-                searches.start(self._bracket(*self._brackets[-1], sampler))
+                numbers = self._candidates.add(bracket.values)
+                self._brackets.append((numbers, bracket.seeds))
+                searches.start(self._bracket(numbers, bracket.seeds, sampler))
             elif searches.under_way:
                 yield from self._poll()
             else:
@@ -187,16 +197,18 @@ class _Tuner:
 
     def _next_bracket(self, sampler: "Sampler") -> Bracket | None:
         """More candidates, if they leave time for the finals and the test."""
-        budget, each = self._budget, self._run_seconds(self._candidates.leaders()[:4])
+        budget = self._budget
+        run = self._run_seconds(self._candidates.leaders()[:4])
         affordable = budget.seconds / budget.time_for(budget.slots) * budget.slots
         seeds = min(max(int(affordable / _ENOUGH_RUNS), 1), _MOST_SEEDS)
         promoted = max(math.ceil(budget.slots / seeds), 2)
+        # The share of a run that each trial has, of all that would then be left to train.
         shares = [trial.share for trial in self._searches.unfinished]
         if min(shares, default=1) < 1:  # the other bracket has its whole runs to come
             shares += [1.0] * promoted * seeds
         shares += ([EARLY_SHARE] * _ONE_IN + [1.0]) * promoted * seeds
         needed = budget.time_for(len(shares), statistics.fmean(shares) * budget.usual_run)
-        needed += budget.for_proposing + budget.for_finals(each) + budget.for_test(each)
+        needed += budget.for_proposing + budget.for_finals(run) + budget.for_test(run)
         is_full = len(self._candidates.values) > _MOST_CANDIDATES
         if self._brackets and (needed > budget.left or is_full):
             return None
@@ -226,28 +238,32 @@ class _Tuner:
 
     def _finals(self) -> Generator[Tuning, None, Choice]:
         """The search's leaders were lucky too, so they meet the defaults on more seeds."""
-        self._doing, candidates, budget = "Choosing among the best", self._candidates, self._budget
-        entrants, ranking = [DEFAULTS, *candidates.leaders()], list[int]()
-        each = self._run_seconds(entrants[:6])
-        rounds = budget.finals(self._default.seed + _FINALS_SEEDS, len(entrants), each)
+        self._doing = "Choosing among the best"
+        budget = self._budget
+        entrants = [DEFAULTS, *self._candidates.leaders()]
+        run = self._run_seconds(entrants[:6])
+        rounds = budget.finals(self._default.seed + _FINALS_SEEDS, len(entrants), run)
+        ranking: list[int] = []
 
         def finals() -> Search[None]:
-            ranking.extend((yield from halving(entrants, rounds, candidates.score)))
+            ranking.extend((yield from halving(entrants, rounds, self._candidates.score)))
 
-        self._searches.start(finals())
+        yield from self._to_the_end(finals())
+        tested = {ranking[0], DEFAULTS}
+        run = statistics.fmean(self._run_seconds([x]) or budget.usual_run for x in tested)
+        return Choice(budget.seconds, ranking[0], budget.test_seeds(len(tested), run))
+
+    def _to_the_end(self, search: Search[object]) -> Iterator[Tuning]:
+        self._searches.start(search)
         while self._searches.under_way:
             yield from self._poll()
-        tested = [*{ranking[0], DEFAULTS}]
-        each = statistics.fmean(self._run_seconds([x]) or budget.usual_run for x in tested)
-        return Choice(budget.seconds, ranking[0], budget.test_seeds(len(tested), each))
 
     def _test(self, choice: Choice) -> Iterator[Tuning]:
-        self._doing, candidates = "Testing on fresh seeds", self._candidates
+        self._doing = "Testing on fresh seeds"
+        candidates = self._candidates
         seeds = range(self._default.seed, self._default.seed + choice.seeds)
-        pair = [*dict.fromkeys([choice.winner, DEFAULTS])]
-        self._searches.start(halving(pair, [Round(2, seeds)], lambda *_: 0))
-        while self._searches.under_way:
-            yield from self._poll()
+        pair = list(dict.fromkeys([choice.winner, DEFAULTS]))
+        yield from self._to_the_end(halving(pair, [Round(2, seeds)], lambda *_: 0))
         outcomes = {x: [self._searches.outcomes[Trial(x, seed)] for seed in seeds] for x in pair}
         tuning = judged(self._standing(), candidates, choice.winner, outcomes)
         file = self._journal.write_best(to_toml(candidates.config(choice.winner)))

@@ -24,7 +24,6 @@ _TRIED, _WINNER = 0, 1  # their looks
 
 
 def progress_words(tuning: Tuning) -> str:
-    """How far it has come, in a line."""
     finals = [each.final for each in tuning.tried if each.final is not None]
     best = f", the best at {number(max(finals))}" if finals else ""
     times = f"{tuning.seconds:.0f} of {tuning.budget:g} s"
@@ -37,7 +36,6 @@ def panels_across(context: RenderContext) -> int:
 
 
 def panels_that_fit(context: RenderContext) -> int:
-    """How many there is room for in all."""
     return panels_across(context) * max(context.height // SMALLEST[1], 1)
 
 
@@ -51,11 +49,12 @@ def draw_settings(tuning: Tuning, context: RenderContext, shown: slice = slice(N
     floor = max(finals.min(), lower - 3 * (upper - lower))  # so that one disaster hides no other
     heights = finals.clip(min=floor)
     won = [i for i, each in enumerate(whole) if tuning.best and each.values == tuning.best.values]
-    across, panels = panels_across(context), min(len(tuning.ranges), panels_that_fit(context))
-    width, height = context.width // across, context.height // math.ceil(panels / across)
+    across = panels_across(context)
+    down = math.ceil(min(len(tuning.ranges), panels_that_fit(context)) / across)
+    width, height = context.width // across, context.height // down
     room = context.resized(width - 1, max(min(height, _TALLEST_PANEL), SMALLEST[1]))
     charts = []
-    for index, span in [*enumerate(tuning.ranges)][shown]:
+    for index, span in list(enumerate(tuning.ranges))[shown]:
         places = np.array([span.place_of(each.values[index]) for each in whole], np.float64)
         series = [Series("", places, heights, look=_TRIED, kind="scatter")]
         series.append(Series("", places[won], heights[won], look=_WINNER, kind="points"))
@@ -117,7 +116,6 @@ def _final(tested: Tested) -> str:
 
 
 def verdict(tuning: Tuning) -> str:
-    """Whether the winner is any better, in a sentence."""
     assert tuning.best and tuning.default and tuning.verdict
     both = f"{number(tuning.best.iqm)} against {number(tuning.default.iqm)}"
     p_value = f"p={tuning.p_value or 1:.2g}"
