@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmarks.intervals import SHAPES, coverage
+from intervals import SHAPES, coverage
 from pgterm.stats.seeds import aligned, holm, interval_band, seeds_to_tell, t_quantile
 
 

@@ -31,13 +31,13 @@ def _task_of(config: RunConfig) -> tuple[list[Any], list[Any]]:
     """The user's objects that make the task, and the script's registration of it, if any."""
     if "gymnasium" not in sys.modules and not Permit.of(config, training=False).imports():
         return [], []
-    from pgterm.envs.gym.registry import creator_of, find_spec, is_gymnasiums, wrapper_of
+    from pgterm.envs.gym.registry import creator_of, find_spec, is_built_in, wrapper_of
 
     wrappers = list(map(wrapper_of, config.wrappers))
     if isinstance(config.env, Named):
         return [config.env.target, *wrappers], []
     spec = find_spec(config)
-    if is_gymnasiums(spec):
+    if is_built_in(spec):
         return wrappers, []
     module, _, name = config.env.rpartition(":")
     if callable(maker := getattr(sys.modules.get(module), name, None)):

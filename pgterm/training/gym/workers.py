@@ -21,7 +21,7 @@ from msgspec.structs import replace
 
 from pgterm.config import RunConfig
 from pgterm.envs.gym.environment import GymEnvironment
-from pgterm.envs.gym.registry import is_gymnasiums
+from pgterm.envs.gym.registry import is_built_in
 from pgterm.kernels.arrays import Doubles, Floats, Ints
 from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.kernels.rollout.acting import Actor, Copies
@@ -133,7 +133,7 @@ def _worth(env: GymEnvironment, threads: int) -> int:
     config = dynamics.config
     if threads < 2 or dynamics.keeps_state or (dynamics.code and dynamics.code.has_singletons):
         return 0
-    is_importable = ":" in config.env or is_gymnasiums(dynamics.spec)
+    is_importable = ":" in config.env or is_built_in(dynamics.spec)
     if not is_importable or any(map(lives_in_memory, [config.env, *config.wrappers])):
         return 0
     if not (config.method.has_fixed_batches or env.episodes_stand_alone):
