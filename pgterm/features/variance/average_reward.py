@@ -37,16 +37,15 @@ def new_learner(mdp: Mdp, actor_step: float, trace_decay: float) -> Continuing:
 
 def answer(request: ContinuingRequest) -> Iterator[Progress | RewardRates]:
     """Train on the queue, and yield its reward rates beside the exact ones."""
-    mdp, key = access_queue(), rng.stream(request.seed, rng.Purpose.TRAINING)
+    mdp = access_queue()
+    key = rng.stream(request.seed, rng.Purpose.TRAINING)
     learner = new_learner(mdp, request.learning_rate, request.trace_decay)
     marks = sorted({request.steps * point // _POINTS for point in range(_POINTS + 1)})
     earned, estimated, exact = [], [], []
     for first, stop in itertools.pairwise(marks):
         yield Progress("Learning", first, request.steps)
-        earned.append(
-            finite.learn_continuing(Tables(*mdp), learner, key, first, stop - first)
-            / (stop - first)
-        )
+        total = finite.learn_continuing(Tables(*mdp), learner, key, first, stop - first)
+        earned.append(total / (stop - first))
         if not abs(learner.logits).max() < 300:
             raise RunError(f"the actor diverged within {stop:,} steps: lower its step size, or λ")
         estimated.append(float(learner.rate[0]))
@@ -71,12 +70,11 @@ def reward_rate(mdp: Mdp, policy: Numbers) -> float:
 def best_rate(mdp: Mdp) -> float:
     """The best policy's long-run reward a step, by policy iteration."""
     states, actions = mdp.table_shape
-    policy, best = np.full((states, actions), 1 / actions), -np.inf
+    policy = np.full((states, actions), 1 / actions)
+    best = -np.inf
     while True:
         rate, values = _rate_and_values(mdp, policy)
         if rate <= best + 1e-12:
             return max(rate, best)
-        choices = (
-            (mdp.probabilities * (mdp.rewards + values[mdp.following])).sum(axis=2).argmax(axis=1)
-        )
-        policy, best = np.eye(actions)[choices], rate
+        action_values = (mdp.probabilities * (mdp.rewards + values[mdp.following])).sum(axis=2)
+        policy, best = np.eye(actions)[action_values.argmax(axis=1)], rate

@@ -27,7 +27,6 @@ _KINDS: dict[type[Request], tuple[str, str]] = {
 
 
 def add_variance_arguments(parser: Parser) -> None:
-    """Add the arguments of `pgterm variance`."""
     parser.usage = "pgterm variance [--env TASK] [options] | pgterm variance SESSION [--update K]"
     parser.add_argument("session", nargs="?", help="a session's folder, or its name")
     parser.add_permit(
@@ -53,8 +52,10 @@ def _given_for(kind: type[Request], arguments: argparse.Namespace) -> dict[str, 
 
 def _request_from(arguments: argparse.Namespace) -> Request:
     if arguments.session:
-        options, log = _given_for(MeasureRequest, arguments), SessionLog(arguments.session)
-        (permit := permit_from(arguments)).applied_to(log.header.config)
+        options = _given_for(MeasureRequest, arguments)
+        log = SessionLog(arguments.session)
+        permit = permit_from(arguments)
+        permit.applied_to(log.header.config)
         log.require_update(options.setdefault("update", log.length - 1))
         return MeasureRequest(str(log.path), permit=permit, **options)
     if arguments.wrapper or arguments.estimator:
@@ -77,7 +78,7 @@ def run_variance(arguments: argparse.Namespace) -> "int | Opening":
     ):
         from pgterm.features.variance.screens import ExactScreen
 
-        return lambda app: app.open_over("lab", ExactScreen(request, guess_first=False))
+        return lambda app: app.open_over("lab", ExactScreen(request))
 
     printer = Printer(arguments.ascii)
     output.print_answer(
@@ -98,16 +99,14 @@ def _in_words(found: Any, printer: Printer) -> str:
             printer.prose(measured_view.about_measurement(found)),
             table,
             printer.prose(*measured_view.advice(found), *view.left_out(found.left_out)),
-            *(
-                [printer.block(measured_view.race_table(found.race, printer.context))]
-                if found.race
-                else []
-            ),
-            printer.prose(measured_view.recommendation(found)),
         ]
+        if found.race:
+            parts.append(printer.block(measured_view.race_table(found.race, printer.context)))
+        parts.append(printer.prose(measured_view.recommendation(found)))
     else:
         pictures = [view.draw_curves(each, printer.context) for each in found.curves]
-        pictures += [view.draw_map(found.lambda_map)] if found.lambda_map else []
+        if found.lambda_map:
+            pictures.append(view.draw_map(found.lambda_map))
         parts = [
             printer.prose(view.about_exact(found)),
             printer.block(view.errors_table(found)),

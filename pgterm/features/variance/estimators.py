@@ -81,7 +81,6 @@ class Recipe(NamedTuple):
 
     @property
     def uses_critic(self) -> bool:
-        """Whether Â_t depends on the critic."""
         return bool(self.formula.values)
 
     def carry(self, discount: float) -> Numbers:
@@ -116,14 +115,15 @@ def distinct_estimators() -> tuple[list[Estimator], dict[str, str]]:
         first = kept.setdefault(_formula_of(Recipe("", name)) or name, estimator)
         if first is not estimator:
             left_out[name] = f"at the policy that played the batch, the gradient is {first.name}'s"
-    return [*kept.values()], left_out
+    return list(kept.values()), left_out
 
 
 def recipes(
     lambdas: Sequence[float], n_step: int, discount: float
 ) -> tuple[list[Recipe], dict[str, str]]:
     """The exact lab's rows, and why any estimator has none. The last row is biased on purpose."""
-    rows, (estimators, left_out) = list[Recipe](), distinct_estimators()
+    rows: list[Recipe] = []
+    estimators, left_out = distinct_estimators()
     for each in estimators:
         formula = _formula_of(Recipe("", each.name))
         if not (formula and _has_recursion(formula)):
@@ -146,9 +146,11 @@ def rows_for(
     config: RunConfig, lambdas: Sequence[float], permit: Permit, estimator_args: dict[str, Any]
 ) -> tuple[dict[str, RunConfig], dict[str, str]]:
     """The config of each row of the measured lab, by its name, and why any estimator has no row."""
-    rows, (estimators, left_out) = dict[str, RunConfig](), distinct_estimators()
+    rows: dict[str, RunConfig] = {}
+    estimators, left_out = distinct_estimators()
     users = [name for name in permit.estimators if ":" in name]
-    arguments, taken = typed("estimator_args", estimator_args), set[str]()
+    arguments = typed("estimator_args", estimator_args)
+    taken: set[str] = set()
     for name in dict.fromkeys([*(each.name for each in estimators), *users]):
         own = with_estimator(config, name)
         if lack := missing_for(config.method, own.method):
@@ -183,11 +185,11 @@ def candidates_for(
     if not config.method.has_critic:
         return rows
     config = without_schedules(config, ["gae_lambda"])
-    keeps_update = config.method.uses("gae_lambda")
-    return {
-        name: structs.replace(config, gae_lambda=row.gae_lambda)
-        if keeps_update and not row.plugin
-        else row
-        for name, row in rows.items()
-        if row.plugin or row.method.uses("gae_lambda")
-    }
+    candidates = {}
+    for name, row in rows.items():
+        if row.plugin:
+            candidates[name] = row
+        elif row.method.uses("gae_lambda"):
+            base = config if config.method.uses("gae_lambda") else row
+            candidates[name] = structs.replace(base, gae_lambda=row.gae_lambda)
+    return candidates

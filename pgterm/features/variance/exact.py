@@ -28,7 +28,9 @@ _HORIZONS_DRAWN = 8
 _EQUAL = 1e-9
 
 
-def _task(env: str, arguments: dict[str, object]) -> Mdp:
+@functools.lru_cache(8)
+def _task(env: str, encoded_arguments: bytes) -> Mdp:
+    arguments = msgspec.json.decode(encoded_arguments)
     if env.lower() in ("chain", "corridor"):
         known = {"chain": {"length", "noise"}, "corridor": set()}[env.lower()]
         if unknown := arguments.keys() - known:
@@ -55,13 +57,10 @@ def _task(env: str, arguments: dict[str, object]) -> Mdp:
 
 
 def _check_size(mdp: Mdp, request: ExactRequest) -> None:
-    states, (_, actions) = len(mdp.starts), mdp.table_shape
-    longest = int(
-        min(
-            MOST_WORK / tasks.work_for_a_step(mdp),
-            MOST_OUTCOME_STEPS / (mdp.probabilities.size * actions),
-        )
-    )
+    states, actions = mdp.probabilities.shape[:2]
+    by_work = MOST_WORK / tasks.work_for_a_step(mdp)
+    by_outcomes = MOST_OUTCOME_STEPS / (mdp.probabilities.size * actions)
+    longest = int(min(by_work, by_outcomes))
     if request.horizon > longest:
         mend = f"use a --horizon of at most {longest:,}" if longest else "use a smaller task"
         raise UsageError(
@@ -74,25 +73,21 @@ def _check_size(mdp: Mdp, request: ExactRequest) -> None:
         )
 
 
-@functools.lru_cache(8)
-def _mdp(env: str, arguments: bytes) -> Mdp:
-    return _task(env, msgspec.json.decode(arguments))
-
-
 @functools.lru_cache(32)
 def _problem(
     env: str, arguments: bytes, updates: int, horizon: int, discount: float, played_for: int
 ) -> Problem:
-    mdp = _mdp(env, arguments)
+    mdp = _task(env, arguments)
     return Problem(mdp, trained(mdp, updates, horizon, discount), played_for, discount)
 
 
 def problem_for(request: ExactRequest, horizon: int | None = None) -> Problem:
-    """The same object for the same problem, so that what is computed from it can be kept."""
-    task = request.env, msgspec.json.encode(request.env_args, order="sorted")
-    _check_size(_mdp(*task), request)
+    """The request's problem. It is the same object each time, so that its errors can be cached."""
+    arguments = msgspec.json.encode(request.env_args, order="sorted")
+    _check_size(_task(request.env, arguments), request)
+    played_for = horizon or request.horizon
     return _problem(
-        *task, request.trained, request.horizon, request.discount, horizon or request.horizon
+        request.env, arguments, request.trained, request.horizon, request.discount, played_for
     )
 
 
@@ -108,22 +103,16 @@ def error_of(problem: Problem, recipe: Recipe, critic_error: float | None) -> Er
 
 def answer(request: ExactRequest) -> Iterator[Progress | Exact]:
     """Yield the exact errors, with any pictures and measured errors that were asked for."""
-    problem, rows = problem_for(request), []
+    problem = problem_for(request)
+    rows = []
     critic = problem.critic(request.critic_error)
     all_recipes, left_out = recipes(request.gae_lambdas, request.n_step, request.discount)
     for done, recipe in enumerate(all_recipes):
         yield Progress("Computing the exact errors", done, len(all_recipes))
         error = error_of(problem, recipe, request.critic_error)
-        bound = error_bound(problem, recipe, critic)
-        rows.append(
-            Row(
-                name=recipe.name,
-                bias_sq=error.bias_sq,
-                variance=error.variance,
-                mse=error.mse(request.episodes),
-                bound=bound.mse(request.episodes),
-            )
-        )
+        mse = error.mse(request.episodes)
+        bound = error_bound(problem, recipe, critic).mse(request.episodes)
+        rows.append(Row(recipe.name, error.bias_sq, error.variance, mse, bound))
     # The last is there to be wrong. It would often win, as an estimate of zero has no variance.
     least = min(row.mse for row in rows[:-1])
     found = Exact(
@@ -135,16 +124,13 @@ def answer(request: ExactRequest) -> Iterator[Progress | Exact]:
         predicted=[row.name for row in rows[:-1] if row.mse <= least * (1 + _EQUAL)],
         left_out=left_out,
     )
-    found = yield from _with_pictures(
-        found, problem, [each for each in all_recipes[:-1] if _is_drawn(each, request)]
-    )
+    drawn = [each for each in all_recipes[:-1] if _is_drawn(each, request)]
+    found = yield from _with_pictures(found, problem, drawn)
     if request.repeats:
         from pgterm.features.variance.monte_carlo import squared_errors  # only this needs Numba
 
-        sizes = request.episodes, request.repeats, request.seed
-        found = _with_measurements(
-            found, (yield from squared_errors(problem, all_recipes, critic, *sizes))
-        )
+        errors = yield from squared_errors(problem, all_recipes, critic, request)
+        found = _with_measurements(found, errors)
     yield found
 
 
@@ -152,36 +138,33 @@ def _with_measurements(found: Exact, errors: Numbers) -> Exact:
     def margin(samples: Numbers) -> float:
         return Z_95 * float(samples.std(ddof=1)) / math.sqrt(len(samples))
 
-    means, rows = errors.mean(axis=1).tolist(), found.estimators
+    means = errors.mean(axis=1).tolist()
+    rows = found.estimators
     order = sorted(range(len(rows) - 1), key=means.__getitem__)
     best = order[0]
-    tied = [
-        i
-        for i in order
-        if means[i] - means[best] <= margin(errors[i] - errors[best]) + _EQUAL * means[best]
-    ]
-    measured = [
-        replace(
-            row,
-            measured_mse=mean,
-            measured_interval=(max(mean - margin(each), 0), mean + margin(each)),
-        )
-        for row, mean, each in zip(rows, means, errors, strict=True)
-    ]
-    return replace(found, estimators=measured, measured=[rows[i].name for i in tied])
+    tied = []
+    for at in order:
+        if means[at] - means[best] <= margin(errors[at] - errors[best]) + _EQUAL * means[best]:
+            tied.append(rows[at].name)
+    measured = []
+    for row, mean, samples in zip(rows, means, errors, strict=True):
+        interval = max(mean - margin(samples), 0), mean + margin(samples)
+        measured.append(replace(row, measured_mse=mean, measured_interval=interval))
+    return replace(found, estimators=measured, measured=tied)
 
 
 def _is_drawn(recipe: Recipe, request: ExactRequest) -> bool:
-    return recipe.formula.kind == "whole return" or recipe.weighted == (
-        request.weighted and request.discount < 1
-    )
+    weighted = request.weighted and request.discount < 1
+    return recipe.formula.kind == "whole return" or recipe.weighted == weighted
 
 
 def _with_pictures(
     found: Exact, problem: Problem, drawn: list[Recipe]
 ) -> Generator[Progress, None, Exact]:
-    request, curves = found.request, []
-    wrong, episodes = request.critic_error, request.episodes
+    request = found.request
+    curves = []
+    wrong = request.critic_error
+    episodes = request.episodes
     family = [Recipe("", "gae", each, weighted=drawn[-1].weighted) for each in _LAMBDAS]
     if "lambda" in request.pictures:
         errors = [error_of(problem, each, wrong) for each in family]
@@ -191,24 +174,20 @@ def _with_pictures(
             "variance / episodes": [each.variance / episodes for each in errors],
             whole: [each.mse(episodes) for each in errors],  # last, so that it is drawn on top
         }
-        curves.append(Curves("lambda", [*_LAMBDAS], lines))
+        curves.append(Curves("lambda", list(_LAMBDAS), lines))
     if "samples" in request.pictures:
         counts = [2.0**power for power in range(17)]
-        lines = {each.name: [*map(error_of(problem, each, wrong).mse, counts)] for each in drawn}
+        lines = {each.name: list(map(error_of(problem, each, wrong).mse, counts)) for each in drawn}
         curves.append(Curves("samples", counts, lines))
     if "horizon" in request.pictures:
-        horizons = (
-            np.unique(np.geomspace(1, request.horizon, _HORIZONS_DRAWN).round())
-            .astype(int)
-            .tolist()
-        )
+        spaced = np.geomspace(1, request.horizon, _HORIZONS_DRAWN)
+        horizons = np.unique(spaced.round()).astype(int).tolist()
         lines = {each.name: [] for each in drawn}
         for done, horizon in enumerate(horizons):
             yield Progress("Computing each horizon", done, len(horizons))
+            shorter = problem_for(request, horizon)
             for each in drawn:
-                lines[each.name].append(
-                    error_of(problem_for(request, horizon), each, wrong).mse(episodes)
-                )
+                lines[each.name].append(error_of(shorter, each, wrong).mse(episodes))
         curves.append(Curves("horizon", horizons, lines))
     if "map" in request.pictures:
         found = replace(found, lambda_map=(yield from _lambda_map(problem, family)))
@@ -222,10 +201,8 @@ def _lambda_map(problem: Problem, family: list[Recipe]) -> Generator[Progress, N
         yield Progress("Computing each λ", done, len(family))
         below, at, above = (np.array(error_of(problem, recipe, size)) for size in (-1.0, 0.0, 1.0))
         wrong = np.array(_CRITIC_ERRORS)[:, np.newaxis]
-        bias_sq, variance = (
-            at + wrong * (above - below) / 2 + wrong**2 * ((above + below) / 2 - at)
-        ).T
+        slope, curvature = (above - below) / 2, (above + below) / 2 - at
+        bias_sq, variance = (at + wrong * slope + wrong**2 * curvature).T
         errors.append(bias_sq[:, np.newaxis] + variance[:, np.newaxis] / _EPISODES)
-    return LambdaMap(
-        _EPISODES, _CRITIC_ERRORS, np.array(_LAMBDAS)[np.argmin(errors, axis=0)].tolist()
-    )
+    best = np.array(_LAMBDAS)[np.argmin(errors, axis=0)]
+    return LambdaMap(_EPISODES, _CRITIC_ERRORS, best.tolist())

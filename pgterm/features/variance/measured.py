@@ -7,8 +7,7 @@ from those. Intervals are the jackknife's.
 
 import contextlib
 import math
-import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from msgspec.structs import replace
 from pgterm.config import RunConfig
 from pgterm.config.schedules import settings_at
 from pgterm.errors import Progress, UsageError
+from pgterm.features.variance import knockout
 from pgterm.features.variance.estimators import rows_for
 from pgterm.features.variance.records import (
     LONGEST_UNASKED_RACE,
@@ -25,7 +25,6 @@ from pgterm.features.variance.records import (
     Measurement,
     MeasureRequest,
     Race,
-    RaceRequest,
     Sampled,
 )
 from pgterm.kernels import rng
@@ -59,19 +58,14 @@ class Jackknifed(NamedTuple):
         parts = np.split(self.values[1:], [self.batches])
         return Z_95 * math.sqrt(sum((len(part) - 1) * part.var() for part in parts))
 
-    def combined(
-        self, other: "Jackknifed", how: Callable[[Numbers, Numbers], Numbers]
-    ) -> "Jackknifed":
-        """A function of this figure and another from the same samples."""
-        return Jackknifed(how(self.values, other.values), self.batches)
-
 
 def _own_products(samples: Numbers) -> tuple[Numbers, Numbers]:
     """E‖g‖² and ‖E g‖²: from all the samples, and then without each."""
     count = len(samples)
     squares = np.einsum("ij,ij->i", samples, samples)
     total = samples.sum(axis=0)
-    with_others, all_pairs = samples @ total - squares, total @ total - squares.sum()
+    with_others = samples @ total - squares
+    all_pairs = total @ total - squares.sum()
     mean_square = np.append(squares.mean(), (squares.sum() - squares) / (count - 1))
     pairs = np.append(all_pairs / count, (all_pairs - 2 * with_others) / (count - 2)) / (count - 1)
     return mean_square, pairs
@@ -87,16 +81,16 @@ class Reference:
 
     def gradient_sq(self, batches: int) -> Jackknifed:
         """‖∇J‖², in the form that combines with a figure from that many batches."""
-        return Jackknifed(
-            np.concatenate([np.full(batches + 1, self.signal[0]), self.signal[1:]]), batches
-        )
+        values = np.concatenate([np.full(batches + 1, self.signal[0]), self.signal[1:]])
+        return Jackknifed(values, batches)
 
 
 class GradientStatistics:
     """The statistics of one batch's gradient g, given samples of it and the reference r."""
 
     def __init__(self, samples: Numbers, reference: Reference) -> None:
-        self._batches, theirs = len(samples), reference.samples
+        self._batches = len(samples)
+        theirs = reference.samples
         self._square, self._signal = (
             np.append(each, np.full(len(theirs), each[0])) for each in _own_products(samples)
         )
@@ -137,9 +131,11 @@ class GradientStatistics:
 
 def _gradients(trainer: Trainer, key: int, configs: Iterable[RunConfig]) -> Iterator[Floats]:
     """Each config's policy gradient on one new batch of whole episodes, in units of return."""
-    batch, loaded = trainer.play(key, trainer.config.batch_size, as_in_training=True), {}
+    batch = trainer.play(key, trainer.config.batch_size, as_in_training=True)
+    loaded = {}
     for config in configs:
-        if (kind := config.method.bootstraps) not in loaded:  # nothing else changes the values
+        kind = config.method.bootstraps  # nothing else changes the values
+        if kind not in loaded:
             loaded[kind] = trainer.load(batch, config)
         trajectories, samples = loaded[kind]
         advantages, _ = trainer.estimating.estimate(
@@ -169,7 +165,7 @@ def answer(request: MeasureRequest) -> Iterator[Progress | Measurement]:
             yield Progress("Drawing batches", index, batches + more)
             key = rng.substream(stream, index + 1)
             if index < batches:
-                ours[:, index] = [*_gradients(trainer, key, rows.values())]
+                ours[:, index] = list(_gradients(trainer, key, rows.values()))
             else:
                 (theirs[index - batches],) = _gradients(trainer, key, [rows[unbiased]])
 
@@ -180,21 +176,25 @@ def answer(request: MeasureRequest) -> Iterator[Progress | Measurement]:
     }
     gradient_sq = reference.gradient_sq(batches)
     # A cosine needs a direction: one well clear of the noise, which the other batches bear out.
-    aimable = gradient_sq.value > 1.5 * gradient_sq.margin and figures[unbiased].cosine.value > 0
-    cosines = {
-        name: each.cosine for name, each in figures.items() if aimable and _is_known(each.cosine)
-    }
-    racing = RaceRequest(
-        request.session, request.permit, request.gae_lambdas, request.seed, request.estimator_args
+    has_direction = (
+        gradient_sq.value > 1.5 * gradient_sq.margin and figures[unbiased].cosine.value > 0
     )
-    seconds, raced = racing.seconds(run.log), None
-    if seconds and (request.race or (request.race is None and seconds <= LONGEST_UNASKED_RACE)):
-        for news in racing.answer():
+    cosines = {
+        name: each.cosine
+        for name, each in figures.items()
+        if has_direction and _is_known(each.cosine)
+    }
+    seconds = knockout.expected_seconds(request.as_race(), run.log)
+    wants_race = seconds <= LONGEST_UNASKED_RACE if request.race is None else request.race
+    raced = None
+    if seconds and wants_race:
+        for news in request.as_race().answer():
             if isinstance(news, Race):
                 raced = news
             else:
                 yield news
     verdict = raced.verdict if raced else None
+    lambdas = {name: x.gae_lambda for name, x in rows.items() if "gae_lambda" in x.method.options}
     yield Measurement(
         recommended=verdict.winner if verdict and verdict.decisive else None,
         race=replace(raced, curves={}) if raced else None,
@@ -210,9 +210,7 @@ def answer(request: MeasureRequest) -> Iterator[Progress | Measurement]:
         estimators=[
             Sampled(
                 name=name,
-                gae_lambda=rows[name].gae_lambda
-                if "gae_lambda" in rows[name].method.options
-                else None,
+                gae_lambda=lambdas.get(name),
                 variance=_measured(each.variance),
                 bias_sq=_measured(each.bias_sq),
                 mse=_measured(each.mse()),
@@ -238,10 +236,17 @@ def _measured(figure: Jackknifed) -> Measured:
 
 
 def _least_and_tied(figures: dict[str, Jackknifed]) -> list[str]:
-    """All saw the same batches and reference, so most of the noise cancels in their differences."""
+    """The name of the least figure, and then of any that are within noise of it.
+
+    All saw the same batches and reference, so most of the noise cancels in their differences.
+    """
     order = sorted(figures, key=lambda name: figures[name].value)
-    gaps = {name: figures[name].combined(figures[order[0]], operator.sub) for name in order}
-    return [name for name, gap in gaps.items() if gap.value <= gap.margin]
+    tied = []
+    for name in order:
+        gap = figures[name]._replace(values=figures[name].values - figures[order[0]].values)
+        if gap.value <= gap.margin:
+            tied.append(name)
+    return tied
 
 
 def _advice(figures: dict[str, GradientStatistics], batch_size: int, factor: float) -> Advice:

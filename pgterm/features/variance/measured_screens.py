@@ -6,13 +6,9 @@ from msgspec.structs import replace
 from rich.text import Text
 from textual.app import ComposeResult
 
+from pgterm.features.variance import knockout
 from pgterm.features.variance import measured_view as view
-from pgterm.features.variance.records import (
-    Measurement,
-    MeasureRequest,
-    Race,
-    RaceRequest,
-)
+from pgterm.features.variance.records import Measurement, MeasureRequest, Race, RaceRequest
 from pgterm.features.variance.screens import DialScreen
 from pgterm.features.variance.view import left_out
 from pgterm.store.log import ThinnedLog
@@ -42,9 +38,7 @@ class MeasuredScreen(DialScreen[MeasureRequest, Measurement]):
         super().__init__(replace(first, race=False), Measurement, ["batches"])
 
     def action_race(self) -> None:
-        first = self.first
-        given = first.permit, first.gae_lambdas, first.seed, first.estimator_args
-        self.app.push_screen(RaceScreen(RaceRequest(first.session, *given)))
+        self.app.push_screen(RaceScreen(self.first.as_race()))
 
     def caption(self) -> str:
         return f"Variance at update {self.first.update}"
@@ -82,8 +76,11 @@ class RaceScreen(Page):
     def __init__(self, request: RaceRequest) -> None:
         super().__init__()
         log = ThinnedLog(request.session)
-        self._request, self._started, self._at = request, False, 0
-        self._names, self._seconds = request.candidates(log), request.seconds(log)
+        self._request = request
+        self._started = False
+        self._at = 0
+        self._names = knockout.entrants(request, log)
+        self._seconds = knockout.expected_seconds(request, log)
         self._asking = LatestAnswer(self, Race, self.redraw)
 
     def body(self) -> ComposeResult:
@@ -114,10 +111,8 @@ class RaceScreen(Page):
         if not race.curves:
             return table
         if context.width < 2 * width:
-            chart = view.draw_race(
-                race, context.resized(height=context.height - len(table.split()))
-            )
-            return lines([chart, table])
+            room = context.resized(height=context.height - len(table.split()))
+            return lines([view.draw_race(race, room), table])
         room = context.resized(context.width - width - 2)
         return beside((view.draw_race(race, room), room.width + 2), (table, width))
 
@@ -130,13 +125,10 @@ class RaceScreen(Page):
             )
         if not (race and race.verdict):
             return self._asking.status() or Text()
-        judged = (
-            "won"
-            if guess == race.verdict.winner
-            else "may be as good"
-            if guess in race.verdict.tied
-            else "lost"
-        )
+        if guess == race.verdict.winner:
+            judged = "won"
+        else:
+            judged = "may be as good" if guess in race.verdict.tied else "lost"
         return Text.assemble(
             (view.about_race(race), "bold"), f" Your guess, {printable(guess)}, {judged}."
         )

@@ -1,16 +1,12 @@
 """What the lab measured on a real run, and what its race found, as tables and sentences."""
 
+import itertools
 from collections.abc import Iterator
 
 from msgspec.structs import astuple
 from rich.text import Text
 
-from pgterm.features.variance.records import (
-    Advice,
-    Measured,
-    Measurement,
-    Race,
-)
+from pgterm.features.variance.records import Advice, Measured, Measurement, Race
 from pgterm.ui.charts import looks
 from pgterm.ui.charts.lines import Series, line_chart
 from pgterm.ui.layout import Column, lines, table_heading, table_row
@@ -44,27 +40,25 @@ def about_measurement(found: Measurement) -> Text:
 
 
 def _with_margin(measured: Measured | None, unit: float = 1) -> str:
-    """To the digits that the margin supports."""
+    """A value ± its margin, with the digits that the margin supports."""
     if measured is None:
         return "-"
     value, margin = measured.value / unit, (measured.high - measured.value) / unit
     if max(abs(value), margin) >= 1000:
         return f"{value:.1e}±{margin / abs(value or 1):.0%}".replace("e+0", "e")
-    digits = 0 if margin >= 5 else 1 if margin >= 0.5 else 2 if margin >= 0.02 else 3
+    digits = next((n for n, least in enumerate([5, 0.5, 0.02]) if margin >= least), 3)
     return f"{round(value, digits) + 0.0:.{digits}f}±{margin:.{digits}f}"
 
 
 def _unit(found: Measurement) -> tuple[float, str]:
-    """Errors mean most beside the gradient's own size, where that could be measured."""
+    """The unit of the errors, and its name: the gradient's own size, if that could be measured."""
     if found.best_aimed:
         return found.gradient_sq.value, "‖gradient‖²"
-    return min(
-        (each.variance.value for each in found.estimators if each.variance.value > 0), default=1
-    ), "the least variance"
+    variances = [each.variance.value for each in found.estimators if each.variance.value > 0]
+    return min(variances, default=1), "the least variance"
 
 
 def measurement_table(found: Measurement, context: RenderContext) -> Text:
-    """Each estimator's measured figures, with their margins."""
     unit, _ = _unit(found)
     headings = {"variance": 11, "bias sq.": 11, "error": 11, "signal/noise": 12, "cosine": 10}
     rows = []
@@ -87,17 +81,13 @@ def _choice(best: str, tied: list[str]) -> str:
 
 def _by_batch(advice: list[Advice]) -> Iterator[str]:
     """Neighbouring sizes with the same answer are said together."""
-    choices = [_choice(each.best, each.tied) for each in advice]
-    first = 0
-    for index, choice in enumerate(choices):
-        if choices[index + 1 : index + 2] != [choice]:
-            sizes = dict.fromkeys(count(advice[at].batch_size) for at in (first, index))
-            yield f"at {' to '.join(sizes)} steps, {choice}"
-            first = index + 1
+    for choice, group in itertools.groupby(advice, lambda each: _choice(each.best, each.tied)):
+        sizes = [count(each.batch_size) for each in group]
+        span = sizes[0] if sizes[0] == sizes[-1] else f"{sizes[0]} to {sizes[-1]}"
+        yield f"at {span} steps, {choice}"
 
 
 def advice(found: Measurement) -> Iterator[str]:
-    """Sentences on what the measurements say of one batch."""
     unit, name = _unit(found)
     within = f" ± {(found.gradient_sq.high - unit) / unit:.0%}" if found.best_aimed else ""
     yield f"Variance, bias and error are in units of {name}, which is {figure(unit)}{within}."
@@ -128,7 +118,7 @@ def race_table(race: Race, context: RenderContext, guess: str = "") -> Text:
             (printable(name), "bold" if race.verdict and name == race.verdict.winner else ""),
             str(len(scores)),
             number(sum(scores) / len(scores) if scores else None),
-            ("your guess" * (name == guess), looks.ORANGE),
+            ("your guess" if name == guess else "", looks.ORANGE),
         ]
         for index, (name, scores) in enumerate(race.scores.items())
     ]
@@ -138,17 +128,12 @@ def race_table(race: Race, context: RenderContext, guess: str = "") -> Text:
 def draw_race(race: Race, context: RenderContext) -> Text:
     """The candidates' mean curves. Those that are out lie faintly behind."""
     most = max(map(len, race.scores.values()))
-    series = [
-        Series(
-            "",
-            range(1, len(y) + 1),
-            y,
-            look=index,
-            kind="faint" if len(race.scores[name]) <= most / 2 and most > 2 else "line",
-        )
-        for index, name in enumerate(race.scores)
-        if (y := race.curves.get(name))
-    ]
+    series = []
+    for index, (name, scores) in enumerate(race.scores.items()):
+        if y := race.curves.get(name):
+            is_out = most > 2 and len(scores) <= most / 2
+            x = range(1, len(y) + 1)
+            series.append(Series("", x, y, look=index, kind="faint" if is_out else "line"))
     return line_chart(series, context, x_label="% of the run", y_label="training return").text
 
 

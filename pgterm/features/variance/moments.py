@@ -41,12 +41,14 @@ def exact_error(problem: Problem, recipe: Recipe, critic: Numbers) -> Error:
 
 def exact_moments(problem: Problem, recipe: Recipe, critic: Numbers) -> Moments:
     """A recipe's exact mean and variance. Raises UsageError if no recursion covers it."""
+    if not recipe.uses_critic:
+        critic = np.zeros_like(critic)
     mean, square = np.zeros_like(problem.table), 0.0
     for states, rows, part in problem.parts:
         if recipe.formula.kind == "whole return":
             means, squares = _whole_return(part)
         else:
-            means, squares = _stepwise(part, recipe, critic[:, states] * recipe.uses_critic)
+            means, squares = _stepwise(part, recipe, critic[:, states])
         mean[rows] = (part.mdp.starts @ means).reshape(part.table.shape)
         square += float(part.mdp.starts @ squares)
     return Moments(mean, max(square - float((mean**2).sum()), 0.0))
@@ -56,7 +58,8 @@ class _Step:
     """Sums over one step's actions and outcomes. A vector's moment is [state, the whole table]."""
 
     def __init__(self, problem: Problem) -> None:
-        self._problem, mdp = problem, problem.mdp
+        self._problem = problem
+        mdp = problem.mdp
         self.states, actions = problem.policy.shape
         self.size = problem.table.size
         self._own = mdp.rows[:, np.newaxis] * actions + np.arange(actions)  # a state's entries
@@ -90,7 +93,9 @@ def _whole_return(problem: Problem) -> tuple[Numbers, Numbers]:
 
     For k = 0, 1, 2 it keeps E[Rᵏ], E[Rᵏ Z] and E[Rᵏ ‖Z‖²].
     """
-    step, mdp, discount = _Step(problem), problem.mdp, problem.discount
+    step = _Step(problem)
+    mdp = problem.mdp
+    discount = problem.discount
     powers = np.ones_like(mdp.rewards), mdp.rewards, mdp.rewards**2 + mdp.noise**2
     terms = [
         [math.comb(k, j) * discount**j * powers[k - j] for j in range(k + 1)] for k in range(3)
@@ -102,7 +107,7 @@ def _whole_return(problem: Problem) -> tuple[Numbers, Numbers]:
     for _ in range(problem.horizon):
         onward = step.after(plain)
         onward[0] = 1  # even after the end
-        dots = np.array([*map(step.along_grad, vectors)])
+        dots = np.array(list(map(step.along_grad, vectors)))
         longer = step.grad_squares * onward + 2 * dots + step.after(lengths)
         now, squared = (
             np.array([sum(term * each[j] for j, term in enumerate(row)) for row in terms])
@@ -119,7 +124,9 @@ def _stepwise(problem: Problem, recipe: Recipe, critic: Numbers) -> tuple[Number
 
     It keeps E[B], E[B Bᵀ], E[G], E[B G] and E[‖G‖²].
     """
-    step, carry, noise = _Step(problem), recipe.carry(problem.discount), problem.mdp.noise**2
+    step = _Step(problem)
+    carry = recipe.carry(problem.discount)
+    noise = problem.mdp.noise**2
     width = len(carry)
     sums, products = np.zeros((width, step.states)), np.zeros((width, width, step.states))
     means, crosses = np.zeros((step.states, step.size)), np.zeros((width, step.states, step.size))
@@ -159,33 +166,32 @@ def geometric(ratio: float, terms: int) -> float:
 def error_bound(problem: Problem, recipe: Recipe, critic: Numbers) -> Error:
     """Closed-form upper bounds on `exact_error`'s two figures."""
     horizon, discount, noise = problem.horizon, problem.discount, problem.mdp.noise
-    critic = critic * recipe.uses_critic
+    if not recipe.uses_critic:
+        critic = np.zeros_like(critic)
     met, possible = problem.visits > 0, problem.mdp.probabilities > 0
-    largest_error = max(
-        abs(problem.backed_up(critic[t + 1]) - critic[t].reshape(-1, 1, 1))[met[t]][
-            possible[met[t]]
-        ].max(initial=0)
-        for t in range(horizon)
-    )
+    largest_error = 0.0
+    for t in range(horizon):
+        errors = problem.backed_up(critic[t + 1]) - critic[t].reshape(-1, 1, 1)
+        largest_error = abs(errors[met[t]][possible[met[t]]]).max(initial=largest_error)
     if recipe.formula.kind == "whole return":
         squared = (largest_error * geometric(discount, horizon)) ** 2
         return Error(0.0, float(horizon * (squared + noise**2 * geometric(discount**2, horizon))))
 
     weights = geometric(discount, horizon) if recipe.weighted else horizon
     fade = 1.0 if recipe.weighted else discount  # within the trace, once γᵗ is taken out
-    n = decay = recipe.formula.parameter
     if recipe.formula.kind == "n-step return":
+        n = recipe.formula.parameter
         trace = geometric(fade**2, min(int(n), horizon))
         trusted = discount**n if n < horizon else 0.0
     else:
+        decay = recipe.formula.parameter
         trace = geometric((fade * decay) ** 2, horizon)
         trusted = discount * (1 - decay) * geometric(discount * decay, horizon - 1)
 
     largest_advantage = abs(problem.advantages[met]).max()
     wrong_by = abs(critic - problem.values)[:-1][met].max()
     peeked = largest_advantage * weights if recipe.peeks else 0.0
-    bias = wrong_by * trusted * weights + largest_advantage * (
-        weights - geometric(discount, horizon)
-    )
+    excess_weight = weights - geometric(discount, horizon)
+    bias = wrong_by * trusted * weights + largest_advantage * excess_weight
     std = math.hypot(largest_error, noise) * weights * math.sqrt(trace)
     return Error(float(np.square(bias + peeked)), float(np.square(std + peeked)))

@@ -7,6 +7,7 @@ import numpy as np
 from pgterm.errors import Progress
 from pgterm.estimators import ESTIMATORS
 from pgterm.features.variance.estimators import Recipe
+from pgterm.features.variance.records import ExactRequest
 from pgterm.features.variance.tasks import Numbers, Problem
 from pgterm.kernels import finite, rng
 from pgterm.kernels.finite import Tables, Walk
@@ -29,23 +30,18 @@ def _advantages(problem: Problem, recipe: Recipe, walk: Walk, scans: Scans) -> N
     advantages: Numbers = ESTIMATORS[recipe.estimator].estimate(scans, recipe).advantages
     if recipe.peeks:
         advantages = advantages - problem.advantages[walk.times, walk.states, walk.actions]
-    return (
-        advantages * (problem.discount ** np.arange(problem.horizon))[walk.times]
-        if recipe.weighted
-        else advantages
-    )
+    if recipe.weighted:
+        advantages = advantages * (problem.discount ** np.arange(problem.horizon))[walk.times]
+    return advantages
 
 
 def squared_errors(
-    problem: Problem,
-    recipes: Sequence[Recipe],
-    critic: Numbers,
-    episodes: int,
-    repeats: int,
-    seed: int,
+    problem: Problem, recipes: Sequence[Recipe], critic: Numbers, request: ExactRequest
 ) -> Generator[Progress, None, Numbers]:
     """Sampled estimates' squared errors, as [recipe, repeat]. All see the same episodes."""
-    stream, table = rng.stream(seed, rng.Purpose.TRAINING), problem.table
+    episodes, repeats = request.episodes, request.repeats
+    stream = rng.stream(request.seed, rng.Purpose.TRAINING)
+    table = problem.table
     at_once = max(_STEPS_AT_ONCE // problem.horizon, 1)
     together = max(min(at_once // episodes, _STEPS_AT_ONCE // table.size), 1)  # repeats
     errors = np.empty((len(recipes), repeats))
@@ -54,20 +50,17 @@ def squared_errors(
         count = min(together, repeats - first)
         sums = np.zeros((len(recipes), count, *table.shape))
         for done in range(0, count * episodes, at_once):
-            walk = _play(
-                problem, stream, first * episodes + done, min(at_once, count * episodes - done)
-            )
+            playing = min(at_once, count * episodes - done)
+            walk = _play(problem, stream, first * episodes + done, playing)
             values = critic[walk.times, walk.states]
-            scans = Scans(
-                walk.rewards, walk.endings, values, np.zeros_like(values), problem.discount
-            )
-            places = (
-                (walk.episodes + done) // episodes * len(table) + problem.mdp.rows[walk.states]
-            ) * table.shape[1] + walk.actions
+            zeros = np.zeros_like(values)
+            scans = Scans(walk.rewards, walk.endings, values, zeros, problem.discount)
+            repeat = (walk.episodes + done) // episodes
+            rows = repeat * len(table) + problem.mdp.rows[walk.states]
+            places = rows * table.shape[1] + walk.actions
             for total, recipe in zip(sums, recipes, strict=True):
-                total += np.bincount(
-                    places, _advantages(problem, recipe, walk, scans), total.size
-                ).reshape(total.shape)
+                advantages = _advantages(problem, recipe, walk, scans)
+                total += np.bincount(places, advantages, total.size).reshape(total.shape)
         estimates = (sums - table * sums.sum(axis=-1, keepdims=True)) / episodes
         errors[:, first : first + count] = ((estimates - problem.gradient) ** 2).sum(axis=(2, 3))
     return errors

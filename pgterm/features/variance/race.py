@@ -23,7 +23,7 @@ from pgterm.training.hardware import has_gpu
 
 
 def _where_it_races(config: RunConfig) -> RunConfig:
-    """On a GPU only if there is one, and it can train the runs together."""
+    """The config, moved to the CPU unless there is a GPU that can train the runs together."""
     return config if shape_of(config) and has_gpu() else replace(config, device="cpu", tf32=False)
 
 
@@ -31,12 +31,12 @@ def answer(request: RaceRequest) -> Generator[Progress | Race, None, None]:
     """Yield the race as it stands after each run. The last has its verdict."""
     log = SessionLog(request.session)
     config = permitted_config(log, request.permit)
-    if config.parent:  # whose networks the session holds, even if that parent is gone
-        config = replace(
-            config, parent=replace(Branch(log, 0).parent, annealed=config.annealed_before)
-        )
+    if config.parent:  # start from the session's own first networks, as the parent may be gone
+        parent = replace(Branch(log, 0).parent, annealed=config.annealed_before)
+        config = replace(config, parent=parent)
     candidates = candidates_for(config, request.gae_lambdas, request.permit, request.estimator_args)
-    names, configs = [*candidates], [*map(_where_it_races, candidates.values())]
+    names = list(candidates)
+    configs = [_where_it_races(x) for x in candidates.values()]
     curves: dict[str, dict[int, list[float]]] = {name: {} for name in names}
     rounds = knockout.rounds(first_seed=(1000 * request.seed + 1) % 2**31)
     total = sum(trials_in(rounds, len(names)))
@@ -51,7 +51,9 @@ def answer(request: RaceRequest) -> Generator[Progress | Race, None, None]:
         return float(np.mean(scores(names[candidate])))
 
     def standing(verdict: Verdict | None = None) -> Race:
-        means = {x: np.mean([*own.values()], axis=0).tolist() for x, own in curves.items() if own}
+        means = {
+            x: np.mean(list(own.values()), axis=0).tolist() for x, own in curves.items() if own
+        }
         return Race({name: scores(name) for name in names}, means, verdict)
 
     with contextlib.closing(LocalScheduler(nice=True, keeps_workers=True)) as scheduler:

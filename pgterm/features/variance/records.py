@@ -1,6 +1,6 @@
 """The variance lab's three kinds of question, and their answers. docs/variance.md defines them."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -10,10 +10,6 @@ from pgterm.config.permits import NO_IMPORTS, Permit
 from pgterm.config.spelling import number
 from pgterm.errors import UsageError
 from pgterm.jobs.messages import Request
-from pgterm.machine import usable_cores
-
-if TYPE_CHECKING:
-    from pgterm.store.log import SessionLog
 
 PICTURES = ("lambda", "samples", "horizon", "map")
 _MOST_LAMBDAS = 20
@@ -122,8 +118,6 @@ class LambdaMap(msgspec.Struct, frozen=True):
 
 
 class Exact(msgspec.Struct, frozen=True, kw_only=True, tag="variance"):
-    """The answer to an ExactRequest."""
-
     request: ExactRequest
     states: int
     objective: float
@@ -159,6 +153,11 @@ class MeasureRequest(Request, frozen=True):
     )
     race: Annotated[bool | None, _RACE] = None
 
+    def as_race(self) -> "RaceRequest":
+        return RaceRequest(
+            self.session, self.permit, self.gae_lambdas, self.seed, self.estimator_args
+        )
+
 
 class RaceRequest(Request, frozen=True):
     """Train a session's settings under each candidate, and find which learns best."""
@@ -170,34 +169,14 @@ class RaceRequest(Request, frozen=True):
     seed: int
     estimator_args: dict[str, Any]
 
-    def candidates(self, log: "SessionLog") -> list[str]:
-        """Their names. A user's estimator among them is imported, unless it is the run's own."""
-        from pgterm.features.variance.estimators import candidates_for
-
-        given = self.gae_lambdas, self.permit, self.estimator_args
-        return [*candidates_for(log.header.config, *given)]
-
-    def seconds(self, log: "SessionLog") -> float:
-        """About how long it would take here, at the log's pace. It is 0 with nothing to race."""
-        from pgterm.features.variance.knockout import rounds
-        from pgterm.jobs.search import trials_in
-
-        config, count, last = log.header.config, len(self.candidates(log)), log.iterations[-1]
-        times = sorted((x.collect_s or 0) + (x.update_s or 0) for x in log.iterations)
-        iterations = log.length * config.length / config.position(log.length, last.env_steps)
-        whole = sum(trials_in(rounds(), count)) * iterations * times[(len(times) - 1) // 2]
-        return (1 + whole / usable_cores()) * (count > 1)
-
 
 class Verdict(msgspec.Struct, frozen=True):
-    """What a knockout found."""
-
     winner: str
     runner_up: str
     lead: float  # over the runner-up, in mean return
     margin: float  # of that lead, at 95%
-    tied: list[str]  # the others that they cannot rule out
-    decisive: bool  # whether they tell the winner from any other at all
+    tied: list[str]  # the others that may be as good
+    decisive: bool  # whether the winner is clearly ahead of at least one other
 
 
 class Race(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -217,8 +196,6 @@ class Measured(msgspec.Struct, frozen=True):
 
 
 class Sampled(msgspec.Struct, frozen=True):
-    """One estimator's measured figures."""
-
     name: str
     gae_lambda: float | None
     variance: Measured

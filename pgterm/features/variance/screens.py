@@ -12,12 +12,7 @@ from textual.app import ComposeResult
 from pgterm.config.options import options_of
 from pgterm.features.variance import records, view
 from pgterm.features.variance.estimators import ACTION_BASELINE
-from pgterm.features.variance.records import (
-    ContinuingRequest,
-    Exact,
-    ExactRequest,
-    RewardRates,
-)
+from pgterm.features.variance.records import ContinuingRequest, Exact, ExactRequest, RewardRates
 from pgterm.jobs.messages import Request
 from pgterm.ui.dials import Dial, choice, dial_for, option_values
 from pgterm.ui.layout import lines, wrapped
@@ -39,7 +34,8 @@ _TASKS: dict[str, tuple[str, dict[str, Any]]] = {
     "cliff": ("CliffWalking-v1", {}),
 }
 _SECTIONS = ("Table", "By lambda", "By samples", "By horizon", "Best lambda")
-_WRONGS, _EPISODES = (10, 20, 50, 100), (1, 10, 100, 1000)  # for new questions
+_WRONGS = (10, 20, 50, 100)
+_EPISODES = (1, 10, 100, 1000)  # for new questions
 _MOST_STEPS_MEASURED = 10**8  # beyond it the wait would be long, so only the exact figures show
 
 
@@ -52,17 +48,18 @@ class DialScreen(Page, Generic[R, T]):
     def __init__(self, first: R, answer: type[T], dials: Sequence[str | Dial]) -> None:
         """Each of `dials` is the name of one of the request's options, or a dial of its own."""
         super().__init__()
-        self.first, options = first, options_of(type(first))
+        self.first = first
+        options = options_of(type(first))
         self._options = [options[each] for each in dials if isinstance(each, str)]
         self.all_dials = [
             dial_for(options[each], getattr(first, each)) if isinstance(each, str) else each
             for each in dials
         ]
         self.values = {dial.name: dial.default for dial in self.all_dials}
-        self._asking, self._dials = LatestAnswer(self, answer, self.redraw), Dials(self._turn)
+        self._asking = LatestAnswer(self, answer, self.redraw)
+        self._dials = Dials(self._turn)
 
     def request(self) -> R:
-        """What the dials ask for."""
         return replace(self.first, **option_values(self._options, self.values))
 
     def picture(self, answer: T, context: RenderContext) -> Text:
@@ -133,19 +130,21 @@ class ExactScreen(DialScreen[ExactRequest, Exact]):
     ]
 
     def __init__(self, first: ExactRequest, guess_first: bool = False) -> None:
-        self._section, self._tasks = 0, dict(_TASKS)
-        self._guessing, self._guessed = guess_first, ("", first)  # and on which request
-        task, chain = (first.env, first.env_args), first.env_args if first.env == "chain" else {}
-        if (
-            first.env == "chain"
-            and chain.keys() <= {"length", "noise"}
-            and all(isinstance(v, int | float) for v in chain.values())
-        ):
+        self._section = 0
+        self._tasks = dict(_TASKS)
+        self._guessing = guess_first
+        self._guess_index = 0
+        self._guessed = "", first  # the last guess, and the request that it was about
+        task = (first.env, first.env_args)
+        chain = first.env_args if first.env == "chain" else {}
+        is_numeric = all(isinstance(value, int | float) for value in chain.values())
+        if first.env == "chain" and chain.keys() <= {"length", "noise"} and is_numeric:
             task = _TASKS["chain"]
         elif task not in _TASKS.values():
-            self._tasks[printable(first.env)[-24:] + "*"], chain = task, {}
+            self._tasks[printable(first.env)[-24:] + "*"] = task
+            chain = {}
         dials: list[str | Dial] = [
-            choice("task", "task", *self._tasks, default=[*self._tasks.values()].index(task)),
+            choice("task", "task", *self._tasks, default=list(self._tasks.values()).index(task)),
             "episodes",
             choice("zero", "critic", "on", "zero", default=first.critic_error is None),
             Dial("critic_error", "% wrong", 100 * (first.critic_error or 0), 0, 1000, 10),
@@ -156,7 +155,6 @@ class ExactScreen(DialScreen[ExactRequest, Exact]):
             "weighted",
         ]
         super().__init__(first, Exact, dials)
-        self.values["guess"] = 0
 
     def body(self) -> ComposeResult:
         yield Drawing(
@@ -176,12 +174,12 @@ class ExactScreen(DialScreen[ExactRequest, Exact]):
 
     def _guess(self, answer: Exact) -> str:
         names = [row.name for row in answer.estimators if row.name != ACTION_BASELINE]
-        return names[int(self.values["guess"]) % len(names)]
+        return names[self._guess_index % len(names)]
 
     def on_key(self, event: events.Key) -> None:
         """While the user guesses, up and down move in the list, and there are no dials."""
         if self._guessing and (by := {"down": 1, "j": 1, "up": -1, "k": -1}.get(event.key)):
-            self.values["guess"] += by
+            self._guess_index += by
             self.redraw()
 
     def _set_guessing(self, guessing: bool) -> None:
@@ -196,32 +194,30 @@ class ExactScreen(DialScreen[ExactRequest, Exact]):
 
     def action_guess(self) -> None:
         """A new question: the same task, with another critic and number of episodes."""
-        self.values |= {
-            "critic_error": random.choice(_WRONGS),
-            "episodes": random.choice(_EPISODES),
-            "zero": 0,
-        }
+        self.values["critic_error"] = random.choice(_WRONGS)
+        self.values["episodes"] = random.choice(_EPISODES)
+        self.values["zero"] = 0
         self._section = 0
         self._set_guessing(True)
 
     def hint(self) -> Text:
-        return (
-            key_hints({"j k": "choose an estimator", "enter": "reveal"})
-            if self._guessing
-            else super().hint()
-        )
+        if self._guessing:
+            return key_hints({"j k": "choose an estimator", "enter": "reveal"})
+        return super().hint()
 
     def dials(self) -> Sequence[Dial]:
         if self._guessing:
             return ()
-        chain, values = self.values["task"] == 0, self.values
+        chain = self.values["task"] == 0
+        values = self.values
         hidden = {"length": not chain, "noise": not chain, "critic_error": values["zero"]}
         hidden["weighted"] = not self._section or values["discount"] == 1
         return [dial for dial in self.all_dials if not hidden.get(dial.name)]
 
     def request(self) -> ExactRequest:
-        values, request = self.values, super().request()
-        env, arguments = [*self._tasks.values()][int(values["task"])]
+        values = self.values
+        request = super().request()
+        env, arguments = list(self._tasks.values())[int(values["task"])]
         if values["task"] == 0:
             arguments = {"length": int(values["length"]), "noise": values["noise"]}
         quick = request.repeats * request.episodes * request.horizon <= _MOST_STEPS_MEASURED
@@ -232,7 +228,7 @@ class ExactScreen(DialScreen[ExactRequest, Exact]):
             critic_error=None if values["zero"] else values["critic_error"] / 100,
             gae_lambdas=(values["gae_lambda"],),
             repeats=request.repeats if quick and not self._section else 0,
-            pictures=records.PICTURES[self._section - 1 : self._section] if self._section else (),
+            pictures=(records.PICTURES[self._section - 1],) if self._section else (),
         )
 
     def picture(self, answer: Exact, context: RenderContext) -> Text:
@@ -244,9 +240,8 @@ class ExactScreen(DialScreen[ExactRequest, Exact]):
             asked = "Which estimator's gradient will have the least mean squared error?"
             task = view.ABOUT_TASKS.get(answer.request.env, "")
             said = f"{task} {view.about_exact(answer, briefly=True)}"
-            words = wrapped(
-                context.spelt_styled(Text.assemble(said, " ", (asked, "bold"))), context.width
-            )
+            question = Text.assemble(said, " ", (asked, "bold"))
+            words = wrapped(context.spelt_styled(question), context.width)
             return lines([*words, "", view.hidden_table(answer, self._guess(answer))])
         table = view.errors_table(answer)
         room = context.resized(height=context.height - len(table.split()) - 1)
@@ -264,9 +259,8 @@ class ExactScreen(DialScreen[ExactRequest, Exact]):
         missing = view.left_out(answer.left_out) if self.has_class("tall") else []
         guess, asked = self._guessed
         judged = view.about_guess(answer, guess) if asked == answer.request else Text()
-        return Text(" ").join(
-            filter(None, [judged, view.verdict(answer), *(Text(each, "dim") for each in missing)])
-        )
+        parts = [judged, view.verdict(answer), *(Text(each, "dim") for each in missing)]
+        return Text(" ").join(filter(None, parts))
 
     def _click(self, column: int, _: int) -> None:
         if (index := tab_at(_SECTIONS, column)) is not None:

@@ -11,9 +11,7 @@ from numpy.typing import NDArray
 from pgterm.errors import UsageError
 
 Numbers = NDArray[np.float64]
-Outcome = tuple[
-    float, int, float, bool
-]  # its probability, the next state, the reward, and if it ends
+Outcome = tuple[float, int, float, bool]  # probability, next state, reward, whether it ends
 
 MOST_STATES = 1000
 _MOST_ENTRIES = 2_000_000
@@ -57,12 +55,12 @@ def from_outcomes(
     if states > MOST_STATES:
         raise ValueError(f"it has {states:,} states, past the limit of {MOST_STATES:,}")
     lists = [outcomes[state][action] for state in range(states) for action in range(actions)]
-    if len(lists) * (most := max(map(len, lists))) > _MOST_ENTRIES:
+    most = max(map(len, lists))
+    if len(lists) * most > _MOST_ENTRIES:
         raise ValueError(f"its table has over {_MOST_ENTRIES:,} entries")
     table = np.array([[*each, *[(0, 0, 0, True)] * (most - len(each))] for each in lists], float)
-    probabilities, following, rewards, ends = np.moveaxis(
-        table.reshape(states, actions, most, 4), -1, 0
-    )
+    table = table.reshape(states, actions, most, 4)
+    probabilities, following, rewards, ends = np.moveaxis(table, -1, 0)
     starts = np.array(starts, float).reshape(states)
     for name, each in (("an action's outcomes", probabilities), ("the first states", starts)):
         if not ((each >= 0).all() and np.allclose(each.sum(axis=-1), 1, atol=1e-6)):
@@ -110,20 +108,17 @@ def access_queue() -> Mdp:
 
     A state is the free servers and the next customer's priority, which is what serving them pays.
     """
-    servers, freeing, priorities = 10, 0.06, (1, 2, 4, 8)
+    servers = 10
+    freeing = 0.06
+    priorities = (1, 2, 4, 8)
 
     def outcomes(free: int, reward: float) -> list[Outcome]:
         busy = servers - free
-        return [
-            (
-                math.comb(busy, k) * freeing**k * (1 - freeing) ** (busy - k) / 4,
-                4 * (free + k) + who,
-                reward,
-                False,
-            )
-            for k in range(busy + 1)
-            for who in range(4)
-        ]
+        found: list[Outcome] = []
+        for freed in range(busy + 1):
+            chance = math.comb(busy, freed) * freeing**freed * (1 - freeing) ** (busy - freed)
+            found += [(chance / 4, 4 * (free + freed) + who, reward, False) for who in range(4)]
+        return found
 
     table = [
         [outcomes(free, 0), outcomes(free - 1, pay) if free else outcomes(0, 0)]
@@ -134,7 +129,6 @@ def access_queue() -> Mdp:
 
 
 def softmax_rows(logits: Numbers) -> Numbers:
-    """The probabilities that each row of logits gives."""
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
     return np.asarray(odds / odds.sum(axis=1, keepdims=True))
 
@@ -152,7 +146,8 @@ class Moves:
         self.matrix = np.asarray(sums.reshape(states, states), np.float64)
 
     def __matmul__(self, moment: Numbers) -> Numbers:
-        states, most = len(self.matrix), int(np.count_nonzero(self.matrix, axis=1).max())
+        states = len(self.matrix)
+        most = int(np.count_nonzero(self.matrix, axis=1).max())
         if states <= _GATHER_COST * max(most, 1):
             return self.matrix @ moment
         total = np.zeros_like(moment)
@@ -177,7 +172,8 @@ def parts_of(mdp: Mdp) -> list[NDArray[np.intp]]:
         return found
 
     left = spread(mdp.starts > 0, leads)
-    joined, parts = (leads | leads.T | (mdp.rows == mdp.rows[:, np.newaxis])) & left, []
+    joined = (leads | leads.T | (mdp.rows == mdp.rows[:, np.newaxis])) & left
+    parts = []
     while left.any():
         parts.append(np.flatnonzero(spread(np.arange(len(left)) == left.argmax(), joined)))
         left[parts[-1]] = False
@@ -186,14 +182,14 @@ def parts_of(mdp: Mdp) -> list[NDArray[np.intp]]:
 
 def work_for_a_step(mdp: Mdp) -> float:
     """About how many multiplications one product of a recursion takes."""
-    leads, actions = Moves(mdp, mdp.probabilities).matrix > 0, mdp.table_shape[1]
-    return sum(
-        len(part)
-        * len({*mdp.rows[part]})
-        * actions
-        * min(len(part), _GATHER_COST * max(leads[part].sum(axis=1).max(), 1))
-        for part in parts_of(mdp)
-    )
+    leads = Moves(mdp, mdp.probabilities).matrix > 0
+    actions = mdp.table_shape[1]
+    work = 0
+    for part in parts_of(mdp):
+        entries = len(set(mdp.rows[part])) * actions
+        most_successors = max(leads[part].sum(axis=1).max(), 1)
+        work += len(part) * entries * min(len(part), _GATHER_COST * most_successors)
+    return work
 
 
 class Problem:
@@ -204,11 +200,11 @@ class Problem:
 
     def __init__(self, mdp: Mdp, logits: Numbers, horizon: int, discount: float) -> None:
         self.mdp, self.horizon, self.discount = mdp, horizon, discount
-        self._logits, self.table = logits, softmax_rows(logits)
+        self._logits = logits
+        self.table = softmax_rows(logits)
         self.policy = self.table[mdp.rows]
-        self.probabilities = (
-            self.policy[..., np.newaxis] * mdp.probabilities
-        )  # of each action and outcome
+        # [state, action, outcome]: the probability of that action and then that outcome.
+        self.probabilities = self.policy[..., np.newaxis] * mdp.probabilities
         self.moves = Moves(mdp, self.probabilities)
         # [state, action, the entries of that state's row]: ∇log π, which is zero elsewhere.
         self.log_prob_grads = np.eye(logits.shape[1]) - self.policy[:, np.newaxis]
@@ -223,7 +219,8 @@ class Problem:
     @functools.cached_property
     def parts(self) -> list[tuple[NDArray[np.intp], NDArray[np.int64], "Problem"]]:
         """For each of `parts_of`: its states, its rows of the policy, and the problem on those."""
-        mdp, parts = self.mdp, []
+        mdp = self.mdp
+        parts = []
         for states in parts_of(mdp):
             rows, own_rows = np.unique(mdp.rows[states], return_inverse=True)
             number = np.zeros(len(mdp.starts), np.int64)
@@ -237,9 +234,8 @@ class Problem:
                 own_rows,
                 mdp.noise,
             )
-            parts.append(
-                (states, rows, Problem(part, self._logits[rows], self.horizon, self.discount))
-            )
+            problem = Problem(part, self._logits[rows], self.horizon, self.discount)
+            parts.append((states, rows, problem))
         return parts
 
     def backed_up(self, next_values: Numbers) -> Numbers:
@@ -266,9 +262,8 @@ class Problem:
         """Differentiating the Bellman equation gives Σ_t γᵗ Σ_s P(s_t = s) π(a|s) A_t(s, a)."""
         weights = self.discount ** np.arange(self.horizon)[:, np.newaxis] * self.visits
         gradient = np.zeros_like(self.table)
-        np.add.at(
-            gradient, self.mdp.rows, self.policy * np.einsum("ts,tsa->sa", weights, self.advantages)
-        )
+        by_state = self.policy * np.einsum("ts,tsa->sa", weights, self.advantages)
+        np.add.at(gradient, self.mdp.rows, by_state)
         return gradient
 
     def critic(self, error: float | None) -> Numbers:
@@ -279,8 +274,8 @@ class Problem:
         if error is None:
             return np.zeros_like(self.values)
         offsets = np.random.default_rng(0).standard_normal(len(self.mdp.starts))
-        sizes = (self.visits * self.values[:-1] ** 2).sum(), (self.visits * offsets**2).sum()
-        critic = self.values + error * np.sqrt(sizes[0] / sizes[1]) * offsets
+        ratio = (self.visits * self.values[:-1] ** 2).sum() / (self.visits * offsets**2).sum()
+        critic = self.values + error * np.sqrt(ratio) * offsets
         critic[-1] = 0
         return np.asarray(critic)
 

@@ -5,13 +5,7 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from pgterm.features.variance.estimators import ACTION_BASELINE
-from pgterm.features.variance.records import (
-    Curves,
-    Exact,
-    LambdaMap,
-    RewardRates,
-    Row,
-)
+from pgterm.features.variance.records import Curves, Exact, LambdaMap, RewardRates
 from pgterm.ui.charts import looks
 from pgterm.ui.charts.lines import Level, Series, line_chart
 from pgterm.ui.layout import Column, lines, table_heading, table_row
@@ -45,7 +39,9 @@ def about_exact(found: Exact, briefly: bool = False) -> str:
     """The task, policy and critic, in a sentence. Briefly, it is what a guess needs."""
     request = found.request
     wrong = request.critic_error
-    critic = "zero" if wrong is None else f"{wrong:.0%} wrong" if wrong else "exact"
+    critic = f"{wrong:.0%} wrong" if wrong else "exact"
+    if wrong is None:
+        critic = "zero"
     policy = f"after {counted(request.trained, 'update')}" if request.trained else "uniform"
     if briefly:
         averaged = counted(request.episodes, "episode")
@@ -62,42 +58,32 @@ def about_exact(found: Exact, briefly: bool = False) -> str:
 def errors_table(found: Exact) -> Text:
     """Each estimator's exact and measured errors, with the least marked."""
 
-    def measured(row: Row) -> tuple[str, str]:
-        if row.measured_mse is None or not row.measured_interval:
-            return "", ""
-        margin = row.measured_interval[1] / row.measured_mse - 1 if row.measured_mse else 0
-        return figure(row.measured_mse), f"{margin:.0%}"
-
     def marked(value: str, wins: bool) -> tuple[str, str]:
         return value + ("*" if wins else " "), f"bold {looks.GREEN}" if wins else ""
 
     headings = {"bias sq.": 8, "variance": 8, "error ": 9, "measured ": 9, "+-": 4, "bound": 8}
-    columns = [
-        Column("estimator", 23),
-        *(Column(name, width, True) for name, width in headings.items()),
-    ]
-    rows = [
-        table_row(
-            columns,
-            [
-                (row.name, "dim" if row.name == ACTION_BASELINE else ""),
-                figure(row.bias_sq),
-                figure(row.variance),
-                marked(figure(row.mse), row.name in found.predicted),
-                marked(value, row.name in found.measured),
-                (margin, "dim"),
-                (figure(row.bound), "dim"),
-            ],
-        )
-        for row, (value, margin) in zip(
-            found.estimators, map(measured, found.estimators), strict=True
-        )
-    ]
+    columns = [Column("estimator", 23)]
+    columns += [Column(name, width, True) for name, width in headings.items()]
+    rows = []
+    for row in found.estimators:
+        measured, margin = "", ""
+        if row.measured_mse is not None and row.measured_interval:
+            share = row.measured_interval[1] / row.measured_mse - 1 if row.measured_mse else 0
+            measured, margin = figure(row.measured_mse), f"{share:.0%}"
+        cells: list[str | tuple[str, str]] = [
+            (row.name, "dim" if row.name == ACTION_BASELINE else ""),
+            figure(row.bias_sq),
+            figure(row.variance),
+            marked(figure(row.mse), row.name in found.predicted),
+            marked(measured, row.name in found.measured),
+            (margin, "dim"),
+            (figure(row.bound), "dim"),
+        ]
+        rows.append(table_row(columns, cells))
     return lines([table_heading(columns), *rows])
 
 
 def hidden_table(found: Exact, guess: str) -> Text:
-    """The estimators without their errors, while the user guesses."""
     rows = [
         Text(f"> {row.name:<23} your guess", f"bold {looks.ORANGE}")
         if row.name == guess
@@ -109,36 +95,32 @@ def hidden_table(found: Exact, guess: str) -> Text:
 
 
 def about_guess(found: Exact, guess: str) -> Text:
-    """How the user's guess did."""
     errors = {row.name: row.mse for row in found.estimators if row.name != ACTION_BASELINE}
     if guess in found.predicted:
         return Text(f"Your guess, {guess}, is right.", "bold green")
     if guess not in errors or not (least := min(errors.values())):
         return Text()
-    best, times = min(errors, key=errors.__getitem__), number(errors[guess] / least)
+    best = min(errors, key=errors.__getitem__)
+    times = number(errors[guess] / least)
     return Text(f"Your guess, {guess}, is wrong: its error is {times} times {best}'s.", "bold red")
 
 
 def error_bars(found: Exact, context: RenderContext) -> Text:
     """Each estimator's error as a bar, split into its squared bias and its variance."""
-    largest, length = max(row.mse for row in found.estimators) or 1, max(context.width - 25, 1)
+    largest = max(row.mse for row in found.estimators) or 1
+    length = max(context.width - 25, 1)
     pitch = min((context.height - 1) // len(found.estimators), 4)
     full, other = tuple(context.glyphs("█▒", "#+"))
-    rows = [
-        Text.assemble(
-            " " * 24,
-            (other, looks.ORANGE),
-            " squared bias   ",
-            (full, looks.BLUE),
-            " variance / episodes",
-        )
-    ]
+    key = (other, looks.ORANGE), " squared bias   ", (full, looks.BLUE), " variance / episodes"
+    rows = [Text.assemble(" " * 24, *key)]
     for row in found.estimators:
         biased, whole = (round(length * x / largest) for x in (row.bias_sq, row.mse))
         drawn = (other * biased, looks.ORANGE), (full * (whole - biased), looks.BLUE)
         for line in range(max(pitch - 1, 1)):
-            rows.append(Text.assemble(f"{row.name * (line == pitch // 3):<24}", *drawn))
-        rows += [Text()] * (pitch > 1)
+            name = row.name if line == pitch // 3 else ""
+            rows.append(Text.assemble(name.ljust(24), *drawn))
+        if pitch > 1:
+            rows.append(Text())
     return lines(rows)
 
 
@@ -160,14 +142,9 @@ def verdict(found: Exact) -> Text:
 
 
 def draw_curves(curves: Curves, context: RenderContext) -> Text:
-    """One picture of error as a chart, with its legend."""
     logarithmic = curves.against != "lambda"
-    series = [
-        Series("", curves.x, values, look=index)
-        for index, values in enumerate(curves.lines.values())
-    ]
-    names = [(index, name) for index, name in enumerate(curves.lines)]
-    key = looks.legend(names, context)
+    series = [Series("", curves.x, y, look=at) for at, y in enumerate(curves.lines.values())]
+    key = looks.legend(list(enumerate(curves.lines)), context)
     chart = line_chart(
         series,
         context.resized(height=context.height - len(key)),
@@ -180,10 +157,8 @@ def draw_curves(curves: Curves, context: RenderContext) -> Text:
 
 def draw_map(best: LambdaMap) -> Text:
     """The best λ as a shaded table."""
-    columns = [
-        Column("critic error", 12, True),
-        *(Column(count(n), 6, True) for n in best.episodes),
-    ]
+    columns = [Column("critic error", 12, True)]
+    columns += [Column(count(episodes), 6, True) for episodes in best.episodes]
     blue = looks.mixed((0, 0, 0), looks.BLUE, 1)
 
     def cell(value: float) -> tuple[str, str]:
@@ -194,17 +169,11 @@ def draw_map(best: LambdaMap) -> Text:
         table_row(columns, [f"{wrong:.0%}", *map(cell, row)])
         for wrong, row in zip(best.critic_errors, best.best, strict=True)
     ]
-    return lines(
-        [
-            Text.assemble(("the best λ", "bold"), ("     by episodes in an estimate", "dim")),
-            table_heading(columns),
-            *rows,
-        ]
-    )
+    title = Text.assemble(("the best λ", "bold"), ("     by episodes in an estimate", "dim"))
+    return lines([title, table_heading(columns), *rows])
 
 
 def draw_rates(rates: RewardRates, context: RenderContext) -> Text:
-    """The reward a step on the queue: earned, estimated and exact."""
     series = [
         Series("earned", rates.steps, rates.earned),
         Series("its estimate", rates.steps, rates.estimated),
@@ -222,7 +191,6 @@ def draw_rates(rates: RewardRates, context: RenderContext) -> Text:
 
 
 def about_rates(rates: RewardRates) -> str:
-    """Where the queue's learner ended, in a sentence."""
     return (
         f"After {count(rates.steps[-1])} steps the policy's exact rate is {rates.exact[-1]:.3f}, "
         f"and the learner's estimate of it {rates.estimated[-1]:.3f}. The best possible is "
