@@ -9,7 +9,7 @@ import numpy as np
 from rich.text import Text
 
 from pgterm.features.lessons.exhibit import Exhibit, readout
-from pgterm.features.lessons.reinforce_step import Update, logits_for, reinforce_step
+from pgterm.features.lessons.reinforce_step import logits_for, reinforce_step
 from pgterm.ui.charts import looks
 from pgterm.ui.charts.lines import Series, line_chart
 from pgterm.ui.charts.looks import bar, signed_bar
@@ -83,34 +83,32 @@ class Gae(Exhibit):
         return [each - value for each, value in zip(returns, _VALUES, strict=True)]
 
     def facts(self) -> dict[str, float]:
+        decay = self["discount"] * self["trace_decay"]
         return {
-            "weight_2": (self["discount"] * self["trace_decay"]) ** 2,
+            "weight_2": decay**2,
             "without_lambda": self["discount"] ** 2,
             "without_gamma": self["trace_decay"] ** 2,
-            "weight_1": self["discount"] * self["trace_decay"],
-            "weight_3": (self["discount"] * self["trace_decay"]) ** 3,
+            "weight_1": decay,
+            "weight_3": decay**3,
             **{f"error_{t}": each for t, each in enumerate(self._errors())},
             **{f"advantage_{t}": each for t, each in enumerate(self._advantages())},
             **{f"monte_carlo_{t}": each for t, each in enumerate(self._monte_carlo())},
         }
 
     def draw(self, context: RenderContext) -> Text:
-        half, advantages = min(context.width, 110) // 2, self._advantages()
+        half = min(context.width, 110) // 2
+        advantages = self._advantages()
         is_roomy = context.height >= 2 * len(_REWARDS) + 1
         decay = self["discount"] * self["trace_decay"]
         length = max(half - 14 if is_roomy else context.width - _TABLE_WIDTH - 12, 3)
-        weights = [Text(context.spelt("(γλ)^l, l steps on"), "dim")] + [
-            Text(f"l={lag} ")
-            .append(bar(decay**lag, length, looks.BLUE, context))
-            .append(f" {decay**lag:.3f}")
-            for lag in range(len(_REWARDS))
-        ]
-        drawn = [Text("advantage at each step", "dim")] + [
-            Text(f"t={t} ")
-            .append(signed_bar(each / 6, length, looks.ORANGE, context))
-            .append(f" {each:+.3g}")
-            for t, each in enumerate(advantages)
-        ]
+        weights = [Text(context.spelt("(γλ)^l, l steps on"), "dim")]
+        for lag in range(len(_REWARDS)):
+            drawn = bar(decay**lag, length, looks.BLUE, context)
+            weights.append(Text.assemble(f"l={lag} ", drawn, f" {decay**lag:.3f}"))
+        estimates = [Text("advantage at each step", "dim")]
+        for t, advantage in enumerate(advantages):
+            drawn = signed_bar(advantage / 6, length, looks.ORANGE, context)
+            estimates.append(Text.assemble(f"t={t} ", drawn, f" {advantage:+.3g}"))
         rows = [
             ("reward", _REWARDS),
             ("critic's V", _VALUES),
@@ -121,8 +119,8 @@ class Gae(Exhibit):
         table = figures_table(("t", *map(str, range(len(_REWARDS)))), rows, 6)
         if not is_roomy:
             return beside((lines(weights), length + 12), (table, _TABLE_WIDTH))
-        gap = [""] * (context.height > len(weights) + len(rows) + 1)
-        return lines([beside((lines(weights), half), (lines(drawn), half)), *gap, table])
+        gap = [""] if context.height > len(weights) + len(rows) + 1 else []
+        return lines([beside((lines(weights), half), (lines(estimates), half)), *gap, table])
 
 
 class ActorCritic(Exhibit):
@@ -143,25 +141,22 @@ class ActorCritic(Exhibit):
         "V(s)": "The critic's estimate of the return from this state, and V(s') from the next.",
     }
 
-    def _update(self) -> Update:
-        """REINFORCE, with the critic's guess at the return, and its value as the baseline."""
-        target = self["reward"] + self["discount"] * self["next_value"]
-        prob = min(max(self["prob"], 1e-12), 1 - 1e-12)
-        return reinforce_step(logits_for(prob), 0, target, self["alpha"], self["value"])
-
     def facts(self) -> dict[str, float]:
-        figures = self._update().figures()
-        error = figures["episode_return"] - self["value"]
+        reward, value, next_value = self["reward"], self["value"], self["next_value"]
+        target = reward + self["discount"] * next_value
+        error = target - value
+        # The actor's update is REINFORCE, with the target as its return and V(s) as its baseline.
+        prob = min(max(self["prob"], 1e-12), 1 - 1e-12)
+        update = reinforce_step(logits_for(prob), 0, target, self["alpha"], value)
         return {
             "error": error,
-            "target": figures["episode_return"],
-            "without_gamma": self["reward"] + self["next_value"] - self["value"],
-            "gamma_on_both": self["reward"]
-            + self["discount"] * (self["next_value"] - self["value"]),
-            "without_reward": error - self["reward"],
-            "chosen_delta": figures["chosen_delta"],
-            "new_prob": figures["new_prob"],
-            "new_value": self["value"] + self["alpha"] * error,
+            "target": target,
+            "without_gamma": reward + next_value - value,
+            "gamma_on_both": reward + self["discount"] * (next_value - value),
+            "without_reward": error - reward,
+            "chosen_delta": update.deltas[0],
+            "new_prob": update.new_probabilities[0],
+            "new_value": value + self["alpha"] * error,
         }
 
     def act(self, key: str) -> None:
@@ -169,7 +164,7 @@ class ActorCritic(Exhibit):
         self.values |= {"prob": facts["new_prob"], "value": facts["new_value"]}
 
     def draw(self, context: RenderContext) -> Text:
-        n = {name: f"{value:.4g}" for name, value in (self.values | self.facts()).items()}
+        shown = {name: f"{value:.4g}" for name, value in (self.values | self.facts()).items()}
         working = [
             (
                 "TD error",
@@ -184,7 +179,7 @@ class ActorCritic(Exhibit):
             Text.assemble(
                 (who.ljust(10), "bold"),
                 context.spelt(formula).ljust(33),
-                (numbers.format(**n), f"bold {looks.ORANGE}"),
+                (numbers.format(**shown), f"bold {looks.ORANGE}"),
             )
             for who, formula, numbers in working
         )
@@ -226,26 +221,18 @@ class Objectives(Exhibit):
 
     def draw(self, context: RenderContext) -> Text:
         half = context.width // 2
-        return beside(*((self._side(a, context.resized(width=half - 2)), half) for a in (1, -1)))
+        room = context.resized(half - 2, context.height - 1)
+        return beside((self._side(1, room), half), (self._side(-1, room), half))
 
-    def _side(self, advantage: int, context: RenderContext) -> Text:
+    def _side(self, advantage: int, room: RenderContext) -> Text:
         ratios = np.linspace(_RATIO.low, _RATIO.high, 161)
         curves = [self._objectives(ratio, advantage) for ratio in ratios]
-        names = (
-            {"unclipped": 0, "penalised": 2}
-            if self["penalised"]
-            else {"unclipped": 0, "clipped": 1}
-        )
+        name, look = ("penalised", 2) if self["penalised"] else ("clipped", 1)
         series = [
-            Series(name, ratios, [at[name] for at in curves], look=look)
-            for name, look in names.items()
+            Series("unclipped", ratios, [at["unclipped"] for at in curves], look=0),
+            Series(name, ratios, [at[name] for at in curves], look=look),
         ]
-        chart = line_chart(
-            series,
-            context.resized(height=context.height - 1),
-            x_label="ratio",
-            y_label=f"Â = {advantage:+}",
-            cursor=self["ratio"],
-        )
+        label = f"Â = {advantage:+}"
+        chart = line_chart(series, room, x_label="ratio", y_label=label, cursor=self["ratio"])
         here = self._objectives(self["ratio"], advantage)
-        return lines([chart.text, readout(*((name, here[name]) for name in names))])
+        return lines([chart.text, readout(("unclipped", here["unclipped"]), (name, here[name]))])

@@ -18,7 +18,9 @@ from pgterm.ui.render import RenderContext
 _RETURNS = (10.0, 8.0)
 _ARMS = [Trajectory(action, (value,)) for action, value in zip("AB", _RETURNS, strict=True)]
 _BASELINE = Dial("baseline", "b", 0, -4, 24, 1)
-_RUNS, _EPISODES, _RUNS_DRAWN = 200, 60, 10
+_RUNS = 200
+_EPISODES = 60
+_RUNS_DRAWN = 10
 
 
 class Baseline(Exhibit):
@@ -37,48 +39,46 @@ class Baseline(Exhibit):
     }
 
     def _update(self, path: Trajectory, baseline: float) -> float:
-        subtracted = baseline + self["after_a"] * (path.actions == "A")
-        return path.estimate(self["prob"], [path.rewards[0] - subtracted])
+        if path.actions == "A":
+            baseline += self["after_a"]
+        return path.estimate(self["prob"], [path.rewards[0] - baseline])
 
     def _moments(self, baseline: float) -> theorem.Moments:
         return theorem.moments(_ARMS, self["prob"], lambda path: self._update(path, baseline))
 
     def facts(self) -> dict[str, float]:
-        p, (mean, std) = self["prob"], self._moments(self["baseline"])
+        p = self["prob"]
+        mean, std = self._moments(self["baseline"])
+        value = p * _RETURNS[0] + (1 - p) * _RETURNS[1]
         return {
             "mean": mean,
             "spread": std,
             "variance": std**2,
             "second_moment": std**2 + mean**2,
             "mean_with_nine": self._moments(9).mean,
-            "mean_return_less_nine": p * _RETURNS[0] + (1 - p) * _RETURNS[1] - 9,
+            "mean_return_less_nine": value - 9,
             "return_gap": _RETURNS[0] - _RETURNS[1],
             "mean_less_nine": mean - 9,
             "true_slope": theorem.true_gradient(_ARMS, p),
-            "value": p * _RETURNS[0] + (1 - p) * _RETURNS[1],
+            "value": value,
             "best_baseline": (1 - p) * (_RETURNS[0] - self["after_a"]) + p * _RETURNS[1],
         }
 
     def draw(self, context: RenderContext) -> Text:
-        b, facts = np.linspace(_BASELINE.low, _BASELINE.high, 113), self.facts()
-        means, stds = np.array([*map(self._moments, b)]).T
-        series = [
-            Series("mean estimate", b, means),
-            Series("its standard deviation", b, stds),
-        ]
-        chart = line_chart(
-            series, context.resized(height=context.height - 2), x_label="b", cursor=self["baseline"]
-        )
-        after = [
-            (f"estimate if {arm.actions}", self._update(arm, self["baseline"])) for arm in _ARMS
-        ]
-        figures = [
+        b = np.linspace(_BASELINE.low, _BASELINE.high, 113)
+        means, stds = np.array([self._moments(each) for each in b]).T
+        series = [Series("mean estimate", b, means), Series("its standard deviation", b, stds)]
+        room = context.resized(height=context.height - 2)
+        chart = line_chart(series, room, x_label="b", cursor=self["baseline"])
+        facts = self.facts()
+        figures = readout(
+            *((f"estimate if {arm.actions}", self._update(arm, self["baseline"])) for arm in _ARMS),
             ("mean", facts["mean"]),
             ("std", facts["spread"]),
             ("true", facts["true_slope"]),
-        ]
+        )
         best = readout(("V", facts["value"]), ("least variance at b =", facts["best_baseline"]))
-        return lines([chart.text, readout(*after, *figures), best])
+        return lines([chart.text, figures, best])
 
 
 @functools.lru_cache(64)
@@ -108,11 +108,12 @@ class Trap(Exhibit):
 
     def draw(self, context: RenderContext) -> Text:
         runs = _bandit_runs(self["alpha"], self["baseline"])
-        names = {0: "ends on A", 1: "ends on B"}  # each is in the legend once
-        series = [
-            Series(names.pop(look := int(p[-1] < 0.5), ""), range(len(p)), p, look=look)
-            for p in runs[:_RUNS_DRAWN]
-        ]
+        names = {0: "ends on A", 1: "ends on B"}
+        series = []
+        for probs in runs[:_RUNS_DRAWN]:
+            look = 1 if probs[-1] < 0.5 else 0
+            name = names.pop(look, "")  # so that each is in the legend once
+            series.append(Series(name, range(len(probs)), probs, look=look))
         chart = line_chart(
             series,
             context.resized(height=context.height - 1),
@@ -134,7 +135,7 @@ class Normalising(Exhibit):
     }
 
     def facts(self) -> dict[str, float]:
-        returns = [*self.values.values()]
+        returns = list(self.values.values())
         facts = {f"advantage_{n}": each for n, each in enumerate(normalised(returns), 1)}
         mean = sum(returns) / len(returns) or 1
         return facts | {
@@ -143,7 +144,7 @@ class Normalising(Exhibit):
         }
 
     def draw(self, context: RenderContext) -> Text:
-        returns = [*self.values.values()]
+        returns = list(self.values.values())
         rows = [
             ("return", returns),
             ("less the mean", [each - sum(returns) / len(returns) for each in returns]),

@@ -13,19 +13,15 @@ from pgterm.ui.options import Parser, for_argparse, within
 from pgterm.ui.render import RenderContext, pure
 from pgterm.ui.words import printable, printable_lines, without_marks
 
-if TYPE_CHECKING:
-    from pgterm.ui.tui.shell import Opening
-
 if TYPE_CHECKING:  # `step` need not wait for NumPy
     from pgterm.features.lessons.lesson import Lesson, PageAttempt
+    from pgterm.ui.tui.shell import Opening
 
 _WIDTH, _HEIGHT = 78, 16
-
 _MOST_UPDATES = 10_000
 
 
 def add_learn_arguments(parser: Parser) -> None:
-    """Add the arguments of `pgterm learn`."""
     parser.add_argument(
         "lesson",
         nargs="?",
@@ -42,54 +38,45 @@ def add_learn_arguments(parser: Parser) -> None:
 
 def run_learn(arguments: argparse.Namespace) -> "int | Opening":
     """Take a lesson, or open the stepper. Piped, a lesson is printed whole, with its answers."""
-    from pgterm.features.lessons.lesson import (
-        checked_lesson,
-        find_lesson,
-        lesson_files,
-        read_lesson,
-    )
+    from pgterm.features.lessons.lesson import checked_lesson, find_lesson
 
     in_tui = output.interactive() and not (arguments.plain or arguments.json)
-    if (name := (arguments.lesson or "").lower()) in ("stepper", "network"):
+    name = (arguments.lesson or "").lower()
+    if name in ("stepper", "network"):
         if not in_tui:
             raise UsageError(f"the {name} needs a terminal; `pgterm step` prints one update")
         return lambda app: app.open_stepper() if name == "stepper" else app.open_walkthrough()
+
     lesson = checked_lesson(find_lesson(arguments.lesson)) if arguments.lesson else None
+    context = RenderContext(_WIDTH, _HEIGHT, output.only_ascii(arguments.ascii))
     if arguments.progress:
         _print_progress(lesson, arguments.json)
-        return 0
-    if in_tui and not lesson:
-        return lambda app: app.action_tab("learn")
-    if in_tui and lesson:
+    elif in_tui and lesson:
         from pgterm.features.lessons.screen import LessonScreen
 
         return lambda app: app.open_over("learn", LessonScreen(lesson))
-    context = RenderContext(_WIDTH, _HEIGHT, output.only_ascii(arguments.ascii))
-    if not lesson:
-        lessons = enumerate(map(read_lesson, lesson_files()), 1)
-        listing = [
-            {"number": n, "title": each.title, "summary": each.summary} for n, each in lessons
-        ]
-        if arguments.json:
-            output.print_json(listing)
-        else:
-            for each in listing:
-                line = printable("{number}. {title}: {summary}".format(**each))
-                print(context.glyphs(line, pure(line)))
-        return 0
-    attempts = [lesson.attempt(index) for index in range(len(lesson.pages))]
-    if arguments.json:
-        recap, command = [*map(without_marks, lesson.recap)], lesson.run and lesson.run.command()
-        pages = [*map(_as_json, attempts)]
-        output.print_json({"title": lesson.title, "pages": pages, "recap": recap, "run": command})
+    elif in_tui:
+        return lambda app: app.action_tab("learn")
+    elif not lesson:
+        _print_list(arguments.json, context)
+    elif arguments.json:
+        output.print_json(_lesson_as_json(lesson))
     else:
-        attempts += [lesson.attempt(len(attempts))] if lesson.length > len(attempts) else []
-        print("\n\n\n".join(_as_text(each, context) for each in attempts))
-        if lesson.run:
-            whole_words = textwrap.wrap(lesson.run.command(), _WIDTH - 4, break_on_hyphens=False)
-            print("\n" + " \\\n  ".join(whole_words))
-        output.say("The keys and dials that it mentions work when it is opened in a terminal.")
+        _print_handout(lesson, context)
     return 0
+
+
+def _print_list(as_json: bool, context: RenderContext) -> None:
+    from pgterm.features.lessons.lesson import lesson_files, read_lesson
+
+    lessons = enumerate(map(read_lesson, lesson_files()), 1)
+    listing = [{"number": n, "title": each.title, "summary": each.summary} for n, each in lessons]
+    if as_json:
+        output.print_json(listing)
+        return
+    for each in listing:
+        line = printable("{number}. {title}: {summary}".format(**each))
+        print(context.glyphs(line, pure(line)))
 
 
 def _print_progress(lesson: "Lesson | None", as_json: bool) -> None:
@@ -106,17 +93,24 @@ def _print_progress(lesson: "Lesson | None", as_json: bool) -> None:
     if as_json:
         output.print_json(rows)
         return
-    table: list[list[Any]] = [
-        ["", *rows[0]],
-        *([n, *row.values()] for n, row in enumerate(rows, 1)),
-    ]
+    table: list[list[Any]] = [["", *rows[0]]]
+    table += [[number, *row.values()] for number, row in enumerate(rows, 1)]
     cells = [[pure(printable(each)) for each in row] for row in table]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-def _as_json(attempt: "PageAttempt") -> dict[str, Any]:
+def _lesson_as_json(lesson: "Lesson") -> dict[str, Any]:
+    return {
+        "title": lesson.title,
+        "pages": [_page_as_json(lesson.attempt(index)) for index in range(len(lesson.pages))],
+        "recap": [without_marks(point) for point in lesson.recap],
+        "run": lesson.run.command() if lesson.run else None,
+    }
+
+
+def _page_as_json(attempt: "PageAttempt") -> dict[str, Any]:
     page: dict[str, Any] = {
         "title": attempt.page.title,
         "text": without_marks(attempt.text),
@@ -132,28 +126,39 @@ def _as_json(attempt: "PageAttempt") -> dict[str, Any]:
     return page
 
 
-def _as_text(attempt: "PageAttempt", context: RenderContext) -> str:
+def _print_handout(lesson: "Lesson", context: RenderContext) -> None:
+    pages = [_page_as_text(lesson.attempt(index), context) for index in range(lesson.length)]
+    print("\n\n\n".join(pages))
+    if lesson.run:
+        command = textwrap.wrap(lesson.run.command(), _WIDTH - 4, break_on_hyphens=False)
+        print("\n" + " \\\n  ".join(command))
+    output.say("The keys and dials that it mentions work when it is opened in a terminal.")
+
+
+def _page_as_text(attempt: "PageAttempt", context: RenderContext) -> str:
     while attempt.open:
         attempt.answer("")
     attempt.exhibit.demonstrate()
     spelt = pure if context.ascii_only else str
 
-    def prose(*parts: str) -> list[str]:
-        paragraphs = (spelt(printable_lines(without_marks(x))).split("\n") for x in parts if x)
-        return ["\n".join(textwrap.fill(line, _WIDTH) for line in each) for each in paragraphs]
+    def prose(text: str) -> str:
+        paragraphs = spelt(printable_lines(without_marks(text))).split("\n")
+        return "\n".join(textwrap.fill(each, _WIDTH) for each in paragraphs)
 
     blocks = [
-        *prose(f"== {attempt.page.title} ==", attempt.text),
+        prose(f"== {attempt.page.title} =="),
+        prose(attempt.text),
         spelt(output.plain(draw_diagram(attempt.diagram, context.resized(height=0)))),
-        *prose(attempt.answered, "\n".join([attempt.question, *attempt.choices])),
-        *prose(attempt.verdict, attempt.after),
+        prose(attempt.answered),
+        prose("\n".join([attempt.question, *attempt.choices])),
+        prose(attempt.verdict),
+        prose(attempt.after),
         spelt(output.plain(attempt.exhibit.draw(context))),
     ]
     return "\n\n".join(filter(None, blocks))
 
 
 def add_step_arguments(parser: Parser) -> None:
-    """Add the arguments of `pgterm step`."""
     number = for_argparse(read_number)
     for flag, name, symbol, kind, default, meaning in (
         ("--prob", "prob", "P", number, 0.25, "the probability of the action that was taken"),
@@ -178,9 +183,10 @@ def run_step(arguments: argparse.Namespace) -> int:
         update = reinforce_step(
             logits, 0, arguments.episode_return, arguments.alpha, arguments.baseline
         )
-        logits, figures = update.new_logits, update.figures()
+        logits = update.new_logits
+        figures = update.figures()
         if arguments.json:
-            # Rounded, as the way to p and back through its logit leaves 0.30000000000000004.
+            # Rounded, as converting p to a logit and back leaves 0.30000000000000004.
             tidy = {name: float(f"{value:.15g}") for name, value in figures.items()}
             output.print_json(tidy | {"new_probs": update.new_probabilities})
         elif index:
@@ -196,16 +202,13 @@ def _worked(update: Update) -> str:
     from pgterm.features.lessons.stepper import STAGES, worksheet
     from pgterm.ui.worksheet import draw_worksheet
 
-    sheet, context = worksheet(update), RenderContext(_WIDTH, _HEIGHT, ascii_only=True)
+    sheet = worksheet(update)
+    context = RenderContext(_WIDTH, _HEIGHT, ascii_only=True)
     parts = []
     for number, (label, cells, working, moral) in enumerate(sheet.stages, 1):
         named = ", ".join(f"{name} {x}" for name, x in zip(sheet.columns, cells, strict=True) if x)
-        said = [f"{number}. {label}: {named}", *working, moral]
-        filled = (
-            textwrap.fill(
-                pure(line), _WIDTH, initial_indent="   " * bool(i), subsequent_indent="   "
-            )
-            for i, line in enumerate(said)
-        )
-        parts.append("\n".join(filled))
+        rows = [textwrap.fill(pure(f"{number}. {label}: {named}"), _WIDTH, subsequent_indent="   ")]
+        for line in (*working, moral):
+            rows.append(textwrap.indent(textwrap.fill(pure(line), _WIDTH - 3), "   "))
+        parts.append("\n".join(rows))
     return "\n\n".join([*parts, output.plain(draw_worksheet(sheet, STAGES, context))])

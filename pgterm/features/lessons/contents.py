@@ -12,7 +12,7 @@ from pgterm.errors import UsageError
 from pgterm.features.lessons import progress
 from pgterm.features.lessons.lesson import Lesson, checked_lesson, lesson_files, read_lesson
 from pgterm.features.lessons.screen import LessonScreen
-from pgterm.features.lessons.stepper import STAGES, Simulator
+from pgterm.features.lessons.stepper import STAGES, Stepper
 from pgterm.ui.charts.looks import BLUE, GREEN, ORANGE, bar
 from pgterm.ui.layout import fitted, lines, wrapped
 from pgterm.ui.render import RenderContext
@@ -51,7 +51,8 @@ class ContentsScreen(Page):
     BINDINGS: ClassVar[Keys] = [key("enter", "open", "Open the lesson", "Open")]
 
     def body(self) -> ComposeResult:
-        self._list, self._files = Choices("lessons", "Learn"), lesson_files()
+        self._list = Choices("lessons", "Learn")
+        self._files = lesson_files()
         self._outline = framed(Drawing(self._describe, id="outline"))
         self._lessons: dict[str, Lesson | UsageError] = {}
         for index, file in enumerate(self._files):
@@ -100,12 +101,14 @@ class ContentsScreen(Page):
     def _highlighted(self) -> None:
         chosen = self._list.chosen or "stepper"
         lesson = self._lessons.get(chosen)
-        title = lesson.title if isinstance(lesson, Lesson) else _TOOLS.get(chosen, ("",))[0]
+        title = lesson.title if isinstance(lesson, Lesson) else ""
+        if chosen in _TOOLS:
+            title = _TOOLS[chosen][0]
         set_titles(self._outline, printable(self.app.context.spelt(title)))
         self.redraw()
 
     def _describe(self, context: RenderContext) -> Text:
-        chosen, gap = self._list.chosen or "stepper", [Text()] * (context.height > 30)
+        chosen = self._list.chosen or "stepper"
         lesson = self._lessons.get(chosen)
         if isinstance(lesson, UsageError):
             return Text(printable(lesson), "red")
@@ -113,16 +116,18 @@ class ContentsScreen(Page):
         rows = [*wrapped(Text(summary), context.width), Text()]
         if not lesson:
             room = context.resized(height=context.height - len(rows))
-            sample = chosen == "stepper" and room.width >= 72 and room.height >= 14
-            return lines([*rows, *[Simulator(stage=STAGES - 2).draw(room)] * sample])
+            if chosen == "stepper" and room.width >= 72 and room.height >= 14:
+                rows.append(Stepper(stage=STAGES - 2).draw(room))
+            return lines(rows)
         results = progress.results_of(lesson)
         for page, result in zip(lesson.pages, results, strict=True):
             signs, style = _SIGNS[result]
             title = context.spelt(printable(page.title))
-            row = Text.assemble(
-                (context.glyphs(*signs), style), f" {title}  ", (result or "", "dim")
-            )
-            rows += [*wrapped(row, context.width), *gap]
+            sign = context.glyphs(*signs)
+            row = Text.assemble((sign, style), f" {title}  ", (result or "", "dim"))
+            rows += wrapped(row, context.width)
+            if context.height > 30:
+                rows.append(Text())
         done = sum(map(progress.is_done, results)) / len(results)
         rows += [Text(), bar(done, min(context.width, 40), BLUE, context)]
         if terms := lesson.terms():
@@ -132,10 +137,12 @@ class ContentsScreen(Page):
 
     def action_open(self) -> None:
         chosen = self._list.chosen or "stepper"
-        if chosen in _TOOLS:
-            (self.app.open_stepper if chosen == "stepper" else self.app.open_walkthrough)()
-            return
-        try:
-            self.app.push_screen(LessonScreen(checked_lesson(self._files[int(chosen)])))
-        except UsageError as error:
-            self.app.say(error, error=True)
+        if chosen == "stepper":
+            self.app.open_stepper()
+        elif chosen == "network":
+            self.app.open_walkthrough()
+        else:
+            try:
+                self.app.push_screen(LessonScreen(checked_lesson(self._files[int(chosen)])))
+            except UsageError as error:
+                self.app.say(error, error=True)

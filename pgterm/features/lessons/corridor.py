@@ -40,7 +40,8 @@ def true_return(prob: float) -> float:
 
 def play(prob: float, rng: random.Random) -> list[bool]:
     """One episode's actions: True for right."""
-    cell, actions = 0, list[bool]()
+    cell = 0
+    actions: list[bool] = []
     while cell < len(CORRIDOR_MOVES) and len(actions) < STEP_CAP:
         actions.append(rng.random() < prob)
         cell = CORRIDOR_MOVES[cell][actions[-1]]
@@ -62,17 +63,11 @@ class Walker:
         return (1 + math.tanh(self.gap / 2)) / 2
 
     def learn_from(self, actions: list[bool]) -> None:
-        """Update the policy, and the baseline, at each step of an episode."""
-        for to_go, went_right in enumerate(actions, -len(actions)):
+        for t, went_right in enumerate(actions):
+            to_go = t - len(actions)
             advantage = to_go - self.baseline
             self.baseline += self.baseline_rate * advantage
             self.gap += 2 * self.alpha * advantage * (went_right - self.prob)  # both logits move
-
-    def episode(self, rng: random.Random) -> int:
-        """Play one, learn from it, and give its return."""
-        actions = play(self.prob, rng)
-        self.learn_from(actions)
-        return -len(actions)
 
 
 def is_trapped(returns: Sequence[int]) -> bool:
@@ -84,7 +79,12 @@ def learning_curve(run: int, with_baseline: bool, episodes: int = 1000) -> list[
     """Each episode's return in one seeded run."""
     walker = Walker(BASELINE_ALPHA, BASELINE_RATE) if with_baseline else Walker()
     rng = random.Random(run)
-    return [walker.episode(rng) for _ in range(episodes)]
+    returns = []
+    for _ in range(episodes):
+        actions = play(walker.prob, rng)
+        walker.learn_from(actions)
+        returns.append(-len(actions))
+    return returns
 
 
 class ThreePoints(Exhibit):
@@ -98,19 +98,14 @@ class ThreePoints(Exhibit):
         return {"early_slope": early, "late_slope": late}
 
     def draw(self, context: RenderContext) -> Text:
-        seen, p = np.array([*_SEEN.items()]).T, np.linspace(0.4, 0.95, 100)
-        parabola = np.polyval(np.polyfit(seen[0], seen[1], 2), p)
+        probs, returns = list(_SEEN), list(_SEEN.values())
+        p = np.linspace(0.4, 0.95, 100)
+        parabola = np.polyval(np.polyfit(probs, returns, 2), p)
         wave = np.sin(np.pi * (p - 0.5) / 0.2)  # zero at each of the points
         fits = [parabola, parabola + 0.8 * wave, parabola - 0.8 * wave][: int(self["curves"])]
-        series = [Series("mean return seen", seen[0], seen[1], kind="points")]
+        series = [Series("mean return seen", probs, returns, kind="points")]
         series += [Series(f"guess {n}", p, y) for n, y in enumerate(fits, 1)]
-        return line_chart(
-            series,
-            context,
-            x_label="p",
-            x_range=(0.4, 1),
-            y_range=(0, 3),
-        ).text
+        return line_chart(series, context, x_label="p", x_range=(0.4, 1), y_range=(0, 3)).text
 
 
 class Corridor(Exhibit):
@@ -128,13 +123,13 @@ class Corridor(Exhibit):
     }
 
     def __init__(self, **settings: float) -> None:
-        self._rng, self._seen = random.Random(0), list[tuple[float, int]]()
+        self._rng = random.Random(0)
+        self._seen: list[tuple[float, int]] = []
         self._last: tuple[float, list[bool]] | None = None
         super().__init__(**settings)
 
     def restart(self) -> None:
-        rates = (BASELINE_ALPHA, BASELINE_RATE) if self["with_baseline"] else ()
-        self._walker = Walker(*rates)
+        self._walker = Walker(BASELINE_ALPHA, BASELINE_RATE) if self["with_baseline"] else Walker()
         prob = min(max(self["prob"], 1e-9), 1 - 1e-9)
         self._walker.gap = math.log(prob / (1 - prob))
 
@@ -145,9 +140,11 @@ class Corridor(Exhibit):
 
     def act(self, key: str) -> None:
         for _ in range(100 if key == "m" else 1):
-            self._last = self._walker.prob, play(self._walker.prob, self._rng)
-            self._seen.append((self._last[0], -len(self._last[1])))
-            self._walker.learn_from(self._last[1])
+            prob = self._walker.prob
+            actions = play(prob, self._rng)
+            self._walker.learn_from(actions)
+            self._seen.append((prob, -len(actions)))
+            self._last = prob, actions
         self.values["prob"] = self._walker.prob
 
     def demonstrate(self) -> None:
@@ -168,7 +165,7 @@ class Corridor(Exhibit):
         series = []
         if self["revealed"]:
             p = np.linspace(0.041, 0.979, 300)
-            series.append(Series("true mean", p, [*map(true_return, p)], look=0))
+            series.append(Series("true mean", p, [true_return(x) for x in p], look=0))
         if self._seen:
             probs, returns = np.array(sorted(self._seen[-300:])).T
             label = f"episodes (cut at {_LOWEST_SHOWN})"
@@ -185,7 +182,9 @@ class Corridor(Exhibit):
         said = Text("Press space to play an episode and learn from it.", "bold")
         if self._last:
             before, actions = self._last
-            moves = "".join("LR"[each] for each in actions[:14]) + "…" * (len(actions) > 14)
+            moves = "".join("LR"[each] for each in actions[:14])
+            if len(actions) > 14:
+                moves += "…"
             moved = f"{before:.4f} → {self._walker.prob:.4f}"
             said = readout(
                 (f"episode {len(self._seen)}", moves), ("return", -len(actions)), ("p", moved)
@@ -198,7 +197,8 @@ class Certainty(Exhibit):
 
     DIALS = (Dial("epsilon", "ε", _EPSILON, 0.01, 1),)
     FIGURES: ClassVar = {"π(B)": "The worse action's probability. Each tick is ten times the last."}
-    _EPISODES, _ALPHA = 5000, 0.1
+    _EPISODES = 5000
+    _ALPHA = 0.1
 
     def restart(self) -> None:
         self._worse = 1 - np.array(bandit_run((1, 0), self._ALPHA, 0, self._EPISODES, 0))
@@ -230,14 +230,20 @@ class CorridorRuns(Exhibit):
     _curves: ClassVar[list[list[list[int]]]] = []  # by run; they are seeded, so they are kept
 
     def _means(self) -> tuple[list[np.ndarray], int]:
-        """Each kind's curve, and how many runs it leaves out: one at −1000 would swamp the rest."""
-        for run in range(len(self._curves), int(self["runs"])):
-            self._curves.append([learning_curve(run, with_it) for with_it in (False, True)])
-        kinds = np.array(self._curves[: int(self["runs"])]).swapaxes(0, 1)
-        free = ~np.array([[*map(is_trapped, runs)] for runs in kinds])
-        return [runs[kept].mean(axis=0) for runs, kept in zip(kinds, free, strict=True)], int(
-            (~free).sum()
-        )
+        """The mean curves without and with a baseline, and the number of trapped runs.
+
+        Those are left out, as one run at −1000 would swamp the rest.
+        """
+        runs = int(self["runs"])
+        for run in range(len(self._curves), runs):
+            self._curves.append([learning_curve(run, False), learning_curve(run, True)])
+        means = []
+        trapped = 0
+        for curves in zip(*self._curves[:runs], strict=True):
+            free = [curve for curve in curves if not is_trapped(curve)]
+            means.append(np.mean(free, axis=0))
+            trapped += runs - len(free)
+        return means, trapped
 
     def facts(self) -> dict[str, float]:
         (plain, helped), trapped = self._means()
@@ -251,7 +257,7 @@ class CorridorRuns(Exhibit):
 
     def draw(self, context: RenderContext) -> Text:
         means, trapped = self._means()
-        names, best = ("REINFORCE", "with a baseline"), true_return(BEST_PROB)
+        names = "REINFORCE", "with a baseline"
         series = [
             Series(name, 1 + np.arange(len(y)), smoothed(y, 10))
             for name, y in zip(names, means, strict=True)
@@ -261,6 +267,6 @@ class CorridorRuns(Exhibit):
             context.resized(height=context.height - 1),
             x_label="episodes",
             y_label="mean return, smoothed",
-            level=Level("best", best),
+            level=Level("best", true_return(BEST_PROB)),
         )
         return lines([chart.text, readout(("runs that overshot, and are left out:", trapped))])

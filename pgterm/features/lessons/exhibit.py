@@ -33,7 +33,6 @@ class Exhibit:
         return self.values[name]
 
     def turn(self, name: str, value: float) -> None:
-        """Set a dial."""
         self.values[name] = value
         self.restart()
 
@@ -60,7 +59,8 @@ class Staged(Exhibit):
 
     STAGES: ClassVar[int]
     ACTIONS: ClassVar = {"space": "Step", "b": "Back"}
-    LEAST_HEIGHT, IS_FRAMED = 12, True
+    LEAST_HEIGHT = 12
+    IS_FRAMED = True
 
     def worksheet(self) -> Worksheet:
         """All of its stages, for the dials as they stand."""

@@ -18,7 +18,8 @@ from pgterm.ui.worksheet import Stage, Term, Worksheet, factor, plain, signed
 
 Numbers = NDArray[np.float64]
 
-_MEAN, _STD = Dial("mean", "mean μ", 0, -10, 10, 0.5), Dial("std", "σ", 1, 0.05, 10, 0.25)
+_MEAN = Dial("mean", "mean μ", 0, -10, 10, 0.5)
+_STD = Dial("std", "σ", 1, 0.05, 10, 0.25)
 
 
 def density(action: ArrayLike, mean: float, std: float) -> Numbers:
@@ -53,8 +54,8 @@ class GaussianStepper(Staged):
     }
 
     def facts(self) -> dict[str, float]:
-        """After the update's own figures come the results of the usual slips."""
-        mean, std, step = self["mean"], self["std"], self["alpha"] * self["episode_return"]
+        mean, std = self["mean"], self["std"]
+        step = self["alpha"] * self["episode_return"]
         z = (self["action"] - mean) / std
         mean_slope, std_slope = log_density_gradients(z, std)
         return {
@@ -65,6 +66,7 @@ class GaussianStepper(Staged):
             "std_delta": step * std_slope,
             "new_mean": mean + step * mean_slope,
             "new_std": std * math.exp(min(step * std_slope, 100)),
+            # What the usual slips give.
             "one_sigma_short": step * z,
             "without_minus_one": step * z**2,
             "unsquared": step * (z - 1),
@@ -80,8 +82,8 @@ class GaussianStepper(Staged):
         self.values["stage"] = self.STAGES
 
     def _stages(self) -> list[Stage]:
-        n = {name: factor(value) for name, value in (self.values | self.facts()).items()}
         facts = self.facts()
+        shown = {name: factor(value) for name, value in (self.values | facts).items()}
         shift = "towards" if self["episode_return"] > 0 else "away from"
         width = "widened" if facts["std_delta"] > 0 else "narrowed"
         outcome = f"The bell moved {shift} the action, and {width}."
@@ -89,13 +91,13 @@ class GaussianStepper(Staged):
             Stage(
                 "parameters θ",
                 [plain(self["mean"]), plain(math.log(self["std"]))],
-                [f"σ = e^(ln σ) = {n['std']}"],
+                [f"σ = e^(ln σ) = {shown['std']}"],
                 "The policy is a bell curve, with a centre μ and a width σ.",
             ),
             Stage(
                 "action a",
                 [plain(self["action"])],
-                ["z = ({action} − {mean}) / {std} = {z}".format(**n)],
+                ["z = ({action} − {mean}) / {std} = {z}".format(**shown)],
                 "The action was drawn from the bell, z widths above its centre.",
             ),
             Stage(
@@ -107,28 +109,29 @@ class GaussianStepper(Staged):
             Stage(
                 "∇ ln π(a)",
                 [signed(facts["mean_slope"]), signed(facts["std_slope"])],
-                ["z / σ = {z} / {std}".format(**n), "z² − 1 = {z}² − 1".format(**n)],
+                ["z / σ = {z} / {std}".format(**shown), "z² − 1 = {z}² − 1".format(**shown)],
                 "An action past one σ is likelier under a wider bell. A nearer one is not.",
             ),
             Stage(
                 "change in θ",
                 [signed(facts["mean_delta"]), signed(facts["std_delta"])],
                 [
-                    "{alpha} × {episode_return} × {mean_slope}".format(**n),
-                    "{alpha} × {episode_return} × {std_slope}".format(**n),
+                    "{alpha} × {episode_return} × {mean_slope}".format(**shown),
+                    "{alpha} × {episode_return} × {std_slope}".format(**shown),
                 ],
                 "Multiply the three terms, as for a softmax.",
             ),
             Stage(
                 "new θ",
                 [plain(facts["new_mean"]), plain(math.log(self["std"]) + facts["std_delta"])],
-                ["μ: {mean} → {new_mean}".format(**n), "σ: {std} → {new_std}".format(**n)],
+                ["μ: {mean} → {new_mean}".format(**shown), "σ: {std} → {new_std}".format(**shown)],
                 outcome if facts["mean_delta"] and facts["std_delta"] else "",
             ),
         ]
 
     def worksheet(self) -> Worksheet:
-        facts, before = self.facts(), (self["mean"], math.log(self["std"]))
+        facts = self.facts()
+        before = (self["mean"], math.log(self["std"]))
         after = facts["new_mean"], before[1] + facts["std_delta"]
 
         def pair(first: float, second: float) -> str:
@@ -155,7 +158,9 @@ class GaussianStepper(Staged):
     def _bells(self, stage: int, room: RenderContext) -> list[Text]:
         if room.width < SMALLEST[0] or room.height < SMALLEST[1]:
             return []
-        mean, std, facts = self["mean"], self["std"], self.facts()
+        mean = self["mean"]
+        std = self["std"]
+        facts = self.facts()
         reach = max(3.5 * std, 1.2 * abs(self["action"] - mean))
         actions = np.linspace(mean - reach, mean + reach, 200)
         series = [Series("π", actions, density(actions, mean, std))]
@@ -164,7 +169,7 @@ class GaussianStepper(Staged):
             series.append(Series("new π", actions, new))
         cursor = self["action"] if stage > 1 else None
         chart = line_chart(series, room, x_label="action", cursor=cursor)
-        return [*chart.text.split(allow_blank=True)]
+        return list(chart.text.split(allow_blank=True))
 
 
 NEAR, FAR, HILL_WIDTH, FAR_HEIGHT = 0.0, 4.0, 0.7, 3.0
@@ -242,28 +247,24 @@ class Hills(Exhibit):
         }
 
     def draw(self, context: RenderContext) -> Text:
-        (means, stds), at, facts = self._climbs(), int(self["update"]), self.facts()
+        means, stds = self._climbs()
+        at = int(self["update"])
         mean, std = means[at, 0], stds[at, 0]
         bell = density(_ACTIONS, mean, std) / density(mean, mean, std)
+        rewards = expected_reward(_ACTIONS, 0, self["near_height"])
         landscape = [
-            Series(
-                "reward",
-                _ACTIONS,
-                expected_reward(_ACTIONS, 0, self["near_height"]),
-                look=GREY_LOOK,
-            ),
+            Series("reward", _ACTIONS, rewards, look=GREY_LOOK),
             Series("J", _ACTIONS, expected_reward(_ACTIONS, std, self["near_height"]), look=1),
             Series("π", _ACTIONS, 1.5 * bell, look=0),
         ]
-        updates, first = np.arange(UPDATES + 1), means[:, 0]
+        updates = np.arange(UPDATES + 1)
         paths = [Series("", updates, x, look=0, kind="faint") for x in means.T[1:_RUNS_DRAWN]]
-        paths.append(
-            Series("μ", updates, first, (first - stds[:, 0], first + stds[:, 0]), "± σ", 0)
-        )
+        band = means[:, 0] - stds[:, 0], means[:, 0] + stds[:, 0]
+        paths.append(Series("μ", updates, means[:, 0], band, "± σ", look=0))
         half = context.width // 2
         room = context.resized(half - 2, context.height - 1)
         left = line_chart(landscape, room, x_label="action")
         right = line_chart(paths, room, x_label="update", y_range=(-3, 7), cursor=at)
-        on_high_hill = f"{facts['on_high_hill']:.0f} of {RUNS}"
+        on_high_hill = f"{self.facts()['on_high_hill']:.0f} of {RUNS}"
         said = readout(("μ", mean), ("σ", std), ("runs that end on the high hill:", on_high_hill))
         return lines([beside((left.text, half), (right.text, half)), said])

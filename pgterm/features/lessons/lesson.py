@@ -33,7 +33,7 @@ from pgterm.ui.preferences import Result
 from pgterm.ui.words import TERM, command_line
 
 EXHIBITS: dict[str, type[Exhibit]] = {
-    "update": stepper.Simulator,
+    "update": stepper.Stepper,
     "episode": stepper.Episode,
     "random-update": stepper.RandomUpdate,
     "three-points": corridor.ThreePoints,
@@ -56,7 +56,6 @@ EXHIBITS: dict[str, type[Exhibit]] = {
     "loops": loops.Loops,
 }
 
-_LETTERS = string.ascii_lowercase
 _MOST_ARROWS = 40
 
 LARGEST_BYTES = 2**20
@@ -70,8 +69,6 @@ class FollowUp(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class LessonPage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """One page of a lesson, as its TOML file gives it."""
-
     title: str
     text: str
     exhibit: str = ""
@@ -88,7 +85,7 @@ class LessonPage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class RealRun(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """What a lesson ends by offering: a race, or with nothing varied, the screen it `opens`."""
+    """The run that a lesson offers at its end: a sweep, or if nothing varies, a screen to open."""
 
     says: str
     vary: dict[str, list[Any]] = {}
@@ -108,15 +105,12 @@ class RealRun(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def command(self) -> str:
         """The command line that does the same."""
-        if not self.vary:
-            return (
-                "pgterm learn network" if self.opens == "network" else "pgterm variance --env queue"
-            )
-        varied = (f"{flag(name)[2:]}={','.join(map(spell, x))}" for name, x in self.vary.items())
-        words = [word for each in varied for word in ("--vary", each)]
-        return command_line(
-            ["pgterm", "sweep", *words, "--seeds", str(self.seeds), *as_flags(self.settings)]
-        )
+        if self.vary:
+            words = ["pgterm", "sweep"]
+            for name, values in self.vary.items():
+                words += ["--vary", f"{flag(name)[2:]}={','.join(map(spell, values))}"]
+            return command_line([*words, "--seeds", str(self.seeds), *as_flags(self.settings)])
+        return "pgterm learn network" if self.opens == "network" else "pgterm variance --env queue"
 
 
 def _agrees(given: float, exact: float) -> bool:
@@ -128,39 +122,49 @@ class PageAttempt:
     """One student's way through a page: asked first, and then shown."""
 
     def __init__(self, page: LessonPage, slips: dict[str, dict[str, str]]) -> None:
+        """Raises UsageError for any mistake in the page, even in a part that is shown later."""
         if page.exhibit and page.exhibit not in EXHIBITS:
             raise UsageError(f"no exhibit {page.exhibit!r}; there are {', '.join(EXHIBITS)}")
-        self.page, self.exhibit = page, EXHIBITS.get(page.exhibit, Exhibit)(**page.dials)
-        type(self.exhibit)(**page.dials_after)  # only to check them
+        self.page = page
+        self.exhibit = EXHIBITS.get(page.exhibit, Exhibit)(**page.dials)
         self.facts = self.exhibit.values | self.exhibit.facts()
         self.text, self.question, self.after = map(self._filled, (page.text, page.ask, page.after))
-        self._answer, self._follow_up = page.answer, page.then
-        self.answered = ""  # the first question and its verdict, once a follow-up is asked
-        self.choices = [
-            f"{letter}) {self._filled(each)}"
-            for letter, each in zip(_LETTERS, page.choices, strict=False)
-        ]
+        self._choices = dict(
+            zip(string.ascii_lowercase, map(self._filled, page.choices), strict=False)
+        )
         self.diagram: list[Arrow] = [
             (self._filled(start), self._filled(label), self._filled(stop))
             for start, label, stop in page.diagram
         ]
+        self._answer = page.answer
+        self._follow_up = page.then
         self._wrong = {letter: self._filled(said) for letter, said in page.wrong.items()}
         self._slips = {
             answer: [
                 (self.facts[x], self._filled(said)) for x, said in own.items() if x in self.facts
             ]
             for answer, own in slips.items()
-            if answer in (page.answer, page.then and page.then.answer)
+            if answer == page.answer or (page.then and answer == page.then.answer)
         }
-        self.open, self.verdict = bool(page.ask), ""
-        self.right = False  # whether the last verdict was that
+        self._check()
+
+        self.open = bool(page.ask)
+        self.verdict = ""
+        self.right = False  # whether the last answer was right, and not revealed
+        self.answered = ""  # the first question and its verdict, once a follow-up is asked
         self.result: Result | None = None if page.ask else "read"
         self._was_revealed = False
+
+    def _check(self) -> None:
+        page = self.page
+        type(self.exhibit)(**page.dials_after)
         if page.then:
-            self._filled(f"{page.then.ask} {{{page.then.answer}}}")  # only to check them
-        if page.choices and page.answer not in self._letters:
-            raise UsageError(f"answer must be one of the letters {', '.join(self._letters)}")
-        if stray := page.wrong.keys() - (set(self._letters or ["number"]) - {page.answer}):
+            self._filled(page.then.ask)
+            self._fact(page.then.answer)
+        if page.choices and page.answer not in self._choices:
+            raise UsageError(f"answer must be one of the letters {', '.join(self._choices)}")
+        wrong_answers = set(self._choices or ["number"]) - {page.answer}
+        if stray := page.wrong.keys() - wrong_answers:
             raise UsageError(f"wrong names {min(stray)!r}, which is not one of its wrong choices")
         if page.ask and not page.choices:
             self._fact(page.answer)
@@ -171,8 +175,8 @@ class PageAttempt:
         return self._slips.get(self._answer, [])
 
     @property
-    def _letters(self) -> list[str]:
-        return [*_LETTERS[: len(self.choices)]]
+    def choices(self) -> list[str]:
+        return [f"{letter}) {text}" for letter, text in self._choices.items()]
 
     def _fact(self, name: str) -> float:
         if name not in self.facts:
@@ -189,51 +193,56 @@ class PageAttempt:
 
     @property
     def solution(self) -> str:
-        """The right answer, as text."""
-        if self.choices:
-            return self.choices[_LETTERS.index(self._answer)]
+        if self._choices:
+            return f"{self._answer}) {self._choices[self._answer]}"
         return f"{self._fact(self._answer):.4g}"
 
     def answer(self, typed: str) -> None:
         """Judge what was typed, and set `verdict`. With nothing typed, the answer is given away."""
+        typed = typed.strip()
+        mistake_in = self._mistake_in_choice if self._choices else self._mistake_in_number
         try:
-            self.verdict = self._mistake(typed.strip()) if typed.strip() else ""
-        except UsageError as error:  # what cannot be read is no wrong answer
+            self.verdict = mistake_in(typed) if typed else ""
+        except UsageError as error:  # an unreadable answer does not count as a wrong one
             self.verdict = f"{error}."
             return
         if self.verdict:
             self.result = "tried"
             return
-        self.right = bool(typed.strip())
+        self.right = bool(typed)
         self._was_revealed |= not self.right
         self.verdict = f"{'Right' if self.right else 'The answer'}: {self.solution}"
         if self._follow_up:
             self._ask(self._follow_up)
             return
-        self.open, self.result = False, "revealed" if self._was_revealed else "right"
+        self.open = False
+        self.result = "revealed" if self._was_revealed else "right"
         for name, value in self.page.dials_after.items():
             self.exhibit.turn(name, value)
 
     def _ask(self, follow_up: FollowUp) -> None:
-        self.answered, self.verdict = f"{self.question} {self.verdict}", ""
-        self.question, self._answer = self._filled(follow_up.ask), follow_up.answer
-        self.choices, self._wrong, self._follow_up = [], {}, None
+        self.answered = f"{self.question} {self.verdict}"
+        self.verdict = ""
+        self.question = self._filled(follow_up.ask)
+        self._answer = follow_up.answer
+        self._choices, self._wrong, self._follow_up = {}, {}, None
         if self._was_revealed:
             self.result = "revealed"
 
-    def _mistake(self, typed: str) -> str:
-        if self.choices:
-            by_text = {x[3:].casefold(): x[0] for x in self.choices}
-            letter = typed.lower().rstrip(").")
-            letter = letter if letter in self._letters else by_text.get(typed.casefold(), "")
-            if letter not in self._letters:
-                raise UsageError(f"Answer with a letter: {', '.join(self._letters)}")
-            return (
-                ""
-                if letter == self._answer
-                else f"Not {letter}. {self._wrong.get(letter, '')}".strip()
-            )
-        given, exact = read_number(typed), self._fact(self._answer)
+    def _mistake_in_choice(self, typed: str) -> str:
+        letter = typed.lower().rstrip(").")
+        if letter not in self._choices:
+            by_text = {text.casefold(): letter for letter, text in self._choices.items()}
+            letter = by_text.get(typed.casefold(), "")
+        if not letter:
+            raise UsageError(f"Answer with a letter: {', '.join(self._choices)}")
+        if letter == self._answer:
+            return ""
+        return f"Not {letter}. {self._wrong.get(letter, '')}".strip()
+
+    def _mistake_in_number(self, typed: str) -> str:
+        given = read_number(typed)
+        exact = self._fact(self._answer)
         if _agrees(given, exact):
             return ""
         if _agrees(-given, exact):
@@ -266,7 +275,7 @@ class Lesson(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def length(self) -> int:
         """How many pages it has, with its recap."""
-        return len(self.pages) + bool(self.recap or self.run)
+        return len(self.pages) + (1 if self.recap or self.run else 0)
 
     def terms(self) -> list[str]:
         """The terms that it defines, in order."""
@@ -275,18 +284,17 @@ class Lesson(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def attempt(self, index: int) -> PageAttempt:
         """A fresh attempt at one of its pages, or after those at its recap."""
-        if index == len(self.pages):
-            points = "\n\n".join(f"- {each}" for each in self.recap)
-            return PageAttempt(
-                LessonPage("Recap", points, after=self.run.says if self.run else ""), {}
-            )
-        return PageAttempt(self.pages[index], self.slips)
+        if index < len(self.pages):
+            return PageAttempt(self.pages[index], self.slips)
+        points = "\n\n".join(f"- {each}" for each in self.recap)
+        return PageAttempt(LessonPage("Recap", points, after=self.run.says if self.run else ""), {})
 
 
 def lesson_files() -> list[Path]:
     """pgterm's own lessons, and then those in $PGTERM_LESSONS."""
-    theirs = os.environ.get("PGTERM_LESSONS")
-    places = [Path(__file__).with_name("texts"), *([Path(theirs).expanduser()] if theirs else [])]
+    places = [Path(__file__).with_name("texts")]
+    if theirs := os.environ.get("PGTERM_LESSONS"):
+        places.append(Path(theirs).expanduser())
     return [file for place in places for file in sorted(place.glob("*.toml"), key=_in_order)]
 
 

@@ -16,7 +16,7 @@ LOOPS = {"A": (1, 0), "B": (0, 0, 0, 3)}  # the rewards of each one's steps
 
 
 def mean_length(prob: float) -> float:
-    """Of a trip from the hub, when A is taken with this probability."""
+    """The mean length of a trip from the hub, when A is taken with this probability."""
     return prob * len(LOOPS["A"]) + (1 - prob) * len(LOOPS["B"])
 
 
@@ -31,7 +31,7 @@ def differential_return(loop: str, prob: float) -> float:
 
 
 def discounted_return(loop: str, discount: float) -> float:
-    """From the hub, of going round one loop for ever."""
+    """The discounted return from the hub, when one loop is taken for ever."""
     return weighted_sums(LOOPS[loop], discount)[0] / (1 - discount ** len(LOOPS[loop]))
 
 
@@ -51,8 +51,8 @@ class Loops(Exhibit):
     }
 
     def facts(self) -> dict[str, float]:
-        """After the task's own figures come the results of the usual slips."""
-        p, nudge = self["prob"], 1e-6
+        p = self["prob"]
+        nudge = 1e-6
         slope = (average_reward(p + nudge) - average_reward(p - nudge)) / (2 * nudge)
         gap = differential_return("A", p) - differential_return("B", p)
         return {
@@ -66,16 +66,18 @@ class Loops(Exhibit):
             "hub_share": 1 / mean_length(p),
             "by_theorem": p * (1 - p) * gap / mean_length(p),
             "true_slope": p * (1 - p) * slope,
+            # What the usual slips give.
             "reward_b": sum(LOOPS["B"]),
             "a_step_short": sum(LOOPS["B"]) / (len(LOOPS["B"]) - 1),
             "subtracted_once": sum(LOOPS["B"]) - average_reward(p),
         }
 
     def draw(self, context: RenderContext) -> Text:
-        facts, room = self.facts(), context.resized(height=context.height - 1)
+        facts = self.facts()
+        room = context.resized(height=context.height - 1)
         if self["view"] == 0:
             probs = np.linspace(0, 1, 101)
-            series = [Series("average reward", probs, [*map(average_reward, probs)])]
+            series = [Series("average reward", probs, [average_reward(x) for x in probs])]
             chart = line_chart(series, room, x_label="π(A)", cursor=self["prob"])
             return lines([chart.text, readout(("average reward", facts["rate"]))])
         if self["view"] == 1:
@@ -87,22 +89,14 @@ class Loops(Exhibit):
             chart = line_chart(
                 series, room, x_label="γ", y_label="discounted return", cursor=self["discount"]
             )
-            both = ("A", facts["discounted_a"]), ("B", facts["discounted_b"])
-            return lines([chart.text, readout(*both)])
+            said = readout(("A", facts["discounted_a"]), ("B", facts["discounted_b"]))
+            return lines([chart.text, said])
         rows = [
-            (
-                loop,
-                [sum(rewards), len(rewards), facts["rate"], facts[f"differential_{loop.lower()}"]],
-            )
-            for loop, rewards in LOOPS.items()
+            (loop, [sum(paid), len(paid), facts["rate"], differential_return(loop, self["prob"])])
+            for loop, paid in LOOPS.items()
         ]
         headings = "loop", "reward", "steps", "average reward", "differential"
         theorem = context.spelt("hub's share × ∇π(A) × (A's − B's) =")
-        return lines(
-            [
-                figures_table(headings, rows),
-                "",
-                readout(("hub's share of the steps", facts["hub_share"])),
-                readout((theorem, facts["by_theorem"]), ("true gradient", facts["true_slope"])),
-            ]
-        )
+        share = readout(("hub's share of the steps", facts["hub_share"]))
+        gradients = readout((theorem, facts["by_theorem"]), ("true gradient", facts["true_slope"]))
+        return lines([figures_table(headings, rows), "", share, gradients])

@@ -7,13 +7,12 @@ from pgterm.features.lessons.lesson import Lesson
 from pgterm.ui import preferences
 from pgterm.ui.preferences import Result
 
-RESULTS: tuple[Result, ...] = get_args(Result)
-
 
 def results_of(lesson: Lesson) -> list[Result | None]:
-    """Each page's, or None where it has not been begun."""
+    """Each page's result, or None where it has not been begun."""
     saved = preferences.remembered()
-    done, results = saved.pages_done.get(lesson.title, ()), saved.results.get(lesson.title, {})
+    done = saved.pages_done.get(lesson.title, ())
+    results = saved.results.get(lesson.title, {})
     return [results.get(at, "read" if at in done else None) for at in range(len(lesson.pages))]
 
 
@@ -23,7 +22,7 @@ def is_done(result: Result | None) -> bool:
 
 
 def remember(lesson: Lesson, index: int, result: Result) -> None:
-    """The first time through counts, as after it the answer is known."""
+    """Save a page's result. Only the first time through counts, as the answer is then known."""
     before = results_of(lesson)[index]
     if is_done(before) or result == before:
         return
@@ -35,4 +34,4 @@ def remember(lesson: Lesson, index: int, result: Result) -> None:
 def counts_of(lesson: Lesson) -> dict[str, int]:
     """How many of its pages have each result."""
     counts = Counter(results_of(lesson))
-    return {"pages": len(lesson.pages), **{result: counts[result] for result in RESULTS}}
+    return {"pages": len(lesson.pages), **{result: counts[result] for result in get_args(Result)}}

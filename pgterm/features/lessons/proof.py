@@ -3,12 +3,12 @@
 One weight θ sets π(A) = sigmoid(θ) in every state.
 """
 
-import math
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from rich.text import Text
 
 from pgterm.features.lessons.exhibit import Staged
+from pgterm.features.lessons.theorem import slope_by_nudging
 from pgterm.ui.charts.looks import BLUE, ORANGE, bar
 from pgterm.ui.dials import Dial
 from pgterm.ui.render import RenderContext
@@ -42,10 +42,8 @@ class Task(NamedTuple):
         return self.prob * with_a + (1 - self.prob) * with_b
 
     def value_gradient(self, state: str) -> float:
-        """∇V(s), by nudging θ, which owes nothing to the theorem."""
-        theta, nudge = math.log(self.prob / (1 - self.prob)), 1e-5
-        low, high = (Task(1 / (1 + math.exp(-theta - by))).value(state) for by in (-nudge, nudge))
-        return round((high - low) / (2 * nudge), 8)
+        """∇V(s), found without the theorem."""
+        return round(slope_by_nudging(lambda prob: Task(prob).value(state), self.prob), 8)
 
     def local_term(self, state: str) -> float:
         """Σ_a ∇π(a) Q(s, a). B loses the probability that A gains."""
@@ -56,7 +54,8 @@ class Task(NamedTuple):
         """The probability of being in each state after this many steps."""
         chances = {START: 1.0}
         for _ in range(step):
-            before, chances = chances, dict.fromkeys((*STATES, END), 0.0)
+            before = chances
+            chances = dict.fromkeys((*STATES, END), 0.0)
             for state in STATES:
                 (_, after_a), (_, after_b) = MOVES[state]
                 chances[after_a] += before.get(state, 0) * self.prob
@@ -85,7 +84,8 @@ def _working(task: Task, weights: list[float]) -> str:
 
 
 def _stages(task: Task) -> list[Stage]:
-    visits, (with_a, with_b) = task.visits(), task.action_values(START)
+    visits = task.visits()
+    with_a, with_b = task.action_values(START)
     length = sum(visits)
     shares = [each / length for each in visits]
     unrolling = (
@@ -112,7 +112,7 @@ def _stages(task: Task) -> list[Stage]:
         *(
             Stage(
                 f"chance, t={step}",
-                [*map(plain, task.chances(step))],
+                [plain(x) for x in task.chances(step)],
                 [_working(task, task.chances(step))],
                 said,
             )
@@ -120,13 +120,13 @@ def _stages(task: Task) -> list[Stage]:
         ),
         Stage(
             "visits η",
-            [*map(plain, visits)],
+            [plain(x) for x in visits],
             [_working(task, visits)],
             "Add up each column's chances. No term needs to know how θ moves them.",
         ),
         Stage(
             "share μ",
-            [*map(plain, shares)],
+            [plain(x) for x in shares],
             [f"μ = η / {plain(length)}"],
             "The visits add up to the mean length of an episode. Their shares add up to 1.",
         ),
@@ -151,7 +151,8 @@ def _rule(task: Task, stage: int) -> list[Term]:
             part = plain(task.weighted_terms(task.chances(step)))
             left += [Term(f"t = {step}", part, lit_at=(step + _FIRST_UNROLLED,)), Term("+")]
         return [*left, Term("the rest", plain(task.still_rolled(steps)))]
-    total, length = task.weighted_terms(task.visits()), sum(task.visits())
+    total = task.weighted_terms(task.visits())
+    length = sum(task.visits())
     if stage == _SUMMED:
         return [*left, lit("Σ η c", total)]
     return [*left, lit("mean length", length), Term("·"), lit("Σ μ c", total / length)]
@@ -165,7 +166,7 @@ class Proof(Staged):
         Dial("stage", "stage", 1, 1, STAGES, 1, whole=True),
         Dial("prob", "π(A)", 0.5, 0.05, 0.95, 0.05),
     )
-    FIGURES = {  # noqa: RUF012
+    FIGURES: ClassVar = {
         "∇J": "The true gradient, found by nudging θ and working out the expected return again.",
         "c": "A state's local term: how fast its value would rise with θ if each Q stood still.",
         "the rest": "The states' ∇V at the next step, each times its chance.",
@@ -174,9 +175,10 @@ class Proof(Staged):
     }
 
     def facts(self) -> dict[str, float]:
-        """After the proof's own figures come the results of the usual slips."""
-        task, p = Task(self["prob"]), self["prob"]
-        visits, (with_a, with_b) = task.visits(), task.action_values(MIDDLE)
+        p = self["prob"]
+        task = Task(p)
+        visits = task.visits()
+        with_a, with_b = task.action_values(MIDDLE)
         return {
             "true_slope": task.value_gradient(START),
             "slope_of_a": p * (1 - p),
@@ -185,6 +187,7 @@ class Proof(Staged):
             **{f"value_{state}": task.value(state) for state in STATES},
             **{f"local_{state}": task.local_term(state) for state in STATES},
             **{f"visits_{state}": each for state, each in zip(STATES, visits, strict=True)},
+            # What the usual slips give.
             "reward_only": p * (1 - p) * MOVES[MIDDLE][0][0],
             "gap": with_a - with_b,
             "with_p": p * (with_a - with_b),
@@ -195,16 +198,12 @@ class Proof(Staged):
         }
 
     def worksheet(self) -> Worksheet:
-        task, stage = Task(self["prob"]), int(self["stage"])
+        task = Task(self["prob"])
+        title = "The policy gradient theorem"
         problem = "A goes start → middle → last, and pays 4 in each of those two. B skips a state."
-        return Worksheet(
-            "The policy gradient theorem",
-            problem,
-            [_rule(task, stage)],
-            [*STATES],
-            _stages(task),
-            picture=self._accounted_for,
-        )
+        rules = [_rule(task, int(self["stage"]))]
+        stages = _stages(task)
+        return Worksheet(title, problem, rules, list(STATES), stages, picture=self._accounted_for)
 
     def _accounted_for(self, stage: int, room: RenderContext) -> list[Text]:
         """A bar for how much of the true gradient the local terms have given so far."""
@@ -213,7 +212,8 @@ class Proof(Staged):
             return []
         truth = task.value_gradient(START)
         found = truth - task.still_rolled(stage - _FIRST_UNROLLED + 1)
-        thickness, width = min(max(room.height // 6, 1), 4), max(room.width - 14, 1)
+        thickness = min(max(room.height // 6, 1), 4)
+        width = max(room.width - 14, 1)
         rows = []
         for label, value, colour in (("true", truth, BLUE), ("so far", found, ORANGE)):
             drawn = bar(value / truth, width, colour, room)

@@ -27,7 +27,7 @@ class Update(NamedTuple):
     @property
     def other(self) -> int:
         """The first action that was not taken."""
-        return int(self.action == 0)
+        return 1 if self.action == 0 else 0
 
     def figures(self) -> dict[str, float]:
         """Its numbers, by the names that --json and lessons use."""
@@ -46,7 +46,6 @@ class Update(NamedTuple):
 
 
 def softmax(logits: Sequence[float]) -> list[float]:
-    """The probabilities that these logits give."""
     odds = [math.exp(logit - max(logits)) for logit in logits]
     return [each / sum(odds) for each in odds]
 

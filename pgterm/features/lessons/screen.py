@@ -1,5 +1,6 @@
 """A lesson a page at a time: its question, then its exhibit, and last its recap and a real run."""
 
+import itertools
 import re
 from typing import ClassVar
 
@@ -44,14 +45,12 @@ def exercise() -> Lesson:
 
 
 def _marked_up(text: str, gap: str = "\n") -> Text:
-    """With each term in bold where it is defined."""
+    """The text with each **term** in bold, and this gap between its paragraphs."""
     parts = re.split(TERM, printable_lines(text).replace("\n", gap))
-    return Text.assemble(*((x, f"bold {ORANGE}" * (at % 2)) for at, x in enumerate(parts)))
+    return Text.assemble(*((x, f"bold {ORANGE}" if at % 2 else "") for at, x in enumerate(parts)))
 
 
 class LessonScreen(Page):
-    """One lesson, a page at a time."""
-
     ABOUT = (
         "Where a page asks, type an answer and press enter. It may be a sum, as 0.1*4*0.75 is. "
         f"Enter alone gives the answer away. {DIALS_HELP} While there are dials, digits go to "
@@ -69,18 +68,19 @@ class LessonScreen(Page):
 
     def __init__(self, lesson: Lesson) -> None:
         super().__init__()
-        is_done = [*map(progress.is_done, progress.results_of(lesson))]
+        is_done = list(map(progress.is_done, progress.results_of(lesson)))
         self._index = 0 if all(is_done) else is_done.index(False)
-        self._lesson, self._typed = lesson, ""
+        self._lesson = lesson
+        self._typed = ""
         self._attempt = lesson.attempt(self._index)
         self._attempts = {self._index: self._attempt}
-        self._words, self._abridged, self._reading = Text(), False, False
+        self._words = Text()
+        self._abridged = False  # whether the words leave out the text before the question
+        self._reading = False  # whether the figure is hidden, to make room for the whole text
 
     def body(self) -> ComposeResult:
-        self._dials, self._page = (
-            Dials(self._turn),
-            framed(VerticalScroll(id="page", can_focus=False)),
-        )
+        self._dials = Dials(self._turn)
+        self._page = framed(VerticalScroll(id="page", can_focus=False))
         self._figure = Drawing(self._exhibit, id="exhibit")
         with Container(id="spread"):
             with Vertical(id="leaf"):
@@ -139,7 +139,8 @@ class LessonScreen(Page):
         self._words, self._abridged = self._prose(width, room)
         self._page.display = bool(self._words)
         self._page.styles.max_height = max(room, 3) + 2
-        count = f"page {self._index + 1} of {self._lesson.length}" * (self._lesson.length > 1)
+        pages = self._lesson.length
+        count = f"page {self._index + 1} of {pages}" if pages > 1 else ""
         set_titles(self._page, self.app.context.spelt(printable(attempt.page.title)), count)
         if attempt.open:
             self._page.scroll_end(animate=False)
@@ -149,46 +150,53 @@ class LessonScreen(Page):
         self.redraw()
 
     def _rows_for_figure(self) -> int:
-        size, border = self.size, 2 * self._figure.has_class("pane")
+        size = self.size
+        border = 2 if self._figure.has_class("pane") else 0
         if self._exhibit_shows:
             dials = self._dials.get_content_height(size, size, size.width - 2)
             return self._attempt.exhibit.LEAST_HEIGHT + dials + border
         smallest = draw_diagram(self._attempt.diagram, self.app.context.resized(size.width, 1))
         return len(smallest.split()) + border
 
+    def _below_text(self) -> list[Text]:
+        """The paragraphs that are never left out: the question, the answer, and what follows."""
+        attempt = self._attempt
+        question = Text(printable(attempt.question), "bold")
+        verdict = printable(attempt.verdict)
+        if attempt.open:
+            choices = "".join(f"\n  {printable(each)}" for each in attempt.choices)
+            question.append(Text(choices, "not bold"))
+            below = Text.assemble(("> ", f"bold {BLUE}"), (self._typed, "bold"), (" ", "reverse"))
+            below.append(f"\n{verdict}", "red")
+        else:
+            if question:
+                style = "bold green" if attempt.right else f"bold {BLUE}"
+                question = Text.assemble(question, " ", (verdict, style))
+            below = _marked_up(attempt.after)
+        if attempt.answered:
+            question = Text.assemble((f"{printable(attempt.answered)}  ", "dim"), question)
+        paragraphs = [question, below]
+        if self._at_recap and self._lesson.run:
+            offer = "Press s to start it.", f"bold {BLUE}"
+            paragraphs.append(Text.assemble(offer, (f"  $ {self._lesson.run.command()}", "dim")))
+        return paragraphs
+
     def _prose(self, width: int, room: int) -> tuple[Text, bool]:
         """The fullest version that fits, and whether it leaves out the text before the question."""
-        attempt, spelt = self._attempt, self.app.context.spelt_styled
-        asked = Text(printable(attempt.question), "bold")
-        if attempt.open:
-            asked.append(Text("".join(f"\n  {printable(x)}" for x in attempt.choices), "not bold"))
-            typed = Text.assemble(("> ", f"bold {BLUE}"), (self._typed, "bold"), (" ", "reverse"))
-            rest = [asked, typed.append(f"\n{printable(attempt.verdict)}", "red")]
+        attempt = self._attempt
+        if attempt.open or self._reading or not attempt.question:
+            abridgings = [False]
+        elif self._lesson.length == 1 and attempt.exhibit.IS_FRAMED:
+            abridgings = [True]  # the stepper, when it stands alone, states the problem itself
         else:
-            verdict = printable(attempt.verdict), "bold green" if attempt.right else f"bold {BLUE}"
-            rest = [
-                Text.assemble(asked, " ", verdict) if asked else asked,
-                _marked_up(attempt.after),
-            ]
-        if attempt.answered:
-            rest[0] = Text.assemble((f"{printable(attempt.answered)}  ", "dim"), rest[0])
-        if self._at_recap and self._lesson.run:
-            rest.append(
-                Text.assemble(
-                    ("Press s to start it.", f"bold {BLUE}"),
-                    (f"  $ {self._lesson.run.command()}", "dim"),
-                )
-            )
-        versions = [(gap, True) for gap in ("\n\n", "\n")]
-        if attempt.question and not (attempt.open or self._reading):
-            # The stepper, when it stands alone, states the problem itself.
-            versions *= not (self._lesson.length == 1 and attempt.exhibit.IS_FRAMED)
-            versions += [("\n\n", False), ("\n", False)]
-        for gap, whole in versions:
-            words = Text(gap).join(filter(None, [_marked_up(attempt.text * whole, gap), *rest]))
-            if len(wrapped(spelt(words), width)) <= room:
+            abridgings = [False, True]
+        below = self._below_text()
+        for abridged, gap in itertools.product(abridgings, ["\n\n", "\n"]):
+            paragraphs = below if abridged else [_marked_up(attempt.text, gap), *below]
+            words = Text(gap).join(filter(None, paragraphs))
+            if len(wrapped(self.app.context.spelt_styled(words), width)) <= room:
                 break
-        return words, not whole
+        return words, abridged
 
     def _exhibit(self, context: RenderContext) -> Text:
         attempt = self._attempt
@@ -197,23 +205,20 @@ class LessonScreen(Page):
         figure = attempt.exhibit.draw(context)
         height = len(figure.split())
         stretches = height >= context.height - 1
-        spare = (
-            context.height
-            - (max(_ROOMY_CHART, 2 * context.height // 3) if stretches else height)
-            - 1
-        )
+        if stretches:  # a chart, which can give some rows to the diagram
+            height = max(_ROOMY_CHART, 2 * context.height // 3)
+        spare = context.height - height - 1
         diagram = draw_diagram(attempt.diagram, context.resized(height=max(spare, 1)))
-        above = [centred(diagram, context.width), Text()]
-        if not diagram or len(diagram.split()) > spare or attempt.exhibit.IS_FRAMED:
-            above = []
-        elif stretches:
-            figure = attempt.exhibit.draw(
-                context.resized(height=context.height - len(diagram.split()) - 1)
-            )
+        diagram_height = len(diagram.split())
+        above = []
+        if diagram and diagram_height <= spare and not attempt.exhibit.IS_FRAMED:
+            above = [centred(diagram, context.width), Text()]
+            if stretches:
+                room = context.resized(height=context.height - diagram_height - 1)
+                figure = attempt.exhibit.draw(room)
         if stretches:
             return lines([*above, figure])
-        block = lines([*above, centred(figure, context.width)])
-        return centred(block, 0, context.height)
+        return centred(lines([*above, centred(figure, context.width)]), 0, context.height)
 
     def _outline(self, context: RenderContext) -> Text:
         """The pages, and then what the figures on show mean."""
@@ -222,8 +227,9 @@ class LessonScreen(Page):
             Text(f"{at + 1}. {printable(title)}", f"bold {BLUE}" if at == self._index else "dim")
             for at, title in enumerate(titles)
         ]
-        for name, meaning in self.figures().items() if self._exhibit_shows else ():
-            rows += [Text(), Text.assemble((f"{name}  ", f"bold {ORANGE}"), meaning)]
+        if self._exhibit_shows:
+            for name, meaning in self.figures().items():
+                rows += [Text(), Text.assemble((f"{name}  ", f"bold {ORANGE}"), meaning)]
         return Text("\n").join(rows)
 
     def _hints(self, _: RenderContext) -> Text:
@@ -244,11 +250,12 @@ class LessonScreen(Page):
         attempt = self._attempt
         if attempt.open:
             taken = self._type(event.key, event.character or "")
-        elif not (taken := self._dials.offer(event)):
-            taken = event.key in attempt.exhibit.ACTIONS
-            if taken:
+        else:
+            taken = self._dials.offer(event)
+            if not taken and event.key in attempt.exhibit.ACTIONS:
                 attempt.exhibit.act(event.key)
                 self._show()
+                taken = True
         if taken:
             event.stop()
             event.prevent_default()
@@ -259,7 +266,7 @@ class LessonScreen(Page):
             self._show()
 
     def _type(self, key: str, character: str) -> bool:
-        """The screen's own letters keep their meaning, as no answer holds them."""
+        """Whether the key went into the answer. The screen's own keys do not: none needs them."""
         if key == "enter":
             self._attempt.answer(self._typed)
             self._typed = ""
@@ -279,7 +286,8 @@ class LessonScreen(Page):
         self._index = max(self._index + by, 0)
         if self._index not in self._attempts:
             self._attempts[self._index] = self._lesson.attempt(self._index)
-        self._attempt, self._typed = self._attempts[self._index], ""
+        self._attempt = self._attempts[self._index]
+        self._typed = ""
         self._reading = False
         self._page.scroll_home(animate=False)
         self._show()

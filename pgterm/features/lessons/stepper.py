@@ -13,7 +13,8 @@ from pgterm.ui.worksheet import ProbabilityBars, Stage, Term, Worksheet, factor,
 NAMES = string.ascii_uppercase
 STAGES = 7
 
-_MOST_ACTIONS, _MOST_RECALLED = 6, 4
+_MOST_ACTIONS = 6
+_MOST_RECALLED = 4
 
 
 def _softmax_of(logits: list[float], action: int, result: float) -> str:
@@ -23,8 +24,10 @@ def _softmax_of(logits: list[float], action: int, result: float) -> str:
 
 
 def _stages(update: Update) -> list[Stage]:
-    a, other, p, grads = update.action, update.other, update.probabilities, update.grads
-    taken, advantage = NAMES[a], update.episode_return - update.baseline
+    a, other = update.action, update.other
+    p, grads = update.probabilities, update.grads
+    taken = NAMES[a]
+    advantage = update.episode_return - update.baseline
     if update.deltas[a]:
         side, change = ("above", "more") if update.deltas[a] > 0 else ("below", "less")
         outcome = f"The return was {side} the baseline, so {taken} became {change} likely."
@@ -32,48 +35,52 @@ def _stages(update: Update) -> list[Stage]:
         outcome = f"{'α (G − b)' if grads[a] else '1 − π'} is 0, so nothing moves."
     step = f"{plain(update.alpha)} × {factor(advantage)}"
     episode_return = plain(update.episode_return)
+
+    def under_action(text: str) -> list[str]:
+        return [text if each == a else "" for each in range(len(p))]
+
     return [
         Stage(
             "logits θ",
-            [*map(plain, update.logits)],
+            [plain(x) for x in update.logits],
             [],
             "The policy keeps one score, or logit, for each action. These are what learning "
             "changes. Only their differences matter.",
         ),
         Stage(
             "softmax π",
-            [*map(plain, p)],
+            [plain(x) for x in p],
             [f"π({taken}) = e^θ({taken}) / Σ e^θ", f"= {_softmax_of(update.logits, a, p[a])}"],
             "The softmax turns the logits into probabilities that add up to 1.",
         ),
         Stage(
             "action taken",
-            ["●" * (each == a) for each in range(len(p))],
+            under_action("●"),
             [f"{taken} was drawn, with π = {plain(p[a])}"],
             "Only this action's outcome is seen. The others were not tried.",
         ),
         Stage(
             "return G",
-            [episode_return * (each == a) for each in range(len(p))],
+            under_action(episode_return),
             [f"G − b = {episode_return} − {factor(update.baseline)} = {plain(advantage)}"],
             "The return, less any baseline b, says how far to go, and which way.",
         ),
         Stage(
             f"∇ ln π({taken})",
-            [*map(signed, grads)],
+            [signed(x) for x in grads],
             [",  ".join(f"{int(i == a)} − {plain(p[i])} = {signed(grads[i])}" for i in (a, other))],
             "For a softmax, the gradient is 1 − π for the action taken and −π for each other. "
             "A rare action's logit moves the most.",
         ),
         Stage(
             "change in θ",
-            [*map(signed, update.deltas)],
+            [signed(x) for x in update.deltas],
             [f"{step} × {factor(grads[i])} = {signed(update.deltas[i])}" for i in (a, other)],
             "Multiply the three terms. What one logit gains, the others lose.",
         ),
         Stage(
             "new π",
-            [*map(plain, update.new_probabilities)],
+            [plain(x) for x in update.new_probabilities],
             [_softmax_of(update.new_logits, a, update.new_probabilities[a])],
             outcome,
         ),
@@ -81,7 +88,7 @@ def _stages(update: Update) -> list[Stage]:
 
 
 def _rule(update: Update, actions: list[int], theta: str) -> list[Term]:
-    """With the numbers of these actions."""
+    """The update rule, with the numbers of these actions filled in."""
 
     def numbers(values: list[float], sign: str = "") -> str:
         shown = ", ".join(f"{values[each] + 0.0:{sign}.3g}" for each in actions).replace("-", "−")
@@ -103,19 +110,20 @@ def _rule(update: Update, actions: list[int], theta: str) -> list[Term]:
 
 def worksheet(update: Update, title: str = "One REINFORCE update") -> Worksheet:
     """The update's problem, its rule and its seven stages."""
-    a, count = update.action, len(update.logits)
-    baseline = f", and the baseline is {plain(update.baseline)}" * bool(update.baseline)
+    a = update.action
+    count = len(update.logits)
+    baseline = f", and the baseline is {plain(update.baseline)}" if update.baseline else ""
     problem = (
         f"The policy took {NAMES[a]}, with probability {plain(update.probabilities[a])}. The "
         f"episode returned {plain(update.episode_return)}{baseline}. α = {plain(update.alpha)}."
     )
-    rules = [_rule(update, [*range(count)], "θ"), _rule(update, [a], f"θ({NAMES[a]})")]
-    names = [*NAMES[:count]]
+    rules = [_rule(update, list(range(count)), "θ"), _rule(update, [a], f"θ({NAMES[a]})")]
+    names = list(NAMES[:count])
     bars = ProbabilityBars(names, update.probabilities, update.new_probabilities, a, STAGES)
     return Worksheet(title, problem, rules, names, _stages(update), a, bars.draw)
 
 
-class Simulator(Staged):
+class Stepper(Staged):
     """One REINFORCE update, a stage at a time. Another can be chained onto it."""
 
     STAGES = STAGES
@@ -150,17 +158,21 @@ class Simulator(Staged):
         self.values[name] = value
         if name in ("prob", "actions"):
             self.restart()
+        self.values["taken"] = min(self["taken"], self["actions"] - 1)
         self._follow_logits()
 
     def _follow_logits(self) -> None:
-        self.values["taken"] = min(self["taken"], self["actions"] - 1)
         self.values["prob"] = softmax(self._logits)[int(self["taken"])]
 
     @property
     def update(self) -> Update:
-        """The update that the dials describe."""
-        figures = self["episode_return"], self["alpha"], self["baseline"]
-        return reinforce_step(self._logits, int(self["taken"]), *figures)
+        return reinforce_step(
+            self._logits,
+            int(self["taken"]),
+            self["episode_return"],
+            self["alpha"],
+            self["baseline"],
+        )
 
     def act(self, key: str) -> None:
         stage = self["stage"]
@@ -175,12 +187,15 @@ class Simulator(Staged):
             super().act(key)
 
     def facts(self) -> dict[str, float]:
-        """After the update's own figures come the results of the usual slips."""
         update = self.update
-        figures, alpha, p = update.figures(), update.alpha, self["prob"]
-        gain, delta = update.episode_return - update.baseline, figures["chosen_delta"]
-        alone = [logit + delta * (i == update.action) for i, logit in enumerate(update.logits)]
+        figures = update.figures()
+        alpha, p = update.alpha, self["prob"]
+        gain = update.episode_return - update.baseline
+        delta = update.deltas[update.action]
+        alone = list(update.logits)
+        alone[update.action] += delta
         return figures | {
+            # What the usual slips give.
             "with_p": alpha * gain * p,
             "without_alpha": gain * (1 - p),
             "without_slope": alpha * gain,
@@ -193,7 +208,8 @@ class Simulator(Staged):
         }
 
     def worksheet(self) -> Worksheet:
-        update, title = self.update, "One REINFORCE update"
+        update = self.update
+        title = "One REINFORCE update"
         if earlier := self._earlier[-_MOST_RECALLED:]:
             before = [softmax(logits)[update.action] for logits, _ in earlier]
             chain = " → ".join(f"{p:.3f}" for p in [*before, self["prob"]])
@@ -211,14 +227,14 @@ class Episode(Staged):
     _STATES, _TAKEN, _REWARDS = ("start", "next", "last"), "ABA", (3, 0, 1)
 
     def worksheet(self) -> Worksheet:
-        rewards = [*map(plain, self._REWARDS)]
-        so_far = [*map(plain, itertools.accumulate(self._REWARDS))]
+        rewards = [plain(x) for x in self._REWARDS]
+        so_far = [plain(x) for x in itertools.accumulate(self._REWARDS)]
         rule = [Term("G", so_far[-1], known_from=4, lit_at=(4,))]
         for sign, index, reward in zip("=++", "₀₁₂", rewards, strict=True):
             rule += [Term(sign), Term(f"r{index}", reward, known_from=3, lit_at=(3,))]
         stages = [
-            Stage("state", [*self._STATES], [], "The agent sees where it is."),
-            Stage("action", [*self._TAKEN], [], "It draws an action from its policy."),
+            Stage("state", list(self._STATES), [], "The agent sees where it is."),
+            Stage("action", list(self._TAKEN), [], "It draws an action from its policy."),
             Stage("reward", rewards, [], "The world pays it, and moves on to the next state."),
             Stage("sum so far", so_far, [" + ".join(rewards)], "The last sum is the return."),
         ]
@@ -226,7 +242,7 @@ class Episode(Staged):
         return Worksheet("One episode", "The agent took three steps.", [rule], steps, stages)
 
 
-class RandomUpdate(Simulator):
+class RandomUpdate(Stepper):
     """A new exercise each time, in round numbers that tell the slips apart."""
 
     def __init__(self, **settings: float) -> None:

@@ -22,6 +22,7 @@ from pgterm.ui.render import RenderContext
 
 _PROB = Dial("prob", "π(A)", 0.5, 0.05, 0.95, 0.05)
 _MOST_SAMPLES = 20_000
+_NUDGE = 1e-5
 
 
 class Trajectory(NamedTuple):
@@ -36,18 +37,15 @@ class Trajectory(NamedTuple):
 
     def grads(self, prob: float) -> list[float]:
         """The gradient of each step's log-probability, along θ."""
-        return [(action == "A") - prob for action in self.actions]
+        return [1 - prob if action == "A" else -prob for action in self.actions]
 
     def to_go(self, discount: float = 1) -> list[float]:
-        """The reward-to-go at each step."""
         return weighted_sums(self.rewards, discount)
 
     def estimate(self, prob: float, advantages: Sequence[float]) -> float:
         """Σ_t Â_t ∇log π(a_t), given each step's advantage."""
-        return sum(
-            gradient * advantage
-            for gradient, advantage in zip(self.grads(prob), advantages, strict=True)
-        )
+        steps = zip(self.grads(prob), advantages, strict=True)
+        return sum(gradient * advantage for gradient, advantage in steps)
 
 
 class Moments(NamedTuple):
@@ -64,14 +62,16 @@ def moments(paths: Sequence[Trajectory], prob: float, of: Callable[[Trajectory],
     return Moments(mean, math.sqrt(variance))
 
 
+def slope_by_nudging(function: Callable[[float], float], prob: float) -> float:
+    """The slope along θ of a function of π(A), by finite differences and not by any theorem."""
+    theta = math.log(prob / (1 - prob))
+    low, high = (function(1 / (1 + math.exp(-at))) for at in (theta - _NUDGE, theta + _NUDGE))
+    return (high - low) / (2 * _NUDGE)
+
+
 def true_gradient(paths: Sequence[Trajectory], prob: float, discount: float = 1) -> float:
-    """dJ/dθ by nudging θ, which owes nothing to the log-derivative trick."""
-    theta, nudge = math.log(prob / (1 - prob)), 1e-5
-    low, high = (
-        moments(paths, 1 / (1 + math.exp(-at)), lambda path: path.to_go(discount)[0]).mean
-        for at in (theta - nudge, theta + nudge)
-    )
-    return (high - low) / (2 * nudge)
+    """dJ/dθ, where J is the expected discounted return."""
+    return slope_by_nudging(lambda p: moments(paths, p, lambda x: x.to_go(discount)[0]).mean, prob)
 
 
 # B takes 1 and ends it. A leads to a second choice, where A pays 4 and B nothing.
@@ -99,16 +99,14 @@ def theorem_terms(
 
 def delayed(steps: int) -> list[Trajectory]:
     """Every episode of a task whose steps pay 1, and 2 more if the action before was A."""
-    return [
-        Trajectory(
-            "".join(actions), tuple(1 + 2 * (before == "A") for before in ("B", *actions[:-1]))
-        )
-        for actions in itertools.product("AB", repeat=steps)
-    ]
+    paths = []
+    for actions in itertools.product("AB", repeat=steps):
+        rewards = [3 if before == "A" else 1 for before in actions[:-1]]
+        paths.append(Trajectory("".join(actions), (1, *rewards)))
+    return paths
 
 
 def sample_trajectory(paths: Sequence[Trajectory], prob: float, rng: random.Random) -> Trajectory:
-    """One episode, drawn by its probability."""
     return rng.choices(paths, [path.probability(prob) for path in paths])[0]
 
 
@@ -116,9 +114,11 @@ def bandit_run(
     returns: tuple[float, float], alpha: float, baseline: float, episodes: int, run: int
 ) -> list[float]:
     """The first action's probability before each episode, and after the last."""
-    rng, logits, probs = random.Random(run), [0.0, 0.0], [0.5]
+    rng = random.Random(run)
+    logits = [0.0, 0.0]
+    probs = [0.5]
     for _ in range(episodes):
-        action = int(rng.random() >= probs[-1])
+        action = 0 if rng.random() < probs[-1] else 1
         update = reinforce_step(logits, action, returns[action], alpha, baseline)
         logits = update.new_logits
         probs.append(update.new_probabilities[0])
@@ -140,7 +140,8 @@ class Fork(Exhibit):
     }
 
     def restart(self) -> None:
-        self._rng, self._samples = random.Random(0), list[float]()
+        self._rng = random.Random(0)
+        self._samples: list[float] = []
         self._sample(30)
 
     def _update(self, path: Trajectory) -> float:
@@ -165,55 +166,41 @@ class Fork(Exhibit):
         }
 
     def draw(self, context: RenderContext) -> Text:
-        p, gradient = self["prob"], true_gradient(FORK, self["prob"])
-        truth = "true gradient", gradient
+        p = self["prob"]
+        gradient = true_gradient(FORK, p)
+        if self["view"] == 2:
+            return self._running_mean(gradient, context)
+        rows = []
         if self["view"] == 0:
-            headings = (
-                "episode",
-                "probability P",
-                "return G",
-                context.spelt("∇ ln P"),
-                "estimate",
-                context.spelt("P × estimate"),
-            )
-            rows = [
-                (
-                    " then ".join(path.actions),
-                    [
-                        path.probability(p),
-                        sum(path.rewards),
-                        sum(path.grads(p)),
-                        self._update(path),
-                        path.probability(p) * self._update(path),
-                    ],
-                )
-                for path in FORK
-            ]
-        elif self["view"] == 1:
-            headings = "state", "probability", "Q(A)", "Q(B)", context.spelt("∇π(A)"), "term"
-            rows = [
-                (
-                    f"after {state}" if state else "start",
-                    [probability, a, b, p * (1 - p), probability * p * (1 - p) * (a - b)],
-                )
-                for state, (probability, a, b) in theorem_terms(FORK, p).items()
-            ]
+            headings = "episode", "probability P", "return G", "∇ ln P", "estimate", "P × estimate"
+            for path in FORK:
+                chance, estimate = path.probability(p), self._update(path)
+                row = [chance, sum(path.rewards), sum(path.grads(p)), estimate, chance * estimate]
+                rows.append((" then ".join(path.actions), row))
         else:
-            count = np.arange(1, len(self._samples) + 1)
-            means = np.cumsum(self._samples) / count
-            series = [Series("mean of the sampled estimates", count, means)]
-            chart = line_chart(
-                series,
-                context.resized(height=context.height - 1),
-                x_label="episodes",
-                y_range=(gradient - 1, gradient + 1),
-                level=Level("true gradient", gradient),
-            )
-            return lines([chart.text, readout((f"mean of {len(count)}", means[-1]), truth)])
-        total = sum(figures[-1] for _, figures in rows)
+            headings = "state", "probability", "Q(A)", "Q(B)", "∇π(A)", "term"
+            for state, (chance, with_a, with_b) in theorem_terms(FORK, p).items():
+                term = chance * p * (1 - p) * (with_a - with_b)
+                row = [chance, with_a, with_b, p * (1 - p), term]
+                rows.append((f"after {state}" if state else "start", row))
+        table = figures_table([context.spelt(each) for each in headings], rows)
+        total = sum(row[-1] for _, row in rows)
         return lines(
-            [figures_table(headings, rows), "", readout(("last column's sum", total), truth)]
+            [table, "", readout(("last column's sum", total), ("true gradient", gradient))]
         )
+
+    def _running_mean(self, gradient: float, context: RenderContext) -> Text:
+        count = np.arange(1, len(self._samples) + 1)
+        means = np.cumsum(self._samples) / count
+        chart = line_chart(
+            [Series("mean of the sampled estimates", count, means)],
+            context.resized(height=context.height - 1),
+            x_label="episodes",
+            y_range=(gradient - 1, gradient + 1),
+            level=Level("true gradient", gradient),
+        )
+        said = readout((f"mean of {len(count)}", means[-1]), ("true gradient", gradient))
+        return lines([chart.text, said])
 
 
 class DelayedCredit(Exhibit):
@@ -234,7 +221,8 @@ class DelayedCredit(Exhibit):
     }
 
     def restart(self) -> None:
-        self._paths, self._rng = delayed(int(self["steps"])), random.Random(1)
+        self._paths = delayed(int(self["steps"]))
+        self._rng = random.Random(1)
         self.act("space")
 
     def act(self, key: str) -> None:
@@ -261,7 +249,9 @@ class DelayedCredit(Exhibit):
 
     def draw(self, context: RenderContext) -> Text:
         path, p = self._path, self["prob"]
-        names = ["whole return", "reward-to-go", "to-go, weighted"][: 2 + (self["discount"] < 1)]
+        names = ["whole return", "reward-to-go"]
+        if self["discount"] < 1:
+            names.append("to-go, weighted")
         advantages = dict(zip(names, self._advantages().values(), strict=False))
         episode = [("reward", path.rewards), (context.spelt("∇ ln π"), path.grads(p))]
         episode += [(name, advantage(path)) for name, advantage in advantages.items()][:2]

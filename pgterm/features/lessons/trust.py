@@ -57,7 +57,8 @@ class TrustRegion(Exhibit):
         }
 
     def draw(self, context: RenderContext) -> Text:
-        steps, facts = np.linspace(_STEP.low, _STEP.high, 161), self.facts()
+        steps = np.linspace(_STEP.low, _STEP.high, 161)
+        facts = self.facts()
         series = [
             Series("F × step² / 2", steps, facts["fisher"] * steps**2 / 2, look=1),
             Series("true KL", steps, [kl_after(self["prob"], each) for each in steps], look=0),
@@ -70,12 +71,9 @@ class TrustRegion(Exhibit):
             level=Level("limit δ", self["limit"]),
             cursor=self["step"],
         )
-        figures = (
-            ("KL", facts["kl"]),
-            ("F", facts["fisher"]),
-            ("TRPO's step", facts["longest_step"]),
-        )
-        return lines([chart.text, readout(*figures)])
+        step = facts["longest_step"]
+        said = readout(("KL", facts["kl"]), ("F", facts["fisher"]), ("TRPO's step", step))
+        return lines([chart.text, said])
 
 
 class Group(Exhibit):
@@ -91,7 +89,7 @@ class Group(Exhibit):
     }
 
     def _rows(self) -> dict[str, list[float]]:
-        returns = [*self.values.values()]
+        returns = list(self.values.values())
         return {
             "rloo": leave_one_out(returns),
             "others": [g - a for g, a in zip(returns, leave_one_out(returns), strict=True)],
@@ -103,13 +101,13 @@ class Group(Exhibit):
         facts = {
             f"{name}_{n}": x for name, row in self._rows().items() for n, x in enumerate(row, 1)
         }
-        returns = [*self.values.values()]
+        returns = list(self.values.values())
         return facts | {"by_sample_std_2": facts["centred_2"] / (statistics.stdev(returns) or 1)}
 
     def draw(self, context: RenderContext) -> Text:
         figures = self._rows()
         rows = [
-            ("return G", [*self.values.values()]),
+            ("return G", list(self.values.values())),
             ("mean of the others", figures["others"]),
             ("RLOO's advantage", figures["rloo"]),
             ("G less the group's mean", figures["centred"]),
