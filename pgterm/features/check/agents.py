@@ -1,4 +1,4 @@
-"""What a method needs in place of its agent: γ and λ, and for CS 285's a critic and a batch."""
+"""A stand-in for the `self` of a student's method: γ and λ, and for CS 285's agents a critic."""
 
 import inspect
 import statistics
@@ -72,7 +72,7 @@ def stand_in_for_self(
     agent = object.__new__(owner) if isinstance(owner, type) else types.SimpleNamespace()
     values = case.values[:-1]
     # Any predictions rescale to equal values, and a student may divide by their deviation.
-    predictions = _standardised(values if len({*values}) > 1 else [*range(len(values))])
+    predictions = _standardised(values if len(set(values)) > 1 else list(range(len(values))))
     critics = {"critic": _Critic(as_critics(values)), "actor": _Critic(as_critics(predictions))}
     vars(agent).update(_SWITCHES | critics | settings)
     return agent

@@ -16,7 +16,7 @@ from pgterm.ui.render import spelt_out
 from pgterm.ui.words import count, counted, number, printable
 
 if TYPE_CHECKING:
-    from pgterm.features.check.environment import Look
+    from pgterm.features.check.environment import EnvironmentReport
     from pgterm.features.check.marking import Report
 
 _MOST_NAMED = 6
@@ -42,9 +42,9 @@ examples:
 
 
 def add_check_arguments(parser: Parser) -> None:
-    """Add the arguments of `pgterm check`."""
     parser.usage = "pgterm check FILE[:FUNCTION] [--like NAME] | pgterm check --env ID"
-    parser.epilog, parser.formatter_class = _SIGNATURES, argparse.RawDescriptionHelpFormatter
+    parser.epilog = _SIGNATURES
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
     parser.add_argument(
         "function",
         nargs="?",
@@ -54,7 +54,7 @@ def add_check_arguments(parser: Parser) -> None:
     parser.add_argument(
         "--like",
         type=lambda name: name.lower().replace("_", "-"),
-        choices=[*EXERCISES],
+        choices=list(EXERCISES),
         metavar="NAME",
         help=f"what it should compute, if its name does not say: {', '.join(EXERCISES)}",
     )
@@ -71,16 +71,17 @@ def run_check(arguments: argparse.Namespace) -> int:
     if not arguments.function or arguments.env or arguments.env_arg or arguments.wrapper:
         raise UsageError("give a Python file, or FILE:FUNCTION; or else only an --env")
     with output.results_only() as results:
-        reports = [*_reports(arguments.function, arguments.like)]
+        reports = list(_reports(arguments.function, arguments.like))
         for index, report in enumerate(reports):
-            if index and not (arguments.json or (report.agrees and reports[index - 1].agrees)):
+            both_agree = report.agrees and reports[index - 1].agrees
+            if index and not arguments.json and not both_agree:
                 print(file=results)
             _print(report, _about_function(report), arguments, results)
     return 0 if all(report.agrees for report in reports) else 1
 
 
 def _reports(typed: str, like: str | None) -> Iterator["Report"]:
-    """One for a function, or one for each that a file or a class has."""
+    """A report on the function that was named, or on each one of a file or a class."""
     from pgterm.features.check.finding import exercises_for, functions_in, module_of
     from pgterm.features.check.marking import Unsuited, mark
 
@@ -100,7 +101,8 @@ def _reports(typed: str, like: str | None) -> Iterator["Report"]:
         return
 
     is_any_checked = False
-    for name, function in functions_in(found, module) if isclass(found) or not own else ():
+    functions = functions_in(found, module) if isclass(found) or not own else ()
+    for name, function in functions:
         if likes := [each for each in exercises_for(name) if like in (each, None)]:
             try:
                 yield best_report(function, name, likes)
@@ -117,21 +119,24 @@ def _reports(typed: str, like: str | None) -> Iterator["Report"]:
 
 
 def _check_environment(arguments: argparse.Namespace) -> int:
-    from pgterm.features.check.environment import look_at
+    from pgterm.features.check.environment import check_environment
 
     given = {k: x for text in arguments.env_arg for k, x in read_option("env_args", text).items()}
     config = configure(env=arguments.env, env_args=given, wrappers=arguments.wrapper)
     output.explain_compiling()
     with output.results_only() as results:
-        look = look_at(config)
-        _print(look, _about_environment(look), arguments, results)
-    return 1 if look.fault else 0
+        report = check_environment(config)
+        _print(report, _about_environment(report), arguments, results)
+    return 1 if report.fault else 0
 
 
 def _print(record: Any, words: Iterator[str], arguments: argparse.Namespace, results: Any) -> None:
+    if arguments.json:
+        print(output.json_line(record), file=results, flush=True)
+        return
     spelt = spelt_out if output.only_ascii(arguments.ascii) else str
-    for line in [output.json_line(record)] if arguments.json else map(printable, map(spelt, words)):
-        print(line, file=results, flush=True)
+    for line in words:
+        print(printable(spelt(line)), file=results, flush=True)
 
 
 def _shown(value: Any) -> str:
@@ -143,7 +148,8 @@ def _shown(value: Any) -> str:
 def _about_function(report: "Report") -> Iterator[str]:
     if report.agrees:
         yield f"{report.function} agrees with {report.like} on all {report.cases} cases."
-        yield from filter(None, [report.advice])
+        if report.advice:
+            yield report.advice
         return
     failed = f"{report.failed} of {report.cases} cases"
     yield f"{report.function} differs from {report.like} on {failed}."
@@ -157,25 +163,25 @@ def _about_function(report: "Report") -> Iterator[str]:
         yield from report.advice.splitlines()
 
 
-def _about_environment(look: "Look") -> Iterator[str]:
-    if look.fault:
-        yield f"{look.env} cannot train: {look.fault}"
+def _about_environment(report: "EnvironmentReport") -> Iterator[str]:
+    if report.fault:
+        yield f"{report.env} cannot train: {report.fault}"
     else:
-        means = look.means or 0
-        kinds = {"continuous action": means, "discrete action": (look.outputs or 0) - means}
-        mask = ", under an action mask" * bool(look.masked)
-        yield f"{look.env} can train."
-        inputs = counted(look.inputs or 0, "input")
+        means = report.means or 0
+        kinds = {"continuous action": means, "discrete action": (report.outputs or 0) - means}
+        mask = ", under an action mask" if report.masked else ""
+        yield f"{report.env} can train."
+        inputs = counted(report.inputs or 0, "input")
         outputs = " and ".join(counted(number, kind) for kind, number in kinds.items() if number)
-        speed = count(look.steps_per_second or 0)
+        speed = count(report.steps_per_second or 0)
         yield f"  policy      {inputs}, {outputs}{mask}"
-        yield f"  layers      {look.layers}"
-        yield f"  time limit  {look.time_limit:,} steps"
-        yield f"  speed       {speed} steps/s, on the {look.stepper} stepper"
+        yield f"  layers      {report.layers}"
+        yield f"  time limit  {report.time_limit:,} steps"
+        yield f"  speed       {speed} steps/s, on the {report.stepper} stepper"
         yield (
-            f"  untrained   a mean return of {number(look.mean_return)} in "
-            f"{number(look.mean_length)} steps, over {counted(look.episodes or 0, 'episode')}"
+            f"  untrained   a mean return of {number(report.mean_return)} in "
+            f"{number(report.mean_length)} steps, over {counted(report.episodes or 0, 'episode')}"
         )
-        if look.info:
-            yield f"  info        {', '.join(look.info)}"
-    yield from look.remarks
+        if report.info:
+            yield f"  info        {', '.join(report.info)}"
+    yield from report.remarks

@@ -1,4 +1,4 @@
-"""An environment check at an environment: what training would make of it, with nothing saved."""
+"""`pgterm check --env`: what training would make of an environment, with nothing saved."""
 
 import contextlib
 
@@ -14,7 +14,7 @@ from pgterm.training.shapes import reading_of
 from pgterm.training.trainer import Trainer
 
 
-class Look(msgspec.Struct, tag="environment"):
+class EnvironmentReport(msgspec.Struct, tag="environment"):
     """What --json prints. With a `fault`, the figures after it are missing."""
 
     env: str
@@ -35,7 +35,7 @@ class Look(msgspec.Struct, tag="environment"):
     info: list[str] = []
 
 
-def look_at(config: RunConfig) -> Look:
+def check_environment(config: RunConfig) -> EnvironmentReport:
     """Open the environment as training does, and play one batch with an untrained policy."""
     remarks: list[str] = []
     try:
@@ -44,12 +44,12 @@ def look_at(config: RunConfig) -> Look:
             trainer.play(0, 1)  # so that no compiling is timed
             batch = trainer.collect()
     except (InterfaceFault, RunError) as error:
-        return Look(config.env, remarks, failed_with(error).error)
+        return EnvironmentReport(config.env, remarks, failed_with(error).error)
     if env.spaces.picture:
         remarks.append(f"The observation is {reading_of(env.spaces)}.")
     if not batch.rollout.rewards.any():
         remarks.append("Every reward was 0. Nothing is learnt until some episode finds another.")
-    return Look(
+    return EnvironmentReport(
         config.env,
         remarks,
         inputs=env.spaces.inputs,
@@ -64,5 +64,5 @@ def look_at(config: RunConfig) -> Look:
         mean_return=float(batch.returns.mean()),
         mean_length=float(batch.lengths.mean()),
         steps_per_second=len(batch.rollout.rewards) / batch.seconds,
-        info=[*(batch.info or ())],
+        info=list(batch.info or ()),
     )

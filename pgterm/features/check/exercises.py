@@ -40,15 +40,18 @@ class Exercise(NamedTuple):
 
 def _sums(terms: Numbers, factor: float, dones: list[bool]) -> Numbers:
     """Σ_l factorˡ terms[t + l], as far as the end of step t's episode."""
-    sums, onward = [0.0] * len(terms), 0.0
+    sums = [0.0] * len(terms)
+    onward = 0.0
     for t in reversed(range(len(terms))):
-        onward = sums[t] = terms[t] + factor * onward * (not dones[t])
+        if dones[t]:
+            onward = 0.0
+        onward = sums[t] = terms[t] + factor * onward
     return sums
 
 
 def _times(dones: list[bool]) -> list[int]:
     """Each step's time within its episode."""
-    return [*itertools.accumulate(dones[:-1], lambda t, done: 0 if done else t + 1, initial=0)]
+    return list(itertools.accumulate(dones[:-1], lambda t, done: 0 if done else t + 1, initial=0))
 
 
 def _to_go(case: Case) -> Numbers:
@@ -69,7 +72,7 @@ def _from_the_start(sums: Numbers, factor: float, dones: list[bool]) -> Numbers:
 
 
 def _next(numbers: Numbers, dones: list[bool]) -> Numbers:
-    return [each * (not done) for each, done in zip([*numbers[1:], 0.0], dones, strict=True)]
+    return [0.0 if done else each for each, done in zip([*numbers[1:], 0.0], dones, strict=True)]
 
 
 _START = "discounting from the episode's start"
@@ -188,18 +191,21 @@ _MOST_SLIPS = 4
 def _gae(case: Case, slips: Container[str] = ()) -> Numbers:
     """GAE, or what a function with these slips computes."""
     dones = (_late(case) if "late" in slips else case).dones
-    dones = [not each for each in dones] if "inverted" in slips else dones
+    if "inverted" in slips:
+        dones = [not each for each in dones]
     values = [*case.values[:-1], 0.0] if "no bootstrap" in slips else case.values
     gamma = 1.0 if "undiscounted" in slips else case.gamma
     errors = [
-        reward + gamma * after * (not done or "terminal" in slips) - value
+        reward - value if done and "terminal" not in slips else reward + gamma * after - value
         for reward, done, value, after in zip(case.rewards, dones, values, values[1:], strict=False)
     ]
     if "no last" in slips:
         errors[-1] = 0.0
     fade = (1 if "no γ" in slips else case.gamma) * (1 if "no λ" in slips else case.lam)
-    fade *= "errors" not in slips
-    stops, order = _never(case) if "leak" in slips else dones, -1 if "forwards" in slips else 1
+    if "errors" in slips:
+        fade = 0
+    stops = _never(case) if "leak" in slips else dones
+    order = -1 if "forwards" in slips else 1
     result = _sums(errors[::order], fade, stops[::order])[::order]
     if "start" in slips:
         result = _from_the_start(result, fade, stops)
@@ -250,37 +256,42 @@ EXERCISES = {
         "Σ_l (γλ)^l δ_{t+l} at each step t, where δ_t = r_t + γ V(s_{t+1}) − V(s_t), and nothing "
         "follows a step whose dones[t] is true (lesson 5 explains it)",
         _gae,
-        [*_gae_mistakes()],
+        list(_gae_mistakes()),
     ),
 }
 
 
-# What can befall the list itself, beside any mistake in its numbers.
-_SHORT = "a list one short", "There should be a number for every step, and the {} one's is missing."
+# Mistakes in the list's order or length, which may come on top of one in its numbers.
+_MISSING = "There should be a number for every step, and the {} one's is missing."
 LIST_SLIPS: list[tuple[str, str, Callable[[Numbers], Numbers]]] = [
     ("reversed", "The list was built backwards, and never turned round.", lambda x: x[::-1]),
-    (_SHORT[0], _SHORT[1].format("last"), lambda x: x[:-1]),
-    (_SHORT[0], _SHORT[1].format("first"), lambda x: x[1:]),
+    ("a list one short", _MISSING.format("last"), lambda x: x[:-1]),
+    ("a list one short", _MISSING.format("first"), lambda x: x[1:]),
     ("a list one too long", "The 0 that the sum started from is still on it.", lambda x: [*x, 0.0]),
 ]
 
 
 def cases(with_dones: bool, with_last_value: bool) -> Iterator[Case]:
-    """The smallest come first, in numbers that can be worked by hand.
+    """The cases to try. The smallest come first, in numbers that can be worked by hand.
 
     A function that takes no last value is given only whole episodes, and one that takes
     a last value but no dones only a part that goes on.
     """
     rewards, values = [1.0, 2.0, 4.0, 8.0], [10.0, 20.0, 40.0, 80.0, 160.0]
-    endings = [True] if not with_last_value else [True, False] if with_dones else [False]
+    inner_dones = [False, True] if with_dones else [False]
+    last_dones = [True]
+    if with_last_value:
+        last_dones = [True, False] if with_dones else [False]
+
+    def known(values: Numbers) -> Numbers:
+        return values if with_last_value else [*values[:-1], 0.0]
+
     for length in range(1, len(rewards) + 1):
-        for inner in itertools.product([False, True][: 1 + with_dones], repeat=length - 1):
-            for last in endings:
-                known = [*values[:length], values[length] * with_last_value]
-                yield Case(rewards[:length], [*inner, last], known, 0.5, 0.8)
-    dice = random.Random(0)
+        for inner in itertools.product(inner_dones, repeat=length - 1):
+            for last in last_dones:
+                yield Case(rewards[:length], [*inner, last], known(values[: length + 1]), 0.5, 0.8)
+    rng = random.Random(0)
     for length, gamma, lam in itertools.product((2, 5, 40), (1.0, 0.9, 0.6), (1.0, 0.95, 0.0)):
-        drawn = [round(dice.uniform(-2, 2), 1) for _ in range(2 * length + 1)]
-        dones = [with_dones and dice.random() < 0.2 for _ in range(length - 1)]
-        known = [*drawn[length:-1], drawn[-1] * with_last_value]
-        yield Case(drawn[:length], [*dones, endings[0]], known, gamma, lam)
+        drawn = [round(rng.uniform(-2, 2), 1) for _ in range(2 * length + 1)]
+        dones = [with_dones and rng.random() < 0.2 for _ in range(length - 1)]
+        yield Case(drawn[:length], [*dones, last_dones[0]], known(drawn[length:]), gamma, lam)

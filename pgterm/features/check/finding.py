@@ -24,7 +24,7 @@ _NAMED_FOR = {
 
 
 def module_of(place: str) -> ModuleType:
-    """What a path or a module's name holds."""
+    """Import a module, given its path or its name."""
     file = Path(place).expanduser()
     if file.suffix == ".py" and file.is_file():
         return _import_file(file.resolve())
@@ -34,10 +34,10 @@ def module_of(place: str) -> ModuleType:
 
 
 def _import_file(file: Path) -> ModuleType:
-    """What it imports of its own is found in the folders above it, as cs285 is."""
+    """Import a file. Its own packages, such as cs285, are looked for in the folders above it."""
     with importing(file.name):
         imported = re.findall(r"(?m)^\s*(?:from|import)\s+(\w+)", file.read_text("latin-1"))
-        own = {*imported} - sys.stdlib_module_names
+        own = set(imported) - sys.stdlib_module_names
         sys.path[:0] = [
             str(folder)
             for folder in file.parents
@@ -54,7 +54,7 @@ def _import_file(file: Path) -> ModuleType:
 
 
 def functions_in(owner: Any, module: ModuleType) -> Iterator[tuple[str, Callable[..., Any]]]:
-    """Those that a module or one of its classes defines, with the methods of its classes."""
+    """The functions of a module or a class, by name. A module's include its classes' methods."""
     for name in vars(owner):
         member = getattr(owner, name, None)
         if getattr(member, "__module__", None) != module.__name__:

@@ -1,4 +1,4 @@
-"""Calling a student's function in whichever way it expects, and comparing what it returns."""
+"""Calling a student's function in the way that it expects, and comparing what it returns."""
 
 import inspect
 import itertools
@@ -72,7 +72,7 @@ class _Attempt(NamedTuple):
     case: Case
     arguments: dict[str, Any]
     got: Numbers | str  # or what went wrong
-    way: "_Way"
+    convention: "_Convention"
 
 
 def _roles(function: Callable[..., Any], name: str, exercise: Exercise) -> dict[str, str]:
@@ -80,14 +80,16 @@ def _roles(function: Callable[..., Any], name: str, exercise: Exercise) -> dict[
     kinds = inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD
     parameters = [x for x in inspect.signature(function).parameters.values() if x.kind not in kinds]
     usable = {*exercise.parameters, *exercise.optional, "self"}
-    usable |= {"masks", "next_done", "last_value"} if "dones" in usable else set()
-    usable |= {"next_values", "obs", "q_values", "episodes"} if "values" in usable else set()
+    if "dones" in usable:
+        usable |= {"masks", "next_done", "last_value"}
+    if "values" in usable:
+        usable |= {"next_values", "obs", "q_values", "episodes"}
     roles = {
         x.name: role
         for x in parameters
         if (role := _ROLES.get(x.name.lower().strip("_"))) in usable
     }
-    given = {*roles.values()}
+    given = set(roles.values())
     for role, stands_for in _STANDS_FOR.items():
         if role in given:
             given |= stands_for
@@ -97,7 +99,8 @@ def _roles(function: Callable[..., Any], name: str, exercise: Exercise) -> dict[
             roles[each.name] = wanted.pop(0)
     unfilled = [x.name for x in parameters if x.name not in roles and x.default is x.empty]
     # One episode needs no dones, and a plain sum of rewards no γ.
-    if unfilled or {*wanted} - {"dones", *["gamma"] * ("values" not in usable)}:
+    dispensable = {"dones"} if "values" in usable else {"dones", "gamma"}
+    if unfilled or set(wanted) - dispensable:
         raise Unsuited(
             f"{name} takes ({', '.join(x.name for x in parameters)}), and --like needs "
             f"({', '.join(exercise.parameters)}): see pgterm check --help"
@@ -105,8 +108,8 @@ def _roles(function: Callable[..., Any], name: str, exercise: Exercise) -> dict[
     return roles
 
 
-class _Way(NamedTuple):
-    """One way in which a function may expect its numbers."""
+class _Convention(NamedTuple):
+    """One guess at the form in which a function takes its arguments and gives its result."""
 
     sequence: Callable[[Any], Any]
     flag: type  # of each of the dones
@@ -116,19 +119,19 @@ class _Way(NamedTuple):
     part: int  # of a pair that it returns
 
     def as_critics(self, values: Numbers) -> Any:
-        return self.sequence([[each] for each in values] if self.as_column else [*values])
+        return self.sequence([[each] for each in values] if self.as_column else list(values))
 
 
-def _arguments(roles: dict[str, str], case: Case, way: _Way) -> dict[str, Any]:
+def _arguments(roles: dict[str, str], case: Case, convention: _Convention) -> dict[str, Any]:
     shifted = "next_done" in roles.values()
     dones = [False, *case.dones[:-1]] if shifted else case.dones
     known = case._asdict() | {
-        "values": case.values if way.extra_value else case.values[:-1],
-        "dones": [*map(way.flag, dones)],
-        "masks": [way.flag(not done) for done in dones],
-        "next_done": way.flag(case.dones[-1]),
+        "values": case.values if convention.extra_value else case.values[:-1],
+        "dones": list(map(convention.flag, dones)),
+        "masks": [convention.flag(not done) for done in dones],
+        "next_done": convention.flag(case.dones[-1]),
         "next_values": case.values[1:],
-        "last_value": case.values[1:] if way.next_as_list else case.values[-1],
+        "last_value": case.values[1:] if convention.next_as_list else case.values[-1],
         "self": None,
         "obs": [[float(step)] for step in range(len(dones))],
         "q_values": agents.q_values(case),
@@ -138,15 +141,15 @@ def _arguments(roles: dict[str, str], case: Case, way: _Way) -> dict[str, Any]:
 
 
 def _as_it_takes_them(
-    function: Callable[..., Any], arguments: dict[str, Any], case: Case, way: _Way
+    function: Callable[..., Any], arguments: dict[str, Any], case: Case, convention: _Convention
 ) -> dict[str, Any]:
-    """Fresh copies, of the way's types. With a critic, the way is of what that gives."""
+    """Fresh copies, of the convention's types. With a critic, only its values get those types."""
     roles = {name: _ROLES.get(name) for name in arguments}
-    sequence = np.array if "obs" in roles.values() else way.sequence
+    sequence = np.array if "obs" in roles.values() else convention.sequence
     copies: dict[str, Any] = {}
     for name, value in arguments.items():
         if roles[name] == "episodes":
-            copies[name] = [*map(np.array, value)]
+            copies[name] = list(map(np.array, value))
         elif roles[name] == "self":
             settings = {
                 attribute + ending: getattr(case, role)
@@ -154,21 +157,22 @@ def _as_it_takes_them(
                 for attribute in _NAMES[role]
                 for ending in ("", "_")
             }
-            copies[name] = agents.stand_in_for_self(function, case, settings, way.as_critics)
+            copies[name] = agents.stand_in_for_self(function, case, settings, convention.as_critics)
         else:
             copies[name] = sequence(value) if isinstance(value, list) else value
     return copies
 
 
 def _call(
-    function: Callable[..., Any], arguments: dict[str, Any], case: Case, way: _Way
+    function: Callable[..., Any], arguments: dict[str, Any], case: Case, convention: _Convention
 ) -> Numbers | str:
     call = inspect.signature(function).bind_partial()
     try:
-        call.arguments |= _as_it_takes_them(function, arguments, case, way)
+        call.arguments |= _as_it_takes_them(function, arguments, case, convention)
         with np.errstate(all="ignore"):
             returned = function(*call.args, **call.kwargs)
-            returned = [*returned] if isinstance(returned, Iterator) else returned
+            if isinstance(returned, Iterator):
+                returned = list(returned)
     except ModuleNotFoundError as error:
         raise missing_library(function.__name__, error) from error
     except (Exception, SystemExit) as error:
@@ -182,55 +186,71 @@ def _call(
         return "nothing: it needs a return statement"
     try:
         if isinstance(returned, tuple) and len(returned) == 2 and np.ndim(returned[0]):
-            returned = returned[way.part]  # the advantages, beside the critic's targets
-        return [*np.array(returned, np.float64).ravel().tolist()]
+            returned = returned[convention.part]  # the advantages, beside the critic's targets
+        return [float(each) for each in np.array(returned, np.float64).flat]
     except (TypeError, ValueError, RuntimeError):
         return f"a {type(returned).__name__} that does not hold numbers"
 
 
-def _same(attempt: _Attempt, expected: Numbers) -> bool:
-    """To float32's precision. One number may also come once for each step."""
+def _fits(attempt: _Attempt, expected: Numbers) -> bool:
+    """Whether it gave the right count of numbers. A single one may also come once for each step."""
     got = attempt.got
-    fits = not isinstance(got, str) and len(got) in (len(expected), len(attempt.case.rewards))
-    return fits and np.allclose(got, expected, rtol=1e-4, atol=1e-4)
+    return not isinstance(got, str) and len(got) in (len(expected), len(attempt.case.rewards))
 
 
-def _ways(roles: dict[str, str]) -> list[_Way]:
-    """The commonest comes first. PyTorch's tensors are tried if the student has loaded it."""
-    taken, torch = {*roles.values()}, sys.modules.get("torch")
-    has_values, has_last = "values" in taken, bool(taken & {"next_values", "last_value"})
-    sequences = [list, np.array, *([torch.tensor] if torch else [])]
-    flags = [float, bool][: 1 + bool(taken & {"dones", "masks"})]
-    either = [False, True]
-    extras = either[: 1 + (has_values and not has_last)]
-    lists = either[: 1 + (has_values and "next_value" in roles)]
-    columns = either[: 1 + ("obs" in taken)]
-    combined = itertools.product(range(1 + has_values), columns, lists, extras, flags, sequences)
-    return [_Way(*each[::-1]) for each in combined]
+def _same(attempt: _Attempt, expected: Numbers) -> bool:
+    """Whether it gave these numbers, to float32's precision."""
+    return _fits(attempt, expected) and np.allclose(attempt.got, expected, rtol=1e-4, atol=1e-4)
 
 
-def _attempts(function: Callable[..., Any], roles: dict[str, str], way: _Way) -> list[_Attempt]:
-    taken, attempts = {*roles.values()}, []
+def _conventions(roles: dict[str, str]) -> list[_Convention]:
+    """Those that could suit these parameters, with the commonest first."""
+    taken = set(roles.values())
+    has_values = "values" in taken
+    has_last = bool(taken & {"next_values", "last_value"})
+    sequences: list[Callable[[Any], Any]] = [list, np.array]
+    if torch := sys.modules.get("torch"):  # only if the student's file has loaded it
+        sequences.append(torch.tensor)
+    flags = [float, bool] if taken & {"dones", "masks"} else [float]
+    extras = [False, True] if has_values and not has_last else [False]
+    lists = [False, True] if has_values and "next_value" in roles else [False]
+    columns = [False, True] if "obs" in taken else [False]
+    parts = [0, 1] if has_values else [0]
+    combined = itertools.product(parts, columns, lists, extras, flags, sequences)
+    return [
+        _Convention(sequence, flag, extra, as_list, as_column, part)
+        for part, as_column, as_list, extra, flag, sequence in combined
+    ]
+
+
+def _attempts(
+    function: Callable[..., Any], roles: dict[str, str], convention: _Convention
+) -> list[_Attempt]:
+    taken = set(roles.values())
+    attempts = []
     has_last = "values" in taken and (
-        way.extra_value or bool(taken & {"next_values", "last_value"})
+        convention.extra_value or bool(taken & {"next_values", "last_value"})
     )
     for case in cases(bool(taken & {"dones", "masks"}), has_last):
-        case = case if taken & {"gamma", "self"} else case._replace(gamma=1.0)
+        if not taken & {"gamma", "self"}:
+            case = case._replace(gamma=1.0)
         if "obs" in taken and len(case.rewards) == 1:  # of which `squeeze` would make a scalar
             continue
         if agents.rescales_values(function):
             case = agents.with_rescaled_values(case)
-        arguments = _arguments(roles, case, way)
-        attempts.append(_Attempt(case, arguments, _call(function, arguments, case, way), way))
+        arguments = _arguments(roles, case, convention)
+        got = _call(function, arguments, case, convention)
+        attempts.append(_Attempt(case, arguments, got, convention))
     return attempts
 
 
 def _caution(function: Callable[..., Any], exercise: Exercise, right: list[_Attempt]) -> str | None:
     """What to say of a right function that would round its sums, given whole-number rewards."""
-    case, arguments, _, way = next(x for x in right if len(x.case.rewards) > 2)
+    case, arguments, _, convention = next(x for x in right if len(x.case.rewards) > 2)
     ones = case._replace(rewards=[1] * len(case.rewards))
     whole = {name: ones.rewards if x is case.rewards else x for name, x in arguments.items()}
-    if _same(_Attempt(ones, whole, _call(function, whole, ones, way), way), exercise.compute(ones)):
+    got = _call(function, whole, ones, convention)
+    if _same(_Attempt(ones, whole, got, convention), exercise.compute(ones)):
         return None
     return "Take care: it fails on integer rewards, as when np.zeros_like(rewards) rounds."
 
@@ -248,12 +268,12 @@ def _mistake_in(attempts: list[_Attempt], exercise: Exercise) -> tuple[str, str]
         expected = slip(at_each_step)
         return len(attempt.got) == len(expected) and _same(attempt, expected)
 
-    for numbers in (None, *exercise.mistakes):
-        compute = numbers.compute if numbers else exercise.compute
+    for also in (None, *exercise.mistakes):
+        compute = also.compute if also else exercise.compute
         for name, says, slip in LIST_SLIPS:
             if all(has_slipped(each, compute(each.case), slip) for each in attempts):
-                if numbers:
-                    return f"{numbers.name}, and {name}", f"{numbers.says}\n{says}"
+                if also:
+                    return f"{also.name}, and {name}", f"{also.says}\n{says}"
                 return name, says
     return None
 
@@ -272,28 +292,27 @@ def _as_reported(attempt: _Attempt, roles: dict[str, str], like: str) -> dict[st
 
 
 def mark(function: Callable[..., Any], name: str, like: str) -> Report:
-    """Try it on every case. It is judged by the way of calling it that suits it best."""
+    """Try it on every case. It is judged under the calling convention that suits it best."""
     exercise = EXERCISES[like]
 
-    def failures(attempts: list[_Attempt], compute: Callable[[Case], Numbers]) -> list[_Attempt]:
-        return [each for each in attempts if not _same(each, compute(each.case))]
+    def failures(attempts: list[_Attempt]) -> list[_Attempt]:
+        return [each for each in attempts if not _same(each, exercise.compute(each.case))]
 
     def unsuited(attempts: list[_Attempt]) -> tuple[float, bool, float, bool]:
-        lengths = ((x.got, (len(exercise.compute(x.case)), len(x.case.rewards))) for x in attempts)
-        misfits = [isinstance(got, str) or len(got) not in wanted for got, wanted in lengths]
-        # If every way fails, the real fault is met by the one that gets furthest.
+        misfits = [not _fits(each, exercise.compute(each.case)) for each in attempts]
+        # If every convention fails, the real fault is met by the one that gets furthest.
         raised = [x.got for x in attempts if isinstance(x.got, _Raised)]
         reached = min((each.line for each in raised), default=math.inf)
-        short = not attempts[0].way.extra_value and any("IndexError" in each for each in raised)
-        wrong = bool(failures(attempts, exercise.compute))
+        overran = any("IndexError" in each for each in raised)
+        short = overran and not attempts[0].convention.extra_value
+        wrong = bool(failures(attempts))
         return sum(misfits) / len(misfits), wrong, -reached, short
 
     roles = _roles(function, name, exercise)
-    attempts = min((_attempts(function, roles, way) for way in _ways(roles)), key=unsuited)
-    if not (failed := failures(attempts, exercise.compute)):
-        return Report(
-            name, like, True, len(attempts), 0, advice=_caution(function, exercise, attempts)
-        )
+    attempts = min((_attempts(function, roles, each) for each in _conventions(roles)), key=unsuited)
+    if not (failed := failures(attempts)):
+        caution = _caution(function, exercise, attempts)
+        return Report(name, like, agrees=True, cases=len(attempts), failed=0, advice=caution)
     case, _, got, _ = failed[0]
     expected = exercise.compute(case)
     mistake, advice = _mistake_in(attempts, exercise) or (None, None)

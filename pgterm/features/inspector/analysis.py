@@ -38,7 +38,8 @@ _LAYER_NAMES = {
     "recurrence": "gru {} state",
     "output": "output",
 }
-_EPISODES_SCORED, _MOST_STEPS_SCORED = 2, 5000  # that many at the time limit, and more if shorter
+_TRIAL_TIME_LIMITS = 2  # a trial has this many times the steps of the longest episode
+_MOST_TRIAL_STEPS = 5000
 
 
 def outputs_of(model: Model, spaces: Spaces, samples: Samples) -> Doubles:
@@ -61,7 +62,8 @@ def _taken(spaces: Spaces, actions: Floats, per_output: Doubles) -> Doubles:
 
 def log_probabilities(model: Model, spaces: Spaces, samples: Samples) -> Doubles:
     """log π(a|s) of each sample's action, under this policy."""
-    outputs, (log_std, std) = outputs_of(model, spaces, samples), model.network.stds.astype(float)
+    outputs = outputs_of(model, spaces, samples)
+    log_std, std = model.network.stds.astype(float)
     z = (samples.actions[:, : spaces.means] - outputs[:, : spaces.means]) / std
     continuous: Doubles = -(z * z / 2 + log_std + math.log(2 * math.pi) / 2).sum(axis=1)
     return continuous + _taken(spaces, samples.actions, outputs)
@@ -74,8 +76,10 @@ def directional_derivatives(
 
     One Jacobian-vector product gives them all, in place of a backward pass for each step.
     """
-    change, means = policy.jvp(samples, direction), spaces.means
-    std, log_std_change = samples.stds[1], by_affine(policy.shape, direction)[-1]
+    change = policy.jvp(samples, direction)
+    means = spaces.means
+    std = samples.stds[1]
+    log_std_change = by_affine(policy.shape, direction)[-1]
     z = (samples.actions[:, :means] - samples.outputs[:, :means]).astype(np.float64) / std
     continuous: Doubles = (z * change[:, :means] / std + (z * z - 1) * log_std_change).sum(axis=1)
     expected: Doubles = (np.exp(samples.outputs[:, means:]) * change[:, means:]).sum(axis=1)
@@ -91,7 +95,7 @@ def angle_between(one: Floats, other: Floats) -> float | None:
 
 def trial_return(trainer: Trainer, env: Environment) -> float:
     """The mean return of the trainer's policy, always from the same starts and the same draws."""
-    steps = min(_EPISODES_SCORED * env.time_limit, _MOST_STEPS_SCORED)
+    steps = min(_TRIAL_TIME_LIMITS * env.time_limit, _MOST_TRIAL_STEPS)
     key = rng.substream(rng.stream(trainer.config.seed, rng.Purpose.EVALUATION), -1)
     env.renew_evaluation()
     return float(trainer.play(key, steps).returns.mean())
@@ -139,35 +143,36 @@ class Dissection:
     def __init__(
         self, update: TracedUpdate, batch: Batch, env: Environment, config: RunConfig
     ) -> None:
-        self.update, self.batch, self._samples = update, batch, update.trace.samples
-        self._spaces, self._config, self._has_critic = env.spaces, config, config.method.has_critic
+        self.update = update
+        self.batch = batch
+        self._samples = update.trace.samples
+        self._spaces, self._config = env.spaces, config
         pixels = env.spaces.picture.places() if env.spaces.picture else np.empty(0, int)
-        self._shown = np.delete(np.arange(env.spaces.inputs), pixels)  # a picture is no row to read
+        self._shown = np.delete(np.arange(env.spaces.inputs), pixels)  # pixels are not listed
         self._origin = 0 if env.origin is None else env.origin[self._shown]
 
     @functools.cached_property
     def gradient_shares(self) -> Doubles:
         """Each step's share of the gradient, measured along the gradient. They add up to 1."""
-        update, samples, norm = self.update, self._samples, self.update.outcome.grad_norm
+        update = self.update
+        samples = self._samples
+        norm = self.update.outcome.grad_norm
         if not norm:
             return np.zeros(len(samples.targets))
-        along = directional_derivatives(
-            update.before, self._spaces, samples, update.gradient / norm
-        )
+        direction = update.gradient / norm
+        along = directional_derivatives(update.before, self._spaces, samples, direction)
         return samples.targets * along / (len(along) * norm)
 
     def layers(self) -> list[Layer]:
-        """The length of each layer's gradient, and of its step."""
-        shape, parts = self.update.after.shape, list[Layer]()
+        shape = self.update.after.shape
         names = [_LAYER_NAMES[each.kind].format(each.layer + 1) for each in affines(shape)]
-        gradients, steps = (
-            by_affine(shape, each.astype(np.float64))
-            for each in (self.update.gradient, self.update.step)
-        )
-        for name, gradient, step in zip([*names, "log std"], gradients, steps, strict=True):
-            if len(gradient):
-                parts.append(Layer(name, *map(float, map(np.linalg.norm, (gradient, step)))))
-        return parts
+        gradients = by_affine(shape, self.update.gradient.astype(np.float64))
+        steps = by_affine(shape, self.update.step.astype(np.float64))
+        return [
+            Layer(name, float(np.linalg.norm(gradient)), float(np.linalg.norm(step)))
+            for name, gradient, step in zip([*names, "log std"], gradients, steps, strict=True)
+            if len(gradient)
+        ]
 
     @functools.cached_property
     def _outputs_after(self) -> Doubles:
@@ -191,13 +196,15 @@ class Dissection:
 
     @functools.cached_property
     def epochs(self) -> list[Epoch]:
-        """The ratios after each pass of an update that made many, from repeating it on a copy."""
+        """The probability ratios after each epoch, found by repeating the update on a copy."""
         if not (descent := self.update.trace.report.epochs):
             return []
         loss, samples, schedule = descent.loss, descent.samples, descent.schedule
-        model, epochs = self.update.before.copy(), list[Epoch]()
+        model = self.update.before.copy()
+        epochs: list[Epoch] = []
         for index in range(schedule.epochs):
-            order, steps_before = schedule.order[[index % len(schedule.order)]], model.steps
+            order = schedule.order[[index % len(schedule.order)]]
+            steps_before = model.steps
             model.descend(loss, samples, schedule._replace(order=order, epochs=1))
             logs = log_probabilities(model, self._spaces, samples) - samples.log_probabilities
             ratios = np.exp(logs.clip(max=50))
@@ -231,13 +238,13 @@ class Dissection:
         )
 
     def rows_of(self, episode: int) -> Ints:
-        """The rows of the batch that hold an episode."""
         ends = self.batch.ends
         return np.arange(ends[episode - 1] + 1 if episode else 0, ends[episode] + 1)
 
     def _leading_to(self, row: int) -> Samples:
-        """The step at this row, after any that the policy's memory of it goes back through."""
-        samples, first = self._samples, row
+        """The step at this row, after the earlier ones that a recurrent policy remembers there."""
+        samples = self._samples
+        first = row
         while samples.memory.follows[first : first + 1].any():
             first -= 1
         rows = slice(first, row + 1)
@@ -247,19 +254,26 @@ class Dissection:
 
     def opened(self, row: int) -> OpenedStep:
         """The step at this row of the batch, from its observation to its gradient."""
-        update, spaces, names = self.update, self._spaces, names_for(self._config.env)
-        own_past, count, means = self._leading_to(row), len(self._samples.targets), spaces.means
-        rows, drawn = np.arange(len(own_past.targets)), own_past.actions[-1]
-        outputs = update.before.forward(own_past.observations, rows, own_past.memory)[-1]
-        logs, after = outputs_of(update.before, spaces, own_past)[-1], self._outputs_after[row]
-        stds, probabilities = own_past.stds[1].astype(np.float64), np.exp(logs[means:])
+        update = self.update
+        spaces = self._spaces
+        names = names_for(self._config.env)
+        history = self._leading_to(row)
+        count = len(self._samples.targets)
+        means = spaces.means
+        rows = np.arange(len(history.targets))
+        drawn = history.actions[-1]
+        outputs = update.before.forward(history.observations, rows, history.memory)[-1]
+        logs = outputs_of(update.before, spaces, history)[-1]
+        after = self._outputs_after[row]
+        stds = history.stds[1].astype(np.float64)
+        probabilities = np.exp(logs[means:])
         action = np.append(drawn[:means], np.zeros(spaces.logits))
         action[spaces.logit_indices(drawn)] = 1
         gradient = np.append((action - logs)[:means] / stds**2, action[means:] - probabilities)
         # The loss is a mean over the steps, of which only the last is to count.
-        alone = own_past._replace(targets=len(rows) * (rows == rows[-1]).astype(np.float64))
+        alone = history._replace(targets=np.where(rows == rows[-1], float(len(rows)), 0.0))
         score = -update.before.gradient(Loss(losses.POLICY_GRADIENT), alone)[0].astype(np.float64)
-        own = float(own_past.targets[-1] * (score @ score) / count)
+        own = float(history.targets[-1] * (score @ score) / count)
         return OpenedStep(
             step=self.steps(np.array([row]))[0],
             inputs=np.array(names.of_inputs(spaces.inputs))[self._shown].tolist(),
@@ -268,7 +282,7 @@ class Dissection:
             distribution=[*stds.tolist(), *probabilities.tolist()],
             action=action.tolist(),
             means=means,
-            log_probability=float(own_past.log_probabilities[-1]),
+            log_probability=float(history.log_probabilities[-1]),
             gradient=gradient.tolist(),
             after=[*after[:means].tolist(), *np.exp(after[means:]).tolist()],
             own_effect=own,
@@ -281,8 +295,11 @@ class Dissection:
 
     def steps(self, rows: Ints) -> list[Step]:
         """The steps at these rows of the batch."""
-        recorded, ends, samples = self.batch.rollout, self.batch.ends, self._samples
-        trace, episodes = self.update.trace, ends.searchsorted(rows)
+        recorded = self.batch.rollout
+        ends = self.batch.ends
+        samples = self._samples
+        trace = self.update.trace
+        episodes = ends.searchsorted(rows)
         flat = (self._spaces.unpacked(samples.observations[row]) for row in rows)
         observations = np.array([each[self._shown] for each in flat])
 
@@ -299,8 +316,8 @@ class Dissection:
             probability_after=np.exp(self._logs_after[rows].clip(max=700)),
             reward=recorded.rewards[rows],
             reward_to_go=in_return_units(trace.trajectories.reward_to_go()),
-            value=in_return_units(trace.trajectories.values, self._has_critic),
-            td_error=in_return_units(trace.trajectories.gae(0.0), self._has_critic),
+            value=in_return_units(trace.trajectories.values, self._config.method.has_critic),
+            td_error=in_return_units(trace.trajectories.gae(0.0), self._config.method.has_critic),
             advantage=in_return_units(trace.estimate.advantages),
             normalised_advantage=samples.targets[rows],
             gradient_share=self.gradient_shares[rows],

@@ -27,19 +27,18 @@ MOST_NUMBERS = 10_000_000  # in the steps of one answer
 class _OpenUpdate:
     """An update that has been made again, and can be asked about many times."""
 
-    def __init__(
-        self,
-        run: Rewinder,
-        before: RewoundState,
-        after: RewoundState,
-        parts: Dissection,
-        trial: float,
-    ) -> None:
-        self._run, self._before, self._after, self._parts = run, before, after, parts
-        self.update, self._return_before = run.trainer.iteration - 1, trial
+    def __init__(self, run: Rewinder, before: RewoundState) -> None:
+        self._run, self._before = run, before
+        self._return_before = trial_return(run.trainer, run.env)
+        batch = run.trainer.collect()
+        update = make_update(run.trainer, run.env, batch, run.config)
+        self._after = run.after(before, update.trace.figures["policy_digest"])
+        self._parts = Dissection(update, batch, run.env, run.config)
+        self.update = run.trainer.iteration - 1
 
     def report(self, request: InspectRequest) -> Inspection:
-        parts, logged = self._parts, self._run.log.iterations[self.update].policy_digest
+        parts = self._parts
+        logged = self._run.log.iterations[self.update].policy_digest
         digest = parts.update.trace.figures["policy_digest"]
         by_share = np.argsort(-abs(parts.gradient_shares), kind="stable")
         return Inspection(
@@ -66,7 +65,7 @@ class _OpenUpdate:
 
     def step(self, request: StepRequest) -> OpenedStep:
         rows = self._parts.rows_of(request.episode)
-        first = self._parts.steps(rows[:1])[0].t  # a copy's episode may have begun earlier
+        first = self._parts.steps(rows[:1])[0].t  # it may have begun in an earlier batch
         return self._parts.opened(int(rows[min(max(request.t - first, 0), len(rows) - 1)]))
 
     def _rows(self, steps_of: int | str) -> np.ndarray:
@@ -93,17 +92,8 @@ class _OpenUpdate:
         config = varied(self._run.config, msgspec.to_builtins(change))
         self._run.trainer.restore_networks(self._before.state)
         other = make_update(self._run.trainer, self._run.env, self._parts.batch, config)
-        return WhatIf(
-            change, angle_between(other.gradient, self._parts.update.gradient), other.outcome
-        )
-
-
-def _remake_update(run: Rewinder, before: RewoundState) -> _OpenUpdate:
-    trial, batch = trial_return(run.trainer, run.env), run.trainer.collect()
-    update = make_update(run.trainer, run.env, batch, run.config)
-    after = run.after(before, update.trace.figures["policy_digest"])
-    parts = Dissection(update, batch, run.env, run.config)
-    return _OpenUpdate(run, before, after, parts, trial)
+        angle = angle_between(other.gradient, self._parts.update.gradient)
+        return WhatIf(change, angle, other.outcome)
 
 
 _run: Rewinder | None = None
@@ -127,7 +117,7 @@ def _opened(request: InspectRequest | StepRequest) -> Generator[Progress, None, 
         log.require_update(request.update)
         before = yield from _run.go_to(request.update)
         yield Progress(f"Taking update {request.update} apart")
-        _open = _remake_update(_run, before)
+        _open = _OpenUpdate(_run, before)
     return _open
 
 

@@ -4,12 +4,15 @@ import argparse
 import textwrap
 from typing import TYPE_CHECKING, Literal
 
+from rich.text import Text
+
 from pgterm.config import check
 from pgterm.config.options import options_of
 from pgterm.features.inspector import view
 from pgterm.features.inspector.records import Change, Inspection, InspectRequest
 from pgterm.store.columns import ColumnLog
 from pgterm.ui import output
+from pgterm.ui.layout import lines
 from pgterm.ui.notes import worst_collapse
 from pgterm.ui.options import Parser, given, permit_from, within
 from pgterm.ui.render import RenderContext
@@ -17,12 +20,12 @@ from pgterm.ui.render import RenderContext
 if TYPE_CHECKING:
     from pgterm.ui.tui.shell import Opening
 
-_WIDTH, _MOST_LISTED = 79, 8
+_WIDTH = 79
+_MOST_LISTED = 8
 _WHAT_IF = [each for each in options_of(Change).values() if each.name != "estimator"]
 
 
 def add_inspect_arguments(parser: Parser) -> None:
-    """Add the arguments of `pgterm inspect`."""
     parser.add_session()
     parser.add_argument(
         "--update",
@@ -46,25 +49,25 @@ def run_inspect(arguments: argparse.Namespace) -> "int | Opening":
     check(permit.applied_to(log.header.config))
     update = arguments.update
     if update is None:
-        update = worst.iteration if (worst := worst_collapse(log)) else log.length - 1
+        worst = worst_collapse(log)
+        update = worst.iteration if worst else log.length - 1
     log.require_update(update)
-    own = log.header.config.estimator if log.header.config.plugin else None  # which only permits
+    # Naming the run's own estimator only permits its import. Any other is a what-if.
+    own = log.header.config.estimator if log.header.config.plugin else None
     other = next((name for name in reversed(permit.estimators) if name != own), None)
     change = Change(other, **given(arguments, _WHAT_IF))
-    asked = change != Change() or arguments.episode is not None
+    what_if = None if change == Change() else change
+    listed = arguments.episode is not None
 
-    if output.interactive() and not (arguments.plain or arguments.json or asked):
+    if output.interactive() and not (arguments.plain or arguments.json or what_if or listed):
         from pgterm.ui.tui.runs import Run
 
         return lambda app: app.inspect(Run(log.header.config, log), update)
 
     usual: Literal["all", "largest"] = "all" if arguments.json else "largest"
     steps_of = usual if arguments.episode is None else arguments.episode
-    request = InspectRequest(
-        str(log.path), update, permit, steps_of, change if change != Change() else None
-    )
+    request = InspectRequest(str(log.path), update, permit, steps_of, what_if)
     context = RenderContext(_WIDTH, ascii_only=output.only_ascii(arguments.ascii))
-    listed = arguments.episode is not None
     output.print_answer(
         request, None if arguments.json else lambda seen: _in_words(seen, listed, context)
     )
@@ -72,15 +75,13 @@ def run_inspect(arguments: argparse.Namespace) -> "int | Opening":
 
 
 def _in_words(seen: Inspection, with_steps: bool, context: RenderContext) -> str:
-    largest = sorted(seen.episodes, key=lambda each: -abs(each.gradient_share))[:_MOST_LISTED]
+    by_share = sorted(seen.episodes, key=lambda each: -abs(each.gradient_share))
+    episodes = view.episodes_table(seen, by_share[:_MOST_LISTED], context)
+    steps = view.steps_table(seen, seen.largest_steps[:_MOST_LISTED], context)
     sections = {
         "The gradient, and the step": view.layers_table(seen, context),
-        "Episodes with the largest share of the gradient": view.episodes_table(
-            seen, largest, context
-        ).whole(),
-        "Steps with the largest share of the gradient": view.steps_table(
-            seen, seen.largest_steps[:_MOST_LISTED], context
-        ).whole(),
+        "Episodes with the largest share of the gradient": episodes.whole(),
+        "Steps with the largest share of the gradient": steps.whole(),
     }
     if seen.epochs:
         sections["The ratios after each epoch"] = view.epochs_table(seen.epochs).whole()
@@ -88,18 +89,14 @@ def _in_words(seen: Inspection, with_steps: bool, context: RenderContext) -> str
         sections["The line search"] = view.line_search_table(seen.line_search).whole()
     if with_steps:
         table = view.steps_table(seen, seen.steps, context.resized(width=0))
-        in_full = table._replace(
-            row=lambda step: (
-                table.row(step).append("  ").append(view.step_in_full(step, seen.continuous))
-            )
-        )
-        sections[f"Episode {seen.steps[0].episode}"] = in_full.whole()
+        rows = [
+            Text.assemble(table.row(step), "  ", view.step_in_full(step, seen.continuous))
+            for step in seen.steps
+        ]
+        sections[f"Episode {seen.steps[0].episode}"] = lines([table.heading, *rows])
     if seen.what_if:
         sections["What if"] = view.what_if_table(seen)
-    parts = [
-        textwrap.fill(context.spelt(each(seen).plain), _WIDTH)
-        for each in (view.verdict, view.findings)
-    ]
-    return "\n\n".join(
-        parts + [f"{name}\n{context.spelt(output.plain(text))}" for name, text in sections.items()]
-    )
+    prose = view.verdict(seen), view.findings(seen)
+    parts = [textwrap.fill(context.spelt(text.plain), _WIDTH) for text in prose]
+    parts += [f"{name}\n{context.spelt(output.plain(text))}" for name, text in sections.items()]
+    return "\n\n".join(parts)

@@ -21,8 +21,11 @@ FIGURES = {
 
 def why_it_moved(opened: OpenedStep) -> str:
     """What the update did to this action's probability, and why that may defy its advantage."""
-    step, own, others = opened.step, opened.own_effect, opened.others_effect
-    advantage, moved = step.normalised_advantage, step.probability_after - step.probability
+    step = opened.step
+    own = opened.own_effect
+    others = opened.others_effect
+    advantage = step.normalised_advantage
+    moved = step.probability_after - step.probability
     if not moved:
         return "The update left this action as likely as it was."
     sign, way = "positive" if advantage > 0 else "negative", "more" if moved > 0 else "less"
@@ -54,35 +57,36 @@ def _observed(opened: OpenedStep) -> str:
 
 def _numbers_observed(opened: OpenedStep) -> str:
     numbers = opened.step.observation
-    if len(numbers) > _MOST_INPUTS_NAMED and {*numbers} == {0, 1}:
+    if len(numbers) > _MOST_INPUTS_NAMED and set(numbers) == {0, 1}:
         lit = [str(index) for index, each in enumerate(numbers) if each]
-        more = " and others" * (len(lit) > _MOST_INPUTS_NAMED)
+        more = " and others" if len(lit) > _MOST_INPUTS_NAMED else ""
         return f"1 at input {', '.join(lit[:_MOST_INPUTS_NAMED])}{more}, and 0 at the rest"
-    pairs = [*zip(opened.inputs, numbers, strict=True)][:_MOST_INPUTS_NAMED]
-    more = f", and {len(numbers) - len(pairs)} more" * (len(numbers) > len(pairs))
+    pairs = list(zip(opened.inputs, numbers, strict=True))[:_MOST_INPUTS_NAMED]
+    more = f", and {len(numbers) - len(pairs)} more" if len(numbers) > len(pairs) else ""
     return ", ".join(f"{name} = {value:.3g}".replace("-", "−") for name, value in pairs) + more
 
 
 def _softmax_stages(opened: OpenedStep, a: int) -> tuple[list[Stage], Stage]:
-    """From the outputs to the action, and then the gradient."""
-    name, p = opened.names[a], opened.distribution[a]
+    """The stages from the outputs to the action, and the stage of the gradient."""
+    name = opened.names[a]
+    p = opened.distribution[a]
     first = [
         Stage(
             "logits",
-            [*map(plain, opened.outputs)],
+            [plain(x) for x in opened.outputs],
             [],
             f"A network of {opened.weights:,} weights θ computes a score, or logit, for each "
             "action from the observation.",
         ),
         Stage(
             "softmax π",
-            [*map(plain, opened.distribution)],
+            [plain(x) for x in opened.distribution],
             [f"π({name}|s) = {plain(p)}"],
             "The softmax turns the logits into probabilities that add up to 1.",
         ),
         Stage(
             "action taken",
-            ["●" * bool(each) for each in opened.action],
+            ["●" if each else "" for each in opened.action],
             [f"{name} was drawn"],
             "Only this action's outcome is seen.",
         ),
@@ -92,7 +96,7 @@ def _softmax_stages(opened: OpenedStep, a: int) -> tuple[list[Stage], Stage]:
         "Backpropagation carries that on to every weight."
     )
     working = [f"1 − {plain(p)} = {signed(opened.gradient[a])}"]
-    return first, Stage("∇ ln π", [*map(signed, opened.gradient)], working, moral)
+    return first, Stage("∇ ln π", [signed(x) for x in opened.gradient], working, moral)
 
 
 def _gaussian_stages(opened: OpenedStep) -> tuple[list[Stage], Stage]:
@@ -100,33 +104,33 @@ def _gaussian_stages(opened: OpenedStep) -> tuple[list[Stage], Stage]:
     first = [
         Stage(
             "mean μ",
-            [*map(plain, opened.outputs)],
+            [plain(x) for x in opened.outputs],
             [],
             f"For a continuous action, a network of {opened.weights:,} weights θ computes a mean "
             "from the observation, in place of logits.",
         ),
         Stage(
             "std σ",
-            [*map(plain, opened.distribution)],
+            [plain(x) for x in opened.distribution],
             [],
             "The policy is a Gaussian around that mean. Its standard deviation is learnt too.",
         ),
         Stage(
             "action taken",
-            [*map(plain, opened.action)],
+            [plain(x) for x in opened.action],
             [f"{signed((action - mean) / std)} σ from the mean"],
             "The action was drawn from that Gaussian, and is shown before any clipping.",
         ),
     ]
     moral = "It points from the mean towards the action. Backpropagation carries it to the weights."
     working = [f"(a − μ) / σ² = {signed(opened.gradient[0])}"]
-    return first, Stage("∇ ln π", [*map(signed, opened.gradient)], working, moral)
+    return first, Stage("∇ ln π", [signed(x) for x in opened.gradient], working, moral)
 
 
 def _mixed_stages(opened: OpenedStep) -> tuple[list[Stage], Stage]:
-    """The Gaussian's, with the discrete parts beside it."""
+    """The stages for an action that has both continuous and discrete parts."""
     (outputs, spread, taken), gradient = _gaussian_stages(opened)
-    marks = ["●" * bool(each) for each in opened.action[opened.means :]]
+    marks = ["●" if each else "" for each in opened.action[opened.means :]]
     first = [
         Stage(
             "μ, logits",
@@ -154,19 +158,23 @@ def _mixed_stages(opened: OpenedStep) -> tuple[list[Stage], Stage]:
 
 def worksheet(opened: OpenedStep, stages: int = STAGES) -> Worksheet:
     """The step's worksheet. Its last stage is what the whole update did."""
-    step, advantage = opened.step, opened.step.normalised_advantage
+    step = opened.step
+    advantage = opened.step.normalised_advantage
     a = 0 if opened.means else opened.action.index(1)
     if not opened.means:
-        (first, gradient), updated = _softmax_stages(opened, a), "new π"
+        first, gradient = _softmax_stages(opened, a)
+        updated = "new π"
     elif opened.means == len(opened.names):
-        (first, gradient), updated = _gaussian_stages(opened), "new μ"
+        first, gradient = _gaussian_stages(opened)
+        updated = "new μ"
     else:
-        (first, gradient), updated = _mixed_stages(opened), "new μ, π"
+        first, gradient = _mixed_stages(opened)
+        updated = "new μ, π"
     along = opened.gradient[a]
     rescaled = not math.isclose(advantage, step.advantage, rel_tol=1e-4)
 
     def under_action(value: float) -> list[str]:
-        return [plain(value) * (at == a) for at in range(len(opened.names))]
+        return [plain(value) if at == a else "" for at in range(len(opened.names))]
 
     later = [
         Stage(
@@ -179,7 +187,7 @@ def worksheet(opened: OpenedStep, stages: int = STAGES) -> Worksheet:
         Stage(
             "advantage Â",
             under_action(advantage),
-            [f"{plain(step.advantage)}, normalised to {plain(advantage)}"] * rescaled,
+            [f"{plain(step.advantage)}, normalised to {plain(advantage)}"] if rescaled else [],
             "The estimator's verdict on this action. In plain REINFORCE it is G − b.",
         ),
         Stage(
@@ -191,7 +199,7 @@ def worksheet(opened: OpenedStep, stages: int = STAGES) -> Worksheet:
         ),
         Stage(
             updated,
-            [*map(plain, opened.after)],
+            [plain(x) for x in opened.after],
             [
                 f"π(a|s): {plain(step.probability)} → {plain(step.probability_after)}",
                 f"its effect {opened.own_effect:+.2g}, the others' {opened.others_effect:+.2g}",
@@ -211,9 +219,10 @@ def worksheet(opened: OpenedStep, stages: int = STAGES) -> Worksheet:
         Term("Â", plain(advantage), known_from=6, lit_at=(6, 7)),
         Term("·"),
     ]
-    shown = [opened.gradient[:3]] * (1 < len(opened.gradient) <= 3) + [[opened.gradient[a]]]
-    numbers = (", ".join(f"{x + 0.0:+.2f}".replace("-", "−") for x in each) for each in shown)
-    rules = [[*rule, Term("∇ ln π(a|s)", f"[{x}]", 5, (2, 3, 4, 5, 7))] for x in numbers]
+    rules = []  # with the whole gradient if it is short, and otherwise with the action's entry
+    for entries in [opened.gradient, [along]] if 1 < len(opened.gradient) <= 3 else [[along]]:
+        numbers = ", ".join(f"{x + 0.0:+.2f}".replace("-", "−") for x in entries)
+        rules.append([*rule, Term("∇ ln π(a|s)", f"[{numbers}]", 5, (2, 3, 4, 5, 7))])
     names = [name.replace("action ", "a") for name in opened.names]
     bars = ProbabilityBars(names, opened.distribution, opened.after, a, STAGES)
     return Worksheet(

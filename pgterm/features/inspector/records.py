@@ -51,11 +51,9 @@ class StepRequest(Request, frozen=True):
 
 
 class Step(msgspec.Struct, frozen=True, gc=False):
-    """One step of the batch, and its part in the update."""
-
     episode: int
     t: int
-    observation: list[float]  # but for any picture
+    observation: list[float]  # without any picture
     action: list[float]
     probability: float  # a density, for a continuous action
     probability_after: float
@@ -93,8 +91,6 @@ class OpenedStep(msgspec.Struct, frozen=True):
 
 
 class Episode(msgspec.Struct, frozen=True, gc=False):
-    """One episode of the batch, and its part in the update."""
-
     episode: int
     length: int  # of the part that lies in this batch
     episode_return: float = msgspec.field(name="return")
@@ -104,8 +100,6 @@ class Episode(msgspec.Struct, frozen=True, gc=False):
 
 
 class Layer(msgspec.Struct, frozen=True):
-    """The lengths of one layer's gradient and step."""
-
     name: str
     gradient_norm: float
     step_norm: float
@@ -187,7 +181,7 @@ def why_not(own: Estimator, other: Estimator) -> str:
 def alternatives(config: RunConfig) -> list[str]:
     """The built-in estimators that can be tried on this run's batches, and its own."""
     usable = [name for name, other in ESTIMATORS.items() if not why_not(config.method, other)]
-    return [*dict.fromkeys([*usable, config.estimator])]
+    return list(dict.fromkeys([*usable, config.estimator]))
 
 
 def varied(config: RunConfig, changes: dict[str, Any]) -> RunConfig:
@@ -208,6 +202,5 @@ def varied(config: RunConfig, changes: dict[str, Any]) -> RunConfig:
     other = replace(other, minibatches=min(other.minibatches, other.batch_size), **changes)
     if other.plugin:
         check_arguments(other.estimator, other.plugin, other.estimator_args)
-    return replace(
-        other, **{k: x for k, x in other.method.defaults.items() if getattr(other, k) is None}
-    )
+    unset = {name: x for name, x in other.method.defaults.items() if getattr(other, name) is None}
+    return replace(other, **unset)

@@ -51,8 +51,6 @@ _AROUND = 25  # iterations of the curve on each side
 
 
 class InspectorScreen(Page):
-    """One update's sections, and the keys that move between updates."""
-
     ABOUT = (
         "The update is computed again from the nearest checkpoint, and nothing is written. "
         f"In What if: {DIALS_HELP}"
@@ -86,7 +84,8 @@ class InspectorScreen(Page):
         super().__init__()
         self._log, self._update = log, update
         self._what_if = WhatIfDials(log.header.config)
-        method, self._permit = log.header.config.method, Permit.of(log.header.config)
+        method = log.header.config.method
+        self._permit = Permit.of(log.header.config)
         searches = method.update_rule == "trust-region"
         shown = {"Epochs": method.reuses_batch and not searches, "Line search": searches}
         self._sections = [name for name in _SECTIONS if shown.get(name, True)]
@@ -95,7 +94,8 @@ class InspectorScreen(Page):
         self._asking = LatestAnswer(self, Inspection, self.redraw)
 
     def body(self) -> ComposeResult:
-        self._rows, self._dials = Rows(self._table, self.redraw), Dials(self._turn)
+        self._rows = Rows(self._table, self.redraw)
+        self._dials = Dials(self._turn)
         yield Prose(self._verdict, "verdict")
         yield Drawing(lambda _: tab_strip(self._sections, self._section), self._click, "sections")
         with framed(Vertical(id="section")):
@@ -115,7 +115,8 @@ class InspectorScreen(Page):
         self._ask()
 
     def _ask(self) -> None:
-        log, trying = self._log, self._section == "What if"
+        log = self._log
+        trying = self._section == "What if"
         change = self._what_if.change() if trying else None
         self._asking.want(
             InspectRequest(str(log.path), self._update, self._permit, self._steps_of, change)
@@ -132,7 +133,8 @@ class InspectorScreen(Page):
         return seen if seen and seen.update == self._update else None
 
     def _verdict(self) -> Text:
-        status, seen = self._asking.status(), self._seen
+        status = self._asking.status()
+        seen = self._seen
         if seen and not (status and seen.matches_log):
             return view.verdict(seen)
         return Text.assemble((f"Update {self._update}. ", "bold"), status or "")
@@ -147,10 +149,10 @@ class InspectorScreen(Page):
                 return self._asking.status() or Text()
             table = view.what_if_table(seen)
             return lines([table, "", self._curve(context, len(table.split()) + 1)])
-        layers = view.layers_table(seen, context) if seen else Text()
         if not seen:
-            return layers
-        gap = [""] * (context.height - len(layers.split()) > SMALLEST[1] + 3)
+            return Text()
+        layers = view.layers_table(seen, context)
+        gap = [""] if context.height - len(layers.split()) > SMALLEST[1] + 3 else []
         return lines([layers, *gap, self._curve(context, len(layers.split()) + len(gap))])
 
     def _curve(self, context: RenderContext, rows_above: int) -> Text:
@@ -188,7 +190,7 @@ class InspectorScreen(Page):
             where = f"episode {step.episode}, step {step.t}   ", "bold"
             in_full = view.step_in_full(step, self._seen.continuous)
             return Text.assemble(where, in_full, "\n", view.about_step(step))
-        left_out = self._what_if.left_out() * (self._section == "What if")
+        left_out = self._what_if.left_out() if self._section == "What if" else ""
         return Text(f"{_SECTIONS[self._section]} {left_out}")
 
     def _turn(self, name: str, value: float) -> None:
@@ -203,9 +205,8 @@ class InspectorScreen(Page):
             self.action_section(index - self._sections.index(self._section))
 
     def action_section(self, by: int) -> None:
-        self._section = self._sections[
-            (self._sections.index(self._section) + by) % len(self._sections)
-        ]
+        index = self._sections.index(self._section) + by
+        self._section = self._sections[index % len(self._sections)]
         self._rows.at = 0
         self._ask()
 
@@ -234,11 +235,14 @@ class InspectorScreen(Page):
 
     def action_open(self) -> None:
         if isinstance(chosen := self._rows.chosen, Episode):
-            self._steps_of, self._section, self._rows.at = chosen.episode, "Steps", 0
+            self._steps_of = chosen.episode
+            self._section = "Steps"
+            self._rows.at = 0
             self._ask()
         elif isinstance(chosen, Step):
-            where = str(self._log.path), self._update, self._permit, chosen.episode, chosen.t
-            self.app.push_screen(StepScreen(StepRequest(*where)))
+            session = str(self._log.path)
+            request = StepRequest(session, self._update, self._permit, chosen.episode, chosen.t)
+            self.app.push_screen(StepScreen(request))
 
     def action_back(self) -> None:
         self.app.point_at(self._log, self._update)
@@ -246,7 +250,7 @@ class InspectorScreen(Page):
 
 
 class StepScreen(Page):
-    """One step of the update, worked through as the stepper does its toy."""
+    """One step of the update, worked through on the stepper's worksheet."""
 
     ABOUT = (
         "One step of the batch, from its observation to its term in the gradient, and then what "
@@ -263,7 +267,8 @@ class StepScreen(Page):
 
     def __init__(self, request: StepRequest) -> None:
         super().__init__()
-        self._request, self._stage = request, 1
+        self._request = request
+        self._stage = 1
         self._asking = LatestAnswer(self, OpenedStep, self.redraw)
 
     def body(self) -> ComposeResult:

@@ -115,14 +115,16 @@ def _of_the_batch(seen: Inspection) -> Iterator[str]:
         yield "No episode did better than another, so nothing tells good actions from bad."
     elif len(episodes) > 1:
         most = max(episodes, key=lambda each: abs(each.gradient_share))
-        past_all = ": over 100%, as the rest pull against it" * (most.gradient_share > 1.005)
-        yield f"Episode {most.episode} gives {most.gradient_share:.0%} of the gradient{past_all}."
+        past_all = ": over 100%, as the rest pull against it"
+        said = f"Episode {most.episode} gives {most.gradient_share:.0%} of the gradient"
+        yield f"{said}{past_all}." if most.gradient_share > 1.005 else f"{said}."
 
 
 def _of_the_step(seen: Inspection) -> Iterator[str]:
     made = seen.outcome
     if seen.line_search:
-        last, tried = seen.line_search[-1], counted(len(seen.line_search), "step")
+        last = seen.line_search[-1]
+        tried = counted(len(seen.line_search), "step")
         took = f"took {last.fraction:.0%} of the full one" if last.accepted else "took none"
         yield f"Along the natural gradient, the line search tried {tried} and {took}."
     elif not seen.epochs and (made.step_angle or 0) > 90:
@@ -135,28 +137,27 @@ def _of_the_step(seen: Inspection) -> Iterator[str]:
     long = ", which is a long step" if made.kl > _LONG_STEP_KL else ""
     yield f"The policy moved by KL {number(made.kl)}{long}."
     if seen.std_before and seen.mean_shift is not None:
-        shift, std = number(seen.mean_shift), number(statistics.fmean(seen.std_before))
+        shift = number(seen.mean_shift)
+        std = number(statistics.fmean(seen.std_before))
         yield f"Its mean action shifted by {shift} times its standard deviation, σ = {std}."
     before, after = number(seen.return_before), number(made.return_after)
     yield f"In a short trial from the same starts, it scores {before} before and {after} after."
 
 
 def layers_table(seen: Inspection, context: RenderContext) -> Text:
-    """Bars for each layer's gradient norm and step length."""
     length = max((context.width - 32) // 2, 1)
-    largest = [
-        max(getattr(each, name) for each in seen.layers) or 1
-        for name in ("gradient_norm", "step_norm")
-    ]
+
+    def measured(value: float, largest: float, colour: str) -> Text:
+        drawn = bar(value / (largest or 1), length, colour, context)
+        return Text.assemble(drawn, f" {number(value):<9}")
+
+    largest_gradient = max(layer.gradient_norm for layer in seen.layers)
+    largest_step = max(layer.step_norm for layer in seen.layers)
     rows = [Text(f"{'layer':<11}{'gradient norm':<{length + 10}}step's length", "dim")]
     for layer in seen.layers:
-        rows.append(Text(f"{layer.name:<11}"))
-        for value, most, colour in zip(
-            (layer.gradient_norm, layer.step_norm), largest, (looks.BLUE, looks.ORANGE), strict=True
-        ):
-            rows[-1].append(bar(value / most, length, colour, context)).append(
-                f" {number(value):<9}"
-            )
+        gradient = measured(layer.gradient_norm, largest_gradient, looks.BLUE)
+        step = measured(layer.step_norm, largest_step, looks.ORANGE)
+        rows.append(Text.assemble(f"{layer.name:<11}", gradient, step))
     made = seen.outcome
     whole = f"{'whole':<11}{number(made.grad_norm):<{length + 10}}{number(made.step_norm)}"
     return lines([*rows, whole])
@@ -179,34 +180,22 @@ def what_if_table(seen: Inspection) -> Text:
         (column("what if", seen.what_if.outcome), 19),
     )
     angle = seen.what_if.angle
-    between = (
-        "One of the gradients is zero."
-        if angle is None
-        else f"The two gradients lie {angle:.1f}° apart."
-    )
-    return lines(
-        [
-            table,
-            "",
-            Text(between, "bold"),
-            f"Returns are from a short trial. Before the update: {number(seen.return_before)}.",
-        ]
-    )
+    between = "One of the gradients is zero."
+    if angle is not None:
+        between = f"The two gradients lie {angle:.1f}° apart."
+    before = f"Returns are from a short trial. Before the update: {number(seen.return_before)}."
+    return lines([table, "", Text(between, "bold"), before])
 
 
-def _n(value: float | None) -> str:
-    """In six cells, where that keeps three figures."""
+def _short(value: float | None) -> str:
+    """A number for a column six cells wide."""
     if value is None:
         return "-"
     if 100 <= abs(value) < 1e5:
         return f"{value:.0f}"
-    return (
-        f"{value:.3g}"
-        if abs(value) >= 0.1 or not value
-        else f"{value:.3f}"
-        if abs(value) >= 5e-4
-        else f"{value:.0e}"
-    )
+    if abs(value) >= 0.1 or not value:
+        return f"{value:.3g}"
+    return f"{value:.3f}" if abs(value) >= 5e-4 else f"{value:.0e}"
 
 
 def _share(share: float) -> str:
@@ -225,36 +214,30 @@ def _with_shares(
     def row(item: Any) -> Text:
         text = table_row(columns, cells(item))
         if room >= 7:
-            text.append(" ").append(
-                signed_bar(item.gradient_share / largest, room, looks.ORANGE, context)
-            )
+            drawn = signed_bar(item.gradient_share / largest, room, looks.ORANGE, context)
+            text.append(" ").append(drawn)
         return text
 
     return Table(table_heading(columns), items, row)
 
 
 def episodes_table(seen: Inspection, episodes: Sequence[Episode], context: RenderContext) -> Table:
-    """Each episode's return and share of the gradient."""
     columns = [Column("episode", 7, True), Column("steps", 6, True), Column("return", 8, True)]
     columns += [Column(" ending", 11), Column("mean adv.", 11, True), Column("share", 7, True)]
     grouped = seen.group_size > 1
-    columns = [Column("group", 5, True)] * grouped + columns
+    if grouped:
+        columns.insert(0, Column("group", 5, True))
 
     def cells(each: Episode) -> list[str]:
-        figures = (
-            _n(each.episode_return),
-            f" {each.ending}",
-            _n(each.mean_advantage),
-            _share(each.gradient_share),
-        )
-        group = [str(each.episode // seen.group_size)] * grouped
-        return [*group, str(each.episode), str(each.length), *figures]
+        row = [str(each.episode), str(each.length), _short(each.episode_return)]
+        row += [f" {each.ending}", _short(each.mean_advantage), _share(each.gradient_share)]
+        return [str(each.episode // seen.group_size), *row] if grouped else row
 
     return _with_shares(columns, episodes, cells, context)
 
 
 def action_of(step: Step, continuous: bool) -> str:
-    return " ".join(_n(each) if continuous else f"{each:.0f}" for each in step.action)
+    return " ".join(_short(each) if continuous else f"{each:.0f}" for each in step.action)
 
 
 def steps_table(seen: Inspection, steps: Sequence[Step], context: RenderContext) -> Table:
@@ -266,14 +249,14 @@ def steps_table(seen: Inspection, steps: Sequence[Step], context: RenderContext)
     shown: list[tuple[str, Callable[[Step], str], bool]] = [
         ("step", lambda s: str(s.t) if one_episode else f"{s.episode}:{s.t}", True),
         ("action", lambda s: action_of(s, seen.continuous) if len(s.action) == 1 else "…", True),
-        (probability, lambda s: _n(s.probability), True),
-        ("after", lambda s: _n(s.probability_after), True),
-        ("reward", lambda s: _n(s.reward), True),
-        ("to-go", lambda s: _n(s.reward_to_go) + "*" * s.bootstrapped, True),
-        ("value", lambda s: _n(s.value), critic),
-        ("TD", lambda s: _n(s.td_error), critic),
-        ("adv.", lambda s: _n(s.advantage), True),
-        ("norm.", lambda s: _n(s.normalised_advantage), rescaled),
+        (probability, lambda s: _short(s.probability), True),
+        ("after", lambda s: _short(s.probability_after), True),
+        ("reward", lambda s: _short(s.reward), True),
+        ("to-go", lambda s: _short(s.reward_to_go) + ("*" if s.bootstrapped else ""), True),
+        ("value", lambda s: _short(s.value), critic),
+        ("TD", lambda s: _short(s.td_error), critic),
+        ("adv.", lambda s: _short(s.advantage), True),
+        ("norm.", lambda s: _short(s.normalised_advantage), rescaled),
         ("share", lambda s: _share(s.gradient_share), True),
     ]
     kept = [(heading, cell) for heading, cell, wanted in shown if wanted]
@@ -283,7 +266,7 @@ def steps_table(seen: Inspection, steps: Sequence[Step], context: RenderContext)
 
 def step_in_full(step: Step, continuous: bool) -> Text:
     """A step's whole action and observation, on one line."""
-    observation = " ".join(map(_n, step.observation))
+    observation = " ".join(map(_short, step.observation))
     return Text.assemble(
         ("action ", "dim"), action_of(step, continuous), ("   observation ", "dim"), observation
     )
@@ -296,7 +279,9 @@ def about_step(step: Step) -> Text:
         said.append("It moved against its advantage: enter shows why. ", looks.ORANGE)
     else:
         said.append("Enter works through it. ")
-    return said.append("* ends in the critic's value." * step.bootstrapped)
+    if step.bootstrapped:
+        said.append("* ends in the critic's value.")
+    return said
 
 
 def epochs_table(epochs: Sequence[Epoch]) -> Table:
@@ -308,13 +293,14 @@ def epochs_table(epochs: Sequence[Epoch]) -> Table:
     def row(numbered: tuple[int, Epoch]) -> Text:
         index, epoch = numbered
         shares = f"{epoch.outside_clip:.1%}", f"{epoch.clipped:.1%}", f"{epoch.kl:.4f}"
-        return table_row(columns, [str(index), str(epoch.steps), *map(_n, epoch.ratios), *shares])
+        return table_row(
+            columns, [str(index), str(epoch.steps), *map(_short, epoch.ratios), *shares]
+        )
 
-    return Table(table_heading(columns), [*enumerate(epochs, 1)], row)
+    return Table(table_heading(columns), list(enumerate(epochs, 1)), row)
 
 
 def line_search_table(trials: Sequence[Trial]) -> Table:
-    """Each step that was tried, and what came of it."""
     columns = [Column(each, 14, True) for each in ("share of step", "surrogate gain", "KL")]
     columns.append(Column(" verdict", 26))
 

@@ -16,14 +16,16 @@ from pgterm.ui.dials import Dial, dial_for, option_values
 
 
 class WhatIfDials:
-    """They start at the run's own settings. The user's estimators in this folder come last."""
+    """Dials that start at a run's settings. They also offer the estimators in this folder."""
 
     def __init__(self, config: RunConfig) -> None:
         self._plugins = {
             name: plugin
             for name, plugin in in_folder().items()
             if not why_not(config.method, plugin.as_estimator(name))
-        } | ({config.estimator: config.plugin} if config.plugin else {})
+        }
+        if config.plugin:
+            self._plugins[config.estimator] = config.plugin
         self._lacks = {name: why_not(config.method, each) for name, each in ESTIMATORS.items()}
         options = options_of(Change)
         names = dict.fromkeys([*alternatives(config), *self._plugins])
@@ -31,12 +33,10 @@ class WhatIfDials:
         self._options = [each for each in options.values() if each.kind is not dict]
         settings = asdict(config) | {"target_kl": config.target_kl or 0.01}
         self._dials = [dial_for(each, settings[each.name]) for each in self._options]
-        self._own_dials = {
-            name: _dials_of(
-                name, plugin.options | (config.estimator_args if name == config.estimator else {})
-            )
-            for name, plugin in self._plugins.items()
-        }
+        self._own_dials = {}
+        for name, plugin in self._plugins.items():
+            given = config.estimator_args if name == config.estimator else {}
+            self._own_dials[name] = _dials_of(name, plugin.options | given)
         every = itertools.chain(self._dials, *self._own_dials.values())
         self.values = {dial.name: dial.default for dial in every}
 
@@ -69,16 +69,10 @@ class WhatIfDials:
 
 def _dials_of(estimator: str, options: dict[str, Any]) -> list[Dial]:
     """A dial for each of a user's options that is a number. Nothing says what range it has."""
-    return [
-        Dial(
-            f"{estimator} {name}",
-            name,
-            value,
-            -1e9,
-            1e9,
-            step=1 if type(value) is int else 0.05,
-            whole=type(value) is int,
-        )
-        for name, value in options.items()
-        if type(value) in (int, float) and name.isidentifier() and abs(value) <= 1e9
-    ]
+    dials = []
+    for name, value in options.items():
+        if type(value) in (int, float) and name.isidentifier() and abs(value) <= 1e9:
+            whole = type(value) is int
+            step = 1 if whole else 0.05
+            dials.append(Dial(f"{estimator} {name}", name, value, -1e9, 1e9, step, whole=whole))
+    return dials

@@ -15,18 +15,15 @@ from pgterm.ui.render import RenderContext
 _LONGEST_SIDE = 100  # about what a terminal can show
 _SHADES = " .:-=+*#%@"
 # Okabe and Ito's, for planes that each mark one kind of thing.
-_PALETTE = np.array(
-    [
-        *[(86, 180, 233), (230, 159, 0), (0, 158, 115), (240, 228, 66)],
-        *[(0, 114, 178), (213, 94, 0), (204, 121, 167), (255, 255, 255)],
-    ]
-)
+_COLOURS = "56b4e9", "e69f00", "009e73", "f0e442", "0072b2", "d55e00", "cc79a7", "ffffff"
+_PALETTE = np.array([list(bytes.fromhex(x)) for x in _COLOURS])
 
 
 def bitmap_of(planes: Any, has_frames: bool, brightest: float) -> Bitmap:
-    """Three channels are red, green and blue. Flags get a colour each. Of a stack, the last shows.
+    """An observation in colour. `planes` is [channel, row, column].
 
-    `planes` is [channel, row, column].
+    Three channels are red, green and blue. Planes of 0 and 1 get a colour each. Of a stack of
+    frames, only the last is shown.
     """
     shares = np.abs(np.moveaxis(planes, 0, -1)) / brightest
     if not 0.25 < shares.max() <= 1:  # as where a byte holds a small code
@@ -72,6 +69,6 @@ def draw_bitmap(bitmap: Bitmap, context: RenderContext) -> Text:
     for tops, bottoms in zip(upper.tolist(), lower.tolist(), strict=True):
         row = Text(" " * ((context.width - len(tops)) // 2))
         for (character, style), run in itertools.groupby(map(cell, tops, bottoms)):
-            row.append(character * len([*run]), style)
+            row.append(character * len(list(run)), style)
         rows.append(row)
     return lines([*rows, *[Text()] * (context.height - len(rows))])

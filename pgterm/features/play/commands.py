@@ -4,13 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from pgterm.config.options import options_of
-from pgterm.features.play.records import (
-    Episode,
-    Evaluation,
-    Player,
-    PlayRecord,
-    PlayRequest,
-)
+from pgterm.features.play.records import Episode, Evaluation, Player, PlayRecord, PlayRequest
 from pgterm.store.log import SessionLog
 from pgterm.ui import output
 from pgterm.ui.options import Parser, given, permit_from
@@ -23,7 +17,6 @@ _OPTIONS = options_of(PlayRequest).values()
 
 
 def add_play_arguments(parser: Parser) -> None:
-    """Add the arguments of `pgterm play`."""
     parser.add_session()
     parser.add_options(_OPTIONS)
     parser.add_permit(estimator_help="likewise, if --at has to train a policy again")
@@ -32,7 +25,8 @@ def add_play_arguments(parser: Parser) -> None:
 
 def run_play(arguments: argparse.Namespace) -> "int | Opening":
     """Watch a saved policy act, drawn in the terminal, or score it over some episodes."""
-    options, log = given(arguments, _OPTIONS), SessionLog(arguments.session)
+    options = given(arguments, _OPTIONS)
+    log = SessionLog(arguments.session)
     request = PlayRequest(str(log.path), permit_from(arguments), **options)
     request.permit.applied_to(log.header.config, training=False)
     log.require_policy(request.at)
@@ -52,13 +46,13 @@ def _in_words(record: PlayRecord) -> str:
         which = "best policy," if record.best else "policy"
         return f"The {which} after {counted(record.updates, 'update')}, {how}\n{heading}"
     if isinstance(record, Episode):
-        figures = record.episode, number(record.episode_return), record.length, record.ending
-        return "{:>7} {:>10} {:>7}  {}".format(*figures)
+        earned = number(record.episode_return)
+        return f"{record.episode:>7} {earned:>10} {record.length:>7}  {record.ending}"
     assert isinstance(record, Evaluation)
-    error = record.standard_error
-    return (
-        f"Mean return {number(record.mean_return)} over {counted(record.episodes, 'episode')}"
-        + ("" if error is None else f", with a standard error of {number(error)}")
-        + f"; from {number(record.min_return)} to {number(record.max_return)}."
-        + "".join(f"\nMean {printable(name)} {number(x)}" for name, x in record.info.items())
-    )
+    said = f"Mean return {number(record.mean_return)} over {counted(record.episodes, 'episode')}"
+    if record.standard_error is not None:
+        said += f", with a standard error of {number(record.standard_error)}"
+    said += f"; from {number(record.min_return)} to {number(record.max_return)}."
+    for name, mean in record.info.items():
+        said += f"\nMean {printable(name)} {number(mean)}"
+    return said

@@ -83,13 +83,18 @@ class _Player:
         return bitmap_of(observation[picture.places()], len(picture.shape) > 3, picture.brightest)
 
     def play(self, index: int) -> Generator[Film, None, Episode]:
-        """An episode depends only on the seed and its index, filmed or not."""
-        env, state, networks, request = self._env, self._state, self._networks, self._request
+        """Play one episode. It depends only on the seed and its index, whether filmed or not."""
+        env, state = self._env, self._state
+        networks, request = self._networks, self._request
         random = np.random.default_rng([request.seed, index])
         env.dynamics.reset(state, int(random.integers(2**63)))
         networks.forget()
-        spaces, observed, frames = env.spaces, np.empty((1, env.spaces.inputs)), list[Frame]()
-        total, steps, ending = 0.0, 0, buffer.GOING
+        spaces = env.spaces
+        observed = np.empty((1, env.spaces.inputs))
+        frames: list[Frame] = []
+        total = 0.0
+        steps = 0
+        ending = buffer.GOING
         while ending == buffer.GOING and steps < env.time_limit:
             env.dynamics.observe(state, observed[0])
             seen = networks.inputs(observed)
@@ -100,39 +105,33 @@ class _Player:
             noise = random.normal(0, self._noise, spaces.means) if self._noise else 0.0
             action = networks.choose(outputs, None if request.greedy else random, noise)
             applied = spaces.in_env_units(action)
-            filming, draw = request.filmed and steps < records.MOST_FRAMES, self._scenery.draw
+            filming = request.filmed and steps < records.MOST_FRAMES
+            draw = self._scenery.draw
             scene = draw(self._bare, float(applied[0])) if filming and draw else None
             reward, ending = env.dynamics.step(state, action)
             total, steps = total + reward, steps + 1
             _require(math.isfinite(total), buffer.BAD_REWARD, index, steps - 1)
             _require(ending != buffer.UNSTABLE, buffer.UNSTABLE, index, steps - 1)
             if filming:
-                means = spaces.with_means_in_env_units(outputs).tolist()
                 chosen = [*applied[: spaces.means].tolist(), *spaces.logit_indices(action).tolist()]
-                shown, values = observed[0, :_MOST_SHOWN].tolist(), networks.values(seen)
-                frames.append(
-                    Frame(
-                        observation=shown,
-                        scene=scene,
-                        outputs=means,
-                        chosen=chosen,
-                        value=None if values is None else float(values[0]),
-                        reward=reward,
-                        picture=self._picture_in(observed[0]),
-                    )
+                values = networks.values(seen)
+                frame = Frame(
+                    observation=observed[0, :_MOST_SHOWN].tolist(),
+                    scene=scene,
+                    outputs=spaces.with_means_in_env_units(outputs).tolist(),
+                    chosen=chosen,
+                    value=None if values is None else float(values[0]),
+                    reward=reward,
+                    picture=self._picture_in(observed[0]),
                 )
+                frames.append(frame)
             if len(frames) == _FRAMES_AT_ONCE:
                 yield Film(frames, self._per_second)
                 frames = []
         if frames:
             yield Film(frames, self._per_second)
-        return Episode(
-            index,
-            total,
-            steps,
-            "terminated" if ending == buffer.TERMINATED else "time limit",
-            numbers_in(state.info),
-        )
+        how: records.Ending = "terminated" if ending == buffer.TERMINATED else "time limit"
+        return Episode(index, total, steps, how, numbers_in(state.info))
 
 
 def _require(sound: object, fault: int, episode: int, step: int) -> None:
@@ -141,7 +140,8 @@ def _require(sound: object, fault: int, episode: int, step: int) -> None:
 
 
 def _evaluation(played: list[Episode], greedy: bool) -> Evaluation:
-    returns, count = np.array([each.episode_return for each in played]), len(played)
+    returns = np.array([each.episode_return for each in played])
+    count = len(played)
     return Evaluation(
         episodes=count,
         greedy=greedy,

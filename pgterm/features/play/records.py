@@ -13,6 +13,8 @@ MOST_EPISODES = 100_000
 MOST_FRAMES = 5000  # of one episode; it is still played to its end
 
 Point = tuple[float, float]
+Role = Literal["ground", "goal", "body", "limb", "force"]
+Ending = Literal["terminated", "time limit"]
 
 
 _AT = Option(
@@ -20,6 +22,7 @@ _AT = Option(
     metavar="K|best",
     read=updates_or_best,
 )
+_SEED = Option("decides the sampled actions, and the seeds given to reset", SEED_LIMITS)
 _ENV_ARGS = Option("play another version of the task; repeatable", flag="--env-arg")
 _EPISODES = Option("score this many and draw nothing, as when piped", (1, MOST_EPISODES))
 
@@ -32,9 +35,7 @@ class PlayRequest(Request, frozen=True):
     permit: Permit = NO_IMPORTS
     at: Annotated[int | Literal["best"] | None, _AT] = None
     greedy: Annotated[bool, Option("take the likeliest action")] = False
-    seed: Annotated[
-        int, Option("decides the sampled actions, and the seeds given to reset", SEED_LIMITS)
-    ] = 0
+    seed: Annotated[int, _SEED] = 0
     first_episode: int = 0
     episodes: Annotated[int, _EPISODES] = 10
     filmed: bool = False
@@ -56,7 +57,7 @@ class Stroke(msgspec.Struct, frozen=True, array_like=True):
     """A line through some points, as thick as `radius`. Its role picks its colour."""
 
     points: list[Point]
-    role: Literal["ground", "goal", "body", "limb", "force"]
+    role: Role
     radius: float = 0.0
     label: str = ""  # written around its first point
 
@@ -99,18 +100,14 @@ class Film(msgspec.Struct, frozen=True, tag="frames"):
 
 
 class Episode(msgspec.Struct, frozen=True, tag="episode"):
-    """How one episode ended."""
-
     episode: int
     episode_return: float = msgspec.field(name="return")
     length: int
-    ending: Literal["terminated", "time limit"]
+    ending: Ending
     info: dict[str, float] = {}  # the numbers in its last info
 
 
 class Evaluation(msgspec.Struct, frozen=True, tag="evaluation"):
-    """The statistics of all the episodes' returns."""
-
     episodes: int
     greedy: bool
     mean_return: float

@@ -10,11 +10,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgterm.envs.names import NAMES, Names
-from pgterm.features.play.records import Point, Scene, Stroke
+from pgterm.features.play.records import Point, Role, Scene, Stroke
 from pgterm.kernels.envs.lander import PAD_HEIGHT, PAD_POINTS
 
 _PLANE, _CAPSULE, _CYLINDER, _BOX = 0, 3, 5, 6  # of mjtGeom
-_CORNERS = np.array([*itertools.product((-1, 1), repeat=3)])[[0, 1, 3, 2, 0, 4, 5, 7, 6, 4]]
+_MAIN_ENGINE = 2  # the lander's action; 1 and 3 fire those at its sides
+_CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))[[0, 1, 3, 2, 0, 4, 5, 7, 6, 4]]
+
+# How each kind of cell of a grid is written, and its role.
+_CELLS: dict[str, tuple[str, Role]] = {
+    ".": (".", "ground"),
+    "@": ("@", "body"),
+    "H": ("hole", "force"),
+    "C": ("xx", "force"),
+    "G": ("goal", "goal"),
+    "o": ("o", "goal"),
+    "x": ("x", "force"),
+}
 
 
 class Scenery(NamedTuple):
@@ -25,14 +37,14 @@ class Scenery(NamedTuple):
 
 
 def _towards(start: Point, angle: float, length: float) -> Point:
-    """The angle is clockwise from straight up."""
+    """The point at this distance from `start`, at an angle clockwise from straight up."""
     return start[0] + length * math.sin(angle), start[1] + length * math.cos(angle)
 
 
 def cart_pole(state: Sequence[float], action: float | None) -> Scene:
     """CartPole in this state. The view half follows the cart, so that a small pane can zoom in."""
     x, _, angle, _ = map(float, state)
-    edge, side = 2.4, 1 if action else -1
+    edge = 2.4
     strokes = [
         Stroke([(-edge, 0.3), (-edge, -0.1), (edge, -0.1), (edge, 0.3)], "ground"),
         *(Stroke([(at * 0.8, -0.1), (at * 0.8, -0.2)], "ground") for at in range(-2, 3)),
@@ -41,23 +53,18 @@ def cart_pole(state: Sequence[float], action: float | None) -> Scene:
         *(Stroke([(x + wheel, -0.01)] * 2, "body", 0.08) for wheel in (-0.22, 0.22)),
     ]
     if action is not None:
-        strokes.append(
-            Stroke([(x - side * 0.85, 0.17)], "force", label=("← push", "push →")[side > 0])
-        )
+        behind, label = (x - 0.85, "push →") if action else (x + 0.85, "← push")
+        strokes.append(Stroke([(behind, 0.17)], "force", label=label))
     return Scene(0.6 * x, 0.65, 3.4, 1.8, strokes)
 
 
 def _grid(rows: Sequence[str], here: tuple[int, int], more: Sequence[Stroke] = ()) -> Scene:
     """A toy-text world: its cells by their words, and the agent at a row and column."""
-    words = {"H": ("hole", "force"), "C": ("xx", "force"), "G": ("goal", "goal")}
-    words |= {"o": ("o", "goal"), "x": ("x", "force")}
-    strokes = [*more]
+    strokes = list(more)
     for row, line in enumerate(rows):
         for column, cell in enumerate(line):
-            label, role = (
-                ("@", "body") if (row, column) == here else words.get(cell, (".", "ground"))
-            )
-            strokes.append(Stroke([(2.0 * column, -row)], role, label=label))  # type: ignore[arg-type]
+            label, role = _CELLS.get("@" if (row, column) == here else cell, _CELLS["."])
+            strokes.append(Stroke([(2.0 * column, -row)], role, label=label))
     wide, tall = len(rows[0]), len(rows)
     return Scene(wide - 1, (1 - tall) / 2, 2 * wide, tall, strokes, stretched=True)
 
@@ -73,7 +80,7 @@ def _cliff(env: Any, _: float) -> Scene:
 def _crumbs(env: Any, _: float) -> Scene:
     traps, crumbs, mouse = np.moveaxis(env.picture[1:-1, 1:-1] > 0, -1, 0)
     cells = np.select([traps, crumbs], ["x", "o"], ".")
-    return _grid([*map("".join, cells)], divmod(int(mouse.argmax()), len(mouse)))
+    return _grid(list(map("".join, cells)), divmod(int(mouse.argmax()), len(mouse)))
 
 
 def _taxi(env: Any, _: float) -> Scene:
@@ -85,7 +92,10 @@ def _taxi(env: Any, _: float) -> Scene:
         if env.desc[line, at] == b"|"
     ]
     scene = _grid(["." * 5] * 5, (row, column), walls)
-    stops: list[tuple[int, str, Any]] = [(destination, "goal", "goal"), (passenger, "fare", "limb")]
+    stops: list[tuple[int, str, Role]] = [
+        (destination, "goal", "goal"),
+        (passenger, "fare", "limb"),
+    ]
     for stop, label, role in stops:
         if stop < len(env.locs) and (at := env.locs[stop]) != (row, column):
             scene.strokes.append(Stroke([(2.0 * at[1], -at[0])], role, label=label))
@@ -118,7 +128,8 @@ def _mountain_car(env: Any, _: float) -> Scene:
     def road(x: float, above: float = 0) -> Point:
         return x, 0.3 * math.sin(3 * x) + above
 
-    x, goal = float(env.state[0]), env.goal_position
+    x = float(env.state[0])
+    goal = env.goal_position
     flag = [road(goal), road(goal, 0.2), (goal + 0.08, road(goal, 0.16)[1]), road(goal, 0.12)]
     strokes = [
         Stroke([road(each) for each in np.linspace(-1.2, 0.6, 25).tolist()], "ground"),
@@ -128,11 +139,11 @@ def _mountain_car(env: Any, _: float) -> Scene:
     return Scene(-0.3, 0.1, 1.9, 0.9, strokes)
 
 
-class _Hull(NamedTuple):
-    """Where a lander's own points are measured from, and its rotation, as complex numbers."""
-
-    origin: complex
-    turn: complex
+def _engine(env: Any, action: float) -> float:
+    """The engine that fires, as a discrete action. Of continuous ones, only the main is drawn."""
+    if env.continuous:
+        return _MAIN_ENGINE if action > 0 else 0
+    return action
 
 
 def _box2d_lander(env: Any, action: float) -> Scene:
@@ -140,51 +151,53 @@ def _box2d_lander(env: Any, action: float) -> Scene:
         [complex(*(body.transform * each)) for each in body.fixtures[0].shape.vertices]
         for body in (env.lander, *env.legs)
     ]
-    ground = [
-        complex(*each) for each in (*(part[0] for part in env.sky_polys), env.sky_polys[-1][1])
-    ]
-    hull = _Hull(complex(*env.lander.position), cmath.rect(1, env.lander.angle))
-    return _lander(ground, outlines, hull, 2 * (action > 0) if env.continuous else action)
+    ground = [complex(*part[0]) for part in env.sky_polys] + [complex(*env.sky_polys[-1][1])]
+    origin, turn = complex(*env.lander.position), cmath.rect(1, env.lander.angle)
+    return _lander(ground, outlines, origin, turn, _engine(env, action))
 
 
 def _compiled_lander(env: Any, action: float) -> Scene:
     bodies, hills = env.states[0]["world"]["bodies"], env.states[0]["world"]["edges"][1:]
     outlines = [(x["position"] + x["turn"] * x["corners"][: x["sides"]]).tolist() for x in bodies]
-    ground, turn = (
-        [*hills["left"].tolist(), complex(hills["right"][-1])],
-        complex(bodies[0]["turn"]),
-    )
-    hull = _Hull(complex(bodies[0]["position"] + turn * bodies[0]["origin"]), turn)
-    return _lander(ground, outlines, hull, 2 * (action > 0) if env.continuous else action)
+    ground = [*hills["left"].tolist(), complex(hills["right"][-1])]
+    turn = complex(bodies[0]["turn"])
+    origin = complex(bodies[0]["position"] + turn * bodies[0]["origin"])
+    return _lander(ground, outlines, origin, turn, _engine(env, action))
 
 
 def _lander(
-    ground: list[complex], outlines: list[list[complex]], hull: _Hull, engine: float
+    ground: list[complex],
+    outlines: list[list[complex]],
+    origin: complex,
+    turn: complex,
+    engine: float,
 ) -> Scene:
+    """Points are complex numbers. A point z of the hull is at `origin + turn * z`."""
+
     def points(places: list[complex]) -> list[Point]:
         return [(each.real, each.imag) for each in places]
 
     def on_hull(*places: complex) -> list[Point]:
-        return points([hull.origin + hull.turn * each for each in places])
+        return points([origin + turn * each for each in places])
 
-    (body, *legs), pad = [points([*each, each[0]]) for each in outlines], PAD_HEIGHT
+    body, *legs = [points([*each, each[0]]) for each in outlines]
     flags = [ground[point].real for point in PAD_POINTS]
     strokes = [
         Stroke(points(ground), "ground"),
-        *(Stroke([(x, pad), (x, pad + 1.4)], "goal") for x in flags),
+        *(Stroke([(x, PAD_HEIGHT), (x, PAD_HEIGHT + 1.4)], "goal") for x in flags),
         *(Stroke(leg, "limb") for leg in legs),
         Stroke(body, "body"),
     ]
-    if engine == 2:
+    if engine == _MAIN_ENGINE:
         strokes.append(Stroke(on_hull(-0.6j, -1.3j), "force", 0.12))
     elif engine:
-        strokes.append(
-            Stroke(on_hull((2 - engine) * 0.8 + 0.4j, (2 - engine) * 1.4 + 0.4j), "force")
-        )
+        side = _MAIN_ENGINE - engine
+        strokes.append(Stroke(on_hull(side * 0.8 + 0.4j, side * 1.4 + 0.4j), "force"))
     # The view closes in as the lander comes down towards the pad.
-    middle, x, y = sum(flags) / 2, hull.origin.real, hull.origin.imag
-    tall = max(y - pad, 2) + 3
-    return Scene((x + middle) / 2, pad - 1.5 + tall / 2, abs(x - middle) + 7, tall, strokes)
+    middle = sum(flags) / 2
+    x, y = origin.real, origin.imag
+    tall = max(y - PAD_HEIGHT, 2) + 3
+    return Scene((x + middle) / 2, PAD_HEIGHT - 1.5 + tall / 2, abs(x - middle) + 7, tall, strokes)
 
 
 # By class, so that a version or an --env-arg changes nothing.
@@ -213,7 +226,6 @@ def scenery_of(env: Any) -> Scenery:
 
 
 def is_robot(env: Any) -> bool:
-    """Whether an unwrapped environment is simulated by MuJoCo."""
     mujoco = sys.modules.get("mujoco")
     return bool(mujoco and isinstance(getattr(env, "data", None), mujoco.MjData))
 
@@ -231,7 +243,8 @@ def motor_names(env: Any) -> tuple[str, ...]:
 def _spine(model: Any, data: Any, geom: int) -> tuple[Any, float]:
     """A line through space, and the radius around it that the geom fills."""
     kind, size = model.geom_type[geom], model.geom_size[geom]
-    local, radius = np.zeros((2, 3)), float(size[0])
+    local = np.zeros((2, 3))
+    radius = float(size[0])
     if kind in (_CAPSULE, _CYLINDER):
         local[:, 2] = -size[1], size[1]
     elif kind == _BOX:
@@ -241,7 +254,8 @@ def _spine(model: Any, data: Any, geom: int) -> tuple[Any, float]:
 
 def robot_scene(env: Any) -> Callable[[Any, float], Scene]:
     """A function that draws a MuJoCo body from the side, in a view sized to it at rest."""
-    model, rest = env.data.model, sys.modules["mujoco"].MjData(env.data.model)
+    model = env.data.model
+    rest = sys.modules["mujoco"].MjData(env.data.model)
     sys.modules["mujoco"].mj_kinematics(model, rest)
     solid = np.flatnonzero(model.geom_type != _PLANE).tolist()
     floors = rest.geom_xpos[model.geom_type == _PLANE, 2]
@@ -265,14 +279,15 @@ def robot_scene(env: Any) -> Callable[[Any, float], Scene]:
         for geom in solid:
             spine, radius = _spine(model, data, geom)
             role: Any = ("ground", "body", "limb")[min(model.geom_bodyid[geom], 2)]
-            strokes.append(Stroke([*map(tuple, spine[:, [0, up]].tolist())], role, 0.7 * radius))
+            seen = [tuple(point) for point in spine[:, [0, up]].tolist()]
+            strokes.append(Stroke(seen, role, 0.7 * radius))
         return Scene(x, y, wide, tall, strokes)
 
     return draw
 
 
 def _ground(x: float, floor: float, tall: float) -> list[Stroke]:
-    """With a tick at each metre, as a camera that follows the body would hide its motion."""
+    """The floor, with a tick at each metre, or a camera that follows would hide the motion."""
     ticks = range(math.floor(x) - 3, math.floor(x) + 5)
     return [
         Stroke([(x - 9 * tall, floor), (x + 9 * tall, floor)], "ground"),

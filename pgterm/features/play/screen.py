@@ -38,17 +38,22 @@ class Agent(Drawing):
     def __init__(self, id: str) -> None:
         super().__init__(self._picture, id=id)
         self.request: PlayRequest | None = None
-        self.playing, self.speed = True, 1.0
+        self.playing = True
+        self.speed = 1.0
         self.player: Player | None = None
         self._ticker = Ticker(self, _FRAME_SECONDS, self._tick)
         self._asked: PlayRequest | None = None
         self._upcoming: PlayRequest | None = None
-        self._filming, self._said, self._failed = False, "", False
-        self._progress, self._since, self._pace = Progress("Loading the policy"), 0.0, Pace()
+        self._filming = False
+        self._error = ""
+        self._progress = Progress("Loading the policy")
+        self._since = 0.0
+        self._pace = Pace()
         self._noticed: set[str] = set()
         self._frames: list[Frame] = []
         self._episode: Episode | None = None
-        self._position, self._per_second = 0.0, 1.0
+        self._position = 0.0
+        self._per_second = 1.0
 
     def show(self, request: PlayRequest | None) -> None:
         """Change to another policy or episode now. None shows nothing."""
@@ -89,19 +94,21 @@ class Agent(Drawing):
             return False
         # An answer takes a moment, but abandoning one would restart the worker.
         if self.request != self._asked and not self._filming:
-            self._asked, self._filming, self._since = self.request, True, time.monotonic()
+            self._asked = self.request
+            self._filming = True
+            self._since = time.monotonic()
             self.run_worker(self._film(self.request))
         before = self._shown
-        self._position += seconds * self.speed * self._per_second * self.playing
+        if self.playing:
+            self._position += seconds * self.speed * self._per_second
+        end_of_rest = len(self._frames) + _REST_SECONDS * self._per_second
         if self._filming:
             self._position = min(self._position, len(self._frames))
-        elif (
-            self._episode and self._position > len(self._frames) + _REST_SECONDS * self._per_second
-        ):
+        elif self._episode and self._position > end_of_rest:
             self.next_episode()
         if self._shown != before or not self._frames:
             self.redraw()
-        return self._filming or (self.playing and not self._failed)
+        return self._filming or (self.playing and not self._error)
 
     async def _film(self, request: PlayRequest) -> None:
         frames: list[Frame] = []
@@ -111,8 +118,11 @@ class Agent(Drawing):
                 player = record
             elif isinstance(record, Film):
                 if not frames:  # the last episode stays on show until now
-                    self.player, self._frames, self._episode = player, frames, None
-                    self._position, self._failed = 0.0, False
+                    self.player = player
+                    self._frames = frames
+                    self._episode = None
+                    self._position = 0.0
+                    self._error = ""
                 frames += record.frames
                 self._per_second = record.per_second
             elif isinstance(record, Episode):
@@ -123,7 +133,8 @@ class Agent(Drawing):
                 self._noticed.add(record.text)
                 self.app.say(record.text)
             elif isinstance(record, Done) and record.error:
-                self._said, self._failed, self._episode = printable(record.error), True, None
+                self._error = printable(record.error)
+                self._episode = None
             self.redraw()
         if not isinstance(record, Done):  # another screen took the worker
             self._asked = None
@@ -133,18 +144,18 @@ class Agent(Drawing):
     def _picture(self, context: RenderContext) -> Text:
         if not self.request:
             return Text("No policy is saved yet.", "dim")
-        if self._failed:
-            return Text(self._said, "red")
+        if self._error:
+            return Text(self._error, "red")
         if not (self.player and self._frames):
-            return progress_line(
-                self._progress, time.monotonic() - self._since, self._pace, context
-            )
-        shown, player, episode = self._shown, self.player, self._episode
+            waited = time.monotonic() - self._since
+            return progress_line(self._progress, waited, self._pace, context)
+        shown = self._shown
+        player = self.player
+        episode = self._episode
         total = sum(frame.reward for frame in self._frames[: shown + 1])
         how = "greedy" if player.greedy else "sampled"
-        top = Text(
-            f"{'the best, ' * player.best}after {counted(player.updates, 'update')}, {how}", "dim"
-        )
+        which = "the best, after" if player.best else "after"
+        top = Text(f"{which} {counted(player.updates, 'update')}, {how}", "dim")
         where = Text.assemble(
             ("step ", "dim"), f"{shown + 1:<5}", ("return ", "dim"), number(total)
         )
@@ -152,15 +163,11 @@ class Agent(Drawing):
             where.append(f"  {episode.ending}", "bold")
         elif not self.playing or self.speed != 1:
             where.append(f"  {self.speed:g}x" if self.playing else "  paused", "bold")
-        step = draw_step(
-            player, self._frames[shown], context.resized(height=max(context.height - 2, 1))
-        )
-        return lines([top, where, step])
+        room = context.resized(height=max(context.height - 2, 1))
+        return lines([top, where, draw_step(player, self._frames[shown], room)])
 
 
 class PlayScreen(Page):
-    """A saved policy on the whole screen."""
-
     ABOUT = (
         "A saved policy plays new episodes. The bars are what it makes of each observation, and "
         "the value is the critic's estimate of the discounted return still to come."

@@ -7,7 +7,7 @@ import numpy as np
 from rich.text import Text
 
 from pgterm.features.play.bitmaps import draw_bitmap
-from pgterm.features.play.records import Frame, Player, Scene
+from pgterm.features.play.records import Frame, Player, Point, Scene
 from pgterm.ui.charts import looks
 from pgterm.ui.charts.canvas import Canvas, Dots
 from pgterm.ui.charts.looks import bar, signed_bar
@@ -29,12 +29,10 @@ def draw_step(player: Player, frame: Frame, context: RenderContext) -> Text:
         world = _world(frame, context.resized(width=world_width))
         readout = _readout(player, frame, context.resized(width=_READOUT_WIDTH))
         return beside((world, world_width + 2), (lines(readout), _READOUT_WIDTH))
-    readout = _readout(
-        player, frame, context.resized(min(context.width, 60), max(context.height * 2 // 5, 4))
-    )
-    return lines(
-        [_world(frame, context.resized(height=max(context.height - len(readout), 1))), *readout]
-    )
+    room = context.resized(min(context.width, 60), max(context.height * 2 // 5, 4))
+    readout = _readout(player, frame, room)
+    world = _world(frame, context.resized(height=max(context.height - len(readout), 1)))
+    return lines([world, *readout])
 
 
 def _world(frame: Frame, context: RenderContext) -> Text:
@@ -42,16 +40,16 @@ def _world(frame: Frame, context: RenderContext) -> Text:
         return draw_bitmap(frame.picture, context)
     if frame.scene:
         return draw_scene(frame.scene, context)
-    seen, room = list(enumerate(frame.observation)), max(context.height - 1, 1)
+    seen = list(enumerate(frame.observation))
+    room = max(context.height - 1, 1)
     if len(seen) > room and set(frame.observation) <= {0, 1}:
         seen = [each for each in seen if each[1]]  # one-hot: only the state that it is in
     scale = max(1.0, *map(abs, frame.observation))
-    rows = [
-        Text(f"input {index:<3} {number(value):>8} ").append(
-            signed_bar(value / scale, max(min(context.width, 60) - 19, 3), looks.BLUE, context)
-        )
-        for index, value in seen[:room]
-    ]
+    length = max(min(context.width, 60) - 19, 3)
+    rows = []
+    for index, value in seen[:room]:
+        drawn = signed_bar(value / scale, length, looks.BLUE, context)
+        rows.append(Text.assemble(f"input {index:<3} {number(value):>8} ", drawn))
     heading = Text("observation", "dim")
     return lines([heading, *rows, *[Text()] * (room - len(rows))][: context.height])
 
@@ -71,10 +69,13 @@ def _readout(player: Player, frame: Frame, context: RenderContext) -> list[Text]
     heading = "mean action, within its bounds" if player.bounds else "probability; > was taken"
     if 0 < means < len(names):
         heading = "mean, or probability; > was taken"
-    more = f" (+{len(names) - len(shown)})" * (len(shown) < len(names))
-    rows, length = [Text(heading + more, "dim")], max(context.width - name_width - 10, 3)
+    if len(shown) < len(names):
+        heading += f" (+{len(names) - len(shown)})"
+    rows = [Text(heading, "dim")]
+    length = max(context.width - name_width - 10, 3)
     for index in shown:
-        value, taken = frame.outputs[index], index in taken_ones
+        value = frame.outputs[index]
+        taken = index in taken_ones
         if player.bounds and index < means:
             low, high = player.bounds[index]
             bounded = 0 < high - low < 1e29
@@ -89,7 +90,7 @@ def _readout(player: Player, frame: Frame, context: RenderContext) -> list[Text]
 
 
 def _reward_and_value(frame: Frame, width: int) -> Text:
-    """Short of room the words give way, as a number that is cut short is another number."""
+    """With little room the label is shortened, so that no number is ever cut off."""
     reward = number(frame.reward)
     if frame.value is None:
         return Text.assemble(("reward ", "dim"), reward)
@@ -114,7 +115,8 @@ def draw_scene(scene: Scene, context: RenderContext) -> Text:
     y = scene.y + (np.arange(rows) - (rows - 1) / 2) * dot_height
 
     for stroke in (each for each in scene.strokes if len(each.points) > 1):
-        dots, style = np.zeros((rows, columns), bool), _STYLES.get(stroke.role, looks.RED)
+        dots = np.zeros((rows, columns), bool)
+        style = _STYLES.get(stroke.role, looks.RED)
         reach = max(stroke.radius, 0.55 * dot_width), max(stroke.radius, 0.55 * dot_height)
         for start, stop in itertools.pairwise(stroke.points):
             _add_segment(dots, x, y, start, stop, reach)
@@ -125,23 +127,18 @@ def draw_scene(scene: Scene, context: RenderContext) -> Text:
                 dots[:] = False
         canvas.paint_dots(dots, ord("#"), style, behind=stroke.role == "ground")
     for stroke in (each for each in scene.strokes if each.label):
-        words, ((across_at, up_at), *_) = context.spelt(stroke.label), stroke.points
+        words = context.spelt(stroke.label)
+        across_at, up_at = stroke.points[0]
         column = context.width / 2 + (across_at - scene.x) / dot_width / canvas.dots_across
         row = context.height / 2 + (up_at - scene.y) / dot_height / canvas.dots_up
         style = "dim" if stroke.role == "ground" else f"bold {_STYLES.get(stroke.role, looks.RED)}"
-        canvas.write(
-            math.floor(row - 1e-3), math.floor(column - len(words) / 2 + 0.501), words, style
-        )
+        left = math.floor(column - len(words) / 2 + 0.501)
+        canvas.write(math.floor(row - 1e-3), left, words, style)
     return canvas.text()
 
 
 def _add_segment(
-    dots: Dots,
-    x: np.ndarray,
-    y: np.ndarray,
-    start: tuple[float, float],
-    stop: tuple[float, float],
-    reach: tuple[float, float],
+    dots: Dots, x: np.ndarray, y: np.ndarray, start: Point, stop: Point, reach: Point
 ) -> None:
     """Set the dots within `reach`, along x and along y, of the segment."""
     columns, rows = (

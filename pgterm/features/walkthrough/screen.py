@@ -72,7 +72,8 @@ _FIGURES = {
     },
 }
 _ROWS = one_step.STAGES - 1  # of the worksheet; its last is the result, which comes later
-_STEPS_A_SECOND, _MOST_UPDATES = 12, 1000
+_STEPS_A_SECOND = 12
+_MOST_UPDATES = 1000
 
 
 class _Bookmark:
@@ -110,13 +111,16 @@ class WalkthroughScreen(Page):
 
     def __init__(self) -> None:
         super().__init__()
-        self._request, self._stage, self._row = self.app.kept(_Bookmark).request, PLAY, 1
+        self._request = self.app.kept(_Bookmark).request
+        self._stage = PLAY
+        self._row = 1  # of the worksheet, at the stage that shows one step
         self._film: float | None = 0.0  # the step on show, while the episode plays by itself
         self._asking = LatestAnswer(self, Walk, self.redraw)
         self._ticker = Ticker(self, 1 / _STEPS_A_SECOND, self._tick)
 
     def body(self) -> ComposeResult:
-        self._main, self._said = Drawing(self._picture, id="sheet"), Prose(self._words, "said")
+        self._main = Drawing(self._picture, id="sheet")
+        self._said = Prose(self._words, "said")
         yield Drawing(self._strip, self._click, "stages")
         with Horizontal(id="stalls"):
             yield self._main
@@ -133,7 +137,8 @@ class WalkthroughScreen(Page):
         self._go(self._stage)
 
     def _go(self, stage: int, **changes: object) -> None:
-        self._stage, self._request = stage, replace(self._request, **changes)
+        self._stage = stage
+        self._request = replace(self._request, **changes)
         self.app.kept(_Bookmark).request = self._request
         self._main.set_class(stage != STEP, "pane")
         self._said.display = stage != STEP
@@ -157,15 +162,14 @@ class WalkthroughScreen(Page):
         return True
 
     def _t(self, walk: Walk) -> int:
-        filming = self._film is not None and self._stage == PLAY
-        return min(int(self._film or 0) if filming else self._request.t, len(walk.steps) - 1)
+        """The step on show."""
+        t = int(self._film) if self._film is not None and self._stage == PLAY else self._request.t
+        return min(t, len(walk.steps) - 1)
 
     def _strip(self, context: RenderContext) -> Text:
-        strip, moves = (
-            tab_strip(_TABS, _TABS[self._stage]),
-            context.glyphs(("←→", "↑↓"), ("h l", "j k")),
-        )
-        hints = key_hints(dict(zip(moves, ("step", "episode"), strict=True)))
+        strip = tab_strip(_TABS, _TABS[self._stage])
+        across, down = context.glyphs(("←→", "↑↓"), ("h l", "j k"))
+        hints = key_hints({across: "step", down: "episode"})
         return strip.append(" " * max(context.width - len(strip) - len(hints), 1)).append(hints)
 
     def _picture(self, context: RenderContext) -> Text:
@@ -189,7 +193,8 @@ class WalkthroughScreen(Page):
             self._go(stage)
 
     def action_stage(self, by: int) -> None:
-        stage, history = self._stage + by, self._request.history
+        stage = self._stage + by
+        history = self._request.history
         if self._stage == STEP and 1 <= self._row + by <= _ROWS:
             self._row += by
             self.redraw()
@@ -202,8 +207,9 @@ class WalkthroughScreen(Page):
             self._go(RESULT, history=history[:-1], estimator=history[-1], episode=0, t=0)
 
     def action_train(self, updates: int, stage: int = RESULT) -> None:
-        """From before the result, the update in hand counts as the first of them."""
-        history, updates = self._request.history, updates - (self._stage < RESULT == stage)
+        history = self._request.history
+        if stage == RESULT and self._stage != RESULT:
+            updates -= 1  # finishing the update in hand counts as the first
         if len(history) + updates > _MOST_UPDATES:
             self.app.say(f"It stops at {_MOST_UPDATES:,} updates; R starts again.")
             return
@@ -220,7 +226,8 @@ class WalkthroughScreen(Page):
 
     def action_step(self, by: int) -> None:
         if walk := self._walk:
-            t, self._film = min(max(self._t(walk) + by, 0), len(walk.steps) - 1), None
+            t = min(max(self._t(walk) + by, 0), len(walk.steps) - 1)
+            self._film = None
             self._go(self._stage, t=t)
 
     def action_episode(self, by: int) -> None:

@@ -1,5 +1,6 @@
 """The walkthrough's trainer. It stays in the worker, so that the next update costs only itself."""
 
+import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,14 +9,16 @@ from pgterm.config import RunConfig, configure
 from pgterm.errors import Progress
 from pgterm.features.inspector.analysis import Dissection, make_update, trial_return
 from pgterm.features.play.scenery import cart_pole
+from pgterm.features.variance.tasks import softmax_rows
 from pgterm.features.walkthrough.records import SETTINGS, Walk, WalkRequest, Weight
 from pgterm.kernels.arrays import Doubles
 from pgterm.kernels.compiler.thread_pool import ThreadPool
+from pgterm.kernels.nn.adam import BETA_1, BETA_2
 from pgterm.runs.run import checked_environment
 from pgterm.training.models import Model
 from pgterm.training.trainer import Trainer
 
-_DECAYS = np.array([[0.9], [0.999]])  # Adam's β₁ and β₂
+_DECAYS = np.array([[BETA_1], [BETA_2]])
 _SPINS = np.linspace(-2, 2, 41)
 
 
@@ -24,40 +27,48 @@ def _config(estimator: str) -> RunConfig:
 
 
 def _right_by_spin(policy: Model) -> list[float]:
+    """π(right) at each angular velocity of the pole, with the other inputs at 0."""
     observations = np.zeros((len(_SPINS), 4), np.float32)
     observations[:, 3] = _SPINS
-    left, right = policy.forward(observations, np.arange(len(_SPINS))).astype(np.float64).T
-    return [*((1 + np.tanh((right - left) / 2)) / 2).tolist()]
+    logits = policy.forward(observations, np.arange(len(_SPINS))).astype(np.float64)
+    return [float(right) for _, right in softmax_rows(logits)]
 
 
 class _Walker:
     """A trainer with a critic, which learns in the updates whose estimator uses it."""
 
     def __init__(self) -> None:
-        self.env = checked_environment(config := _config("gae"))
+        config = _config("gae")
+        self.env = checked_environment(config)
         self.trainer = Trainer(config, self.env, ThreadPool(1))
         self._history: tuple[str, ...] = ()
-        self._states, self._returns = [self.trainer.state()], list[float]()
+        self._states = [self.trainer.state()]
+        self._returns: list[float] = []
 
     def go_to(self, history: tuple[str, ...]) -> Iterator[Progress]:
-        """Stand after these updates, keeping those that were already made the same way."""
-        pairs = enumerate(zip(history, self._history, strict=False))
-        same = next((at for at, (a, b) in pairs if a != b), min(len(history), len(self._history)))
+        """Bring the trainer to the state after these updates, reusing those already made."""
+        same = 0
+        while same < min(len(history), len(self._history)) and history[same] == self._history[same]:
+            same += 1
         del self._states[same + 1 :], self._returns[same:]
         self._history = history[:same]
         self.trainer.restore(self._states[same])
         for estimator in history[same:]:
             yield Progress("Training", len(self._history) - same, len(history) - same)
-            self.trainer.learn(batch := self.trainer.collect(), _config(estimator))
+            batch = self.trainer.collect()
+            self.trainer.learn(batch, _config(estimator))
             self._history += (estimator,)
             self._states.append(self.trainer.state())
             self._returns.append(float(batch.returns.mean()))
 
     def walk(self, request: WalkRequest) -> Walk:
-        trainer, config = self.trainer, _config(request.estimator)
-        before, batch = trial_return(trainer, self.env), trainer.collect()
+        trainer = self.trainer
+        config = _config(request.estimator)
+        before = trial_return(trainer, self.env)
+        batch = trainer.collect()
         update = make_update(trainer, self.env, batch, config)
-        parts, samples = Dissection(update, batch, self.env, config), update.trace.samples
+        parts = Dissection(update, batch, self.env, config)
+        samples = update.trace.samples
         rows = parts.rows_of(min(request.episode, len(parts.episodes) - 1))
         steps = parts.steps(rows)
         # Along the bias of the logit of "right", ∇ ln π is what it is along that logit.
@@ -81,7 +92,8 @@ class _Walker:
 
     def _weights(self, gradient: Doubles, before: np.ndarray) -> list[Weight]:
         """The two output biases, and some weights from the largest gradient to a small one."""
-        state, last = self.trainer.state(), len(gradient) - 1
+        state = self.trainer.state()
+        last = len(gradient) - 1
         mean, square = state["policy_adam"] / (1 - _DECAYS ** state["policy_adam_steps"].item())
         by_size = np.argsort(-abs(gradient[:-2]))
         ranks = np.unique(np.geomspace(1, len(by_size) * 0.9, 24).astype(int)) - 1
@@ -101,12 +113,10 @@ class _Walker:
         ]
 
 
-_walker: _Walker | None = None
+_walker = functools.cache(_Walker)
 
 
 def answer(request: WalkRequest) -> Iterator[Progress | Walk]:
     """Train as far as the request's history, and yield the next update."""
-    global _walker
-    _walker = _walker or _Walker()
-    yield from _walker.go_to(request.history)
-    yield _walker.walk(request)
+    yield from _walker().go_to(request.history)
+    yield _walker().walk(request)
