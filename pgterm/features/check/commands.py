@@ -177,7 +177,7 @@ def _about_environment(report: "EnvironmentReport") -> Iterator[str]:
         yield f"  policy      {inputs}, {outputs}{mask}"
         yield f"  layers      {report.layers}"
         yield f"  time limit  {report.time_limit:,} steps"
-        yield f"  speed       {speed} steps/s, on the {report.stepper} stepper"
+        yield f"  speed       {speed} steps/s, on the {report.stepper} simulator"
         yield (
             f"  untrained   a mean return of {number(report.mean_return)} in "
             f"{number(report.mean_length)} steps, over {counted(report.episodes or 0, 'episode')}"

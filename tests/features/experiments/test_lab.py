@@ -57,7 +57,7 @@ async def test_an_experiment_starts_from_the_lab_in_the_commands_own_folders(mon
         await t.press("w")
         await t.sees("not all finished")
         await t.press("enter", "s")
-        await t.sees("whole return, seed 1 finished", "reward-to-go, seed 1 finished")
+        await t.sees("reinforce, seed 1 finished", "reward-to-go, seed 1 finished")
         await t.press("escape")
         await t.sees("2 variants of 1 seed.")
         assert "still to train" not in t.text

@@ -83,7 +83,7 @@ def test_fewer_seeds_leave_the_fuller_report_and_its_labels_carry_over(cli):
     assert markdown_report.read_bytes() == fuller
     assert "-1-seeds.png" in markdown_report.with_name("report-1-seeds.md").read_text("utf-8")
     (found,) = cli("compare 'sessions/reproduce-cartpole/large*' --json").records
-    assert found["variants"][0]["label"] == "whole return, -b 4000"
+    assert found["variants"][0]["label"] == "reinforce, -b 4000"
 
 
 @pytest.mark.slow
