@@ -84,13 +84,11 @@ class PgtermApp(Shell):
         self._first = first
         for each in (theme.DARK, theme.LIGHT):
             self.register_theme(each)
-        self.ansi_theme_dark, self.ansi_theme_light = map(
-            theme.named_colours, (theme.DARK, theme.LIGHT)
-        )
+        self.ansi_theme_dark = theme.named_colours(theme.DARK)
+        self.ansi_theme_light = theme.named_colours(theme.LIGHT)
         wanted = "ansi-dark" if self.no_color else preferences.remembered().theme
-        self.theme = self._first_theme = (
-            wanted if wanted in self.available_themes else theme.DARK.name
-        )
+        self.theme = wanted if wanted in self.available_themes else theme.DARK.name
+        self._saved_theme = self.theme
         self._ascii_filters = [AsciiFilter()] if ascii_only else []
         self.animation_level = "none"
         self.draft = self.kept(Draft)
@@ -131,9 +129,9 @@ class PgtermApp(Shell):
         self._warmer.close()
 
     def _remember_theme(self, _: object) -> None:
-        if self.theme != self._first_theme and not self.no_color:
+        if self.theme != self._saved_theme and not self.no_color:
             with preferences.changing() as saved:
-                saved.theme, self._first_theme = self.theme, ""
+                saved.theme = self._saved_theme = self.theme
 
     def on_unmount(self) -> None:
         self.answerer.close()
@@ -143,9 +141,8 @@ class PgtermApp(Shell):
         for node in (screen, self):
             for binding in keys_of(node):
                 act = functools.partial(node.run_action, binding.action)
-                yield SystemCommand(
-                    binding.tooltip, key_names(binding.key).replace("[", r"\["), act
-                )
+                keys = key_names(binding.key).replace("[", r"\[")  # or it would be read as markup
+                yield SystemCommand(binding.tooltip, keys, act)
         yield SystemCommand("Choose a theme", "", self.action_change_theme)
 
     def action_tab(self, tab: str) -> None:
@@ -159,9 +156,10 @@ class PgtermApp(Shell):
 
     def action_explain(self) -> None:
         if isinstance(page := self.screen, Page):
-            figures = page.figures()
-            about = "" if figures else page.ABOUT
-            self.push_screen(Help("Explain", about, {"On this screen": figures} if figures else {}))
+            if figures := page.figures():
+                self.push_screen(Help("Explain", "", {"On this screen": figures}))
+            else:
+                self.push_screen(Help("Explain", page.ABOUT, {}))
 
     def action_toggle_dark(self) -> None:
         if not self.no_color:
@@ -189,10 +187,11 @@ class PgtermApp(Shell):
     def _follow_runs(self, _: float) -> bool:
         for text in self.trainers.tend():
             self.say(text)
-        for run in self.board.runs if self._has_board else ():
+        watched = self.board.runs if self._has_board else []
+        for run in watched:
             if run.growing and run not in self.trainers.busy:  # another process trains it
                 run.refresh()
-        runs = [*self.trainers.runs, *(self.board.runs if self._has_board else ())]
+        runs = self.trainers.runs + watched
         seen = [(run.length, run.status, run.progress) for run in runs]
         if seen != self._seen:
             self._seen = seen
@@ -218,7 +217,8 @@ class PgtermApp(Shell):
         return runs
 
     def race(self, configs: Sequence[RunConfig]) -> None:
-        self.board.replace(runs := self.start(configs))
+        runs = self.start(configs)
+        self.board.replace(runs)
         # One with a critic has a map of its values to show too.
         self.board.chosen = next((x for x in runs if x.config.method.has_critic), runs[0])
 
@@ -230,9 +230,6 @@ class PgtermApp(Shell):
 
     def point_at(self, log: "ColumnLog", update: int) -> None:
         self.board.point_at(self.board.timeline.x_of(log, update))
-
-    def renamed(self) -> None:
-        self.board.logs_changed()
 
     def clone(self, configs: Sequence[RunConfig]) -> None:
         self.draft.copy(configs)
@@ -248,13 +245,13 @@ class PgtermApp(Shell):
     def play_run(self, run: Run, at: int | Literal["best"] | None = None) -> None:
         from pgterm.features.play.screen import PlayScreen
 
+        def play() -> None:
+            assert run.log
+            request = PlayRequest(str(run.log.path), self.permit_for(run.config), at)
+            self.push_screen(PlayScreen(run.config, request))
+
         if run.log:
-            path, config = str(run.log.path), run.config
-
-            def play() -> None:
-                self.push_screen(PlayScreen(config, PlayRequest(path, self.permit_for(config), at)))
-
-            self.if_trusted(config, play, training=False)
+            self.if_trusted(run.config, play, training=False)
 
     def inspect(self, run: Run, update: int) -> None:
         from pgterm.features.inspector.screen import InspectorScreen

@@ -4,7 +4,7 @@ import asyncio
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from rich.text import Text
 from textual.command import DiscoveryHit, Hit, Hits, Provider
@@ -19,6 +19,7 @@ from pgterm.ui.tui.shell import Shell
 from pgterm.ui.words import counted, printable
 
 _MOST_FOUND = 50
+T = TypeVar("T")
 
 
 class _Place(NamedTuple):
@@ -34,7 +35,8 @@ class Places(Provider):
     app: Shell  # type: ignore[assignment]
 
     async def startup(self) -> None:
-        self._lessons, sessions = await asyncio.to_thread(lambda: (self._to_learn(), self._saved()))
+        self._lessons = await asyncio.to_thread(self._to_learn)
+        sessions = await asyncio.to_thread(self._saved)
         tasks = [
             _Place(f"Environment: {x.id}", x.summary, functools.partial(self._set_up, x.id))
             for x in CATALOGUE.values()
@@ -54,12 +56,9 @@ class Places(Provider):
                 lesson = read_lesson(file)
             except UsageError:  # the Learn tab says why
                 continue
-            go = functools.partial(self._try, functools.partial(self._take, file))
-            places.append(
-                _Place(
-                    f"Lesson {number}: {lesson.title}", lesson.summary, go, " ".join(lesson.terms())
-                )
-            )
+            name = f"Lesson {number}: {lesson.title}"
+            go = functools.partial(self._try, self._take, file)
+            places.append(_Place(name, lesson.summary, go, " ".join(lesson.terms())))
         return places
 
     def _saved(self) -> list[_Place]:
@@ -72,14 +71,14 @@ class Places(Provider):
             _Place(
                 f"Session: {folders.name_of(folder)}",
                 f"Replay {counted(len(paths), 'run')}",
-                functools.partial(self._try, functools.partial(self._replay, paths)),
+                functools.partial(self._try, self._replay, paths),
             )
             for folder, paths in grouped.items()
         ]
 
-    def _try(self, go: Callable[[], object]) -> None:
+    def _try(self, go: Callable[[T], object], where: T) -> None:
         try:
-            go()
+            go(where)
         except UsageError as error:
             self.app.say(error, error=True)
 
@@ -110,15 +109,13 @@ class Places(Provider):
 
     async def search(self, query: str) -> Hits:
         words = query.casefold().split()
-        found = [
-            x
-            for x in self._places
-            if all(w in f"{x.name} {x.about} {x.terms}".casefold() for w in words)
-        ]
+
+        def matches(text: str) -> bool:
+            return all(word in text.casefold() for word in words)
+
+        found = [x for x in self._places if matches(f"{x.name} {x.about} {x.terms}")]
         for rank, (name, about, go, _) in enumerate(found[:_MOST_FOUND]):
             # Above the commands' fuzzy matches, and those that match by name first.
-            score = 1000 * (1 + all(word in name.casefold() for word in words)) - rank
-            shown = Text.assemble(
-                self._shown(name), "\n", (self._shown(about[:200]).plain, "not bold dim")
-            )
+            score = (2000 if matches(name) else 1000) - rank
+            shown = self._shown(name).append(f"\n{self._shown(about[:200])}", "not bold dim")
             yield Hit(score, shown, go, name)

@@ -23,7 +23,6 @@ from pgterm.stats.seeds import (
 )
 from pgterm.store.columns import SIGNAL_SHARE, ColumnLog, is_return
 from pgterm.store.log import SessionLog
-from pgterm.store.records import Iteration
 from pgterm.ui.charts.lines import ENDS_SHORT, SMALLEST, Level, Series, line_chart, ranges_of
 from pgterm.ui.charts.looks import GREY_LOOK, legend
 from pgterm.ui.layout import beside, fitted, lines, wrapped
@@ -31,7 +30,8 @@ from pgterm.ui.render import RenderContext
 from pgterm.ui.words import count, counted, number, printable
 
 _MOST_GRID_POINTS = 400
-_MOST_BANDS_TOGETHER, _TALLEST_PANEL = 2, 13
+_MOST_BANDS_TOGETHER = 2
+_TALLEST_PANEL = 13
 
 
 class Metric(NamedTuple):
@@ -61,30 +61,33 @@ AXES = (
 
 
 def metric_for(column: str) -> Metric:
-    """Any column of a log, as a metric. An info's key is a user's text."""
-    usual = next((each for each in METRICS if each.column == column), None)
+    """Any column of a log, as a metric. An info's key is a user's text, so it is escaped."""
+    for metric in METRICS:
+        if metric.column == column:
+            return metric
     label = printable(column.removeprefix("info/") if "/" in column else column.replace("_", " "))
-    return usual or Metric(column, label, label)
+    return Metric(column, label, label)
 
 
 def metrics_in(logs: Iterable[ColumnLog]) -> list[Metric]:
     """Each figure that any of the logs has: the usual ones, the infos of training, and the rest."""
-    had = dict.fromkeys(name for log in logs for name in log.names)
-    first = [*(each.column for each in METRICS), *sorted(x for x in had if x.startswith("info/"))]
+    logged = [name for log in logs for name in log.names]
+    usual = [each.column for each in METRICS if each.column in logged]
+    infos = sorted(name for name in logged if name.startswith("info/"))
     axes = [each.column for each in AXES]
-    return [metric_for(x) for x in dict.fromkeys([*first, *had]) if x in had and x not in axes]
+    return [metric_for(name) for name in dict.fromkeys(usual + infos + logged) if name not in axes]
 
 
 def those_that_count(logs: Sequence[ColumnLog]) -> list[ColumnLog]:
-    """The runs that decide what all are judged by: not those that stopped, or ended far short."""
+    """The runs that statistics are taken over: not those that stopped, or ended far short."""
     logs = [log for log in logs if log.length]
     reasons = reasons_to_leave_out([[_extent_of(log)] for log in logs])
     return [log for log, (why,) in zip(logs, reasons, strict=True) if not why]
 
 
 def _extent_of(log: ColumnLog) -> Extent:
-    steps, status = log.along("env_steps")[-1], log.end.status if log.end else "unfinished"
-    return Extent(steps, True, log.length, status, log.finished_early)
+    status = log.end.status if log.end else "unfinished"
+    return Extent(log.along("env_steps")[-1], True, log.length, status, log.finished_early)
 
 
 def solved_level(logs: Sequence[ColumnLog], metric: Metric) -> Level | None:
@@ -102,16 +105,14 @@ class Curve(NamedTuple):
     x: Numbers
     y: Numbers
     extent: Extent
-    log: ColumnLog | None = None  # none, if it is from a file
+    log: ColumnLog | None = None  # None for a curve from another program
     left_out: str = ""  # why it takes no part in the statistics
-    has_gaps: bool = False  # whether a missing value leaves a gap, where others are joined over
+    has_gaps: bool = False  # whether a missing value breaks the line
 
 
 def curve_of(log: ColumnLog, axis: str, metric: str, left_out: str = "") -> Curve:
-    """A session's curve."""
-    return Curve(
-        log.along(axis), log[metric], _extent_of(log), log, left_out, metric == SIGNAL_SHARE
-    )
+    has_gaps = metric == SIGNAL_SHARE
+    return Curve(log.along(axis), log[metric], _extent_of(log), log, left_out, has_gaps)
 
 
 def seeds_series(
@@ -123,45 +124,38 @@ def seeds_series(
     whole_range: bool = False,
 ) -> list[Series]:
     """One run, smoothed over its raw curve, or a band of seeds; and behind it any left out."""
-    series = _joined_series(curves, look, window, x_range, label, whole_range)
-    return [each._replace(has_gaps=curves[0].has_gaps) for each in series]
-
-
-def _joined_series(
-    curves: Sequence[Curve],
-    look: int,
-    window: int,
-    x_range: tuple[float, float],
-    label: str,
-    whole_range: bool,
-) -> list[Series]:
-    counted = [each for each in curves if not each.left_out]
-    kind = "faint" if counted else "line"
-    short = [
+    kept = [each for each in curves if not each.left_out]
+    kind = "faint" if kept else "line"
+    series = [
         Series("", each.x, smoothed(each.y, window), look=look, kind=kind, ends_short=True)
         for each in curves
         if each.left_out
     ]
-    if not counted:
-        return [short[0]._replace(label=label), *short[1:]]
-    if len(counted) > 1:
-        return [*short, _banded(counted, window, _grid(counted, x_range), look, label, whole_range)]
-    x, y, *_ = counted[0]
-    raw = [Series("", x, y, look=look, kind="faint")] if window > 1 else []
-    return [*short, *raw, Series(label, x, smoothed(y, window), look=look)]
+    if not kept:
+        series[0] = series[0]._replace(label=label)
+    elif len(kept) > 1:
+        series.append(_banded(kept, window, _grid(kept, x_range), look, label, whole_range))
+    else:
+        (run,) = kept
+        if window > 1:
+            series.append(Series("", run.x, run.y, look=look, kind="faint"))
+        series.append(Series(label, run.x, smoothed(run.y, window), look=look))
+    return [each._replace(has_gaps=curves[0].has_gaps) for each in series]
 
 
 def _banded(
     curves: Sequence[Curve], window: int, grid: Numbers, look: int, label: str, whole_range: bool
 ) -> Series:
     points = [(each.x, smoothed(each.y, window)) for each in curves]
-    values = aligned(points, grid)
     if curves[0].has_gaps:
         values = np.array([np.interp(grid, x, y, np.nan, np.nan) for x, y in points])
+    else:
+        values = aligned(points, grid)
     centre, low, high, seeds = interval_band(values, range_of([y for _, y in points]))
     counts = seeds[seeds > 0]
     if whole_range:
-        low, high, counts = np.fmin.reduce(values), np.fmax.reduce(values), counts.clip(max=1)
+        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+        counts = counts.clip(max=1)  # so that the band is named as a range
     name = f"IQM, {band_name(counts.min(), counts.max())}" if len(counts) else ""
     return Series(label, grid, centre, (low, high), name, look)
 
@@ -169,53 +163,48 @@ def _banded(
 def under_one_band_name(series: Sequence[Series]) -> list[Series]:
     """The series with one name for all their bands, as the legend has one swatch."""
     if len({each.band_label for each in series if each.band_label}) < 2:
-        return [*series]
+        return list(series)
     name = f"IQM, {band_name(1, FEWEST_FOR_INTERVAL)}"
     return [each._replace(band_label=name) if each.band_label else each for each in series]
 
 
 def _grid(curves: Sequence[Curve], x_range: tuple[float, float]) -> Numbers:
-    """Finished seeds end a little apart, and the line would jump as each dropped out."""
-    whole = [
-        x[-1]
-        for x, _, _, log, *_ in curves
-        if not log or (log.finished and log.header.config.target is None)
+    """The x values of a band. It ends where the first finished seed does, lest it jump."""
+    ends = [
+        each.x[-1]
+        for each in curves
+        if not each.log or (each.log.finished and each.log.header.config.target is None)
     ]
     first = max(*(each.x[0] for each in curves), x_range[0])
-    last = min(min(whole, default=max(each.x[-1] for each in curves)), x_range[1])
+    last = min(ends) if ends else max(each.x[-1] for each in curves)
+    last = min(last, x_range[1])
     points = min(2 * max(len(each.x) for each in curves), _MOST_GRID_POINTS)
     return np.linspace(first, last, points if last >= first else 0)
 
 
-def _column(iterations: Sequence[Iteration], name: str) -> np.ndarray:
-    return np.array([getattr(record, name) for record in iterations], np.float64)
-
-
 def _expected_steps(log: SessionLog) -> float:
     """Where the run will end, so that the curve grows across an axis that stays put."""
-    config, done = log.header.config, log.length
-    steps = log.iterations[-1].env_steps if done else 0
+    config = log.header.config
+    steps = log.iterations[-1].env_steps if log.length else 0
     if log.end and steps:
         return steps
-    ahead = config.total_steps or steps + (config.length - done) * config.batch_size
+    ahead = config.total_steps or steps + (config.length - log.length) * config.batch_size
     return max(steps, min(ahead, 10**18), 1)
 
 
 def learning_curve(log: SessionLog, context: RenderContext) -> Text:
-    """A run's returns against its training steps."""
-    iterations = log.iterations
-    steps = _column(iterations, "env_steps")
-    series = [Series("training", steps, _column(iterations, "train_return"))]
+    def column(name: str) -> Numbers:
+        return np.array([getattr(record, name) for record in log.iterations], np.float64)
+
+    steps = column("env_steps")
+    series = [Series("training", steps, column("train_return"))]
     if log.header.config.eval_batch_size:
-        series.append(Series("evaluation", steps, _column(iterations, "eval_return")))
+        series.append(Series("evaluation", steps, column("eval_return")))
     solved = solved_line(log.header)
+    level = None if solved is None else Level(f"solved ({solved:g})", solved)
+    x_range = 0, _expected_steps(log)
     return line_chart(
-        series,
-        context,
-        x_label="steps",
-        y_label="return",
-        x_range=(0, _expected_steps(log)),
-        level=None if solved is None else Level(f"solved ({solved:g})", solved),
+        series, context, x_label="steps", y_label="return", x_range=x_range, level=level
     ).text
 
 
@@ -248,37 +237,36 @@ class Seeds(NamedTuple):
 
     @property
     def counted(self) -> list[Curve]:
-        """Those that the statistics are of."""
         return [each for each in self.curves if not each.left_out]
 
     @property
     def left_out(self) -> dict[str, int]:
-        """How many of the others there are, by the reason."""
+        """How many curves are left out of the statistics, for each reason."""
         return dict(Counter(each.left_out for each in self.curves if each.left_out))
 
     @property
     def unfinished(self) -> dict[str, int]:
-        """How many count though they did not finish, by status. That is so only if none has."""
+        """How many counted runs did not finish, by status. They count only if none finished."""
         statuses = (each.extent.status for each in self.counted)
         return dict(Counter(each for each in statuses if each not in ("finished", "")))
 
     @property
     def is_one_file(self) -> bool:
-        """Whether it is a single curve of another program's, as a homework is."""
+        """Whether it is a single curve from another program, such as a homework's."""
         return len(self.counted) == 1 and not self.counted[0].log
 
 
 def sifted(
     variants: Sequence[Variant], tables: Sequence[FileCurve], axis: str, metric: str
 ) -> list[Seeds]:
-    """Each variant's curves, with those marked that failed, stopped or ended far short."""
+    """Each variant's curves, with `left_out` set on those that failed, stopped or ended short."""
     ours = [Seeds(label, [curve_of(log, axis, metric) for log in logs]) for label, logs in variants]
     theirs: dict[str, list[Curve]] = {}
     for each in tables:
         in_steps = axis == "env_steps"
         extent = Extent(each.x[-1], in_steps, each.rows, each.status, by_episode=each.by_episode)
         theirs.setdefault(each.label, []).append(Curve(each.x, each.y, extent))
-    every = [*ours, *map(Seeds, theirs, theirs.values())]
+    every = ours + [Seeds(label, curves) for label, curves in theirs.items()]
     reasons = reasons_to_leave_out([[curve.extent for curve in each.curves] for each in every])
     return [
         Seeds(label, [x._replace(left_out=why) for x, why in zip(curves, whys, strict=True)])
@@ -295,16 +283,17 @@ def source_of(log: SessionLog) -> str:
     """What tells apart the versions of one environment: a digest, a mask, or an older cap."""
     facts, config = log.header.environment, log.header.config
     entry = CATALOGUE.get(config.env)
-    if facts and entry and entry.time_limit == STEP_CAP != facts.time_limit and not config.ep_len:
+    is_uncapped_now = entry and entry.time_limit == STEP_CAP and not config.ep_len
+    if facts and is_uncapped_now and facts.time_limit != STEP_CAP:
         return facts.source or f"cut-at-{facts.time_limit}"
     if facts and facts.masked and not facts.source:
         return "masked"  # which older sessions of Taxi are not
-    words = [(facts and facts.source) or ""]
+    words = [facts.source] if facts and facts.source else []
     if log.header.conventions.nominal_bounds:
         words.append("unbounded")  # where older sessions took the bounds as meant
     if facts and facts.picture and not (entry and entry.picture):
         words.append("picture")  # which older sessions flattened
-    return "-".join(filter(None, words))
+    return "-".join(words)
 
 
 def one_for_each_seed(logs: Iterable[ColumnLog]) -> list[ColumnLog]:
@@ -336,22 +325,24 @@ def picture(
     looks: Sequence[int] = (),
 ) -> Picture:
     """The variants and CSV files as one chart's series and labels."""
-    series, every = [], sifted(variants, tables, axis.column, metric.column)
+    every = sifted(variants, tables, axis.column, metric.column)
     # One curve belongs within the seeds' range, not within the interval of their mean.
     has_single = any(each.is_one_file for each in every)
+    series = []
     for look, seeds in zip(looks or range(len(every)), every, strict=True):
         series += seeds_series(
             seeds.curves, look, window, label=_with_its_seeds(seeds), whole_range=has_single
         )
     x_label, y_label = (axis.label, metric.label) if variants else map(printable, tables[0].names)
     level = solved_level([log for each in variants for log in each.logs], metric)
-    return Picture(
-        printable(title),
-        under_one_band_name(series),
-        x_label,
-        y_label + (f", mean of {window} iterations" if window > 1 else ""),
-        level,
-    )
+    if window > 1:
+        y_label += f", mean of {window} iterations"
+    return Picture(printable(title), under_one_band_name(series), x_label, y_label, level)
+
+
+def without_seeds(label: str) -> str:
+    """A series' label without the brackets that `picture` ends it with."""
+    return label.rpartition(" (")[0] or label
 
 
 def _with_its_seeds(seeds: Seeds) -> str:
@@ -385,26 +376,23 @@ def _small_panels(shown: Picture, context: RenderContext) -> Text:
     down = math.ceil(len(banded) / most_across)
     across = math.ceil(len(banded) / down)
     width = context.width // across
-    room = context.resized(
-        width - 1, min(max(context.height // down, SMALLEST[1] + 1), _TALLEST_PANEL)
-    )
+    height = min(max(context.height // down, SMALLEST[1] + 1), _TALLEST_PANEL)
+    room = context.resized(width - 1, height)
     x_range, y_range = ranges_of(shown.series)
+    level = shown.level._replace(label="") if shown.level else None
     charts = []
     for own in banded:
-        others = (each for each in banded if each is not own and not context.is_plain)
+        others = [each for each in banded if each is not own]
         series = [
             each._replace(label="", band=None, band_label="", kind="faint", look=GREY_LOOK)
             for each in others
+            if not context.is_plain
         ]
-        name = fitted(context.spelt(own.label.rpartition(" (")[0] or own.label), room.width - 3)
+        name = fitted(context.spelt(without_seeds(own.label)), room.width - 3)
         series.append(own._replace(label=name.rstrip(), band_label=""))
-        looks_with_bands = {each.look for each in banded if each is not own}
-        series += [
-            x._replace(label="")
-            for x in shown.series
-            if not x.band and x.look not in looks_with_bands
-        ]
-        level = shown.level and shown.level._replace(label="")
+        for each in shown.series:
+            if not each.band and all(each.look != other.look for other in others):
+                series.append(each._replace(label=""))
         chart = line_chart(series, room, x_range=x_range, y_range=y_range, level=level)
         charts.append((chart.text, width))
     keys = [f"{shown.y_label} against {shown.x_label}", f"band: {banded[0].band_label}"]
@@ -421,6 +409,6 @@ def with_interval(found: Estimate) -> str:
     if not found.seeds:
         return "-"
     show = count if 1e4 <= found.iqm < 1e12 else number
-    return show(found.iqm) + (
-        f" [{show(found.low)}, {show(found.high)}]" if found.seeds > 1 else ""
-    )
+    if found.seeds == 1:
+        return show(found.iqm)
+    return f"{show(found.iqm)} [{show(found.low)}, {show(found.high)}]"

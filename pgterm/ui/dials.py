@@ -70,8 +70,9 @@ class Dial(NamedTuple):
     whole: bool = False
 
     def show(self, value: float) -> str:
-        """A value as the dial shows it."""
-        return self.names[int(value)] if self.names else f"{value:.{7 if self.whole else 4}g}"
+        if self.names:
+            return self.names[int(value)]
+        return f"{value:.7g}" if self.whole else f"{value:.4g}"
 
     def checked(self, value: float) -> float:
         """The value, or UsageError if the dial cannot stand there."""
@@ -90,23 +91,22 @@ class Dial(NamedTuple):
         elif value or by > 0:
             power = math.floor(math.log10(value or 1e-6))
             near = [digit * 10.0**p for p in range(power - 1, power + 2) for digit in _ROUND]
-            value = next(
-                each for each in near[::by] if (each - value) * by > 1e-6 * value or not value
-            )
+            onward = [each for each in near[::by] if (each - value) * by > 1e-6 * value]
+            value = onward[0]
         return min(max(float(f"{value:.10g}"), self.low), self.high)
 
 
 def choice(name: str, label: str, *names: str, default: int = 0) -> Dial:
-    """A dial that turns through these names."""
     return Dial(name, label, default, 0, len(names) - 1, 1, names, whole=True)
 
 
 def dial_for(option: Option, value: Any) -> Dial:
     """The dial of a request's option, set to this value."""
     label = option.label or option.name
-    if names := ("off", "on") if option.kind is bool else option.choices:
-        at = int(value) if option.kind is bool else names.index(value)
-        return choice(option.name, label, *names, default=at)
+    if option.kind is bool:
+        return choice(option.name, label, "off", "on", default=int(value))
+    if option.choices:
+        return choice(option.name, label, *option.choices, default=option.choices.index(value))
     assert option.limits
     return Dial(option.name, label, value, *option.limits, option.step, whole=option.kind is int)
 

@@ -61,7 +61,6 @@ SEED_FIGURES = {
 
 
 def meaning_of(column: str) -> str:
-    """The sentence for one of a log's columns."""
     kind, _, figure = column.partition("_")
     if (source := column.partition("/")[0]) in _GIVEN_BY:
         return _GIVEN_BY[source]

@@ -16,10 +16,11 @@ from matplotlib.ticker import EngFormatter
 
 from pgterm.errors import UsageError
 from pgterm.ui.charts.looks import COLOURS
-from pgterm.ui.curves import Picture, under_one_band_name
+from pgterm.ui.curves import Picture, under_one_band_name, without_seeds
 
 _DASHES = ("-", "--", "-.", ":", (0, (6, 1.5, 1, 1.5, 1, 1.5)))  # five, against eight colours
-_MOST_ACROSS, _MOST_IN_A_LEGEND_ROW = 3, 8
+_MOST_ACROSS = 3
+_MOST_IN_A_LEGEND_ROW = 8
 _FONT_SIZES = (10, 8, 7, 6, 5)  # in points: the largest that fits is used
 _WIDEST_PANEL = 1.4  # times its height
 _LEAST_FOR_CURVES = 0.3  # of the figure's height
@@ -41,25 +42,21 @@ def draw_panel(axes: Any, shown: Picture, looks: dict[str, int]) -> dict[str, An
     """One panel. Returns what its legend needs, by name."""
     keys: dict[str, Any] = {}
     for each in shown.series:
-        index, faint = each.look or 0, each.kind == "faint"
-        named = next(x.label for x in shown.series if x.look == each.look and x.label)
-        index = looks.get(_without_seeds(named), index)
+        name = next(x.label for x in shown.series if x.look == each.look and x.label)
+        index = looks.get(without_seeds(name), each.look or 0)
         colour = COLOURS[index % len(COLOURS)]
         if each.band:
             axes.fill_between(each.x, *each.band, color=colour, alpha=0.16, linewidth=0)
         known = ~np.isnan(np.asarray(each.y, float))
-        style = (
-            {"alpha": 0.25, "linewidth": 0.8}
-            if faint
-            else {"linestyle": _DASHES[index % len(_DASHES)]}
-        )
-        (line,) = axes.plot(
-            np.asarray(each.x)[known], np.asarray(each.y)[known], color=colour, **style
-        )
-        keys |= {each.label: line} if each.label else {}
+        x, y = np.asarray(each.x)[known], np.asarray(each.y)[known]
+        if each.kind == "faint":
+            (line,) = axes.plot(x, y, color=colour, alpha=0.25, linewidth=0.8)
+        else:
+            (line,) = axes.plot(x, y, color=colour, linestyle=_DASHES[index % len(_DASHES)])
+        if each.label:
+            keys[each.label] = line
         if each.ends_short and known.any():
-            end = line.get_xydata()[-1]
-            axes.plot(*end, "x", color=colour, clip_on=False)
+            axes.plot(x[-1], y[-1], "x", color=colour, clip_on=False)
     for name in dict.fromkeys(each.band_label for each in shown.series if each.band_label):
         keys[name] = Patch(color="grey", alpha=0.25, linewidth=0)
     if any(each.ends_short for each in shown.series):
@@ -75,10 +72,6 @@ def draw_panel(axes: Any, shown: Picture, looks: dict[str, int]) -> dict[str, An
     return keys
 
 
-def _without_seeds(label: str) -> str:
-    return label.rpartition(" (")[0] or label
-
-
 def figure_bytes(
     panels: Sequence[Picture], format: str, size: tuple[float, float] | None = None, title: str = ""
 ) -> bytes:
@@ -88,7 +81,8 @@ def figure_bytes(
     """
     across = _columns_for(len(panels), size)
     down = math.ceil(len(panels) / across)
-    width, height = size or ((7.5, 4.4) if len(panels) == 1 else (4 * across, 3 * down + 0.8))
+    usual_size = (7.5, 4.4) if len(panels) == 1 else (4 * across, 3 * down + 0.8)
+    width, height = size or usual_size
     for points in _FONT_SIZES if width / across >= 4 else _FONT_SIZES[1:]:
         style = STYLE | {"font.size": points, "lines.linewidth": 0.15 * points}
         with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
@@ -108,7 +102,7 @@ def figure_bytes(
 
 
 def _columns_for(panels: int, size: tuple[float, float] | None) -> int:
-    """As many as make each panel largest, at a pleasing shape."""
+    """The number of columns that makes each panel largest, short of too wide."""
     if not size:
         return min(panels, 2 if panels == 4 else _MOST_ACROSS)
 
@@ -122,9 +116,10 @@ def _laid_out(
     panels: Sequence[Picture], across: int, size: tuple[float, float], title: str
 ) -> Figure:
     """Only the outer panels name their axes, unless the names differ."""
-    figure, keys = Figure(figsize=size, layout="constrained"), dict[str, Any]()
+    figure = Figure(figsize=size, layout="constrained")
+    keys: dict[str, Any] = {}
     every = under_one_band_name([each for shown in panels for each in shown.series])
-    names = dict.fromkeys(_without_seeds(each.label) for each in every if each.label)
+    names = dict.fromkeys(without_seeds(each.label) for each in every if each.label)
     looks = {name: index for index, name in enumerate(names)} if len(panels) > 1 else {}
     are_alike = len({(shown.x_label, shown.y_label) for shown in panels}) == 1
     for index, shown in enumerate(panels):
@@ -146,12 +141,9 @@ def _add_legend(figure: Figure, keys: dict[str, Any]) -> None:
     for columns in range(max(min(len(keys), _MOST_IN_A_LEGEND_ROW), 1), 0, -1):
         figure.legends.clear()
         # Matplotlib would drop a name that starts with _, so the names are set afterwards.
+        lines, blanks = list(keys.values()), ["-"] * len(keys)
         legend = figure.legend(
-            [*keys.values()],
-            ["-"] * len(keys),
-            loc="outside lower center",
-            ncols=columns,
-            frameon=False,
+            lines, blanks, loc="outside lower center", ncols=columns, frameon=False
         )
         for text, name in zip(legend.get_texts(), keys, strict=True):
             text.set_text(name)

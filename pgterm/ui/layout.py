@@ -12,7 +12,9 @@ def lines(parts: Iterable[Text | str]) -> Text:
     """Blocks of text one under the other, cropped and not wrapped."""
     block = Text(no_wrap=True, overflow="crop")
     for index, part in enumerate(parts):
-        block.append("\n" * (index > 0)).append(part)
+        if index:
+            block.append("\n")
+        block.append(part)
     return block
 
 
@@ -36,11 +38,10 @@ def _console() -> Any:
 
 
 def wrapped(text: Text, width: int) -> list[Text]:
-    """Text broken into lines of at most this width."""
     rows = text.wrap(_console(), max(width, 2), overflow="fold", no_wrap=False)
     for row in rows:
         row.rstrip()
-    return [*rows]
+    return list(rows)
 
 
 def centred(block: Text, width: int, height: int = 0) -> Text:
@@ -63,28 +64,24 @@ def fitted(text: str, width: int) -> str:
 
 
 class Column(NamedTuple):
-    """A table's column."""
-
     heading: str
     width: int
     right: bool = False
 
 
 def table_row(columns: Sequence[Column], cells: Sequence[str | tuple[str, str]]) -> Text:
-    """One row of a table.
-
-    Each cell is text, or text and its style. Those past the last column are left out.
-    """
+    """Each cell is text, or text and its style. Those past the last column are left out."""
     row = Text(no_wrap=True, overflow="crop")
     for index, (column, cell) in enumerate(zip(columns, cells, strict=False)):
         text, style = (cell, "") if isinstance(cell, str) else cell
         padded = text.rjust(column.width) if column.right else fitted(text, column.width)
-        row.append(" " * (index > 0)).append(padded, style)
+        if index:
+            row.append(" ")
+        row.append(padded, style)
     return row
 
 
 def table_heading(columns: Sequence[Column]) -> Text:
-    """The row of a table's headings."""
     return table_row(columns, [(column.heading, "dim") for column in columns])
 
 
@@ -115,7 +112,6 @@ class Table(NamedTuple):
     row: Callable[[Any], Text]
 
     def whole(self) -> Text:
-        """The heading and every row."""
         return lines([self.heading, *map(self.row, self.items)])
 
 
@@ -123,9 +119,10 @@ def that_fit(columns: Sequence[Column], width: int) -> list[Column]:
     """The first columns, as far as there is room."""
     kept: list[Column] = []
     for column in columns:
-        if (width := width - column.width - bool(kept)) < 0:
+        if column.width > width:
             break
         kept.append(column)
+        width -= column.width + 1
     return kept
 
 
@@ -135,9 +132,8 @@ def figures_table(
     """A table whose rows are each a name and its numbers."""
     name_width = max(len(name) for name in (headings[0], *(name for name, _ in rows)))
     columns = [Column(headings[0], name_width + 1)]
-    columns += [
-        Column(heading, max(len(heading) + 1, least_width), True) for heading in headings[1:]
-    ]
+    for heading in headings[1:]:
+        columns.append(Column(heading, max(len(heading) + 1, least_width), right=True))
     digits = 4 if least_width >= 8 else 3
     cells = [[name, *(f"{round(each, 9) + 0.0:.{digits}g}" for each in row)] for name, row in rows]
     return lines([table_heading(columns), *(table_row(columns, each) for each in cells)])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,31 +13,19 @@ from pgterm.store.columns import SIGNAL_SHARE, SIGNAL_WINDOW, ColumnLog
 from pgterm.ui.status import best_against_last
 from pgterm.ui.words import count, counted, number
 
-MOST_COLLAPSES = 12  # of a run's, the deepest
+_MOST_COLLAPSES = 12  # of a run's, the deepest
 _CRITIC_WINDOW = 20
 _LITTLE_EXPLAINED = 0.05
 _LITTLE_LEFT = 0.05  # of a softmax's first entropy, or a Gaussian's first σ
-_NOISE_WINDOW, _LITTLE_SIGNAL = 40, 0.1
+_NOISE_WINDOW = 40
+_LITTLE_SIGNAL = 0.1
 _NEARLY = 0.9  # of the way from a run's first return to the solved line
 _FEWEST_UNMEASURED = 5  # batches
 
-Kind = Literal[
-    "solved",
-    "best",
-    "collapse",
-    "zero advantages",
-    "no entropy",
-    "blind critic",
-    "noise",
-    "unmeasured",
-]
-
 
 class Note(NamedTuple):
-    """A moment of a run that deserves a sentence."""
-
     iteration: int
-    kind: Kind
+    kind: str  # such as "solved" or "collapse"
     text: str
     depth: float = 0.0  # the return that a collapse lost
 
@@ -65,16 +53,13 @@ def _solved(log: ColumnLog) -> Iterator[Note]:
         evidence = f"the policy scored {number(test.mean)} over {test.episodes:,} fresh episodes"
     else:
         evidence = "the latest episodes were good enough"
-    yield Note(
-        at,
-        "solved",
-        f"First solved, after {count(log.along('env_steps')[at])} steps: {evidence}, and {bar:g} "
-        "counts as solved.",
-    )
+    steps = count(log.along("env_steps")[at])
+    text = f"First solved, after {steps} steps: {evidence}, and {bar:g} counts as solved."
+    yield Note(at, "solved", text)
 
 
 def _best(log: ColumnLog) -> Iterator[Note]:
-    best = log.end and log.end.best
+    best = log.end.best if log.end else None
     if best and best.last_is_much_worse and 0 < best.updates <= log.length:
         yield Note(best.updates - 1, "best", best_against_last(best))
 
@@ -85,17 +70,16 @@ def _collapses(log: ColumnLog) -> Iterator[Note]:
     falls = collapses(returns, log.untrained_return)
     falls.sort(key=lambda fall: returns[fall.bottom] - returns[fall.top])
     usual = np.median(kl[kl > 0]) if (kl > 0).any() else math.nan
-    for top, steepest, bottom in falls[:MOST_COLLAPSES]:
+    for top, steepest, bottom in falls[:_MOST_COLLAPSES]:
         update = steepest - 1  # a batch is played before its update
-        text = (
-            f"Collapse: the training return fell from {number(returns[top])} to "
-            f"{number(returns[bottom])} in {counted(bottom - top, 'iteration')}"
-            f"{f', from update {top} on' * (top < update)}."
-        )
+        fell = f"from {number(returns[top])} to {number(returns[bottom])}"
+        text = f"Collapse: the training return fell {fell} in {counted(bottom - top, 'iteration')}"
+        text += f", from update {top} on." if top < update else "."
         if np.isfinite(kl[update] / usual):
+            times = float(f"{kl[update] / usual:.2g}")
             text += (
                 f" Before the steepest drop, update {update} moved the policy by KL "
-                f"{number(kl[update])}, {float(f'{kl[update] / usual:.2g}'):g} times the median."
+                f"{number(kl[update])}, {times:g} times the median."
             )
         yield Note(update, "collapse", text, returns[top] - returns[bottom])
 
@@ -105,21 +89,19 @@ def _zero_advantages(log: ColumnLog) -> Iterator[Note]:
     zero = (log["advantage_std"] == 0) & (centred | (log["grad_norm"] == 0))
     if zero.any():
         cause = "were equal, so normalising made them zero" if centred else "were zero"
-        yield Note(
-            int(zero.argmax()),
-            "zero advantages",
-            f"All advantages {cause}, and this batch taught nothing. That happened in "
-            f"{zero.sum():,} of {len(zero):,} updates.",
-        )
+        text = f"All advantages {cause}, and this batch taught nothing. "
+        text += f"That happened in {zero.sum():,} of {len(zero):,} updates."
+        yield Note(int(zero.argmax()), "zero advantages", text)
 
 
 def _entropy_gone(log: ColumnLog) -> Iterator[Note]:
     entropy, facts = log["entropy"], log.header.environment
     if not facts or not facts.outputs:
         return
-    # A softmax has under one nat for each output, and a Gaussian of σ = 1 has 1.4.
+    # For older logs: a softmax has under one nat for each output, and a Gaussian of σ = 1 has 1.4.
     seems_gaussian = log.header.config.log_std_init or not 0 <= entropy[0] <= facts.outputs
-    if seems_gaussian if facts.gaussian is None else facts.gaussian:
+    is_gaussian = seems_gaussian if facts.gaussian is None else facts.gaussian
+    if is_gaussian:
         gone = entropy < entropy[0] + facts.outputs * math.log(_LITTLE_LEFT)
         what = f"the actions' standard deviation is under {_LITTLE_LEFT:.0%} of where it began"
     else:
@@ -127,12 +109,9 @@ def _entropy_gone(log: ColumnLog) -> Iterator[Note]:
         what = "the policy nearly always takes one action in each state"
     if gone.any():
         at = int(gone.argmax())
-        yield Note(
-            at,
-            "no entropy",
-            f"Entropy is gone, from {number(entropy[0])} to {number(entropy[at])}: {what}, "
-            "so it has stopped exploring.",
-        )
+        fell = f"from {number(entropy[0])} to {number(entropy[at])}"
+        text = f"Entropy is gone, {fell}: {what}, so it has stopped exploring."
+        yield Note(at, "no entropy", text)
 
 
 def _nearly_solved(log: ColumnLog) -> NDArray[np.bool_]:
@@ -150,33 +129,36 @@ def _mostly_noise(log: ColumnLog) -> Iterator[Note]:
     shares = log[SIGNAL_SHARE][:_NOISE_WINDOW]
     if len(shares) < _NOISE_WINDOW or _nearly_solved(log)[:_NOISE_WINDOW].any():
         return
-    if (share := np.mean(shares[SIGNAL_WINDOW - 1 :])) < _LITTLE_SIGNAL:
-        yield Note(
-            _NOISE_WINDOW - 1,
-            "noise",
-            f"The batch is too small for its noise: in the first {_NOISE_WINDOW} updates, "
-            f"{f'only {share:.0%}' if share >= 0.01 else 'almost none'} of the gradient was "
-            "signal. A larger -b would help, or an estimator with less variance.",
+    share = np.mean(shares[SIGNAL_WINDOW - 1 :])
+    if share < _LITTLE_SIGNAL:
+        part = f"only {share:.0%}" if share >= 0.01 else "almost none"
+        text = (
+            f"The batch is too small for its noise: in the first {_NOISE_WINDOW} updates, {part} "
+            "of the gradient was signal. A larger -b would help, or an estimator with less "
+            "variance."
         )
+        yield Note(_NOISE_WINDOW - 1, "noise", text)
 
 
 def _noise_unmeasured(log: ColumnLog) -> Iterator[Note]:
     """Sessions before format 3 never measured it."""
-    config, unknown = log.header.config, np.isnan(log["gradient_variance"])
+    config = log.header.config
+    unknown = np.isnan(log["gradient_variance"])
     if log.header.format < 3 or not config.is_known or unknown.sum() < _FEWEST_UNMEASURED:
         return
     if config.method.has_fixed_batches:
-        few, part, mend = config.copies == 1, "stretch of play", "more --num-envs"
+        held_one = config.copies == 1
+        part, mend = "stretch of play", "more --num-envs"
     else:
-        few = bool((log["train_episodes"][unknown] == config.group).all())
-        part, mend = "group" if config.group > 1 else "episode", "a larger -b"
-    if few:
-        yield Note(
-            int(unknown.argmax()),
-            "unmeasured",
+        held_one = bool((log["train_episodes"][unknown] == config.group).all())
+        part = "group" if config.group > 1 else "episode"
+        mend = "a larger -b"
+    if held_one:
+        text = (
             f"Too few episodes to tell signal from noise: {unknown.sum():,} of {len(unknown):,} "
-            f"batches held a single {part}, so nothing is drawn for them. It takes {mend}.",
+            f"batches held a single {part}, so nothing is drawn for them. It takes {mend}."
         )
+        yield Note(int(unknown.argmax()), "unmeasured", text)
 
 
 def _blind_critic(log: ColumnLog) -> Iterator[Note]:
@@ -189,12 +171,12 @@ def _blind_critic(log: ColumnLog) -> Iterator[Note]:
     medians = np.median(windows.reshape(-1, _CRITIC_WINDOW), axis=1)
     if (blind := medians < _LITTLE_EXPLAINED).any():
         first = (1 + int(blind.argmax())) * _CRITIC_WINDOW
-        last, share = first + _CRITIC_WINDOW - 1, medians[blind][0]
+        last = first + _CRITIC_WINDOW - 1
+        share = medians[blind][0]
+        part = f"{share:.0%}" if share >= 0.005 else "none"
         mend = "discount below 1" if log.header.config.discount == 1 else "faster critic (-blr)"
-        yield Note(
-            last,
-            "blind critic",
-            f"The critic explains nothing: in updates {first} to {last} it accounted for "
-            f"{f'{share:.0%}' if share >= 0.005 else 'none'} of the variance in its targets, "
-            f"so it is only as good as a constant baseline. A {mend} may help.",
+        text = (
+            f"The critic explains nothing: in updates {first} to {last} it accounted for {part} of "
+            "the variance in its targets, so it is only as good as a constant baseline."
         )
+        yield Note(last, "blind critic", f"{text} A {mend} may help.")

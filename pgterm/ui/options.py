@@ -3,7 +3,6 @@
 import argparse
 import dataclasses
 import difflib
-import itertools
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
@@ -24,6 +23,7 @@ T = TypeVar("T")
 
 _NEGATIVE_NUMBER = re.compile(r"-(\.?\d|inf|nan)", re.IGNORECASE)
 
+# Hints for flags that belong to other commands.
 _ELSEWHERE = {
     "--seeds": "; `pgterm sweep` trains many",
     "--resume": "; use `pgterm resume SESSION`",
@@ -72,17 +72,18 @@ class Parser(argparse.ArgumentParser):
                 break
             if _NEGATIVE_NUMBER.match(word) and spelt and spelt[-1] in self._option_string_actions:
                 spelt[-1] += f"={word}"  # argparse alone takes -1e3 for a flag
+            elif re.match(r"--?[a-zA-Z][^ =]*(=|$)", word):
+                spelt.append(self._known_flag(word))
             else:
-                spelt.append(
-                    self._known_flag(word) if re.match(r"--?[a-zA-Z][^ =]*(=|$)", word) else word
-                )
+                spelt.append(word)
         return self.parse_args(spelt)
 
     def _known_flag(self, word: str) -> str:
         name, equals, value = word.partition("=")
         name = name.replace("_", "-")
         flags = self._option_string_actions
-        name = _in_own_words(name) if name not in flags else name
+        if name not in flags:
+            name = _in_own_words(name)
         if name not in flags and not re.fullmatch(r"-[a-z]\d+", name):  # as in -n100
             close = difflib.get_close_matches(name.lower(), flags, 1)
             hint = f"; did you mean {close[0]}?" if close else ""
@@ -106,7 +107,6 @@ class Parser(argparse.ArgumentParser):
                 group.add_argument(*flags, dest=option.flag, help=text, **_action_for(option))
 
     def add_json(self, what: str) -> None:
-        """Add --json, which prints `what`."""
         self.add_argument("--json", action="store_true", help=f"print {what}")
 
     def add_plain(self) -> None:
@@ -114,31 +114,23 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("--plain", action="store_true", help="print it, as when piped")
 
     def add_ascii(self) -> None:
-        """Add --ascii."""
         self.add_argument("--ascii", action="store_true", help="draw with ASCII characters only")
 
     def add_session(self) -> None:
-        """Add the argument that names a session."""
         self.add_argument("session", help="a session's folder, or its name under the sessions root")
 
     def add_permit(self, env_help: str = "", estimator_help: str = "") -> None:
         """Add the flags by which the user permits the imports that a log names."""
-        group, usual = self.add_argument_group("imports"), "permit the import that the log names"
-        group.add_argument("--env", "--env-name", metavar="module:Id", help=env_help or usual)
-        for flag, help in (
-            ("--wrapper", "likewise"),
-            ("--estimator", estimator_help or "likewise"),
-        ):
-            group.add_argument(flag, action="append", default=[], metavar="module:name", help=help)
+        group = self.add_argument_group("imports")
+        env_help = env_help or "permit the import that the log names"
+        group.add_argument("--env", "--env-name", metavar="module:Id", help=env_help)
+        repeatable: dict[str, Any] = {"action": "append", "default": [], "metavar": "module:name"}
+        group.add_argument("--wrapper", help="likewise", **repeatable)
+        group.add_argument("--estimator", help=estimator_help or "likewise", **repeatable)
 
     def add_threads(self) -> None:
-        """Add --threads."""
-        self.add_argument(
-            "--threads",
-            type=within(1),
-            metavar="N",
-            help="the most to use; results do not depend on it (default: all usable cores)",
-        )
+        about = "the most to use; results do not depend on it (default: all usable cores)"
+        self.add_argument("--threads", type=within(1), metavar="N", help=about)
 
 
 def _in_own_words(word: str) -> str:
@@ -149,8 +141,9 @@ def _in_own_words(word: str) -> str:
 
 
 def _help(option: Option) -> str:
-    shown = option.default is not None and option.kind in (int, float) and not option.read
-    return option.help + f" (default {spell(option.default)})" * shown
+    if option.default is None or option.kind not in (int, float) or option.read:
+        return option.help
+    return f"{option.help} (default {spell(option.default)})"
 
 
 def _action_for(option: Option) -> dict[str, Any]:
@@ -176,21 +169,18 @@ def given(arguments: argparse.Namespace, options: Iterable[Option]) -> dict[str,
             values[option.name] = dict(read_text(pair, each) for each in typed)
         elif isinstance(typed, bool):
             values[option.name] = typed
-        elif typed is not None:  # a list's items may be given with commas, or flag by flag
-            text = (
-                (" " if option.kind is list else ",").join(typed)
-                if isinstance(typed, list)
-                else typed
-            )
-            values[option.name] = read_text(option, text)
+        elif isinstance(typed, list):  # the flag was repeated
+            separator = " " if option.kind is list else ","
+            values[option.name] = read_text(option, separator.join(typed))
+        elif typed is not None:
+            values[option.name] = read_text(option, typed)
     return values
 
 
 def permit_from(arguments: argparse.Namespace) -> Permit:
-    """What was given of `add_permit`'s flags."""
     for name in arguments.estimator:
         OPTIONS["estimator"].check(name)
-    return Permit(arguments.env, (*arguments.wrapper,), (*arguments.estimator,))
+    return Permit(arguments.env, tuple(arguments.wrapper), tuple(arguments.estimator))
 
 
 def for_argparse(read: Callable[[str], T]) -> Callable[[str], T]:
@@ -205,7 +195,8 @@ def for_argparse(read: Callable[[str], T]) -> Callable[[str], T]:
     return reading
 
 
-whole_number, number = for_argparse(spelling.whole_number), for_argparse(spelling.number)
+whole_number = for_argparse(spelling.whole_number)
+number = for_argparse(spelling.number)
 
 
 def within(least: int, most: int | None = None) -> Callable[[str], int]:
@@ -228,10 +219,13 @@ def add_run_options(parser: Parser) -> None:
         action="store_true",
         help="measured settings for this environment; other options override them",
     )
-    names = [*OPTIONS]
-    for first, stop in itertools.pairwise([*map(names.index, _HEADINGS), len(names)]):
-        options = (OPTIONS[name] for name in names[first:stop])
-        parser.add_options(options, _HEADINGS[names[first]], _run_option_help)
+    heading = ""
+    sections: dict[str, list[Option]] = {}
+    for name, option in OPTIONS.items():
+        heading = _HEADINGS.get(name, heading)
+        sections.setdefault(heading, []).append(option)
+    for heading, options in sections.items():
+        parser.add_options(options, heading, _run_option_help)
     parser.add_argument_group(
         "Stable-Baselines3's and CleanRL's names",
         f"These work too: {', '.join(f'--{word}' for word in SYNONYMS)}. -b is their n_steps times "
@@ -246,7 +240,8 @@ def add_run_options(parser: Parser) -> None:
     )
     for flags in IDLE_FLAGS:
         kind: dict[str, Any] = {"type": whole_number, "metavar": "N"}
-        kind = {"action": "store_const", "const": True} if "--no-gpu" in flags else kind
+        if "--no-gpu" in flags:
+            kind = {"action": "store_const", "const": True}
         group.add_argument(*flags, dest=flags[0], help="accepted; it has no effect", **kind)
 
 
@@ -266,22 +261,26 @@ def add_origin_options(parser: Parser) -> None:
 
 
 def origin_from(arguments: argparse.Namespace) -> "Origin":
-    """What was given of `add_origin_options`'s flags."""
     from pgterm.runs.origins import origin_of
 
     return origin_of(arguments.config, arguments.start_from, arguments.at)
 
 
 def _run_option_help(option: Option) -> str:
-    name, users = option.name, users_of(option.name)
+    text = option.help
+    if option.name == "estimator":
+        text += f": {', '.join(ESTIMATORS)}, or your own module:name"
     notes = [] if option.default is None else [f"default {spell(option.default)}"]
-    others: dict[str, list[str]] = {}
-    for each in (ESTIMATORS[user] for user in users if name in ESTIMATORS[user].defaults):
-        others.setdefault(spell(each.defaults[name]), []).append(each.name)
-    notes += [f"with {', '.join(names)}: {value}" for value, names in others.items()]
-    notes += [f"only for {', '.join(users)}"] if 0 < len(users) <= 4 else []
-    listing = f": {', '.join(ESTIMATORS)}, or your own module:name" if name == "estimator" else ""
-    return option.help + listing + (f" ({'; '.join(notes)})" if notes else "")
+    users = users_of(option.name)
+    users_by_default: dict[str, list[str]] = {}
+    for user in users:
+        defaults = ESTIMATORS[user].defaults
+        if option.name in defaults:
+            users_by_default.setdefault(spell(defaults[option.name]), []).append(user)
+    notes += [f"with {', '.join(names)}: {value}" for value, names in users_by_default.items()]
+    if 0 < len(users) <= 4:
+        notes.append(f"only for {', '.join(users)}")
+    return f"{text} ({'; '.join(notes)})" if notes else text
 
 
 def options_from(arguments: argparse.Namespace) -> dict[str, Any]:

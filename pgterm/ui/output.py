@@ -71,7 +71,6 @@ def plain(block: "Text") -> str:
 
 
 def print_json(value: Any) -> None:
-    """Print a value as one line of strict JSON."""
     print(json.dumps(value, allow_nan=False))
 
 
@@ -79,8 +78,10 @@ class ProgressLine:
     """On a terminal's stderr, one line that rewrites itself. Elsewhere, a line now and then."""
 
     def __init__(self) -> None:
-        self._rewrites, self._showing = sys.stderr.isatty(), False
-        self._shown_at, self._pace = time.monotonic(), Pace()
+        self._rewrites = sys.stderr.isatty()
+        self._showing = False
+        self._shown_at = time.monotonic()
+        self._pace = Pace()
 
     def show(self, line: str) -> None:
         """Show a line, unless the last was shown too lately."""
@@ -94,8 +95,7 @@ class ProgressLine:
             say(line)
 
     def show_progress(self, progress: Progress) -> None:
-        """Show a bar, with the time left."""
-        doing, done, of = progress.doing, progress.done, progress.of
+        doing, done, of = progress
         filled = _BAR * done // max(of, 1)
         bar = f"[{'#' * filled}{'.' * (_BAR - filled)}]"
         self.show(f"{doing}: {bar} {self._pace.words(doing, done, of)}" if of else doing)

@@ -12,13 +12,11 @@ import platformdirs
 from pgterm.errors import UsageError
 from pgterm.store.files import export_to
 
-# Of a page. It is "corrected" if right after it was "tried", and "read" if nothing is known.
+# How a lesson's page went. "corrected" is right after a wrong try; "read" means nothing is known.
 Result = Literal["right", "corrected", "revealed", "tried", "read"]
 
 
 class Preferences(msgspec.Struct):
-    """The contents of the file."""
-
     theme: str = ""
     results: dict[str, dict[int, Result]] = {}  # by the lesson's title, and then by the page
     pages_done: dict[str, set[int]] = {}  # the same, from releases that kept no result

@@ -18,32 +18,18 @@ _GREEK = (
     "tau upsilon phi chi psi omega"
 )
 _LETTERS = dict(zip("αβγδεζηθικλμνξοπρστυφχψω", _GREEK.split(), strict=True))
-_SIGNS = {
-    **dict(zip("−–—×·Â‘’“”⁄", "---**A''\"\"/", strict=True)),
-    **{"…": "...", "∞": "inf", "∈": "in", "≠": "!=", "ₜ": "_t"},
-    **{"ⁿ": "^n", "ᵗ": "^t", "²": "^2", "≥": ">=", "≤": "<=", "≈": "~", "±": "+-", "°": " deg"},
-    **{
-        "→": "->",
-        "←": "<-",
-        "‖": "||",
-        "′": "'",
-        "●": "*",
-        "✓": "S",
-        "★": "*",
-        "▼": "V",
-        "ˡ": "^l",
-        "₀": "_0",
-        "₁": "_1",
-        "₂": "_2",
-    },
-}
-
-_WIDEST, _CHART_HEIGHT = 120, 18
-
-T = TypeVar("T")
-
 _LETTERS |= {letter.upper(): name.title() for letter, name in _LETTERS.items()}
 _LETTERS |= {"Σ": "sum", "∑": "sum", "∇": "grad", "√": "sqrt"}
+
+_SIGNS = dict(zip("−–—×·Â‘’“”⁄′●✓★▼", "---**A''\"\"/'*S*V", strict=True))
+_SIGNS |= {"ₜ": "_t", "₀": "_0", "₁": "_1", "₂": "_2", "ⁿ": "^n", "ᵗ": "^t", "ˡ": "^l", "²": "^2"}
+_SIGNS |= {"≠": "!=", "≥": ">=", "≤": "<=", "≈": "~", "±": "+-", "∈": "in", "→": "->", "←": "<-"}
+_SIGNS |= {"…": "...", "∞": "inf", "°": " deg", "‖": "||"}
+
+_WIDEST = 120
+_CHART_HEIGHT = 18
+
+T = TypeVar("T")
 
 
 def _pieces(text: str) -> list[str]:
@@ -69,17 +55,6 @@ def pure(text: str) -> str:
     split = unicodedata.normalize("NFKD", spelt_out(text))
     bare = "".join(each for each in split if not unicodedata.combining(each))
     return spelt_out(bare).encode("ascii", "replace").decode()
-
-
-def spelt_out_styled(text: Text) -> Text:
-    """`spelt_out`, with each style kept on its part of the text."""
-    if text.plain.isascii():
-        return text
-    pieces = _pieces(text.plain)
-    starts = [0, *itertools.accumulate(map(len, pieces))]
-    spelt = text.blank_copy("".join(pieces))
-    spelt.spans = [Span(starts[start], starts[stop], style) for start, stop, style in text.spans]
-    return spelt
 
 
 class RenderContext(NamedTuple):
@@ -113,8 +88,14 @@ class RenderContext(NamedTuple):
         return spelt_out(text) if self.ascii_only else text
 
     def spelt_styled(self, text: Text) -> Text:
-        """`spelt`, for text with styles."""
-        return spelt_out_styled(text) if self.ascii_only else text
+        """`spelt`, with each style kept on its part of the text."""
+        if not self.ascii_only or text.plain.isascii():
+            return text
+        pieces = _pieces(text.plain)
+        starts = [0, *itertools.accumulate(map(len, pieces))]
+        spelt = text.blank_copy("".join(pieces))
+        spelt.spans = [Span(starts[start], starts[end], style) for start, end, style in text.spans]
+        return spelt
 
 
 class Printer:
@@ -126,9 +107,8 @@ class Printer:
         # With no colour to tell series apart, they need ASCII's different markers.
         plain = output.only_ascii(ascii_asked) or not sys.stdout.isatty()
         width = min(shutil.get_terminal_size().columns, _WIDEST)
-        self.context = RenderContext(
-            width, _CHART_HEIGHT, plain, colourless=bool(os.environ.get("NO_COLOR"))
-        )
+        colourless = bool(os.environ.get("NO_COLOR"))
+        self.context = RenderContext(width, _CHART_HEIGHT, plain, colourless=colourless)
         self._console = Console(highlight=False, soft_wrap=True, force_terminal=sys.stdout.isatty())
 
     def _rendered(self, lines: Iterable[Text]) -> str:
@@ -144,10 +124,9 @@ class Printer:
 
     def prose(self, *paragraphs: str | Text, indent: int = 0) -> str:
         """Paragraphs, ready to print, wrapped to the width."""
-        texts = (
-            self.context.spelt_styled(Text(printable(each)) if isinstance(each, str) else each)
-            for each in paragraphs
-        )
         room = max(self.context.width - indent, 20)
-        lines = (line for text in texts for line in text.wrap(self._console, room, no_wrap=False))
+        lines: list[Text] = []
+        for each in paragraphs:
+            text = Text(printable(each)) if isinstance(each, str) else each
+            lines += self.context.spelt_styled(text).wrap(self._console, room, no_wrap=False)
         return self._rendered(Text(" " * indent).append(line) for line in lines)

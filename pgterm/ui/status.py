@@ -11,13 +11,12 @@ from pgterm.ui.output import json_line
 from pgterm.ui.words import counted, duration, number, printable, title
 
 _COLUMNS = "{:>9} {:>11} {:>9} {:>9} {:>9} {:>9} {:>9} {:>8}"
-ITERATION_HEADING = _COLUMNS.format(
+_ITERATION_HEADING = _COLUMNS.format(
     "iteration", "steps", "train", "eval", "entropy", "KL", "grad norm", "seconds"
 )
 
 
-def iteration_row(record: Iteration) -> str:
-    """One iteration's line, under `ITERATION_HEADING`."""
+def _iteration_row(record: Iteration) -> str:
     figures = record.train_return, record.eval_return, record.entropy, record.kl, record.grad_norm
     return _COLUMNS.format(
         record.iteration, record.env_steps, *map(number, figures), f"{record.wall_s:.2f}"
@@ -38,25 +37,23 @@ def final_return(log: SessionLog) -> float | None:
 
 def outcome_line(log: SessionLog) -> str:
     """One line on how the run stands."""
-    status = log.status().capitalize()
+    line = log.status().capitalize()
+    info = {}
     if log.iterations:
-        last, done = log.iterations[-1], log.length
-        status += (
-            f" after {counted(done, 'iteration')}, {last.env_steps:,} steps and "
-            f"{duration(last.wall_s)}"
-        )
+        last = log.iterations[-1]
+        info = last.eval_info or last.info or {}
+        line += f" after {counted(log.length, 'iteration')}, {last.env_steps:,} steps"
+        line += f" and {duration(last.wall_s)}"
     if log.end and log.end.error:
-        return f"{status}. In {printable(log.end.error)}"
+        return f"{line}. In {printable(log.end.error)}"
+    successes = [f", {printable(key)} {number(info[key])}" for key in info if marks_success(key)]
     for name, kind in (("eval_return", "evaluation"), ("train_return", "training")):
         if (value := latest(log.iterations, name)) is not None:
-            info = next((x.eval_info or x.info for x in log.iterations[-1:]), None) or {}
-            flags = [f", {printable(x)} {number(info[x])}" for x in filter(marks_success, info)]
-            return f"{status}; last {kind} return {number(value)}{''.join(flags[:2])}."
-    return f"{status}."
+            return f"{line}; last {kind} return {number(value)}{''.join(successes[:2])}."
+    return f"{line}."
 
 
 def best_against_last(best: Best) -> str:
-    """A sentence on the best policy's return beside the last one's."""
     unit = ", in the wrapped reward" if best.wrapped else ""
     return (
         f"The best policy came after {counted(best.updates, 'update')}: it scores about "
@@ -89,7 +86,6 @@ class Reporter:
         self._folder = folder
 
     def show(self, record: Record) -> None:
-        """Show one record."""
         raise NotImplementedError
 
     def wait(self, progress: Progress) -> None:
@@ -111,9 +107,9 @@ class PlainLines(Reporter):
 
     def show(self, record: Record) -> None:
         if isinstance(record, Header):
-            line = f"{title(record.config)}\n{ITERATION_HEADING}"
+            line = f"{title(record.config)}\n{_ITERATION_HEADING}"
         elif isinstance(record, Iteration):
-            line = iteration_row(record)
+            line = _iteration_row(record)
         else:
             line = outcome_line(ThinnedLog(self._folder))
         print(line, file=self._stream, flush=True)

@@ -9,10 +9,11 @@ from pathlib import Path
 
 from pgterm.config import RunConfig
 from pgterm.config.permits import NO_IMPORTS, Permit
+from pgterm.errors import Progress
 
 STATUS_STYLES = {"running": "green", "failed": "red", "cut off": "yellow"}
 
-TERM = r"\*\*([^\s*][^*]*)\*\*"
+TERM = r"\*\*([^\s*][^*]*)\*\*"  # a **term** where a lesson defines it
 
 _SECONDS_TO_JUDGE_BY = 2.0
 
@@ -28,7 +29,6 @@ def printable_lines(text: str) -> str:
 
 
 def without_marks(text: str) -> str:
-    """Text without the ** that marks a term where it is defined."""
     return re.sub(TERM, r"\1", text)
 
 
@@ -51,7 +51,8 @@ def figure(value: float) -> str:
 def listed(names: Sequence[str]) -> str:
     """Names as "a, b and c"."""
     comma = "; " if any("," in name for name in names) else ", "
-    return " and ".join(filter(None, [comma.join(names[:-1]), names[-1]]))
+    others = comma.join(names[:-1])
+    return f"{others} and {names[-1]}" if others else names[-1]
 
 
 def count(value: float) -> str:
@@ -64,7 +65,7 @@ def count(value: float) -> str:
 
 def counted(amount: int, noun: str) -> str:
     """An amount and its noun, as in "3 seeds"."""
-    return f"{amount:,} {noun}{'s' * (amount != 1)}"
+    return f"{amount:,} {noun}" if amount == 1 else f"{amount:,} {noun}s"
 
 
 def duration(seconds: float) -> str:
@@ -85,7 +86,6 @@ def roughly(seconds: float) -> str:
 
 
 def title(config: RunConfig) -> str:
-    """A run's name, environment, estimator and seed."""
     name = f"{config.exp_name}: " if config.exp_name else ""
     return printable(f"{name}{config.env}, {config.estimator}, seed {config.seed}"[:300])
 
@@ -111,7 +111,6 @@ def session_command(command: str, folder: Path, permit: Permit = NO_IMPORTS) -> 
 
 
 def delete_command(file: Path) -> str:
-    """The command that deletes a file, ready to paste."""
     return command_line(["del" if sys.platform == "win32" else "rm", str(file)])
 
 
@@ -119,14 +118,17 @@ class Pace:
     """Judges how long a wait has left, from its progress so far."""
 
     def __init__(self) -> None:
-        self._doing, self._first, self._since = "", 0, 0.0
+        self._start = Progress("")  # the first that was heard of this wait
+        self._started_at = 0.0
 
     def words(self, doing: str, done: int, of: int) -> str:
-        """ "3 of 10", with the time left once that can be judged."""
+        """Such as "3 of 10", with the time left once that can be judged."""
         now = time.monotonic()
-        if doing != self._doing or done < self._first:
-            self._doing, self._first, self._since = doing, done, now
+        if doing != self._start.doing or done < self._start.done:
+            self._start = Progress(doing, done, of)
+            self._started_at = now
         words = f"{done:,} of {of:,}"
-        if done == self._first or now - self._since < _SECONDS_TO_JUDGE_BY:
+        seconds, gained = now - self._started_at, done - self._start.done
+        if not gained or seconds < _SECONDS_TO_JUDGE_BY:
             return words
-        return f"{words}, {roughly((now - self._since) * (of - done) / (done - self._first))} left"
+        return f"{words}, {roughly(seconds * (of - done) / gained)} left"

@@ -14,7 +14,6 @@ from pgterm.ui.words import count, number, printable
 
 
 def add_sessions_arguments(parser: Parser) -> None:
-    """Add the arguments of `pgterm sessions`."""
     parser.add_argument("within", nargs="?", metavar="FOLDER", help="list those in here instead")
     parser.add_json("the list")
 
@@ -53,7 +52,7 @@ def run_sessions(arguments: argparse.Namespace) -> int:
         found = [log.parent for log in folders.find_sessions(arguments.within)]
     else:
         found = folders.all_sessions()
-    listing = [*map(_summary, found)]
+    listing = [_summary(folder) for folder in found]
     if arguments.json:
         output.print_json(listing)
         return 0
@@ -67,9 +66,8 @@ def run_sessions(arguments: argparse.Namespace) -> int:
         ]
         for row in listing
     ]
-    output.print_table(
-        ("session", "status", "steps", "last return", "best"), rows, right="steps,last return,best"
-    )
+    heading = "session", "status", "steps", "last return", "best"
+    output.print_table(heading, rows, right="steps,last return,best")
     scored = [row for row in listing if row.get("best") is not None]
     if arguments.within and len(scored) > 1 and len({row["env"] for row in scored}) == 1:
         top = max(scored, key=lambda row: row["best"])

@@ -59,8 +59,9 @@ class SessionsScreen(RunsPage):
         self._marked: set[str] = set()
         self._rows: dict[str, list[str]] = {}  # the paths in each, by the first of them
         self._unfolded: set[object] = set()
-        self._drawn: dict[object, Text] = {}
-        self._scanning, self._read = False, (0, 0)
+        self._drawn: dict[object, Text] = {}  # each row, by all that it was drawn from
+        self._scanning = False
+        self._progress = ""  # of the first scan
         self._previewed = framed(Drawing(self._preview, id="preview"))
         with Vertical(id="shelf", classes="pane") as pane:
             pane.border_title = "Sessions"
@@ -75,12 +76,10 @@ class SessionsScreen(RunsPage):
         return view.FIGURES
 
     def caption(self) -> str:
+        if self._scanning and not self._found:
+            return self._progress
         marked = f"{len(self._marked)} marked, " if self._marked else ""
-        return marked + (
-            "reading {} of {}".format(*self._read)
-            if self._scanning and not self._found
-            else counted(len(self._found), "session")
-        )
+        return marked + counted(len(self._found), "session")
 
     def on_mount(self) -> None:
         self.set_interval(_RESCAN_SECONDS, self._rescan)
@@ -105,7 +104,7 @@ class SessionsScreen(RunsPage):
         found: dict[str, Run | str] = {}
         for index, path in enumerate(paths):
             if not self._found and not index % 10:
-                self._read = index, len(paths)
+                self._progress = f"reading {index} of {len(paths)}"
                 self.redraw()
             library |= {run.folder: run for run in self.app.trainers.runs if run.folder == path}
             try:
@@ -117,7 +116,7 @@ class SessionsScreen(RunsPage):
                 found[str(path)] = library[path]
             except UsageError as error:
                 found[str(path)] = printable(error)
-        self._found = dict(sorted(found.items(), key=_age, reverse=True))
+        self._found = dict(sorted(found.items(), key=_recency, reverse=True))
         self._marked &= found.keys()
         self._scanning = False
         self._relist()
@@ -130,56 +129,68 @@ class SessionsScreen(RunsPage):
         return variant_of(run.config), source_of(run.log), folders.is_example(Path(path))
 
     def _matches(self, path: str) -> bool:
+        if not self._search.value:
+            return True
         run = self._found[path]
         log, status = (None, "unreadable") if isinstance(run, str) else (run.log, run.status)
-        return not self._search.value or self._search.matches(
-            view.words_of(Path(path), log, status)
-        )
+        return self._search.matches(view.words_of(Path(path), log, status))
 
     def _runs(self, paths: list[str]) -> list[Run]:
         return [run for path in paths if isinstance(run := self._found[path], Run)]
+
+    @property
+    def _highlighted_paths(self) -> list[str]:
+        return self._rows.get(self._list.chosen or "", [])
 
     @on(Input.Changed)
     def _relist(self) -> None:
         variants: dict[object, list[str]] = {}
         for path in filter(self._matches, self._found):
             variants.setdefault(self._variant(path), []).append(path)
-        before, width = self._rows.get(self._list.chosen or "", []), self._list.size.width - 1
-        columns, drawn, rows = view.listing_columns(width), dict[object, Text](), []
+        width = self._list.size.width - 1
+        columns = view.listing_columns(width)
         firsts = {variant: run for variant, x in variants.items() for run in self._runs(x[:1])}
-        names = dict(zip(firsts, view.names_of([*firsts.values()], columns), strict=True))
-        self._rows = {}
+        names = dict(zip(firsts, view.names_of(list(firsts.values()), columns), strict=True))
+        highlighted = self._list.chosen
+        drawn_before = self._drawn
+        self._rows, self._drawn = {}, {}
         for variant, paths in variants.items():
             paths.sort(key=lambda path: [run.config.seed for run in self._runs([path])])
-            for part in [[x] for x in paths] if variant in self._unfolded else [paths]:
-                fold = "+" if len(part) > 1 else "-" if len(paths) > 1 else " "
-                sign, runs = " *"[self._marked.issuperset(part)] + fold, self._runs(part)
-                name = names.get(variant, "")
+            name = names.get(variant, "")
+            is_unfolded = variant in self._unfolded
+            fold = "-" if is_unfolded else "+"
+            for part in [[x] for x in paths] if is_unfolded else [paths]:
+                sign = "*" if self._marked.issuperset(part) else " "
+                sign += fold if len(paths) > 1 else " "
+                runs = self._runs(part)
                 state = width, sign, part[0], name, *((x.length, x.status, x.label) for x in runs)
-                drawn[state] = self._drawn.get(state) or (
-                    view.listing_row(columns, runs, name, sign, self.app.context)
-                    if runs and runs[0].log
-                    else view.damaged_row(columns, Path(part[0]), sign)
-                )
+                if state in drawn_before:
+                    self._drawn[state] = drawn_before[state]
+                elif runs and runs[0].log:
+                    self._drawn[state] = view.listing_row(
+                        columns, runs, name, sign, self.app.context
+                    )
+                else:
+                    self._drawn[state] = view.damaged_row(columns, Path(part[0]), sign)
                 self._rows[part[0]] = part
-                rows.append((part[0], drawn[state]))
-        self._drawn = drawn
+        rows = list(zip(self._rows, self._drawn.values(), strict=True))
         # The preview has what the list does not need, and never under two fifths of the screen.
         self.query_one("#shelf").styles.height = min(len(rows) + 4, self.size.height * 3 // 5 - 2)
-        self._list.show(
-            rows, next((id for id, part in self._rows.items() if {*before[:1]} & {*part}), None)
-        )
+        chosen = next((id for id, part in self._rows.items() if highlighted in part), None)
+        self._list.show(rows, chosen)
         self._highlighted()
 
     @on(OptionList.OptionHighlighted)
     def _highlighted(self) -> None:
-        paths = self._rows.get(self._list.chosen or "", [])
+        paths = self._highlighted_paths
         name = printable(folders.name_of(Path(paths[0]))) if paths else ""
-        set_titles(self._previewed, name + f", and {len(paths) - 1} more" * (len(paths) > 1))
+        if len(paths) > 1:
+            name += f", and {len(paths) - 1} more"
+        set_titles(self._previewed, name)
         self.redraw()
 
     def _preview(self, context: RenderContext) -> Text:
-        if not (paths := self._rows.get(self._list.chosen or "")):
+        if not (paths := self._highlighted_paths):
             return Text("No session matches." if self._found else "", "dim")
         run = self._found[paths[0]]
         if isinstance(run, str) or not run.log:
@@ -188,11 +199,14 @@ class SessionsScreen(RunsPage):
 
     def _chosen_paths(self) -> list[str]:
         marked = [path for path in reversed(self._found) if path in self._marked]
-        return marked or self._rows.get(self._list.chosen or "", [])
+        return marked or self._highlighted_paths
 
     def action_fold(self, folded: bool) -> None:
         if path := self._list.chosen:
-            (self._unfolded.discard if folded else self._unfolded.add)(self._variant(path))
+            if folded:
+                self._unfolded.discard(self._variant(path))
+            else:
+                self._unfolded.add(self._variant(path))
             self._relist()
 
     def chosen_runs(self) -> list[Run]:
@@ -210,19 +224,18 @@ class SessionsScreen(RunsPage):
         self._search.clear()
         self._relist()
 
+    def _toggle_marks(self, paths: set[str]) -> None:
+        self._marked = self._marked - paths if self._marked >= paths else self._marked | paths
+        self._relist()
+
     def action_mark(self) -> None:
-        if path := self._list.chosen:
-            part = {*self._rows[path]}
-            self._marked = self._marked - part if self._marked >= part else self._marked | part
-            self._relist()
-            self._list.highlighted = min(
-                (self._list.highlighted or 0) + 1, self._list.option_count - 1
-            )
+        if paths := self._highlighted_paths:
+            self._toggle_marks(set(paths))
+            below = (self._list.highlighted or 0) + 1
+            self._list.highlighted = min(below, self._list.option_count - 1)
 
     def action_mark_all(self) -> None:
-        listed = {path for part in self._rows.values() for path in part}
-        self._marked = self._marked - listed if self._marked >= listed else self._marked | listed
-        self._relist()
+        self._toggle_marks({path for part in self._rows.values() for path in part})
 
     def action_replay(self) -> None:
         if runs := self.chosen_runs():
@@ -244,7 +257,6 @@ class SessionsScreen(RunsPage):
                     run.label = printable(title)
             except UsageError as error:
                 self.app.say(error, error=True)
-            self.app.renamed()
             self._relist()
 
         if runs := self.chosen_runs():
@@ -283,7 +295,8 @@ class SessionsScreen(RunsPage):
         self._relist()
 
 
-def _age(found: tuple[str, Run | str]) -> tuple[bool, str, str]:
+def _recency(found: tuple[str, Run | str]) -> tuple[bool, str, str]:
+    """A key for sorting, by which the examples are the oldest."""
     path, run = found
     created = run.log.header.created if isinstance(run, Run) and run.log else None
     return not folders.is_example(Path(path)), created or "", path

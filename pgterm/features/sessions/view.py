@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import functools
+import math
 import re
 import textwrap
 from collections.abc import Sequence
@@ -40,22 +41,27 @@ FIGURES = {
 def listing_columns(width: int) -> list[Column]:
     """The list's columns, at this width. A narrow one has no room for the time and the steps."""
     wide = width > 110
-    before = [Column("", 2), Column("when", 11 * wide), Column("environment", 24 if wide else 14)]
-    after = [Column("seeds", 8, True), Column("steps", 5 * wide, True)]
+    before = [Column("", 2), Column("when", 11), Column("environment", 24 if wide else 14)]
+    after = [Column("seeds", 8, True), Column("steps", 5, True)]
     after += [Column("curve", max(width // 8, 8)), Column("return", 7, True), Column("status", 8)]
-    room = width - sum(column.width + 1 for column in before + after if column.width)
-    return [x for x in (*before, Column("run", max(room, 8)), *after) if x.width]
+    if not wide:
+        del before[1], after[1]
+    room = width - sum(column.width + 1 for column in before + after)
+    return [*before, Column("run", max(room, 8)), *after]
 
 
 def _sparkline(logs: Sequence[ColumnLog], width: int, context: RenderContext) -> str:
     """The mean training return in equal parts of the run."""
-    known = [x for log in logs if len(x := (y := log["train_return"])[np.isfinite(y)])]
-    if not known:
+    curves = []
+    for log in logs:
+        returns = log["train_return"]
+        known = returns[np.isfinite(returns)].clip(-1e100, 1e100)
+        if len(known):
+            stretched = known.repeat(math.ceil(width / len(known)))
+            curves.append([part.mean() for part in np.array_split(stretched, width)])
+    if not curves:
         return ""
-    parts = [
-        np.array_split(x.clip(-1e100, 1e100).repeat(-(-width // len(x))), width) for x in known
-    ]
-    heights = np.mean([[part.mean() for part in each] for each in parts], axis=0)
+    heights = np.mean(curves, axis=0)
     ramp = context.glyphs("▁▂▃▄▅▆", "_.-=+*#")
     shares = (heights - heights.min()) / (np.ptp(heights) or 1)
     return "".join(ramp[round(share * (len(ramp) - 1))] for share in shares)
@@ -72,7 +78,7 @@ def damaged_row(columns: list[Column], folder: Path, sign: str) -> Text:
 
 
 def names_of(firsts: Sequence[Run], columns: list[Column]) -> list[str]:
-    """For each variant, from one of its runs. Any that would be cut alike say what differs."""
+    """A name for each variant, given one of its runs. Any that look alike say what differs."""
     width = next(column.width for column in columns if column.heading == "run")
     names = [settings_in_brief(run.config)[:400] for run in firsts]
     alike = collections.defaultdict(list)
@@ -90,7 +96,8 @@ def listing_row(
     columns: list[Column], runs: Sequence[Run], name: str, sign: str, context: RenderContext
 ) -> Text:
     """The row of one session, or of a variant's seeds."""
-    logs, widths = [run.log for run in runs if run.log], {x.heading: x.width for x in columns}
+    logs = [run.log for run in runs if run.log]
+    widths = {x.heading: x.width for x in columns}
     log, config = logs[0], logs[0].header.config
     if runs[0].label:
         name = f"{runs[0].label}: {name}"[: widths["run"]]
@@ -100,7 +107,7 @@ def listing_row(
     finals = [x for each in whole if (x := final_return(each)) is not None]
     status = next((run.status for run in runs if run.status != "finished"), "finished")
     seed = f"seed {config.seed}" if config.seed < 1000 else f"..{config.seed % 10_000:04}"
-    fell = context.glyphs("▼", "V") * bool(len(runs) == 1 and _collapses(runs))
+    fell = context.glyphs("▼", "V") if len(runs) == 1 and _collapses(runs) else ""
     sparkline = _sparkline(whole, widths["curve"] - 1, context)
     cells: dict[str, str | tuple[str, str]] = {
         "": (sign, "bold yellow"),
@@ -122,7 +129,7 @@ def _when(log: ColumnLog) -> str:
     return ""
 
 
-def train_command(log: ColumnLog) -> str:
+def _train_command(log: ColumnLog) -> str:
     """The shortest command that trains this run."""
     config = config_as_trained(log.header)
     # Flags after --from would be changes to the parent's settings, which this log does not hold.
@@ -133,11 +140,11 @@ def train_command(log: ColumnLog) -> str:
 
 def words_of(folder: Path, log: ColumnLog | None, status: str) -> str:
     """The text in which the filter looks for a session."""
-    config = log and log.header.config
-    about = (
-        f"{config.env} {settings_in_brief(config)} {train_command(log)}" if log and config else ""
-    )
-    return f"{folders.name_of(folder)} {housekeeping.title_of(folder)} {status} {about}"
+    words = f"{folders.name_of(folder)} {housekeeping.title_of(folder)} {status}"
+    if not log:
+        return words
+    config = log.header.config
+    return f"{words} {config.env} {settings_in_brief(config)} {_train_command(log)}"
 
 
 def preview(runs: Sequence[Run], context: RenderContext) -> Text:
@@ -148,17 +155,20 @@ def preview(runs: Sequence[Run], context: RenderContext) -> Text:
         rows = textwrap.wrap(words, width, max_lines=most, break_on_hyphens=False)
         return [Text(row, style) for row in rows]
 
-    logs, falls = [run.log for run in runs if run.log], _collapses(runs)
-    log, fell = logs[0], len({run for run, _ in falls})
-    said = outcome_line(log) + f" It has {counted(len(falls), 'collapse')}." * bool(falls)
-    if parent := log.header.config.parent:
-        said = f"A branch of {printable(parent.session)} at {parent.updates}. {said}"
+    logs = [run.log for run in runs if run.log]
+    log = logs[0]
+    falls = _collapses(runs)
     if len(logs) > 1:
+        fell = len({run for run, _ in falls})
         said = f"{len(logs)} seeds, of which {fell or 'none'} collapsed. Right unfolds them."
-    text = [
-        *wrapped(f"$ {train_command(log)}", "dim", 3),
-        *wrapped(said, "red" if log.end and log.end.error else ""),
-    ]
+    else:
+        said = outcome_line(log)
+        if falls:
+            said += f" It has {counted(len(falls), 'collapse')}."
+        if parent := log.header.config.parent:
+            said = f"A branch of {printable(parent.session)} at {parent.updates}. {said}"
+    text = wrapped(f"$ {_train_command(log)}", "dim", 3)
+    text += wrapped(said, "red" if log.end and log.end.error else "")
     drawn = curves_of(runs, AXES[0].column, METRICS[0].column)
     if drawn and context.height - len(text) >= SMALLEST[1]:
         sign = context.glyphs("▼", "V")

@@ -33,7 +33,6 @@ an environment of your own, in mine.py: --env mine:Class, or mine:Id-v0"""
 
 
 def add_train_arguments(parser: Parser) -> None:
-    """Add the arguments of `pgterm train`."""
     parser.usage = "pgterm train [options]"
     parser.epilog, parser.formatter_class = _OWN_CODE, argparse.RawDescriptionHelpFormatter
     add_run_options(parser)
@@ -59,7 +58,6 @@ def run_train(arguments: argparse.Namespace) -> int:
 
 
 def add_resume_arguments(parser: Parser) -> None:
-    """Add the arguments of `pgterm resume`."""
     parser.add_session()
     length = parser.add_mutually_exclusive_group()
     length.add_argument(
@@ -83,13 +81,11 @@ def run_resume(arguments: argparse.Namespace) -> int:
 
     names = "n_iter", "total_steps", "threads", "device"
     options = {name: getattr(arguments, name) for name in names}
-    return drive(
-        lambda: resume(arguments.session, permit=permit_from(arguments), **options), arguments
-    )
+    options["permit"] = permit_from(arguments)
+    return drive(lambda: resume(arguments.session, **options), arguments)
 
 
 def add_envs_arguments(parser: Parser) -> None:
-    """Add the arguments of `pgterm envs`."""
     parser.add_json("the list")
 
 
@@ -112,11 +108,11 @@ def run_envs(arguments: argparse.Namespace) -> int:
     if arguments.json:
         output.print_json(listing)
         return 0
-    words = {None: "-", True: "yes", False: "no"}
-    rows = [
-        [words[v] if v is None or isinstance(v, bool) else str(v) for v in row.values()][:-1]
-        for row in listing
-    ]
+    rows = []
+    for row in listing:
+        row["tuned"] = "yes" if row["tuned"] else "no"
+        del row["summary"]
+        rows.append(["-" if value is None else str(value) for value in row.values()])
     heading = "id", "stepper", "inputs", "actions", "limit", "solved", "tuned"
     output.print_table(heading, rows, right="inputs,limit,solved")
     output.say("Any other Gymnasium id works too, and so does your own: --env module:Id.")

@@ -8,11 +8,7 @@ from msgspec.structs import replace
 
 from pgterm.config import OPTIONS, RunConfig, configure
 from pgterm.config.plugins import Plugin, in_folder
-from pgterm.config.resolve import (
-    DENSE_OPTIONS,
-    tuned_settings,
-    with_defaults,
-)
+from pgterm.config.resolve import DENSE_OPTIONS, tuned_settings, with_defaults
 from pgterm.config.run import method_of
 from pgterm.config.spelling import as_flags, fewest_options, read_option, spell, whole_number
 from pgterm.config.variants import variant_of
@@ -28,7 +24,7 @@ if TYPE_CHECKING:
 TUNED, SEEDS = "tuned", "seeds"
 MOST_SEEDS = 100
 
-RACE_SEEDS = 10
+_RACE_SEEDS = 10
 CLASSIC_RACE = ("reinforce", "reward-to-go", "baseline")
 
 # The command's defaults for these estimators are the coursework's, under which a critic hardly
@@ -40,14 +36,10 @@ _STARTS = {
     "normalize_rewards": "on",
     "baseline_gradient_steps": "20",
 }
-STARTING_SETTINGS = {
-    **dict.fromkeys(
-        ("reinforce", "reinforce-baseline", "reward-to-go", "baseline", "gae"), _STARTS
-    ),
-    **dict.fromkeys(
-        ("n-step", "actor-critic"), _STARTS | {"discount": "0.99", "learning_rate": "0.005"}
-    ),
-}
+_BOOTSTRAPPING_STARTS = _STARTS | {"discount": "0.99", "learning_rate": "0.005"}
+STARTING_SETTINGS = dict.fromkeys(
+    ("reinforce", "reinforce-baseline", "reward-to-go", "baseline", "gae"), _STARTS
+) | dict.fromkeys(("n-step", "actor-critic"), _BOOTSTRAPPING_STARTS)
 
 GROUPS = {
     "Common": (SEEDS, "n_iter", "total_steps", "batch_size", "learning_rate", "discount"),
@@ -62,18 +54,16 @@ GROUPS = {
         *("anneal_lr", "schedule", "anneal_horizon"),
     ),
     "Network": (
-        "n_layers",
-        "layer_size",
-        "layers",
-        "activation",
-        "init",
-        "log_std_init",
-        "normalize_observations",
+        *("n_layers", "layer_size", "layers", "activation"),
+        *("init", "log_std_init", "normalize_observations"),
     ),
     "Evaluation": ("eval_batch_size", "eval_greedy", "target"),
     "Run": ("seed", "exp_name", "num_envs", "stepper", "device", "tf32"),
     "Task": ("ep_len", "raw_actions", "action_masks", "action_noise_std", "env_args", "wrappers"),
 }
+_SETTINGS = [name for group in GROUPS.values() for name in group]
+
+# Typing a setting clears those that it replaces.
 _INSTEAD_OF = {
     "n_iter": ("total_steps",),
     "total_steps": ("n_iter",),
@@ -92,17 +82,17 @@ class Draft:
     """The Train tab's choices, and each setting as it was typed."""
 
     def __init__(self) -> None:
-        self.env, self.choice = RunConfig().env, "reward-to-go"  # an estimator, or TUNED
+        self.env = RunConfig().env
+        self.choice = "reward-to-go"  # an estimator, or TUNED
         self.typed: dict[str, str] = {}  # kept across choices, so that comparisons stay fair
         self.marked: list[str] = []  # two or more estimators make a race
-        self.cloned = False
+        self.cloned = False  # since the Train tab was last shown
         self._is_copy = False  # a copy of a run has no settings but that run's
         # The user's estimators, as their files or sessions describe them. None is imported here.
         self.plugins: dict[str, Plugin] = {}
         self._branch: Branch | None = None
 
     def look_for_plugins(self) -> None:
-        """Read the current folder's files again."""
         self.plugins |= in_folder()
 
     @property
@@ -116,12 +106,16 @@ class Draft:
 
         config = log.header.config
         self.copy([config])
-        self.choice, self._branch = config.estimator, Branch(log, updates)
+        self.choice = config.estimator
+        self._branch = Branch(log, updates)
         self.typed = {"wrappers": spell(config.wrappers)} if config.wrappers else {}
 
     def reset(self) -> None:
         """Put every setting back to its default, and branch from nothing."""
-        self.typed, self._branch, self.marked, self._is_copy = {}, None, [], False
+        self.typed = {}
+        self.marked = []
+        self._branch = None
+        self._is_copy = False
 
     @property
     def racing(self) -> bool:
@@ -129,7 +123,6 @@ class Draft:
         return len(self.marked) > 1
 
     def toggle_mark(self) -> None:
-        """Mark the chosen estimator for a race, or unmark it."""
         if self.choice in self.marked:
             self.marked.remove(self.choice)
         else:
@@ -143,10 +136,11 @@ class Draft:
         return _STARTS if self.racing else STARTING_SETTINGS[self.choice]
 
     @property
-    def _set(self) -> dict[str, str]:
-        """What is typed, and then what else it starts from."""
+    def _texts(self) -> dict[str, str]:
+        """Each setting that is not at its default: as typed, or else a starting one."""
         untyped = {name: text for name, text in self.starts.items() if name not in self.typed}
-        return ({SEEDS: str(RACE_SEEDS)} if self.racing else {}) | self.typed | untyped
+        seeds = {SEEDS: str(_RACE_SEEDS)} if self.racing else {}
+        return seeds | self.typed | untyped
 
     def copy(self, configs: Sequence[RunConfig]) -> None:
         """The first run's settings, and as many seeds as it has among these."""
@@ -157,7 +151,8 @@ class Draft:
         self.typed = {name: spell(value) for name, value in options.items()}
         self.set(SEEDS, str(len(seeds)) if len(seeds) > 1 else "")
         self.cloned = self._is_copy = True
-        self._branch, self.marked = None, []
+        self._branch = None
+        self.marked = []
         if plugin := configs[0].plugin:
             self.plugins[configs[0].estimator] = plugin
 
@@ -180,7 +175,7 @@ class Draft:
         return method_of(self._name(choice), self.plugins.get(choice)).uses(name)
 
     def _used(self, choice: str) -> dict[str, str]:
-        return {k: text for k, text in self._set.items() if k != SEEDS and self._uses(k, choice)}
+        return {x: text for x, text in self._texts.items() if x != SEEDS and self._uses(x, choice)}
 
     def _with_origin(self, given: dict[str, Any], choice: str) -> dict[str, Any]:
         given = given | {"plugin": self.plugins.get(choice)}
@@ -204,16 +199,15 @@ class Draft:
 
     def settings(self) -> dict[str, str]:
         """The text of each setting that applies. Racers' defaults may differ."""
-        each = [self._settings_under(choice) for choice in self._choices]
-        texts = {
-            name: {x[name] for x in each if name in x}
-            for group in GROUPS.values()
-            for name in group
-        }
-        return {name: x.pop() if len(x) == 1 else "their own" for name, x in texts.items() if x}
+        settings: dict[str, str] = {}
+        for choice in self._choices:
+            for name, text in self._settings_under(choice).items():
+                settings[name] = text if settings.get(name, text) == text else "their own"
+        return settings
 
     def _settings_under(self, choice: str) -> dict[str, str]:
-        config, entry = self.preview(choice), CATALOGUE.get(self.env)
+        config = self.preview(choice)
+        entry = CATALOGUE.get(self.env)
         continuous = not (entry and isinstance(entry.actions, Discrete)) or bool(config.env_args)
         matters = {
             "tf32": config.device == "cuda",
@@ -229,10 +223,10 @@ class Draft:
         }
         if config.plugin:
             config = replace(config, estimator_args=config.plugin.options | config.estimator_args)
+        texts = {SEEDS: "1"} | self._texts
         return {
-            name: self._set.get(name) or spell(getattr(config, name, 1))
-            for group in GROUPS.values()
-            for name in group
+            name: texts.get(name) or spell(getattr(config, name))
+            for name in _SETTINGS
             if self._uses(name, choice) and (matters.get(name, True) or name in self.typed)
         }
 
@@ -249,7 +243,7 @@ class Draft:
 
     def _seeds(self) -> int:
         with contextlib.suppress(UsageError):
-            if 1 <= (seeds := whole_number(self._set.get(SEEDS, "1"))) <= MOST_SEEDS:
+            if 1 <= (seeds := whole_number(self._texts.get(SEEDS, "1"))) <= MOST_SEEDS:
                 return seeds
         raise UsageError(f"seeds must be a whole number from 1 to {MOST_SEEDS}")
 
@@ -261,7 +255,8 @@ class Draft:
     def configs(self) -> list[RunConfig]:
         """Each estimator's, seed by seed. Raises UsageError unless all of them can run."""
         firsts = [configure(**self._with_origin(self._options(x), x)) for x in self._choices]
-        OPTIONS["seed"].check(firsts[0].seed + (seeds := self._seeds()) - 1)
+        seeds = self._seeds()
+        OPTIONS["seed"].check(firsts[0].seed + seeds - 1)
         return [replace(x, seed=x.seed + offset) for offset in range(seeds) for x in firsts]
 
     def to_tune(self) -> tuple[dict[str, Any], "Origin"]:
@@ -274,7 +269,8 @@ class Draft:
 
     def adopt(self, config: RunConfig) -> None:
         """Take a tuning's settings. A branch stays one, and the number of seeds stays too."""
-        branch, seeds = self.branch, self.typed.get(SEEDS, "")
+        branch = self.branch
+        seeds = self.typed.get(SEEDS, "")
         self.copy([config])
         self._branch = branch
         self.set(SEEDS, seeds)

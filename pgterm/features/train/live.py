@@ -1,6 +1,7 @@
 """The live curve and progress bar that `train` shows in a terminal."""
 
 import contextlib
+import functools
 import time
 from typing import TextIO
 
@@ -11,17 +12,11 @@ from rich.text import Text
 from pgterm.errors import Progress, UsageError
 from pgterm.store.log import SessionLog, ThinnedLog
 from pgterm.store.records import End, Header, Record
-from pgterm.ui import status, words
 from pgterm.ui.charts import looks
 from pgterm.ui.curves import learning_curve
 from pgterm.ui.render import RenderContext
-from pgterm.ui.status import (
-    Reporter,
-    fraction_done,
-    latest,
-    seconds_left,
-)
-from pgterm.ui.words import count, duration, number
+from pgterm.ui.status import Reporter, fraction_done, latest, outcome_line, seconds_left
+from pgterm.ui.words import count, duration, number, title
 
 _BAR = 20
 
@@ -35,19 +30,15 @@ class LiveCurve(Reporter):
         super().__init__(stream)
         self._ascii_only = ascii_only
         self._console = Console(file=self._stream, highlight=False)
-        self._log: ThinnedLog | None = None
         self._live: Live | None = None
         self._compiling: Progress | None = None
         self._compiling_since = 0.0
 
     def show(self, record: Record) -> None:
         if isinstance(record, Header):
-            self._log = ThinnedLog(self._folder)
+            frame = functools.partial(self._frame, ThinnedLog(self._folder))
             self._live = Live(
-                console=self._console,
-                get_renderable=self._frame,
-                refresh_per_second=5,
-                transient=True,
+                console=self._console, get_renderable=frame, refresh_per_second=5, transient=True
             )
             self._live.start(refresh=True)
         elif isinstance(record, End):
@@ -56,7 +47,7 @@ class LiveCurve(Reporter):
             if log.iterations:
                 self._console.print(self._curve(log))
             if not record.error:  # that is told once, on stderr
-                self._console.print(Text(status.outcome_line(log)))
+                self._console.print(Text(outcome_line(log)))
         else:
             self._compiling = None
 
@@ -71,15 +62,12 @@ class LiveCurve(Reporter):
                 self._live.stop()
 
     def _curve(self, log: ThinnedLog) -> RenderableType:
-        context = RenderContext(*self._console.size, self._ascii_only)
-        chart = learning_curve(
-            log, context.resized(min(context.width, 140), min(context.height - 7, 24))
-        )
-        return Group(Text(words.title(log.header.config), "bold", no_wrap=True), chart)
+        width, height = self._console.size
+        context = RenderContext(min(width, 140), min(height - 7, 24), self._ascii_only)
+        chart = learning_curve(log, context)
+        return Group(Text(title(log.header.config), "bold", no_wrap=True), chart)
 
-    def _frame(self) -> RenderableType:
-        log = self._log
-        assert log
+    def _frame(self, log: ThinnedLog) -> RenderableType:
         with contextlib.suppress(UsageError):  # the run's own error will say what is wrong
             log.refresh()
         context = RenderContext(*self._console.size, self._ascii_only)
@@ -87,11 +75,11 @@ class LiveCurve(Reporter):
             seconds = time.monotonic() - self._compiling_since
             words = f" {now.done} of {now.of} kernels, {seconds:.0f} s"
             return Text.assemble(looks.bar(now.done / now.of, _BAR, "green", context), words)
-        bar = progress_line(log, context)
-        return Group(self._curve(log), readings(log), bar) if log.iterations else bar
+        bar = _progress_line(log, context)
+        return Group(self._curve(log), _readings(log), bar) if log.iterations else bar
 
 
-def progress_line(log: SessionLog, context: RenderContext) -> Text:
+def _progress_line(log: SessionLog, context: RenderContext) -> Text:
     """A bar, then the position, the rate, and the time left."""
     config, iterations = log.header.config, log.iterations
     words, done = "starting", 0.0
@@ -111,7 +99,7 @@ def progress_line(log: SessionLog, context: RenderContext) -> Text:
     return Text.assemble(*parts, no_wrap=True, overflow="crop")
 
 
-def readings(log: SessionLog) -> Text:
+def _readings(log: SessionLog) -> Text:
     """The newest value of each figure that this run has."""
     recent = log.iterations[-100:]
     labels = {
@@ -121,9 +109,8 @@ def readings(log: SessionLog) -> Text:
         "kl": "KL",
         "explained_variance": "explained var.",
     }
-    known = [(label, latest(recent, name)) for name, label in labels.items()]
     line = Text(no_wrap=True, overflow="crop")
-    for label, value in known:
-        if value is not None:
+    for name, label in labels.items():
+        if (value := latest(recent, name)) is not None:
             line.append(f"{label} ", "dim").append(f"{number(value):<9}")
     return line

@@ -21,12 +21,22 @@ from pgterm.ui.words import counted, session_command
 
 def drive(open_run: Callable[[], Run], arguments: argparse.Namespace) -> int:
     """Train until the run ends or is stopped, and return the exit status."""
+    driver = None
+
+    def abandon() -> None:
+        try:
+            if driver:
+                driver.abandon()
+        finally:
+            os._exit(130)
+
+    started_in = Path.cwd()
     with output.results_only() as results:
         reporter = _reporter_for(arguments, results)
-        driver = _Driver(reporter, results)
         explain_compiling(reporter.wait)
-        with stop_on_signals(driver.abandon) as stopping:
-            return driver.see_through(open_run(), stopping)
+        with stop_on_signals(abandon) as stopping:
+            driver = _Driver(open_run(), started_in, reporter, results)
+            return driver.see_through(stopping)
 
 
 def _reporter_for(arguments: argparse.Namespace, results: TextIO) -> Reporter:
@@ -40,15 +50,18 @@ def _reporter_for(arguments: argparse.Namespace, results: TextIO) -> Reporter:
 
 
 class _Driver:
-    def __init__(self, reporter: Reporter, results: TextIO) -> None:
-        self._reporter, self._results = reporter, results
-        self._run: Run | None = None
-        self._started_in = Path.cwd()
-        self._output_error: OSError | None = None
-
-    def see_through(self, run: Run, stopping: threading.Event) -> int:
+    def __init__(self, run: Run, started_in: Path, reporter: Reporter, results: TextIO) -> None:
         self._run = run
-        output.say(f"Session: {self._folder()}")
+        self._reporter = reporter
+        self._results = results
+        self._output_error: OSError | None = None
+        self._folder = run.folder  # as the user would type it
+        if run.folder.is_relative_to(started_in):
+            self._folder = run.folder.relative_to(started_in)
+
+    def see_through(self, stopping: threading.Event) -> int:
+        run = self._run
+        output.say(f"Session: {self._folder}")
         if parent := run.config.parent:
             output.say(f"A branch of {parent.session}, after {counted(parent.updates, 'update')}.")
         self._reporter.begin(run.folder)
@@ -63,7 +76,7 @@ class _Driver:
         except RunError as error:
             waiting.clear()
             self._show(run.end or End("failed", str(error)))
-            output.say(f"What was saved is in {self._folder()}.")
+            output.say(f"What was saved is in {self._folder}.")
             raise
         finally:
             self._reporter.close()
@@ -72,7 +85,7 @@ class _Driver:
             return 0
         assert isinstance(record, End)
         if record.status == "finished" and not self._output_error:
-            output.say(f"Replay it with: {session_command('replay', self._folder())}")
+            output.say(f"Replay it with: {session_command('replay', self._folder)}")
             self._name_the_best(record)
             return 0
         self._name_the_best(record)
@@ -82,18 +95,10 @@ class _Driver:
         return 130
 
     def _name_the_best(self, end: End) -> None:
-        assert self._run
         if end.best and end.best.last_is_much_worse:
-            command = session_command(
-                "play", self._folder(), Permit.of(self._run.config, training=False)
-            )
+            permit = Permit.of(self._run.config, training=False)
+            command = session_command("play", self._folder, permit)
             output.say(f"{best_against_last(end.best)} Play it with: {command} --at best")
-
-    def _folder(self) -> Path:
-        """The session, as the user would type it."""
-        assert self._run
-        folder, here = self._run.folder, self._started_in
-        return folder.relative_to(here) if folder.is_relative_to(here) else folder
 
     def _show(self, record: Record) -> None:
         try:
@@ -104,21 +109,16 @@ class _Driver:
 
     def abandon(self) -> None:
         """Leave without waiting for the iteration in progress. It runs on the signals' thread."""
-        try:
-            if self._run:
-                self._run.abandon()
-                # Output may be stuck behind a reader that has stalled, so it gets only a moment.
-                parting = threading.Thread(target=self._part, daemon=True)
-                parting.start()
-                parting.join(0.3)
-        finally:
-            os._exit(130)
+        self._run.abandon()
+        # Output may be stuck behind a reader that has stalled, so it gets only a moment.
+        parting = threading.Thread(target=self._part, daemon=True)
+        parting.start()
+        parting.join(0.3)
 
     def _part(self) -> None:
-        self._show((self._run and self._run.end) or End("stopped"))
+        self._show(self._run.end or End("stopped"))
         self._say_how_to_resume()
 
     def _say_how_to_resume(self) -> None:
-        assert self._run
-        command = session_command("resume", self._folder(), Permit.of(self._run.config))
+        command = session_command("resume", self._folder, Permit.of(self._run.config))
         output.say(f"Stopped and saved. Continue with: {command}")

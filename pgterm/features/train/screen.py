@@ -1,5 +1,6 @@
 """The Train tab: pick an environment and an estimator, change any settings, and start."""
 
+import bisect
 import itertools
 import textwrap
 from typing import ClassVar
@@ -57,10 +58,13 @@ class SetupScreen(Page):
     ]
 
     def body(self) -> ComposeResult:
-        self._draft, self._drawing = self.app.kept(Draft), False
-        self._envs, self._estimators = Choices("envs"), Choices("estimators")
+        self._draft = self.app.kept(Draft)
+        self._drawing = False
+        self._envs = Choices("envs")
         self._search = Search("search", "/ search, or type any id", self._envs)
-        self._settings, self._about = Settings(self._draft), framed(Horizontal(id="chosen"))
+        self._estimators = Choices("estimators")
+        self._settings = Settings(self._draft)
+        self._about = framed(Horizontal(id="chosen"))
         yield framed(Drawing(self._top, self._click_way, "ways"))
         with Horizontal(id="choices"):
             with framed(Vertical(id="env-pane"), "Environment"):
@@ -105,8 +109,9 @@ class SetupScreen(Page):
     def _click_way(self, column: int, _: int) -> None:
         if self._draft.branch:
             return
-        stops = itertools.accumulate(view.widths_of_ways(self.query_one("#ways").size.width))
-        self.app.simulate_key(view.WAYS_IN[sum(stop <= column for stop in [*stops][:-1])][0])
+        widths = view.widths_of_ways(self.query_one("#ways").size.width)
+        index = bisect.bisect(list(itertools.accumulate(widths[:-1])), column)
+        self.app.simulate_key(view.WAYS_IN[index][0])
 
     def on_screen_resume(self) -> None:
         self._draft.look_for_plugins()
@@ -122,21 +127,17 @@ class SetupScreen(Page):
         self.call_after_refresh(self.on_screen_resume)
 
     def _list_environments(self, chosen: str | None) -> None:
-        typed, room = self._search.value.strip(), self._envs.size.width - _NAME_WIDTH - 1
+        typed = self._search.value.strip()
+        room = self._envs.size.width - _NAME_WIDTH - 1
         entries = [e for e in CATALOGUE.values() if self._search.matches(f"{e.id} {e.summary}")]
         entries.sort(key=lambda entry: (entry.id != typed, not self._search.matches(entry.id)))
-        rows: list[tuple[str, Text | str]] = [
-            (
-                e.id,
-                Text.assemble(
-                    e.id.ljust(_NAME_WIDTH),
-                    (textwrap.shorten(e.summary, room, placeholder="..."), "dim"),
-                )
-                if room > 16
-                else e.id,
-            )
-            for e in entries
-        ]
+        rows = []
+        for entry in entries:
+            row = Text(entry.id)
+            if room > 16:
+                summary = textwrap.shorten(entry.summary, room, placeholder="...")
+                row = Text.assemble(entry.id.ljust(_NAME_WIDTH), (summary, "dim"))
+            rows.append((entry.id, row))
         if (own := typed or self._draft.env) not in CATALOGUE:
             rows.append((own, Text.assemble(("use ", "dim"), printable(own))))
         self._envs.show(rows, chosen or rows[0][0])
@@ -154,22 +155,22 @@ class SetupScreen(Page):
         self._follow_draft()
 
     def _follow_draft(self) -> None:
-        draft, has_preset = self._draft, self._draft.env in tuned_settings()
+        draft = self._draft
+        has_preset = draft.env in tuned_settings()
         self.query_one("#ways").border_title = view.invitation(draft)
         if draft.choice == TUNED and not has_preset:
             draft.choice = "ppo"
         names = {name: printable(name) for name in (*ESTIMATORS, *draft.plugins)}
-        names |= {TUNED: "tuned preset"} if has_preset else {}
+        if has_preset:
+            names[TUNED] = "tuned preset"
         mark = self.app.context.glyphs("●", "*")
         rows = [
             (id, Text(f"{mark}{name}", "bold yellow") if id in draft.marked else Text(f" {name}"))
             for id, name in names.items()
         ]
         self._estimators.show(rows, draft.choice)
-        marked = len(draft.marked)
-        hint = (
-            f"enter races {marked}" if draft.racing else "mark another" if marked else "space marks"
-        )
+        hints = {0: "space marks", 1: "mark another"}
+        hint = hints.get(len(draft.marked), f"enter races {len(draft.marked)}")
         set_titles(self._estimators, "Estimator", hint)
         set_titles(self._about, printable(draft.env))
         self._settings.update()
@@ -179,9 +180,10 @@ class SetupScreen(Page):
         self.redraw()
 
     def _details(self, context: RenderContext) -> Text:
-        task, estimator = view.about_environment(self._draft.env), view.about_estimator(self._draft)
-        in_settings = self.focused is self._settings and self._settings.chosen
-        setting = view.about_setting(self._settings.chosen or "") if in_settings else None
+        task = view.about_environment(self._draft.env)
+        estimator = view.about_estimator(self._draft)
+        name = self._settings.chosen
+        setting = view.about_setting(name) if name and self.focused is self._settings else None
         if context.height < 10:  # there is room for the one under the cursor
             return setting or (estimator if self.focused is self._estimators else task)
         parts = [task, estimator, setting] if context.height > 14 else [setting or task, estimator]
@@ -204,7 +206,7 @@ class SetupScreen(Page):
         draft = self._draft
         shown = draft.settings()
         if not draft.racing:
-            draft.marked = [*dict.fromkeys([*CLASSIC_RACE, *draft.marked])]
+            draft.marked = list(dict.fromkeys([*CLASSIC_RACE, *draft.marked]))
         if all(shown.get(x, text) == text for x, text in draft.settings().items() if x != SEEDS):
             self.action_start()
         else:
@@ -240,8 +242,10 @@ class SetupScreen(Page):
         self._read_choices()
         try:
             with notices_to(lambda _: None):  # they are on the screen
-                alone = self._draft.racing and not self._draft.branch
-                (self.app.race if alone else self.app.start)(self._draft.configs())
+                if self._draft.racing and not self._draft.branch:
+                    self.app.race(self._draft.configs())
+                else:
+                    self.app.start(self._draft.configs())
         except UsageError as error:
             self.app.say(error, error=True)
 

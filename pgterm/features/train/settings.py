@@ -7,11 +7,10 @@ from textual.message import Message
 from pgterm.config import OPTIONS
 from pgterm.features.train.draft import GROUPS, SEEDS, Draft
 from pgterm.ui.layout import fitted
-from pgterm.ui.tui.controls import HEADING, Choices
+from pgterm.ui.tui.controls import HEADING, MOVES, Choices
 from pgterm.ui.words import printable
 
 _LONGEST_VALUE = 2000
-_MOVES = {"j": 1, "down": 1, "k": -1, "up": -1}
 _EDITING_KEYS = ("enter", "escape", "backspace", "left", "right")
 
 # The rest go by their options' names.
@@ -38,8 +37,9 @@ _LABELS = {
 
 
 def _alternatives(name: str) -> tuple[str, ...]:
-    option = OPTIONS.get(name)
-    return () if not option else ("off", "on") if option.kind is bool else option.choices
+    if name == SEEDS:
+        return ()
+    return ("off", "on") if OPTIONS[name].kind is bool else OPTIONS[name].choices
 
 
 class Settings(Choices):
@@ -58,7 +58,6 @@ class Settings(Choices):
         self._before: dict[str, str] = {}
 
     def update(self) -> None:
-        """Show the draft as it now stands."""
         width = self.size.width - 1  # beside the scroll bar
         rows: list[tuple[str, Text | str]] = []
         settings = self._draft.settings()
@@ -68,32 +67,34 @@ class Settings(Choices):
         self.show(rows)
 
     def _row(self, name: str, text: str, width: int) -> Text:
-        label, typed = _LABELS.get(name, name.replace("_", " ")), name in self._draft.typed
+        label = _LABELS.get(name, name.replace("_", " "))
         room = max(width - len(label) - 2, 7)
         if name == self._editing:
             value = (printable(self._draft.typed.get(name, "")) + "_")[-room:]
         else:
             value = fitted(printable(text or "-"), room).rstrip()
         label = fitted(label, width - len(value) - 2).rstrip()
-        wrong = bool(self._draft.mistake_in(name))
-        sign = "!" if wrong else "*" if typed else "+" if name in self._draft.starts else " "
-        style = "bold reverse" if wrong else "bold yellow" if typed else ""
-        return Text.assemble(
-            sign, label, (value.rjust(width - len(label) - 1), style), no_wrap=True
-        )
+        if self._draft.mistake_in(name):
+            sign, style = "!", "bold reverse"
+        elif name in self._draft.typed:
+            sign, style = "*", "bold yellow"
+        else:
+            sign, style = "+" if name in self._draft.starts else " ", ""
+        value = value.rjust(width - len(label) - 1)
+        return Text.assemble(sign, label, (value, style), no_wrap=True)
 
     def on_resize(self) -> None:
         self.update()
 
     def check_consume_key(self, key: str, character: str | None = None) -> bool:
-        option, typed = OPTIONS.get(self.chosen or ""), character or {"slash": "/"}.get(key, "\0")
+        typed = character or {"slash": "/"}.get(key, "\0")
         if not self._editing:
             return typed in "0123456789.-"
+        option = OPTIONS.get(self.chosen or "")
+        if option and option.kind in (str, dict, list):
+            return key in _EDITING_KEYS or typed.isprintable()
         # In a number, other letters keep their meaning as keys, so 5 then s starts five seeds.
-        wordy = option and option.kind in (str, dict, list)
-        return key in _EDITING_KEYS or (
-            typed.isprintable() if wordy else typed in "0123456789.,-+e_"
-        )
+        return key in _EDITING_KEYS or typed in "0123456789.,-+e_"
 
     def on_key(self, event: events.Key) -> None:
         """Every key is handled here, in order, so that fast typing cannot overtake the editor."""
@@ -110,9 +111,9 @@ class Settings(Choices):
             self._set(name, "")
         else:
             self._stop_editing()
-            if key not in _MOVES:
+            if key not in MOVES:
                 return
-            (self.action_cursor_down if _MOVES[key] > 0 else self.action_cursor_up)()
+            self.move(MOVES[key])
         event.stop()
         event.prevent_default()
 
@@ -134,11 +135,13 @@ class Settings(Choices):
             if OPTIONS[name].default is None:
                 values = ("", *values)
             now = self._draft.settings()[name]
-            following = values[((values.index(now) if now in values else 0) + 1) % len(values)]
+            at = values.index(now) if now in values else 0
+            following = values[(at + 1) % len(values)]
             self._draft.set(name, "")
             self._set(name, "" if following == self._draft.settings().get(name) else following)
         else:
-            self._editing, self._before = name, dict(self._draft.typed)
+            self._editing = name
+            self._before = dict(self._draft.typed)
             self._set(name, self._draft.typed.get(name, ""))
 
     def _type(self, name: str, text: str) -> None:

@@ -27,13 +27,11 @@ def widths_of_ways(width: int) -> list[int]:
 
 
 def ways_in(context: RenderContext) -> Text:
-    """The ways in, side by side."""
     columns = []
     for (key, name, about), width in zip(WAYS_IN, widths_of_ways(context.width), strict=True):
         heading = Text.assemble((f" {key} ", f"bold reverse {BLUE}"), (f" {name}", "bold"))
-        columns.append(
-            (lines([heading, *wrapped(Text(about), width - 2)][: context.height]), width)
-        )
+        rows = [heading, *wrapped(Text(about), width - 2)]
+        columns.append((lines(rows[: context.height]), width))
     return beside(*columns)
 
 
@@ -46,35 +44,28 @@ def picture_of(env: str, context: RenderContext) -> Text:
 
 
 def about_environment(env: str) -> Text:
-    """An environment's summary and sizes."""
     if not (entry := CATALOGUE.get(env)):
         how = "Any Gymnasium id trains, and so does module:Id from this folder."
         return Text.assemble((printable(env), "bold"), "  Not built in.\n", (how, "dim"))
     solved = "" if entry.solved is None else f"; solved at a return of {entry.solved:g}"
-    actions = entry.actions
-    acts = (
-        f"picks one of {actions.count} actions"
-        if isinstance(actions, Discrete)
-        else f"sets {counted(actions.size, 'number')} within ±{actions.bound:g}"
-    )
+    if isinstance(entry.actions, Discrete):
+        acts = f"picks one of {entry.actions.count} actions"
+    else:
+        acts = f"sets {counted(entry.actions.size, 'number')} within ±{entry.actions.bound:g}"
     sees = f"one of {entry.inputs} states" if entry.family == "table" else f"{entry.inputs} numbers"
     if entry.picture:
         sees = f"a picture of {'x'.join(map(str, entry.picture))}"
-    limit = f" Up to {entry.time_limit:,} steps{solved}." * (entry.time_limit < STEP_CAP)
-    return Text.assemble(
-        (f"{entry.summary}.", "bold"), f"\nThe agent sees {sees} and {acts}.{limit}"
-    )
+    said = f"\nThe agent sees {sees} and {acts}."
+    if entry.time_limit < STEP_CAP:
+        said += f" Up to {entry.time_limit:,} steps{solved}."
+    return Text.assemble((f"{entry.summary}.", "bold"), said)
 
 
 def about_estimator(draft: Draft) -> Text:
-    """The chosen estimator's formula, bias and variance."""
-    config = draft.preview(draft.choice)
-    method = config.method
-    summary = (
-        "Settings found by measurement on this environment."
-        if draft.choice == TUNED
-        else method.summary
-    )
+    method = draft.preview(draft.choice).method
+    summary = method.summary
+    if draft.choice == TUNED:
+        summary = "Settings found by measurement on this environment."
     return Text.assemble(
         (printable(method.name), "bold"),
         (f"  Â_t = {method.formula}\n", ORANGE),
@@ -87,16 +78,13 @@ def about_estimator(draft: Draft) -> Text:
 
 
 def about_setting(name: str) -> Text:
-    """A setting's help, and what it allows."""
     if name == SEEDS:
-        title, help, allowed = (
-            SEEDS,
-            "how many runs of each estimator, each with the next random seed",
-            f"1 to {MOST_SEEDS}",
-        )
+        title = SEEDS
+        help = "how many runs of each estimator, each with the next random seed"
+        allowed = f"1 to {MOST_SEEDS}"
     else:
         option = OPTIONS[name]
-        title, help = OPTIONS[name].named, option.help
+        title, help = option.named, option.help
         kinds = {bool: "on or off", dict: "KEY=VALUE, with spaces between", str: "text"}
         kinds[list] = "module:Name(KEY=VALUE), with spaces between"
         allowed = ", ".join(option.choices) or kinds.get(option.kind) or option.allowed
@@ -120,13 +108,11 @@ def about_branch(draft: Draft, context: RenderContext) -> Text:
     """What stands in place of the ways in, while a branch is set up."""
     assert draft.branch
     source = printable(draft.branch.parent.session)
-    said = Text.assemble(
-        "Change a setting below, and press ",
-        ("s", f"bold {BLUE}"),
-        ". ",
-        ("R", f"bold {BLUE}"),
-        " drops the branch.",
-        (f" It trains on from the networks of {source}, and is drawn beside that run.", "dim"),
+    key = f"bold {BLUE}"
+    said = Text.assemble("Change a setting below, and press ", ("s", key), ". ")
+    said.append("R", key).append(" drops the branch.")
+    said.append(
+        f" It trains on from the networks of {source}, and is drawn beside that run.", "dim"
     )
     return lines(wrapped(said, context.width)[: context.height])
 

@@ -26,7 +26,8 @@ from pgterm.training.turns import to_the_end
 _ROWS, _COLUMNS = 40, 64
 _SAMPLED_STEPS = 500
 # A run that took less than this is trained again, for maps between its checkpoints.
-_SECONDS_WORTH_REPEATING, _MOST_MAPS = 30.0, 60
+_SECONDS_WORTH_REPEATING = 30.0
+_MOST_MAPS = 60
 
 # The two inputs that say most about each family of tasks.
 _TELLING = {
@@ -49,7 +50,7 @@ class _Sheet(NamedTuple):
     visited: Doubles
 
 
-class _Pcopy(NamedTuple):
+class _Plane(NamedTuple):
     """Two of the observation's numbers. A map holds the others at their medians."""
 
     across: int
@@ -58,9 +59,8 @@ class _Pcopy(NamedTuple):
     is_pendulum: bool  # whose first two numbers are drawn as the one angle that they stand for
 
     def sheet(self, seen: Doubles) -> _Sheet:
-        x, y = seen[:, self.across], seen[:, self.up]
-        if self.is_pendulum:
-            x = np.arctan2(seen[:, 1], seen[:, 0])
+        x = np.arctan2(seen[:, 1], seen[:, 0]) if self.is_pendulum else seen[:, self.across]
+        y = seen[:, self.up]
         across = _around("angle from upright" if self.is_pendulum else self.names[self.across], x)
         up = _around(self.names[self.up], y)
         columns = np.linspace(across.low, across.high, _COLUMNS)
@@ -87,12 +87,9 @@ class _Grid(NamedTuple):
     def sheet(self, seen: Doubles) -> _Sheet:
         rows, columns = self.states.shape
         places = np.argwhere(seen.argmax(axis=1)[:, np.newaxis, np.newaxis] == self.states)[:, 1:]
-        return _Sheet(
-            Side("column", 0, columns - 1),
-            Side("row", rows - 1, 0),
-            np.eye(seen.shape[1])[self.states],
-            (places + 0.5) / (rows, columns),
-        )
+        across, up = Side("column", 0, columns - 1), Side("row", rows - 1, 0)
+        one_hot = np.eye(seen.shape[1])[self.states]
+        return _Sheet(across, up, one_hot, (places + 0.5) / (rows, columns))
 
 
 def _grid_of(family: str, inputs: int) -> _Grid | None:
@@ -103,9 +100,12 @@ def _grid_of(family: str, inputs: int) -> _Grid | None:
 
 
 def _visited(env: GymEnvironment, networks: SavedNetworks) -> Doubles:
-    """Some observations of this policy's."""
-    random, dynamics, ending = np.random.default_rng(0), env.dynamics, -1
-    rows, (state,) = np.empty((_SAMPLED_STEPS, env.spaces.inputs)), env.new_states(1)
+    """The observations of some steps that this policy plays."""
+    random = np.random.default_rng(0)
+    dynamics = env.dynamics
+    rows = np.empty((_SAMPLED_STEPS, env.spaces.inputs))
+    (state,) = env.new_states(1)
+    ending = None
     with dynamics.playing(aside=True):
         for index, row in enumerate(rows):
             if ending != GOING:
@@ -119,45 +119,44 @@ def _visited(env: GymEnvironment, networks: SavedNetworks) -> Doubles:
 
 def _chosen_plane(
     env: GymEnvironment, log: SessionLog, newest: SavedNetworks, index: int
-) -> _Pcopy | _Grid:
+) -> _Plane | _Grid:
     """The task's own plane is first, and then its inputs in pairs."""
-    config, inputs = log.header.config, env.spaces.inputs
+    config = log.header.config
+    inputs = env.spaces.inputs
     family = "" if config.wrappers else family_of(config.env)
     if family and family not in _TELLING and (grid := _grid_of(family, inputs)):
         return grid
     seen = _visited(env, newest)
     # Between 0 and 1, a flag or a one-hot input means nothing.
-    graded = [at for at in range(inputs) if len({*seen[:, at]}) > 2]
+    graded = [at for at in range(inputs) if len(set(seen[:, at])) > 2]
     pairs = [(graded[i], graded[(i + 1) % len(graded)]) for i in range(0, len(graded), 2)]
     if family in _TELLING:
-        pairs = [*dict.fromkeys([_TELLING[family], *pairs])]
+        pairs = list(dict.fromkeys([_TELLING[family], *pairs]))
     if not pairs:
         raise UsageError("There is no map: none of this task's observations varies smoothly.")
     index %= len(pairs)
     names = names_for(config.env).of_inputs(inputs)
-    return _Pcopy(*pairs[index], names, is_pendulum=family == "Pendulum" and index == 0)
+    return _Plane(*pairs[index], names, is_pendulum=family == "Pendulum" and index == 0)
 
 
-def _map(networks: SavedNetworks, plane: _Pcopy | _Grid, env: GymEnvironment) -> Map:
+def _map(networks: SavedNetworks, plane: _Plane | _Grid, env: GymEnvironment) -> Map:
     """The policy and the critic, around where it goes. Of an action's several parts, the first."""
     sheet = plane.sheet(_visited(env, networks))
     *shape, inputs = sheet.observations.shape
-    flat, spaces = sheet.observations.reshape(-1, inputs), env.spaces
-    seen, table = networks.inputs(flat), env.dynamics.translator.legal_by_state
-    outputs = networks.distribution(seen, None if table is None else table[flat.argmax(axis=1)])
-    if spaces.means:
-        low, high = (
-            spaces.bounds[:, 0] if np.ptp(spaces.bounds[:, 0].clip(-1e29, 1e29)) < 1e29 else (-3, 3)
-        )
+    flat = sheet.observations.reshape(-1, inputs)
+    seen = networks.inputs(flat)
+    masks = env.dynamics.translator.legal_by_state
+    outputs = networks.distribution(seen, None if masks is None else masks[flat.argmax(axis=1)])
+    if env.spaces.means:
+        bounds = env.spaces.bounds[:, 0]
+        is_bounded = np.ptp(bounds.clip(-1e29, 1e29)) < 1e29
+        low, high = bounds if is_bounded else (-3, 3)
         share = (2 * outputs[:, 0] - low - high) / (high - low or 1)
         choice, certainty = share > 0, abs(share)
     else:
-        count = int(spaces.choices[0])
-        first = outputs[:, :count]
-        choice, certainty = (
-            first.argmax(axis=1),
-            (count * first.max(axis=1) - 1) / max(count - 1, 1),
-        )
+        count = int(env.spaces.choices[0])
+        choice = outputs[:, :count].argmax(axis=1)
+        certainty = (count * outputs[:, :count].max(axis=1) - 1) / max(count - 1, 1)
     values = networks.values(seen)
     return Map(
         networks.iterations,
@@ -183,13 +182,15 @@ def answer(request: MapRequest) -> Iterator[Progress | Atlas]:
     log = SessionLog(request.session)
     config = permitted_config(log, request.permit, training=False)
     with contextlib.closing(open_gymnasium(config, log.header, training=False)) as env:
-        require_same_spaces(log, spaces := env.spaces)
+        spaces = env.spaces
+        require_same_spaces(log, spaces)
         check_size(config, spaces)
         if config.has_layer("gru"):
             raise UsageError("There is no map: with memory, an action depends on the past too.")
         if spaces.picture:
             raise UsageError("There is no map: a picture has no two numbers that make a plane.")
-        plane, maps = None, {}
+        plane = None
+        maps = {}
         for updates in sorted((x for x in request.saved if x <= log.length), reverse=True):
             with contextlib.suppress(DamagedCheckpoint):
                 networks = SavedNetworks(log.header, spaces, verified_checkpoint(log, updates))

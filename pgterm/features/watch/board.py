@@ -33,7 +33,7 @@ class Row(NamedTuple):
 
     label: str
     runs: list[Run]
-    look: int
+    look: int  # also its place among the rows
 
     @property
     def name(self) -> str:
@@ -62,20 +62,23 @@ class Board:
         self.chosen: Run | None = None
         self.grouped = True
         self._grouped_by: object = None
-        self._verdict: tuple[object, str] = None, ""
-        self.metric, self.smoothing = METRICS[0], 1
+        self._verdict: tuple[object, str] = None, ""  # what was last judged, and the result
+        self.metric = METRICS[0]
+        self.smoothing = 1
         self.timeline = Timeline(lambda: self.shown_runs, lambda: self.chosen)
 
     def add(self, runs: Sequence[Run]) -> None:
         """Put runs on the chart. Hide any on other environments, whose returns do not compare."""
-        fresh, envs = [run for run in runs if run not in self.runs], {r.config.env for r in runs}
+        fresh = [run for run in runs if run not in self.runs]
+        envs = {run.config.env for run in runs}
         self.runs += fresh
         self.hidden |= {run for run in self.runs if run.config.env not in envs}
         self.hidden -= set(runs)
         self.chosen = runs[0]
         self._regroup()
-        if runs[0].config.parent and not runs[0].length and self.timeline.playhead.position:
-            self.timeline.playhead.seek(self.timeline.playhead.position, playing=True)
+        head = self.timeline.playhead
+        if runs[0].config.parent and not runs[0].length and head.position:  # a new branch
+            head.seek(head.position, playing=True)
         elif any(not run.length for run in fresh):
             self.timeline.restart()
         else:
@@ -83,16 +86,17 @@ class Board:
 
     def replace(self, runs: Sequence[Run]) -> None:
         """Show these runs alone. Any that are training or queued stay listed, hidden."""
-        self.hidden = {
-            run for run in self.runs if (run.worker or run.is_queued) and run not in runs
-        }
-        self.runs = [*runs, *(run for run in self.runs if run in self.hidden)]
-        self.chosen, self.metric, self.smoothing, self.grouped = runs[0], METRICS[0], 1, True
+        busy = [run for run in self.runs if (run.worker or run.is_queued) and run not in runs]
+        self.runs = [*runs, *busy]
+        self.hidden = set(busy)
+        self.chosen = runs[0]
+        self.metric = METRICS[0]
+        self.smoothing = 1
+        self.grouped = True
         self._regroup()
         self.timeline.restart()
 
     def remove(self, runs: Sequence[Run]) -> None:
-        """Take runs off the list."""
         self.runs = [run for run in self.runs if run not in runs]
         if self.chosen in runs:
             self.chosen = self.runs[-1] if self.runs else None
@@ -104,13 +108,17 @@ class Board:
         self._regroup()
 
     def logs_changed(self) -> None:
-        """Group again if a log now shows another version of its environment or estimator."""
-        if (self._sources_now(), [(x.config, x.label) for x in self.runs]) != self._grouped_by:
+        """Group again if a run has a new name, or its log shows another version of its code."""
+        if self._grouping() != self._grouped_by:
             self._regroup()
-        self._place_branches()
+        place_branches(self._logs)
 
-    def _place_branches(self) -> None:
-        place_branches([run.log for run in self.runs if run.log])
+    @property
+    def _logs(self) -> list[ColumnLog]:
+        return [run.log for run in self.runs if run.log]
+
+    def _grouping(self) -> object:
+        return self._sources_now(), [(run.config, run.label) for run in self.runs]
 
     def _sources_now(self) -> list[str]:
         """A run that has yet to start stands with the latest of its environment."""
@@ -119,10 +127,9 @@ class Board:
 
     def _regroup(self) -> None:
         variants: dict[tuple[bytes, str], list[Run]] = {}
-        sources = self._sources_now()
-        self._grouped_by = sources, [(run.config, run.label) for run in self.runs]
-        self._place_branches()
-        for run, source in zip(self.runs, sources, strict=True):
+        self._grouped_by = self._grouping()
+        place_branches(self._logs)
+        for run, source in zip(self.runs, self._sources_now(), strict=True):
             variants.setdefault((variant_of(run.config), source), []).append(run)
         configs = [runs[0].config for runs in variants.values()]
         names = labels(configs, [source for _, source in variants])
@@ -131,17 +138,14 @@ class Board:
             for part in [runs] if self.grouped else [[run] for run in runs]:
                 seeds = {(x.config.seed, x.config.parent and x.config.parent.digest) for x in part}
                 which = f"{len(seeds)} seeds" if len(seeds) > 1 else f"seed {part[0].config.seed}"
-                self.rows.append(
-                    Row(f"{spelt_out(part[0].label) or name}, {which}", part, len(self.rows))
-                )
+                label = f"{spelt_out(part[0].label) or name}, {which}"
+                self.rows.append(Row(label, part, len(self.rows)))
 
     @property
     def row(self) -> Row | None:
-        """The row that holds the chosen run."""
         return next((row for row in self.rows if self.chosen in row.runs), None)
 
     def choose(self, index: int) -> None:
-        """Choose a row by its number."""
         if self.rows:
             self.chosen = self.rows[min(max(index, 0), len(self.rows) - 1)].runs[0]
 
@@ -152,18 +156,28 @@ class Board:
         head.revealed = self.timeline.logged
 
     def is_shown(self, row: Row) -> bool:
-        """Whether any of a row's runs is not hidden."""
         return not self.hidden.issuperset(row.runs)
 
     @property
     def shown_rows(self) -> list[Row]:
-        """The rows that are drawn."""
         return [row for row in self.rows if self.is_shown(row)]
 
     @property
     def shown_runs(self) -> list[Run]:
-        """The runs in the rows that are drawn."""
         return [run for row in self.shown_rows for run in row.runs]
+
+    @property
+    def drawn_rows(self) -> list[Row]:
+        """The shown rows that have logged something."""
+        return [row for row in self.shown_rows if row.logs]
+
+    @property
+    def is_growing(self) -> bool:
+        return any(run.growing for run in self.shown_runs)
+
+    @property
+    def title(self) -> str:
+        return ", ".join(dict.fromkeys(run.config.env for run in self.shown_runs))
 
     @property
     def is_race(self) -> bool:
@@ -171,12 +185,11 @@ class Board:
         return self.grouped and sum(len(row.runs) > 1 for row in self.shown_rows) > 1
 
     def verdict(self) -> str:
-        """What `compare` makes of the rows on show, once they have trained. It is kept."""
-        rows = [row for row in self.shown_rows if row.logs]
+        """What `compare` makes of the rows on show, once they have trained."""
+        rows = self.drawn_rows
         runs = [run for row in rows for run in row.runs]
         has_rivals = sum(len(row.logs) > 1 for row in rows) > 1
-        is_training = any(run.growing for run in self.shown_runs)
-        if is_training or not has_rivals or len({run.config.env for run in runs}) > 1:
+        if self.is_growing or not has_rivals or len({run.config.env for run in runs}) > 1:
             return ""
         metric = self.metric if is_return(self.metric.column) else METRICS[0]
         judged_on = [(x, x.length, x.status) for x in runs], [row.name for row in rows], metric
@@ -190,24 +203,22 @@ class Board:
         return self._verdict[1]
 
     def picture(self) -> Picture:
-        """The chart as a figure has it."""
-        rows = [row for row in self.shown_rows if row.logs]
+        """The chart, for an image file."""
+        rows = self.drawn_rows
         variants = [Variant(row.name if self.grouped else row.label, row.logs) for row in rows]
-        title = ", ".join(dict.fromkeys(run.config.env for run in self.shown_runs))
         looks = [row.look for row in rows]
-        return picture(title, variants, [], self.timeline.axis, self.metric, self.smoothing, looks)
+        axis = self.timeline.axis
+        return picture(self.title, variants, [], axis, self.metric, self.smoothing, looks)
 
     def metrics(self) -> list[Metric]:
         """The usual metrics that some shown run has logged, and always the return."""
         return [x for x in self.every_metric() if x in METRICS or x.column.startswith("info/")]
 
     def every_metric(self) -> list[Metric]:
-        """The usual metrics, and then every other figure of the shown runs."""
         logs = [run.log for run in self.shown_runs if run.log]
         return [METRICS[0], *(each for each in metrics_in(logs) if each != METRICS[0])]
 
     def next_metric(self, by: int) -> None:
-        """Move along the list of metrics."""
         metrics = self.every_metric()
         at = metrics.index(self.metric) if self.metric in metrics else 0
         self.metric = metrics[(at + by) % len(metrics)]

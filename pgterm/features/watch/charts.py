@@ -1,10 +1,10 @@
 """The board's charts: one metric, or every metric at once."""
 
+import math
 import time
 from collections.abc import Sequence
 
 from rich.text import Text
-from textual import events
 from textual.containers import Vertical
 
 from pgterm.features.watch.board import Board, Row
@@ -17,10 +17,11 @@ from pgterm.ui.render import RenderContext
 from pgterm.ui.tui.drawing import Drawing
 from pgterm.ui.tui.runs import curves_of
 
-_GAP, _MOST_SMALL_ROWS = 2, 4
-_SMALL_LAG_SECONDS = {False: 0.05, True: 0.3}  # by whether the curve is moving
+_GAP = 2
+_MOST_SMALL_ROWS = 4
+_LAG_SECONDS, _LAG_SECONDS_WHILE_MOVING = 0.05, 0.3
 _MOST_WITH_RAW = 3  # with more runs than this, only the chosen one shows its raw curve
-_ROOMY = (32, 10)  # for a small chart
+_SMALL_WIDTH, _SMALL_HEIGHT = 32, 10  # that a small chart should have
 
 
 class Charts(Vertical):
@@ -34,7 +35,8 @@ class Charts(Vertical):
         self._main = _Grid(board, id="charts")
         self._small = [_Grid(board, classes="small-charts") for _ in range(_MOST_SMALL_ROWS)]
         super().__init__(self._main, *self._small, id="plots")
-        self._board, self._across = board, 1
+        self._board = board
+        self._across = 1
         self._stale: dict[_Grid, list[Metric]] = {}  # in the order that they will be drawn
         self.all_metrics: bool | None = None  # until asked, as the room allows
 
@@ -49,16 +51,18 @@ class Charts(Vertical):
 
     def show(self, moving: bool) -> None:
         """Share the room out among the metrics, and draw them."""
-        board, (width, height) = self._board, self.size
+        board = self._board
+        width, height = self.size
         others = [metric for metric in board.metrics() if metric != board.metric]
-        across = min(max(width // _ROOMY[0], 3), 4, max(width // (SMALLEST[0] + _GAP), 1))
-        if not any(row.logs for row in board.shown_rows):
+        across = min(max(width // _SMALL_WIDTH, 3), 4, max(width // (SMALLEST[0] + _GAP), 1))
+        if not board.drawn_rows:
             others = []
-        elif not self.showing_all:  # a race shows what each estimator gains, under what that buys
+        elif not self.showing_all:  # a race shows each estimator's signal under its return
             with_signal = board.is_race and is_return(board.metric.column) and SIGNAL in others
-            others, across = [SIGNAL] if with_signal else [], 1
-        down = -(-len(others) // across)
-        under = down <= _MOST_SMALL_ROWS and height >= (down + 1.5) * _ROOMY[1]
+            others = [SIGNAL] if with_signal else []
+            across = 1
+        down = math.ceil(len(others) / across)
+        under = down <= _MOST_SMALL_ROWS and height >= (down + 1.5) * _SMALL_HEIGHT
         under |= across == 1 and height >= 2 * SMALLEST[1] + 3
         if under or not others:
             self._main.show([board.metric], 1)
@@ -67,15 +71,16 @@ class Charts(Vertical):
         else:
             rest = [x for x in others if x != METRICS[1]]  # it nearly repeats the return
             self._main.show([board.metric, *rest][: across * max(height // SMALLEST[1], 1)], across)
-        idle, self._across, self._lag = not self._stale, across, _SMALL_LAG_SECONDS[moving]
+        was_idle = not self._stale
+        self._across = across
+        self._lag = _LAG_SECONDS_WHILE_MOVING if moving else _LAG_SECONDS
+        row_height = 2 * height // 5 if across == 1 else max(height // (down + 2), _SMALL_HEIGHT)
         for index, row in enumerate(self._small):
             row.display = under and index < down
             if row.display:
-                row.styles.height = (
-                    2 * height // 5 if across == 1 else max(height // (down + 2), _ROOMY[1])
-                )
+                row.styles.height = row_height
                 self._stale[row] = others[index * across : (index + 1) * across]
-        if idle and self._stale:
+        if was_idle and self._stale:
             self.set_timer(self._lag, self._show_a_small_row)
 
     def _show_a_small_row(self) -> None:
@@ -88,7 +93,8 @@ class Charts(Vertical):
 class _Grid(Drawing):
     def __init__(self, board: Board, id: str | None = None, classes: str | None = None) -> None:
         super().__init__(self._picture, self._seek, id, classes)
-        self._board, self._since = board, 0.0  # when the wait for a first record began
+        self._board = board
+        self._since = 0.0  # when the wait for a first record began
         self._metrics: Sequence[Metric] = ()
         self._across = 1
         self._placed: list[tuple[int, int, Chart]] = []
@@ -99,41 +105,39 @@ class _Grid(Drawing):
         super().redraw()
 
     def redraw(self) -> None:
-        """`Charts` decides when."""
+        """Do nothing: `Charts` decides when each grid is drawn."""
 
     def _picture(self, context: RenderContext) -> Text:
-        board, self._placed = self._board, []
-        if self._metrics and any(row.logs for row in board.shown_rows):
+        board = self._board
+        self._placed = []
+        if self._metrics and board.drawn_rows:
             self._since = 0.0
-            return self._grid(self._metrics, self._across, context)
+            return self._grid(context)
         self._since = self._since or time.monotonic()
         if not board.chosen or board.chosen.length or board.chosen.status == "failed":
             return Text()
         furthest = next((run for run in board.shown_runs if run.worker), board.chosen)
         return before_any_record(furthest, time.monotonic() - self._since, context)
 
-    def _grid(self, metrics: Sequence[Metric], across: int, context: RenderContext) -> Text:
-        down = -(-len(metrics) // across)
+    def _grid(self, context: RenderContext) -> Text:
+        metrics, across = self._metrics, self._across
+        down = math.ceil(len(metrics) / across)
         wide, high = (context.width + _GAP) // across, context.height // down
+        room = context.resized(wide - _GAP, high)
         rows = []
         for row in range(down):
-            charts = [
-                self._chart(
-                    metric,
-                    context.resized(wide - _GAP, high),
-                    across == 1 and metric == self._board.metric,
-                )
-                for metric in metrics[row * across : (row + 1) * across]
-            ]
+            charts = [self._chart(x, room) for x in metrics[row * across : (row + 1) * across]]
             self._placed += [(i * wide, row * high, chart) for i, chart in enumerate(charts)]
             rows.append(beside(*((c.text, wide) for c in charts)) if across > 1 else charts[0].text)
         return lines(rows)
 
-    def _chart(self, metric: Metric, context: RenderContext, main: bool) -> Chart:
-        board, timeline = self._board, self._board.timeline
-        rows, view, head = board.shown_rows, timeline.view(), timeline.playhead
+    def _chart(self, metric: Metric, context: RenderContext) -> Chart:
+        board = self._board
+        view = board.timeline.view()
+        head = board.timeline.playhead
+        main = self._across == 1 and metric == board.metric
         # The chosen row is drawn last, so that it lies on top, and it alone has its band.
-        rows.sort(key=lambda row: board.chosen in row.runs)
+        rows = sorted(board.shown_rows, key=lambda row: board.chosen in row.runs)
         series = []
         for row in (each for each in rows if each.logs):
             own = self._series_of(row, metric, view)
@@ -153,7 +157,7 @@ class _Grid(Drawing):
         return line_chart(
             series if main else [each._replace(band_label="") for each in series],
             context,
-            x_label=timeline.axis.label * main,
+            x_label=board.timeline.axis.label if main else "",
             y_label=metric.label + smoothing,
             x_range=view,
             y_range=(0, 1) if metric == SIGNAL else None,
@@ -165,9 +169,9 @@ class _Grid(Drawing):
 
     def _series_of(self, row: Row, metric: Metric, view: tuple[float, float]) -> list[Series]:
         """Kept between frames: a band takes longer to compute than to draw."""
-        board, logs = self._board, row.logs
+        board = self._board
         made_from = (
-            [(log, log.length, log.end, log.shift) for log in logs],
+            [(log, log.length, log.end, log.shift) for log in row.logs],
             [run.ended_short for run in row.runs],
             board.timeline.axis,
             board.smoothing,
@@ -187,8 +191,8 @@ class _Grid(Drawing):
                 self.screen.redraw()  # type: ignore[attr-defined]
                 return
 
-    async def on_mouse_scroll_up(self, _: events.MouseScrollUp) -> None:
+    async def on_mouse_scroll_up(self) -> None:
         await self.screen.run_action("zoom(2)")
 
-    async def on_mouse_scroll_down(self, _: events.MouseScrollDown) -> None:
+    async def on_mouse_scroll_down(self) -> None:
         await self.screen.run_action("zoom(0.5)")

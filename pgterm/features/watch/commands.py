@@ -9,16 +9,15 @@ from typing import TYPE_CHECKING
 
 from pgterm.store.log import SessionLog
 from pgterm.store.records import Record
-from pgterm.ui import output, status
+from pgterm.ui import output
 from pgterm.ui.options import Parser
-from pgterm.ui.status import JsonLines, PlainLines
+from pgterm.ui.status import JsonLines, PlainLines, outcome_line
 
 if TYPE_CHECKING:
     from pgterm.ui.tui.shell import Opening
 
 
 def add_replay_arguments(parser: Parser) -> None:
-    """Add the arguments of `pgterm replay`."""
     parser.add_session()
     parser.add_plain()
     parser.add_json("the log's records")
@@ -53,7 +52,7 @@ def run_replay(arguments: argparse.Namespace) -> "int | Opening":
         return _open_in_tui(arguments)
 
     log = SessionLog(arguments.session)
-    reporter = (JsonLines if arguments.json else PlainLines)(sys.stdout)
+    reporter = JsonLines(sys.stdout) if arguments.json else PlainLines(sys.stdout)
     for record in _follow(log):
         reporter.show(record)
     if arguments.json:
@@ -73,5 +72,5 @@ def run_replay(arguments: argparse.Namespace) -> "int | Opening":
         print(f"\n{output.plain(chart)}\n")
     for note in notes_on(ColumnLog(log.path)):
         print(f"Iteration {note.iteration}. {note.text}")
-    print(status.outcome_line(log))
+    print(outcome_line(log))
     return 0

@@ -4,15 +4,16 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-from pgterm.errors import Progress, UsageError
+from pgterm.errors import UsageError
 from pgterm.features.watch.records import FigureRequest
 from pgterm.store.folders import safe_name
 from pgterm.ui.image_files import figure_bytes
 
 
-def answer(request: FigureRequest) -> Iterator[Progress | Path]:
+def answer(request: FigureRequest) -> Iterator[Path]:
     """Yield the file's path. It never replaces another."""
-    content, stem = figure_bytes([request.picture], "png"), safe_name(request.picture.title)[:60]
+    content = figure_bytes([request.picture], "png")
+    stem = safe_name(request.picture.title)[:60]
     for number in itertools.count(1):
         path = Path(f"{stem}-{number}.png")
         try:

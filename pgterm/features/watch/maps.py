@@ -18,16 +18,9 @@ from pgterm.ui.words import counted, number, printable
 
 _CELL_WIDTH = 2  # which is about square
 _UNSURE = 0.1  # a certainty, under which no action is named
-_ARROWS = {
-    "left": "←<",
-    "west": "←<",
-    "right": "→>",
-    "east": "→>",
-    "up": "↑^",
-    "north": "↑^",
-    "down": "↓v",
-    "south": "↓v",
-}
+# In Unicode, and in ASCII.
+_ARROWS = {"left": "←<", "right": "→>", "up": "↑^", "down": "↓v"}
+_ARROWS |= {"west": "←<", "east": "→>", "north": "↑^", "south": "↓v"}
 _RAMP = ("·░▒▓█", ".:+#@")
 
 FIGURES = {
@@ -43,11 +36,10 @@ def _cells_of(atlas: Atlas, shown: Map, room: RenderContext) -> tuple[int, int]:
 
 
 def _resampled(field: Any, cells: tuple[int, int]) -> Any:
-    """Its value at the middle of each cell."""
-    down, along = (
-        (2 * np.arange(size) + 1) * had // (2 * size)
-        for size, had in zip(cells, field.shape, strict=True)
-    )
+    """A field's value at the middle of each cell."""
+    rows, columns = cells
+    down = (2 * np.arange(rows) + 1) * field.shape[0] // (2 * rows)
+    along = (2 * np.arange(columns) + 1) * field.shape[1] // (2 * columns)
     return field[np.ix_(down, along)]
 
 
@@ -57,19 +49,17 @@ def _visits(shown: Map, cells: tuple[int, int]) -> Any:
     return np.log1p(counts) / np.log1p(counts.max() or 1)
 
 
-def _cells(words: list[list[str]], styles: list[list[str]], context: RenderContext) -> list[Text]:
-    """A table that fills the room, with a word in each cell."""
-    wide, tall = max(context.width // len(words[0]), 1), max(context.height // len(words), 1)
-    return [
-        Text.assemble(
-            *(
-                ((x if line == tall // 2 and len(x) <= wide else "").center(wide), style)
-                for x, style in zip(*row, strict=True)
-            )
-        )
-        for row in zip(words, styles, strict=True)
-        for line in range(tall)
-    ]
+def _table(cells: list[list[tuple[str, str]]], context: RenderContext) -> list[Text]:
+    """Cells of a word and its style, stretched to fill the room."""
+    wide = max(context.width // len(cells[0]), 1)
+    tall = max(context.height // len(cells), 1)
+    rows = []
+    for row in cells:
+        for line in range(tall):
+            room = wide if line == tall // 2 else 0
+            parts = [((x if len(x) <= room else "").center(wide), style) for x, style in row]
+            rows.append(Text.assemble(*parts))
+    return rows
 
 
 def _with_axes(
@@ -82,23 +72,20 @@ def _with_axes(
     above = wrapped(heading, context.width)[:2]
     if atlas.is_grid:
         return lines([*above, *draw(context.resized(height=max(context.height - len(above), 1)))])
-    (across, left, right), (up, bottom, top) = shown.across, shown.up
-    left_end, right_end, *ends = (f"{each:.2g}" for each in (left, right, top, bottom))
-    above.append(Text(f"{context.glyphs('↑', '^')} {up}", "dim"))
-    margin = max(*map(len, ends), 5) + 1  # seldom more, so that it holds still as the run plays
+    left, right = f"{shown.across.low:.2g}", f"{shown.across.high:.2g}"
+    bottom, top = f"{shown.up.low:.2g}", f"{shown.up.high:.2g}"
+    above.append(Text(f"{context.glyphs('↑', '^')} {shown.up.name}", "dim"))
+    margin = max(len(top), len(bottom), 5) + 1  # seldom more, so it holds still as the run plays
     height = max(context.height - len(above) - 1, 1)
     width = max(context.width - margin, 1)
-    labels = {height - 1: ends[1], 0: ends[0]}
+    labels = {height - 1: bottom, 0: top}
     rows = [
         Text.assemble((labels.get(at, "").rjust(margin - 1) + " ", "dim"), row)
         for at, row in enumerate(draw(context.resized(width, height)))
     ]
-    names = context.spelt(f"{across} →")
-    room = max(width - len(left_end) - len(right_end), 0)
-    base = Text.assemble(
-        (" " * margin + left_end, "dim"), (names[:room].center(room), "dim"), (right_end, "dim")
-    )
-    return lines([*above, *rows, base])
+    room = max(width - len(left) - len(right), 0)
+    name = context.spelt(f"{shown.across.name} →")[:room].center(room)
+    return lines([*above, *rows, Text(" " * margin + left + name + right, "dim")])
 
 
 def _signs(atlas: Atlas, context: RenderContext) -> list[str]:
@@ -116,20 +103,22 @@ def _signs(atlas: Atlas, context: RenderContext) -> list[str]:
 
 
 def _policy(atlas: Atlas, shown: Map, colour: str, context: RenderContext) -> Text:
-    signs, unsure, paper = _signs(atlas, context), context.glyphs("·", "."), context.paper
+    signs = _signs(atlas, context)
+    unsure = context.glyphs("·", ".")
 
     def style(visits: float) -> str:
         if not visits:
             return "dim"
-        if paper:
-            return f"bold on {hex_of(mixed(paper, colour, 0.3 + 0.4 * visits))}"
+        if context.paper:
+            return f"bold on {hex_of(mixed(context.paper, colour, 0.3 + 0.4 * visits))}"
         return f"reverse {colour}"
 
     def draw(room: RenderContext) -> list[Text]:
         cells = _cells_of(atlas, shown, room)
         is_sure = _resampled(shown.certainty, cells) >= _UNSURE
         words = np.where(is_sure, np.array(signs)[_resampled(shown.choice, cells)], unsure)
-        return _cells(words.tolist(), [[*map(style, row)] for row in _visits(shown, cells)], room)
+        rows = zip(words.tolist(), _visits(shown, cells), strict=True)
+        return _table([list(zip(x, map(style, visits), strict=True)) for x, visits in rows], room)
 
     heading = Text.assemble(("  ", style(1)), " visited")
     for sign, name in zip(signs, map(printable, atlas.choices), strict=True):
@@ -140,14 +129,16 @@ def _policy(atlas: Atlas, shown: Map, colour: str, context: RenderContext) -> Te
 
 
 def _value(atlas: Atlas, shown: Map, values: Any, context: RenderContext) -> Text:
-    """Away from where the agent goes, the critic has learnt nothing, so its scale is from there."""
+    """The critic's map. It is scaled to the visited states, as it has learnt no others."""
     seen = values if atlas.is_grid else values[_visits(shown, values.shape) > 0]
     low, high = float(seen.min()), float(seen.max())
-    ramp, paper = context.glyphs(*_RAMP), None if context.ascii_only else context.paper
+    decimals = 2 if max(-low, high) < 10 else 0
+    ramp = context.glyphs(*_RAMP)
+    paper = None if context.ascii_only else context.paper
 
     def cell(value: float, room: int) -> tuple[str, str]:
         share = min(max((value - low) / (high - low or 1), 0), 1)
-        word = f"{value:.{2 if max(-low, high) < 10 else 0}f}" if atlas.is_grid else ""
+        word = f"{value:.{decimals}f}" if atlas.is_grid else ""
         if len(word) >= room or not word:
             word = "" if paper else ramp[round(share * (len(ramp) - 1))] * min(room, _CELL_WIDTH)
         return word, f"on {hex_of(mixed(paper, GREY, 0.15 + 0.7 * share))}" if paper else ""
@@ -155,15 +146,12 @@ def _value(atlas: Atlas, shown: Map, values: Any, context: RenderContext) -> Tex
     def draw(room: RenderContext) -> list[Text]:
         cells = _cells_of(atlas, shown, room)
         drawn = atlas.is_grid | (_visits(shown, cells) > 0)
+        width = room.width // cells[1]
         table = [
-            [
-                cell(x, room.width // cells[1]) if on else ("", "")
-                for x, on in zip(*row, strict=True)
-            ]
+            [cell(x, width) if is_drawn else ("", "") for x, is_drawn in zip(*row, strict=True)]
             for row in zip(_resampled(values, cells), drawn, strict=True)
         ]
-        words, styles = ([[each[part] for each in row] for row in table] for part in (0, 1))
-        return _cells(words, styles, room)
+        return _table(table, room)
 
     heading = Text.assemble(("value", "bold"))
     for word, end in (("from", low), ("to", high)):
@@ -194,7 +182,9 @@ class MapPane(Drawing):
     def __init__(self, page: Page) -> None:
         super().__init__(self._picture, id="map")
         self._answerer = Answerer()
-        self._updates, self._name, self._look = 0, "", 0
+        self._updates = 0
+        self._name = ""
+        self._look = 0
         self._session: str | None = None
         self._asking = LatestAnswer(page, Atlas, self._heard, self._answerer)
         self._drawn: object = None
@@ -217,13 +207,11 @@ class MapPane(Drawing):
         atlas = self._asking.answer
         if not atlas or atlas.session != self._session:
             return None
-        return atlas, next(
-            (x for x in reversed(atlas.maps) if x.updates <= self._updates), atlas.maps[0]
-        )
+        passed = [each for each in atlas.maps if each.updates <= self._updates]
+        return atlas, passed[-1] if passed else atlas.maps[0]
 
     @property
     def is_grid(self) -> bool:
-        """Whether a grid world is on show."""
         return bool(self.display and self._shown and self._shown[0].is_grid)
 
     def _heard(self) -> None:
@@ -240,6 +228,5 @@ class MapPane(Drawing):
     def _picture(self, context: RenderContext) -> Text:
         if shown := self._shown:
             return draw_maps(*shown, look(self._look, context).colour, context)
-        return (self._session and self._asking.status()) or Text(
-            "No usable policy is saved yet.", "dim"
-        )
+        status = self._asking.status() if self._session else None
+        return status or Text("No usable policy is saved yet.", "dim")

@@ -2,6 +2,7 @@
 
 import collections
 import math
+from typing import NamedTuple
 
 import numpy as np
 from rich.text import Text
@@ -10,7 +11,6 @@ from pgterm.errors import Progress
 from pgterm.features.play.stills import stills
 from pgterm.features.play.view import draw_scene
 from pgterm.features.watch.board import Board, Row
-from pgterm.features.watch.timeline import Timeline
 from pgterm.stats.claims import solved_line
 from pgterm.stats.curves import smoothed
 from pgterm.stats.seeds import interquartile_mean
@@ -26,7 +26,7 @@ from pgterm.ui.words import STATUS_STYLES, Pace, count, counted, duration, numbe
 
 _URGENCY = ("failed", "running", "starting", "queued", "cut off", "stopped", "finished")
 _LOOK_BACK = 100  # for a return, as a PPO batch may finish no episode
-STATE_WIDTH, _PLACE_WIDTH = 12, 30
+STATE_WIDTH, _PLACE_WIDTH = 12, 30  # on either side of the slider
 
 # In Unicode, and in ASCII.
 NOTE_SIGNS = {
@@ -58,26 +58,29 @@ def runs_table(board: Board, context: RenderContext) -> Text:
     if not board.rows:
         return Text()
     metrics = [board.metric, *(each for each in board.metrics() if each != board.metric)]
-    label = min(
-        max(len(row.label) for row in board.rows), max(context.width - 46, context.width // 3)
-    )
-    first, more = first_in_view(board, context.height), len(board.rows) >= context.height
-    heading = f"run {board.row.look + 1} of {len(board.rows)}" if more and board.row else "run"
-    fixed = [Column("", 3), Column(heading, max(label, 12)), Column("status", 12)]
-    pace = [Column("steps/s", 7, True), Column("time left", 11 if context.width > 100 else 9, True)]
-    pace = pace[: 1 + any(run.growing for run in board.runs)]
+    most_for_label = max(context.width - 46, context.width // 3)
+    label_width = max(min(max(len(row.label) for row in board.rows), most_for_label), 12)
+    heading = "run"
+    if board.row and len(board.rows) >= context.height:
+        heading = f"run {board.row.look + 1} of {len(board.rows)}"
+    fixed = [Column("", 3), Column(heading, label_width), Column("status", 12)]
+    pace = [Column("steps/s", 7, True)]
+    if any(run.growing for run in board.runs):
+        pace.append(Column("time left", 11 if context.width > 100 else 9, True))
     room = context.width - sum(column.width + 1 for column in fixed + pace)
     figures = that_fit([Column(each.brief, 8, True) for each in metrics], room)
     columns = [*fixed, *figures, *pace]
 
     table = [table_heading(columns)]
+    first = first_in_view(board, context.height)
     for row in board.rows[first : first + context.height - 1]:
         colour, _, swatch = look(row.look, context)
         chosen, shown = board.chosen in row.runs, board.is_shown(row)
         pointer = ">" if chosen and len(board.rows) > 1 else " "
+        style = "bold" if chosen else ""
         cells: list[str | tuple[str, str]] = [
             (f"{pointer} {swatch if shown else ' '}", colour),
-            (_label(row, fixed[1].width), "dim" if not shown else "bold" if chosen else ""),
+            (_label(row, label_width), style if shown else "dim"),
             _status(row) if shown else ("hidden", "dim"),
             *(_reading(board, row, metric) for metric in metrics[: len(figures)]),
             *_pace(row, pace[-1].width),
@@ -122,71 +125,73 @@ def _pace(row: Row, width: int) -> tuple[str, str]:
     if seconds < 1e-9:
         return "-", ""
     rate = count(sum(record.env_steps for record in newest) / seconds)
-    live = [
-        (r.config, r.log.iterations[-1])
-        for r in row.runs
-        if r.status == "running" and r.log and r.length
-    ]
+    running = [run for run in row.runs if run.status == "running" and run.length]
+    live = [(run.config, run.log.iterations[-1]) for run in running if run.log]
     if not live:
         return rate, ""
-    lefts = [seconds_left(*each) for each in live]
+    lefts = [seconds_left(config, last) for config, last in live]
+    whole_run = lefts[0] + live[0][1].wall_s
     waiting = sum(run.status in ("queued", "starting") for run in row.runs)
-    left = max(lefts) + math.ceil(waiting / len(live)) * (lefts[0] + live[0][1].wall_s)
+    left = max(lefts) + math.ceil(waiting / len(live)) * whole_run
     words = duration(left) if left >= 10 else f"{left:.0f} s"
     return rate, words if len(words) <= width else " ".join(words.split()[:2])
 
 
 def slider_width(width: int) -> int:
-    """The room that the slider has, on a line of this width."""
     return max(width - STATE_WIDTH - _PLACE_WIDTH, 0)
 
 
-def transport(timeline: Timeline, growing: bool, context: RenderContext) -> Text:
+def transport(board: Board, context: RenderContext) -> Text:
     """The playhead's line: whether it plays, its slider, and where it is."""
-    head, log = timeline.playhead, timeline.lead()
-    if not log:
+    timeline = board.timeline
+    if not (log := timeline.lead()):
         return Text()
+    head = timeline.playhead
+    extent = timeline.extent
     if not head.playing:
-        state = "paused", "bold"
-    elif growing and timeline.logged - head.position < timeline.extent / 30:
-        state = "live", "bold green"
-    elif timeline.at_end:
-        state = "end", "bold"
+        state = "paused"
+    elif board.is_growing and timeline.logged - head.position < extent / 30:
+        state = "live"
     else:
-        state = f"playing {head.speed:g}x", "bold"
-    size, extent = slider_width(context.width), timeline.extent
-    at, logged = (min(int(x / extent * size), size - 1) for x in (head.position, timeline.logged))
-    played, knob, ahead, unlogged = tuple(context.glyphs("━●─·", "=O-."))
-    slider = (
-        (played * at, BLUE),
-        knob * (size > 0),
-        (ahead * (logged - at) + unlogged * (size - 1 - max(logged, at)), "dim"),
-    )
+        state = "end" if timeline.at_end else f"playing {head.speed:g}x"
+    line = Text(no_wrap=True)
+    line.append(state.ljust(STATE_WIDTH), "bold green" if state == "live" else "bold")
+
+    if size := slider_width(context.width):
+        at = min(int(head.position / extent * size), size - 1)
+        logged = min(int(timeline.logged / extent * size), size - 1)
+        played, knob, ahead, unlogged = tuple(context.glyphs("━●─·", "=O-."))
+        line.append(played * at, BLUE).append(knob)
+        line.append((ahead * (logged - at)).ljust(size - 1 - at, unlogged), "dim")
+
     iteration = max(timeline.iteration_in(log), 0)
-    zoom = f"  zoom {timeline.zoom}x" if timeline.zoom > 1 else ""
-    place = f"iteration {iteration}  {count(log['env_steps'][iteration])} steps"
-    if zoom:
-        place = f"iteration {iteration}{zoom}"
-    return Text.assemble(
-        (state[0].ljust(STATE_WIDTH), state[1]), *slider, place.rjust(_PLACE_WIDTH), no_wrap=True
-    )
+    steps = count(log["env_steps"][iteration])
+    detail = f"zoom {timeline.zoom}x" if timeline.zoom > 1 else f"{steps} steps"
+    return line.append(f"iteration {iteration}  {detail}".rjust(_PLACE_WIDTH))
 
 
-def noted(board: Board) -> list[tuple[float, Run, Note]]:
+class Noted(NamedTuple):
+    x: float
+    run: Run
+    note: Note
+
+
+def noted(board: Board) -> list[Noted]:
     """The chosen row's notes, in order along the axis."""
     row = board.row
     found = [
-        (board.timeline.x_of(run.log, note.iteration), run, note)
+        Noted(board.timeline.x_of(run.log, note.iteration), run, note)
         for run in (row.runs if row and board.is_shown(row) else ())
         for note in run.notes()
         if run.log and note.iteration < run.length
     ]
-    return sorted(found, key=lambda each: each[0])
+    return sorted(found, key=lambda each: each.x)
 
 
 def go_to_note(board: Board, by: int) -> bool:
     """Move the playhead to the next note, or the one before. Returns whether there was any."""
-    if not (board.chosen and (notes := noted(board))):
+    notes = noted(board)
+    if not (board.chosen and notes):
         return False
     head = board.timeline.playhead
     here = head.position, board.runs.index(board.chosen)
@@ -212,7 +217,7 @@ def note_style(note: Note) -> str:
 def list_of_notes(board: Board, context: RenderContext) -> Text:
     """The notes revealed so far, from late enough that the one at the playhead is in view."""
     head = board.timeline.playhead
-    notes = [each for each in noted(board) if each[0] <= head.revealed]
+    notes = [each for each in noted(board) if each.x <= head.revealed]
     if not notes:
         return Text("Nothing to note so far.", "dim")
     worded = [_worded(board, run, note, context) for _, run, note in notes]
@@ -220,12 +225,9 @@ def list_of_notes(board: Board, context: RenderContext) -> Text:
     for index, text in enumerate(worded):
         if index != at and not head.playing:
             text.stylize("dim")
+    heights = [len(text) // max(context.width - 6, 1) + 2 for text in worded]
     first = 0
-    while (
-        first < at
-        and sum(len(t) // max(context.width - 6, 1) + 2 for t in worded[first : at + 1])
-        > context.height
-    ):
+    while first < at and sum(heights[first : at + 1]) > context.height:
         first += 1
     return Text("\n\n").join(worded[first:])
 
@@ -234,8 +236,9 @@ def remark(board: Board, context: RenderContext, with_notes: bool) -> Text:
     """The one thing most worth saying about the chosen row just now."""
     if not (board.chosen and board.row):
         return Text("Nothing to watch yet. Press 1 to train, or 3 to replay a saved session.")
-    timeline, runs = board.timeline, [board.chosen, *board.row.runs]
-    head, notes = timeline.playhead, noted(board)
+    timeline = board.timeline
+    head = timeline.playhead
+    runs = [board.chosen, *board.row.runs]
     failed = next((run for run in runs if run.status == "failed"), None)
     if failed and (head.playing or timeline.at_end):
         how = outcome_line(failed.log) if failed.log else "It did not start."
@@ -246,13 +249,11 @@ def remark(board: Board, context: RenderContext, with_notes: bool) -> Text:
     if timeline.at_end and (verdict := board.verdict()):
         return Text.assemble((verdict, "bold"), ("  w writes the figure to a file.", "dim"))
 
-    here = [each for each in notes if each[0] == head.position and each[1] is board.chosen]
-    passed = (
-        []
-        if timeline.at_end or len(board.row.runs) > 1
-        else [each for each in notes if each[0] <= head.position][-1:]
-    )
-    if with_notes and (worth := here or (passed if head.playing else [])):
+    notes = noted(board)
+    worth = [each for each in notes if each.x == head.position and each.run is board.chosen]
+    if not worth and head.playing and not timeline.at_end and len(board.row.runs) == 1:
+        worth = [each for each in notes if each.x <= head.position][-1:]
+    if with_notes and worth:
         return Text(" ").join(_worded(board, run, note, context) for _, run, note in worth)
     outcome = Text()
     if timeline.at_end and board.chosen.log and not any(run.growing for run in runs):

@@ -15,7 +15,7 @@ class MapRequest(Request, frozen=True):
     ANSWERED_BY = "pgterm.features.watch.atlas"
     session: str
     permit: Permit
-    plane: int  # it goes round
+    plane: int  # counted round the planes that the task has
     saved: tuple[int, ...]  # the checkpoints, so that a new one makes a new request
     growing: bool
 

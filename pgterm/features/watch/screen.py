@@ -1,9 +1,9 @@
 """The Watch tab, and its keys."""
 
 import contextlib
+from functools import partial
 from typing import ClassVar
 
-from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 
@@ -20,7 +20,6 @@ from pgterm.store.checkpoints import milestones, saved_in
 from pgterm.store.columns import ColumnLog
 from pgterm.store.log import SessionLog
 from pgterm.ui.glossary import SEED_FIGURES, meaning_of
-from pgterm.ui.render import RenderContext
 from pgterm.ui.tui.answerer import Answerer
 from pgterm.ui.tui.drawing import Drawing, Ticker, changed_speed
 from pgterm.ui.tui.page import Keys, command, framed, grouped, key, set_titles
@@ -28,7 +27,7 @@ from pgterm.ui.tui.runs import Run
 from pgterm.ui.tui.runs_page import RunsPage
 from pgterm.ui.words import printable
 
-FRAME_SECONDS = 0.06
+_FRAME_SECONDS = 0.06
 _ROWS_FOR_ALL = 50
 
 
@@ -93,15 +92,16 @@ class WatchScreen(RunsPage):
     ]
 
     def body(self) -> ComposeResult:
-        self._board = self.app.kept(Board)
-        board, self._timeline = self._board, self._board.timeline
-        self._charts, self._agent = Charts(board), Agent("agent")
-        self._notes = Drawing(lambda context: panels.list_of_notes(board, context), id="notes")
-        self._table = Drawing(
-            lambda context: panels.runs_table(board, context), self._choose_line, "runs"
-        )
-        self._ticker = Ticker(self, FRAME_SECONDS, self._tick)
-        self._map, self._plane, self._was_moving = MapPane(self), 0, False
+        self._board = board = self.app.kept(Board)
+        self._timeline = board.timeline
+        self._charts = Charts(board)
+        self._notes = Drawing(partial(panels.list_of_notes, board), id="notes")
+        self._table = Drawing(partial(panels.runs_table, board), self._choose_line, "runs")
+        self._ticker = Ticker(self, _FRAME_SECONDS, self._tick)
+        self._was_moving = False
+        self._map = MapPane(self)
+        self._plane = 0
+        self._agent = Agent("agent")
         self._agent.display = False
         self._map_wanted: bool | None = None  # until asked, as the room and the task allow
         with Horizontal(id="stalls"):
@@ -110,7 +110,7 @@ class WatchScreen(RunsPage):
                 yield framed(self._map)
                 yield framed(self._agent)
                 yield framed(self._notes, "Notes")
-        yield Drawing(self._transport, self._slide, "transport")
+        yield Drawing(partial(panels.transport, board), self._slide, "transport")
         yield self._table
         yield Drawing(
             lambda context: panels.remark(board, context, not self._notes.display), id="remark"
@@ -125,13 +125,16 @@ class WatchScreen(RunsPage):
             figures |= SEED_FIGURES
         figures["solved"] = "The mean return at which the task counts as learnt."
         figures |= panels.NOTE_FIGURES
-        figures |= maps.FIGURES if self._map.display else {}
-        return figures | (AGENT_FIGURES if self._agent.display else {})
+        if self._map.display:
+            figures |= maps.FIGURES
+        if self._agent.display:
+            figures |= AGENT_FIGURES
+        return figures
 
     @property
     def _moving(self) -> bool:
-        growing = any(run.growing for run in self._board.shown_runs)
-        return self._timeline.playhead.playing and (growing or not self._timeline.at_end)
+        has_more = self._board.is_growing or not self._timeline.at_end
+        return self._timeline.playhead.playing and has_more
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action not in ("play", "hold") or (action == "hold") == self._moving
@@ -142,11 +145,8 @@ class WatchScreen(RunsPage):
     def chosen_run(self) -> Run | None:
         return self._board.chosen
 
-    def _transport(self, context: RenderContext) -> Text:
-        growing = any(run.growing for run in self._board.shown_runs)
-        return panels.transport(self._timeline, growing, context)
-
     def on_screen_resume(self) -> None:
+        self._board.logs_changed()  # the Sessions tab may have renamed a run
         self.redraw()
 
     def on_resize(self) -> None:
@@ -161,47 +161,49 @@ class WatchScreen(RunsPage):
         self._timeline.advance(seconds)
         self._show()
         unfolding = self._timeline.playhead.playing and not self._timeline.at_end
-        return unfolding or any(run.growing for run in self._board.shown_runs)
+        return unfolding or self._board.is_growing
 
     def redraw(self) -> None:
         self._show()
         if self._timeline.playhead.playing:
             self._ticker.wake()
 
-    def _show(self) -> None:
-        self._table.styles.height = 1 + min(len(self._board.rows), max(self.size.height // 6, 2))
-        board, wide = self._board, self.has_class("wide")
+    def _show_side_panes(self) -> None:
+        board = self._board
         run, row = board.chosen, board.row
-        # A verdict is never cut short, as its end says what it rests on.
-        verdict = board.verdict() if self._timeline.at_end else ""
-        verdict_lines = len(verdict) // max(self.size.width - 10, 1) + 2
-        self.query_one("#remark").styles.height = max(verdict_lines, 3)
-        set_titles(
-            self._charts,
-            printable(", ".join(dict.fromkeys(x.config.env for x in board.shown_runs))[:300]),
-        )
-        name = f"{row.name}, seed {run.config.seed}" if run and row else ""
-        # A user's own environment is not run unasked.
-        usual = wide and bool(run and run.config.env in CATALOGUE and not run.config.wrappers)
-        usual &= not board.is_race  # whose charts need the room
-        self._map.display = (
-            usual and not self._agent.display if self._map_wanted is None else self._map_wanted
-        )
-        noted = any(x <= self._timeline.playhead.revealed for x, _, _ in panels.noted(board))
+        has_room = self.has_class("wide") and not board.is_race  # a race's charts need it all
+        if self._map_wanted is None:
+            # A user's own environment is not run unasked.
+            is_built_in = bool(run and run.config.env in CATALOGUE and not run.config.wrappers)
+            self._map.display = has_room and is_built_in and not self._agent.display
+        else:
+            self._map.display = self._map_wanted
+        noted = any(each.x <= self._timeline.playhead.revealed for each in panels.noted(board))
         # Many seeds have too many notes to list, and the maps need the room more.
-        roomy = self.size.height >= _ROWS_FOR_ALL or not self._map.display
-        roomy |= self.has_class("tall") and bool(row and len(row.runs) == 1)
-        self._notes.display = wide and noted and roomy and not board.is_race
-        self.query_one("#side").display = any(
-            x.display for x in (self._map, self._agent, self._notes)
-        )
+        notes_fit = self.size.height >= _ROWS_FOR_ALL or not self._map.display
+        notes_fit |= self.has_class("tall") and bool(row and len(row.runs) == 1)
+        self._notes.display = has_room and noted and notes_fit
+        side = self.query_one("#side")
+        side.display = any(pane.display for pane in (self._map, self._agent, self._notes))
+
+        name = f"{row.name}, seed {run.config.seed}" if run and row else ""
         if self._agent.display:
             set_titles(self._agent, f"Agent: {name}")
             self._follow_with_agent()
         if self._map.display:
             self._follow_with_map(name)
-        if self._was_moving != (moving := self._moving):
-            self._was_moving = moving
+
+    def _show(self) -> None:
+        board = self._board
+        self._table.styles.height = 1 + min(len(board.rows), max(self.size.height // 6, 2))
+        # A verdict is never cut short, as its end says what it rests on.
+        verdict = board.verdict() if self._timeline.at_end else ""
+        verdict_lines = len(verdict) // max(self.size.width - 10, 1) + 2
+        self.query_one("#remark").styles.height = max(verdict_lines, 3)
+        set_titles(self._charts, printable(board.title[:300]))
+        self._show_side_panes()
+        if self._was_moving != self._moving:
+            self._was_moving = self._moving
             self.refresh_bindings()
         self._charts.show(self._moving)
         super().redraw()
@@ -211,24 +213,25 @@ class WatchScreen(RunsPage):
         if not (run and run.log and self.app.trusts(run.config, training=False)):
             self._map.follow(None, 0, name, 0)
             return
-        permit, saved = Permit.of(run.config, training=False), tuple(saved_in(run.log.folder))
+        permit = Permit.of(run.config, training=False)
+        saved = tuple(saved_in(run.log.folder))
         request = MapRequest(str(run.log.path), permit, self._plane, saved, run.growing)
-        updates, row = self._timeline.iteration_in(run.log) + 1, self._board.row
+        updates = self._timeline.iteration_in(run.log) + 1
+        row = self._board.row
         self._map.follow(request, updates, name, row.look if row else 0)
 
     def _follow_with_agent(self) -> None:
         """While the curve plays, each policy finishes its episode before a newer one takes over."""
-        run, agent = self._board.chosen, self._agent
+        run = self._board.chosen
         if not (run and run.log and self.app.trusts(run.config, training=False)):
-            agent.show(None)
+            self._agent.show(None)
             return
-        request = PlayRequest(
-            str(run.log.path), self.app.permit_for(run.config), self._milestone_by_playhead(run.log)
-        )
-        agent.follow(request, at_once=not self._moving)
+        updates = self._milestone_by_playhead(run.log)
+        request = PlayRequest(str(run.log.path), self.app.permit_for(run.config), updates)
+        self._agent.follow(request, at_once=not self._moving)
 
     def _milestone_by_playhead(self, log: ColumnLog) -> int:
-        """Following every update would mean training each of them again."""
+        """The last milestone before the playhead. Other updates would need training again."""
         updates = self._timeline.iteration_in(log) + 1
         return max(each for each in milestones(log.folder) if each <= updates)
 
@@ -237,21 +240,19 @@ class WatchScreen(RunsPage):
         if column < panels.STATE_WIDTH:
             self.action_play()
         elif column < panels.STATE_WIDTH + size:
-            self._timeline.seek(
-                (column - panels.STATE_WIDTH) / max(size - 1, 1) * self._timeline.extent
-            )
+            share = (column - panels.STATE_WIDTH) / max(size - 1, 1)
+            self._timeline.seek(share * self._timeline.extent)
         self.redraw()
 
     def _choose_line(self, _: int, line: int) -> None:
         if line:
-            self._board.choose(
-                panels.first_in_view(self._board, self._table.size.height) + line - 1
-            )
+            first = panels.first_in_view(self._board, self._table.size.height)
+            self._board.choose(first + line - 1)
             self.redraw()
 
     def action_play(self) -> None:
         head = self._timeline.playhead
-        if self._timeline.at_end and not any(run.growing for run in self._board.shown_runs):
+        if self._timeline.at_end and not self._board.is_growing:
             head.rewind()
         else:
             head.seek(head.position, not head.playing)
@@ -326,13 +327,13 @@ class WatchScreen(RunsPage):
             self.app.if_trusted(self._board.chosen.config, toggle, training=False)
 
     def action_plane(self) -> None:
-        self._plane += self._map.display
-        if self._map.is_grid:
-            self.app.say("A grid world has only this one map.")
-        elif self._map.display:
-            self.redraw()
-        else:
+        if not self._map.display:
             self.action_map()
+        elif self._map.is_grid:
+            self.app.say("A grid world has only this one map.")
+        else:
+            self._plane += 1
+            self.redraw()
 
     async def _save(self, request: FigureRequest) -> None:
         with contextlib.closing(Answerer()) as writer:
@@ -342,7 +343,7 @@ class WatchScreen(RunsPage):
         self.app.say(said, error=bool(done.error))
 
     def action_save(self) -> None:
-        if any(row.logs for row in self._board.shown_rows):
+        if self._board.drawn_rows:
             self.app.say("Drawing the figure...")
             self.run_worker(self._save(FigureRequest(self._board.picture())), group="saving")
 
@@ -358,12 +359,13 @@ class WatchScreen(RunsPage):
             self.if_runnable(run, lambda: self.app.inspect(run, update))
 
     def action_branch(self) -> None:
-        run, timeline = self._board.chosen, self._timeline
-        if not (run and (log := run.log) and run.length):
+        run = self._board.chosen
+        if not (run and run.log and run.length):
             return
+        log = run.log
         # The update under the playhead is the first to be made again.
-        at_end = timeline.playhead.position >= timeline.x_of(log, -1)
-        updates = log.length if at_end else max(timeline.iteration_in(log), 0)
+        at_end = self._timeline.playhead.position >= self._timeline.x_of(log, -1)
+        updates = log.length if at_end else max(self._timeline.iteration_in(log), 0)
         self.if_runnable(run, lambda: self.app.branch_from(SessionLog(log.path), updates))
 
     def action_choose(self, by: int) -> None:
@@ -375,8 +377,11 @@ class WatchScreen(RunsPage):
         self.redraw()
 
     def action_hide(self) -> None:
-        board, runs = self._board, set(self.chosen_runs())
-        board.hidden = board.hidden - runs if board.hidden >= runs else board.hidden | runs
+        runs = set(self.chosen_runs())
+        if self._board.hidden >= runs:
+            self._board.hidden -= runs
+        else:
+            self._board.hidden |= runs
         self.redraw()
 
     def action_remove(self) -> None:

@@ -12,7 +12,6 @@ from pgterm.ui.tui.runs import Run
 
 SECONDS_TO_UNFOLD = 8
 _SLOWEST_PACE = 5  # iterations a second, at normal speed
-
 _FEWEST_IN_VIEW = 8  # iterations, at the closest zoom
 
 
@@ -35,8 +34,9 @@ class Playhead:
             self.seek(min(self.position + self.speed * pace * seconds, logged), playing=True)
 
     def seek(self, position: float, playing: bool = False) -> None:
-        """Go to a position, and pause unless `playing`."""
-        self.position, self.playing, self.following = position, playing, False
+        self.position = position
+        self.playing = playing
+        self.following = False
         self.revealed = max(self.revealed, position)
 
     def follow(self, logged: float) -> None:
@@ -55,12 +55,12 @@ class Timeline:
 
     def __init__(self, runs: Callable[[], list[Run]], chosen: Callable[[], Run | None]) -> None:
         self._runs, self._chosen = runs, chosen
-        self.axis, self.zoom = AXES[0], 1
+        self.axis = AXES[0]
+        self.zoom = 1
         self.playhead = Playhead()
         self._left = 0.0
 
     def restart(self) -> None:
-        """Zoom out, and play from the start."""
         self.zoom = 1
         self.playhead.rewind()
 
@@ -82,21 +82,16 @@ class Timeline:
 
     @property
     def at_end(self) -> bool:
-        """Whether the playhead has reached the end of what is logged."""
         return self.playhead.position >= self.logged
 
     def _ahead(self) -> list[tuple[ColumnLog, float]]:
         """Each log, and how many times longer it is expected to become."""
-        return [
-            (
-                run.log,
-                1 / max(fraction_done(run.config, run.log.iterations[-1]), 1e-12)
-                if run.growing
-                else 1,
-            )
-            for run in self._runs()
-            if run.log and run.length
-        ]
+        ahead = []
+        for run in self._runs():
+            if run.log and run.length:
+                done = fraction_done(run.config, run.log.iterations[-1]) if run.growing else 1
+                ahead.append((run.log, 1 / max(done, 1e-12)))
+        return ahead
 
     @property
     def extent(self) -> float:
@@ -105,7 +100,9 @@ class Timeline:
         for log, times in self._ahead():
             end = self.x_of(log, -1)
             if times > 1:
-                start = log.shift.get(self.axis.column, 0) - (self.axis.column == "iteration")
+                start = log.shift.get(self.axis.column, 0)
+                if self.axis.column == "iteration":  # which counts from 0
+                    start -= 1
                 end = start + (end - start) * times
                 unit = 10.0 ** np.floor(np.log10(end or 1)) / 2
                 end = float(np.ceil(end / unit - 1e-9) * unit)
@@ -113,7 +110,6 @@ class Timeline:
         return max(ends) or 1.0
 
     def advance(self, seconds: float) -> None:
-        """Let the playhead move for this long."""
         iterations = max((log.length * times for log, times in self._ahead()), default=1)
         self.playhead.advance(seconds, self.logged, self.extent, iterations)
 
@@ -138,9 +134,8 @@ class Timeline:
         """Go to the nearest iteration."""
         self.playhead.position = min(max(x, 0), self.logged)
         if log := self.lead():
-            self.playhead.seek(
-                self.x_of(log, int(np.abs(log.along(self.axis.column) - x).argmin()))
-            )
+            nearest = int(np.abs(log.along(self.axis.column) - x).argmin())
+            self.playhead.seek(self.x_of(log, nearest))
 
     def leap(self, tenths: int) -> None:
         """Pause, and move by some tenths of the view."""
@@ -150,22 +145,23 @@ class Timeline:
             self.step(tenths)
 
     def catch_up(self) -> None:
-        """Jump to the end, and follow it."""
         self.playhead.follow(self.logged)
 
     def next_axis(self) -> None:
         """Change to the next unit, with the playhead on the same iteration."""
-        log, head, at_end, logged = self.lead(), self.playhead, self.at_end, self.logged
-        before, self.axis = self.axis, AXES[(AXES.index(self.axis) + 1) % len(AXES)]
-        if log:
-            seen_all = head.revealed >= logged
-            places = np.interp(
-                [head.position, head.revealed],
-                log.along(before.column),
-                log.along(self.axis.column),
-            )
-            head.position = self.logged if at_end else float(places[0])
-            head.revealed = self.logged if seen_all else float(places[1])
+        log = self.lead()
+        old_axis, old_end = self.axis, self.logged
+        self.axis = AXES[(AXES.index(self.axis) + 1) % len(AXES)]
+        if not log:
+            return
+
+        def converted(x: float) -> float:
+            if x >= old_end:
+                return self.logged
+            return float(np.interp(x, log.along(old_axis.column), log.along(self.axis.column)))
+
+        self.playhead.position = converted(self.playhead.position)
+        self.playhead.revealed = converted(self.playhead.revealed)
 
     def change_zoom(self, factor: float) -> None:
         """Zoom about the playhead, as far as there are iterations to show."""

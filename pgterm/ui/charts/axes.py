@@ -19,7 +19,6 @@ class Axis(NamedTuple):
     ticks: dict[int, str]  # by cell
 
     def cell_of(self, value: float) -> int:
-        """The cell that a value falls in."""
         return round((value - self.low) / (self.high - self.low) * (self.cells - 1))
 
     def value_at(self, cell: int) -> float:
@@ -58,15 +57,14 @@ def vertical(low: float, high: float, cells: int) -> Axis:
     options = []
     for apart in range(2 if cells > 4 else 1, min(max(cells // 2, 2) + 1, 9)):
         for step in _round_steps((high - low) * apart / (cells - 1) * (1 - 1e-9)):
-            # Each row is step/apart. Try the bottom on a tick first, then on any row.
+            # A row spans step/apart. The bottom row moves down onto a tick, if there is room.
             bottom = math.floor(low / step * apart + 1e-9)
-            rows = math.ceil(high / step * apart - 1e-9) - bottom
-            if rows < cells:
-                spare = cells - 1 - rows
-                bottom -= bottom % apart if bottom % apart <= spare else 0
-                options.append(
-                    (step / apart * (1 if 3 <= apart <= 5 else 1.15), step, apart, bottom)
-                )
+            spare = cells - 1 - (math.ceil(high / step * apart - 1e-9) - bottom)
+            if spare >= 0:
+                if bottom % apart <= spare:
+                    bottom -= bottom % apart
+                penalty = 1 if 3 <= apart <= 5 else 1.15  # for crowded or sparse ticks
+                options.append((step / apart * penalty, step, apart, bottom))
                 break
     _, step, apart, bottom = min(options)
     row = step / apart
@@ -91,13 +89,11 @@ def horizontal(low: float, high: float, cells: int, whole: bool = False) -> Axis
 
 
 def as_powers(axis: Axis) -> Axis:
-    """The same axis of logarithms, with round ticks of what they are the logarithms of."""
+    """An axis of logarithms, with its ticks at round values such as 1, 3, 10 and 30."""
     powers = range(math.floor(axis.low), math.ceil(axis.high) + 1)
     for digits in ((1,), (1, 3), (1, 2, 5), range(1, 10)):
         values = [digit * 10.0**power for power in powers for digit in digits]
-        values = [
-            each for each in values if axis.low - 1e-9 <= math.log10(each) <= axis.high + 1e-9
-        ]
+        values = [x for x in values if axis.low - 1e-9 <= math.log10(x) <= axis.high + 1e-9]
         if len(values) >= 3:
             break
     kept = values[:: max(math.ceil(len(values) / max(len(axis.ticks), 2)), 1)]

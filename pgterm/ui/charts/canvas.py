@@ -17,7 +17,7 @@ Cells = Dots | tuple[Any, Any]  # a mask, or rows and columns
 
 # Each dot's bit in a braille character, from the bottom row up.
 _BRAILLE_BITS = np.array([[0x40, 0x80], [0x04, 0x20], [0x02, 0x10], [0x01, 0x08]], np.uint32)
-BRAILLE_BLANK = 0x2800
+_BRAILLE_BLANK = 0x2800
 
 _TINT = 0.2
 
@@ -47,7 +47,7 @@ def fill_between(lowest: Numbers, highest: Numbers, rows: int) -> Dots:
     return (row >= np.floor(lowest)) & (row <= np.floor(highest))
 
 
-def braille_bits(dots: Dots) -> NDArray[np.uint32]:
+def _braille_bits(dots: Dots) -> NDArray[np.uint32]:
     """Each cell of 4 by 2 dots as its offset from the blank braille character."""
     bits = np.zeros((len(dots) // 4, dots.shape[1] // 2), np.uint32)
     for (row, column), bit in np.ndenumerate(_BRAILLE_BITS):
@@ -59,22 +59,22 @@ class Canvas:
     """Styled cells, with row 0 at the bottom. A cell holds 2 by 4 dots, or in ASCII one."""
 
     def __init__(self, context: RenderContext) -> None:
-        self.context, height, width = context, context.height, context.width
+        self.context = context
+        height, width = context.height, context.width
         self.dots_across, self.dots_up = context.glyphs((2, 4), (1, 1))
         self.characters = np.full((height, width), ord(" "), "<u4")
         self._styles = np.zeros((height, width), np.intp)
         self._palette = [""]
         self._braille = np.zeros((height, width), np.uint32)
         self._tints = np.zeros((height, width), np.intp)
-        self._tint_colours: list[Rgb | None] = [None]
+        self._tint_colours = [""]
 
     def tint(self, cells: Dots, colour: str, paper: Rgb) -> None:
         """Shade the background, so that what is painted there still shows."""
         self._tints[cells] = len(self._tint_colours)
-        self._tint_colours.append(mixed(paper, colour, _TINT))
+        self._tint_colours.append(hex_of(mixed(paper, colour, _TINT)))
 
     def paint(self, cells: Cells, characters: ArrayLike, style: str) -> None:
-        """Write characters to some cells."""
         self.characters[cells] = characters
         self._styles[cells] = len(self._palette)
         self._palette.append(style)
@@ -82,9 +82,10 @@ class Canvas:
     def write(self, row: int, column: int, words: str, style: str) -> None:
         """Write words from a cell onwards, moved sideways if they would not fit."""
         height, width = self.characters.shape
-        start = max(min(column, width - len(words := words[:width])), 0)
+        words = words[:width]
+        start = max(min(column, width - len(words)), 0)
         if 0 <= row < height:
-            self.paint((row, slice(start, start + len(words))), [*map(ord, words)], style)
+            self.paint((row, slice(start, start + len(words))), list(map(ord, words)), style)
 
     def paint_dots(
         self, dots: Dots, ascii_character: ArrayLike, style: str, behind: bool = False
@@ -93,31 +94,35 @@ class Canvas:
         if self.context.ascii_only:
             self.paint(dots, ascii_character, style)
             return
-        bits = braille_bits(dots)
+        bits = _braille_bits(dots)
         touched = bits > 0
         if not behind:
             bits = self._braille = self._braille | bits
-        self.paint(touched, BRAILLE_BLANK + bits[touched], style)
+        self.paint(touched, _BRAILLE_BLANK + bits[touched], style)
 
     def append_row(self, text: Text, row: int) -> None:
         """Add one row, with its styles, to the end of `text`."""
         characters, tints = self.characters[row], self._tints[row]
         # A blank takes the style before it, which halves the pieces that the terminal is sent.
         inked = np.maximum.accumulate(np.arange(len(characters)) * (characters != ord(" ")))
-        line, styles = characters.tobytes().decode("utf-32-le"), self._styles[row][inked]
+        line = characters.tobytes().decode("utf-32-le")
+        styles = self._styles[row][inked]
         changes = (styles[1:] != styles[:-1]) | (tints[1:] != tints[:-1])
         starts = [0, *(np.flatnonzero(changes) + 1).tolist()]
         styles, tints = styles.tolist(), tints.tolist()
-        offset, spans = len(text), text.append(line).spans
+        offset = len(text)
+        spans = text.append(line).spans
         for start, stop in itertools.pairwise([*starts, len(line)]):
             style, tint = self._palette[styles[start]], self._tint_colours[tints[start]]
-            if style := f"{style} on {hex_of(tint)}" if tint else style:
+            if tint:
+                style = f"{style} on {tint}"
+            if style:
                 spans.append(Span(offset + start, offset + stop, style))
 
     def text(self) -> Text:
-        """The whole canvas."""
         text = Text(no_wrap=True, overflow="crop")
         for row in reversed(range(len(self.characters))):
             self.append_row(text, row)
-            text.append("\n" * (row > 0))
+            if row > 0:
+                text.append("\n")
         return text

@@ -17,6 +17,7 @@ from pgterm.ui.render import RenderContext
 SMALLEST = (24, 7)
 _LARGEST_VALUE = 1e100  # so that differences of values stay finite
 ENDS_SHORT = "×X"  # in Unicode, and in ASCII
+_LAYERS = {"faint": 0, "points": 2}  # the other kinds of series lie between these
 
 
 class Series(NamedTuple):
@@ -56,7 +57,6 @@ class Chart(NamedTuple):
     x: Axis | None = None
 
     def x_at(self, column: int) -> float | None:
-        """The x under a column of the chart."""
         return self.x.value_at(column - self.left) if self.x else None
 
 
@@ -77,44 +77,56 @@ class _Plot(Canvas):
     def __init__(self, x: Axis, y: Axis, context: RenderContext) -> None:
         super().__init__(context.resized(x.cells, y.cells))
         self.x, self.y = x, y
-        self.is_of_markers = False  # whether its lines are, as only that can tell them apart
+        self.lines_of_markers = False  # with no colour, only that tells lines apart
 
     def between(self, points: Numbers, across: int = 1, up: int = 1) -> Dots:
         """What a line (x, y) passes through, or a band (x, low, high) covers."""
-        x, columns = in_dots(points[0], self.x, across), self.x.cells * across
+        x = in_dots(points[0], self.x, across)
+        columns = self.x.cells * across
         edges = [column_ranges(x, in_dots(y, self.y, up), columns) for y in points[1:]]
         return fill_between(edges[0][0], edges[-1][1], self.y.cells * up)
-
-    def line(self, points: Numbers, marker: str, style: str, behind: bool) -> None:
-        if self.is_of_markers and not behind:
-            self.paint(self.between(points), ord(marker), style)
-            return
-        dots = self.between(points, self.dots_across, self.dots_up)
-        self.paint_dots(dots, ord("." if behind else marker), style, behind)
 
     def markers(self, points: Numbers, marker: str, style: str) -> None:
         columns = in_dots(points[0], self.x, 1).astype(np.intp)
         rows = in_dots(points[1], self.y, 1).astype(np.intp)
         self.paint((rows, columns), ord(marker), style)
 
-    def dots(self, points: Numbers, style: str) -> None:
-        dots = np.zeros((self.y.cells * self.dots_up, self.x.cells * self.dots_across), bool)
-        columns = in_dots(points[0], self.x, self.dots_across).astype(np.intp)
-        dots[in_dots(points[1], self.y, self.dots_up).astype(np.intp), columns] = True
-        self.paint_dots(dots, ord("."), style, behind=True)
-
     def bands(self, shapes: list[tuple[Numbers, str]]) -> None:
         """Each is a band and its colour. Where they overlap is grey, as mixed tints make mud."""
         covered = np.array([self.between(band) for band, _ in shapes])
-        alone, paper = covered.sum(axis=0) == 1, self.context.paper
-        areas = [
-            (cells & alone, colour) for cells, (_, colour) in zip(covered, shapes, strict=True)
-        ]
-        for cells, colour in (*areas, (covered.any(axis=0) & ~alone, GREY)):
-            if paper:
-                self.tint(cells, colour, paper)
+        colours = [colour for _, colour in shapes]
+        overlaps = covered.sum(axis=0) > 1
+        for cells, colour in [*zip(covered & ~overlaps, colours, strict=True), (overlaps, GREY)]:
+            if self.context.paper:
+                self.tint(cells, colour, self.context.paper)
             else:
                 self.paint(cells, ord(self.context.glyphs("░", ".")), f"dim {colour}")
+
+    def series(self, kind: str, points: Numbers, look: Look) -> None:
+        colour, marker, _ = look
+        paper = self.context.paper
+        if kind == "faint":
+            faint = hex_of(mixed(paper, colour, 0.4)) if paper else f"dim {colour}"
+            self.paint_dots(self._line(points), ord("."), faint, behind=True)
+        elif kind == "dots":
+            self.paint_dots(self._dots(points), ord("."), colour, behind=True)
+        elif kind == "scatter":
+            self.markers(points, self.context.glyphs("•", "."), colour)
+        elif kind == "points":
+            self.markers(points, marker, f"bold {colour}")
+        elif self.lines_of_markers:
+            self.paint(self.between(points), ord(marker), colour)
+        else:
+            self.paint_dots(self._line(points), ord(marker), colour)
+
+    def _line(self, points: Numbers) -> Dots:
+        return self.between(points, self.dots_across, self.dots_up)
+
+    def _dots(self, points: Numbers) -> Dots:
+        dots = np.zeros((self.y.cells * self.dots_up, self.x.cells * self.dots_across), bool)
+        columns = in_dots(points[0], self.x, self.dots_across).astype(np.intp)
+        dots[in_dots(points[1], self.y, self.dots_up).astype(np.intp), columns] = True
+        return dots
 
 
 def _unbroken(series: Series) -> Iterator[Series]:
@@ -125,9 +137,8 @@ def _unbroken(series: Series) -> Iterator[Series]:
         return
     stretches = np.flatnonzero(np.diff(known, prepend=False, append=False)).reshape(-1, 2)
     for index, (start, stop) in enumerate(stretches):
-        x, y, *band = (
-            np.asarray(each)[start:stop] for each in (series.x, series.y, *(series.band or ()))
-        )
+        columns = series.x, series.y, *(series.band or ())
+        x, y, *band = (np.asarray(each)[start:stop] for each in columns)
         yield series._replace(
             label="" if index else series.label,
             x=x,
@@ -201,7 +212,8 @@ def line_chart(
     bands = [_known(each.x, *each.band) if each.band else np.empty((3, 0)) for each in series]
     x_range = x_range or _extent([points[0] for points in lines + bands])
     ends = [points[:, -1:] for points in lines]
-    lines, bands = ([_cut(points, *x_range) for points in each] for each in (lines, bands))
+    lines = [_cut(points, *x_range) for points in lines]
+    bands = [_cut(points, *x_range) for points in bands]
 
     low, high = y_range or _extent([points[1:] for points in lines + bands])
     # A level far from the data would flatten the curves, so it waits until they come near.
@@ -210,47 +222,36 @@ def line_chart(
     else:
         level = None
     looks = [look(each.look or 0, context) for each in series]
-    several = len({it for each, it in zip(series, looks, strict=True) if each.kind == "line"}) > 1
     legend = _legend(series, looks, y_label, level, context)
     y = axes.vertical(low, high, context.height - 2 - len(legend))
-    y = axes.as_powers(y) if logarithmic else y
+    if logarithmic:
+        y = axes.as_powers(y)
     margin = max(map(len, y.ticks.values()), default=0)
     x = axes.horizontal(*x_range, context.width - margin - 1, whole=x_label.startswith("iteration"))
     if x_ticks:
         x = x._replace(ticks={x.cell_of(at): x_ticks[at] for at in sorted(x_ticks)})
     plot = _Plot(axes.as_powers(x) if logarithmic else x, y, context)
-    plot.is_of_markers = several and context.colourless
-    lines, bands = ([_cut(each, -math.inf, drawn_to) for each in all_] for all_ in (lines, bands))
+    looks_of_lines = {looks[i] for i, each in enumerate(series) if each.kind == "line"}
+    plot.lines_of_markers = context.colourless and len(looks_of_lines) > 1
+    lines = [_cut(points, -math.inf, drawn_to) for points in lines]
+    bands = [_cut(points, -math.inf, drawn_to) for points in bands]
 
-    banded = [i for i, band in enumerate(bands) if band.size and lines[i].size]
-    if banded:
-        plot.bands([(bands[i], looks[i].colour) for i in banded])
+    drawn = [i for i, points in enumerate(lines) if points.size]
+    if shapes := [(bands[i], looks[i].colour) for i in drawn if bands[i].size]:
+        plot.bands(shapes)
     if level:
         flat = np.array([[plot.x.low, plot.x.high], [level.value] * 2])
         plot.paint(plot.between(flat), ord(glyphs.level), "dim")
     if cursor is not None and plot.x.low <= cursor <= plot.x.high:
         plot.paint((slice(None), plot.x.cell_of(cursor)), ord(glyphs.side), "")
-    drawn = [each for each in zip(series, lines, looks, strict=True) if each[1].size]
-    for each, points, (colour, marker, _) in sorted(drawn, key=lambda it: it[0].kind != "faint"):
-        if each.kind == "faint":
-            faint = hex_of(mixed(context.paper, colour, 0.4)) if context.paper else f"dim {colour}"
-            plot.line(points, marker, faint, behind=True)
-        elif each.kind == "dots":
-            plot.dots(points, colour)
-        elif each.kind == "scatter":
-            plot.markers(points, context.glyphs("•", "."), colour)
-        elif each.kind == "line":
-            plot.line(points, marker, colour, behind=False)
-    for each, points, (colour, marker, _) in drawn:
-        if each.kind == "points":
-            plot.markers(points, marker, f"bold {colour}")
+    for i in sorted(drawn, key=lambda i: _LAYERS.get(series[i].kind, 1)):
+        plot.series(series[i].kind, lines[i], looks[i])
     for each, end, (colour, *_) in zip(series, ends, looks, strict=True):
         if each.ends_short and end.size and x_range[0] <= end[0, 0] <= min(x_range[1], drawn_to):
             plot.markers(end, context.glyphs(*ENDS_SHORT), f"bold {colour}")
 
-    return Chart(
-        _framed(plot, legend, margin, context.spelt(x_label), marks, glyphs), margin + 1, plot.x
-    )
+    text = _framed(plot, legend, margin, context.spelt(x_label), marks)
+    return Chart(text, margin + 1, plot.x)
 
 
 def _legend(
@@ -261,15 +262,17 @@ def _legend(
     context: RenderContext,
 ) -> list[Text]:
     """The lines above a chart. It takes a second or third where one would cut a name short."""
-    glyphs, keys = context.glyphs(_UNICODE, _ASCII), list[tuple[str, str, str]]()
+    glyphs = context.glyphs(_UNICODE, _ASCII)
+    keys: list[tuple[str, str, str]] = []  # a sample, its style, and its label
     for each, (colour, marker, swatch) in zip(series, looks, strict=True):
         if each.label:
-            keys.append(
-                ({"points": marker, "dots": "."}.get(each.kind, swatch), colour, each.label)
-            )
+            sample = {"points": marker, "dots": "."}.get(each.kind, swatch)
+            keys.append((sample, colour, each.label))
     for label in dict.fromkeys(each.band_label for each in series if each.band_label):
-        tint = context.paper and ("  ", f"on {hex_of(mixed(context.paper, GREY, 0.4))}")
-        keys.append((*(tint or (glyphs.band, "dim")), label))
+        if context.paper:
+            keys.append(("  ", f"on {hex_of(mixed(context.paper, GREY, 0.4))}", label))
+        else:
+            keys.append((glyphs.band, "dim", label))
     if any(each.ends_short for each in series):
         keys.append((context.glyphs(*ENDS_SHORT), "bold", "ended short"))
     if level and level.label:
@@ -287,14 +290,11 @@ def _legend(
 
 
 def _framed(
-    plot: _Plot,
-    legend: list[Text],
-    margin: int,
-    x_label: str,
-    marks: Sequence[Mark],
-    glyphs: _Glyphs,
+    plot: _Plot, legend: list[Text], margin: int, x_label: str, marks: Sequence[Mark]
 ) -> Text:
+    """The plot with its legend above, and its axes and their labels."""
     x, y = plot.x, plot.y
+    glyphs = plot.context.glyphs(_UNICODE, _ASCII)
     chart = Text(no_wrap=True, overflow="crop").append(Text("\n").join(legend)).append("\n")
     for row in reversed(range(y.cells)):
         side = glyphs.side_tick if row in y.ticks else glyphs.side
@@ -304,16 +304,18 @@ def _framed(
 
     base = Canvas(plot.context.resized(x.cells, 1))
     base.paint((0, slice(None)), ord(glyphs.base), "dim")
-    base.paint((0, np.array([*x.ticks], np.intp)), ord(glyphs.base_tick), "dim")
+    base.paint((0, np.array(list(x.ticks), np.intp)), ord(glyphs.base_tick), "dim")
     for mark in marks:
         if x.low <= mark.x <= x.high:
             base.paint((0, x.cell_of(mark.x)), ord(mark.character), mark.style)
     base.append_row(chart.append(f"{' ' * margin}{glyphs.corner}", "dim"), 0)
 
-    labels, width = "", margin + 1 + x.cells
+    width = margin + 1 + x.cells
     x_label = x_label[:width]
+    room = width - len(x_label) - 1 if x_label else width
+    labels = ""
     for cell, label in x.ticks.items():
         start = max(margin + 1 + cell - len(label) // 2, 0)
-        if start > len(labels) and start + len(label) + bool(x_label) <= width - len(x_label):
+        if start > len(labels) and start + len(label) <= room:
             labels = labels.ljust(start) + label
     return chart.append("\n" + labels.ljust(width - len(x_label)), "dim").append(x_label, "bold")

@@ -22,7 +22,7 @@ _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
 def mixed(under: Rgb, colour: str, share: float) -> Rgb:
-    """A thin coat of a colour."""
+    """The colour that lies this share of the way from `under` to `colour`."""
     over = bytes.fromhex(colour[1:])
     red, green, blue = (round(a + share * (b - a)) for a, b in zip(under, over, strict=True))
     return red, green, blue
@@ -34,15 +34,12 @@ def hex_of(colour: Rgb) -> str:
 
 
 class Look(NamedTuple):
-    """The colour and marker of one series."""
-
     colour: str
     marker: str  # of its points
     swatch: str  # which stands for its line in a legend
 
 
 def look(index: int, context: RenderContext) -> Look:
-    """The look of the series with this number."""
     markers = context.glyphs(_MARKERS, _ASCII_MARKERS)
     marker = markers[index % len(markers)]
     return Look(COLOURS[index % len(COLOURS)], marker, marker if context.is_plain else "━")
@@ -67,9 +64,8 @@ def bar(share: float, width: int, style: str, context: RenderContext) -> Text:
     else:
         whole, part = divmod(round(8 * length), 8)
         filled = "█" * whole + _EIGHTHS[part].strip()
-    return Text.assemble(
-        (filled, style), ((context.glyphs("·", ".")) * (width - len(filled)), "dim")
-    )
+    empty = context.glyphs("·", ".") * (width - len(filled))
+    return Text.assemble((filled, style), (empty, "dim"))
 
 
 def waiting_bar(seconds: float, width: int, context: RenderContext) -> Text:

@@ -18,13 +18,13 @@ class Answerer:
         self._answering = False
 
     def _start(self) -> Worker:
-        loop, inbox = asyncio.get_running_loop(), asyncio.Queue[Any]()
+        loop = asyncio.get_running_loop()
+        inbox = self._inbox = asyncio.Queue[Any]()
 
         def deliver(_: Worker, message: object) -> None:
             with contextlib.suppress(RuntimeError):  # the app has closed
                 loop.call_soon_threadsafe(inbox.put_nowait, message)
 
-        self._inbox = inbox
         return Worker(deliver, nice=True)
 
     async def ask(self, request: Request) -> AsyncIterator[Any]:
@@ -32,7 +32,8 @@ class Answerer:
         if self._answering or not self._inbox.empty():  # busy, or it has exited since
             self.close()
         worker = self._worker = self._worker or self._start()
-        inbox, self._answering = self._inbox, True
+        inbox = self._inbox
+        self._answering = True
         worker.send(request)
         while True:
             message = await inbox.get()
@@ -50,4 +51,5 @@ class Answerer:
         """End the worker. It holds nothing that needs saving."""
         if self._worker:
             self._worker.kill()
-        self._worker, self._answering = None, False
+        self._worker = None
+        self._answering = False

@@ -17,7 +17,8 @@ from pgterm.ui.words import Pace, printable
 
 T = TypeVar("T")
 
-_WAITING_FRAME_SECONDS, _BAR = 0.25, 20
+_WAITING_FRAME_SECONDS = 0.25
+_BAR = 20
 _WORTH_FINISHING_SECONDS = 2.0  # abandoning an answer restarts the worker, and loses what it kept
 
 
@@ -34,13 +35,17 @@ class LatestAnswer(Generic[T]):
         heard: Callable[[], object],
         answerer: Answerer | None = None,
     ) -> None:
-        """Questions go to the app's own worker, unless another is given."""
-        self._page, self._kind, self._heard, self._answerer = page, kind, heard, answerer
+        """`heard` is called at any news. Requests go to the app's own worker by default."""
+        self._page = page
+        self._kind = kind
+        self._heard = heard
+        self._answerer = answerer
         self.answer: T | None = None
         self.error = ""
         self._wanted: Request | None = None
         self._progress: Progress | None = None
-        self._asked_at, self._pace = 0.0, Pace()
+        self._asked_at = 0.0
+        self._pace = Pace()
         self._ticker = Ticker(page, _WAITING_FRAME_SECONDS, self._tick)
 
     def _tick(self, _: float) -> bool:
@@ -50,7 +55,6 @@ class LatestAnswer(Generic[T]):
 
     @property
     def waiting(self) -> bool:
-        """Whether a request is being answered."""
         return self._progress is not None
 
     def want(self, request: Request, patiently: bool = False) -> None:
@@ -60,14 +64,17 @@ class LatestAnswer(Generic[T]):
         self._wanted = request
         slow = time.monotonic() - self._asked_at > _WORTH_FINISHING_SECONDS
         if not self.waiting or (slow and not patiently):
-            self._progress, self._asked_at = Progress("Working"), time.monotonic()
+            self._progress = Progress("Working")
+            self._asked_at = time.monotonic()
             self._page.run_worker(self._ask(), group="asking", exclusive=True)
             self._ticker.wake()
 
     async def _ask(self) -> None:
         asked = None
         while (request := self._wanted) and request != asked:
-            asked, self.error, self._asked_at = request, "", time.monotonic()
+            asked = request
+            self.error = ""
+            self._asked_at = time.monotonic()
             record = None
             async for record in (self._answerer or self._page.app.answerer).ask(request):
                 if isinstance(record, self._kind):
@@ -86,10 +93,10 @@ class LatestAnswer(Generic[T]):
 
     def status(self) -> Text | None:
         """What to show in place of an answer, or beside one that is out of date."""
-        if not (progress := self._progress):
+        if not self._progress:
             return Text(self.error, "red") if self.error else None
         seconds = time.monotonic() - self._asked_at
-        return progress_line(progress, seconds, self._pace, self._page.app.context)
+        return progress_line(self._progress, seconds, self._pace, self._page.app.context)
 
 
 def progress_line(progress: Progress, seconds: float, pace: Pace, context: RenderContext) -> Text:

@@ -25,7 +25,7 @@ from pgterm.ui.render import RenderContext
 from pgterm.ui.tui.drawing import Drawing
 from pgterm.ui.tui.page import Keys, key_hints
 
-_CHOOSE = {"down": 1, "j": 1, "up": -1, "k": -1}
+MOVES = {"down": 1, "j": 1, "up": -1, "k": -1}
 _TURN = {"right": 1, "l": 1, "left": -1, "h": -1}
 _VALUE_WIDTH = 4
 _THEMED = {"red": "$error", "green": "$success", "yellow": "$accent", "blue": "$primary"}
@@ -45,10 +45,7 @@ def _in_theme(prompt: Text | str) -> Content:
 
 
 class Choices(OptionList):
-    """A list to choose from.
-
-    Enter and the side arrows are left to the screen. A double click counts as enter.
-    """
+    """A list that leaves enter and the side arrows to the screen. A double click is enter."""
 
     BINDINGS: ClassVar[Keys] = [
         Binding("j", "cursor_down", show=False),
@@ -73,10 +70,10 @@ class Choices(OptionList):
         strip = super().render_line(y)
         if not (self.app.no_color and self.has_focus):
             return strip
-        rows = {each.style.meta.get("option") for each in strip if each.style}
-        return (
-            strip.apply_style(Style(reverse=True)) if self.highlighted in rows - {None} else strip
-        )
+        options = {each.style.meta.get("option") for each in strip if each.style}
+        if self.highlighted is not None and self.highlighted in options:
+            return strip.apply_style(Style(reverse=True))
+        return strip
 
     @property
     def chosen(self) -> str | None:
@@ -88,21 +85,28 @@ class Choices(OptionList):
 
         A row whose id starts with HEADING cannot be chosen.
         """
-        ids, wanted = [id for id, _ in rows], chosen or self.chosen
+        ids = [id for id, _ in rows]
+        wanted = chosen or self.chosen
+        place = min(self.highlighted or 0, len(ids) - 1)
         if ids == [option.id for option in self.options]:
             for before, (id, prompt) in zip(self._prompts, rows, strict=True):
                 if before != prompt:
                     self.replace_option_prompt(id, _in_theme(prompt))
-            place = self.highlighted or 0
         else:
-            place = min(self.highlighted or 0, len(ids) - 1)
             self.set_options(
                 Option(_in_theme(prompt), id, id.startswith(HEADING)) for id, prompt in rows
             )
         self._prompts = [prompt for _, prompt in rows]
-        if ids:
-            place += ids[place].startswith(HEADING)
-            self.highlighted = ids.index(wanted) if wanted in ids else place
+        if wanted in ids:
+            self.highlighted = ids.index(wanted)
+        elif ids:
+            self.highlighted = place + 1 if ids[place].startswith(HEADING) else place
+
+    def move(self, rows: int) -> None:
+        if rows > 0:
+            self.action_cursor_down()
+        else:
+            self.action_cursor_up()
 
     def scroll_to_highlight(self, top: bool = False) -> None:
         super().scroll_to_highlight(top)
@@ -118,9 +122,8 @@ class Field(Input):
         self.cursor_blink = False
 
     def check_consume_key(self, key: str, character: str | None) -> bool:
-        return key in ("left", "right", "enter", "slash") or super().check_consume_key(
-            key, character
-        )
+        is_ours = key in ("left", "right", "enter", "slash")
+        return is_ours or super().check_consume_key(key, character)
 
 
 class Prompt(ModalScreen[str | None]):
@@ -130,8 +133,8 @@ class Prompt(ModalScreen[str | None]):
 
     def __init__(self, title: str, text: str) -> None:
         super().__init__()
-        self._title, self._field = title, Field("answer", "none")
-        self._text = text
+        self._title, self._text = title, text
+        self._field = Field("answer", "none")
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as dialog:
@@ -160,7 +163,7 @@ class Search(Field):
         self._choices = choices
 
     def action_move(self, rows: int) -> None:
-        (self._choices.action_cursor_down if rows > 0 else self._choices.action_cursor_up)()
+        self._choices.move(rows)
 
     def action_leave(self) -> None:
         self.clear()
@@ -179,14 +182,16 @@ class Dials(Drawing):
         self._turn = turn
         self._dials: Sequence[Dial] = ()
         self._values: Callable[[str], float] = lambda _: 0
-        self._at, self._typed = 0, ""
+        self._at = 0
+        self._typed = ""
 
     def show(self, dials: Sequence[Dial], values: Callable[[str], float]) -> None:
         """Show these dials. The choice stays on its dial, if that is still there."""
         names = [dial.name for dial in dials]
         chosen = self._dials[self._at].name if self._dials else ""
         self._at = names.index(chosen) if chosen in names else 0
-        self._dials, self._values, self._typed = dials, values, ""
+        self._dials, self._values = dials, values
+        self._typed = ""
         self._changed()
 
     def _changed(self) -> None:
@@ -194,21 +199,25 @@ class Dials(Drawing):
         self.refresh(layout=True)
 
     def _column(self, indices: range) -> list[tuple[int, Text]]:
-        dials, spelt = [self._dials[index] for index in indices], self.app.context.spelt
+        dials = [self._dials[index] for index in indices]
+        labels = [self.app.context.spelt(dial.label) for dial in dials]
         values = [dial.show(self._values(dial.name)) for dial in dials]
-        labels = max(len(spelt(dial.label)) for dial in dials)
-        room, cells = max(_VALUE_WIDTH, *map(len, values)), []
-        for index, dial, value in zip(indices, dials, values, strict=True):
-            here = index == self._at
-            value = (f"{self._typed}_" if here and self._typed else value).center(room)
-            knob = (f"<{value}>", f"bold reverse {BLUE}") if here else (f" {value} ", "bold")
-            label = spelt(dial.label).rjust(labels), "bold" if here else ""
-            cells.append((index, Text.assemble(label, " ", knob, "  ")))
+        room = max(_VALUE_WIDTH, *map(len, values))
+        cells = []
+        for index, label, value in zip(indices, labels, values, strict=True):
+            label = label.rjust(max(map(len, labels)))
+            if index == self._at:
+                value = f"{self._typed}_" if self._typed else value
+                knob = f"<{value.center(room)}>", f"bold reverse {BLUE}"
+                cell = Text.assemble((label, "bold"), " ", knob, "  ")
+            else:
+                cell = Text.assemble(label, " ", (f" {value.center(room)} ", "bold"), "  ")
+            cells.append((index, cell))
         return cells
 
     def _laid_out(self, width: int) -> list[list[tuple[int, Text]]]:
         """In rows. They run down each column, as the keys that choose them do."""
-        count, columns = len(self._dials), list[list[tuple[int, Text]]]()
+        count = len(self._dials)
         for rows in range(min(count, 3 if self.screen.has_class("tall") else 2), count + 1):
             starts = range(0, count, rows or 1)
             columns = [self._column(range(at, min(at + rows, count))) for at in starts]
@@ -224,7 +233,8 @@ class Dials(Drawing):
 
     def on_click(self, event: events.Click) -> None:
         """A click chooses a dial, and one on its < or > turns it."""
-        rows, column = self._laid_out(self.size.width), event.x
+        rows = self._laid_out(self.size.width)
+        column = event.x
         for index, cell in rows[min(event.y, len(rows) - 1)]:
             if 0 <= column < len(cell):
                 self._commit()
@@ -245,7 +255,7 @@ class Dials(Drawing):
         return key_hints({**(more or {}), choose: "choose a dial", turn: "turn it"})
 
     def offer(self, event: events.Key) -> bool:
-        """The screen offers each key, in the order typed. One for the dials stops here."""
+        """Act on a key if it is for the dials. The screen offers each, in the order typed."""
         if taken := self._take(event.key, event.character):
             event.stop()
             event.prevent_default()
@@ -254,19 +264,17 @@ class Dials(Drawing):
     def _take(self, key: str, character: str | None) -> bool:
         if not self._dials:
             return False
-        dial, typing = self._dials[self._at], bool(self._typed)
-        if (
-            character
-            and not dial.names
-            and character in ("0123456789.,-+/e" if typing else "0123456789.-")
-        ):
+        dial = self._dials[self._at]
+        typing = bool(self._typed)
+        allowed = "0123456789.,-+/e" if typing else "0123456789.-"
+        if character and character in allowed and not dial.names:
             self._typed = (self._typed + character)[:12]
         elif typing and key in ("backspace", "escape"):
             self._typed = self._typed[:-1] if key == "backspace" else ""
         else:
             self._commit()
-            if key in _CHOOSE:
-                self._at = (self._at + _CHOOSE[key]) % len(self._dials)
+            if key in MOVES:
+                self._at = (self._at + MOVES[key]) % len(self._dials)
             elif key in _TURN:
                 self._turn(dial.name, dial.turned(self._values(dial.name), _TURN[key]))
             elif not (typing and key == "enter"):

@@ -23,25 +23,16 @@ from pgterm.ui.render import RenderContext, pure
 from pgterm.ui.tui.shell import Shell
 from pgterm.ui.tui.theme import INKS
 
-_REST_FOR_WORK = 3
+_REST_FOR_WORK = 3  # seconds of rest for each second spent drawing
 _LONGEST_TICK = 0.5  # so that a stall does not become a leap
-_SPEEDS = (1 / 8, 16)
+_SLOWEST, _FASTEST = 1 / 8, 16
 
-_LOOK_ALIKES = {
-    "╭╮╰╯┌┐└┘├┤┬┴┼": "+",
-    "─━▔": "-",
-    "│┃▏▕": "|",
-    "▁": "_",
-    "…": ".",
-    "←": "<",
-    "→": ">",
-}
-_BORDERS = str.maketrans({each: plain for group, plain in _LOOK_ALIKES.items() for each in group})
+_BORDERS = str.maketrans("╭╮╰╯┌┐└┘├┤┬┴┼─━▔│┃▏▕▁…←→", "+++++++++++++---||||_.<>")
 
 
 @functools.lru_cache(16384)
 def _combined(base: Style, dark: bool, *styles: StyleType) -> Style:
-    """With pgterm's colours as this theme has them."""
+    """Styles laid over each other, with pgterm's colours as this theme has them."""
 
     def themed(style: str) -> Style:
         return Style.parse(" ".join(INKS[dark].get(word, word) for word in style.split()))
@@ -91,8 +82,7 @@ class Drawing(Widget):
     @property
     def _paper(self) -> tuple[int, int, int] | None:
         """The background's colour, where it is known and there are enough colours to tint it."""
-        app = self.app
-        if app.native_ansi_color or app.console.color_system != "truecolor":
+        if self.app.native_ansi_color or self.app.console.color_system != "truecolor":
             return None
         return self.background_colors[1].rgb
 
@@ -107,28 +97,23 @@ class Drawing(Widget):
 
     def render_line(self, y: int) -> Strip:
         if self._strips is None or self._drawn_for != self.size:
-            self._strips, self._drawn_for = self._rendered(*self.size), self.size
+            self._strips = self._rendered(*self.size)
+            self._drawn_for = self.size
         return self._strips[y] if y < len(self._strips) else Strip([])
 
     def _rendered(self, width: int, height: int) -> list[Strip]:
         context = self.app.context._replace(width=width, height=height, paper=self._paper)
-        text, console, style = (
-            context.spelt_styled(self._draw(context)),
-            self.app.console,
-            self.rich_style,
-        )
+        text = context.spelt_styled(self._draw(context))
         if not text.no_wrap:
-            text = Text("\n").join(text.wrap(console, max(width, 2)))
+            text = Text("\n").join(text.wrap(self.app.console, max(width, 2)))
+        style = self.rich_style
         rows = _rows_of(text, style, self.app.current_theme.dark)
         rows += [[]] * (height - len(rows))
         return [Strip(row).adjust_cell_length(width, style) for row in rows]
 
     def on_mouse_down(self, event: events.MouseEvent) -> None:
-        if (
-            self._point
-            and event.button == 1
-            and (offset := event.get_content_offset(self)) is not None
-        ):
+        offset = event.get_content_offset(self)
+        if self._point and event.button == 1 and offset is not None:
             self._point(*offset)
 
     on_mouse_move = on_mouse_down
@@ -165,7 +150,6 @@ class Rows(Drawing):
         return table.items[min(self.at, len(table.items) - 1)] if table and table.items else None
 
     def move(self, by: int) -> None:
-        """Move the cursor by some rows."""
         if table := self._table(self.app.context.resized(*self.size)):
             self.at = min(max(self.at + by, 0), len(table.items) - 1)
             self._moved()
@@ -173,7 +157,8 @@ class Rows(Drawing):
     def _picture(self, context: RenderContext) -> Text:
         if not (table := self._table(context)):
             return Text()
-        room, self.at = max(context.height - 1, 1), min(self.at, len(table.items) - 1)
+        room = max(context.height - 1, 1)
+        self.at = min(self.at, len(table.items) - 1)
         self._top = max(min(self._top, self.at, len(table.items) - room), self.at - room + 1, 0)
         rows = [table.row(item) for item in table.items[self._top : self._top + room]]
         rows[self.at - self._top].stylize(f"bold reverse {BLUE}", 0, len(table.heading))
@@ -198,40 +183,36 @@ class Ticker:
         self._worked = 0.0
 
     def wake(self) -> None:
-        """Start ticking, if it had stopped."""
         if self._last is None:
             self._last, self._worked = time.monotonic(), time.thread_time()
             self._owner.set_timer(self._every, self._fire)
 
     def _fire(self) -> None:
         assert self._last is not None
-        previous, self._last = self._last, time.monotonic()
-        before, self._worked = self._worked, time.thread_time()
-        if self._tick(min(self._last - previous, _LONGEST_TICK)):
+        last, worked = self._last, self._worked
+        self._last, self._worked = time.monotonic(), time.thread_time()
+        if self._tick(min(self._last - last, _LONGEST_TICK)):
             # Costly frames come less often, so that a key seldom finds one being drawn.
-            rest = min(_REST_FOR_WORK * (self._worked - before), _LONGEST_TICK / 2)
+            rest = min(_REST_FOR_WORK * (self._worked - worked), _LONGEST_TICK / 2)
             self._owner.set_timer(max(self._every, rest), self._fire)
         else:
             self._last = None
 
 
 def changed_speed(speed: float, factor: float) -> float:
-    """A playing speed times a factor, within the limits."""
-    return min(max(speed * factor, _SPEEDS[0]), _SPEEDS[1])
+    return min(max(speed * factor, _SLOWEST), _FASTEST)
 
 
 class AsciiFilter(LineFilter):
     """Turns what Textual draws on its own into ASCII, with each cell kept in its place."""
 
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
-        return [
-            each if each.text.isascii() else each._replace(text=_blanked(each.text))
-            for each in segments
-        ]
+        return [each if each.text.isascii() else _in_ascii(each) for each in segments]
 
 
-def _blanked(text: str) -> str:
-    return "".join(c if c.isascii() else _stand_in(c) for c in text.translate(_BORDERS))
+def _in_ascii(segment: Segment) -> Segment:
+    text = segment.text.translate(_BORDERS)
+    return segment._replace(text="".join(c if c.isascii() else _stand_in(c) for c in text))
 
 
 def _stand_in(character: str) -> str:

@@ -13,9 +13,10 @@ from pgterm.ui.charts.looks import BLUE, ORANGE
 from pgterm.ui.layout import beside, lines, wrapped
 from pgterm.ui.render import RenderContext
 from pgterm.ui.tui.drawing import Drawing
-from pgterm.ui.tui.page import Keys, Scroller, group_of, key_names
+from pgterm.ui.tui.page import Keys, Scroller, key_names
 
-_NARROWEST_COLUMN, _LONGEST_NAME = 52, 16
+_NARROWEST_COLUMN = 52
+_LONGEST_NAME = 16
 
 Sections = Mapping[str, Mapping[str, str]]  # under each heading, some names and their sentences
 
@@ -24,7 +25,9 @@ def by_group(bindings: Iterable[Binding], otherwise: str) -> dict[str, dict[str,
     """Keys and what they do, under the headings that `grouped` gave them."""
     sections: dict[str, dict[str, str]] = {}
     for each in bindings:
-        section, keys = sections.setdefault(group_of(each) or otherwise, {}), key_names(each.key)
+        heading = (each.id or "").partition("/")[0] or otherwise
+        section = sections.setdefault(heading, {})
+        keys = key_names(each.key)
         # The palette's commands all have its one key.
         section[keys] = f"{section[keys]}. {each.tooltip}" if keys in section else each.tooltip
     return sections
@@ -40,7 +43,8 @@ class _Sheet(Drawing):
 
     def _picture(self, context: RenderContext) -> Text:
         count = min(max(context.width // _NARROWEST_COLUMN, 1), 2, len(self._sections) or 1)
-        width, columns = context.width // count, [list[Text]() for _ in range(count)]
+        width = context.width // count
+        columns: list[list[Text]] = [[] for _ in range(count)]
         for heading, entries in self._sections.items():
             min(columns, key=len).extend(_section(heading, entries, context.resized(width - 2)))
         about = wrapped(Text(context.spelt(self._about)), context.width) if self._about else []
@@ -48,7 +52,7 @@ class _Sheet(Drawing):
 
 
 def _section(heading: str, entries: Mapping[str, str], context: RenderContext) -> list[Text]:
-    names = [*map(context.spelt, entries)]
+    names = [context.spelt(name) for name in entries]
     indent = min(max(map(len, names), default=0), _LONGEST_NAME) + 2
     rows = [Text(), Text(context.spelt(heading), f"bold {ORANGE}")]
     for name, sentence in zip(names, entries.values(), strict=True):
@@ -68,7 +72,8 @@ class Help(ModalScreen[None]):
 
     def __init__(self, title: str, about: str, sections: Sections) -> None:
         super().__init__()
-        self._title, self._sheet = title, _Sheet(about, sections)
+        self._title = title
+        self._sheet = _Sheet(about, sections)
 
     def compose(self) -> ComposeResult:
         with Scroller(classes="dialog", id="help") as dialog:

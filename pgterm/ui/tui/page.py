@@ -49,23 +49,18 @@ def key(
 
     With a `footer` word it shows there, under `shown`. A `first` key is taken before widgets.
     """
-    display = shown or key_names(keys).split()[0]
-    return Binding(keys, action, footer, bool(footer), display, first, does)
+    shown = shown or key_names(keys).split()[0]
+    return Binding(keys, action, footer, bool(footer), shown, priority=first, tooltip=does)
 
 
 def command(action: str, does: str) -> Binding:
     """A row that has no key, and is found in the command palette."""
-    return Binding(f"{_NO_KEY}{action.partition('(')[0]}", action, "", False, ":", False, does)
+    return key(_NO_KEY + action.partition("(")[0], action, does)
 
 
-def grouped(heading: str, *keys: Binding) -> list[Binding]:
+def grouped(heading: str, *keys: Binding) -> Keys:
     """Keys that stand together under a heading of the help."""
     return [dataclasses.replace(each, id=f"{heading}/{each.action}") for each in keys]
-
-
-def group_of(binding: Binding) -> str:
-    """The heading that `grouped` gave a key, if any."""
-    return (binding.id or "").partition("/")[0]
 
 
 def framed(widget: W, title: str = "") -> W:
@@ -78,9 +73,8 @@ def set_titles(pane: Widget, title: str, subtitle: str = "") -> None:
     """Put these on a pane's border. A user's text in them stays text."""
     if getattr(pane, "titles", None) != (title, subtitle):
         pane.titles = title, subtitle  # type: ignore[attr-defined]
-        pane.border_title, pane.border_subtitle = (
-            Text(x) if x else None for x in (title, subtitle)
-        )
+        pane.border_title = Text(title) if title else None
+        pane.border_subtitle = Text(subtitle) if subtitle else None
 
 
 def key_names(keys: str) -> str:
@@ -105,18 +99,16 @@ def key_hints(keys: Mapping[str, str]) -> Text:
 
 def keys_of(node: DOMNode) -> Iterator[Binding]:
     """The rows made by `key` that apply just now on a screen or the app."""
-    for kind in type(node).__mro__:
-        for each in vars(kind).get("BINDINGS", ()) if kind.__module__.startswith("pgterm") else ():
+    own_classes = [each for each in type(node).__mro__ if each.__module__.startswith("pgterm")]
+    for own in own_classes:
+        for each in vars(own).get("BINDINGS", ()):
             if each.tooltip and node.check_action(each.action.partition("(")[0], ()):
                 yield each
 
 
 def tab_strip(labels: Sequence[str], here: str, colour: str = ORANGE) -> Text:
-    """A line of tabs, with one highlighted."""
-    return Text.assemble(
-        *((f" {each} ", f"bold reverse {colour}" if each == here else "") for each in labels),
-        no_wrap=True,
-    )
+    tabs = [(f" {each} ", f"bold reverse {colour}" if each == here else "") for each in labels]
+    return Text.assemble(*tabs, no_wrap=True)
 
 
 def tab_at(labels: Sequence[str], column: int) -> int | None:
@@ -139,7 +131,7 @@ class Page(Screen[None]):
         yield Footer(compact=True, show_command_palette=False)
 
     def body(self) -> ComposeResult:
-        """The widgets between the two."""
+        """The widgets between the tabs and the footer."""
         raise NotImplementedError
 
     def caption(self) -> str:
@@ -151,19 +143,17 @@ class Page(Screen[None]):
         return {}
 
     def runs_changed(self) -> None:
-        """Hear that a log has grown, or that a run's status has changed."""
+        """Called when a log has grown, or a run's status has changed."""
         self.query_one("#tabs", Drawing).redraw()
 
     def redraw(self) -> None:
-        """Draw every Drawing on the screen again."""
         for drawing in self.query(Drawing):
             drawing.redraw()
 
     def _tabs(self, context: RenderContext) -> Text:
-        here = _LABELS[TABS.index(mode)] if (mode := self.app.current_mode) in TABS else ""
-        bar = Text.assemble(
-            (_BRAND, f"bold {ORANGE}"), tab_strip(_LABELS, here, BLUE), no_wrap=True
-        )
+        here = dict(zip(TABS, _LABELS, strict=True)).get(self.app.current_mode, "")
+        bar = Text.assemble((_BRAND, f"bold {ORANGE}"), no_wrap=True)
+        bar.append(tab_strip(_LABELS, here, BLUE))
         room = context.width - len(bar) - 10
         right = self.caption() or self.app.trainers.summary()
         bar.append(" " + fitted(right, room).rstrip().rjust(room), "dim")

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from rich.text import Text
-from textual import events, on
+from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
@@ -19,8 +19,8 @@ class Question(ModalScreen[str | None]):
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "dismiss"),
-        Binding("left,h", "move(-1)"),
-        Binding("right,l", "move(1)"),
+        Binding("left,h", "app.focus_previous"),
+        Binding("right,l", "app.focus_next"),
     ]
 
     def __init__(self, title: str, text: str, *answers: str) -> None:
@@ -42,11 +42,7 @@ class Question(ModalScreen[str | None]):
                 event.stop()
                 self._answer(answer)
 
-    def action_move(self, by: int) -> None:
-        (self.focus_next if by > 0 else self.focus_previous)()
-
-    @on(Button.Pressed)
-    def _pressed(self, pressed: Button.Pressed) -> None:
+    def on_button_pressed(self, pressed: Button.Pressed) -> None:
         self._answer(pressed.button.name)
 
     def _answer(self, answer: str | None) -> None:

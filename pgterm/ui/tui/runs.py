@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 
 _NOTES_EVERY_SECONDS = 1.0
-
 _MOST_LISTED = 8
 
 
@@ -40,13 +39,14 @@ class Run:
         self.worker: Worker | None = None
         self.progress: Progress | None = None  # what its worker last said
         self.is_queued = False  # which its log cannot know
-        self.trouble = ""
+        self.trouble = ""  # an error that its log does not hold
         self.status: str = log.status() if log else "queued"
-        self._notes: tuple[tuple[int, bool], float, list[Note]] = ((0, False), 0.0, [])
+        self._notes: list[Note] = []
+        self._noted_for = 0, False  # its length then, and whether it had ended
+        self._noted_at = 0.0
 
     @property
     def length(self) -> int:
-        """How many iterations it has logged."""
         return self.log.length if self.log else 0
 
     @property
@@ -71,6 +71,7 @@ class Run:
             self.status = "failed" if self.trouble and logged != "running" else logged
 
     def _read(self) -> str:
+        """Read what is new in the log, and return the status that it gives."""
         from pgterm.store.columns import ColumnLog
 
         try:
@@ -81,8 +82,8 @@ class Run:
             else:
                 return "stopped"
             self.config = self.log.header.config
-            if self.log.end and not self.worker:
-                self.trouble = self.trouble if self.log.end.status == "stopped" else ""
+            if self.log.end and self.log.end.status != "stopped" and not self.worker:
+                self.trouble = ""
             if self.worker and not self.log.end:  # asking its lock would stall the screen
                 return "running"
             return self.log.status()
@@ -105,12 +106,12 @@ class Run:
         """The notes on its curve. A growing run's are found again once a second at most."""
         from pgterm.ui.notes import notes_on
 
-        known, at, _ = self._notes
-        now = self.length, bool(self.log and self.log.end)
-        stale = not self.growing or time.monotonic() - at > _NOTES_EVERY_SECONDS
-        if self.log and known != now and stale:
-            self._notes = now, time.monotonic(), notes_on(self.log)
-        return self._notes[2]
+        state = self.length, bool(self.log and self.log.end)
+        is_due = not self.growing or time.monotonic() - self._noted_at > _NOTES_EVERY_SECONDS
+        if self.log and state != self._noted_for and is_due:
+            self._noted_for, self._noted_at = state, time.monotonic()
+            self._notes = notes_on(self.log)
+        return self._notes
 
 
 def seeds_of(runs: Sequence[Run]) -> "tuple[list[ColumnLog], list[ColumnLog]]":
@@ -123,14 +124,11 @@ def seeds_of(runs: Sequence[Run]) -> "tuple[list[ColumnLog], list[ColumnLog]]":
 
 
 def curves_of(runs: Sequence[Run], axis: str, metric: str) -> "list[Curve]":
-    """Those logs' curves."""
     from pgterm.ui.curves import curve_of
 
     counted, short = seeds_of(runs)
-    return [
-        *(curve_of(log, axis, metric) for log in counted),
-        *(curve_of(log, axis, metric, left_out="stopped") for log in short),
-    ]
+    curves = [curve_of(log, axis, metric) for log in counted]
+    return curves + [curve_of(log, axis, metric, left_out="stopped") for log in short]
 
 
 class Trainers:
@@ -148,13 +146,12 @@ class Trainers:
         return [run for run in self.runs if run.worker or run.is_queued]
 
     def summary(self) -> str:
-        """How many are training and queued, in words."""
         live = sum(bool(run.worker) for run in self.busy)
         counts = {"training": live, "queued": len(self.busy) - live}
         return ", ".join(f"{count} {word}" for word, count in counts.items() if count)
 
     def same_as(self, config: RunConfig) -> Run | None:
-        """A run of this TUI's with this config. A user's code may have been edited, so has none."""
+        """An earlier run with this config, unless it has a user's code, which may be edited."""
         if Permit.of(config).imports() or config.env_args:
             return None
         sound = (run for run in self.runs if run.status != "failed" and run.config == config)
@@ -171,9 +168,10 @@ class Trainers:
                 folders.require_resumable(run.log.path)
             run.folder = run.folder or folders.new_folder(run.config, folders.root().absolute())
         except UsageError as error:
-            run.trouble, run.status = printable(error), "failed"
+            run.status, run.trouble = "failed", printable(error)
         else:
-            run.trouble, run.is_queued, run.status = "", True, "queued"
+            run.status, run.trouble = "queued", ""
+            run.is_queued = True
             self._scheduler.submit(Job(run.config, run.folder))
 
     def stop(self, run: Run) -> None:
@@ -186,7 +184,8 @@ class Trainers:
 
     def tend(self) -> list[str]:
         """Fill the free cores and read the logs. Returns any notices that are new."""
-        busy, notices = {run.folder: run for run in self.busy}, []
+        busy = {run.folder: run for run in self.busy}
+        notices = []
         for job, message in self._scheduler.poll():
             if isinstance(message, Done):
                 busy[job.folder].part_with_worker(message.error)
@@ -198,13 +197,28 @@ class Trainers:
         for run in busy.values():
             if worker := self._scheduler.worker_of(run.folder):
                 if not run.worker:
-                    run.worker, run.is_queued, run.trouble = worker, False, ""
+                    run.worker = worker
+                    run.is_queued = False
+                    run.trouble = ""
                 run.refresh()
         return notices
 
     def close(self) -> list[str]:
         """Stop the runs or leave them, and return what to say once the screen is gone."""
-        said = self._leave() if self.leave_running else self._stop_all()
+        said = []
+        if self.leave_running:
+            self.tend()
+        if self.leave_running and self.busy:
+            marker = folders.as_typed(self._scheduler.hand_over(folders.root().absolute()))
+            said.append(
+                f"{counted(len(self.busy), 'run')} left to train; `pgterm sessions` shows how far "
+                f"they are. To stop and save them: {delete_command(marker)}"
+            )
+        else:
+            for run in self.busy:
+                self.stop(run)
+            self._scheduler.close()
+            self.tend()
         idle = [run for run in self.runs if run not in self.busy]
         for experiment in {run.experiment for run in idle if run.status != "finished"} - {""}:
             said.append(f"Unfinished: pgterm reproduce {experiment}")
@@ -213,28 +227,12 @@ class Trainers:
             listed = [run for run in listed if run.status != "finished"]
         for run in listed[-_MOST_LISTED:]:
             assert run.folder
-            done = run.status == "finished"
-            name, permit = folders.as_typed(run.folder), Permit() if done else Permit.of(run.config)
-            command = session_command("replay" if done else "resume", name, permit)
-            said.append(f"{'Finished' if done else 'Unfinished'}: {command}")
+            name = folders.as_typed(run.folder)
+            if run.status == "finished":
+                said.append(f"Finished: {session_command('replay', name)}")
+            else:
+                said.append(f"Unfinished: {session_command('resume', name, Permit.of(run.config))}")
         if len(self.runs) > _MOST_LISTED:
             said.append("`pgterm sessions` lists them all.")
         self.runs = []
         return said
-
-    def _stop_all(self) -> list[str]:
-        for run in self.busy:
-            self.stop(run)
-        self._scheduler.close()
-        self.tend()
-        return []
-
-    def _leave(self) -> list[str]:
-        self.tend()
-        if not self.busy:
-            return self._stop_all()
-        marker = folders.as_typed(self._scheduler.hand_over(folders.root().absolute()))
-        return [
-            f"{counted(len(self.busy), 'run')} left to train; `pgterm sessions` shows how far they "
-            f"are. To stop and save them: {delete_command(marker)}"
-        ]

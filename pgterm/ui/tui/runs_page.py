@@ -13,37 +13,30 @@ from pgterm.ui.tui.runs import Run
 class RunsPage(Page):
     """A screen that lists runs, with the keys that stop, resume and clone them."""
 
-    BINDINGS: ClassVar[Keys] = [
-        *grouped(
-            "The chosen run",
-            key("s", "resume", "Start it again, from where it stopped"),
-            key("x", "stop", "Stop the run; it is saved, and s starts it again"),
-            key("c", "clone", "Clone the run, to change its settings"),
-            key("B", "best", "See the run's best policy play"),
-        )
-    ]
+    BINDINGS: ClassVar[Keys] = grouped(
+        "The chosen run",
+        key("s", "resume", "Start it again, from where it stopped"),
+        key("x", "stop", "Stop the run; it is saved, and s starts it again"),
+        key("c", "clone", "Clone the run, to change its settings"),
+        key("B", "best", "See the run's best policy play"),
+    )
 
     def chosen_runs(self) -> list[Run]:
         """The runs that a key acts on."""
         raise NotImplementedError
 
     def chosen_run(self) -> Run | None:
-        """The first of those."""
         return next(iter(self.chosen_runs()), None)
 
-    def _ours(self) -> list[Run]:
-        chosen, trainers = self.chosen_runs(), self.app.trainers
-        ours = [run for run in chosen if run in trainers.busy]
-        if chosen and not ours:
-            elsewhere = any(run.growing for run in chosen)
-            self.app.say(
-                "Another process trains it: stop it there." if elsewhere else "It is not training."
-            )
-        return ours
-
     def action_stop(self) -> None:
-        for run in self._ours():
-            self.app.trainers.stop(run)
+        chosen = self.chosen_runs()
+        if ours := [run for run in chosen if run in self.app.trainers.busy]:
+            for run in ours:
+                self.app.trainers.stop(run)
+        elif any(run.growing for run in chosen):
+            self.app.say("Another process trains it: stop it there.")
+        elif chosen:
+            self.app.say("It is not training.")
         self.runs_changed()
 
     def action_resume(self) -> None:

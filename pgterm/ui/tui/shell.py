@@ -70,7 +70,7 @@ class Shell(App[None]):
         return not self._untrusted(config, training)
 
     def permit_for(self, config: RunConfig) -> Permit:
-        """For playing a trusted run. Its estimator is needed only to train a policy again."""
+        """The imports for playing a trusted run, with its estimator if that is trusted too."""
         return Permit.of(config, training=self.trusts(config))
 
     def if_trusted(
@@ -108,10 +108,6 @@ class Shell(App[None]):
 
     def point_at(self, log: "ColumnLog", update: int) -> None:
         """Move the charts' cursor to an update."""
-        raise NotImplementedError
-
-    def renamed(self) -> None:
-        """Tell the charts that a session has a new name."""
         raise NotImplementedError
 
     def forget(self, folder: Path) -> None:

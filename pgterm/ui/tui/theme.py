@@ -5,6 +5,7 @@ right and red is wrong. On a chart of runs, each variant has a colour of its own
 """
 
 from rich.terminal_theme import TerminalTheme
+from textual.color import Color
 from textual.theme import Theme
 
 from pgterm.ui.charts.looks import BLUE, COLOURS, GREEN, ORANGE, PINK, RED
@@ -53,18 +54,8 @@ def named_colours(theme: Theme) -> TerminalTheme:
     """What a style such as "red" or "green" means under one of the two themes."""
 
     def rgb(colour: str | None) -> tuple[int, int, int]:
-        red, green, blue = bytes.fromhex((colour or "")[1:])
-        return red, green, blue
+        return Color.parse(colour or "").rgb
 
-    inks, paper, ink = INKS[theme.dark], theme.background, theme.foreground
-    eight = (
-        paper,
-        inks[RED],
-        inks[GREEN],
-        inks[ORANGE],
-        inks[BLUE],
-        inks[PINK],
-        inks[BLUE],
-        ink,
-    )
-    return TerminalTheme(rgb(paper), rgb(ink), [*map(rgb, eight)])
+    inks = [rgb(INKS[theme.dark][each]) for each in (RED, GREEN, ORANGE, BLUE, PINK, BLUE)]
+    paper, ink = rgb(theme.background), rgb(theme.foreground)
+    return TerminalTheme(paper, ink, [paper, *inks, ink])
