@@ -59,8 +59,6 @@ def _open(tab: str) -> Screen[Any]:
 
 
 class PgtermApp(Shell):
-    """The TUI: five tabs, and the ways between their features."""
-
     TITLE = "pgterm"
     CSS_PATH = "app.tcss"
     COMMANDS: ClassVar = {*App.COMMANDS, Places}

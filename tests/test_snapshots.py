@@ -23,7 +23,9 @@ async def test_choosing(size):
 async def test_watching(size):
     async with tui("examples/pendulum-collapse", size=size) as t:
         await t.press("G", "[")
-        await t.sees(*["after 68 updates"] * (size[0] > 80), "Collapse")
+        await t.sees("Collapse")
+        if size[0] > 80:
+            await t.sees("after 68 updates")
         await t.matches_snapshot("collapse")
         await t.command("all_metrics")
         await t.matches_snapshot("metrics")
@@ -61,7 +63,9 @@ async def test_inspecting(size):
     """A linear policy's first update, whose figures other CPUs share to the digits shown."""
     train("run", estimator="baseline", n_iter=1, n_layers=0, batch_size=100)
     async with tui("run", size=size) as t:
-        await t.press(*["o"] * (size[0] > 80), "i")
+        if size[0] > 80:
+            await t.press("o")
+        await t.press("i")
         await t.sees("matches the log")
         await t.matches_snapshot("inspector")
         await t.press("tab", "tab")

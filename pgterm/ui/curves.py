@@ -209,8 +209,6 @@ def learning_curve(log: SessionLog, context: RenderContext) -> Text:
 
 
 class Variant(NamedTuple):
-    """The seeds of one setting, and what to call it."""
-
     label: str
     logs: list[ColumnLog]
 

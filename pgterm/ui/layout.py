@@ -129,7 +129,6 @@ def that_fit(columns: Sequence[Column], width: int) -> list[Column]:
 def figures_table(
     headings: Sequence[str], rows: Sequence[tuple[str, Sequence[float]]], least_width: int = 8
 ) -> Text:
-    """A table whose rows are each a name and its numbers."""
     name_width = max(len(name) for name in (headings[0], *(name for name, _ in rows)))
     columns = [Column(headings[0], name_width + 1)]
     for heading in headings[1:]:

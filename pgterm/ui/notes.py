@@ -95,7 +95,8 @@ def _zero_advantages(log: ColumnLog) -> Iterator[Note]:
 
 
 def _entropy_gone(log: ColumnLog) -> Iterator[Note]:
-    entropy, facts = log["entropy"], log.header.environment
+    entropy = log["entropy"]
+    facts = log.header.environment
     if not facts or not facts.outputs:
         return
     # For older logs: a softmax has under one nat for each output, and a Gaussian of σ = 1 has 1.4.
@@ -116,7 +117,8 @@ def _entropy_gone(log: ColumnLog) -> Iterator[Note]:
 
 def _nearly_solved(log: ColumnLog) -> NDArray[np.bool_]:
     """At each iteration, whether its return is most of the way to the solved line."""
-    solved, returns = solved_line(log.header), log["train_return"]
+    solved = solved_line(log.header)
+    returns = log["train_return"]
     known = returns[~np.isnan(returns)]
     if not (isinstance(solved, float) and len(known)):
         return np.zeros(len(returns), bool)

@@ -110,7 +110,6 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("--json", action="store_true", help=f"print {what}")
 
     def add_plain(self) -> None:
-        """Add --plain, for a command that otherwise opens the TUI."""
         self.add_argument("--plain", action="store_true", help="print it, as when piped")
 
     def add_ascii(self) -> None:
@@ -200,8 +199,6 @@ number = for_argparse(spelling.number)
 
 
 def within(least: int, most: int | None = None) -> Callable[[str], int]:
-    """A reader of whole numbers in this range."""
-
     def reading(text: str) -> int:
         value = whole_number(text)
         if value < least or (most is not None and value > most):
@@ -246,7 +243,6 @@ def add_run_options(parser: Parser) -> None:
 
 
 def add_origin_options(parser: Parser) -> None:
-    """Add --config, --from and --at, which `origin_from` reads."""
     group = parser.add_argument_group("starting from other settings, which options then change")
     group.add_argument("--config", metavar="FILE.toml|SESSION", help="take the settings from there")
     group.add_argument(

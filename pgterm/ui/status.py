@@ -36,7 +36,6 @@ def final_return(log: SessionLog) -> float | None:
 
 
 def outcome_line(log: SessionLog) -> str:
-    """One line on how the run stands."""
     line = log.status().capitalize()
     info = {}
     if log.iterations:
@@ -82,22 +81,20 @@ class Reporter:
         self._stream = stream
 
     def begin(self, folder: Path) -> None:
-        """Be told the session's folder, before any record."""
+        """Called with the session's folder, before any record."""
         self._folder = folder
 
     def show(self, record: Record) -> None:
         raise NotImplementedError
 
     def wait(self, progress: Progress) -> None:
-        """Be told how far compiling has come."""
+        """Called while kernels compile."""
 
     def close(self) -> None:
         """Give the terminal back."""
 
 
 class JsonLines(Reporter):
-    """Prints each record as the log has it."""
-
     def show(self, record: Record) -> None:
         print(json_line(record), file=self._stream, flush=True)
 

@@ -24,7 +24,6 @@ def printable(text: object) -> str:
 
 
 def printable_lines(text: str) -> str:
-    """`printable`, with line breaks kept."""
     return "\n".join(map(printable, text.split("\n")))
 
 
@@ -128,7 +127,8 @@ class Pace:
             self._start = Progress(doing, done, of)
             self._started_at = now
         words = f"{done:,} of {of:,}"
-        seconds, gained = now - self._started_at, done - self._start.done
+        seconds = now - self._started_at
+        gained = done - self._start.done
         if not gained or seconds < _SECONDS_TO_JUDGE_BY:
             return words
         return f"{words}, {roughly(seconds * (of - done) / gained)} left"

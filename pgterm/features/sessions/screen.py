@@ -31,8 +31,6 @@ _MOST_NAMED = 6
 
 
 class SessionsScreen(RunsPage):
-    """The list of sessions, beside a preview of the highlighted one."""
-
     ABOUT = (
         "Every run is saved under $PGTERM_SESSIONS or ./sessions, newest first here, with the "
         "examples last. Mark several and press enter to compare them. The filter matches every "

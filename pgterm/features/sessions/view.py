@@ -72,7 +72,6 @@ def _collapses(runs: Sequence[Run]) -> list[tuple[Run, int]]:
 
 
 def damaged_row(columns: list[Column], folder: Path, sign: str) -> Text:
-    """The row of a session whose log cannot be read."""
     cells = {"": sign, "run": printable(folders.name_of(folder)), "status": ("damaged", "red")}
     return table_row(columns, [cells.get(each.heading, "") for each in columns])  # type: ignore[misc]
 
@@ -95,10 +94,10 @@ def names_of(firsts: Sequence[Run], columns: list[Column]) -> list[str]:
 def listing_row(
     columns: list[Column], runs: Sequence[Run], name: str, sign: str, context: RenderContext
 ) -> Text:
-    """The row of one session, or of a variant's seeds."""
     logs = [run.log for run in runs if run.log]
     widths = {x.heading: x.width for x in columns}
-    log, config = logs[0], logs[0].header.config
+    log = logs[0]
+    config = log.header.config
     if runs[0].label:
         name = f"{runs[0].label}: {name}"[: widths["run"]]
     elif len(logs) == 1 and not _NAMED_BY_PGTERM.match(log.folder.name):
@@ -148,8 +147,6 @@ def words_of(folder: Path, log: ColumnLog | None, status: str) -> str:
 
 
 def preview(runs: Sequence[Run], context: RenderContext) -> Text:
-    """A row's command, outcome and curve."""
-
     def wrapped(words: str, style: str, most: int = 2) -> list[Text]:
         width = max(context.width, 8)
         rows = textwrap.wrap(words, width, max_lines=most, break_on_hyphens=False)

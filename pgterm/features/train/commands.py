@@ -34,7 +34,8 @@ an environment of your own, in mine.py: --env mine:Class, or mine:Id-v0"""
 
 def add_train_arguments(parser: Parser) -> None:
     parser.usage = "pgterm train [options]"
-    parser.epilog, parser.formatter_class = _OWN_CODE, argparse.RawDescriptionHelpFormatter
+    parser.epilog = _OWN_CODE
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
     add_run_options(parser)
     add_origin_options(parser)
     parser.add_argument("--out", type=Path, metavar="DIR", help="the session's folder")

@@ -80,9 +80,9 @@ class LiveCurve(Reporter):
 
 
 def _progress_line(log: SessionLog, context: RenderContext) -> Text:
-    """A bar, then the position, the rate, and the time left."""
     config, iterations = log.header.config, log.iterations
-    words, done = "starting", 0.0
+    words = "starting"
+    done = 0.0
     if iterations:
         last = iterations[-1]
         done = fraction_done(config, last)

@@ -28,8 +28,6 @@ _NAME_WIDTH = 26  # of an environment; a wide list has its summary after that
 
 
 class SetupScreen(Page):
-    """The ways in, three lists (environment, estimator and settings), and what they choose."""
-
     ABOUT = (
         "Choose an environment, then an estimator, and it trains. Mark several estimators with "
         "space to race them over ten seeds. Changed settings are marked *, and stay as you move "

@@ -78,8 +78,10 @@ class Settings(Choices):
             sign, style = "!", "bold reverse"
         elif name in self._draft.typed:
             sign, style = "*", "bold yellow"
+        elif name in self._draft.starts:
+            sign, style = "+", ""
         else:
-            sign, style = "+" if name in self._draft.starts else " ", ""
+            sign, style = " ", ""
         value = value.rjust(width - len(label) - 1)
         return Text.assemble(sign, label, (value, style), no_wrap=True)
 
@@ -98,7 +100,8 @@ class Settings(Choices):
 
     def on_key(self, event: events.Key) -> None:
         """Every key is handled here, in order, so that fast typing cannot overtake the editor."""
-        name, key = self.chosen, event.key
+        name = self.chosen
+        key = event.key
         if not name:
             return
         if self._editing and key in _EDITING_KEYS:

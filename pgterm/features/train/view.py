@@ -118,7 +118,6 @@ def about_branch(draft: Draft, context: RenderContext) -> Text:
 
 
 def invitation(draft: Draft) -> str:
-    """The screen's top line."""
     if draft.branch:
         return f"A branch after {counted(draft.branch.parent.updates, 'update')}"
     return "New here? Press one of these. Or choose below, and train"

@@ -53,8 +53,6 @@ class Row(NamedTuple):
 
 
 class Board:
-    """The runs on the chart: how they group into rows, and which one is chosen."""
-
     def __init__(self) -> None:
         self.runs: list[Run] = []
         self.rows: list[Row] = []
@@ -103,7 +101,6 @@ class Board:
         self._regroup()
 
     def toggle_grouping(self) -> None:
-        """Change between a row for each variant and a row for each seed."""
         self.grouped = not self.grouped
         self._regroup()
 
@@ -203,7 +200,6 @@ class Board:
         return self._verdict[1]
 
     def picture(self) -> Picture:
-        """The chart, for an image file."""
         rows = self.drawn_rows
         variants = [Variant(row.name if self.grouped else row.label, row.logs) for row in rows]
         looks = [row.look for row in rows]

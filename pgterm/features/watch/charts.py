@@ -25,10 +25,10 @@ _SMALL_WIDTH, _SMALL_HEIGHT = 32, 10  # that a small chart should have
 
 
 class Charts(Vertical):
-    """The board's charts: one metric, or every metric at once.
+    """A large chart, and small ones under it.
 
-    Small charts under a large one cost more to draw than all the rest of the screen. So they follow
-    it a row at a time, and less often while the curve moves, and no key waits for them all.
+    The small ones cost more to draw than all the rest of the screen. So they follow the large
+    one a row at a time, and less often while the curve moves, and no key waits for them all.
     """
 
     def __init__(self, board: Board) -> None:

@@ -31,7 +31,6 @@ FIGURES = {
 
 
 def _cells_of(atlas: Atlas, shown: Map, room: RenderContext) -> tuple[int, int]:
-    """How many rows and columns of cells there are."""
     return shown.choice.shape if atlas.is_grid else (room.height, room.width // _CELL_WIDTH or 1)
 
 
@@ -197,7 +196,9 @@ class MapPane(Drawing):
         """Show the run that the request is for, as it was after this many updates."""
         same_run = request and request.session == self._session
         self._session = request.session if request else None
-        self._updates, self._name, self._look = updates, name, look
+        self._updates = updates
+        self._name = name
+        self._look = look
         if request:  # a live run's checkpoints may come faster than their maps
             self._asking.want(request, patiently=bool(same_run))
         self._heard()
@@ -219,7 +220,8 @@ class MapPane(Drawing):
         after = f"after {counted(shown[1].updates, 'update')}" if shown else ""
         set_titles(self, f"Policy: {self._name}", after)
         if not shown or shown[1] is not self._drawn or self._look != self._drawn_look:
-            self._drawn, self._drawn_look = shown and shown[1], self._look
+            self._drawn = shown and shown[1]
+            self._drawn_look = self._look
             super().redraw()
 
     def redraw(self) -> None:

@@ -75,7 +75,8 @@ def runs_table(board: Board, context: RenderContext) -> Text:
     first = first_in_view(board, context.height)
     for row in board.rows[first : first + context.height - 1]:
         colour, _, swatch = look(row.look, context)
-        chosen, shown = board.chosen in row.runs, board.is_shown(row)
+        chosen = board.chosen in row.runs
+        shown = board.is_shown(row)
         pointer = ">" if chosen and len(board.rows) > 1 else " "
         style = "bold" if chosen else ""
         cells: list[str | tuple[str, str]] = [

@@ -21,8 +21,6 @@ class MapRequest(Request, frozen=True):
 
 
 class Side(NamedTuple):
-    """One axis of a plane."""
-
     name: str
     low: float
     high: float

@@ -1,6 +1,7 @@
 """The Watch tab, and its keys."""
 
 import contextlib
+from collections.abc import Callable
 from functools import partial
 from typing import ClassVar
 
@@ -14,12 +15,12 @@ from pgterm.features.play.screen import AGENT_FIGURES, Agent
 from pgterm.features.watch import maps, panels
 from pgterm.features.watch.board import Board
 from pgterm.features.watch.charts import Charts
+from pgterm.features.watch.glossary import SEED_FIGURES, meaning_of
 from pgterm.features.watch.maps import MapPane
 from pgterm.features.watch.records import FigureRequest, MapRequest
 from pgterm.store.checkpoints import milestones, saved_in
 from pgterm.store.columns import ColumnLog
 from pgterm.store.log import SessionLog
-from pgterm.ui.glossary import SEED_FIGURES, meaning_of
 from pgterm.ui.tui.answerer import Answerer
 from pgterm.ui.tui.drawing import Drawing, Ticker, changed_speed
 from pgterm.ui.tui.page import Keys, command, framed, grouped, key, set_titles
@@ -32,8 +33,6 @@ _ROWS_FOR_ALL = 50
 
 
 class WatchScreen(RunsPage):
-    """The board's charts and panels, and the keys that move the playhead."""
-
     ABOUT = (
         "Curves unfold under a playhead, live or from a saved log. The table reads each run at the "
         "playhead. Seeds of one variant are drawn as their interquartile mean (IQM) and a band. "
@@ -305,26 +304,27 @@ class WatchScreen(RunsPage):
         self._timeline.change_zoom(factor)
         self.redraw()
 
+    def _toggle_pane(self, is_shown: bool, toggle: Callable[[], None]) -> None:
+        """Opening a pane runs the chosen run's environment, which must be trusted first."""
+        if is_shown:
+            toggle()
+        elif self._board.chosen:
+            self.app.if_trusted(self._board.chosen.config, toggle, training=False)
+
     def action_agent(self) -> None:
         def toggle() -> None:
             self._agent.display = not self._agent.display
             self._agent.show(None)
             self.redraw()
 
-        if self._agent.display:
-            toggle()
-        elif self._board.chosen:
-            self.app.if_trusted(self._board.chosen.config, toggle, training=False)
+        self._toggle_pane(self._agent.display, toggle)
 
     def action_map(self) -> None:
         def toggle() -> None:
             self._map_wanted = not self._map.display
             self.redraw()
 
-        if self._map.display:
-            toggle()
-        elif self._board.chosen:
-            self.app.if_trusted(self._board.chosen.config, toggle, training=False)
+        self._toggle_pane(self._map.display, toggle)
 
     def action_plane(self) -> None:
         if not self._map.display:

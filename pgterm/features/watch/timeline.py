@@ -51,8 +51,6 @@ class Playhead:
 
 
 class Timeline:
-    """The x axis that the runs share: its unit, its zoom, and the playhead on it."""
-
     def __init__(self, runs: Callable[[], list[Run]], chosen: Callable[[], Run | None]) -> None:
         self._runs, self._chosen = runs, chosen
         self.axis = AXES[0]
@@ -68,7 +66,6 @@ class Timeline:
         return [run.log for run in self._runs() if run.log and run.length]
 
     def x_of(self, log: ColumnLog, iteration: int) -> float:
-        """Where one of a log's iterations lies on the axis."""
         return float(log.along(self.axis.column)[iteration])
 
     def iteration_in(self, log: ColumnLog) -> int:
@@ -115,7 +112,8 @@ class Timeline:
 
     def lead(self) -> ColumnLog | None:
         """The log whose iterations the playhead steps through: the chosen one, while it lasts."""
-        chosen, logs = self._chosen(), self._logs()
+        chosen = self._chosen()
+        logs = self._logs()
         if chosen and chosen.log in logs and self.playhead.position <= self.x_of(chosen.log, -1):
             return chosen.log
         return max(logs, key=lambda log: self.x_of(log, -1), default=None)
@@ -172,7 +170,8 @@ class Timeline:
 
     def view(self) -> tuple[float, float]:
         """The part of the axis on show, which slides to keep the playhead within it."""
-        extent, position = self.extent, self.playhead.position
+        extent = self.extent
+        position = self.playhead.position
         span = extent / self.zoom
         left = min(max(self._left, position - 0.9 * span), position - 0.1 * span)
         self._left = min(max(left, 0), extent - span)

@@ -101,7 +101,6 @@ class Canvas:
         self.paint(touched, _BRAILLE_BLANK + bits[touched], style)
 
     def append_row(self, text: Text, row: int) -> None:
-        """Add one row, with its styles, to the end of `text`."""
         characters, tints = self.characters[row], self._tints[row]
         # A blank takes the style before it, which halves the pieces that the terminal is sent.
         inked = np.maximum.accumulate(np.arange(len(characters)) * (characters != ord(" ")))

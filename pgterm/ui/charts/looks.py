@@ -29,7 +29,6 @@ def mixed(under: Rgb, colour: str, share: float) -> Rgb:
 
 
 def hex_of(colour: Rgb) -> str:
-    """A colour as #rrggbb."""
     return f"#{bytes(colour).hex()}"
 
 

@@ -1,4 +1,7 @@
-"""A worker process that answers the TUI's requests, so that no screen waits for one."""
+"""A worker process that answers the TUI's requests, so that no screen waits for one.
+
+It stays up between requests, so only the first waits for Numba.
+"""
 
 import asyncio
 import contextlib
@@ -10,8 +13,6 @@ from pgterm.jobs.process import Worker
 
 
 class Answerer:
-    """A worker that answers requests. It stays up, so only the first waits for Numba."""
-
     def __init__(self) -> None:
         self._worker: Worker | None = None
         self._inbox = asyncio.Queue[Any]()

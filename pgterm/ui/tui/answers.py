@@ -103,7 +103,9 @@ def progress_line(progress: Progress, seconds: float, pace: Pace, context: Rende
     """What is being waited for, with a bar, and how far it has come or how long it has taken."""
     doing, done, of = progress
     if of:
-        drawn, how_far = bar(done / of, _BAR, BLUE, context), pace.words(doing, done, of)
+        drawn = bar(done / of, _BAR, BLUE, context)
+        how_far = pace.words(doing, done, of)
     else:
-        drawn, how_far = waiting_bar(seconds, _BAR, context), f"{seconds:.0f} s"
+        drawn = waiting_bar(seconds, _BAR, context)
+        how_far = f"{seconds:.0f} s"
     return Text.assemble(f"{printable(doing)}... ", drawn, f" {how_far}")

@@ -127,8 +127,6 @@ class Field(Input):
 
 
 class Prompt(ModalScreen[str | None]):
-    """A dialog that asks for a line of text."""
-
     BINDINGS: ClassVar[Keys] = [Binding("escape", "dismiss")]
 
     def __init__(self, title: str, text: str) -> None:

@@ -75,7 +75,8 @@ class Drawing(Widget):
         classes: str | None = None,
     ) -> None:
         super().__init__(id=id, classes=classes)
-        self._draw, self._point = draw, point
+        self._draw = draw
+        self._point = point
         self._strips: list[Strip] | None = None
         self._drawn_for = self.size
 
@@ -140,7 +141,8 @@ class Rows(Drawing):
         self, table: Callable[[RenderContext], Table | None], moved: Callable[[], object]
     ) -> None:
         super().__init__(self._picture, self._click, id="rows")
-        self._table, self._moved = table, moved
+        self._table = table
+        self._moved = moved
         self.at = self._top = 0
 
     @property
@@ -178,7 +180,9 @@ class Ticker:
     """Calls `tick(seconds passed)` until that returns False, and again after each `wake`."""
 
     def __init__(self, owner: MessagePump, every: float, tick: Callable[[float], bool]) -> None:
-        self._owner, self._every, self._tick = owner, every, tick
+        self._owner = owner
+        self._every = every
+        self._tick = tick
         self._last: float | None = None
         self._worked = 0.0
 

@@ -66,8 +66,6 @@ def _section(heading: str, entries: Mapping[str, str], context: RenderContext) -
 
 
 class Help(ModalScreen[None]):
-    """A dialog with a few sentences, and then names and their meanings under headings."""
-
     BINDINGS: ClassVar[Keys] = [Binding("escape,question_mark,f1,E,q,enter", "dismiss")]
 
     def __init__(self, title: str, about: str, sections: Sections) -> None:

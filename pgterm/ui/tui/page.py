@@ -24,17 +24,9 @@ from pgterm.ui.tui.shell import Shell
 Keys = list[BindingType]
 W = TypeVar("W", bound=Widget)
 
-_NAMES = {
-    "escape": "esc",
-    "pageup": "pgup",
-    "pagedown": "pgdn",
-    "space": "space",
-    "slash": "/",
-    "minus": "-",
-    "plus": "+",
-    "shift+left": "",
-    "shift+right": "",
-}
+_NAMES = {"escape": "esc", "pageup": "pgup", "pagedown": "pgdn", "space": "space"}
+_NAMES |= {"slash": "/", "minus": "-", "plus": "+"}
+_NAMES |= {"shift+left": "", "shift+right": ""}  # which the help leaves out
 
 TABS = ("train", "watch", "sessions", "learn", "lab")
 _LABELS = [f"{number} {name.title()}" for number, name in enumerate(TABS, 1)]
@@ -64,7 +56,6 @@ def grouped(heading: str, *keys: Binding) -> Keys:
 
 
 def framed(widget: W, title: str = "") -> W:
-    """The widget as a pane, with a border and a title."""
     set_titles(widget, title)
     return widget.add_class("pane")
 
@@ -118,8 +109,6 @@ def tab_at(labels: Sequence[str], column: int) -> int | None:
 
 
 class Page(Screen[None]):
-    """A screen with the tabs above it and its keys below."""
-
     HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (120, "wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "short"), (34, "tall")]  # noqa: RUF012
     ABOUT = ""  # the first lines of its help
@@ -165,8 +154,6 @@ class Page(Screen[None]):
 
 
 class Scroller(VerticalScroll):
-    """A scrolling pane that also takes j and k."""
-
     BINDINGS: ClassVar[Keys] = [
         Binding("j", "scroll_down", show=False),
         Binding("k", "scroll_up", show=False),

@@ -25,7 +25,9 @@ class Question(ModalScreen[str | None]):
 
     def __init__(self, title: str, text: str, *answers: str) -> None:
         super().__init__()
-        self._title, self._text, self._answers = title, text, answers
+        self._title = title
+        self._text = text
+        self._answers = answers
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as dialog:

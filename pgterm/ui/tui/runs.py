@@ -26,8 +26,6 @@ _MOST_LISTED = 8
 
 
 class Run:
-    """A run as the TUI knows it: waiting its turn, being trained here or elsewhere, or saved."""
-
     def __init__(
         self, config: RunConfig, log: "ColumnLog | None" = None, folder: Path | None = None
     ) -> None:
@@ -142,7 +140,6 @@ class Trainers:
 
     @property
     def busy(self) -> list[Run]:
-        """The runs that are training or queued."""
         return [run for run in self.runs if run.worker or run.is_queued]
 
     def summary(self) -> str:

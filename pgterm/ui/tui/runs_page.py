@@ -11,8 +11,6 @@ from pgterm.ui.tui.runs import Run
 
 
 class RunsPage(Page):
-    """A screen that lists runs, with the keys that stop, resume and clone them."""
-
     BINDINGS: ClassVar[Keys] = grouped(
         "The chosen run",
         key("s", "resume", "Start it again, from where it stopped"),

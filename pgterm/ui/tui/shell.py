@@ -27,8 +27,6 @@ Opening = Callable[["Shell"], object]
 
 
 class Shell(App[None]):
-    """What all the screens share, and the ways from one feature to another."""
-
     def __init__(self, ascii_only: bool, ansi_color: bool | None) -> None:
         super().__init__(ansi_color=ansi_color)
         self.context = RenderContext(0, 0, ascii_only, colourless=self.no_color)  # widgets size it
@@ -107,7 +105,6 @@ class Shell(App[None]):
         raise NotImplementedError
 
     def point_at(self, log: "ColumnLog", update: int) -> None:
-        """Move the charts' cursor to an update."""
         raise NotImplementedError
 
     def forget(self, folder: Path) -> None:
@@ -119,7 +116,6 @@ class Shell(App[None]):
         raise NotImplementedError
 
     def inspect(self, run: Run, update: int) -> None:
-        """Open one of a run's updates in the inspector."""
         raise NotImplementedError
 
     def clone(self, configs: Sequence[RunConfig]) -> None:

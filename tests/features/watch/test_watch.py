@@ -13,6 +13,7 @@ import pgterm
 from pgterm import features
 from pgterm.app import PgtermApp
 from pgterm.config.permits import Permit
+from pgterm.features.watch.glossary import meaning_of
 from pgterm.features.watch.maps import draw_maps
 from pgterm.features.watch.records import Atlas, MapRequest
 from pgterm.features.watch.screen import WatchScreen
@@ -21,7 +22,6 @@ from pgterm.store.checkpoints import saved_in
 from pgterm.store.columns import FIGURES
 from pgterm.ui.charts.looks import BLUE
 from pgterm.ui.curves import AXES
-from pgterm.ui.glossary import meaning_of
 from pgterm.ui.render import RenderContext
 from pgterm.ui.tui.page import Page, keys_of
 from pgterm.ui.tui.runs import Run
