@@ -75,7 +75,7 @@ async def test_inspecting(size):
 @piloted
 async def test_the_lab(size):
     async with tui(size=size) as t:
-        await t.press("5", *"jjj")
+        await t.press("5", "j", "j")
         await t.matches_snapshot("lab")
         await t.press("g", "enter")
         await t.sees("your guess")
