@@ -109,7 +109,7 @@ SCENES = {
     "inspector": "3 ~pendulum-collapse / p e n d enter enter G i W ~long #inspector tab tab "
     "#steps enter ~Observation G #opened",
     "lab": "5 j j j #lab g enter ~guess #guess j j enter #variance",
-    "tune": "5 j j enter #untuned left left enter ~winner #tuned",
+    "tune": "5 j j enter #untuned left left enter ~fresh #tuned",
 }
 
 

@@ -1,4 +1,4 @@
-"""The Python API, for notebooks and scripts. docs/python.md shows it in use."""
+"""The Python API, for notebooks and scripts. docs/guide/python.md shows it in use."""
 
 import os
 import weakref

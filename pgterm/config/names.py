@@ -6,7 +6,7 @@ from pgterm.config.run import OPTIONS, flag
 
 SWITCHES = ("use_reward_to_go", "use_baseline", "tuned")  # what `configure` takes beside options
 
-# Other programs' names that mean the same. docs/commands.md lists them.
+# Other programs' names that mean the same. docs/reference/commands.md lists them.
 SYNONYMS = {
     "env-id": "env",
     "algo": "estimator",

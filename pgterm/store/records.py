@@ -1,4 +1,4 @@
-"""The lines of a session's log. docs/sessions.md says what each field means."""
+"""The lines of a session's log. docs/reference/format.md says what each field means."""
 
 import hashlib
 from typing import Annotated, Literal

@@ -1,4 +1,4 @@
-"""A batch in NumPy arrays, as a user's estimator gets it. docs/extending.md lists its parts."""
+"""A batch in NumPy arrays, as a user's estimator gets it. See docs/guide/extending.md."""
 
 import functools
 from typing import Any

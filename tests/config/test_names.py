@@ -58,7 +58,8 @@ def test_a_name_that_means_something_else_says_what_to_write(cli):
 
 
 def test_the_docs_list_every_name():
-    listed = re.findall(r"`--([a-z-]+)`", (TESTS.parent / "docs/commands.md").read_text("utf-8"))
+    page = (TESTS.parent / "docs/reference/commands.md").read_text("utf-8")
+    listed = re.findall(r"`--([a-z-]+)`", page)
     assert SYNONYMS.keys() <= {*listed}
 
 

@@ -66,7 +66,7 @@ def test_a_mistake_is_named_in_a_few_lines(cli, line, status, words):
 
 
 def test_the_manuals_example_learns():
-    manual = (TESTS.parent / "docs" / "compiled.md").read_text(encoding="utf-8")
+    manual = (TESTS.parent / "docs/guide/compiled.md").read_text(encoding="utf-8")
     code, name = re.search(r"```python\n(# (\S+)\n.*?)```", manual, re.DOTALL).groups()
     Path(name).write_text(code, encoding="utf-8")
     line = re.search(r"pgterm (train .*)", manual)[1]

@@ -28,7 +28,7 @@ from pgterm.ui.curves import (
 
 
 class Choice(NamedTuple):
-    """What `compare` and `export` are asked for. docs/studies.md explains each."""
+    """What `compare` and `export` are asked for. docs/reference/statistics.md explains each."""
 
     runs: Sequence[str]
     axis: str | None = None

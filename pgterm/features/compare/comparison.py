@@ -33,7 +33,7 @@ T = TypeVar("T")
 
 
 class Summary(msgspec.Struct):
-    """One variant's statistics over its seeds. docs/studies.md defines each."""
+    """One variant's statistics over its seeds. docs/reference/statistics.md defines each."""
 
     label: str
     seeds: int

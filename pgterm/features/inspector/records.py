@@ -1,4 +1,4 @@
-"""One update, recomputed and taken apart. docs/inspector.md says what each figure means."""
+"""One update, recomputed and taken apart. docs/guide/collapse.md explains the figures."""
 
 from typing import Annotated, Any, Literal
 

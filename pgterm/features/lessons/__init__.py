@@ -1,1 +1,1 @@
-"""The stepper, and lessons whose text is in `texts/`. docs/lessons.md says how to write one."""
+"""The stepper, and lessons whose text is in `texts/`, as docs/reference/lessons.md describes."""

@@ -214,7 +214,7 @@ class Hills(Exhibit):
 
     DIALS = (
         Dial("update", "update", UPDATES, 0, UPDATES, 20, whole=True),
-        Dial("mean", "first μ", 1, -2, 6, 0.5),
+        Dial("mean", "first μ", 1, -2, 6, 0.1),
         Dial("std", "first σ", 0.75, 0.25, 4, 0.25),
         Dial("near_height", "low hill", 1, 0, 2, 0.5),
         Dial("entropy_bonus", "entropy bonus", 0, 0, 0.5, 0.05),

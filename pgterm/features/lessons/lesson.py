@@ -80,6 +80,7 @@ class LessonPage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     after: str = ""
     shown_first: bool = False  # whether the exhibit is in view while the question is open
     dials_after: dict[str, float] = {}
+    turn: str = ""  # the dial that is chosen once the page is answered
     wrong: dict[str, str] = {}  # what to say to a wrong choice's letter, or to any other "number"
     diagram: Annotated[list[Arrow], msgspec.Meta(max_length=_MOST_ARROWS)] = []
 
@@ -158,6 +159,8 @@ class PageAttempt:
     def _check(self) -> None:
         page = self.page
         type(self.exhibit)(**page.dials_after)
+        if page.turn and page.turn not in self.exhibit.values:
+            raise UsageError(f"turn names {page.turn!r}, which is not one of the exhibit's dials")
         if page.then:
             self._filled(page.then.ask)
             self._fact(page.then.answer)

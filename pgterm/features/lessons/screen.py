@@ -277,6 +277,7 @@ class LessonScreen(Page):
         else:
             return False
         self._show()
+        self._dials.choose(self._attempt.page.turn)
         return True
 
     def action_page(self, by: int) -> None:

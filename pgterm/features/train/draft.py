@@ -28,7 +28,7 @@ _RACE_SEEDS = 10
 CLASSIC_RACE = ("reinforce", "reward-to-go", "baseline")
 
 # The command's defaults for these estimators are the coursework's, under which a critic hardly
-# learns. The TUI starts from settings that were chosen by measurement: see docs/tui.md.
+# learns. The TUI starts from settings chosen by measurement: see docs/results/scores.md.
 _STARTS = {
     "discount": "0.997",
     "learning_rate": "0.002",

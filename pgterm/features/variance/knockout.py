@@ -1,6 +1,6 @@
 """The rule by which the lab recommends: a knockout among whole runs, on new seeds.
 
-`benchmarks/advice.py` scored it against cheaper rules, and docs/variance.md has the results.
+`benchmarks/advice.py` scored it against cheaper rules, as reported in docs/results/checks.md.
 """
 
 import math

@@ -1,7 +1,7 @@
 """Each estimator's exact mean and variance on one episode, and closed-form bounds on them.
 
 The recursions run backwards in time, keeping for each state the moments of what is still to come
-from it. docs/variance.md derives them, and the bounds.
+from it. docs/internals/variance.md derives them, and the bounds.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""The variance lab's three kinds of question, and their answers. docs/variance.md defines them."""
+"""The variance lab's requests and their answers, as docs/reference/variance.md defines them."""
 
 from typing import Annotated, Any
 

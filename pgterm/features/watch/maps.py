@@ -153,9 +153,9 @@ def _value(atlas: Atlas, shown: Map, values: Any, context: RenderContext) -> Tex
         return _table(table, room)
 
     heading = Text.assemble(("value", "bold"))
-    for word, end in (("from", low), ("to", high)):
+    for gap, end in ((" ", low), (" to ", high)):
         sign, shade = cell(end, _CELL_WIDTH)
-        heading.append(f" {word} {number(end)} ").append(sign or "  ", shade)
+        heading.append(f"{gap}{number(end)} ").append(sign or "  ", shade)
     return _with_axes(atlas, shown, heading, draw, context)
 
 

@@ -192,6 +192,13 @@ class Dials(Drawing):
         self._typed = ""
         self._changed()
 
+    def choose(self, name: str) -> None:
+        """Move the choice to this dial, if it is on show."""
+        names = [dial.name for dial in self._dials]
+        if name in names:
+            self._at = names.index(name)
+            self._changed()
+
     def _changed(self) -> None:
         self.redraw()
         self.refresh(layout=True)

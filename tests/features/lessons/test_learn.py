@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from textual.events import Paste
 
-from pgterm.features.lessons.lesson import checked_lesson, lesson_files, read_lesson
+from pgterm.features.lessons.lesson import checked_lesson, find_lesson, lesson_files, read_lesson
 from pgterm.features.lessons.screen import LessonScreen
 from running import train
 from tui_driver import piloted, tui
@@ -98,6 +98,15 @@ async def test_a_recap_starts_a_real_run():
         await t.sees("[b]term")
         await t.press("n", "s")
         await t.sees("n=2, seed 1 finished", "n=3, seed 1 finished")
+
+
+@piloted
+async def test_the_dial_that_the_text_names_is_the_one_that_turns():
+    async with tui() as t:
+        t.app.open_over("learn", LessonScreen(checked_lesson(find_lesson("10"))))
+        await t.sees("Where does it end?")
+        await t.press("enter", "right")
+        await t.sees("first μ <1.1 >")
 
 
 @piloted

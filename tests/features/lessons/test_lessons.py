@@ -122,7 +122,7 @@ def test_the_lettered_answers_agree_with_the_figures():
 
 
 def test_the_documented_lesson_is_listed_and_taken(cli, monkeypatch):
-    page = (TESTS.parent / "docs/lessons.md").read_text(encoding="utf-8")
+    page = (TESTS.parent / "docs/reference/lessons.md").read_text(encoding="utf-8")
     Path("mine.toml").write_text(
         re.search(r"```toml\n(.*?)```", page, re.S)[1], encoding="utf-8-sig"
     )

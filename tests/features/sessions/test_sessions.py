@@ -9,7 +9,7 @@ from tui_driver import piloted, tui
 async def test_the_examples_compare_before_any_training():
     async with tui() as t:
         await t.press("3")
-        await t.sees("9 sessions", "pendulum-collapse", "▼", "reinforce n=100 3 seeds")
+        await t.sees("10 sessions", "pendulum-collapse", "▼", "reinforce n=100 3 seeds")
         await t.press("G", "l")
         await t.sees("seed 3")
         await t.press("h", "/", *"examples/cartpole", "enter", "a")
@@ -34,7 +34,7 @@ async def test_deleting_asks_first_and_a_damaged_session_is_explained():
         await t.sees("line 1, is not a pgterm record")
         assert Path("sessions/good/log.jsonl").exists()
         await t.press("k", "space", "space", "d", "y")
-        await t.sees("9 sessions")
+        await t.sees("10 sessions")
     assert not list(Path("sessions").iterdir())
 
 
