@@ -44,7 +44,7 @@ def test_such_a_model_goes_to_mujoco(monkeypatch):
     model = robots.load_model("hopper.xml")
     model.opt.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
     monkeypatch.setattr(robots, "load_model", lambda _: model)
-    assert open_environment(pgterm.configure(env="Hopper-v5")).stepper == "mujoco"
+    assert open_environment(pgterm.configure(env="Hopper-v5")).simulator == "mujoco"
     with pytest.raises(pgterm.UsageError, match="pyramidal friction"):
         open_environment(pgterm.configure(env="Hopper-v5", stepper="compiled"))
 

@@ -35,7 +35,8 @@ def _convolution(read, planes, layer):
 
 
 def _gru(read, inputs, units, first_states, follows):
-    of_inputs, (weights, biases) = read.dense(inputs, 3 * units), read.affine(3 * units, units)
+    of_inputs = read.dense(inputs, 3 * units)
+    weights, biases = read.affine(3 * units, units)
     states = []
     for t, sums in enumerate(of_inputs):
         h = states[-1] if follows[t] else first_states[t]
@@ -50,7 +51,10 @@ def outputs(shape, parameters, inputs, memory=None, after=None):
 
     The states after each row are written in `after`, if it is given.
     """
-    read, flow, planes, column = Reader(parameters), np.asarray(inputs, np.float64), None, 0
+    read = Reader(parameters)
+    flow = np.asarray(inputs, np.float64)
+    planes = None
+    column = 0
     for layer in shape.hidden:
         if layer.kind == "conv":
             if planes is None:
@@ -101,9 +105,8 @@ def backpropagate(shape, parameters, inputs, delta):
 
 def finite_differences(loss, parameters, step=1e-6):
     nudges = step * np.eye(len(parameters))
-    return np.array([loss(parameters + nudge) - loss(parameters - nudge) for nudge in nudges]) / (
-        2 * step
-    )
+    rises = [loss(parameters + nudge) - loss(parameters - nudge) for nudge in nudges]
+    return np.array(rises) / (2 * step)
 
 
 class Softmax:
@@ -233,7 +236,8 @@ def gae(rewards, values, endings, bootstrap_values, discount, trace_decay):
 
 
 def group_advantages(method, whole_returns, endings, size):
-    episodes, out = [*_episodes(endings)], np.zeros(len(endings))
+    episodes = list(_episodes(endings))
+    out = np.zeros(len(endings))
     for index, (start, stop) in enumerate(episodes):
         group = [whole_returns[first] for first, _ in episodes[index - index % size :][:size]]
         own = whole_returns[start]

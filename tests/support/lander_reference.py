@@ -26,7 +26,8 @@ class Aimed:
     """Stands in for Gymnasium's generator, so that its engines scatter as the compiled ones do."""
 
     def __init__(self, key):
-        fill(key, False, draws := np.empty(4000))
+        draws = np.empty(4000)
+        fill(key, False, draws)
         self._draws = iter(draws)
 
     def uniform(self, low, high):
@@ -42,15 +43,11 @@ def _copy_ground(theirs, world):
 def _copy_motion(theirs, world):
     """Box2D does not show its padded boxes or its time asleep, so those stay pgterm's own."""
     for ours, body in zip(world["bodies"], [theirs.lander, *theirs.legs], strict=True):
-        ours["position"], ours["velocity"] = (
-            complex(*body.worldCenter),
-            complex(*body.linearVelocity),
-        )
-        ours["angle"], ours["turn"], ours["spin"] = (
-            body.angle,
-            np.exp(1j * body.angle),
-            body.angularVelocity,
-        )
+        ours["position"] = complex(*body.worldCenter)
+        ours["velocity"] = complex(*body.linearVelocity)
+        ours["angle"] = body.angle
+        ours["turn"] = np.exp(1j * body.angle)
+        ours["spin"] = body.angularVelocity
         ours["grounded"] = getattr(body, "ground_contact", False)
         contacts = {each["edge"]: each for each in ours["contacts"][: ours["near"]]}
         for near in body.contacts:
@@ -58,11 +55,8 @@ def _copy_motion(theirs, world):
             contact = contacts.get(round(x / 2) if y else 0)
             if contact is not None and contact["count"] == manifold.pointCount:
                 for mine, point in zip(contact["points"], manifold.points, strict=False):
-                    # Box2D's tangent points the other way.
-                    mine["last_push"], mine["last_drag"] = (
-                        point.normalImpulse,
-                        -point.tangentImpulse,
-                    )
+                    mine["last_push"] = point.normalImpulse
+                    mine["last_drag"] = -point.tangentImpulse  # Box2D's points the other way
     for hinge, leg in zip(world["hinges"], theirs.legs, strict=True):
         hinge["pull"] = complex(*leg.joint.GetReactionForce(1))
         hinge["stop_impulse"] = leg.joint.GetReactionTorque(1)
@@ -83,12 +77,19 @@ class Errors(NamedTuple):
 def one_step_errors(continuous, steps, policy=None):
     """Episodes are by turns the policy's (or Gymnasium's heuristic), partly random, and random."""
     theirs = gymnasium.make("LunarLander-v3", continuous=continuous).unwrapped
-    env, states, seen = lander.Lander(continuous), lander.new_states(1), np.zeros(8, np.float32)
-    world, random, rows, episode = states[0]["world"], np.random.default_rng(0), [], 0
+    env = lander.Lander(continuous)
+    states = lander.new_states(1)
+    world = states[0]["world"]
+    seen = np.zeros(8, np.float32)
+    random = np.random.default_rng(0)
+    rows = []
+    episode = 0
     theirs.action_space.seed(0)
     while len(rows) < steps:
-        observation, _ = theirs.reset(seed=(episode := episode + 1))
-        theirs.np_random, states["key"], states["draws"] = Aimed(episode), episode, 0
+        episode += 1
+        observation, _ = theirs.reset(seed=episode)
+        theirs.np_random = Aimed(episode)
+        states["key"], states["draws"] = episode, 0
         _copy_ground(theirs, world)
         _launch(states)
         world["hinges"]["stop"] = 1, -1
@@ -101,18 +102,9 @@ def one_step_errors(continuous, steps, policy=None):
             _take_stock(states)
             ours, ending = step_alone(env, states, -1, np.float32(action).reshape(-1), seen)
             observation, reward, terminated, _, _ = theirs.step(action)
-            gaps = abs(seen - observation)
-            grounded = observation[6:].any()
-            rows.append(
-                (
-                    gaps[:6].max(),
-                    abs(ours - reward),
-                    gaps[6:].any(),
-                    ending != terminated,
-                    grounded,
-                    reward,
-                )
-            )
+            gaps, flags = np.split(abs(seen - observation), [6])
+            errors = gaps.max(), abs(ours - reward), flags.any(), ending != terminated
+            rows.append((*errors, observation[6:].any(), reward))
             if terminated:
                 break
     return Errors(*np.array(rows).T)

@@ -13,7 +13,7 @@ from pgterm.kernels.physics import planar
 from pgterm.kernels.rollout.acting import step_alone
 from pgterm.kernels.rollout.buffer import TERMINATED
 
-PLANAR = [x.id for x in CATALOGUE.values() if (x.family, x.stepper) == ("robot", "compiled")]
+PLANAR = [x.id for x in CATALOGUE.values() if (x.family, x.simulator) == ("robot", "compiled")]
 
 
 class Errors(NamedTuple):
@@ -46,6 +46,7 @@ def one_step_errors(id, steps, policy=None, falling=False):
         rows.append(
             (*gaps, abs(my_reward - reward), (ending == TERMINATED) != terminated, terminated)
         )
-        if (age := age + 1) == (250 if falling else 1000) or (terminated and not falling):
+        age += 1
+        if age == (250 if falling else 1000) or (terminated and not falling):
             (observation, _), age = theirs.reset(), 0
     return Errors(*np.array(rows).T)

@@ -136,21 +136,19 @@ class _Translator:
         raw = kind.replace("f", "b")
         if name in ("ld", "st") and "param" in modifiers:
             index = self.parameters.get(operands[1][1:-1])
-            return (
-                "abort();"
-                if index is None
-                else self.assign(operands[0], raw, f"parameters[{index}]")
-            )
+            if index is None:
+                return "abort();"
+            return self.assign(operands[0], raw, f"parameters[{index}]")
         if name == "ld":
-            targets = [*enumerate(_parts(operands[0]))]
+            targets = list(enumerate(_parts(operands[0])))
             text = self.pointer(operands[1], modifiers, raw, len(targets))
             return text + "".join(self.assign(x, raw, f"p[{i}]") for i, x in targets if x != "_")
         if name == "st":
-            sources = [*enumerate(_parts(operands[1]))]
+            sources = list(enumerate(_parts(operands[1])))
             text = self.pointer(operands[0], modifiers, raw, len(sources))
             return text + "".join(f"p[{i}] = {self.value(x, raw)};" for i, x in sources)
         if name == "red":
-            terms = [*enumerate(_parts(operands[1]))]
+            terms = list(enumerate(_parts(operands[1])))
             text = self.pointer(operands[0], modifiers, kind, len(terms))
             return text + "".join(f"p[{i}] += {self.value(x, kind)};" for i, x in terms)
         if name == "atom":
@@ -161,7 +159,7 @@ class _Translator:
             text += f"*p = {new[modifiers[-2]]};"
             return text + self.assign(operands[0], kind, "old")
         if name == "mov" and operands[0][0] == "{":
-            parts = [*enumerate(_parts(operands[0]))]
+            parts = list(enumerate(_parts(operands[0])))
             width, whole = int(kind[1:]) // len(parts), self.bits(operands[1])
             pieces = (
                 self.assign(x, f"b{width}", f"w >> {width * i}") for i, x in parts if x != "_"
@@ -181,7 +179,8 @@ class _Translator:
             )
             return kind, " | ".join(shifted)
         a, b, c, *_ = [*(self.value(each, kind) for each in operands[1:]), None, None]
-        real, f = kind in ("f32", "f64"), "f" * (kind == "f32")
+        real = kind in ("f32", "f64")
+        f = "f" if kind == "f32" else ""  # the suffix of C's function
         if name == "cvta" and "shared" in modifiers:
             return kind, f"{a} {'-' if 'to' in modifiers else '+'} (uint64_t)shared"
         if name in ("mov", "cvta"):
@@ -191,10 +190,8 @@ class _Translator:
             more = f" + {self.value(operands[3], wide)}" if c else ""
             return wide, f"({_c_type(wide)}){a} * {b}{more}"
         if name == "mul" and "hi" in modifiers:
-            return (
-                kind,
-                f"(({'' if kind[0] == 's' else 'unsigned '}__int128){a} * {b}) >> {kind[1:]}",
-            )
+            wide = "__int128" if kind[0] == "s" else "unsigned __int128"
+            return kind, f"(({wide}){a} * {b}) >> {kind[1:]}"
         for modifier, mode in {"rm": "FE_DOWNWARD", "rz": "FE_TOWARDZERO"}.items():
             if name == "fma" and modifier in modifiers:
                 return kind, f"fma_rounding({a}, {b}, {c}, {mode})"
@@ -209,17 +206,15 @@ class _Translator:
             relation = "<" if name == "min" else ">"
             return kind, f"f{name}{f}({a}, {b})" if real else f"{a} {relation} {b} ? {a} : {b}"
         if name in ("shl", "shr"):
-            by, beyond = self.value(operands[2], "u32"), f"-({a} < 0)" if kind[0] == "s" else "0"
-            return (
-                kind,
-                f"{by} >= {kind[1:]} ? {beyond} : {a} {'<<' if name == 'shl' else '>>'} {by}",
-            )
+            by = self.value(operands[2], "u32")
+            beyond = f"-({a} < 0)" if kind[0] == "s" else "0"
+            shift = "<<" if name == "shl" else ">>"
+            return kind, f"{by} >= {kind[1:]} ? {beyond} : {a} {shift} {by}"
         if name == "shf":
             both = f"((uint64_t){b} << 32 | {a})"
-            return (
-                kind,
-                f"({both} << ({c} & 31)) >> 32" if "l" in modifiers else f"{both} >> ({c} & 31)",
-            )
+            if "l" in modifiers:
+                return kind, f"({both} << ({c} & 31)) >> 32"
+            return kind, f"{both} >> ({c} & 31)"
         if name == "bfe":
             top = f"(uint64_t){a} << (64 - {operands[2]} - {operands[3]})"
             return kind, f"({_c_type(kind[0] + '64')})({top}) >> (64 - {operands[3]})"
