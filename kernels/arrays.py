@@ -1,6 +1,7 @@
 """The array types that kernels exchange, and how to allocate them."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -32,8 +33,22 @@ def aligned_zeros(*shape: int, dtype: Any = np.float32) -> NDArray[Any]:
 
 
 def record(**fields: Any) -> np.dtype[Any]:
-    """A type of element whose fields are its attributes, in kernels and in Python alike."""
-    return np.dtype((np.record, np.dtype([*fields.items()], align=True)))
+    """A structured dtype whose fields read as attributes, in kernels and in Python alike."""
+    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
+
+
+def leaves(nest: Any) -> list[Any]:
+    """All that lies in a nest of lists and tuples, in order."""
+    if isinstance(nest, list | tuple):
+        return [leaf for part in nest for leaf in leaves(part)]
+    return [nest]
+
+
+def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
+    """The same nest of lists and tuples, with the function applied to each leaf."""
+    if not isinstance(nest, list | tuple):
+        return function(nest)
+    return getattr(nest, "_make", type(nest))([map_leaves(function, part) for part in nest])
 
 
 @inline

@@ -54,7 +54,8 @@ def ordered_sum_for(layout: Layout) -> Any:
     def sum_slice(partials: Array, index: int, squares: Array) -> None:
         start, stop = part(parameters + MEASURES, index, len(squares))
         totals = cuda.local.array(_AT_ONCE, float32)
-        first, square = start + cuda.threadIdx.x, 0.0
+        first = start + cuda.threadIdx.x
+        square = 0.0
         while first < stop:
             for n in range(_AT_ONCE):
                 totals[n] = ZERO
@@ -99,8 +100,10 @@ def adam_step_for(layout: Layout) -> Any:
         scale, rate, epsilon = sizes
         if n * threads < len(gradient):
             grad = scale * old[n, 0]
-            mean = means[n * threads] = _KEEP_1 * old[n, 2] + _TAKE_1 * grad
-            square = squares[n * threads] = _KEEP_2 * old[n, 3] + _TAKE_2 * grad * grad
+            mean = _KEEP_1 * old[n, 2] + _TAKE_1 * grad
+            means[n * threads] = mean
+            square = _KEEP_2 * old[n, 3] + _TAKE_2 * grad * grad
+            squares[n * threads] = square
             weight = old[n, 1] - rate * _divided((mean, _root((square,)) + epsilon))
             parameters[n * threads] = weight
             if not math.isfinite(weight):
@@ -129,7 +132,8 @@ def adam_step_for(layout: Layout) -> Any:
             for measure in range(MEASURES):
                 report[measure] = share * gradient[count + measure]
             report[GRADIENT_NORM] = norm
-            descent.steps_reported, descent.steps_taken = step + 1, step + going_on
+            descent.steps_reported = step + 1
+            descent.steps_taken = step + 1 if going_on else step
         if not going_on:
             return False
 

@@ -32,10 +32,13 @@ from pgterm.kernels.cuda.twins import WITHOUT_POW, twin
 from pgterm.kernels.rollout import moments, scans
 from pgterm.kernels.rollout.buffer import CUT
 
-_reward_to_go, _repeat_first = twin(scans.reward_to_go), twin(scans.repeat_first)
+_reward_to_go = twin(scans.reward_to_go)
+_repeat_first = twin(scans.repeat_first)
 _n_step = twin(scans.n_step, WITHOUT_POW)
-_gae, _return_so_far = twin(scans.gae), twin(scans.return_so_far)
-_divisor, _reward_unit = twin(moments.divisor), twin(moments.reward_unit)
+_gae = twin(scans.gae)
+_return_so_far = twin(scans.return_so_far)
+_divisor = twin(moments.divisor)
+_reward_unit = twin(moments.reward_unit)
 _substream = twin(rng.substream)
 
 
@@ -45,10 +48,13 @@ def values_kernel(layout: Layout) -> Kernel:
 
     It also notes the policy's standard deviations. The grid is [blocks, runs].
     """
-    network, rows = forward_pass_for(layout), layout.rows
+    network = forward_pass_for(layout)
+    rows = layout.rows
 
     def value(settings: Array, state: State, batch: Batch, scratch: Array) -> None:
-        run, thread, rollout = cuda.blockIdx.y, cuda.threadIdx.x, batch.rollout
+        run = cuda.blockIdx.y
+        thread = cuda.threadIdx.x
+        rollout = batch.rollout
         own, networks = settings[run], state.networks
         if own.snapshot_row < 0:
             return
@@ -87,22 +93,22 @@ def _span(batch: Batch, run: int, episode: int) -> tuple[int, int]:
 
 @inline
 def _own_share(count: int) -> Any:
-    """This thread's share of some things. The grid is [blocks, runs]."""
+    """The indices under `count` that this thread takes. The grid is [blocks, runs]."""
     return range(cuda.blockIdx.x * THREADS + cuda.threadIdx.x, count, cuda.gridDim.x * THREADS)
 
 
 @Kernel
 def discount_forwards(settings: Array, state: State, batch: Batch, is_fixed_batch: int) -> None:
     """Find the discounted return so far at each step, whose deviation scales the rewards."""
-    run, rollout, carried = cuda.blockIdx.y, batch.rollout, cuda.local.array(1, float64)
+    run = cuda.blockIdx.y
+    rollout = batch.rollout
+    carried = cuda.local.array(1, float64)
     if settings[run].snapshot_row < 0 or not settings[run].normalize_rewards:
         return
     for index in _own_share(batch.episodes.tallies[run].episodes):
         start, length = _span(batch, run, index)
-        rewards, endings = (
-            window(rollout.rewards, start, length),
-            window(rollout.endings, start, length),
-        )
+        rewards = window(rollout.rewards, start, length)
+        endings = window(rollout.endings, start, length)
         out = window(batch.returns_so_far, start, length)
         carried[0] = state.copies.places[run, index].discounted if is_fixed_batch else 0.0
         _return_so_far(rewards, endings, CUT, settings[run].discount, carried, out)
@@ -112,7 +118,7 @@ def discount_forwards(settings: Array, state: State, batch: Batch, is_fixed_batc
 
 @inline
 def reward_unit(settings: Array, state: State, batch: Batch, run: int) -> float:
-    """What this batch's rewards are divided by, until the running moments take it in."""
+    """What this batch's rewards are divided by. Call it before the batch joins the moments."""
     if not settings[run].normalize_rewards:
         return 1.0
     new = moments_of(batch, run, statistics.RETURNS_SO_FAR)
@@ -122,7 +128,7 @@ def reward_unit(settings: Array, state: State, batch: Batch, run: int) -> float:
 
 @inline
 def _scheduled(own: Any, setting: int, env_steps: int) -> float:
-    """A setting's value now. The host cannot know the steps of a batch that is yet to be played."""
+    """A scheduled setting's value. It may depend on steps that the host has not heard of yet."""
     first, last = own.ramps[setting, 0], own.ramps[setting, 1]
     if not own.anneal_horizon:
         return float(first)
@@ -141,7 +147,7 @@ def _scan(
     if scan == Scan.GAE:
         _gae(rewards, values, endings, finals, own.discount, trace_decay, out)
     elif scan == Scan.N_STEP:
-        returns = window(batch.returns_so_far, start, length)  # which has served its turn
+        returns = window(batch.returns_so_far, start, length)  # no longer needed, so reused
         _reward_to_go(rewards, endings, finals, own.discount, returns)
         _n_step(returns, values, endings, own.discount, own.n_step, out)
     elif scan != Scan.NONE:
@@ -169,8 +175,11 @@ def estimate(settings: Array, state: State, batch: Batch) -> None:
             out = window(batch.samples.targets[role], start, length)
             _scan(own, own.scans[role], trace_decay, batch, start, length, out)
         advantages, targets = batch.samples.targets[POLICY], batch.samples.targets[CRITIC]
-        for row in range(start, start + length if own.has_critic else 0):
-            value, scanned = batch.values[at(row)], advantages[at(row)]
+        if not own.has_critic:
+            continue
+        for row in range(start, start + length):
+            value = batch.values[at(row)]
+            scanned = advantages[at(row)]
             targets[at(row)] = (scanned if same_scan else targets[at(row)]) + of_target * value
             advantages[at(row)] = scanned + of_advantage * value
 
@@ -178,7 +187,8 @@ def estimate(settings: Array, state: State, batch: Batch) -> None:
 @Kernel
 def compare_in_groups(settings: Array, batch: Batch) -> None:
     """A thread for each group sets its episodes' whole returns against each other."""
-    run, advantages = cuda.blockIdx.y, batch.samples.targets[POLICY]
+    run = cuda.blockIdx.y
+    advantages = batch.samples.targets[POLICY]
     size = batch.episodes.requests[run].group
     if settings[run].snapshot_row < 0:
         return

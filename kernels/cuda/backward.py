@@ -72,7 +72,8 @@ def _deltas_below(layout: Layout, layer: Layer) -> Step:
 
 def _moving(layer: Layer, p: Any, size: int) -> Any:
     """A device function that adds a patch of a layer's gradient to the total."""
-    start, transposed = layer.parameters, layer.is_last
+    start = layer.parameters
+    transposed = layer.is_last
     inputs, outputs = layer.inputs, layer.outputs
     unpadded = (inputs, outputs) == (layer.padded_inputs, layer.padded_outputs)
 
@@ -96,7 +97,7 @@ def _moving(layer: Layer, p: Any, size: int) -> Any:
 def _weight_gradient(
     layout: Layout, layer: Layer, patches: Patches, kept_from: int
 ) -> tuple[Step, Step]:
-    """Adding Σ over the rows of deltas ⊗ below, and moving what registers hold to the total."""
+    """Two steps: one adds Σ deltas ⊗ below, and one moves what registers hold to the total."""
     deltas = Operand(layer.deltas, 1, layer.delta_stride)
     below = Operand(layer.below, 1, stride(layer.padded_inputs))
     a, b = (below, deltas) if layer.is_last else (deltas, below)
@@ -133,7 +134,8 @@ def _bias_gradient(layout: Layout, layer: Layer) -> Step:
     """
     threads = layout.threads
     deltas, delta_stride = layer.deltas, layer.delta_stride
-    outputs, padding = layer.outputs, layer.padded_outputs - layer.outputs
+    outputs = layer.outputs
+    padding = layer.padded_outputs - layer.outputs
     biases = layer.parameters + layer.outputs * layer.inputs
     columns = outputs + layout.log_stds + MEASURES if layer.is_last else outputs
     turns = math.ceil(columns / threads)
@@ -146,7 +148,7 @@ def _bias_gradient(layout: Layout, layer: Layer) -> Step:
         sums = cuda.local.array(2, float32)
         for turn in range(turns):
             # Counted from the last thread, as the first warps have the most other work.
-            j = turn * threads + (~cuda.threadIdx.x & threads - 1)
+            j = turn * threads + (~cuda.threadIdx.x & (threads - 1))
             if j < columns:
                 sums[0] = sums[1] = ZERO
                 add_rows(sums, held, deltas + j + (padding if j >= outputs else 0))
@@ -162,7 +164,9 @@ def _barrier(held: Held, gradient: Gradient) -> None:
 @functools.cache
 def backward_pass_for(layout: Layout) -> Any:
     """`add`, from the last layer's deltas to a tile's gradient, and `finish` after all tiles."""
-    steps, moves, kept_from = list[Step](), list[Step](), 0
+    steps: list[Step] = []
+    moves: list[Step] = []
+    kept_from = 0
     for layer, patches in zip(layout.layers, layout.gradient_patches, strict=True):
         add_weights, move = _weight_gradient(layout, layer, patches, kept_from)
         onward = _barrier if layer is layout.layers[0] else _deltas_below(layout, layer)

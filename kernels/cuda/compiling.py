@@ -4,13 +4,14 @@ import ctypes
 import math
 import pickle
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 from numba import cuda
 
+from pgterm.kernels.arrays import leaves, map_leaves
 from pgterm.kernels.compiler import cache, sharing
 from pgterm.kernels.cuda.driver import SIMULATED, Compiled, DeviceArray, Stream, gpu
 from pgterm.kernels.cuda.intrinsics import THREADS, inline
@@ -32,18 +33,18 @@ class Kernel:
         shared_floats: int = 0,
     ) -> None:
         self.function, self.threads, self.blocks = function, threads, blocks
-        self.shared_bytes, self._constants = 4 * shared_floats, constants
+        self.shared_bytes = 4 * shared_floats
+        self._constants = constants
         self._loaded: dict[str, Any] = {}
 
     def compiled(self, arguments: tuple[Any, ...]) -> Compiled:
-        """Its code for arguments of these types."""
         from cuda.core import Linker, LinkerOptions, ObjectCode
         from numba.cuda.typing.typeof import typeof
 
-        signature = tuple(typeof(_as_numpy(each, _specimen)) for each in arguments)
-        major, minor = generation = gpu().facts.compute_capability
+        signature = tuple(typeof(map_leaves(_specimen, each)) for each in arguments)
+        major, minor = gpu().facts.compute_capability
         bounds = self.threads, self.blocks
-        ptx, _ = cuda.compile_ptx(self.function, signature, cc=generation, launch_bounds=bounds)
+        ptx, _ = cuda.compile_ptx(self.function, signature, cc=(major, minor), launch_bounds=bounds)
         options = LinkerOptions(arch=f"sm_{major}{minor}", verbose=True, ptxas_options=["-v"])
         linker = Linker(ObjectCode.from_ptx(ptx.encode()), options=options)
         cubin = bytes(linker.link("cubin").code)
@@ -51,7 +52,7 @@ class Kernel:
 
     def loaded(self, arguments: tuple[Any, ...]) -> Any:
         """The driver's handle to its code for arguments of these types."""
-        kinds = repr([(x.dtype, len(x.shape)) for x in _leaves(arguments) if hasattr(x, "shape")])
+        kinds = repr([(x.dtype, len(x.shape)) for x in leaves(arguments) if hasattr(x, "shape")])
         if kinds not in self._loaded:
             tools = version("numba-cuda"), gpu().facts.compute_capability
             label = f"cuda.{self.function.__name__}"
@@ -69,27 +70,22 @@ class Launch:
     """A kernel with its arguments, packed once, so that a launch costs only the driver's call."""
 
     def __init__(self, kernel: Kernel, grid: tuple[int, ...], arguments: tuple[Any, ...]) -> None:
-        self.kernel, self.arguments, self.grid = kernel, arguments, (*grid, 1, 1)[:3]
+        self.kernel = kernel
+        self.arguments = arguments
+        self.grid = (*grid, 1, 1)[:3]
         if not SIMULATED:
             self._function = kernel.loaded(arguments)
-            self._words = np.array([word for x in _leaves(arguments) for word in _words(x)])
+            self._words = np.array([word for x in leaves(arguments) for word in _words(x)])
             self._addresses = self._words.ctypes.data + 8 * np.arange(len(self._words))
 
     def __call__(self, stream: Stream) -> None:
         threads, shared = self.kernel.threads, self.kernel.shared_bytes
         if SIMULATED:
-            body, given = inline(self.kernel.function), _as_numpy(self.arguments, _host_view)
-            cuda.jit(lambda: body(*given))[self.grid, threads, 0, shared]()
+            body = inline(self.kernel.function)
+            arguments = map_leaves(_host_view, self.arguments)
+            cuda.jit(lambda: body(*arguments))[self.grid, threads, 0, shared]()
         else:
             gpu().launch(self._function, self.grid, threads, shared, stream, self._addresses)
-
-
-def _leaves(values: tuple[Any, ...]) -> Iterator[Any]:
-    for value in values:
-        if isinstance(value, tuple):
-            yield from _leaves(value)
-        else:
-            yield value
 
 
 def _words(leaf: DeviceArray | int) -> list[int]:
@@ -101,16 +97,15 @@ def _words(leaf: DeviceArray | int) -> list[int]:
     return [0, 0, math.prod(shape), itemsize, leaf.address, *shape, *strides]
 
 
-def _as_numpy(value: Any, convert: Callable[[DeviceArray], Any]) -> Any:
-    if isinstance(value, tuple):
-        return getattr(value, "_make", tuple)(_as_numpy(each, convert) for each in value)
-    return convert(value) if isinstance(value, DeviceArray) else value
+def _specimen(leaf: DeviceArray | int) -> Any:
+    """A value on the host that Numba gives the same type."""
+    if not isinstance(leaf, DeviceArray):
+        return leaf
+    return np.empty((2,) * len(leaf.shape), leaf.dtype)
 
 
-def _specimen(array: DeviceArray) -> Any:
-    return np.empty((2,) * len(array.shape), array.dtype)
-
-
-def _host_view(array: DeviceArray) -> Any:
-    memory = (ctypes.c_uint8 * array.nbytes).from_address(array.address)
-    return np.frombuffer(memory, array.dtype).reshape(array.shape)
+def _host_view(leaf: DeviceArray | int) -> Any:
+    if not isinstance(leaf, DeviceArray):
+        return leaf
+    memory = (ctypes.c_uint8 * leaf.nbytes).from_address(leaf.address)
+    return np.frombuffer(memory, leaf.dtype).reshape(leaf.shape)

@@ -44,14 +44,13 @@ def blocks_at_once(layout: Layout) -> int:
 def chunk_count(layout: Layout, minibatch: int) -> int:
     """How many chunks a minibatch of about this many rows is cut into, in a group of any size."""
     tiles = max(min(_CHUNK_WORK // layout.parameters, _MOST_TILES), 1)
-    most = min(
-        MOST_CHUNKS, _blocks_in_all(layout) // len(ROLES), _MOST_PARTIALS // layout.parameters
-    )
+    fitting = _MOST_PARTIALS // layout.parameters
+    most = min(MOST_CHUNKS, _blocks_in_all(layout) // len(ROLES), fitting)
     return max(min(math.ceil(minibatch / (tiles * layout.rows)), most), 1)
 
 
 def _slice_count(layout: Layout, chunks: int) -> int:
-    """As many as keep the chunks' blocks busy, or more for a large network."""
+    """Enough slices of the parameters to keep the chunks' blocks busy, or more if they are many."""
     turns = math.ceil((layout.parameters + MEASURES) / layout.threads)
     return max(min(chunks, turns), min(math.ceil(turns / _SLICE_WORK), MOST_CHUNKS))
 
@@ -68,7 +67,8 @@ def new_workspace(
     layout: Layout, runs: int, minibatch: int, steps: int, new: Any = zeros
 ) -> Workspace:
     """Room for descents of at most that many steps."""
-    chunks, roles = chunk_count(layout, minibatch), len(ROLES)
+    chunks = chunk_count(layout, minibatch)
+    roles = len(ROLES)
     slices = _slice_count(layout, chunks)
     blocks = runs * roles * _blocks_each(layout, runs, max(chunks, slices))
     return Workspace(
@@ -96,7 +96,8 @@ def descend(
 @inline
 def _next_task(descent: Any, last: int, chunks: int, slices: int) -> int:
     """Finish this block's last task, claim another, and wait for those that it depends on."""
-    board, counters = cuda.shared.array(1, int64), descent.counters
+    board = cuda.shared.array(1, int64)
+    counters = descent.counters
     cuda.syncthreads()
     if cuda.gridDim.x == 1:
         return last + 1
@@ -113,7 +114,8 @@ def _next_task(descent: Any, last: int, chunks: int, slices: int) -> int:
                 cuda.nanosleep(100)
                 finished = cuda.atomic.add(counters, _FINISHED, 0)
             cuda.threadfence()
-            task += _ENDED if finished >= _ENDED else 0
+            if finished >= _ENDED:
+                task += _ENDED
         board[0] = task
     cuda.syncthreads()
     return int(board[0])
@@ -152,9 +154,10 @@ def _descent_kernel(layout: Layout, choices: tuple[int, ...]) -> Kernel:
                 index -= chunks + slices
                 report = room.reports[run, role, step]
                 gradient = partials[0]
-                if not adam_slice(
+                going_on = adam_slice(
                     descent, step, index, gradient, squares, parameters, moments, report
-                ):
+                )
+                if not going_on:
                     if index == 0 and cuda.threadIdx.x == 0:  # which wrote the report
                         cuda.atomic.add(descent.counters, _FINISHED, _ENDED)
                     return

@@ -77,17 +77,16 @@ class Gpu:
         attribute = getattr(self._api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
         return int(self._call("cuDeviceGetAttribute", attribute, self._device))
 
-    def _until_gone(self, owner: object, release: str, handle: Any) -> None:
+    def _release_with(self, owner: object, release: str, handle: Any) -> None:
         weakref.finalize(owner, getattr(self._api, release), handle).atexit = False
 
     def free_bytes(self) -> float:
-        """How much of its memory is free."""
         return float(self._call("cuMemGetInfo"))
 
     def allocate(self, owner: object, size: int) -> int:
         """The address of that many zero bytes on the device, which last as long as their owner."""
         address = int(self._call("cuMemAlloc", size))
-        self._until_gone(owner, "cuMemFree", address)
+        self._release_with(owner, "cuMemFree", address)
         self._call("cuMemsetD8", address, 0, size)
         self._call("cuStreamSynchronize", 0)
         return address
@@ -96,24 +95,21 @@ class Gpu:
         """Host memory that the GPU can copy to and from while the host goes on."""
         address = int(self._call("cuMemAllocHost", size))
         memory = (ctypes.c_uint8 * size).from_address(address)
-        self._until_gone(memory, "cuMemFreeHost", address)
+        self._release_with(memory, "cuMemFreeHost", address)
         return np.frombuffer(memoryview(memory), np.uint8)
 
     def copy(self, target: int, source: int, size: int, stream: Stream) -> None:
-        """Copy bytes between any two addresses."""
         self._call("cuMemcpyAsync", target, source, size, stream)
 
     def new_stream(self, owner: object, urgent: bool = False) -> Stream:
-        """A queue of work, which runs beside the others."""
         apart = int(self._api.CUstream_flags.CU_STREAM_NON_BLOCKING)
         stream = self._call("cuStreamCreateWithPriority", apart, -1 if urgent else 0)
-        self._until_gone(owner, "cuStreamDestroy", stream)
+        self._release_with(owner, "cuStreamDestroy", stream)
         return stream
 
     def new_event(self, owner: object) -> Event:
-        """A mark to put in a stream."""
         event = self._call("cuEventCreate", 0)
-        self._until_gone(owner, "cuEventDestroy", event)
+        self._release_with(owner, "cuEventDestroy", event)
         return event
 
     def mark(self, event: Event, stream: Stream) -> None:
@@ -129,7 +125,6 @@ class Gpu:
         return bool(self._api.cuEventQuery(event)[0] != self._api.CUresult.CUDA_ERROR_NOT_READY)
 
     def wait_for(self, event: Event) -> None:
-        """Return once the event has happened."""
         self._call("cuEventSynchronize", event)
 
     def finish(self, stream: Stream) -> None:
@@ -137,7 +132,6 @@ class Gpu:
         self._call("cuStreamSynchronize", stream)
 
     def seconds_between(self, first: Event, second: Event) -> float:
-        """Both must have happened."""
         return float(self._call("cuEventElapsedTime", first, second)) / 1000
 
     def load(self, compiled: Compiled, shared_bytes: int) -> Any:
@@ -158,8 +152,8 @@ class Gpu:
         arguments: NDArray[np.int64],
     ) -> None:
         """Run a kernel on a grid of blocks, given the address of each of its arguments."""
-        block, given = (threads, 1, 1), arguments.ctypes.data
-        self._call("cuLaunchKernel", function, *grid, *block, shared_bytes, stream, given, 0)
+        table = arguments.ctypes.data
+        self._call("cuLaunchKernel", function, *grid, threads, 1, 1, shared_bytes, stream, table, 0)
 
 
 class HostAsGpu(Gpu):
@@ -196,7 +190,6 @@ class HostAsGpu(Gpu):
 
 @functools.cache
 def gpu() -> Gpu:
-    """The GPU that this process trains on."""
     return HostAsGpu() if SIMULATED else Gpu()
 
 
@@ -222,33 +215,33 @@ class DeviceArray:
         return self.view(self.shape[1:], self.dtype, index * (self.nbytes // len(self)))
 
     def write(self, source: NDArray[Any], stream: Stream) -> None:
-        """Copy a contiguous array to its start. One that is pinned is read in its turn."""
+        """Copy a contiguous array to its start. A pinned one is read in stream order."""
         gpu().copy(self.address, source.ctypes.data, min(source.nbytes, self.nbytes), stream)
 
     def read_into(self, target: NDArray[Any], stream: Stream) -> None:
-        """Copy its start to a contiguous array. One that is pinned is written in its turn."""
+        """Copy its start to a contiguous array. A pinned one is filled in stream order."""
         gpu().copy(target.ctypes.data, self.address, min(target.nbytes, self.nbytes), stream)
 
     def read(self, stream: Stream) -> NDArray[Any]:
         """A copy on the host, as the stream's work so far leaves it."""
-        self.read_into(copy := np.empty(self.shape, self.dtype), stream)
+        copy = np.empty(self.shape, self.dtype)
+        self.read_into(copy, stream)
         gpu().finish(stream)
         return copy
 
 
 def zeros(*shape: int, dtype: Any = np.float32) -> Any:
-    """A new array on the device."""
     return DeviceArray(shape, dtype)
 
 
 def uploaded(array: NDArray[Any], stream: Stream) -> Any:
-    """A copy on the device of an array on the host."""
-    (copy := DeviceArray(array.shape, array.dtype)).write(np.ascontiguousarray(array), stream)
+    copy = DeviceArray(array.shape, array.dtype)
+    copy.write(np.ascontiguousarray(array), stream)
     return copy
 
 
 def pinned(*shape: int, dtype: Any = np.float32) -> NDArray[Any]:
-    """An array on the host, for copies that nobody waits for. It may hold anything."""
+    """An uninitialised array on the host, for asynchronous copies."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     array: NDArray[Any] = gpu().pinned_bytes(size).view(dtype).reshape(shape)
     return array

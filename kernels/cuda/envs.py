@@ -56,7 +56,8 @@ class DeviceEnv:
     @functools.cached_property
     def functions(self) -> Any:
         """`reset`, `observe`, `step` and `mask`, for kernels to call."""
-        owner, (view, swaps) = self.dynamics, self._adapters()
+        owner = self.dynamics
+        view, swaps = self._adapters()
 
         def bound(name: str) -> Any:
             method = twin(getattr(type(owner), name), swaps)
@@ -73,7 +74,9 @@ class DeviceEnv:
             return inline(lambda row: row), ()
         starts = itertools.accumulate(planar.sizes(self.planar), initial=0)
         known = dict(zip(planar.State._fields, starts, strict=False))
-        views = functools.reduce(_and_view, [*(known.get(x, 0) for x in FIELDS), 0, 0], _no_views)
+        offsets = [known.get(name, 0) for name in FIELDS]
+        offsets += [0, 0]  # for the warning counters, and the whole simulation
+        views = functools.reduce(_and_view, offsets, _no_views)
         advance = _physics(self.planar, self.dynamics.frame_skip)
         return views, (
             (foreign.pointer, _the_view),
@@ -87,16 +90,18 @@ def _mask_by_table(table: Table, state: Array, logits: Array) -> None:
     _mask(0, table.legal[state[CELL]], logits)
 
 
-_no_views, _the_view = inline(lambda row: ()), inline(lambda view, dtype: view)
+_no_views = inline(lambda row: ())
+_the_view = inline(lambda view, dtype: view)
 _no_call = inline(lambda function, arguments: None)
 
 
 def _and_view(earlier: Any, start: int) -> Any:
+    """A device function that gives the earlier one's views of a row, and then row[start:]."""
     return inline(lambda row: earlier(row) + (row[start:],))  # noqa: RUF005
 
 
 def _physics(model: Model, steps: int) -> Any:
-    """A device function that advances a row, traced from the CPU's source with one copy."""
+    """A device function that advances a row, traced from the CPU's source for a single lane."""
     if SIMULATED:  # which runs Python, and so can call the CPU's code
         compiled = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(planar.compile_steps(model, steps)[0])
         return lambda row: compiled(row.ctypes.data)

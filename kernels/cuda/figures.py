@@ -38,21 +38,25 @@ FIGURES = record(
     fault=int, fault_episode=int, fault_step=int, diverged=int,
 )  # fmt: skip
 
-_as_played, _kl_at = twin(losses.as_played), twin(losses.kl_at)
+_as_played = twin(losses.as_played)
+_kl_at = twin(losses.kl_at)
 _next_penalty = twin(losses.next_penalty)
 
 
 @functools.cache
 def divergence_kernel(layout: Layout, choices: tuple[int, ...]) -> Kernel:
     """A block for each run finds the KL from the policy that played to the updated one."""
-    network, block_sum = forward_pass_for(layout), block_sum_for(layout.threads)
+    network = forward_pass_for(layout)
+    block_sum = block_sum_for(layout.threads)
     head, rows, outputs = layout.shape.head, layout.rows, layout.shape.outputs
     alternatives = np.array(choices or (1,))
 
     def divergence(
         settings: Array, state: State, batch: Batch, figures: Array, scratch: Array
     ) -> None:
-        run, thread, rollout = cuda.blockIdx.x, cuda.threadIdx.x, batch.rollout
+        run = cuda.blockIdx.x
+        thread = cuda.threadIdx.x
+        rollout = batch.rollout
         if settings[run].snapshot_row < 0:
             return
         held = network.hold(state.networks.parameters[POLICY, run], scratch)
@@ -67,9 +71,11 @@ def divergence_kernel(layout: Layout, choices: tuple[int, ...]) -> Kernel:
             batch.values,
             memory=0,  # type: ignore[arg-type]
         )
-        steps, probabilities = batch.episodes.tallies[run].steps, cuda.local.array(outputs, float32)
+        steps = batch.episodes.tallies[run].steps
+        probabilities = cuda.local.array(outputs, float32)
         spacing = (steps + KL_STATES - 1) // KL_STATES
-        count, total = (steps + spacing - 1) // spacing, 0.0
+        count = (steps + spacing - 1) // spacing
+        total = 0.0
         for top in range(0, count, rows):
             index = top + thread % rows
             row = first_row_of(batch, run) + index * spacing if index < count else -1
@@ -90,19 +96,24 @@ def divergence_kernel(layout: Layout, choices: tuple[int, ...]) -> Kernel:
 def _note_episodes(out: Any, batch: Batch, run: int) -> None:
     returns = moments_of(batch, run, statistics.EPISODE_RETURNS)
     lengths = moments_of(batch, run, statistics.EPISODE_LENGTHS)
-    unknown = 0.0 if returns.number else math.nan
     out.train_episodes = returns.number
-    out.train_return = returns.mean + unknown
-    out.train_return_std = deviation(returns) if returns.number else math.nan
-    out.train_return_min, out.train_return_max = returns.least + unknown, returns.greatest + unknown
-    steps = math.floor(lengths.mean * lengths.number + 0.5)
-    out.train_length = steps / lengths.number if lengths.number else math.nan
+    if returns.number:
+        out.train_return = returns.mean
+        out.train_return_std = deviation(returns)
+        out.train_return_min, out.train_return_max = returns.least, returns.greatest
+        steps = math.floor(lengths.mean * lengths.number + 0.5)
+        out.train_length = steps / lengths.number
+    else:
+        out.train_return = out.train_return_std = out.train_length = math.nan
+        out.train_return_min = out.train_return_max = math.nan
 
     out.fault = GOING
     if moments_of(batch, run, statistics.ENDINGS).greatest > CUT:
-        row, out.fault_episode = first_row_of(batch, run), 1
+        row = first_row_of(batch, run)
+        out.fault_episode = 1
         while batch.rollout.endings[row] <= CUT:
-            out.fault_episode += batch.rollout.endings[row] != GOING
+            if batch.rollout.endings[row] != GOING:
+                out.fault_episode += 1
             row += 1
         out.fault, out.fault_step = batch.rollout.endings[row], batch.rollout.lengths[row]
 
@@ -118,17 +129,19 @@ def _mean_report(reports: Array, figure: int, first: int, stop: int) -> float:
 @inline
 def _note_policy(out: Any, descent: Any, reports: Array) -> None:
     stop = descent.steps_reported
-    out.learning_rate, out.policy_steps = descent.learning_rate, descent.steps_taken
+    out.learning_rate = descent.learning_rate
+    out.policy_steps = descent.steps_taken
     out.policy_loss = _mean_report(reports, losses.LOSS, 0, stop)
     out.entropy = _mean_report(reports, losses.ENTROPY, 0, stop)
     out.grad_norm = _mean_report(reports, GRADIENT_NORM, 0, stop)
     if descent.loss_kind == POLICY_GRADIENT:  # whose norm is that of the whole batch's gradient
         out.gradient_signal = out.grad_norm * out.grad_norm - out.gradient_variance
-    unknown = math.nan if descent.loss_kind == POLICY_GRADIENT else 0.0
-    out.approx_kl = _mean_report(reports, losses.APPROX_KL, 0, stop) + unknown
-    out.clip_fraction = _mean_report(reports, losses.CLIP_FRACTION, 0, stop) + unknown
-    out.surrogate = _mean_report(reports, losses.SURROGATE, 0, stop) + unknown
-    out.clipped_surrogate = _mean_report(reports, losses.CLIPPED_SURROGATE, 0, stop) + unknown
+        out.approx_kl = out.clip_fraction = out.surrogate = out.clipped_surrogate = math.nan
+    else:
+        out.approx_kl = _mean_report(reports, losses.APPROX_KL, 0, stop)
+        out.clip_fraction = _mean_report(reports, losses.CLIP_FRACTION, 0, stop)
+        out.surrogate = _mean_report(reports, losses.SURROGATE, 0, stop)
+        out.clipped_surrogate = _mean_report(reports, losses.CLIPPED_SURROGATE, 0, stop)
     out.kl_penalty = descent.kl_penalty if descent.loss_kind == KL_PENALTY else math.nan
     if descent.overflowed or not out.grad_norm < losses.LARGEST_GRADIENT:
         out.diverged |= 1 << POLICY
@@ -152,24 +165,26 @@ def _note_critic(
 
 @inline
 def _absorb(state: State, run: int, column: int, new: statistics.Moments) -> statistics.Moments:
-    total, table = running_with(state, run, column, new), state.running_moments[run]
+    total = running_with(state, run, column, new)
+    table = state.running_moments[run]
     table[0, column], table[1, column], table[2, column] = total.number, total.mean, total.squares
     return total
 
 
 @Kernel
 def finish(settings: Array, state: State, batch: Batch, room: Workspace, figures: Array) -> None:
-    """A block for each run."""
+    """A block for each run writes its figures, and updates its normalisers and counts."""
     run = cuda.blockIdx.x
     own, out, progress = settings[run], figures[run], state.progress[run]
     if own.snapshot_row < 0:
         return
     scaler = state.networks.scalers[run]
     inputs = scaler.shape[1]
-    for j in range(cuda.threadIdx.x, inputs if own.normalize_observations else 0, THREADS):
-        seen = _absorb(state, run, j, moments_of(batch, run, statistics.FIRST_INPUT + j))
-        variance = seen.squares / seen.number + moments.VARIANCE_FLOOR
-        scaler[0, j], scaler[1, j] = seen.mean, 1 / math.sqrt(variance)
+    if own.normalize_observations:
+        for j in range(cuda.threadIdx.x, inputs, THREADS):
+            seen = _absorb(state, run, j, moments_of(batch, run, statistics.FIRST_INPUT + j))
+            variance = seen.squares / seen.number + moments.VARIANCE_FLOOR
+            scaler[0, j], scaler[1, j] = seen.mean, 1 / math.sqrt(variance)
     if cuda.threadIdx.x:
         return
 

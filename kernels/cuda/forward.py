@@ -22,7 +22,8 @@ from pgterm.kernels.cuda.twins import namespace, twin
 from pgterm.kernels.nn import activations
 from pgterm.kernels.nn.passes import LOG_STD_LIMIT
 
-_TWO, _TWICE_LOG2_E = np.float32(2), np.float32(2 / math.log(2))
+_TWO = np.float32(2)
+_TWICE_LOG2_E = np.float32(2 / math.log(2))
 _ALIGNMENT = None if SIMULATED else 16
 
 _clamp = twin(activations.clamp)
@@ -34,8 +35,6 @@ Step = Callable[..., None]  # one layer's part of a pass, given the held network
 
 
 class Held(NamedTuple):
-    """The network that a block holds."""
-
     parameters: Array  # in main memory
     weights: Array  # where the passes read them
     values: Array
@@ -57,13 +56,14 @@ def _copying(layout: Layout, layer: Layer) -> Step:
     """Copy a layer's weights and biases to shared memory."""
     threads = layout.threads
     inputs, outputs = layer.inputs, layer.outputs
-    source, count = layer.parameters, layer.outputs * layer.inputs
+    source = layer.parameters
+    count = layer.outputs * layer.inputs
     weights, weight_stride, biases = layer.weights, layer.weight_stride, layer.biases
     turns = math.ceil(count / threads)
 
     @unrolled(turns)
     def copy_weights(turn: int, held: Held) -> None:
-        i = turn * threads + (cuda.threadIdx.x & threads - 1)
+        i = turn * threads + (cuda.threadIdx.x & (threads - 1))
         if i < count:
             target = weights + i // inputs * weight_stride + i % inputs
             held.weights[at(target)] = held.parameters[at(source + i)]
@@ -138,7 +138,7 @@ def forward_pass_for(layout: Layout) -> Any:
     first_output, output_stride = layers[-1].above, stride(outputs)
     first_delta, delta_stride = layers[-1].deltas, layers[-1].delta_stride
     input_turns = math.ceil(inputs * rows / threads)
-    copy = in_turn([_copying(layout, layer) for layer in layers if copied])
+    copy = in_turn([_copying(layout, layer) for layer in layers] if copied else [])
     forward = in_turn([_forward(layout, layer) for layer in layers])
 
     @inline

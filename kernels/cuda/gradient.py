@@ -27,13 +27,16 @@ from pgterm.kernels.nn import losses
 from pgterm.kernels.nn.losses import LOSS, MEASURES, SQUARED_ERROR, Loss, Samples
 
 _prefetch = instruction("prefetch.global.L1 [$0];", "l", lambda _: None)
-_bits_for, _shuffled, _substream = twin(rng.bits_for), twin(rng.shuffled), twin(rng.substream)
-_value_error, _as_played = twin(losses.value_error), twin(losses.as_played)
+_bits_for = twin(rng.bits_for)
+_shuffled = twin(rng.shuffled)
+_substream = twin(rng.substream)
+_value_error = twin(losses.value_error)
+_as_played = twin(losses.as_played)
 _policy_loss = twin(losses.policy_loss, ((foreign.evaluate, inline(lambda f, x, y: 0.0)),))
 
 
 class _Minibatch(NamedTuple):
-    """A stretch of an epoch's ordering of a run's samples. With no `bits`, that is as they come."""
+    """A stretch of an epoch's ordering of a run's samples. If `bits` is 0, it is unshuffled."""
 
     first_row: int
     samples: int
@@ -63,7 +66,8 @@ def _prefetch_sample(samples: Samples, loss: Loss, row: int) -> None:
 
 def _last_deltas(layout: Layout) -> Any:
     """A device function by which a thread takes its own sample through the loss."""
-    network, shape = forward_pass_for(layout), layout.shape
+    network = forward_pass_for(layout)
+    shape = layout.shape
     head, outputs, log_stds = shape.head, shape.outputs, layout.log_stds
     first_extra = layout.layers[-1].padded_outputs
 

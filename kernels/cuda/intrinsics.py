@@ -19,7 +19,7 @@ if SIMULATED:  # the random streams wrap around on purpose, and a run that has f
 WARP = 32
 THREADS = WARP if SIMULATED else 4 * WARP  # of most blocks. The simulator pays dearly for each
 
-# An index that is signed would be tested for being negative, which costs more than the load.
+# Makes an index unsigned. A signed one is tested for being negative, which costs more than a load.
 at: Any = int if SIMULATED else np.uint64
 
 
@@ -45,8 +45,13 @@ def instruction(text: str, constraints: str, simulated: Callable[..., Any] | Non
     """A line of PTX, as a device function of a tuple of operands. Its results are float32."""
     results = constraints.count("=")
     kinds = constraints.split(",")[results:]
-    several = ir.LiteralStructType([ir.FloatType()] * results)
-    returned = {0: ir.VoidType(), 1: ir.FloatType()}.get(results, several)
+    if results == 0:
+        returned, numba_type = ir.VoidType(), types.none
+    elif results == 1:
+        returned, numba_type = ir.FloatType(), types.float32
+    else:
+        returned = ir.LiteralStructType([ir.FloatType()] * results)
+        numba_type = types.UniTuple(types.float32, results)
 
     def definition(_: Any, given: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -63,10 +68,11 @@ def instruction(text: str, constraints: str, simulated: Callable[..., Any] | Non
             parts = [builder.extract_value(found, i) for i in range(results)]
             return context.make_tuple(builder, signature.return_type, parts)
 
-        result = {0: types.none, 1: types.float32}.get(results)
-        return (result or types.UniTuple(types.float32, results))(given), emit
+        return numba_type(given), emit
 
-    return intrinsic(definition, simulated and (lambda given: simulated(*given)))
+    if simulated is None:
+        return intrinsic(definition)
+    return intrinsic(definition, lambda operands: simulated(*operands))
 
 
 def unrolled(times: int) -> Callable[[Callable[..., None]], Any]:
@@ -149,7 +155,8 @@ def block_sum_for(threads: int) -> Any:
     @inline
     def block_sum(value: float) -> Any:
         terms = cuda.shared.array(threads, float64)
-        thread, half = cuda.threadIdx.x, threads // 2
+        thread = cuda.threadIdx.x
+        half = threads // 2
         terms[thread] = value
         cuda.syncthreads()
         while half:

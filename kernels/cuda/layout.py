@@ -48,8 +48,9 @@ class Layer(NamedTuple):
     @property
     def gradient_shape(self) -> tuple[int, int]:
         """The last layer has too few outputs to be the rows of a product, so it is transposed."""
-        sides = self.padded_outputs, self.padded_inputs
-        return (sides[1], sides[0]) if self.is_last else sides
+        if self.is_last:
+            return self.padded_inputs, self.padded_outputs
+        return self.padded_outputs, self.padded_inputs
 
 
 class Layout(NamedTuple):
@@ -68,12 +69,11 @@ class Layout(NamedTuple):
 
     @property
     def threads(self) -> int:
-        """Of a block."""
         return WARP * self.warps
 
     @property
     def most_blocks(self) -> int:
-        """How many may share a multiprocessor's registers."""
+        """How many blocks may share a multiprocessor's registers."""
         return _THREADS_AT_ONCE // self.threads
 
     @property
@@ -84,8 +84,7 @@ class Layout(NamedTuple):
 
     @property
     def shared_floats(self) -> int:
-        """How much shared memory each block needs."""
-        return self.copied_floats + self.value_floats * self.values_are_shared
+        return self.copied_floats + (self.value_floats if self.values_are_shared else 0)
 
     @property
     def scratch_floats(self) -> int:
@@ -104,7 +103,6 @@ class Layout(NamedTuple):
 
 
 def padded(size: int, multiple: int) -> int:
-    """A size, rounded up."""
     return -(-size // multiple) * multiple
 
 
@@ -155,21 +153,19 @@ def _laid_out(
     widths = [shape.inputs, *(layer.units for layer in shape.hidden), shape.outputs]
     depth = len(shape.hidden)
     # Whatever is the rows of a gradient is padded further.
-    paddings = [
-        TILE_COLUMNS if depth else TILE_ROWS,
-        *[TILE_ROWS] * depth,
-        TILE_COLUMNS,
-    ]
-    sizes = [*map(padded, widths, paddings)]
-    sides = [*itertools.pairwise(sizes)]
-    copies = [outputs * (stride(inputs) + 1) * copied for inputs, outputs in sides]
-    values = [*itertools.accumulate((rows * stride(x) for x in sizes), initial=sum(copies))]
+    paddings = [TILE_COLUMNS if depth else TILE_ROWS] + [TILE_ROWS] * depth + [TILE_COLUMNS]
+    sizes = list(map(padded, widths, paddings))
+    sides = list(itertools.pairwise(sizes))
+    copies = [outputs * (stride(inputs) + 1) if copied else 0 for inputs, outputs in sides]
+    values = list(itertools.accumulate((rows * stride(x) for x in sizes), initial=sum(copies)))
     log_stds = shape.head.means
     last_stride = stride(sizes[-1] + log_stds + MEASURES)
 
-    layers, parameters = [], 0
+    layers = []
+    parameters = 0
     for index, (inputs, outputs) in enumerate(itertools.pairwise(widths)):
-        is_last, (padded_inputs, padded_outputs) = index == depth, sides[index]
+        is_last = index == depth
+        padded_inputs, padded_outputs = sides[index]
         weights = sum(copies[:index]) if copied else parameters
         weight_stride = stride(padded_inputs) if copied else inputs
         layers.append(
@@ -198,7 +194,7 @@ def _laid_out(
         layers=tuple(layers),
         parameters=parameters + log_stds,
         copied_floats=sum(copies),
-        value_floats=values[-1] - values[0] + rows * last_stride * learns,
+        value_floats=values[-1] - values[0] + (rows * last_stride if learns else 0),
         values_are_shared=True,
         gradient_patches=tuple(patches_of(*x.gradient_shape, warps) for x in layers if learns),
     )

@@ -19,9 +19,11 @@ from pgterm.kernels.nn.losses import POLICY_GRADIENT
 
 @inline
 def _describe(part: Array, whole: Array, start: int, stop: int) -> None:
-    part.loss_kind, part.entropy_bonus = POLICY_GRADIENT, whole.entropy_bonus
+    part.loss_kind = POLICY_GRADIENT
+    part.entropy_bonus = whole.entropy_bonus
     part.first_row, part.samples = whole.first_row + start, stop - start
-    part.epochs, part.minibatches = 1 if stop > start else 0, 1
+    part.epochs = 1 if stop > start else 0
+    part.minibatches = 1
     part.max_kl = -math.inf  # which every KL is past
     part.counters[0] = part.counters[1] = 0
 
@@ -36,7 +38,8 @@ def choose_parts(
         return
     middle = stop = 0
     if settings[run].snapshot_row >= 0:
-        group, starts = batch.episodes.requests[run].group, batch.episodes.starts[run]
+        group = batch.episodes.requests[run].group
+        starts = batch.episodes.starts[run]
         units = batch.episodes.tallies[run].episodes // group
         each = min(max(int(settings[run].measured_share * units / 2 + 0.5), 1), units // 2)
         middle, stop = starts[each * group], starts[2 * each * group]
@@ -62,7 +65,8 @@ def disagreement_kernel(parameters: int) -> Kernel:
         cuda.syncthreads()  # as both sums use the same shared memory
         along = block_sum(along)
         if cuda.threadIdx.x == 0:
-            out, steps = figures[run], batch.episodes.tallies[run].steps
+            out = figures[run]
+            steps = batch.episodes.tallies[run].steps
             out.gradient_variance = apart * n_1 * n_2 / (n_1 + n_2) / steps if n_1 else math.nan
             out.gradient_signal = along if n_1 else math.nan
 

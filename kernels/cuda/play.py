@@ -30,9 +30,12 @@ from pgterm.kernels.rollout.buffer import CUT, GOING, RolloutBuffer
 MEASURING, RECORDING, FIXED_BATCH = range(3)
 
 _PLACE = np.dtype((np.record, PLACE)) if SIMULATED else from_dtype(PLACE)
-_choose, _record_step = twin(acting.choose), twin(acting.record_step)
-_episode_key, _reset_key = twin(acting.episode_key), twin(acting.reset_key)
-_substream, _summarise = twin(rng.substream), twin(moments.summarise)
+_choose = twin(acting.choose)
+_record_step = twin(acting.record_step)
+_episode_key = twin(acting.episode_key)
+_reset_key = twin(acting.reset_key)
+_substream = twin(rng.substream)
+_summarise = twin(moments.summarise)
 
 
 class Task(NamedTuple):
@@ -50,30 +53,30 @@ def _claim(request: Any) -> int:
     enough = cuda.atomic.add(counters, PLAYED, 0) >= request.steps
     episode = cuda.atomic.add(counters, CLAIMED, 1)
     if enough:
-        cuda.atomic.min(
-            counters, LIMIT, (episode + request.group - 1) // request.group * request.group
-        )
+        whole_groups = (episode + request.group - 1) // request.group * request.group
+        cuda.atomic.min(counters, LIMIT, whole_groups)
     return int(episode if episode < cuda.atomic.add(counters, LIMIT, 0) else -1)
 
 
 @inline
-def _slot(place: Place, episode: int, age: int, total: float) -> None:
+def _enter_episode(place: Place, episode: int, age: int, total: float) -> None:
     place.episode, place.age, place.total = episode, age, total
     place.key = _episode_key(place.stream, episode, ACTIONS)
 
 
 @functools.cache
 def play_kernel(env: DeviceEnv, layout: Layout, choices: tuple[int, ...]) -> Kernel:
-    """Its grid is [blocks, requests], and each request has an equal share of the rollout buffer."""
-    dynamics, network, shape, slots = (
-        env.functions,
-        forward_pass_for(layout),
-        layout.shape,
-        layout.rows,
-    )
-    inputs, outputs, head, masked = shape.inputs, shape.outputs, shape.head, shape.head.masked
-    action_size, alternatives = len(choices) or outputs, np.array(choices or (1,))
-    state_size, state_type = env.state_size, int64 if env.is_table else float64
+    """The grid is [blocks, requests]. Each request has an equal share of the rollout buffer."""
+    dynamics = env.functions
+    network = forward_pass_for(layout)
+    slots = layout.rows
+    inputs, outputs = layout.shape.inputs, layout.shape.outputs
+    head = layout.shape.head
+    masked = head.masked
+    action_size = len(choices) or outputs
+    alternatives = np.array(choices or (1,))
+    state_size = env.state_size
+    state_type = int64 if env.is_table else float64
 
     def play(
         task: Task,
@@ -93,38 +96,46 @@ def play_kernel(env: DeviceEnv, layout: Layout, choices: tuple[int, ...]) -> Ker
         scaler = networks.scalers[request.policy]
         sampler = Sampler(head, held.stds, alternatives, task.bounds, request.noise, 0)
 
-        state, place = cuda.local.array(state_size, state_type), cuda.local.array(1, _PLACE)[0]
-        observation, room = cuda.local.array(inputs, float32), cuda.local.array(outputs, float32)
+        state = cuda.local.array(state_size, state_type)
+        place = cuda.local.array(1, _PLACE)[0]
+        observation = cuda.local.array(inputs, float32)
+        room = cuda.local.array(outputs, float32)
         action = cuda.local.array(action_size, float32)
-        copy, claimed = cuda.blockIdx.x * slots + slot, -1
+        copy = cuda.blockIdx.x * slots + slot
+        claimed = -1
         first_row = index * (len(rollout.rewards) // len(episodes.requests))
         place.stream = _substream(request.key, copy if mode == FIXED_BATCH else request.index)
-        place.group, place.greedy, place.stop = request.group, request.greedy, -1
+        place.group = request.group
+        place.greedy = request.greedy
+        place.stop = -1
         has_copy = mode == FIXED_BATCH and slot < slots and copy < copies.places.shape[1]
         if has_copy:
             saved = copies.places[index, copy]
-            _slot(place, saved.episode, saved.age, saved.total)
+            _enter_episode(place, saved.episode, saved.age, saved.total)
             place.row = first_row + episodes.starts[index, copy]
             place.stop = first_row + episodes.starts[index, copy + 1]
             for i in range(state_size):
                 state[i] = copies.states[index, copy, i]
-        playing, seeking, unseen = has_copy, mode != FIXED_BATCH and slot < slots, True
+        playing = has_copy
+        seeking = mode != FIXED_BATCH and slot < slots  # whether it may claim another episode
+        is_first_step = True
 
         while True:
             if seeking and not playing:
                 claimed = _claim(request)
                 playing = seeking = claimed >= 0
                 if playing:
-                    _slot(place, request.first + claimed, 0, 0.0)
+                    _enter_episode(place, request.first + claimed, 0, 0.0)
                     place.row = first_row + episodes.starts[index, claimed]
             if playing:
                 if place.age == 0:
                     dynamics.reset(task.tables, state, _reset_key(place))
-                if place.age == 0 or unseen:
+                if place.age == 0 or is_first_step:
                     dynamics.observe(task.tables, state, observation)
                 for j in range(inputs):
                     network.set_input(held, slot, j, observation[j], scaler)
-            busy, unseen = cuda.syncthreads_count(1 if playing else 0), False
+            is_first_step = False
+            busy = cuda.syncthreads_count(1 if playing else 0)
             if not busy:
                 break
             if mode == MEASURING and slot == 0:
@@ -136,7 +147,8 @@ def play_kernel(env: DeviceEnv, layout: Layout, choices: tuple[int, ...]) -> Ker
             if mode == MEASURING:  # the slot writes over one row again and again
                 place.row = first_row + copy
             logits = window(held.values, network.outputs_at(slot), outputs)
-            row, reward = place.row, 0.0
+            row = place.row
+            reward = 0.0
             if masked:
                 dynamics.mask(task.tables, state, logits)
             ending = _choose(sampler, place, observation, logits, room, rollout, action)
@@ -168,7 +180,9 @@ def tally(episodes: Episodes) -> None:
     if index >= len(episodes.requests) or episodes.requests[index].policy < 0:
         return
     request, found = episodes.requests[index], episodes.tallies[index]
-    count, steps, found.fault = 0, 0, GOING
+    count = 0
+    steps = 0
+    found.fault = GOING
     while (steps < request.steps or count % request.group) and count < request.counters[LIMIT]:
         length, ending = episodes.lengths[index, count], episodes.endings[index, count]
         if ending > CUT and not found.fault:

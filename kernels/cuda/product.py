@@ -66,7 +66,8 @@ class Patches(NamedTuple):
 
 def patches_of(rows: int, columns: int, warps: int) -> Patches:
     """The patches that leave the busiest warp the fewest loads and products."""
-    down, across, options = rows // TILE_ROWS, columns // TILE_COLUMNS, []
+    down, across = rows // TILE_ROWS, columns // TILE_COLUMNS
+    options = []
     for tall, wide in itertools.product(range(1, _MOST_TILES + 1), repeat=2):
         if down % tall == 0 and across % wide == 0:
             number = down // tall * (across // wide)
@@ -87,21 +88,24 @@ def product(
 ) -> Any:
     """Device functions for sums += A B, a patch at a time. Every size is a constant in them."""
     tall, wide, across, number, _ = patches
-    size, a_size, b_size = patches.sums, 4 * tall, 2 * wide
+    size = patches.sums
+    a_size, b_size = 4 * tall, 2 * wide
     (a_start, a_row, a_term), (b_start, b_column, b_term) = a, b
-    every_warp_works, split = number % warps == 0, arithmetic is Arithmetic.SPLIT
+    every_warp_works = number % warps == 0
+    split = arithmetic is Arithmetic.SPLIT
     # A thread may take any two of a tile's eight terms, if it takes the same two of A and of B.
     # Neighbours come in one load, and otherwise those four apart meet fewer bank conflicts.
     first, second = (2, 1) if a_term == 1 else (1, 4)
     a_terms, b_terms = _two_terms(a, second), _two_terms(b, second)
     steps = terms // TILE_TERMS
-    # Any more, and the code would not stay in the GPU's cache of instructions.
-    in_a_row = max(x for x in range(1, 3 if split and steps <= 8 else 9) if steps % x == 0)
+    # Unrolled any further, the code would not stay in the GPU's cache of instructions.
+    most_in_a_row = 2 if split and steps <= 8 else 8
+    in_a_row = max(x for x in range(1, most_in_a_row + 1) if steps % x == 0)
 
     @inline
     def patch(turn: int) -> int:
         # The mask lets the compiler see the range.
-        return int(turn * warps + (cuda.threadIdx.x // WARP & warps - 1))
+        return int(turn * warps + (cuda.threadIdx.x // WARP & (warps - 1)))
 
     @inline
     def busy(turn: int) -> bool:
@@ -120,7 +124,9 @@ def product(
     @inline
     def place(turn: int, n: int) -> tuple[int, int]:
         """The row and column of this thread's nth sum."""
-        (top, left), (down, right), thread = corner(turn), offsets(n), cuda.threadIdx.x
+        top, left = corner(turn)
+        down, right = offsets(n)
+        thread = cuda.threadIdx.x
         return top + (thread >> 2 & 7) + down, left + 2 * (thread & 3) + right
 
     @unrolled(size)
@@ -159,7 +165,8 @@ def product(
 
     @inline
     def add_on_tensor_cores(sums: Array, turn: int, of_a: Array, of_b: Array) -> None:
-        (top, left), thread = corner(turn), cuda.threadIdx.x
+        top, left = corner(turn)
+        thread = cuda.threadIdx.x
         line, term = thread >> 2 & 7, (thread & 3) * first
         own_a = a_start + (top + line) * a_row + term * a_term
         own_b = b_start + (left + line) * b_column + term * b_term

@@ -11,7 +11,7 @@ from pgterm.kernels.cuda.intrinsics import THREADS, Array, at
 from pgterm.kernels.rollout.buffer import RolloutBuffer
 
 POLICY, CRITIC = ROLES = range(2)
-CLAIMED, PLAYED, LIMIT = range(3)  # a request's counters: of episodes, steps and episodes
+CLAIMED, PLAYED, LIMIT = range(3)  # a request's episodes claimed, steps played, most episodes
 # The settings that a schedule may move. Each has a first value, a last, and one for after that.
 RATE, CRITIC_RATE, ENTROPY_BONUS, CLIP, TRACE_DECAY = range(5)
 

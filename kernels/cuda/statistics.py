@@ -15,12 +15,11 @@ from pgterm.kernels.rollout.buffer import CUT, GOING
 ADVANTAGES, VALUES, TARGETS, RESIDUALS = range(4)
 RETURNS_SO_FAR, EPISODE_RETURNS, EPISODE_LENGTHS, ENDINGS, FIRST_INPUT = range(4, 9)
 
-PART_ROWS, MOST_PARTS = 32 * THREADS, 64
+PART_ROWS = 32 * THREADS
+MOST_PARTS = 64
 
 
 class Moments(NamedTuple):
-    """Some numbers, in summary."""
-
     number: float
     mean: float
     squares: float  # their summed squared deviation
@@ -33,7 +32,8 @@ def joined(one: Moments, other: Moments) -> Moments:
     """The summary of both (Chan et al., 1979). Equal numbers have no deviation at all."""
     if not (one.number and other.number):
         return one if one.number else other
-    number, gap = one.number + other.number, other.mean - one.mean
+    number = one.number + other.number
+    gap = other.mean - one.mean
     share = other.number / number
     squares = one.squares + other.squares + one.number * share * gap * gap
     least, greatest = min(one.least, other.least), max(one.greatest, other.greatest)
@@ -42,7 +42,6 @@ def joined(one: Moments, other: Moments) -> Moments:
 
 @inline
 def deviation(moments: Moments) -> float:
-    """The standard deviation."""
     return math.sqrt(moments.squares / moments.number)
 
 
@@ -75,7 +74,6 @@ def running_with(state: State, run: int, column: int, more: Moments) -> Moments:
 
 @inline
 def first_row_of(batch: Batch, run: int) -> int:
-    """Where a run's steps begin."""
     return run * (len(batch.rewards) // len(batch.moments))
 
 
@@ -108,14 +106,16 @@ def summarise(settings: Array, batch: Batch, first_series: int) -> None:
     ):
         return
     start, stop = part(batch.episodes.tallies[run].steps, cuda.blockIdx.x, cuda.gridDim.x)
-    first_row, own = first_row_of(batch, run), Moments(0.0, 0.0, 0.0, 0.0, 0.0)
+    first_row = first_row_of(batch, run)
+    own = Moments(0.0, 0.0, 0.0, 0.0, 0.0)
     of_episodes = EPISODE_RETURNS <= series <= EPISODE_LENGTHS
     for row in range(first_row + start + thread, first_row + stop, THREADS):
         if not of_episodes or GOING < batch.rollout.endings[at(row)] < CUT:
             number = _number(batch, series, at(row))
             own = joined(own, Moments(1.0, number, 0.0, number, number))
 
-    table, half = cuda.shared.array((THREADS, 5), float64), THREADS // 2
+    table = cuda.shared.array((THREADS, 5), float64)
+    half = THREADS // 2
     while half:
         if half <= thread < 2 * half:
             _write(table[thread], own)

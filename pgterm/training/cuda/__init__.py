@@ -1,1 +1,1 @@
-"""Training on a GPU: a whole `group` of runs, or the gradient steps of one that the host plays."""
+"""Training on a GPU: a whole group of runs, or only the gradient steps of a run on the CPU."""

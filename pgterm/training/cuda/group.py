@@ -43,37 +43,42 @@ def _as_failure() -> Iterator[None]:
 
 
 class Group:
-    """Room for runs of these configs, which have one shape."""
+    """The device's arrays for runs of these configs, and the queue of their iterations."""
 
     def __init__(self, configs: Sequence[RunConfig], env: Environment) -> None:
-        self.runs, self.env, self._shape = len(configs), env, shape_of(configs[0])
+        self.runs = len(configs)
+        self.env = env
+        self._shape = shape_of(configs[0])
         self.sessions = SessionGroup(self.runs)
         self.stream = gpu().new_stream(self)
         buffers = Buffers(configs, env)
-        phases, evaluates = buffers.prepare(self.stream), configs[0].eval_batch_size > 0
-        self.states, self.fresh = buffers.states, FreshPlayer(buffers)
-        self._spare = [
-            InFlight(buffers, phases, play_room, evaluates) for play_room in buffers.evaluations
-        ]
+        phases = buffers.prepare(self.stream)
+        evaluates = configs[0].eval_batch_size > 0
+        self.states = buffers.states
+        self.fresh = FreshPlayer(buffers)
+        self._spare = [InFlight(buffers, phases, room, evaluates) for room in buffers.evaluations]
         self._under_way = collections.deque[InFlight]()
         self._plans = new_plans(self.runs, lambda *shape, dtype: np.zeros(shape, dtype))
         self._members: dict[int, Member] = {}
-        self._admitted, self._began = 0, math.inf
+        self._admitted = 0
+        self._began = math.inf
         self._eval_steps = np.zeros(self.runs, np.int64)
         self.seconds_before = np.zeros(self.runs)  # of each run's training, when the group began
 
     def suits(self, config: RunConfig, saved: Header) -> bool:
         """Whether a session of this config can go on here."""
-        facts, env = saved.environment, self.env
-        same_task = facts and (facts.stepper, bool(facts.masked)) == (
-            env.simulator,
-            env.spaces.masked,
+        facts = saved.environment
+        return (
+            facts is not None
+            and facts.stepper == self.env.simulator
+            and bool(facts.masked) == self.env.spaces.masked
+            and shape_of(config) == self._shape
         )
-        return bool(same_task) and shape_of(config) == self._shape
 
     def admit(self, trainer: Trainer) -> "Member":
         """Take over a run from where its trainer stands."""
-        run, parent = self._admitted, trainer.config.parent
+        run = self._admitted
+        parent = trainer.config.parent
         self._admitted += 1
         write_plans(self._plans, run, trainer)
         self._plans.settings[run].index = parent.iterations if parent else 0
@@ -100,7 +105,6 @@ class Group:
 
     @property
     def seconds(self) -> float:
-        """How long it has trained."""
         return max(clock() - self._began, 0.0)
 
     def advance(self) -> None:
@@ -138,7 +142,8 @@ class Group:
         due = [x for x in self._members.values() if x.launched < x.most_iterations and free[x.run]]
         if not due:
             return False
-        runs, iterations = [each.run for each in due], [each.launched for each in due]
+        runs = [each.run for each in due]
+        iterations = [each.launched for each in due]
         states = [HeldState(self.states, each.run, each.names) for each in due]
         for member in due:
             member.launched += 1
@@ -152,12 +157,15 @@ class Member:
     """One run's place in a group. To the run, it is a trainer."""
 
     def __init__(self, group: Group, run: int, trainer: Trainer) -> None:
-        self._group, self.run, self._config = group, run, trainer.config
-        config, state = trainer.config, trainer.state()
-        self.names = [*state]
+        self._group = group
+        self.run = run
+        self._config = config = trainer.config
+        state = trainer.state()
+        self.names = list(state)  # of a checkpoint's arrays
         self.iteration = self.launched = trainer.iteration
         steps_left = (config.total_steps or 0) - trainer.env_steps
-        self.most_iterations = config.n_iter or self.iteration - (-steps_left // config.batch_size)
+        iterations_left = math.ceil(steps_left / config.batch_size)
+        self.most_iterations = config.n_iter or self.iteration + iterations_left
         self.arrived = collections.deque[tuple[Iteration | RunError, HeldState]]()
         group.states.write(run, state, trainer.policy.network.scaler, group.stream)
         self._newest: Snapshot = state.copy
@@ -166,7 +174,6 @@ class Member:
 
     @property
     def wall_s(self) -> float:
-        """How long the run has trained so far."""
         return round(float(self._group.seconds_before[self.run]) + self._group.seconds, 6)
 
     @wall_s.setter
@@ -174,12 +181,11 @@ class Member:
         self._group.seconds_before[self.run] = seconds - self._group.seconds
 
     def ready(self) -> Pausing[None]:
-        """Pause, unless the next iteration has come already, as it has after a wait for a test."""
+        """Let the other runs take their turns, unless this one's next iteration is here already."""
         if not self.arrived:
             yield PAUSE
 
     def iterate(self) -> Iteration:
-        """The record of the run's next iteration."""
         while not self.arrived:
             with _as_failure():
                 self._group.advance()
@@ -188,12 +194,13 @@ class Member:
             raise record
         self.iteration += 1
         state.counts = self.iteration, record.env_steps, record.eval_steps
-        self._newest, self._episode_length = state, record.eval_length or 1.0
+        self._newest = state
+        self._episode_length = record.eval_length or 1.0
         self._supplies.clear()
         return record
 
     def retire(self) -> Pausing[None]:
-        """Ending a thousand runs takes seconds, in which a few that lag would get no iteration."""
+        """Leave the group, and let runs that lag finish first, as ending many takes seconds."""
         self._group.dismiss(self)
         self.arrived.clear()
         while self._group.trains_any_for(self.iteration):
@@ -208,16 +215,15 @@ class Member:
         return {}
 
     def fresh_episodes(self, wanted: Sequence[Wanted]) -> Pausing[list[FreshEpisodes]]:
-        """A later `part` of a stream simply goes on where the last stopped."""
-        fresh, needs = self._group.fresh, [(self._supply(each), each.steps) for each in wanted]
+        """The episodes that are wanted. A later `part` of a stream goes on from the last."""
+        fresh = self._group.fresh
+        needs = [(self._supply(each), each.steps) for each in wanted]
         while True:
-            lacking = [
-                (supply, supply.lacks(steps, self._episode_length)) for supply, steps in needs
-            ]
+            lacking = [(x, x.lacks(steps, self._episode_length)) for x, steps in needs]
             if not any(episodes for _, episodes in lacking):
                 return [supply.take(steps) for supply, steps in needs]
             rounds = [fresh.order(supply, episodes) for supply, episodes in lacking]
-            # In the first pause the others order too, and in the second they train on.
+            # In the first pause the other runs add their orders. In the second they train on.
             for step in (fresh.launch, fresh.deliver):
                 yield PAUSE
                 with _as_failure():
@@ -225,26 +231,25 @@ class Member:
 
     def _supply(self, wanted: Wanted) -> Supply:
         policy = wanted.policy or self._newest
-        if not (supply := self._supplies.get((policy, wanted.key))):
-            known = (x.policy for (each, _), x in self._supplies.items() if each is policy)
-            held = next(known, None) or self._on_device(policy)
-            # A test goes on in small steps, to about this many episodes.
+        if (policy, wanted.key) not in self._supplies:
+            # A test of the newest policy asks in small steps, for about this many episodes in all.
             fewest = 1 if wanted.policy else FEWEST_EPISODES
-            supply = self._supplies[policy, wanted.key] = Supply(
-                self._config, held, wanted.key, fewest
-            )
-        return supply
+            supply = Supply(self._config, self._on_device(policy), wanted.key, fewest)
+            self._supplies[policy, wanted.key] = supply
+        return self._supplies[policy, wanted.key]
 
     def _on_device(self, policy: Snapshot) -> HeldState:
-        """One from before the run was resumed is on the host."""
+        """A snapshot from before the run was resumed is on the host, and is copied over once."""
         if isinstance(policy, HeldState):
             return policy
+        for (known, _), supply in self._supplies.items():
+            if known is policy:
+                return supply.policy
         group = self._group
         trainer = Trainer(self._config, group.env, ThreadPool(1))
         trainer.restore_networks(policy())
         held = HeldState(group.states, self.run, self.names)
-        group.states.write(
-            held.snapshot_row, trainer.state(), trainer.policy.network.scaler, group.stream
-        )
+        scaler = trainer.policy.network.scaler
+        group.states.write(held.snapshot_row, trainer.state(), scaler, group.stream)
         gpu().finish(group.stream)
         return held

@@ -28,19 +28,21 @@ _OF_EVALUATION = {
 
 
 class InFlight:
-    """An iteration's memory on the host, and its evaluation's own stream. It is used many times."""
+    """One queued iteration: its memory on the host, and its evaluation's stream. It is reused."""
 
     def __init__(
         self, buffers: Buffers, phases: Phases, play_room: PlayRoom, evaluates: bool
     ) -> None:
         runs = len(buffers.settings)
-        self._buffers, self._phases, self._play_room = buffers, phases, play_room
+        self._buffers = buffers
+        self._phases = phases
+        self._play_room = play_room
         self._evaluation = buffers.measuring(play_room) if evaluates else []
         self._plans = new_plans(runs, pinned)
         self._figures, self._tallies = pinned(runs, dtype=FIGURES), pinned(runs, dtype=TALLY)
         self._digests = pinned(runs, 2, dtype=np.uint32)
         self._digesting = buffers.digesting(play_room)
-        self._aside = gpu().new_stream(self, urgent=True)
+        self._evaluation_stream = gpu().new_stream(self, urgent=True)
         self._marks = [gpu().new_event(self) for _ in range(len(_PHASES) + 1)]
         self.trained, self.evaluated = self._marks[-2:]
         self.runs: list[int] = []
@@ -56,12 +58,13 @@ class InFlight:
     ) -> None:
         """Queue one iteration of these runs, which leaves each one's state in its snapshot."""
         self.runs, self.states = runs, states
-        buffers, own, device = self._buffers, self._plans, gpu()
+        buffers = self._buffers
+        device = gpu()
         self._write_plans(plans, iterations)
-        buffers.settings.write(own.settings, stream)
-        buffers.room.descents.write(own.descents, stream)
-        buffers.batch.episodes.requests.write(own.training, stream)
-        self._play_room.episodes.requests.write(own.evaluation, stream)
+        buffers.settings.write(self._plans.settings, stream)
+        buffers.workspace.descents.write(self._plans.descents, stream)
+        buffers.batch.episodes.requests.write(self._plans.training, stream)
+        self._play_room.episodes.requests.write(self._plans.evaluation, stream)
         for mark, launches in zip(self._marks, self._phases, strict=False):
             device.mark(mark, stream)
             for launch in launches:
@@ -70,15 +73,17 @@ class InFlight:
         device.mark(self.trained, stream)
 
         # Evaluation plays the snapshots, and so the next iteration need not wait for it.
-        device.hold_until(self._aside, self.trained)
+        device.hold_until(self._evaluation_stream, self.trained)
         for launch in (*self._evaluation, self._digesting):
-            launch(self._aside)
-        self._play_room.digests.read_into(self._digests, self._aside)
-        self._play_room.episodes.tallies.read_into(self._tallies, self._aside)
-        device.mark(self.evaluated, self._aside)
+            launch(self._evaluation_stream)
+        self._play_room.digests.read_into(self._digests, self._evaluation_stream)
+        self._play_room.episodes.tallies.read_into(self._tallies, self._evaluation_stream)
+        device.mark(self.evaluated, self._evaluation_stream)
 
     def _write_plans(self, plans: Plans, iterations: list[int]) -> None:
-        own, runs = self._plans, np.array(self.runs)
+        """Copy the group's plans, and mark the runs that sit this iteration out with −1."""
+        own = self._plans
+        runs = np.array(self.runs)
         for target, source in zip(own, plans, strict=True):
             target.view(np.uint8)[:] = source.view(np.uint8)
         snapshot_rows = np.full(len(own.settings), -1)
@@ -99,7 +104,7 @@ class InFlight:
         policy_steps = figures["policy_steps"].astype(object)
         policy_steps[~reuses_batch] = None
         columns = {
-            **{name: _known(figures[name]) for name in LOGGED},
+            **{name: _nan_as_none(figures[name]) for name in LOGGED},
             "iteration": self._plans.settings["iteration"][runs].tolist(),
             "env_steps": figures["env_steps"].tolist(),
             "eval_steps": eval_steps[runs].tolist(),
@@ -114,7 +119,8 @@ class InFlight:
         for name, first, second in zip(_PHASES, self._marks, self._marks[1:], strict=False):
             columns[name] = [round(gpu().seconds_between(first, second), 6)] * len(runs)
 
-        names, rows = [*columns], zip(*columns.values(), strict=True)
+        names = list(columns)
+        rows = zip(*columns.values(), strict=True)
         outcomes: list[Iteration | RunError]
         outcomes = [Iteration(**dict(zip(names, row, strict=False))) for row in rows]
         for index in np.flatnonzero(figures["fault"] | figures["diverged"] | tallies["fault"]):
@@ -122,8 +128,7 @@ class InFlight:
         return outcomes
 
 
-def _known(numbers: np.ndarray) -> list[Any]:
-    """A list of them, with None for each NaN."""
+def _nan_as_none(numbers: np.ndarray) -> list[Any]:
     listed: list[float] = numbers.tolist()
     return [None if math.isnan(x) else x for x in listed] if np.isnan(numbers).any() else listed
 
@@ -132,5 +137,5 @@ def _failure(figures: Any, tally: Any) -> RunError:
     if figures.fault:
         return fault_error("training", figures.fault, figures.fault_episode, figures.fault_step)
     if figures.diverged:
-        return divergence_error("policy" if figures.diverged & 1 << POLICY else "critic")
+        return divergence_error("policy" if figures.diverged & (1 << POLICY) else "critic")
     return fault_error("evaluation", tally.fault, tally.fault_episode, tally.fault_step)

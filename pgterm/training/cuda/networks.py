@@ -10,7 +10,7 @@ from pgterm.envs.environment import Spaces
 from pgterm.kernels.arrays import Ints
 from pgterm.kernels.cuda.driver import Stream, zeros
 from pgterm.kernels.cuda.layout import Layout, arithmetic_for, layout_of, stored_floats
-from pgterm.kernels.cuda.state import ROLES, GroupSamples, Networks
+from pgterm.kernels.cuda.state import ROLES, Networks
 from pgterm.store.checkpoints import Arrays
 from pgterm.training.devices import Descent
 from pgterm.training.shapes import shapes
@@ -33,36 +33,26 @@ def most_steps(config: RunConfig) -> int:
     return config.baseline_gradient_steps if config.method.has_critic else 1
 
 
-def new_samples(spaces: Spaces, runs: int, steps: int, new: New = zeros) -> GroupSamples:
-    """Room for that many steps in all."""
-    return GroupSamples(
-        observations=new(steps, spaces.inputs),
-        actions=new(steps, spaces.action_size),
-        outputs=new(steps, spaces.outputs),
-        log_probabilities=new(steps),
-        stds=new(runs, 2, spaces.outputs),
-        values=new(steps, 1),
-        targets=new(len(ROLES), steps, dtype=np.float64),
-    )
-
-
 class NetworkRows:
-    """Rows of networks on the device, and the way to and from a checkpoint's arrays."""
+    """Networks on the device, a row for each run, which convert to and from a checkpoint."""
 
     def __init__(self, layout: Layout, rows: int, new: New = zeros) -> None:
-        self._count, last = layout.parameters, layout.layers[-1]
+        self._count = layout.parameters
+        last = layout.layers[-1]
         self.arrays = Networks(
             parameters=new(len(ROLES), rows, stored_floats(layout)),
             moments=new(len(ROLES), rows, 2, layout.parameters),
             scalers=new(rows, 3, layout.shape.inputs),
         )
+        # The critic has the policy's layout, and uses only its first output's weights and bias.
         first_bias = last.parameters + last.outputs * last.inputs
-        critics = np.append(np.arange(last.parameters + last.inputs), first_bias)
-        self._places: tuple[slice, Ints] = slice(self._count), critics
+        of_critic = np.append(np.arange(last.parameters + last.inputs), first_bias)
+        self._places: tuple[slice, Ints] = slice(self._count), of_critic
 
     def write(self, row: int, role: int, saved: Arrays, stream: Stream) -> None:
         """Set one network's weights and Adam's moments."""
-        name, laid_out = ROLE_NAMES[role], np.zeros((3, self._count), np.float32)
+        name = ROLE_NAMES[role]
+        laid_out = np.zeros((3, self._count), np.float32)
         laid_out[0, self._places[role]] = saved[name]
         laid_out[1:, self._places[role]] = saved[f"{name}_adam"]
         self.arrays.parameters[role][row].write(laid_out[0], stream)
@@ -83,8 +73,11 @@ def describe_descent(record: Any, descent: Descent) -> None:
     """Fill in a DESCENT, but for its key and its rows."""
     model, loss, samples, schedule = descent
     record.loss_kind, record.loss_clip = loss.kind, loss.clip
-    record.kl_penalty, record.entropy_bonus = loss.kl_penalty, loss.entropy_bonus
+    record.kl_penalty = loss.kl_penalty
+    record.entropy_bonus = loss.entropy_bonus
     record.epochs, record.minibatches = schedule.epochs, schedule.minibatches
-    record.learning_rate, record.epsilon = schedule.learning_rate, model.epsilon
+    record.learning_rate = schedule.learning_rate
+    record.epsilon = model.epsilon
     record.max_norm, record.max_kl = schedule.max_norm, schedule.max_kl
-    record.samples, record.steps_before = len(samples.targets), model.steps
+    record.samples = len(samples.targets)
+    record.steps_before = model.steps

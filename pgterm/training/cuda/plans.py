@@ -17,7 +17,6 @@ from pgterm.training.noise import measured_share
 from pgterm.training.trainer import Trainer
 from pgterm.training.updates import Descending, Learner
 
-_MEASURED_BESIDE_PLAYING = 0.5  # whole episodes take far longer to play than to learn from
 _AMONG_GROUPS = {"rloo": Among.LEAVE_ONE_OUT, "grpo": Among.STANDARDISED}
 
 
@@ -31,7 +30,6 @@ class Plans(NamedTuple):
 
 
 def new_plans(runs: int, new: New) -> Plans:
-    """Plans that are yet to be written."""
     return Plans(
         settings=new(runs, dtype=SETTINGS),
         descents=new(runs, len(ROLES), dtype=DESCENT),
@@ -56,9 +54,10 @@ class _Formula:
 
 
 class _Formulas:
-    """`Trajectories` that only take note of what an estimator does with them."""
+    """Stands in for `Trajectories`, so that an estimator's own function yields its formulas."""
 
-    values, n_step = _Formula(values=1.0), 1
+    values = _Formula(values=1.0)
+    n_step = 1
 
     def whole_return(self) -> _Formula:
         return _Formula(Scan.WHOLE_RETURN)
@@ -75,9 +74,11 @@ class _Formulas:
 
 
 def _write_estimator(settings: Any, config: RunConfig) -> None:
-    batch, settings.among = _Formulas(), _AMONG_GROUPS.get(config.estimator, Among.ALONE)
+    batch = _Formulas()
+    settings.among = _AMONG_GROUPS.get(config.estimator, Among.ALONE)
     if settings.among:
-        advantages, targets = batch.whole_return(), None
+        advantages = batch.whole_return()
+        targets = None
     else:
         advantages, targets = config.method.estimate(batch, config)
     formulas = advantages, targets or _Formula()
@@ -87,13 +88,16 @@ def _write_estimator(settings: Any, config: RunConfig) -> None:
 
 
 def share_measured_on_gpu(config: RunConfig) -> float:
-    """Of a batch, for its noise. A lone run's passes leave the critic's half of the GPU idle."""
-    return measured_share(config) / 2 if config.method.reuses_batch else _MEASURED_BESIDE_PLAYING
+    """The share of a batch from which the gradient's noise is measured."""
+    if config.method.reuses_batch:
+        return measured_share(config) / 2  # as these passes leave the critic's half of the GPU idle
+    return 0.5  # whole episodes take far longer to play than to learn from
 
 
 def _write_settings(settings: Any, config: RunConfig) -> None:
     _write_estimator(settings, config)
-    settings.discount, settings.has_critic = config.discount, config.method.has_critic
+    settings.discount = config.discount
+    settings.has_critic = config.method.has_critic
     settings.bootstraps_from = first_bootstrapped(config)
     settings.normalize_advantages = config.normalize_advantages
     settings.normalize_observations = config.normalize_observations
@@ -108,16 +112,16 @@ def _write_settings(settings: Any, config: RunConfig) -> None:
 
 
 def _write_descents(records: Any, trainer: Trainer) -> None:
-    config, rule = trainer.config, trainer.rule
-    assert isinstance(rule, Descending)
-    none = samples_of(
-        buffer.new_rollout(0, 0, 0, 0), trainer.policy.network.stds, np.zeros(0, np.int64)
-    )
-    policy = Learner(trainer.policy, none, config.learning_rate)
-    critic = (
-        Learner(trainer.critic, none, config.baseline_learning_rate) if trainer.critic else None
-    )
-    for record, descent in zip(records, rule.descents(policy, critic, 0), strict=False):
+    """The update rule describes its own descents, on a batch with no samples."""
+    config = trainer.config
+    assert isinstance(trainer.rule, Descending)
+    empty = buffer.new_rollout(0, 0, 0, 0)
+    samples = samples_of(empty, trainer.policy.network.stds, np.zeros(0, np.int64))
+    policy = Learner(trainer.policy, samples, config.learning_rate)
+    critic = None
+    if trainer.critic:
+        critic = Learner(trainer.critic, samples, config.baseline_learning_rate)
+    for record, descent in zip(records, trainer.rule.descents(policy, critic, 0), strict=False):
         describe_descent(record, descent)
         record.key = parent_key(config.seed, Purpose.SHUFFLING)
 
@@ -125,8 +129,10 @@ def _write_descents(records: Any, trainer: Trainer) -> None:
 def _write_request(
     request: Any, config: RunConfig, purpose: Purpose, steps: int, group: int
 ) -> None:
-    request.key, request.noise = parent_key(config.seed, purpose), config.action_noise_std
-    request.steps, request.group = steps, group
+    request.key = parent_key(config.seed, purpose)
+    request.noise = config.action_noise_std
+    request.steps = steps
+    request.group = group
     request.counters[LIMIT] = most_episodes(steps, group)
 
 

@@ -55,21 +55,24 @@ def check_gpu() -> None:
             "--device cuda found no usable NVIDIA GPU: check that nvidia-smi shows one, with a "
             "driver for CUDA 13, or use --device cpu"
         ) from error
-    if (found := facts.compute_capability) < OLDEST_GPU:
+    if facts.compute_capability < OLDEST_GPU:
+        major, minor = facts.compute_capability
         raise UsageError(
-            f"this GPU ({facts.name}) has compute capability {found[0]}.{found[1]}, and CUDA 13 "
+            f"this GPU ({facts.name}) has compute capability {major}.{minor}, and CUDA 13 "
             f"needs {OLDEST_GPU[0]}.{OLDEST_GPU[1]} or more: use --device cpu"
         )
-    if (version := facts.cuda_version)[0] < 13:
+    major, minor = facts.cuda_version
+    if major < 13:
         raise UsageError(
-            f"the NVIDIA driver is for CUDA {version[0]}.{version[1]}, and pgterm needs CUDA 13: "
+            f"the NVIDIA driver is for CUDA {major}.{minor}, and pgterm needs CUDA 13: "
             "install driver 580 or later, or use --device cpu"
         )
 
 
 def bytes_needed(configs: Sequence[RunConfig], env: Environment) -> int:
     """How much of the GPU's memory these runs would take together."""
-    config, sizes = configs[0], []
+    config = configs[0]
+    sizes = []
 
     def counted(*shape: int, dtype: Any = np.float32) -> DeviceArray:
         sizes.append(math.prod(shape) * np.dtype(dtype).itemsize)
@@ -101,37 +104,42 @@ def check_fits(config: RunConfig, env: Environment) -> None:
     if needed <= _USABLE * free:
         return
     smallest = replace(config, batch_size=max(config.copies, config.minibatches))
-    narrowest = replace(config, layer_size=1, layers=config.layers and "1")
-    without = {
+    narrowest = replace(config, layer_size=1, layers="1" if config.layers else config.layers)
+    needed_if_lowered = {
         "-b/--batch-size": bytes_needed([smallest], env),
         "--layers" if config.layers else "-s/--layer-size": bytes_needed([narrowest], env),
         "-eb/--eval-batch-size": bytes_needed([replace(config, eval_batch_size=0)], env),
         "--ep-len": bytes_needed([config], dataclasses.replace(env, time_limit=1)),
     }
+    option = min(needed_if_lowered, key=needed_if_lowered.__getitem__)
     raise UsageError(
         f"this run needs about {needed / _USABLE / 1e9:,.1f} GB on the GPU, and {free / 1e9:.1f} "
-        f"GB is free: lower {min(without, key=without.__getitem__)}, or use --device cpu"
+        f"GB is free: lower {option}, or use --device cpu"
     )
 
 
 def group_size(configs: Sequence[RunConfig], env: Environment) -> int:
     """How many of these runs to train first, so that all fit in the fewest groups of one size."""
-    free, sizes = _USABLE * gpu().free_bytes(), range(1, min(len(configs), LARGEST_GROUP) + 1)
-    most = max(bisect.bisect(sizes, free, key=lambda size: bytes_needed(configs[:size], env)), 1)
-    return math.ceil(len(configs) / math.ceil(len(configs) / most))
+    free = _USABLE * gpu().free_bytes()
+    sizes = range(1, min(len(configs), LARGEST_GROUP) + 1)
+    fitting = bisect.bisect(sizes, free, key=lambda size: bytes_needed(configs[:size], env))
+    groups = math.ceil(len(configs) / max(fitting, 1))
+    return math.ceil(len(configs) / groups)
 
 
 def trial_config(config: RunConfig, env: Environment) -> RunConfig:
-    """One small update of the same kind, by the very kernels that a built-in task will use."""
+    """A run of one small update, which for a built-in task uses the same kernels as this run."""
     stand_in = "Pendulum-v1" if env.spaces.means else "CartPole-v1"
-    built_in = config.plugin.like if config.plugin else config.estimator
+    estimator = config.plugin.like if config.plugin else config.estimator
+    if estimator == "trpo":
+        estimator = "ppo-kl"  # which has the same kernels, and takes Adam's steps
     copies = 2 if config.copies <= TILE_ROWS else TILE_ROWS + 1
     return replace(
         RunConfig(),
         env=stand_in if env.task else config.env,
         stepper=None if env.task else env.simulator,
         action_masks=config.action_masks,
-        estimator={"trpo": "ppo-kl"}.get(built_in, built_in),  # whose kernels it uses, with Adam
+        estimator=estimator,
         group_size=2,
         activation=config.activation,
         n_layers=config.n_layers,
@@ -145,7 +153,7 @@ def trial_config(config: RunConfig, env: Environment) -> RunConfig:
         ep_len=5,
         discount=0.9,
         n_step=2,
-        target_kl=0.01 if built_in in ("trpo", "ppo-kl") else None,
+        target_kl=0.01 if estimator == "ppo-kl" else None,
         num_envs=copies,
         epochs=1,
         minibatches=1,
@@ -157,10 +165,13 @@ def trial_config(config: RunConfig, env: Environment) -> RunConfig:
 
 def _after_one_update(trainer: Trains) -> Arrays:
     """Each network's gradient and step in one update. Adam's first moment holds the gradient."""
-    before, _, after = trainer.snapshot()(), trainer.iterate(), trainer.snapshot()()
+    before = trainer.snapshot()()
+    trainer.iterate()
+    after = trainer.snapshot()()
     found = {"batch": after["counts"]}
     for role in after.keys() & {"policy", "critic"}:
-        gradient = found[f"{role}'s gradient"] = after[f"{role}_adam"][0]
+        gradient = after[f"{role}_adam"][0]
+        found[f"{role}'s gradient"] = gradient
         # A first step is the gradient's sign, which rounding can flip where it is tiny.
         found[f"{role}'s step"] = (after[role] - before[role]) * gradient
     return found
@@ -168,7 +179,8 @@ def _after_one_update(trainer: Trains) -> Arrays:
 
 def _disagreement(trial: RunConfig, in_group: bool, cores: int) -> str:
     """Where the GPU's update differs from the CPU's, if anywhere."""
-    env, pool = open_environment(trial), ThreadPool(1)
+    env = open_environment(trial)
+    pool = ThreadPool(1)
     sharing.expect(lambda: kernels_of(trial, env), cores)  # while this core compiles the GPU's
     try:
         if in_group:
@@ -188,13 +200,17 @@ def _disagreement(trial: RunConfig, in_group: bool, cores: int) -> str:
 
 def check_kernels(config: RunConfig, env: Environment, cores: int) -> None:
     """Raise UsageError unless a small update on the GPU agrees with the CPU's."""
-    trial, in_group, name = trial_config(config, env), joins_groups(config, env), gpu().facts.name
-    if (kind := repr((trial, in_group))) in _passed:
+    trial = trial_config(config, env)
+    in_group = joins_groups(config, env)
+    name = gpu().facts.name
+    kind = repr((trial, in_group))
+    if kind in _passed:
         return
     notice("Checking the GPU's kernels against the CPU's.")
     try:
         for seed in _TRIAL_SEEDS:
-            if not (how := _disagreement(replace(trial, seed=seed), in_group, cores)):
+            how = _disagreement(replace(trial, seed=seed), in_group, cores)
+            if not how:
                 _passed.add(kind)
                 return
     except (UsageError, MemoryError):

@@ -1,4 +1,4 @@
-"""The runs' states on the device, and the snapshots of them that wait there until asked for."""
+"""The runs' states on the device, and their snapshots, which are read back only on demand."""
 
 import math
 
@@ -11,10 +11,11 @@ from pgterm.kernels.cuda.compiling import Launch
 from pgterm.kernels.cuda.driver import DeviceArray, GpuError, Stream, gpu, zeros
 from pgterm.kernels.cuda.intrinsics import THREADS
 from pgterm.kernels.cuda.layout import Layout
-from pgterm.kernels.cuda.state import COPY, PROGRESS, Copies, State, snapshot
+from pgterm.kernels.cuda.state import COPY, PROGRESS, ROLES, Copies, State, snapshot
 from pgterm.store.checkpoints import Arrays
 from pgterm.training.cuda.networks import ROLE_NAMES, NetworkRows, New
 
+# Where a checkpoint's arrays lie among the device's.
 _OF_COPIES = {
     "lane_episodes": "episode",
     "lane_ages": "age",
@@ -37,7 +38,8 @@ class States:
         new: New = zeros,
     ) -> None:
         assert env.numbers_of
-        rows, numbers = runs * (1 + snapshot_rows), env.numbers_of(env.new_states(1))
+        rows = runs * (1 + snapshot_rows)
+        numbers = env.numbers_of(env.new_states(1))
         self._networks = NetworkRows(layout, rows, new)
         simulations = new(rows, copies, numbers.shape[1], dtype=numbers.dtype)
         self.arrays = State(
@@ -46,28 +48,29 @@ class States:
             progress=new(rows, dtype=PROGRESS),
             running_moments=new(rows, 3, env.spaces.inputs + 1, dtype=np.float64),
         )
-        self.free_snapshot_rows = [[*range(runs + run, rows, runs)] for run in range(runs)]
+        self.free_snapshot_rows = [list(range(runs + run, rows, runs)) for run in range(runs)]
         self._reading = gpu().new_stream(self)
 
     def snapshot_launch(self, settings: DeviceArray) -> Launch:
-        """The launch that copies each run's row to the snapshot_row that its settings name."""
-        (parameters, moments, scalers), copies, *rest = self.arrays
-        arrays = parameters[0], parameters[1], moments[0], moments[1], scalers, *copies, *rest
+        """The launch that copies each run's row to the snapshot row that its settings name."""
+        networks, copies, progress, running_moments = self.arrays
+        arrays = [networks.parameters[role] for role in ROLES]
+        arrays += [networks.moments[role] for role in ROLES]
+        arrays += [networks.scalers, *copies, progress, running_moments]
         words = [x.view((len(x), x.nbytes // len(x) // 4), np.uint32) for x in arrays]
         blocks = min(math.ceil(max(x.shape[1] for x in words) / (64 * THREADS)), 128)
-        return snapshot.on((blocks, len(words), len(settings)), settings, (*words,))
+        return snapshot.on((blocks, len(words), len(settings)), settings, tuple(words))
 
     def write(self, row: int, saved: Arrays, scaler: Floats, stream: Stream) -> None:
         """Set a row to a trainer's state."""
-        state, progress = self.arrays, np.zeros(1, PROGRESS)
+        state = self.arrays
+        progress = np.zeros(1, PROGRESS)
         for role, name in enumerate(ROLE_NAMES):
             if name in saved:
                 self._networks.write(row, role, saved, stream)
                 progress["adam_steps"][0, role] = saved[f"{name}_adam_steps"][0]
-        progress["env_steps"], progress["kl_penalty"] = (
-            saved["counts"][1],
-            saved.get("kl_penalty", 0),
-        )
+        progress["env_steps"] = saved["counts"][1]
+        progress["kl_penalty"] = saved.get("kl_penalty", 0)
         places = np.zeros(state.copies.places.shape[1], COPY)
         for name, field in _OF_COPIES.items():
             places[field] = saved.get(name, 0)
@@ -83,8 +86,11 @@ class States:
 
     def read(self, row: int) -> Arrays:
         """Every array that a state may have, but for its counts."""
-        state, stream, found = self.arrays, self._reading, Arrays()
-        progress, places = state.progress[row].read(stream), state.copies.places[row].read(stream)
+        state = self.arrays
+        stream = self._reading
+        found = Arrays()
+        progress = state.progress[row].read(stream)
+        places = state.copies.places[row].read(stream)
         moments = state.running_moments[row].read(stream)
         for role, adam_steps in enumerate(progress["adam_steps"]):
             found |= self._networks.read(row, role, adam_steps, stream)
@@ -102,7 +108,9 @@ class HeldState:
     counts: tuple[int, int, int]  # iterations, training steps and evaluation steps
 
     def __init__(self, states: States, run: int, names: list[str]) -> None:
-        self._states, self._names, self._free = states, names, states.free_snapshot_rows[run]
+        self._states = states
+        self._names = names
+        self._free = states.free_snapshot_rows[run]
         self.snapshot_row = self._free.pop()
 
     def __del__(self) -> None:
