@@ -9,7 +9,7 @@ if __name__ != "pgterm.kernels":
 
 
 class Compiling(NamedTuple):
-    """The kernel that is being waited for, and how many are ready of those known to be needed."""
+    """Progress in compiling: the kernel that is awaited, and how many of those needed are done."""
 
     kernel: str
     done: int
@@ -17,8 +17,8 @@ class Compiling(NamedTuple):
 
     @property
     def doing(self) -> str:
-        """The wait, in words."""
-        return f"Compiling kernels for this {'GPU' if self.kernel.startswith('cuda.') else 'CPU'}"
+        device = "GPU" if self.kernel.startswith("cuda.") else "CPU"
+        return f"Compiling kernels for this {device}"
 
 
 compile_listeners: list[Callable[[Compiling], None]] = []

@@ -33,10 +33,12 @@ class Walk(NamedTuple):
 
 @inline
 def _pick(probabilities: Doubles, key: int, counter: int) -> int:
-    draw, picked = rng.uniform(key, counter, 0.0, 1.0), 0
+    draw = rng.uniform(key, counter, 0.0, 1.0)
+    picked = 0
     for i in range(len(probabilities)):
         if probabilities[i] > 0 and draw >= 0:  # so that rounding cannot reach an impossible one
-            picked, draw = i, draw - probabilities[i]
+            picked = i
+            draw = draw - probabilities[i]
     return picked
 
 
@@ -44,7 +46,7 @@ def _pick(probabilities: Doubles, key: int, counter: int) -> int:
 def sample_episodes(
     mdp: Tables, policy: Doubles, horizon: int, stream: int, first: int, count: int, walk: Walk
 ) -> int:
-    """Play those episodes of a stream, and return how many steps they took."""
+    """Play `count` episodes of a stream, from `first` on. Returns how many steps they took."""
     row = 0
     for episode in range(count):
         key = rng.substream(stream, first + episode)
@@ -57,7 +59,8 @@ def sample_episodes(
             walk.episodes[row], walk.times[row] = episode, t
             walk.states[row], walk.actions[row] = state, action
             walk.rewards[row], walk.endings[row] = mdp.rewards[state, action, outcome] + noise, ends
-            state, row = mdp.following[state, action, outcome], row + 1
+            state = mdp.following[state, action, outcome]
+            row = row + 1
             if ends:
                 break
     return row
@@ -87,7 +90,8 @@ def learn_continuing(mdp: Tables, learner: Continuing, key: int, first: int, ste
     Returns the reward earned.
     """
     logits, values, probabilities = learner.logits, learner.values, learner.probabilities
-    state, earned = learner.state[0], 0.0
+    state = learner.state[0]
+    earned = 0.0
     for step in range(first, first + steps):
         total = 0.0
         for a in range(len(probabilities)):
@@ -104,12 +108,15 @@ def learn_continuing(mdp: Tables, learner: Continuing, key: int, first: int, ste
         learner.rate[0] += learner.rate_step * error
         for s in range(len(values)):
             here = s == state
-            learner.value_traces[s] = learner.trace_decay * learner.value_traces[s] + here
+            of_value = 1.0 if here else 0.0
+            learner.value_traces[s] = learner.trace_decay * learner.value_traces[s] + of_value
             values[s] += learner.critic_step * error * learner.value_traces[s]
             for a in range(len(probabilities)):
-                grad = (a == action) - probabilities[a] if here else 0.0
+                taken = 1.0 if a == action else 0.0
+                grad = taken - probabilities[a] if here else 0.0
                 learner.logit_traces[s, a] = learner.trace_decay * learner.logit_traces[s, a] + grad
                 logits[s, a] += learner.actor_step * error * learner.logit_traces[s, a]
-        state, earned = following, earned + reward
+        state = following
+        earned = earned + reward
     learner.state[0] = state
     return earned

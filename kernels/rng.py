@@ -61,7 +61,6 @@ def stream(seed: int, purpose: Purpose, index: int = 0) -> int:
 
 @inline
 def uniform(key: int, counter: int, low: float, high: float) -> float:
-    """Uniform in [low, high)."""
     fraction = np.int64(_bits(key, counter) >> np.uint64(11)) * 2.0**-53
     return float(low + (high - low) * fraction)
 
@@ -102,18 +101,18 @@ def bits_for(count: int) -> int:
 
 @inline
 def shuffled(key: int, position: int, count: int, bits: int) -> int:
-    """What stands at a position, in a random ordering of `count` things that needs no memory.
+    """The entry at a position of a random permutation of range(count), which is never stored.
 
     Adding, multiplying by an odd number and folding in the high bits each permute the numbers below
     a power of two. One that lands past `count` goes through again.
     """
     # The two constants show a GPU's compiler that 32-bit registers will do.
     bits &= 31
-    mask = (1 << bits) - 1 & 0x7FFFFFFF
+    mask = ((1 << bits) - 1) & 0x7FFFFFFF
     fold = (bits + 1) // 2
     while True:
         for turn in range(6):
-            position = (position + (key >> 8 * turn & mask)) * 0x2C1B3C6D & mask
+            position = ((position + ((key >> 8 * turn) & mask)) * 0x2C1B3C6D) & mask
             position ^= position >> fold
         if position < count:
             return position
@@ -121,7 +120,6 @@ def shuffled(key: int, position: int, count: int, bits: int) -> int:
 
 @kernel
 def fill_shuffled(key: int, order: Ints) -> None:
-    """Write the ordering that `shuffled` gives."""
     bits = bits_for(len(order))
     for i in range(len(order)):
         order[i] = shuffled(key, i, len(order), bits)

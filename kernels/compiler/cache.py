@@ -20,16 +20,17 @@ from platformdirs import user_cache_path
 
 from pgterm.kernels.compiler import cpu
 
-REQUEST, LOCK = ".request", ".lock"  # after a kernel's name: see `sharing.py`
-_REQUEST_SECONDS = 120  # after which whoever asked has done without, or been stopped
+REQUEST, LOCK = ".request", ".lock"  # suffixes of a kernel's name: see `sharing.py`
+_REQUEST_SECONDS = 120  # after this, the process that asked has done without, or been stopped
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _DIGEST = "[0-9a-f]" * 16
-# Those of Numba's that change the code, whether its variables or its config file set them.
+# Numba's settings that change the compiled code.
 _SETTINGS = (
     *("BOUNDSCHECK", "DEBUGINFO_DEFAULT", "EXTEND_VARIABLE_LIFETIMES", "OPT"),
     *("LOOP_VECTORIZE", "SLP_VECTORIZE", "ENABLE_AVX", "DISABLE_INTEL_SVML"),
 )
-MOST_IDLE_DAYS, MOST_BYTES = 30, 256 * 2**20
+MOST_IDLE_DAYS = 30
+MOST_BYTES = 256 * 2**20
 
 
 @functools.cache
@@ -45,7 +46,6 @@ def folder() -> Path:
 
 
 def name_for(label: str, identity: object) -> str:
-    """The name of a file in the cache."""
     return f"{label}-{hashlib.sha256(str(identity).encode()).hexdigest()[:16]}"
 
 
@@ -56,7 +56,6 @@ def _intact_payload(path: Path) -> bytes | None:
 
 
 def has(name: str) -> bool:
-    """Whether something has been saved under this name."""
     return os.access(folder() / name, os.R_OK)
 
 
@@ -71,12 +70,12 @@ def load(name: str) -> bytes | None:
 
 
 def make_folder() -> None:
-    """Make sure of the folder. Its files are run, so only their owner may write there."""
+    """Create the folder. Its files are run, so only their owner may write there."""
     folder().mkdir(parents=True, exist_ok=True, mode=0o700)
 
 
 def save(name: str, payload: bytes) -> None:
-    """Keep compiled code. Without a writable cache, every run compiles again; it still trains."""
+    """Keep compiled code, if the cache can be written. Otherwise every run compiles again."""
     path, draft = folder() / name, folder() / f"{name}.{os.getpid()}"
     with contextlib.suppress(OSError):
         make_folder()
@@ -86,14 +85,14 @@ def save(name: str, payload: bytes) -> None:
 
 
 def delete(name: str) -> None:
-    """Delete a file, if it is there."""
     with contextlib.suppress(OSError):
         (folder() / name).unlink()
 
 
 def requested() -> list[str]:
     """The kernels that some process has lately asked for, oldest first."""
-    found, earliest = [], time.time() - _REQUEST_SECONDS
+    found = []
+    earliest = time.time() - _REQUEST_SECONDS
     for path in folder().glob(f"*{REQUEST}"):
         with contextlib.suppress(OSError):  # it may just have been met
             found.append((path.stat().st_mtime, path.stem))
@@ -110,7 +109,8 @@ def prune() -> None:
     for path in folder().parent.glob(f"{_DIGEST}/*-{_DIGEST}*"):
         with contextlib.suppress(OSError):  # another process may be pruning too
             found.append((path.stat().st_mtime, path.stat().st_size, path))
-    kept, oldest = 0, time.time() - MOST_IDLE_DAYS * 86_400
+    kept = 0
+    oldest = time.time() - MOST_IDLE_DAYS * 86_400
     for used, size, path in sorted(found, reverse=True):
         kept += size
         if used >= oldest and kept <= MOST_BYTES:

@@ -50,6 +50,5 @@ def choose_tiling(machine: str, features: str) -> Tiling:
 
 
 # Any tiling is correct on any CPU, so PGTERM_TILING lets one machine test them all.
-TILING = TILINGS.get(os.environ.get("PGTERM_TILING", "")) or choose_tiling(
-    platform.machine(), FEATURES
-)
+_forced = TILINGS.get(os.environ.get("PGTERM_TILING", ""))
+TILING = _forced or choose_tiling(platform.machine(), FEATURES)

@@ -31,14 +31,14 @@ class Helper(CPUDispatcher):  # type: ignore[misc]
         infer_global(function, types.Dispatcher(self))
 
     def get_call_template(self, arguments: Any, keywords: Any) -> Any:
-        """Constants count only by their type, or each would get its own code."""
-        return super().get_call_template([*map(types.unliteral, arguments)], keywords)
+        """Type a literal argument as a plain one, or each constant would get its own code."""
+        return super().get_call_template([types.unliteral(x) for x in arguments], keywords)
 
 
 class Kernel(CPUDispatcher):  # type: ignore[misc]
-    """To Python it is a compiled function. To other kernels it is the helper of the same source."""
+    """A compiled entry point. Another kernel that calls it gets the same source as a helper."""
 
-    returns: Any = None  # if that is declared, and not inferred
+    returns: Any = None  # the declared return type, or None to infer it
 
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
         super().__init__(function, targetoptions=options, pipeline_class=LazyCompiler)
@@ -76,7 +76,7 @@ class Job(NamedTuple):
 
     @property
     def name(self) -> str:
-        """Of its file in the cache, and of its symbol."""
+        """Names both its file in the cache and its symbol."""
         function = self.kernel.py_func
         label = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
         return cache.name_for(label, self.arguments)
@@ -90,19 +90,18 @@ class Job(NamedTuple):
             if self.kernel.targetoptions.get("no_cpython_wrapper"):
                 entry = function.llvm_func_name
             exported = [entry, function.env_name]
-            code = library.machine_code({*exported})
+            code = library.machine_code(set(exported))
         function.typemap = function.calltypes = None  # which cannot be pickled
         libraries = [each for each in library.reached() if isinstance(each, Library)]
-        callees = [*{job.name: job for each in libraries for job in each.called_apart}.values()]
+        callees = {job.name: job for each in libraries for job in each.called_apart}
         description = function, compiled.environment, compiled.signature
-        return bytes(serialize.dumps((code, exported, description, callees)))
+        return bytes(serialize.dumps((code, exported, description, list(callees.values()))))
 
 
 def _loaded(job: Job) -> CompileResult:
-    """Code that was just compiled is loaded as any other is, so there is one way to run."""
-    code, exported, (function, environment, signature), callees = pickle.loads(
-        sharing.obtain(job.name, job.build)
-    )
+    """Load a kernel's code. Code that was just compiled comes this way too, so there is one way."""
+    saved = sharing.obtain(job.name, job.build)
+    code, exported, (function, environment, signature), callees = pickle.loads(saved)
     for callee in callees:
         _make_callable(callee)
     names = "".join(f'@"{name}" = global i8 0\n' for name in exported)
@@ -123,7 +122,7 @@ def _make_callable(job: Job) -> CompileResult:
 
 
 def call_by_symbol(kernel: Kernel) -> None:
-    """Let other kernels call this one's function with no more than its name and annotations."""
+    """Let other kernels call this one by its symbol, without compiling its body into theirs."""
     function = kernel.py_func
     kernel.returns = as_numba_type(get_type_hints(function)["return"])
 
@@ -134,7 +133,8 @@ def call_by_symbol(kernel: Kernel) -> None:
             return kernel.returns(*map(types.unliteral, arguments))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        job, convention = Job(kernel, signature.args), context.call_conv
+        job = Job(kernel, signature.args)
+        convention = context.call_conv
         sharing.request(job)
         context.active_code_library.called_apart.append(job)
         kind = convention.get_function_type(kernel.returns, job.arguments)

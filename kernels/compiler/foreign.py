@@ -30,11 +30,9 @@ def call(_: Any, function: Any, addresses: Any) -> Any:
     """Call the `void function(void *, ...)` at an address, with a tuple of addresses."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        given = [
-            builder.inttoptr(each, _POINTER) for each in cgutils.unpack_tuple(builder, args[1])
-        ]
-        kind = ir.FunctionType(ir.VoidType(), [_POINTER] * len(given))
-        builder.call(builder.inttoptr(args[0], kind.as_pointer()), given)
+        pointers = [builder.inttoptr(x, _POINTER) for x in cgutils.unpack_tuple(builder, args[1])]
+        kind = ir.FunctionType(ir.VoidType(), [_POINTER] * len(pointers))
+        builder.call(builder.inttoptr(args[0], kind.as_pointer()), pointers)
 
     return types.none(types.int64, addresses), emit
 

@@ -29,7 +29,7 @@ def kernel(function: F) -> F:
 
 
 def job(entry_point: Callable[..., Any], *examples: Any) -> Job:
-    """The compiling that a kernel needs, before it can be called with arguments like these."""
+    """The job of compiling a kernel for arguments like these."""
     assert isinstance(entry_point, Kernel)
     return Job(entry_point, tuple(map(entry_point.typeof_pyval, examples)))
 

@@ -26,7 +26,7 @@ class Library(JITCodeLibrary):  # type: ignore[misc]
 
     def __init__(self, codegen: Any, name: str) -> None:
         super().__init__(codegen, name)
-        self.called_apart: list[Any] = []  # what its code names, and does not link in
+        self.called_apart: list[Any] = []  # the jobs of the `@apart` functions that it calls
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
@@ -41,7 +41,7 @@ class Library(JITCodeLibrary):  # type: ignore[misc]
 
     @property
     def codegen(self) -> Any:
-        """Numba would store the function's Python globals in its machine code, and it has none."""
+        """Once finalized, stop Numba storing globals in the machine code, as there is none."""
         return SimpleNamespace(set_env=lambda *_: None) if self._finalized else self._codegen
 
     def reached(self) -> list[Any]:
@@ -58,7 +58,7 @@ class Library(JITCodeLibrary):  # type: ignore[misc]
         return module
 
     def _get_module_for_linking(self) -> Any:
-        """For a user's function that calls this one."""
+        """Numba asks for this when a user's compiled function calls one of ours."""
         return _mergeable(self._linked())
 
     def machine_code(self, exported: set[str]) -> bytes:
@@ -88,7 +88,8 @@ def _mergeable(module: Any) -> Any:
 def linking_lazily(context: Any) -> Iterator[None]:
     """Give every function that is compiled meanwhile a `Library`, even Numba's own."""
     context.refresh()  # Numba's runtime must have its machine code
-    codegen, thresholds = context.codegen(), gc.get_threshold()
+    codegen = context.codegen()
+    thresholds = gc.get_threshold()
     codegen._library_class = Library
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)  # or collecting takes a tenth of the time
     try:
@@ -100,7 +101,7 @@ def linking_lazily(context: Any) -> Iterator[None]:
 
 @register_pass(mutates_CFG=True, analysis_only=False)
 class _ViewsMayBeReturned(NopythonTypeInference):  # type: ignore[misc]
-    """Without its runtime, Numba returns no array, lest it leak. A helper's is always a view."""
+    """Lets a helper return a view. Without its runtime, Numba refuses to return any array."""
 
     _name = "inference_with_views"
 

@@ -19,7 +19,8 @@ from typing import Protocol
 from pgterm.kernels import Compiling, compile_listeners
 from pgterm.kernels.compiler import cache
 
-_MOST_HELPERS, _JOBS_FOR_A_HELPER = 3, 3
+_MOST_HELPERS = 3
+_JOBS_FOR_A_HELPER = 3
 _POLL_SECONDS = 0.02
 _MOST_WAIT_SECONDS = 60  # for another process, which may have been suspended
 _MOST_IDLE_SECONDS = 2  # of a helper
@@ -30,10 +31,10 @@ class Job(Protocol):
 
     @property
     def name(self) -> str:
-        """Of its file in the cache."""
+        """The name of its file in the cache."""
 
     def build(self) -> bytes:
-        """What that file is to hold."""
+        """The contents of that file."""
 
 
 _expected: list[tuple[Callable[[], Sequence[Job]], int]] = []
@@ -46,7 +47,7 @@ def expect(jobs: Callable[[], Sequence[Job]], cores: int) -> None:
 
 
 def request(job: Job) -> bool:
-    """Ask any process to compile this. Returns whether there was a need."""
+    """Ask any process to compile this. Returns False if the cache has it already."""
     if cache.has(job.name):
         return False
     _needed.add(job.name)
@@ -74,8 +75,10 @@ def obtain(name: str, build: Callable[[], bytes]) -> bytes:
 
 def _built(name: str, build: Callable[[], bytes]) -> bytes:
     try:
-        if (payload := cache.load(name)) is None:
-            cache.save(name, payload := build())
+        payload = cache.load(name)
+        if payload is None:
+            payload = build()
+            cache.save(name, payload)
         return payload
     finally:
         cache.delete(name + cache.REQUEST)
@@ -83,7 +86,7 @@ def _built(name: str, build: Callable[[], bytes]) -> bytes:
 
 @contextlib.contextmanager
 def _claim(name: str) -> Iterator[bool]:
-    """Whether no other process is compiling this. Where nothing can be locked, none is."""
+    """Try to lock this name. Yields False only if another process holds the lock."""
     from filelock import FileLock, Timeout
 
     is_ours = True
@@ -100,7 +103,7 @@ def _claim(name: str) -> Iterator[bool]:
 
 
 def _do_one_request() -> bool:
-    """Compile the oldest that nobody has claimed. Returns whether there was one."""
+    """Compile the oldest request that nobody has claimed. Returns whether there was one."""
     for name in cache.requested():
         with _claim(name) as is_ours:
             if is_ours:
@@ -136,7 +139,7 @@ def _run_helper() -> None:
 
 
 def help_out() -> None:
-    """A helper's whole life. It ends when there is no work, or when its parent does."""
+    """A helper process's main loop. It ends when there is no work, or when its parent does."""
 
     def end_with_parent() -> None:
         os.read(0, 1)

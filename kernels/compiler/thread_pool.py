@@ -30,8 +30,10 @@ class ThreadCount:
     """
 
     def __init__(self, first: int, most: int) -> None:
-        self.next, self._most = first, most
-        self._usual, self._is_cold = 0, True
+        self.next = first
+        self._most = most
+        self._usual = 0
+        self._is_cold = True
         self._recent = collections.deque[float](maxlen=_RECENT)  # the usual count's times
         self._allowance = 0.0  # the seconds that trials may lose
         self._losses: dict[int, float] = {}  # of each count's last trial
@@ -55,7 +57,7 @@ class ThreadCount:
                 self._consider_a_trial()
 
     def _most_for(self, work_seconds: float) -> int:
-        """All of them, or else a power of two, as those share out most batches evenly."""
+        """The most threads that this much work keeps busy: all, or else a power of two."""
         shares = max(int(work_seconds / _LEAST_SHARE_SECONDS), 1)
         return self._most if shares >= self._most else _power_of_two(shares + 1) // 2
 
@@ -75,7 +77,8 @@ class ThreadCount:
         self._wins = self._wins + 1 if loss < 0 else 0
         if self._wins == 2:  # as one could be luck
             self._losses = {self._usual: max(-loss, margin)}
-            self._usual, self._wins = self.next, 0
+            self._usual = self.next
+            self._wins = 0
             self._recent.clear()
         elif not self._wins:
             self._losses[self.next] = max(loss, margin)
@@ -102,11 +105,14 @@ class ThreadPool:
             yield 1
             return
         nominal, most = _power_of_two(amount), min(_power_of_two(pieces), self.size)
-        if not (count := self._counts.get(key := (job, nominal, most))):
-            count = self._counts[key] = ThreadCount(min(amount // _FIRST_SHARE or 1, most), most)
+        key = job, nominal, most
+        if key not in self._counts:
+            first = max(amount // _FIRST_SHARE, 1)
+            self._counts[key] = ThreadCount(min(first, most), most)
+        count = self._counts[key]
         started = clock()
         yield min(count.next, pieces)
-        count.note((clock() - started) * 0.75 * nominal / amount)  # as if of the middle amount
+        count.note((clock() - started) * 0.75 * nominal / amount)  # scaled to the middle amount
 
     def run(self, threads: int, work: Callable[[int], object]) -> None:
         """Call `work(rank)` on each thread. Any one call must finish whatever the rest leave."""
@@ -119,10 +125,9 @@ class ThreadPool:
                     helper.result()
 
     def close(self) -> None:
-        """End the helper threads."""
         self._helpers.shutdown()
 
 
 def _power_of_two(number: int) -> int:
-    """The least that is at least this number."""
+    """Round up to a power of two."""
     return 1 << (number - 1).bit_length()

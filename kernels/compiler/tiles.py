@@ -34,7 +34,8 @@ def matrix(_: Any, numbers: Any, start: Any, rows: Any, columns: Any) -> Any:
     kind = types.Array(types.float32, 2, "C")
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        view, size = context.make_array(kind)(context, builder), args[3].type(4)
+        view = context.make_array(kind)(context, builder)
+        size = args[3].type(4)
         first = element_address(context, builder, numbers, args[0], args[1])
         strides = [builder.mul(args[3], size), size]
         context.populate_array(
@@ -96,14 +97,11 @@ def load(_: Any, tile: Tile, matrix: Any, i: Any, j: Any) -> Any:
     """The tile of this shape whose corner is matrix[i, j]. A matrix of one row repeats."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        height = builder.extract_value(
-            context.make_array(matrix)(context, builder, args[1]).shape, 0
-        )
+        view = context.make_array(matrix)(context, builder, args[1])
+        height = builder.extract_value(view.shape, 0)
         single = builder.icmp_signed("==", height, height.type(1))
         rows = [builder.select(single, row.type(0), row) for row in _rows(builder, tile, args[2])]
-        addresses = [
-            element_address(context, builder, matrix, args[1], row, args[3]) for row in rows
-        ]
+        addresses = [element_address(context, builder, matrix, args[1], i, args[3]) for i in rows]
         return cgutils.pack_array(builder, [_load_row(builder, tile, at) for at in addresses])
 
     return tile(tile, matrix, types.intp, types.intp), emit
@@ -140,7 +138,8 @@ def add_outer(_: Any, tile: Tile, a: Any, i: Any, k: Any, right: Tile) -> Any:
     """tile + a[i:i+rows, k] ⊗ right, where `right` is a tile of one row."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        factor, sums = builder.extract_value(args[4], 0), cgutils.unpack_tuple(builder, args[0])
+        factor = builder.extract_value(args[4], 0)
+        sums = cgutils.unpack_tuple(builder, args[0])
         for offset, row in enumerate(_rows(builder, tile, args[2])):
             scalar = _element(context, builder, a, args[1], row, args[3])
             spread = _broadcast(builder, tile, scalar)
@@ -182,10 +181,9 @@ def total(_: Any, tile: Tile) -> Any:
         for row in others:
             partial = builder.fadd(partial, row)
         while half := partial.type.count // 2:
-            low, high = list(range(half)), list(range(half, 2 * half))
-            partial = builder.fadd(
-                _shuffle(builder, partial, low), _shuffle(builder, partial, high)
-            )
+            low = _shuffle(builder, partial, list(range(half)))
+            high = _shuffle(builder, partial, list(range(half, 2 * half)))
+            partial = builder.fadd(low, high)
         return builder.extract_element(partial, _LANE(0))
 
     return types.float32(tile), emit
@@ -198,12 +196,12 @@ def _elementwise(operation: Callable[[Any, Any, Any], Any]) -> Any:
         tile = left if isinstance(left, Tile) else right
 
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            rows = (
-                builder.extract_value(value, 0)
-                if kind == tile
-                else _broadcast(builder, tile, value)
-                for kind, value in zip(signature.args, args, strict=True)
-            )
+            rows = []
+            for kind, value in zip(signature.args, args, strict=True):
+                if kind == tile:
+                    rows.append(builder.extract_value(value, 0))
+                else:
+                    rows.append(_broadcast(builder, tile, value))
             return cgutils.pack_array(builder, [operation(builder, *rows)])
 
         return tile(left, right), emit

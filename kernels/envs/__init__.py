@@ -10,7 +10,7 @@ from numba import types
 from numba.extending import overload, overload_method
 
 from pgterm.kernels.arrays import Floats
-from pgterm.kernels.compiler.jit import INLINE_OVERLOAD
+from pgterm.kernels.compiler.jit import INLINE_OVERLOAD, F
 from pgterm.kernels.rollout.buffer import GOING
 
 CLASSIC_NUMBERS = 4  # of state, that a classic-control environment may use
@@ -30,35 +30,33 @@ class Dynamics(Protocol):
         """Advance, and return the reward and one of the rollout buffer's endings."""
 
 
+def _overridable(default: F) -> F:
+    """In a kernel, an environment's own method of the same name takes this function's place."""
+
+    def source(env: Any, *_: Any) -> Any:
+        return getattr(env.instance_class, default.__name__, default)
+
+    overload(default, strict=False, jit_options=INLINE_OVERLOAD)(source)
+    return default
+
+
+@_overridable
 def step_slots(env: Any, states: Any, slots: Any, count: int) -> None:
-    """Step the first `count` slots, one by one, unless the environment has its own `step_slots`."""
+    """Step the first `count` slots, one by one."""
     for slot in range(count):
         if slots.endings[slot] == GOING:
             state, action = states[slots.copies[slot]], slots.actions[slot]
             slots.rewards[slot], slots.endings[slot] = env.step(state, action)
 
 
-@overload(step_slots, strict=False, jit_options=INLINE_OVERLOAD)  # type: ignore[untyped-decorator]
-def _step_slots_of(env: Any, states: Any, slots: Any, count: Any) -> Any:
-    return getattr(env.instance_class, "step_slots", step_slots)
-
-
+@_overridable
 def mask_slots(env: Any, states: Any, slots: Any, count: int) -> None:
-    """Write each slot's legal actions, if the environment has its own `mask_slots`."""
+    """Write each slot's legal actions, if the environment has masks."""
 
 
-@overload(mask_slots, strict=False, jit_options=INLINE_OVERLOAD)  # type: ignore[untyped-decorator]
-def _mask_slots_of(env: Any, states: Any, slots: Any, count: Any) -> Any:
-    return getattr(env.instance_class, "mask_slots", mask_slots)
-
-
+@_overridable
 def note_endings(env: Any, states: Any, slots: Any, count: int, rollout: Any) -> None:
-    """Record what ended episodes leave, if the environment has its own `note_endings`."""
-
-
-@overload(note_endings, strict=False, jit_options=INLINE_OVERLOAD)  # type: ignore[untyped-decorator]
-def _note_endings_of(env: Any, states: Any, slots: Any, count: Any, rollout: Any) -> Any:
-    return getattr(env.instance_class, "note_endings", note_endings)
+    """Record the info of each episode that ended, if the environment has any."""
 
 
 def _compile_method(name: str) -> None:

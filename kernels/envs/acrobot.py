@@ -38,27 +38,23 @@ def _ahead(now: Motion, dt: float, rate: Motion) -> Motion:
 
 
 class Acrobot(NamedTuple):
-    """Two links that hang from a pivot, with a motor at the elbow."""
-
     gravity: float = 9.8
     dt: float = 0.2
     max_shoulder_spin: float = 4 * math.pi
     max_elbow_spin: float = 9 * math.pi
 
     def reset(self, state: Doubles, key: int) -> None:
-        """Start near rest, hanging down."""
         for i in range(4):
             state[i] = rng.uniform(key, i, -0.1, 0.1)
 
     def observe(self, state: Doubles, observation: Floats) -> None:
-        """Write each angle's cosine and sine, and both angular velocities."""
         for i in range(2):
             observation[2 * i], observation[2 * i + 1] = math.cos(state[i]), math.sin(state[i])
             observation[4 + i] = state[2 + i]
 
     def step(self, state: Doubles, action: Floats) -> tuple[float, int]:
-        """Apply a torque for one time step. Returns the reward and the ending."""
-        now, torque = (state[0], state[1], state[2], state[3]), action[0] - 1.0
+        now = state[0], state[1], state[2], state[3]
+        torque = action[0] - 1.0
         # One step of fourth-order Runge-Kutta.
         first = _rates(now, torque, self.gravity)
         second = _rates(_ahead(now, self.dt / 2, first), torque, self.gravity)

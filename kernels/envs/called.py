@@ -1,6 +1,6 @@
 """An environment that was compiled apart from the kernels, and is called by address.
 
-That is how a user's own runs, so that an edit compiles only their few lines again.
+A user's own environment runs this way, so that an edit compiles only their few lines again.
 """
 
 import inspect
@@ -30,31 +30,31 @@ class Called(NamedTuple):
     info_at: int
 
     def reset(self, state: Doubles, key: int) -> None:
-        """Start an episode."""
         call(self.reset_at, (state.ctypes.data, key))
 
     def observe(self, state: Doubles, observation: Floats) -> None:
-        """Write what the agent sees."""
         call(self.observe_at, (state.ctypes.data, observation.ctypes.data))
 
     def step(self, state: Doubles, action: Floats) -> tuple[float, int]:
-        """Advance, and return the reward and the ending."""
         call(self.step_at, (state.ctypes.data, action.ctypes.data))
         return state[REWARD], int(state[ENDING])
 
-    def mask_slots(env, states: Doubles, slots: Any, count: int) -> None:
-        """Write each slot's legal actions."""
-        for slot in range(count if env.mask_at else 0):
+    def mask_slots(self, states: Doubles, slots: Any, count: int) -> None:
+        if not self.mask_at:
+            return
+        for slot in range(count):
             state = states[slots.copies[slot]]
-            call(env.mask_at, (state.ctypes.data, slots.legal[slot].ctypes.data))
+            call(self.mask_at, (state.ctypes.data, slots.legal[slot].ctypes.data))
 
-    def note_endings(env, states: Doubles, slots: Any, count: int, rollout: Any) -> None:
+    def note_endings(self, states: Doubles, slots: Any, count: int, rollout: Any) -> None:
         """Write each ended episode's info in the rollout buffer, after its last observation."""
-        for slot in range(count if env.info_at else 0):
+        if not self.info_at:
+            return
+        for slot in range(count):
             if slots.endings[slot]:
                 row = rollout.final_observations[slots.places[slot].row - 1]
                 numbers = row[slots.observations.shape[1] :]
-                call(env.info_at, (states[slots.copies[slot]].ctypes.data, numbers.ctypes.data))
+                call(self.info_at, (states[slots.copies[slot]].ctypes.data, numbers.ctypes.data))
 
 
 class Random(NamedTuple):
@@ -68,11 +68,9 @@ class Random(NamedTuple):
         return rng.uniform(self.header[KEY], self.header[DRAWS], 0.0, 1.0)
 
     def uniform(self, low: float = 0.0, high: float = 1.0) -> float:
-        """Uniform in [low, high)."""
         return low + (high - low) * self.random()
 
     def normal(self, loc: float = 0.0, scale: float = 1.0) -> float:
-        """Gaussian."""
         self.header[DRAWS] += 1
         return loc + scale * rng.normal(self.header[KEY], self.header[DRAWS])
 
@@ -83,7 +81,6 @@ class Random(NamedTuple):
         return low + math.floor((high - low) * self.random())
 
     def lognormal(self, mean: float = 0.0, sigma: float = 1.0) -> float:
-        """The exponential of a Gaussian."""
         return math.exp(self.normal(mean, sigma))
 
     def exponential(self, scale: float = 1.0) -> float:
@@ -113,7 +110,9 @@ class Random(NamedTuple):
 
     def binomial(self, n: int, p: float) -> int:
         """The successes in n trials. Many are halved at their middle draw, which is a beta."""
-        successes, trials, chance = 0, int(n), float(p)
+        successes = 0
+        trials = int(n)
+        chance = float(p)
         while trials > _FEW:
             half = (trials + 1) // 2
             middle = self.beta(half, trials + 1 - half)

@@ -9,8 +9,6 @@ from pgterm.kernels.rollout.buffer import GOING, TERMINATED
 
 
 class CartPole(NamedTuple):
-    """A pole that is hinged on a cart, which can be pushed left or right."""
-
     gravity: float = 9.8
     total_mass: float = 1.1
     pole_mass: float = 0.1
@@ -21,7 +19,6 @@ class CartPole(NamedTuple):
     angle_limit: float = math.radians(12)
 
     def reset(self, state: Doubles, key: int) -> None:
-        """Start near upright, in the middle of the track."""
         for i in range(4):
             state[i] = rng.uniform(key, i, -0.05, 0.05)
 
@@ -31,7 +28,6 @@ class CartPole(NamedTuple):
             observation[i] = state[i]
 
     def step(self, state: Doubles, action: Floats) -> tuple[float, int]:
-        """Push for one time step. Returns the reward and the ending."""
         speed, angle, spin = state[1], state[2], state[3]
         sin, cos = math.sin(angle), math.cos(angle)
         lever = self.pole_mass * self.half_length / self.total_mass

@@ -28,7 +28,6 @@ _MOVES = np.array([-SIDE, 1, SIDE, -1])  # up, right, down, left
 
 @inline
 def is_floor(cell: int) -> bool:
-    """Whether the cell is inside the border."""
     return 0 < cell // SIDE < SIDE - 1 and 0 < cell % SIDE < SIDE - 1
 
 
@@ -51,7 +50,6 @@ class Crumbs(NamedTuple):
     for_a_trap: float = -1.0
 
     def reset(self, state: Ints, key: int) -> None:
-        """Scatter everything."""
         for index in range(NUMBERS):
             state[index] = 0
         state[_KEY] = key

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pgterm.kernels import rng
-from pgterm.kernels.arrays import Floats
+from pgterm.kernels.arrays import Floats, record
 from pgterm.kernels.compiler.jit import apart, helper, inline
 from pgterm.kernels.nn.activations import clamp
 from pgterm.kernels.physics import collision, world
@@ -30,8 +30,10 @@ from pgterm.kernels.rollout.buffer import GOING, TERMINATED
 
 PIXEL = 1 / 30  # of a metre. Gymnasium gives the sizes as they are drawn
 WIDTH, HEIGHT = 600 * PIXEL, 400 * PIXEL
-PAD_HEIGHT, PAD_POINTS = HEIGHT / 4, (4, 6)
-DT, GRAVITY = 1 / 50, -10.0
+PAD_HEIGHT = HEIGHT / 4
+PAD_POINTS = 4, 6
+DT = 1 / 50
+GRAVITY = -10.0
 
 _MAIN_POWER, _SIDE_POWER = 13.0, 0.6
 _THROTTLES = ((0.0, 0.0), (0.0, -1.0), (1.0, 0.0), (0.0, 1.0))  # main and side, by action
@@ -42,22 +44,19 @@ _HULL = [17 - 10j, 17, 14 + 17j, -14 + 17j, -17, -17 - 10j]
 _LEG = [-2 - 8j, 2 - 8j, 2 + 8j, -2 + 8j]
 
 State = Any
-_STATE = np.dtype(
-    [("world", WORLD), ("key", "i8"), ("draws", "i8"), ("potential", "f8")], align=True
-)
+_STATE = record(world=WORLD, key=int, draws=int, potential=float)
 
 
 def new_states(count: int) -> Any:
     """That many landers, each of which is yet to be reset."""
     states = np.zeros(count, _STATE)
-    bodies, hinges = states["world"]["bodies"], np.zeros(2, HINGE)
+    bodies = states["world"]["bodies"]
+    hinges = np.zeros(2, HINGE)
     bodies[:, 0] = new_body([PIXEL * each for each in _HULL], density=5.0, friction=0.1)
     bodies[:, 1:] = new_body([PIXEL * each for each in _LEG], density=1.0, friction=0.2)
     sides = np.array([-1, 1])
-    hinges["on_carrier"], hinges["on_body"] = (
-        bodies[0, 0]["origin"],
-        sides * _LEG_OUT + _LEG_DOWN * 1j,
-    )
+    hinges["on_carrier"] = bodies[0, 0]["origin"]
+    hinges["on_body"] = sides * _LEG_OUT + _LEG_DOWN * 1j
     hinges["zero"], hinges["low"], hinges["high"] = sides * _LEG_TILT, (0.4, -0.9), (0.9, -0.4)
     hinges["motor_speed"], hinges["motor_torque"] = sides * 0.3, 40.0
     states["world"]["hinges"] = hinges
@@ -70,7 +69,7 @@ def numbers_of(states: Any) -> Any:
 
 
 def are_states(numbers: Any) -> bool:
-    """Whether such rows are safe to go on from."""
+    """Whether rows of numbers from a checkpoint are safe to step."""
     worlds = np.ascontiguousarray(numbers).view(_STATE)["world"]
     return is_in_bounds(worlds["bodies"]) and not worlds["passes_left"].any()
 
@@ -85,7 +84,8 @@ def _rough_height(key: int, point: int) -> float:
 @inline
 def _lay_ground(scene: World, key: int) -> None:
     """A floor, and above it hills whose random heights are smoothed in threes."""
-    floor, corner = scene.edges[0], 0j
+    floor = scene.edges[0]
+    corner = 0j
     floor.left, floor.right, floor.friction = 0j, complex(WIDTH, 0), 0.2
     for point in range(EDGES):
         around = _rough_height(key, point - 1) + _rough_height(key, point)
@@ -101,10 +101,12 @@ def launch(scene: World, force: complex) -> None:
     """Put the lander at the top, with its legs not yet in their places, and give it a shove."""
     scene.still_for = 0
     for i in range(BODIES):
-        body, side = scene.bodies[i], (0, -1, 1)[i]
+        body = scene.bodies[i]
+        side = (0, -1, 1)[i]
         place(body, complex(WIDTH / 2 - side * _LEG_OUT, HEIGHT) - body.origin, side * _LEG_TILT)
         body.start, body.start_turn, body.low, body.high = body.position, body.turn, 0j, 0j
-        body.velocity, body.spin, body.near, body.grounded, body.has_touched = 0j, 0.0, 0, 0, 0
+        body.velocity, body.spin = 0j, 0.0
+        body.near = body.grounded = body.has_touched = 0
         collision.find_near_edges(scene, body)
     for i in range(BODIES - 1):
         hinge = scene.hinges[i]
@@ -125,7 +127,7 @@ def _readings(scene: World) -> tuple[complex, complex]:
 
 @inline
 def potential(scene: World) -> float:
-    """A step earns its rise in this: near the pad, slow, upright, and on both legs."""
+    """A step's reward is the rise in this, which is highest at rest on the pad, upright."""
     offset, velocity = _readings(scene)
     distance, speed = math.sqrt(dot(offset, offset)), math.sqrt(dot(velocity, velocity))
     legs = scene.bodies[1].grounded + scene.bodies[2].grounded
@@ -136,18 +138,18 @@ def potential(scene: World) -> float:
 def _fire(state: State, main: float, side: float, along: float, across: float) -> None:
     """Begin a step, with the engines' throttles, and their random aim along and across the hull.
 
-    The nozzles' places are Gymnasium's own, with the slips in them: they are not fixed to the hull.
+    The nozzles' places are Gymnasium's own, mistakes included: they are not fixed to the hull.
     """
     scene = state.world
     hull = scene.bodies[0]
-    origin, cos, sin = hull.turn * hull.origin, hull.turn.real, hull.turn.imag
+    origin = hull.turn * hull.origin
+    cos, sin = hull.turn.real, hull.turn.imag
     down, sideways = complex(sin, -cos), complex(-cos, -sin)
     jet = times(down, (4 + 2 * along) * PIXEL) + times(sideways, across * PIXEL)
     thrust = times(jet, -_MAIN_POWER * main)
     kick(hull, thrust, cross(origin + jet, thrust))
-    jet = times(down, along * PIXEL) + times(
-        sideways, (3 * across + math.copysign(12, side)) * PIXEL
-    )
+    outwards = 3 * across + math.copysign(12, side)
+    jet = times(down, along * PIXEL) + times(sideways, outwards * PIXEL)
     thrust = times(jet, -_SIDE_POWER * abs(side))
     kick(hull, thrust, cross(origin + jet + complex(-17 * sin, 14 * cos) * PIXEL, thrust))
     world.begin_step(scene, GRAVITY, DT)
@@ -156,7 +158,8 @@ def _fire(state: State, main: float, side: float, along: float, across: float) -
 @apart
 def _end_step(state: State, main: float, side: float) -> tuple[float, int]:
     """Finish a step, with any passes that are left. Returns the reward and the ending."""
-    scene, hull = state.world, state.world.bodies[0]
+    scene = state.world
+    hull = state.world.bodies[0]
     while scene.passes_left:
         world.take_pass(scene, DT)
     asleep = world.end_step(scene, DT)
@@ -178,22 +181,23 @@ class Lander(NamedTuple):
         _lay_ground(state.world, key)
         x = rng.uniform(key, _FIRST_FORCE, -1000.0, 1000.0)
         launch(state.world, complex(x, rng.uniform(key, _FIRST_FORCE + 1, -1000.0, 1000.0)))
-        state.key, state.draws = key, _ENGINES
+        state.key = key
+        state.draws = _ENGINES
         _fire(state, 0.0, 0.0, 0.0, 0.0)
         _end_step(state, 0.0, 0.0)
 
     def observe(self, state: State, observation: Floats) -> None:
-        """Write its place, velocity, angle and spin, and whether each leg is on the ground."""
-        bodies, (offset, velocity) = state.world.bodies, _readings(state.world)
+        bodies = state.world.bodies
+        offset, velocity = _readings(state.world)
         observation[0], observation[1] = offset.real, offset.imag
         observation[2], observation[3] = velocity.real, velocity.imag
         observation[4], observation[5] = bodies[0].angle, 20 * DT * bodies[0].spin
         observation[6], observation[7] = bodies[1].grounded, bodies[2].grounded
 
     def step(self, state: State, action: Floats) -> tuple[float, int]:
-        """Fire the engines for one step."""
         _begin_step(self, state, action)
-        return _end_step(state, *_throttles(self, action))
+        main, side = _throttles(self, action)
+        return _end_step(state, main, side)
 
     def step_slots(self, states: Any, slots: Slots, count: int) -> None:
         """`step` for each slot, with their worlds' passes taken in turn."""
@@ -217,7 +221,7 @@ class Lander(NamedTuple):
 
 @inline
 def _throttles(lander: Lander, action: Floats) -> tuple[float, float]:
-    """The main engine's, and the sides'. None can run at under half power."""
+    """The throttles of the main engine and the side ones. None runs at under half power."""
     if not lander.continuous:
         return _THROTTLES[int(action[0])]
     main = (min(action[0], 1.0) + 1) / 2 if action[0] > 0 else 0.0

@@ -19,7 +19,6 @@ class MountainCar(NamedTuple):
     right_wall: float = 0.6
 
     def reset(self, state: Doubles, key: int) -> None:
-        """Start at rest, near the bottom of the valley."""
         state[0], state[1] = rng.uniform(key, 0, -0.6, -0.4), 0.0
 
     def observe(self, state: Doubles, observation: Floats) -> None:
@@ -27,7 +26,6 @@ class MountainCar(NamedTuple):
         observation[0], observation[1] = state[0], state[1]
 
     def step(self, state: Doubles, action: Floats) -> tuple[float, int]:
-        """Drive for one time step. Returns the reward and the ending."""
         if self.continuous:
             push, goal = 0.0015 * clamp(action[0], -1.0, 1.0), 0.45
         else:

@@ -18,17 +18,14 @@ class Pendulum(NamedTuple):
     dt: float = 0.05
 
     def reset(self, state: Doubles, key: int) -> None:
-        """Start at any angle, turning slowly."""
         state[0] = rng.uniform(key, 0, -math.pi, math.pi)
         state[1] = rng.uniform(key, 1, -1.0, 1.0)
 
     def observe(self, state: Doubles, observation: Floats) -> None:
-        """Write the angle's cosine and sine, and the angular velocity."""
         observation[0], observation[1] = math.cos(state[0]), math.sin(state[0])
         observation[2] = state[1]
 
     def step(self, state: Doubles, action: Floats) -> tuple[float, int]:
-        """Apply a torque for one time step. Returns the reward and the ending."""
         angle, spin = state[0], state[1]
         torque = clamp(action[0], -self.max_torque, self.max_torque)
         tilt = angle - math.tau * math.floor(angle / math.tau + 0.5)

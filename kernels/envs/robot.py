@@ -76,8 +76,9 @@ class Robot(NamedTuple):
     contact_cost_limit: float
 
     def reset(self, state: Ints, key: int) -> None:
-        """Start at the rest pose, with noise."""
-        engine, noise, count = self.engine, self.reset_noise, len(self.rest_pose)
+        engine = self.engine
+        noise = self.reset_noise
+        count = len(self.rest_pose)
         if engine.model:
             call(engine.mj_resetData, (engine.model, state[_SIMULATION]))
         for i in range(engine.state_size):
@@ -94,7 +95,6 @@ class Robot(NamedTuple):
             call(engine.mj_forward, (engine.model, state[_SIMULATION]))
 
     def observe(self, state: Ints, observation: Floats) -> None:
-        """Write the observed parts of the simulation's fields."""
         filled = 0
         for part in range(len(self.observed)):
             values = pointer(state[self.observed[part, 0]], np.float64)
@@ -102,26 +102,28 @@ class Robot(NamedTuple):
             for i in range(self.observed[part, 1], self.observed[part, 2]):
                 if how == AS_IT_IS:
                     observation[filled] = clamp(values[i], -limit, limit)
+                elif how == SINE:
+                    observation[filled] = math.sin(values[i])
                 else:
-                    observation[filled] = (
-                        math.sin(values[i]) if how == SINE else math.cos(values[i])
-                    )
+                    observation[filled] = math.cos(values[i])
                 filled += 1
 
     def step(self, state: Ints, action: Floats) -> tuple[float, int]:
-        """Simulate `frame_skip` steps under an action. Returns the reward and the ending."""
         reward = _apply(self, state, action)
         simulate(self, state)
         return _judge(self, state, reward)
 
     def step_slots(self, states: Ints, slots: Slots, count: int) -> None:
         """`step` for each slot, with the planar engine's SIMD lanes filled."""
-        copies, last = slots.copies, count - 1
+        copies = slots.copies
+        last = count - 1
         for slot in range(count):
             slots.rewards[slot] = _apply(self, states[copies[slot]], slots.actions[slot])
-        alone = count if self.engine.model else int(count % LANES == 1)
+        alone = 1 if count % LANES == 1 else 0  # how many are simulated one by one
+        if self.engine.model:
+            alone = count
         for slot in range(0, count - alone, LANES):
-            four = (  # any spare copies repeat the last slot's work
+            four = (  # any spare lanes repeat the last slot's work
                 states[copies[slot], _SIMULATION],
                 states[copies[slot + 1], _SIMULATION],
                 states[copies[min(slot + 2, last)], _SIMULATION],
@@ -138,7 +140,8 @@ class Robot(NamedTuple):
 
 @inline
 def _progress(robot: Robot, state: Ints) -> float:
-    weights, total = robot.progress_weights, 0.0
+    weights = robot.progress_weights
+    total = 0.0
     values = pointer(state[robot.progress_field], np.float64)
     for i in range(len(weights)):
         total += weights[i] * values[i]
@@ -148,7 +151,8 @@ def _progress(robot: Robot, state: Ints) -> float:
 @inline
 def _apply(robot: Robot, state: Ints, action: Floats) -> float:
     """Set the controls. Returns the part of the reward that is known before the step."""
-    controls, reward = pointer(state[_CTRL], np.float64), -_progress(robot, state)
+    controls = pointer(state[_CTRL], np.float64)
+    reward = -_progress(robot, state)
     for i in range(len(action)):
         controls[i] = action[i]
         reward -= robot.control_cost * controls[i] * controls[i]
@@ -168,11 +172,12 @@ def simulate(robot: Robot, state: Ints) -> None:
 
 @inline
 def _blew_up(engine: Engine, state: Ints) -> bool:
-    """MuJoCo then resets the simulation and carries on; only its counters tell."""
+    """Whether the simulation diverged. MuJoCo resets one that does, so only its counters tell."""
     numbers, counters = pointer(state[_SIMULATION], np.float64), pointer(state[_WARNINGS], np.int32)
     stable = True
-    for i in range(0 if engine.model else 3 * engine.velocities):  # qpos, qvel and qacc
-        stable &= abs(numbers[i]) < _LARGEST_STABLE
+    if not engine.model:
+        for i in range(3 * engine.velocities):  # qpos, qvel and qacc
+            stable &= abs(numbers[i]) < _LARGEST_STABLE
     for i in range(engine.warnings):
         stable &= not counters[2 * i]
     return not stable
@@ -191,12 +196,12 @@ def _judge(robot: Robot, state: Ints, reward: float) -> tuple[float, int]:
         return 0.0, UNSTABLE
     reward += _progress(robot, state)
     for row in range(len(costs.places)):
-        reward -= (
-            costs.constants[row, 1] * (_read(state, costs, row) - costs.constants[row, 0]) ** 2
-        )
+        aim, weight = costs.constants[row, 0], costs.constants[row, 1]
+        reward -= weight * (_read(state, costs, row) - aim) ** 2
     if robot.contact_cost:
         call(engine.mj_rnePostConstraint, (engine.model, state[_SIMULATION]))
-        forces, squares = pointer(state[_CONTACT_FORCES], np.float64), 0.0
+        forces = pointer(state[_CONTACT_FORCES], np.float64)
+        squares = 0.0
         for i in range(engine.contact_forces):
             squares += min(abs(forces[i]), robot.contact_force_limit) ** 2
         reward -= min(robot.contact_cost * squares, robot.contact_cost_limit)

@@ -6,13 +6,15 @@ from pgterm.kernels import rng
 from pgterm.kernels.arrays import Bytes, Doubles, Floats, Ints, copy_row
 from pgterm.kernels.compiler.jit import inline
 
-CELL, _KEY, _DRAWS = NUMBERS = range(3)  # of a state
+NUMBERS = range(3)  # of a state
+CELL, _KEY, _DRAWS = NUMBERS
 
 
 @inline
 def _draw(cumulative: Doubles, state: Ints) -> int:
     """An index, given the running total of the probabilities."""
-    draw, index = rng.uniform(state[_KEY], state[_DRAWS], 0.0, cumulative[-1]), 0
+    draw = rng.uniform(state[_KEY], state[_DRAWS], 0.0, cumulative[-1])
+    index = 0
     state[_DRAWS] += 1
     for i in range(len(cumulative) - 1):
         index += cumulative[i] <= draw
@@ -30,23 +32,19 @@ class Table(NamedTuple):
     legal: Bytes  # [states, actions]
 
     def reset(self, state: Ints, key: int) -> None:
-        """Draw the first state."""
         state[_KEY], state[_DRAWS] = key, 0
         state[CELL] = _draw(self.starts, state)
 
     def observe(self, state: Ints, observation: Floats) -> None:
-        """Write a one at the state's index, among zeros."""
         for i in range(len(observation)):
             observation[i] = 0
         observation[state[CELL]] = 1
 
-    def mask_slots(env, states: Ints, slots: Any, count: int) -> None:
-        """Write each slot's legal actions."""
+    def mask_slots(self, states: Ints, slots: Any, count: int) -> None:
         for slot in range(count):
-            copy_row(env.legal, states[slots.copies[slot], CELL], slots.legal, slot)
+            copy_row(self.legal, states[slots.copies[slot], CELL], slots.legal, slot)
 
     def step(self, state: Ints, action: Floats) -> tuple[float, int]:
-        """Draw an outcome of the action."""
         cell, taken = state[CELL], int(action[0])
         outcome = cell, taken, _draw(self.outcomes[cell, taken], state)
         state[CELL] = self.successors[outcome]

@@ -40,7 +40,7 @@ def tanh(x: Single) -> Single:
 
 @inline
 def tanh_of_vector(x: Any) -> Any:
-    """The same, for a tile of one row."""
+    """`tanh`, for a tile of one row."""
     return _fit(tiles.at_most(tiles.at_least(x, -_EDGE), _EDGE))
 
 
@@ -52,7 +52,8 @@ def _tanh_of_tile(shape: Any, block: Floats, i: int, j: int) -> None:
 @inline
 def activate(block: Floats, activation: int) -> None:
     """Apply the activation in place, to rows of whole vectors."""
-    flat, (rows, columns) = block.flat, block.shape
+    flat = block.flat
+    rows, columns = block.shape
     if activation == RELU:
         for i in range(block.size):
             flat[i] = ZERO if flat[i] < ZERO else flat[i]

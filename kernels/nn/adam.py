@@ -24,7 +24,6 @@ class Adam(NamedTuple):
 
 
 def new_adam(weights: Floats, epsilon: float) -> Adam:
-    """Adam's state before any step, for that many weights."""
     size = len(weights)
     return Adam(aligned_zeros(size), aligned_zeros(size), np.zeros(1, np.int64), epsilon)
 

@@ -5,13 +5,14 @@ import numpy as np
 from pgterm.kernels.arrays import Floats, Ints, aligned_zeros
 from pgterm.kernels.nn import convolution, dense, gru, join, one_hot, output
 from pgterm.kernels.nn.activations import LINEAR, RELU, TANH
-from pgterm.kernels.nn.network import CONVOLUTION, LAYER, LOOKUP, Layout, Network, padded
+from pgterm.kernels.nn.network import LAYER, LOOKUP, Layout, Network, padded
 from pgterm.kernels.nn.sequences import block_size, most_rows
 from pgterm.kernels.nn.shape import Shape, affines
 
 
 def _laid_out(shape: Shape) -> Layout:
-    layout, beside_picture = Layout(shape.inputs), np.empty(0, np.int64)
+    layout = Layout(shape.inputs)
+    beside_picture = np.empty(0, np.int64)
     for each in affines(shape):
         if each.kind == "conv":
             if not layout.layers and shape.picture:
@@ -39,7 +40,7 @@ def _laid_out(shape: Shape) -> Layout:
 
 
 def _plain_scaler(shape: Shape) -> Floats:
-    """Inputs are taken as they are, but a picture's brightest is 1."""
+    """The scaler that leaves inputs as they are, but scales a picture's brightest value to 1."""
     scaler = np.repeat(np.array([[0], [1], [np.inf]], np.float32), shape.inputs, axis=1)
     if picture := shape.picture:
         scaler[1, picture.start : picture.start + picture.size] = 1 / picture.brightest
@@ -47,27 +48,23 @@ def _plain_scaler(shape: Shape) -> Floats:
 
 
 def memory_size(shape: Shape) -> int:
-    """The numbers of state that it carries from step to step, with their padding."""
+    """The size of the state that a network carries from step to step, with its padding."""
     return sum(padded(layer.units) for layer in shape.hidden if layer.kind == "gru")
 
 
 def any_kind(shape: Shape) -> bool | None:
-    """See `Network.any_kind`."""
+    """None for a perceptron of floats, so that its kernels compile without the other layers."""
     has_bytes = shape.picture and shape.picture.is_bytes
     return None if shape.is_dense and not has_bytes else True
 
 
 def new_network(shape: Shape) -> tuple[Network, Ints]:
     """A network of zeros, and where each parameter lies among its weights."""
-    layout, picture = _laid_out(shape), shape.picture
+    layout = _laid_out(shape)
+    picture = shape.picture
     log_stds = int(layout.weights)
     positions = np.concatenate([*layout.positions, layout.new_weights(shape.head.means)])
     block = block_size(int(layout.columns), layout.memory)
-    patches = [
-        convolution.pictures_at_once(layer) * layer.count
-        for layer in layout.layers
-        if layer.kind == CONVOLUTION
-    ]
     network = Network(
         layers=np.array(layout.layers, LAYER),
         any_kind=any_kind(shape),
@@ -81,7 +78,7 @@ def new_network(shape: Shape) -> tuple[Network, Ints]:
         byte_span=(picture.start, picture.size) if picture and picture.is_bytes else (0, 0),
         when_cold=aligned_zeros(layout.layers[0].columns),
         zero=aligned_zeros(1, max(padded(max(x.below_width, x.inputs)) for x in layout.layers)),
-        ones=np.ones((1, max([most_rows(block, layout.memory), *patches])), np.float32),
+        ones=np.ones((1, max(most_rows(block, layout.memory), layout.most_patches)), np.float32),
         columns=int(layout.columns),
         block=block,
         memory=layout.memory,

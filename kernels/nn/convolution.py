@@ -38,7 +38,9 @@ def pictures_at_once(layer: Layer) -> int:
 
 def lay_out(layout: Layout, shape: Affine) -> None:
     """Add a convolution. The layout's slots must be [channel, row, column]."""
-    below, (filters, rows, columns), side = layout.slots, shape.gives, shape.weights[-1]
+    below = layout.slots
+    filters, rows, columns = shape.gives
+    side = shape.weights[-1]
     corners = below[0, :: shape.stride, :: shape.stride][:rows, :columns].ravel()
     within = below[:, :side, :side] - below[0, 0, 0]
     # With a hidden layer's padding, a patch is made of whole vectors.
@@ -51,6 +53,7 @@ def lay_out(layout: Layout, shape: Affine) -> None:
     layout.add_matrix(layer, offsets.searchsorted(within), np.arange(filters), size)
     layer.count = len(corners)
     pictures = layer.below_width * np.arange(pictures_at_once(layer))
+    layout.most_patches = max(layout.most_patches, int(len(pictures) * layer.count))
     layout.tables += [*offsets, *np.add.outer(pictures, corners).ravel()]
 
 
@@ -102,7 +105,8 @@ def backward(network: Network, layer: Layer, work: Workspace, rows: int, gradien
 @inline
 def _add_up(of_patches: Floats, below: Gathered, size: int) -> None:
     """An input's delta is the sum over all the patches that hold it."""
-    total, vector = matrix(below.numbers, 0, 1, size), tiles.zeros(1, 1)
+    total = matrix(below.numbers, 0, 1, size)
+    vector = tiles.zeros(1, 1)
     for j in range(size):
         total[0, j] = ZERO
     for i in range(len(of_patches)):

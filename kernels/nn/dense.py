@@ -23,7 +23,8 @@ from pgterm.kernels.nn.network import (
 
 def lay_out(layout: Layout, slots: Ints, activation: int) -> Layer:
     """Add a layer whose outputs lie at these slots."""
-    inputs, width = layout.slots, padded(int(slots.max()) + 1)
+    inputs = layout.slots
+    width = padded(int(slots.max()) + 1)
     layer = layout.add(DENSE, slots, width, activation)
     layout.add_matrix(layer, inputs, slots, (int(np.max(inputs)) + 1, width))
     return layer
@@ -48,7 +49,6 @@ def add_gradient(
 
 @inline
 def forward(network: Network, layer: Layer, work: Workspace, rows: int) -> None:
-    """y = x W + b."""
     below = values(work, layer.below, layer.below_width, rows)
     affine(layer, network.weights, below, values(work, layer.above, layer.width, rows))
 

@@ -49,7 +49,7 @@ class Schedule(NamedTuple):
 
     @classmethod
     def without_a_step(cls, samples: int, cuts: Ints = NO_CUTS) -> "Schedule":
-        """One gradient, of the first samples. Every KL is past its limit, so nothing moves."""
+        """A schedule that only finds the gradient. Every KL is past its limit, so nothing moves."""
         return cls(np.arange(samples)[np.newaxis], 1, 1, 0.0, max_kl=-math.inf, cuts=cuts)
 
 
@@ -129,18 +129,21 @@ def _variance(schedule: Schedule, shared: Shared) -> float:
     distance is divided by 1 − w.
     """
     whole, cuts, parts = shared.gradients[0], schedule.cuts, shared.parts
-    samples, variance = schedule.order.shape[1], 0.0
+    samples = schedule.order.shape[1]
+    variance = 0.0
     if len(cuts) == 0:
         return math.nan
     stop = samples
     for part in range(len(cuts), -1, -1):
         start = cuts[part - 1] if part else 0
         share = (stop - start) / samples
-        own, until_stop = parts[part], parts[part] if part < len(cuts) else whole
+        own = parts[part]
+        until_stop = own if part < len(cuts) else whole
         for i in range(len(own)):
             own[i] = until_stop[i] - np.float32(share) * whole[i]
-        for i in range(len(own) if part else 0):
-            own[i] -= parts[part - 1, i]
+        if part:
+            for i in range(len(own)):
+                own[i] -= parts[part - 1, i]
         variance += adam.norm(own, shared.columns) ** 2 / (1 - share)
         stop = start
     return variance
@@ -158,7 +161,8 @@ def _take_step(
         report[measure] = 0.0
         for chunk in range(len(shared.sums)):
             report[measure] += share * shared.sums[chunk, measure]
-    norm = report[GRADIENT_NORM] = adam.norm(gradient, shared.columns)
+    norm = adam.norm(gradient, shared.columns)
+    report[GRADIENT_NORM] = norm
     if not report[losses.APPROX_KL] <= schedule.max_kl:
         return False
     scale = schedule.max_norm / norm if norm > schedule.max_norm else 1.0
@@ -178,7 +182,9 @@ def descend(
     work: Workspace,
 ) -> None:
     """Work on the descent until no chunk is left. The workspace is this thread's own."""
-    counters, chunks, steps = shared.counters, len(shared.gradients), len(shared.reports)
+    counters = shared.counters
+    chunks = len(shared.gradients)
+    steps = len(shared.reports)
     if fetch_add(counters, _JOINED, 1) >= chunks:
         return
     while True:
@@ -202,7 +208,9 @@ def descend(
         for i in range(len(sums)):
             sums[i] = 0.0
 
-        start, cuts, cut = 0, schedule.cuts, 0
+        start = 0
+        cuts = schedule.cuts
+        cut = 0
         while cut < len(cuts) and cuts[cut] <= own.start:
             cut += 1
         while start < len(rows):

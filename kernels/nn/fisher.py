@@ -29,8 +29,8 @@ class Kept(NamedTuple):
 
 
 def new_kept(network: Network, samples: Samples) -> Kept:
-    """Room for these samples' forward pass."""
-    rows, starts = np.arange(len(samples.observations)), [0]
+    rows = np.arange(len(samples.observations))
+    starts = [0]
     while starts[-1] < len(rows):
         starts.append(starts[-1] + len(block_from(samples.memory, rows, starts[-1], network.block)))
     probabilities = samples.outputs.astype(np.float64)
@@ -68,7 +68,8 @@ def _times_metric(network: Network, choices: Ints, probabilities: Floats, change
         change[j] /= network.stds[1, j] * network.stds[1, j]
     start = network.head.means
     for choice in range(len(choices)):
-        stop, mean = start + choices[choice], ZERO
+        stop = start + choices[choice]
+        mean = ZERO
         for j in range(start, stop):
             mean += probabilities[j] * change[j]
         for j in range(start, stop):

@@ -24,7 +24,6 @@ def sample(count: int, means: Floats, stds: Floats, key: int, step: int, action:
 
 @inline
 def log_probability(count: int, means: Floats, stds: Floats, action: Floats) -> Single:
-    """The log-density of an action."""
     total = ZERO
     for j in range(count):
         z = (action[j] - means[j]) / stds[1, j]

@@ -99,7 +99,6 @@ def _deltas_of_kept(layer: Layer, work: Workspace, rows: int) -> tuple[Floats, F
 
 @helper
 def _order_by_wave(work: Workspace, rows: int) -> None:
-    """Fill in `work.order`."""
     count = 0
     for row in range(rows):
         if not work.follows[row]:
@@ -131,7 +130,8 @@ def _end_of_wave(work: Workspace, start: int, rows: int) -> int:
 def forward(network: Network, layer: Layer, work: Workspace, rows: int) -> None:
     """Each row's next state, which is also its output."""
     gates, sums, before = _kept(layer, work, rows)
-    after, start = values(work, layer.above, layer.width, rows), 0
+    after = values(work, layer.above, layer.width, rows)
+    start = 0
     _order_by_wave(work, rows)
     while start < rows:
         stop = _end_of_wave(work, start, rows)
@@ -160,7 +160,8 @@ def backward(network: Network, layer: Layer, work: Workspace, rows: int, gradien
     """Back through time: each step adds the delta of its h to that of the step before's output."""
     gates, sums, before = _kept(layer, work, rows)
     of_inputs, of_sums, of_before = _deltas_of_kept(layer, work, rows)
-    of_after, stop = deltas(work, layer.above, layer.width, rows), rows
+    of_after = deltas(work, layer.above, layer.width, rows)
+    stop = rows
     _order_by_wave(work, rows)
     for place in range(rows - 1, -1, -1):
         row = work.order[place]
@@ -191,7 +192,8 @@ def jvp(network: Network, layer: Layer, work: Workspace, rows: int, direction: N
     """Forward through time. A sequence's first state is given, and so does not change."""
     gates, sums, before = _kept(layer, work, rows)
     of_inputs, of_sums, of_before = _deltas_of_kept(layer, work, rows)
-    of_after, start = deltas(work, layer.above, layer.width, rows), 0
+    of_after = deltas(work, layer.above, layer.width, rows)
+    start = 0
     weights, _ = weights_and_biases(layer, network.weights)
     affine(layer, direction.weights, before, of_sums)
     _order_by_wave(work, rows)

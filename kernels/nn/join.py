@@ -21,7 +21,7 @@ def lay_out(layout: Layout, others: Ints) -> None:
     slots = np.append(layout.slots, layout.width + np.arange(len(others)))
     layer = layout.add(JOIN, slots, layout.width + padded(len(others)))
     layer.count = len(others)
-    layout.tables += [*others]
+    layout.tables += others.tolist()
 
 
 @helper
@@ -33,7 +33,6 @@ def _copy(source: Floats, target: Floats, columns: int) -> None:
 
 @helper
 def forward(network: Network, layer: Layer, work: Workspace, rows: int) -> None:
-    """Copy both parts."""
     joined = values(work, layer.above, layer.width, rows)
     _copy(values(work, layer.below, layer.below_width, rows), joined, layer.below_width)
     inputs = values(work, 0, network.layers[0].below_width, rows)
@@ -44,7 +43,6 @@ def forward(network: Network, layer: Layer, work: Workspace, rows: int) -> None:
 
 @helper
 def backward(network: Network, layer: Layer, work: Workspace, rows: int, gradient: Floats) -> None:
-    """Pass the picture's part down."""
     below = deltas(work, layer.below, layer.below_width, rows)
     _copy(deltas(work, layer.above, layer.width, rows), below, layer.below_width)
 

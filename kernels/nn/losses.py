@@ -39,8 +39,6 @@ _NUDGE = 1e-6
 
 
 class Loss(NamedTuple):
-    """One of the kinds of loss above, and its constants."""
-
     kind: int
     clip: float = 0.0
     kl_penalty: float = 0.0
@@ -146,7 +144,7 @@ def policy_loss(
     log_std_grads: Floats,
     sums: Doubles,
 ) -> None:
-    """One sample's loss, after `as_played`, whose probabilities in `grads` become the gradient."""
+    """One sample's loss. The probabilities that `as_played` left in `grads` become its gradient."""
     choices, old, action = samples.choices, samples.outputs[row], samples.actions[row]
     # The parts of an action are independent, so their figures add up.
     log_probability = entropy = ZERO
@@ -217,5 +215,8 @@ def mean_divergence(
 
 def next_penalty(penalty: float, kl: float, target: float) -> float:
     """The KL penalty's weight doubles or halves when an update misses its target."""
-    factor = 2.0 if kl > 1.5 * target else 0.5 if kl < target / 1.5 else 1.0
-    return min(max(penalty * factor, 1e-6), 1e6)
+    if kl > 1.5 * target:
+        penalty *= 2
+    elif kl < target / 1.5:
+        penalty /= 2
+    return min(max(penalty, 1e-6), 1e6)

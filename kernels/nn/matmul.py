@@ -14,6 +14,7 @@ _SLAB = 256  # rows of b that every tile uses before any goes on, so that they s
 
 @inline
 def _fill_tile(shape: Any, factors: Any, start: Floats, out: Floats, i: int, j: int) -> None:
+    """The tile at [i, j] of start + a[:, first:stop] @ b[first:stop]."""
     a, b, first, stop = factors
     tile = tiles.load(shape, start, i, j)
     for k in range(first, stop):
@@ -30,7 +31,8 @@ def multiply_add(a: Any, b: Floats, start: Floats, out: Floats) -> None:
     covers it, so a row gives the same bits alone as in a block.
     """
     for first in range(0, len(b), _SLAB):
-        _fill_tiles((a, b, first, min(first + _SLAB, len(b))), out if first else start, out)
+        stop = min(first + _SLAB, len(b))
+        _fill_tiles((a, b, first, stop), out if first else start, out)
 
 
 @inline
@@ -44,14 +46,16 @@ def _fill_tiles(factors: Any, start: Floats, out: Floats) -> None:
 
     # Columns that are too few for such a tile get taller ones, which keep as many sums in flight.
     if VECTORS > 1 and wide < columns:
-        taller, last = rows - rows % 8, columns - VECTOR
+        taller = rows - rows % 8
+        last = columns - VECTOR
         for i in range(0, taller, 8):
             if wide < last:
                 _fill_tile(tiles.zeros(8, 2), factors, start, out, i, wide)
             if columns % (2 * VECTOR):
                 _fill_tile(tiles.zeros(8, 1), factors, start, out, i, last)
-        for j in range(wide, columns if taller < tall else 0, VECTOR):
-            _fill_tile(tiles.zeros(4, 1), factors, start, out, taller, j)
+        if taller < tall:
+            for j in range(wide, columns, VECTOR):
+                _fill_tile(tiles.zeros(4, 1), factors, start, out, taller, j)
 
     # The rows left over still share their loads of `b`, in fours and then in twos.
     if ROWS > 4 and rows - tall >= 4:

@@ -45,8 +45,7 @@ class Network(NamedTuple):
     """A list of layers over one vector of weights."""
 
     layers: Any
-    # None for a perceptron of floats, so that it does not wait for other kinds to compile.
-    any_kind: bool | None
+    any_kind: bool | None  # Numba drops the other kinds' branches where this is None
     head: Head
     weights: Floats
     transposed: Floats
@@ -131,6 +130,7 @@ class Layout:
         self.positions: list[Ints] = []  # of each parameter among the weights
         self.tables: list[int] = []
         self.weights = self.transposed = self.memory = 0  # how many numbers each has so far
+        self.most_patches = 0  # in one product of a convolution
         self.columns = self.width = padded(inputs)
         self.slots: Ints = np.arange(inputs)  # of the latest layer's outputs, within their row
         self._above = 0
@@ -138,27 +138,34 @@ class Layout:
     def add(self, kind: int, slots: Ints, width: int, activation: int = LINEAR) -> Layer:
         """A new layer, whose outputs lie at these slots in rows of that width."""
         layer = np.zeros(1, LAYER)[0]
-        layer.kind, layer.activation, layer.transposed = kind, activation, -1
+        layer.kind = kind
+        layer.activation = activation
+        layer.transposed = -1
         layer.below, layer.below_width = self._above, self.width
         layer.above, layer.width = self.new_columns(width), width
         layer.table = len(self.tables)
         self.layers.append(layer)
-        self.slots, self.width, self._above = slots, width, layer.above
+        self.slots = slots
+        self.width = width
+        self._above = layer.above
         return layer
 
     def new_columns(self, width: int) -> int:
-        """The first of some more columns in a workspace."""
+        """Reserve columns in a workspace, and return the first."""
+        first = self.columns
         self.columns += padded(width)
-        return self.columns - padded(width)
+        return first
 
     def new_weights(self, count: int) -> Ints:
-        """The positions of that many more weights."""
+        """Reserve that many weights, and return their positions."""
+        first = self.weights
         self.weights += padded(count)
-        return self.weights - padded(count) + np.arange(count)
+        return first + np.arange(count)
 
     def add_matrix(self, layer: Layer, rows: Ints, columns: Ints, size: tuple[int, int]) -> None:
         """Give the layer a matrix of that size. Its real inputs and outputs lie at these places."""
-        layer.weights, (layer.inputs, layer.columns) = self.weights, size
+        layer.weights = self.weights
+        layer.inputs, layer.columns = size
         grid = self.new_weights((layer.inputs + 1) * layer.columns).reshape(-1, layer.columns)
         self.positions += [grid[np.ix_(rows.ravel(), columns)].T.ravel(), grid[-1, columns]]
         if layer.below:

@@ -44,13 +44,15 @@ def scaled(scaler: Floats, entry: Single, j: int) -> Single:
 def refresh(network: Network) -> None:
     """Bring `when_cold` up to date."""
     layer = network.layers[0]
-    (weights, biases), sums = weights_and_biases(layer, network.weights), network.when_cold
+    weights, biases = weights_and_biases(layer, network.weights)
+    sums = network.when_cold
     for unit in range(layer.columns):
         sums[unit] = biases[0, unit]
     for j in range(layer.inputs):
         cold = scaled(network.scaler, ZERO, j)
-        for unit in range(layer.columns if cold else 0):
-            sums[unit] += cold * weights[j, unit]
+        if cold:
+            for unit in range(layer.columns):
+                sums[unit] += cold * weights[j, unit]
 
 
 @helper
@@ -72,7 +74,6 @@ def _look_up(weights: Floats, when_cold: Floats, inputs: Floats, sums: Floats) -
 
 @inline
 def forward(network: Network, layer: Layer, work: Workspace, rows: int) -> None:
-    """Each row's sums."""
     weights, _ = weights_and_biases(layer, network.weights)
     inputs = values(work, layer.below, layer.below_width, rows)
     _look_up(weights, network.when_cold, inputs, values(work, layer.above, layer.width, rows))
@@ -90,12 +91,14 @@ def backward(network: Network, layer: Layer, work: Workspace, rows: int, gradien
         for unit in range(units):
             of_weights[hot, unit] += rise * delta[i, unit]
             of_biases[0, unit] += delta[i, unit]
-        for unit in range(units if i else 0):
-            delta[0, unit] += delta[i, unit]
+        if i > 0:
+            for unit in range(units):
+                delta[0, unit] += delta[i, unit]
     for j in range(layer.inputs):
         cold = scaled(network.scaler, ZERO, j)
-        for unit in range(units if cold else 0):
-            of_weights[j, unit] += cold * delta[0, unit]
+        if cold:
+            for unit in range(units):
+                of_weights[j, unit] += cold * delta[0, unit]
 
 
 @inline

@@ -10,7 +10,6 @@ from pgterm.kernels.nn.network import OUTPUT, Layer, Layout, Network, Workspace,
 
 
 def lay_out(layout: Layout, outputs: int) -> None:
-    """Add the last layer."""
     inputs = layout.slots.ravel()
     layer = layout.add(OUTPUT, np.arange(outputs), outputs)
     layer.weights = layout.weights

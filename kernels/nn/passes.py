@@ -34,7 +34,7 @@ _TRANSPOSED_AT_ONCE = 64  # rows, which then stay in cache
 
 
 def _by_kind(name: str) -> Callable[..., None]:
-    """A function that calls the one of this name in its layer's module."""
+    """A function that calls `forward`, `backward` or `jvp` in the module of a layer's kind."""
     modules = dense, output, one_hot, convolution, join, gru
     of_dense, of_output, of_lookup, of_convolution, of_join, of_gru = (
         getattr(module, name) for module in modules
@@ -133,7 +133,7 @@ def _transpose(source: Floats, target: Floats) -> None:
 
 @inline
 def packed_words(network: Network) -> int:
-    """A stored observation begins with a picture's bytes, four to a word. Floats follow."""
+    """How many words of a stored observation hold a picture's bytes, four to each."""
     return (network.byte_span[1] + 3) // 4
 
 
@@ -158,7 +158,8 @@ def _unpack(network: Network, any_kind: bool | None, observation: Floats, inputs
 @inline
 def set_input(network: Network, observation: Floats, work: Workspace, row: int) -> None:
     """Centre, scale and clip a stored observation into a row of the inputs."""
-    first, scaler = network.layers[0], network.scaler
+    first = network.layers[0]
+    scaler = network.scaler
     inputs = values(work, 0, first.below_width, row + 1)[row]
     if first.kind == LOOKUP:
         one_hot.set_input(scaler, observation, inputs)
@@ -176,9 +177,10 @@ def take_block(
     """Take these rows of a batch through the network."""
     for i in range(len(block)):
         set_input(network, observations[block[i]], work, i)
-    for i in range(len(block) if network.memory else 0):
-        work.follows[i] = carries_on(memory, block, i)
-        copy_row(memory.states, block[i], work.states, i)
+    if network.memory:
+        for i in range(len(block)):
+            work.follows[i] = carries_on(memory, block, i)
+            copy_row(memory.states, block[i], work.states, i)
     forward(network, work, len(block))
 
 

@@ -31,13 +31,13 @@ NO_MEMORY = Memory(np.empty((0, 0), np.float32), np.empty(0, np.uint8))
 
 
 def block_size(columns: int, memory: int) -> int:
-    """The rows of a block, where each leaves that many values."""
+    """How many rows a block has, if each takes that many columns of a workspace."""
     fitting = max(_MOST_VALUES // columns // _LEAST_BLOCK, 1) * _LEAST_BLOCK
     return min(fitting, _BLOCK_OF_SEQUENCES if memory else _BLOCK)
 
 
 def most_rows(block: int, memory: int) -> int:
-    """A block goes on to the end of its last sequence."""
+    """The most rows that a block can have, as it goes on to the end of its last sequence."""
     return block + LONGEST if memory else block
 
 

@@ -28,7 +28,6 @@ class Picture(NamedTuple):
 
     @property
     def size(self) -> int:
-        """How many numbers it has."""
         return math.prod(self.shape)
 
     @property
@@ -59,7 +58,7 @@ class Shape(NamedTuple):
     outputs: int
     relu: bool = False  # for the dense layers. Convolutions always have it
     head: Head = Head()
-    one_hot: bool = False  # whether every observation is
+    one_hot: bool = False  # whether every observation is one-hot
     picture: Picture | None = None
 
     @property
@@ -69,7 +68,6 @@ class Shape(NamedTuple):
 
     @property
     def remembers(self) -> bool:
-        """Whether it carries a state from step to step."""
         return any(layer.kind == "gru" for layer in self.hidden)
 
 
@@ -89,7 +87,6 @@ class Affine(NamedTuple):
 
     @property
     def size(self) -> int:
-        """How many parameters it has."""
         return self.weights[0] * (self.fan_in + 1)
 
     @property
@@ -108,7 +105,8 @@ def affines(shape: Shape) -> list[Affine]:
 
     After them, the picture is flattened by channel, and the rest of the observation joins it.
     """
-    found, inputs = [], shape.inputs
+    found = []
+    inputs = shape.inputs
     channels, rows, columns = shape.picture.sides if shape.picture else (0, 0, 0)
     beside = inputs - channels * rows * columns
     for index, (kind, units, size, stride) in enumerate(shape.hidden):

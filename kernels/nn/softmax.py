@@ -21,7 +21,6 @@ ILLEGAL = np.float32(-1e30)  # not −∞, whose product with a probability of 0
 
 @inline
 def mask(first: int, legal: Bytes, logits: Floats) -> None:
-    """Rule out the alternatives that are not legal."""
     for j in range(first, len(logits)):
         logits[j] = logits[j] if legal[j - first] else ILLEGAL
 
@@ -39,7 +38,8 @@ def normalise(first: int, choices: Ints, logits: Floats, probabilities: Floats) 
     start = first
     for choice in range(len(choices)):
         stop = start + choices[choice]
-        highest, total = logits[start], ZERO
+        highest = logits[start]
+        total = ZERO
         for j in range(start + 1, stop):
             highest = max(highest, logits[j])
         for j in range(start, stop):
@@ -61,7 +61,8 @@ def sample(
     start = first
     for choice in range(len(choices)):
         draw = rng.uniform(key, step * len(choices) + choice, 0.0, 1.0)
-        below, index = 0.0, 0
+        below = 0.0
+        index = 0
         for j in range(start, start + choices[choice] - 1):
             below += probabilities[j]
             index += draw >= below  # counted, as a branch here could not be predicted
@@ -73,7 +74,6 @@ def sample(
 
 @inline
 def likeliest(first: int, choices: Ints, probabilities: Floats, action: Floats) -> None:
-    """Write the greedy action."""
     start = first
     for choice in range(len(choices)):
         best = 0
@@ -87,7 +87,8 @@ def likeliest(first: int, choices: Ints, probabilities: Floats, action: Floats) 
 @inline
 def log_probability(first: int, choices: Ints, log_probabilities: Floats, action: Floats) -> Single:
     """log π(a|s), summed over the action's parts."""
-    start, total = first, ZERO
+    start = first
+    total = ZERO
     for choice in range(len(choices)):
         total += log_probabilities[start + int(action[first + choice])]
         start += choices[choice]
@@ -131,7 +132,8 @@ def grads(
     of_log_probability, of_entropy, of_divergence = weights
     start = first
     for choice in range(len(choices)):
-        stop, taken = start + choices[choice], start + int(action[first + choice])
+        stop = start + choices[choice]
+        taken = start + int(action[first + choice])
         uncertainty = entropy(start, new, probabilities[:stop]) if of_entropy else ZERO
         for j in range(start, stop):
             p = probabilities[j]

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from pgterm.kernels.arrays import record
 from pgterm.kernels.compiler.jit import inline
 
 BODIES, EDGES, MOST_CORNERS = 3, 11, 6  # the first body carries the others, each on a hinge
@@ -17,7 +18,7 @@ SLOP = 0.005  # an overlap that is left alone, so that resting contacts stay in 
 ANGLE_SLOP = math.radians(2)
 SKIN = 2 * SLOP  # around every shape
 
-# One record of the types below. Numba reads a field as an attribute.
+# One record of the types below.
 World = Any
 Body = Any
 Contact = Any
@@ -25,99 +26,87 @@ Edge = Any
 Hinge = Any
 Leverage = Any
 
-_POINT = np.dtype(
-    [
-        ("at", "c16"),  # on the shape that does not own the contact's face
-        ("feature", "i8"),  # which corner and side made it, by which the next step knows it again
-        ("last_push", "f8"),  # the impulses that the last step ended with
-        ("last_drag", "f8"),
-        # The rest are the solver's.
-        ("push", "f8"),
-        ("drag", "f8"),
-        ("push_lever", "f8"),
-        ("drag_lever", "f8"),
-        ("push_mass", "f8"),
-        ("drag_mass", "f8"),
-    ]
+_POINT = record(
+    at=complex,  # on the shape that does not own the contact's face
+    feature=int,  # which corner and side made it, by which the next step knows it again
+    last_push=float,  # the impulses that the last step ended with
+    last_drag=float,
+    # The rest are the solver's.
+    push=float,
+    drag=float,
+    push_lever=float,
+    drag_lever=float,
+    push_mass=float,
+    drag_mass=float,
 )
-_CONTACT = np.dtype(
-    [
-        ("edge", "i8"),
-        ("count", "i8"),  # of points; with none, the shapes are only near each other
-        ("points", _POINT, 2),
-        ("on_body", "i8"),  # whether the face is a side of the body, and not the edge
-        ("face_corner", "c16"),
-        ("face_normal", "c16"),
-        ("impacts", "i8"),  # in this step
-        ("missed", "i8"),  # whether an impact that was predicted in this step did not happen
-        ("normal", "c16"),  # out of the ground
-        ("solved", "i8"),  # how many of the points the solver uses
-    ]
+_CONTACT = record(
+    edge=int,
+    count=int,  # of points; with none, the shapes are only near each other
+    points=(_POINT, 2),
+    on_body=int,  # whether the face is a side of the body, and not the edge
+    face_corner=complex,
+    face_normal=complex,
+    impacts=int,  # in this step
+    missed=int,  # whether an impact that was predicted in this step did not happen
+    normal=complex,  # out of the ground
+    solved=int,  # how many of the points the solver uses
 )
-BODY = np.dtype(
-    [
-        ("position", "c16"),
-        ("angle", "f8"),
-        ("turn", "c16"),
-        ("velocity", "c16"),
-        ("spin", "f8"),
-        ("inverse_mass", "f8"),
-        ("inverse_inertia", "f8"),
-        ("friction", "f8"),
-        ("origin", "c16"),  # what Box2D calls its position
-        ("start", "c16"),  # of its path in this step
-        ("start_angle", "f8"),
-        ("start_turn", "c16"),
-        ("low", "c16"),  # a box that it will stay within for a while
-        ("high", "c16"),
-        ("grounded", "i8"),  # whether its last change of contact was a touch
-        ("has_touched", "i8"),
-        ("sides", "i8"),
-        ("corners", "c16", MOST_CORNERS),  # anticlockwise
-        ("normals", "c16", MOST_CORNERS),  # of the side that starts at each corner
-        ("near", "i8"),  # how many contacts it has, oldest first
-        ("touching", "i8"),  # how many of those `order` lists for the solver
-        ("order", "i8", EDGES),
-        ("contacts", _CONTACT, EDGES),
-    ]
+BODY = record(
+    position=complex,
+    angle=float,
+    turn=complex,
+    velocity=complex,
+    spin=float,
+    inverse_mass=float,
+    inverse_inertia=float,
+    friction=float,
+    origin=complex,  # what Box2D calls its position
+    start=complex,  # of its path in this step
+    start_angle=float,
+    start_turn=complex,
+    low=complex,  # a box that it will stay within for a while
+    high=complex,
+    grounded=int,  # whether its last change of contact was a touch
+    has_touched=int,
+    sides=int,
+    corners=(complex, MOST_CORNERS),  # anticlockwise
+    normals=(complex, MOST_CORNERS),  # of the side that starts at each corner
+    near=int,  # how many contacts it has, oldest first
+    touching=int,  # how many of those `order` lists for the solver
+    order=(int, EDGES),
+    contacts=(_CONTACT, EDGES),
 )
 # What stays the same about a hinge while its bodies do not move. `hinges.py` has the symbols.
-_LEVERAGE = np.dtype(
-    [
-        ("carrier_arm", "c16"),
-        ("arm", "c16"),
-        ("per_x", "c16"),  # the columns of K⁻¹
-        ("per_y", "c16"),
-        ("per_torque", "c16"),  # K⁻¹ c
-        ("motor_mass", "f8"),  # 1 / k
-        ("stop_mass", "f8"),  # 1 / (k − c·K⁻¹ c)
-    ]
+_LEVERAGE = record(
+    carrier_arm=complex,
+    arm=complex,
+    per_x=complex,  # the columns of K⁻¹
+    per_y=complex,
+    per_torque=complex,  # K⁻¹ c
+    motor_mass=float,  # 1 / k
+    stop_mass=float,  # 1 / (k − c·K⁻¹ c)
 )
-HINGE = np.dtype(
-    [
-        ("on_carrier", "c16"),
-        ("on_body", "c16"),
-        ("zero", "f8"),  # the angle between the two that `low` and `high` are measured from
-        ("low", "f8"),
-        ("high", "f8"),
-        ("motor_speed", "f8"),
-        ("motor_torque", "f8"),
-        ("stop", "i8"),  # the way that a limit can push: 1 at `low`, −1 at `high`, and 0 between
-        ("pull", "c16"),  # impulses, kept from one step to the next
-        ("stop_impulse", "f8"),
-        ("motor_impulse", "f8"),
-        ("levers", _LEVERAGE),
-    ]
+HINGE = record(
+    on_carrier=complex,
+    on_body=complex,
+    zero=float,  # the angle between the two that `low` and `high` are measured from
+    low=float,
+    high=float,
+    motor_speed=float,
+    motor_torque=float,
+    stop=int,  # the way that a limit can push: 1 at `low`, −1 at `high`, and 0 between
+    pull=complex,  # impulses, kept from one step to the next
+    stop_impulse=float,
+    motor_impulse=float,
+    levers=_LEVERAGE,
 )
-_EDGE = np.dtype([("left", "c16"), ("right", "c16"), ("friction", "f8")])
-WORLD = np.dtype(
-    [
-        ("bodies", BODY, BODIES),
-        ("hinges", HINGE, BODIES - 1),  # hinge i holds body i + 1
-        ("edges", _EDGE, EDGES),
-        ("passes_left", "i8"),  # over the velocities, in this step
-        ("still_for", "f4"),  # seconds
-    ]
+_EDGE = record(left=complex, right=complex, friction=float)
+WORLD = record(
+    bodies=(BODY, BODIES),
+    hinges=(HINGE, BODIES - 1),  # hinge i holds body i + 1
+    edges=(_EDGE, EDGES),
+    passes_left=int,  # over the velocities, in this step
+    still_for=np.float32,  # seconds
 )
 
 
@@ -143,7 +132,6 @@ def is_in_bounds(bodies: Any) -> bool:
 
 @inline
 def dot(a: complex, b: complex) -> float:
-    """The scalar product."""
     return a.real * b.real + a.imag * b.imag
 
 
@@ -167,7 +155,6 @@ def quarter_turn(vector: complex) -> complex:
 
 @inline
 def unit(vector: complex) -> complex:
-    """The vector of length 1 in the same direction."""
     return times(vector, 1 / math.sqrt(dot(vector, vector)))
 
 
@@ -179,7 +166,6 @@ def turn_of(angle: float) -> complex:
 
 @inline
 def place(body: Body, position: complex, angle: float) -> None:
-    """Put a body somewhere."""
     body.position, body.angle, body.turn = position, angle, turn_of(angle)
 
 
@@ -206,12 +192,17 @@ def nudge(body: Body, impulse: complex, torque: float) -> None:
 def new_body(outline: list[complex], density: float, friction: float) -> Any:
     """A solid polygon. Its mass, centre and inertia are sums over a fan of triangles."""
     a = np.array(outline)
-    b, body = np.roll(a, -1), np.zeros((), BODY)
+    b = np.roll(a, -1)
+    body = np.zeros((), BODY)
     masses = density * (a.conj() * b).imag / 2
-    mass, centre = masses.sum(), masses @ (a + b) / 3 / masses.sum()
+    mass = masses.sum()
+    centre = masses @ (a + b) / 3 / masses.sum()
     about_origin = masses @ (abs(a) ** 2 + (a.conj() * b).real + abs(b) ** 2) / 6
     body["inverse_mass"] = 1 / mass
     body["inverse_inertia"] = 1 / (about_origin - mass * abs(centre) ** 2)
-    body["friction"], body["origin"], body["sides"] = friction, -centre, len(a)
-    body["corners"][: len(a)], body["normals"][: len(a)] = a - centre, -1j * (b - a) / abs(b - a)
+    body["friction"] = friction
+    body["origin"] = -centre
+    body["sides"] = len(a)
+    body["corners"][: len(a)] = a - centre
+    body["normals"][: len(a)] = -1j * (b - a) / abs(b - a)
     return body

@@ -50,10 +50,8 @@ def find_near_edges(world: World, body: Body) -> None:
     """
     low = high = body.position
     for i in range(body.sides):
-        before, after = (
-            body.start + body.start_turn * body.corners[i],
-            in_world(body, body.corners[i]),
-        )
+        before = body.start + body.start_turn * body.corners[i]
+        after = in_world(body, body.corners[i])
         low, high = _least(low, _least(before, after)), _most(high, _most(before, after))
     low, high = low - SKIN * (1 + 1j), high + SKIN * (1 + 1j)
     if _least(low, body.low) == body.low and _most(high, body.high) == body.high:
@@ -65,7 +63,7 @@ def find_near_edges(world: World, body: Body) -> None:
     for i in range(body.near):
         known |= 1 << body.contacts[i].edge
     for edge in range(EDGES):
-        if not known >> edge & 1 and _is_near(body, world.edges[edge]):
+        if not known & (1 << edge) and _is_near(body, world.edges[edge]):
             contact = body.contacts[body.near]
             contact.edge, contact.count, contact.impacts, contact.missed = edge, 0, 0, 0
             body.near += 1
@@ -84,7 +82,8 @@ def _clipped(one: End, other: End, outwards: complex, limit: complex, cut: int) 
     if past_one * past_other >= 0:
         return max(past_one, past_other) <= 0, one, other
     crossing = one[0] + times(other[0] - one[0], past_one / (past_one - past_other))
-    return True, one if past_one < 0 else other, (crossing, cut)
+    inside = one if past_one < 0 else other
+    return True, inside, (crossing, cut)
 
 
 @helper
@@ -94,12 +93,15 @@ def _touch(body: Body, edge: Edge, contact: Contact) -> None:
     The face is the edge, or the body's side, that the other shape overlaps least. The other's
     nearest segment is cut to that face's width, and its ends that are close enough are the points.
     """
-    contact.count, left, right = 0, edge.left, edge.right
+    contact.count = 0
+    left, right = edge.left, edge.right
     normal, first, ends = quarter_turn(unit(right - left)), 1, (right, left)
     if dot(normal, body.position - left) <= 0:
         normal, first, ends = -normal, 0, (left, right)
 
-    gap, facing, most_opposed, side, side_gap = math.inf, 0, math.inf, 0, -math.inf
+    gap = math.inf
+    facing, most_opposed = 0, math.inf
+    side, side_gap = 0, -math.inf
     for i in range(body.sides):
         corner, outwards = in_world(body, body.corners[i]), body.turn * body.normals[i]
         gap = min(gap, dot(normal, corner - left))
@@ -112,7 +114,8 @@ def _touch(body: Body, edge: Edge, contact: Contact) -> None:
         return
 
     # A tie goes to the edge, so that the choice does not flicker.
-    contact.on_body = on_body = side_gap > 0.98 * gap + 0.001
+    on_body = side_gap > 0.98 * gap + 0.001
+    contact.on_body = on_body
     i = side if on_body else facing
     j = (i + 1) % body.sides
     corners = in_world(body, body.corners[i]), in_world(body, body.corners[j])
@@ -143,7 +146,8 @@ def _touch(body: Body, edge: Edge, contact: Contact) -> None:
 @helper
 def update_contact(world: World, body: Body, contact: Contact) -> None:
     """Find a contact's points anew. One that was there before keeps its impulses."""
-    count, one, other = contact.count, contact.points[0], contact.points[1]
+    count = contact.count
+    one, other = contact.points[0], contact.points[1]
     before = (
         (one.feature, one.last_push, one.last_drag),
         (other.feature, other.last_push, other.last_drag),

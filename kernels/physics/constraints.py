@@ -57,11 +57,8 @@ def _pair_row(model: Model, pair: Pair, poses: list[Pose], velocities: list[Real
     between = [j for j in (*model.links[lower.link].ancestors, lower.link) if j > upper.link]
     middle = poses[upper.link].place(upper.middle)
     offset = poses[lower.link].place(lower.middle).plus(middle, -1)
-    uu, ww, radii = (
-        upper.half.dot(upper.half),
-        lower.half.dot(lower.half),
-        upper.radius + lower.radius,
-    )
+    uu, ww = upper.half.dot(upper.half), lower.half.dot(lower.half)
+    radii = upper.radius + lower.radius
     near = offset.dot(offset) < (uu**0.5 + ww**0.5 + radii + softness.margin) ** 2
     found = Variable[tuple[list[Real], Real, Real]](([0.0] * len(between), 0.0, 0.0))
     with if_any(near):
@@ -70,7 +67,8 @@ def _pair_row(model: Model, pair: Pair, poses: list[Pose], velocities: list[Real
         s = clip((ww * along_u - uw * along_w) / clip(uu * ww - uw * uw, 1e-15, 1e15), -1, 1)
         t = clip((uw * s - along_w) / ww, -1, 1)
         s = clip((uw * t + along_u) / uu, -1, 1)
-        across, point = offset.plus(w, t).plus(u, -s), middle.plus(u, s)
+        across = offset.plus(w, t).plus(u, -s)
+        point = middle.plus(u, s)
         distance = sqrt(across.dot(across) + 1e-30)
         normal = Vector(0.0, 0.0).plus(across, 1 / distance)
         entries = [normal.dot(poses[link].axis.at(point)) for link in between]
@@ -112,7 +110,8 @@ class FloorContact(NamedTuple):
 
     def load(self, back: Real, middle: Real, ahead: Real) -> Load:
         """Rows that push with these weights act on the link as one more mass, Σ weight JᵀJ."""
-        friction, (along, up) = self.foot.friction, self.wanted
+        friction = self.foot.friction
+        along, up = self.wanted
         xx, xz = friction**2 * (ahead + back), friction * (ahead - back)
         zz = ahead + back + 2 * middle
         return load_at(self.point, xx, xz, zz, Vector(xx * along + xz * up, xz * along + zz * up))
@@ -120,9 +119,11 @@ class FloorContact(NamedTuple):
 
 def floor_contact(foot: Foot, pose: Pose, floor: Real) -> FloorContact:
     """The contact lies midway between the floor and the foot's lowest point."""
-    centre, damping = pose.place(foot.centre), foot.softness.damping
+    centre = pose.place(foot.centre)
+    damping = foot.softness.damping
     gap = centre.z - floor - foot.radius
-    touching, point = gap < foot.softness.margin, Vector(centre.x, floor + gap / 2)
+    touching = gap < foot.softness.margin
+    point = Vector(centre.x, floor + gap / 2)
     found = Variable[tuple[Vector, Real, Vector]]((Vector(0, 0), 0, Vector(0, 0)))
     with if_any(touching):
         weight, spring = _spring(foot.softness, gap)

@@ -55,20 +55,23 @@ def prepare(body: Body, warm: bool) -> None:
     for i in range(body.touching):
         contact = body.contacts[body.order[i]]
         for j in range(contact.count):
-            point, (normal, at, height) = contact.points[j], _geometry(body, contact, j)
+            point = contact.points[j]
+            normal, at, height = _geometry(body, contact, j)
             midway = at + times(normal, height / 2 if contact.on_body else -height / 2)
-            contact.normal, arm = normal, midway - body.position
-            point.push_lever, point.drag_lever = (
-                cross(arm, normal),
-                cross(arm, quarter_turn(normal)),
-            )
+            arm = midway - body.position
+            contact.normal = normal
+            push_lever = cross(arm, normal)
+            drag_lever = cross(arm, quarter_turn(normal))
+            point.push_lever, point.drag_lever = push_lever, drag_lever
             point.push_mass = 1 / _coupling(body, point.push_lever, point.push_lever)
             point.drag_mass = 1 / _coupling(body, point.drag_lever, point.drag_lever)
-        contact.solved, one, other = contact.count, contact.points[0], contact.points[1]
+        contact.solved = contact.count
+        one, other = contact.points[0], contact.points[1]
         if contact.count == 2:  # two that are almost one would make the solver's 2×2 singular
             shared = _coupling(body, one.push_lever, other.push_lever)
             determinant = 1 / (one.push_mass * other.push_mass) - shared * shared
-            contact.solved -= one.push_mass**2 * determinant * _WORST_CONDITION <= 1
+            if one.push_mass**2 * determinant * _WORST_CONDITION <= 1:
+                contact.solved = 1
         for j in range(contact.solved):
             point = contact.points[j]
             point.push, point.drag = warm * point.last_push, warm * point.last_drag
@@ -103,22 +106,26 @@ def solve_velocities(world: World, body: Body) -> float:
     change = 0.0
     for i in range(body.touching):
         contact = body.contacts[body.order[i]]
-        normal, tangent = contact.normal, quarter_turn(contact.normal)
+        normal = contact.normal
+        tangent = quarter_turn(contact.normal)
         friction = math.sqrt(body.friction * world.edges[contact.edge].friction)
         for j in range(contact.solved):
             point = contact.points[j]
             sliding = dot(body.velocity, tangent) + body.spin * point.drag_lever
             most = friction * point.push
             drag = clamp(point.drag - point.drag_mass * sliding, -most, most)
-            more, point.drag = drag - point.drag, drag
+            more = drag - point.drag
+            point.drag = drag
             kick(body, times(tangent, more), more * point.drag_lever)
             change += abs(more)
 
-        one, other, rising = contact.points[0], contact.points[1], dot(body.velocity, normal)
+        one, other = contact.points[0], contact.points[1]
+        rising = dot(body.velocity, normal)
         speed = rising + body.spin * one.push_lever
         if contact.solved == 1:
             push = max(one.push - one.push_mass * speed, 0.0)
-            more, one.push = push - one.push, push
+            more = push - one.push
+            one.push = push
             kick(body, times(normal, more), more * one.push_lever)
             change += abs(more)
         else:
@@ -133,7 +140,7 @@ def solve_velocities(world: World, body: Body) -> float:
 
 @inline
 def keep_impulses(body: Body) -> None:
-    """For the next step to start from."""
+    """Save the impulses, for the next step to start from."""
     for i in range(body.touching):
         contact = body.contacts[body.order[i]]
         for j in range(contact.solved):
@@ -149,7 +156,8 @@ def solve_positions(body: Body, share: float) -> float:
         contact = body.contacts[body.order[i]]
         for j in range(contact.count):
             normal, at, height = _geometry(body, contact, j)
-            overlap, lever = 2 * SKIN - height, cross(at - body.position, normal)
+            overlap = 2 * SKIN - height
+            lever = cross(at - body.position, normal)
             deepest = max(deepest, overlap)
             if overlap > SLOP:
                 lift = min(share * (overlap - SLOP), _LARGEST_CORRECTION)

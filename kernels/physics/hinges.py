@@ -43,7 +43,8 @@ def leverage(hinge: Hinge, carrier: Body, body: Body) -> Leverage:
     xx = carrier.inverse_mass + body.inverse_mass + ia * a.real**2 + ib * b.real**2
     yy = carrier.inverse_mass + body.inverse_mass + ia * a.imag**2 + ib * b.imag**2
     xy = ia * a.real * a.imag + ib * b.real * b.imag
-    inverse, c = 1 / (xx * yy - xy * xy), times(a, ia) + times(b, ib)
+    inverse = 1 / (xx * yy - xy * xy)
+    c = times(a, ia) + times(b, ib)
     per_x, per_y = times(complex(yy, -xy), inverse), times(complex(-xy, xx), inverse)
     per_torque = times(per_x, c.real) + times(per_y, c.imag)
     levers = hinge.levers
@@ -69,8 +70,13 @@ def _apply(levers: Leverage, carrier: Body, body: Body, pull: complex, torque: f
 @helper
 def prepare(hinge: Hinge, carrier: Body, body: Body) -> None:
     """See whether it is at a limit, and repeat the last step's impulses."""
-    angle, levers = body.angle - carrier.angle - hinge.zero, leverage(hinge, carrier, body)
-    stop = 1 if angle <= hinge.low else -1 if angle >= hinge.high else 0
+    angle = body.angle - carrier.angle - hinge.zero
+    levers = leverage(hinge, carrier, body)
+    stop = 0
+    if angle <= hinge.low:
+        stop = 1
+    elif angle >= hinge.high:
+        stop = -1
     if stop != hinge.stop:
         hinge.stop, hinge.stop_impulse = stop, 0.0
     _apply(levers, carrier, body, hinge.pull, hinge.motor_impulse + hinge.stop_impulse)
@@ -80,15 +86,18 @@ def prepare(hinge: Hinge, carrier: Body, body: Body) -> None:
 def solve_velocities(hinge: Hinge, carrier: Body, body: Body, dt: float) -> float:
     """One pass, the motor first. Returns how much the impulses changed."""
     levers = hinge.levers
-    lag, most = hinge.motor_speed - (body.spin - carrier.spin), dt * hinge.motor_torque
+    lag = hinge.motor_speed - (body.spin - carrier.spin)
+    most = dt * hinge.motor_torque
     driven = clamp(hinge.motor_impulse + levers.motor_mass * lag, -most, most)
-    drive, hinge.motor_impulse = driven - hinge.motor_impulse, driven
+    drive = driven - hinge.motor_impulse
+    hinge.motor_impulse = driven
     carrier.spin -= drive * carrier.inverse_inertia
     body.spin += drive * body.inverse_inertia
 
     swing = times(levers.arm, body.spin) - times(levers.carrier_arm, carrier.spin)
     slip = body.velocity - carrier.velocity + quarter_turn(swing)
-    pull, torque = _pull_for(levers, slip), 0.0
+    pull = _pull_for(levers, slip)
+    torque = 0.0
     if hinge.stop:
         torque = levers.stop_mass * (dot(levers.per_torque, slip) - (body.spin - carrier.spin))
         if hinge.stop * (hinge.stop_impulse + torque) < 0:  # a stop can only push

@@ -52,8 +52,12 @@ def _from_segment(point: complex, start: complex, end: complex) -> tuple[complex
 def _nearest(body: Body, edge: Edge, time: float) -> tuple[float, _Axis]:
     """The distance between the shapes, which is 0 if they overlap, and the axis along it."""
     position, angle = pose_at(body, time)
-    turn, normal = turn_of(angle), quarter_turn(edge.right - edge.left)
-    least, axis, lowest, highest, apart = math.inf, _Axis(0j, -1), math.inf, -math.inf, False
+    turn = turn_of(angle)
+    normal = quarter_turn(edge.right - edge.left)
+    least = math.inf
+    axis = _Axis(0j, -1)
+    lowest, highest = math.inf, -math.inf
+    apart = False
     for i in range(body.sides):
         corner = position + turn * body.corners[i]
         following = position + turn * body.corners[(i + 1) % body.sides]
@@ -67,14 +71,18 @@ def _nearest(body: Body, edge: Edge, time: float) -> tuple[float, _Axis]:
             way, facing = _from_segment(end, corner, following)
             if facing and dot(way, way) < least:
                 least, axis = dot(way, way), _Axis(-body.normals[i], i)
-    return math.sqrt(least) if apart or lowest > 0 or highest < 0 else 0.0, axis
+    if apart or lowest > 0 or highest < 0:
+        return math.sqrt(least), axis
+    return 0.0, axis
 
 
 @helper
 def _gap(body: Body, edge: Edge, axis: _Axis, time: float, pair: int) -> tuple[float, int]:
     """Along an axis, between one pair of an end and a corner, or with −1 the deepest pair."""
     position, angle = pose_at(body, time)
-    turn, least, deepest = turn_of(angle), math.inf, 0
+    turn = turn_of(angle)
+    least = math.inf
+    deepest = 0
     direction = axis.direction if axis.side < 0 else turn * axis.direction
     for each in range(2 * body.sides):
         if each == pair or (pair < 0 and (axis.side < 0 or axis.side == each // 2)):
@@ -88,12 +96,11 @@ def _gap(body: Body, edge: Edge, axis: _Axis, time: float, pair: int) -> tuple[f
 @inline
 def _stays_above(body: Body, edge: Edge) -> bool:
     """A quick test that settles most cases: both ends of its path are clear of the edge's line."""
-    normal, lowest = quarter_turn(unit(edge.right - edge.left)), math.inf
+    normal = quarter_turn(unit(edge.right - edge.left))
+    lowest = math.inf
     for i in range(body.sides):
-        before, after = (
-            body.start + body.start_turn * body.corners[i],
-            in_world(body, body.corners[i]),
-        )
+        before = body.start + body.start_turn * body.corners[i]
+        after = in_world(body, body.corners[i])
         lowest = min(lowest, dot(normal, before - edge.left), dot(normal, after - edge.left))
     return lowest > _REACH + _TOLERANCE
 

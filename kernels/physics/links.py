@@ -48,8 +48,6 @@ class Motor(NamedTuple):
 
 
 class Limit(NamedTuple):
-    """The range of a joint."""
-
     link: int
     low: float
     high: float
@@ -132,10 +130,12 @@ def poses(model: Model, positions: list[Real], velocities: list[Real]) -> list[P
     found: list[Pose] = []
     for link, position, velocity in zip(model.links, positions, velocities, strict=True):
         parent = found[link.ancestors[-1]] if link.ancestors else world
-        arm, spin = parent.turn.of(link.anchor), link.axis.spin
+        arm = parent.turn.of(link.anchor)
+        spin = link.axis.spin
         anchor, angle = parent.anchor.plus(arm), parent.angle + spin * (position - link.zero)
         axis = Motion(spin, -spin * anchor.z, spin * anchor.x) if spin else link.axis
-        turn, moving = rotation(angle) if spin else unturned, parent.velocity.plus(axis, velocity)
+        turn = rotation(angle) if spin else unturned
+        moving = parent.velocity.plus(axis, velocity)
         found.append(Pose(anchor, angle, turn, axis, moving, parent.drift_at(arm)))
     return found
 
@@ -150,7 +150,8 @@ def origin_in_world(model: Model, positions: list[Real]) -> Vector:
 
 def own_load(link: Link, pose: Pose) -> Load:
     """A link's inertia, with its weight and the centrifugal force on it."""
-    arm, mass = pose.turn.of(link.centre), link.mass
+    arm = pose.turn.of(link.centre)
+    mass = link.mass
     force = Vector(0.0, 0.0).plus(pose.drift_at(arm), -mass)
     load = load_at(pose.anchor.plus(arm), mass, 0.0, mass, force)
     return load._replace(ss=load.ss + link.inertia)

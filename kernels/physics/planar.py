@@ -44,16 +44,16 @@ class State(NamedTuple):
 def sizes(model: Model) -> State:
     """How many numbers each part of a state has."""
     count = len(model.links)
-    alone = not (model.feet or model.pairs)
-    return State(count, count, count, len(model.motors), count * alone, 3 * len(model.sites))
+    forces = 0 if model.feet or model.pairs else count
+    return State(count, count, count, len(model.motors), forces, 3 * len(model.sites))
 
 
 def _in_joint_space(
     model: Model, poses: list[Pose], loads: list[Load]
 ) -> tuple[Matrix, list[Real]]:
     """M and f, by the composite-rigid-body method: a joint moves all the links beyond it."""
-    matrix, forces, carried = Matrix(), [0.0] * len(loads), [*loads]
-    for i, link in reversed([*enumerate(model.links)]):
+    matrix, forces, carried = Matrix(), [0.0] * len(loads), list(loads)
+    for i, link in reversed(list(enumerate(model.links))):
         momentum = carried[i].momentum(poses[i].axis)
         for j in (*link.ancestors, i):
             matrix[i, j] = momentum.along(poses[j].axis)
@@ -66,8 +66,8 @@ def _in_joint_space(
 
 def _solve(model: Model, matrix: Matrix, forces: list[Real]) -> list[Real]:
     """Gaussian elimination from the leaves to the root, which leaves every zero a zero."""
-    matrix, x, ratios = {**matrix}, [*forces], Matrix()
-    for k, link in reversed([*enumerate(model.links)]):
+    matrix, x, ratios = dict(matrix), list(forces), Matrix()
+    for k, link in reversed(list(enumerate(model.links))):
         inverse = 1 / matrix[k, k]
         for i in link.ancestors:
             ratios[k, i] = matrix[k, i] * inverse
@@ -109,12 +109,12 @@ class Dynamics:
     def __init__(self, model: Model, qpos: list[Real], qvel: list[Real], drive: list[Real]) -> None:
         self._model, self._poses = model, links.poses(model, qpos, qvel)
         self._origin = links.origin_in_world(model, qpos)
-        self._loads = [*map(links.own_load, model.links, self._poses)]
+        self._loads = list(map(links.own_load, model.links, self._poses))
         self._joint_forces = [
             driven - link.damping * velocity - link.stiffness * (position - link.spring_rest)
             for link, position, velocity, driven in zip(model.links, qpos, qvel, drive, strict=True)
         ]
-        self._rows = [*constraints.joint_rows(model, self._poses, qpos, qvel)]
+        self._rows = list(constraints.joint_rows(model, self._poses, qpos, qvel))
         self._contacts = [
             constraints.floor_contact(foot, self._poses[foot.link], -self._origin.z)
             for foot in model.feet
@@ -126,7 +126,7 @@ class Dynamics:
         row_weights = [Variable[Real](0.0) for _ in self._rows]
         contact_weights = [[Variable[Real](0.0) for _ in range(3)] for _ in self._contacts]
         with repeat(_MOST_GUESSES) as loop:
-            guess, loads = _Guess(loop.turn), [*map(Variable, self._loads)]
+            guess, loads = _Guess(loop.turn), [Variable(load) for load in self._loads]
             motions = _link_motions(model, poses, qacc.value)
             for row, last in zip(self._rows, row_weights, strict=True):
                 guess.weight(last, row.weight, row.shortfall(qacc.value))
@@ -215,7 +215,7 @@ def stepping(model: Model, steps: int) -> tracer.Traced:
     def simulate(row: list[Number]) -> list[Real]:
         bounds = itertools.pairwise(itertools.accumulate(sizes(model), initial=0))
         first = State(*(row[start:stop] for start, stop in bounds))
-        return [*itertools.chain(*_simulate(model, steps, first))]
+        return list(itertools.chain(*_simulate(model, steps, first)))
 
     return simulate
 

@@ -13,8 +13,6 @@ _PI_REMAINDER = math.sin(math.pi)  # what float64's π lacks
 
 
 class Vector(NamedTuple):
-    """A point or a direction."""
-
     x: Real
     z: Real
 
@@ -23,13 +21,10 @@ class Vector(NamedTuple):
         return Vector(self.x + other.x * times, self.z + other.z * times)
 
     def dot(self, other: "Vector") -> Real:
-        """The scalar product."""
         return self.x * other.x + self.z * other.z
 
 
 class Rotation(NamedTuple):
-    """An angle's cosine and sine."""
-
     cos: Real
     sin: Real
 
@@ -44,7 +39,9 @@ def rotation(angle: Number) -> Rotation:
     half_turns = nearest_integer(angle / math.pi)
     rest = angle - half_turns * math.pi - half_turns * _PI_REMAINDER
     sign = 1 - 2 * abs(half_turns - 2 * nearest_integer(half_turns / 2))
-    square, cos, sinc = rest * rest, 0.0, 0.0
+    square = rest * rest
+    cos = 0.0
+    sinc = 0.0
     for term in range(10, -1, -1):
         cos = cos * square + (-1) ** term / math.factorial(2 * term)
         sinc = sinc * square + (-1) ** term / math.factorial(2 * term + 1)
@@ -99,7 +96,6 @@ class Load(NamedTuple):
     z: Real
 
     def plus(self, other: "Load") -> "Load":
-        """Both together."""
         return Load(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
 
     def momentum(self, motion: Motion) -> Wrench:
@@ -109,7 +105,6 @@ class Load(NamedTuple):
 
     @property
     def force(self) -> Wrench:
-        """The force alone."""
         return Wrench(self.torque, self.x, self.z)
 
 

@@ -18,6 +18,7 @@ from llvmlite import binding, ir
 from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 
+from pgterm.kernels.arrays import leaves, map_leaves
 from pgterm.kernels.compiler import cache, cpu, sharing
 
 T = TypeVar("T")
@@ -39,8 +40,10 @@ _trace: ContextVar[_Trace] = ContextVar("trace")
 
 
 def _llvm(x: Real) -> Any:
+    if isinstance(x, Number):
+        return x.llvm
     trace = _trace.get()
-    return x.llvm if isinstance(x, Number) else trace.vector([float(x)] * trace.lanes or float(x))
+    return trace.vector([float(x)] * trace.lanes if trace.lanes else float(x))
 
 
 def _emit(operation: str, *operands: Real) -> Any:
@@ -52,7 +55,7 @@ def _intrinsic(name: str, *operands: Real) -> "Number":
     kind = ir.FunctionType(trace.vector, [trace.vector] * len(operands))
     full_name = f"llvm.{name}.v{trace.lanes}f64" if trace.lanes else f"llvm.{name}.f64"
     function = cgutils.get_or_insert_function(trace.builder.module, kind, full_name)
-    return Number(trace.builder.call(function, [*map(_llvm, operands)]))
+    return Number(trace.builder.call(function, [_llvm(x) for x in operands]))
 
 
 class Mask:
@@ -93,13 +96,19 @@ class Number:
         return Number(_emit("fadd", self, other))
 
     def __mul__(self, other: Real) -> Real:
-        if not isinstance(other, Number) and other in (-1, 0, 1):
-            return self if other == 1 else -self if other else 0.0
+        if not isinstance(other, Number):
+            if other == 0:
+                return 0.0
+            if other == 1:
+                return self
+            if other == -1:
+                return -self
         return Number(_emit("fmul", self, other), (self, other))
 
     def __neg__(self) -> "Number":
         negated = _emit("fneg", self) if _trace.get().lanes else _emit("fsub", -0.0, self)
-        return Number(negated, self.factors and (self.factors[0], -self.factors[1]))
+        factors = (self.factors[0], -self.factors[1]) if self.factors else None
+        return Number(negated, factors)
 
     def __sub__(self, other: Real) -> Real:
         return self + -other
@@ -131,13 +140,11 @@ def where(mask: Mask, chosen: Real, otherwise: Real) -> Number:
 
 
 def clip(x: Number, low: float, high: float) -> Number:
-    """x within its bounds."""
     x = where(x < low, low, x)
     return where(x > high, high, x)
 
 
 def sqrt(x: Number) -> Number:
-    """The square root."""
     return _intrinsic("sqrt", x)
 
 
@@ -147,35 +154,22 @@ def nearest_integer(x: Number) -> Number:
     return Number(_emit("fsub", Number(_emit("fadd", x, shift)), shift))
 
 
-def _leaves(value: Any) -> list[Any]:
-    if isinstance(value, list | tuple):
-        return [leaf for part in value for leaf in _leaves(part)]
-    return [value]
-
-
-def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
-    if not isinstance(value, list | tuple):
-        return function(value)
-    return getattr(value, "_make", type(value))([_mapped(function, part) for part in value])
-
-
 class Variable(Generic[T]):
     """Numbers, in any nest of lists and tuples, that outlast an `if_any` or a turn of `repeat`."""
 
     def __init__(self, first: T) -> None:
         trace = _trace.get()
-        self._slots = _mapped(lambda _: cgutils.alloca_once(trace.builder, trace.vector), first)
+        self._slots = map_leaves(lambda _: cgutils.alloca_once(trace.builder, trace.vector), first)
         self.value = first
 
     @property
     def value(self) -> T:
-        """What it holds at this point of the function."""
         load = _trace.get().builder.load
-        return _mapped(lambda slot: Number(load(slot)), self._slots)  # type: ignore[no-any-return]
+        return map_leaves(lambda slot: Number(load(slot)), self._slots)  # type: ignore[no-any-return]
 
     @value.setter
     def value(self, new: T) -> None:
-        for slot, number in zip(_leaves(self._slots), _leaves(new), strict=True):
+        for slot, number in zip(leaves(self._slots), leaves(new), strict=True):
             _trace.get().builder.store(_llvm(number), slot)
 
 
@@ -196,11 +190,13 @@ class Loop(NamedTuple):
 @contextlib.contextmanager
 def repeat(times: int) -> Iterator[Loop]:
     """Run the block that many times, without unrolling it."""
-    builder, turn = _trace.get().builder, Variable[Real](0.0)
+    builder = _trace.get().builder
+    turn = Variable[Real](0.0)
     start, end = builder.append_basic_block(), builder.append_basic_block()
 
     def go_on_if_any(mask: Mask) -> None:
-        builder.cbranch(mask._in_any_lane(), rest := builder.append_basic_block(), end)
+        rest = builder.append_basic_block()
+        builder.cbranch(mask._in_any_lane(), rest, end)
         builder.position_at_end(rest)
 
     builder.branch(start)
@@ -220,7 +216,8 @@ def _define(module: Any, function: Traced, size: int, lanes: int) -> None:
     defined = ir.Function(module, kind, f"lanes_{lanes}")
     defined.attributes.add("nounwind")
     builder = ir.IRBuilder(defined.append_basic_block())
-    _trace.set(trace := _Trace(builder, lanes))
+    trace = _Trace(builder, lanes)
+    _trace.set(trace)
 
     def places(column: int) -> Iterator[tuple[Any, Any]]:
         for lane, row in enumerate(defined.args):
@@ -232,7 +229,8 @@ def _define(module: Any, function: Traced, size: int, lanes: int) -> None:
             vector = builder.insert_element(vector, builder.load(place), lane)
         return Number(vector)
 
-    for column, number in enumerate(function([*map(gathered, range(size))])):
+    results = function([gathered(column) for column in range(size)])
+    for column, number in enumerate(results):
         for lane, place in places(column):
             builder.store(builder.extract_element(_llvm(number), lane), place)
     builder.ret_void()
@@ -253,7 +251,8 @@ def _machine() -> Any:
 
 
 def _machine_code(function: Traced, size: int, widths: tuple[int, ...]) -> bytes:
-    source, machine = ir.Module(), _machine()
+    source = ir.Module()
+    machine = _machine()
     source.triple, source.data_layout = machine.triple, str(machine.target_data)
     for lanes in widths:
         _define(source, function, size, lanes)
@@ -275,8 +274,9 @@ def compiled(function: Traced, size: int, widths: tuple[int, ...], identity: str
     It takes a pointer to a row of `size` doubles for each lane, and rewrites the rows. Two lanes
     may share a row. `identity` must tell apart any functions that would trace differently.
     """
+    name = cache.name_for("physics", (identity, size, widths))
     with global_compiler_lock:
-        if (name := cache.name_for("physics", (identity, size, widths))) not in _loaded:
+        if name not in _loaded:
             code = sharing.obtain(name, lambda: _machine_code(function, size, widths))
             engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _machine())
             engine.add_object_file(binding.ObjectFileRef.from_data(code))

@@ -97,7 +97,8 @@ def _resolve_impacts(world: World, body: Body, dt: float) -> None:
         first, time = _first_impact(world, body)
         if first < 0:
             return
-        contact, end, end_angle = body.contacts[first], body.position, body.angle
+        contact = body.contacts[first]
+        end, end_angle = body.position, body.angle
         position, angle = impact.pose_at(body, time)
         place(body, position, angle)
         collision.update_contact(world, body, contact)
@@ -107,7 +108,8 @@ def _resolve_impacts(world: World, body: Body, dt: float) -> None:
             place(body, end, end_angle)
             continue
 
-        body.order[0], body.touching = first, 1
+        body.order[0] = first
+        body.touching = 1
         for i in range(body.near - 1, -1, -1):
             if i != first:
                 collision.update_contact(world, body, body.contacts[i])
