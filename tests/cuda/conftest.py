@@ -1,4 +1,4 @@
-"""These run on a GPU if there is one. tests/test_cuda.py runs them without: see docs/cuda.md."""
+"""These run on a GPU if there is one. tests/test_cuda.py runs them without: see the manual."""
 
 import os
 import threading

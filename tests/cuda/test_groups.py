@@ -301,7 +301,7 @@ def test_trials_train_together_and_give_each_runs_own_curve():
 
 def test_a_tuning_keeps_its_trials_in_one_shape():
     tuning = pgterm.tune(**PPO | {"n_iter": 2}, budget=10 if ON_STAND_IN else 3)
-    assert len(tuning.tried) >= 96 and tuning.config.device == "cuda"
+    assert tuning.runs >= 96 and tuning.config.device == "cuda"  # three groups, at least
     assert not {"batch_size", "minibatches"} & {each.name for each in tuning.ranges}
     records = list(pgterm.train(tuning.config))
     assert tuning.best.finals[0] == pytest.approx(records[-1].train_return, rel=0.2)

@@ -219,7 +219,9 @@ def test_a_map_is_the_policy_of_that_update(env):
         RenderContext(3, 2),
     ):
         drawn = draw_maps(atlas, shown, BLUE, room).plain
-        assert room.height < 9 or (len(drawn.splitlines()) <= room.height and "value from" in drawn)
+        assert room.height < 9 or (
+            len(drawn.splitlines()) <= room.height and " to " in drawn and "value " in drawn
+        )
         assert drawn.isascii() or not room.ascii_only
 
 
