@@ -58,5 +58,6 @@ class UserCodeCrash(RunError):
 def require_extra(extra: str, module: str, wanted_by: str) -> None:
     if not importlib.util.find_spec(module):
         raise UsageError(
-            f"{wanted_by} needs the {extra} extra: in pgterm's checkout, pip install '.[{extra}]'"
+            f"{wanted_by} needs the {extra} extra: pip install '.[{extra}]' in pgterm's checkout, "
+            f"or 'pgterm[{extra}] @ git+URL'"
         )

@@ -32,6 +32,8 @@ class Kernel:
         blocks: int = 4,
         shared_floats: int = 0,
     ) -> None:
+        if function.__closure__ and constants is None:
+            raise TypeError(f"{function.__name__} is a closure, so the cache needs its constants")
         self.function, self.threads, self.blocks = function, threads, blocks
         self.shared_bytes = 4 * shared_floats
         self._constants = constants

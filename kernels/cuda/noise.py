@@ -70,4 +70,4 @@ def disagreement_kernel(parameters: int) -> Kernel:
             out.gradient_variance = apart * n_1 * n_2 / (n_1 + n_2) / steps if n_1 else math.nan
             out.gradient_signal = along if n_1 else math.nan
 
-    return Kernel(disagree)
+    return Kernel(disagree, parameters)

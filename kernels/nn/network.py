@@ -4,6 +4,13 @@ All its parameters are one flat vector, so that Adam, clipping and the sum over 
 single loop. A table says where each layer's matrix lies in it, and where its values lie in a
 thread's workspace. Widths are padded to whole SIMD vectors. The padding is zero and gets no
 gradient, so it stays zero.
+
+A kind of layer has a `forward`, a `backward` and a `jvp`, which keep to these rules:
+
+- `backward` adds to the gradient, and overwrites the deltas of the layer below.
+- Padding stays zero in the values and the deltas too. A layer's units need not lie side by side.
+- What `backward` or `jvp` needs of the forward pass lies among the values, from `layer.own`.
+- With one-hot observations, the first layer becomes a LOOKUP.
 """
 
 from typing import Any, NamedTuple

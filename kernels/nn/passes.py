@@ -16,6 +16,7 @@ from pgterm.kernels.nn.network import (
     JOIN,
     LOOKUP,
     OUTPUT,
+    RECURRENCE,
     Layer,
     Network,
     Workspace,
@@ -34,7 +35,10 @@ _TRANSPOSED_AT_ONCE = 64  # rows, which then stay in cache
 
 
 def _by_kind(name: str) -> Callable[..., None]:
-    """A function that calls `forward`, `backward` or `jvp` in the module of a layer's kind."""
+    """A function that calls `forward`, `backward` or `jvp` in the module of a layer's kind.
+
+    Numba must know each callee as it compiles, so these are branches and not a table.
+    """
     modules = dense, output, one_hot, convolution, join, gru
     of_dense, of_output, of_lookup, of_convolution, of_join, of_gru = (
         getattr(module, name) for module in modules
@@ -52,7 +56,7 @@ def _by_kind(name: str) -> Callable[..., None]:
                 of_convolution(*arguments)
             elif kind == JOIN:
                 of_join(*arguments)
-            else:
+            elif kind == RECURRENCE:
                 of_gru(*arguments)
 
     call.__name__ = call.__qualname__ = f"{name}_by_kind"

@@ -119,8 +119,10 @@ def affines(shape: Shape) -> list[Affine]:
         if kind == "gru":
             found.append(Affine(index, "gates", (3 * units, inputs), (units,)))
             found.append(Affine(index, "recurrence", (3 * units, units), (units,)))
-        else:
+        elif kind == "dense":
             found.append(Affine(index, "dense", (units, inputs), (units,)))
+        else:
+            raise NotImplementedError(f"the matrices of a {kind} layer")
         inputs = units
     found.append(Affine(len(shape.hidden), "output", (shape.outputs, inputs), (shape.outputs,)))
     return found

@@ -52,5 +52,5 @@ def spell_layers(layers: Iterable[Layer]) -> str:
         if kind == "conv":
             words.append(f"conv{units}k{size}" + (f"s{stride}" if stride > 1 else ""))
         else:
-            words.append(f"gru{units}" if kind == "gru" else str(units))
+            words.append(str(units) if kind == "dense" else f"{kind}{units}")
     return "-".join(words) or _NONE

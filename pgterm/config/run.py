@@ -86,7 +86,13 @@ class RunConfig(msgspec.Struct, frozen=True, kw_only=True):
         str, _about("what a time limit means to the critic", choices=("bootstrap", "terminal"))
     ] = "bootstrap"
     raw_actions: Annotated[bool, _about("neither scale nor clip actions to their bounds")] = False
-    action_masks: Annotated[bool, _about("keep to the actions that the task calls legal")] = True
+    action_masks: Annotated[
+        bool,
+        _about(
+            "keep to the legal actions, which a task flags with 1 in info['action_mask'] or "
+            "action_masks(), with an action's discrete parts end to end"
+        ),
+    ] = True
     action_noise_std: Annotated[
         float, _within(0, 1e6, "Gaussian noise added to each continuous action")
     ] = 0.0

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from pgterm.config import RunConfig
+from pgterm.config.layers import read_layers
 from pgterm.config.permits import Permit
 from pgterm.envs.catalogue import CATALOGUE
 
@@ -25,7 +26,7 @@ def shape_of(config: RunConfig) -> Hashable | None:
         return None
     if config.env_args and entry.family != "table":
         return None
-    if config.has_layer("gru") or config.has_layer("conv"):
+    if config.layers and any(kind != "dense" for kind, *_ in read_layers(config.layers)):
         return None
     task = config.env, repr(config.env_args), config.ep_len, config.raw_actions, config.action_masks
     copies = config.method.has_fixed_batches, config.copies

@@ -131,7 +131,7 @@ def explain_compiling(show: Callable[[Progress], None] = lambda _: None) -> None
     def listen(now: Compiling) -> None:
         nonlocal explained
         if not explained:
-            say(f"{now.doing}. They are kept, so this is done once.")
+            say(f"{now.doing}. They are kept, for each kind of task and network.")
         explained = True
         show(Progress("Compiling", now.done, now.of))
 

@@ -40,5 +40,5 @@ keep lander-ppo
 pgterm train --env HalfCheetah-v5 --tuned -b 8192 --minibatches 32 -eb 0 --out cheetah-ppo
 keep cheetah-ppo
 
-pgterm train --env CartPoleNoVel-v1 --tuned --out memory-ppo
+pgterm train --env CartPoleNoVel-v1 --tuned --layers gru32-32 --out memory-ppo
 keep memory-ppo

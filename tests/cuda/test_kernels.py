@@ -14,6 +14,7 @@ from pgterm.envs.opening import open_environment
 from pgterm.kernels import rng
 from pgterm.kernels.compiler.thread_pool import ThreadPool
 from pgterm.kernels.cuda import descent, digests, layout, statistics
+from pgterm.kernels.cuda.compiling import Kernel
 from pgterm.kernels.cuda.driver import SIMULATED, gpu, uploaded, zeros
 from pgterm.kernels.cuda.intrinsics import THREADS
 from pgterm.kernels.cuda.layout import ROWS
@@ -310,3 +311,14 @@ def test_the_scans_and_the_moments(options, monkeypatch):
         record.train_return_max,
     )
     assert found == pytest.approx((expected.std(), totals.mean(), totals.std(), totals.max()))
+
+
+def test_a_closure_cannot_share_another_sizes_place_in_the_cache():
+    def clearing(size):
+        def clear(array):
+            array[size] = 0
+
+        return clear
+
+    with pytest.raises(TypeError, match="constants"):
+        Kernel(clearing(3))

@@ -118,7 +118,7 @@ def test_the_examples_are_small_whole_and_found_from_anywhere(cli):
     (listing,) = cli("sessions --json").records
     assert len(listing) >= 4
     assert {row["status"] for row in listing} == {"finished"}
-    assert sum(file.stat().st_size for file in folders.examples().glob("[!_]*/**/*.*")) < 2e6
+    assert sum(file.stat().st_size for file in folders.examples().glob("[!_]*/**/*.*")) < 2.5e6
     for row in listing:
         assert pgterm.load(row["name"]).folder == Path(row["path"])
 

@@ -27,7 +27,7 @@ from pgterm.usercode.generators import Undo, save_generators, seed_generators
 from pgterm.usercode.variables import UserCode
 
 _MOST_STARTS = 16
-_SEEDS = 2**31  # environments pass theirs on to np.random.seed, or to C
+SEEDS = 2**31  # environments pass theirs on to np.random.seed, or to C
 _REDUNDANT = (OrderEnforcing, TimeLimit)  # as pgterm resets first, and counts the steps itself
 
 # An observation too large for float32 gets a message of its own.
@@ -183,7 +183,7 @@ class GymnasiumDynamics:
         state.ending = GOING
         state.total = state.wrapped_total = 0.0
         try:
-            state.observation, state.info = state.env.reset(seed=key % _SEEDS)
+            state.observation, state.info = state.env.reset(seed=key % SEEDS)
         except (Exception, SystemExit) as error:
             raise UserCodeCrash(self.config.env, "reset()", error) from error
         state.unstable = instability_check(state.env.unwrapped)  # reset may make a new MjData

@@ -75,6 +75,12 @@ def how_to_read(across: AcrossTasks) -> Iterator[str]:
         yield f"With under {FEWEST_FOR_INTERVAL} seeds on a task, those intervals are too narrow."
 
 
+def left_out(across: AcrossTasks) -> Iterator[str]:
+    if rest := across.left_out:
+        named = listed(rest) if len(rest) <= MOST_PAIRS_TOLD else counted(len(rest), "variant")
+        yield f"Left out, for lack of runs on some task: {named}."
+
+
 def remarks(across: AcrossTasks) -> Iterator[str]:
     yield from how_to_read(across)
     if any(scale.one_is != "given" for scale in across.scales):
@@ -82,9 +88,7 @@ def remarks(across: AcrossTasks) -> Iterator[str]:
             "Untrained is the median of the runs' first points. For fixed ends, which no other "
             "run can move, give --normalize ENV=LOW..HIGH."
         )
-    if rest := across.left_out:
-        named = listed(rest) if len(rest) <= MOST_PAIRS_TOLD else counted(len(rest), "variant")
-        yield f"Left out, for lack of runs on some task: {named}."
+    yield from left_out(across)
     yield from and_the_rest(len(across.variants))
     pairs = across.pairs
     if len(pairs) > MOST_PAIRS_TOLD:

@@ -81,6 +81,17 @@ def labelled(runs: Iterable[str]) -> list[tuple[str, str]]:
     return list(dict.fromkeys(found))
 
 
+def lag_of(tables: Iterable[FileCurve]) -> str:
+    """What to say of a curve that another program has smoothed, if there is one."""
+    for curve in tables:
+        if LAGGING.search(column := curve.names[1]):
+            return (
+                f"{column} is a mean over the last 100 episodes, so it lags a session's curve, and "
+                "has a lower area and final while a run improves."
+            )
+    return ""
+
+
 def read_files(choice: Choice, logs: Sequence[ColumnLog]) -> tuple[list[FileCurve], Metric, Metric]:
     """The other programs' curves among the choice, with the axis and the metric that apply."""
     given = [
@@ -107,13 +118,8 @@ def read_files(choice: Choice, logs: Sequence[ColumnLog]) -> tuple[list[FileCurv
     whole = [log for log in those_that_count(logs) if log.length > 1]
     batch = float(np.median([np.diff(log[axis.column]).mean() for log in whole])) if whole else None
     tables = [in_batches(curve, batch) for curve in gathering.read_all(given, wanted)]
-    lagging = [curve.names[1] for curve in tables if LAGGING.search(curve.names[1])]
-    if logs and lagging:
-        notice(
-            "%s is a mean over the last 100 episodes, so it lags a session's curve and has a lower "
-            "area. A log of each episode, such as monitor.csv, compares like for like.",
-            lagging[0],
-        )
+    if logs and (caveat := lag_of(tables)):
+        notice("%s A log of each episode, such as monitor.csv, compares like for like.", caveat)
     return tables, axis, metric
 
 

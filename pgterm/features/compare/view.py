@@ -199,7 +199,7 @@ def _ranking(comparison: Comparison) -> str:
         first, second = next(x for x in itertools.pairwise(ranked) if not is_clear(*x))
         said = f"these seeds cannot tell {named[first.label]} from {named[second.label]}"
         if (unclear := pairs.get((first.label, second.label))) and unclear.seeds_needed:
-            said += f" (about {unclear.seeds_needed} of each would)"
+            said += f" (about {unclear.seeds_needed} seeds each would)"
         if beaten:
             weakest = max(pairs[best.label, x.label].p_corrected for x in beaten)
             others = listed([named[x.label] for x in beaten])

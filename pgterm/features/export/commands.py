@@ -12,7 +12,7 @@ from pathlib import Path
 from pgterm.config.spelling import updates_or_best
 from pgterm.errors import UsageError, require_extra
 from pgterm.features.compare.across import across_tasks, compare_each, read_scales
-from pgterm.features.compare.choosing import chosen_curves, labelled
+from pgterm.features.compare.choosing import chosen_curves, labelled, lag_of
 from pgterm.features.compare.commands import add_curve_options, choice_from
 from pgterm.features.compare.foreign.gathering import logs_named
 from pgterm.features.compare.variants import read_logs
@@ -149,7 +149,11 @@ def _statistics(arguments: argparse.Namespace, out: Path, format: str) -> Planne
     comparisons = compare_each(chosen, None)
     across = across_tasks(chosen, comparisons, read_scales(arguments.normalize))
     if format in _TABLES:
-        written = map(_TABLES[format], tables.tables_of(comparisons, across, chosen.axis.label))
+        lag = lag_of(curve for panel in chosen.panels.values() for curve in panel.tables)
+        written = [
+            _TABLES[format](table._replace(caption=f"{table.caption} {lag}".strip()))
+            for table in tables.tables_of(comparisons, across, chosen.axis.label)
+        ]
         return {out: lambda: ["\n".join(written).encode()]}
     if not across:
         raise UsageError("--scores needs a variant that has runs on several tasks")
@@ -208,16 +212,16 @@ def _of_one_session(arguments: argparse.Namespace, format: str) -> bytes:
 
         return to_toml(SessionOrigin(log).config).encode()
     require_extra("onnx", "onnx", "an .onnx file")
-    from pgterm.features.export.onnx_policy import onnx_bytes
+    from pgterm.features.export.onnx_policy import onnx_model
     from pgterm.runs.policy import saved_policy
 
     output.explain_compiling()
     with contextlib.redirect_stdout(sys.stderr):  # an environment may print
-        content = onnx_bytes(saved_policy(log, permit_from(arguments), None, arguments.at))
-    output.say(
-        "Give it observations as gymnasium.spaces.flatten makes them. It acts as `play --greedy`."
-    )
-    return content
+        model = onnx_model(saved_policy(log, permit_from(arguments), None, arguments.at))
+    output.say("It acts as `play --greedy` does. Its inputs are:")
+    for each in model.graph.input:
+        output.say(f"  {each.name}: {each.doc_string}")
+    return bytes(model.SerializeToString())
 
 
 def _each(

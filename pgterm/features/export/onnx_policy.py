@@ -161,8 +161,8 @@ def _input_type(policy: Policy) -> int:
     return int(TensorProto.FLOAT)
 
 
-def onnx_bytes(policy: Policy) -> bytes:
-    """The file's content. A mask that does not follow from the observation is another input."""
+def onnx_model(policy: Policy) -> Any:
+    """The greedy policy. A mask that does not follow from the observation is another input."""
     translator = policy.translator
     flat = translator.spaces
     graph = _Graph()
@@ -175,12 +175,13 @@ def onnx_bytes(policy: Policy) -> bytes:
     )
     inputs = [described("observation", _input_type(policy), ["n", flat.inputs], layout)]
     if flat.masked and translator.legal_by_state is None:
-        inputs.append(described("action_mask", TensorProto.BOOL, ["n", flat.logits]))
+        about = "True for each legal alternative, with the discrete parts end to end."
+        inputs.append(described("action_mask", TensorProto.BOOL, ["n", flat.logits], about))
     if memory:
         about = "Zeros at an episode's start, and after that the latest next_state."
         inputs.append(described("state", TensorProto.FLOAT, ["n", memory], about))
         outputs.append(described("next_state", TensorProto.FLOAT, ["n", memory]))
-    model = helper.make_model(
+    return helper.make_model(
         helper.make_graph(graph.nodes, "policy", inputs, outputs, graph.constants),
         opset_imports=[helper.make_opsetid("", _OPSET)],
         ir_version=_IR_VERSION,
@@ -188,5 +189,3 @@ def onnx_bytes(policy: Policy) -> bytes:
         producer_name="pgterm",
         producer_version=pgterm.__version__,
     )
-    content: bytes = model.SerializeToString()
-    return content

@@ -8,6 +8,7 @@ from pgterm.features.compare import across_view, view
 from pgterm.features.compare.across import AcrossTasks
 from pgterm.features.compare.comparison import Comparison
 from pgterm.features.compare.view import Rows
+from pgterm.stats.seeds import FEWEST_FOR_INTERVAL
 from pgterm.ui.curves import metric_for, with_interval
 from pgterm.ui.words import printable
 
@@ -32,21 +33,9 @@ def tables_of(
             caption = " ".join([f"{env}." if env else "", *view.how_to_read(comparison, unit)])
             yield Captioned(view.score_rows(comparison), caption.strip())
         return
-    yield Captioned(
-        across_view.standing_rows(across.variants), " ".join(across_view.how_to_read(across))
-    )
-    rows = across_view.scale_rows(across)
-    for row, scale in zip(rows, across.scales, strict=True):
-        summaries = {each.label: each for each in comparisons[scale.env].variants}
-        seeds = sorted({summaries[each.label].seeds for each in across.variants})
-        row["seeds"] = f"{seeds[0]} to {seeds[-1]}" if len(seeds) > 1 else str(seeds[0])
-        for each in across.variants:  # the space keeps a label apart from the other headings
-            row[f"{printable(each.label)} "] = with_interval(summaries[each.label].final)
-    yield Captioned(
-        rows,
-        f"The final {metric_for(across.metric).label} on each task, as the seeds' interquartile "
-        "mean [95% interval], and what scores 0 and 1 there.",
-    )
+    sentences = [*across_view.how_to_read(across), *across_view.left_out(across)]
+    yield Captioned(across_view.standing_rows(across.variants), " ".join(sentences))
+    yield _finals(comparisons, across)
     pairs = [
         {
             "A": printable(pair.first),
@@ -62,6 +51,25 @@ def tables_of(
             "The probability that a run of A beats one of B on a random task [95% interval]. Each "
             "p is corrected for the number of pairs, by Holm's method.",
         )
+
+
+def _finals(comparisons: dict[str, Comparison], across: AcrossTasks) -> Captioned:
+    """A row for each task and a column for each variant, even one that lacks some task."""
+    rows = across_view.scale_rows(across)
+    labels = [each.label for each in across.variants] + across.left_out
+    for row, scale in zip(rows, across.scales, strict=True):
+        summaries = {x.label: x for x in comparisons[scale.env].variants if x.finals}
+        for label in labels:
+            cell = "-"
+            if label in summaries:
+                cell = f"{with_interval(summaries[label].final)} ({summaries[label].seeds})"
+            row[f"{printable(label)} "] = cell  # the space keeps it apart from the other headings
+    return Captioned(
+        rows,
+        f"The final {metric_for(across.metric).label} on each task, as the interquartile mean "
+        f"[95% interval; with under {FEWEST_FOR_INTERVAL} seeds, their range] (seeds), and what "
+        "scores 0 and 1 there.",
+    )
 
 
 def _grid(rows: Rows, escaped: Callable[[str], str]) -> list[list[str]]:
@@ -103,7 +111,7 @@ def latex(table: Captioned) -> str:
     left = _text_columns(table.rows)
     columns = "l" * left + "r" * (len(table.rows[0]) - left)
     lines = [
-        r"\begin{table}",
+        r"\begin{table} % needs \usepackage{booktabs}",
         r"\centering",
         rf"\caption{{{_in_latex(table.caption)}}}",
         rf"\begin{{tabular}}{{{columns}}}",

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from pgterm.config.resolve import typed
 from pgterm.envs.gym.environment import GymEnvironment, open_gymnasium
+from pgterm.envs.gym.simulator import SEEDS
 from pgterm.envs.infos import mean_info, numbers_in
 from pgterm.errors import Progress, RunError
 from pgterm.features.play import records
@@ -87,7 +88,8 @@ class _Player:
         env, state = self._env, self._state
         networks, request = self._networks, self._request
         random = np.random.default_rng([request.seed, index])
-        env.dynamics.reset(state, int(random.integers(2**63)))
+        key = int(random.integers(2**63))
+        env.dynamics.reset(state, key)
         networks.forget()
         spaces = env.spaces
         observed = np.empty((1, env.spaces.inputs))
@@ -131,7 +133,7 @@ class _Player:
         if frames:
             yield Film(frames, self._per_second)
         how: records.Ending = "terminated" if ending == buffer.TERMINATED else "time limit"
-        return Episode(index, total, steps, how, numbers_in(state.info))
+        return Episode(index, total, steps, how, numbers_in(state.info), key % SEEDS)
 
 
 def _require(sound: object, fault: int, episode: int, step: int) -> None:

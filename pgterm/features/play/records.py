@@ -105,6 +105,7 @@ class Episode(msgspec.Struct, frozen=True, tag="episode"):
     length: int
     ending: Ending
     info: dict[str, float] = {}  # the numbers in its last info
+    seed: int = 0  # which the environment's `reset` was given
 
 
 class Evaluation(msgspec.Struct, frozen=True, tag="evaluation"):

@@ -10,7 +10,7 @@ from pgterm.store.log import ThinnedLog
 from pgterm.ui import output
 from pgterm.ui.options import Parser
 from pgterm.ui.status import final_return
-from pgterm.ui.words import count, number, printable
+from pgterm.ui.words import count, counted, number, printable
 
 
 def add_sessions_arguments(parser: Parser) -> None:
@@ -36,6 +36,7 @@ def _summary(folder: Path) -> dict[str, Any]:
         "status": status,
         "score": final_return(log),
         "best": best.mean_return if best and not best.wrapped else None,
+        "best_episodes": best.episodes if best else None,
         "error": log.end.error if log.end else None,
         "env": config.env,
         "estimator": config.estimator,
@@ -71,7 +72,11 @@ def run_sessions(arguments: argparse.Namespace) -> int:
     scored = [row for row in listing if row.get("best") is not None]
     if arguments.within and len(scored) > 1 and len({row["env"] for row in scored}) == 1:
         top = max(scored, key=lambda row: row["best"])
-        output.say(f"The best policy, with {top['best']:.5g}, is that of {top['name']} --at best.")
+        output.say(
+            f"The best score, {top['best']:.5g} over {counted(top['best_episodes'], 'episode')}, "
+            f"is that of {top['name']} --at best. The highest of many is partly luck: "
+            "`pgterm play --episodes 100` scores it afresh."
+        )
     for row in listing:
         if row["status"] == "unreadable":
             output.say(row["error"])

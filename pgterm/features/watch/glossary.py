@@ -1,5 +1,10 @@
 """What each figure of a log means, in a sentence."""
 
+import numpy as np
+
+from pgterm.features.watch.board import Board
+from pgterm.store.columns import SIGNAL_SHARE, SIGNAL_WINDOW
+
 _MEANINGS = {
     "learning_rate": "The step size that the update used, where any schedule had brought it.",
     "policy_loss": "What the update descends. Only its gradient means anything: it need not fall.",
@@ -58,6 +63,21 @@ SEED_FIGURES = {
     "p": "How often chance alone would set two variants' seeds as far apart, by Mann-Whitney's "
     "test, corrected for the number of pairs.",
 }
+
+
+def race_figures(board: Board) -> dict[str, str]:
+    """What each racer does about noise, and its signal while all still had much to learn."""
+    figures = {}
+    for row in board.drawn_rows:
+        figures[row.name] = row.runs[0].config.method.summary
+        logs = [log for log in row.logs if log.length >= SIGNAL_WINDOW]
+        shares = np.array([log[SIGNAL_SHARE][SIGNAL_WINDOW - 1] for log in logs])
+        if (known := shares[~np.isnan(shares)]).size:
+            figures[row.name] += (
+                f" In its first {SIGNAL_WINDOW} updates, {known.mean():.0%} of its gradient was "
+                "signal."
+            )
+    return figures
 
 
 def meaning_of(column: str) -> str:

@@ -248,7 +248,7 @@ def remark(board: Board, context: RenderContext, with_notes: bool) -> Text:
     if not any(run.length for run in runs):
         return Text()
     if timeline.at_end and (verdict := board.verdict()):
-        return Text.assemble((verdict, "bold"), ("  w writes the figure to a file.", "dim"))
+        return Text.assemble((verdict, "bold"), ("  E explains, w writes the figure.", "dim"))
 
     notes = noted(board)
     worth = [each for each in notes if each.x == head.position and each.run is board.chosen]
@@ -284,7 +284,7 @@ def before_any_record(run: Run, seconds: float, context: RenderContext) -> Text:
         progress = run.progress or starting
         said = [progress_line(progress, seconds, Pace(), context)]
         if progress.doing.startswith("Compiling"):
-            said.append(Text("They are kept, so this is done once."))
+            said.append(Text("They are kept, for each kind of task and network."))
     elif run.status == "running":
         said = [Text("No iteration is logged yet.")]
     else:

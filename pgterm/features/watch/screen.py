@@ -15,7 +15,7 @@ from pgterm.features.play.screen import AGENT_FIGURES, Agent
 from pgterm.features.watch import maps, panels
 from pgterm.features.watch.board import Board
 from pgterm.features.watch.charts import Charts
-from pgterm.features.watch.glossary import SEED_FIGURES, meaning_of
+from pgterm.features.watch.glossary import SEED_FIGURES, meaning_of, race_figures
 from pgterm.features.watch.maps import MapPane
 from pgterm.features.watch.records import FigureRequest, MapRequest
 from pgterm.store.checkpoints import milestones, saved_in
@@ -117,8 +117,8 @@ class WatchScreen(RunsPage):
 
     def figures(self) -> dict[str, str]:
         board = self._board
-        metrics = board.metrics() if self._charts.showing_all else []
-        figures = {x.label: meaning_of(x.column) for x in (board.metric, *metrics)}
+        figures = race_figures(board) if board.is_race else {}
+        figures |= {x.label: meaning_of(x.column) for x in (board.metric, *board.metrics())}
         figures["steps"] = "How many actions the agent has taken in training."
         if any(len(row.logs) > 1 for row in board.shown_rows):
             figures |= SEED_FIGURES

@@ -206,7 +206,7 @@ def check_kernels(config: RunConfig, env: Environment, cores: int) -> None:
     kind = repr((trial, in_group))
     if kind in _passed:
         return
-    notice("Checking the GPU's kernels against the CPU's.")
+    notice("Checking the GPU's kernels against the CPU's. The first time takes up to a minute.")
     try:
         for seed in _TRIAL_SEEDS:
             how = _disagreement(replace(trial, seed=seed), in_group, cores)

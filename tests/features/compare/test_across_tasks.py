@@ -105,6 +105,16 @@ def test_tables_keep_a_users_text_as_text(cli):
     assert "several tasks" in cli("export study/Cart* --scores --out no.csv").err
 
 
+def test_a_table_shows_a_variant_that_lacks_a_task_and_says_how_many_seeds(cli):
+    write_study({"gae": 0.46, "ppo": 0.96})
+    write_log("study/lone", options={"estimator": "trpo"}, train_return=[10, 20, 30])
+    assert cli("export study --out t.md").status == 0
+    markdown = Path("t.md").read_text()
+    assert "lack of runs on some task: trpo" in markdown
+    finals = [line for line in markdown.splitlines() if line.startswith(("| Cart", "| Pend"))]
+    assert [line.split("|")[-2].split()[-1] for line in finals] == ["(1)", "-"]
+
+
 def test_two_hundred_variants_print_a_screenful(cli):
     for index, rate in enumerate(np.geomspace(1e-4, 1e-1, 200).tolist()):
         write_log(f"study/{index}", options={"learning_rate": rate}, train_return=[0, index, index])

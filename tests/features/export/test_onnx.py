@@ -65,7 +65,7 @@ def test_a_small_change_in_a_large_number_reaches_the_exported_policy():
     train("run", **PPO | {"env": far})
     policy = pgterm.load("run").policy(far)
     seen = 1e9 + np.random.default_rng(0).normal(0, 0.2, (200, 4))
-    exported = onnxruntime.InferenceSession(onnx_policy.onnx_bytes(policy))
+    exported = onnxruntime.InferenceSession(onnx_policy.onnx_model(policy).SerializeToString())
     (found,) = exported.run(["action"], {"observation": seen})
     assert {*found} == {0, 1} and (found == policy(seen, greedy=True)).all()
 

@@ -1,6 +1,8 @@
+import gymnasium
 import numpy as np
 import pytest
 
+import pgterm
 from pgterm.envs.catalogue import CATALOGUE
 from pgterm.features.play.episodes import answer
 from pgterm.features.play.records import Frame, Player, PlayRequest
@@ -74,3 +76,14 @@ def test_the_critics_value_is_never_cut_short(width):
     player = Player(1, False, ["left", "right"], None, None, False)
     rows = draw_step(player, frame, RenderContext(width, 12, False)).plain.splitlines()
     assert any("-0.00123" in row[:width] and "-12345.6" in row[:width] for row in rows)
+
+
+def test_an_episodes_seed_repeats_it_in_gymnasium(cli):
+    name = "examples/cartpole-reinforce-2"
+    episode = cli(f"play {name} --episodes 1 --greedy --json").records[1]
+    env, policy = gymnasium.make("CartPole-v0"), pgterm.load(name).policy()
+    observation, _ = env.reset(seed=episode["seed"])
+    for _ in range(episode["length"]):
+        observation, _, terminated, truncated, _ = env.step(policy(observation, greedy=True))
+    assert terminated or truncated
+    assert env._elapsed_steps == episode["length"]
