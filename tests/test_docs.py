@@ -52,7 +52,8 @@ def test_the_quick_commands_run_in_order(page, cli):
     lines = re.findall(r"^pgterm ([^#\n]*)", (ROOT / page).read_text("utf-8"), re.M)
     assert len(lines) >= 8
     for line in lines:
-        outcome = cli(line.replace("reproduce cartpole", "reproduce cartpole --seeds 1"))
+        briefer = line.replace("reproduce cartpole", "reproduce cartpole --seeds 1")
+        outcome = cli(briefer.replace("--budget 30", "--budget 3 -n 10"))
         assert outcome.status == 0, (line, outcome.err)
         assert outcome.out, line
 

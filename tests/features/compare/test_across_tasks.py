@@ -107,7 +107,7 @@ def test_tables_keep_a_users_text_as_text(cli):
 
 def test_a_table_shows_a_variant_that_lacks_a_task_and_says_how_many_seeds(cli):
     write_study({"gae": 0.46, "ppo": 0.96})
-    write_log("study/lone", options={"estimator": "trpo"}, train_return=[10, 20, 30])
+    write_log("study/lone", options={"estimator": "trpo"}, train_return=[30] * 20)
     assert cli("export study --out t.md").status == 0
     markdown = Path("t.md").read_text()
     assert "lack of runs on some task: trpo" in markdown

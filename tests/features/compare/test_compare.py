@@ -102,7 +102,7 @@ def test_the_examples_compare_by_pattern_and_by_environment(cli):
     (one,) = cli("compare 'examples/cartpole*' --json").records
     assert [each["seeds"] for each in one["variants"]] == [3, 3]
     records = cli("compare examples --json").records
-    assert [each["type"] for each in records].count("comparison") == 4
+    assert [each["type"] for each in records].count("comparison") == 5
 
 
 def test_homework_is_laid_over_runs_with_the_courseworks_conventions(cli):
@@ -309,6 +309,6 @@ def test_panels_follow_the_figures_shape_or_it_is_refused(cli):
         corners = re.findall(r'<rect x="[\d.]+" y="([\d.]+)"', Path("a.svg").read_text())
         return corners.count(corners[0])
 
-    assert [columns(size) for size in ("6.75x1.8", "6x5", "3x9")] == [4, 2, 1]
+    assert [columns(size) for size in ("6.75x1.8", "6x5", "3x9")] == [5, 2, 1]
     assert "a larger --size" in cli("export examples --out b.svg --size 1.5x1.5").err
     assert not Path("b.svg").exists()

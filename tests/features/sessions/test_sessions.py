@@ -27,7 +27,7 @@ async def test_deleting_asks_first_and_a_damaged_session_is_explained():
     Path("sessions/bad/log.jsonl").write_text("nonsense\n")
     async with tui() as t:
         await t.press("3")
-        await t.sees("11 sessions", "damaged")
+        await t.sees("12 sessions", "damaged")
         await t.press("d")
         await t.sees("Delete 1 session?", "good")
         await t.press("enter", "j")

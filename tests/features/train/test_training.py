@@ -34,14 +34,14 @@ async def test_a_stopped_run_goes_on_to_the_same_bits():
         await t.press(*ENDLESS, "s")
         await t.sees("running")
         await t.press("x")
-        await t.sees("Stopped after")
+        await t.sees("seed 1 stopped")
         (run,) = t.app.trainers.runs
         await t.until(lambda: not run.worker)
         stopped_at = run.length
         await t.press("s")
         await t.until(lambda: run.length > stopped_at + 2)
         await t.press("x")
-        await t.sees("Stopped after")
+        await t.sees("seed 1 stopped")
     unbroken = train(config=run.config, n_iter=stopped_at + 2)
     assert results(pgterm.load(run.folder).iterations[: stopped_at + 2]) == results(unbroken)
 

@@ -40,7 +40,7 @@ async def test_the_cursor_reads_the_log_on_every_axis():
         for axis in ("steps", "iterations", "seconds"):
             await t.sees("paused", "iteration 97", f"{record.train_return:.1f}", f" {axis}│")
             await t.command("axis")
-        await t.press("tab", "tab")
+        await t.press("tab", "tab", "tab")
         await t.sees("entropy", f"{record.entropy:.3g}")
         await t.press("space")
         await t.sees("Finished after 100 iterations")
@@ -236,7 +236,7 @@ def test_a_map_spans_where_the_agent_goes_and_its_values_are_from_there():
     spot = last._replace(visited=np.array([[0.0, 0.0], [0.99, 0.99]]))
     ends = sorted([last.value[0, 0], last.value[-1, -1]])
     drawn = draw_maps(Atlas("run", False, ["left", "right"], []), spot, BLUE, RenderContext(60, 30))
-    assert re.search(rf"from {number(ends[0])} .* to {number(ends[1])} ", drawn.plain)
+    assert re.search(rf"value {number(ends[0])} .* to {number(ends[1])} ", drawn.plain)
     inks = {ink for span in drawn.spans for ink in re.findall(r"#\w+", span.style)}
     assert inks == {BLUE}  # the run's own, as no colour stands for an action
 
