@@ -29,6 +29,7 @@ from pgterm.jobs.messages import (
     Together,
     failed_with,
 )
+from pgterm.jobs.process import STOP_SECONDS
 from pgterm.jobs.signals import GRACE_SECONDS, SAVING_SECONDS, stop_on_signals
 from pgterm.kernels import compile_listeners
 from pgterm.pipes import received, send, take_standard_streams
@@ -86,7 +87,9 @@ class _Server:
         """An iteration may be long, so after a moment the run ends at its last whole one."""
         self._stopping.wait()
         self._to_do.put(None)
-        time.sleep(GRACE_SECONDS + SAVING_SECONDS * self._in_group)
+        time.sleep(GRACE_SECONDS)
+        if self._in_group:  # which can be saved only between its iterations
+            time.sleep(STOP_SECONDS + SAVING_SECONDS * self._in_group)
         if run := self._run:
             run.abandon()
         self._reply(Done(stopped=True))
