@@ -1,4 +1,4 @@
-"""Damaged logs, for the property tests and for the longer fuzzing run in benchmarks/."""
+"""Damaged logs, for the property tests and for the longer fuzzing run in robustness.py."""
 
 import json
 from pathlib import Path

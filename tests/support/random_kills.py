@@ -1,4 +1,4 @@
-"""Killing a run at a random moment. benchmarks/robustness.py does it a hundred times."""
+"""Killing a run at a random moment. tests/robustness.py does it a hundred times."""
 
 import functools
 import time

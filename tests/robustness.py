@@ -1,4 +1,4 @@
-"""The long versions of three tests. Run them by name: pytest -s benchmarks/robustness.py"""
+"""The long versions of three tests. Run them by name: pytest -s tests/robustness.py"""
 
 import collections
 import random
@@ -14,8 +14,8 @@ from running import finish, launch
 def test_a_hundred_kills():
     moments, left = random.Random(0), collections.Counter()
     for kill in range(100):
-        stepper = list(random_kills.EVERY_RUN)[kill % len(random_kills.EVERY_RUN)]
-        left[stepper, random_kills.kill_and_resume(stepper, f"run-{kill}", moments)] += 1
+        simulator = list(random_kills.EVERY_RUN)[kill % len(random_kills.EVERY_RUN)]
+        left[simulator, random_kills.kill_and_resume(simulator, f"run-{kill}", moments)] += 1
     print(left)
 
 
