@@ -132,6 +132,11 @@ class Spaces(NamedTuple):
         edges = itertools.accumulate(self.choices.tolist(), initial=first)
         return [outputs[..., start:stop] for start, stop in itertools.pairwise(edges)]
 
+    def normalise(self, outputs: Doubles) -> None:
+        """Turn each discrete part's logits into log-probabilities, in place."""
+        for logits in self.by_choice(outputs):
+            logits -= np.logaddexp.reduce(logits, axis=1, keepdims=True)
+
 
 def discrete_spaces(inputs: int, choices: Any) -> Spaces:
     counts = np.array(choices, np.int64).ravel()

@@ -127,11 +127,11 @@ class SavedNetworks:
     ) -> Doubles:
         """A row for each observation: any Gaussian's means, and then any probabilities."""
         outputs = self._forward("policy", observations, remember)
+        logits = outputs[:, self._spaces.means :]
         if legal is not None:
-            logits = outputs[:, self._spaces.means :]
             logits[:] = np.where(legal, logits, -np.inf)
-        for logits in self._spaces.by_choice(outputs):
-            logits[:] = np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True))
+        self._spaces.normalise(outputs)
+        np.exp(logits, out=logits)
         return outputs
 
     def values(self, observations: Floats) -> Doubles | None:

@@ -48,8 +48,7 @@ def outputs_of(model: Model, spaces: Spaces, samples: Samples) -> Doubles:
     outputs = model.forward(samples.observations, rows, samples.memory).astype(np.float64)
     if spaces.masked:
         outputs[samples.outputs <= ILLEGAL] = ILLEGAL
-    for logits in spaces.by_choice(outputs):
-        logits -= np.logaddexp.reduce(logits, axis=1, keepdims=True)
+    spaces.normalise(outputs)
     return outputs
 
 
