@@ -140,6 +140,9 @@ async def test_a_race_ends_in_compares_verdict_and_saves_its_figure(cli):
         await t.sees("From 10 seeds each", "discount=0.98 lr=0.002 b=1000 n=40", "signal's share")
         assert t.app.board.rows[1].runs[0].config == shown
         verdict = t.app.board.verdict()
+        await t.press("E")
+        await t.sees("Drops the rewards that came before", "In its first 20 updates,")
+        await t.press("escape")
         Path("CartPole-v1-1.png").touch()
         await t.press("w")
         await t.sees("Saved as CartPole-v1-2.png")
